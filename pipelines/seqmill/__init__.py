@@ -1,0 +1,28 @@
+"""seqmill: from raw corpora to a trained, measured, registered sequence model."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from seqcore.errors import InputError, SeqmillError
+    from seqmill.jobfile import load_job
+    from seqmill.loading import load_model
+    from seqmill.pipeline import plan, run
+
+__all__ = ["InputError", "SeqmillError", "load_job", "load_model", "plan", "run"]
+
+# Imported on first use, so that `seqmill --help` and Ray's workers start quickly.
+_HOMES = {
+    "InputError": "seqcore.errors",
+    "SeqmillError": "seqcore.errors",
+    "load_job": "seqmill.jobfile",
+    "load_model": "seqmill.loading",
+    "plan": "seqmill.pipeline",
+    "run": "seqmill.pipeline",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'seqmill' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

@@ -1,0 +1,5 @@
+import sys
+
+from seqmill.cli.main import main
+
+sys.exit(main())

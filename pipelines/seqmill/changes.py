@@ -1,0 +1,72 @@
+"""Why a plan would run a stage: what differs from the last time that the stage ran for this job."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from seqmill.job import Job
+from seqmill.runner import StageReport
+from seqmill.stages import STAGES
+from seqmill.stages.clean import Cleaned
+from seqmill.store import Facts, Store, digest_of
+
+# The keys and tables that each stage reads. The store's keys decide what runs; this only explains.
+_READS = {
+    "clean": ("clean.", "languages", "data.chunk_lines"),
+    "filter": ("filter.", "data.holdout", "data.partitions"),
+    "vocab": ("tokenizer.", "data.partitions"),
+    "encode": ("tokenizer.",),
+    "ngram": ("ngram.", "data.partitions"),
+    "train": ("model.", "train.", "seed", "languages"),
+    "evaluate": ("decode.",),
+    "register": ("decode.", "filter."),
+}
+_MOST_NAMED = 3
+
+
+def _inputs(job: Job, cleaned: Cleaned, stage: str) -> Facts:
+    settings = {key: value for key, value in job.flat().items() if key.startswith(_READS[stage])}
+    files = {
+        digest_of([scan.sha256, each.source.encoding, each.source.columns]): file.name
+        for each in cleaned.sources
+        for file, scan in each.files
+    }
+    return {"settings": settings, "files": files}
+
+
+def record(job: Job, cleaned: Cleaned, store: Store, stages: Iterable[str]) -> None:
+    for stage in stages:
+        store.remember("jobs", digest_of([job.name, stage]), _inputs(job, cleaned, stage))
+
+
+def _differences(before: Facts, now: Facts) -> list[str]:
+    old: Mapping[str, Any] = before["settings"]
+    found = [
+        f"{key} was {old.get(key, 'unset')}, is {now['settings'].get(key, 'unset')}"
+        for key in sorted(old.keys() | now["settings"].keys())
+        if old.get(key) != now["settings"].get(key)
+    ]
+    added, gone = (
+        [name for digest, name in one["files"].items() if digest not in other["files"]]
+        for one, other in ((now, before), (before, now))
+    )
+    found += [f"{name} {'changed' if name in gone else 'is new'}" for name in added]
+    return found + [f"{name} is gone" for name in gone if name not in added]
+
+
+def explain(
+    job: Job, cleaned: Cleaned, store: Store, reports: Mapping[str, StageReport]
+) -> dict[str, str]:
+    why = {}
+    for stage, report in reports.items():
+        if not report.computed:
+            continue
+        before = store.recall("jobs", digest_of([job.name, stage]))
+        if before is None:
+            why[stage] = "has not run for this job yet"
+        elif report.undecided == report.computed:
+            why[stage] = f"if the output of {STAGES[stage]} changes"
+        else:
+            found = _differences(before, _inputs(job, cleaned, stage))
+            more = f", and {len(found) - _MOST_NAMED} more" if len(found) > _MOST_NAMED else ""
+            why[stage] = "; ".join(found[:_MOST_NAMED]) + more or "its output is not in the store"
+    return why

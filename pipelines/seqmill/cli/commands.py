@@ -1,0 +1,112 @@
+"""What each command does. Results go to stdout, and all else to stderr."""
+
+import io
+import json
+import logging
+import sys
+from argparse import Namespace
+from itertools import islice
+from pathlib import Path
+
+from seqcore.errors import InputError
+from seqmill import pipeline
+from seqmill.cli import printing
+from seqmill.jobfile import load_job
+from seqmill.progress import console
+from seqmill.show import Viewer
+from seqmill.store import Store
+
+log = logging.getLogger(__name__)
+
+_ROWS_ON_A_TERMINAL = 20
+_LINES_AT_ONCE = 4096
+
+
+def run(options: Namespace) -> None:
+    job = load_job(options.job, options.overrides)
+    action = pipeline.plan if options.command == "plan" else pipeline.run
+    result = action(job, store=options.store, until=options.until)
+    if options.json:
+        print(json.dumps(result.to_json(), ensure_ascii=False))
+    elif options.command == "plan":
+        printing.print_plan(result)
+    else:
+        printing.print_summary(result, options.store)
+
+
+def demo(options: Namespace) -> None:
+    from seqmill.demo import write_demo
+
+    options.job, options.until = write_demo(Path(options.folder)), None
+    log.info("The corpus in %s is generated from a small grammar, not real text.", options.folder)
+    run(options)
+
+
+def show(options: Namespace) -> None:
+    viewer = Viewer(load_job(options.job, options.overrides), options.store)
+    records = {
+        "rows": viewer.rows(options.split),
+        "dropped": viewer.dropped(),
+        "vocab": viewer.vocab(options.side),
+        "ngrams": viewer.ngrams(options.order, options.side),
+        "shards": viewer.shards(),
+    }[options.view]
+    limit = options.limit or (_ROWS_ON_A_TERMINAL if sys.stdout.isatty() else None)
+    for record in islice(records, limit):
+        print(json.dumps(record, ensure_ascii=False) if options.json else printing.as_line(record))
+    if not options.limit and next(records, None):
+        log.info("There are more. Use --limit, or send the output to a file or a pipe.")
+
+
+def _decoded(line: bytes, number: int) -> str:
+    try:
+        return line.decode()
+    except UnicodeDecodeError:
+        raise InputError(
+            f"stdin:{number}: the bytes are not valid UTF-8. Convert the input, such as with iconv."
+        ) from None
+
+
+def translate(options: Namespace) -> None:
+    from seqcore.translator import DEFAULT_BATCH_SIZE
+    from seqmill.loading import load_model
+
+    model = load_model(options.model, store=options.store)
+    batch_size = options.batch_size or DEFAULT_BATCH_SIZE
+    # Read as bytes, where only LF ends a line.
+    lines = (_decoded(line, number) for number, line in enumerate(sys.stdin.buffer, start=1))
+    while batch := list(islice(lines, 1 if sys.stdin.isatty() else _LINES_AT_ONCE)):
+        outputs = model.translate(batch, beam=options.beam, batch_size=batch_size)
+        print(*outputs, sep="\n", flush=True)
+
+
+def ui(options: Namespace) -> None:
+    from seqmill.tracking.ui import serve
+
+    serve(Store.at(options.store), options.port)
+
+
+class _ConsoleHandler(logging.Handler):
+    """Prints through the console that draws the progress bars, so that the two do not collide."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = "warning: " if record.levelno >= logging.WARNING else ""
+        console.print(prefix + record.getMessage(), markup=False, emoji=False, soft_wrap=True)
+
+
+def execute(options: Namespace) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
+    for package in ("seqmill", "seqcore"):
+        logger = logging.getLogger(package)
+        logger.handlers, logger.propagate = [_ConsoleHandler()], False
+        logger.setLevel(logging.DEBUG if options.verbose else logging.INFO)
+    commands = {
+        "demo": demo,
+        "run": run,
+        "plan": run,
+        "show": show,
+        "translate": translate,
+        "ui": ui,
+    }
+    commands[options.command](options)

@@ -1,0 +1,117 @@
+"""The command line's grammar. Heavy imports wait for a command, so that --help is quick."""
+
+import argparse
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from errno import EDQUOT, ENOSPC
+
+from seqcore.errors import InputError, SeqmillError
+from seqmill.stages import STAGES
+
+_VIEWS = ("rows", "dropped", "vocab", "ngrams", "shards")
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"use a whole number from 1 up, not {text!r}")
+    return int(text)
+
+
+def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
+    top = argparse.ArgumentParser(
+        prog="seqmill",
+        description="From raw corpora to a trained, measured, registered sequence model.",
+        epilog="Start with `seqmill demo`. Each command has its own --help.",
+    )
+    commands = top.add_subparsers(metavar="COMMAND", required=True)
+
+    def command(name: str, summary: str, has_json: bool = True) -> argparse.ArgumentParser:
+        parser = commands.add_parser(name, help=summary, description=summary)
+        parser.set_defaults(command=name)
+        parser.add_argument("--store", help="the store's folder (SEQMILL_STORE, or .seqmill)")
+        parser.add_argument("--verbose", action="store_true", help="show Ray's and MLflow's logs")
+        if has_json:
+            parser.add_argument("--json", action="store_true", help="print JSON")
+        return parser
+
+    def add_overrides(parser: argparse.ArgumentParser) -> None:
+        parser.add_argument(
+            "overrides", nargs="*", default=[], metavar="KEY=VALUE", help="such as train.steps=200"
+        )
+
+    demo = command("demo", "write a small generated corpus and its job, and run it")
+    demo.add_argument("folder", nargs="?", default="seqmill-demo", metavar="DIR")
+    add_overrides(demo)
+
+    for name, summary in (
+        ("run", "run the stages of a job that are not in the store yet"),
+        ("plan", "say what `run` would compute, and why"),
+    ):
+        parser = command(name, summary)
+        parser.add_argument("job", metavar="JOB", help="a TOML job file")
+        add_overrides(parser)
+        parser.add_argument("--until", choices=STAGES, help="only what this stage needs")
+
+    show = command("show", "print a job's rows, dropped rows, vocabulary, n-grams or shards")
+    show.add_argument("job", metavar="JOB", help="a TOML job file")
+    show.add_argument("view", metavar="|".join(_VIEWS))
+    add_overrides(show)
+    show.add_argument("--split", default="train", help="for rows: train, valid, test or a name")
+    show.add_argument("--side", type=int, default=0, help="for vocab and ngrams: from 0")
+    show.add_argument("--order", type=int, default=1, help="for ngrams: their length")
+    show.add_argument("--limit", type=_positive, help="the most to print (20 on a terminal)")
+
+    translate = command("translate", "translate stdin to stdout, line by line", has_json=False)
+    translate.add_argument(
+        "model", metavar="MODEL", help="a folder, models:/NAME/VERSION or models:/NAME@ALIAS"
+    )
+    translate.add_argument("--beam", type=_positive, help="1 is greedy (the job's decode.beam)")
+    translate.add_argument("--batch-size", type=_positive, help="sentences searched at once")
+
+    ui = command("ui", "open MLflow's web page for the store, on this machine only", has_json=False)
+    ui.add_argument("--port", type=_positive, default=5000)
+    return top, dict(commands.choices)
+
+
+def parse(arguments: Sequence[str]) -> argparse.Namespace:
+    top, commands = _parsers()
+    if not arguments or arguments[0] not in commands:
+        return top.parse_args(arguments)
+    options = commands[arguments[0]].parse_intermixed_args(arguments[1:])
+    if options.command == "show":
+        # The view may come before or after the overrides.
+        words = [options.view, *options.overrides]
+        options.view = next((word for word in words if "=" not in word), None)
+        if options.view not in _VIEWS:
+            commands["show"].error(f"name one of these to show: {', '.join(_VIEWS)}")
+        words.remove(options.view)
+        options.overrides = words
+    return options
+
+
+def _fail(message: object, status: int) -> int:
+    print(f"seqmill: {message}", file=sys.stderr)
+    return status
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = parse(sys.argv[1:] if arguments is None else arguments)
+    try:
+        from seqmill.cli import commands
+
+        commands.execute(options)
+        sys.stdout.flush()
+    except SeqmillError as error:
+        return _fail(error, 2 if isinstance(error, InputError) else 1)
+    except KeyboardInterrupt:
+        return _fail("stopped. The same command goes on from here.", 128 + signal.SIGINT)
+    except BrokenPipeError:
+        # The reader has left, as `head` does. Python would complain at exit if stdout were open.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:
+        is_full = error.errno in (ENOSPC, EDQUOT)
+        fix = "Free some space; the same command then goes on." if is_full else ""
+        return _fail(f"{error}. {fix}", 1)
+    return 0

@@ -1,0 +1,160 @@
+"""Reading a job file and its KEY=VALUE overrides, with errors that name the line and the fix."""
+
+import dataclasses
+import difflib
+import json
+import os
+import re
+import tomllib
+import typing
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+from pydantic import TypeAdapter, ValidationError
+
+from seqcore.errors import ConfigError, InputError
+from seqmill.job import Job
+from seqmill.sources.locate import is_url, local_path
+
+KeyPath = tuple[str | int, ...]
+
+_EXPECTED = {
+    "bool_type": "true or false, without quotes",
+    "int_type": "a whole number, without quotes",
+    "float_type": "a number, without quotes",
+    "string_type": "text in quotes",
+    "tuple_type": "a list in [brackets]",
+    "dataclass_type": 'a table, such as [train] or { path = "corpus.tsv" }',
+}
+
+
+def _table_type(hint: Any) -> Any:
+    """Return the dataclass that a field holds, alone or in a list, if it holds one."""
+    return next(filter(dataclasses.is_dataclass, [hint, *typing.get_args(hint)]), None)
+
+
+def job_keys(table: Any = Job, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Yield every dotted key with its type. A source's keys appear under each list of sources."""
+    for name, hint in typing.get_type_hints(table).items():
+        yield prefix + name, hint
+        if inner := _table_type(hint):
+            yield from job_keys(inner, f"{prefix}{name}.")
+
+
+def _dotted(path: KeyPath) -> str:
+    return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in path)[1:]
+
+
+def _without_indexes(key: str) -> str:
+    return re.sub(r"\[\d+\]", "", key)
+
+
+def _apply_override(document: dict[str, Any], override: str) -> str:
+    key, equals, text = (part.strip() for part in override.partition("="))
+    if not equals or not all(key.split(".")):
+        raise InputError(
+            f"{override!r} is not an override. Write KEY=VALUE, as in train.steps=200."
+        )
+    try:
+        value = tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        value = text
+    if dict(job_keys()).get(key) in (str, str | None) and not isinstance(value, str):
+        value = text
+    *tables, last = key.split(".")
+    for name in tables:
+        document = document.setdefault(name, {})
+        if not isinstance(document, dict):
+            raise InputError(f"{override}: {name} is not a table. Set the whole of it instead.")
+    document[last] = value
+    return key
+
+
+def _unknown_key(key: str) -> str:
+    table, _, name = _without_indexes(key).rpartition(".")
+    known = [each.rpartition(".")[::2] for each, _ in job_keys()]
+    siblings = [each for parent, each in known if parent == table]
+    elsewhere = [f"{parent}.{each}".lstrip(".") for parent, each in known if each == name.lower()]
+    nearest = difflib.get_close_matches(name.lower(), siblings, n=1)
+    if nearest and (not elsewhere or nearest[0] == name.lower()):
+        elsewhere = [f"{key.rpartition('.')[0]}.{nearest[0]}".lstrip(".")]
+    fix = f"Did you mean {elsewhere[0]}?" if elsewhere else f"Use one of {', '.join(siblings)}."
+    return f"is not a job key. {fix}"
+
+
+def _explain(fault: Any) -> tuple[str, str]:
+    """Return the key and the problem for one of pydantic's errors."""
+    # For a key that takes several types, pydantic adds the one it tried to the path.
+    path = tuple(part for part in fault["loc"] if not re.match(r"str$|tuple\[", str(part)))
+    key, kind, context = _dotted(path), fault["type"], fault.get("ctx", {})
+    if isinstance(cause := context.get("error"), ConfigError):
+        return f"{key}.{cause.key}".lstrip("."), cause.problem
+    if kind == "unexpected_keyword_argument":
+        return key, _unknown_key(key)
+    if kind == "missing":
+        return key, "is missing; a job needs name, languages, and data.train with a path"
+    expected = context.get("expected") or _EXPECTED.get(kind) or fault["msg"]
+    return key, f"is {json.dumps(fault['input'], ensure_ascii=False)[:80]}; use {expected}"
+
+
+def _find_line(text: str, key: str) -> int | None:
+    """Return the line that sets the key, or else the nearest table around it."""
+    line, position = None, 0
+    for name in _without_indexes(key).split("."):
+        pattern = rf"(?m)^[^#\n]*?(?<![\w-])[\"']?({re.escape(name)})[\"']?\s*"
+        as_table = re.compile(rf"(?m)^\s*\[+(?:[\w.]*\.)?({re.escape(name)})[].]")
+        found = as_table.search(text, position) if line is None else None
+        if found := found or re.compile(pattern + r"[=.\]]").search(text, position):
+            line, position = text.count("\n", 0, found.start(1)) + 1, found.start()
+    return line
+
+
+def _read_toml(path: Path) -> tuple[str, dict[str, Any]]:
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+        return text, tomllib.loads(text)
+    except OSError as error:
+        raise InputError(f"The job file {path} cannot be read: {error.strerror}.") from None
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{path}:{line}: the bytes are not UTF-8. Save it as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(
+            f"{path} is not valid TOML: {error}. Write key = value, with text in straight "
+            '"quotes", true and false in lower case, and / in paths.'
+        ) from None
+
+
+def load_job(path: str | os.PathLike[str], overrides: Sequence[str] = ()) -> Job:
+    """Return the job, with data.root made absolute. Each override is KEY=VALUE."""
+    path = Path(path)
+    text, document = _read_toml(path)
+    overridden = {_apply_override(document, override): override for override in overrides}
+    try:
+        as_json = json.dumps(document, default=str)
+        job = TypeAdapter(Job).validate_json(as_json, strict=True, extra="forbid")
+    except ValidationError as error:
+        # A misspelt key also leaves the right one missing, and says more about the cause.
+        faults = sorted(error.errors(), key=lambda each: each["type"] == "missing")
+        key, problem = _explain(faults[0])
+        line = _find_line(text, key)
+        where = f"{path}:{line}" if line else str(path)
+        for changed, override in overridden.items():
+            if any(re.match(rf"{re.escape(a)}\b", b) for a, b in ((changed, key), (key, changed))):
+                where = override
+        raise InputError(f"{where}: {key} {problem}") from None
+    if is_url(job.data.root):
+        return job
+    root = str((path.parent / local_path(job.data.root)).resolve())
+    return dataclasses.replace(job, data=dataclasses.replace(job.data, root=root))
+
+
+def job_text(job: Job) -> str:
+    """Return a job file that sets every key as this job has it."""
+    document: dict[str, Any] = {}
+    for key, value in job.flat().items():
+        table, _, name = key.rpartition(".")
+        (document.setdefault(table, {}) if table else document)[name] = value
+    return tomli_w.dumps(document)

@@ -1,0 +1,79 @@
+"""What a run or a plan reports."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from seqcore.errors import InputError
+from seqcore.text.filters import Reason
+from seqmill.runner import StageReport
+from seqmill.stages.clean import Cleaned
+from seqmill.stages.evaluate import metrics_of
+from seqmill.stages.filter import Filtered
+from seqmill.store import Output
+
+
+@dataclass(frozen=True)
+class RowCounts:
+    """The training sources' rows. read = kept + the sum of dropped."""
+
+    read: int
+    kept: int
+    dropped: dict[str, int]
+
+    @classmethod
+    def of(cls, cleaned: Cleaned, filtered: Filtered | None) -> "RowCounts | None":
+        """Count after the last of the two stages that ran. A plan may not know yet."""
+        outputs = filtered.masks if filtered else cleaned.shards
+        if not all(output.digest for output in outputs):
+            return None
+        rows = sum((Counter(output.facts["rows"]) for output in outputs), Counter[str]())
+        return cls(cleaned.lines, rows.pop(Reason.KEPT.label, 0), dict(rows.most_common()))
+
+    def require_some_kept(self) -> None:
+        if not self.kept:
+            dropped = ", ".join(f"{count} {reason}" for reason, count in self.dropped.items())
+            raise InputError(
+                f"No training row is left; all were dropped ({dropped}). Loosen [filter], or set "
+                "filter.enabled = false. `seqmill show JOB dropped` lists the rows."
+            )
+
+    def as_metrics(self) -> dict[str, float]:
+        dropped = {f"rows.dropped.{reason}": count for reason, count in self.dropped.items()}
+        return {"rows.read": self.read, "rows.kept": self.kept, **dropped}
+
+
+@dataclass(frozen=True)
+class RegisteredModel:
+    name: str
+    version: int
+    path: Path
+
+    @property
+    def uri(self) -> str:
+        return f"models:/{self.name}/{self.version}"
+
+
+@dataclass
+class Result:
+    stages: dict[str, StageReport]
+    rows: RowCounts | None
+    run_id: str | None = None
+    metrics: dict[str, float] = field(default_factory=dict)
+    signatures: dict[str, str] = field(default_factory=dict)
+    model: RegisteredModel | None = None
+    why: dict[str, str] = field(default_factory=dict)  # In a plan, for each stage that would run.
+
+    def add_scores(self, scores: Mapping[str, Output]) -> None:
+        self.metrics = metrics_of(scores)
+        self.signatures = metrics_of(scores, "signatures")
+
+    def to_json(self) -> dict[str, Any]:
+        """Return plain data, without the fields that have nothing to say."""
+        document = {name: value for name, value in asdict(self).items() if value}
+        for each in (*document["stages"].values(), document.get("model", {})):
+            if "path" in each:
+                each["path"] = str(each["path"])
+        return document

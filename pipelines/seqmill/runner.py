@@ -1,0 +1,107 @@
+"""Runs the units of work that the store lacks, and counts what it ran and reused."""
+
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from seqmill.cluster import Cluster
+from seqmill.progress import progress_bar
+from seqmill.store import PENDING, Facts, Output, Store, Unkeyed, key_of
+
+Arguments = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Step:
+    """A kind of work. `make(folder, **arguments)` writes one unit's files and returns its facts.
+
+    A unit's key is the hash of the name, the version and the arguments, so `make` must read
+    nothing else. Raise the version whenever the same arguments come to give another output.
+    """
+
+    name: str
+    version: int
+    make: Callable[..., Facts | None]
+
+    @property
+    def stage(self) -> str:
+        return self.name.partition(".")[0]
+
+    def key(self, arguments: Arguments) -> str | None:
+        return key_of([self.name, self.version, arguments])
+
+
+@dataclass
+class StageReport:
+    path: Path
+    computed: int = 0
+    reused: int = 0
+    seconds: float = 0.0
+    # In a plan: the part of `computed` that is reused after all if its inputs come out unchanged.
+    undecided: int = 0
+
+
+def make_unit(store: Store, step: Step, key: str, arguments: Arguments) -> Output:
+    plain = {name: v.value if isinstance(v, Unkeyed) else v for name, v in arguments.items()}
+    return store.publish(step.stage, key, lambda folder: step.make(folder, **plain))
+
+
+class Runner:
+    """With no cluster it only plans: what is missing is counted and comes back as PENDING."""
+
+    def __init__(self, store: Store, cluster: Cluster | None) -> None:
+        self.store, self.cluster = store, cluster
+        self.reports: dict[str, StageReport] = {}
+
+    @contextmanager
+    def stage(self, name: str) -> Iterator[None]:
+        report = self.reports[name] = StageReport(self.store.root / name)
+        started = time.perf_counter()
+        yield
+        report.seconds = time.perf_counter() - started
+
+    def look_up(self, step: Step, key: str | None) -> Output:
+        """Return the unit, or count it as one to compute and return PENDING."""
+        report = self.reports[step.stage]
+        found = self.store.find(step.stage, key) if key else None
+        if found:
+            report.reused += 1
+        else:
+            report.computed += 1
+            report.undecided += key is None
+        return found or PENDING
+
+    def map(self, step: Step, calls: Sequence[Arguments], use_gpu: bool = False) -> list[Output]:
+        """Return one output per call. The missing ones run as Ray tasks."""
+        keys = [step.key(arguments) for arguments in calls]
+        outputs: dict[str | None, Output] = {}
+        missing: dict[str, Arguments] = {}
+        for key, arguments in zip(keys, calls, strict=True):
+            if key and key in outputs:
+                self.reports[step.stage].reused += 1
+                continue
+            outputs[key] = self.look_up(step, key)
+            if key and outputs[key] is PENDING:
+                missing[key] = arguments
+        if missing and self.cluster:
+            tasks = [(self.store, step, key, arguments) for key, arguments in missing.items()]
+            finished = self.cluster.map(make_unit, tasks, use_gpu)
+            with progress_bar(step.name, len(tasks)) as bar:
+                for done, output in enumerate(finished, start=1):
+                    outputs[output.path.name] = output
+                    bar.show(done)
+        return [outputs[key] for key in keys]
+
+    def one(self, step: Step, **arguments: Any) -> Output:
+        return self.map(step, [arguments])[0]
+
+    def here(self, step: Step, **arguments: Any) -> Output:
+        """Run a unit in this process, for work too small to start Ray for."""
+        key = step.key(arguments)
+        output = self.look_up(step, key)
+        if key and self.cluster and output is PENDING:
+            return make_unit(self.store, step, key, arguments)
+        return output

@@ -1,0 +1,1 @@
+"""Finding corpus files, cutting them into chunks and reading the chunks."""

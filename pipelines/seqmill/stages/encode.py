@@ -1,0 +1,41 @@
+"""encode: each shard's kept rows as ids, with the line that each came from."""
+
+from pathlib import Path
+
+import pyarrow as pa
+
+from seqcore.ragged import Ragged
+from seqcore.text.words import lists_from_arrow, lists_to_arrow
+from seqmill.runner import Runner, Step
+from seqmill.stages.filter import Filtered, KeptRows
+from seqmill.stages.vocab import Vocabularies
+from seqmill.store import Facts, Output
+from seqmill.tables import read_table, side_columns, write_table
+
+IDS = "ids.arrow"
+
+
+def encode(folder: Path, kept: KeptRows, vocabularies: Vocabularies) -> Facts:
+    lines, sides = kept.read()
+    tokenizers = vocabularies.load_for_sides(len(sides))
+    ids = [tokenizer.encode(words) for tokenizer, words in zip(tokenizers, sides, strict=True)]
+    columns = {f"ids_{index}": lists_to_arrow(side) for index, side in enumerate(ids)}
+    write_table(folder / IDS, pa.table({"line": lines, **columns}))
+    return {
+        "rows": len(lines),
+        "tokens": [len(side.values) for side in ids],
+        "longest": max(int(side.lengths.max(initial=0)) for side in ids),
+    }
+
+
+def read_ids(shard: Output) -> list[Ragged]:
+    """Return the ids of each side, without <bos> or <eos>."""
+    return [lists_from_arrow(side) for side in side_columns(read_table(shard.path / IDS), "ids")]
+
+
+ENCODE = Step("encode", 1, encode)
+
+
+def run(runner: Runner, filtered: Filtered, vocabularies: Vocabularies) -> list[Output]:
+    calls = [{"kept": kept, "vocabularies": vocabularies} for kept in filtered.kept]
+    return runner.map(ENCODE, calls)

@@ -1,0 +1,130 @@
+"""train: the driver's side. It starts the workers and passes their metrics on."""
+
+import json
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from seqcore.decoding.config import DecodeConfig
+from seqcore.folder import ModelSettings
+from seqcore.training.config import TrainConfig
+from seqmill.job import Job
+from seqmill.progress import Bar, progress_bar
+from seqmill.runner import Runner, Step
+from seqmill.stages.filter import Filtered
+from seqmill.stages.vocab import Vocabularies
+from seqmill.store import PENDING, Output, Store, Stored, digest_of, key_of
+
+if TYPE_CHECKING:
+    from seqcore.training.team import Team
+
+log = logging.getLogger(__name__)
+
+HISTORY = "history.json"
+
+Metrics = dict[str, float]
+LogMetrics = Callable[[int, Metrics], None]
+
+
+@dataclass(frozen=True)
+class Training:
+    """Everything that decides the weights."""
+
+    settings: ModelSettings
+    vocabularies: Vocabularies
+    shards: Sequence[Output]
+    valid: Sequence[Stored]
+    config: TrainConfig
+    seed: int
+
+    @property
+    def _course(self) -> list[Any]:
+        return [TRAIN.version, replace(self, config=self.config.course())]
+
+    @property
+    def checkpoint_key(self) -> str:
+        """Shared by runs that differ only in when they stop or where they run."""
+        return digest_of(self._course)
+
+    @property
+    def key(self) -> str | None:
+        return key_of([self._course, self.config.steps])
+
+
+@dataclass(frozen=True)
+class Resumed:
+    """A worker's first message: what it trains on, and the metrics of the steps it skips."""
+
+    hardware: str
+    step: int
+    history: list[tuple[int, Metrics]]
+
+
+def _work(store: Store, training: Training, team: "Team", send: Callable[[Any], None]) -> None:
+    from seqmill.stages.train_worker import train  # Only the workers need torch.
+
+    train(store, training, team, send)
+
+
+TRAIN = Step("train", 1, _work)
+
+
+def describe(
+    job: Job, filtered: Filtered, vocabularies: Vocabularies, encoded: Sequence[Output]
+) -> Training:
+    return Training(
+        # Checkpoints are compared by greedy search, so a new [decode] table trains nothing again.
+        settings=replace(job.model_settings, decode=DecodeConfig(beam=1)),
+        vocabularies=vocabularies,
+        shards=[shard for shard in encoded if shard.facts.get("rows", 1)],
+        valid=[part.rows for part in filtered.parts("valid")],
+        config=job.train.resolved(job.model.dim),
+        seed=job.seed,
+    )
+
+
+def _receive(bar: Bar, log_metrics: LogMetrics, message: Any) -> None:
+    if isinstance(message, Resumed):
+        start = f", from the checkpoint of step {message.step}" if message.step else ""
+        log.info("Training on %s%s.", message.hardware, start)
+        for step, metrics in message.history:
+            log_metrics(step, metrics)
+        bar.show(message.step)
+        return
+    step, metrics = message
+    log_metrics(step, metrics)
+    if skipped := metrics.get("train.skipped_steps"):
+        log.warning("%d update(s) up to step %d were not finite, and are skipped.", skipped, step)
+    if "train.loss" in metrics:
+        speed = metrics["train.tokens_per_second"]
+        bar.show(step, f"loss {metrics['train.loss']:.2f}, {speed:,.0f} tokens/s")
+    if "valid.checkpoint.bleu" in metrics:
+        scores = metrics["valid.checkpoint.perplexity"], metrics["valid.checkpoint.bleu"]
+        log.info("Step %d: valid perplexity %.2f, greedy BLEU %.1f.", step, *scores)
+
+
+def read_history(folder: Path) -> list[tuple[int, Metrics]]:
+    return [(step, metrics) for step, metrics in json.loads((folder / HISTORY).read_bytes())]
+
+
+def run(runner: Runner, training: Training, log_metrics: LogMetrics) -> Output:
+    store, key = runner.store, training.key
+    trained = runner.look_up(TRAIN, key)
+    if not key or not runner.cluster:
+        return trained
+    if trained is PENDING:
+        placement = runner.cluster.place(training.config)
+        from seqmill.ray_train import run_on_workers
+
+        with progress_bar("train", training.config.steps) as bar, store.scratch() as scratch:
+            work, receive = partial(_work, store, training), partial(_receive, bar, log_metrics)
+            run_on_workers(work, training.config.workers, placement, scratch, receive)
+        trained = store.find(TRAIN.stage, key) or PENDING
+    for step, metrics in read_history(trained.path):
+        log_metrics(step, metrics)
+    if too_long := trained.facts["rows_too_long"]:
+        log.warning("%d row(s) over train.max_length tokens were not trained on.", too_long)
+    return trained

@@ -1,0 +1,84 @@
+"""vocab: count each shard's tokens (map), add them up by hash partition (reduce), and rank them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from seqcore.hashing import hash_strings
+from seqcore.text.learning import count_tokens, counted_unit, learn_tokenizer
+from seqcore.text.tokenizer import Tokenizer, TokenizerConfig
+from seqcore.text.vocabulary import sum_counts
+from seqmill.job import Job
+from seqmill.runner import Runner, Step
+from seqmill.stages.clean import Cleaned
+from seqmill.stages.filter import Filtered, KeptRows
+from seqmill.store import Facts, Output, Stored
+from seqmill.tables import (
+    count_partitions,
+    read_partition,
+    read_table,
+    write_for_reducers,
+    write_table,
+)
+
+_COUNTS = "counts.arrow"
+_TOKENIZER = "tokenizer"
+_ROWS_PER_PARTITION = 2_000_000
+
+
+@dataclass(frozen=True)
+class Vocabularies:
+    """One learnt tokenizer for each side, or one that the sides share."""
+
+    config: TokenizerConfig
+    learnt: list[Output]
+
+    @property
+    def folders(self) -> list[Path]:
+        return [output.path / _TOKENIZER for output in self.learnt]
+
+    def load(self) -> list[Tokenizer]:
+        return [Tokenizer.load(folder, self.config) for folder in self.folders]
+
+    def load_for_sides(self, sides: int) -> list[Tokenizer]:
+        return self.load() * (sides if self.config.shared else 1)
+
+
+def count(folder: Path, kept: KeptRows, unit: str, whole_words: Sequence[str]) -> None:
+    for side, words in enumerate(kept.read()[1]):
+        table = count_tokens(words, unit, whole_words)
+        hashes = hash_strings(table["token"].to_pylist())[0]
+        write_for_reducers(folder / f"counts-{side}.arrow", table, hashes)
+
+
+def add_up(folder: Path, counts: Sequence[Stored], partition: int, of: int) -> None:
+    parts = [read_partition(file.path, partition, of) for file in counts]
+    write_table(folder / _COUNTS, sum_counts(parts))
+
+
+def learn(folder: Path, partitions: Sequence[Stored], config: TokenizerConfig) -> Facts:
+    tokenizer = learn_tokenizer(config, lambda: (read_table(file.path) for file in partitions))
+    tokenizer.save(folder / _TOKENIZER)
+    return {"size": len(tokenizer.vocabulary)}
+
+
+COUNT = Step("vocab.count", 1, count)
+ADD_UP = Step("vocab.sum", 1, add_up)
+LEARN = Step("vocab.learn", 1, learn)
+
+
+def run(job: Job, runner: Runner, cleaned: Cleaned, filtered: Filtered) -> Vocabularies:
+    config, sides = job.tokenizer, range(len(job.languages))
+    unit = counted_unit(config)
+    # Only splitters that cut words up need to know which ones to leave whole.
+    what = {"unit": unit, "whole_words": () if unit == "space" else config.whole_words}
+    counted = runner.map(COUNT, [{"kept": kept, **what} for kept in filtered.kept])
+
+    of = count_partitions(job.data.partitions, cleaned.lines, _ROWS_PER_PARTITION)
+    to_learn = []
+    for group in [list(sides)] if config.shared else [[side] for side in sides]:
+        counts = [output.file(f"counts-{side}.arrow") for output in counted for side in group]
+        calls = [{"counts": counts, "partition": partition, "of": of} for partition in range(of)]
+        partitions = [output.file(_COUNTS) for output in runner.map(ADD_UP, calls)]
+        to_learn.append({"partitions": partitions, "config": config})
+    return Vocabularies(config, runner.map(LEARN, to_learn))

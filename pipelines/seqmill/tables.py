@@ -1,0 +1,61 @@
+"""Arrow files in the store, and the shuffle between map and reduce tasks.
+
+Every file is an uncompressed Arrow stream, which can be memory-mapped and which
+`datasets.Dataset.from_file` opens as it is.
+"""
+
+import math
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from seqcore.text.words import Words
+
+_BUCKETS = 2**16
+
+
+def write_table(path: Path, table: pa.Table) -> None:
+    with pa.OSFile(str(path), "wb") as file, pa.ipc.new_stream(file, table.schema) as writer:
+        writer.write_table(table.combine_chunks())
+
+
+def read_table(path: Path) -> pa.Table:
+    with pa.memory_map(str(path)) as file:
+        return pa.ipc.open_stream(file).read_all()
+
+
+def array(table: pa.Table, name: str) -> pa.Array:
+    column = table[name]
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
+def side_columns(table: pa.Table, prefix: str) -> list[pa.Array]:
+    """Return the columns `prefix_0`, `prefix_1` and so on."""
+    return [array(table, name) for name in table.column_names if name.startswith(f"{prefix}_")]
+
+
+def read_words(table: pa.Table) -> list[Words]:
+    return [Words.from_arrow(column) for column in side_columns(table, "words")]
+
+
+def write_for_reducers(path: Path, table: pa.Table, hashes: np.ndarray) -> None:
+    """Sort a map task's rows by hash bucket, so that one file serves any number of reducers."""
+    buckets = (hashes >> np.uint64(48)).astype(np.uint16)
+    order = np.argsort(buckets, kind="stable")
+    write_table(path, table.take(order).append_column("bucket", pa.array(buckets[order])))
+
+
+def rows_between(table: pa.Table, sorted_column: str, start: int, end: int) -> pa.Table:
+    first, last = np.searchsorted(table[sorted_column].to_numpy(), [start, end])
+    return table[first:last].drop_columns(sorted_column)
+
+
+def read_partition(path: Path, partition: int, partitions: int) -> pa.Table:
+    start, end = (_BUCKETS * edge // partitions for edge in (partition, partition + 1))
+    return rows_between(read_table(path), "bucket", start, end)
+
+
+def count_partitions(chosen: int | None, rows: int, rows_per_partition: int) -> int:
+    """The number of reducers follows the corpus and not the cluster, since it is in their keys."""
+    return chosen or max(2, math.ceil(rows / rows_per_partition))

@@ -1,0 +1,96 @@
+"""Model folders into MLflow's registry, and out again."""
+
+import re
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from importlib.metadata import version
+from pathlib import Path
+
+from mlflow import artifacts, pyfunc
+from mlflow.entities import LoggedModel, LoggedModelOutput
+from mlflow.exceptions import MlflowException
+from mlflow.models import Model, ModelSignature
+from mlflow.types import ColSpec, Schema
+
+from seqcore.errors import InputError
+from seqmill.job import Job
+from seqmill.store import Output, Store
+from seqmill.tracking.client import connect, database_file, explained, safe_name, tracking_uri
+from seqmill.tracking.run import TrackedRun
+
+# Loading also needs seqmill itself. It is not listed, since PyPI's package of that name is not it.
+_REQUIREMENTS = ("numpy", "pandas", "pyarrow", "safetensors", "sentencepiece", "torch", "xxhash")
+_ADDRESS = re.compile(r"models:/([^/@]+)(?:/(\d+)|@([\w-]+))")
+_NOT_FOUND = ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE")
+
+
+def _log_pyfunc(run: TrackedRun, folder: Path, step: int) -> LoggedModel:
+    """Upload the folder inside an MLflow model."""
+    client, text = run.client, Schema([ColSpec("string")])
+    logged = client.create_logged_model(run.experiment_id, "model", source_run_id=run.id)
+    with tempfile.TemporaryDirectory() as scratch:
+        pyfunc.save_model(
+            Path(scratch) / "pyfunc",
+            loader_module="seqmill.pyfunc",
+            data_path=str(folder),
+            mlflow_model=Model(run_id=run.id, model_id=logged.model_id),
+            signature=ModelSignature(text, text),
+            input_example=["One line of raw text."],
+            pip_requirements=[f"{name}=={version(name).split('+')[0]}" for name in _REQUIREMENTS],
+        )
+        client.log_model_artifacts(logged.model_id, str(Path(scratch) / "pyfunc"))
+    client.finalize_logged_model(logged.model_id, "READY")
+    client.log_outputs(run.id, [LoggedModelOutput(logged.model_id, step)])
+    return logged
+
+
+def register(
+    run: TrackedRun, job: Job, folder: Path, trained: Output, metrics: Mapping[str, float]
+) -> int:
+    """Return the run's registered version, which is made if there is none."""
+    client = run.client
+    if found := client.search_model_versions(f"run_id = '{run.id}'"):
+        return min(int(each.version) for each in found)
+    try:
+        client.create_registered_model(job.name)
+    except MlflowException as error:
+        if error.error_code != "RESOURCE_ALREADY_EXISTS":
+            raise
+    step, parameters = trained.facts["best_step"], trained.facts["parameters"]
+    logged = _log_pyfunc(run, folder, step)
+    made = client.create_model_version(
+        job.name,
+        # With a models:/ address, MLflow would look in its default tracker and not in this one.
+        logged.artifact_location,
+        run.id,
+        tags={safe_name(name): f"{value:.2f}" for name, value in metrics.items()},
+        description=(
+            f"Translates raw text from {' to '.join(job.languages)}. A {job.model.kind} of "
+            f"{parameters:,} parameters, from step {step} of {job.train.steps}."
+        ),
+        model_id=logged.model_id,
+    )
+    return int(made.version)
+
+
+@contextmanager
+def downloaded(address: str, store: Store) -> Iterator[Path]:
+    """Yield the folder of models:/NAME/VERSION or models:/NAME@ALIAS."""
+    uri = tracking_uri(store)
+    fix = "Give the job's store with --store, or set MLFLOW_TRACKING_URI."
+    if (database := database_file(uri)) and not database.exists():
+        raise InputError(f"There is no registry at {database}. {fix}")
+    if not (parts := _ADDRESS.fullmatch(address)):
+        raise InputError(f"{address} is not models:/NAME/VERSION or models:/NAME@ALIAS.")
+    with explained(), tempfile.TemporaryDirectory() as scratch:
+        client, (name, number, alias) = connect(uri), parts.groups()
+        try:
+            number = number or client.get_model_version_by_alias(name, alias).version
+            source = client.get_model_version_download_uri(name, number)
+        except MlflowException as error:
+            if error.error_code not in _NOT_FOUND:
+                raise
+            raise InputError(f"{address} is not in the registry. {fix}") from None
+        root = Path(artifacts.download_artifacts(source, dst_path=scratch, tracking_uri=uri))
+        yield root / Model.load(root).flavors["python_function"]["data"]

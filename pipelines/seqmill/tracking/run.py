@@ -1,0 +1,138 @@
+"""A job's MLflow run. It is found again by its key, so a rerun or a resume never makes another."""
+
+import json
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from importlib.metadata import version
+from typing import Any
+
+from mlflow import MlflowClient
+from mlflow.entities import Dataset, DatasetInput, InputTag, Param, Run, RunTag
+from mlflow.exceptions import MlflowException
+
+from seqcore.errors import InputError
+from seqmill.job import Job
+from seqmill.jobfile import job_text
+from seqmill.sources.chunks import ScannedSource
+from seqmill.stages.evaluate import OUTPUT, SAMPLES
+from seqmill.store import Output, Store
+from seqmill.tracking.client import artifact_folder, connect, explained, safe_name, tracking_uri
+from seqmill.tracking.metrics import MetricSender
+
+log = logging.getLogger(__name__)
+
+_KEY_TAG = "seqmill.key"
+_LONGEST_PARAMETER = 6000
+_DIGEST_LENGTH = 32  # MLflow keeps no more. The whole digest is in the profile.
+
+
+def _experiment(client: MlflowClient, name: str) -> str:
+    experiment = client.get_experiment_by_name(name)
+    if experiment is None:
+        folder = artifact_folder(client.tracking_uri)
+        tags = {"mlflow.experimentKind": "custom_model_development"}
+        return client.create_experiment(name, folder.as_uri() if folder else None, tags)
+    if experiment.lifecycle_stage != "active":
+        raise InputError(
+            f'The MLflow experiment "{name}" is deleted. Restore it, or change the job\'s name.'
+        )
+    return str(experiment.experiment_id)
+
+
+def _dataset_inputs(sources: Sequence[ScannedSource]) -> Iterator[DatasetInput]:
+    for scanned in sources:
+        for location, scan in scanned.files:
+            kind, field = ("http", "url") if location.is_remote else ("local", "uri")
+            profile = {"num_rows": scan.lines, "bytes": scan.size, "sha256": scan.sha256}
+            dataset = Dataset(
+                name=location.name,
+                digest=scan.sha256[:_DIGEST_LENGTH],
+                source_type=kind,
+                source=json.dumps({field: location.address}),
+                profile=json.dumps(profile),
+            )
+            yield DatasetInput(dataset, [InputTag("mlflow.data.context", scanned.split)])
+
+
+class TrackedRun:
+    def __init__(self, client: MlflowClient, run: Run) -> None:
+        self.client, self.id = client, str(run.info.run_id)
+        self.experiment_id = str(run.info.experiment_id)
+        self._has_job = bool(run.data.params)
+        self._tags = run.data.tags
+        last_steps = {
+            key: max(metric.step for metric in client.get_metric_history(self.id, key))
+            for key in run.data.metrics
+        }
+        self.sender = MetricSender(client, self.id, last_steps)
+
+    def log_metrics(self, step: int, metrics: Mapping[str, float]) -> None:
+        keys = (key.rpartition(".") for key in metrics)
+        safe_keys = (f"{safe_name(group)}.{name}" for group, _, name in keys)
+        self.sender.add(step, dict(zip(safe_keys, metrics.values(), strict=True)))
+
+    def log_tags(self, tags: Mapping[str, Any]) -> None:
+        self.client.log_batch(self.id, tags=[RunTag(k, str(v)) for k, v in tags.items()])
+
+    def log_job(self, job: Job, sources: Sequence[ScannedSource]) -> None:
+        """Record the job as it first ran. A resume may differ in paths and workers, but no more."""
+        if self._has_job:
+            return
+        self.client.log_text(self.id, job_text(job), "job.toml")
+        files = [
+            {"split": each.split, "file": str(file), "sha256": scan.sha256, "lines": scan.lines}
+            for each in sources
+            for file, scan in each.files
+        ]
+        self.client.log_dict(self.id, {"files": files}, "data.json")
+        self.client.log_inputs(self.id, list(_dataset_inputs(sources)))
+        texts = {
+            key: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+            for key, value in job.flat().items()
+        }
+        params = [Param(key, text[:_LONGEST_PARAMETER]) for key, text in texts.items()]
+        self.client.log_batch(self.id, params=params)
+
+    def log_translations(self, scores: Mapping[str, Output]) -> None:
+        for name, scored in scores.items():
+            name = safe_name(name)
+            tags = {f"{name}.{k}.signature": v for k, v in scored.facts["signatures"].items()}
+            if tags.keys() <= self._tags.keys():
+                continue
+            self.client.log_artifact(self.id, str(scored.path / OUTPUT), f"translations/{name}")
+            samples = json.loads((scored.path / SAMPLES).read_bytes())
+            columns = {column: [row[column] for row in samples] for column in samples[0]}
+            self.client.log_table(self.id, columns, f"translations/{name}/{SAMPLES}")
+            self.log_tags(tags)
+
+
+@contextmanager
+def tracked_run(store: Store, name: str, key: str, has_work: bool) -> Iterator[TrackedRun]:
+    """Open the run with this key, and give it a true status at the end."""
+    with explained():
+        # MLflow makes its tables, and this makes the experiment, without guarding against a race.
+        with store.exclusive("mlflow", "another job to open MLflow"):
+            client = connect(tracking_uri(store))
+            experiment = _experiment(client, name)
+        found = client.search_runs([experiment], f"tags.`{_KEY_TAG}` = '{key}'", max_results=1)
+        tags = {_KEY_TAG: key, "seqmill.version": version("seqmill")}
+        run = found[0] if found else client.create_run(experiment, tags=tags)
+        is_open = has_work or run.info.status != "FINISHED"
+        tracked = TrackedRun(client, run)
+        try:
+            if is_open:
+                client.update_run(tracked.id, "RUNNING")
+            yield tracked
+            tracked.sender.flush()
+        except BaseException as error:
+            with suppress(MlflowException):
+                tracked.sender.flush()
+                client.set_terminated(
+                    tracked.id, "FAILED" if isinstance(error, Exception) else "KILLED"
+                )
+            raise
+        finally:
+            tracked.sender.stop()
+        if is_open:
+            client.set_terminated(tracked.id, "FINISHED")

@@ -1,0 +1,1 @@
+"""The algorithms behind seqmill. They need neither Ray nor MLflow."""

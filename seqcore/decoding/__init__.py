@@ -1,0 +1,1 @@
+"""Search methods, each written once against one decoder interface."""

@@ -1,0 +1,35 @@
+"""Greedy search."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from seqcore.decoding.interface import Decoder, Hypothesis, S, constrain
+from seqcore.specials import BOS, EOS
+
+
+@torch.inference_mode()
+def greedy_search(
+    decoder: Decoder[S], source: Tensor, limits: Tensor, banned: Sequence[int] = ()
+) -> list[Hypothesis]:
+    """Return one hypothesis per row of `source`, with at most that row's limit of tokens."""
+    state = decoder.start(source)
+    sentences = torch.arange(len(source), device=source.device)
+    written = torch.full((len(source), 1), BOS, device=source.device)
+    totals = torch.zeros(len(source), device=source.device)
+    finished: dict[int, Hypothesis] = {}
+    while len(sentences):
+        log_probs, state = decoder.advance(state, written[:, -1])
+        constrain(log_probs, written.shape[1] - 1, limits[sentences], banned)
+        best, tokens = log_probs.max(dim=1)
+        totals, written = totals + best, torch.cat([written, tokens[:, None]], dim=1)
+        ended = tokens == EOS
+        if ended.any():
+            rows = (sentences[ended], written[ended, 1:-1], totals[ended])
+            for sentence, output, total in zip(*(row.tolist() for row in rows), strict=True):
+                finished[sentence] = Hypothesis(output, total)
+            alive = (~ended).nonzero()[:, 0]
+            sentences, written, totals = sentences[alive], written[alive], totals[alive]
+            state = state.select(alive)
+    return [finished[sentence] for sentence in range(len(source))]

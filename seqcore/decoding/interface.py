@@ -1,0 +1,51 @@
+"""What a model must offer to be searched, and the rules that every search obeys."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol, Self, TypeVar
+
+import torch
+from torch import Tensor
+
+from seqcore.specials import BOS, EOS, PAD
+
+
+class State(Protocol):
+    def select(self, rows: Tensor) -> Self:
+        """Return the state of these rows, in this order. A row may repeat or be left out."""
+
+
+S = TypeVar("S", bound=State)
+
+
+class Decoder(Protocol[S]):
+    def start(self, source: Tensor) -> S:
+        """source: (batch, time), padded at the end."""
+
+    def advance(self, state: S, tokens: Tensor) -> tuple[Tensor, S]:
+        """Feed one token to each row. Return next-token log-probabilities (rows, vocabulary)."""
+
+
+@dataclass(frozen=True)
+class Hypothesis:
+    """`tokens` leaves out the <eos>; `log_prob` includes it."""
+
+    tokens: list[int]
+    log_prob: float
+
+    def score(self, length_penalty: float) -> float:
+        return self.log_prob / (len(self.tokens) + 1) ** length_penalty
+
+
+def constrain(log_probs: Tensor, written: int, limits: Tensor, banned: Sequence[int]) -> None:
+    """Rule out, in place, what may not follow `written` tokens. limits: (rows,).
+
+    An output has at least one token, and a row that is at its limit must end.
+    """
+    log_probs[:, [PAD, BOS, *banned]] = -torch.inf
+    if written == 0:
+        log_probs[:, EOS] = -torch.inf
+    full = (limits <= written).nonzero()[:, 0]
+    ending = log_probs[full, EOS]
+    log_probs[full] = -torch.inf
+    log_probs[full, EOS] = ending

@@ -1,0 +1,52 @@
+"""Failures that the user can mend. Their messages say how, so they need no traceback."""
+
+from collections.abc import Mapping
+from typing import Any
+
+
+class SeqmillError(Exception):
+    """A failure with a message written for the user."""
+
+
+class InputError(SeqmillError):
+    """A fault in a job file, a corpus, a model folder or an argument."""
+
+
+class ConfigError(InputError, ValueError):
+    """A setting with a value that cannot work."""
+
+    def __init__(self, key: str, problem: str) -> None:
+        super().__init__(key, problem)
+        self.key = key
+        self.problem = problem
+
+    def __str__(self) -> str:
+        return f"{self.key} {self.problem}"
+
+
+class TrainingError(SeqmillError):
+    """Training cannot go on."""
+
+
+def require_at_least(config: object, **minimums: float) -> None:
+    """Check the named fields of a settings object. None stands for an automatic value."""
+    for key, minimum in minimums.items():
+        value = getattr(config, key)
+        if value is not None and not value >= minimum:
+            raise ConfigError(key, f"is {value}; use {minimum} or more")
+
+
+def require_fraction(config: object, *keys: str) -> None:
+    for key in keys:
+        value = getattr(config, key)
+        if not 0 <= value < 1:
+            raise ConfigError(key, f"is {value}; use a number from 0 to below 1")
+
+
+def require_format(document: Mapping[str, Any], supported: int, where: object) -> None:
+    """Refuse a stored document that a later release wrote."""
+    if document["format"] > supported:
+        raise InputError(
+            f"{where} has format version {document['format']}, and this seqmill reads "
+            f"versions up to {supported}. Upgrade seqmill."
+        )

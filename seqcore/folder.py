@@ -1,0 +1,73 @@
+"""A model as a folder that stands alone: settings, tokenizers and weights, with no pickle."""
+
+import json
+import shutil
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from seqcore.decoding.config import DecodeConfig
+from seqcore.errors import InputError, require_format
+from seqcore.models.config import ModelConfig
+from seqcore.text.cleaning import CleanConfig
+from seqcore.text.tokenizer import Tokenizer, TokenizerConfig
+
+FORMAT = 1
+SETTINGS_FILE = "model.json"
+WEIGHTS_FILE = "weights.safetensors"
+PROVENANCE_FILE = "provenance.json"
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelSettings:
+    """All that it takes, besides the learnt files, to get from raw text to finished text."""
+
+    task: str
+    languages: tuple[str, ...]
+    clean: CleanConfig
+    tokenizer: TokenizerConfig
+    model: ModelConfig
+    decode: DecodeConfig
+    max_length: int
+
+
+def write_folder(
+    folder: Path,
+    settings: ModelSettings,
+    tokenizers: Sequence[Path],
+    weights: Path,
+    provenance: Mapping[str, Any],
+) -> None:
+    """`tokenizers` has one folder per side, or one that the sides share."""
+    documents = {SETTINGS_FILE: {"format": FORMAT, **asdict(settings)}, PROVENANCE_FILE: provenance}
+    for name, document in documents.items():
+        (folder / name).write_text(json.dumps(document, indent=2) + "\n")
+    for side, tokenizer in enumerate(tokenizers):
+        shutil.copytree(tokenizer, folder / f"tokenizer-{side}")
+    shutil.copyfile(weights, folder / WEIGHTS_FILE)
+
+
+def read_settings(folder: Path) -> ModelSettings:
+    if not (folder / SETTINGS_FILE).is_file():
+        raise InputError(
+            f"{folder} is not a model folder: it has no {SETTINGS_FILE}. "
+            "Use the folder or the models:/ address that `seqmill run` printed."
+        )
+    document = json.loads((folder / SETTINGS_FILE).read_bytes())
+    require_format(document, FORMAT, folder)
+    reserved = tuple(document["tokenizer"].pop("reserved"))
+    return ModelSettings(
+        task=document["task"],
+        languages=tuple(document["languages"]),
+        clean=CleanConfig(**document["clean"]),
+        tokenizer=TokenizerConfig(**document["tokenizer"], reserved=reserved),
+        model=ModelConfig(**document["model"]),
+        decode=DecodeConfig(**document["decode"]),
+        max_length=document["max_length"],
+    )
+
+
+def read_tokenizers(folder: Path, settings: ModelSettings) -> list[Tokenizer]:
+    sides = range(1 if settings.tokenizer.shared else len(settings.languages))
+    return [Tokenizer.load(folder / f"tokenizer-{side}", settings.tokenizer) for side in sides]

@@ -1,0 +1,95 @@
+"""Rows of unequal length, held as one flat array and the offsets that cut it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain, pairwise
+
+import numpy as np
+
+
+def offsets_of(lengths: np.ndarray) -> np.ndarray:
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=offsets[1:])
+    return offsets
+
+
+@dataclass(frozen=True)
+class Ragged:
+    """Row i is values[offsets[i] : offsets[i + 1]]. The offsets span all of the values."""
+
+    values: np.ndarray
+    offsets: np.ndarray
+
+    @classmethod
+    def from_lists(cls, rows: Sequence[Sequence[int]]) -> "Ragged":
+        lengths = np.fromiter(map(len, rows), np.int64, len(rows))
+        return cls(np.fromiter(chain.from_iterable(rows), np.int32), offsets_of(lengths))
+
+    @classmethod
+    def concatenate(cls, parts: Sequence["Ragged"]) -> "Ragged":
+        lengths = np.concatenate([part.lengths for part in parts])
+        return cls(np.concatenate([part.values for part in parts]), offsets_of(lengths))
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return np.diff(self.offsets)
+
+    def positions(self) -> np.ndarray:
+        """Return each value's place within its row."""
+        return np.arange(len(self.values)) - np.repeat(self.offsets[:-1], self.lengths)
+
+    def with_values(self, values: np.ndarray) -> "Ragged":
+        return Ragged(values, self.offsets)
+
+    def take(self, rows: np.ndarray) -> "Ragged":
+        starts = self.offsets[rows]
+        lengths = self.offsets[1:][rows] - starts
+        offsets = offsets_of(lengths)
+        index = np.repeat(starts - offsets[:-1], lengths)
+        index += np.arange(len(index))
+        return Ragged(self.values[index], offsets)
+
+    def expand(self, table: "Ragged") -> "Ragged":
+        """Replace each value v by the whole of the table's row v."""
+        if (table.lengths == 1).all():
+            return self.with_values(table.values[self.values])
+        expanded = table.take(self.values)
+        return Ragged(expanded.values, expanded.offsets[self.offsets])
+
+    def framed(self, first: int | None = None, last: int | None = None) -> "Ragged":
+        """Put `first` before each row and `last` after it."""
+        before, after = int(first is not None), int(last is not None)
+        offsets = offsets_of(self.lengths + before + after)
+        values = np.empty(offsets[-1], self.values.dtype)
+        is_old = np.ones(len(values), bool)
+        for mark, places in ((first, offsets[:-1]), (last, offsets[1:] - 1)):
+            if mark is not None:
+                values[places] = mark
+                is_old[places] = False
+        values[is_old] = self.values
+        return Ragged(values, offsets)
+
+    def without_first(self) -> "Ragged":
+        """Drop the first value of every row that has one."""
+        lengths = self.lengths
+        values = np.delete(self.values, self.offsets[:-1][lengths > 0])
+        return Ragged(values, offsets_of(np.maximum(lengths - 1, 0)))
+
+    def sums(self) -> np.ndarray:
+        running = np.zeros(len(self.values) + 1, self.values.dtype)
+        np.cumsum(self.values, out=running[1:])
+        return running[self.offsets[1:]] - running[self.offsets[:-1]]
+
+    def padded(self, fill: int) -> np.ndarray:
+        """Return an int64 matrix of shape (rows, longest row)."""
+        lengths = self.lengths
+        matrix = np.full((len(self), lengths.max(initial=0)), fill, np.int64)
+        matrix[np.arange(matrix.shape[1]) < lengths[:, None]] = self.values
+        return matrix
+
+    def to_lists(self) -> list[list[int]]:
+        values = self.values.tolist()
+        return [values[start:end] for start, end in pairwise(self.offsets.tolist())]

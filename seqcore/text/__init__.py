@@ -1,0 +1,1 @@
+"""Cleaning, filtering and tokenizing, on whole columns of text."""

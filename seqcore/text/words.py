@@ -1,0 +1,91 @@
+"""A column of text as words, dictionary-encoded so that rules run once per distinct word."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from seqcore.hashing import hash_rows, hash_strings
+from seqcore.ragged import Ragged
+
+
+def text_array(strings: Sequence[str]) -> pa.Array:
+    return pa.array(strings, pa.large_string())
+
+
+def lists_to_arrow(rows: Ragged, values: pa.Array | None = None) -> pa.Array:
+    """Return the rows as Arrow lists, holding `values` in place of their own if given."""
+    return pa.LargeListArray.from_arrays(rows.offsets, rows.values if values is None else values)
+
+
+def _offsets(lists: pa.Array) -> np.ndarray:
+    offsets = lists.offsets.to_numpy().astype(np.int64, copy=False)
+    return offsets - offsets[0]
+
+
+def lists_from_arrow(lists: pa.Array) -> Ragged:
+    return Ragged(lists.flatten().to_numpy(), _offsets(lists))
+
+
+@dataclass(frozen=True)
+class Words:
+    """Rows of indexes into a dictionary of distinct strings. Some entries may be unused."""
+
+    rows: Ragged
+    dictionary: pa.Array
+
+    @classmethod
+    def from_arrow(cls, lists: pa.Array) -> "Words":
+        """Read lists of strings, dictionary-encoded or not."""
+        encoded = pc.dictionary_encode(lists.flatten())
+        rows = Ragged(encoded.indices.to_numpy(), _offsets(lists))
+        return cls(rows, encoded.dictionary.cast(pa.large_string()))
+
+    @classmethod
+    def split(cls, lines: pa.Array) -> "Words":
+        """Split at runs of ASCII white space."""
+        words = cls.from_arrow(pc.ascii_split_whitespace(pc.ascii_trim_whitespace(lines)))
+        # Arrow splits an empty string into one empty word.
+        empty = pc.index(words.dictionary, "").as_py()
+        if empty < 0:
+            return words
+        is_word = words.rows.values != empty
+        blanks_before = np.searchsorted(np.flatnonzero(~is_word), words.rows.offsets)
+        values = words.rows.values[is_word]
+        values -= values > empty
+        dictionary = pa.concat_arrays([words.dictionary[:empty], words.dictionary[empty + 1 :]])
+        return cls(Ragged(values, words.rows.offsets - blanks_before), dictionary)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def take(self, rows: np.ndarray) -> "Words":
+        return Words(self.rows.take(rows), self.dictionary)
+
+    def replace(self, parts: "Words") -> "Words":
+        """Replace each dictionary entry by the words in its row of `parts`."""
+        return Words(self.rows.expand(parts.rows), parts.dictionary)
+
+    def counts(self) -> np.ndarray:
+        """Return how often each dictionary entry occurs."""
+        return np.bincount(self.rows.values, minlength=len(self.dictionary))
+
+    def total(self, per_entry: np.ndarray) -> np.ndarray:
+        """Sum a number given for each dictionary entry over each row."""
+        return self.rows.with_values(per_entry[self.rows.values]).sums()
+
+    def hashes(self) -> np.ndarray:
+        """Return 128 bits for each row's text, as uint64 of shape (2, rows)."""
+        return hash_rows(self.rows, hash_strings(self.dictionary.to_pylist()))
+
+    def to_arrow(self) -> pa.Array:
+        entries = pa.DictionaryArray.from_arrays(self.rows.values, self.dictionary)
+        return lists_to_arrow(self.rows, entries)
+
+    def to_lists(self) -> pa.Array:
+        return lists_to_arrow(self.rows, self.dictionary.take(self.rows.values))
+
+    def text(self, separator: str = " ") -> pa.Array:
+        return pc.binary_join(self.to_lists(), pa.scalar(separator, pa.large_string()))

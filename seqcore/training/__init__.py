@@ -1,0 +1,1 @@
+"""Batch plans, objectives, the training loop and its checkpoints."""

@@ -1,0 +1,77 @@
+"""Training settings, apart from the code so that reading a job file loads no torch."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from seqcore.errors import ConfigError, require_at_least, require_fraction
+
+# The share of the peak rate after warm-up, from the step, the warm-up and the run's length.
+_DECAYS: dict[str, Callable[[int, int, int], float]] = {
+    "linear": lambda step, warmup, steps: (steps + 1 - step) / (steps + 1 - warmup),
+    "cosine": lambda step, warmup, steps: (
+        (1 + math.cos(math.pi * (step - warmup) / (steps + 1 - warmup))) / 2
+    ),
+    "inverse_sqrt": lambda step, warmup, steps: math.sqrt(max(warmup, 1) / step),
+    "constant": lambda step, warmup, steps: 1.0,
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainConfig:
+    steps: int = 4000
+    batch_tokens: int = 2048
+    device_tokens: int | None = None
+    max_length: int = 1024
+    learning_rate: float | None = None
+    warmup: int | None = None
+    schedule: Literal["linear", "cosine", "inverse_sqrt", "constant"] = "linear"
+    weight_decay: float = 0.01
+    label_smoothing: float = 0.1
+    clip_norm: float = 1.0
+    precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
+    checkpoint_every: int = 500
+    keep_checkpoints: int = 2
+    log_every: int = 10
+    best_by: Literal["bleu", "chrf", "perplexity"] = "bleu"
+    workers: int = 1
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+
+    def __post_init__(self) -> None:
+        require_at_least(self, steps=1, batch_tokens=1, device_tokens=1, max_length=1, workers=1)
+        require_at_least(self, checkpoint_every=1, keep_checkpoints=1, log_every=1)
+        require_at_least(self, warmup=0, weight_decay=0, clip_norm=0)
+        require_fraction(self, "label_smoothing")
+        if self.learning_rate is not None and not self.learning_rate > 0:
+            raise ConfigError("learning_rate", f"is {self.learning_rate}; use a positive number")
+
+    def resolved(self, dim: int) -> "TrainConfig":
+        """Fill in a rate that suits the model's width and a warm-up that suits the run's length."""
+        return replace(
+            self,
+            learning_rate=self.learning_rate or min(0.004 * (128 / dim) ** 0.75, 0.008),
+            warmup=min(math.ceil(self.steps / 10), 4000) if self.warmup is None else self.warmup,
+        )
+
+    def rate(self, step: int) -> float:
+        """Return the learning rate of a resolved config's update number `step`, counted from 1."""
+        assert self.learning_rate is not None
+        assert self.warmup is not None
+        if step <= self.warmup:
+            return self.learning_rate * step / self.warmup
+        return self.learning_rate * _DECAYS[self.schedule](step, self.warmup, self.steps)
+
+    def course(self) -> "TrainConfig":
+        """Reset what leaves every update as it is. Runs with one course can share checkpoints."""
+        plain = TrainConfig()
+        ends_by_plan = self.schedule in ("linear", "cosine")
+        return replace(
+            self,
+            steps=self.steps if ends_by_plan else plain.steps,
+            device_tokens=plain.device_tokens,
+            keep_checkpoints=plain.keep_checkpoints,
+            log_every=plain.log_every,
+            workers=plain.workers,
+            device=plain.device,
+        )

@@ -1,0 +1,52 @@
+"""Turns the steps since the last report into metrics, reading from the device only then."""
+
+import math
+import time
+from collections import Counter
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from seqcore.training.checkpoint import Metrics
+from seqcore.training.loss import perplexity
+from seqcore.training.task import Update
+
+
+class Meter:
+    def __init__(self) -> None:
+        self.skipped_in_a_row = 0
+        self._steps: list[tuple[dict[str, int], int, Tensor]] = []
+        self.restart_clock()
+
+    def restart_clock(self) -> None:
+        self._since = time.perf_counter()
+
+    def add(self, update: Update[Any], outcome: Tensor) -> None:
+        """outcome: the loss terms' sums, then the gradient's norm."""
+        self._steps.append((dict(update.counts), update.tokens, outcome))
+
+    def drain(self) -> Metrics:
+        outcomes = torch.stack([outcome for *_, outcome in self._steps]).tolist()
+        seconds = time.perf_counter() - self._since
+        sums: dict[str, float] = {}
+        counts: Counter[str] = Counter()
+        skipped = 0
+        for (step_counts, _, _), (*terms, norm) in zip(self._steps, outcomes, strict=True):
+            if not math.isfinite(norm):
+                skipped += 1
+                self.skipped_in_a_row += 1
+                continue
+            self.skipped_in_a_row = 0
+            counts.update({**step_counts, "gradient_norm": 1})
+            for name, value in zip([*step_counts, "gradient_norm"], [*terms, norm], strict=True):
+                sums[name] = sums.get(name, 0.0) + value
+        metrics = {name: total / counts[name] for name, total in sums.items()}
+        if "nll" in metrics:
+            metrics["perplexity"] = perplexity(metrics.pop("nll"))
+        if skipped:
+            metrics["skipped_steps"] = skipped
+        metrics["tokens_per_second"] = sum(tokens for _, tokens, _ in self._steps) / seconds
+        self._steps.clear()
+        self.restart_clock()
+        return metrics
