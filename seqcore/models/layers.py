@@ -7,6 +7,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+# On a CPU, plain matrix products beat the fused kernel until the scores outgrow the cache.
+_LONGEST_PLAIN_ATTENTION = 64
+
 
 def dropout(x: Tensor, rate: float, training: bool) -> Tensor:
     if not training or not rate or x.is_cuda:
@@ -39,6 +42,18 @@ class KeysValues(NamedTuple):
         return KeysValues(*(torch.cat(pair, dim=2) for pair in zip(self, later, strict=True)))
 
 
+def attend(queries: Tensor, memory: KeysValues, visible: Tensor | None, causal: bool) -> Tensor:
+    """Scaled dot-product attention. queries and the result: (batch, heads, time, head width)."""
+    if queries.is_cuda or memory.keys.shape[2] > _LONGEST_PLAIN_ATTENTION:
+        return F.scaled_dot_product_attention(queries, *memory, visible, is_causal=causal)
+    scores = (queries * queries.shape[-1] ** -0.5) @ memory.keys.transpose(2, 3)
+    if causal:
+        scores = scores + scores.new_full(scores.shape[2:], -torch.inf).triu(1)
+    if visible is not None:
+        scores = scores + torch.where(visible, 0, -torch.inf).to(scores.dtype)
+    return scores.softmax(-1) @ memory.values
+
+
 class Attention(nn.Module):
     def __init__(self, dim: int, heads: int) -> None:
         super().__init__()
@@ -58,9 +73,7 @@ class Attention(nn.Module):
         self, x: Tensor, memory: KeysValues, visible: Tensor | None = None, causal: bool = False
     ) -> Tensor:
         """x and the result: (batch, time, dim). visible: (batch, 1, 1, memory time), boolean."""
-        mixed = F.scaled_dot_product_attention(
-            self._split_heads(self.query(x)), *memory, attn_mask=visible, is_causal=causal
-        )
+        mixed = attend(self._split_heads(self.query(x)), memory, visible, causal)
         return self.output(mixed.transpose(1, 2).flatten(2))
 
 
