@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test test-all lint install
+.PHONY: demo test test-slow lint install
 
 demo: $(INSTALLED)
 	$(BIN)/seqmill demo
@@ -10,8 +10,8 @@ demo: $(INSTALLED)
 test: $(INSTALLED)
 	$(BIN)/pytest -m "not slow"
 
-test-all: $(INSTALLED)
-	$(BIN)/pytest
+test-slow: $(INSTALLED)
+	$(BIN)/pytest -m slow
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -1,5 +1,6 @@
 """Failures that the user can mend. Their messages say how, so they need no traceback."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -32,7 +33,7 @@ def require_at_least(config: object, **minimums: float) -> None:
     """Check the named fields of a settings object. None stands for an automatic value."""
     for key, minimum in minimums.items():
         value = getattr(config, key)
-        if value is not None and not value >= minimum:
+        if value is not None and not minimum <= value < math.inf:
             raise ConfigError(key, f"is {value}; use {minimum} or more")
 
 

@@ -73,6 +73,8 @@ class Result:
     def to_json(self) -> dict[str, Any]:
         """Return plain data, without the fields that have nothing to say."""
         document = {name: value for name, value in asdict(self).items() if value}
+        if self.run_id:
+            document.setdefault("metrics", {})
         for each in (*document["stages"].values(), document.get("model", {})):
             if "path" in each:
                 each["path"] = str(each["path"])

@@ -43,7 +43,7 @@ class TrainConfig:
         require_at_least(self, checkpoint_every=1, keep_checkpoints=1, log_every=1)
         require_at_least(self, warmup=0, weight_decay=0, clip_norm=0)
         require_fraction(self, "label_smoothing")
-        if self.learning_rate is not None and not self.learning_rate > 0:
+        if self.learning_rate is not None and not 0 < self.learning_rate < math.inf:
             raise ConfigError("learning_rate", f"is {self.learning_rate}; use a positive number")
 
     def resolved(self, dim: int) -> "TrainConfig":

@@ -22,7 +22,7 @@ class Updater:
         self._parameters = dict(model.named_parameters())
         parameters = list(self._parameters.values())
         sizes = [parameter.numel() for parameter in parameters]
-        self._gradients = torch.zeros(sum(sizes), device=team.device)
+        self._gradients = parameters[0].new_zeros(sum(sizes))
         for parameter, gradient in zip(parameters, self._gradients.split(sizes), strict=True):
             parameter.grad = gradient.view_as(parameter)
         groups = [
@@ -42,7 +42,7 @@ class Updater:
         If the norm is not finite, no worker has changed its weights.
         """
         self._gradients.zero_()
-        sums = torch.zeros(len(update.counts), device=self.team.device)
+        sums = self._gradients.new_zeros(len(update.counts))
         for batch in update.batches:
             with self.team.autocast(self.dtype):
                 terms = task.losses(batch)

@@ -1,0 +1,55 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+for name in ("MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI", "RAY_ADDRESS", "SEQMILL_STORE"):
+    os.environ.pop(name, None)
+os.environ |= {"MLFLOW_DISABLE_TELEMETRY": "true", "HF_HUB_OFFLINE": "1"}
+
+
+@pytest.fixture(scope="session")
+def shared_ray():
+    from seqmill.cluster import start_embedded_ray
+
+    start_embedded_ray(num_cpus=2, num_gpus=0)
+    import ray
+
+    yield
+    ray.shutdown()
+
+
+@pytest.fixture
+def space(tmp_path, shared_ray):
+    from workspace import Workspace
+
+    return Workspace(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory, shared_ray):
+    """A workspace in which a small job has run to its end on two workers, and the result."""
+    from seqmill.demo import generate_corpus
+    from workspace import TINY_MODEL, Workspace
+
+    space = Workspace(tmp_path_factory.mktemp("trained"))
+    space.write("corpus.tsv", generate_corpus(3000))
+    space.write("news.en", "The cat sees a DOG.\n\nA girl\u00a0likes the red car!\nUnseen Ωmega.\n")
+    space.write(
+        "news.fr", "Le chat voit un CHIEN.\n\nUne fille aime la voiture rouge\u202f!\nInédit.\n"
+    )
+    train = {"steps": 240, "batch_tokens": 512, "checkpoint_every": 80, "workers": 2}
+    space.job(
+        "corpus.tsv",
+        data={
+            "holdout": 41,
+            "chunk_lines": 1200,
+            "test": [{"name": "news (2024) é", "path": ["news.en", "news.fr"]}],
+        },
+        clean={"lowercase": True},
+        **TINY_MODEL | {"train": train, "model": {"layers": 1, "dim": 48, "dropout": 0.0}},
+    )
+    return space, space.run(until=None)

@@ -1,0 +1,77 @@
+from itertools import product
+
+import pytest
+import torch
+
+import tiny
+from seqcore.decoding.beam import beam_search
+from seqcore.decoding.greedy import greedy_search
+from seqcore.specials import BOS, EOS, PAD
+
+SOURCE = torch.tensor([[4, 5, 3, 2], [5, 2, PAD, PAD], [3, 3, 2, PAD]])
+
+
+def exhaustive(model, source, limit, length_penalty):
+    """Score every possible output by the teacher-forced forward pass, best first."""
+    scored = []
+    for length in range(1, limit + 1):
+        outputs = torch.tensor(list(product([3, 4, 5], repeat=length)))
+        column = torch.ones(len(outputs), 1, dtype=torch.long)
+        hidden = model(source.expand(len(outputs), -1), torch.cat([column * BOS, outputs], 1))
+        log_probs = (hidden @ model.output_weight.T).log_softmax(-1)
+        totals = log_probs.gather(2, torch.cat([outputs, column * EOS], 1)[..., None]).sum((1, 2))
+        scored += zip(
+            (totals / (length + 1) ** length_penalty).tolist(), outputs.tolist(), strict=True
+        )
+    return sorted(scored, reverse=True)
+
+
+@pytest.mark.parametrize("length_penalty", [0.0, 0.6, 1.0, 2.0])
+@pytest.mark.parametrize("seed", range(4))
+def test_a_beam_as_wide_as_the_space_equals_exhaustive_search(seed, length_penalty):
+    model, limits = tiny.model(6, seed, tie_embeddings=False), [4, 2, 3]
+    found = beam_search(
+        model, SOURCE, torch.tensor(limits), width=200, length_penalty=length_penalty, n_best=5
+    )
+    for source, limit, hypotheses in zip(SOURCE, limits, found, strict=True):
+        scores, outputs = zip(*exhaustive(model, source, limit, length_penalty)[:5], strict=True)
+        assert [each.tokens for each in hypotheses] == list(outputs)
+        assert [each.score(length_penalty) for each in hypotheses] == pytest.approx(
+            scores, abs=1e-4
+        )
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_greedy_search_takes_the_likeliest_token_and_equals_a_beam_of_one(seed):
+    model, limits = tiny.model(6, seed, tie_embeddings=False), torch.tensor([9, 4, 7])
+    greedy = greedy_search(model, SOURCE, limits)
+    for source, limit, hypothesis in zip(SOURCE, limits, greedy, strict=True):
+        written = []
+        while len(written) < limit:
+            logits = (
+                model(source[None], torch.tensor([[BOS, *written]]))[0, -1] @ model.output_weight.T
+            )
+            first = EOS if written else EOS + 1
+            if (token := logits[first:].argmax().item() + first) == EOS:
+                break
+            written.append(token)
+        assert hypothesis.tokens == written
+    beams = beam_search(model, SOURCE, limits, width=1)
+    assert [best.tokens for [best] in beams] == [each.tokens for each in greedy]
+
+
+@pytest.mark.parametrize("width", [2, 5])
+@pytest.mark.parametrize("seed", range(4))
+def test_a_short_line_translates_alike_alone_and_beside_a_long_one(seed, width):
+    model = tiny.model(12, seed, tie_embeddings=False)
+    both = torch.tensor([[7, EOS] + [PAD] * 59, [5] * 60 + [EOS]])
+    [[alone]] = beam_search(model, both[:1, :2], torch.tensor([12]), width=width)
+    [beside], _ = beam_search(model, both, torch.tensor([12, 130]), width=width)
+    assert alone.tokens == beside.tokens
+
+
+def test_banned_tokens_are_never_written():
+    model, limits = tiny.model(6), torch.tensor([5, 5, 5])
+    found = greedy_search(model, SOURCE, limits, banned=[3, 4])
+    found += [best for [best] in beam_search(model, SOURCE, limits, width=3, banned=[3, 4])]
+    assert {token for each in found for token in each.tokens} == {5}

@@ -1,0 +1,46 @@
+import sys
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import oracle
+from seqcore.text.cleaning import CleanConfig, clean
+from seqcore.text.words import text_array
+
+dirty_lines = st.lists(st.text("aBİΣΟé1., \t\r\x00\x07\x1c\x85\xa0\u202f\u2028\ufeff\u200b\u200d"))
+
+
+def cleaned(lines, **settings):
+    return clean(text_array(lines), CleanConfig(**settings)).text().to_pylist()
+
+
+@given(dirty_lines, st.booleans())
+def test_cleaning_matches_the_oracle(lines, lowercase):
+    assert cleaned(lines, lowercase=lowercase) == [oracle.clean(line, lowercase) for line in lines]
+
+
+def test_every_character_is_kept_spaced_or_removed_as_the_oracle_says():
+    points = [point for point in range(sys.maxunicode + 1) if not 0xD800 <= point <= 0xDFFF]
+    lines = ["x".join(map(chr, points[start : start + 64])) for start in range(0, len(points), 64)]
+    assert cleaned(lines) == [oracle.clean(line) for line in lines]
+
+
+@pytest.mark.parametrize(
+    ("raw", "expected"),
+    [
+        ("\ufeffCours\u202f!\r", "cours !"),
+        ("İstanbul, 3.14 ΟΔΟΣ!", "i̇stanbul, 3.14 οδος!"),
+        ("می\u200cخواهم", "می\u200cخواهم"),
+    ],
+)
+def test_examples(raw, expected):
+    assert cleaned([raw], lowercase=True) == [expected]
+
+
+@given(st.lists(st.text("ab ", max_size=6), max_size=30))
+def test_rows_hash_alike_exactly_when_their_text_is_alike(lines):
+    alone = [clean(text_array([line]), CleanConfig()).hashes()[:, 0].tolist() for line in lines]
+    assert clean(text_array(lines), CleanConfig()).hashes().T.tolist() == alone
+    pairs = {(oracle.clean(line), tuple(hashed)) for line, hashed in zip(lines, alone, strict=True)}
+    assert len(pairs) == len({text for text, _ in pairs}) == len({hashed for _, hashed in pairs})

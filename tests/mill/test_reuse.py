@@ -1,0 +1,141 @@
+"""Exactly the affected units run again, and `plan` says so beforehand."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from seqmill.demo import generate_corpus
+from seqmill.stages import clean, encode, holdout, ngram, vocab
+from seqmill.stages import filter as filtering
+from seqmill.store import Store, digest_of
+from seqmill.tables import read_table
+from workspace import computed, numbered_pairs
+
+NOTHING = {"clean": 0, "filter": 0, "vocab": 0, "encode": 0, "ngram": 0}
+# Three chunks and two partitions. filter has two steps per chunk, and vocab one more at its end.
+EVERYTHING = {"clean": 3, "filter": 8, "vocab": 6, "encode": 3, "ngram": 5}
+
+
+@pytest.fixture
+def done(space):
+    space.write("a.tsv", numbered_pairs(30))
+    space.job("a.tsv", data={"chunk_lines": 10})
+    assert computed(space.plan()) == EVERYTHING
+    assert not space.store.exists()
+    assert computed(space.run()) == EVERYTHING
+    return space
+
+
+def test_a_second_run_or_a_moved_or_touched_file_computes_nothing(done):
+    assert computed(done.plan()) == computed(done.run()) == NOTHING
+    (done.folder / "a.tsv").rename(done.folder / "moved.tsv")
+    (done.folder / "moved.tsv").touch()
+    assert computed(done.job("moved.tsv", data={"chunk_lines": 10}).run()) == NOTHING
+    assert done.show("rows")[0]["file"].endswith("moved.tsv")
+
+
+def test_a_changed_line_cleans_and_counts_its_own_chunk_alone(done):
+    done.write("a.tsv", numbered_pairs(30).replace("number 25", "numeral 25"))
+    assert done.plan()["why"]["clean"] == "a.tsv changed"
+    again = computed(done.run())
+    assert (again["clean"], again["filter"]) == (1, 1 + 2 + 1)
+    assert again["vocab"] == 1 + 2 + 1
+
+
+def test_dirt_that_cleaning_removes_reruns_only_cleaning(done):
+    done.write("a.tsv", numbered_pairs(30).replace("\n", "\r\n"))
+    assert computed(done.run()) == NOTHING | {"clean": 3}
+
+
+def test_an_appended_corpus_leaves_earlier_shards_masks_and_counts_valid(done):
+    done.write("b.tsv", numbered_pairs(10, start=25))
+    result = done.job("a.tsv", "b.tsv", data={"chunk_lines": 10}).run()
+    reused = {name: stage["reused"] for name, stage in result["stages"].items()}
+    assert (reused["clean"], reused["filter"], reused["vocab"]) == (3, 6, 3)
+    assert result["rows"]["dropped"] == {"duplicate": 5}
+
+
+@pytest.mark.parametrize(
+    ("override", "stage", "expected"),
+    [
+        ("filter.max_words=100", "filter", {"filter": 3}),
+        ("tokenizer.size=9", "vocab", {"vocab": 1, "encode": 3, "ngram": 5}),
+        ("ngram.order=2", "ngram", {"ngram": 5}),
+    ],
+)
+def test_a_changed_setting_reruns_what_reads_it(done, override, stage, expected):
+    plan = done.plan(override)
+    assert override.split("=")[0] in plan["why"][stage]
+    assert computed(done.run(override)) == NOTHING | expected
+    assert all(computed(plan)[name] >= count for name, count in expected.items())
+
+
+def test_a_new_stage_version_reruns_that_step(done, monkeypatch):
+    monkeypatch.setattr(encode, "ENCODE", replace(encode.ENCODE, version=99))
+    assert computed(done.run()) == NOTHING | {"encode": 3}
+
+
+def test_a_cut_shard_or_a_missing_manifest_is_computed_again(done):
+    first, second, _ = (Path(shard["path"]) for shard in done.show("shards"))
+    whole = first.read_bytes()
+    first.write_bytes(whole[:-8])
+    (second.parent / "manifest.json").unlink()
+    assert computed(done.run()) == NOTHING | {"encode": 2}
+    assert first.read_bytes() == whole
+
+
+def test_until_runs_only_what_that_stage_needs(space):
+    space.write("a.tsv", numbered_pairs(3))
+    assert list(space.job("a.tsv").run(until="filter")["stages"]) == ["clean", "filter"]
+    assert list(space.plan(until="train")["stages"]) == [
+        "clean",
+        "filter",
+        "vocab",
+        "encode",
+        "train",
+    ]
+
+
+def content_digest(store, stage):
+    """Hash what a stage's units hold, and not how this version of Arrow lays it out."""
+    units = []
+    for key in store.keys(stage):
+        unit = store.find(stage, key)
+        files = {
+            name: read_table(unit.path / name).to_pydict()
+            if name.endswith(".arrow")
+            else json.loads((unit.path / name).read_bytes())
+            for name in unit.files
+        }
+        units.append(digest_of([files, unit.facts]))
+    return digest_of(sorted(units))[:12]
+
+
+def test_a_stage_whose_output_changes_has_a_new_version(space):
+    """If this fails, raise the version of the step that changed, then record the new values."""
+    space.write("a.tsv", generate_corpus(400))
+    space.write("b.tsv", "A test.\tUn test.\n")
+    data = {"chunk_lines": 250, "holdout": 9, "test": [{"path": "b.tsv"}]}
+    space.job("a.tsv", data=data, clean={"lowercase": True}).run()
+    steps = {
+        "clean": [clean.CLEAN, clean.CLEAN_EVAL],
+        "filter": [
+            filtering.SCREEN,
+            filtering.FIND_DUPLICATES,
+            holdout.HOLD_OUT,
+            filtering.MAKE_MASK,
+        ],
+        "vocab": [vocab.COUNT, vocab.ADD_UP, vocab.LEARN],
+        "encode": [encode.ENCODE],
+        "ngram": [ngram.COUNT, ngram.ADD_UP],
+    }
+    found = {
+        stage: ([step.version for step in each], content_digest(Store(space.store), stage))
+        for stage, each in steps.items()
+    }
+    assert found == GOLDEN
+
+
+GOLDEN = {}

@@ -1,0 +1,40 @@
+"""Small models and data for tests of seqcore."""
+
+import numpy as np
+import torch
+
+from seqcore.models.config import ModelConfig, VocabularySizes
+from seqcore.models.families import build_model
+from seqcore.ragged import Ragged
+from seqcore.training.batching import Shard
+from seqcore.training.config import TrainConfig
+from seqcore.training.loop import Hooks, Trainer
+from seqcore.training.team import Team
+from seqcore.training.translation import TranslationTask
+
+CPU = torch.device("cpu")
+
+
+def model(vocabulary=12, seed=0, shared=True, **settings):
+    torch.manual_seed(seed)
+    config = ModelConfig(**{"layers": 2, "dim": 16, "heads": 2, "dropout": 0.0} | settings)
+    return build_model(config, VocabularySizes(vocabulary, vocabulary, shared)).eval()
+
+
+def shard(sources, targets):
+    sides = [Ragged.from_lists(sources), Ragged.from_lists(targets)]
+    return Shard(len(sources), lambda: sides)
+
+
+def reversal_rows(rows, seed=0):
+    random = np.random.default_rng(seed)
+    sources = [random.integers(4, 12, random.integers(1, 7)).tolist() for _ in range(rows)]
+    return sources, [row[::-1] for row in sources]
+
+
+def trainer(network, shards, hooks=None, task=TranslationTask, **settings):
+    config = TrainConfig(**{"batch_tokens": 64, "precision": "fp32"} | settings).resolved(16)
+    team = Team.current(CPU)
+    return Trainer(
+        network, task(network, shards, config, team, 1), config, team, 1, hooks or Hooks()
+    )
