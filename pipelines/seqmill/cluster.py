@@ -93,11 +93,13 @@ class Cluster:
 
         if not ray.is_initialized():
             self._must_shut_down = True
-            if address:
-                self._join(address)
-            else:
-                log.info("Starting Ray on this machine.")
-                start_embedded_ray()
+            # Ray would replace the program's own handler by one that exits with status 15.
+            with patch.object(ray._private.utils, "set_sigterm_handler"):
+                if address:
+                    self._join(address)
+                else:
+                    log.info("Starting Ray on this machine.")
+                    start_embedded_ray()
         self._is_connected = True
         if self._training:
             self.place(self._training)

@@ -171,7 +171,8 @@ def test_a_registered_version_outlives_the_store_and_equals_the_command(
 import json, mlflow, pandas
 model, lines = mlflow.pyfunc.load_model("models:/test/1"), {LINES.split(chr(10))[:-1]!r}
 curve = mlflow.MlflowClient().get_metric_history({result["run_id"]!r}, "train.loss")
-print(json.dumps([model.predict(lines), model.predict(pandas.DataFrame({{"text": lines}})), len(curve)]))
+table = pandas.DataFrame({{"text": lines}})
+print(json.dumps([model.predict(lines), model.predict(table), len(curve)]))
 """
     printed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert printed.returncode == 0, printed.stderr

@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import sys
+import time
 from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
@@ -86,10 +87,11 @@ class Workspace:
         assert (outcome.status, outcome.out) == (2, ""), outcome.err
         return outcome.err
 
-    def start(self, *arguments, environment=None):
+    def start(self, *arguments, environment=None, prefix=()):
         """Start the command in a process of its own, where it has to start its own Ray."""
+        command = [*prefix, sys.executable, "-m", "seqmill", *arguments, "--store", self.store]
         return subprocess.Popen(
-            [sys.executable, "-m", "seqmill", *map(str, arguments), "--store", str(self.store)],
+            list(map(str, command)),
             cwd=self.folder,
             env=os.environ | (environment or {}),
             stdout=subprocess.PIPE,
@@ -101,6 +103,14 @@ class Workspace:
         from seqmill.tracking.client import connect
 
         return connect(f"sqlite:///{self.store}/mlflow.db")
+
+
+def wait_until(condition, seconds=240):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.05)
+    return value
 
 
 def computed(result):

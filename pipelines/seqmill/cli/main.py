@@ -96,8 +96,13 @@ def _fail(message: object, status: int) -> int:
     return status
 
 
+def _stop(number: int, _: object) -> None:
+    raise KeyboardInterrupt(number)
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     options = parse(sys.argv[1:] if arguments is None else arguments)
+    signal.signal(signal.SIGTERM, _stop)
     try:
         from seqmill.cli import commands
 
@@ -105,8 +110,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.stdout.flush()
     except SeqmillError as error:
         return _fail(error, 2 if isinstance(error, InputError) else 1)
-    except KeyboardInterrupt:
-        return _fail("stopped. The same command goes on from here.", 128 + signal.SIGINT)
+    except KeyboardInterrupt as stop:
+        number = stop.args[0] if stop.args else signal.SIGINT
+        return _fail("stopped. The same command goes on from here.", 128 + number)
     except BrokenPipeError:
         # The reader has left, as `head` does. Python would complain at exit if stdout were open.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -71,11 +71,8 @@ def _explained(location: Location) -> Iterator[None]:
     try:
         yield
     except _READ_ERRORS as error:
-        if getattr(error, "errno", None) in (
-            ENOSPC,
-            EDQUOT,
-        ):  # The store's disk is full, not the input.
-            raise
+        if getattr(error, "errno", None) in (ENOSPC, EDQUOT):
+            raise  # The store's disk is full; the input is sound.
         fix = (
             "Check the address, or download the file and point data.root at its folder."
             if location.is_remote

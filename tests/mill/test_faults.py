@@ -1,0 +1,200 @@
+"""Real processes are killed and a real server is stopped while a job trains."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+import pytest
+import requests
+
+from seqmill.demo import generate_corpus
+from seqmill.tracking.client import connect
+from workspace import TINY_MODEL, Workspace, wait_until
+
+pytestmark = pytest.mark.slow
+
+STEPS = 300
+TRAIN = {
+    "steps": STEPS,
+    "batch_tokens": 512,
+    "checkpoint_every": 40,
+    "log_every": 1,
+    "workers": 2,
+    "schedule": "inverse_sqrt",
+    "warmup": 20,
+}
+
+
+def prepared(folder):
+    space = Workspace(folder)
+    space.write("a.tsv", generate_corpus(1500))
+    return space.job("a.tsv", data={"holdout": 20}, **TINY_MODEL | {"train": TRAIN})
+
+
+def weights(result):
+    return (Path(result["model"]["path"]) / "weights.safetensors").read_bytes()
+
+
+def curve(client, run_id):
+    return sorted((m.step, m.value) for m in client.get_metric_history(run_id, "train.loss"))
+
+
+def only_run(client):
+    [run] = client.search_runs([client.get_experiment_by_name("test").experiment_id])
+    return run
+
+
+def last_checkpoint(space):
+    return max((int(path.name) for path in space.store.glob("checkpoints/*/*")), default=0)
+
+
+def start_training(space, **options):
+    process = space.start("run", "job.toml", "--json", **options)
+    wait_until(lambda: last_checkpoint(space) or process.poll() is not None)
+    return process
+
+
+def finish(process):
+    out, err = process.communicate()
+    assert process.returncode == 0, err
+    return json.loads(out), err
+
+
+@pytest.fixture(scope="module")
+def unbroken(tmp_path_factory, shared_ray):
+    space = prepared(tmp_path_factory.mktemp("unbroken"))
+    result = space.run(until=None)
+    return weights(result), curve(space.mlflow(), result["run_id"])
+
+
+def assert_as_if_unbroken(client, result, unbroken):
+    run = only_run(client)
+    assert (run.info.run_id, run.info.status) == (result["run_id"], "FINISHED")
+    assert [step for step, _ in unbroken[1]] == list(range(1, STEPS + 1))
+    assert curve(client, result["run_id"]) == unbroken[1]
+    assert weights(result) == unbroken[0]
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=str)
+def test_a_stopped_driver_leaves_no_process_and_resumes_exactly(tmp_path, unbroken, stop):
+    space = prepared(tmp_path)
+    process = start_training(space)
+    family = psutil.Process(process.pid).children(recursive=True)
+    process.send_signal(stop)
+    _, err = process.communicate()
+    wait_until(lambda: not any(map(is_alive, family)))
+    if stop != signal.SIGKILL:
+        assert (process.returncode, "Traceback" in err) == (128 + stop, False)
+        assert only_run(space.mlflow()).info.status == "KILLED"
+    assert 0 < (saved := last_checkpoint(space)) < STEPS
+
+    outcome = space.command("run", space.job_file, "--json")
+    assert f"from the checkpoint of step {saved}" in outcome.err
+    assert_as_if_unbroken(space.mlflow(), json.loads(outcome.out), unbroken)
+
+
+def is_alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+def test_a_killed_worker_restarts_the_team_from_the_last_whole_checkpoint(tmp_path, unbroken):
+    space = prepared(tmp_path)
+    process = start_training(space)
+    wait_until(lambda: last_checkpoint(space) >= 80)
+    family = filter(is_alive, psutil.Process(process.pid).children(recursive=True))
+    workers = [each for each in family if "RayTrainWorker" in " ".join(each.cmdline())]
+    assert len(workers) == 2
+    workers[0].suspend()
+    latest = max(space.store.glob("checkpoints/*/*"))
+    os.truncate(latest / "weights.safetensors", 100)
+    workers[0].kill()
+    result, err = finish(process)
+    assert f"from the checkpoint of step {int(latest.name) - 40}" in err
+    assert_as_if_unbroken(space.mlflow(), result, unbroken)
+
+
+def test_more_steps_continue_a_finished_run_also_on_fewer_workers(tmp_path, unbroken):
+    space = prepared(tmp_path)
+    space.run("train.steps=130", until=None)
+    outcome = space.command("run", space.job_file, "--json")
+    assert "from the checkpoint of step 130" in outcome.err
+    result = json.loads(outcome.out)
+    assert (weights(result), curve(space.mlflow(), result["run_id"])) == unbroken
+
+    outcome = space.command("run", space.job_file, "train.steps=320", "train.workers=1", "--json")
+    assert "1 CPU worker(s)" in outcome.err
+    longer = curve(space.mlflow(), json.loads(outcome.out)["run_id"])
+    assert (longer[:STEPS], len(longer)) == (unbroken[1], 320)
+
+
+@pytest.mark.parametrize(
+    ("override", "advice"),
+    [
+        ("train.learning_rate=1e30", "Lower train.learning_rate"),
+        (f"model.ff={2**40}", "ran out of memory"),
+    ],
+)
+def test_a_failed_training_says_what_to_change_and_registers_nothing(space, override, advice):
+    outcome = prepared(space.folder).command("run", space.job_file, override)
+    assert (outcome.status, advice in outcome.err) == (1, True), outcome.err
+    assert only_run(space.mlflow()).info.status == "FAILED"
+    assert space.mlflow().search_registered_models() == []
+
+
+def test_a_full_disk_says_so(tmp_path):
+    space = prepared(tmp_path)
+    space.store.mkdir()
+    mount = 'mount -t tmpfs -o size=3m tmpfs store && exec "$@"'
+    small_disk = ["unshare", "--mount", "--map-root-user", "sh", "-c", mount, "sh"]
+    process = space.start("run", "job.toml", "model.dim=128", prefix=small_disk)
+    _, err = process.communicate()
+    assert (process.returncode, "Traceback" in err) == (1, False), err
+    assert "Free some space" in err.splitlines()[-1]
+
+
+class Server:
+    def __init__(self, folder):
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            self.folder, self.port = folder, free.getsockname()[1]
+        self.url = f"http://127.0.0.1:{self.port}"
+
+    def answers(self):
+        with suppress(requests.ConnectionError):
+            return requests.get(f"{self.url}/health").ok
+
+    def start(self):
+        command = f"-m mlflow server --host 127.0.0.1 --port {self.port} --workers 1"
+        self.process = subprocess.Popen(
+            [sys.executable, *command.split(), "--backend-store-uri", "sqlite:///runs.db"],
+            cwd=self.folder,
+            env=os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"},
+            start_new_session=True,
+        )
+        wait_until(self.answers)
+
+    def stop(self):
+        with suppress(ProcessLookupError):
+            os.killpg(self.process.pid, signal.SIGKILL)
+        self.process.wait()
+
+
+def test_training_goes_on_while_the_tracking_server_is_down(tmp_path, unbroken):
+    space, server = prepared(tmp_path), Server(tmp_path)
+    server.start()
+    try:
+        process = start_training(space, environment={"MLFLOW_TRACKING_URI": server.url})
+        server.stop()
+        assert (stopped_at := last_checkpoint(space)) < STEPS - 80
+        wait_until(lambda: last_checkpoint(space) >= stopped_at + 80)
+        server.start()
+        assert_as_if_unbroken(connect(server.url), finish(process)[0], unbroken)
+    finally:
+        server.stop()
