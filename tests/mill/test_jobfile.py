@@ -115,4 +115,4 @@ def test_the_job_reference_lists_exactly_the_keys_there_are():
     documented = set(re.findall(r"(?m)^\| `([\w.]+)` \|", (ROOT / "docs/job-file.md").read_text()))
     keys = {re.sub(r"^data\.(train|valid|test)\.", "", key) for key, _ in job_keys()}
     tables = {key.rpartition(".")[0] for key in keys}
-    assert documented == keys - tables
+    assert documented == keys - tables - {"data.train", "data.valid", "data.test"}

@@ -15,7 +15,7 @@ import torch
 
 import oracle
 import seqmill
-from seqcore.text.cleaning import clean
+from seqcore.text.cleaning import CleanConfig, clean
 from seqcore.text.words import text_array
 from workspace import TINY_MODEL, computed, numbered_pairs
 
@@ -129,7 +129,11 @@ def test_a_line_past_the_models_length_is_translated_in_parts(trained, tmp_path)
     space, result = trained
     folder = shutil.copytree(result["model"]["path"], tmp_path / "model")
     settings = json.loads((folder / "model.json").read_text())
-    (folder / "model.json").write_text(json.dumps(settings | {"max_length": 3}))
+    translator = seqmill.load_model(folder)
+    first_part = translator.source.encode(clean(text_array(["the cat sees"]), CleanConfig()))
+    (folder / "model.json").write_text(
+        json.dumps(settings | {"max_length": len(first_part.values)})
+    )
     first, second, joined = translate(
         space, folder, text="the cat sees\nthe dog\nthe cat sees the dog\n"
     )

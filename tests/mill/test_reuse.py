@@ -61,7 +61,7 @@ def test_an_appended_corpus_leaves_earlier_shards_masks_and_counts_valid(done):
     ("override", "stage", "expected"),
     [
         ("filter.max_words=100", "filter", {"filter": 3}),
-        ("tokenizer.size=9", "vocab", {"vocab": 1, "encode": 3, "ngram": 5}),
+        ("tokenizer.size=14", "vocab", {"vocab": 1, "encode": 3, "ngram": 5}),
         ("ngram.order=2", "ngram", {"ngram": 5}),
     ],
 )
@@ -138,4 +138,10 @@ def test_a_stage_whose_output_changes_has_a_new_version(space):
     assert found == GOLDEN
 
 
-GOLDEN = {}
+GOLDEN = {
+    "clean": ([1, 1], "4f44933290da"),
+    "filter": ([1, 1, 1, 1], "81c750798209"),
+    "vocab": ([1, 1, 1], "139bb8587e4f"),
+    "encode": ([1], "aca71f6ef09c"),
+    "ngram": ([1, 1], "a2569fbe4e3c"),
+}

@@ -83,7 +83,8 @@ def test_subword_vocabulary_is_ranked_by_true_counts_within_its_size(kind):
 def test_bpe_by_distinct_word_equals_sentencepiece_by_line():
     tokenizer = learn(CORPUS, kind="bpe", size=450)
     by_line = sentencepiece.SentencePieceProcessor(model_proto=tokenizer.splitter.model)
-    assert tokenizer.tokenize(words(CORPUS)).to_lists().to_pylist() == by_line.encode(CORPUS, str)
+    expected = by_line.encode(CORPUS, out_type=str)
+    assert tokenizer.tokenize(words(CORPUS)).to_lists().to_pylist() == expected
 
 
 @pytest.mark.parametrize("kind", SUBWORD)
