@@ -37,6 +37,13 @@ def require_at_least(config: object, **minimums: float) -> None:
             raise ConfigError(key, f"is {value}; use {minimum} or more")
 
 
+def require_positive(config: object, *keys: str) -> None:
+    for key in keys:
+        value = getattr(config, key)
+        if value is not None and not 0 < value < math.inf:
+            raise ConfigError(key, f"is {value}; use a positive number")
+
+
 def require_fraction(config: object, *keys: str) -> None:
     for key in keys:
         value = getattr(config, key)

@@ -2,10 +2,13 @@
 
 import json
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
+
+from safetensors import SafetensorError
 
 from seqcore.decoding.config import DecodeConfig
 from seqcore.errors import InputError, require_format
@@ -68,6 +71,23 @@ def read_settings(folder: Path) -> ModelSettings:
     )
 
 
-def read_tokenizers(folder: Path, settings: ModelSettings) -> list[Tokenizer]:
+def tokenizer_folders(folder: Path, settings: ModelSettings) -> list[Path]:
     sides = range(1 if settings.tokenizer.shared else len(settings.languages))
-    return [Tokenizer.load(folder / f"tokenizer-{side}", settings.tokenizer) for side in sides]
+    return [folder / f"tokenizer-{side}" for side in sides]
+
+
+def read_tokenizers(folder: Path, settings: ModelSettings) -> list[Tokenizer]:
+    return [
+        Tokenizer.load(each, settings.tokenizer) for each in tokenizer_folders(folder, settings)
+    ]
+
+
+@contextmanager
+def loading(folder: Path) -> Iterator[None]:
+    """Report a missing or damaged file as a fault of the folder."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError) as error:
+        raise InputError(f"The model in {folder} cannot be loaded: {error}") from error

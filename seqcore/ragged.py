@@ -78,6 +78,13 @@ class Ragged:
         values = np.delete(self.values, self.offsets[:-1][lengths > 0])
         return Ragged(values, offsets_of(np.maximum(lengths - 1, 0)))
 
+    def cut_to(self, length: int) -> "Ragged":
+        """Keep the first `length` values of each row."""
+        if self.lengths.max(initial=0) <= length:
+            return self
+        kept = self.values[self.positions() < length]
+        return Ragged(kept, offsets_of(self.lengths.clip(max=length)))
+
     def sums(self) -> np.ndarray:
         running = np.zeros(len(self.values) + 1, self.values.dtype)
         np.cumsum(self.values, out=running[1:])

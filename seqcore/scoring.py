@@ -3,8 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-
-from sacrebleu.metrics import BLEU, CHRF
+from importlib.metadata import version
 
 # sacreBLEU's own Japanese and Korean tokenizers need MeCab, so Japanese goes by characters.
 _BLEU_TOKENIZERS = {
@@ -19,11 +18,22 @@ class Scores:
     signatures: dict[str, str]
 
 
+@dataclass(frozen=True, kw_only=True)
+class EvaluateConfig:
+    tokenized_bleu: bool = False
+
+
+def _base_language(language: str) -> str:
+    return re.split("[-_]", language.lower())[0]
+
+
 def score_translations(
     outputs: Sequence[str], references: Sequence[str], language: str, lowercase: bool
 ) -> Scores:
     """Score finished text against raw references."""
-    tokenizer = _BLEU_TOKENIZERS.get(re.split("[-_]", language.lower())[0], "13a")
+    from sacrebleu.metrics import BLEU, CHRF  # Reading a job file needs only the config above.
+
+    tokenizer = _BLEU_TOKENIZERS.get(_base_language(language), "13a")
     metrics = {
         "bleu": BLEU(lowercase=lowercase, tokenize=tokenizer, force=True),
         "chrf": CHRF(lowercase=lowercase),
@@ -32,3 +42,30 @@ def score_translations(
         name: each.corpus_score(outputs, [references]).score for name, each in metrics.items()
     }
     return Scores(values, {name: str(each.get_signature()) for name, each in metrics.items()})
+
+
+def moses_tokenize(lines: Sequence[str], language: str, lowercase: bool) -> list[str]:
+    """Normalise punctuation and split as Moses' scripts do."""
+    from sacremoses import MosesPunctNormalizer, MosesTokenizer
+
+    language = _base_language(language)
+    normaliser, tokenizer = MosesPunctNormalizer(language), MosesTokenizer(language)
+    return [
+        tokenizer.tokenize(
+            normaliser.normalize(line.lower() if lowercase else line), return_str=True
+        )
+        for line in lines
+    ]
+
+
+def score_tokenized(
+    outputs: Sequence[str], references: Sequence[str], language: str, lowercase: bool
+) -> Scores:
+    """BLEU as older papers give it: Moses' tokens, scored as multi-bleu.perl does."""
+    from sacrebleu.metrics import BLEU
+
+    bleu = BLEU(lowercase=lowercase, tokenize="none", smooth_method="none", force=True)
+    written, wanted = (moses_tokenize(each, language, lowercase) for each in (outputs, references))
+    value = bleu.corpus_score(written, [wanted]).score
+    signature = f"{bleu.get_signature()}|sacremoses:{version('sacremoses')}"
+    return Scores({"tokenized_bleu": value}, {"tokenized_bleu": signature})

@@ -3,19 +3,19 @@
 import logging
 import os
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 import torch
-from safetensors import SafetensorError
 from safetensors.torch import load_file
 
-from seqcore.decoding.beam import beam_search
 from seqcore.decoding.config import DecodeConfig
-from seqcore.decoding.greedy import greedy_search
-from seqcore.errors import InputError
-from seqcore.folder import WEIGHTS_FILE, ModelSettings, read_settings, read_tokenizers
+from seqcore.decoding.interface import Hypothesis
+from seqcore.decoding.search import DEFAULT_BATCH_SIZE, search_rows
+from seqcore.folder import WEIGHTS_FILE, ModelSettings, loading, read_settings, read_tokenizers
+from seqcore.memory import memory_advice
 from seqcore.models.config import VocabularySizes
 from seqcore.models.families import build_model
 from seqcore.ragged import Ragged, offsets_of
@@ -23,16 +23,31 @@ from seqcore.specials import UNK
 from seqcore.text.cleaning import clean
 from seqcore.text.tokenizer import Tokenizer
 from seqcore.text.words import text_array
-from seqcore.training.translation import pair_batches, pair_loss, source_tensor
+from seqcore.training.loss import Objective
+from seqcore.training.translation import Pairs, pair_batches, pair_loss
 
 log = logging.getLogger(__name__)
 
-DEFAULT_BATCH_SIZE = 64
 _SCORED_TOKENS_AT_ONCE = 4096
 
 
 def best_device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+@dataclass(frozen=True)
+class Translation:
+    text: str
+    score: float  # The log-probability, over the length to the power of the length penalty.
+
+
+def _join(parts: Sequence[Sequence[Hypothesis]], decode: DecodeConfig) -> list[Hypothesis]:
+    """Put together the hypotheses of equal rank for one line's parts, and keep the first first."""
+    joined = [
+        Hypothesis([t for each in rank for t in each.tokens], sum(each.log_prob for each in rank))
+        for rank in zip(*parts, strict=False)
+    ] or [Hypothesis([], 0.0)]
+    return [joined[0], *sorted(joined[1:], key=lambda each: -each.score(decode.length_penalty))]
 
 
 class Translator:
@@ -51,12 +66,10 @@ class Translator:
     def load(cls, folder: str | os.PathLike[str], device: str | None = None) -> "Translator":
         """Open a model folder, on a GPU if there is one and no device is named."""
         path, where = Path(folder), torch.device(device) if device else best_device()
-        try:
+        with loading(path):
             settings = read_settings(path)
             translator = cls(settings, read_tokenizers(path, settings), where)
             translator.load_weights(path / WEIGHTS_FILE)
-        except (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError) as error:
-            raise InputError(f"The model in {path} cannot be loaded: {error}") from error
         return translator
 
     def load_weights(self, path: Path) -> None:
@@ -66,21 +79,43 @@ class Translator:
         return tokenizer.encode(clean(text_array(lines), self.settings.clean))
 
     def translate(
-        self, lines: Sequence[str], *, beam: int | None = None, batch_size: int = DEFAULT_BATCH_SIZE
+        self,
+        lines: Sequence[str],
+        *,
+        beam: int | None = None,
+        length_penalty: float | None = None,
+        batch_size: int = DEFAULT_BATCH_SIZE,
     ) -> list[str]:
         """Return one line for each line. A line with no text gives an empty one."""
+        found = self.n_best(
+            lines, 1, beam=beam, length_penalty=length_penalty, batch_size=batch_size
+        )
+        return [best.text for [best] in found]
+
+    def n_best(
+        self,
+        lines: Sequence[str],
+        n: int,
+        *,
+        beam: int | None = None,
+        length_penalty: float | None = None,
+        batch_size: int = DEFAULT_BATCH_SIZE,
+    ) -> list[list[Translation]]:
+        """Return up to `n` translations of each line, best first."""
         if isinstance(lines, str):
-            raise TypeError("translate takes a list of lines; put a single line in a list")
-        decode = self.settings.decode if beam is None else replace(self.settings.decode, beam=beam)
+            raise TypeError("give a list of lines; put a single line in a list")
+        decode = self.settings.decode.for_search(n, beam, length_penalty)
         parts, part_offsets = self._cut(self._encode(lines, self.source))
-        outputs: list[list[int]] = [[] for _ in range(len(parts))]
-        order = np.argsort(parts.lengths, kind="stable")
-        for start in range(0, len(order), batch_size):
-            rows = order[start : start + batch_size]
-            for row, tokens in zip(rows, self._search(parts.take(rows), decode), strict=True):
-                outputs[row] = tokens
-        written = Ragged.from_lists(outputs)
-        return self.target.decode(Ragged(written.values, written.offsets[part_offsets]).to_lists())
+        # A model that never saw an unknown token has no reason to write one.
+        banned = () if self.target.vocabulary.counts[UNK] else (UNK,)
+        with memory_advice(self.device, "Lower the beam's width or the batch size."):
+            found = search_rows(self.model, parts, decode, self.device, n, batch_size, banned)
+        ranked = [_join(found[start:end], decode) for start, end in pairwise(part_offsets.tolist())]
+        texts = iter(self.target.decode([each.tokens for line in ranked for each in line]))
+        return [
+            [Translation(next(texts), each.score(decode.length_penalty)) for each in line]
+            for line in ranked
+        ]
 
     def _cut(self, rows: Ragged) -> tuple[Ragged, np.ndarray]:
         """Cut rows into parts that the model can take, and say where each row's parts start."""
@@ -91,27 +126,10 @@ class Translator:
         starts = np.flatnonzero(rows.positions() % limit == 0)
         return Ragged(rows.values, np.append(starts, len(rows.values))), offsets_of(parts_per_row)
 
-    def _search(self, sources: Ragged, decode: DecodeConfig) -> list[list[int]]:
-        source = source_tensor(sources, self.device)
-        limits = torch.tensor([decode.limit(n) for n in sources.lengths], device=self.device)
-        # A model that never saw an unknown token has no reason to write one.
-        banned = () if self.target.vocabulary.counts[UNK] else (UNK,)
-        if decode.beam == 1:
-            return [best.tokens for best in greedy_search(self.model, source, limits, banned)]
-        found = beam_search(
-            self.model,
-            source,
-            limits,
-            width=decode.beam,
-            length_penalty=decode.length_penalty,
-            banned=banned,
-        )
-        return [hypotheses[0].tokens for hypotheses in found]
-
     @torch.inference_mode()
     def log_loss(self, sources: Sequence[str], targets: Sequence[str]) -> tuple[float, int]:
         """Return the targets' negative log-likelihood in nats, and their tokens with each <eos>."""
         source, target = self._encode(sources, self.source), self._encode(targets, self.target)
-        batches = pair_batches(source, target, _SCORED_TOKENS_AT_ONCE, self.device)
-        nll = sum(pair_loss(self.model, batch, 0.0)[1].item() for batch in batches)
+        batches = pair_batches(Pairs.of(source, target), _SCORED_TOKENS_AT_ONCE, self.device)
+        nll = sum(pair_loss(self.model, batch, Objective())[1].item() for batch in batches)
         return nll, len(target.values) + len(target)

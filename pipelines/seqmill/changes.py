@@ -17,14 +17,16 @@ _READS = {
     "encode": ("tokenizer.",),
     "ngram": ("ngram.", "data.partitions"),
     "train": ("model.", "train.", "seed", "languages"),
-    "evaluate": ("decode.",),
-    "register": ("decode.", "filter."),
+    "evaluate": ("decode.", "evaluate."),
+    "register": ("decode.", "evaluate.", "filter."),
 }
 _MOST_NAMED = 3
 
 
 def _inputs(job: Job, cleaned: Cleaned, stage: str) -> Facts:
     settings = {key: value for key, value in job.flat().items() if key.startswith(_READS[stage])}
+    if stage == "train":
+        settings["the sources' weight"] = [source.weight for source in job.data.train]
     files = {
         digest_of([scan.sha256, each.source.encoding, each.source.columns]): file.name
         for each in cleaned.sources

@@ -1,14 +1,17 @@
 """A job: every setting of a run. Each table's dataclass lives beside the code that reads it."""
 
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field
-from typing import Any, Literal
+from dataclasses import asdict, dataclass, field, fields
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
 
 from seqcore.decoding.config import DecodeConfig
 from seqcore.errors import ConfigError, require_at_least
 from seqcore.folder import ModelSettings
 from seqcore.models.config import ModelConfig
 from seqcore.ngram.counting import NgramConfig
+from seqcore.scoring import EvaluateConfig
 from seqcore.text.cleaning import CleanConfig
 from seqcore.text.filters import FilterConfig
 from seqcore.text.tokenizer import TokenizerConfig
@@ -17,6 +20,26 @@ from seqmill.sources.config import DataConfig
 
 _SIDES = {"translate": 2, "lm": 1}
 _LONGEST_NAME = 200
+
+
+# The key is `from`, which Python keeps for itself.
+ParentModel = Annotated[str | None, Field(alias="from")]
+
+
+@dataclass(frozen=True, kw_only=True)
+class TokenizerTable(TokenizerConfig):
+    from_: ParentModel = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelTable(ModelConfig):
+    preset: Literal["tiny", "base", "big"] | None = None  # `load_job` fills in its shape.
+    from_: ParentModel = None
+
+
+def _only(kind: type, table: object) -> Any:
+    """Return what a table has of the fields of its base class."""
+    return kind(**{each.name: getattr(table, each.name) for each in fields(kind)})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,11 +51,12 @@ class Job:
     data: DataConfig
     clean: CleanConfig = field(default_factory=CleanConfig)
     filter: FilterConfig = field(default_factory=FilterConfig)
-    tokenizer: TokenizerConfig = field(default_factory=TokenizerConfig)
+    tokenizer: TokenizerTable = field(default_factory=TokenizerTable)
     ngram: NgramConfig = field(default_factory=NgramConfig)
-    model: ModelConfig = field(default_factory=ModelConfig)
+    model: ModelTable = field(default_factory=ModelTable)
     train: TrainConfig = field(default_factory=TrainConfig)
     decode: DecodeConfig = field(default_factory=DecodeConfig)
+    evaluate: EvaluateConfig = field(default_factory=EvaluateConfig)
 
     def __post_init__(self) -> None:
         require_at_least(self, seed=0)
@@ -53,6 +77,14 @@ class Job:
         for split, sources in self.data.splits.items():
             for index, source in enumerate(sources):
                 source.check_sides(len(self.languages), f"data.{split}[{index}]")
+        if self.model.from_ and self.tokenizer.from_ not in (None, self.model.from_):
+            raise ConfigError("tokenizer.from", "differs from model.from, which brings its own")
+        if self.train.subword_dropout and not self.tokenizer.learns_pieces:
+            raise ConfigError("train.subword_dropout", 'needs a "bpe" or "unigram" tokenizer')
+
+    @property
+    def resolved_train(self) -> TrainConfig:
+        return self.train.resolved(self.model.dim, is_fine_tuning=bool(self.model.from_))
 
     @property
     def model_settings(self) -> ModelSettings:
@@ -60,8 +92,8 @@ class Job:
             task=self.task,
             languages=self.languages,
             clean=self.clean,
-            tokenizer=self.tokenizer,
-            model=self.model,
+            tokenizer=_only(TokenizerConfig, self.tokenizer),
+            model=_only(ModelConfig, self.model),
             decode=self.decode,
             max_length=self.train.max_length,
         )
@@ -82,4 +114,4 @@ def _flatten(table: dict[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
         if isinstance(value, dict):
             yield from _flatten(value, f"{prefix}{key}.")
         else:
-            yield f"{prefix}{key}", value
+            yield prefix + key.rstrip("_"), value

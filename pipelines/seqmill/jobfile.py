@@ -15,7 +15,9 @@ import tomli_w
 from pydantic import TypeAdapter, ValidationError
 
 from seqcore.errors import ConfigError, InputError
+from seqcore.models.config import PRESETS
 from seqmill.job import Job
+from seqmill.loading import is_registered
 from seqmill.sources.locate import is_url, local_path
 
 KeyPath = tuple[str | int, ...]
@@ -38,7 +40,7 @@ def _table_type(hint: Any) -> Any:
 def job_keys(table: Any = Job, prefix: str = "") -> Iterator[tuple[str, Any]]:
     """Yield every dotted key with its type. A source's keys appear under each list of sources."""
     for name, hint in typing.get_type_hints(table).items():
-        yield prefix + name, hint
+        yield prefix + name.rstrip("_"), hint
         if inner := _table_type(hint):
             yield from job_keys(inner, f"{prefix}{name}.")
 
@@ -127,11 +129,25 @@ def _read_toml(path: Path) -> tuple[str, dict[str, Any]]:
         ) from None
 
 
+def _anchored(job: Job, folder: Path) -> Job:
+    def absolute(address: str) -> str:
+        is_remote = is_url(address) or is_registered(address)
+        return address if is_remote else str((folder / local_path(address)).resolve())
+
+    tables: dict[str, Any] = {"data": dataclasses.replace(job.data, root=absolute(job.data.root))}
+    for name in ("tokenizer", "model"):
+        if (table := getattr(job, name)).from_:
+            tables[name] = dataclasses.replace(table, from_=absolute(table.from_))
+    return dataclasses.replace(job, **tables)
+
+
 def load_job(path: str | os.PathLike[str], overrides: Sequence[str] = ()) -> Job:
-    """Return the job, with data.root made absolute. Each override is KEY=VALUE."""
+    """Return the job, with its folders made absolute. Each override is KEY=VALUE."""
     path = Path(path)
     text, document = _read_toml(path)
     overridden = {_apply_override(document, override): override for override in overrides}
+    if isinstance(model := document.get("model"), dict):
+        document["model"] = PRESETS.get(str(model.get("preset")), {}) | model
     try:
         as_json = json.dumps(document, default=str)
         job = TypeAdapter(Job).validate_json(as_json, strict=True, extra="forbid")
@@ -145,10 +161,7 @@ def load_job(path: str | os.PathLike[str], overrides: Sequence[str] = ()) -> Job
             if any(re.match(rf"{re.escape(a)}\b", b) for a, b in ((changed, key), (key, changed))):
                 where = override
         raise InputError(f"{where}: {key} {problem}") from None
-    if is_url(job.data.root):
-        return job
-    root = str((path.parent / local_path(job.data.root)).resolve())
-    return dataclasses.replace(job, data=dataclasses.replace(job.data, root=root))
+    return _anchored(job, path.parent)
 
 
 def job_text(job: Job) -> str:

@@ -9,6 +9,7 @@ from seqcore.errors import ConfigError
 from seqmill import changes
 from seqmill.cluster import Cluster
 from seqmill.job import Job
+from seqmill.parent import Parent, adopt
 from seqmill.result import RegisteredModel, Result, RowCounts
 from seqmill.runner import Runner
 from seqmill.stages import (
@@ -36,15 +37,16 @@ class Data:
     """What the data stages made. Those that did not run leave their field empty."""
 
     cleaned: clean.Cleaned
+    parent: Parent | None
     filtered: filtering.Filtered | None = None
     vocabularies: vocab.Vocabularies | None = None
     encoded: list[Output] = field(default_factory=list)
     ngrams: list[Output] = field(default_factory=list)
 
 
-def prepare_data(job: Job, runner: Runner, stages: Collection[str]) -> Data:
+def prepare_data(job: Job, parent: Parent | None, runner: Runner, stages: Collection[str]) -> Data:
     with runner.stage("clean"):
-        data = Data(cleaned := clean.run(job, runner))
+        data = Data(cleaned := clean.run(job, runner), parent)
     if "filter" not in stages:
         return data
     with runner.stage("filter"):
@@ -54,7 +56,7 @@ def prepare_data(job: Job, runner: Runner, stages: Collection[str]) -> Data:
     if rows := RowCounts.of(cleaned, filtered):
         rows.require_some_kept()
     with runner.stage("vocab"):
-        data.vocabularies = vocabularies = vocab.run(job, runner, cleaned, filtered)
+        data.vocabularies = vocabularies = vocab.run(job, runner, cleaned, filtered, parent)
     if "encode" in stages:
         with runner.stage("encode"):
             data.encoded = encode.run(runner, filtered, vocabularies)
@@ -91,16 +93,20 @@ def _make_model(
     if "register" not in stages:
         return
     with runner.stage("register"):
-        folder = register.run(runner, model, register.recipe(job, data.cleaned), scores)
+        folder = register.run(
+            runner, model, register.recipe(job, data.cleaned, data.parent), scores
+        )
         if tracked:
             from seqmill.tracking import registry
 
-            version = registry.register(tracked, job, folder, trained, result.metrics)
+            version = registry.register(tracked, job, folder, trained, result.metrics, data.parent)
             result.model = RegisteredModel(job.name, version, folder)
 
 
-def _flow(job: Job, runner: Runner, stages: Collection[str]) -> tuple[Data, Result]:
-    data = prepare_data(job, runner, stages)
+def _flow(
+    job: Job, parent: Parent | None, runner: Runner, stages: Collection[str]
+) -> tuple[Data, Result]:
+    data = prepare_data(job, parent, runner, stages)
     result = Result(runner.reports, RowCounts.of(data.cleaned, data.filtered))
     if result.rows:
         result.rows.require_some_kept()
@@ -108,20 +114,21 @@ def _flow(job: Job, runner: Runner, stages: Collection[str]) -> tuple[Data, Resu
         return data, result
     assert data.filtered is not None
     assert data.vocabularies is not None
-    training = train.describe(job, data.filtered, data.vocabularies, data.encoded)
+    shards = zip(data.encoded, data.cleaned.weights, strict=True)
+    training = train.describe(job, data.filtered, data.vocabularies, shards, parent)
     if runner.cluster is None:
         _make_model(job, runner, stages, data, training, result, None)
         return data, result
 
     from seqmill.tracking.run import tracked_run
 
-    store, key = runner.store, digest_of([training.key, register.recipe(job, data.cleaned)])
+    store, key = runner.store, digest_of([training.key, register.recipe(job, data.cleaned, parent)])
     with store.exclusive(training.checkpoint_key, "another run that trains the same model"):
         if must_train := not store.find("train", str(training.key)):
             runner.cluster.connect()  # A cluster that is too small should leave no failed run.
         with tracked_run(store, job.name, key, has_work=must_train) as tracked:
             result.run_id = tracked.id
-            tracked.log_job(job, data.cleaned.sources)
+            tracked.log_job(job, data.cleaned.sources, parent.tags if parent else {})
             tracked.log_metrics(0, result.rows.as_metrics() if result.rows else {})
             _make_model(job, runner, stages, data, training, result, tracked)
     return data, result
@@ -141,8 +148,9 @@ def _stages(job: Job, until: str | None) -> list[str]:
 def run(job: Job, *, store: StorePath = None, until: str | None = None) -> Result:
     """Run whatever the store lacks: all stages, or those that `until` needs."""
     stages, opened = _stages(job, until), Store.at(store)
+    job, parent = adopt(job, opened, keep=True)
     with Cluster(job.train if "train" in stages else None) as cluster:
-        data, result = _flow(job, Runner(opened, cluster), stages)
+        data, result = _flow(job, parent, Runner(opened, cluster), stages)
     changes.record(job, data.cleaned, opened, stages)
     return result
 
@@ -150,6 +158,7 @@ def run(job: Job, *, store: StorePath = None, until: str | None = None) -> Resul
 def plan(job: Job, *, store: StorePath = None, until: str | None = None) -> Result:
     """Say what `run` would compute, and why. Nothing is written."""
     opened = Store.at(store)
-    data, result = _flow(job, Runner(opened, None), _stages(job, until))
+    job, parent = adopt(job, opened, keep=False)
+    data, result = _flow(job, parent, Runner(opened, None), _stages(job, until))
     result.why = changes.explain(job, data.cleaned, opened, result.stages)
     return result

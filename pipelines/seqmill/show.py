@@ -15,6 +15,7 @@ from seqcore.text.tokenizer import split_words
 from seqcore.text.words import Words
 from seqmill.cluster import Cluster
 from seqmill.job import Job
+from seqmill.parent import adopt
 from seqmill.pipeline import Data, prepare_data
 from seqmill.runner import Runner
 from seqmill.sources.chunks import Chunk
@@ -43,12 +44,14 @@ def _ranked_ngrams(partition: Output, name: str) -> Iterator[tuple[int, list[int
 
 class Viewer:
     def __init__(self, job: Job, store: str | os.PathLike[str] | None = None) -> None:
-        self._job, self._store = job, Store.at(store)
+        self._store = Store.at(store)
+        self._job, self._parent = adopt(job, self._store, keep=True)
         self._sides = len(job.languages)
 
     def _data(self, stage: str) -> Data:
         with Cluster(None) as cluster:
-            return prepare_data(self._job, Runner(self._store, cluster), needed_for(stage))
+            runner = Runner(self._store, cluster)
+            return prepare_data(self._job, self._parent, runner, needed_for(stage))
 
     def _splitters(self, data: Data) -> list[Splitter]:
         if data.vocabularies is None:

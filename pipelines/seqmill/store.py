@@ -105,6 +105,12 @@ def _describe_files(folder: Path) -> dict[str, Facts]:
     }
 
 
+def describe(folder: Path) -> Output:
+    """Return the digests of any folder."""
+    digests = {name: each["sha256"] for name, each in _describe_files(folder).items()}
+    return Output(folder, digest_of(digests), digests)
+
+
 def read_blob(blob: Stored) -> bytes:
     try:
         with pa.input_stream(blob.path, compression="zstd") as stream:

@@ -1,8 +1,8 @@
 """Search settings, apart from the code so that reading a job file loads no torch."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from seqcore.errors import require_at_least
+from seqcore.errors import ConfigError, require_at_least
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -14,6 +14,19 @@ class DecodeConfig:
 
     def __post_init__(self) -> None:
         require_at_least(self, beam=1, length_penalty=0, max_length_ratio=0, max_length_extra=1)
+
+    def for_search(
+        self, n_best: int, beam: int | None, length_penalty: float | None
+    ) -> "DecodeConfig":
+        """Apply one search's own choices. A beam that is not chosen widens to hold `n_best`."""
+        config = replace(
+            self,
+            beam=max(self.beam, n_best) if beam is None else beam,
+            length_penalty=self.length_penalty if length_penalty is None else length_penalty,
+        )
+        if not 1 <= n_best <= config.beam:
+            raise ConfigError("n-best", f"is {n_best}; use 1 to the beam's width ({config.beam})")
+        return config
 
     def limit(self, source_tokens: int) -> int:
         """Return the most tokens that a translation may have before its <eos>."""

@@ -1,94 +1,99 @@
-"""Layers that model families share."""
+"""Layers that model families share. They take packed tokens: (tokens, dim)."""
 
-import math
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
-# On a CPU, plain matrix products beat the fused kernel until the scores outgrow the cache.
-_LONGEST_PLAIN_ATTENTION = 64
+from seqcore.kernels.attention import Layout, attention
+from seqcore.kernels.linear import linear
+from seqcore.kernels.norm import add_norm
+from seqcore.models.positions import rotate
 
 
-def dropout(x: Tensor, rate: float, training: bool) -> Tensor:
-    if not training or not rate or x.is_cuda:
-        return F.dropout(x, rate, training)
-    # torch's CPU dropout draws a whole random number per element; 16 bits each are enough.
-    bits = torch.empty(math.ceil(x.numel() / 4), dtype=torch.int64).random_(-(2**63), None)
-    dropped = min(round(rate * 2**16), 2**16 - 1)
-    keep = bits.view(torch.int16)[: x.numel()].view(x.shape) >= dropped - 2**15
-    return x * keep.to(x.dtype).mul_(2**16 / (2**16 - dropped))
+class Linear(nn.Module):
+    def __init__(self, inputs: int, outputs: int, parts: int = 1) -> None:
+        """`parts` projections to `outputs` each, made as one product."""
+        super().__init__()
+        bound = (3 / (inputs + outputs)) ** 0.5  # Half of Glorot's variance.
+        self.weight = nn.Parameter(torch.empty(parts * outputs, inputs).uniform_(-bound, bound))
+        self.bias = nn.Parameter(torch.zeros(parts * outputs))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return linear(x, self.weight, self.bias)
 
 
-def sinusoids(start: int, length: int, dim: int, device: torch.device) -> Tensor:
-    """Return the position signal of shape (length, dim): all the sines, then all the cosines."""
-    positions = torch.arange(start, start + length, device=device)
-    rates = torch.exp(torch.arange(dim // 2, device=device) * (-2 * math.log(10_000) / dim))
-    angles = positions[:, None] * rates
-    return torch.cat([angles.sin(), angles.cos()], dim=1)
+class Stream(NamedTuple):
+    residual: Tensor
+    normed: Tensor  # What the next sublayer reads.
 
 
-class KeysValues(NamedTuple):
-    """What attention looks at. Both are (batch, heads, time, head width)."""
+class AddNorm(nn.Module):
+    """Ends a sublayer. In a pre-norm model, its norm is the one before the next sublayer."""
 
-    keys: Tensor
-    values: Tensor
+    def __init__(self, dim: int, dropout: float, is_post_norm: bool) -> None:
+        super().__init__()
+        self.gain, self.bias = nn.Parameter(torch.ones(dim)), nn.Parameter(torch.zeros(dim))
+        self.dropout, self.is_post_norm = dropout, is_post_norm
 
-    def select(self, rows: Tensor) -> "KeysValues":
-        return KeysValues(self.keys.index_select(0, rows), self.values.index_select(0, rows))
-
-    def extend(self, later: "KeysValues") -> "KeysValues":
-        return KeysValues(*(torch.cat(pair, dim=2) for pair in zip(self, later, strict=True)))
-
-
-def attend(queries: Tensor, memory: KeysValues, visible: Tensor | None, causal: bool) -> Tensor:
-    """Scaled dot-product attention. queries and the result: (batch, heads, time, head width)."""
-    if queries.is_cuda or memory.keys.shape[2] > _LONGEST_PLAIN_ATTENTION:
-        return F.scaled_dot_product_attention(queries, *memory, visible, is_causal=causal)
-    scores = (queries * queries.shape[-1] ** -0.5) @ memory.keys.transpose(2, 3)
-    if causal:
-        scores = scores + scores.new_full(scores.shape[2:], -torch.inf).triu(1)
-    if visible is not None:
-        scores = scores + torch.where(visible, 0, -torch.inf).to(scores.dtype)
-    return scores.softmax(-1) @ memory.values
+    def forward(self, residual: Tensor | None, update: Tensor) -> Stream:
+        rate = self.dropout if self.training else 0.0
+        return Stream(*add_norm(residual, update, self.gain, self.bias, rate, self.is_post_norm))
 
 
-class Attention(nn.Module):
+class KeyValueLog:
+    """A decoder layer's cache. It is only added to, so reordering a beam moves no keys."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self._entries = torch.empty(2, 0, 0)
+
+    def add(self, keys: Tensor, values: Tensor) -> tuple[Tensor, ...]:
+        """Return all the keys and all the values so far."""
+        start, self.count = self.count, self.count + len(keys)
+        if self.count > self._entries.shape[1]:
+            earlier = self._entries[:, :start]
+            self._entries = keys.new_empty(2, 4 * self.count, keys.shape[1])
+            if start:
+                self._entries[:, :start] = earlier
+        self._entries[0, start : self.count], self._entries[1, start : self.count] = keys, values
+        return self._entries[:, : self.count].unbind()
+
+
+@dataclass(frozen=True)
+class Span:
+    """Which tokens ask, and which tokens of their own sequence they see."""
+
+    asking: Layout
+    seen: Layout
+    is_causal: bool
+    turns: Tensor | None  # For rotary positions.
+
+
+class SelfAttention(nn.Module):
     def __init__(self, dim: int, heads: int) -> None:
         super().__init__()
         self.heads = heads
-        self.query = nn.Linear(dim, dim)
-        self.key_value = nn.Linear(dim, 2 * dim)
-        self.output = nn.Linear(dim, dim)
+        self.query_key_value, self.output = Linear(dim, dim, parts=3), Linear(dim, dim)
 
-    def _split_heads(self, x: Tensor) -> Tensor:
-        return x.unflatten(-1, (self.heads, -1)).transpose(1, 2)
-
-    def remember(self, x: Tensor) -> KeysValues:
-        """x: (batch, time, dim)."""
-        return KeysValues(*map(self._split_heads, self.key_value(x).chunk(2, dim=-1)))
-
-    def forward(
-        self, x: Tensor, memory: KeysValues, visible: Tensor | None = None, causal: bool = False
-    ) -> Tensor:
-        """x and the result: (batch, time, dim). visible: (batch, 1, 1, memory time), boolean."""
-        mixed = attend(self._split_heads(self.query(x)), memory, visible, causal)
-        return self.output(mixed.transpose(1, 2).flatten(2))
+    def forward(self, x: Tensor, span: Span, log: KeyValueLog | None) -> Tensor:
+        queries, keys, values = self.query_key_value(x).chunk(3, dim=1)
+        queries, keys = rotate(queries, span.turns), rotate(keys, span.turns)
+        if log:
+            keys, values = log.add(keys, values)
+        mixed = attention(queries, keys, values, span.asking, span.seen, self.heads, span.is_causal)
+        return self.output(mixed)
 
 
-class Residual(nn.Module):
-    """The skip connection around a sublayer, normalised before the sublayer or after the sum."""
-
-    def __init__(self, dim: int, dropout_rate: float, pre_norm: bool) -> None:
+class SourceAttention(nn.Module):
+    def __init__(self, dim: int, heads: int) -> None:
         super().__init__()
-        self.norm = nn.LayerNorm(dim)
-        self.dropout_rate = dropout_rate
-        self.pre_norm = pre_norm
+        self.heads = heads
+        self.query, self.key_value = Linear(dim, dim), Linear(dim, dim, parts=2)
+        self.output = Linear(dim, dim)
 
-    def enter(self, x: Tensor) -> Tensor:
-        return self.norm(x) if self.pre_norm else x
-
-    def leave(self, x: Tensor, update: Tensor) -> Tensor:
-        x = x + dropout(update, self.dropout_rate, self.training)
-        return x if self.pre_norm else self.norm(x)
+    def forward(self, x: Tensor, asking: Layout, remembered: Tensor, seen: Layout) -> Tensor:
+        """`remembered` is `key_value` of the source's tokens."""
+        keys, values = remembered.chunk(2, dim=1)
+        return self.output(attention(self.query(x), keys, values, asking, seen, self.heads))

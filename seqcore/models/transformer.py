@@ -1,14 +1,28 @@
 """The Transformer encoder-decoder."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from seqcore.kernels.attention import Layout
+from seqcore.kernels.linear import linear
+from seqcore.kernels.norm import dropout
 from seqcore.models.config import ModelConfig, VocabularySizes
-from seqcore.models.layers import Attention, KeysValues, Residual, dropout, sinusoids
-from seqcore.specials import PAD
+from seqcore.models.layers import (
+    AddNorm,
+    KeyValueLog,
+    Linear,
+    SelfAttention,
+    SourceAttention,
+    Span,
+    Stream,
+)
+from seqcore.models.packing import Packed
+from seqcore.models.positions import sinusoids
 
 
 class Layer(nn.Module):
@@ -16,55 +30,68 @@ class Layer(nn.Module):
 
     def __init__(self, config: ModelConfig, is_decoder: bool) -> None:
         super().__init__()
-        dim, ff = config.dim, config.ff or 4 * config.dim
-        residual = (dim, config.dropout, config.norm == "pre")
-        self.self_attention = Attention(dim, config.heads)
-        self.self_residual = Residual(*residual)
+        dim, ff = config.dim, config.ff_width
+        ending = (dim, config.dropout, config.norm == "post")
+        self.self_attention, self.after_self = SelfAttention(dim, config.heads), AddNorm(*ending)
         if is_decoder:
-            self.source_attention = Attention(dim, config.heads)
-            self.source_residual = Residual(*residual)
-        self.expand, self.contract = nn.Linear(dim, ff), nn.Linear(ff, dim)
-        self.feed_residual = Residual(*residual)
+            self.source_attention = SourceAttention(dim, config.heads)
+            self.after_source = AddNorm(*ending)
+        self.expand, self.contract = Linear(dim, ff), Linear(ff, dim)
+        self.after_feed = AddNorm(*ending)
 
-    def _feed_forward(self, x: Tensor) -> Tensor:
-        hidden = F.relu(self.expand(self.feed_residual.enter(x)))
-        return self.feed_residual.leave(x, self.contract(hidden))
+    def forward(
+        self,
+        x: Stream,
+        span: Span,
+        source: tuple[Tensor, Layout] | None = None,
+        log: KeyValueLog | None = None,
+    ) -> Stream:
+        x = self.after_self(x.residual, self.self_attention(x.normed, span, log))
+        if source is not None:
+            x = self.after_source(x.residual, self.source_attention(x.normed, span.asking, *source))
+        return self.after_feed(x.residual, self.contract(F.relu(self.expand(x.normed))))
 
-    def encode(self, x: Tensor, visible: Tensor) -> Tensor:
-        entered = self.self_residual.enter(x)
-        attended = self.self_attention(entered, self.self_attention.remember(entered), visible)
-        return self._feed_forward(self.self_residual.leave(x, attended))
 
-    def decode(
-        self, x: Tensor, source: KeysValues, visible: Tensor, past: KeysValues | None
-    ) -> tuple[Tensor, KeysValues]:
-        """With a past, x is the one position that follows it."""
-        entered = self.self_residual.enter(x)
-        seen = self.self_attention.remember(entered)
-        if past is not None:
-            seen = past.extend(seen)
-        x = self.self_residual.leave(x, self.self_attention(entered, seen, causal=past is None))
-        attended = self.source_attention(self.source_residual.enter(x), source, visible)
-        return self._feed_forward(self.source_residual.leave(x, attended)), seen
+class Stack(nn.Module):
+    """An encoder or a decoder, without its table of tokens."""
+
+    def __init__(self, config: ModelConfig, is_decoder: bool) -> None:
+        super().__init__()
+        self.config = config
+        if config.positions == "learned":
+            start = sinusoids(torch.arange(config.max_positions), config.max_positions, config.dim)
+            self.position_table = nn.Parameter(start)
+        self.entry = AddNorm(config.dim, config.dropout, False) if config.norm == "pre" else None
+        self.each_layer = [Layer(config, is_decoder) for _ in range(config.layers)]
+        self.layers = nn.ModuleList(self.each_layer)
+
+    def enter(self, table: Tensor, tokens: Packed, longest: int) -> tuple[Stream, Tensor | None]:
+        """Return the first layer's input, and the turns for rotary positions."""
+        config, turns = self.config, None
+        x = F.embedding(tokens.ids, table) * config.dim**0.5
+        if config.positions == "learned":
+            x += F.embedding(
+                tokens.positions.clamp(max=config.max_positions - 1), self.position_table
+            )
+        elif config.positions == "rotary":
+            turns = sinusoids(tokens.positions, longest, config.dim // config.heads)
+        else:
+            x += sinusoids(tokens.positions, longest, config.dim)
+        if self.entry:
+            return self.entry(None, x), turns
+        x = dropout(x, config.dropout if self.training else 0.0)
+        return Stream(x, x), turns
 
 
 @dataclass(frozen=True)
 class TransformerState:
-    """The key-value cache, with one entry per layer."""
-
-    sentence: Tensor  # Which source sentence each row translates.
-    visible: Tensor
-    source: list[KeysValues]
-    past: list[KeysValues]
+    remembered: Sequence[Tensor]  # The source's keys and values, for each layer.
+    source: Layout  # Each row's tokens in them.
+    logs: Sequence[KeyValueLog]
+    past: Tensor  # (rows, tokens fed): each row's entries in the logs.
 
     def select(self, rows: Tensor) -> "TransformerState":
-        past = [layer.select(rows) for layer in self.past]
-        sentence = self.sentence[rows]
-        # Most steps of a beam search only reorder rows within a sentence.
-        if torch.equal(sentence, self.sentence):
-            return replace(self, past=past)
-        source = [layer.select(rows) for layer in self.source]
-        return TransformerState(sentence, self.visible[rows], source, past)
+        return replace(self, source=self.source.select(rows), past=self.past[rows])
 
 
 class Transformer(nn.Module):
@@ -75,57 +102,58 @@ class Transformer(nn.Module):
         def table(size: int) -> nn.Parameter:
             return nn.Parameter(torch.randn(size, config.dim) * config.dim**-0.5)
 
-        def final_norm() -> nn.Module:
-            return nn.LayerNorm(config.dim) if config.norm == "pre" else nn.Identity()
-
         # A tied table is absent, not aliased, so that the weights file holds each tensor once.
         self.target_table = table(sizes.target)
         self.source_table = None if config.tie_embeddings and sizes.shared else table(sizes.source)
         self.output_table = None if config.tie_embeddings else table(sizes.target)
-        self.encoder = [Layer(config, is_decoder=False) for _ in range(config.layers)]
-        self.decoder = [Layer(config, is_decoder=True) for _ in range(config.layers)]
-        self.encoder_layers = nn.ModuleList(self.encoder)
-        self.decoder_layers = nn.ModuleList(self.decoder)
-        self.encoder_norm, self.decoder_norm = final_norm(), final_norm()
-        for module in self.modules():
-            if isinstance(module, nn.Linear):
-                nn.init.xavier_uniform_(module.weight, gain=0.5**0.5)
-                nn.init.zeros_(module.bias)
+        self.encoder, self.decoder = Stack(config, is_decoder=False), Stack(config, is_decoder=True)
+        self._compiled_layer: Callable[..., Stream] = Layer.forward
 
     @property
     def output_weight(self) -> Tensor:
         """(vocabulary, dim). A hidden state times its transpose gives the logits."""
         return self.target_table if self.output_table is None else self.output_table
 
-    def _embed(self, ids: Tensor, table: Tensor | None, start: int = 0) -> Tensor:
-        dim = self.config.dim
-        x = F.embedding(ids, self.target_table if table is None else table) * dim**0.5
-        x = x + sinusoids(start, ids.shape[1], dim, ids.device)
-        return dropout(x, self.config.dropout, self.training)
+    def compile_layers(self) -> None:
+        """Layers of one kind share their code, and it serves every shape of batch."""
+        self._compiled_layer = torch.compile(Layer.forward, dynamic=True)
 
+    def _apply_layer(self, layer: Layer, *inputs: Any) -> Stream:
+        # Only in training, since decoding meets a new shape at every step.
+        return (self._compiled_layer if self.training else Layer.forward)(layer, *inputs)
+
+    def _remember(self, source: Packed) -> list[Tensor]:
+        table = self.target_table if self.source_table is None else self.source_table
+        x, turns = self.encoder.enter(table, source, source.layout.places.shape[1])
+        span = Span(source.layout, source.layout, False, turns)
+        for layer in self.encoder.each_layer:
+            x = self._apply_layer(layer, x, span)
+        return [layer.source_attention.key_value(x.normed) for layer in self.decoder.each_layer]
+
+    def forward(self, source: Packed, inputs: Packed) -> Tensor:
+        """Return a hidden state for each token of whole target inputs."""
+        x, turns = self.decoder.enter(self.target_table, inputs, inputs.layout.places.shape[1])
+        span = Span(inputs.layout, inputs.layout, True, turns)
+        for layer, remembered in zip(self.decoder.each_layer, self._remember(source), strict=True):
+            x = self._apply_layer(layer, x, span, (remembered, source.layout))
+        return x.normed
+
+    @torch.no_grad()
     def start(self, source: Tensor) -> TransformerState:
         """source: (batch, time), padded at the end."""
-        visible = (source != PAD)[:, None, None, :]
-        x = self._embed(source, self.source_table)
-        for layer in self.encoder:
-            x = layer.encode(x, visible)
-        x = self.encoder_norm(x)
-        remembered = [layer.source_attention.remember(x) for layer in self.decoder]
-        return TransformerState(torch.arange(len(x), device=x.device), visible, remembered, [])
+        packed, logs = Packed.from_padded(source), [KeyValueLog() for _ in self.decoder.each_layer]
+        return TransformerState(self._remember(packed), packed.layout, logs, source[:, :0])
 
-    def _decode(self, state: TransformerState, ids: Tensor) -> tuple[Tensor, TransformerState]:
-        x = self._embed(ids, None, start=state.past[0].keys.shape[2] if state.past else 0)
-        past = []
-        for index, layer in enumerate(self.decoder):
-            before = state.past[index] if state.past else None
-            x, seen = layer.decode(x, state.source[index], state.visible, before)
-            past.append(seen)
-        return self.decoder_norm(x), replace(state, past=past)
-
+    @torch.no_grad()
     def advance(self, state: TransformerState, tokens: Tensor) -> tuple[Tensor, TransformerState]:
-        hidden, state = self._decode(state, tokens[:, None])
-        return F.linear(hidden[:, 0], self.output_weight).float().log_softmax(-1), state
-
-    def forward(self, source: Tensor, inputs: Tensor) -> Tensor:
-        """Return hidden states (batch, time, dim) for whole target inputs (batch, time)."""
-        return self._decode(self.start(source), inputs)[0]
+        rows = torch.arange(len(tokens), device=tokens.device)[:, None]
+        past = torch.cat([state.past, rows + state.logs[0].count], dim=1)
+        lengths = torch.full_like(tokens, past.shape[1])
+        fed = Packed(tokens, lengths - 1, Layout(rows, torch.ones_like(lengths), is_grid=True))
+        x, turns = self.decoder.enter(self.target_table, fed, past.shape[1])
+        span = Span(fed.layout, Layout(past, lengths), False, turns)
+        caches = zip(self.decoder.each_layer, state.remembered, state.logs, strict=True)
+        for layer, remembered, log in caches:
+            x = layer(x, span, (remembered, state.source), log)
+        logits = linear(x.normed, self.output_weight)
+        return logits.log_softmax(1, dtype=torch.float32), replace(state, past=past)

@@ -89,6 +89,21 @@ class SubwordSplitter:
         hidden = "\n".join(words).translate(_HIDE).split("\n")[: len(words)]
         return Words(Ragged.from_lists(self._processor.encode(hidden, num_threads=1)), self.pieces)
 
+    def halves(self) -> dict[str, tuple[str, str]]:
+        """Return, for each piece that two others can spell, the pair that ranks highest."""
+        processor = self._processor
+        scores = {
+            piece: processor.get_score(index)
+            for index, piece in enumerate(self.pieces.to_pylist())
+            if not processor.is_byte(index)
+        }
+        found = {}
+        for piece in scores:
+            cuts = ((piece[:at], piece[at:]) for at in range(1, len(piece)))
+            if pairs := [pair for pair in cuts if pair[0] in scores and pair[1] in scores]:
+                found[piece] = max(pairs, key=lambda pair: scores[pair[0]] + scores[pair[1]])
+        return found
+
     def whole(self, word: str) -> list[str]:
         return [word]
 

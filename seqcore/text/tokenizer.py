@@ -84,6 +84,17 @@ class Tokenizer:
         # A model can spell a line end in byte pieces, which would shift every later line.
         return clean(text_array(lines), CleanConfig()).text().to_pylist()
 
+    def halves(self) -> np.ndarray:
+        """Return (vocabulary, 2): the two ids that spell each id, or -1 where there are none."""
+        table = np.full((len(self.vocabulary), 2), -1, np.int32)
+        if isinstance(self.splitter, SubwordSplitter):
+            pieces = [
+                each for whole, two in self.splitter.halves().items() for each in (whole, *two)
+            ]
+            ids = self.vocabulary.ids(text_array(pieces)).reshape(-1, 3)
+            table[ids[:, 0]] = ids[:, 1:]
+        return table
+
     def save(self, folder: Path) -> None:
         folder.mkdir(exist_ok=True)
         self.vocabulary.save(folder / _VOCABULARY_FILE)

@@ -4,6 +4,7 @@ The plan follows from the seed, the epoch and the rows' lengths. Every worker ma
 and takes its share of each update, so the number of workers changes no update's content.
 """
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count
@@ -12,6 +13,7 @@ import numpy as np
 
 from seqcore.errors import InputError
 from seqcore.ragged import Ragged
+from seqcore.training.config import TrainConfig
 
 # Rows are shuffled within a window of shards, which is all of the corpus that a worker holds.
 WINDOW_ROWS = 1_000_000
@@ -21,6 +23,7 @@ WINDOW_ROWS = 1_000_000
 class Shard:
     rows: int
     load: Callable[[], Sequence[Ragged]]  # One entry per side.
+    weight: float = 1.0  # How many times an epoch has each row, on average.
 
 
 @dataclass(frozen=True)
@@ -32,58 +35,75 @@ class Position:
     batch: int = 0
 
 
-def cut_batches(order: np.ndarray, lengths: np.ndarray, tokens: int) -> list[np.ndarray]:
-    """Cut `order`, whose lengths never fall, into runs that take at most `tokens` once padded.
+def cut_batches(
+    order: np.ndarray, sizes: np.ndarray, tokens: int, is_padded: bool
+) -> list[np.ndarray]:
+    """Cut `order` into runs of at most `tokens`. If they are padded, its sizes must never fall.
 
     A row that is longer than `tokens` makes a batch of its own.
     """
-    ordered = lengths[order]
+    ordered = sizes[order]
     batches, start = [], 0
     while start < len(order):
-        candidates = ordered[start : start + tokens // ordered[start]]
-        padded_sizes = candidates * np.arange(1, len(candidates) + 1)
-        size = max(int(np.searchsorted(padded_sizes, tokens, side="right")), 1)
+        candidates = ordered[start : start + tokens]
+        room = candidates * np.arange(1, len(candidates) + 1) if is_padded else candidates.cumsum()
+        size = max(int(np.searchsorted(room, tokens, side="right")), 1)
         batches.append(order[start : start + size])
         start += size
     return batches
 
 
-def padded_lengths(sides: Sequence[Ragged]) -> np.ndarray:
+def row_sizes(sides: Sequence[Ragged]) -> np.ndarray:
     """Return the room that each row takes in a batch: its longest side and one <eos>."""
     return np.max([side.lengths for side in sides], axis=0) + 1
 
 
 def _windows(shards: Sequence[Shard], seed: int, epoch: int) -> list[list[int]]:
-    order = np.random.default_rng([seed, epoch]).permutation(len(shards))
-    total = sum(shard.rows for shard in shards)
-    parts = np.array_split(order, min(-(-total // WINDOW_ROWS), len(shards)) or 1)
+    """A shard enters once for each started unit of its weight, which spreads it over the epoch."""
+    entries = np.repeat(np.arange(len(shards)), [math.ceil(shard.weight) for shard in shards])
+    order = np.random.default_rng([seed, epoch]).permutation(entries)
+    total = sum(shards[entry].rows for entry in entries)
+    parts = np.array_split(order, min(-(-total // WINDOW_ROWS), len(entries)) or 1)
     return [sorted(part.tolist()) for part in parts]
 
 
+def _draw_rows(members: Sequence[Shard], random: np.random.Generator) -> np.ndarray:
+    chances = [shard.weight / math.ceil(shard.weight) for shard in members]
+    chance = np.repeat(chances, [shard.rows for shard in members])
+    return random.permutation(np.flatnonzero(random.random(len(chance)) < chance))
+
+
 def plan_batches(
-    shards: Sequence[Shard], *, tokens: int, max_length: int, seed: int, start: Position
+    shards: Sequence[Shard], config: TrainConfig, seed: int, start: Position
 ) -> Iterator[tuple[list[Ragged], Position]]:
     """Yield without end each update's rows, one Ragged per side, and the position after it."""
     loaded: list[int] = []
+    limit, has_usable_rows = config.max_length + 1, False
     for epoch in count(start.epoch):
-        usable_rows = 0
         for window, members in enumerate(_windows(shards, seed, epoch)):
             if (epoch, window) < (start.epoch, start.window):
                 continue
             if members != loaded:
-                parts = zip(*(shards[member].load() for member in members), strict=True)
+                once = {member: shards[member].load() for member in set(members)}
+                parts = zip(*(once[member] for member in members), strict=True)
                 sides, loaded = [Ragged.concatenate(side) for side in parts], members
             random = np.random.default_rng([seed, epoch, window + 1])
-            lengths = padded_lengths(sides)
-            rows = random.permutation(np.flatnonzero(lengths <= max_length + 1))
-            usable_rows += len(rows)
-            batches = cut_batches(rows[np.argsort(lengths[rows], kind="stable")], lengths, tokens)
+            sizes = row_sizes(sides)
+            if config.too_long == "truncate":
+                sizes = sizes.clip(max=limit)
+            has_usable_rows |= bool((sizes <= limit).any())
+            rows = _draw_rows([shards[member] for member in members], random)
+            rows = rows[sizes[rows] <= limit]
+            if config.sort_by_length:
+                rows = rows[np.argsort(sizes[rows], kind="stable")]
+            batches = cut_batches(rows, sizes, config.batch_tokens, config.sort_by_length)
             order = random.permutation(len(batches))
             first = start.batch if (epoch, window) == (start.epoch, start.window) else 0
             for index in range(first, len(batches)):
                 batch = batches[order[index]]
                 yield [side.take(batch) for side in sides], Position(epoch, window, index + 1)
-        if not usable_rows and epoch > start.epoch:
+        if not has_usable_rows and epoch > start.epoch:
             raise InputError(
-                f"No row has at most train.max_length ({max_length}) tokens. Raise it."
+                f"No row has at most train.max_length ({config.max_length}) tokens. Raise it, "
+                'or set train.too_long = "truncate".'
             )

@@ -25,7 +25,20 @@ class Progress:
     position: Position = field(default_factory=Position)
     best_step: int | None = None
     best_metrics: Metrics = field(default_factory=dict)
+    best_is_mean_of: int = 1
+    to_average: list[int] = field(default_factory=list)  # The latest scheduled checkpoints' steps.
+    seconds: float = 0.0  # This and the next are kept only under a time budget.
+    affordable_steps: int | None = None
     history: list[tuple[int, Metrics]] = field(default_factory=list)
+
+    @classmethod
+    def load(cls, folder: Path) -> "Progress":
+        document = json.loads((folder / "progress.json").read_bytes())
+        require_format(document, FORMAT, folder)
+        del document["format"]
+        document["position"] = Position(**document["position"])
+        document["history"] = [tuple(entry) for entry in document["history"]]
+        return cls(**document)
 
 
 @dataclass(frozen=True)
@@ -43,10 +56,8 @@ class Checkpoint:
 
     @classmethod
     def load(cls, folder: Path) -> "Checkpoint":
-        document = json.loads((folder / "progress.json").read_bytes())
-        require_format(document, FORMAT, folder)
-        del document["format"]
-        document["position"] = Position(**document["position"])
-        document["history"] = [tuple(entry) for entry in document["history"]]
-        tensors = (load_file(folder / f"{name}.safetensors") for name in _TENSOR_FILES)
-        return cls(Progress(**document), *tensors)
+        return cls(Progress.load(folder), *(read_tensors(folder, name) for name in _TENSOR_FILES))
+
+
+def read_tensors(folder: Path, name: str) -> Tensors:
+    return load_file(folder / f"{name}.safetensors")

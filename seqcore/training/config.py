@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from seqcore.errors import ConfigError, require_at_least, require_fraction
+from seqcore.errors import require_at_least, require_fraction, require_positive
 
 # The share of the peak rate after warm-up, from the step, the warm-up and the run's length.
 _DECAYS: dict[str, Callable[[int, int, int], float]] = {
@@ -21,18 +21,27 @@ _DECAYS: dict[str, Callable[[int, int, int], float]] = {
 @dataclass(frozen=True, kw_only=True)
 class TrainConfig:
     steps: int = 4000
+    minutes: float | None = None
+    patience: int | None = None
     batch_tokens: int = 2048
+    sort_by_length: bool = True
     device_tokens: int | None = None
     max_length: int = 1024
+    too_long: Literal["drop", "truncate"] = "drop"
+    optimizer: Literal["adamw", "muon"] = "adamw"
     learning_rate: float | None = None
     warmup: int | None = None
     schedule: Literal["linear", "cosine", "inverse_sqrt", "constant"] = "linear"
     weight_decay: float = 0.01
     label_smoothing: float = 0.1
+    consistency: float = 0.0
+    subword_dropout: float = 0.0
     clip_norm: float = 1.0
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
+    compile: bool | None = None
     checkpoint_every: int = 500
     keep_checkpoints: int = 2
+    average: int = 1
     log_every: int = 10
     best_by: Literal["bleu", "chrf", "perplexity"] = "bleu"
     workers: int = 1
@@ -41,31 +50,38 @@ class TrainConfig:
     def __post_init__(self) -> None:
         require_at_least(self, steps=1, batch_tokens=1, device_tokens=1, max_length=1, workers=1)
         require_at_least(self, checkpoint_every=1, keep_checkpoints=1, log_every=1)
-        require_at_least(self, warmup=0, weight_decay=0, clip_norm=0)
-        require_fraction(self, "label_smoothing")
-        if self.learning_rate is not None and not 0 < self.learning_rate < math.inf:
-            raise ConfigError("learning_rate", f"is {self.learning_rate}; use a positive number")
+        require_at_least(self, average=1, patience=1)
+        require_at_least(self, warmup=0, weight_decay=0, clip_norm=0, consistency=0)
+        require_fraction(self, "label_smoothing", "subword_dropout")
+        require_positive(self, "learning_rate", "minutes")
 
-    def resolved(self, dim: int) -> "TrainConfig":
+    def resolved(self, dim: int, is_fine_tuning: bool = False) -> "TrainConfig":
         """Fill in a rate that suits the model's width and a warm-up that suits the run's length."""
+        rate = min(0.004 * (128 / dim) ** 0.75, 0.008) / (4 if is_fine_tuning else 1)
         return replace(
             self,
-            learning_rate=self.learning_rate or min(0.004 * (128 / dim) ** 0.75, 0.008),
+            learning_rate=self.learning_rate or rate,
             warmup=min(math.ceil(self.steps / 10), 4000) if self.warmup is None else self.warmup,
         )
 
-    def rate(self, step: int) -> float:
-        """Return the learning rate of a resolved config's update number `step`, counted from 1."""
+    def rate(self, step: int, affordable_steps: int | None = None) -> float:
+        """Return the learning rate of a resolved config's update number `step`, counted from 1.
+
+        If time allows fewer steps than planned, the schedule shrinks to fit them.
+        """
         assert self.learning_rate is not None
         assert self.warmup is not None
-        if step <= self.warmup:
-            return self.learning_rate * step / self.warmup
-        return self.learning_rate * _DECAYS[self.schedule](step, self.warmup, self.steps)
+        steps, warmup = self.steps, self.warmup
+        if affordable_steps and affordable_steps < steps:
+            steps, warmup = affordable_steps, min(warmup, affordable_steps // 4)
+        if step <= warmup:
+            return self.learning_rate * step / warmup
+        return self.learning_rate * _DECAYS[self.schedule](step, warmup, steps)
 
     def course(self) -> "TrainConfig":
         """Reset what leaves every update as it is. Runs with one course can share checkpoints."""
         plain = TrainConfig()
-        ends_by_plan = self.schedule in ("linear", "cosine")
+        ends_by_plan = self.schedule in ("linear", "cosine") or self.minutes
         return replace(
             self,
             steps=self.steps if ends_by_plan else plain.steps,
@@ -74,4 +90,5 @@ class TrainConfig:
             log_every=plain.log_every,
             workers=plain.workers,
             device=plain.device,
+            compile=plain.compile,
         )

@@ -1,5 +1,7 @@
 """The training loop. Storage, tracking and the cluster plug in from outside."""
 
+import math
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Generic
@@ -12,7 +14,7 @@ from seqcore.errors import TrainingError
 from seqcore.training.checkpoint import Checkpoint, Metrics, Progress, Tensors
 from seqcore.training.config import TrainConfig
 from seqcore.training.meter import Meter
-from seqcore.training.task import B, Task
+from seqcore.training.task import B, Task, prefetched
 from seqcore.training.team import Team
 from seqcore.training.updater import Updater
 
@@ -22,11 +24,15 @@ _MOST_SKIPPED_IN_A_ROW = 20
 
 @dataclass(frozen=True)
 class Hooks:
-    """Every worker calls `validate` and must get the same result. The leader calls the others."""
+    """Every worker calls `validate` and `recall`, and must get the same. The leader calls the rest.
+
+    `recall` returns the weights that were saved at one of `Progress.to_average`'s steps.
+    """
 
     validate: Callable[[], Metrics] | None = None
     log: Callable[[int, Metrics], None] = lambda step, metrics: None
     save: Callable[[Checkpoint], None] = lambda checkpoint: None
+    recall: Callable[[int], Tensors] | None = None
 
 
 class Trainer(Generic[B]):
@@ -56,27 +62,55 @@ class Trainer(Generic[B]):
         """Return the weights that validated best, or with no validation the last ones."""
         config, progress, meter = self.config, self.progress, Meter()
         updates = self.task.updates(progress.position)
+        if self.team.device.type != "cpu":
+            updates = prefetched(updates)
+        started = time.monotonic() - progress.seconds
         self.model.train()
-        while progress.step < config.steps:
+        while progress.step < self.last_step and not self.has_lost_patience:
             update, step = next(updates), progress.step + 1
+            rate = config.rate(step, progress.affordable_steps)
             self._seed_step(step)
-            meter.add(update, self._updater.apply(self.task, update, config.rate(step)))
+            meter.add(update, self._updater.apply(self.task, update, rate))
             progress.step, progress.position = step, update.after
-            is_scheduled, is_last = step % config.checkpoint_every == 0, step == config.steps
-            if is_scheduled or is_last or step % config.log_every == 0:
-                rate, epoch = config.rate(step), update.after.epoch + 1
+            is_scheduled = step % config.checkpoint_every == 0
+            if is_scheduled or step == self.last_step or step % config.log_every == 0:
+                epoch = update.after.epoch + 1
                 self._log("train", {**meter.drain(), "learning_rate": rate, "epoch": epoch})
-                self._require_finite(meter.skipped_in_a_row, is_last)
+                self._fit_to_budget(time.monotonic() - started)
+                self._require_finite(meter.skipped_in_a_row)
             # Weights that cannot make a step must not replace the last good checkpoint.
-            if (is_scheduled or is_last) and not meter.skipped_in_a_row:
+            if (is_scheduled or step == self.last_step) and not meter.skipped_in_a_row:
                 if is_scheduled:
-                    self._validate()
+                    self._consider("valid.checkpoint")
+                    progress.to_average = [*progress.to_average, step][-config.average :]
                 self._save()
                 meter.restart_clock()
         # After the last save, so that a longer run that resumes from it equals an unbroken one.
-        if config.steps % config.checkpoint_every:
-            self._validate()
+        if progress.step not in progress.to_average:
+            self._consider("valid.checkpoint")
+        self._average()
         return self._best_weights or self._weights()
+
+    @property
+    def last_step(self) -> int:
+        return min(self.config.steps, self.progress.affordable_steps or self.config.steps)
+
+    @property
+    def has_lost_patience(self) -> bool:
+        config, progress = self.config, self.progress
+        if config.patience is None or progress.best_step is None:
+            return False
+        return progress.step - progress.best_step >= config.patience * config.checkpoint_every
+
+    def validate(self, group: str) -> Metrics | None:
+        """Log the present weights' scores."""
+        if self.hooks.validate is None:
+            return None
+        self.model.eval()
+        metrics = self.hooks.validate()
+        self.model.train()
+        self._log(group, metrics)
+        return metrics
 
     def _seed_step(self, step: int) -> None:
         seed = int(np.random.SeedSequence([self.seed, step, self.team.rank]).generate_state(1)[0])
@@ -84,8 +118,17 @@ class Trainer(Generic[B]):
         if self.team.device.type == "cuda":
             torch.cuda.manual_seed(seed)
 
-    def _require_finite(self, skipped: int, is_last: bool) -> None:
-        if skipped >= (min(2, self.config.steps) if is_last else _MOST_SKIPPED_IN_A_ROW):
+    def _fit_to_budget(self, seconds: float) -> None:
+        """Work out the step at which time will be up, at the pace so far by the leader's clock."""
+        if self.config.minutes:
+            progress = self.progress
+            progress.seconds = self.team.gather(seconds)[0]
+            steps = math.floor(progress.step * 60 * self.config.minutes / progress.seconds)
+            progress.affordable_steps = max(steps, progress.step)
+
+    def _require_finite(self, skipped: int) -> None:
+        is_last = self.progress.step == self.last_step
+        if skipped >= (min(2, self.last_step) if is_last else _MOST_SKIPPED_IN_A_ROW):
             raise TrainingError(
                 f"The loss has not been finite since step {self.progress.step - skipped + 1}. "
                 f"Lower train.learning_rate (now {self.config.learning_rate:g}), raise "
@@ -106,16 +149,27 @@ class Trainer(Generic[B]):
         by = self.config.best_by
         return (0.0 if by == "perplexity" else metrics[by], -metrics["perplexity"])
 
-    def _validate(self) -> None:
-        if self.hooks.validate is None:
-            return
-        self.model.eval()
-        metrics, progress = self.hooks.validate(), self.progress
-        self.model.train()
-        self._log("valid.checkpoint", metrics)
-        if progress.best_step is None or self._merit(metrics) > self._merit(progress.best_metrics):
+    def _consider(self, group: str, checkpoints: int = 1) -> None:
+        """Keep the present weights, a mean of that many checkpoints, if they validate best."""
+        metrics, progress = self.validate(group), self.progress
+        if metrics is None:
+            progress.best_is_mean_of = checkpoints
+        elif progress.best_step is None or self._merit(metrics) > self._merit(
+            progress.best_metrics
+        ):
             progress.best_step, progress.best_metrics = progress.step, metrics
-            self._best_weights = self._weights()
+            progress.best_is_mean_of, self._best_weights = checkpoints, self._weights()
+
+    def _average(self) -> None:
+        steps = sorted({*self.progress.to_average, self.progress.step})[-self.config.average :]
+        if len(steps) == 1 or self.hooks.recall is None:
+            return
+        total = self._weights()
+        for step in steps[:-1]:
+            for name, value in self.hooks.recall(step).items():
+                total[name] += value
+        self.model.load_state_dict({name: value / len(steps) for name, value in total.items()})
+        self._consider("valid.average", len(steps))
 
     def _save(self) -> None:
         if self.team.is_leader:

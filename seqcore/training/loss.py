@@ -1,14 +1,32 @@
 """Cross-entropy through an output layer, summed so that splitting a batch changes nothing."""
 
 import math
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
 
-# Logits are the largest tensor of a step, so only this many exist at once. On a CPU they then
-# stay in cache; a GPU needs larger pieces to be kept busy.
-_LOGITS_AT_ONCE = {"cpu": 2**21, "cuda": 2**27}
+from seqcore.kernels.linear import linear
+from seqcore.kernels.native import compute_dtype
+from seqcore.kernels.softmax import softmax_loss
+
+# Logits are the largest tensor of a step, so only about this many exist at once. On a CPU they
+# then stay in cache; a GPU needs larger pieces to be kept busy.
+_LOGITS_AT_ONCE = {"cpu": 2**22, "cuda": 2**27}
+_TOKEN_UNIT = 64
+
+
+@dataclass(frozen=True)
+class Objective:
+    smoothing: float = 0.0
+    consistency: float = 0.0
+    compiles: bool = False
+
+    @property
+    def copies(self) -> int:
+        """A consistency loss compares two passes over each row, with different dropout."""
+        return 2 if self.consistency else 1
 
 
 class _OutputLoss(torch.autograd.Function):
@@ -16,29 +34,30 @@ class _OutputLoss(torch.autograd.Function):
 
     @staticmethod
     def forward(
-        ctx: Any, hidden: Tensor, weight: Tensor, targets: Tensor, smoothing: float, learns: bool
+        ctx: Any, hidden: Tensor, weight: Tensor, targets: Tensor, how: Objective, learns: bool
     ) -> tuple[Tensor, Tensor]:
-        device = hidden.device.type
-        is_mixed = torch.is_autocast_enabled(device)
-        dtype = torch.get_autocast_dtype(device) if is_mixed else hidden.dtype
+        dtype = compute_dtype(hidden)
         low_hidden, low_weight = hidden.to(dtype), weight.to(dtype)
         hidden_grad, weight_grad = torch.empty_like(hidden), torch.zeros_like(weight)
-        nll, spread = weight.new_zeros(()), weight.new_zeros(())
-        size = max(_LOGITS_AT_ONCE[device] // len(weight), 64)
-        for start in range(0, len(hidden), size):
-            piece, wanted = low_hidden[start : start + size], targets[start : start + size, None]
-            log_probs = (piece @ low_weight.T).log_softmax(1, dtype=weight.dtype)
-            nll -= log_probs.gather(1, wanted).sum()
-            spread -= log_probs.sum() / len(weight)
+        sums = weight.new_zeros(2)
+        fitting = _LOGITS_AT_ONCE[hidden.device.type] // len(weight) // len(hidden)
+        size = max(fitting // _TOKEN_UNIT, 1) * _TOKEN_UNIT
+        for start in range(0, len(targets), size):
+            tokens = slice(start, start + size)
+            piece = low_hidden[:, tokens].flatten(0, 1)
+            logits = linear(piece, low_weight).unflatten(0, (len(hidden), -1))
+            found, error = softmax_loss(
+                logits, targets[tokens], how.smoothing, how.consistency, how.compiles
+            )
+            sums += found
             if learns:
-                error = log_probs.exp_().sub_(smoothing / len(weight))
-                error.scatter_add_(1, wanted, error.new_full(wanted.shape, smoothing - 1))
-                error = error.to(dtype)
-                hidden_grad[start : start + size] = error @ low_weight
-                weight_grad += error.T @ piece
+                error = error.flatten(0, 1)
+                hidden_grad[:, tokens] = linear(error, low_weight.T).unflatten(0, (len(hidden), -1))
+                weight_grad += linear(error.T, piece.T)
         ctx.save_for_backward(hidden_grad, weight_grad)
+        loss, nll = sums[0].clone(), sums[1].clone()
         ctx.mark_non_differentiable(nll)
-        return (1 - smoothing) * nll + smoothing * spread, nll
+        return loss, nll
 
     @staticmethod
     def backward(ctx: Any, *output_grads: Tensor) -> tuple[Tensor | None, ...]:
@@ -47,13 +66,13 @@ class _OutputLoss(torch.autograd.Function):
 
 
 def output_loss(
-    hidden: Tensor, weight: Tensor, targets: Tensor, smoothing: float = 0.0
+    hidden: Tensor, weight: Tensor, targets: Tensor, how: Objective
 ) -> tuple[Tensor, Tensor]:
-    """Return the label-smoothed loss and the plain negative log-likelihood, as sums in nats.
+    """Return the loss and the plain negative log-likelihood, as sums in nats.
 
-    hidden: (tokens, dim). weight: (vocabulary, dim). targets: (tokens,), with no padding.
+    hidden: (copies, tokens, dim). weight: (vocabulary, dim). targets: (tokens,), <pad> or real.
     """
-    return _OutputLoss.apply(hidden, weight, targets, smoothing, torch.is_grad_enabled())
+    return _OutputLoss.apply(hidden, weight, targets, how, torch.is_grad_enabled())
 
 
 def perplexity(mean_nll: float) -> float:

@@ -1,6 +1,7 @@
 """All that the training loop knows about what it trains."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Generic, Protocol, TypeVar
 
@@ -30,3 +31,12 @@ class Task(Protocol[B]):
 
     def losses(self, batch: B) -> Mapping[str, Tensor]:
         """Return named sums. The mean of the term "loss" is minimised; the others are logged."""
+
+
+def prefetched(updates: Iterator[Update[B]]) -> Iterator[Update[B]]:
+    """Make each update on another thread, while the one before it trains."""
+    with ThreadPoolExecutor(1) as thread:
+        coming = thread.submit(next, updates, None)
+        while update := coming.result():
+            coming = thread.submit(next, updates, None)
+            yield update

@@ -1,7 +1,5 @@
 """This process's place among the workers, and the hardware under it."""
 
-import ctypes
-import platform
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import TypeVar
@@ -13,7 +11,6 @@ from torch import Tensor
 T = TypeVar("T")
 
 _PRECISIONS = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
-_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
 
 @dataclass(frozen=True)
@@ -58,11 +55,3 @@ class Team:
 
     def autocast(self, dtype: torch.dtype) -> AbstractContextManager[object]:
         return torch.autocast(self.device.type, dtype, enabled=dtype != torch.float32)
-
-
-def keep_freed_memory() -> None:
-    """Stop glibc from returning large tensors to the kernel, only to fault them in a step later."""
-    if platform.libc_ver()[0] == "glibc":
-        libc = ctypes.CDLL(None)
-        libc.mallopt(_M_MMAP_MAX, 0)
-        libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)

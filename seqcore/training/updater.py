@@ -1,19 +1,25 @@
-"""One update of the weights: gradients, their sum over the workers, clipping and AdamW."""
+"""One update of the weights: gradients, their sum over the workers, clipping and the optimizer."""
 
 from collections.abc import Mapping
 
 import torch
 from torch import Tensor, nn
 
+from seqcore.models.layers import Linear
 from seqcore.training.config import TrainConfig
+from seqcore.training.muon import Muon
 from seqcore.training.task import B, Task, Update
 from seqcore.training.team import Team
+
+# fp16's loss scale halves at each overflow, and doubles over this many good steps.
+_FIRST_LOSS_SCALE, _STEPS_TO_DOUBLE = 128.0, 2000
 
 
 class Updater:
     """Holds all gradients in one flat tensor, which the workers add up in a single exchange.
 
     Unlike DistributedDataParallel, that lets a worker have any number of batches, even none.
+    Nothing here reads a value from the device, so the host never waits within a step.
     """
 
     def __init__(self, model: nn.Module, config: TrainConfig, team: Team) -> None:
@@ -25,16 +31,20 @@ class Updater:
         self._gradients = parameters[0].new_zeros(sum(sizes))
         for parameter, gradient in zip(parameters, self._gradients.split(sizes), strict=True):
             parameter.grad = gradient.view_as(parameter)
+
+        inner = [each.weight for each in model.modules() if isinstance(each, Linear)]
+        muon_dtype = self.dtype if self.dtype == torch.bfloat16 else self._gradients.dtype
+        self._muon = Muon(
+            inner if config.optimizer == "muon" else [], config.weight_decay, muon_dtype
+        )
+        rest = [parameter for parameter in parameters if parameter not in self._muon.momenta]
         groups = [
-            {"params": [p for p in parameters if p.ndim > 1], "weight_decay": config.weight_decay},
-            {"params": [p for p in parameters if p.ndim <= 1], "weight_decay": 0.0},
+            {"params": [p for p in rest if p.ndim > 1], "weight_decay": config.weight_decay},
+            {"params": [p for p in rest if p.ndim <= 1], "weight_decay": 0.0},
         ]
-        self._optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.98), fused=True)
-        # At every precision, the scaler is what skips a step that is not finite without making
-        # the host wait for the device. Only fp16 needs its scale to be other than 1.
+        self._adam = torch.optim.AdamW(groups, betas=(0.9, 0.98), fused=True)
         self._scales = self.dtype == torch.float16
-        self._scaler = torch.amp.GradScaler(team.device.type, init_scale=128 if self._scales else 1)
-        self._scaler.scale(self._gradients[:1])  # Sets it up on a worker that gets no batch.
+        self._loss_scale = self._gradients.new_full((), _FIRST_LOSS_SCALE if self._scales else 1)
 
     def apply(self, task: Task[B], update: Update[B], rate: float) -> Tensor:
         """Return each loss term's sum over all workers, then the norm of the gradient.
@@ -46,42 +56,46 @@ class Updater:
         for batch in update.batches:
             with self.team.autocast(self.dtype):
                 terms = task.losses(batch)
-            self._scaler.scale(terms["loss"] / update.counts["loss"]).backward()
+            (terms["loss"] * (self._loss_scale / update.counts["loss"])).backward()
             sums += torch.stack([terms[name].detach() for name in update.counts])
-        # A loss can be infinite while its gradient is not.
-        self._gradients[0] += 0 * sums.sum()
         self.team.add_up(self._gradients)
         self.team.add_up(sums)
 
-        self._scaler.unscale_(self._optimizer)
-        norm = torch.linalg.vector_norm(self._gradients)
-        if self.config.clip_norm:
-            self._gradients.mul_((self.config.clip_norm / norm).clamp(max=1))
-        for group in self._optimizer.param_groups:
-            group["lr"] = rate
-        self._scaler.step(self._optimizer)
-        self._scaler.update(None if self._scales else 1.0)
+        # A loss can be infinite while its gradient is not.
+        norm = self._gradients.dot(self._gradients).sqrt() / self._loss_scale + 0 * sums.sum()
+        clipping = (self.config.clip_norm / norm).clamp(max=1) if self.config.clip_norm else 1
+        self._gradients.mul_(clipping / self._loss_scale)
+        self._step(rate, norm.isfinite())
         return torch.cat([sums, norm[None]])
 
+    def _step(self, rate: float, is_finite: Tensor) -> None:
+        for group in self._adam.param_groups:
+            group["lr"] = rate
+        # The attribute by which torch's GradScaler tells a fused optimizer to skip a step.
+        self._adam.found_inf = (~is_finite).float()  # type: ignore[attr-defined]
+        self._adam.step()
+        self._muon.step(rate, is_finite)
+        if self._scales:
+            self._loss_scale *= torch.where(is_finite, 2 ** (1 / _STEPS_TO_DOUBLE), 0.5)
+
     def state(self) -> dict[str, Tensor]:
-        scaler = self._scaler.state_dict()
-        return {
-            "loss_scale": torch.tensor([scaler["scale"], scaler["_growth_tracker"]]),
-            **{
-                f"{name}/{key}": value
-                for name, parameter in self._parameters.items()
-                for key, value in self._optimizer.state[parameter].items()
-            },
-        }
+        state = {"loss_scale": self._loss_scale}
+        for name, parameter in self._parameters.items():
+            if parameter in self._muon.momenta:
+                state[f"{name}/momentum"] = self._muon.momenta[parameter].clone()
+            else:
+                state |= {f"{name}/{k}": value for k, value in self._adam.state[parameter].items()}
+        return state
 
     def restore(self, state: Mapping[str, Tensor]) -> None:
         for path, value in state.items():
             name, _, key = path.partition("/")
-            if key:
+            if key == "momentum":
+                self._muon.momenta[self._parameters[name]].copy_(value)
+            elif key:
                 # A copy, since a loaded tensor may be a view of the checkpoint's file.
-                moment = value.to(self.team.device, copy=True)
-                self._optimizer.state[self._parameters[name]][key] = moment
+                self._adam.state[self._parameters[name]][key] = value.to(
+                    self.team.device, copy=True
+                )
         if self._scales:
-            scale, steady_steps = state["loss_scale"].tolist()
-            saved = {"scale": scale, "_growth_tracker": int(steady_steps)}
-            self._scaler.load_state_dict(self._scaler.state_dict() | saved)
+            self._loss_scale.copy_(state["loss_scale"])

@@ -5,6 +5,7 @@ import torch
 
 from seqcore.models.config import ModelConfig, VocabularySizes
 from seqcore.models.families import build_model
+from seqcore.models.packing import Packed
 from seqcore.ragged import Ragged
 from seqcore.training.batching import Shard
 from seqcore.training.config import TrainConfig
@@ -17,13 +18,19 @@ CPU = torch.device("cpu")
 
 def model(vocabulary=12, seed=0, shared=True, **settings):
     torch.manual_seed(seed)
-    config = ModelConfig(**{"layers": 2, "dim": 16, "heads": 2, "dropout": 0.0} | settings)
+    config = ModelConfig(**{"layers": 2, "dim": 16, "heads": 1, "dropout": 0.0} | settings)
     return build_model(config, VocabularySizes(vocabulary, vocabulary, shared)).eval()
 
 
-def shard(sources, targets):
+def logits(network, source, inputs):
+    """From padded ids to (rows, time, vocabulary)."""
+    hidden = network(Packed.from_padded(source), Packed.from_padded(inputs))
+    return (hidden @ network.output_weight.T).unflatten(0, inputs.shape)
+
+
+def shard(sources, targets, weight=1.0):
     sides = [Ragged.from_lists(sources), Ragged.from_lists(targets)]
-    return Shard(len(sources), lambda: sides)
+    return Shard(len(sources), lambda: sides, weight)
 
 
 def reversal_rows(rows, seed=0):
@@ -35,6 +42,7 @@ def reversal_rows(rows, seed=0):
 def trainer(network, shards, hooks=None, task=TranslationTask, **settings):
     config = TrainConfig(**{"batch_tokens": 64, "precision": "fp32"} | settings).resolved(16)
     team = Team.current(CPU)
-    return Trainer(
-        network, task(network, shards, config, team, 1), config, team, 1, hooks or Hooks()
-    )
+    halves = np.full((12, 2), -1)
+    halves[10] = 4, 5
+    work = task(network, shards, config, team, 1, [halves] * 2)
+    return Trainer(network, work, config, team, 1, hooks or Hooks())

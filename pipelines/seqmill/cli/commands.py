@@ -5,6 +5,7 @@ import json
 import logging
 import sys
 from argparse import Namespace
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -68,16 +69,26 @@ def _decoded(line: bytes, number: int) -> str:
 
 
 def translate(options: Namespace) -> None:
-    from seqcore.translator import DEFAULT_BATCH_SIZE
+    from seqcore.decoding.search import DEFAULT_BATCH_SIZE
+    from seqcore.memory import keep_freed_memory
     from seqmill.loading import load_model
 
-    model = load_model(options.model, store=options.store)
-    batch_size = options.batch_size or DEFAULT_BATCH_SIZE
+    keep_freed_memory()
+    search = partial(
+        load_model(options.model, store=options.store).n_best,
+        n=options.n_best or 1,
+        beam=options.beam,
+        length_penalty=options.length_penalty,
+        batch_size=options.batch_size or DEFAULT_BATCH_SIZE,
+    )
     # Read as bytes, where only LF ends a line.
-    lines = (_decoded(line, number) for number, line in enumerate(sys.stdin.buffer, start=1))
-    while batch := list(islice(lines, 1 if sys.stdin.isatty() else _LINES_AT_ONCE)):
-        outputs = model.translate(batch, beam=options.beam, batch_size=batch_size)
-        print(*outputs, sep="\n", flush=True)
+    lines = enumerate(sys.stdin.buffer, start=1)
+    while batch := dict(islice(lines, 1 if sys.stdin.isatty() else _LINES_AT_ONCE)):
+        found = search([_decoded(line, number) for number, line in batch.items()])
+        for number, translations in zip(batch, found, strict=True):
+            for each in translations:
+                print(f"{number}\t{each.score:.4f}\t{each.text}" if options.n_best else each.text)
+        sys.stdout.flush()
 
 
 def ui(options: Namespace) -> None:

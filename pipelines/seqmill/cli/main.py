@@ -68,6 +68,10 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
         "model", metavar="MODEL", help="a folder, models:/NAME/VERSION or models:/NAME@ALIAS"
     )
     translate.add_argument("--beam", type=_positive, help="1 is greedy (the job's decode.beam)")
+    translate.add_argument("--length-penalty", type=float, help="higher favours longer outputs")
+    translate.add_argument(
+        "--n-best", type=_positive, metavar="N", help="print N rows a line: number, score, text"
+    )
     translate.add_argument("--batch-size", type=_positive, help="sentences searched at once")
 
     ui = command("ui", "open MLflow's web page for the store, on this machine only", has_json=False)

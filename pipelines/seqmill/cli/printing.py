@@ -6,6 +6,13 @@ from typing import Any
 
 from seqmill.result import Result
 
+_SCORE_TITLES = {
+    "perplexity": "perplexity",
+    "bleu": "BLEU",
+    "chrf": "chrF",
+    "tokenized_bleu": "tokenized BLEU",
+}
+
 
 def _print_table(rows: Sequence[Sequence[object]], alignments: str) -> None:
     cells = [[str(cell) for cell in row] for row in rows]
@@ -30,12 +37,14 @@ def print_summary(result: Result, store: str | None) -> None:
         reasons = ", ".join(f"{count:,} {reason}" for reason, count in rows.dropped.items())
         print(f"\nRead {rows.read:,} rows, kept {rows.kept:,}, dropped {reasons or 'none'}.")
     if metrics := result.metrics:
+        present = {key.rpartition(".")[2] for key in metrics}
+        kinds = {kind: title for kind, title in _SCORE_TITLES.items() if kind in present}
         scores = [
-            (name, *(f"{metrics[f'{name}.{kind}']:.2f}" for kind in ("perplexity", "bleu", "chrf")))
+            (name, *(f"{metrics[f'{name}.{kind}']:.2f}" for kind in kinds))
             for name in dict.fromkeys(key.rpartition(".")[0] for key in metrics)
         ]
         print()
-        _print_table([("set", "perplexity", "BLEU", "chrF"), *scores], "<>>>")
+        _print_table([("set", *kinds.values()), *scores], "<" + ">" * len(kinds))
         print(f"BLEU signature: {result.signatures[f'{scores[0][0]}.bleu']}")
     flag = f" --store {shlex.quote(store)}" if store else ""
     if result.run_id:

@@ -5,6 +5,8 @@ from typing import Literal
 
 from seqcore.errors import ConfigError, require_at_least
 
+_LIGHTEST, _HEAVIEST = 0.001, 1000
+
 
 @dataclass(frozen=True, kw_only=True)
 class Source:
@@ -15,8 +17,11 @@ class Source:
     columns: tuple[int, ...] | None = None
     encoding: str = "utf-8"
     undecodable: Literal["error", "drop"] = "error"
+    weight: float = 1.0
 
     def __post_init__(self) -> None:
+        if not _LIGHTEST <= self.weight <= _HEAVIEST:
+            raise ConfigError("weight", f"is {self.weight}; use {_LIGHTEST} to {_HEAVIEST}")
         try:
             "".encode(self.encoding)
         except LookupError:
@@ -77,6 +82,8 @@ class DataConfig:
         valid_names = {"valid", *(source.name for source in self.valid)} - {None}
         for split, taken in (("valid", {"train", "test"}), ("test", {"train", *valid_names})):
             for index, source in enumerate(getattr(self, split)):
+                if source.weight != 1:
+                    raise ConfigError(f"{split}[{index}].weight", "is for training sources only")
                 if source.name in taken:
                     raise ConfigError(
                         f"{split}[{index}].name", f'is "{source.name}", which another split has'

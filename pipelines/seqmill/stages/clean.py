@@ -45,6 +45,12 @@ class Cleaned:
     sets: list[EvalSet]
 
     @property
+    def weights(self) -> list[float]:
+        """One for each training chunk."""
+        training = (each for each in self.sources if each.split == "train")
+        return [each.source.weight for each in training for _ in each.chunks]
+
+    @property
     def lines(self) -> int:
         return sum(chunk.lines for chunk in self.chunks)
 

@@ -10,6 +10,7 @@ from typing import Any
 import pyarrow as pa
 
 from seqcore.folder import WEIGHTS_FILE, ModelSettings
+from seqcore.scoring import EvaluateConfig, Scores, score_tokenized, score_translations
 from seqmill.job import Job
 from seqmill.runner import Runner, Step
 from seqmill.stages.clean import EvalSet
@@ -34,8 +35,10 @@ class Model:
 
 
 def translate(folder: Path, model: Model, rows: Stored, index: int, of: int) -> None:
+    from seqcore.memory import keep_freed_memory
     from seqcore.translator import Translator, best_device
 
+    keep_freed_memory()
     translator = Translator(model.settings, model.vocabularies.load(), best_device())
     translator.load_weights(model.weights.path)
     table = read_table(rows.path)
@@ -47,13 +50,16 @@ def translate(folder: Path, model: Model, rows: Stored, index: int, of: int) -> 
     (folder / _LOSS).write_text(json.dumps(translator.log_loss(sources, references)))
 
 
-def score(folder: Path, slices: Sequence[Output], language: str, lowercase: bool) -> Facts:
-    from seqcore.scoring import score_translations
+def score(
+    folder: Path, slices: Sequence[Output], language: str, lowercase: bool, config: EvaluateConfig
+) -> Facts:
     from seqcore.training.loss import perplexity
 
     table = pa.concat_tables(read_table(each.path / _TRANSLATIONS) for each in slices)
     outputs = table["output"].to_pylist()
-    scores = score_translations(outputs, table["reference"].to_pylist(), language, lowercase)
+    scored = outputs, table["reference"].to_pylist(), language, lowercase
+    scores = score_translations(*scored)
+    more = score_tokenized(*scored) if config.tokenized_bleu else Scores({}, {})
     losses = [json.loads((each.path / _LOSS).read_bytes()) for each in slices]
     nll, tokens = map(sum, zip(*losses, strict=True))
     (folder / OUTPUT).write_bytes("".join(f"{line}\n" for line in outputs).encode())
@@ -61,8 +67,8 @@ def score(folder: Path, slices: Sequence[Output], language: str, lowercase: bool
     (folder / SAMPLES).write_text(json.dumps(table.take(spread).to_pylist()))
     return {
         "rows": len(table),
-        "metrics": {"perplexity": perplexity(nll / tokens), **scores.values},
-        "signatures": scores.signatures,
+        "metrics": {"perplexity": perplexity(nll / tokens), **scores.values, **more.values},
+        "signatures": scores.signatures | more.signatures,
     }
 
 
@@ -96,6 +102,7 @@ def run(job: Job, runner: Runner, filtered: Filtered, model: Model) -> dict[str,
             "slices": [s for s, owner in zip(slices, owners, strict=True) if owner == each.name],
             "language": job.languages[1],
             "lowercase": job.clean.lowercase,
+            "config": job.evaluate,
         }
         for each in sets
     ]

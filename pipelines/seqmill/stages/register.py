@@ -6,6 +6,7 @@ from pathlib import Path
 
 from seqcore.folder import write_folder
 from seqmill.job import Job
+from seqmill.parent import Parent
 from seqmill.runner import Runner, Step
 from seqmill.stages.clean import Cleaned
 from seqmill.stages.evaluate import Model, metrics_of
@@ -15,7 +16,7 @@ _MODEL = "model"
 _HOW_SOURCES_ARE_FOUND = ("path", "member")
 
 
-def recipe(job: Job, cleaned: Cleaned) -> Facts:
+def recipe(job: Job, cleaned: Cleaned, parent: Parent | None) -> Facts:
     """Return the settings and the bytes that decide the model. It holds no path."""
     sources = [
         {
@@ -28,7 +29,7 @@ def recipe(job: Job, cleaned: Cleaned) -> Facts:
         }
         for each in cleaned.sources
     ]
-    train = job.train.resolved(job.model.dim)
+    train = job.resolved_train
     return {
         **asdict(job.model_settings),
         "seed": job.seed,
@@ -37,6 +38,8 @@ def recipe(job: Job, cleaned: Cleaned) -> Facts:
         "chunk_lines": job.data.chunk_lines,
         "filter": asdict(job.filter),
         "train": asdict(replace(train.course(), steps=train.steps)),
+        "evaluate": asdict(job.evaluate),
+        "parent": parent and {"gave_weights": bool(parent.weights), **parent.provenance},
     }
 
 

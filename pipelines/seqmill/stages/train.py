@@ -2,16 +2,18 @@
 
 import json
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from seqcore.decoding.config import DecodeConfig
+from seqcore.errors import ConfigError
 from seqcore.folder import ModelSettings
 from seqcore.training.config import TrainConfig
 from seqmill.job import Job
+from seqmill.parent import Parent
 from seqmill.progress import Bar, progress_bar
 from seqmill.runner import Runner, Step
 from seqmill.stages.filter import Filtered
@@ -35,10 +37,11 @@ class Training:
 
     settings: ModelSettings
     vocabularies: Vocabularies
-    shards: Sequence[Output]
+    shards: Sequence[tuple[Output, float]]  # Each with its weight.
     valid: Sequence[Stored]
     config: TrainConfig
     seed: int
+    first_weights: Stored | None
 
     @property
     def _course(self) -> list[Any]:
@@ -59,6 +62,7 @@ class Resumed:
     """A worker's first message: what it trains on, and the metrics of the steps it skips."""
 
     hardware: str
+    lacks_kernels: bool
     step: int
     history: list[tuple[int, Metrics]]
 
@@ -73,16 +77,23 @@ TRAIN = Step("train", 1, _work)
 
 
 def describe(
-    job: Job, filtered: Filtered, vocabularies: Vocabularies, encoded: Sequence[Output]
+    job: Job,
+    filtered: Filtered,
+    vocabularies: Vocabularies,
+    shards: Iterable[tuple[Output, float]],
+    parent: Parent | None,
 ) -> Training:
+    if job.train.patience and not filtered.parts("valid"):
+        raise ConfigError("train.patience", "needs a valid set. Give data.valid or data.holdout.")
     return Training(
         # Checkpoints are compared by greedy search, so a new [decode] table trains nothing again.
         settings=replace(job.model_settings, decode=DecodeConfig(beam=1)),
         vocabularies=vocabularies,
-        shards=[shard for shard in encoded if shard.facts.get("rows", 1)],
+        shards=[(shard, weight) for shard, weight in shards if shard.facts.get("rows", 1)],
         valid=[part.rows for part in filtered.parts("valid")],
-        config=job.train.resolved(job.model.dim),
+        config=job.resolved_train,
         seed=job.seed,
+        first_weights=parent.weights if parent else None,
     )
 
 
@@ -90,6 +101,8 @@ def _receive(bar: Bar, log_metrics: LogMetrics, message: Any) -> None:
     if isinstance(message, Resumed):
         start = f", from the checkpoint of step {message.step}" if message.step else ""
         log.info("Training on %s%s.", message.hardware, start)
+        if message.lacks_kernels:
+            log.warning("The fast CPU kernels are not in use. They need g++ with OpenMP.")
         for step, metrics in message.history:
             log_metrics(step, metrics)
         bar.show(message.step)
@@ -101,9 +114,10 @@ def _receive(bar: Bar, log_metrics: LogMetrics, message: Any) -> None:
     if "train.loss" in metrics:
         speed = metrics["train.tokens_per_second"]
         bar.show(step, f"loss {metrics['train.loss']:.2f}, {speed:,.0f} tokens/s")
-    if "valid.checkpoint.bleu" in metrics:
-        scores = metrics["valid.checkpoint.perplexity"], metrics["valid.checkpoint.bleu"]
-        log.info("Step %d: valid perplexity %.2f, greedy BLEU %.1f.", step, *scores)
+    for group, what in (("checkpoint", f"Step {step}"), ("average", "The averaged checkpoints")):
+        if f"valid.{group}.bleu" in metrics:
+            scores = metrics[f"valid.{group}.perplexity"], metrics[f"valid.{group}.bleu"]
+            log.info("%s: valid perplexity %.2f, greedy BLEU %.1f.", what, *scores)
 
 
 def read_history(folder: Path) -> list[tuple[int, Metrics]]:
@@ -126,5 +140,8 @@ def run(runner: Runner, training: Training, log_metrics: LogMetrics) -> Output:
     for step, metrics in read_history(trained.path):
         log_metrics(step, metrics)
     if too_long := trained.facts["rows_too_long"]:
-        log.warning("%d row(s) over train.max_length tokens were not trained on.", too_long)
+        fate = "dropped" if training.config.too_long == "drop" else "cut"
+        log.warning("%d row(s) over train.max_length tokens were %s.", too_long, fate)
+    if (reason := trained.facts["stopped_by"]) != "steps":
+        log.info("train.%s ended training at step %d.", reason, trained.facts["steps"])
     return trained

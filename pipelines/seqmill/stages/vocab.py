@@ -9,10 +9,11 @@ from seqcore.text.learning import count_tokens, counted_unit, learn_tokenizer
 from seqcore.text.tokenizer import Tokenizer, TokenizerConfig
 from seqcore.text.vocabulary import sum_counts
 from seqmill.job import Job
+from seqmill.parent import Parent
 from seqmill.runner import Runner, Step
 from seqmill.stages.clean import Cleaned
 from seqmill.stages.filter import Filtered, KeptRows
-from seqmill.store import Facts, Output, Stored
+from seqmill.store import Facts, Stored
 from seqmill.tables import (
     count_partitions,
     read_partition,
@@ -31,11 +32,11 @@ class Vocabularies:
     """One learnt tokenizer for each side, or one that the sides share."""
 
     config: TokenizerConfig
-    learnt: list[Output]
+    learnt: list[Stored]
 
     @property
     def folders(self) -> list[Path]:
-        return [output.path / _TOKENIZER for output in self.learnt]
+        return [each.path for each in self.learnt]
 
     def load(self) -> list[Tokenizer]:
         return [Tokenizer.load(folder, self.config) for folder in self.folders]
@@ -67,8 +68,12 @@ ADD_UP = Step("vocab.sum", 1, add_up)
 LEARN = Step("vocab.learn", 1, learn)
 
 
-def run(job: Job, runner: Runner, cleaned: Cleaned, filtered: Filtered) -> Vocabularies:
-    config, sides = job.tokenizer, range(len(job.languages))
+def run(
+    job: Job, runner: Runner, cleaned: Cleaned, filtered: Filtered, parent: Parent | None
+) -> Vocabularies:
+    config, sides = job.model_settings.tokenizer, range(len(job.languages))
+    if parent:
+        return Vocabularies(config, parent.tokenizers)
     unit = counted_unit(config)
     # Only splitters that cut words up need to know which ones to leave whole.
     what = {"unit": unit, "whole_words": () if unit == "space" else config.whole_words}
@@ -81,4 +86,5 @@ def run(job: Job, runner: Runner, cleaned: Cleaned, filtered: Filtered) -> Vocab
         calls = [{"counts": counts, "partition": partition, "of": of} for partition in range(of)]
         partitions = [output.file(_COUNTS) for output in runner.map(ADD_UP, calls)]
         to_learn.append({"partitions": partitions, "config": config})
-    return Vocabularies(config, runner.map(LEARN, to_learn))
+    learnt = runner.map(LEARN, to_learn)
+    return Vocabularies(config, [Stored(each.path / _TOKENIZER, each.digest) for each in learnt])

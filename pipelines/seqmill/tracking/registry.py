@@ -15,6 +15,7 @@ from mlflow.types import ColSpec, Schema
 
 from seqcore.errors import InputError
 from seqmill.job import Job
+from seqmill.parent import Parent
 from seqmill.store import Output, Store
 from seqmill.tracking.client import connect, database_file, explained, safe_name, tracking_uri
 from seqmill.tracking.run import TrackedRun
@@ -46,7 +47,12 @@ def _log_pyfunc(run: TrackedRun, folder: Path, step: int) -> LoggedModel:
 
 
 def register(
-    run: TrackedRun, job: Job, folder: Path, trained: Output, metrics: Mapping[str, float]
+    run: TrackedRun,
+    job: Job,
+    folder: Path,
+    trained: Output,
+    metrics: Mapping[str, float],
+    parent: Parent | None,
 ) -> int:
     """Return the run's registered version, which is made if there is none."""
     client = run.client
@@ -64,10 +70,11 @@ def register(
         # With a models:/ address, MLflow would look in its default tracker and not in this one.
         logged.artifact_location,
         run.id,
-        tags={safe_name(name): f"{value:.2f}" for name, value in metrics.items()},
+        tags={safe_name(name): f"{value:.2f}" for name, value in metrics.items()}
+        | (parent.tags if parent else {}),
         description=(
             f"Translates raw text from {' to '.join(job.languages)}. A {job.model.kind} of "
-            f"{parameters:,} parameters, from step {step} of {job.train.steps}."
+            f"{parameters:,} parameters, from step {step} of {trained.facts['steps']}."
         ),
         model_id=logged.model_id,
     )
@@ -75,8 +82,8 @@ def register(
 
 
 @contextmanager
-def downloaded(address: str, store: Store) -> Iterator[Path]:
-    """Yield the folder of models:/NAME/VERSION or models:/NAME@ALIAS."""
+def downloaded(address: str, store: Store) -> Iterator[tuple[Path, str]]:
+    """Yield the folder of models:/NAME/VERSION or models:/NAME@ALIAS, and its versioned address."""
     uri = tracking_uri(store)
     fix = "Give the job's store with --store, or set MLFLOW_TRACKING_URI."
     if (database := database_file(uri)) and not database.exists():
@@ -93,4 +100,4 @@ def downloaded(address: str, store: Store) -> Iterator[Path]:
                 raise
             raise InputError(f"{address} is not in the registry. {fix}") from None
         root = Path(artifacts.download_artifacts(source, dst_path=scratch, tracking_uri=uri))
-        yield root / Model.load(root).flavors["python_function"]["data"]
+        yield root / Model.load(root).flavors["python_function"]["data"], f"models:/{name}/{number}"

@@ -75,7 +75,7 @@ class TrackedRun:
     def log_tags(self, tags: Mapping[str, Any]) -> None:
         self.client.log_batch(self.id, tags=[RunTag(k, str(v)) for k, v in tags.items()])
 
-    def log_job(self, job: Job, sources: Sequence[ScannedSource]) -> None:
+    def log_job(self, job: Job, sources: Sequence[ScannedSource], tags: Mapping[str, str]) -> None:
         """Record the job as it first ran. A resume may differ in paths and workers, but no more."""
         if self._has_job:
             return
@@ -87,6 +87,7 @@ class TrackedRun:
         ]
         self.client.log_dict(self.id, {"files": files}, "data.json")
         self.client.log_inputs(self.id, list(_dataset_inputs(sources)))
+        self.log_tags(tags)
         texts = {
             key: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
             for key, value in job.flat().items()

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import tiny
-from seqcore.decoding.beam import beam_search
+from seqcore.decoding.beam import _top_tokens, beam_search
 from seqcore.decoding.greedy import greedy_search
 from seqcore.specials import BOS, EOS, PAD
 
@@ -17,8 +17,8 @@ def exhaustive(model, source, limit, length_penalty):
     for length in range(1, limit + 1):
         outputs = torch.tensor(list(product([3, 4, 5], repeat=length)))
         column = torch.ones(len(outputs), 1, dtype=torch.long)
-        hidden = model(source.expand(len(outputs), -1), torch.cat([column * BOS, outputs], 1))
-        log_probs = (hidden @ model.output_weight.T).log_softmax(-1)
+        inputs = torch.cat([column * BOS, outputs], 1)
+        log_probs = tiny.logits(model, source.expand(len(outputs), -1), inputs).log_softmax(-1)
         totals = log_probs.gather(2, torch.cat([outputs, column * EOS], 1)[..., None]).sum((1, 2))
         scored += zip(
             (totals / (length + 1) ** length_penalty).tolist(), outputs.tolist(), strict=True
@@ -48,9 +48,7 @@ def test_greedy_search_takes_the_likeliest_token_and_equals_a_beam_of_one(seed):
     for source, limit, hypothesis in zip(SOURCE, limits, greedy, strict=True):
         written = []
         while len(written) < limit:
-            logits = (
-                model(source[None], torch.tensor([[BOS, *written]]))[0, -1] @ model.output_weight.T
-            )
+            logits = tiny.logits(model, source[None], torch.tensor([[BOS, *written]]))[0, -1]
             first = EOS if written else EOS + 1
             if (token := logits[first:].argmax().item() + first) == EOS:
                 break
@@ -75,3 +73,14 @@ def test_banned_tokens_are_never_written():
     found = greedy_search(model, SOURCE, limits, banned=[3, 4])
     found += [best for [best] in beam_search(model, SOURCE, limits, width=3, banned=[3, 4])]
     assert {token for each in found for token in each.tokens} == {5}
+
+
+@pytest.mark.parametrize("vocabulary", [7, 336, 1001])
+def test_the_grouped_search_for_top_tokens_equals_a_full_one(vocabulary):
+    torch.manual_seed(0)
+    log_probs = torch.randn(50, vocabulary)
+    log_probs[0, -6:] += 9
+    log_probs[1, :: max(vocabulary // 16, 1)] += 9
+    scores, tokens = _top_tokens(log_probs, 6)
+    assert torch.equal(tokens.sort().values, log_probs.topk(6).indices.sort().values)
+    assert torch.equal(scores, log_probs.gather(1, tokens))

@@ -1,3 +1,5 @@
+from collections import Counter
+from functools import partial
 from itertools import islice, takewhile
 
 import pytest
@@ -7,7 +9,8 @@ from hypothesis import strategies as st
 import tiny
 from seqcore.errors import InputError
 from seqcore.training import batching
-from seqcore.training.batching import Position, plan_batches
+from seqcore.training.batching import Position, Shard, plan_batches
+from seqcore.training.config import TrainConfig
 
 
 def shards_of(lengths):
@@ -24,14 +27,14 @@ def shards_of(lengths):
     tokens=st.integers(1, 40),
     window=st.sampled_from([4, 20, 1000]),
     cut=st.integers(0, 25),
+    is_sorted=st.booleans(),
 )
 def test_an_epoch_has_each_row_once_within_budget_and_resumes_anywhere(
-    lengths, tokens, window, cut
+    lengths, tokens, window, cut, is_sorted
 ):
     def plan(start):
-        batches = plan_batches(
-            shards_of(lengths), tokens=tokens, max_length=12, seed=3, start=start
-        )
+        config = TrainConfig(batch_tokens=tokens, sort_by_length=is_sorted)
+        batches = plan_batches(shards_of(lengths), config, 3, start)
         return ((source.to_lists(), after) for (source, _), after in batches)
 
     with pytest.MonkeyPatch.context() as patch:
@@ -40,19 +43,43 @@ def test_an_epoch_has_each_row_once_within_budget_and_resumes_anywhere(
         assert sorted(row[0] for rows in epoch for row in rows) == list(
             range(sum(map(len, lengths)))
         )
-        assert all(
-            len(rows) == 1 or len(rows) * (max(map(len, rows)) + 1) <= tokens for rows in epoch
-        )
+        for sizes in ([len(row) + 1 for row in rows] for rows in epoch if len(rows) > 1):
+            assert (len(sizes) * max(sizes) if is_sorted else sum(sizes)) <= tokens
         unbroken = list(islice(plan(Position()), 40))
         assert list(islice(plan(unbroken[cut][1]), 39 - cut)) == unbroken[cut + 1 :]
 
 
 def test_rows_past_the_length_limit_are_left_out_and_none_left_is_an_error():
     def plan(max_length):
-        return plan_batches(
-            shards_of([[3, 4]]), tokens=99, max_length=max_length, seed=0, start=Position()
-        )
+        return plan_batches(shards_of([[3, 4]]), TrainConfig(max_length=max_length), 0, Position())
 
     assert next(plan(3))[0][0].to_lists() == [[0, 0, 0]]
     with pytest.raises(InputError, match="max_length"):
         next(plan(2))
+
+
+@pytest.mark.parametrize("window", [500, 100_000])
+def test_an_epoch_has_each_corpus_as_often_as_its_weight_says(monkeypatch, window):
+    monkeypatch.setattr(batching, "WINDOW_ROWS", window)
+    weights = {4: 1.0, 5: 3.0, 6: 0.25, 7: 1.5}
+    shards = [tiny.shard([[k]] * 2000, [[k]] * 2000, weight) for k, weight in weights.items()]
+    epoch = takewhile(
+        lambda each: each[1].epoch == 0, plan_batches(shards, TrainConfig(), 0, Position())
+    )
+    seen = Counter(token for (source, _), _ in epoch for token in source.values.tolist())
+    assert (seen[4], seen[5]) == (2000, 6000)
+    assert [seen[6], seen[7]] == pytest.approx([500, 3000], abs=80)
+
+
+def test_only_the_shards_of_the_present_window_are_fetched(monkeypatch):
+    monkeypatch.setattr(batching, "WINDOW_ROWS", 20)
+    fetched, shards = set(), shards_of([[3] * 10] * 50)
+
+    def load(index):
+        fetched.add(index)
+        return shards[index].load()
+
+    watched = [Shard(10, partial(load, index)) for index in range(50)]
+    (source, _), _ = next(plan_batches(watched, TrainConfig(), 0, Position(epoch=2, window=17)))
+    assert len(fetched) == 2
+    assert fetched == set(source.values // 10)

@@ -1,31 +1,36 @@
 import math
 from dataclasses import dataclass, field
 from itertools import count
+from types import SimpleNamespace
 
 import pytest
 import torch
 import torch.nn.functional as F
+from torch.nn.utils import parameters_to_vector
 
 import tiny
 from seqcore.decoding.greedy import greedy_search
 from seqcore.errors import TrainingError
 from seqcore.ragged import Ragged
-from seqcore.training.checkpoint import Checkpoint
+from seqcore.training import loop
+from seqcore.training.checkpoint import Checkpoint, read_tensors
 from seqcore.training.config import TrainConfig
 from seqcore.training.loop import Hooks
-from seqcore.training.translation import TranslationTask, source_tensor
+from seqcore.training.translation import TranslationTask
 
 
 def series(trainer, name):
     return {step: each[name] for step, each in trainer.progress.history if name in each}
 
 
+@pytest.mark.parametrize("optimizer", ["adamw", "muon"])
 @pytest.mark.parametrize("precision", ["fp32", "bf16", "fp16"])
-def test_it_learns_to_reverse_a_tiny_set(precision):
+def test_it_learns_to_reverse_a_tiny_set(precision, optimizer):
     sources, targets = tiny.reversal_rows(8)
     model = tiny.model(layers=1, dim=32)
-    tiny.trainer(model, [tiny.shard(sources, targets)], steps=100, precision=precision).run()
-    source = source_tensor(Ragged.from_lists(sources), tiny.CPU)
+    shards = [tiny.shard(sources, targets)]
+    tiny.trainer(model, shards, steps=120, precision=precision, optimizer=optimizer).run()
+    source = torch.from_numpy(Ragged.from_lists(sources).framed(last=2).padded(0))
     assert [h.tokens for h in greedy_search(model.eval(), source, torch.full((8,), 9))] == targets
 
 
@@ -46,11 +51,11 @@ def test_steps_match_a_textbook_loop_however_the_batch_is_split(device_tokens):
     ]
     optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.98))
     for step in (1, 2, 3):
-        hidden = [
-            model(torch.tensor([[*s, 2]]), torch.tensor([[1, *t]]))[0]
+        rows = [
+            tiny.logits(model, torch.tensor([[*s, 2]]), torch.tensor([[1, *t]]))[0]
             for s, t in zip(sources, targets, strict=True)
         ]
-        logits = torch.cat(hidden) @ model.output_weight.T
+        logits = torch.cat(rows)
         wanted = torch.tensor([*targets[0], 2, *targets[1], 2])
         optimizer.zero_grad()
         F.cross_entropy(logits, wanted, label_smoothing=0.1).backward()
@@ -63,15 +68,31 @@ def test_steps_match_a_textbook_loop_however_the_batch_is_split(device_tokens):
     torch.testing.assert_close(weights, model.state_dict(), atol=1e-5, rtol=0)
 
 
-@pytest.mark.parametrize("precision", ["fp32", "fp16"])
-def test_seven_and_thirteen_steps_equal_twenty(tmp_path, precision):
+def saving_in(folder):
+    def save(checkpoint):
+        (folder / str(checkpoint.progress.step)).mkdir(exist_ok=True)
+        checkpoint.save(folder / str(checkpoint.progress.step))
+
+    return {"save": save, "recall": lambda step: read_tensors(folder / str(step), "weights")}
+
+
+@pytest.mark.parametrize(
+    "extra",
+    [
+        {"precision": "fp16"},
+        {"average": 4, "patience": 2},
+        {"precision": "bf16", "optimizer": "muon", "consistency": 1.0, "subword_dropout": 0.3},
+    ],
+    ids=str,
+)
+def test_seven_and_thirteen_steps_equal_twenty(tmp_path, extra):
     shards = [tiny.shard(*tiny.reversal_rows(25, seed)) for seed in range(2)]
 
     def train(steps, checkpoint=None):
         model = tiny.model(dropout=0.3)
         hooks = Hooks(
             validate=lambda: {"perplexity": model.target_table[4, 0].item()},
-            save=lambda checkpoint: checkpoint.save(tmp_path),
+            **saving_in(tmp_path),
         )
         settings = {
             "schedule": "inverse_sqrt",
@@ -80,7 +101,7 @@ def test_seven_and_thirteen_steps_equal_twenty(tmp_path, precision):
             "log_every": 1,
         }
         trainer = tiny.trainer(
-            model, shards, hooks, steps=steps, checkpoint_every=5, precision=precision, **settings
+            model, shards, hooks, steps=steps, checkpoint_every=5, **settings, **extra
         )
         if checkpoint:
             trainer.restore(checkpoint)
@@ -90,7 +111,7 @@ def test_seven_and_thirteen_steps_equal_twenty(tmp_path, precision):
 
     unbroken = train(20)
     train(7)
-    torch.testing.assert_close(train(20, Checkpoint.load(tmp_path)), unbroken, atol=0, rtol=0)
+    torch.testing.assert_close(train(20, Checkpoint.load(tmp_path / "7")), unbroken, atol=0, rtol=0)
 
 
 def test_the_best_checkpoint_is_returned_and_perplexity_settles_ties():
@@ -107,6 +128,68 @@ def test_the_best_checkpoint_is_returned_and_perplexity_settles_ties():
     assert trainer.progress.best_step == 6
 
 
+def scored(*bleus):
+    scores = iter(bleus)
+    return lambda: {"bleu": next(scores), "perplexity": 9}
+
+
+def test_patience_ends_training_and_a_resume_agrees(tmp_path):
+    def trainer(*bleus):
+        shards, hooks = (
+            [tiny.shard(*tiny.reversal_rows(20))],
+            Hooks(scored(*bleus), **saving_in(tmp_path)),
+        )
+        return tiny.trainer(tiny.model(), shards, hooks, steps=99, checkpoint_every=2, patience=2)
+
+    unbroken = trainer(5, 4, 7, 7, 6)
+    best = unbroken.run()
+    assert (unbroken.progress.step, unbroken.progress.best_step) == (10, 6)
+    for step, later_scores in (("8", [6]), ("10", [])):
+        resumed = trainer(*later_scores)
+        resumed.restore(Checkpoint.load(tmp_path / step))
+        torch.testing.assert_close(resumed.run(), best, atol=0, rtol=0)
+        assert resumed.progress.step == 10
+
+
+@pytest.mark.parametrize(
+    ("steps", "bleus", "expected"),
+    [
+        (8, None, [4, 6, 8]),
+        (7, None, [4, 6, 7]),
+        (3, None, [2, 3]),
+        (8, [1, 2, 5, 4, 6], [4, 6, 8]),
+        (8, [1, 2, 5, 4, 3], [6]),
+    ],
+)
+def test_the_last_checkpoints_are_averaged_unless_one_validates_better(
+    tmp_path, steps, bleus, expected
+):
+    hooks = Hooks(bleus and scored(*bleus), **saving_in(tmp_path))
+    shards = [tiny.shard(*tiny.reversal_rows(20))]
+    trainer = tiny.trainer(tiny.model(), shards, hooks, steps=steps, checkpoint_every=2, average=3)
+    weights, saved = trainer.run(), list(map(hooks.recall, expected))
+    mean = {name: torch.stack([each[name] for each in saved]).mean(0) for name in weights}
+    torch.testing.assert_close(weights, mean)
+    assert trainer.progress.best_is_mean_of == len(expected)
+
+
+def test_a_time_budget_shrinks_the_schedule_and_counts_across_a_resume(tmp_path, monkeypatch):
+    def train(checkpoint=None):
+        shards, hooks = [tiny.shard(*tiny.reversal_rows(20))], Hooks(**saving_in(tmp_path))
+        settings = {"steps": 1000, "minutes": 0.5, "log_every": 2, "checkpoint_every": 10}
+        trainer = tiny.trainer(tiny.model(), shards, hooks, learning_rate=0.01, **settings)
+        if checkpoint:
+            trainer.restore(checkpoint)
+        a_second_a_step = SimpleNamespace(monotonic=lambda: 77.0 + trainer.progress.step)
+        monkeypatch.setattr(loop, "time", a_second_a_step)
+        trainer.run()
+        return series(trainer, "train.learning_rate")
+
+    rates = train()
+    assert (max(rates), rates[8], rates[30]) == pytest.approx((30, 0.01 * 23 / 24, 0.01 / 24))
+    assert train(Checkpoint.load(tmp_path / "20")) == rates
+
+
 def overflowing_at(steps):
     @dataclass(frozen=True)
     class Overflowing(TranslationTask):
@@ -119,11 +202,16 @@ def overflowing_at(steps):
     return Overflowing
 
 
-def test_a_step_with_an_infinite_loss_is_skipped_and_logged():
+@pytest.mark.parametrize("optimizer", ["adamw", "muon"])
+def test_a_step_with_an_infinite_loss_is_skipped_and_logged(optimizer):
     model, tables = tiny.model(), {}
-    hooks = Hooks(log=lambda step, _: tables.update({step: model.target_table.detach().clone()}))
+    hooks = Hooks(
+        log=lambda step, _: tables.update({step: parameters_to_vector(model.parameters())})
+    )
     shards = [tiny.shard(*tiny.reversal_rows(20))]
-    trainer = tiny.trainer(model, shards, hooks, overflowing_at({3}), steps=5, log_every=1)
+    trainer = tiny.trainer(
+        model, shards, hooks, overflowing_at({3}), steps=5, log_every=1, optimizer=optimizer
+    )
     trainer.run()
     assert series(trainer, "train.skipped_steps") == {3: 1}
     assert [torch.equal(tables[n], tables[n - 1]) for n in (2, 3, 4)] == [False, True, False]

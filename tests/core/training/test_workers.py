@@ -21,7 +21,9 @@ MARKED_TOKEN = 11
 class OverflowsOnOneRow(TranslationTask):
     def losses(self, batch):
         terms = super().losses(batch)
-        return terms | {"loss": terms["loss"] * (math.inf if MARKED_TOKEN in batch.source else 1)}
+        return terms | {
+            "loss": terms["loss"] * (math.inf if MARKED_TOKEN in batch.source.ids else 1)
+        }
 
 
 def train():
@@ -29,7 +31,7 @@ def train():
     sources = [[4, 5], [5], [6, 7, 8], [MARKED_TOKEN] * 9, [6] * 9, [7] * 30]
     targets = [[7, 8], [9] * 4, [10], [4] * 9, [5] * 9, [8] * 20]
     shards = [tiny.shard(sources, targets)]
-    settings = {"steps": 7, "batch_tokens": 24, "log_every": 1}
+    settings = {"steps": 7, "batch_tokens": 24, "log_every": 1, "subword_dropout": 0.5}
     trainer = tiny.trainer(tiny.model().double(), shards, task=OverflowsOnOneRow, **settings)
     weights, history = trainer.run(), trainer.progress.history
     perplexities = [metrics.get("train.perplexity", 0) for _, metrics in history]

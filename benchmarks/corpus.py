@@ -1,0 +1,42 @@
+"""Rows of ids to train on."""
+
+import gzip
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from seqcore.ragged import Ragged, offsets_of
+from seqcore.specials import SPECIAL_TOKENS
+
+
+def read_lines(path: Path) -> list[str]:
+    data = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+    return data.decode().removesuffix("\n").split("\n")
+
+
+def encoded(files: Sequence[Path], vocabulary: int) -> list[Ragged]:
+    """Lowercase line-aligned files, and encode them with one BPE vocabulary."""
+    # Imported here, since a bare GPU machine may lack what these need.
+    from seqcore.text.cleaning import CleanConfig, clean
+    from seqcore.text.learning import count_tokens, learn_tokenizer
+    from seqcore.text.tokenizer import TokenizerConfig
+    from seqcore.text.vocabulary import sum_counts
+    from seqcore.text.words import text_array
+
+    sides = [clean(text_array(read_lines(file)), CleanConfig(lowercase=True)) for file in files]
+    counts = sum_counts([count_tokens(side, "space", ()) for side in sides])
+    tokenizer = learn_tokenizer(TokenizerConfig(size=vocabulary), lambda: [counts])
+    return [tokenizer.encode(side) for side in sides]
+
+
+def generated(rows: int, vocabulary: int, seed: int = 0) -> list[Ragged]:
+    """Random tokens by Zipf's law, in rows of about 28 whose two sides differ by about a sixth."""
+    random, first = np.random.default_rng(seed), len(SPECIAL_TOKENS)
+    typical = random.lognormal(3.2, 0.5, rows)
+    sides = []
+    for _ in range(2):
+        lengths = (typical * random.lognormal(0, 0.12, rows)).clip(1, 250).astype(np.int64)
+        ranks = (vocabulary - first) ** random.random(lengths.sum())
+        sides.append(Ragged(ranks.astype(np.int32) + first - 1, offsets_of(lengths)))
+    return sides

@@ -1,0 +1,56 @@
+"""Sentences per second, for the same trained weights in seqmill and in Transformers."""
+
+import argparse
+import shutil
+import sys
+import tempfile
+from dataclasses import asdict, replace
+from pathlib import Path
+
+from benchmarks.corpus import read_lines
+from benchmarks.trial import Entry, Trial, compare, write_rows
+from seqcore.folder import WEIGHTS_FILE, read_settings, read_tokenizers
+from seqcore.text.cleaning import clean
+from seqcore.text.words import text_array
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("model", type=Path, help="a model folder, with tied tables and sinusoids")
+    parser.add_argument("lines", type=Path, help="raw text to translate")
+    parser.add_argument("--peers", metavar="PYTHON", required=True, help="one with Transformers")
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    parser.add_argument("--beam", type=int, default=5)
+    parser.add_argument("--batch-size", type=int, default=64)
+    parser.add_argument("--rounds", type=int, default=3)
+    options = parser.parse_args()
+
+    settings = read_settings(options.model)
+    [tokenizer] = read_tokenizers(options.model, settings)
+    rows = tokenizer.encode(clean(text_array(read_lines(options.lines)), settings.clean))
+    with tempfile.TemporaryDirectory() as folder:
+        write_rows(Path(folder), "source", rows)
+        shutil.copy(options.model / WEIGHTS_FILE, folder)
+        trial = Trial(
+            work="decode",
+            folder=folder,
+            vocabulary=len(tokenizer.vocabulary),
+            model=asdict(settings.model) | {"ff": settings.model.ff_width},
+            device=options.device,
+            precision="fp32",
+            batch=options.batch_size,
+            beam=options.beam,
+        )
+        entries = {"seqmill, fp32": Entry(sys.executable, "seqmill", trial)}
+        for precision in ("fp32", "bf16"):
+            for attention in ("eager", "sdpa"):
+                theirs = replace(trial, precision=precision, options={"attention": attention})
+                name = f"Transformers, {precision}, {attention}"
+                entries[name] = Entry(options.peers, "transformers", theirs)
+        ours, peer, *_ = compare(entries, options.rounds, "sentences/s").values()
+    same = sum(a == b for a, b in zip(ours["outputs"], peer["outputs"], strict=True))
+    print(f"In fp32, {same} of {len(rows)} outputs are the same.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,70 @@
+"""A job's tokens per second inside Ray Train with MLflow logging, beside the bare loop's."""
+
+import argparse
+import multiprocessing
+import tempfile
+from concurrent.futures import ProcessPoolExecutor
+from statistics import harmonic_mean, median
+
+import seqmill
+from seqmill.job import Job
+from seqmill.pipeline import prepare_data
+from seqmill.runner import Runner
+from seqmill.stages import needed_for, train
+from seqmill.store import Store
+
+_WARM_STEPS = 50
+
+
+def _steady_rate(store: Store) -> float:
+    """Return the rate of the one model in the store, and remove the model."""
+    [key] = store.keys("train")
+    history = train.read_history(store.root / "train" / key)
+    for group in ("train", "checkpoints"):
+        store.remove(group, store.keys(group)[0])
+    name = "train.tokens_per_second"
+    return harmonic_mean(
+        [each[name] for step, each in history if step > _WARM_STEPS and name in each]
+    )
+
+
+def _train_bare(job: Job, store: Store) -> None:
+    from seqcore.training.team import Team
+    from seqcore.translator import best_device
+    from seqmill.stages import train_worker
+
+    data = prepare_data(job, None, Runner(store, None), needed_for("encode"))
+    assert data.filtered is not None
+    assert data.vocabularies is not None
+    shards = zip(data.encoded, data.cleaned.weights, strict=True)
+    training = train.describe(job, data.filtered, data.vocabularies, shards, None)
+    train_worker.train(store, training, Team(best_device()), lambda message: None)
+
+
+def _train_as_job(job: Job, store: Store) -> None:
+    seqmill.run(job, store=store.root, until="train")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("job")
+    parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE")
+    parser.add_argument("--rounds", type=int, default=3)
+    options = parser.parse_intermixed_args()
+    rates: dict[str, list[float]] = {"job": [], "bare": []}
+    with tempfile.TemporaryDirectory() as folder:
+        store, fresh = Store.at(folder), multiprocessing.get_context("spawn")
+        for round_ in range(options.rounds):
+            # A new name makes a new MLflow run, which has all its metrics to send.
+            job = seqmill.load_job(options.job, [*options.overrides, f"name=overhead-{round_}"])
+            for name, method in (("job", _train_as_job), ("bare", _train_bare)):
+                with ProcessPoolExecutor(1, fresh) as process:
+                    process.submit(method, job, store).result()
+                rates[name].append(_steady_rate(store))
+    for name, each in rates.items():
+        print(f"{name:5}{median(each):9,.0f} tokens/s ({min(each):,.0f} to {max(each):,.0f})")
+    print(f"The job reaches {median(rates['job']) / median(rates['bare']):.1%} of the bare loop.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Each tool at work on a trial, in a process of its own: python -m MODULE TRIAL."""

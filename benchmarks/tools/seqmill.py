@@ -1,0 +1,59 @@
+"""seqcore's own loop and search. This needs torch, NumPy and safetensors, and nothing else."""
+
+import math
+from pathlib import Path
+from statistics import harmonic_mean
+
+import numpy as np
+import torch
+from safetensors.torch import load_file
+
+from benchmarks.trial import Outcome, Trial, serve
+from seqcore.decoding.config import DecodeConfig
+from seqcore.decoding.search import search_rows
+from seqcore.models.config import ModelConfig, VocabularySizes
+from seqcore.models.families import EncoderDecoder, build_model
+from seqcore.training.batching import Shard
+from seqcore.training.config import TrainConfig
+from seqcore.training.loop import Hooks, Trainer
+from seqcore.training.team import Team
+from seqcore.training.translation import TranslationTask
+
+
+def _model(trial: Trial) -> EncoderDecoder:
+    sizes = VocabularySizes(trial.vocabulary, trial.vocabulary, shared=True)
+    return build_model(ModelConfig(**trial.model), sizes).to(trial.device)
+
+
+def train(trial: Trial) -> Outcome:
+    model, sides = _model(trial), [trial.rows("source"), trial.rows("target")]
+    steps = trial.warm_steps + trial.steps
+    config = TrainConfig(
+        steps=steps,
+        batch_tokens=trial.batch,
+        precision="bf16" if trial.precision == "bf16" else "fp32",
+        learning_rate=1e-4,
+        log_every=math.gcd(trial.warm_steps, trial.steps),
+        checkpoint_every=steps,
+    ).resolved(model.config.dim)
+    team = Team(torch.device(trial.device))
+    task = TranslationTask(model, [Shard(len(sides[0]), lambda: sides)], config, team, seed=1)
+    trainer = Trainer(model, task, config, team, 1, Hooks())
+    trainer.run()
+    history = trainer.progress.history
+    rates = [each["train.tokens_per_second"] for step, each in history if step > trial.warm_steps]
+    return {"rate": harmonic_mean(rates)}
+
+
+def decode(trial: Trial) -> Outcome:
+    model, rows = _model(trial).eval(), trial.rows("source")
+    model.load_state_dict(load_file(Path(trial.folder) / "weights.safetensors"))
+    config, device = DecodeConfig(beam=trial.beam), torch.device(trial.device)
+    search_rows(model, rows.take(np.arange(8)), config, device)
+    started = trial.clock()
+    found = search_rows(model, rows, config, device, batch_size=trial.batch)
+    return {"rate": len(rows) / (trial.clock() - started), "outputs": [h.tokens for [h] in found]}
+
+
+if __name__ == "__main__":
+    serve(train=train, decode=decode)

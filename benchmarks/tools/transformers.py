@@ -1,0 +1,139 @@
+"""Hugging Face Transformers: Marian for post-norm, and Pegasus, its twin, for pre-norm.
+
+It trains in a bare loop with fused AdamW, on seqmill's own length-sorted batches.
+"""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+import transformers
+from safetensors.torch import load_file
+from torch import Tensor
+
+from benchmarks.trial import Outcome, Trial, serve
+from seqcore.decoding.config import DecodeConfig
+from seqcore.ragged import Ragged
+from seqcore.specials import BOS, EOS, PAD
+from seqcore.training.batching import Position, Shard, plan_batches
+from seqcore.training.config import TrainConfig
+
+_PROJECTIONS = {
+    "self_attention.query_key_value": ["self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj"],
+    "self_attention.output": ["self_attn.out_proj"],
+    "source_attention.query": ["encoder_attn.q_proj"],
+    "source_attention.key_value": ["encoder_attn.k_proj", "encoder_attn.v_proj"],
+    "source_attention.output": ["encoder_attn.out_proj"],
+    "expand": ["fc1"],
+    "contract": ["fc2"],
+}
+_NORMS = {
+    "after_self": "self_attn_layer_norm",
+    "after_source": "encoder_attn_layer_norm",
+    "after_feed": "final_layer_norm",
+}
+
+
+def _model(trial: Trial) -> Any:
+    shape = trial.model
+    sizes = {"layers": shape["layers"], "attention_heads": shape["heads"], "ffn_dim": shape["ff"]}
+    config = transformers.AutoConfig.for_model(
+        "marian" if shape["norm"] == "post" else "pegasus",
+        **{f"{stack}_{key}": n for stack in ("encoder", "decoder") for key, n in sizes.items()},
+        vocab_size=trial.vocabulary,
+        d_model=shape["dim"],
+        dropout=shape["dropout"],
+        activation_function="relu",
+        scale_embedding=True,
+        pad_token_id=PAD,
+        eos_token_id=EOS,
+        forced_eos_token_id=EOS,
+        decoder_start_token_id=BOS,
+    )
+    attention = trial.options["attention"]
+    model = transformers.AutoModelForSeq2SeqLM.from_config(config, attn_implementation=attention)
+    return model.to(trial.device)
+
+
+def _padded(rows: Ragged, trial: Trial) -> Tensor:
+    return torch.from_numpy(rows.padded(PAD)).to(trial.device, non_blocking=True)
+
+
+def train(trial: Trial) -> Outcome:
+    model, sides = _model(trial).train(), [trial.rows("source"), trial.rows("target")]
+    optimizer = torch.optim.AdamW(model.parameters(), 1e-4, betas=(0.9, 0.98), fused=True)
+    shards, config = [Shard(len(sides[0]), lambda: sides)], TrainConfig(batch_tokens=trial.batch)
+    batches = plan_batches(shards, config, 1, Position())
+
+    def loss(source: Tensor, inputs: Tensor, targets: Tensor) -> Tensor:
+        logits = model(source, source != PAD, inputs, use_cache=False).logits.flatten(0, 1)
+        return F.cross_entropy(logits, targets.flatten(), ignore_index=PAD, label_smoothing=0.1)
+
+    forward = torch.compile(loss, dynamic=True) if trial.options.get("compile") else loss
+
+    def step() -> int:
+        (source, target), _ = next(batches)
+        rows = source.framed(last=EOS), target.framed(first=BOS), target.framed(last=EOS)
+        with torch.autocast(trial.device, torch.bfloat16, enabled=trial.precision == "bf16"):
+            value = forward(*(_padded(each, trial) for each in rows))
+        value.backward()
+        torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0, foreach=True)
+        optimizer.step()
+        optimizer.zero_grad()
+        return len(rows[2].values)
+
+    return {"rate": trial.tokens_per_second(step)}
+
+
+def _renamed(weights: dict[str, Tensor], layers: int, stack: str) -> Iterator[tuple[str, Tensor]]:
+    """Yield one stack of seqmill's weights under Transformers' names."""
+    ours, theirs = [], []
+    for layer in (f"{stack}.layers.{index}" for index in range(layers)):
+        for name, parts in _PROJECTIONS.items():
+            for kind in ("weight", "bias"):
+                if (whole := weights.get(f"{layer}.{name}.{kind}")) is not None:
+                    names = (f"{layer}.{part}.{kind}" for part in parts)
+                    yield from zip(names, whole.chunk(len(parts)), strict=True)
+        present = [name for name in _NORMS if f"{layer}.{name}.gain" in weights]
+        ours += [f"{layer}.{name}" for name in present]
+        theirs += [f"{layer}.{_NORMS[name]}" for name in present]
+    if f"{stack}.entry.gain" in weights:  # Each norm then belongs to the sublayer after it.
+        ours, theirs = [f"{stack}.entry", *ours], [*theirs, f"{stack}.layer_norm"]
+    for own, other in zip(ours, theirs, strict=True):
+        yield f"{other}.weight", weights[f"{own}.gain"]
+        yield f"{other}.bias", weights[f"{own}.bias"]
+
+
+def decode(trial: Trial) -> Outcome:
+    model, rows = _model(trial).eval(), trial.rows("source")
+    weights = load_file(Path(trial.folder) / "weights.safetensors")
+    state = {"shared.weight": weights["target_table"]}
+    for stack in ("encoder", "decoder"):
+        state.update(_renamed(weights, trial.model["layers"], stack))
+    assert not model.model.load_state_dict(state, strict=False).unexpected_keys
+    model.to(torch.bfloat16 if trial.precision == "bf16" else torch.float32)
+    outputs: dict[int, list[int]] = {}
+
+    def search(chosen: np.ndarray) -> None:
+        source = _padded(rows.take(chosen).framed(last=EOS), trial)
+        limit = DecodeConfig().limit(source.shape[1] - 1) + 1
+        found = model.generate(
+            source, attention_mask=source != PAD, num_beams=trial.beam, max_new_tokens=limit
+        )
+        for row, tokens in zip(chosen, found.tolist(), strict=True):
+            outputs[row] = [token for token in tokens if token > EOS]
+
+    with torch.inference_mode():
+        search(np.arange(8))
+        started, order = trial.clock(), np.argsort(rows.lengths, kind="stable")
+        for start in range(0, len(rows), trial.batch):
+            search(order[start : start + trial.batch])
+    rate = len(rows) / (trial.clock() - started)
+    return {"rate": rate, "outputs": [outputs[row] for row in range(len(rows))]}
+
+
+if __name__ == "__main__":
+    serve(train=train, decode=decode)

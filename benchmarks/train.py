@@ -1,0 +1,82 @@
+"""Real target tokens per second, for one model trained on the same rows by each tool."""
+
+import argparse
+import sys
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+from benchmarks import corpus
+from benchmarks.trial import Entry, Trial, compare, write_rows
+from seqcore.models.config import PRESETS
+
+
+def _entries(trial: Trial, peers: str | None, names: list[str]) -> dict[str, Entry]:
+    """Each peer runs with every setting that could be its fastest."""
+    entries = {"seqmill": Entry(sys.executable, "seqmill", trial)}
+    variants: dict[str, tuple[str, dict[str, object]]] = {
+        "Transformers, eager attention": ("transformers", {"attention": "eager"}),
+        "Transformers, SDPA": ("transformers", {"attention": "sdpa"}),
+        "Eole": ("eole", {"use_amp": True}),
+    }
+    if trial.precision == "bf16":
+        variants["Eole, bf16 weights"] = "eole", {"use_amp": False}
+    if trial.device == "cuda":
+        variants["Transformers, compiled"] = "transformers", {"attention": "sdpa", "compile": True}
+    for name, (tool, options) in variants.items():
+        if peers and tool in names:
+            entries[name] = Entry(peers, tool, replace(trial, options=options))
+    return entries
+
+
+def _flops_per_target_token(trial: Trial, sources_per_target: float) -> float:
+    """Six for each weight that a token passes through. Attention's scores are left out."""
+    dim, ff, layers = (trial.model[key] for key in ("dim", "ff", "layers"))
+    each_side = layers * (6 * dim * dim + 2 * dim * ff)
+    return float(6 * (each_side * (1 + sources_per_target) + dim * trial.vocabulary))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--corpus", type=Path, nargs=2, help="line-aligned files; else generated")
+    parser.add_argument("--peers", metavar="PYTHON", help="an interpreter that has the peers")
+    parser.add_argument("--tools", nargs="+", default=["transformers", "eole"], help="which peers")
+    parser.add_argument("--preset", choices=PRESETS, default="tiny")
+    parser.add_argument("--vocabulary", type=int, default=10_000)
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    parser.add_argument("--precision", choices=["bf16", "fp32"], default="bf16")
+    parser.add_argument("--batch-tokens", type=int, default=2048)
+    parser.add_argument("--warm-steps", type=int, default=10)
+    parser.add_argument("--steps", type=int, default=30)
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--peak-tflops", type=float, help="for utilisation; 989 for an H100 SXM")
+    options = parser.parse_args()
+
+    size = options.vocabulary
+    sides = (
+        corpus.encoded(options.corpus, size) if options.corpus else corpus.generated(200_000, size)
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        for name, rows in zip(("source", "target"), sides, strict=True):
+            write_rows(Path(folder), name, rows)
+        trial = Trial(
+            work="train",
+            folder=folder,
+            vocabulary=size,
+            model=PRESETS[options.preset] | {"norm": "post", "dropout": 0.1},
+            device=options.device,
+            precision=options.precision,
+            batch=options.batch_tokens,
+            warm_steps=options.warm_steps,
+            steps=options.steps,
+        )
+        entries = _entries(trial, options.peers, options.tools)
+        rate = compare(entries, options.rounds, "tokens/s")["seqmill"]["rate"]
+    sources, targets = (len(side.values) + len(side) for side in sides)
+    tflops = rate * _flops_per_target_token(trial, sources / targets) / 1e12
+    share = f", {tflops / options.peak_tflops:.1%} of the peak" if options.peak_tflops else ""
+    print(f"seqmill does {tflops:.3f} TFLOP/s of model work{share}.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,52 @@
+"""A course of training's checkpoints in the store."""
+
+from pathlib import Path
+
+from seqcore.training.checkpoint import Checkpoint, Progress, Tensors, read_tensors
+from seqcore.training.config import TrainConfig
+from seqmill.store import Store
+
+
+class Checkpoints:
+    def __init__(self, store: Store, course: str, config: TrainConfig) -> None:
+        self._store, self._group, self._config = store, f"checkpoints/{course}", config
+
+    def _steps(self, up_to: int) -> list[int]:
+        return [step for step in map(int, self._store.keys(self._group)) if step <= up_to]
+
+    def _folder(self, step: int) -> Path:
+        return self._store.root / self._group / _key(step)
+
+    def _is_whole(self, step: int) -> bool:
+        found = self._store.find(self._group, _key(step))
+        return found is not None and found.is_unaltered()
+
+    def latest(self) -> Path | None:
+        """Return the last checkpoint that is whole, as are those that it will average."""
+        for step in reversed(self._steps(self._config.steps)):
+            if self._is_whole(step) and all(map(self._is_whole, self._needed_by(step) - {step})):
+                return self._folder(step)
+        return None
+
+    def _needed_by(self, step: int) -> set[int]:
+        if self._config.average == 1 or not self._store.find(self._group, _key(step)):
+            return {step}
+        return {step, *Progress.load(self._folder(step)).to_average}
+
+    def recall(self, step: int) -> Tensors:
+        return read_tensors(self._folder(step), "weights")
+
+    def save(self, checkpoint: Checkpoint) -> None:
+        step = checkpoint.progress.step
+        if self._folder(step).exists():
+            self._store.remove(self._group, _key(step))
+        self._store.publish(self._group, _key(step), checkpoint.save)
+        steps = self._steps(step)
+        for old in set(steps).difference(
+            *map(self._needed_by, steps[-self._config.keep_checkpoints :])
+        ):
+            self._store.remove(self._group, _key(old))
+
+
+def _key(step: int) -> str:
+    return f"{step:010}"

@@ -1,0 +1,32 @@
+"""A process's memory: keeping it, and running out of it."""
+
+import ctypes
+import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+from seqcore.errors import SeqmillError
+
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+
+
+def keep_freed_memory() -> None:
+    """Stop glibc from returning large tensors to the kernel, only to fault them in a step later."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_MAX, 0)
+        libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+
+
+@contextmanager
+def memory_advice(device: torch.device, advice: str) -> Iterator[None]:
+    try:
+        yield
+    except (RuntimeError, MemoryError) as error:
+        is_on_host = isinstance(error, MemoryError) or "can't allocate memory" in str(error)
+        if not is_on_host and not isinstance(error, torch.OutOfMemoryError):
+            raise
+        where = "machine" if is_on_host or device.type == "cpu" else "GPU"
+        raise SeqmillError(f"The {where} ran out of memory. {advice}") from error

@@ -1,0 +1,32 @@
+import pytest
+import torch
+
+from seqcore.training.muon import Muon, orthogonalise
+
+
+@pytest.mark.parametrize("shape", [(3, 8, 24), (3, 24, 8)], ids=str)
+def test_singular_vectors_stay_and_singular_values_come_near_one(shape):
+    torch.manual_seed(0)
+    matrices = torch.randn(shape) * 100
+    left, _, right = torch.linalg.svd(matrices, full_matrices=False)
+    values = left.mT @ orthogonalise(matrices, torch.float32) @ right.mT
+    assert (values - torch.eye(8)).abs().max() < 0.35
+    assert (values * (1 - torch.eye(8))).abs().max() < 1e-3
+
+
+def test_steps_match_torchs_muon_and_a_skipped_step_leaves_no_trace():
+    torch.manual_seed(0)
+    start = [torch.randn(shape) for shape in [(8, 24), (24, 8), (8, 24)]]
+    ours, theirs = ([each.clone().requires_grad_() for each in start] for _ in range(2))
+    muon = Muon(ours, 0.1, torch.float32)
+    peer = torch.optim.Muon(theirs, lr=0.1, weight_decay=0.1, adjust_lr_fn="match_rms_adamw")
+    for _ in range(4):
+        for mine in ours:
+            mine.grad = torch.full_like(mine, torch.nan)
+        muon.step(0.1, torch.tensor(False))
+        for mine, other in zip(ours, theirs, strict=True):
+            mine.grad = other.grad = torch.randn_like(mine)
+        muon.step(0.1, torch.tensor(True))
+        peer.step()
+    for mine, other, first in zip(ours, theirs, start, strict=True):
+        assert (mine - other).norm() < 0.02 * (other - first).norm()  # torch's works in bf16.
