@@ -4,9 +4,11 @@ import os
 import socket
 import sys
 import threading
+import time
 import uuid
 from collections.abc import Callable
 from concurrent.futures import Future, wait
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +16,7 @@ import ray
 import ray.train
 from ray.train.backend import Backend, BackendConfig
 from ray.train.collective import broadcast_from_rank_zero
+from ray.train.v2._internal.execution.callback import ControllerCallback
 from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 
 from seqcore.errors import SeqmillError, TrainingError
@@ -27,6 +30,7 @@ Work = Callable[["Team", Send], None]
 
 MOST_RESTARTS = 3
 _POLL_SECONDS = 0.5
+_SECONDS_TO_STOP = 20
 _LOOPBACK_INTERFACE = "lo0" if sys.platform == "darwin" else "lo"
 
 
@@ -35,6 +39,7 @@ class _Mailbox:
 
     def __init__(self) -> None:
         self._messages: list[Any] = []
+        self._controller: Any = None
 
     def put(self, message: Any) -> None:
         self._messages.append(message)
@@ -42,6 +47,23 @@ class _Mailbox:
     def take_all(self) -> list[Any]:
         messages, self._messages = self._messages, []
         return messages
+
+    def set_controller(self, controller: Any) -> None:
+        self._controller = controller
+
+    def abort_training(self) -> None:
+        if self._controller:
+            self._controller.abort.remote()
+
+
+class _Introduction(ControllerCallback):
+    """Ray Train keeps its controller to itself, and only that can end the workers."""
+
+    def __init__(self, mailbox: Any) -> None:
+        self._mailbox = mailbox
+
+    def after_controller_start(self, train_run_context: object) -> None:
+        self._mailbox.set_controller.remote(ray.get_runtime_context().current_actor)
 
 
 class _PeerVisibleGpus(Backend):
@@ -127,6 +149,16 @@ def _in_background(function: Callable[[], object]) -> Future[object]:
     return future
 
 
+def _stop(fitting: Future[object], mailbox: Any) -> None:
+    """A thread that still waits on Ray when Ray shuts down would abort the whole process."""
+    deadline = time.monotonic() + _SECONDS_TO_STOP
+    with suppress(ray.exceptions.RayError):
+        while not fitting.done() and time.monotonic() < deadline:
+            mailbox.abort_training.remote()
+            wait([fitting], _POLL_SECONDS)
+        ray.kill(mailbox)
+
+
 def run_on_workers(
     work: Work, workers: int, placement: Placement, scratch: Path, receive: Send
 ) -> None:
@@ -147,6 +179,7 @@ def run_on_workers(
             name=uuid.uuid4().hex,
             storage_path=str(scratch),
             failure_config=ray.train.FailureConfig(max_failures=MOST_RESTARTS),
+            callbacks=[_Introduction(mailbox)],  # type: ignore[list-item]
         ),
     )
     # On the main thread, Ray Train would take over Ctrl-C and exit with status 0.
@@ -161,7 +194,7 @@ def run_on_workers(
                 if message is not None:
                     receive(message)
     finally:
-        ray.kill(mailbox)
+        _stop(fitting, mailbox)
     if error := fitting.exception():
         raise TrainingError(
             f"Training failed {MOST_RESTARTS + 1} times. If a worker ran out of memory, lower "

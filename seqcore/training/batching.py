@@ -62,7 +62,7 @@ def _windows(shards: Sequence[Shard], seed: int, epoch: int) -> list[list[int]]:
     """A shard enters once for each started unit of its weight, which spreads it over the epoch."""
     entries = np.repeat(np.arange(len(shards)), [math.ceil(shard.weight) for shard in shards])
     order = np.random.default_rng([seed, epoch]).permutation(entries)
-    total = sum(shards[entry].rows for entry in entries)
+    total = sum(shards[entry].rows for entry in entries.tolist())
     parts = np.array_split(order, min(-(-total // WINDOW_ROWS), len(entries)) or 1)
     return [sorted(part.tolist()) for part in parts]
 

@@ -92,7 +92,8 @@ def test_a_stopped_driver_leaves_no_process_and_resumes_exactly(tmp_path, unbrok
     if stop != signal.SIGKILL:
         assert (process.returncode, "Traceback" in err) == (128 + stop, False)
         assert only_run(space.mlflow()).info.status == "KILLED"
-    assert 0 < (saved := last_checkpoint(space)) < STEPS
+    saved = last_checkpoint(space)
+    assert 0 < saved < STEPS
 
     outcome = space.command("run", space.job_file, "--json")
     assert f"from the checkpoint of step {saved}" in outcome.err
@@ -192,7 +193,8 @@ def test_training_goes_on_while_the_tracking_server_is_down(tmp_path, unbroken):
     try:
         process = start_training(space, environment={"MLFLOW_TRACKING_URI": server.url})
         server.stop()
-        assert (stopped_at := last_checkpoint(space)) < STEPS - 80
+        stopped_at = last_checkpoint(space)
+        assert stopped_at < STEPS - 80
         wait_until(lambda: last_checkpoint(space) >= stopped_at + 80)
         server.start()
         assert_as_if_unbroken(connect(server.url), finish(process)[0], unbroken)

@@ -42,12 +42,17 @@ def test_overrides_take_toml_values_and_bare_strings(load, tmp_path):
     assert (job.data.root, job.data.test[0].paths) == (str(tmp_path / "a=b"), ("x", "y"))
 
 
+def test_a_preset_gives_the_shape_and_a_key_beside_it_wins(load):
+    model = load(JOB, "model.preset=base", "model.layers=3").model
+    assert (model.layers, model.dim, model.heads, model.ff_width) == (3, 512, 8, 2048)
+
+
 def test_a_job_saved_on_windows_loads_the_same(load):
     assert load("\ufeff" + JOB.replace("\n", "\r\n")) == load()
 
 
 def test_the_logged_job_loads_back_equal(load):
-    job = load(JOB, "tokenizer.reserved=['<é>']", "train.learning_rate=1e-3")
+    job = load(JOB, "tokenizer.reserved=['<é>']", "train.learning_rate=1e-3", "model.from=m")
     assert load(job_text(job)) == job
 
 
@@ -78,6 +83,7 @@ def test_the_logged_job_loads_back_equal(load):
         ('"a.tsv"', '"a.tsv", encoding = "utf-9"', "job.toml:6: data.train[0].encoding"),
         ('"a.tsv"', '"a.tsv", columns = [0, 1]', "count columns from 1"),
         ('{ path = "a.tsv" }', '"a.tsv"', '{ path = "corpus.tsv" }'),
+        ('"a.tsv"', '"a.tsv", weight = 0', "job.toml:6: data.train[0].weight is 0"),
         ('name = "a"', "", "name is missing"),
         ('"a"', '"a/b"', "job.toml:1: name is 'a/b'"),
         ('"a"', "“a”", "line 1"),

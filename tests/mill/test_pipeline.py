@@ -125,6 +125,21 @@ def test_translate_gives_one_line_for_each_line_from_a_folder_a_version_or_an_al
     assert translate(space, "models:/test/1", text="") == []
 
 
+def test_n_best_rows_are_numbered_ranked_and_follow_the_length_penalty(trained):
+    space, result = trained
+    model = result["model"]["path"]
+    rows = [row.split("\t") for row in translate(space, model, "--n-best", 3, "--beam", 4)]
+    assert [number for number, _, _ in rows] == list("11123444")
+    assert rows[0][2] == translate(space, model, "--beam", 4)[0]
+    scores = [float(score) for _, score, _ in rows[:3]]
+    assert scores == sorted(scores, reverse=True)
+    [total] = translate(space, model, "--n-best", 1, "--length-penalty", 0, text="A dog sees.\n")
+    _, score, text = total.split("\t")
+    nll, _ = seqmill.load_model(model).log_loss(["A dog sees."], [text])
+    assert float(score) == pytest.approx(-nll, abs=1e-3)
+    assert space.command("translate", model, "--n-best", 3, "--beam", 2, stdin=b"a").status == 2
+
+
 def test_a_line_past_the_models_length_is_translated_in_parts(trained, tmp_path):
     space, result = trained
     folder = shutil.copytree(result["model"]["path"], tmp_path / "model")
@@ -181,6 +196,29 @@ print(json.dumps([model.predict(lines), model.predict(table), len(curve)]))
     printed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert printed.returncode == 0, printed.stderr
     assert json.loads(printed.stdout) == [expected, expected, 24]
+
+
+def test_a_heavier_corpus_wins_where_two_disagree_and_the_options_reach_the_run(space):
+    space.write("one.tsv", "".join(f"go {i}\tva\n" for i in range(100)))
+    space.write("two.tsv", "".join(f"go {i}\tallez tous vite dehors !\n" for i in range(100)))
+    space.write("valid.tsv", "go 7\tAllez tous vite dehors!\n")
+    train = {"steps": 60, "checkpoint_every": 10, "average": 2, "optimizer": "muon"}
+    space.job(
+        {"path": "one.tsv", "weight": 0.1},
+        {"path": "two.tsv", "weight": 0.9},
+        data={"valid": [{"path": "valid.tsv"}]},
+        clean={"lowercase": True},
+        evaluate={"tokenized_bleu": True},
+        **TINY_MODEL | {"tokenizer": {"kind": "word"}, "train": train},
+    )
+    result = space.run(until=None)
+    assert result["metrics"]["valid.tokenized_bleu"] == pytest.approx(100)
+    model = seqmill.load_model(result["model"]["path"]).model
+    ids = {entry["token"]: entry["id"] for entry in space.show("vocab")}
+    state = model.start(torch.tensor([[ids["go"], ids["7"], 2]]))
+    [first] = model.advance(state, torch.tensor([1]))[0].exp()
+    assert first[ids["allez"]] > 4 * first[ids["va"]]
+    assert "valid.average.bleu" in space.mlflow().get_run(result["run_id"]).data.metrics
 
 
 def test_a_job_with_no_valid_or_test_set_still_gives_a_model(space):

@@ -5,8 +5,9 @@ import json
 import logging
 import sys
 from argparse import Namespace
+from contextlib import redirect_stdout
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 from seqcore.errors import InputError
@@ -26,7 +27,8 @@ _LINES_AT_ONCE = 4096
 def run(options: Namespace) -> None:
     job = load_job(options.job, options.overrides)
     action = pipeline.plan if options.command == "plan" else pipeline.run
-    result = action(job, store=options.store, until=options.until)
+    with redirect_stdout(sys.stderr):  # Ray prints its warnings.
+        result = action(job, store=options.store, until=options.until)
     if options.json:
         print(json.dumps(result.to_json(), ensure_ascii=False))
     elif options.command == "plan":
@@ -53,7 +55,9 @@ def show(options: Namespace) -> None:
         "shards": viewer.shards(),
     }[options.view]
     limit = options.limit or (_ROWS_ON_A_TERMINAL if sys.stdout.isatty() else None)
-    for record in islice(records, limit):
+    with redirect_stdout(sys.stderr):  # Any stage that is missing runs before the first record.
+        first = list(islice(records, 1))
+    for record in islice(chain(first, records), limit):
         print(json.dumps(record, ensure_ascii=False) if options.json else printing.as_line(record))
     if not options.limit and next(records, None):
         log.info("There are more. Use --limit, or send the output to a file or a pipe.")

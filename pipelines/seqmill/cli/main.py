@@ -106,7 +106,8 @@ def _stop(number: int, _: object) -> None:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = parse(sys.argv[1:] if arguments is None else arguments)
-    signal.signal(signal.SIGTERM, _stop)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, _stop)
     try:
         from seqmill.cli import commands
 
@@ -115,8 +116,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except SeqmillError as error:
         return _fail(error, 2 if isinstance(error, InputError) else 1)
     except KeyboardInterrupt as stop:
-        number = stop.args[0] if stop.args else signal.SIGINT
-        return _fail("stopped. The same command goes on from here.", 128 + number)
+        status = 128 + (stop.args[0] if stop.args else signal.SIGINT)
+        return _fail("stopped. The same command goes on from here.", status)
     except BrokenPipeError:
         # The reader has left, as `head` does. Python would complain at exit if stdout were open.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 import sentencepiece
 from hypothesis import assume, given
@@ -11,6 +12,7 @@ from seqcore.text.learning import count_tokens, counted_unit, learn_tokenizer
 from seqcore.text.tokenizer import Tokenizer, TokenizerConfig
 from seqcore.text.vocabulary import sum_counts
 from seqcore.text.words import text_array
+from seqcore.training.subword_dropout import split_at_random
 from seqmill.demo import generate_corpus
 
 PLAIN, SUBWORD = ["word", "space", "char"], ["bpe", "unigram"]
@@ -135,3 +137,13 @@ def test_a_vocabulary_from_a_later_release_is_refused(tmp_path):
     (tmp_path / "vocabulary.json").write_text('{"format": 99}')
     with pytest.raises(InputError, match="format version 99"):
         Tokenizer.load(tmp_path, TokenizerConfig(kind="word"))
+
+
+@pytest.mark.parametrize("kind", SUBWORD)
+def test_pieces_that_fall_apart_still_spell_the_same_text(kind):
+    tokenizer = learn(CORPUS, kind=kind, size=420, reserved=("<2de>",))
+    lines = [*CORPUS[:50], "<2de> Ω the cat"]
+    whole = tokenizer.encode(words(lines))
+    split = split_at_random(whole, tokenizer.halves(), 0.5, np.random.default_rng(0))
+    assert len(split.values) > 1.1 * len(whole.values)
+    assert tokenizer.decode(split.to_lists()) == lines
