@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, TypeVar
-from unittest.mock import patch
+from unittest.mock import DEFAULT, patch
 
 from seqcore.errors import ConfigError, SeqmillError
 from seqcore.training.config import TrainConfig
@@ -20,8 +20,11 @@ _EMBEDDED_ENVIRONMENT = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",
-    "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",
+    "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "1",
+    # With no dashboard these have no reader, and each report would interrupt training.
     "RAY_TRAIN_METRICS_ENABLED": "0",
+    "RAY_enable_metrics_collection": "0",
+    "RAY_task_events_report_interval_ms": "0",
 }
 # Only manifests pass through Ray's object store.
 _OBJECT_STORE_BYTES = 256 << 20
@@ -45,7 +48,10 @@ def start_embedded_ray(**options: Any) -> None:
     ray_constants.ENABLE_RAY_CLUSTER = False  # In case Ray was imported before.
     # Even with the dashboard and usage statistics off, Ray starts the dashboard's process, and
     # that asks three cloud metadata addresses where it is. No setting prevents it.
-    with patch.object(node.Node, "start_api_server"):
+    unstarted = {"start_api_server": DEFAULT}
+    if not log.isEnabledFor(logging.DEBUG):
+        unstarted["start_log_monitor"] = DEFAULT  # It polls the logs even if nobody prints them.
+    with patch.multiple(node.Node, **unstarted):
         ray.init(
             address="local",
             include_dashboard=False,
@@ -90,11 +96,16 @@ class Cluster:
         if address in (None, "", "local"):
             address = None
         import ray
+        from ray._private import ray_constants, utils
 
         if not ray.is_initialized():
             self._must_shut_down = True
-            # Ray would replace the program's own handler by one that exits with status 15.
-            with patch.object(ray._private.utils, "set_sigterm_handler"):
+            # Ray would take over SIGTERM twice: to exit with status 15, and in C++ to abort the
+            # process three seconds later.
+            with (
+                patch.object(utils, "set_sigterm_handler"),
+                patch.object(ray_constants, "RAY_DISABLE_FAILURE_SIGNAL_HANDLER", True),
+            ):
                 if address:
                     self._join(address)
                 else:

@@ -29,7 +29,7 @@ Send = Callable[[Any], None]
 Work = Callable[["Team", Send], None]
 
 MOST_RESTARTS = 3
-_POLL_SECONDS = 0.5
+_POLL_SECONDS = 1.0
 _SECONDS_TO_STOP = 20
 _LOOPBACK_INTERFACE = "lo0" if sys.platform == "darwin" else "lo"
 
@@ -150,7 +150,7 @@ def _in_background(function: Callable[[], object]) -> Future[object]:
 
 
 def _stop(fitting: Future[object], mailbox: Any) -> None:
-    """A thread that still waits on Ray when Ray shuts down would abort the whole process."""
+    """End the workers, which would otherwise train on in a Ray that outlives this call."""
     deadline = time.monotonic() + _SECONDS_TO_STOP
     with suppress(ray.exceptions.RayError):
         while not fitting.done() and time.monotonic() < deadline:

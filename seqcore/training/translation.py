@@ -19,7 +19,7 @@ from seqcore.training.subword_dropout import split_at_random
 from seqcore.training.task import Update
 from seqcore.training.team import Team
 
-_CPU_TOKENS, _MOST_GPU_TOKENS = 4096, 32768
+_CPU_TOKENS, _MOST_GPU_TOKENS = 6144, 32768
 
 
 @dataclass(frozen=True)
