@@ -108,7 +108,7 @@ class Translator:
         parts, part_offsets = self._cut(self._encode(lines, self.source))
         # A model that never saw an unknown token has no reason to write one.
         banned = () if self.target.vocabulary.counts[UNK] else (UNK,)
-        with memory_advice(self.device, "Lower the beam's width or the batch size."):
+        with memory_advice(self.device, "Use a narrower beam, smaller batches or shorter lines."):
             found = search_rows(self.model, parts, decode, self.device, n, batch_size, banned)
         ranked = [_join(found[start:end], decode) for start, end in pairwise(part_offsets.tolist())]
         texts = iter(self.target.decode([each.tokens for line in ranked for each in line]))

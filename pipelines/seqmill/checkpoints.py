@@ -22,11 +22,15 @@ class Checkpoints:
         return found is not None and found.is_unaltered()
 
     def latest(self) -> Path | None:
-        """Return the last checkpoint that is whole, as are those that it will average."""
-        for step in reversed(self._steps(self._config.steps)):
-            if self._is_whole(step) and all(map(self._is_whole, self._needed_by(step) - {step})):
-                return self._folder(step)
-        return None
+        """Return the last checkpoint that this run would have reached, and can go on from."""
+        usable = filter(self._is_usable, reversed(self._steps(self._config.steps)))
+        return next(map(self._folder, usable), None)
+
+    def _is_usable(self, step: int) -> bool:
+        if not self._is_whole(step) or not all(map(self._is_whole, self._needed_by(step) - {step})):
+            return False
+        patience = self._config.patience
+        return patience is None or Progress.load(self._folder(step)).patience_used < patience
 
     def _needed_by(self, step: int) -> set[int]:
         if self._config.average == 1 or not self._store.find(self._group, _key(step)):

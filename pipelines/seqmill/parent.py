@@ -58,6 +58,8 @@ def _inherit(name: str, own: Any, theirs: Any, taken: list[str]) -> Any:
 
 
 def _with_settings(job: Job, settings: ModelSettings) -> Job:
+    if job.model.from_ and job.model.ff == settings.model.ff_width:  # The parent's may be auto.
+        job = replace(job, model=replace(job.model, ff=settings.model.ff))
     tables = ("clean", "tokenizer", "model") if job.model.from_ else ("clean", "tokenizer")
     taken: list[str] = []
     inherited = {t: _inherit(t, getattr(job, t), getattr(settings, t), taken) for t in tables}

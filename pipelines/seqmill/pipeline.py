@@ -79,6 +79,7 @@ def _make_model(
     assert data.filtered is not None
     with runner.stage("train"):
         trained = train.run(runner, training, tracked.log_metrics if tracked else lambda *_: None)
+    result.training = dict(trained.facts)
     if tracked:
         tracked.log_tags({f"train.{name}": value for name, value in trained.facts.items()})
     if "evaluate" not in stages:

@@ -198,5 +198,6 @@ def run_on_workers(
     if error := fitting.exception():
         raise TrainingError(
             f"Training failed {MOST_RESTARTS + 1} times. If a worker ran out of memory, lower "
-            f"train.device_tokens. The same command resumes from the last checkpoint.\n{error}"
+            "train.device_tokens; if compiling failed, set train.compile = false. The same "
+            f"command resumes from the last checkpoint.\n{error}"
         ) from error

@@ -61,6 +61,7 @@ class Result:
     stages: dict[str, StageReport]
     rows: RowCounts | None
     run_id: str | None = None
+    training: dict[str, Any] = field(default_factory=dict)
     metrics: dict[str, float] = field(default_factory=dict)
     signatures: dict[str, str] = field(default_factory=dict)
     model: RegisteredModel | None = None

@@ -54,7 +54,7 @@ PENDING = Output(Path(), None)
 
 @dataclass(frozen=True)
 class Unkeyed:
-    """An argument that stays out of a unit's key, because the rest of the key already fixes it."""
+    """An argument that stays out of a unit's key, because it does not decide the result."""
 
     value: Any
 

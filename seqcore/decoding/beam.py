@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from seqcore.decoding.interface import Decoder, Hypothesis, S, constrain
+from seqcore.errors import SeqmillError
 from seqcore.specials import BOS, EOS
 
 _GROUP = 16
@@ -27,7 +28,7 @@ class _Finished:
 
     def is_settled(self, best_alive: float, length: int, width: int, n_best: int) -> bool:
         """Say whether to stop, given the log-probability and length of the best open prefix."""
-        if best_alive == -math.inf:
+        if not math.isfinite(best_alive):
             return True
         if len(self.hypotheses) < n_best:
             return False
@@ -110,4 +111,8 @@ def beam_search(
         rows = parents.gather(1, chosen)[going_on].flatten()
         written = torch.cat([written[rows], tokens.gather(1, chosen)[going_on].view(-1, 1)], dim=1)
         state = state.select(rows)
+    if not all(sentence.hypotheses for sentence in finished):
+        raise SeqmillError(
+            "The model's scores are not finite: its weights diverged or are damaged."
+        )
     return [sentence.hypotheses[:n_best] for sentence in finished]

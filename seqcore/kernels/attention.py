@@ -15,7 +15,7 @@ from seqcore.kernels import native
 class Layout:
     """Which tokens make each row."""
 
-    places: Tensor  # (rows, longest), contiguous. Past a row's length, any token will do.
+    places: Tensor  # (rows, longest). Past a row's length, any token will do.
     lengths: Tensor  # (rows,)
     is_grid: bool = False  # The places count up from 0, so a reshape finds the rows.
 
@@ -84,6 +84,10 @@ class _NativeAttention(torch.autograd.Function):
         ctx: Any, asking: Layout, seen: Layout, heads: int, is_causal: bool, *inputs: Tensor
     ) -> Tensor:
         queries = inputs[0]
+        asking, seen = (
+            Layout(each.places.long().contiguous(), each.lengths.long().contiguous())
+            for each in (asking, seen)
+        )
         ctx.save_for_backward(*inputs)
         ctx.layouts = asking, seen  # The call below points into them.
         ctx.call = _Call(
@@ -120,7 +124,8 @@ def attention(
 
     They share a type, and may be slices of wider ones. For gradients, no two rows share a token.
     """
-    if native.serves(queries, queries.shape[1] // heads):
+    are_alike = all(x.dtype == queries.dtype and x.stride(1) == 1 for x in (queries, keys, values))
+    if are_alike and native.serves(queries, queries.shape[1] // heads):
         mixed: Tensor = _NativeAttention.apply(
             asking, seen, heads, is_causal, queries, keys, values
         )

@@ -27,7 +27,11 @@ class Progress:
     best_metrics: Metrics = field(default_factory=dict)
     best_is_mean_of: int = 1
     to_average: list[int] = field(default_factory=list)  # The latest scheduled checkpoints' steps.
-    seconds: float = 0.0  # This and the next are kept only under a time budget.
+    patience_used: int = 0  # The most checkpoints in a row with no gain that training went past.
+    # The rest is kept only under a time budget.
+    seconds: float = 0.0
+    start_up_steps: int = 0
+    start_up_seconds: float = 0.0
     affordable_steps: int | None = None
     history: list[tuple[int, Metrics]] = field(default_factory=list)
 

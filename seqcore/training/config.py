@@ -79,12 +79,13 @@ class TrainConfig:
         return self.learning_rate * _DECAYS[self.schedule](step, warmup, steps)
 
     def course(self) -> "TrainConfig":
-        """Reset what leaves every update as it is. Runs with one course can share checkpoints."""
+        """Reset what leaves every checkpoint as it is. Runs with one course can share them."""
         plain = TrainConfig()
         ends_by_plan = self.schedule in ("linear", "cosine") or self.minutes
         return replace(
             self,
             steps=self.steps if ends_by_plan else plain.steps,
+            patience=plain.patience,
             device_tokens=plain.device_tokens,
             keep_checkpoints=plain.keep_checkpoints,
             log_every=plain.log_every,

@@ -50,11 +50,14 @@ class Trainer(Generic[B]):
         self.model, self.task, self.config = model, task, config
         self.team, self.seed, self.hooks = team, seed, hooks
         self.progress = Progress()
+        self.stopped_by: str | None = None  # The setting that ended `run`.
         self._best_weights: Tensors = {}
         self._updater = Updater(model, config, team)
 
     def restore(self, checkpoint: Checkpoint) -> None:
-        self.progress, self._best_weights = checkpoint.progress, checkpoint.best_weights
+        self.progress = checkpoint.progress
+        # Copies, since loaded tensors are views of a file that will be pruned.
+        self._best_weights = {name: each.clone() for name, each in checkpoint.best_weights.items()}
         self.model.load_state_dict(checkpoint.weights)
         self._updater.restore(checkpoint.optimizer)
 
@@ -66,7 +69,8 @@ class Trainer(Generic[B]):
             updates = prefetched(updates)
         started = time.monotonic() - progress.seconds
         self.model.train()
-        while progress.step < self.last_step and not self.has_lost_patience:
+        while not self._reason_to_stop():
+            progress.patience_used = max(progress.patience_used, self._checkpoints_since_best())
             update, step = next(updates), progress.step + 1
             rate = config.rate(step, progress.affordable_steps)
             self._seed_step(step)
@@ -85,6 +89,7 @@ class Trainer(Generic[B]):
                     progress.to_average = [*progress.to_average, step][-config.average :]
                 self._save()
                 meter.restart_clock()
+        self.stopped_by = self._reason_to_stop()
         # After the last save, so that a longer run that resumes from it equals an unbroken one.
         if progress.step not in progress.to_average:
             self._consider("valid.checkpoint")
@@ -95,12 +100,15 @@ class Trainer(Generic[B]):
     def last_step(self) -> int:
         return min(self.config.steps, self.progress.affordable_steps or self.config.steps)
 
-    @property
-    def has_lost_patience(self) -> bool:
-        config, progress = self.config, self.progress
-        if config.patience is None or progress.best_step is None:
-            return False
-        return progress.step - progress.best_step >= config.patience * config.checkpoint_every
+    def _checkpoints_since_best(self) -> int:
+        step, best = self.progress.step, self.progress.best_step
+        return 0 if best is None else (step - best) // self.config.checkpoint_every
+
+    def _reason_to_stop(self) -> str | None:
+        if self.progress.step >= self.last_step:
+            return "steps" if self.last_step == self.config.steps else "minutes"
+        patience = self.config.patience
+        return "patience" if patience and self._checkpoints_since_best() >= patience else None
 
     def validate(self, group: str) -> Metrics | None:
         """Log the present weights' scores."""
@@ -120,11 +128,19 @@ class Trainer(Generic[B]):
 
     def _fit_to_budget(self, seconds: float) -> None:
         """Work out the step at which time will be up, at the pace so far by the leader's clock."""
-        if self.config.minutes:
-            progress = self.progress
-            progress.seconds = self.team.gather(seconds)[0]
-            steps = math.floor(progress.step * 60 * self.config.minutes / progress.seconds)
-            progress.affordable_steps = max(steps, progress.step)
+        if not self.config.minutes:
+            return
+        progress = self.progress
+        progress.seconds = self.team.gather(seconds)[0]
+        left = 60 * self.config.minutes - progress.seconds
+        if left <= 0:
+            progress.affordable_steps = progress.step
+        elif progress.start_up_steps:
+            steps = progress.step - progress.start_up_steps
+            pace = (progress.seconds - progress.start_up_seconds) / steps
+            progress.affordable_steps = progress.step + math.floor(left / pace)
+        else:  # The first steps compile code, and say nothing of the pace.
+            progress.start_up_steps, progress.start_up_seconds = progress.step, progress.seconds
 
     def _require_finite(self, skipped: int) -> None:
         is_last = self.progress.step == self.last_step

@@ -1,8 +1,10 @@
 """Translation as a task: predict each target token from the source and the tokens before it."""
 
+import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import astuple, dataclass
 from functools import cached_property
+from importlib.util import find_spec
 
 import numpy as np
 import torch
@@ -81,6 +83,13 @@ def _fitting_tokens(model: EncoderDecoder, device: torch.device) -> int:
     return int(np.clip(free // 2 // per_token, 512, _MOST_GPU_TOKENS))
 
 
+def _can_compile_for(device: torch.device) -> bool:
+    """Say whether this is a GPU that Triton serves. Triton builds its launchers with a C compiler."""
+    if device.type != "cuda" or torch.cuda.get_device_capability(device)[0] < 8:
+        return False
+    return find_spec("triton") is not None and any(map(shutil.which, ("gcc", "clang")))
+
+
 @dataclass(frozen=True)
 class TranslationTask:
     model: EncoderDecoder
@@ -93,7 +102,7 @@ class TranslationTask:
     @cached_property
     def objective(self) -> Objective:
         config = self.config
-        compiles = self.team.device.type == "cuda" if config.compile is None else config.compile
+        compiles = _can_compile_for(self.team.device) if config.compile is None else config.compile
         if compiles:
             self.model.compile_layers()
         return Objective(config.label_smoothing, config.consistency, compiles)

@@ -13,6 +13,7 @@ def saved_up_to(last, folder, **settings):
     checkpoints = Checkpoints(Store.at(folder), "course", config)
     for step in range(1, last + 1):
         progress = Progress(step, to_average=list(range(1, step + 1))[-config.average :])
+        progress.patience_used = step // 2
         checkpoints.save(Checkpoint(progress, {"w": torch.full([4], step)}, {}, {}))
     return checkpoints, {int(path.name): path for path in folder.glob("checkpoints/course/*")}
 
@@ -36,3 +37,6 @@ def test_those_that_a_kept_checkpoint_would_average_stay_too(tmp_path):
 def test_a_shorter_run_never_resumes_from_past_its_end(tmp_path):
     _, kept = saved_up_to(6, tmp_path, keep_checkpoints=3)
     assert Checkpoints(Store.at(tmp_path), "course", TrainConfig(steps=5)).latest() == kept[5]
+    impatient = TrainConfig(patience=3)
+    assert Checkpoints(Store.at(tmp_path), "course", impatient).latest() == kept[5]
+    assert impatient.course() == TrainConfig(patience=9).course()

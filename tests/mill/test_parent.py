@@ -57,6 +57,9 @@ def test_fine_tuning_starts_from_the_parent_and_records_it(trained, space):
     recorded = json.loads((child / "provenance.json").read_text())["recipe"]["parent"]
     assert recorded["recipe"] == json.loads((parent / "provenance.json").read_text())["recipe"]
 
+    worse = space.command("run", space.job_file, "train.learning_rate=0.5", "--until", "train")
+    assert "No checkpoint is as good as the parent" in worse.err
+
     parent.rename(space.folder / "moved")
     assert set(computed(space.run("model.from=moved", until=None)).values()) == {0}
 
@@ -66,6 +69,7 @@ def test_a_job_that_contradicts_or_lacks_its_parent_is_refused(trained, space):
     space.write("a.tsv", "a\tb\n")
     space.job("a.tsv", tokenizer={}, model={"from": "parent"})
     assert "model.dim is 64, but in the model that" in space.refusal("model.dim=64")
+    assert space.plan("model.ff=192")["stages"]
     assert "tokenizer.kind" in space.refusal("tokenizer.kind=char")
     assert "no registry" in space.refusal("model.from=models:/nobody/1")
     weights = bytearray((parent / "weights.safetensors").read_bytes())

@@ -222,10 +222,10 @@ def test_a_heavier_corpus_wins_where_two_disagree_and_the_options_reach_the_run(
 
 
 def test_a_job_with_no_valid_or_test_set_still_gives_a_model(space):
-    space.write("a.tsv", numbered_pairs(3))
+    space.write("a.tsv", numbered_pairs(3) + "a b c d\te f g h\n")
     space.job("a.tsv", **TINY_MODEL | {"tokenizer": {"kind": "word", "shared": False}})
-    result = space.run(until=None)
-    assert result["metrics"] == {}
+    result = space.run("train.max_length=3", until=None)
+    assert (result["metrics"], result["training"]["rows_too_long"]) == ({}, 1)
     assert len(translate(space, result["model"]["path"], text="word1 number 1\n")[0]) > 0
 
 

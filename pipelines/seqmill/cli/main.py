@@ -11,6 +11,7 @@ from seqcore.errors import InputError, SeqmillError
 from seqmill.stages import STAGES
 
 _VIEWS = ("rows", "dropped", "vocab", "ngrams", "shards")
+_DEMO_FOLDER = "seqmill-demo"
 
 
 def _positive(text: str) -> int:
@@ -42,7 +43,7 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
         )
 
     demo = command("demo", "write a small generated corpus and its job, and run it")
-    demo.add_argument("folder", nargs="?", default="seqmill-demo", metavar="DIR")
+    demo.add_argument("folder", nargs="?", default=_DEMO_FOLDER, metavar="DIR")
     add_overrides(demo)
 
     for name, summary in (
@@ -84,6 +85,8 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
     if not arguments or arguments[0] not in commands:
         return top.parse_args(arguments)
     options = commands[arguments[0]].parse_intermixed_args(arguments[1:])
+    if options.command == "demo" and "=" in options.folder:
+        options.folder, options.overrides = _DEMO_FOLDER, [options.folder, *options.overrides]
     if options.command == "show":
         # The view may come before or after the overrides.
         words = [options.view, *options.overrides]

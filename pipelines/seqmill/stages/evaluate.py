@@ -16,7 +16,7 @@ from seqmill.runner import Runner, Step
 from seqmill.stages.clean import EvalSet
 from seqmill.stages.filter import Filtered
 from seqmill.stages.vocab import Vocabularies
-from seqmill.store import Facts, Output, Stored
+from seqmill.store import Facts, Output, Stored, Unkeyed
 from seqmill.tables import read_table, side_columns, write_table
 
 _TRANSLATIONS = "translations.arrow"
@@ -34,12 +34,15 @@ class Model:
     weights: Stored
 
 
-def translate(folder: Path, model: Model, rows: Stored, index: int, of: int) -> None:
+def translate(folder: Path, model: Model, rows: Stored, index: int, of: int, use_gpu: bool) -> None:
+    import torch
+
     from seqcore.memory import keep_freed_memory
     from seqcore.translator import Translator, best_device
 
     keep_freed_memory()
-    translator = Translator(model.settings, model.vocabularies.load(), best_device())
+    device = best_device() if use_gpu else torch.device("cpu")  # Ray hides no GPU from a task.
+    translator = Translator(model.settings, model.vocabularies.load(), device)
     translator.load_weights(model.weights.path)
     table = read_table(rows.path)
     table = table[len(table) * index // of : len(table) * (index + 1) // of]
@@ -90,13 +93,15 @@ def run(job: Job, runner: Runner, filtered: Filtered, model: Model) -> dict[str,
     sets = [each for each in filtered.sets if each.name != "valid"]
     if valid := filtered.parts("valid"):
         sets.insert(0, EvalSet("valid", "valid", valid))
+    use_gpu = job.train.device != "cpu"
+    shared = {"model": model, "use_gpu": Unkeyed(use_gpu)}
     calls, owners = [], []
     for each in sets:
         for part in each.parts:
             of = math.ceil(part.about_rows / _ROWS_PER_SLICE)
-            calls += [{"model": model, "rows": part.rows, "index": i, "of": of} for i in range(of)]
+            calls += [{**shared, "rows": part.rows, "index": i, "of": of} for i in range(of)]
             owners += [each.name] * of
-    slices = runner.map(TRANSLATE, calls, use_gpu=job.train.device != "cpu")
+    slices = runner.map(TRANSLATE, calls, use_gpu=use_gpu)
     calls = [
         {
             "slices": [s for s, owner in zip(slices, owners, strict=True) if owner == each.name],

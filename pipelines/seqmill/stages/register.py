@@ -37,7 +37,7 @@ def recipe(job: Job, cleaned: Cleaned, parent: Parent | None) -> Facts:
         "holdout": job.data.holdout,
         "chunk_lines": job.data.chunk_lines,
         "filter": asdict(job.filter),
-        "train": asdict(replace(train.course(), steps=train.steps)),
+        "train": asdict(replace(train.course(), steps=train.steps, patience=train.patience)),
         "evaluate": asdict(job.evaluate),
         "parent": parent and {"gave_weights": bool(parent.weights), **parent.provenance},
     }

@@ -54,7 +54,7 @@ class Training:
 
     @property
     def key(self) -> str | None:
-        return key_of([self._course, self.config.steps])
+        return key_of([self._course, self.config.steps, self.config.patience])
 
 
 @dataclass(frozen=True)
@@ -63,6 +63,7 @@ class Resumed:
 
     hardware: str
     lacks_kernels: bool
+    rows_too_long: int
     step: int
     history: list[tuple[int, Metrics]]
 
@@ -97,12 +98,15 @@ def describe(
     )
 
 
-def _receive(bar: Bar, log_metrics: LogMetrics, message: Any) -> None:
+def _receive(config: TrainConfig, bar: Bar, log_metrics: LogMetrics, message: Any) -> None:
     if isinstance(message, Resumed):
         start = f", from the checkpoint of step {message.step}" if message.step else ""
         log.info("Training on %s%s.", message.hardware, start)
         if message.lacks_kernels:
             log.warning("The fast CPU kernels are not in use. They need g++ with OpenMP.")
+        if too_long := message.rows_too_long:
+            fate = "left out" if config.too_long == "drop" else "cut"
+            log.warning("%d row(s) over train.max_length tokens are %s.", too_long, fate)
         for step, metrics in message.history:
             log_metrics(step, metrics)
         bar.show(message.step)
@@ -124,6 +128,13 @@ def read_history(folder: Path) -> list[tuple[int, Metrics]]:
     return [(step, metrics) for step, metrics in json.loads((folder / HISTORY).read_bytes())]
 
 
+def _warn_if_parent_is_better(history: list[tuple[int, Metrics]], by: str) -> None:
+    names = f"valid.checkpoint.{by}", f"valid.average.{by}"
+    parent, *own = (metrics[name] for _, metrics in history for name in names if name in metrics)
+    if parent < min(own) if by == "perplexity" else parent > max(own):
+        log.warning("No checkpoint is as good as the parent model by valid %s (%.2f).", by, parent)
+
+
 def run(runner: Runner, training: Training, log_metrics: LogMetrics) -> Output:
     store, key = runner.store, training.key
     trained = runner.look_up(TRAIN, key)
@@ -134,14 +145,15 @@ def run(runner: Runner, training: Training, log_metrics: LogMetrics) -> Output:
         from seqmill.ray_train import run_on_workers
 
         with progress_bar("train", training.config.steps) as bar, store.scratch() as scratch:
-            work, receive = partial(_work, store, training), partial(_receive, bar, log_metrics)
+            work = partial(_work, store, training)
+            receive = partial(_receive, training.config, bar, log_metrics)
             run_on_workers(work, training.config.workers, placement, scratch, receive)
         trained = store.find(TRAIN.stage, key) or PENDING
-    for step, metrics in read_history(trained.path):
+    history = read_history(trained.path)
+    for step, metrics in history:
         log_metrics(step, metrics)
-    if too_long := trained.facts["rows_too_long"]:
-        fate = "dropped" if training.config.too_long == "drop" else "cut"
-        log.warning("%d row(s) over train.max_length tokens were %s.", too_long, fate)
+    if training.first_weights and training.valid:
+        _warn_if_parent_is_better(history, training.config.best_by)
     if (reason := trained.facts["stopped_by"]) != "steps":
         log.info("train.%s ended training at step %d.", reason, trained.facts["steps"])
     return trained

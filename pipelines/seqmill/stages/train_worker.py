@@ -83,8 +83,9 @@ def _train(store: Store, training: Training, team: Team, send: Callable[[Any], N
     precision = str(team.dtype(config.precision)).removeprefix("torch.")
     hardware = f"{team.size} {team.device.type.upper()} worker(s) in {precision}"
     progress, lacks_kernels = trainer.progress, team.device.type == "cpu" and not native.library()
+    too_long = _count_too_long(training) if team.is_leader else 0
     if team.is_leader:
-        send(Resumed(hardware, lacks_kernels, progress.step, progress.history))
+        send(Resumed(hardware, lacks_kernels, too_long, progress.step, progress.history))
     if training.first_weights and not progress.step:
         trainer.validate("valid.checkpoint")  # The curves start from what the parent scores.
 
@@ -93,15 +94,14 @@ def _train(store: Store, training: Training, team: Team, send: Callable[[Any], N
     def write(folder: Path) -> Facts:
         save_file(weights, folder / WEIGHTS_FILE)
         (folder / HISTORY).write_text(json.dumps(progress.history))
-        early_end = "patience" if trainer.has_lost_patience else "minutes"
         return {
             "steps": progress.step,
-            "stopped_by": "steps" if progress.step == config.steps else early_end,
+            "stopped_by": trainer.stopped_by,
             "best_step": progress.best_step or progress.step,
             "averaged_checkpoints": progress.best_is_mean_of,
             "parameters": sum(tensor.numel() for tensor in weights.values()),
             "hardware": hardware,
-            "rows_too_long": _count_too_long(training),
+            "rows_too_long": too_long,
         }
 
     if team.is_leader:

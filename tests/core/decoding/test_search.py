@@ -6,6 +6,7 @@ import torch
 import tiny
 from seqcore.decoding.beam import _top_tokens, beam_search
 from seqcore.decoding.greedy import greedy_search
+from seqcore.errors import SeqmillError
 from seqcore.specials import BOS, EOS, PAD
 
 SOURCE = torch.tensor([[4, 5, 3, 2], [5, 2, PAD, PAD], [3, 3, 2, PAD]])
@@ -84,3 +85,16 @@ def test_the_grouped_search_for_top_tokens_equals_a_full_one(vocabulary):
     scores, tokens = _top_tokens(log_probs, 6)
     assert torch.equal(tokens.sort().values, log_probs.topk(6).indices.sort().values)
     assert torch.equal(scores, log_probs.gather(1, tokens))
+
+
+def test_scores_that_are_not_numbers_end_the_search_with_an_error():
+    model = tiny.model(6)
+    model.target_table.data[4, 0] = torch.nan
+    with pytest.raises(SeqmillError, match="not finite"):
+        beam_search(model, SOURCE, torch.full((3,), 9), width=3)
+
+
+def test_narrow_integers_are_read_as_what_they_are():
+    model, tokens = tiny.model(6), torch.full((3,), BOS)
+    wide, narrow = (model.advance(model.start(SOURCE), t)[0] for t in (tokens, tokens.int()))
+    assert torch.equal(wide, narrow)

@@ -144,6 +144,7 @@ def test_patience_ends_training_and_a_resume_agrees(tmp_path):
     unbroken = trainer(5, 4, 7, 7, 6)
     best = unbroken.run()
     assert (unbroken.progress.step, unbroken.progress.best_step) == (10, 6)
+    assert (unbroken.stopped_by, unbroken.progress.patience_used) == ("patience", 1)
     for step, later_scores in (("8", [6]), ("10", [])):
         resumed = trainer(*later_scores)
         resumed.restore(Checkpoint.load(tmp_path / step))
@@ -188,6 +189,24 @@ def test_a_time_budget_shrinks_the_schedule_and_counts_across_a_resume(tmp_path,
     rates = train()
     assert (max(rates), rates[8], rates[30]) == pytest.approx((30, 0.01 * 23 / 24, 0.01 / 24))
     assert train(Checkpoint.load(tmp_path / "20")) == rates
+
+
+def test_a_slow_start_is_not_taken_for_the_pace(monkeypatch):
+    shards = [tiny.shard(*tiny.reversal_rows(20))]
+    trainer = tiny.trainer(tiny.model(), shards, steps=999, minutes=2, log_every=2, warmup=8)
+    clock = SimpleNamespace(monotonic=lambda: (step := trainer.progress.step) and 90.0 + step)
+    monkeypatch.setattr(loop, "time", clock)
+    trainer.run()
+    rates = series(trainer, "train.learning_rate")
+    assert (max(rates), trainer.stopped_by) == (30, "minutes")
+    assert rates[2] < rates[4] < rates[6] < rates[8]
+
+
+def test_patience_is_the_reason_also_when_the_average_wins(tmp_path):
+    shards, hooks = [tiny.shard([[4]], [[5]])], Hooks(scored(5, 4, 9), **saving_in(tmp_path))
+    trainer = tiny.trainer(tiny.model(), shards, hooks, checkpoint_every=1, patience=1, average=2)
+    trainer.run()
+    assert (trainer.stopped_by, trainer.progress.best_is_mean_of) == ("patience", 2)
 
 
 def overflowing_at(steps):

@@ -1,4 +1,11 @@
+from seqmill.cli.main import parse
 from workspace import numbered_pairs
+
+
+def test_the_demo_takes_overrides_with_or_without_a_folder():
+    for words, folder in ((["seed=2"], "seqmill-demo"), (["here", "seed=2"], "here")):
+        options = parse(["demo", *words])
+        assert (options.folder, options.overrides) == (folder, ["seed=2"])
 
 
 def test_show_prints_plain_columns_and_takes_overrides_anywhere(space):
