@@ -9,7 +9,7 @@ import torch
 
 from seqcore.errors import SeqmillError
 
-_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+_M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_MAX = -1, -2, -4
 
 
 def keep_freed_memory() -> None:
@@ -18,6 +18,8 @@ def keep_freed_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_MAX, 0)
         libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+        # Off the main thread, memory comes in heaps of 64 MiB, and only this keeps an empty one.
+        libc.mallopt(_M_TOP_PAD, 64 << 20)
 
 
 @contextmanager

@@ -84,7 +84,7 @@ def _fitting_tokens(model: EncoderDecoder, device: torch.device) -> int:
 
 
 def _can_compile_for(device: torch.device) -> bool:
-    """Say whether this is a GPU that Triton serves. Triton builds its launchers with a C compiler."""
+    """Say whether Triton serves this device. It builds its launchers with a C compiler."""
     if device.type != "cuda" or torch.cuda.get_device_capability(device)[0] < 8:
         return False
     return find_spec("triton") is not None and any(map(shutil.which, ("gcc", "clang")))
