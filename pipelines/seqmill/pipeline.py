@@ -90,7 +90,9 @@ def _make_model(
         result.add_scores(scores)
         if tracked:
             tracked.log_metrics(trained.facts["best_step"], result.metrics)
-            tracked.log_translations(scores)
+            for name, scored in scores.items():
+                files = scored.path / evaluate.OUTPUT, scored.path / evaluate.SAMPLES
+                tracked.log_translations(name, *files, scored.facts["signatures"])
     if "register" not in stages:
         return
     with runner.stage("register"):

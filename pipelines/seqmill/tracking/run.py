@@ -5,6 +5,7 @@ import logging
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 from mlflow import MlflowClient
@@ -15,8 +16,7 @@ from seqcore.errors import InputError
 from seqmill.job import Job
 from seqmill.jobfile import job_text
 from seqmill.sources.chunks import ScannedSource
-from seqmill.stages.evaluate import OUTPUT, SAMPLES
-from seqmill.store import Output, Store
+from seqmill.store import Store
 from seqmill.tracking.client import artifact_folder, connect, explained, safe_name, tracking_uri
 from seqmill.tracking.metrics import MetricSender
 
@@ -95,17 +95,18 @@ class TrackedRun:
         params = [Param(key, text[:_LONGEST_PARAMETER]) for key, text in texts.items()]
         self.client.log_batch(self.id, params=params)
 
-    def log_translations(self, scores: Mapping[str, Output]) -> None:
-        for name, scored in scores.items():
-            name = safe_name(name)
-            tags = {f"{name}.{k}.signature": v for k, v in scored.facts["signatures"].items()}
-            if tags.keys() <= self._tags.keys():
-                continue
-            self.client.log_artifact(self.id, str(scored.path / OUTPUT), f"translations/{name}")
-            samples = json.loads((scored.path / SAMPLES).read_bytes())
-            columns = {column: [row[column] for row in samples] for column in samples[0]}
-            self.client.log_table(self.id, columns, f"translations/{name}/{SAMPLES}")
-            self.log_tags(tags)
+    def log_translations(
+        self, name: str, output: Path, samples: Path, signatures: Mapping[str, str]
+    ) -> None:
+        name = safe_name(name)
+        tags = {f"{name}.{metric}.signature": text for metric, text in signatures.items()}
+        if tags.keys() <= self._tags.keys():
+            return
+        self.client.log_artifact(self.id, str(output), f"translations/{name}")
+        rows = json.loads(samples.read_bytes())
+        columns = {column: [row[column] for row in rows] for column in rows[0]}
+        self.client.log_table(self.id, columns, f"translations/{name}/{samples.name}")
+        self.log_tags(tags)
 
 
 @contextmanager
