@@ -1,57 +1,21 @@
-"""The C++ kernels for CPUs. They are compiled once for the processor at hand, and cached.
-
-They take bare pointers and include none of torch's headers, so they build in seconds and serve
-any version of torch.
-"""
+"""Calling the C++ kernels for CPUs on tensors."""
 
 import ctypes
-import hashlib
-import logging
-import os
-import subprocess
-import tempfile
 from functools import cache
 from pathlib import Path
 
 import torch
 from torch import Tensor
 
-log = logging.getLogger(__name__)
+from seqcore.compiled import load_library
 
-_SOURCES = Path(__file__).parent
-_COMPILE = ["g++", "-std=gnu++17", "-O3", "-march=native", "-fno-math-errno", "-fopenmp"]
 # The widest vector, in elements. The kernels have no loop for a token's remainder.
 _WIDTH_UNIT = 16
 
 
-def _compile() -> Path:
-    # The compiler's own macros name its version and every feature of this processor.
-    macros = [*_COMPILE, "-dM", "-E", "-x", "c++", os.devnull]
-    digest = hashlib.sha256(subprocess.run(macros, check=True, capture_output=True).stdout)
-    files = sorted(_SOURCES.glob("*.cpp"))
-    for file in [*files, *sorted(_SOURCES.glob("*.h")), Path(__file__)]:
-        digest.update(file.read_bytes())
-    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "seqmill"
-    target = folder / f"kernels-{digest.hexdigest()[:16]}.so"
-    if not target.exists():
-        folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=folder) as scratch:
-            built = Path(scratch) / target.name
-            command = [*_COMPILE, "-shared", "-fPIC", *map(str, files), "-o", str(built)]
-            subprocess.run(command, check=True, capture_output=True)
-            built.replace(target)
-    return target
-
-
 @cache
 def library() -> ctypes.CDLL | None:
-    if os.environ.get("SEQMILL_KERNELS") == "plain":
-        return None
-    try:
-        return ctypes.CDLL(str(_compile()))
-    except (OSError, subprocess.CalledProcessError) as error:
-        log.debug("The kernels did not build: %s", getattr(error, "stderr", error))
-        return None
+    return load_library(Path(__file__).parent, ["-fopenmp"])
 
 
 def compute_dtype(tensor: Tensor) -> torch.dtype:

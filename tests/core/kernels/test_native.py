@@ -27,8 +27,8 @@ print(native.library(), norm.add_norm(ones, ones, ones[0], ones[0], 0.0, False)[
 def test_the_kernels_hold_with_narrower_vectors(tmp_path, processor):
     script = f"""
 import sys, pytest
-from seqcore.kernels import native
-native._COMPILE.append("-march={processor}")
+from seqcore import compiled
+compiled._COMPILE.append("-march={processor}")
 sys.exit(pytest.main(sys.argv[1:]))
 """
     tests = [KERNEL_TESTS / name for name in ("test_attention.py", "test_norm.py")]
