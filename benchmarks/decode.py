@@ -26,7 +26,7 @@ def main() -> None:
     options = parser.parse_args()
 
     settings = read_settings(options.model)
-    [tokenizer] = read_tokenizers(options.model, settings)
+    tokenizer, _ = read_tokenizers(options.model, settings)
     rows = tokenizer.encode(clean(text_array(read_lines(options.lines)), settings.clean))
     with tempfile.TemporaryDirectory() as folder:
         write_rows(Path(folder), "source", rows)

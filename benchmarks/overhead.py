@@ -2,6 +2,7 @@
 
 import argparse
 import multiprocessing
+import os
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from statistics import harmonic_mean, median
@@ -51,6 +52,7 @@ def main() -> None:
     parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE")
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_intermixed_args()
+    os.environ["GLIBC_TUNABLES"] = "glibc.malloc.hugetlb=1"  # As a job's workers have it.
     rates: dict[str, list[float]] = {"job": [], "bare": []}
     with tempfile.TemporaryDirectory() as folder:
         store, fresh = Store.at(folder), multiprocessing.get_context("spawn")

@@ -16,7 +16,11 @@ import torch
 from seqcore.ragged import Ragged
 
 # What seqmill sets for itself, so every tool gets it.
-_TUNED_MALLOC = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(16 << 30)}
+_TUNED_MALLOC = {
+    "MALLOC_MMAP_MAX_": "0",
+    "MALLOC_TRIM_THRESHOLD_": str(16 << 30),
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
+}
 
 Outcome = dict[str, Any]
 

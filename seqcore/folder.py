@@ -1,6 +1,7 @@
 """A model as a folder that stands alone: settings, tokenizers and weights, with no pickle."""
 
 import json
+import os
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -14,12 +15,14 @@ from seqcore.decoding.config import DecodeConfig
 from seqcore.errors import InputError, require_format
 from seqcore.models.config import ModelConfig
 from seqcore.text.cleaning import CleanConfig
-from seqcore.text.tokenizer import Tokenizer, TokenizerConfig
+from seqcore.text.config import TokenizerConfig
+from seqcore.text.tokenizer import Tokenizer, load_tokenizers
 
 FORMAT = 1
 SETTINGS_FILE = "model.json"
 WEIGHTS_FILE = "weights.safetensors"
 PROVENANCE_FILE = "provenance.json"
+_TRUSTED = "SEQMILL_TRUST"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,12 +62,14 @@ def read_settings(folder: Path) -> ModelSettings:
         )
     document = json.loads((folder / SETTINGS_FILE).read_bytes())
     require_format(document, FORMAT, folder)
-    reserved = tuple(document["tokenizer"].pop("reserved"))
+    tokenizer: dict[str, Any] = {
+        k: tuple(v) if isinstance(v, list) else v for k, v in document["tokenizer"].items()
+    }
     return ModelSettings(
         task=document["task"],
         languages=tuple(document["languages"]),
         clean=CleanConfig(**document["clean"]),
-        tokenizer=TokenizerConfig(**document["tokenizer"], reserved=reserved),
+        tokenizer=TokenizerConfig(**tokenizer),
         model=ModelConfig(**document["model"]),
         decode=DecodeConfig(**document["decode"]),
         max_length=document["max_length"],
@@ -76,10 +81,18 @@ def tokenizer_folders(folder: Path, settings: ModelSettings) -> list[Path]:
     return [folder / f"tokenizer-{side}" for side in sides]
 
 
-def read_tokenizers(folder: Path, settings: ModelSettings) -> list[Tokenizer]:
-    return [
-        Tokenizer.load(each, settings.tokenizer) for each in tokenizer_folders(folder, settings)
-    ]
+def read_tokenizers(
+    folder: Path, settings: ModelSettings, trusted: Sequence[str] = ()
+) -> list[Tokenizer]:
+    """Return one for each side. A model may call only functions that the user has named."""
+    config = settings.tokenizer
+    if set(config.import_paths) - {*trusted, *os.environ.get(_TRUSTED, "").split(",")}:
+        raise InputError(
+            "This model's tokenizer calls Python code. If you trust it, set "
+            f"{_TRUSTED}={','.join(config.import_paths)}"
+        )
+    folders = tokenizer_folders(folder, settings)
+    return load_tokenizers(folders, config, config.splittings(settings.languages))
 
 
 @contextmanager

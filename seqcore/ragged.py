@@ -52,10 +52,12 @@ class Ragged:
         index += np.arange(len(index))
         return Ragged(self.values[index], offsets)
 
+    def where(self, is_kept: np.ndarray) -> "Ragged":
+        lengths = self.lengths
+        return Ragged(self.values[np.repeat(is_kept, lengths)], offsets_of(lengths[is_kept]))
+
     def expand(self, table: "Ragged") -> "Ragged":
         """Replace each value v by the whole of the table's row v."""
-        if (table.lengths == 1).all():
-            return self.with_values(table.values[self.values])
         expanded = table.take(self.values)
         return Ragged(expanded.values, expanded.offsets[self.offsets])
 

@@ -54,7 +54,7 @@ class Translator:
     def __init__(
         self, settings: ModelSettings, tokenizers: Sequence[Tokenizer], device: torch.device
     ) -> None:
-        """Start with random weights. `tokenizers` has one per side, or one that they share."""
+        """Start with random weights. `tokenizers` has one per side."""
         self.settings, self.device = settings, device
         self.source, self.target = tokenizers[0], tokenizers[-1]
         sizes = VocabularySizes(

@@ -5,16 +5,29 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from seqcore.errors import InputError, SeqmillError
+    from seqmill.export import export_rows
+    from seqmill.garbage import gc
     from seqmill.jobfile import load_job
     from seqmill.loading import load_model
     from seqmill.pipeline import plan, run
 
-__all__ = ["InputError", "SeqmillError", "load_job", "load_model", "plan", "run"]
+__all__ = [
+    "InputError",
+    "SeqmillError",
+    "export_rows",
+    "gc",
+    "load_job",
+    "load_model",
+    "plan",
+    "run",
+]
 
 # Imported on first use, so that `seqmill --help` and Ray's workers start quickly.
 _HOMES = {
     "InputError": "seqcore.errors",
     "SeqmillError": "seqcore.errors",
+    "export_rows": "seqmill.export",
+    "gc": "seqmill.garbage",
     "load_job": "seqmill.jobfile",
     "load_model": "seqmill.loading",
     "plan": "seqmill.pipeline",

@@ -1,6 +1,6 @@
 """Why a plan would run a stage: what differs from the last time that the stage ran for this job."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from seqmill.job import Job
@@ -8,11 +8,12 @@ from seqmill.runner import StageReport
 from seqmill.stages import STAGES
 from seqmill.stages.clean import Cleaned
 from seqmill.store import Facts, Store, digest_of
+from seqmill.user_code import UserCode
 
 # The keys and tables that each stage reads. The store's keys decide what runs; this only explains.
 _READS = {
     "clean": ("clean.", "languages", "data.chunk_lines"),
-    "filter": ("filter.", "data.holdout", "data.partitions"),
+    "filter": ("filter.", "data.holdout", "data.partitions", "languages"),
     "vocab": ("tokenizer.", "data.partitions"),
     "encode": ("tokenizer.",),
     "ngram": ("ngram.", "data.partitions"),
@@ -20,24 +21,45 @@ _READS = {
     "evaluate": ("decode.", "evaluate."),
     "register": ("decode.", "evaluate.", "filter."),
 }
+_SOURCE_READS = {
+    "clean": ("format", "columns", "score_column", "separator", "sheet", "encoding"),
+    "filter": ("filter",),
+}
 _MOST_NAMED = 3
 
 
-def _inputs(job: Job, cleaned: Cleaned, stage: str) -> Facts:
+def _source_settings(job: Job, cleaned: Cleaned, stage: str) -> Facts:
+    settings: Facts = {}
+    for each in cleaned.sources:
+        for key in _SOURCE_READS.get(stage, ()):
+            if (value := getattr(each.source, key)) and key == "filter":
+                own = {k: v for k, v in vars(value).items() if v != getattr(job.filter, k)}
+                settings |= {f"filter.{k} of {each.label}": str(v) for k, v in own.items()}
+            elif value not in (None, "utf-8"):
+                settings[f"{key} of {each.label}"] = str(value)
+    return settings
+
+
+def _inputs(job: Job, cleaned: Cleaned, code: Sequence[UserCode], stage: str) -> Facts:
     settings = {key: value for key, value in job.flat().items() if key.startswith(_READS[stage])}
+    settings |= _source_settings(job, cleaned, stage)
     if stage == "train":
         settings["the sources' weight"] = [source.weight for source in job.data.train]
     files = {
-        digest_of([scan.sha256, each.source.encoding, each.source.columns]): file.name
+        digest_of([scan.sha256, scan.member]): file.name
         for each in cleaned.sources
         for file, scan in each.files
     }
+    if stage != "clean":
+        files |= {each.digest: f"the code of {each.paths[0]}" for each in code}
     return {"settings": settings, "files": files}
 
 
-def record(job: Job, cleaned: Cleaned, store: Store, stages: Iterable[str]) -> None:
+def record(
+    job: Job, cleaned: Cleaned, code: Sequence[UserCode], store: Store, stages: Iterable[str]
+) -> None:
     for stage in stages:
-        store.remember("jobs", digest_of([job.name, stage]), _inputs(job, cleaned, stage))
+        store.remember("jobs", digest_of([job.name, stage]), _inputs(job, cleaned, code, stage))
 
 
 def _differences(before: Facts, now: Facts) -> list[str]:
@@ -52,11 +74,17 @@ def _differences(before: Facts, now: Facts) -> list[str]:
         for one, other in ((now, before), (before, now))
     )
     found += [f"{name} {'changed' if name in gone else 'is new'}" for name in added]
-    return found + [f"{name} is gone" for name in gone if name not in added]
+    found += [f"{name} is gone" for name in gone if name not in added]
+    is_reordered = not found and list(before["files"]) != list(now["files"])
+    return ["the sources' order changed"] if is_reordered else found
 
 
 def explain(
-    job: Job, cleaned: Cleaned, store: Store, reports: Mapping[str, StageReport]
+    job: Job,
+    cleaned: Cleaned,
+    code: Sequence[UserCode],
+    store: Store,
+    reports: Mapping[str, StageReport],
 ) -> dict[str, str]:
     why = {}
     for stage, report in reports.items():
@@ -68,7 +96,7 @@ def explain(
         elif report.undecided == report.computed:
             why[stage] = f"if the output of {STAGES[stage]} changes"
         else:
-            found = _differences(before, _inputs(job, cleaned, stage))
+            found = _differences(before, _inputs(job, cleaned, code, stage))
             more = f", and {len(found) - _MOST_NAMED} more" if len(found) > _MOST_NAMED else ""
             why[stage] = "; ".join(found[:_MOST_NAMED]) + more or "its output is not in the store"
     return why

@@ -42,6 +42,8 @@ class Placement:
 def start_embedded_ray(**options: Any) -> None:
     """Start a Ray that listens on loopback alone and contacts nothing."""
     os.environ.update(_EMBEDDED_ENVIRONMENT)
+    # Huge pages spare tasks and workers most page faults. glibc reads this only as they start.
+    os.environ.setdefault("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1")
     import ray
     from ray._private import node, ray_constants
 

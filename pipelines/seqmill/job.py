@@ -13,10 +13,11 @@ from seqcore.models.config import ModelConfig
 from seqcore.ngram.counting import NgramConfig
 from seqcore.scoring import EvaluateConfig
 from seqcore.text.cleaning import CleanConfig
+from seqcore.text.config import TokenizerConfig
 from seqcore.text.filters import FilterConfig
-from seqcore.text.tokenizer import TokenizerConfig
+from seqcore.text.rules import check_rules
 from seqcore.training.config import TrainConfig
-from seqmill.sources.config import DataConfig
+from seqmill.sources.config import DataConfig, Source
 
 _SIDES = {"translate": 2, "lm": 1}
 _LONGEST_NAME = 200
@@ -33,6 +34,7 @@ class TokenizerTable(TokenizerConfig):
 
 @dataclass(frozen=True, kw_only=True)
 class ModelTable(ModelConfig):
+    kind: Literal["transformer", "none"] = "transformer"  # type: ignore[assignment]
     preset: Literal["tiny", "base", "big"] | None = None  # `load_job` fills in its shape.
     from_: ParentModel = None
 
@@ -48,6 +50,7 @@ class Job:
     task: Literal["translate", "lm"] = "translate"
     languages: tuple[str, ...]
     seed: int = 1
+    python_path: str = "."
     data: DataConfig
     clean: CleanConfig = field(default_factory=CleanConfig)
     filter: FilterConfig = field(default_factory=FilterConfig)
@@ -77,10 +80,23 @@ class Job:
         for split, sources in self.data.splits.items():
             for index, source in enumerate(sources):
                 source.check_sides(len(self.languages), f"data.{split}[{index}]")
+        self._check_rules()
+        self.tokenizer.splittings(self.languages)
         if self.model.from_ and self.tokenizer.from_ not in (None, self.model.from_):
             raise ConfigError("tokenizer.from", "differs from model.from, which brings its own")
         if self.train.subword_dropout and not self.tokenizer.learns_pieces:
-            raise ConfigError("train.subword_dropout", 'needs a "bpe" or "unigram" tokenizer')
+            raise ConfigError("train.subword_dropout", 'needs a subword tokenizer, such as "bpe"')
+
+    def _check_rules(self) -> None:
+        for index, source in enumerate(self.data.train):
+            check_rules(rules := self.rules_for(source), self.languages)
+            if rules.min_score not in (None, self.filter.min_score) and not source.score_column:
+                raise ConfigError(f"data.train[{index}].score_column", "is needed for min_score")
+        if self.filter.min_score is not None and not any(s.score_column for s in self.data.train):
+            raise ConfigError("filter.min_score", "needs a source that has a score_column")
+
+    def rules_for(self, source: Source) -> FilterConfig:
+        return source.filter or self.filter
 
     @property
     def resolved_train(self) -> TrainConfig:

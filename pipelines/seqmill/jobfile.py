@@ -7,7 +7,7 @@ import os
 import re
 import tomllib
 import typing
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +16,11 @@ from pydantic import TypeAdapter, ValidationError
 
 from seqcore.errors import ConfigError, InputError
 from seqcore.models.config import PRESETS
+from seqcore.text.filters import FILTER_PRESETS
 from seqmill.job import Job
 from seqmill.loading import is_registered
-from seqmill.sources.locate import is_url, local_path
+from seqmill.sources.locate import local_path
+from seqmill.sources.remote import is_url
 
 KeyPath = tuple[str | int, ...]
 
@@ -79,6 +81,7 @@ def _unknown_key(key: str) -> str:
     known = [each.rpartition(".")[::2] for each, _ in job_keys()]
     siblings = [each for parent, each in known if parent == table]
     elsewhere = [f"{parent}.{each}".lstrip(".") for parent, each in known if each == name.lower()]
+    elsewhere.sort(key=lambda each: each.count("."))
     nearest = difflib.get_close_matches(name.lower(), siblings, n=1)
     if nearest and (not elsewhere or nearest[0] == name.lower()):
         elsewhere = [f"{key.rpartition('.')[0]}.{nearest[0]}".lstrip(".")]
@@ -89,7 +92,7 @@ def _unknown_key(key: str) -> str:
 def _explain(fault: Any) -> tuple[str, str]:
     """Return the key and the problem for one of pydantic's errors."""
     # For a key that takes several types, pydantic adds the one it tried to the path.
-    path = tuple(part for part in fault["loc"] if not re.match(r"str$|tuple\[", str(part)))
+    path = tuple(part for part in fault["loc"] if not re.match(r"str$|int$|tuple\[", str(part)))
     key, kind, context = _dotted(path), fault["type"], fault.get("ctx", {})
     if isinstance(cause := context.get("error"), ConfigError):
         return f"{key}.{cause.key}".lstrip("."), cause.problem
@@ -135,10 +138,26 @@ def _anchored(job: Job, folder: Path) -> Job:
         return address if is_remote else str((folder / local_path(address)).resolve())
 
     tables: dict[str, Any] = {"data": dataclasses.replace(job.data, root=absolute(job.data.root))}
+    tables["python_path"] = absolute(job.python_path)
     for name in ("tokenizer", "model"):
         if (table := getattr(job, name)).from_:
             tables[name] = dataclasses.replace(table, from_=absolute(table.from_))
     return dataclasses.replace(job, **tables)
+
+
+def _with_preset(table: Any, presets: Mapping[str, dict[str, Any]]) -> Any:
+    return presets.get(str(table.get("preset")), {}) | table if isinstance(table, dict) else table
+
+
+def _fill_in(document: dict[str, Any]) -> None:
+    """Spell out the presets, and give each source's own filter the rest of [filter]."""
+    document["model"] = _with_preset(document.get("model", {}), PRESETS)
+    common = document.get("filter", {})
+    document["filter"] = _with_preset(common, FILTER_PRESETS)
+    sources = data.get("train") if isinstance(data := document.get("data"), dict) else None
+    for source in sources if isinstance(sources, list) and isinstance(common, dict) else ():
+        if isinstance(source, dict) and isinstance(own := source.get("filter"), dict):
+            source["filter"] = _with_preset(common | own, FILTER_PRESETS)
 
 
 def load_job(path: str | os.PathLike[str], overrides: Sequence[str] = ()) -> Job:
@@ -146,14 +165,16 @@ def load_job(path: str | os.PathLike[str], overrides: Sequence[str] = ()) -> Job
     path = Path(path)
     text, document = _read_toml(path)
     overridden = {_apply_override(document, override): override for override in overrides}
-    if isinstance(model := document.get("model"), dict):
-        document["model"] = PRESETS.get(str(model.get("preset")), {}) | model
+    _fill_in(document)
     try:
         as_json = json.dumps(document, default=str)
         job = TypeAdapter(Job).validate_json(as_json, strict=True, extra="forbid")
     except ValidationError as error:
         # A misspelt key also leaves the right one missing, and says more about the cause.
-        faults = sorted(error.errors(), key=lambda each: each["type"] == "missing")
+        # A fault in [filter] shows again in each source that builds on it.
+        faults = sorted(
+            error.errors(), key=lambda e: (e["type"] == "missing", e["loc"][:1] != ("filter",))
+        )
         key, problem = _explain(faults[0])
         line = _find_line(text, key)
         where = f"{path}:{line}" if line else str(path)

@@ -20,6 +20,7 @@ from seqcore.folder import (
 from seqmill.job import Job
 from seqmill.loading import model_folder
 from seqmill.store import Facts, Output, Store, Stored, describe
+from seqmill.user_code import find_code
 
 log = logging.getLogger(__name__)
 
@@ -32,6 +33,10 @@ class Parent:
     tokenizers: list[Stored]
     weights: Stored | None  # None when only the tokenizer is reused.
     provenance: Facts
+
+    @property
+    def folder(self) -> Path:
+        return self.tokenizers[0].path.parent
 
     @property
     def tags(self) -> dict[str, str]:
@@ -85,7 +90,8 @@ def adopt(job: Job, store: Store, keep: bool) -> tuple[Job, Parent | None]:
         return job, None
     with model_folder(named, store) as (folder, address), loading(folder):
         settings, found = read_settings(folder), describe(folder)
-        read_tokenizers(folder, settings)
+        find_code(job.tokenizer.import_paths, job.python_path)
+        read_tokenizers(folder, settings, trusted=job.tokenizer.import_paths)
         provenance = json.loads((folder / PROVENANCE_FILE).read_bytes())
         if job.model.from_ and found.files[WEIGHTS_FILE] != provenance["weights_sha256"]:
             raise InputError(

@@ -1,7 +1,8 @@
 """The flow: which stage follows which, and what MLflow is told along the way."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -24,7 +25,9 @@ from seqmill.stages import (
     vocab,
 )
 from seqmill.stages import filter as filtering
-from seqmill.store import Output, Store, digest_of
+from seqmill.store import Facts, Output, Store, digest_of
+from seqmill.usage import recorded
+from seqmill.user_code import UserCode, find_code
 
 if TYPE_CHECKING:
     from seqmill.tracking.run import TrackedRun
@@ -38,28 +41,40 @@ class Data:
 
     cleaned: clean.Cleaned
     parent: Parent | None
+    code: list[UserCode]
     filtered: filtering.Filtered | None = None
     vocabularies: vocab.Vocabularies | None = None
     encoded: list[Output] = field(default_factory=list)
     ngrams: list[Output] = field(default_factory=list)
 
+    def recipe(self, job: Job) -> Facts:
+        return register.recipe(job, self.cleaned, self.parent, self.code)
+
 
 def prepare_data(job: Job, parent: Parent | None, runner: Runner, stages: Collection[str]) -> Data:
+    functions = {each.function for each in map(job.rules_for, job.data.train) if each.enabled}
+    rules = {
+        path: c for path in sorted(functions - {""}) if (c := find_code([path], job.python_path))
+    }
+    tokenizer = find_code(job.tokenizer.import_paths, job.python_path)
+    if parent and runner.usage:
+        runner.usage.claim([parent.folder])
     with runner.stage("clean"):
-        data = Data(cleaned := clean.run(job, runner), parent)
+        cleaned = clean.run(job, runner)
+    data = Data(cleaned, parent, [*rules.values(), *filter(None, [tokenizer])])
     if "filter" not in stages:
         return data
     with runner.stage("filter"):
-        data.filtered = filtered = filtering.run(job, runner, cleaned)
+        data.filtered = filtered = filtering.run(job, runner, cleaned, rules)
     if "vocab" not in stages:
         return data
     if rows := RowCounts.of(cleaned, filtered):
         rows.require_some_kept()
     with runner.stage("vocab"):
-        data.vocabularies = vocabularies = vocab.run(job, runner, cleaned, filtered, parent)
+        data.vocabularies = vocab.run(job, runner, cleaned, filtered, parent, tokenizer)
     if "encode" in stages:
         with runner.stage("encode"):
-            data.encoded = encode.run(runner, filtered, vocabularies)
+            data.encoded = encode.run(runner, cleaned, filtered, data.vocabularies)
     if "ngram" in stages:
         with runner.stage("ngram"):
             data.ngrams = ngram.run(job, runner, cleaned, data.encoded)
@@ -96,14 +111,14 @@ def _make_model(
     if "register" not in stages:
         return
     with runner.stage("register"):
-        folder = register.run(
-            runner, model, register.recipe(job, data.cleaned, data.parent), scores
-        )
+        folder = register.run(runner, model, data.recipe(job), scores)
         if tracked:
             from seqmill.tracking import registry
 
             version = registry.register(tracked, job, folder, trained, result.metrics, data.parent)
             result.model = RegisteredModel(job.name, version, folder)
+            if runner.usage:
+                runner.usage.note(registered=registry.mark_of(job.name, version, runner.store))
 
 
 def _flow(
@@ -111,6 +126,7 @@ def _flow(
 ) -> tuple[Data, Result]:
     data = prepare_data(job, parent, runner, stages)
     result = Result(runner.reports, RowCounts.of(data.cleaned, data.filtered))
+    result.overlap = data.filtered.overlap if data.filtered else {}
     if result.rows:
         result.rows.require_some_kept()
     if "train" not in stages:
@@ -125,7 +141,9 @@ def _flow(
 
     from seqmill.tracking.run import tracked_run
 
-    store, key = runner.store, digest_of([training.key, register.recipe(job, data.cleaned, parent)])
+    store, key = runner.store, digest_of([training.key, data.recipe(job)])
+    if runner.usage:
+        runner.usage.claim([store.root / "checkpoints" / training.checkpoint_key])
     with store.exclusive(training.checkpoint_key, "another run that trains the same model"):
         if must_train := not store.find("train", str(training.key)):
             runner.cluster.connect()  # A cluster that is too small should leave no failed run.
@@ -140,10 +158,15 @@ def _flow(
 def _stages(job: Job, until: str | None) -> list[str]:
     if until is not None and until not in STAGES:
         raise ConfigError("until", f"is {until!r}; use one of {', '.join(STAGES)}")
-    stages = needed_for(until)
+    has_model = job.model.kind != "none"
+    stages = needed_for(until if until or has_model else "ngram")
+    if "train" in stages and not has_model:
+        raise ConfigError("until", f'is "{until}", but model.kind is "none"')
     if "train" in stages and job.task != "translate":
         raise ConfigError(
-            "task", f'is "{job.task}", which has data stages but no model. Add --until ngram.'
+            "task",
+            f'is "{job.task}", which has data stages but no model. Set model.kind = "none", '
+            "or add --until ngram.",
         )
     return stages
 
@@ -151,11 +174,32 @@ def _stages(job: Job, until: str | None) -> list[str]:
 def run(job: Job, *, store: StorePath = None, until: str | None = None) -> Result:
     """Run whatever the store lacks: all stages, or those that `until` needs."""
     stages, opened = _stages(job, until), Store.at(store)
-    job, parent = adopt(job, opened, keep=True)
-    with Cluster(job.train if "train" in stages else None) as cluster:
-        data, result = _flow(job, parent, Runner(opened, cluster), stages)
-    changes.record(job, data.cleaned, opened, stages)
+    with recorded(opened, job.name) as usage:
+        job, parent = adopt(job, opened, keep=True)
+        with Cluster(job.train if "train" in stages else None) as cluster:
+            data, result = _flow(job, parent, Runner(opened, cluster, usage), stages)
+        usage.note(finished=stages)
+        changes.record(job, data.cleaned, data.code, opened, stages)
     return result
+
+
+@contextmanager
+def stored_data(
+    job: Job, store: StorePath, until: str, is_kept: bool = False
+) -> Iterator[tuple[Job, Data]]:
+    """Run any data stage that is missing, and keep `gc` off the data while it is read.
+
+    With `is_kept`, this counts as a run of the job, whose data stays afterwards too.
+    """
+    opened = Store.at(store)
+    with recorded(opened, job.name if is_kept else None) as usage:
+        job, parent = adopt(job, opened, keep=True)
+        with Cluster(None) as cluster:
+            data = prepare_data(job, parent, Runner(opened, cluster, usage), needed_for(until))
+        usage.note(finished=needed_for(until))
+        if is_kept:
+            changes.record(job, data.cleaned, data.code, opened, needed_for(until))
+        yield job, data
 
 
 def plan(job: Job, *, store: StorePath = None, until: str | None = None) -> Result:
@@ -163,5 +207,5 @@ def plan(job: Job, *, store: StorePath = None, until: str | None = None) -> Resu
     opened = Store.at(store)
     job, parent = adopt(job, opened, keep=False)
     data, result = _flow(job, parent, Runner(opened, None), _stages(job, until))
-    result.why = changes.explain(job, data.cleaned, opened, result.stages)
+    result.why = changes.explain(job, data.cleaned, data.code, opened, result.stages)
     return result

@@ -1,7 +1,7 @@
 """What a run or a plan reports."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -29,15 +29,20 @@ class RowCounts:
         outputs = filtered.masks if filtered else cleaned.shards
         if not all(output.digest for output in outputs):
             return None
+        return cls.in_units(outputs)
+
+    @classmethod
+    def in_units(cls, outputs: Iterable[Output]) -> "RowCounts":
         rows = sum((Counter(output.facts["rows"]) for output in outputs), Counter[str]())
-        return cls(cleaned.lines, rows.pop(Reason.KEPT.label, 0), dict(rows.most_common()))
+        return cls(rows.total(), rows.pop(Reason.KEPT.label, 0), dict(rows.most_common()))
 
     def require_some_kept(self) -> None:
         if not self.kept:
             dropped = ", ".join(f"{count} {reason}" for reason, count in self.dropped.items())
+            key = "drop_overlap" if Reason.OVERLAP.label in self.dropped else "enabled"
             raise InputError(
                 f"No training row is left; all were dropped ({dropped}). Loosen [filter], or set "
-                "filter.enabled = false. `seqmill show JOB dropped` lists the rows."
+                f"filter.{key} = false. `seqmill show JOB dropped` lists the rows."
             )
 
     def as_metrics(self) -> dict[str, float]:
@@ -60,6 +65,7 @@ class RegisteredModel:
 class Result:
     stages: dict[str, StageReport]
     rows: RowCounts | None
+    overlap: dict[str, dict[str, int]] = field(default_factory=dict)
     run_id: str | None = None
     training: dict[str, Any] = field(default_factory=dict)
     metrics: dict[str, float] = field(default_factory=dict)
@@ -68,7 +74,8 @@ class Result:
     why: dict[str, str] = field(default_factory=dict)  # In a plan, for each stage that would run.
 
     def add_scores(self, scores: Mapping[str, Output]) -> None:
-        self.metrics = metrics_of(scores)
+        overlap = {f"{name}.{k}": n for name, each in self.overlap.items() for k, n in each.items()}
+        self.metrics = metrics_of(scores) | overlap
         self.signatures = metrics_of(scores, "signatures")
 
     def to_json(self) -> dict[str, Any]:
@@ -77,6 +84,8 @@ class Result:
         if self.run_id:
             document.setdefault("metrics", {})
         for each in (*document["stages"].values(), document.get("model", {})):
+            if each.get("units") == []:
+                del each["units"]
             if "path" in each:
                 each["path"] = str(each["path"])
         return document

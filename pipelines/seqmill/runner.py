@@ -3,15 +3,17 @@
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from seqmill.cluster import Cluster
 from seqmill.progress import progress_bar
 from seqmill.store import PENDING, Facts, Output, Store, Unkeyed, key_of
+from seqmill.usage import Usage
 
 Arguments = Mapping[str, Any]
+Origin = Mapping[str, str | int]  # The file and first line of the chunk that a unit works on.
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,7 @@ class StageReport:
     seconds: float = 0.0
     # In a plan: the part of `computed` that is reused after all if its inputs come out unchanged.
     undecided: int = 0
+    units: list[Facts] = field(default_factory=list)  # In a plan: each one of `computed`.
 
 
 def make_unit(store: Store, step: Step, key: str, arguments: Arguments) -> Output:
@@ -52,8 +55,8 @@ def make_unit(store: Store, step: Step, key: str, arguments: Arguments) -> Outpu
 class Runner:
     """With no cluster it only plans: what is missing is counted and comes back as PENDING."""
 
-    def __init__(self, store: Store, cluster: Cluster | None) -> None:
-        self.store, self.cluster = store, cluster
+    def __init__(self, store: Store, cluster: Cluster | None, usage: Usage | None = None) -> None:
+        self.store, self.cluster, self.usage = store, cluster, usage
         self.reports: dict[str, StageReport] = {}
 
     @contextmanager
@@ -65,6 +68,14 @@ class Runner:
 
     def look_up(self, step: Step, key: str | None) -> Output:
         """Return the unit, or count it as one to compute and return PENDING."""
+        self._claim(step, [key])
+        return self._find(step, key, {})
+
+    def _claim(self, step: Step, keys: Sequence[str | None]) -> None:
+        if self.usage and keys:
+            self.usage.claim(self.store.root / step.stage / key for key in keys if key)
+
+    def _find(self, step: Step, key: str | None, origin: Origin) -> Output:
         report = self.reports[step.stage]
         found = self.store.find(step.stage, key) if key else None
         if found:
@@ -72,18 +83,27 @@ class Runner:
         else:
             report.computed += 1
             report.undecided += key is None
+            if not self.cluster:
+                report.units.append({"step": step.name, **origin, "undecided": key is None})
         return found or PENDING
 
-    def map(self, step: Step, calls: Sequence[Arguments], use_gpu: bool = False) -> list[Output]:
+    def map(
+        self,
+        step: Step,
+        calls: Sequence[Arguments],
+        origins: Sequence[Origin] = (),
+        use_gpu: bool = False,
+    ) -> list[Output]:
         """Return one output per call. The missing ones run as Ray tasks."""
         keys = [step.key(arguments) for arguments in calls]
+        self._claim(step, keys)
         outputs: dict[str | None, Output] = {}
         missing: dict[str, Arguments] = {}
-        for key, arguments in zip(keys, calls, strict=True):
+        for index, (key, arguments) in enumerate(zip(keys, calls, strict=True)):
             if key and key in outputs:
                 self.reports[step.stage].reused += 1
                 continue
-            outputs[key] = self.look_up(step, key)
+            outputs[key] = self._find(step, key, origins[index] if origins else {})
             if key and outputs[key] is PENDING:
                 missing[key] = arguments
         if missing and self.cluster:

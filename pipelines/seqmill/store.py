@@ -44,6 +44,12 @@ class Output(Stored):
     def file(self, name: str) -> Stored:
         return Stored(self.path / name, self.files[name] if self.digest else None)
 
+    def folder(self, name: str) -> Stored:
+        """Its digest is that of any folder with the same files, wherever that is."""
+        inside = (each for each in self.files if each.startswith(f"{name}/"))
+        digests = {each.removeprefix(f"{name}/"): self.files[each] for each in inside}
+        return Stored(self.path / name, digest_of(digests) if self.digest else None)
+
     def is_unaltered(self) -> bool:
         """Read every file and compare it with its digest."""
         return all(_file_digest(self.path / name) == digest for name, digest in self.files.items())
@@ -227,5 +233,6 @@ class Store:
             yield path
         finally:
             if path.is_dir():
-                shutil.rmtree(path)
-            path.unlink(missing_ok=True)
+                shutil.rmtree(path, ignore_errors=True)
+            else:
+                path.unlink(missing_ok=True)

@@ -1,6 +1,13 @@
 """From raw lines to clean words. Training data and a model's input both pass through here."""
 
+import html
+import re
+import unicodedata
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from html.entities import html5
+from typing import Literal
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -11,19 +18,41 @@ _SPACES = r"[\p{Z}\t-\r\x1c-\x1f\x{85}]"
 # Besides controls: the BOM, zero-width space, word joiner and soft hyphen. Zero-width joiners
 # and non-joiners stay, because Persian, Indic scripts and emoji are spelled with them.
 _INVISIBLE = r"[\p{Cc}\x{feff}\x{200b}\x{2060}\x{ad}]"
+NOT_LETTERS = r"[^\p{L}\p{M}]+"
+# The semicolon is required, or "?a=1&copy=2" would gain a copyright sign.
+_ENTITY = re.compile(r"&(?:amp;)*(#[0-9]{1,7};|#[xX][0-9a-fA-F]{1,6};|\w+;)")
 
 
 @dataclass(frozen=True, kw_only=True)
 class CleanConfig:
+    html_entities: bool = False
+    normalize: Literal["NFC", "NFD", "NFKC", "NFKD"] | None = None
     lowercase: bool = False
+    letters_only: bool = False
+
+
+def _character(entity: re.Match[str]) -> str:
+    name = entity[1]
+    return html.unescape(f"&{name}") if name[0] == "#" else html5.get(name, f"&{name}")
+
+
+def _each(change: Callable[[str], str], spellings: pa.Array) -> pa.Array:
+    return text_array(list(map(change, spellings.to_pylist())))
 
 
 def clean(lines: pa.Array, config: CleanConfig) -> Words:
     """Return each line's words. Joined by single spaces, they are its cleaned text."""
     words = Words.split(lines)
-    spellings = pc.replace_substring_regex(words.dictionary, _SPACES, " ")
+    spellings = words.dictionary
+    if config.html_entities:
+        spellings = _each(partial(_ENTITY.sub, _character), spellings)
+    spellings = pc.replace_substring_regex(spellings, _SPACES, " ")
     spellings = pc.replace_substring_regex(spellings, _INVISIBLE, "")
+    if config.normalize:
+        spellings = _each(partial(unicodedata.normalize, config.normalize), spellings)
     if config.lowercase:
         # Arrow's own kernel misses Unicode's special cases, such as the Greek final sigma.
-        spellings = text_array(list(map(str.lower, spellings.to_pylist())))
+        spellings = _each(str.lower, spellings)
+    if config.letters_only:
+        spellings = pc.replace_substring_regex(spellings, NOT_LETTERS, " ")
     return words.replace(Words.split(spellings))

@@ -1,20 +1,15 @@
-"""Rules that judge each row on its own, and the reasons a row can be dropped for."""
+"""The filter's settings, and the reasons a row can be dropped for."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from typing import Any, Literal
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
-from seqcore.errors import require_at_least
-from seqcore.text.words import Words
-
-# Characters of scripts written without spaces, and how many of them make an average word.
-_UNSPACED = (
-    (r"[\p{Han}\p{Hiragana}\p{Katakana}]", 2),
-    (r"[\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]", 5),
-)
+from seqcore.errors import ConfigError, require_at_least
+from seqcore.importing import check_import_path
 
 
 class Reason(IntEnum):
@@ -29,22 +24,98 @@ class Reason(IntEnum):
     DUPLICATE = 6
     HOLDOUT = 7
     OVERLAP = 8
+    FUZZY = 9
+    OBSOLETE = 10
+    OTHER_LANGUAGE = 11
+    TOO_SHORT = 12
+    LONG_WORD = 13
+    LETTERS = 14
+    SCRIPT = 15
+    COPY = 16
+    NUMBERS = 17
+    MARKUP = 18
+    REPETITION = 19
+    PATTERN = 20
+    SCORE = 21
+    LANGUAGE = 22
+    FUNCTION = 23
+    NEAR_DUPLICATE = 24
 
     @property
     def label(self) -> str:
         return self.name.lower()
 
 
+# docs/benchmarks.md says how these were chosen, and how well they do.
+FILTER_PRESETS: dict[str, dict[str, Any]] = {
+    "web": {
+        "max_char_ratio": 1.5,
+        "max_word_chars": 40,
+        "min_letter_share": 0.5,
+        "min_script_share": 0.5,
+        "max_copied_share": 0.9,
+        "max_repeats": 3,
+        "drop_number_mismatches": True,
+        "drop_markup": True,
+        "drop_wrong_language": True,
+        "drop_near_duplicates": True,
+    }
+}
+
+
+def script_class(names: str) -> str:
+    """Return "Han Hiragana" as the inside of a regular expression's character class."""
+    return "".join(rf"\p{{{name.title()}}}" for name in names.split())
+
+
+def _check_pattern(key: str, pattern: str, fix: str) -> None:
+    try:
+        pc.match_substring_regex(pa.array([""]), pattern)
+    except pa.ArrowInvalid as error:
+        raise ConfigError(key, f"cannot be used ({error}); {fix}") from None
+
+
 @dataclass(frozen=True, kw_only=True)
 class FilterConfig:
+    """Every rule has a value that switches it off, so that one source can do without it."""
+
     enabled: bool = True
-    dedup: bool = True
+    preset: Literal["web"] | None = None  # `load_job` fills in its rules.
+    min_words: int = 1
     max_words: int = 250
     max_chars: int = 2000
     max_ratio: float = 3.0
+    max_char_ratio: float = 0.0
+    max_word_chars: int = 0
+    min_letter_share: float = 0.0
+    min_script_share: float = 0.0
+    scripts: tuple[str, ...] = ()
+    max_copied_share: float = 1.0
+    max_repeats: int = 0
+    min_score: float | None = None
+    drop_number_mismatches: bool = False
+    drop_markup: bool = False
+    drop_matching: str = ""
+    drop_wrong_language: bool = False
+    function: str = ""
+    dedup: bool = True
+    drop_near_duplicates: bool = False
+    drop_overlap: bool = True
 
     def __post_init__(self) -> None:
-        require_at_least(self, max_words=1, max_chars=1, max_ratio=1)
+        require_at_least(self, min_words=1, max_words=self.min_words, max_chars=1, max_ratio=1)
+        require_at_least(self, max_word_chars=0, max_repeats=0)
+        if self.max_char_ratio:
+            require_at_least(self, max_char_ratio=1)
+        for key in ("min_letter_share", "min_script_share", "max_copied_share"):
+            if not 0 <= getattr(self, key) <= 1:
+                raise ConfigError(key, f"is {getattr(self, key)}; use a number from 0 to 1")
+        if self.drop_matching:
+            _check_pattern("drop_matching", self.drop_matching, "use RE2's syntax")
+        for names in self.scripts:
+            _check_pattern("scripts", f"[{script_class(names)}]", 'use names such as "Latin"')
+        if self.function:
+            check_import_path("function", self.function)
 
 
 def mark(reasons: np.ndarray, rows: np.ndarray, reason: Reason) -> None:
@@ -55,28 +126,3 @@ def mark(reasons: np.ndarray, rows: np.ndarray, reason: Reason) -> None:
 def count_reasons(reasons: np.ndarray) -> dict[str, int]:
     counts = np.bincount(reasons, minlength=len(Reason))
     return {reason.label: int(counts[reason]) for reason in Reason if counts[reason]}
-
-
-def length_in_words(side: Words) -> np.ndarray:
-    """Count each row's words, estimating them for scripts that have no spaces."""
-    estimate = sum(
-        pc.count_substring_regex(side.dictionary, characters).to_numpy() / per_word
-        for characters, per_word in _UNSPACED
-    )
-    return side.total(np.maximum(np.ceil(estimate), 1).astype(np.int64))
-
-
-def length_in_chars(side: Words) -> np.ndarray:
-    with_space = pc.utf8_length(side.dictionary).to_numpy() + 1
-    return np.maximum(side.total(with_space) - 1, 0)
-
-
-def apply_rules(sides: Sequence[Words], rules: FilterConfig, reasons: np.ndarray) -> None:
-    """Mark in `reasons` the rows that are too long or badly proportioned."""
-    words = np.stack([length_in_words(side) for side in sides])
-    chars = np.stack([length_in_chars(side) for side in sides])
-    longest, shortest = words.max(axis=0), words.min(axis=0)
-    too_long = (longest > rules.max_words) | (chars.max(axis=0) > rules.max_chars)
-    mark(reasons, too_long, Reason.TOO_LONG)
-    # One word is added to each side, or "Thanks!" could not become "Je vous remercie !".
-    mark(reasons, longest + 1 > rules.max_ratio * (shortest + 1), Reason.RATIO)

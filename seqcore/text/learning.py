@@ -3,7 +3,7 @@
 The counts come in partitions that share no token, and only one is in memory at a time.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 
 import numpy as np
 import pyarrow as pa
@@ -11,9 +11,10 @@ import pyarrow.compute as pc
 
 from seqcore.errors import ConfigError
 from seqcore.specials import SPECIAL_TOKENS
-from seqcore.text.splitters import SPLITTERS
+from seqcore.text.config import DEFAULT_SUBWORDS, Splitting, TokenizerConfig
+from seqcore.text.splitters import Splitter
 from seqcore.text.subwords import SubwordSplitter, learn_pieces
-from seqcore.text.tokenizer import DEFAULT_SUBWORDS, Tokenizer, TokenizerConfig, split_words
+from seqcore.text.tokenizer import Tokenizer, split_distinct, subword_splitter
 from seqcore.text.vocabulary import Vocabulary, count_table, sum_counts
 from seqcore.text.words import Words, text_array
 
@@ -23,17 +24,29 @@ _MOST_TRAINING_WORDS = 2_000_000
 Partitions = Callable[[], Iterable[pa.Table]]
 
 
-def counted_unit(config: TokenizerConfig) -> str:
-    """Return the splitter whose tokens `learn_tokenizer` needs the counts of."""
-    return "space" if config.learns_pieces else config.kind
+def _spread(counts: np.ndarray, parts: Words) -> np.ndarray:
+    """Return each token's count, from each word's count and its row of tokens."""
+    totals = np.zeros(len(parts.dictionary), np.int64)
+    np.add.at(totals, parts.rows.values, np.repeat(counts, parts.rows.lengths))
+    return totals
 
 
-def count_tokens(words: Words, unit: str, whole_words: Sequence[str]) -> pa.Table:
-    tokens = split_words(words, SPLITTERS[unit](), whole_words)
-    return count_table(tokens.dictionary, tokens.counts()).filter(pc.field("count") > 0)
+def count_tokens(words: Words, splitting: Splitting) -> pa.Table:
+    if splitting == Splitting():
+        counts = words.counts()
+    else:
+        rows_with_text = np.count_nonzero(words.rows.lengths)
+        units, words = split_distinct(words, splitting.splitter(), splitting.whole_words)
+        counts = _spread(units.counts(), words)
+        if (
+            splitting.kind == "char" and rows_with_text
+        ):  # A row's first word has no space before it.
+            counts[pc.index(words.dictionary, " ").as_py()] -= rows_with_text
+    return count_table(words.dictionary, counts).filter(pc.field("count") > 0)
 
 
 def learn_tokenizer(config: TokenizerConfig, partitions: Partitions) -> Tokenizer:
+    """Return a tokenizer to save. Loading it gives each side the splitter of its language."""
     taken = len(SPECIAL_TOKENS) + len(config.reserved)
     is_whole = pc.field("token").isin(text_array(config.whole_words))
     most = _MOST_TRAINING_WORDS if config.learns_pieces else config.size and config.size - taken
@@ -55,10 +68,10 @@ def learn_tokenizer(config: TokenizerConfig, partitions: Partitions) -> Tokenize
     if not config.learns_pieces:
         unknown = total - sum(reserved.values()) - int(ranked["count"].to_numpy().sum())
         vocabulary = Vocabulary.build(reserved, ranked, unknown)
-        return Tokenizer(config, SPLITTERS[config.kind](), vocabulary)
+        return Tokenizer(config, Splitter(), vocabulary)
 
     model = learn_pieces(config.kind, ranked, config.size or DEFAULT_SUBWORDS, taken)
-    splitter = SubwordSplitter(model, config.whole_words)
+    splitter = subword_splitter(model, config)
     for word in set(config.whole_words).intersection(splitter.pieces.to_pylist()):
         key = "tokenizer.reserved" if word in reserved else "tokenizer.unknown"
         raise ConfigError(key, f"has {word!r}, which is also part of other words; try '<{word}>'")
@@ -72,6 +85,5 @@ def learn_tokenizer(config: TokenizerConfig, partitions: Partitions) -> Tokenize
 def _count_pieces(splitter: SubwordSplitter, word_counts: Iterable[pa.Table]) -> np.ndarray:
     counts = np.zeros(len(splitter.pieces), np.int64)
     for table in word_counts:
-        pieces = splitter.split(table["token"].to_pylist()).rows
-        np.add.at(counts, pieces.values, np.repeat(table["count"].to_numpy(), pieces.lengths))
+        counts += _spread(table["count"].to_numpy(), splitter.split(table["token"].to_pylist()))
     return counts

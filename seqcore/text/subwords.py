@@ -10,7 +10,7 @@ import sentencepiece
 
 from seqcore.errors import ConfigError
 from seqcore.ragged import Ragged
-from seqcore.text.splitters import CharSplitter
+from seqcore.text.splitters import CharSplitter, Splitter
 from seqcore.text.words import Words, text_array
 
 WORD_START = "▁"
@@ -18,12 +18,15 @@ _BYTES = 256
 _BYTE_RUN = re.compile(r"(?:\0[0-9A-F]{2})+")
 # SentencePiece reads a "▁" in the text as a space and drops a "▅". Control characters, which
 # cleaned text never holds, stand in for them so that both come back unchanged.
-_HIDE = str.maketrans("▁▅", "\x11\x12")
 _REVEAL = str.maketrans("\x11\x12", "▁▅")
 # Its trainer skips any word that holds the name of its unknown piece.
 _UNKNOWN_PIECE = "\x13"
 # Its BPE trainer keeps positions in 16 bits, and a line without spaces is a single word.
 _LONGEST_TRAINING_WORD = 1000
+
+
+def hide(text: str) -> str:
+    return text.replace("▁", "\x11").replace("▅", "\x12")
 
 
 def _alphabet(words: list[str], counts: np.ndarray) -> list[str]:
@@ -38,7 +41,7 @@ def _alphabet(words: list[str], counts: np.ndarray) -> list[str]:
 def learn_pieces(kind: str, words: pa.Table, size: int, taken: int) -> bytes:
     """Return a SentencePiece model whose pieces fit a vocabulary of `size` with `taken` in use."""
     room = size - taken
-    spellings = [w[:_LONGEST_TRAINING_WORD].translate(_HIDE) for w in words["token"].to_pylist()]
+    spellings = [hide(w[:_LONGEST_TRAINING_WORD]) for w in words["token"].to_pylist()]
     counts = words["count"].to_numpy()
     alphabet = _alphabet(spellings, counts)
     # Bytes spell any unseen character, but a very small vocabulary has no room for them.
@@ -57,7 +60,7 @@ def learn_pieces(kind: str, words: pa.Table, size: int, taken: int) -> bytes:
         sentence_iterator=(f"{w}\t{n}" for w, n in zip(spellings, counts, strict=True) if w),
         input_format="tsv",
         model_writer=model,
-        model_type=kind,
+        model_type="unigram" if kind == "unigram" else "bpe",
         vocab_size=room + 1,
         hard_vocab_limit=False,
         character_coverage=1.0,
@@ -72,40 +75,47 @@ def learn_pieces(kind: str, words: pa.Table, size: int, taken: int) -> bytes:
     return model.getvalue()
 
 
-class SubwordSplitter:
+class SubwordSplitter(Splitter):
     def __init__(self, model: bytes, whole_words: Sequence[str]) -> None:
         self.model = model
         self._processor = processor = sentencepiece.SentencePieceProcessor(model_proto=model)
-        pieces = processor.id_to_piece(list(range(len(processor))))
-        self.pieces = text_array(pieces)
         self.unknown_piece: int = processor.unk_id()
-        self._spelling = {word: f" {word.translate(_HIDE)}" for word in whole_words}
-        for index, piece in enumerate(pieces):
+        self._names = processor.id_to_piece(list(range(len(processor))))
+        self._tokens = list(self._names)
+        for piece, index in self.text_pieces().items():
+            self._tokens[index] = self.token_for(piece)
+        self.pieces = text_array(self._tokens)
+        self._spelling = {word: f" {hide(word)}" for word in whole_words}
+        for index, piece in enumerate(self._names):
             is_byte = processor.is_byte(index)
             text = f"\0{piece[3:5]}" if is_byte else piece.replace(WORD_START, " ")
-            self._spelling.setdefault(piece, text)
+            self._spelling.setdefault(self._tokens[index], text)
+
+    def text_pieces(self) -> dict[str, int]:
+        """Return SentencePiece's id of each piece that is neither a byte nor the unknown one."""
+        return {
+            piece: index
+            for index, piece in enumerate(self._names)
+            if index != self.unknown_piece and not self._processor.is_byte(index)
+        }
+
+    def token_for(self, piece: str) -> str:
+        return piece
 
     def split(self, words: list[str]) -> Words:
-        hidden = "\n".join(words).translate(_HIDE).split("\n")[: len(words)]
+        hidden = hide("\n".join(words)).split("\n")[: len(words)]
         return Words(Ragged.from_lists(self._processor.encode(hidden, num_threads=1)), self.pieces)
 
     def halves(self) -> dict[str, tuple[str, str]]:
         """Return, for each piece that two others can spell, the pair that ranks highest."""
-        processor = self._processor
-        scores = {
-            piece: processor.get_score(index)
-            for index, piece in enumerate(self.pieces.to_pylist())
-            if not processor.is_byte(index)
-        }
+        scores = {piece: self._processor.get_score(i) for piece, i in self.text_pieces().items()}
         found = {}
         for piece in scores:
             cuts = ((piece[:at], piece[at:]) for at in range(1, len(piece)))
             if pairs := [pair for pair in cuts if pair[0] in scores and pair[1] in scores]:
-                found[piece] = max(pairs, key=lambda pair: scores[pair[0]] + scores[pair[1]])
+                first, last = max(pairs, key=lambda pair: scores[pair[0]] + scores[pair[1]])
+                found[self.token_for(piece)] = self.token_for(first), self.token_for(last)
         return found
-
-    def whole(self, word: str) -> list[str]:
-        return [word]
 
     def join(self, tokens: Sequence[str]) -> str:
         text = "".join(self._spelling.get(token, token) for token in tokens)

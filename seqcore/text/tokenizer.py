@@ -3,54 +3,30 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from seqcore.errors import ConfigError, require_at_least
 from seqcore.ragged import Ragged
-from seqcore.specials import SPECIAL_TOKENS
 from seqcore.text.cleaning import CleanConfig, clean
-from seqcore.text.splitters import SPLITTERS, CharSplitter, Splitter, token_lists
+from seqcore.text.config import Splitting, TokenizerConfig
+from seqcore.text.splitters import CharSplitter, Splitter, token_lists
 from seqcore.text.subwords import SubwordSplitter
 from seqcore.text.vocabulary import Vocabulary
+from seqcore.text.wordpiece import WordPieceSplitter
 from seqcore.text.words import Words, text_array
 
-DEFAULT_SUBWORDS = 8000
 _VOCABULARY_FILE = "vocabulary.json"
 _PIECES_FILE = "sentencepiece.model"
 
 
-@dataclass(frozen=True, kw_only=True)
-class TokenizerConfig:
-    kind: Literal["word", "space", "char", "bpe", "unigram"] = "bpe"
-    size: int | None = None
-    min_freq: int = 1
-    shared: bool = True
-    reserved: tuple[str, ...] = ()
-    unknown: str | None = None
-
-    def __post_init__(self) -> None:
-        require_at_least(self, min_freq=1, size=len(SPECIAL_TOKENS) + len(self.reserved) + 1)
-        for word in self.whole_words:
-            if word.split() != [word] or self.whole_words.count(word) > 1:
-                key = "reserved" if word in self.reserved else "unknown"
-                raise ConfigError(key, f"has {word!r}; give each word once, without spaces")
-
-    @property
-    def learns_pieces(self) -> bool:
-        return self.kind not in SPLITTERS
-
-    @property
-    def whole_words(self) -> tuple[str, ...]:
-        """The words that no tokenizer splits."""
-        return self.reserved if self.unknown is None else (*self.reserved, self.unknown)
-
-
-def split_words(words: Words, splitter: Splitter, whole_words: Sequence[str]) -> Words:
-    """Return each row's tokens. The splitter sees each distinct word once."""
+def split_distinct(
+    words: Words, splitter: Splitter, whole_words: Sequence[str]
+) -> tuple[Words, Words]:
+    """Return the rows as the splitter's units, and the tokens of each distinct unit."""
+    is_whole = pc.is_in(words.dictionary, value_set=text_array(whole_words))
+    words = splitter.units(words, is_whole.to_numpy(zero_copy_only=False))
     parts = splitter.split(words.dictionary.to_pylist())
     if whole_words:
         which = pc.index_in(words.dictionary, value_set=text_array(whole_words))
@@ -58,7 +34,13 @@ def split_words(words: Words, splitter: Splitter, whole_words: Sequence[str]) ->
         wholes = token_lists([splitter.whole(word) for word in whole_words])
         choices = Words.from_arrow(pa.concat_arrays([parts.to_lists(), wholes.to_lists()]))
         parts = choices.take(np.where(which < 0, np.arange(len(parts)), len(parts) + which))
-    tokens = words.replace(parts)
+    return words, parts
+
+
+def split_words(words: Words, splitter: Splitter, whole_words: Sequence[str]) -> Words:
+    """Return each row's tokens."""
+    units, parts = split_distinct(words, splitter, whole_words)
+    tokens = units.replace(parts)
     if isinstance(splitter, CharSplitter):
         return Words(tokens.rows.without_first(), tokens.dictionary)
     return tokens
@@ -101,11 +83,23 @@ class Tokenizer:
         if isinstance(self.splitter, SubwordSplitter):
             (folder / _PIECES_FILE).write_bytes(self.splitter.model)
 
-    @classmethod
-    def load(cls, folder: Path, config: TokenizerConfig) -> "Tokenizer":
-        splitter = (
-            SubwordSplitter((folder / _PIECES_FILE).read_bytes(), config.whole_words)
-            if config.learns_pieces
-            else SPLITTERS[config.kind]()
-        )
-        return cls(config, splitter, Vocabulary.load(folder / _VOCABULARY_FILE))
+
+def subword_splitter(model: bytes, config: TokenizerConfig) -> SubwordSplitter:
+    kind = WordPieceSplitter if config.kind == "wordpiece" else SubwordSplitter
+    return kind(model, config.whole_words)
+
+
+def load_tokenizers(
+    folders: Sequence[Path], config: TokenizerConfig, splittings: Sequence[Splitting]
+) -> list[Tokenizer]:
+    """Return one for each side. `folders` has one per side, or one that the sides share."""
+    vocabularies = [Vocabulary.load(folder / _VOCABULARY_FILE) for folder in folders]
+    splitters: list[Splitter] = (
+        [subword_splitter((folder / _PIECES_FILE).read_bytes(), config) for folder in folders]
+        if config.learns_pieces
+        else [each.splitter() for each in splittings]
+    )
+    return [
+        Tokenizer(config, splitters[side % len(splitters)], vocabularies[side % len(folders)])
+        for side in range(len(splittings))
+    ]

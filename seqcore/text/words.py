@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from seqcore.hashing import hash_rows, hash_strings
 from seqcore.ragged import Ragged
+from seqcore.text import native
 
 
 def text_array(strings: Sequence[str]) -> pa.Array:
@@ -46,6 +47,8 @@ class Words:
     @classmethod
     def split(cls, lines: pa.Array) -> "Words":
         """Split at runs of ASCII white space."""
+        if found := native.split_words(lines):
+            return cls(*found)
         words = cls.from_arrow(pc.ascii_split_whitespace(pc.ascii_trim_whitespace(lines)))
         # Arrow splits an empty string into one empty word.
         empty = pc.index(words.dictionary, "").as_py()
@@ -66,7 +69,8 @@ class Words:
 
     def replace(self, parts: "Words") -> "Words":
         """Replace each dictionary entry by the words in its row of `parts`."""
-        return Words(self.rows.expand(parts.rows), parts.dictionary)
+        rows = native.expand_rows(self.rows, parts.rows)
+        return Words(self.rows.expand(parts.rows) if rows is None else rows, parts.dictionary)
 
     def counts(self) -> np.ndarray:
         """Return how often each dictionary entry occurs."""

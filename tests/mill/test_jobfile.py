@@ -120,5 +120,13 @@ def test_every_recipe_loads_and_names_a_public_download(path):
 def test_the_job_reference_lists_exactly_the_keys_there_are():
     documented = set(re.findall(r"(?m)^\| `([\w.]+)` \|", (ROOT / "docs/job-file.md").read_text()))
     keys = {re.sub(r"^data\.(train|valid|test)\.", "", key) for key, _ in job_keys()}
+    keys.discard("filter")
     tables = {key.rpartition(".")[0] for key in keys}
     assert documented == keys - tables - {"data.train", "data.valid", "data.test"}
+
+
+def test_a_key_that_is_set_wins_over_any_preset(tmp_path):
+    sources = '[{path="a.tsv", filter={preset="web", max_repeats=9}}]'
+    (tmp_path / "a.toml").write_text(f'name="a"\nlanguages=["en","de"]\ndata.train={sources}')
+    rules = load_job(tmp_path / "a.toml", ["filter.max_char_ratio=3.0"]).data.train[0].filter
+    assert (rules.max_char_ratio, rules.max_repeats, rules.drop_markup) == (3, 9, True)

@@ -76,3 +76,12 @@ def test_a_job_that_contradicts_or_lacks_its_parent_is_refused(trained, space):
     weights[-1] ^= 1
     (parent / "weights.safetensors").write_bytes(weights)
     assert "not those it was made with" in space.refusal()
+
+
+def test_with_a_models_tokenizer_an_appended_corpus_is_all_that_is_encoded_and_counted(trained):
+    space, result = trained
+    space.write("more.tsv", "A new line.\tUne nouvelle ligne.\n")
+    more = 'data.train=[{path="corpus.tsv"}, {path="more.tsv"}]'
+    stages = space.run(more, f"tokenizer.from={result['model']['path']}", "name=more")["stages"]
+    assert (stages["encode"]["computed"], stages["encode"]["reused"]) == (1, 3)
+    assert (stages["vocab"]["computed"], stages["ngram"]["reused"]) == (0, 3)

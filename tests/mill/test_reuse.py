@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from seqmill.demo import generate_corpus
-from seqmill.stages import clean, encode, holdout, ngram, vocab
+from seqmill.stages import clean, duplicates, encode, holdout, ngram, overlap, screen, vocab
 from seqmill.stages import filter as filtering
 from seqmill.store import Store, digest_of
 from seqmill.tables import read_table
@@ -118,12 +118,15 @@ def test_a_stage_whose_output_changes_has_a_new_version(space):
     space.write("a.tsv", generate_corpus(400))
     space.write("b.tsv", "A test.\tUn test.\n")
     data = {"chunk_lines": 250, "holdout": 9, "test": [{"path": "b.tsv"}]}
-    space.job("a.tsv", data=data, clean={"lowercase": True}).run()
+    space.job("a.tsv", data=data, clean={"lowercase": True}, filter={"preset": "web"}).run()
     steps = {
         "clean": [clean.CLEAN, clean.CLEAN_EVAL],
         "filter": [
-            filtering.SCREEN,
-            filtering.FIND_DUPLICATES,
+            screen.SCREEN,
+            screen.HASH_LETTERS,
+            overlap.HASH_SETS,
+            overlap.COUNT_OVERLAP,
+            duplicates.FIND_DUPLICATES,
             holdout.HOLD_OUT,
             filtering.MAKE_MASK,
         ],
@@ -139,9 +142,9 @@ def test_a_stage_whose_output_changes_has_a_new_version(space):
 
 
 GOLDEN = {
-    "clean": ([1, 1], "4f44933290da"),
-    "filter": ([1, 1, 1, 1], "81c750798209"),
-    "vocab": ([1, 1, 1], "139bb8587e4f"),
-    "encode": ([1], "aca71f6ef09c"),
-    "ngram": ([1, 1], "a2569fbe4e3c"),
+    "clean": ([1, 1], "a58190c69ad7"),
+    "filter": ([1, 1, 1, 1, 1, 1, 1], "3e37e9478d3c"),
+    "vocab": ([1, 1, 1], "aed3ca44f4ed"),
+    "encode": ([1], "9a77b7ee718c"),
+    "ngram": ([1, 1], "e1fca6553a77"),
 }

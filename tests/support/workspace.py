@@ -13,7 +13,14 @@ from unittest.mock import patch
 
 import tomli_w
 
+import oracle
+from seqcore.text.filters import Reason
 from seqmill.cli.main import main
+from seqmill.cluster import Cluster
+from seqmill.jobfile import load_job
+from seqmill.sources.chunks import scan_sources
+from seqmill.sources.rows import read_rows
+from seqmill.store import Store, read_blob
 
 TINY_MODEL = {
     "tokenizer": {"size": 600},
@@ -80,6 +87,19 @@ class Workspace:
 
     def texts(self, *arguments):
         return [tuple(row["text"]) for row in self.show("rows", *arguments)]
+
+    def read(self):
+        """Return each training row's line, fate after cleaning and texts, with no Ray."""
+        job, store, rows = load_job(self.job_file), Store(self.store), []
+        with Cluster(None) as unstarted:
+            sources = scan_sources(job.data, job.languages, store, unstarted)
+        for chunk in (chunk for each in sources for chunk in each.chunks):
+            raw = read_rows(list(map(read_blob, chunk.pieces)), chunk.layout)
+            sides = (map(oracle.clean, side.to_pylist()) for side in raw.sides)
+            for line, reason, *texts in zip(raw.lines.tolist(), raw.reasons, *sides, strict=True):
+                fate = Reason(reason or (Reason.KEPT if all(texts) else Reason.EMPTY))
+                rows.append((chunk.first_line + line, fate.label, *texts))
+        return rows
 
     def refusal(self, *arguments, until="ngram"):
         limit = ["--until", until] if until else []

@@ -6,12 +6,13 @@ import logging
 import sys
 from argparse import Namespace
 from contextlib import redirect_stdout
+from dataclasses import asdict
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 
 from seqcore.errors import InputError
-from seqmill import pipeline
+from seqmill import garbage, pipeline
 from seqmill.cli import printing
 from seqmill.jobfile import load_job
 from seqmill.progress import console
@@ -49,18 +50,49 @@ def show(options: Namespace) -> None:
     viewer = Viewer(load_job(options.job, options.overrides), options.store)
     records = {
         "rows": viewer.rows(options.split),
-        "dropped": viewer.dropped(),
+        "dropped": viewer.dropped(options.reason),
+        "funnel": viewer.funnel(),
+        "line": viewer.line(options.place),
         "vocab": viewer.vocab(options.side),
         "ngrams": viewer.ngrams(options.order, options.side),
         "shards": viewer.shards(),
     }[options.view]
-    limit = options.limit or (_ROWS_ON_A_TERMINAL if sys.stdout.isatty() else None)
+    is_cut = sys.stdout.isatty() and options.view != "funnel"
+    limit = options.limit or (_ROWS_ON_A_TERMINAL if is_cut else None)
     with redirect_stdout(sys.stderr):  # Any stage that is missing runs before the first record.
         first = list(islice(records, 1))
+    if options.view == "funnel" and not options.json:
+        printing.print_funnel([*first, *records])
+        return
     for record in islice(chain(first, records), limit):
         print(json.dumps(record, ensure_ascii=False) if options.json else printing.as_line(record))
     if not options.limit and next(records, None):
         log.info("There are more. Use --limit, or send the output to a file or a pipe.")
+
+
+def export(options: Namespace) -> None:
+    from seqmill.export import export_rows
+
+    job, folder = load_job(options.job, options.overrides), options.output
+    with redirect_stdout(sys.stderr):
+        rows = export_rows(
+            job, folder, to=options.to, store=options.store, overwrite=options.overwrite
+        )
+    counts = ", ".join(f"{name} has {count:,} rows" for name, count in rows.items())
+    print(json.dumps({"path": folder, "rows": rows}) if options.json else f"In {folder}: {counts}.")
+
+
+def gc(options: Namespace) -> None:
+    freed = garbage.gc(
+        store=options.store,
+        dry_run=options.dry_run,
+        forget=options.forget,
+        keep_days=options.keep_days,
+    )
+    if options.json:
+        print(json.dumps(asdict(freed), ensure_ascii=False))
+    else:
+        printing.print_freed(freed)
 
 
 def _decoded(line: bytes, number: int) -> str:
@@ -121,6 +153,8 @@ def execute(options: Namespace) -> None:
         "run": run,
         "plan": run,
         "show": show,
+        "export": export,
+        "gc": gc,
         "translate": translate,
         "ui": ui,
     }

@@ -10,7 +10,7 @@ from errno import EDQUOT, ENOSPC
 from seqcore.errors import InputError, SeqmillError
 from seqmill.stages import STAGES
 
-_VIEWS = ("rows", "dropped", "vocab", "ngrams", "shards")
+_VIEWS = ("rows", "dropped", "funnel", "line", "vocab", "ngrams", "shards")
 _DEMO_FOLDER = "seqmill-demo"
 
 
@@ -55,14 +55,27 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
         add_overrides(parser)
         parser.add_argument("--until", choices=STAGES, help="only what this stage needs")
 
-    show = command("show", "print a job's rows, dropped rows, vocabulary, n-grams or shards")
+    show = command("show", "print a job's data, its filter's funnel, or the fate of a line")
     show.add_argument("job", metavar="JOB", help="a TOML job file")
-    show.add_argument("view", metavar="|".join(_VIEWS))
+    show.add_argument("view", metavar="|".join(_VIEWS), help="`line` takes FILE:LINE after it")
     add_overrides(show)
     show.add_argument("--split", default="train", help="for rows: train, valid, test or a name")
+    show.add_argument("--reason", help="for dropped: only the rows with this reason")
     show.add_argument("--side", type=int, default=0, help="for vocab and ngrams: from 0")
     show.add_argument("--order", type=int, default=1, help="for ngrams: their length")
     show.add_argument("--limit", type=_positive, help="the most to print (20 on a terminal)")
+
+    export = command("export", "write a job's cleaned and filtered rows for other tools")
+    export.add_argument("job", metavar="JOB", help="a TOML job file")
+    add_overrides(export)
+    export.add_argument("--to", choices=("parquet", "text", "datasets"), required=True)
+    export.add_argument("-o", "--output", metavar="DIR", required=True, help="the folder to fill")
+    export.add_argument("--overwrite", action="store_true", help="replace files of the same names")
+
+    gc = command("gc", "free what no job's last run and no registered model needs")
+    gc.add_argument("--dry-run", action="store_true", help="only say what would be freed")
+    gc.add_argument("--forget", action="append", default=[], metavar="NAME", help="a job to drop")
+    gc.add_argument("--keep-days", type=float, default=0, metavar="N", help="keep all recent runs")
 
     translate = command("translate", "translate stdin to stdout, line by line", has_json=False)
     translate.add_argument(
@@ -93,6 +106,11 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
         options.view = next((word for word in words if "=" not in word), None)
         if options.view not in _VIEWS:
             commands["show"].error(f"name one of these to show: {', '.join(_VIEWS)}")
+        options.place, after = None, words.index(options.view) + 1
+        if options.view == "line":
+            if after == len(words):
+                commands["show"].error("`line` takes FILE:LINE, such as corpus.tsv:12")
+            options.place = words.pop(after)
         words.remove(options.view)
         options.overrides = words
     return options

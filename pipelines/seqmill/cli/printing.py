@@ -1,9 +1,13 @@
 """Results as text for people."""
 
 import shlex
+from collections import Counter
 from collections.abc import Sequence
+from pathlib import PurePath
 from typing import Any
 
+from seqcore.text.filters import Reason
+from seqmill.garbage import Freed
 from seqmill.result import Result
 
 _SCORE_TITLES = {
@@ -28,6 +32,38 @@ def print_plan(result: Result) -> None:
         to_compute = f"up to {stage.computed}" if stage.undecided else stage.computed
         rows.append((name, to_compute, stage.reused, result.why.get(name, "")))
     _print_table(rows, "<>><")
+    units = (each for stage in result.stages.values() for each in stage.units)
+    by_file = Counter((u["step"], u["file"]) for u in units if "file" in u and not u["undecided"])
+    if by_file:
+        print()
+        sure = [(step, count, PurePath(file).name) for (step, file), count in by_file.items()]
+        _print_table([("step", "chunks", "of"), *sure], "<><")
+
+
+def print_funnel(sources: Sequence[dict[str, Any]]) -> None:
+    """Print a row for each source, and a column for each rule that dropped a row."""
+    reasons = [r.label for r in Reason if any(r.label in each["dropped"] for each in sources)]
+    counts = [
+        (
+            each["source"],
+            [each["read"], *(each["dropped"].get(r, 0) for r in reasons), each["kept"]],
+        )
+        for each in sources
+    ]
+    if len(counts) > 1:
+        counts.append(("all", [sum(c) for c in zip(*(row for _, row in counts), strict=True)]))
+    rows = [
+        (name, *(f"{n:,}" for n in row), f"{row[-1] / max(row[0], 1):.1%}") for name, row in counts
+    ]
+    _print_table([("source", "read", *reasons, "kept", ""), *rows], "<" + ">" * (len(reasons) + 3))
+
+
+def print_freed(freed: Freed) -> None:
+    rows = [(name, g["units"], f"{g['bytes'] / 1e6:,.1f}") for name, g in freed.groups.items()]
+    if rows:
+        _print_table([("folder", "units", "MB"), *rows], "<>>")
+    print(f"{'Would free' if freed.dry_run else 'Freed'} {freed.bytes / 1e6:,.1f} MB.", end=" ")
+    print(f"Kept jobs: {', '.join(freed.jobs) or 'none'}. Running now: {freed.running}.")
 
 
 def print_summary(result: Result, store: str | None) -> None:
@@ -36,12 +72,18 @@ def print_summary(result: Result, store: str | None) -> None:
     if rows := result.rows:
         reasons = ", ".join(f"{count:,} {reason}" for reason, count in rows.dropped.items())
         print(f"\nRead {rows.read:,} rows, kept {rows.kept:,}, dropped {reasons or 'none'}.")
+    for name, found in result.overlap.items():
+        if found["overlap"]:
+            print(
+                f"{found['overlap']:,} rows of {name} share a side with the training sources, and "
+                f"{found['overlap_kept']:,} with the rows that were kept."
+            )
     if metrics := result.metrics:
         present = {key.rpartition(".")[2] for key in metrics}
         kinds = {kind: title for kind, title in _SCORE_TITLES.items() if kind in present}
         scores = [
             (name, *(f"{metrics[f'{name}.{kind}']:.2f}" for kind in kinds))
-            for name in dict.fromkeys(key.rpartition(".")[0] for key in metrics)
+            for name in (key.removesuffix(".bleu") for key in metrics if key.endswith(".bleu"))
         ]
         print()
         _print_table([("set", *kinds.values()), *scores], "<" + ">" * len(kinds))

@@ -1,28 +1,48 @@
 """A job's sources as chunks, checked for every fault that shows before cleaning."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import chain
+from pathlib import Path
+from typing import Any
 
-from seqcore.errors import InputError
+from seqcore.errors import ConfigError, InputError
+from seqcore.text.languages import closeness
+from seqmill.cluster import Cluster
 from seqmill.progress import progress_bar
 from seqmill.sources.config import DataConfig, Source
-from seqmill.sources.lines import Columns
+from seqmill.sources.formats import READERS, format_of, suffix_of
 from seqmill.sources.locate import Location, locate
-from seqmill.sources.scan import Scan, scan
+from seqmill.sources.records import Reading
+from seqmill.sources.rows import Columns, Layout
+from seqmill.sources.scan import Request, Scan, recall, scan
+from seqmill.sources.text import FormatError
+from seqmill.sources.tsv import find_columns
 from seqmill.store import Store, Stored
+
+# Below this, files are read and checked before Ray starts, so that a fault shows at once.
+_WORTH_RAY_BYTES = 32 << 20
+_UNREADABLE = ("xls", "ods", "doc", "docx", "pdf", "tar", "tgz", "7z", "rar")
 
 
 @dataclass(frozen=True)
 class Chunk:
-    """A run of lines from one group of line-aligned files."""
+    """A run of rows from one file, or from one group of line-aligned files."""
 
     files: tuple[Location, ...]
-    first_line: int
-    lines: int
+    first_lines: tuple[int, ...]
+    rows: int
     pieces: tuple[Stored, ...]
-    columns: Columns | None
+    layout: Layout
+
+    @property
+    def first_line(self) -> int:
+        return self.first_lines[0]
+
+    def origin(self, line: int = 0) -> dict[str, Any]:
+        return {"file": str(self.files[0]), "line": self.first_line + line}
 
 
 @dataclass(frozen=True)
@@ -31,6 +51,91 @@ class ScannedSource:
     source: Source
     files: list[tuple[Location, Scan]]
     chunks: list[Chunk]
+
+    @property
+    def label(self) -> str:
+        return self.source.name or self.source.paths[0]
+
+
+def _check_names(group: Sequence[Location], languages: tuple[str, ...], key: str) -> None:
+    """Refuse what the files' names show to be a mistake."""
+    suffixes = [suffix_of(each.name).removeprefix(".") for each in group]
+    if suffixes[0] in _UNREADABLE:
+        raise InputError(f"{group[0]}: .{suffixes[0]} is not read. Unpack it, or save it as CSV.")
+    fits_reversed = len(group) == 2 and all(map(closeness, languages, suffixes[::-1]))
+    if fits_reversed and not any(map(closeness, languages, suffixes)):
+        raise ConfigError(f"{key}.path", f"must list its files in the order {list(languages)}")
+
+
+def _reading(
+    source: Source, group: Sequence[Location], languages: tuple[str, ...], lines: int, key: str
+) -> Reading:
+    stated = None if source.format == "datasets" else source.format
+    if not stated:
+        _check_names(group, languages, key)
+    kind = (
+        stated
+        or format_of(group[0].name)
+        or ("tsv" if suffix_of(group[0].name) == ".tsv" else None)
+    )
+    if len(group) > 1 and kind != "sgml":
+        if kind:
+            raise ConfigError(
+                f"{key}.path",
+                f"lists {kind} files as one per language. Give each its own source, or set "
+                'format = "text".',
+            )
+        kind = "text"
+    elif not kind:
+        by_columns = len(languages) > 1 or source.columns or source.score_column
+        kind = "tsv" if by_columns else "text"
+    if kind == "sgml" and len(group) != len(languages):
+        raise ConfigError(f"{key}.path", "is SGML, which needs a list with one file per language")
+    unusable = {
+        "score_column": kind == "text" or (kind in READERS and not READERS[kind].has_columns),
+        "separator": kind != "csv",
+        "sheet": kind != "xlsx",
+    }
+    for name, is_unusable in unusable.items():
+        if is_unusable and getattr(source, name):
+            raise ConfigError(f"{key}.{name}", f"does not apply to {kind}. Check its `format`.")
+    options = source.columns, source.score_column, source.separator, source.sheet
+    return Reading(kind, source.encoding, lines, languages, *options)
+
+
+def _request(location: Location, reading: Reading) -> Request:
+    """Lines are stored as they are, so a new choice of columns reads no file again."""
+    as_lines = Reading("text", reading.encoding, reading.chunk_lines)
+    return Request(location, reading if reading.format in READERS else as_lines)
+
+
+def _local_bytes(requests: Iterable[Request]) -> int:
+    places = (each.location for each in requests)
+    return sum(Path(each.address).stat().st_size for each in places if not each.is_remote)
+
+
+def _scan_all(
+    requests: list[Request], store: Store, cluster: Cluster | None
+) -> dict[Request, Scan]:
+    """Read in threads, so that a job with nothing to do never starts Ray. Parse much in tasks."""
+    pool = ThreadPoolExecutor(os.cpu_count())
+    try:
+        keys = dict(zip(requests, pool.map(Request.note_key, requests), strict=True))
+        scans = {each: found for each in requests if (found := recall(keys[each], store))}
+        unread = {r: (r, keys[r], store if cluster else None) for r in requests if r not in scans}
+        is_much = cluster is not None and _local_bytes(unread) > _WORTH_RAY_BYTES
+        parsed = [r for r in unread if r.reading.format in READERS and not r.location.is_remote]
+        tasks = [unread.pop(each) for each in parsed if is_much]
+        results = pool.map(lambda call: scan(*call), unread.values())
+        if cluster and is_much:
+            results = chain(cluster.map(scan, tasks, use_gpu=False), results)
+        with progress_bar("read", len(requests)) as bar:
+            for request, found in results:
+                scans[request] = found
+                bar.show(len(scans))
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+    return scans
 
 
 def _check_decodable(location: Location, found: Scan, source: Source, split: str) -> None:
@@ -42,85 +147,62 @@ def _check_decodable(location: Location, found: Scan, source: Source, split: str
         )
 
 
-def _looks_like(opening: str) -> str:
-    if "\0" in opening:
-        return 'UTF-16 or binary; for UTF-16, set the source\'s encoding = "utf-16-le"'
-    for start, kind in (("<", "XML or HTML"), ("{", "JSON")):
-        if opening.startswith(start):
-            return f"{kind}; convert it to tab-separated text"
-    lines = opening.split("\n")[:-1] or [opening]
-    for separator in ("|||", ";", ",", "|"):
-        if sum(separator in line for line in lines) > len(lines) / 2:
-            return f'columns separated by "{separator}"; save it with tabs instead'
-    return 'text in one language; give one file per language, as path = ["a.en", "a.de"]'
-
-
-def _columns(location: Location, found: Scan, source: Source, sides: int) -> Columns:
-    picked = tuple(column - 1 for column in source.columns or range(1, sides + 1))
-    needed = max(picked) + 1
-    widths = {int(width): lines for width, lines in found.lines_by_columns.items()}
-    total = sum(widths.values())
-    too_few = sum(lines for width, lines in widths.items() if width < needed)
-    if too_few > total / 2:
-        usual = max(widths, key=widths.__getitem__)
-        cause = f"It looks like {_looks_like(found.opening)}."
+def _check_aligned(files: Sequence[tuple[Location, Scan]], unit: str) -> None:
+    if len({found.lines for _, found in files}) > 1:
+        counts = " but ".join(f"{location} has {found.lines} {unit}" for location, found in files)
         raise InputError(
-            f"{location}:1: {too_few} of {total} lines have fewer than {needed} tab-separated "
-            f"columns. {cause if usual == 1 else f'Most have {usual}; correct `columns`.'} "
-            f"It starts with {found.opening[:60]!r}."
+            f"{counts}. Aligned files need the same number of {unit}, blank ones included."
         )
-    return Columns(picked, bool(source.columns) or widths.get(needed, 0) <= total / 2)
+    if len({found.keys for _, found in files}) > 1:
+        names = " and ".join(str(location) for location, _ in files)
+        raise InputError(
+            f"{names} differ in their documents or segment ids. Put both in one order."
+        )
 
 
-def _cut(
-    files: Sequence[tuple[Location, Scan]], columns: Columns | None, size: int, store: Store
-) -> list[Chunk]:
+def _layout(location: Location, found: Scan, reading: Reading) -> Layout:
+    if reading.format != "tsv":
+        return "records" if reading.format in READERS else "lines"
+    try:
+        return find_columns(found, reading)
+    except FormatError as error:
+        raise InputError(f"{location}:{error}") from None
+
+
+def _cut(files: Sequence[tuple[Location, Scan]], reading: Reading, store: Store) -> list[Chunk]:
+    _check_aligned(files, "segments" if reading.format in READERS else "lines")
     locations, scans = zip(*files, strict=True)
-    if len({found.lines for found in scans}) > 1:
-        counts = " but ".join(f"{location} has {found.lines} lines" for location, found in files)
-        raise InputError(
-            f"{counts}. Line-aligned files need the same number of lines, blank ones included."
-        )
-    lines = scans[0].lines
-    pieces = zip(*(found.pieces for found in scans), strict=True)
-    return [
-        Chunk(locations, start + 1, min(size, lines - start), tuple(map(store.blob, each)), columns)
-        for start, each in zip(range(0, lines, size), pieces, strict=True)
-    ]
+    layout, chunks = _layout(*files[0], reading), []
+    for index, start in enumerate(range(0, scans[0].lines, reading.chunk_lines)):
+        rows, own = min(reading.chunk_lines, scans[0].lines - start), layout
+        if isinstance(layout, Columns):
+            own = replace(layout, lines_above_data=max(layout.lines_above_data - start, 0))
+            rows -= own.lines_above_data
+        if rows > 0:
+            first_lines = tuple(found.first_lines[index] for found in scans)
+            pieces = tuple(store.blob(found.pieces[index]) for found in scans)
+            chunks.append(Chunk(locations, first_lines, rows, pieces, own))
+    return chunks
 
 
-def scan_sources(data: DataConfig, sides: int, store: Store, keep: bool) -> list[ScannedSource]:
-    """Return every source of the job, in job order."""
-    located = [
-        (split, source, locate(source, data.root, f"data.{split}[{index}]"))
-        for split, sources in data.splits.items()
-        for index, source in enumerate(sources)
-    ]
-    wanted = dict.fromkeys(
-        (location, source.encoding)
-        for _, source, groups in located
-        for group in groups
-        for location in group
-    )
-    scans = {}
-    # Threads and not Ray tasks, so that a job with nothing to do never starts Ray.
-    with ThreadPoolExecutor(os.cpu_count()) as pool, progress_bar("read", len(wanted)) as bar:
-        results = pool.map(
-            lambda file: scan(file[0], file[1], data.chunk_lines, store, keep), wanted
-        )
-        for file, found in zip(wanted, results, strict=True):
-            scans[file] = found
-            bar.show(len(scans))
-
-    scanned = []
-    for split, source, groups in located:
-        result = ScannedSource(split, source, [], [])
-        for group in groups:
-            files = [(location, scans[location, source.encoding]) for location in group]
-            for location, found in files:
-                _check_decodable(location, found, source, split)
-            columns = _columns(*files[0], source, sides) if source.is_tsv(sides) else None
-            result.files.extend(files)
-            result.chunks.extend(_cut(files, columns, data.chunk_lines, store))
-        scanned.append(result)
+def scan_sources(
+    data: DataConfig, languages: tuple[str, ...], store: Store, cluster: Cluster | None
+) -> list[ScannedSource]:
+    """Return every source of the job, in job order. With no cluster, write nothing."""
+    scanned, groups = [], []
+    for split, sources in data.splits.items():
+        for index, source in enumerate(sources):
+            key = f"data.{split}[{index}]"
+            scanned.append(result := ScannedSource(split, source, [], []))
+            for group in locate(source, data.root, languages, split, key):
+                reading = _reading(source, group, languages, data.chunk_lines, key)
+                groups.append((result, reading, [_request(each, reading) for each in group]))
+    wanted = dict.fromkeys(request for *_, requests in groups for request in requests)
+    scans = _scan_all(list(wanted), store, cluster)
+    for result, reading, requests in groups:
+        files = [(replace(r.location, member=scans[r].member), scans[r]) for r in requests]
+        for location, found in files:
+            _check_decodable(location, found, result.source, result.split)
+        result.files.extend(files)
+        result.chunks.extend(_cut(files, reading, store))
     return scanned

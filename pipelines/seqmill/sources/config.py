@@ -1,23 +1,42 @@
 """The [data] table of a job file."""
 
+import re
 from dataclasses import dataclass
 from typing import Literal
 
 from seqcore.errors import ConfigError, require_at_least
+from seqcore.text.filters import FilterConfig
 
 _LIGHTEST, _HEAVIEST = 0.001, 1000
+
+Format = Literal[
+    "text", "tsv", "csv", "xlsx", "jsonl", "parquet", "arrow",
+    "tmx", "xliff", "po", "sgml", "xml", "datasets",
+]  # fmt: skip
+Column = int | str
+
+
+def _as_tuple(value: str | tuple[str, ...] | None) -> tuple[str, ...]:
+    return (value,) if isinstance(value, str) else value or ()
 
 
 @dataclass(frozen=True, kw_only=True)
 class Source:
     path: str | tuple[str, ...]
     name: str | None = None
-    format: Literal["tsv", "text"] | None = None
+    format: Format | None = None
     member: str | tuple[str, ...] | None = None
-    columns: tuple[int, ...] | None = None
+    sha256: str | tuple[str, ...] | None = None
+    columns: tuple[Column, ...] | None = None
+    score_column: Column | None = None
+    separator: str | None = None
+    sheet: str | None = None
+    subset: str | None = None
+    split: str | None = None
     encoding: str = "utf-8"
     undecodable: Literal["error", "drop"] = "error"
     weight: float = 1.0
+    filter: FilterConfig | None = None  # `load_job` fills in what it lacks from [filter].
 
     def __post_init__(self) -> None:
         if not _LIGHTEST <= self.weight <= _HEAVIEST:
@@ -30,36 +49,46 @@ class Source:
             ) from None
         if not self.paths or not all(self.paths):
             raise ConfigError("path", "is empty; name a file, a glob or a URL")
-        if self.columns and min(self.columns) < 1:
-            raise ConfigError("columns", f"is {list(self.columns)}; count columns from 1")
+        for key, columns in (("columns", self.columns), ("score_column", [self.score_column])):
+            if any(isinstance(column, int) and column < 1 for column in columns or ()):
+                raise ConfigError(key, "has a number below 1; count columns from 1")
         if self.members and len(self.paths) not in (1, len(self.members)):
             raise ConfigError("member", "needs one entry for each entry of path")
+        if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):
+            raise ConfigError("separator", f'is {self.separator!r}; use one character, such as ";"')
+        is_hex = all(re.fullmatch("[0-9a-f]{64}", each) for each in self.checksums)
+        if not is_hex or len(self.checksums) not in (0, len(self.paths)):
+            raise ConfigError("sha256", "needs 64 hexadecimal digits for each entry of path")
 
     @property
     def paths(self) -> tuple[str, ...]:
-        return (self.path,) if isinstance(self.path, str) else self.path
+        return _as_tuple(self.path)
 
     @property
     def members(self) -> tuple[str, ...]:
-        return (self.member,) if isinstance(self.member, str) else self.member or ()
+        return _as_tuple(self.member)
+
+    @property
+    def checksums(self) -> tuple[str, ...]:
+        return tuple(each.lower() for each in _as_tuple(self.sha256))
 
     @property
     def files_per_row(self) -> int:
         return max(len(self.paths), len(self.members))
 
-    def is_tsv(self, sides: int) -> bool:
-        return self.format == "tsv" or bool(self.columns) or self.files_per_row < sides
-
     def check_sides(self, sides: int, key: str) -> None:
         """Check that the source gives one text for each of the job's languages."""
-        is_table = self.format != "text" and self.files_per_row == 1
-        if not is_table and self.files_per_row != sides:
+        is_per_side = self.format in ("text", "sgml") or self.files_per_row > 1
+        if is_per_side and self.files_per_row != sides:
             raise ConfigError(
                 f"{key}.path",
                 f"names {self.files_per_row} file(s) for {sides} language(s); "
-                "give one tab-separated file, or one file per language",
+                "give one file that has them all, or one file per language",
             )
-        if not is_table and self.is_tsv(sides):
+        needs_columns = (
+            self.columns or self.score_column or self.format not in (None, "text", "sgml")
+        )
+        if is_per_side and needs_columns:
             raise ConfigError(f"{key}.path", "must be a single file to be read by columns")
         if self.columns is not None and len(self.columns) != sides:
             raise ConfigError(f"{key}.columns", f"needs {sides} entries, one per language")
@@ -82,8 +111,9 @@ class DataConfig:
         valid_names = {"valid", *(source.name for source in self.valid)} - {None}
         for split, taken in (("valid", {"train", "test"}), ("test", {"train", *valid_names})):
             for index, source in enumerate(getattr(self, split)):
-                if source.weight != 1:
-                    raise ConfigError(f"{split}[{index}].weight", "is for training sources only")
+                if source.weight != 1 or source.filter:
+                    key = "filter" if source.filter else "weight"
+                    raise ConfigError(f"{split}[{index}].{key}", "is for training sources only")
                 if source.name in taken:
                     raise ConfigError(
                         f"{split}[{index}].name", f'is "{source.name}", which another split has'

@@ -1,13 +1,17 @@
 """From the paths, globs and URLs of a source to the files that they name."""
 
 import glob
+import re
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
 from seqcore.errors import InputError
+from seqmill.sources import hub, remote
 from seqmill.sources.config import Source
+from seqmill.sources.remote import is_url
 
 
 @dataclass(frozen=True)
@@ -16,6 +20,8 @@ class Location:
 
     address: str
     member: str | None = None
+    language: str | None = None  # Picks the member of an OPUS archive, whose name is not known yet.
+    sha256: str | None = None
 
     def __str__(self) -> str:
         return f"{self.address}/{self.member}" if self.member else self.address
@@ -26,36 +32,52 @@ class Location:
 
     @property
     def name(self) -> str:
-        path = urlsplit(self.address).path if self.is_remote else self.address
-        return Path(self.member or path).name
-
-
-def is_url(address: str) -> bool:
-    return address.lower().startswith(("http://", "https://"))
+        is_web = self.is_remote and not remote.is_s3(self.address)
+        return Path(self.member or (urlsplit(self.address).path if is_web else self.address)).name
 
 
 def local_path(address: str) -> Path:
     if address.startswith("file://"):
         return Path(url2pathname(urlsplit(address).path))
     if "://" in address:
-        raise InputError(f"{address} cannot be opened. Use a local path or an http(s) URL.")
+        raise InputError(f"{address} cannot be opened. Use a local path, http(s):// or s3://.")
     return Path(address).expanduser()
 
 
+def _glob_s3(pattern: str) -> list[str]:
+    wanted = pattern.split("/")
+    fixed = next(index for index, part in enumerate(wanted) if glob.has_magic(part))
+    try:
+        found = remote.objects_under("/".join(wanted[:fixed]))
+    except OSError as error:
+        raise InputError(f"{pattern} cannot be listed: {error}") from error
+    if "**" in wanted:
+        return [each for each in found if fnmatchcase(each, pattern.replace("**/", "*"))]
+    return [each for each in found if fnmatchcase(each, pattern) and each.count("/") < len(wanted)]
+
+
 def _expand(pattern: str, root: str, key: str) -> list[str]:
+    if is_url(root) and not is_url(pattern) and not local_path(pattern).is_absolute():
+        pattern = f"{root.rstrip('/')}/{pattern}"
     if is_url(pattern):
-        return [pattern]
-    path = local_path(pattern)
-    if is_url(root) and not path.is_absolute():
-        return [f"{root.rstrip('/')}/{pattern}"]
-    whole = Path(root) / path
-    if whole.is_dir():
-        raise InputError(f'{whole} is a folder. In {key}, use a glob such as "{path / "*.tsv"}".')
-    if whole.exists():
-        return [str(whole)]
-    matches = glob.glob(str(Path(glob.escape(root)) / path), recursive=True)  # noqa: PTH207
-    if files := sorted(match for match in matches if not Path(match).is_dir()):
-        return files
+        if not remote.is_s3(pattern) or not glob.has_magic(pattern):
+            return [pattern]
+        whole, files = pattern, _glob_s3(pattern)
+    else:
+        path = local_path(pattern)
+        if Path(whole := str(Path(root) / path)).is_dir():
+            raise InputError(
+                f'{whole} is a folder. In {key}, use a glob such as "{path / "*.tsv"}", or '
+                'format = "datasets".'
+            )
+        if Path(whole).exists():
+            return [whole]
+        matches = glob.glob(str(Path(glob.escape(root)) / path), recursive=True)  # noqa: PTH207
+        files = [match for match in matches if not Path(match).is_dir()]
+    if files:
+        # Without its fixed ending, so that x.en and x.old.en keep the order of x.pt and x.old.pt.
+        ending = re.split(r"[]*?]", pattern)[-1]
+        return sorted(files, key=lambda file: file.removesuffix(ending))
     hint = " Separate folders with /, not \\." if "\\" in pattern else ""
     raise InputError(
         f"No file matches {whole}. Correct {key}.path, or data.root, which is relative to the "
@@ -63,14 +85,33 @@ def _expand(pattern: str, root: str, key: str) -> list[str]:
     )
 
 
-def locate(source: Source, root: str, key: str) -> list[tuple[Location, ...]]:
+def _group(
+    addresses: tuple[str, ...], source: Source, languages: tuple[str, ...]
+) -> tuple[Location, ...]:
+    checksums = source.checksums or (None,) * len(addresses)
+    files = list(zip(addresses, checksums, strict=True))
+    if source.members:
+        files *= len(source.members) // len(files)
+        return tuple(
+            Location(a, m, sha256=c) for (a, c), m in zip(files, source.members, strict=True)
+        )
+    if len(files) == 1 and Location(addresses[0]).name.lower().endswith(".zip"):
+        return tuple(Location(addresses[0], None, each, checksums[0]) for each in languages)
+    return tuple(Location(address, sha256=checksum) for address, checksum in files)
+
+
+def locate(
+    source: Source, root: str, languages: tuple[str, ...], split: str, key: str
+) -> list[tuple[Location, ...]]:
     """Return groups of line-aligned files. The matches of each glob pair up in name order."""
+    first = source.paths[0]
+    folder = None if is_url(first) else Path(root) / local_path(first)
+    if source.format == "datasets" or (folder and hub.is_dataset(folder)):
+        name = str(folder) if folder and folder.is_dir() else first
+        return [(Location(file),) for file in hub.data_files(name, source, split, key)]
     matches = [_expand(pattern, root, key) for pattern in source.paths]
     if len({len(files) for files in matches}) > 1:
         found = zip(source.paths, matches, strict=True)
         counts = " and ".join(f"{pattern} matches {len(files)}" for pattern, files in found)
         raise InputError(f"In {key}.path, {counts}. Each side needs the same number of files.")
-    if len(matches) == 1:
-        matches *= source.files_per_row
-    members = source.members or (None,) * len(matches)
-    return [tuple(map(Location, group, members)) for group in zip(*matches, strict=True)]
+    return [_group(group, source, languages) for group in zip(*matches, strict=True)]

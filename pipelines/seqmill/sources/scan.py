@@ -1,103 +1,120 @@
-"""One pass over a file: its digest, its faults, and its lines cut into pieces for the store.
+"""One pass over a file: its digest, its faults, and its rows cut into pieces for the store.
 
 The pieces let many tasks share one gzip file or download, and are named by their content.
 """
 
+import hashlib
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
+from typing import IO
 
 import numpy as np
+import pyarrow.compute as pc
 
 from seqcore.errors import InputError
-from seqmill.sources.lines import line_ends
+from seqcore.text.filters import Reason
+from seqmill.sources.formats import READERS
 from seqmill.sources.locate import Location
-from seqmill.sources.streams import open_blocks, version_stamp
+from seqmill.sources.records import Reading, in_chunks, to_piece
+from seqmill.sources.streams import open_file, version_stamp
+from seqmill.sources.text import BLOCK_BYTES, FormatError, line_ends, pieces, utf8_blocks
 from seqmill.store import Store, digest_of, sha256
 
 VERSION = 1
-MAX_LINE_BYTES = 16 << 20
-MAX_PIECE_BYTES = 1 << 30
+_OPENING_BYTES = 16 << 10
 
 
-@dataclass(frozen=True)
+@dataclass
 class Scan:
-    sha256: str
-    size: int
-    lines: int
-    pieces: list[str]
-    first_undecodable: int | None
-    lines_by_columns: dict[str, int]  # Blank lines are left out.
-    opening: str
+    sha256: str = ""
+    size: int = 0
+    member: str | None = None
+    lines: int = 0  # For a structured format, its records.
+    pieces: list[str] = field(default_factory=list)
+    first_lines: list[int] = field(default_factory=list)
+    first_undecodable: int | None = None
+    keys: str = ""
+    lines_by_columns: dict[str, int] = field(default_factory=dict)  # Blank lines are left out.
+    opening: str = ""
 
-
-def _pieces(blocks: Iterator[bytes], lines: int, location: Location) -> Iterator[bytes]:
-    """Regroup blocks into pieces of `lines` whole lines. The last piece may have fewer."""
-    held = bytearray()
-    lines_seen = open_line_bytes = 0
-    for block in blocks:
-        ends = line_ends(block)
-        if open_line_bytes + (ends[0] if len(ends) else len(block)) > MAX_LINE_BYTES:
-            raise InputError(
-                f"{location}:{lines_seen + 1}: the line is over {MAX_LINE_BYTES >> 20} MiB long. "
-                "Use a text file with one sentence per line and LF or CRLF line ends."
-            )
-        open_line_bytes = len(block) - ends[-1] if len(ends) else open_line_bytes + len(block)
-        start = 0
-        for end in ends[lines - 1 - lines_seen % lines :: lines].tolist():
-            yield bytes(held) + block[start:end]
-            held.clear()
-            start = end
-        held += block[start:]
-        lines_seen += len(ends)
-        if len(held) > MAX_PIECE_BYTES:
-            raise InputError(f"{location}: {lines} lines take over 1 GiB. Lower data.chunk_lines.")
-    if not lines_seen and b"\r" in held.strip():
-        raise InputError(f"{location}:1: lines end in CR alone. Save it with LF or CRLF line ends.")
-    if held:
-        yield bytes(held + b"\n" if open_line_bytes else held)
+    def add(self, piece: bytes, first_line: int, rows: int, store: Store | None) -> None:
+        self.pieces.append(sha256(piece))
+        self.first_lines.append(first_line)
+        self.lines += rows
+        if store:
+            store.put_blob(self.pieces[-1], piece)
 
 
 def _columns_per_line(piece: bytes, ends: np.ndarray) -> np.ndarray:
     """Return the number of tab-separated fields of each line that is not blank."""
     data = np.frombuffer(piece, np.uint8)
-    tabs = np.diff(np.searchsorted(np.flatnonzero(data == ord("\t")), ends), prepend=0)
+    tabs = np.zeros(len(ends), np.int64)
+    for start in range(0, len(data), BLOCK_BYTES):  # Each tab's place takes eight bytes.
+        places = np.flatnonzero(data[start : start + BLOCK_BYTES] == ord("\t"))
+        tabs += np.diff(np.searchsorted(places, ends - start), prepend=0)
     has_text = np.maximum.reduceat(data, np.append(0, ends[:-1])) > ord(" ")
     return tabs[has_text] + 1
 
 
-def _read(location: Location, encoding: str, chunk_lines: int, store: Store | None) -> Scan:
-    digests: list[str] = []
+def _read_lines(stream: IO[bytes], reading: Reading, store: Store | None) -> Scan:
+    found, opening = Scan(), b""
     widths: Counter[str] = Counter()
-    lines, first_undecodable, opening = 0, None, ""
-    with open_blocks(location, encoding) as (blocks, fingerprint):
-        for piece in _pieces(blocks, chunk_lines, location):
-            digests.append(sha256(piece))
-            if store:
-                store.put_blob(digests[-1], piece)
-            try:
-                piece.decode()
-            except UnicodeDecodeError as error:
-                line = lines + piece.count(b"\n", 0, error.start) + 1
-                first_undecodable = first_undecodable or line
-            ends = line_ends(piece)
-            found = np.unique_counts(_columns_per_line(piece, ends))
-            widths.update(dict(zip(map(str, found.values), found.counts.tolist(), strict=True)))
-            lines += len(ends)
-            opening = opening or piece[:300].decode("utf-8-sig", "replace").strip()
-    digest = fingerprint.sha256.hexdigest()
-    return Scan(digest, fingerprint.size, lines, digests, first_undecodable, dict(widths), opening)
+    for piece in pieces(utf8_blocks(stream, reading.encoding), reading.chunk_lines):
+        try:
+            piece.decode()
+        except UnicodeDecodeError as error:
+            line = found.lines + piece.count(b"\n", 0, error.start) + 1
+            found.first_undecodable = found.first_undecodable or line
+        ends = line_ends(piece)
+        counted = np.unique_counts(_columns_per_line(piece, ends))
+        widths.update(dict(zip(map(str, counted.values), counted.counts.tolist(), strict=True)))
+        opening += piece[: _OPENING_BYTES - len(opening)]
+        found.add(piece, found.lines + 1, len(ends), store)
+    found.lines_by_columns, found.opening = dict(widths), opening.decode("utf-8-sig", "replace")
+    return found
 
 
-def scan(location: Location, encoding: str, chunk_lines: int, store: Store, keep: bool) -> Scan:
-    """Read the file unless the store remembers this version. Without `keep`, write nothing."""
-    stamp = version_stamp(location)
-    key = digest_of([VERSION, location, stamp, encoding, chunk_lines])
-    if stamp and (remembered := store.recall("scans", key)):
-        found = Scan(**remembered)
+def _read_records(stream: IO[bytes], reading: Reading, store: Store | None) -> Scan:
+    found, keys = Scan(), hashlib.sha256()
+    for chunk in in_chunks(READERS[reading.format].read(stream, reading), reading.chunk_lines):
+        undecodable = chunk["line"].filter(pc.equal(chunk["reason"], int(Reason.UNDECODABLE)))
+        found.first_undecodable = found.first_undecodable or pc.min(undecodable).as_py()
+        keys.update("".join(chunk["key"].to_pylist()).encode())
+        first_line, piece = to_piece(chunk)
+        found.add(piece, first_line, len(chunk), store)
+    found.keys = keys.hexdigest()
+    return found
+
+
+@dataclass(frozen=True)
+class Request:
+    location: Location
+    reading: Reading
+
+    def note_key(self) -> str | None:
+        """Return the name under which a store remembers this version of the file, if it can."""
+        stamp = version_stamp(self.location)
+        return digest_of([VERSION, self, stamp]) if stamp else None
+
+
+def recall(key: str | None, store: Store) -> Scan | None:
+    if key and (note := store.recall("scans", key)):
+        found = Scan(**note)
         if all(store.blob(digest).path.exists() for digest in found.pieces):
             return found
-    found = _read(location, encoding, chunk_lines, store if keep else None)
-    if keep and stamp:
+    return None
+
+
+def scan(request: Request, key: str | None, store: Store | None) -> tuple[Request, Scan]:
+    """Read the file. With no store, write nothing."""
+    reader = READERS.get(request.reading.format)
+    try:
+        with open_file(request.location, must_seek=bool(reader and reader.must_seek)) as file:
+            found = (_read_records if reader else _read_lines)(file.stream, request.reading, store)
+    except FormatError as error:
+        raise InputError(f"{request.location}:{error}") from None
+    found.sha256, found.size = file.fingerprint.sha256.hexdigest(), file.fingerprint.size
+    found.member = file.member
+    if store and key:
         store.remember("scans", key, asdict(found))
-    return found
+    return request, found

@@ -1,7 +1,6 @@
-"""Opening a local or remote file, compressed or not, as a stream of UTF-8."""
+"""Opening a local or remote file, compressed or not, as a stream of bytes."""
 
 import bz2
-import codecs
 import gzip
 import hashlib
 import io
@@ -13,26 +12,28 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from errno import EDQUOT, ENOSPC
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
-import requests
+import pyarrow as pa
 import urllib3
 
 from seqcore.errors import InputError
+from seqcore.text.languages import closeness
+from seqmill.sources import remote
 from seqmill.sources.locate import Location
 
-BLOCK_BYTES = 4 << 20
-_TIMEOUT_SECONDS = 60
+_BUFFER_BYTES = 1 << 20
 # A file's ctime ticks coarsely, so one that changed just now may change again unnoticed.
 _SETTLED_SECONDS = 2
-# Otherwise a server may compress the file on the way, and its digest would not be the file's.
-_AS_STORED = {"Accept-Encoding": "identity"}
-_DECOMPRESSORS: dict[str, Callable[[Any], Any]] = {
+DECOMPRESSORS: dict[str, Callable[[Any], Any]] = {
     ".gz": gzip.open,
     ".bz2": bz2.open,
     ".xz": lzma.open,
+    ".zst": lambda stream: pa.CompressedInputStream(stream, "zstd"),
+    ".zstd": lambda stream: pa.CompressedInputStream(stream, "zstd"),
 }
 _READ_ERRORS = (
     OSError,
@@ -42,10 +43,8 @@ _READ_ERRORS = (
     lzma.LZMAError,
     zipfile.BadZipFile,
     urllib3.exceptions.HTTPError,
+    pa.ArrowException,
 )
-
-# Turns bytes that an encoding rejects into a byte that UTF-8 rejects, so one check finds both.
-codecs.register_error("seqmill.keep_invalid", lambda error: ("\udcff", error.end))
 
 
 class Fingerprint(io.RawIOBase):
@@ -64,6 +63,17 @@ class Fingerprint(io.RawIOBase):
         self.sha256.update(memoryview(buffer)[:count])
         self.size += count
         return count
+
+    def read_to_end(self) -> None:
+        while self.read(_BUFFER_BYTES):
+            pass
+
+
+@dataclass(frozen=True)
+class Opened:
+    stream: IO[bytes]
+    fingerprint: Fingerprint  # Of the stored bytes. It is whole once the file is closed.
+    member: str | None
 
 
 @contextmanager
@@ -85,50 +95,71 @@ def version_stamp(location: Location) -> list[Any] | None:
     """Return what changes whenever the file's content does, if that can be known unread."""
     with _explained(location):
         if location.is_remote:
-            reply = requests.head(
-                location.address, headers=_AS_STORED, allow_redirects=True, timeout=_TIMEOUT_SECONDS
-            )
-            etag = reply.headers.get("ETag") if reply.ok else None
-            return [etag] if etag else None
+            tag = location.sha256 or remote.etag(location.address)
+            return [tag] if tag else None
         status = Path(location.address).stat()
         if time.time() - status.st_ctime < _SETTLED_SECONDS:
             return None
         return [status.st_dev, status.st_ino, status.st_size, status.st_ctime_ns]
 
 
-def _open_member(stream: IO[bytes], location: Location, stack: ExitStack) -> IO[bytes]:
-    # A zip's index is at its end, so it cannot be read as a stream.
-    copy = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-    shutil.copyfileobj(stream, copy, BLOCK_BYTES)
-    archive = stack.enter_context(zipfile.ZipFile(copy))
-    if location.member is None or location.member not in archive.namelist():
+def _member(archive: zipfile.ZipFile, location: Location) -> str:
+    # macOS adds a hidden twin of each file.
+    names = [name for name in archive.namelist() if not PurePosixPath(name).name.startswith("._")]
+    if location.language:
+        fits = {name: closeness(location.language, name.rpartition(".")[2]) for name in names}
+        found = [name for name in names if fits[name] == max(1, *fits.values())]
+    else:
+        found = [name for name in names if name == location.member]
+    if len(found) != 1:
         raise InputError(
-            f"{location.address} is a zip archive of {', '.join(archive.namelist()[:10])}. "
-            "Name one of these in the source's `member`."
+            f"{location.address} is a zip archive of {', '.join(names[:10])}. "
+            "Name one of these, or one per language, in the source's `member`."
         )
-    return stack.enter_context(archive.open(location.member))
+    return found[0]
+
+
+def _copy_on_disk(stream: IO[bytes], stack: ExitStack) -> IO[bytes]:
+    copy = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+    shutil.copyfileobj(stream, copy, _BUFFER_BYTES)
+    copy.seek(0)
+    return copy
 
 
 @contextmanager
-def open_blocks(location: Location, encoding: str) -> Iterator[tuple[Iterator[bytes], Fingerprint]]:
-    """Yield the text in blocks, and the stored bytes' fingerprint, which is whole at their end."""
+def open_file(location: Location, must_seek: bool) -> Iterator[Opened]:
+    suffix = Path(location.name).suffix.lower()
+    is_zip = bool(location.member or location.language) or suffix == ".zip"
     with _explained(location), ExitStack() as stack:
-        if location.is_remote:
-            reply = requests.get(
-                location.address, headers=_AS_STORED, stream=True, timeout=_TIMEOUT_SECONDS
-            )
-            stack.enter_context(reply).raise_for_status()
-            fingerprint = Fingerprint(reply.raw)
-        else:
-            fingerprint = Fingerprint(stack.enter_context(Path(location.address).open("rb")))
-        stream: IO[bytes] = io.BufferedReader(fingerprint, 1 << 20)
-        suffix = Path(location.name).suffix.lower()
-        if location.member or suffix == ".zip":
-            stream = _open_member(stream, location, stack)
-        if suffix in _DECOMPRESSORS:
-            stream = _DECOMPRESSORS[suffix](stream)
-        blocks = iter(lambda: stream.read(BLOCK_BYTES), b"")
-        if codecs.lookup(encoding).name != "utf-8":
-            texts = codecs.iterdecode(blocks, encoding, "seqmill.keep_invalid")
-            blocks = (text.encode(errors="surrogateescape") for text in texts)
-        yield blocks, fingerprint
+        stored = stack.enter_context(
+            remote.download(location.address)
+            if location.is_remote
+            else Path(location.address).open("rb")  # noqa: SIM115
+        )
+        fingerprint, member = Fingerprint(stored), None
+        stream: IO[bytes] = io.BufferedReader(fingerprint, _BUFFER_BYTES)
+        buffered = stream  # Once unreferenced, it would close the fingerprint.
+        if is_zip or must_seek:
+            if location.is_remote:
+                stream = _copy_on_disk(buffered, stack)
+            else:
+                fingerprint.read_to_end()
+                stream = stack.enter_context(Path(location.address).open("rb"))
+        if is_zip:
+            archive = stack.enter_context(zipfile.ZipFile(stream))
+            member = _member(archive, location)
+            try:
+                stream = stack.enter_context(archive.open(member))
+            except RuntimeError as error:  # It is encrypted, or packed by a method unknown here.
+                raise InputError(f"{location} cannot be read: {error}. Unpack it first.") from None
+        if suffix in DECOMPRESSORS:
+            if must_seek:
+                raise InputError(f"{location}: this format packs itself. Decompress the file.")
+            stream = DECOMPRESSORS[suffix](stream)
+        yield Opened(stream, fingerprint, member)
+        fingerprint.read_to_end()
+    if location.sha256 not in (None, found := fingerprint.sha256.hexdigest()):
+        raise InputError(
+            f"{location.address} has the SHA-256 {found}, and the job expects {location.sha256}. "
+            "Fetch the file again, or correct the source's `sha256`."
+        )

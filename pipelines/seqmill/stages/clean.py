@@ -1,5 +1,7 @@
 """clean: each chunk of raw lines becomes a shard of words, with one row for every line."""
 
+import logging
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,13 +14,18 @@ from seqcore.errors import InputError
 from seqcore.text.cleaning import CleanConfig, clean
 from seqcore.text.filters import Reason, count_reasons, mark
 from seqmill.job import Job
-from seqmill.runner import Runner, Step
+from seqmill.runner import Origin, Runner, Step
 from seqmill.sources.chunks import Chunk, ScannedSource, scan_sources
-from seqmill.sources.lines import Columns, read_rows
+from seqmill.sources.config import Source
+from seqmill.sources.rows import Layout, read_rows
 from seqmill.store import Facts, Output, Stored, read_blob
 from seqmill.tables import write_table
 
+log = logging.getLogger(__name__)
+
 ROWS = "rows.arrow"
+# Units that the file itself marks as having no translation into the job's language.
+_NOT_PAIRS = (Reason.EMPTY, Reason.FUZZY, Reason.OBSOLETE, Reason.OTHER_LANGUAGE)
 
 
 @dataclass(frozen=True)
@@ -45,25 +52,34 @@ class Cleaned:
     sets: list[EvalSet]
 
     @property
-    def weights(self) -> list[float]:
-        """One for each training chunk."""
+    def owners(self) -> list[Source]:
+        """The source of each training chunk."""
         training = (each for each in self.sources if each.split == "train")
-        return [each.source.weight for each in training for _ in each.chunks]
+        return [each.source for each in training for _ in each.chunks]
 
     @property
-    def lines(self) -> int:
-        return sum(chunk.lines for chunk in self.chunks)
+    def weights(self) -> list[float]:
+        return [source.weight for source in self.owners]
+
+    @property
+    def origins(self) -> list[Origin]:
+        return [chunk.origin() for chunk in self.chunks]
+
+    @property
+    def rows(self) -> int:
+        return sum(chunk.rows for chunk in self.chunks)
 
 
 def clean_chunk(
-    folder: Path, pieces: Sequence[Stored], columns: Columns | None, config: CleanConfig
+    folder: Path, pieces: Sequence[Stored], layout: Layout, config: CleanConfig
 ) -> Facts:
-    raw = read_rows([read_blob(piece) for piece in pieces], columns)
+    raw = read_rows([read_blob(piece) for piece in pieces], layout)
     sides = [clean(side, config) for side in raw.sides]
     mark(raw.reasons, np.any([side.rows.lengths == 0 for side in sides], axis=0), Reason.EMPTY)
     words = {f"words_{index}": side.to_arrow() for index, side in enumerate(sides)}
-    lines = np.arange(len(raw.reasons), dtype=np.int32)
-    write_table(folder / ROWS, pa.table({"line": lines, "reason": raw.reasons, **words}))
+    about = {"line": raw.lines.astype(np.int32), "reason": raw.reasons}
+    scores = {} if raw.scores is None else {"score": raw.scores}
+    write_table(folder / ROWS, pa.table(about | scores | words))
     return {"rows": count_reasons(raw.reasons)}
 
 
@@ -79,18 +95,23 @@ def eval_table(
 
 
 def clean_eval_chunk(
-    folder: Path, pieces: Sequence[Stored], columns: Columns | None, config: CleanConfig
+    folder: Path, pieces: Sequence[Stored], layout: Layout, config: CleanConfig
 ) -> Facts:
-    raw = read_rows([read_blob(piece) for piece in pieces], columns)
+    raw = read_rows([read_blob(piece) for piece in pieces], layout)
     sides = [clean(side, config) for side in raw.sides]
     has_text = np.any([side.rows.lengths > 0 for side in sides], axis=0)
-    lines = np.arange(len(has_text))
-    trimmed = [pc.utf8_trim(side, "\r\n\ufeff") for side in raw.sides]
+    is_left_out = np.isin(raw.reasons, _NOT_PAIRS)
+    lines = raw.lines
+    trimmed = [pc.utf8_trim(side, "\t\r\n\ufeff") for side in raw.sides]
     table = eval_table(np.zeros_like(lines), lines, trimmed, [side.text() for side in sides])
     # A table's empty line is no row at all. In line-aligned files it holds a place.
-    write_table(folder / ROWS, table.filter(has_text) if columns else table)
-    malformed = np.flatnonzero(raw.reasons == Reason.MALFORMED)
-    return {"rows_with_text": int(has_text.sum()), "malformed": malformed[:1].tolist()}
+    is_row = has_text & ~is_left_out
+    write_table(folder / ROWS, table if layout == "lines" else table.filter(is_row))
+    return {
+        "rows_with_text": int(is_row.sum()),
+        "malformed": lines[raw.reasons == Reason.MALFORMED][:1].tolist(),
+        "left_out": count_reasons(raw.reasons[is_left_out]),
+    }
 
 
 CLEAN = Step("clean", 1, clean_chunk)
@@ -98,8 +119,8 @@ CLEAN_EVAL = Step("clean.eval", 1, clean_eval_chunk)
 
 
 def _map(runner: Runner, step: Step, chunks: Sequence[Chunk], job: Job) -> list[Output]:
-    calls = [{"pieces": c.pieces, "columns": c.columns, "config": job.clean} for c in chunks]
-    return runner.map(step, calls)
+    calls = [{"pieces": c.pieces, "layout": c.layout, "config": job.clean} for c in chunks]
+    return runner.map(step, calls, [chunk.origin() for chunk in chunks])
 
 
 def _eval_sets(runner: Runner, sources: Sequence[ScannedSource], job: Job) -> list[EvalSet]:
@@ -117,14 +138,24 @@ def _eval_sets(runner: Runner, sources: Sequence[ScannedSource], job: Job) -> li
             for line in output.facts.get("malformed", []):
                 raise InputError(
                     f"{chunk.files[0]}:{chunk.first_line + line}: the row has too few or too many "
-                    f"tabs. Rows of a {scanned.split} set are never dropped, so mend or delete it."
+                    f"fields. A {scanned.split} set's rows are never dropped, so mend or delete it."
                 )
-            parts.append(EvalPart(output.file(ROWS), [chunk], chunk.lines))
+            parts.append(EvalPart(output.file(ROWS), [chunk], chunk.rows))
+        left_out = sum((Counter(each.facts.get("left_out")) for each in outputs), Counter[str]())
+        if left_out:
+            counts = ", ".join(f"{count} {reason}" for reason, count in left_out.items())
+            log.warning("%s: units that hold no pair are left out (%s).", scanned.label, counts)
     return list(sets.values())
 
 
 def run(job: Job, runner: Runner) -> Cleaned:
-    sources = scan_sources(job.data, len(job.languages), runner.store, bool(runner.cluster))
+    sources = scan_sources(job.data, job.languages, runner.store, runner.cluster)
+    if runner.usage:
+        runner.usage.claim(p.path for each in sources for c in each.chunks for p in c.pieces)
+        runner.usage.note(has_read_sources=True)
+    for each in sources:
+        if not each.chunks and each.split == "train":
+            log.warning("%s has no rows.", each.label)
     training = [scanned for scanned in sources if scanned.split == "train"]
     chunks = [chunk for scanned in training for chunk in scanned.chunks]
     if not chunks:

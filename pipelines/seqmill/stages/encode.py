@@ -7,6 +7,7 @@ import pyarrow as pa
 from seqcore.ragged import Ragged
 from seqcore.text.words import lists_from_arrow, lists_to_arrow
 from seqmill.runner import Runner, Step
+from seqmill.stages.clean import Cleaned
 from seqmill.stages.filter import Filtered, KeptRows
 from seqmill.stages.vocab import Vocabularies
 from seqmill.store import Facts, Output
@@ -17,7 +18,7 @@ IDS = "ids.arrow"
 
 def encode(folder: Path, kept: KeptRows, vocabularies: Vocabularies) -> Facts:
     lines, sides = kept.read()
-    tokenizers = vocabularies.load_for_sides(len(sides))
+    tokenizers = vocabularies.load()
     ids = [tokenizer.encode(words) for tokenizer, words in zip(tokenizers, sides, strict=True)]
     columns = {f"ids_{index}": lists_to_arrow(side) for index, side in enumerate(ids)}
     write_table(folder / IDS, pa.table({"line": lines, **columns}))
@@ -36,6 +37,8 @@ def read_ids(shard: Output) -> list[Ragged]:
 ENCODE = Step("encode", 1, encode)
 
 
-def run(runner: Runner, filtered: Filtered, vocabularies: Vocabularies) -> list[Output]:
+def run(
+    runner: Runner, cleaned: Cleaned, filtered: Filtered, vocabularies: Vocabularies
+) -> list[Output]:
     calls = [{"kept": kept, "vocabularies": vocabularies} for kept in filtered.kept]
-    return runner.map(ENCODE, calls)
+    return runner.map(ENCODE, calls, cleaned.origins)

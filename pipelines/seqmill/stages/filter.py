@@ -1,41 +1,32 @@
 """filter: a mask for each shard, which gives every dropped row its reason. No text is rewritten.
 
 screen (map) applies the rules and hashes the rows that pass, duplicates (reduce) finds repeats
-by hash partition, and mask (map) puts the two together with the held-out rows.
+by hash partition, and mask (map) puts these together with the valid and test sets.
 """
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from seqcore.hashing import hash_together
-from seqcore.text.filters import FilterConfig, Reason, apply_rules, count_reasons
+from seqcore.text.filters import FilterConfig, Reason, count_reasons, mark
 from seqcore.text.words import Words
 from seqmill.job import Job
 from seqmill.runner import Runner, Step
-from seqmill.stages import holdout
+from seqmill.sources.config import Source
+from seqmill.stages import holdout, overlap
 from seqmill.stages.clean import ROWS, Cleaned, EvalPart, EvalSet
-from seqmill.store import Facts, Output, Stored, Unkeyed, key_of
-from seqmill.tables import (
-    count_partitions,
-    read_partition,
-    read_table,
-    read_words,
-    rows_between,
-    write_for_reducers,
-    write_table,
-)
+from seqmill.stages.duplicates import Repeats, find_repeats
+from seqmill.stages.screen import HASH_LETTERS, HASHES, MASK, SCREEN
+from seqmill.store import Facts, Output, Stored, Unkeyed
+from seqmill.tables import read_table, read_words, write_table
+from seqmill.user_code import UserCode
 
 log = logging.getLogger(__name__)
-
-MASK = "mask.arrow"
-_HASHES = "hashes.arrow"
-_DUPLICATES = "duplicates.arrow"
-_ROWS_PER_PARTITION = 4_000_000
 
 
 @dataclass(frozen=True)
@@ -52,9 +43,11 @@ class KeptRows:
     def read(self, rows: np.ndarray | None = None) -> tuple[np.ndarray, list[Words]]:
         """Return the lines and the sides of the kept rows, or of the rows given."""
         table = read_table(self.shard.path)
-        if rows is None:
-            rows = np.flatnonzero(self.reasons() == Reason.KEPT)
-        return table["line"].to_numpy()[rows], [side.take(rows) for side in read_words(table)]
+        lines, sides = table["line"].to_numpy(), read_words(table)
+        if rows is not None:
+            return lines[rows], [side.take(rows) for side in sides]
+        is_kept = self.reasons() == Reason.KEPT
+        return lines[is_kept], [Words(side.rows.where(is_kept), side.dictionary) for side in sides]
 
 
 @dataclass(frozen=True)
@@ -62,60 +55,86 @@ class Filtered:
     kept: list[KeptRows]  # One for each training chunk.
     masks: list[Output]
     sets: list[EvalSet]  # The job's own, then the held-out ones.
+    overlap: dict[str, dict[str, int]]  # For each set, how many rows the training sources have too.
 
     def parts(self, split: str) -> list[EvalPart]:
         return [part for each in self.sets if each.split == split for part in each.parts]
 
 
-def screen(folder: Path, shard: Stored, rules: FilterConfig | None) -> None:
-    table = read_table(shard.path)
-    sides, reasons = read_words(table), table["reason"].to_numpy().copy()
-    if rules:
-        apply_rules(sides, rules, reasons)
-    write_table(folder / MASK, pa.table({"reason": reasons}))
-    rows = np.flatnonzero(reasons == Reason.KEPT).astype(np.int32)
-    hashes = [side.hashes()[:, rows] for side in sides]
-    high, low = hash_together(hashes)
-    passed = pa.table({"row": rows, "high": high, "low": low, "source": hashes[0][0]})
-    write_for_reducers(folder / _HASHES, passed, high)
-
-
-def find_duplicates(folder: Path, hashes: Sequence[Stored], partition: int, of: int) -> None:
-    parts = [read_partition(file.path, partition, of) for file in hashes]
-    chunks = np.repeat(np.arange(len(parts), dtype=np.int32), [len(part) for part in parts])
-    high, low, rows = (pa.concat_tables(parts)[name].to_numpy() for name in ("high", "low", "row"))
-    # The sort is stable, so the first of each run of equal rows is the first in job order.
-    order = np.lexsort((low, high))
-    repeats = np.sort(order[1:][(np.diff(high[order]) == 0) & (np.diff(low[order]) == 0)])
-    write_table(folder / _DUPLICATES, pa.table({"chunk": chunks[repeats], "row": rows[repeats]}))
-
-
 def make_mask(
     folder: Path,
     screened: Output,
-    rows_so_far: Stored | None,
-    duplicates: tuple[int, Sequence[Stored]],
+    duplicates: Repeats | None,
+    near_duplicates: Repeats | None,
     held_out: Stored | None,
     is_first_source: bool,
+    sets: Stored | None,
+    drop_overlap: bool,
 ) -> Facts:
-    """`rows_so_far` stands for this chunk and all before it, which alone decide its duplicates."""
     reasons = read_table(screened.path / MASK)["reason"].to_numpy().copy()
+    passed = read_table(screened.path / HASHES)
+    rows = passed["row"].to_numpy()
+
+    def drop(places: np.ndarray, reason: Reason) -> None:
+        failing = np.zeros(len(reasons), bool)
+        failing[places] = True
+        mark(reasons, failing, reason)
+
+    if duplicates:
+        drop(duplicates.rows(), Reason.DUPLICATE)
     if held_out:
-        passed = read_table(screened.path / _HASHES)
-        is_held = np.isin(passed["source"], read_table(held_out.path)["source"])
-        reason = Reason.HOLDOUT if is_first_source else Reason.OVERLAP
-        reasons[passed["row"].to_numpy()[is_held]] = reason
-    chunk, partitions = duplicates
-    for file in partitions:
-        repeats = rows_between(read_table(file.path), "chunk", chunk, chunk + 1)
-        reasons[repeats["row"].to_numpy()] = Reason.DUPLICATE
+        is_held = pc.is_in(passed["source"], read_table(held_out.path)["source"]).to_numpy()
+        drop(rows[is_held], Reason.HOLDOUT if is_first_source else Reason.OVERLAP)
+    eval_rows = read_table(sets.path) if sets else None
+    if eval_rows is not None and drop_overlap:
+        given = eval_rows.filter(~pc.field("is_held_out"))
+        drop(rows[overlap.shares_a_side(passed, given)], Reason.OVERLAP)
+    if near_duplicates:
+        drop(near_duplicates.rows(), Reason.NEAR_DUPLICATE)
+    if eval_rows is not None:
+        offered = passed.filter(~np.isin(reasons[rows], (Reason.HOLDOUT, Reason.DUPLICATE)))
+        overlap.write_hits(folder, eval_rows, offered, passed.filter(reasons[rows] == Reason.KEPT))
     write_table(folder / MASK, pa.table({"reason": reasons}))
     return {"rows": count_reasons(reasons)}
 
 
-SCREEN = Step("filter.screen", 1, screen)
-FIND_DUPLICATES = Step("filter.duplicates", 1, find_duplicates)
 MAKE_MASK = Step("filter.mask", 1, make_mask)
+
+
+def _row_rules(rules: FilterConfig, source: Source) -> FilterConfig | None:
+    """Reset what the first step does not read, so that changing it screens nothing again."""
+    min_score = rules.min_score if source.score_column else None
+    rules = replace(rules, dedup=True, drop_near_duplicates=False, drop_overlap=True)
+    return replace(rules, preset=None, min_score=min_score) if rules.enabled else None
+
+
+def _screen(
+    job: Job, runner: Runner, cleaned: Cleaned, code: Mapping[str, UserCode]
+) -> list[Output]:
+    calls = [
+        {
+            "shard": shard.file(ROWS),
+            "rules": _row_rules(job.rules_for(source), source),
+            "languages": job.languages,
+            "code": code.get(job.rules_for(source).function),
+            "origin": Unkeyed((str(chunk.files[0]), chunk.first_line)),
+        }
+        for chunk, shard, source in zip(cleaned.chunks, cleaned.shards, cleaned.owners, strict=True)
+    ]
+    return runner.map(SCREEN, calls, cleaned.origins)
+
+
+def _repeats(
+    job: Job, runner: Runner, cleaned: Cleaned, hashes: Sequence[Stored], wanted: Sequence[bool]
+) -> list[Repeats | None]:
+    """Return each chunk's repeats, where they are wanted."""
+    found = find_repeats(runner, hashes[: _reach(wanted)], job.data.partitions, cleaned.rows)
+    return [found[index] if is_wanted else None for index, is_wanted in enumerate(wanted)]
+
+
+def _reach(wanted: Sequence[bool]) -> int:
+    """Return how many chunks there are up to the last that wants something."""
+    return max((index + 1 for index, is_wanted in enumerate(wanted) if is_wanted), default=0)
 
 
 def _hold_out(
@@ -136,7 +155,7 @@ def _hold_out(
     )
     if rows and (size := output.facts.get("size", rows)) < rows:
         log.warning("The first source is too small for data.holdout = %d; using %d.", rows, size)
-    about = min(rows or holdout.DEFAULT_ROWS, sum(chunk.lines for chunk in chunks))
+    about = min(rows or holdout.DEFAULT_ROWS, sum(chunk.rows for chunk in chunks))
     return output.file(holdout.SOURCES), [
         EvalSet(split, split, [EvalPart(output.file(f"{split}.arrow"), chunks, about)])
         for split in splits
@@ -144,35 +163,46 @@ def _hold_out(
     ]
 
 
-def _make_masks(job: Job, runner: Runner, cleaned: Cleaned) -> tuple[list[Output], list[EvalSet]]:
-    dedup = job.filter.enabled and job.filter.dedup
-    rules = replace(job.filter, dedup=True) if job.filter.enabled else None
-    screened = runner.map(SCREEN, [{"shard": s.file(ROWS), "rules": rules} for s in cleaned.shards])
-    hashes = [output.file(_HASHES) for output in screened]
+def run(job: Job, runner: Runner, cleaned: Cleaned, code: Mapping[str, UserCode]) -> Filtered:
+    """`code` has the user's filter functions, by import path."""
+    rules = list(map(job.rules_for, cleaned.owners))
+    dedup = [each.enabled and each.dedup for each in rules]
+    near = [each.enabled and each.drop_near_duplicates for each in rules]
+    screened = _screen(job, runner, cleaned, code)
+    hashes = [output.file(HASHES) for output in screened]
+    duplicates = _repeats(job, runner, cleaned, hashes, dedup)
+    pairs = list(zip(cleaned.shards, screened, strict=True))[: _reach(near)]
+    calls = [{"shard": shard.file(ROWS), "mask": each.file(MASK)} for shard, each in pairs]
+    letters = [each.file(HASHES) for each in runner.map(HASH_LETTERS, calls, cleaned.origins)]
+    near_duplicates = _repeats(job, runner, cleaned, letters, near)
 
-    of = count_partitions(job.data.partitions, cleaned.lines, _ROWS_PER_PARTITION) if dedup else 0
-    calls = [{"hashes": hashes, "partition": partition, "of": of} for partition in range(of)]
-    duplicates = [output.file(_DUPLICATES) for output in runner.map(FIND_DUPLICATES, calls)]
-    held_out, held_sets = _hold_out(job, runner, cleaned, hashes, dedup)
-
-    calls, rows_so_far = [], None
-    for index, output in enumerate(screened):
-        if dedup:
-            rows_so_far = Stored(output.path, key_of([rows_so_far, hashes[index]]))
-        calls.append(
-            {
-                "screened": output,
-                "rows_so_far": rows_so_far,
-                "duplicates": Unkeyed((index, duplicates)),
-                "held_out": held_out,
-                "is_first_source": index < len(cleaned.sources[0].chunks),
-            }
-        )
-    return runner.map(MAKE_MASK, calls), held_sets
-
-
-def run(job: Job, runner: Runner, cleaned: Cleaned) -> Filtered:
-    masks, held_sets = _make_masks(job, runner, cleaned)
-    pairs = zip(cleaned.shards, masks, strict=True)
-    kept = [KeptRows(shard.file(ROWS), mask.file(MASK)) for shard, mask in pairs]
-    return Filtered(kept, masks, cleaned.sets + held_sets)
+    held_out, held_sets = _hold_out(job, runner, cleaned, hashes, dedup[0])
+    sets = cleaned.sets + held_sets
+    parts = [(part.rows, each in held_sets) for each in sets for part in each.parts]
+    eval_rows = runner.one(overlap.HASH_SETS, parts=parts).file(overlap.SETS) if parts else None
+    mask_calls = [
+        {
+            "screened": screened[index],
+            "duplicates": duplicates[index],
+            "near_duplicates": near_duplicates[index],
+            "held_out": held_out,
+            "is_first_source": index < len(cleaned.sources[0].chunks),
+            "sets": eval_rows,
+            "drop_overlap": each.enabled and each.drop_overlap,
+        }
+        for index, each in enumerate(rules)
+    ]
+    masks = runner.map(MAKE_MASK, mask_calls, cleaned.origins)
+    kept = [
+        KeptRows(s.file(ROWS), m.file(MASK)) for s, m in zip(cleaned.shards, masks, strict=True)
+    ]
+    if not eval_rows:
+        return Filtered(kept, masks, sets, {})
+    hits = [mask.file(overlap.HITS) for mask in masks]
+    counted = runner.one(overlap.COUNT_OVERLAP, sets=eval_rows, hits=hits)
+    owners = [
+        sorted({each.name, "valid"} if each.split == "valid" else {each.name})
+        for each in sets
+        for _ in each.parts
+    ]
+    return Filtered(kept, masks, sets, overlap.by_set(counted.facts, owners))

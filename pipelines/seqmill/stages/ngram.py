@@ -64,6 +64,7 @@ ADD_UP = Step("ngram.sum", 1, add_up)
 
 
 def run(job: Job, runner: Runner, cleaned: Cleaned, encoded: Sequence[Output]) -> list[Output]:
-    counted = runner.map(COUNT, [{"shard": shard, "order": job.ngram.order} for shard in encoded])
-    of = count_partitions(job.data.partitions, cleaned.lines, _ROWS_PER_PARTITION)
+    calls = [{"shard": shard, "order": job.ngram.order} for shard in encoded]
+    counted = runner.map(COUNT, calls, cleaned.origins)
+    of = count_partitions(job.data.partitions, cleaned.rows, _ROWS_PER_PARTITION)
     return runner.map(ADD_UP, [{"counted": counted, "partition": p, "of": of} for p in range(of)])

@@ -1,5 +1,6 @@
 """register: the model's folder, with the digests of everything that it came from."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 from importlib.metadata import version
 from pathlib import Path
@@ -11,12 +12,13 @@ from seqmill.runner import Runner, Step
 from seqmill.stages.clean import Cleaned
 from seqmill.stages.evaluate import Model, metrics_of
 from seqmill.store import Facts, Output, Unkeyed
+from seqmill.user_code import UserCode
 
 _MODEL = "model"
-_HOW_SOURCES_ARE_FOUND = ("path", "member")
+_HOW_SOURCES_ARE_FOUND = ("path", "member", "sha256", "subset", "split")
 
 
-def recipe(job: Job, cleaned: Cleaned, parent: Parent | None) -> Facts:
+def recipe(job: Job, cleaned: Cleaned, parent: Parent | None, code: Sequence[UserCode]) -> Facts:
     """Return the settings and the bytes that decide the model. It holds no path."""
     sources = [
         {
@@ -37,6 +39,7 @@ def recipe(job: Job, cleaned: Cleaned, parent: Parent | None) -> Facts:
         "holdout": job.data.holdout,
         "chunk_lines": job.data.chunk_lines,
         "filter": asdict(job.filter),
+        "user_code": {", ".join(each.paths): each.digest for each in code},
         "train": asdict(replace(train.course(), steps=train.steps, patience=train.patience)),
         "evaluate": asdict(job.evaluate),
         "parent": parent and {"gave_weights": bool(parent.weights), **parent.provenance},

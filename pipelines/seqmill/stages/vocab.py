@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 from seqcore.hashing import hash_strings
-from seqcore.text.learning import count_tokens, counted_unit, learn_tokenizer
-from seqcore.text.tokenizer import Tokenizer, TokenizerConfig
+from seqcore.text.config import Splitting, TokenizerConfig
+from seqcore.text.learning import count_tokens, learn_tokenizer
+from seqcore.text.tokenizer import Tokenizer, load_tokenizers
 from seqcore.text.vocabulary import sum_counts
 from seqmill.job import Job
 from seqmill.parent import Parent
@@ -21,6 +23,7 @@ from seqmill.tables import (
     write_for_reducers,
     write_table,
 )
+from seqmill.user_code import UserCode
 
 _COUNTS = "counts.arrow"
 _TOKENIZER = "tokenizer"
@@ -32,6 +35,8 @@ class Vocabularies:
     """One learnt tokenizer for each side, or one that the sides share."""
 
     config: TokenizerConfig
+    splittings: list[Splitting]
+    code: UserCode | None
     learnt: list[Stored]
 
     @property
@@ -39,15 +44,31 @@ class Vocabularies:
         return [each.path for each in self.learnt]
 
     def load(self) -> list[Tokenizer]:
-        return [Tokenizer.load(folder, self.config) for folder in self.folders]
+        """Return one for each side."""
+        if self.code:
+            self.code.activate()
+        return _loaded(
+            tuple(self.learnt), self.config, tuple(self.splittings), self.code and self.code.digest
+        )
 
-    def load_for_sides(self, sides: int) -> list[Tokenizer]:
-        return self.load() * (sides if self.config.shared else 1)
+
+@lru_cache(maxsize=1)  # A worker encodes one shard after another.
+def _loaded(
+    learnt: tuple[Stored, ...],
+    config: TokenizerConfig,
+    splittings: tuple[Splitting, ...],
+    code: object,
+) -> list[Tokenizer]:
+    return load_tokenizers([each.path for each in learnt], config, splittings)
 
 
-def count(folder: Path, kept: KeptRows, unit: str, whole_words: Sequence[str]) -> None:
+def count(
+    folder: Path, kept: KeptRows, splittings: Sequence[Splitting], code: UserCode | None
+) -> None:
+    if code:
+        code.activate()
     for side, words in enumerate(kept.read()[1]):
-        table = count_tokens(words, unit, whole_words)
+        table = count_tokens(words, splittings[side])
         hashes = hash_strings(table["token"].to_pylist())[0]
         write_for_reducers(folder / f"counts-{side}.arrow", table, hashes)
 
@@ -69,17 +90,21 @@ LEARN = Step("vocab.learn", 1, learn)
 
 
 def run(
-    job: Job, runner: Runner, cleaned: Cleaned, filtered: Filtered, parent: Parent | None
+    job: Job,
+    runner: Runner,
+    cleaned: Cleaned,
+    filtered: Filtered,
+    parent: Parent | None,
+    code: UserCode | None,
 ) -> Vocabularies:
     config, sides = job.model_settings.tokenizer, range(len(job.languages))
+    splittings = config.splittings(job.languages)
     if parent:
-        return Vocabularies(config, parent.tokenizers)
-    unit = counted_unit(config)
-    # Only splitters that cut words up need to know which ones to leave whole.
-    what = {"unit": unit, "whole_words": () if unit == "space" else config.whole_words}
-    counted = runner.map(COUNT, [{"kept": kept, **what} for kept in filtered.kept])
+        return Vocabularies(config, splittings, code, parent.tokenizers)
+    how = {"splittings": splittings, "code": code}
+    counted = runner.map(COUNT, [{"kept": kept, **how} for kept in filtered.kept], cleaned.origins)
 
-    of = count_partitions(job.data.partitions, cleaned.lines, _ROWS_PER_PARTITION)
+    of = count_partitions(job.data.partitions, cleaned.rows, _ROWS_PER_PARTITION)
     to_learn = []
     for group in [list(sides)] if config.shared else [[side] for side in sides]:
         counts = [output.file(f"counts-{side}.arrow") for output in counted for side in group]
@@ -87,4 +112,4 @@ def run(
         partitions = [output.file(_COUNTS) for output in runner.map(ADD_UP, calls)]
         to_learn.append({"partitions": partitions, "config": config})
     learnt = runner.map(LEARN, to_learn)
-    return Vocabularies(config, [Stored(each.path / _TOKENIZER, each.digest) for each in learnt])
+    return Vocabularies(config, splittings, code, [each.folder(_TOKENIZER) for each in learnt])

@@ -1,5 +1,6 @@
 """Model folders into MLflow's registry, and out again."""
 
+import os
 import re
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -16,12 +17,24 @@ from mlflow.types import ColSpec, Schema
 from seqcore.errors import InputError
 from seqmill.job import Job
 from seqmill.parent import Parent
-from seqmill.store import Output, Store
+from seqmill.store import Facts, Output, Store, digest_of
 from seqmill.tracking.client import connect, database_file, explained, safe_name, tracking_uri
 from seqmill.tracking.run import TrackedRun
 
 # Loading also needs seqmill itself. It is not listed, since PyPI's package of that name is not it.
-_REQUIREMENTS = ("numpy", "pandas", "pyarrow", "safetensors", "sentencepiece", "torch", "xxhash")
+_REQUIREMENTS = (
+    "numpy",
+    "pandas",
+    "pyarrow",
+    "safetensors",
+    "sentencepiece",
+    "torch",
+    "xxhash",
+    "iso639-lang",
+    "langcodes",
+    "pycld2",
+    "sacremoses",
+)
 _ADDRESS = re.compile(r"models:/([^/@]+)(?:/(\d+)|@([\w-]+))")
 _NOT_FOUND = ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE")
 
@@ -79,6 +92,31 @@ def register(
         model_id=logged.model_id,
     )
     return int(made.version)
+
+
+def mark_of(name: str, number: int, store: Store) -> Facts:
+    """Name a version in a way that holds none of the address's secrets."""
+    registry = os.environ.get("MLFLOW_REGISTRY_URI") or tracking_uri(store)
+    is_in_store = database_file(registry) == store.root / "mlflow.db"  # It moves with the store.
+    return {
+        "name": name,
+        "version": number,
+        "registry": None if is_in_store else digest_of(registry),
+    }
+
+
+def is_deleted(mark: Facts, store: Store) -> bool:
+    """A version in another registry than the present one is taken to exist."""
+    if mark != mark_of(mark["name"], mark["version"], store):
+        return False
+    with explained():
+        try:
+            connect(tracking_uri(store)).get_model_version(mark["name"], str(mark["version"]))
+        except MlflowException as error:
+            if error.error_code not in _NOT_FOUND:
+                raise
+            return True
+    return False
 
 
 @contextmanager

@@ -16,6 +16,7 @@ from seqcore.errors import InputError
 from seqmill.job import Job
 from seqmill.jobfile import job_text
 from seqmill.sources.chunks import ScannedSource
+from seqmill.sources.remote import is_s3
 from seqmill.store import Store
 from seqmill.tracking.client import artifact_folder, connect, explained, safe_name, tracking_uri
 from seqmill.tracking.metrics import MetricSender
@@ -44,6 +45,8 @@ def _dataset_inputs(sources: Sequence[ScannedSource]) -> Iterator[DatasetInput]:
     for scanned in sources:
         for location, scan in scanned.files:
             kind, field = ("http", "url") if location.is_remote else ("local", "uri")
+            if is_s3(location.address):
+                kind, field = "s3", "uri"
             profile = {"num_rows": scan.lines, "bytes": scan.size, "sha256": scan.sha256}
             dataset = Dataset(
                 name=location.name,

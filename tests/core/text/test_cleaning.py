@@ -44,3 +44,22 @@ def test_rows_hash_alike_exactly_when_their_text_is_alike(lines):
     assert clean(text_array(lines), CleanConfig()).hashes().T.tolist() == alone
     pairs = {(oracle.clean(line), tuple(hashed)) for line, hashed in zip(lines, alone, strict=True)}
     assert len(pairs) == len({text for text, _ in pairs}) == len({hashed for _, hashed in pairs})
+
+
+@pytest.mark.parametrize(
+    ("options", "raw", "expected"),
+    [
+        (
+            {"html_entities": True},
+            "a&nbsp;&amp;amp;&#233;&#x41; ?a&copy=1 &no;",
+            "a &éA ?a&copy=1 &no;",
+        ),
+        ({"html_entities": True}, "a&#10;b&shy;c &amp;lt;", "a bc <"),
+        ({"normalize": "NFC"}, "e\u0301 e\u200b\u0301 ﬁ", "é é ﬁ"),
+        ({"normalize": "NFKC", "lowercase": True}, "ﬁ Ａ１ ™", "fi a1 tm"),
+        ({"letters_only": True}, "It's 12 o'clock, हिंदी!", "It s o clock हिंदी"),
+    ],
+)
+def test_further_cleaning_and_that_a_second_pass_changes_nothing(options, raw, expected):
+    found = clean(text_array([raw, expected]), CleanConfig(**options)).text().to_pylist()
+    assert found == [expected, expected]

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import sentencepiece
@@ -8,14 +10,15 @@ import oracle
 from seqcore.errors import ConfigError, InputError
 from seqcore.specials import UNK
 from seqcore.text.cleaning import CleanConfig, clean
-from seqcore.text.learning import count_tokens, counted_unit, learn_tokenizer
-from seqcore.text.tokenizer import Tokenizer, TokenizerConfig
+from seqcore.text.config import TokenizerConfig
+from seqcore.text.learning import count_tokens, learn_tokenizer
+from seqcore.text.tokenizer import load_tokenizers
 from seqcore.text.vocabulary import sum_counts
 from seqcore.text.words import text_array
 from seqcore.training.subword_dropout import split_at_random
 from seqmill.demo import generate_corpus
 
-PLAIN, SUBWORD = ["word", "space", "char"], ["bpe", "unigram"]
+PLAIN, SUBWORD = ["word", "space", "char"], ["bpe", "unigram", "wordpiece"]
 CORPUS = [oracle.clean(line) for line in generate_corpus(300).split("\n")]
 
 
@@ -23,10 +26,16 @@ def words(lines):
     return clean(text_array(lines), CleanConfig())
 
 
-def learn(*shards, **settings):
+def learn(*shards, language="en", **settings):
     config = TokenizerConfig(**settings)
-    counts = [count_tokens(words(s), counted_unit(config), config.whole_words) for s in shards]
-    return learn_tokenizer(config, lambda: [sum_counts(counts)])
+    [splitting] = config.splittings((language,))
+    counts = [count_tokens(words(shard), splitting) for shard in shards]
+    learnt = learn_tokenizer(config, lambda: [sum_counts(counts)])
+    return learnt if config.learns_pieces else replace(learnt, splitter=splitting.splitter())
+
+
+def load(folder, config):
+    return load_tokenizers([folder], config, config.splittings(("en",)))[0]
 
 
 @given(
@@ -62,11 +71,11 @@ def test_word_tokens_split_at_marks_but_not_in_numbers_and_join_again():
 
 @pytest.fixture(scope="module", params=SUBWORD)
 def subword(request):
-    odd = ["<unk> a▁b ▅ <0x41> <eos> ﬁ ①"] * 30
+    odd = ["<unk> a▁b ▅ <0x41> <eos> ﬁ ① ### a## ##a"] * 30
     return learn(CORPUS + odd, kind=request.param, size=500)
 
 
-@given(st.lists(st.text() | st.text("▁▅<>0x41unk aﬁ①"), max_size=5))
+@given(st.lists(st.text() | st.text("▁▅<>0x41unk aﬁ①#"), max_size=5))
 def test_subwords_restore_any_cleaned_text_exactly(subword, lines):
     ids = subword.encode(words(lines)).to_lists()
     assert all(index > UNK for row in ids for index in row)
@@ -101,6 +110,19 @@ def test_subwords_fit_awkward_corpora_and_sizes(kind, lines, size):
     assert tokenizer.decode(tokenizer.encode(words(lines)).to_lists()) == lines
 
 
+def test_wordpiece_takes_the_longest_piece_first():
+    tokenizer = learn(CORPUS, kind="wordpiece", size=450)
+    known = set(tokenizer.vocabulary.tokens)
+    for word in {word for line in CORPUS[:60] for word in words([line]).dictionary.to_pylist()}:
+        expected, rest = [], word
+        while rest:
+            prefix = "##" * bool(expected)
+            size = next((n for n in range(len(rest), 0, -1) if prefix + rest[:n] in known), 0)
+            expected.append(prefix + rest[:size] if size else "▁")
+            rest = rest[size:]
+        assert tokenizer.tokenize(words([word])).to_lists().to_pylist() == [expected]
+
+
 def test_a_size_below_the_alphabet_is_refused():
     with pytest.raises(ConfigError, match=r"tokenizer\.size is 10"):
         learn(CORPUS, kind="bpe", size=10)
@@ -125,7 +147,7 @@ def test_reserved_words_and_the_unknown_word_stay_whole(kind, tmp_path):
     line = "<to.de> a <unk> b <to.de>"
     learnt = learn([line], kind=kind, reserved=("<mask>", "<to.de>"), unknown="<unk>")
     learnt.save(tmp_path)
-    tokenizer = Tokenizer.load(tmp_path, learnt.config)
+    tokenizer = load(tmp_path, learnt.config)
     [ids] = tokenizer.encode(words([line])).to_lists()
     assert tokenizer.vocabulary.tokens[4:6] == ["<mask>", "<to.de>"]
     assert tokenizer.vocabulary.counts[3:6] == [1, 0, 2]
@@ -136,7 +158,7 @@ def test_reserved_words_and_the_unknown_word_stay_whole(kind, tmp_path):
 def test_a_vocabulary_from_a_later_release_is_refused(tmp_path):
     (tmp_path / "vocabulary.json").write_text('{"format": 99}')
     with pytest.raises(InputError, match="format version 99"):
-        Tokenizer.load(tmp_path, TokenizerConfig(kind="word"))
+        load(tmp_path, TokenizerConfig(kind="word"))
 
 
 @pytest.mark.parametrize("kind", SUBWORD)

@@ -3,9 +3,10 @@ import gzip
 import lzma
 import zipfile
 
+import pyarrow as pa
 import pytest
 
-from seqmill.sources import scan
+from seqmill.sources import text
 
 PAIRS = [("red car", "voiture rouge"), ("a café", "un café"), ("blue sky", "ciel bleu")]
 TSV = "".join(f"{source}\t{target}\n" for source, target in PAIRS)
@@ -35,6 +36,11 @@ def test_only_a_line_feed_ends_a_line(space, inside):
         ("a.TSV.GZ", gzip.compress(TSV[:9].encode()) + gzip.compress(TSV[9:].encode()), {}),
         ("a.tsv.bz2", bz2.compress(TSV.encode()), {}),
         ("a.tsv.xz", lzma.compress(TSV.encode()), {}),
+        ("a.tsv.zst", pa.compress(TSV.encode(), "zstd", asbytes=True), {}),
+        ("header.tsv", "Our corpus\t\n\nEN-us\tFrench\n" + TSV, {}),
+        ("swapped.tsv", "id\tfr\ten\n" + "".join(f"7\t{b}\t{a}\n" for a, b in PAIRS), {}),
+        ("neutral.tsv", "Source\tTarget\n" + TSV, {"columns": [1, 2]}),
+        ("named.tsv", "Quelle\tZiel\n" + TSV, {"columns": ["quelle", "ziel"]}),
         ("old.txt", TSV.encode("cp1252"), {"encoding": "cp1252"}),
         ("excel.txt", TSV.replace("\n", "\r\n").encode("utf-16"), {"encoding": "UTF-16"}),
         ("corpus [1].tsv", TSV, {}),
@@ -60,8 +66,13 @@ def test_broken_rows_are_dropped_with_line_reason_and_text(space):
 
 
 def test_globs_pair_up_in_name_order_and_rows_keep_their_file_and_line(space):
-    for name, text in {"b.en": "3\n", "b.fr": "iii\n", "a.en": "1\n2\n", "a.fr": "i\nii\n"}.items():
-        space.write(f"in/{name}", text)
+    for name, lines in {
+        "b.en": "3\n",
+        "b.fr": "iii\n",
+        "a.en": "1\n2\n",
+        "a.fr": "i\nii\n",
+    }.items():
+        space.write(f"in/{name}", lines)
     rows = space.job(["*.en", "*.fr"], data={"root": "in", "chunk_lines": 1}).show("rows")
     assert [(row["file"], row["line"], row["text"]) for row in rows] == [
         (str(space.folder / "in/a.en"), 1, ["1", "i"]),
@@ -75,6 +86,7 @@ def test_zip_members(space):
         archive.writestr("in/pairs.txt", TSV)
         archive.writestr("one.en", "one\n")
         archive.writestr("one.fr", "un\n")
+        archive.writestr("two.fr", "deux\n")
     sources = [{"path": "a.zip", "member": each} for each in ("in/pairs.txt", ["one.en", "one.fr"])]
     assert space.job(*sources).texts() == [*PAIRS, ("one", "un")]
     assert "in/pairs.txt, one.en, one.fr" in space.job("a.zip").refusal()
@@ -110,9 +122,11 @@ def test_unequal_line_counts_are_refused_and_nothing_is_published(space):
         ("a.tsv", TSV.replace("\n", "\r"), "CR alone"),
         ("a.tsv", TSV.encode("utf-16"), "utf-16"),
         ("a.tsv", "", "is empty"),
+        ("a.tsv", "de\tfr\n" + TSV, "has 'de', 'fr'. Set the source's `columns`"),
+        ("a.tsv.zst", pa.compress(TSV.encode(), "zstd", asbytes=True)[:-4], "cannot be read"),
         ("a.tsv.gz", gzip.compress(TSV.encode())[:-9], "cannot be read"),
         ("a.tsv.gz", TSV, "cannot be read"),
-        ("a.tsv.gz", gzip.compress(b"a\tb\n" + b"x" * (scan.MAX_LINE_BYTES + 1)), "a.tsv.gz:2"),
+        ("a.tsv.gz", gzip.compress(b"a\tb\n" + b"x" * (text.MAX_ROW_BYTES + 1)), "a.tsv.gz:2"),
     ],
     ids=lambda value: value if isinstance(value, str) and "\n" not in value else "",
 )

@@ -8,11 +8,20 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import formats
 from seqcore.errors import InputError
+from seqmill.sources import scan as scanning
 from seqmill.sources import streams
+from seqmill.sources import text as texts
 from seqmill.sources.locate import Location
-from seqmill.sources.scan import scan
+from seqmill.sources.records import Reading
 from seqmill.store import Store, read_blob
+
+
+def scan(location, lines, store):
+    request = scanning.Request(location, Reading("text", chunk_lines=lines))
+    key = request.note_key()
+    return scanning.recall(key, store) or scanning.scan(request, key, store)[1]
 
 
 @given(st.text("aé\t\n", max_size=40), st.integers(1, 5), st.integers(1, 9))
@@ -21,8 +30,8 @@ def test_pieces_hold_whole_lines_and_all_of_the_file(tmp_path_factory, text, lin
     (folder / "a").write_bytes(text.encode())
     store = Store(folder / "store")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(streams, "BLOCK_BYTES", block)
-        found = scan(Location(str(folder / "a")), "utf-8", lines, store, keep=True)
+        patch.setattr(texts, "BLOCK_BYTES", block)
+        found = scan(Location(str(folder / "a")), lines, store)
     expected = text.splitlines()
     pieces = [read_blob(store.blob(digest)).decode() for digest in found.pieces]
     groups = [expected[start : start + lines] for start in range(0, len(expected), lines)]
@@ -34,12 +43,12 @@ def test_a_change_that_keeps_size_and_mtime_is_noticed(tmp_path, monkeypatch):
     monkeypatch.setattr(streams, "_SETTLED_SECONDS", 0)
     path, store = tmp_path / "a", Store(tmp_path / "store")
     path.write_text("one\n")
-    before, first = path.stat(), scan(Location(str(path)), "utf-8", 9, store, keep=True)
+    before, first = path.stat(), scan(Location(str(path)), 9, store)
     assert list((store.root / "scans").iterdir())
     while path.stat().st_ctime_ns == before.st_ctime_ns:
         path.write_text("two\n")
         os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
-    assert scan(Location(str(path)), "utf-8", 9, store, keep=True).sha256 != first.sha256
+    assert scan(Location(str(path)), 9, store).sha256 != first.sha256
 
 
 class Files(BaseHTTPRequestHandler):
@@ -86,4 +95,19 @@ def test_a_missing_or_broken_download_is_refused(server, tmp_path):
     server.files["/cut.tsv"], server.missing_bytes = b"a\tb\n", 5
     for name, cause in (("gone.tsv", "404"), ("cut.tsv", "IncompleteRead")):
         with pytest.raises(InputError, match=f"{name} cannot be read.*{cause}"):
-            scan(Location(f"{server.url}/{name}"), "utf-8", 9, Store(tmp_path), keep=True)
+            scan(Location(f"{server.url}/{name}"), 9, Store(tmp_path))
+
+
+def test_a_checksum_is_checked_and_spares_the_server_a_second_request(space, server):
+    server.files["/a.tsv"] = b"one\tun\n"
+    digest = hashlib.sha256(b"one\tun\n").hexdigest()
+    message = space.job({"path": f"{server.url}/a.tsv", "sha256": "0" * 64}).refusal()
+    assert digest in message
+    space.job({"path": f"{server.url}/a.tsv", "sha256": digest.upper()}).run(until="clean")
+    del server.files["/a.tsv"]
+    assert space.texts() == [("one", "un")]
+
+
+def test_a_format_that_is_read_from_its_end_can_be_downloaded(space, server):
+    server.files["/a.parquet"] = formats.parquet(formats.PAIRS)
+    assert space.job(f"{server.url}/a.parquet").texts() == formats.PAIRS

@@ -1,0 +1,144 @@
+"""XML as a stream of small trees, one per unit. Nothing outside the file is ever opened."""
+
+import re
+import unicodedata
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from typing import IO
+from xml.etree.ElementTree import Element, TreeBuilder
+from xml.parsers import expat
+
+from seqmill.sources.text import MAX_ROW_BYTES, FormatError, is_utf8, row_too_large, utf8_blocks
+
+_FED_BYTES = 1 << 18
+_DEEPEST = 200
+_MOST_ELEMENTS = 100_000
+# Inline elements that stand for the original file's codes, by whether a word may go on past them.
+_PAIRED_CODES = {"bpt", "ept", "it", "bx", "ex", "sc", "ec", "sm", "em"}
+_PLACEHOLDERS = {"ph", "x", "ut"}
+_BLOCK_TAG = re.compile(r"</?(br|p|div|li|td|th|tr|h\d)\b", re.IGNORECASE)
+_GAP = re.compile(r"(?<=([^\0]))\0+(?=([^\0]))")
+
+
+def line_of(element: Element) -> int:
+    return int(element.attrib[" line"])
+
+
+def last_line_of(element: Element) -> int:
+    return int(element.attrib[" last"])
+
+
+def _marked_text(element: Element) -> str:
+    parts = [element.text or ""]
+    for child in element:
+        if child.tag in _PLACEHOLDERS or (
+            child.tag in _PAIRED_CODES and _BLOCK_TAG.match(child.text or "")
+        ):
+            parts.append("\0")
+        elif child.tag not in _PAIRED_CODES and child.get("mtype") != "x-sdl-deleted":
+            parts.append(_marked_text(child))
+        parts.append(child.tail or "")
+    return "".join(parts)
+
+
+def _is_spaced_letter(character: str) -> bool:
+    is_cjk = "\u2e80" <= character <= "\u9fff"
+    return unicodedata.category(character)[0] in "LMN" and not is_cjk
+
+
+def _gap(found: re.Match[str]) -> str:
+    ends_a_word = _is_spaced_letter(found[1]) or found[1] in ".,;:!?"
+    return " " if ends_a_word and _is_spaced_letter(found[2]) else ""
+
+
+def inline_text(element: Element | None) -> str:
+    """Return the text without its inline codes. A placeholder may be a line break."""
+    text = "" if element is None else _marked_text(element)
+    if "\0" not in text:
+        return text
+    return _GAP.sub(_gap, text).replace("\0", "")
+
+
+@dataclass(frozen=True)
+class Unit:
+    element: Element
+    around: dict[str, dict[str, str]]  # The attributes of each enclosing element, root first.
+
+
+class _Collector:
+    """Builds the wanted elements, with their lines and without namespaces, and forgets the rest."""
+
+    def __init__(self, parser: expat.XMLParserType, wanted: dict[str, Collection[str]]) -> None:
+        self._parser, self._wanted = parser, wanted
+        self._open: list[tuple[str, dict[str, str]]] = []
+        self._builder = TreeBuilder()
+        self._depth_in_unit = self._elements = 0
+        self.unit_start = (0, 0)  # The byte and the line.
+        self.done: list[Unit] = []
+        parser.buffer_text = True
+        parser.StartElementHandler, parser.EndElementHandler = self._start, self._end
+        parser.EntityDeclHandler = parser.SkippedEntityHandler = self._refuse_entity
+
+    def held_since(self) -> tuple[int, int]:
+        if self._depth_in_unit:
+            return self.unit_start
+        return self._parser.CurrentByteIndex, self._parser.CurrentLineNumber
+
+    def _refuse_entity(self, name: str, *_: object) -> None:
+        raise FormatError(
+            self._parser.CurrentLineNumber,
+            f"the entity &{name}; is not read. Write its text in its place.",
+        )
+
+    def _start(self, name: str, attributes: dict[str, str]) -> None:
+        tag, line = name.rpartition(":")[2], self._parser.CurrentLineNumber
+        if not self._open and tag not in self._wanted:
+            raise FormatError(line, f"<{tag}> does not start a TMX, XLIFF or WMT file. Convert it.")
+        if len(self._open) + self._depth_in_unit > _DEEPEST:
+            raise FormatError(line, f"elements nest more than {_DEEPEST} deep. Flatten them.")
+        if not self._depth_in_unit:
+            if not self._open or tag not in self._wanted[self._open[0][0]]:
+                self._open.append((tag, attributes))
+                return
+            self._builder, self.unit_start = TreeBuilder(), self.held_since()
+            self._parser.CharacterDataHandler = self._builder.data
+        self._elements = self._elements + 1 if self._depth_in_unit else 1
+        if self._elements > _MOST_ELEMENTS:
+            raise FormatError(line, f"a unit has over {_MOST_ELEMENTS:,} elements. Split it.")
+        self._depth_in_unit += 1
+        attributes[" line"] = str(line)  # No real attribute has a space in its name.
+        self._builder.start(tag, attributes)
+
+    def _end(self, name: str) -> None:
+        if not self._depth_in_unit:
+            self._open.pop()
+            return
+        element = self._builder.end(name.rpartition(":")[2])
+        element.set(" last", str(self._parser.CurrentLineNumber))
+        self._depth_in_unit -= 1
+        if not self._depth_in_unit:
+            self._parser.CharacterDataHandler = None
+            self.done.append(Unit(element, dict(self._open)))
+
+
+def units(stream: IO[bytes], encoding: str, wanted: dict[str, Collection[str]]) -> Iterator[Unit]:
+    """`wanted` gives the units' tags for each root. Unless one is set, XML states its encoding."""
+    parser = expat.ParserCreate(None if is_utf8(encoding) else "utf-8")
+    collector, fed = _Collector(parser, wanted), 0
+    try:
+        for block in utf8_blocks(stream, encoding):
+            for start in range(0, len(block), _FED_BYTES):
+                parser.Parse(part := block[start : start + _FED_BYTES])
+                fed += len(part)
+                byte, line = collector.held_since()
+                if fed - byte > MAX_ROW_BYTES:
+                    raise row_too_large(line)
+                yield from collector.done
+                collector.done.clear()
+        parser.Parse(b"", True)
+    except (expat.ExpatError, LookupError, ValueError) as error:
+        raise FormatError(
+            parser.CurrentLineNumber,
+            f"the XML is not well-formed ({error}). Mend it, or set the source's `encoding`.",
+        ) from None
+    yield from collector.done

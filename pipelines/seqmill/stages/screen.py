@@ -1,0 +1,59 @@
+"""The filter's first step: each shard's rows meet the rules, and those that pass are hashed."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from seqcore.hashing import hash_together
+from seqcore.text.filters import FilterConfig, Reason
+from seqcore.text.measures import bare_hashes
+from seqcore.text.rules import Rows, apply_rules
+from seqmill.runner import Step
+from seqmill.stages.overlap import side_hashes
+from seqmill.store import Stored
+from seqmill.tables import read_table, read_words, write_for_reducers, write_table
+from seqmill.user_code import UserCode
+
+MASK = "mask.arrow"
+HASHES = "hashes.arrow"
+
+
+def _write_hashes(folder: Path, sides: Sequence[np.ndarray], reasons: np.ndarray) -> None:
+    rows = np.flatnonzero(reasons == Reason.KEPT).astype(np.int32)
+    hashes = [side[:, rows] for side in sides]
+    high, low = hash_together(hashes)
+    passed = pa.table({"row": rows, "high": high, "low": low, **side_hashes(hashes)})
+    write_for_reducers(folder / HASHES, passed, high)
+
+
+def screen(
+    folder: Path,
+    shard: Stored,
+    rules: FilterConfig | None,
+    languages: Sequence[str],
+    code: UserCode | None,
+    origin: tuple[str, int],
+) -> None:
+    table = read_table(shard.path)
+    sides, reasons = read_words(table), table["reason"].to_numpy().copy()
+    if code:
+        code.activate()
+    if rules:
+        has_scores = "score" in table.column_names
+        scores = table["score"].to_numpy() if has_scores else np.full(len(table), np.nan)
+        file, lines = origin[0], origin[1] + table["line"].to_numpy().astype(np.int64)
+        apply_rules(Rows(sides, languages, scores, lambda r: f"{file}:{lines[r]}"), rules, reasons)
+    write_table(folder / MASK, pa.table({"reason": reasons}))
+    _write_hashes(folder, [side.hashes() for side in sides], reasons)
+
+
+def hash_letters(folder: Path, shard: Stored, mask: Stored) -> None:
+    """Near-duplicates get equal hashes."""
+    sides = read_words(read_table(shard.path))
+    _write_hashes(folder, list(map(bare_hashes, sides)), read_table(mask.path)["reason"].to_numpy())
+
+
+SCREEN = Step("filter.screen", 1, screen)
+HASH_LETTERS = Step("filter.letters", 1, hash_letters)

@@ -1,0 +1,149 @@
+"""A number for each row, for the filter's rules to compare with their limits."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from seqcore.hashing import hash_strings, hash_together
+from seqcore.text.cleaning import NOT_LETTERS
+from seqcore.text.words import Words, text_array
+
+# Characters of scripts written without spaces, and how many of them make an average word.
+_UNSPACED = {
+    r"\p{Han}\p{Hiragana}\p{Katakana}": 2,
+    r"\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}": 5,
+}
+_ANY_UNSPACED = f"[{''.join(_UNSPACED)}]"
+# Each of these characters says about as much as this many letters of an alphabet.
+_DENSE = {r"\p{Han}": 3, r"\p{Hiragana}\p{Katakana}\p{Hangul}": 2}
+_LETTER = r"[\p{L}\p{M}]"
+_DIGITS = re.compile(r"\d")
+_LONGEST_PHRASE = 4
+_LATIN_ONLY = r"^[\x00-\x{2ff}]*$"
+
+
+def _count(strings: pa.Array, pattern: str) -> np.ndarray:
+    counts: np.ndarray = pc.count_substring_regex(strings, pattern).to_numpy()
+    return counts
+
+
+def _count_beyond_latin(strings: pa.Array, characters: str) -> np.ndarray:
+    """Large character classes are slow to compile and to match, and most words need neither."""
+    counts = np.zeros(len(strings), np.int64)
+    others = np.flatnonzero(~matches(strings, _LATIN_ONLY))
+    if len(others):
+        counts[others] = _count(strings.take(others), f"[{characters}]")
+    return counts
+
+
+def matches(strings: pa.Array, pattern: str) -> np.ndarray:
+    found: np.ndarray = pc.match_substring_regex(strings, pattern).to_numpy(zero_copy_only=False)
+    return found
+
+
+def _row_of_each_word(side: Words) -> np.ndarray:
+    return np.repeat(np.arange(len(side)), side.rows.lengths)
+
+
+def _rewritten(side: Words, change: Callable[[str], str]) -> Words:
+    return side.replace(Words.split(text_array(list(map(change, side.dictionary.to_pylist())))))
+
+
+def length_in_words(side: Words) -> np.ndarray:
+    """Count each row's words, estimating them for scripts that have no spaces."""
+    estimate = sum(_count_beyond_latin(side.dictionary, c) / per for c, per in _UNSPACED.items())
+    if not np.any(estimate):
+        return side.rows.lengths
+    return side.total(np.maximum(np.ceil(estimate), 1).astype(np.int64))
+
+
+def length_in_chars(side: Words) -> np.ndarray:
+    with_space = pc.utf8_length(side.dictionary).to_numpy() + 1
+    return np.maximum(side.total(with_space) - 1, 0)
+
+
+def length_as_if_alphabetic(side: Words) -> np.ndarray:
+    more = sum(_count_beyond_latin(side.dictionary, c) * (each - 1) for c, each in _DENSE.items())
+    return length_in_chars(side) + side.total(np.asarray(more))
+
+
+def words_longer_than(side: Words, chars: int) -> np.ndarray:
+    """Text in a script without spaces is no long word."""
+    is_long = pc.utf8_length(side.dictionary).to_numpy() > chars
+    return side.total((is_long & ~matches(side.dictionary, _ANY_UNSPACED)).astype(np.int64))
+
+
+def letter_share(side: Words) -> np.ndarray:
+    """Of the characters other than spaces."""
+    characters = side.total(pc.utf8_length(side.dictionary).to_numpy())
+    return side.total(_count(side.dictionary, _LETTER)) / np.maximum(characters, 1)
+
+
+def script_share(side: Words, script_class: str) -> np.ndarray:
+    """Of the letters that belong to a script. A row with none has a share of 1."""
+    letters = pc.replace_substring_regex(side.dictionary, r"\PL|\p{Common}", "")
+    total = side.total(pc.utf8_length(letters).to_numpy())
+    return 1 - side.total(_count(letters, f"[^{script_class}]")) / np.maximum(total, 1)
+
+
+def bare_words(side: Words) -> Words:
+    """Return the words without case, punctuation or digits."""
+    letters = pc.replace_substring_regex(side.dictionary, NOT_LETTERS, "")
+    return _rewritten(Words(side.rows, letters), str.casefold)
+
+
+def bare_hashes(side: Words) -> np.ndarray:
+    """Return 128 bits for each row's letters alone, in shape (2, rows)."""
+    return hash_strings(bare_words(side).text("").to_pylist())
+
+
+def _in_row(side: Words) -> np.ndarray:
+    """Return a hash for each word and the row that it is in."""
+    spellings = hash_strings(side.dictionary.to_pylist())[0]
+    return hash_together([_row_of_each_word(side), spellings[side.rows.values]])
+
+
+def _found_in(words: Words, others: Words) -> np.ndarray:
+    """Count each row's words that the same row of `others` has too."""
+    found = pc.is_in(pa.array(_in_row(words)), value_set=pa.array(_in_row(others)))
+    return words.rows.with_values(found.cast(pa.int64()).to_numpy()).sums()
+
+
+def copied_share(source: Words, target: Words) -> np.ndarray:
+    """Return the share of the target's bare words that are in the source, or 1 for equal rows."""
+    words = bare_words(target)
+    share = _found_in(words, bare_words(source)) / np.maximum(words.rows.lengths, 1)
+    return np.where((source.hashes() == target.hashes()).all(axis=0), 1.0, share)
+
+
+def _nonzero_digits(word: str) -> str:
+    return " ".join(
+        str(value) for each in _DIGITS.findall(word) if (value := unicodedata.digit(each))
+    )
+
+
+def digits_differ(sides: Sequence[Words]) -> np.ndarray:
+    """Compare how often each of 1 to 9 occurs, so that separators and order do not matter."""
+    digits = [_rewritten(side, _nonzero_digits) for side in sides]
+    first, last = (each.total(hash_strings(each.dictionary.to_pylist())[0]) for each in digits)
+    different: np.ndarray = first != last
+    return different
+
+
+def repeats_over(side: Words, times: int) -> np.ndarray:
+    """Say whether a word or short phrase comes more than `times` in a row."""
+    words = bare_words(side)
+    values, rows, found = words.rows.values, _row_of_each_word(words), np.zeros(len(side), bool)
+    for length in range(1, _LONGEST_PHRASE + 1):
+        again = (values[length:] == values[:-length]) & (rows[length:] == rows[:-length])
+        running, needed = np.append(0, np.cumsum(again)), length * times
+        found[rows[np.flatnonzero(running[needed:] - running[:-needed] == needed)]] = True
+    if matches(side.dictionary, _ANY_UNSPACED).any():
+        phrase = re.compile(rf"([^\W\d\x00-\u0dff]{{1,{2 * _LONGEST_PHRASE}}})\1{{{times}}}")
+        in_word = [bool(phrase.search(word)) for word in words.dictionary.to_pylist()]
+        found |= words.total(np.array(in_word, np.int64)) > 0
+    return found

@@ -1,0 +1,53 @@
+"""The compiled loops of words.cpp. Each returns None where they are not available."""
+
+import ctypes
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from seqcore.compiled import load_library
+from seqcore.ragged import Ragged
+
+
+@cache
+def library() -> ctypes.CDLL | None:
+    return load_library(Path(__file__).parent)
+
+
+def _call(name: str, *arguments: np.ndarray | int) -> int:
+    plain = (
+        ctypes.c_int64(each) if isinstance(each, int) else ctypes.c_void_p(each.ctypes.data)
+        for each in arguments
+    )
+    return int(getattr(library(), name)(*plain))
+
+
+def split_words(lines: pa.Array) -> tuple[Ragged, pa.Array] | None:
+    if library() is None or not len(lines) or lines.null_count:
+        return None
+    lines = lines.cast(pa.large_string())
+    _, starts, data = lines.buffers()
+    edges = np.frombuffer(starts, np.int64, len(lines) + 1, 8 * lines.offset)
+    size = int(edges[-1] - edges[0])
+    # Room for the worst case costs nothing until it is written to.
+    most = (size + len(lines)) // 2 + 1
+    values, offsets = np.empty(most, np.int32), np.empty(len(lines) + 1, np.int64)
+    spellings, ends = np.empty(size, np.uint8), np.empty(most + 1, np.int64)
+    text = np.frombuffer(data or b"", np.uint8)
+    count = _call("split_words", text, edges, len(lines), values, offsets, spellings, ends)
+    buffers = map(pa.py_buffer, (ends[: count + 1], spellings[: ends[count]]))
+    return Ragged(values[: offsets[-1]], offsets), pa.LargeStringArray.from_buffers(count, *buffers)
+
+
+def expand_rows(rows: Ragged, table: Ragged) -> Ragged | None:
+    if library() is None:
+        return None
+    values, parts = (np.ascontiguousarray(each.values, np.int32) for each in (rows, table))
+    edges, part_edges = (np.ascontiguousarray(each.offsets, np.int64) for each in (rows, table))
+    # This product also fails on a value that the table lacks, before C++ could misread it.
+    size = np.bincount(values, minlength=len(table)) @ table.lengths
+    out, offsets = np.empty(size, np.int32), np.empty(len(rows) + 1, np.int64)
+    _call("expand_rows", values, edges, len(rows), parts, part_edges, out, offsets)
+    return Ragged(out, offsets)

@@ -1,0 +1,84 @@
+"""Files that other tools wrote. They are not in the repository, but in SEQMILL_TEST_DATA."""
+
+import gzip
+import os
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+import oracle
+from seqcore.errors import InputError
+from seqcore.text.cleaning import CleanConfig, clean
+from seqcore.text.moses import MosesSplitter
+from seqcore.text.tokenizer import split_words
+from seqcore.text.words import text_array
+from workspace import Workspace
+
+DATA = Path(os.environ.get("SEQMILL_TEST_DATA", "absent")).resolve()
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(not DATA.is_dir(), reason="needs real corpora")]
+
+TERMS = {"columns": ["sourceString", "targetString"]}
+NTREX = "ntrex/newstest2019-"
+COUNTS = [
+    ("tmx/tico19.en-fr.tmx.gz", "en fr", {}, {"kept": 3071}),
+    ("tmx/ImportTest1G.tmx", "en-US en-GB", {}, {"kept": 3}),
+    ("tmx/ImportTest2A.tmx", "en fr", {}, {"kept": 7}),
+    ("tmx/ImportTest2C.tmx", "en fr", {}, {"kept": 1}),
+    ("tmx/test-match-stat-en-ca.tmx", "en ca", {}, {"kept": 259}),
+    ("xliff/validators.de.xlf", "en de", {}, {"kept": 116}),
+    # Of its 40 units 12 have a target, and three of those hold two sentences.
+    ("xliff/sap-191.en-ja.xlf", "en ja", {}, {"kept": 15, "empty": 28}),
+    ("xliff/OpenXLIFF_Java_es.xlf", "en es", {}, {"kept": 519}),
+    ("xliff/ex.9.5.xlf", "en fr", {}, {"kept": 1, "empty": 7}),
+    # 992 entries, one of them a plural, and 36 obsolete ones.
+    ("po/mc.be.cp1251.po", "en be", {}, {"kept": 885, "empty": 56, "fuzzy": 52, "obsolete": 36}),
+    ("po/test_utf8.po", "en es", {}, {"kept": 733 + 19 - 1, "empty": 1}),
+    ("po/python-tutorial.fr.po", "en fr", {}, {"kept": 74, "empty": 2, "fuzzy": 1}),
+    ("csv/tico19-terms.en-de.csv", "en de", TERMS, {"kept": 337}),
+    ("csv/nusax-valid.csv", "en id", {}, {"kept": 100}),
+    ("xlsx/translations.xlsx", "en de", {}, {"kept": 70}),
+    ("jsonl/mafand.en-zul.test.json", "en zu", {}, {"kept": 998}),
+    ("jsonl/wmt16.en-ro.sample.json", "en ro", {}, {"kept": 10}),
+    ("parquet/es-sv.parquet", "es sv", {}, {"kept": 28}),
+    ("opus/en-fr.txt.zip", "en fr", {}, {"kept": 98}),
+    ("opus/en-ru.txt.zip", "en ru", {}, {"kept": 4072, "empty": 1}),
+    ([f"wmt/newstest2019-ende-{s}.sgm" for s in ("src.en", "ref.de")], "en de", {}, {"kept": 75}),
+    ("wmt/sample-src-ref.xml.gz", "en ha", {}, {"kept": 1000, "empty": 5}),
+    ([f"{NTREX}src.eng.txt.gz", f"{NTREX}ref.fra.txt.gz"], "en fr", {}, {"kept": 1997}),
+    ([f"{NTREX}ref.deu.txt.gz", f"{NTREX}ref.zho-CN.txt.gz"], "de zh", {}, {"kept": 1997}),
+    ([f"newstest2009/newstest2009.{s}.gz" for s in ("en", "de")], "en de", {}, {"kept": 2525}),
+]
+
+
+@pytest.mark.parametrize(("path", "languages", "options", "counts"), COUNTS, ids=str)
+def test_each_file_has_its_published_count(tmp_path, path, languages, options, counts):
+    data = {"root": str(DATA / "formats")}
+    space = Workspace(tmp_path).job(
+        {"path": path, **options}, languages=languages.split(), data=data
+    )
+    assert Counter(row[1] for row in space.read()) == counts
+
+
+def test_columns_of_language_tags_are_not_taken_for_a_header(tmp_path):
+    path = str(DATA / "formats/csv/tico19-terms.en-de.csv")
+    with pytest.raises(InputError, match="'sourceString', 'targetString'"):
+        Workspace(tmp_path).job(path, languages=["en", "de"]).read()
+
+
+@pytest.mark.parametrize("language", ["de", "fr"])
+def test_the_default_filter_keeps_99_percent_of_multi30k(space, language):
+    sets = {"train": "train", "valid": "val", "test": "test_2016_flickr"}
+    data = {k: [{"path": [f"{n}.en.gz", f"{n}.{language}.gz"]}] for k, n in sets.items()}
+    space.job(languages=["en", language], data=data | {"root": str(DATA / "multi30k")})
+    assert space.run(until="filter")["rows"]["kept"] >= 0.99 * 29_000
+
+
+@pytest.mark.parametrize("language", ["en", "de", "fr"])
+def test_moses_by_distinct_word_equals_moses_by_line_on_news(language):
+    from sacremoses import MosesTokenizer
+
+    text = gzip.decompress((DATA / f"news/newstest2013.{language}.gz").read_bytes()).decode()
+    lines, moses = list(map(oracle.clean, text.split("\n"))), MosesTokenizer(language)
+    found = split_words(clean(text_array(lines), CleanConfig()), MosesSplitter(language), ())
+    assert found.to_lists().to_pylist() == [moses.tokenize(line, escape=False) for line in lines]

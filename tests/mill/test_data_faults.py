@@ -1,0 +1,56 @@
+"""Data stages whose processes are killed give what an undisturbed run gives."""
+
+from pathlib import Path
+
+import psutil
+import pytest
+
+from workspace import Workspace, computed, numbered_pairs, wait_until
+
+# At one row of the last chunk, the first task to get there does as it is told.
+RULES = """
+import os, pathlib, time
+
+def keep(source, target):
+    order = pathlib.Path(__file__).with_name("order")
+    if source.endswith(" 55") and order.exists():
+        told = order.read_text()
+        order.unlink()
+        os.kill(os.getpid(), 9) if told == "die" else time.sleep(600)
+    return True
+"""
+
+
+def prepared(space, order):
+    space.write("a.tsv", numbered_pairs(60))
+    space.write("faulty.py", RULES)
+    space.write("order", order)
+    return space.job("a.tsv", data={"chunk_lines": 10}, filter={"function": "faulty:keep"})
+
+
+def shards(space, *overrides):
+    return [Path(each["path"]).read_bytes() for each in space.show("shards", *overrides)]
+
+
+def undisturbed(space):
+    return shards(prepared(Workspace(space.folder / "calm"), ""), "filter.function=")
+
+
+def test_a_killed_task_is_retried(space):
+    assert prepared(space, "die").run()["rows"]["kept"] == 60
+    assert not (space.folder / "order").exists()
+    assert shards(space) == undisturbed(space)
+
+
+@pytest.mark.slow
+def test_a_killed_run_resumes_from_its_finished_units_even_after_gc(space):
+    run = prepared(space, "hang").start("run", space.job_file, "--until", "ngram")
+    wait_until(lambda: not (space.folder / "order").exists())
+    wait_until(lambda: len(list(space.store.glob("filter/*"))) == 5)
+    for process in [run, *psutil.Process(run.pid).children(recursive=True)]:
+        process.kill()
+    run.communicate()
+    assert space.command("gc").status == 0
+    stages = space.run()["stages"]
+    assert (computed({"stages": stages})["clean"], stages["filter"]["reused"]) == (0, 5)
+    assert shards(space) == undisturbed(space)
