@@ -1,0 +1,192 @@
+"""The data stages beside the tools that they replace, on a corpus spliced from real pairs."""
+
+import argparse
+import gzip
+import json
+import os
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import psutil
+import pyarrow as pa
+import pyarrow.compute as pc
+import sentencepiece
+
+from benchmarks.corpus import read_lines
+from seqcore.ragged import Ragged
+from seqcore.text.words import text_array
+from seqmill import load_job
+from seqmill.pipeline import stored_data
+from seqmill.stages.encode import read_ids
+
+_ROWS_AT_ONCE = 100_000
+_JOB = 'name = "b"\nlanguages = ["en", "fr"]\n[data]\nholdout = 0\ntrain = [{{ path = {} }}]\n'
+
+
+def splice(real: Path, pairs: int, files: Sequence[Path]) -> None:
+    """Join the first half of a random pair to the second half of another, on both sides."""
+    rows = [line.split("\t")[:2] for line in read_lines(real) if "\t" in line]
+    halves = [
+        (
+            text_array([" ".join(words[: (len(words) + 1) // 2]) for words in side]),
+            text_array([" ".join(words[(len(words) + 1) // 2 :]) for words in side]),
+        )
+        for side in ([row[index].split(" ") for row in rows] for index in range(2))
+    ]
+    space, tab, end, nothing = (
+        pa.scalar(text, pa.large_string()) for text in (" ", "\t", "\n", "")
+    )
+    random = np.random.default_rng(0)
+    for _ in range(pairs // _ROWS_AT_ONCE):
+        first, second = random.integers(len(rows), size=(2, _ROWS_AT_ONCE))
+        sides = [
+            pc.binary_join_element_wise(a.take(first), b.take(second), space) for a, b in halves
+        ]
+        columns = [pc.binary_join_element_wise(*sides, tab)] if len(files) == 1 else sides
+        for file, column in zip(files, columns, strict=True):
+            data = pc.binary_join_element_wise(column, nothing, end).buffers()[2].to_pybytes()
+            with file.open("ab") as out:
+                out.write(gzip.compress(data, 1) if file.suffix == ".gz" else data)
+
+
+@dataclass(frozen=True)
+class Measured:
+    seconds: float
+    result: Any  # What the process printed last, as JSON.
+    megabytes: dict[str, float]  # The highest peak among the processes of each kind.
+
+
+def measure(*command: object, folder: Path, watch_memory: bool = False) -> Measured:
+    peaks: dict[str, float] = defaultdict(float)
+    started = time.perf_counter()
+    os.environ["GLIBC_TUNABLES"] = "glibc.malloc.hugetlb=1"  # seqmill's workers have it, so all do.
+    with (folder / "out").open("w+") as out, (folder / "log").open("w+") as log:
+        process = psutil.Popen(list(map(str, command)), cwd=folder, stdout=out, stderr=log)
+        while watch_memory and process.poll() is None:
+            with suppress(psutil.Error, OSError, IndexError):
+                for each in [process, *process.children(recursive=True)]:
+                    kind = "driver" if each is process else each.name().partition("::")[0]
+                    status = Path(f"/proc/{each.pid}/status").read_text()
+                    peaks[kind] = max(peaks[kind], int(status.split("VmHWM:")[1].split()[0]) / 1024)
+            time.sleep(0.5)
+        if process.wait():
+            raise SystemExit((folder / "log").read_text()[-3000:])
+    seconds, printed = time.perf_counter() - started, (folder / "out").read_text().splitlines()
+    return Measured(seconds, json.loads(printed[-1]), peaks)
+
+
+def _seqmill(folder: Path, paths: Any, *arguments: str, watch_memory: bool = False) -> Measured:
+    (folder / "job.toml").write_text(_JOB.format(json.dumps(paths)))
+    command = sys.executable, "-m", "seqmill", arguments[0], "job.toml", *arguments[1:]
+    return measure(*command, "--json", "--store", "store", folder=folder, watch_memory=watch_memory)
+
+
+def _peer(python: str, work: str, folder: Path) -> Measured:
+    return measure(python, Path(__file__).parent / "data_peers.py", work, folder=folder)
+
+
+def _report(peer: str, theirs: float, ours: dict[str, float]) -> None:
+    print(f"{peer:44}{theirs:8.1f} s")
+    for name, seconds in ours.items():
+        print(f"{f'seqmill, {name}':44}{seconds:8.1f} s{theirs / seconds:7.1f}x")
+
+
+def _stage_seconds(run: Measured) -> dict[str, float]:
+    return {name: round(stage["seconds"], 1) for name, stage in run.result["stages"].items()}
+
+
+def words(real: Path, folder: Path, peers: str, pairs: int = 5_000_000) -> None:
+    splice(real, pairs, [folder / "a.tsv"])
+    settings = "tokenizer.kind=word", "clean.lowercase=true", "filter.enabled=false"
+    ours = _seqmill(folder, "a.tsv", "run", *settings, "--until", "encode")
+    theirs = _peer(peers, "datasets", folder)
+    _report("datasets.map, 2 processes", theirs.seconds, {"whole process": ours.seconds})
+    with stored_data(load_job(folder / "job.toml", settings), folder / "store", "encode") as (
+        _,
+        data,
+    ):
+        tokens = sum(sum(shard.facts["tokens"]) for shard in data.encoded)
+    print(f"Stages: {_stage_seconds(ours)}. Tokens: {tokens:,} and {theirs.result:,}.")
+
+
+def filters(real: Path, folder: Path, peers: str, pairs: int = 10_000_000) -> None:
+    splice(real, pairs, [folder / "a.en", folder / "a.fr"])
+    paths = ["a.en", "a.fr"]
+    ours = _seqmill(folder, paths, "run", "--until", "filter")
+    export = _seqmill(folder, paths, "export", "--to", "text", "-o", "kept")
+    again = _seqmill(folder, paths, "run", "filter.max_words=12", "--until", "filter")
+    theirs = _peer(peers, "opusfilter", folder)
+    timings = {
+        "filter stage": ours.result["stages"]["filter"]["seconds"],
+        "a new threshold, whole process": again.seconds,
+        "from raw files, whole process": ours.seconds,
+        "the same, and export to text": ours.seconds + export.seconds,
+    }
+    _report("OpusFilter, 2 jobs", theirs.seconds, timings)
+    kept = ours.result["rows"]["kept"]
+    print(f"Stages: {_stage_seconds(ours)}. Kept: {kept:,} and {theirs.result:,}.")
+
+
+def bpe(real: Path, folder: Path, peers: str, pairs: int = 5_000_000) -> None:
+    splice(real, pairs, [folder / "a.tsv"])
+    settings = "tokenizer.size=10000", "filter.enabled=false"
+    ours = _seqmill(folder, "a.tsv", "run", *settings, "--until", "encode")
+    theirs = different = 0.0
+    with stored_data(load_job(folder / "job.toml", settings), folder / "store", "encode") as (
+        _,
+        data,
+    ):
+        assert data.filtered is not None
+        assert data.vocabularies is not None
+        model = data.vocabularies.folders[0] / "sentencepiece.model"
+        peer = sentencepiece.SentencePieceProcessor(model_file=str(model))
+        pieces = text_array(peer.id_to_piece(list(range(len(peer)))))
+        our_ids = data.vocabularies.load()[0].vocabulary.ids(pieces)
+        for kept, shard in zip(data.filtered.kept, data.encoded, strict=True):
+            for side, ids in zip(kept.read()[1], read_ids(shard), strict=True):
+                lines, started = side.text().to_pylist(), time.perf_counter()
+                encoded = peer.encode(lines, num_threads=2)
+                theirs += time.perf_counter() - started
+                found = Ragged.from_lists(encoded)
+                is_same = np.array_equal(our_ids[found.values], ids.values)
+                different += not (is_same and np.array_equal(found.offsets, ids.offsets))
+    seconds = _stage_seconds(ours)
+    timings = {"encode stage": seconds["encode"], "all stages from raw text": sum(seconds.values())}
+    _report("SentencePiece, 2 threads, text in memory", theirs, timings)
+    print(f"Shards with a different piece: {different:.0f}.")
+
+
+def scale(real: Path, folder: Path, peers: str, pairs: int = 20_000_000) -> None:
+    for size in (pairs // 10, pairs):
+        with tempfile.TemporaryDirectory(dir=folder) as own:
+            splice(real, size, [Path(own, "a.tsv.gz")])
+            run = _seqmill(Path(own), "a.tsv.gz", "run", "--until", "ngram", watch_memory=True)
+        peaks = {kind: round(peak) for kind, peak in run.megabytes.items()}
+        print(f"{size:,} pairs: {run.seconds / size * 1e6:.2f} µs each. Peak MB: {peaks}.")
+        print(f"Stages: {_stage_seconds(run)}.")
+
+
+def main() -> None:
+    works = {each.__name__: each for each in (words, filters, bpe, scale)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("work", choices=works)
+    parser.add_argument("real", type=Path, help="tab-separated English and French")
+    parser.add_argument("--peers", metavar="PYTHON", default=sys.executable, help="one with them")
+    parser.add_argument("--pairs", type=int, help="a multiple of 100,000")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        works[options.work](
+            options.real, Path(folder), options.peers, *filter(None, [options.pairs])
+        )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,83 @@
+"""The peers' side of the data benchmarks. It runs in their environment, in the corpus's folder."""
+
+import json
+import re
+import sys
+from collections import Counter
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+_MARK = re.compile(r"(?=[,.!?])(?:(?<!\d)|(?!.\d))")
+_INVISIBLE = re.compile("[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\ufeff\u200b\u2060\xad]")
+_SIDES = ("source", "target")
+
+Batch = dict[str, Any]
+
+
+def _tokenize(batch: Batch) -> Batch:
+    """Each pattern runs once over the whole batch, which is faster than once for each line."""
+    text = _MARK.sub(" ", _INVISIBLE.sub("", "\n".join(batch["text"])).lower())
+    pairs = [line.split("\t") for line in text.split("\n")]
+    return {name: [pair[side].split() for pair in pairs] for side, name in enumerate(_SIDES)}
+
+
+def _count(batch: Batch) -> Batch:
+    counts = Counter(chain.from_iterable(chain(*(batch[name] for name in _SIDES))))
+    return {"token": list(counts), "count": list(counts.values())}
+
+
+def with_datasets() -> int:
+    """Clean, split, count and encode. Return the number of tokens."""
+    import datasets
+
+    def mapped(rows: Any, function: Any) -> Any:
+        options = {"batched": True, "batch_size": 5000, "num_proc": 2}
+        return rows.map(function, remove_columns=rows.column_names, **options)
+
+    tokens = mapped(datasets.Dataset.from_text("a.tsv", cache_dir="cache"), _tokenize)
+    counts = mapped(tokens, _count).data.table.group_by("token").aggregate([("count", "sum")])
+    ranked = counts.sort_by([("count_sum", "descending")])["token"].to_pylist()
+    ids = {token: index for index, token in enumerate(ranked, start=4)}
+    mapped(tokens, lambda batch: {s: [[ids[t] for t in row] for row in batch[s]] for s in _SIDES})
+    return sum(counts["count_sum"].to_pylist())
+
+
+def with_opusfilter() -> int:
+    """Filter by length and ratio, then remove duplicates. Return the number of pairs kept."""
+    from opusfilter.opusfilter import OpusFilter
+
+    rules = [
+        {"LengthFilter": {"unit": "word", "min_length": 1, "max_length": 250}},
+        {"LengthFilter": {"unit": "char", "min_length": 1, "max_length": 2000}},
+        {"LengthRatioFilter": {"unit": "word", "threshold": 3}},
+    ]
+    raw, passed, kept = ([f"{stem}.en", f"{stem}.fr"] for stem in "abc")
+    steps = [
+        {
+            "type": "filter",
+            "parameters": {"inputs": raw, "outputs": passed, "filters": rules, "n_jobs": 2},
+        },
+        {"type": "remove_duplicates", "parameters": {"inputs": passed, "outputs": kept}},
+    ]
+    OpusFilter({"common": {"output_directory": "."}, "steps": steps}).execute_steps()
+    return Path(kept[0]).read_bytes().count(b"\n")
+
+
+def judge_with_opusfilter() -> list[bool]:
+    """Say which of the pairs in judged.json pass the filters that it lists."""
+    from opusfilter.pipeline import FilterPipeline
+
+    asked = json.loads(Path("judged.json").read_bytes())
+    pairs = list(map(tuple, asked["pairs"]))
+    kept = set(FilterPipeline.from_config(asked["filters"]).filter(pairs))
+    return [pair in kept for pair in pairs]
+
+
+if __name__ == "__main__":
+    works = {
+        "datasets": with_datasets,
+        "opusfilter": with_opusfilter,
+        "judge": judge_with_opusfilter,
+    }
+    print(json.dumps(works[sys.argv[1]]()))
