@@ -208,11 +208,13 @@ def test_a_heavier_corpus_wins_where_two_disagree_and_the_options_reach_the_run(
         {"path": "two.tsv", "weight": 0.9},
         data={"valid": [{"path": "valid.tsv"}]},
         clean={"lowercase": True},
+        filter={"drop_overlap": False},
         evaluate={"tokenized_bleu": True},
         **TINY_MODEL | {"tokenizer": {"kind": "word"}, "train": train},
     )
     result = space.run(until=None)
     assert result["metrics"]["valid.tokenized_bleu"] == pytest.approx(100)
+    assert space.mlflow().get_run(result["run_id"]).data.metrics["valid.overlap_kept"] == 1
     model = seqmill.load_model(result["model"]["path"]).model
     ids = {entry["token"]: entry["id"] for entry in space.show("vocab")}
     state = model.start(torch.tensor([[ids["go"], ids["7"], 2]]))
