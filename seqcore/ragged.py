@@ -53,6 +53,8 @@ class Ragged:
         return Ragged(self.values[index], offsets)
 
     def where(self, is_kept: np.ndarray) -> "Ragged":
+        if is_kept.all():
+            return self
         lengths = self.lengths
         return Ragged(self.values[np.repeat(is_kept, lengths)], offsets_of(lengths[is_kept]))
 

@@ -45,15 +45,18 @@ def start_embedded_ray(**options: Any) -> None:
     # Huge pages spare tasks and workers most page faults. glibc reads this only as they start.
     os.environ.setdefault("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1")
     import ray
-    from ray._private import node, ray_constants
+    from ray._private import node, ray_constants, utils
 
     ray_constants.ENABLE_RAY_CLUSTER = False  # In case Ray was imported before.
     # Even with the dashboard and usage statistics off, Ray starts the dashboard's process, and
     # that asks three cloud metadata addresses where it is. No setting prevents it.
-    unstarted = {"start_api_server": DEFAULT}
+    # The autoscaler's monitor has nothing to do on one machine.
+    unstarted = {"start_api_server": DEFAULT, "start_monitor": DEFAULT}
     if not log.isEnabledFor(logging.DEBUG):
         unstarted["start_log_monitor"] = DEFAULT  # It polls the logs even if nobody prints them.
-    with patch.multiple(node.Node, **unstarted):
+    # Ray then starts its node agent as in a minimal install: sooner, and with no job server.
+    as_minimal = patch.object(utils, "get_dashboard_dependency_error", ImportError)
+    with patch.multiple(node.Node, **unstarted), as_minimal:
         ray.init(
             address="local",
             include_dashboard=False,

@@ -40,19 +40,36 @@ def _each(change: Callable[[str], str], spellings: pa.Array) -> pa.Array:
     return text_array(list(map(change, spellings.to_pylist())))
 
 
+def _at_once(change: Callable[[str], str], spellings: pa.Array) -> pa.Array:
+    """As `_each`, but faster, for spellings with no line end and a change that stops at one."""
+    if not len(spellings):
+        return spellings
+    as_one_list = pa.LargeListArray.from_arrays([0, len(spellings)], spellings)
+    joined = pc.binary_join(as_one_list, text_array(["\n"]))[0].as_py()
+    return pc.split_pattern(text_array([change(joined)]), "\n").flatten()
+
+
+def _made_printable(spellings: pa.Array) -> pa.Array:
+    """The patterns are slow, so they see only the few spellings that they could change."""
+    is_odd = pc.invert(pc.utf8_is_printable(spellings))
+    spaced = pc.replace_substring_regex(spellings.filter(is_odd), _SPACES, " ")
+    return pc.replace_with_mask(
+        spellings, is_odd, pc.replace_substring_regex(spaced, _INVISIBLE, "")
+    )
+
+
 def clean(lines: pa.Array, config: CleanConfig) -> Words:
     """Return each line's words. Joined by single spaces, they are its cleaned text."""
     words = Words.split(lines)
     spellings = words.dictionary
     if config.html_entities:
         spellings = _each(partial(_ENTITY.sub, _character), spellings)
-    spellings = pc.replace_substring_regex(spellings, _SPACES, " ")
-    spellings = pc.replace_substring_regex(spellings, _INVISIBLE, "")
+    spellings = _made_printable(spellings)
     if config.normalize:
-        spellings = _each(partial(unicodedata.normalize, config.normalize), spellings)
+        spellings = _at_once(partial(unicodedata.normalize, config.normalize), spellings)
     if config.lowercase:
         # Arrow's own kernel misses Unicode's special cases, such as the Greek final sigma.
-        spellings = _each(str.lower, spellings)
+        spellings = _at_once(str.lower, spellings)
     if config.letters_only:
         spellings = pc.replace_substring_regex(spellings, NOT_LETTERS, " ")
     return words.replace(Words.split(spellings))

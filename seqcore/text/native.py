@@ -51,3 +51,14 @@ def expand_rows(rows: Ragged, table: Ragged) -> Ragged | None:
     out, offsets = np.empty(size, np.int32), np.empty(len(rows) + 1, np.int64)
     _call("expand_rows", values, edges, len(rows), parts, part_edges, out, offsets)
     return Ragged(out, offsets)
+
+
+def weigh_rows(rows: Ragged, weights: np.ndarray, factors: np.ndarray) -> np.ndarray | None:
+    """`factors` must cover the longest row."""
+    if library() is None or rows.values.max(initial=0) >= len(weights):
+        return None
+    values = np.ascontiguousarray(rows.values, np.int32)
+    edges, sums = np.ascontiguousarray(rows.offsets, np.int64), np.empty(len(rows), np.uint64)
+    weights, factors = (np.ascontiguousarray(each, np.uint64) for each in (weights, factors))
+    _call("weigh_rows", values, edges, len(rows), weights, factors, sums)
+    return sums

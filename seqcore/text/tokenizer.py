@@ -37,13 +37,15 @@ def split_distinct(
     return words, parts
 
 
+def _rows(units: Words, table: Ragged, splitter: Splitter) -> Ragged:
+    rows = units.expand(table)
+    return rows.without_first() if isinstance(splitter, CharSplitter) else rows
+
+
 def split_words(words: Words, splitter: Splitter, whole_words: Sequence[str]) -> Words:
     """Return each row's tokens."""
     units, parts = split_distinct(words, splitter, whole_words)
-    tokens = units.replace(parts)
-    if isinstance(splitter, CharSplitter):
-        return Words(tokens.rows.without_first(), tokens.dictionary)
-    return tokens
+    return Words(_rows(units, parts.rows, splitter), parts.dictionary)
 
 
 @dataclass(frozen=True)
@@ -57,8 +59,9 @@ class Tokenizer:
 
     def encode(self, words: Words) -> Ragged:
         """Return each row's ids, without <bos> or <eos>."""
-        tokens = self.tokenize(words)
-        return tokens.rows.with_values(self.vocabulary.ids(tokens.dictionary)[tokens.rows.values])
+        units, parts = split_distinct(words, self.splitter, self.config.whole_words)
+        ids = self.vocabulary.ids(parts.dictionary)[parts.rows.values]
+        return _rows(units, parts.rows.with_values(ids), self.splitter)
 
     def decode(self, rows: Sequence[Sequence[int]]) -> list[str]:
         tokens = self.vocabulary.tokens

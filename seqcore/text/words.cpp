@@ -1,12 +1,22 @@
-// The two loops that touch every word of a corpus. words.py has their plain twins.
+// The loops that touch every word of a corpus. words.py has their plain twins.
 
+#include <algorithm>
 #include <cstdint>
 #include <cstring>
 #include <vector>
 
+static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__);
+
 namespace {
 
 inline bool is_space(uint8_t byte) { return byte == ' ' || uint8_t(byte - '\t') < 5; }
+
+// Returns how many of eight bytes come before the first that is a space or a control character.
+inline int plain_bytes(uint64_t bytes) {
+  constexpr uint64_t ones = 0x0101010101010101u;
+  uint64_t low = (bytes - ones * (' ' + 1)) & ~bytes & ones * 0x80;
+  return low ? __builtin_ctzll(low) / 8 : 8;
+}
 
 inline uint64_t mix(uint64_t value) {
   __uint128_t product = __uint128_t(value) * 0x9E3779B97F4A7C15u;
@@ -78,13 +88,19 @@ extern "C" int64_t split_words(const uint8_t* text, const int64_t* text_offsets,
                                int32_t* values, int64_t* offsets, uint8_t* spellings,
                                int64_t* spelling_offsets) {
   Dictionary dictionary(spellings, spelling_offsets);
+  const uint8_t* last = text + text_offsets[rows];
   int64_t words = offsets[0] = 0;
   for (int64_t row = 0; row < rows; ++row) {
     const uint8_t *at = text + text_offsets[row], *end = text + text_offsets[row + 1];
     while (at < end) {
       const uint8_t* word = at;
       uint64_t head = 0;
-      for (int shift = 0; at < end && shift < 64 && !is_space(*at); ++at, shift += 8)
+      if (last - at >= 8) {  // A short word is found with no branch for each byte.
+        std::memcpy(&head, at, 8);
+        at += std::min<int64_t>(plain_bytes(head), end - at);
+        if (at - word < 8) head &= (uint64_t(1) << 8 * (at - word)) - 1;
+      }
+      for (int shift = 8 * (at - word); at < end && shift < 64 && !is_space(*at); ++at, shift += 8)
         head |= uint64_t(*at) << shift;
       while (at < end && !is_space(*at)) ++at;
       if (at > word) values[words++] = dictionary.index_of(word, at - word, head);
@@ -93,6 +109,17 @@ extern "C" int64_t split_words(const uint8_t* text, const int64_t* text_offsets,
     offsets[row + 1] = words;
   }
   return dictionary.size();
+}
+
+// Sums each row's weights, each times the factor for its position.
+extern "C" void weigh_rows(const int32_t* values, const int64_t* offsets, int64_t rows,
+                           const uint64_t* weights, const uint64_t* factors, uint64_t* sums) {
+  for (int64_t row = 0; row < rows; ++row) {
+    uint64_t sum = 0;
+    for (int64_t at = offsets[row]; at < offsets[row + 1]; ++at)
+      sum += weights[values[at]] * factors[at - offsets[row]];
+    sums[row] = sum;
+  }
 }
 
 // Replaces each value by its row of the table.

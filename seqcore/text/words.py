@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from seqcore.hashing import hash_rows, hash_strings
+from seqcore.hashing import hash_strings, scramble
 from seqcore.ragged import Ragged
 from seqcore.text import native
 
@@ -67,10 +67,14 @@ class Words:
     def take(self, rows: np.ndarray) -> "Words":
         return Words(self.rows.take(rows), self.dictionary)
 
+    def expand(self, table: Ragged) -> Ragged:
+        """Replace each dictionary entry by its row of `table`."""
+        rows = native.expand_rows(self.rows, table)
+        return self.rows.expand(table) if rows is None else rows
+
     def replace(self, parts: "Words") -> "Words":
         """Replace each dictionary entry by the words in its row of `parts`."""
-        rows = native.expand_rows(self.rows, parts.rows)
-        return Words(self.rows.expand(parts.rows) if rows is None else rows, parts.dictionary)
+        return Words(self.expand(parts.rows), parts.dictionary)
 
     def counts(self) -> np.ndarray:
         """Return how often each dictionary entry occurs."""
@@ -81,8 +85,21 @@ class Words:
         return self.rows.with_values(per_entry[self.rows.values]).sums()
 
     def hashes(self) -> np.ndarray:
-        """Return 128 bits for each row's text, as uint64 of shape (2, rows)."""
-        return hash_rows(self.rows, hash_strings(self.dictionary.to_pylist()))
+        """Return 128 bits for each row's text, as uint64 of shape (2, rows).
+
+        A row's hash is the sum of its words' hashes, each times an odd number for its position.
+        Stored data rests on it, so it never changes.
+        """
+        longest = int(self.rows.lengths.max(initial=0))
+        factors = scramble(np.arange(2 * longest, dtype=np.uint64)) | np.uint64(1)
+        halves = enumerate(hash_strings(self.dictionary.to_pylist()))
+        return scramble(np.stack([self._weigh(each, factors[half::2]) for half, each in halves]))
+
+    def _weigh(self, per_entry: np.ndarray, per_position: np.ndarray) -> np.ndarray:
+        rows = self.rows
+        if (sums := native.weigh_rows(rows, per_entry, per_position)) is not None:
+            return sums
+        return rows.with_values(per_entry[rows.values] * per_position[rows.positions()]).sums()
 
     def to_arrow(self) -> pa.Array:
         entries = pa.DictionaryArray.from_arrays(self.rows.values, self.dictionary)

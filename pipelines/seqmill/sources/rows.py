@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from seqcore.text.filters import Reason, mark
 from seqcore.text.words import text_array
 from seqmill.sources.records import from_piece
-from seqmill.sources.text import line_ends
+from seqmill.sources.text import is_valid_utf8, line_ends
 from seqmill.tables import array, side_columns
 
 _BLANK = r"^[\s\p{Z}\x{feff}]*$"
@@ -46,9 +46,7 @@ def _lines(piece: bytes) -> tuple[pa.Array, np.ndarray]:
     offsets = np.append(0, line_ends(piece))
     count = len(offsets) - 1
     lines = pa.LargeStringArray.from_buffers(count, pa.py_buffer(offsets), pa.py_buffer(piece))
-    try:
-        lines.validate(full=True)
-    except pa.ArrowInvalid:
+    if not is_valid_utf8(piece):
         raw = piece.split(b"\n")[:-1]
         texts = [line.decode(errors="replace") for line in raw]
         changed = [text.encode() != line for text, line in zip(texts, raw, strict=True)]

@@ -5,7 +5,10 @@ The pieces let many tasks share one gzip file or download, and are named by thei
 
 import hashlib
 from collections import Counter
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import asdict, dataclass, field
+from operator import indexOf
 from typing import IO
 
 import numpy as np
@@ -17,7 +20,14 @@ from seqmill.sources.formats import READERS
 from seqmill.sources.locate import Location
 from seqmill.sources.records import Reading, in_chunks, to_piece
 from seqmill.sources.streams import open_file, version_stamp
-from seqmill.sources.text import BLOCK_BYTES, FormatError, line_ends, pieces, utf8_blocks
+from seqmill.sources.text import (
+    BLOCK_BYTES,
+    FormatError,
+    is_valid_utf8,
+    line_ends,
+    pieces,
+    utf8_blocks,
+)
 from seqmill.store import Store, digest_of, sha256
 
 VERSION = 1
@@ -37,12 +47,27 @@ class Scan:
     lines_by_columns: dict[str, int] = field(default_factory=dict)  # Blank lines are left out.
     opening: str = ""
 
-    def add(self, piece: bytes, first_line: int, rows: int, store: Store | None) -> None:
-        self.pieces.append(sha256(piece))
+    def add(self, first_line: int, rows: int) -> None:
         self.first_lines.append(first_line)
         self.lines += rows
-        if store:
-            store.put_blob(self.pieces[-1], piece)
+
+
+def _keep(piece: bytes, store: Store | None) -> str:
+    digest = sha256(piece)
+    if store:
+        store.put_blob(digest, piece)
+    return digest
+
+
+def _keep_all(pieces: Iterator[bytes], store: Store | None) -> list[str]:
+    """Hash and store each piece in a second thread, while the next one is read."""
+    digests: list[Future[str]] = []
+    with ThreadPoolExecutor(1) as keeper:
+        for piece in pieces:
+            if digests:
+                digests[-1].result()  # So that pieces do not pile up in memory.
+            digests.append(keeper.submit(_keep, piece, store))
+    return [each.result() for each in digests]
 
 
 def _columns_per_line(piece: bytes, ends: np.ndarray) -> np.ndarray:
@@ -56,34 +81,32 @@ def _columns_per_line(piece: bytes, ends: np.ndarray) -> np.ndarray:
     return tabs[has_text] + 1
 
 
-def _read_lines(stream: IO[bytes], reading: Reading, store: Store | None) -> Scan:
-    found, opening = Scan(), b""
+def _read_lines(stream: IO[bytes], reading: Reading, found: Scan) -> Iterator[bytes]:
+    opening = b""
     widths: Counter[str] = Counter()
     for piece in pieces(utf8_blocks(stream, reading.encoding), reading.chunk_lines):
-        try:
-            piece.decode()
-        except UnicodeDecodeError as error:
-            line = found.lines + piece.count(b"\n", 0, error.start) + 1
-            found.first_undecodable = found.first_undecodable or line
+        if not (found.first_undecodable or is_valid_utf8(piece)):
+            validity = map(is_valid_utf8, piece.split(b"\n"))
+            found.first_undecodable = found.lines + indexOf(validity, False) + 1
         ends = line_ends(piece)
         counted = np.unique_counts(_columns_per_line(piece, ends))
         widths.update(dict(zip(map(str, counted.values), counted.counts.tolist(), strict=True)))
         opening += piece[: _OPENING_BYTES - len(opening)]
-        found.add(piece, found.lines + 1, len(ends), store)
+        found.add(found.lines + 1, len(ends))
+        yield piece
     found.lines_by_columns, found.opening = dict(widths), opening.decode("utf-8-sig", "replace")
-    return found
 
 
-def _read_records(stream: IO[bytes], reading: Reading, store: Store | None) -> Scan:
-    found, keys = Scan(), hashlib.sha256()
+def _read_records(stream: IO[bytes], reading: Reading, found: Scan) -> Iterator[bytes]:
+    keys = hashlib.sha256()
     for chunk in in_chunks(READERS[reading.format].read(stream, reading), reading.chunk_lines):
         undecodable = chunk["line"].filter(pc.equal(chunk["reason"], int(Reason.UNDECODABLE)))
         found.first_undecodable = found.first_undecodable or pc.min(undecodable).as_py()
         keys.update("".join(chunk["key"].to_pylist()).encode())
         first_line, piece = to_piece(chunk)
-        found.add(piece, first_line, len(chunk), store)
+        found.add(first_line, len(chunk))
+        yield piece
     found.keys = keys.hexdigest()
-    return found
 
 
 @dataclass(frozen=True)
@@ -107,10 +130,11 @@ def recall(key: str | None, store: Store) -> Scan | None:
 
 def scan(request: Request, key: str | None, store: Store | None) -> tuple[Request, Scan]:
     """Read the file. With no store, write nothing."""
-    reader = READERS.get(request.reading.format)
+    reader, found = READERS.get(request.reading.format), Scan()
+    read = _read_records if reader else _read_lines
     try:
         with open_file(request.location, must_seek=bool(reader and reader.must_seek)) as file:
-            found = (_read_records if reader else _read_lines)(file.stream, request.reading, store)
+            found.pieces = _keep_all(read(file.stream, request.reading, found), store)
     except FormatError as error:
         raise InputError(f"{request.location}:{error}") from None
     found.sha256, found.size = file.fingerprint.sha256.hexdigest(), file.fingerprint.size

@@ -109,8 +109,9 @@ def _row_rules(rules: FilterConfig, source: Source) -> FilterConfig | None:
 
 
 def _screen(
-    job: Job, runner: Runner, cleaned: Cleaned, code: Mapping[str, UserCode]
+    job: Job, runner: Runner, cleaned: Cleaned, code: Mapping[str, UserCode], dedup: bool
 ) -> list[Output]:
+    needs_hashes = dedup or bool(cleaned.sets) or job.data.holdout != 0
     calls = [
         {
             "shard": shard.file(ROWS),
@@ -118,6 +119,7 @@ def _screen(
             "languages": job.languages,
             "code": code.get(job.rules_for(source).function),
             "origin": Unkeyed((str(chunk.files[0]), chunk.first_line)),
+            "needs_hashes": needs_hashes,
         }
         for chunk, shard, source in zip(cleaned.chunks, cleaned.shards, cleaned.owners, strict=True)
     ]
@@ -168,7 +170,7 @@ def run(job: Job, runner: Runner, cleaned: Cleaned, code: Mapping[str, UserCode]
     rules = list(map(job.rules_for, cleaned.owners))
     dedup = [each.enabled and each.dedup for each in rules]
     near = [each.enabled and each.drop_near_duplicates for each in rules]
-    screened = _screen(job, runner, cleaned, code)
+    screened = _screen(job, runner, cleaned, code, any(dedup))
     hashes = [output.file(HASHES) for output in screened]
     duplicates = _repeats(job, runner, cleaned, hashes, dedup)
     pairs = list(zip(cleaned.shards, screened, strict=True))[: _reach(near)]

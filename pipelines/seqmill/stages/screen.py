@@ -35,6 +35,7 @@ def screen(
     languages: Sequence[str],
     code: UserCode | None,
     origin: tuple[str, int],
+    needs_hashes: bool,
 ) -> None:
     table = read_table(shard.path)
     sides, reasons = read_words(table), table["reason"].to_numpy().copy()
@@ -46,7 +47,10 @@ def screen(
         file, lines = origin[0], origin[1] + table["line"].to_numpy().astype(np.int64)
         apply_rules(Rows(sides, languages, scores, lambda r: f"{file}:{lines[r]}"), rules, reasons)
     write_table(folder / MASK, pa.table({"reason": reasons}))
-    _write_hashes(folder, [side.hashes() for side in sides], reasons)
+    if needs_hashes:
+        _write_hashes(folder, [side.hashes() for side in sides], reasons)
+    else:
+        _write_hashes(folder, [np.empty((2, 0), np.uint64)], reasons[:0])
 
 
 def hash_letters(folder: Path, shard: Stored, mask: Stored) -> None:

@@ -1,4 +1,5 @@
 import sys
+import unicodedata
 
 import pytest
 from hypothesis import given
@@ -63,3 +64,10 @@ def test_rows_hash_alike_exactly_when_their_text_is_alike(lines):
 def test_further_cleaning_and_that_a_second_pass_changes_nothing(options, raw, expected):
     found = clean(text_array([raw, expected]), CleanConfig(**options)).text().to_pylist()
     assert found == [expected, expected]
+
+
+@given(st.lists(st.text("ΑΣσe\u0301\u1100\u1161ﬁİ ", max_size=6), max_size=5))
+def test_no_word_is_changed_by_its_neighbours(lines):
+    cleaned = clean(text_array(lines), CleanConfig(normalize="NFKC", lowercase=True))
+    expected = [[unicodedata.normalize("NFKC", w).lower() for w in line.split()] for line in lines]
+    assert cleaned.to_lists().to_pylist() == expected

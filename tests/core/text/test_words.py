@@ -32,6 +32,15 @@ def test_splitting_and_replacing_match_plain_python(is_compiled, lines):
     assert cut.to_lists().to_pylist() == [plain_split(line.replace("a", " ")) for line in lines]
 
 
+@given(LINES)
+def test_the_compiled_hashes_are_the_plain_ones(lines):
+    words = Words.split(text_array(lines))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(native, "library", lambda: None)
+        plain = words.hashes()
+    assert words.hashes().tolist() == plain.tolist()
+
+
 def test_a_dictionary_that_outgrows_its_table_keeps_every_word_apart():
     distinct = [f"{'prefix' * (n % 4)}{n}" for n in range(20_000)]
     words = Words.split(text_array([" ".join(distinct), " ".join(distinct[::-1])]))
