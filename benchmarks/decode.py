@@ -5,6 +5,7 @@ import shutil
 import sys
 import tempfile
 from dataclasses import asdict, replace
+from itertools import product
 from pathlib import Path
 
 from benchmarks.corpus import read_lines
@@ -20,6 +21,7 @@ def main() -> None:
     parser.add_argument("lines", type=Path, help="raw text to translate")
     parser.add_argument("--peers", metavar="PYTHON", required=True, help="one with Transformers")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    parser.add_argument("--precisions", nargs="+", default=["fp32", "bf16"], help="the peer's")
     parser.add_argument("--beam", type=int, default=5)
     parser.add_argument("--batch-size", type=int, default=64)
     parser.add_argument("--rounds", type=int, default=3)
@@ -42,11 +44,13 @@ def main() -> None:
             beam=options.beam,
         )
         entries = {"seqmill, fp32": Entry(sys.executable, "seqmill", trial)}
-        for precision in ("fp32", "bf16"):
-            for attention in ("eager", "sdpa"):
-                theirs = replace(trial, precision=precision, options={"attention": attention})
-                name = f"Transformers, {precision}, {attention}"
-                entries[name] = Entry(options.peers, "transformers", theirs)
+        for precision, attention, threaded in product(
+            options.precisions, ("eager", "sdpa"), (False, True)
+        ):
+            how = {"attention": attention, "side_by_side": threaded}
+            theirs = replace(trial, precision=precision, options=how)
+            name = f"Transformers, {precision}, {attention}" + ", threads" * threaded
+            entries[name] = Entry(options.peers, "transformers", theirs)
         ours, peer, *_ = compare(entries, options.rounds, "sentences/s").values()
     same = sum(a == b for a, b in zip(ours["outputs"], peer["outputs"], strict=True))
     print(f"In fp32, {same} of {len(rows)} outputs are the same.")

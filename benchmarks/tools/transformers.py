@@ -16,6 +16,7 @@ from torch import Tensor
 
 from benchmarks.trial import Outcome, Trial, serve
 from seqcore.decoding.config import DecodeConfig
+from seqcore.decoding.search import side_by_side
 from seqcore.ragged import Ragged
 from seqcore.specials import BOS, EOS, PAD
 from seqcore.training.batching import Position, Shard, plan_batches
@@ -117,6 +118,7 @@ def decode(trial: Trial) -> Outcome:
     model.to(torch.bfloat16 if trial.precision == "bf16" else torch.float32)
     outputs: dict[int, list[int]] = {}
 
+    @torch.inference_mode()
     def search(chosen: np.ndarray) -> None:
         source = _padded(rows.take(chosen).framed(last=EOS), trial)
         limit = DecodeConfig().limit(source.shape[1] - 1) + 1
@@ -126,11 +128,13 @@ def decode(trial: Trial) -> Outcome:
         for row, tokens in zip(chosen, found.tolist(), strict=True):
             outputs[row] = [token for token in tokens if token > EOS]
 
-    with torch.inference_mode():
-        search(np.arange(8))
-        started, order = trial.clock(), np.argsort(rows.lengths, kind="stable")
-        for start in range(0, len(rows), trial.batch):
-            search(order[start : start + trial.batch])
+    search(np.arange(8))
+    started, order = trial.clock(), np.argsort(rows.lengths, kind="stable")
+    batches = np.split(order, range(trial.batch, len(rows), trial.batch))[::-1]
+    if trial.options["side_by_side"]:
+        side_by_side(search, batches, torch.device(trial.device))
+    else:
+        list(map(search, batches))
     rate = len(rows) / (trial.clock() - started)
     return {"rate": rate, "outputs": [outputs[row] for row in range(len(rows))]}
 

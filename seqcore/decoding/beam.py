@@ -9,9 +9,8 @@ from torch import Tensor
 
 from seqcore.decoding.interface import Decoder, Hypothesis, S, constrain
 from seqcore.errors import SeqmillError
+from seqcore.kernels.ranking import top_tokens
 from seqcore.specials import BOS, EOS
-
-_GROUP = 16
 
 
 @dataclass
@@ -39,29 +38,13 @@ class _Finished:
         return best_alive / final_length**self.length_penalty <= to_beat
 
 
-def _top_tokens(log_probs: Tensor, most: int) -> tuple[Tensor, Tensor]:
-    """`topk` of each row, unsorted. Only groups with one of the top maxima can hold a top token."""
-    rows, vocabulary = log_probs.shape
-    groups = vocabulary // _GROUP
-    if groups <= 2 * most:
-        return log_probs.topk(min(most, vocabulary), dim=1, sorted=False)
-    # A group is every Nth token, so that the maxima are taken over whole vectors.
-    grouped = log_probs[:, : groups * _GROUP].unflatten(1, (_GROUP, groups))
-    best = grouped.amax(1).topk(most, dim=1, sorted=False).indices
-    numbers = torch.arange(vocabulary, device=log_probs.device)
-    members = (best[:, :, None] + numbers[: groups * _GROUP : groups]).flatten(1)
-    candidates = torch.cat([members, numbers[groups * _GROUP :].expand(rows, -1)], dim=1)
-    scores, chosen = log_probs.gather(1, candidates).topk(most, dim=1, sorted=False)
-    return scores, candidates.gather(1, chosen)
-
-
 def _best_extensions(totals: Tensor, log_probs: Tensor, most: int) -> tuple[Tensor, Tensor, Tensor]:
     """Return the totals, parent rows and tokens of the best, each (sentences, up to `most`).
 
     totals: (sentences, beam). log_probs: (sentences * beam, vocabulary).
     """
     sentences, beam = totals.shape
-    scores, tokens = _top_tokens(log_probs, most)
+    scores, tokens = top_tokens(log_probs, most)
     per_row = tokens.shape[1]
     scores = (scores + totals.reshape(-1, 1)).view(sentences, -1)
     scores, chosen = scores.topk(min(most, beam * per_row), dim=1)

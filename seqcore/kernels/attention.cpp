@@ -178,6 +178,9 @@ class Head {
     std::fill_n(weights, round_up(key_count, LANES), VERY_LOW);
     for (Index key = 0; key < key_count; key++) {
       const T* from = token(call.keys, call.key_stride, key_places[key]);
+      // A beam's tokens lie scattered, so the processor cannot guess which come next.
+      for (Index d = 0; d < width; d += 64 / sizeof(T))
+        __builtin_prefetch(token(call.values, call.value_stride, key_places[key]) + d);
       Floats products{};
       for (Index d = 0; d < width; d += LANES) products += load(from + d) * load(queries + d);
       top = std::max(top, weights[key] = sum_of(products));

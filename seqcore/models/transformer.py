@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from seqcore.kernels.attention import Layout
 from seqcore.kernels.linear import linear
 from seqcore.kernels.norm import dropout
+from seqcore.kernels.ranking import log_softmax
 from seqcore.models.config import ModelConfig, VocabularySizes
 from seqcore.models.layers import (
     AddNorm,
@@ -156,4 +157,4 @@ class Transformer(nn.Module):
         for layer, remembered, log in caches:
             x = layer(x, span, (remembered, state.source), log)
         logits = linear(x.normed, self.output_weight)
-        return logits.log_softmax(1, dtype=torch.float32), replace(state, past=past)
+        return log_softmax(logits), replace(state, past=past)

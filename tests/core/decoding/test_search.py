@@ -1,12 +1,16 @@
+from concurrent.futures import ThreadPoolExecutor
 from itertools import product
 
 import pytest
 import torch
 
 import tiny
-from seqcore.decoding.beam import _top_tokens, beam_search
+from seqcore.decoding.beam import beam_search
+from seqcore.decoding.config import DecodeConfig
 from seqcore.decoding.greedy import greedy_search
+from seqcore.decoding.search import search_rows
 from seqcore.errors import SeqmillError
+from seqcore.ragged import Ragged
 from seqcore.specials import BOS, EOS, PAD
 
 SOURCE = torch.tensor([[4, 5, 3, 2], [5, 2, PAD, PAD], [3, 3, 2, PAD]])
@@ -76,15 +80,21 @@ def test_banned_tokens_are_never_written():
     assert {token for each in found for token in each.tokens} == {5}
 
 
-@pytest.mark.parametrize("vocabulary", [7, 336, 1001])
-def test_the_grouped_search_for_top_tokens_equals_a_full_one(vocabulary):
-    torch.manual_seed(0)
-    log_probs = torch.randn(50, vocabulary)
-    log_probs[0, -6:] += 9
-    log_probs[1, :: max(vocabulary // 16, 1)] += 9
-    scores, tokens = _top_tokens(log_probs, 6)
-    assert torch.equal(tokens.sort().values, log_probs.topk(6).indices.sort().values)
-    assert torch.equal(scores, log_probs.gather(1, tokens))
+def test_batches_side_by_side_give_what_one_thread_gives_and_leave_the_threads_as_they_were():
+    model, cpu = tiny.model(9), torch.device("cpu")
+    rows = Ragged.from_lists([[4 + (n * i) % 5 for i in range(1 + n % 4)] for n in range(11)])
+    before, found = torch.get_num_threads(), []
+    try:
+        for threads in (1, 3):
+            torch.set_num_threads(threads)
+            searched = search_rows(model, rows, DecodeConfig(), cpu, batch_size=2)
+            found.append([best.tokens for [best] in searched])
+        with ThreadPoolExecutor() as later:
+            assert later.submit(torch.get_num_threads).result() == torch.get_num_threads() == 3
+    finally:
+        torch.set_num_threads(before)
+    assert found[0] == found[1]
+    assert len(set(map(tuple, found[0]))) > 1
 
 
 def test_scores_that_are_not_numbers_end_the_search_with_an_error():

@@ -31,7 +31,9 @@ from seqcore import compiled
 compiled._COMPILE.append("-march={processor}")
 sys.exit(pytest.main(sys.argv[1:]))
 """
-    tests = [KERNEL_TESTS / name for name in ("test_attention.py", "test_norm.py")]
+    tests = [
+        KERNEL_TESTS / name for name in ("test_attention.py", "test_norm.py", "test_ranking.py")
+    ]
     command = [sys.executable, "-c", script, "-q", "-k", "not plain", *tests]
     command.append(KERNEL_TESTS.parent / "training/test_loss.py")
     subprocess.run(command, env=os.environ | {"XDG_CACHE_HOME": str(tmp_path)}, check=True)
