@@ -5,6 +5,7 @@ It trains in a bare loop with fused AdamW, on seqmill's own length-sorted batche
 
 from collections.abc import Iterator
 from pathlib import Path
+from threading import Event
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from torch import Tensor
 
 from benchmarks.trial import Outcome, Trial, serve
 from seqcore.decoding.config import DecodeConfig
-from seqcore.decoding.search import side_by_side
+from seqcore.decoding.threads import side_by_side
 from seqcore.ragged import Ragged
 from seqcore.specials import BOS, EOS, PAD
 from seqcore.training.batching import Position, Shard, plan_batches
@@ -132,7 +133,7 @@ def decode(trial: Trial) -> Outcome:
     started, order = trial.clock(), np.argsort(rows.lengths, kind="stable")
     batches = np.split(order, range(trial.batch, len(rows), trial.batch))[::-1]
     if trial.options["side_by_side"]:
-        side_by_side(search, batches, torch.device(trial.device))
+        side_by_side(search, batches, torch.device(trial.device), Event())
     else:
         list(map(search, batches))
     rate = len(rows) / (trial.clock() - started)

@@ -43,13 +43,15 @@ void find_best(const float* row, Index size, Index* best, Index most) {
 
 }  // namespace
 
-extern "C" void rank(const Ranking* call, int, int threads) {
+extern "C" void normalise_rows(const Ranking* call, int, int threads) {
 #pragma omp parallel for num_threads(threads)
-  for (Index row = 0; row < call->rows; row++) {
-    float* scores = call->scores + row * call->vocabulary;
-    if (call->best)
-      find_best(scores, call->vocabulary, call->best + row * call->most, call->most);
-    else
-      normalise(scores, call->vocabulary);
-  }
+  for (Index row = 0; row < call->rows; row++)
+    normalise(call->scores + row * call->vocabulary, call->vocabulary);
+}
+
+extern "C" void rank_rows(const Ranking* call, int, int threads) {
+  const Index size = call->vocabulary, most = call->most;
+#pragma omp parallel for num_threads(threads)
+  for (Index row = 0; row < call->rows; row++)
+    find_best(call->scores + row * size, size, call->best + row * most, most);
 }

@@ -40,13 +40,13 @@ def _each(change: Callable[[str], str], spellings: pa.Array) -> pa.Array:
     return text_array(list(map(change, spellings.to_pylist())))
 
 
-def _at_once(change: Callable[[str], str], spellings: pa.Array) -> pa.Array:
-    """As `_each`, but faster, for spellings with no line end and a change that stops at one."""
+def _lowered(spellings: pa.Array) -> pa.Array:
+    """Arrow's own kernel misses Unicode's special cases, such as the Greek final sigma."""
     if not len(spellings):
         return spellings
     as_one_list = pa.LargeListArray.from_arrays([0, len(spellings)], spellings)
     joined = pc.binary_join(as_one_list, text_array(["\n"]))[0].as_py()
-    return pc.split_pattern(text_array([change(joined)]), "\n").flatten()
+    return pc.split_pattern(text_array([joined.lower()]), "\n").flatten()
 
 
 def _made_printable(spellings: pa.Array) -> pa.Array:
@@ -66,10 +66,9 @@ def clean(lines: pa.Array, config: CleanConfig) -> Words:
         spellings = _each(partial(_ENTITY.sub, _character), spellings)
     spellings = _made_printable(spellings)
     if config.normalize:
-        spellings = _at_once(partial(unicodedata.normalize, config.normalize), spellings)
+        spellings = _each(partial(unicodedata.normalize, config.normalize), spellings)
     if config.lowercase:
-        # Arrow's own kernel misses Unicode's special cases, such as the Greek final sigma.
-        spellings = _at_once(str.lower, spellings)
+        spellings = _lowered(spellings)
     if config.letters_only:
         spellings = pc.replace_substring_regex(spellings, NOT_LETTERS, " ")
     return words.replace(Words.split(spellings))

@@ -109,9 +109,11 @@ def _row_rules(rules: FilterConfig, source: Source) -> FilterConfig | None:
 
 
 def _screen(
-    job: Job, runner: Runner, cleaned: Cleaned, code: Mapping[str, UserCode], dedup: bool
+    job: Job, runner: Runner, cleaned: Cleaned, code: Mapping[str, UserCode]
 ) -> list[Output]:
-    needs_hashes = dedup or bool(cleaned.sets) or job.data.holdout != 0
+    # This is in the keys, so it must not change while any source has rules to run again.
+    has_rules = any(job.rules_for(source).enabled for source in job.data.train)
+    needs_hashes = has_rules or bool(cleaned.sets) or job.data.holdout != 0
     calls = [
         {
             "shard": shard.file(ROWS),
@@ -170,7 +172,7 @@ def run(job: Job, runner: Runner, cleaned: Cleaned, code: Mapping[str, UserCode]
     rules = list(map(job.rules_for, cleaned.owners))
     dedup = [each.enabled and each.dedup for each in rules]
     near = [each.enabled and each.drop_near_duplicates for each in rules]
-    screened = _screen(job, runner, cleaned, code, any(dedup))
+    screened = _screen(job, runner, cleaned, code)
     hashes = [output.file(HASHES) for output in screened]
     duplicates = _repeats(job, runner, cleaned, hashes, dedup)
     pairs = list(zip(cleaned.shards, screened, strict=True))[: _reach(near)]

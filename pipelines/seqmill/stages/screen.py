@@ -49,7 +49,7 @@ def screen(
     write_table(folder / MASK, pa.table({"reason": reasons}))
     if needs_hashes:
         _write_hashes(folder, [side.hashes() for side in sides], reasons)
-    else:
+    else:  # No row is compared with any other.
         _write_hashes(folder, [np.empty((2, 0), np.uint64)], reasons[:0])
 
 

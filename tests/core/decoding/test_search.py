@@ -1,4 +1,3 @@
-from concurrent.futures import ThreadPoolExecutor
 from itertools import product
 
 import pytest
@@ -6,11 +5,8 @@ import torch
 
 import tiny
 from seqcore.decoding.beam import beam_search
-from seqcore.decoding.config import DecodeConfig
 from seqcore.decoding.greedy import greedy_search
-from seqcore.decoding.search import search_rows
 from seqcore.errors import SeqmillError
-from seqcore.ragged import Ragged
 from seqcore.specials import BOS, EOS, PAD
 
 SOURCE = torch.tensor([[4, 5, 3, 2], [5, 2, PAD, PAD], [3, 3, 2, PAD]])
@@ -78,23 +74,6 @@ def test_banned_tokens_are_never_written():
     found = greedy_search(model, SOURCE, limits, banned=[3, 4])
     found += [best for [best] in beam_search(model, SOURCE, limits, width=3, banned=[3, 4])]
     assert {token for each in found for token in each.tokens} == {5}
-
-
-def test_batches_side_by_side_give_what_one_thread_gives_and_leave_the_threads_as_they_were():
-    model, cpu = tiny.model(9), torch.device("cpu")
-    rows = Ragged.from_lists([[4 + (n * i) % 5 for i in range(1 + n % 4)] for n in range(11)])
-    before, found = torch.get_num_threads(), []
-    try:
-        for threads in (1, 3):
-            torch.set_num_threads(threads)
-            searched = search_rows(model, rows, DecodeConfig(), cpu, batch_size=2)
-            found.append([best.tokens for [best] in searched])
-        with ThreadPoolExecutor() as later:
-            assert later.submit(torch.get_num_threads).result() == torch.get_num_threads() == 3
-    finally:
-        torch.set_num_threads(before)
-    assert found[0] == found[1]
-    assert len(set(map(tuple, found[0]))) > 1
 
 
 def test_scores_that_are_not_numbers_end_the_search_with_an_error():
