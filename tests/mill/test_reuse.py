@@ -72,6 +72,19 @@ def test_a_changed_setting_reruns_what_reads_it(done, override, stage, expected)
     assert all(computed(plan)[name] >= count for name, count in expected.items())
 
 
+def test_turning_dedup_off_runs_no_rule_again(done):
+    units = done.plan("filter.dedup=false")["stages"]["filter"]["units"]
+    assert {unit["step"] for unit in units} == {"filter.mask"}
+
+
+def test_rows_that_met_no_filter_are_still_compared_with_a_later_corpus(space):
+    space.write("a.tsv", numbered_pairs(30))
+    space.write("b.tsv", numbered_pairs(10, start=25))
+    trusted = {"path": "a.tsv", "filter": {"enabled": False}}
+    assert space.job(trusted).run()["rows"]["kept"] == 30
+    assert space.job(trusted, "b.tsv").run()["rows"]["dropped"] == {"duplicate": 5}
+
+
 def test_a_new_stage_version_reruns_that_step(done, monkeypatch):
     monkeypatch.setattr(encode, "ENCODE", replace(encode.ENCODE, version=99))
     assert computed(done.run()) == NOTHING | {"encode": 3}
