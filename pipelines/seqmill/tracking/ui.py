@@ -39,6 +39,7 @@ def serve(store: Store, port: int) -> None:
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
     }
     if not log.isEnabledFor(logging.DEBUG):
-        command += ["--uvicorn-opts", "--log-level warning"]
+        # MLflow's assistant panel races an import as the first page loads, and prints tracebacks.
+        command += ["--uvicorn-opts", "--log-level critical"]
         environment["MLFLOW_LOGGING_LEVEL"] = "ERROR"
     os.execve(sys.executable, [sys.executable, *command], environment)
