@@ -2,9 +2,7 @@
 
 import os
 import re
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -19,6 +17,7 @@ from seqcore.errors import ConfigError, InputError
 from seqcore.text.words import text_array
 from seqmill.job import Job
 from seqmill.pipeline import Data, StorePath, stored_data
+from seqmill.prefetch import in_order
 from seqmill.result import RowCounts
 from seqmill.sources.chunks import Chunk
 from seqmill.stages.clean import EvalPart
@@ -27,7 +26,7 @@ from seqmill.store import describe
 from seqmill.tables import read_table, side_columns
 
 FORMATS = ("parquet", "text", "datasets")
-_THREADS = min(os.cpu_count() or 1, 8)
+_THREADS = min(os.cpu_count() or 1, 8)  # Arrow's kernels leave the interpreter free.
 
 Batch = tuple[list[pa.Array], pa.Array, np.ndarray]  # Each side's text, the files and the lines.
 Load = Callable[[], Batch]
@@ -45,17 +44,6 @@ def _eval_batch(part: EvalPart) -> Batch:
     files = text_array([str(each.files[0]) for each in part.chunks]).take(chunks)
     lines = np.array([each.first_line for each in part.chunks])[chunks] + table["line"].to_numpy()
     return side_columns(table, "text"), files, lines
-
-
-def _in_order(loads: Iterable[Load]) -> Iterator[Batch]:
-    """Load a few batches ahead. Arrow's kernels leave the interpreter free."""
-    with ThreadPoolExecutor(_THREADS) as pool:
-        ahead: deque[Future[Batch]] = deque()
-        for load in loads:
-            ahead.append(pool.submit(load))
-            if len(ahead) > _THREADS:
-                yield ahead.popleft().result()
-        yield from (each.result() for each in ahead)
 
 
 def _splits(data: Data, to: str) -> dict[str, list[Load]]:
@@ -158,7 +146,8 @@ def export_rows(
         target.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(dir=target, prefix=".unfinished-") as scratch:
             rows = {
-                n: write(Path(scratch, n), sides, _in_order(each)) for n, each in splits.items()
+                n: write(Path(scratch, n), sides, in_order(each, _THREADS))
+                for n, each in splits.items()
             }
             if to == "datasets":
                 _write_card(Path(scratch), filter(rows.get, splits))

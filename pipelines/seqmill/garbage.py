@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import time
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
@@ -121,7 +120,6 @@ def gc(
             group["units"] += 1
             group["bytes"] += _size(now)
         freed.bytes = sum(group["bytes"] for group in freed.groups.values())
-        shutil.rmtree(bin_, ignore_errors=True)
     return freed
 
 

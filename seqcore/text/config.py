@@ -17,7 +17,7 @@ from seqcore.text.splitters import (
 DEFAULT_SUBWORDS = 8000
 
 
-def _listed(value: str | tuple[str, ...] | None) -> tuple[str, ...]:
+def as_tuple(value: str | tuple[str, ...] | None) -> tuple[str, ...]:
     return (value,) if isinstance(value, str) else value or ()
 
 
@@ -64,7 +64,7 @@ class TokenizerConfig:
         if self.kind == "custom" and not self.function:
             raise ConfigError("function", 'is missing; kind = "custom" needs a "module:function"')
         for key in ("function", "detokenizer"):
-            for path in _listed(getattr(self, key)):
+            for path in as_tuple(getattr(self, key)):
                 check_import_path(key, path)
                 if self.kind != "custom":
                     raise ConfigError(key, 'is for kind = "custom"')
@@ -80,13 +80,13 @@ class TokenizerConfig:
 
     @property
     def import_paths(self) -> tuple[str, ...]:
-        return _listed(self.function) + _listed(self.detokenizer)
+        return as_tuple(self.function) + as_tuple(self.detokenizer)
 
     def splittings(self, languages: tuple[str, ...]) -> list[Splitting]:
         """Return one for each side. Subwords are learnt from whole words."""
         if self.learns_pieces or self.kind == "space":
             return [Splitting()] * len(languages)
-        functions = _listed(self.function)
+        functions = as_tuple(self.function)
         if len(functions) not in (0, 1, len(languages)):
             raise ConfigError("tokenizer.function", "needs one entry, or one per language")
         by_kind: dict[str, list[tuple[str, ...]]] = {

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from seqcore.errors import ConfigError, require_at_least
+from seqcore.text.config import as_tuple
 from seqcore.text.filters import FilterConfig
 
 _LIGHTEST, _HEAVIEST = 0.001, 1000
@@ -14,10 +15,6 @@ Format = Literal[
     "tmx", "xliff", "po", "sgml", "xml", "datasets",
 ]  # fmt: skip
 Column = int | str
-
-
-def _as_tuple(value: str | tuple[str, ...] | None) -> tuple[str, ...]:
-    return (value,) if isinstance(value, str) else value or ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,15 +59,15 @@ class Source:
 
     @property
     def paths(self) -> tuple[str, ...]:
-        return _as_tuple(self.path)
+        return as_tuple(self.path)
 
     @property
     def members(self) -> tuple[str, ...]:
-        return _as_tuple(self.member)
+        return as_tuple(self.member)
 
     @property
     def checksums(self) -> tuple[str, ...]:
-        return tuple(each.lower() for each in _as_tuple(self.sha256))
+        return tuple(each.lower() for each in as_tuple(self.sha256))
 
     @property
     def files_per_row(self) -> int:

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from seqcore.text.filters import Reason, mark
+from seqcore.text.measures import matches
 from seqcore.text.words import text_array
 from seqmill.sources.records import from_piece
 from seqmill.sources.text import is_valid_utf8, line_ends
@@ -55,7 +56,7 @@ def _lines(piece: bytes) -> tuple[pa.Array, np.ndarray]:
 
 
 def _has_text(strings: pa.Array) -> np.ndarray:
-    return ~pc.match_substring_regex(strings, _BLANK).to_numpy(zero_copy_only=False)
+    return ~matches(strings, _BLANK)
 
 
 def _numbers(texts: pa.Array) -> np.ndarray:

@@ -6,8 +6,8 @@ The pieces let many tasks share one gzip file or download, and are named by thei
 import hashlib
 from collections import Counter
 from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import asdict, dataclass, field
+from functools import partial
 from operator import indexOf
 from typing import IO
 
@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 
 from seqcore.errors import InputError
 from seqcore.text.filters import Reason
+from seqmill.prefetch import in_order
 from seqmill.sources.formats import READERS
 from seqmill.sources.locate import Location
 from seqmill.sources.records import Reading, in_chunks, to_piece
@@ -57,17 +58,6 @@ def _keep(piece: bytes, store: Store | None) -> str:
     if store:
         store.put_blob(digest, piece)
     return digest
-
-
-def _keep_all(pieces: Iterator[bytes], store: Store | None) -> list[str]:
-    """Hash and store each piece in a second thread, while the next one is read."""
-    digests: list[Future[str]] = []
-    with ThreadPoolExecutor(1) as keeper:
-        for piece in pieces:
-            if digests:
-                digests[-1].result()  # So that pieces do not pile up in memory.
-            digests.append(keeper.submit(_keep, piece, store))
-    return [each.result() for each in digests]
 
 
 def _columns_per_line(piece: bytes, ends: np.ndarray) -> np.ndarray:
@@ -134,7 +124,9 @@ def scan(request: Request, key: str | None, store: Store | None) -> tuple[Reques
     read = _read_records if reader else _read_lines
     try:
         with open_file(request.location, must_seek=bool(reader and reader.must_seek)) as file:
-            found.pieces = _keep_all(read(file.stream, request.reading, found), store)
+            # A second thread hashes and stores each piece, while the next one is read.
+            made = read(file.stream, request.reading, found)
+            found.pieces = list(in_order((partial(_keep, each, store) for each in made), threads=1))
     except FormatError as error:
         raise InputError(f"{request.location}:{error}") from None
     found.sha256, found.size = file.fingerprint.sha256.hexdigest(), file.fingerprint.size
