@@ -37,7 +37,7 @@ def main() -> None:
             work="decode",
             folder=folder,
             vocabulary=len(tokenizer.vocabulary),
-            model=asdict(settings.model) | {"ff": settings.model.ff_width},
+            model=asdict(settings.network) | {"ff": settings.network.ff_width},
             device=options.device,
             precision="fp32",
             batch=options.batch_size,

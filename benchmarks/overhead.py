@@ -9,7 +9,7 @@ from statistics import harmonic_mean, median
 
 import seqmill
 from seqmill.job import Job
-from seqmill.pipeline import prepare_data
+from seqmill.preparation import prepare_data
 from seqmill.runner import Runner
 from seqmill.stages import needed_for, train
 from seqmill.store import Store
@@ -34,7 +34,7 @@ def _train_bare(job: Job, store: Store) -> None:
     from seqcore.translator import best_device
     from seqmill.stages import train_worker
 
-    data = prepare_data(job, None, Runner(store, None), needed_for("encode"))
+    data = prepare_data(job, None, Runner(store, None), needed_for("encode", job.model.kind))
     assert data.filtered is not None
     assert data.vocabularies is not None
     shards = zip(data.encoded, data.cleaned.weights, strict=True)

@@ -13,6 +13,8 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
+
 log = logging.getLogger(__name__)
 
 _COMPILE = ["g++", "-std=gnu++17", "-O3", "-march=native", "-fno-math-errno"]
@@ -35,6 +37,15 @@ def _compile(sources: Path, flags: Sequence[str]) -> Path:
             subprocess.run(command, check=True, capture_output=True)
             built.replace(target)
     return target
+
+
+def call(library: ctypes.CDLL, name: str, *arguments: np.ndarray | int) -> int:
+    """Call a kernel with contiguous arrays and 64-bit integers."""
+    plain = (
+        ctypes.c_int64(each) if isinstance(each, int) else ctypes.c_void_p(each.ctypes.data)
+        for each in arguments
+    )
+    return int(getattr(library, name)(*plain))
 
 
 def load_library(sources: Path, flags: Sequence[str] = ()) -> ctypes.CDLL | None:

@@ -5,7 +5,7 @@ import os
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,9 @@ from safetensors import SafetensorError
 
 from seqcore.decoding.config import DecodeConfig
 from seqcore.errors import InputError, require_format
+from seqcore.hmm.config import HmmConfig
 from seqcore.models.config import ModelConfig
+from seqcore.ngram.config import NgramModelConfig
 from seqcore.text.cleaning import CleanConfig
 from seqcore.text.config import TokenizerConfig
 from seqcore.text.tokenizer import Tokenizer, load_tokenizers
@@ -23,6 +25,7 @@ SETTINGS_FILE = "model.json"
 WEIGHTS_FILE = "weights.safetensors"
 PROVENANCE_FILE = "provenance.json"
 _TRUSTED = "SEQMILL_TRUST"
+_KINDS: dict[str, Any] = {"transformer": ModelConfig, "ngram": NgramModelConfig, "hmm": HmmConfig}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,9 +36,19 @@ class ModelSettings:
     languages: tuple[str, ...]
     clean: CleanConfig
     tokenizer: TokenizerConfig
-    model: ModelConfig
-    decode: DecodeConfig
-    max_length: int
+    model: ModelConfig | NgramModelConfig | HmmConfig
+    # Only a network has these.
+    decode: DecodeConfig = field(default_factory=DecodeConfig)
+    max_length: int = 0
+
+    @property
+    def network(self) -> ModelConfig:
+        assert isinstance(self.model, ModelConfig)
+        return self.model
+
+    def as_document(self) -> dict[str, Any]:
+        unused = () if isinstance(self.model, ModelConfig) else ("decode", "max_length")
+        return {key: value for key, value in asdict(self).items() if key not in unused}
 
 
 def write_folder(
@@ -46,7 +59,10 @@ def write_folder(
     provenance: Mapping[str, Any],
 ) -> None:
     """`tokenizers` has one folder per side, or one that the sides share."""
-    documents = {SETTINGS_FILE: {"format": FORMAT, **asdict(settings)}, PROVENANCE_FILE: provenance}
+    documents = {
+        SETTINGS_FILE: {"format": FORMAT, **settings.as_document()},
+        PROVENANCE_FILE: provenance,
+    }
     for name, document in documents.items():
         (folder / name).write_text(json.dumps(document, indent=2) + "\n")
     for side, tokenizer in enumerate(tokenizers):
@@ -54,25 +70,26 @@ def write_folder(
     shutil.copyfile(weights, folder / WEIGHTS_FILE)
 
 
+def _with_tuples(table: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: tuple(each) if isinstance(each, list) else each for key, each in table.items()}
+
+
 def read_settings(folder: Path) -> ModelSettings:
     if not (folder / SETTINGS_FILE).is_file():
         raise InputError(
             f"{folder} is not a model folder: it has no {SETTINGS_FILE}. "
-            "Use the folder or the models:/ address that `seqmill run` printed."
+            "Use the folder or the models:/ address that `seqmill run` printed, or an ARPA file."
         )
     document = json.loads((folder / SETTINGS_FILE).read_bytes())
     require_format(document, FORMAT, folder)
-    tokenizer: dict[str, Any] = {
-        k: tuple(v) if isinstance(v, list) else v for k, v in document["tokenizer"].items()
-    }
     return ModelSettings(
         task=document["task"],
         languages=tuple(document["languages"]),
         clean=CleanConfig(**document["clean"]),
-        tokenizer=TokenizerConfig(**tokenizer),
-        model=ModelConfig(**document["model"]),
-        decode=DecodeConfig(**document["decode"]),
-        max_length=document["max_length"],
+        tokenizer=TokenizerConfig(**_with_tuples(document["tokenizer"])),
+        model=_KINDS[document["model"]["kind"]](**_with_tuples(document["model"])),
+        decode=DecodeConfig(**document.get("decode", {})),
+        max_length=document.get("max_length", 0),
     )
 
 

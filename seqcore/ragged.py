@@ -1,6 +1,6 @@
 """Rows of unequal length, held as one flat array and the offsets that cut it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, pairwise
 
@@ -51,6 +51,13 @@ class Ragged:
         index = np.repeat(starts - offsets[:-1], lengths)
         index += np.arange(len(index))
         return Ragged(self.values[index], offsets)
+
+    def in_runs(self, size: int) -> Iterator["Ragged"]:
+        """Yield the rows in order, about `size` values at a time, and at least once."""
+        cuts = np.searchsorted(self.offsets, np.arange(size, len(self.values), size)).tolist()
+        for start, end in pairwise([0, *sorted({*cuts, len(self)})]):
+            offsets = self.offsets[start : end + 1]
+            yield Ragged(self.values[offsets[0] : offsets[-1]], offsets - offsets[0])
 
     def where(self, is_kept: np.ndarray) -> "Ragged":
         if is_kept.all():

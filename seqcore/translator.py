@@ -19,10 +19,9 @@ from seqcore.memory import memory_advice
 from seqcore.models.config import VocabularySizes
 from seqcore.models.families import build_model
 from seqcore.ragged import Ragged, offsets_of
-from seqcore.specials import UNK
 from seqcore.text.cleaning import clean
 from seqcore.text.tokenizer import Tokenizer
-from seqcore.text.words import text_array
+from seqcore.text.words import line_array
 from seqcore.training.loss import Objective
 from seqcore.training.translation import Pairs, pair_batches, pair_loss
 
@@ -60,7 +59,7 @@ class Translator:
         sizes = VocabularySizes(
             len(self.source.vocabulary), len(self.target.vocabulary), settings.tokenizer.shared
         )
-        self.model = build_model(settings.model, sizes).to(device).eval()
+        self.model = build_model(settings.network, sizes).to(device).eval()
 
     @classmethod
     def load(cls, folder: str | os.PathLike[str], device: str | None = None) -> "Translator":
@@ -76,7 +75,7 @@ class Translator:
         self.model.load_state_dict(load_file(path))
 
     def _encode(self, lines: Sequence[str], tokenizer: Tokenizer) -> Ragged:
-        return tokenizer.encode(clean(text_array(lines), self.settings.clean))
+        return tokenizer.encode(clean(line_array(lines), self.settings.clean))
 
     def translate(
         self,
@@ -102,12 +101,9 @@ class Translator:
         batch_size: int = DEFAULT_BATCH_SIZE,
     ) -> list[list[Translation]]:
         """Return up to `n` translations of each line, best first."""
-        if isinstance(lines, str):
-            raise TypeError("give a list of lines; put a single line in a list")
         decode = self.settings.decode.for_search(n, beam, length_penalty)
         parts, part_offsets = self._cut(self._encode(lines, self.source))
-        # A model that never saw an unknown token has no reason to write one.
-        banned = () if self.target.vocabulary.counts[UNK] else (UNK,)
+        banned = self.target.never_written
         with memory_advice(self.device, "Use a narrower beam, smaller batches or shorter lines."):
             found = search_rows(self.model, parts, decode, self.device, n, batch_size, banned)
         ranked = [_join(found[start:end], decode) for start, end in pairwise(part_offsets.tolist())]

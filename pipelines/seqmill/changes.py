@@ -5,21 +5,21 @@ from typing import Any
 
 from seqmill.job import Job
 from seqmill.runner import StageReport
-from seqmill.stages import STAGES
+from seqmill.stages import inputs_of
 from seqmill.stages.clean import Cleaned
 from seqmill.store import Facts, Store, digest_of
 from seqmill.user_code import UserCode
 
 # The keys and tables that each stage reads. The store's keys decide what runs; this only explains.
 _READS = {
-    "clean": ("clean.", "languages", "data.chunk_lines"),
-    "filter": ("filter.", "data.holdout", "data.partitions", "languages"),
+    "clean": ("clean.", "task", "languages", "data.chunk_lines"),
+    "filter": ("filter.", "select.", "data.holdout", "data.partitions", "languages"),
     "vocab": ("tokenizer.", "data.partitions"),
     "encode": ("tokenizer.",),
-    "ngram": ("ngram.", "data.partitions"),
+    "ngram": ("ngram.order", "data.partitions"),
     "train": ("model.", "train.", "seed", "languages"),
-    "evaluate": ("decode.", "evaluate."),
-    "register": ("decode.", "evaluate.", "filter."),
+    "evaluate": ("decode.", "evaluate.", "ngram."),
+    "register": ("decode.", "evaluate.", "ngram.", "filter."),
 }
 _SOURCE_READS = {
     "clean": ("format", "columns", "score_column", "separator", "sheet", "encoding"),
@@ -41,7 +41,8 @@ def _source_settings(job: Job, cleaned: Cleaned, stage: str) -> Facts:
 
 
 def _inputs(job: Job, cleaned: Cleaned, code: Sequence[UserCode], stage: str) -> Facts:
-    settings = {key: value for key, value in job.flat().items() if key.startswith(_READS[stage])}
+    reads = ("ngram.",) if (stage, job.model.kind) == ("train", "ngram") else _READS[stage]
+    settings = {key: value for key, value in job.flat().items() if key.startswith(reads)}
     settings |= _source_settings(job, cleaned, stage)
     if stage == "train":
         settings["the sources' weight"] = [source.weight for source in job.data.train]
@@ -94,7 +95,7 @@ def explain(
         if before is None:
             why[stage] = "has not run for this job yet"
         elif report.undecided == report.computed:
-            why[stage] = f"if the output of {STAGES[stage]} changes"
+            why[stage] = f"if the output of {' or '.join(inputs_of(stage, job.model.kind))} changes"
         else:
             found = _differences(before, _inputs(job, cleaned, code, stage))
             more = f", and {len(found) - _MOST_NAMED} more" if len(found) > _MOST_NAMED else ""

@@ -16,8 +16,9 @@ import pyarrow.parquet as pq
 from seqcore.errors import ConfigError, InputError
 from seqcore.text.words import text_array
 from seqmill.job import Job
-from seqmill.pipeline import Data, StorePath, stored_data
+from seqmill.pipeline import StorePath, stored_data
 from seqmill.prefetch import in_order
+from seqmill.preparation import Data
 from seqmill.result import RowCounts
 from seqmill.sources.chunks import Chunk
 from seqmill.stages.clean import EvalPart
@@ -131,10 +132,10 @@ def export_rows(
         raise ConfigError("to", f"is {to!r}; use one of {', '.join(FORMATS)}")
     if (target := Path(folder)).exists() and not target.is_dir():
         raise InputError(f"{target} is a file. Name a folder, which gets a file for each split.")
-    sides = [re.sub(r"[^\w-]", "_", language) for language in job.languages]
+    sides = [re.sub(r"[^\w-]", "_", side) for side in job.sides]
     if len({*sides, "file", "line"}) < len(sides) + 2:
         sides = ["source", "target"][: len(sides)]
-    as_translation = to == "datasets" and len(sides) > 1
+    as_translation = to == "datasets" and job.task == "translate"
     write = _write_text if to == "text" else partial(_write_parquet, as_translation=as_translation)
     with stored_data(job, store, "filter", is_kept=True) as (_, data):
         if counts := RowCounts.of(data.cleaned, data.filtered):

@@ -10,7 +10,7 @@ import numpy as np
 
 from seqcore.errors import InputError
 from seqcore.text.filters import Reason
-from seqmill.pipeline import Data
+from seqmill.preparation import Data
 from seqmill.sources.chunks import Chunk
 from seqmill.sources.records import from_piece
 from seqmill.sources.rows import Columns, read_rows
@@ -89,6 +89,8 @@ def fates(data: Data, place: str) -> list[Record]:
             rows, lines = _rows_at(chunk, side, line)
             if kept := masks.get(id(chunk)):
                 found += _training_fates(filtered, chunk, kept, rows, lines)
+            elif source.split == "in_domain":
+                found += ({"fate": "kept", "split": source.split} for _ in rows)
             else:
                 in_sets = _in_sets(filtered, chunk, lines)
                 before = len(found)

@@ -17,7 +17,7 @@ from pydantic import TypeAdapter, ValidationError
 from seqcore.errors import ConfigError, InputError
 from seqcore.models.config import PRESETS
 from seqcore.text.filters import FILTER_PRESETS
-from seqmill.job import Job
+from seqmill.job import KINDS, Job
 from seqmill.loading import is_registered
 from seqmill.sources.locate import local_path
 from seqmill.sources.remote import is_url
@@ -150,8 +150,14 @@ def _with_preset(table: Any, presets: Mapping[str, dict[str, Any]]) -> Any:
 
 
 def _fill_in(document: dict[str, Any]) -> None:
-    """Spell out the presets, and give each source's own filter the rest of [filter]."""
-    document["model"] = _with_preset(document.get("model", {}), PRESETS)
+    """Spell out the task's defaults and the presets, and complete each source's own filter."""
+    defaults = {"model": KINDS.get(str(document.get("task")), KINDS["translate"])[0]}
+    if document.get("task") == "tag":
+        defaults["tokenizer"] = "space"
+    for name, kind in defaults.items():
+        if isinstance(table := document.setdefault(name, {}), dict):
+            table.setdefault("kind", kind)
+    document["model"] = _with_preset(document["model"], PRESETS)
     common = document.get("filter", {})
     document["filter"] = _with_preset(common, FILTER_PRESETS)
     sources = data.get("train") if isinstance(data := document.get("data"), dict) else None

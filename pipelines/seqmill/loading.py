@@ -4,12 +4,9 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from seqcore.opening import Model, open_model
 from seqmill.store import Store
-
-if TYPE_CHECKING:
-    from seqcore.translator import Translator
 
 
 def is_registered(model: str) -> bool:
@@ -30,9 +27,7 @@ def model_folder(model: str, store: Store) -> Iterator[tuple[Path, str]]:
 
 def load_model(
     model: str | os.PathLike[str], *, store: str | os.PathLike[str] | None = None
-) -> "Translator":
-    """Open a model folder, models:/NAME/VERSION or models:/NAME@ALIAS."""
-    from seqcore.translator import Translator
-
+) -> Model:
+    """Open a model folder, models:/NAME/VERSION, models:/NAME@ALIAS or an ARPA file."""
     with model_folder(os.fspath(model), Store.at(store)) as (folder, _):
-        return Translator.load(folder)
+        return open_model(folder)

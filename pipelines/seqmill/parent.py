@@ -63,8 +63,16 @@ def _inherit(name: str, own: Any, theirs: Any, taken: list[str]) -> Any:
 
 
 def _with_settings(job: Job, settings: ModelSettings) -> Job:
-    if job.model.from_ and job.model.ff == settings.model.ff_width:  # The parent's may be auto.
-        job = replace(job, model=replace(job.model, ff=settings.model.ff))
+    if job.model.from_ and settings.task != job.task:
+        raise ConfigError("model.from", f'is a model for task = "{settings.task}"; use another')
+    if not settings.tokenizer.shared and len(settings.languages) != len(job.languages):
+        raise ConfigError(
+            "tokenizer.from",
+            f"has a vocabulary of its own for each of {' and '.join(settings.languages)}; use a "
+            "model with as many languages as this job, or one with tokenizer.shared = true",
+        )
+    if job.model.from_ and job.model.ff == settings.network.ff_width:  # The parent's may be auto.
+        job = replace(job, model=replace(job.model, ff=settings.network.ff))
     tables = ("clean", "tokenizer", "model") if job.model.from_ else ("clean", "tokenizer")
     taken: list[str] = []
     inherited = {t: _inherit(t, getattr(job, t), getattr(settings, t), taken) for t in tables}

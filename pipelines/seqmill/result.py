@@ -1,7 +1,7 @@
 """What a run or a plan reports."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ from seqcore.errors import InputError
 from seqcore.text.filters import Reason
 from seqmill.runner import StageReport
 from seqmill.stages.clean import Cleaned
-from seqmill.stages.evaluate import metrics_of
+from seqmill.stages.evaluate import Evaluation, finite_or_none
 from seqmill.stages.filter import Filtered
 from seqmill.store import Output
 
@@ -40,6 +40,11 @@ class RowCounts:
         if not self.kept:
             dropped = ", ".join(f"{count} {reason}" for reason, count in self.dropped.items())
             key = "drop_overlap" if Reason.OVERLAP.label in self.dropped else "enabled"
+            if Reason.OUT_OF_DOMAIN.label in self.dropped:
+                raise InputError(
+                    "No training row is more like data.in_domain than like the other rows. Set "
+                    "select.share or select.rows to keep the nearest."
+                )
             raise InputError(
                 f"No training row is left; all were dropped ({dropped}). Loosen [filter], or set "
                 f"filter.{key} = false. `seqmill show JOB dropped` lists the rows."
@@ -73,16 +78,16 @@ class Result:
     model: RegisteredModel | None = None
     why: dict[str, str] = field(default_factory=dict)  # In a plan, for each stage that would run.
 
-    def add_scores(self, scores: Mapping[str, Output]) -> None:
+    def add_scores(self, scores: Evaluation) -> None:
         overlap = {f"{name}.{k}": n for name, each in self.overlap.items() for k, n in each.items()}
-        self.metrics = metrics_of(scores) | overlap
-        self.signatures = metrics_of(scores, "signatures")
+        self.metrics = scores.metrics | overlap
+        self.signatures = scores.signatures
 
     def to_json(self) -> dict[str, Any]:
         """Return plain data, without the fields that have nothing to say."""
         document = {name: value for name, value in asdict(self).items() if value}
         if self.run_id:
-            document.setdefault("metrics", {})
+            document["metrics"] = finite_or_none(self.metrics)
         for each in (*document["stages"].values(), document.get("model", {})):
             if each.get("units") == []:
                 del each["units"]

@@ -1,6 +1,5 @@
 """What is in the store for a job, as a stream of records. Missing data stages are run first."""
 
-import heapq
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from itertools import islice
@@ -9,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from seqcore.errors import ConfigError
+from seqcore.ngram.counting import ranked
 from seqcore.text.filters import Reason
 from seqcore.text.splitters import Splitter
 from seqcore.text.tokenizer import split_words
@@ -16,25 +16,16 @@ from seqcore.text.vocabulary import Vocabulary
 from seqcore.text.words import Words
 from seqmill.fate import fates
 from seqmill.job import Job
-from seqmill.pipeline import Data, StorePath, stored_data
+from seqmill.pipeline import StorePath, stored_data
+from seqmill.preparation import Data
 from seqmill.result import RowCounts
 from seqmill.sources.chunks import Chunk
 from seqmill.stages.encode import IDS
-from seqmill.stages.ngram import counts_file, from_table
-from seqmill.store import Output
+from seqmill.stages.ngram import level_files, read_levels
 from seqmill.tables import read_table, side_columns
 
 Record = dict[str, Any]
 Rows = tuple[Sequence[Chunk], np.ndarray, list[Words]]
-
-_NGRAMS_AT_ONCE = 4096
-
-
-def _ranked_ngrams(partition: Output, name: str) -> Iterator[tuple[int, list[int]]]:
-    table = read_table(partition.path / name)
-    for start in range(0, len(table), _NGRAMS_AT_ONCE):
-        ngrams = from_table(table[start : start + _NGRAMS_AT_ONCE])
-        yield from zip((-ngrams.counts).tolist(), ngrams.ids.T.tolist(), strict=True)
 
 
 def _check_side(job: Job, side: int) -> None:
@@ -49,11 +40,12 @@ def _vocabulary(data: Data, side: int) -> Vocabulary:
 
 
 def _splitters(job: Job, data: Data) -> list[Splitter]:
+    for_tags = [Splitter()] * (job.task == "tag")
     if data.vocabularies:
-        return [each.splitter for each in data.vocabularies.load()]
+        return [each.splitter for each in data.vocabularies.load()] + for_tags
     for code in data.code[-1:]:
         code.activate()
-    return [each.splitter() for each in job.tokenizer.splittings(job.languages)]
+    return [each.splitter() for each in job.tokenizer.splittings(job.languages)] + for_tags
 
 
 def _split_rows(job: Job, data: Data, split: str) -> Iterator[Rows]:
@@ -137,9 +129,9 @@ class Viewer:
             raise ConfigError("--order", f"is {order}; use 1 to ngram.order ({counted})")
         with stored_data(self.job, self.store, "ngram") as (_, data):
             tokens = _vocabulary(data, side).tokens
-            streams = [_ranked_ngrams(each, counts_file(side, order)) for each in data.ngrams]
-            for negated_count, ids in heapq.merge(*streams):
-                yield {"tokens": [tokens[index] for index in ids], "count": -negated_count}
+            parts = [read_levels(level_files(each, side, order)) for each in data.ngrams]
+            for ids, count in ranked(parts, order):
+                yield {"tokens": [tokens[index] for index in ids], "count": count}
 
     def shards(self) -> Iterator[Record]:
         with stored_data(self.job, self.store, "encode") as (_, data):

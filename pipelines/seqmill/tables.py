@@ -6,11 +6,14 @@ Every file is an uncompressed Arrow stream, which can be memory-mapped and which
 
 import math
 from pathlib import Path
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
 from seqcore.text.words import Words
+
+T = TypeVar("T")
 
 _BUCKETS = 2**16
 
@@ -23,6 +26,16 @@ def write_table(path: Path, table: pa.Table) -> None:
 def read_table(path: Path) -> pa.Table:
     with pa.memory_map(str(path)) as file:
         return pa.ipc.open_stream(file).read_all()
+
+
+def write_fields(path: Path, arrays: Any) -> None:
+    """Write a dataclass of NumPy arrays of one length."""
+    write_table(path, pa.table(vars(arrays)))
+
+
+def read_fields(path: Path, kind: type[T]) -> T:
+    table = read_table(path)
+    return kind(**{name: table[name].to_numpy() for name in table.column_names})
 
 
 def array(table: pa.Table, name: str) -> pa.Array:

@@ -62,6 +62,7 @@ def beam_search(
     length_penalty: float = 1.0,
     n_best: int = 1,
     banned: Sequence[int] = (),
+    may_be_empty: bool = False,
 ) -> list[list[Hypothesis]]:
     """Return up to `n_best` hypotheses per row of `source`, best first."""
     finished = [_Finished(limit, length_penalty) for limit in limits.tolist()]
@@ -73,7 +74,7 @@ def beam_search(
         length = written.shape[1]
         log_probs, state = decoder.advance(state, written[:, -1])
         row_limits = limits[open_sentences].repeat_interleave(totals.shape[1])
-        constrain(log_probs, length - 1, row_limits, banned)
+        constrain(log_probs, length - 1, row_limits, banned, may_be_empty)
         # Each row can end in one way, so twice the width leaves a full beam open.
         scores, parents, tokens = _best_extensions(totals, log_probs, 2 * width)
 

@@ -1,6 +1,6 @@
-"""Greedy search."""
+"""Search that keeps one hypothesis: greedy, or by sampling."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
@@ -11,7 +11,12 @@ from seqcore.specials import BOS, EOS
 
 @torch.inference_mode()
 def greedy_search(
-    decoder: Decoder[S], source: Tensor, limits: Tensor, banned: Sequence[int] = ()
+    decoder: Decoder[S],
+    source: Tensor,
+    limits: Tensor,
+    banned: Sequence[int] = (),
+    may_be_empty: bool = False,
+    sample: Callable[[Tensor], Tensor] | None = None,
 ) -> list[Hypothesis]:
     """Return one hypothesis per row of `source`, with at most that row's limit of tokens."""
     state = decoder.start(source)
@@ -21,9 +26,10 @@ def greedy_search(
     finished: dict[int, Hypothesis] = {}
     while len(sentences):
         log_probs, state = decoder.advance(state, written[:, -1])
-        constrain(log_probs, written.shape[1] - 1, limits[sentences], banned)
-        best, tokens = log_probs.max(dim=1)
-        totals, written = totals + best, torch.cat([written, tokens[:, None]], dim=1)
+        constrain(log_probs, written.shape[1] - 1, limits[sentences], banned, may_be_empty)
+        tokens = sample(log_probs) if sample else log_probs.max(dim=1).indices
+        totals = totals + log_probs.gather(1, tokens[:, None])[:, 0]
+        written = torch.cat([written, tokens[:, None]], dim=1)
         ended = tokens == EOS
         if ended.any():
             rows = (sentences[ended], written[ended, 1:-1], totals[ended])

@@ -37,13 +37,15 @@ class Hypothesis:
         return self.log_prob / (len(self.tokens) + 1) ** length_penalty
 
 
-def constrain(log_probs: Tensor, written: int, limits: Tensor, banned: Sequence[int]) -> None:
+def constrain(
+    log_probs: Tensor, written: int, limits: Tensor, banned: Sequence[int], may_be_empty: bool
+) -> None:
     """Rule out, in place, what may not follow `written` tokens. limits: (rows,).
 
-    An output has at least one token, and a row that is at its limit must end.
+    A row that is at its limit must end.
     """
     log_probs[:, [PAD, BOS, *banned]] = -torch.inf
-    if written == 0:
+    if written == 0 and not may_be_empty:
         log_probs[:, EOS] = -torch.inf
     full = (limits <= written).nonzero()[:, 0]
     ending = log_probs[full, EOS]

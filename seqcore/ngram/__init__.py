@@ -1,1 +1,1 @@
-"""Exact n-gram counts."""
+"""N-gram language models: counts, smoothing, queries and ARPA files."""

@@ -58,10 +58,8 @@ def _made_printable(spellings: pa.Array) -> pa.Array:
     )
 
 
-def clean(lines: pa.Array, config: CleanConfig) -> Words:
-    """Return each line's words. Joined by single spaces, they are its cleaned text."""
-    words = Words.split(lines)
-    spellings = words.dictionary
+def _cleaned(spellings: pa.Array, config: CleanConfig) -> Words:
+    """Return the words that each spelling becomes."""
     if config.html_entities:
         spellings = _each(partial(_ENTITY.sub, _character), spellings)
     spellings = _made_printable(spellings)
@@ -71,4 +69,17 @@ def clean(lines: pa.Array, config: CleanConfig) -> Words:
         spellings = _lowered(spellings)
     if config.letters_only:
         spellings = pc.replace_substring_regex(spellings, NOT_LETTERS, " ")
-    return words.replace(Words.split(spellings))
+    return Words.split(spellings)
+
+
+def clean(lines: pa.Array, config: CleanConfig) -> Words:
+    """Return each line's words. Joined by single spaces, they are its cleaned text."""
+    words = Words.split(lines)
+    return words.replace(_cleaned(words.dictionary, config))
+
+
+def clean_each_word(lines: pa.Array, config: CleanConfig) -> Words:
+    """Clean words that have tags. Where one would split or vanish, "_" keeps it a single word."""
+    words = Words.split(lines)
+    joined = _cleaned(words.dictionary, config).text("_")
+    return words.replace(Words.split(pc.if_else(pc.equal(joined, ""), "_", joined)))

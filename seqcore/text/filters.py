@@ -40,6 +40,7 @@ class Reason(IntEnum):
     LANGUAGE = 22
     FUNCTION = 23
     NEAR_DUPLICATE = 24
+    OUT_OF_DOMAIN = 25
 
     @property
     def label(self) -> str:

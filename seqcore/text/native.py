@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from seqcore.compiled import load_library
+from seqcore.compiled import call, load_library
 from seqcore.ragged import Ragged
 
 
@@ -16,16 +16,8 @@ def library() -> ctypes.CDLL | None:
     return load_library(Path(__file__).parent)
 
 
-def _call(name: str, *arguments: np.ndarray | int) -> int:
-    plain = (
-        ctypes.c_int64(each) if isinstance(each, int) else ctypes.c_void_p(each.ctypes.data)
-        for each in arguments
-    )
-    return int(getattr(library(), name)(*plain))
-
-
 def split_words(lines: pa.Array) -> tuple[Ragged, pa.Array] | None:
-    if library() is None or not len(lines) or lines.null_count:
+    if (kernels := library()) is None or not len(lines) or lines.null_count:
         return None
     lines = lines.cast(pa.large_string())
     _, starts, data = lines.buffers()
@@ -36,29 +28,29 @@ def split_words(lines: pa.Array) -> tuple[Ragged, pa.Array] | None:
     values, offsets = np.empty(most, np.int32), np.empty(len(lines) + 1, np.int64)
     spellings, ends = np.empty(size, np.uint8), np.empty(most + 1, np.int64)
     text = np.frombuffer(data or b"", np.uint8)
-    count = _call("split_words", text, edges, len(lines), values, offsets, spellings, ends)
+    count = call(kernels, "split_words", text, edges, len(lines), values, offsets, spellings, ends)
     buffers = map(pa.py_buffer, (ends[: count + 1], spellings[: ends[count]]))
     return Ragged(values[: offsets[-1]], offsets), pa.LargeStringArray.from_buffers(count, *buffers)
 
 
 def expand_rows(rows: Ragged, table: Ragged) -> Ragged | None:
-    if library() is None:
+    if (kernels := library()) is None:
         return None
     values, parts = (np.ascontiguousarray(each.values, np.int32) for each in (rows, table))
     edges, part_edges = (np.ascontiguousarray(each.offsets, np.int64) for each in (rows, table))
     # This product also fails on a value that the table lacks, before C++ could misread it.
     size = np.bincount(values, minlength=len(table)) @ table.lengths
     out, offsets = np.empty(size, np.int32), np.empty(len(rows) + 1, np.int64)
-    _call("expand_rows", values, edges, len(rows), parts, part_edges, out, offsets)
+    call(kernels, "expand_rows", values, edges, len(rows), parts, part_edges, out, offsets)
     return Ragged(out, offsets)
 
 
 def weigh_rows(rows: Ragged, weights: np.ndarray, factors: np.ndarray) -> np.ndarray | None:
     """`factors` must cover the longest row."""
-    if library() is None or rows.values.max(initial=0) >= len(weights):
+    if (kernels := library()) is None or rows.values.max(initial=0) >= len(weights):
         return None
     values = np.ascontiguousarray(rows.values, np.int32)
     edges, sums = np.ascontiguousarray(rows.offsets, np.int64), np.empty(len(rows), np.uint64)
     weights, factors = (np.ascontiguousarray(each, np.uint64) for each in (weights, factors))
-    _call("weigh_rows", values, edges, len(rows), weights, factors, sums)
+    call(kernels, "weigh_rows", values, edges, len(rows), weights, factors, sums)
     return sums

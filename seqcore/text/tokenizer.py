@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from seqcore.ragged import Ragged
+from seqcore.specials import UNK
 from seqcore.text.cleaning import CleanConfig, clean
 from seqcore.text.config import Splitting, TokenizerConfig
 from seqcore.text.splitters import CharSplitter, Splitter, token_lists
@@ -63,9 +64,17 @@ class Tokenizer:
         ids = self.vocabulary.ids(parts.dictionary)[parts.rows.values]
         return _rows(units, parts.rows.with_values(ids), self.splitter)
 
+    @property
+    def never_written(self) -> tuple[int, ...]:
+        """A model that never saw an unknown token has no reason to write one."""
+        return () if self.vocabulary.counts[UNK] else (UNK,)
+
     def decode(self, rows: Sequence[Sequence[int]]) -> list[str]:
         tokens = self.vocabulary.tokens
-        lines = [self.splitter.join([tokens[index] for index in row]) for row in rows]
+        return self.join([[tokens[index] for index in row] for row in rows])
+
+    def join(self, rows: Sequence[Sequence[str]]) -> list[str]:
+        lines = list(map(self.splitter.join, rows))
         # A model can spell a line end in byte pieces, which would shift every later line.
         return clean(text_array(lines), CleanConfig()).text().to_pylist()
 

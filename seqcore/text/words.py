@@ -16,6 +16,13 @@ def text_array(strings: Sequence[str]) -> pa.Array:
     return pa.array(strings, pa.large_string())
 
 
+def line_array(lines: Sequence[str]) -> pa.Array:
+    """Take the lines that a caller gave to a model."""
+    if isinstance(lines, str):
+        raise TypeError("give a list of lines; put a single line in a list")
+    return text_array(lines)
+
+
 def lists_to_arrow(rows: Ragged, values: pa.Array | None = None) -> pa.Array:
     """Return the rows as Arrow lists, holding `values` in place of their own if given."""
     return pa.LargeListArray.from_arrays(rows.offsets, rows.values if values is None else values)

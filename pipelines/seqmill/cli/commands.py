@@ -7,13 +7,11 @@ import sys
 from argparse import Namespace
 from contextlib import redirect_stdout
 from dataclasses import asdict
-from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 
-from seqcore.errors import InputError
 from seqmill import garbage, pipeline
-from seqmill.cli import printing
+from seqmill.cli import printing, using
 from seqmill.jobfile import load_job
 from seqmill.progress import console
 from seqmill.show import Viewer
@@ -22,7 +20,6 @@ from seqmill.store import Store
 log = logging.getLogger(__name__)
 
 _ROWS_ON_A_TERMINAL = 20
-_LINES_AT_ONCE = 4096
 
 
 def run(options: Namespace) -> None:
@@ -35,7 +32,7 @@ def run(options: Namespace) -> None:
     elif options.command == "plan":
         printing.print_plan(result)
     else:
-        printing.print_summary(result, options.store)
+        printing.print_summary(result, job.task, options.store)
 
 
 def demo(options: Namespace) -> None:
@@ -73,7 +70,7 @@ def show(options: Namespace) -> None:
 def export(options: Namespace) -> None:
     from seqmill.export import export_rows
 
-    job, folder = load_job(options.job, options.overrides), options.output
+    job, folder = load_job(options.source, options.overrides), options.output
     with redirect_stdout(sys.stderr):
         rows = export_rows(
             job, folder, to=options.to, store=options.store, overwrite=options.overwrite
@@ -93,38 +90,6 @@ def gc(options: Namespace) -> None:
         print(json.dumps(asdict(freed), ensure_ascii=False))
     else:
         printing.print_freed(freed)
-
-
-def _decoded(line: bytes, number: int) -> str:
-    try:
-        return line.decode()
-    except UnicodeDecodeError:
-        raise InputError(
-            f"stdin:{number}: the bytes are not valid UTF-8. Convert the input, such as with iconv."
-        ) from None
-
-
-def translate(options: Namespace) -> None:
-    from seqcore.decoding.search import DEFAULT_BATCH_SIZE
-    from seqcore.memory import keep_freed_memory
-    from seqmill.loading import load_model
-
-    keep_freed_memory()
-    search = partial(
-        load_model(options.model, store=options.store).n_best,
-        n=options.n_best or 1,
-        beam=options.beam,
-        length_penalty=options.length_penalty,
-        batch_size=options.batch_size or DEFAULT_BATCH_SIZE,
-    )
-    # Read as bytes, where only LF ends a line.
-    lines = enumerate(sys.stdin.buffer, start=1)
-    while batch := dict(islice(lines, 1 if sys.stdin.isatty() else _LINES_AT_ONCE)):
-        found = search([_decoded(line, number) for number, line in batch.items()])
-        for number, translations in zip(batch, found, strict=True):
-            for each in translations:
-                print(f"{number}\t{each.score:.4f}\t{each.text}" if options.n_best else each.text)
-        sys.stdout.flush()
 
 
 def ui(options: Namespace) -> None:
@@ -153,9 +118,12 @@ def execute(options: Namespace) -> None:
         "run": run,
         "plan": run,
         "show": show,
-        "export": export,
+        "export": using.export if getattr(options, "to", None) == "arpa" else export,
         "gc": gc,
-        "translate": translate,
+        "translate": using.translate,
+        "score": using.score,
+        "predict": using.predict,
+        "generate": using.generate,
         "ui": ui,
     }
     commands[options.command](options)

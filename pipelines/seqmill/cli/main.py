@@ -4,7 +4,7 @@ import argparse
 import os
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from errno import EDQUOT, ENOSPC
 
 from seqcore.errors import InputError, SeqmillError
@@ -18,6 +18,40 @@ def _positive(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"use a whole number from 1 up, not {text!r}")
     return int(text)
+
+
+def _add_model_commands(command: Callable[..., argparse.ArgumentParser]) -> None:
+    def with_model(name: str, summary: str, has_json: bool = True) -> argparse.ArgumentParser:
+        parser = command(name, summary, has_json)
+        kinds = "a folder, models:/NAME/VERSION, models:/NAME@ALIAS or an ARPA file"
+        parser.add_argument("model", metavar="MODEL", help=kinds)
+        return parser
+
+    translate = with_model("translate", "translate stdin to stdout, line by line", has_json=False)
+    translate.add_argument("--beam", type=_positive, help="1 is greedy (the job's decode.beam)")
+    translate.add_argument("--length-penalty", type=float, help="higher favours longer outputs")
+    translate.add_argument(
+        "--n-best", type=_positive, metavar="N", help="print N rows a line: number, score, text"
+    )
+    translate.add_argument("--batch-size", type=_positive, help="sentences searched at once")
+
+    score = with_model("score", "print the perplexity of stdin's lines")
+    score.add_argument(
+        "--each-line", action="store_true", help="a row a line: log-probability, tokens, unknown"
+    )
+
+    predict = with_model("predict", "print the likeliest next tokens, or a tagger's tags")
+    predict.add_argument("text", nargs="?", metavar="TEXT", help="one line, in place of stdin's")
+    predict.add_argument("--top", type=_positive, metavar="N", help="how many next tokens (5)")
+
+    generate = with_model("generate", "continue a text with a language model", has_json=False)
+    generate.add_argument("prefix", nargs="?", default="", metavar="PREFIX")
+    generate.add_argument("--max-tokens", type=_positive, metavar="N", help="the most to add (100)")
+    generate.add_argument("--beam", type=_positive, help="the search's width (1, which is greedy)")
+    generate.add_argument("--temperature", type=float, help="sample; lower is safer (1)")
+    generate.add_argument("--top-k", type=_positive, metavar="K", help="sample from the best K")
+    generate.add_argument("--top-p", type=float, metavar="P", help="or from the best P of the mass")
+    generate.add_argument("--seed", type=int, help="sample with this seed (1)")
 
 
 def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
@@ -65,11 +99,13 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     show.add_argument("--order", type=int, default=1, help="for ngrams: their length")
     show.add_argument("--limit", type=_positive, help="the most to print (20 on a terminal)")
 
-    export = command("export", "write a job's cleaned and filtered rows for other tools")
-    export.add_argument("job", metavar="JOB", help="a TOML job file")
+    export = command("export", "write a job's filtered rows, or a model, for other tools")
+    export.add_argument("source", metavar="JOB|MODEL", help="a job file, or a model for arpa")
     add_overrides(export)
-    export.add_argument("--to", choices=("parquet", "text", "datasets"), required=True)
-    export.add_argument("-o", "--output", metavar="DIR", required=True, help="the folder to fill")
+    export.add_argument("--to", choices=("parquet", "text", "datasets", "arpa"), required=True)
+    export.add_argument(
+        "-o", "--output", metavar="PATH", required=True, help="the folder to fill, or the ARPA file"
+    )
     export.add_argument("--overwrite", action="store_true", help="replace files of the same names")
 
     gc = command("gc", "free what no job's last run and no registered model needs")
@@ -77,16 +113,7 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     gc.add_argument("--forget", action="append", default=[], metavar="NAME", help="a job to drop")
     gc.add_argument("--keep-days", type=float, default=0, metavar="N", help="keep all recent runs")
 
-    translate = command("translate", "translate stdin to stdout, line by line", has_json=False)
-    translate.add_argument(
-        "model", metavar="MODEL", help="a folder, models:/NAME/VERSION or models:/NAME@ALIAS"
-    )
-    translate.add_argument("--beam", type=_positive, help="1 is greedy (the job's decode.beam)")
-    translate.add_argument("--length-penalty", type=float, help="higher favours longer outputs")
-    translate.add_argument(
-        "--n-best", type=_positive, metavar="N", help="print N rows a line: number, score, text"
-    )
-    translate.add_argument("--batch-size", type=_positive, help="sentences searched at once")
+    _add_model_commands(command)
 
     ui = command("ui", "open MLflow's web page for the store, on this machine only", has_json=False)
     ui.add_argument("--port", type=_positive, default=5000)

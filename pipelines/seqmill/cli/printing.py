@@ -10,8 +10,14 @@ from seqcore.text.filters import Reason
 from seqmill.garbage import Freed
 from seqmill.result import Result
 
+_FIRST_COMMANDS = {"translate": "translate", "lm": "score", "tag": "predict"}
 _SCORE_TITLES = {
+    "accuracy": "accuracy",
+    "oov_accuracy": "on unknown",
     "perplexity": "perplexity",
+    "perplexity_without_oov": "without unknown",
+    "oov_rate": "unknown",
+    "ngram_perplexity": "n-gram's",
     "bleu": "BLEU",
     "chrf": "chrF",
     "tokenized_bleu": "tokenized BLEU",
@@ -66,7 +72,12 @@ def print_freed(freed: Freed) -> None:
     print(f"Kept jobs: {', '.join(freed.jobs) or 'none'}. Running now: {freed.running}.")
 
 
-def print_summary(result: Result, store: str | None) -> None:
+def _score(metrics: dict[str, float], key: str) -> str:
+    is_share = key.endswith(("accuracy", "rate"))
+    return format(metrics[key], ".2%" if is_share else ".2f") if key in metrics else ""
+
+
+def print_summary(result: Result, task: str, store: str | None) -> None:
     stages = [(n, s.computed, s.reused, f"{s.seconds:.1f}") for n, s in result.stages.items()]
     _print_table([("stage", "computed", "reused", "seconds"), *stages], "<>>>")
     if rows := result.rows:
@@ -81,19 +92,20 @@ def print_summary(result: Result, store: str | None) -> None:
     if metrics := result.metrics:
         present = {key.rpartition(".")[2] for key in metrics}
         kinds = {kind: title for kind, title in _SCORE_TITLES.items() if kind in present}
-        scores = [
-            (name, *(f"{metrics[f'{name}.{kind}']:.2f}" for kind in kinds))
-            for name in (key.removesuffix(".bleu") for key in metrics if key.endswith(".bleu"))
-        ]
+        sets = [key.rpartition(".")[0] for key in metrics if key.endswith(".perplexity")]
+        scores = [(name, *(_score(metrics, f"{name}.{k}") for k in kinds)) for name in sets]
         print()
         _print_table([("set", *kinds.values()), *scores], "<" + ">" * len(kinds))
-        print(f"BLEU signature: {result.signatures[f'{scores[0][0]}.bleu']}")
+        if result.signatures:
+            print(f"BLEU signature: {result.signatures[f'{sets[0]}.bleu']}")
     flag = f" --store {shlex.quote(store)}" if store else ""
     if result.run_id:
         print(f"\nMLflow run {result.run_id}. To see it: seqmill ui{flag}")
     if model := result.model:
         print(f"Model folder {model.path}")
-        print(f"Registered. To use it: seqmill translate {shlex.quote(model.uri)}{flag}")
+        print(
+            f"Registered. To use it: seqmill {_FIRST_COMMANDS[task]} {shlex.quote(model.uri)}{flag}"
+        )
 
 
 def as_line(record: dict[str, Any]) -> str:

@@ -12,7 +12,7 @@ from seqcore.errors import ConfigError, InputError
 from seqcore.text.languages import closeness
 from seqmill.cluster import Cluster
 from seqmill.progress import progress_bar
-from seqmill.sources.config import DataConfig, Source
+from seqmill.sources.config import TAGS, DataConfig, Source
 from seqmill.sources.formats import READERS, format_of, suffix_of
 from seqmill.sources.locate import Location, locate
 from seqmill.sources.records import Reading
@@ -86,6 +86,8 @@ def _reading(
                 'format = "text".',
             )
         kind = "text"
+    elif languages[-1] == TAGS and not stated and kind in (None, "tsv"):
+        kind = "tagged"
     elif not kind:
         by_columns = len(languages) > 1 or source.columns or source.score_column
         kind = "tsv" if by_columns else "text"
@@ -186,12 +188,16 @@ def _cut(files: Sequence[tuple[Location, Scan]], reading: Reading, store: Store)
 
 
 def scan_sources(
-    data: DataConfig, languages: tuple[str, ...], store: Store, cluster: Cluster | None
+    data: DataConfig,
+    languages: tuple[str, ...],
+    store: Store,
+    cluster: Cluster | None,
+    splits: Sequence[str] = ("train", "valid", "test"),
 ) -> list[ScannedSource]:
-    """Return every source of the job, in job order. With no cluster, write nothing."""
+    """Return the sources in job order. With no cluster, write nothing."""
     scanned, groups = [], []
-    for split, sources in data.splits.items():
-        for index, source in enumerate(sources):
+    for split in splits:
+        for index, source in enumerate(getattr(data, split)):
             key = f"data.{split}[{index}]"
             scanned.append(result := ScannedSource(split, source, [], []))
             for group in locate(source, data.root, languages, split, key):

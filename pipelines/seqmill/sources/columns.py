@@ -4,9 +4,10 @@ import logging
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 
 from seqcore.text.languages import closeness, is_surely_a_language
-from seqmill.sources.config import Column
+from seqmill.sources.config import TAGS, Column
 from seqmill.sources.records import Reading
 from seqmill.sources.text import FormatError
 
@@ -19,6 +20,7 @@ _NEUTRAL: dict[int, list[tuple[str, ...]]] = {
     2: [("source", "target"), ("src", "tgt"), ("src", "trg")],
 }
 _SIDE_WORDS = {name for names in _NEUTRAL[2] for name in names}
+_TAGGED = list(product(("text", "sentence", "words", "tokens"), (TAGS, "labels", "upos")))
 _LABEL = re.compile(r"[^\W\d][\w-]*")
 _LONGEST_NAME = 100
 _MOST_LISTED = 20
@@ -61,7 +63,7 @@ def find_sides(names: Sequence[str], reading: Reading, line: int, preferred: str
     if reading.columns or (None not in found and len(set(found)) == len(found)):
         return found
     plain = [name.strip().casefold() for name in names]
-    for neutral in _NEUTRAL[len(found)]:
+    for neutral in _TAGGED if reading.languages[-1] == TAGS else _NEUTRAL[len(found)]:
         if set(neutral) <= set(plain):
             return tuple(map(plain.index, neutral))
     return tuple(None if index in found[:side] else index for side, index in enumerate(found))

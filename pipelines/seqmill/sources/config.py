@@ -1,6 +1,7 @@
 """The [data] table of a job file."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -12,9 +13,10 @@ _LIGHTEST, _HEAVIEST = 0.001, 1000
 
 Format = Literal[
     "text", "tsv", "csv", "xlsx", "jsonl", "parquet", "arrow",
-    "tmx", "xliff", "po", "sgml", "xml", "datasets",
+    "tmx", "xliff", "po", "sgml", "xml", "conllu", "tagged", "datasets",
 ]  # fmt: skip
 Column = int | str
+TAGS = "tags"  # The name of a tagging job's second side.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,22 +75,22 @@ class Source:
     def files_per_row(self) -> int:
         return max(len(self.paths), len(self.members))
 
-    def check_sides(self, sides: int, key: str) -> None:
-        """Check that the source gives one text for each of the job's languages."""
+    def check_sides(self, sides: Sequence[str], key: str) -> None:
+        """Check that the source gives one text for each of the job's sides."""
         is_per_side = self.format in ("text", "sgml") or self.files_per_row > 1
-        if is_per_side and self.files_per_row != sides:
+        if is_per_side and self.files_per_row != len(sides):
             raise ConfigError(
                 f"{key}.path",
-                f"names {self.files_per_row} file(s) for {sides} language(s); "
-                "give one file that has them all, or one file per language",
+                f"names {self.files_per_row} file(s) for {' and '.join(sides)}; "
+                "give one file that has them all, or one file for each",
             )
         needs_columns = (
             self.columns or self.score_column or self.format not in (None, "text", "sgml")
         )
         if is_per_side and needs_columns:
             raise ConfigError(f"{key}.path", "must be a single file to be read by columns")
-        if self.columns is not None and len(self.columns) != sides:
-            raise ConfigError(f"{key}.columns", f"needs {sides} entries, one per language")
+        if self.columns is not None and len(self.columns) != len(sides):
+            raise ConfigError(f"{key}.columns", f"needs one entry each for {' and '.join(sides)}")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,6 +99,7 @@ class DataConfig:
     train: tuple[Source, ...]
     valid: tuple[Source, ...] = ()
     test: tuple[Source, ...] = ()
+    in_domain: tuple[Source, ...] = ()
     holdout: int | None = None
     chunk_lines: int = 100_000
     partitions: int | None = None
@@ -106,7 +109,12 @@ class DataConfig:
         if not self.train:
             raise ConfigError("train", 'is empty; list a source, such as { path = "corpus.tsv" }')
         valid_names = {"valid", *(source.name for source in self.valid)} - {None}
-        for split, taken in (("valid", {"train", "test"}), ("test", {"train", *valid_names})):
+        names: dict[str, list[str | None]] = {
+            "valid": ["train", "test"],
+            "test": ["train", *valid_names],
+            "in_domain": [],
+        }
+        for split, taken in names.items():
             for index, source in enumerate(getattr(self, split)):
                 if source.weight != 1 or source.filter:
                     key = "filter" if source.filter else "weight"

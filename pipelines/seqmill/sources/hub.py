@@ -7,7 +7,7 @@ from seqcore.errors import InputError
 from seqmill.sources.config import Source
 
 _SAVED_MARKS = ("dataset_dict.json", "state.json")
-_USUAL_NAMES = {"valid": ("validation", "valid", "dev")}
+_USUAL_NAMES = {"in_domain": ("train",), "valid": ("validation", "valid", "dev")}
 
 
 def _is_saved(folder: Path) -> bool:

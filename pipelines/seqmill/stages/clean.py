@@ -5,19 +5,21 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from seqcore.errors import InputError
-from seqcore.text.cleaning import CleanConfig, clean
+from seqcore.text.cleaning import CleanConfig, clean, clean_each_word
 from seqcore.text.filters import Reason, count_reasons, mark
+from seqcore.text.words import Words
 from seqmill.job import Job
 from seqmill.runner import Origin, Runner, Step
 from seqmill.sources.chunks import Chunk, ScannedSource, scan_sources
 from seqmill.sources.config import Source
-from seqmill.sources.rows import Layout, read_rows
+from seqmill.sources.rows import Layout, RawRows, read_rows
 from seqmill.store import Facts, Output, Stored, read_blob
 from seqmill.tables import write_table
 
@@ -50,6 +52,7 @@ class Cleaned:
     chunks: list[Chunk]  # The training chunks, in job order.
     shards: list[Output]  # One for each of them.
     sets: list[EvalSet]
+    in_domain: list[Output]
 
     @property
     def owners(self) -> list[Source]:
@@ -70,11 +73,19 @@ class Cleaned:
         return sum(chunk.rows for chunk in self.chunks)
 
 
-def clean_chunk(
-    folder: Path, pieces: Sequence[Stored], layout: Layout, config: CleanConfig
-) -> Facts:
+def _read(
+    pieces: Sequence[Stored], layout: Layout, config: CleanConfig, is_tagged: bool
+) -> tuple[RawRows, list[Words]]:
     raw = read_rows([read_blob(piece) for piece in pieces], layout)
-    sides = [clean(side, config) for side in raw.sides]
+    if not is_tagged:
+        return raw, [clean(side, config) for side in raw.sides]
+    words, tags = map(clean_each_word, raw.sides, (config, CleanConfig()))
+    mark(raw.reasons, words.rows.lengths != tags.rows.lengths, Reason.MALFORMED)
+    return raw, [words, tags]
+
+
+def clean_chunk(folder: Path, **how: Any) -> Facts:
+    raw, sides = _read(**how)
     mark(raw.reasons, np.any([side.rows.lengths == 0 for side in sides], axis=0), Reason.EMPTY)
     words = {f"words_{index}": side.to_arrow() for index, side in enumerate(sides)}
     about = {"line": raw.lines.astype(np.int32), "reason": raw.reasons}
@@ -94,11 +105,8 @@ def eval_table(
     )
 
 
-def clean_eval_chunk(
-    folder: Path, pieces: Sequence[Stored], layout: Layout, config: CleanConfig
-) -> Facts:
-    raw = read_rows([read_blob(piece) for piece in pieces], layout)
-    sides = [clean(side, config) for side in raw.sides]
+def clean_eval_chunk(folder: Path, layout: Layout, **how: Any) -> Facts:
+    raw, sides = _read(layout=layout, **how)
     has_text = np.any([side.rows.lengths > 0 for side in sides], axis=0)
     is_left_out = np.isin(raw.reasons, _NOT_PAIRS)
     lines = raw.lines
@@ -118,8 +126,11 @@ CLEAN = Step("clean", 1, clean_chunk)
 CLEAN_EVAL = Step("clean.eval", 1, clean_eval_chunk)
 
 
-def _map(runner: Runner, step: Step, chunks: Sequence[Chunk], job: Job) -> list[Output]:
-    calls = [{"pieces": c.pieces, "layout": c.layout, "config": job.clean} for c in chunks]
+def _map(
+    runner: Runner, step: Step, chunks: Sequence[Chunk], job: Job, is_sample: bool = False
+) -> list[Output]:
+    how = {"config": job.clean, "is_tagged": job.task == "tag" and not is_sample}
+    calls = [{"pieces": chunk.pieces, "layout": chunk.layout, **how} for chunk in chunks]
     return runner.map(step, calls, [chunk.origin() for chunk in chunks])
 
 
@@ -138,7 +149,8 @@ def _eval_sets(runner: Runner, sources: Sequence[ScannedSource], job: Job) -> li
             for line in output.facts.get("malformed", []):
                 raise InputError(
                     f"{chunk.files[0]}:{chunk.first_line + line}: the row has too few or too many "
-                    f"fields. A {scanned.split} set's rows are never dropped, so mend or delete it."
+                    f"{'tags' if job.task == 'tag' else 'fields'}. A {scanned.split} set's rows "
+                    "are never dropped, so mend or delete it."
                 )
             parts.append(EvalPart(output.file(ROWS), [chunk], chunk.rows))
         left_out = sum((Counter(each.facts.get("left_out")) for each in outputs), Counter[str]())
@@ -149,9 +161,12 @@ def _eval_sets(runner: Runner, sources: Sequence[ScannedSource], job: Job) -> li
 
 
 def run(job: Job, runner: Runner) -> Cleaned:
-    sources = scan_sources(job.data, job.languages, runner.store, runner.cluster)
+    where, languages = (runner.store, runner.cluster), job.select.languages or job.languages
+    sources = scan_sources(job.data, job.sides, *where)
+    samples = scan_sources(job.data, languages, *where, ["in_domain"]) if job.data.in_domain else []
     if runner.usage:
-        runner.usage.claim(p.path for each in sources for c in each.chunks for p in c.pieces)
+        every_chunk = (chunk for each in sources + samples for chunk in each.chunks)
+        runner.usage.claim(piece.path for chunk in every_chunk for piece in chunk.pieces)
         runner.usage.note(has_read_sources=True)
     for each in sources:
         if not each.chunks and each.split == "train":
@@ -161,4 +176,7 @@ def run(job: Job, runner: Runner) -> Cleaned:
     if not chunks:
         raise InputError(f"{training[0].files[0][0]} is empty, so there is nothing to train on.")
     sets = _eval_sets(runner, sources[len(training) :], job)
-    return Cleaned(sources, chunks, _map(runner, CLEAN, chunks, job), sets)
+    in_domain = _map(
+        runner, CLEAN, [c for each in samples for c in each.chunks], job, is_sample=True
+    )
+    return Cleaned(sources + samples, chunks, _map(runner, CLEAN, chunks, job), sets, in_domain)

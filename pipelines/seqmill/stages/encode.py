@@ -19,7 +19,8 @@ IDS = "ids.arrow"
 def encode(folder: Path, kept: KeptRows, vocabularies: Vocabularies) -> Facts:
     lines, sides = kept.read()
     tokenizers = vocabularies.load()
-    ids = [tokenizer.encode(words) for tokenizer, words in zip(tokenizers, sides, strict=True)]
+    texts = zip(tokenizers, sides, strict=False)  # Tags have no tokenizer.
+    ids = [tokenizer.encode(words) for tokenizer, words in texts]
     columns = {f"ids_{index}": lists_to_arrow(side) for index, side in enumerate(ids)}
     write_table(folder / IDS, pa.table({"line": lines, **columns}))
     return {

@@ -18,7 +18,7 @@ from seqcore.text.words import Words
 from seqmill.job import Job
 from seqmill.runner import Runner, Step
 from seqmill.sources.config import Source
-from seqmill.stages import holdout, overlap
+from seqmill.stages import holdout, overlap, selection
 from seqmill.stages.clean import ROWS, Cleaned, EvalPart, EvalSet
 from seqmill.stages.duplicates import Repeats, find_repeats
 from seqmill.stages.screen import HASH_LETTERS, HASHES, MASK, SCREEN
@@ -70,6 +70,7 @@ def make_mask(
     is_first_source: bool,
     sets: Stored | None,
     drop_overlap: bool,
+    unselected: selection.Unselected | None = None,
 ) -> Facts:
     reasons = read_table(screened.path / MASK)["reason"].to_numpy().copy()
     passed = read_table(screened.path / HASHES)
@@ -91,6 +92,8 @@ def make_mask(
         drop(rows[overlap.shares_a_side(passed, given)], Reason.OVERLAP)
     if near_duplicates:
         drop(near_duplicates.rows(), Reason.NEAR_DUPLICATE)
+    if unselected:
+        drop(unselected.rows(), Reason.OUT_OF_DOMAIN)
     if eval_rows is not None:
         offered = passed.filter(~np.isin(reasons[rows], (Reason.HOLDOUT, Reason.DUPLICATE)))
         overlap.write_hits(folder, eval_rows, offered, passed.filter(reasons[rows] == Reason.KEPT))
@@ -167,6 +170,30 @@ def _hold_out(
     ]
 
 
+def _select(
+    job: Job,
+    runner: Runner,
+    cleaned: Cleaned,
+    hashes: Sequence[Stored],
+    masks: Sequence[Output],
+    calls: Sequence[Facts],
+) -> list[Output]:
+    """Make the masks again, without the rows that are least like the in-domain sample."""
+    chunks = [i for i, source in enumerate(cleaned.owners) if job.rules_for(source).enabled]
+    if not chunks:
+        return list(masks)
+    pool = [
+        selection.Candidates(cleaned.shards[i].file(ROWS), masks[i].file(MASK), hashes[i])
+        for i in chunks
+    ]
+    origins = list(map(cleaned.origins.__getitem__, chunks))
+    sample = [each.file(ROWS) for each in cleaned.in_domain]
+    found = selection.run(job, runner, sample, pool, origins)
+    again = [calls[i] | {"unselected": each} for i, each in zip(chunks, found, strict=True)]
+    remade = dict(zip(chunks, runner.map(MAKE_MASK, again, origins), strict=True))
+    return [remade.get(index, mask) for index, mask in enumerate(masks)]
+
+
 def run(job: Job, runner: Runner, cleaned: Cleaned, code: Mapping[str, UserCode]) -> Filtered:
     """`code` has the user's filter functions, by import path."""
     rules = list(map(job.rules_for, cleaned.owners))
@@ -183,7 +210,8 @@ def run(job: Job, runner: Runner, cleaned: Cleaned, code: Mapping[str, UserCode]
     held_out, held_sets = _hold_out(job, runner, cleaned, hashes, dedup[0])
     sets = cleaned.sets + held_sets
     parts = [(part.rows, each in held_sets) for each in sets for part in each.parts]
-    eval_rows = runner.one(overlap.HASH_SETS, parts=parts).file(overlap.SETS) if parts else None
+    hashed = parts and runner.one(overlap.HASH_SETS, parts=parts, texts=len(job.languages))
+    eval_rows = hashed.file(overlap.SETS) if hashed else None
     mask_calls = [
         {
             "screened": screened[index],
@@ -197,6 +225,8 @@ def run(job: Job, runner: Runner, cleaned: Cleaned, code: Mapping[str, UserCode]
         for index, each in enumerate(rules)
     ]
     masks = runner.map(MAKE_MASK, mask_calls, cleaned.origins)
+    if job.data.in_domain:
+        masks = _select(job, runner, cleaned, hashes, masks, mask_calls)
     kept = [
         KeptRows(s.file(ROWS), m.file(MASK)) for s, m in zip(cleaned.shards, masks, strict=True)
     ]

@@ -1,4 +1,7 @@
-"""ngram: count each shard's n-grams (map), and add them up by hash partition (reduce)."""
+"""ngram: count each shard's windows (map), and add them up by ranges of their tokens (reduce).
+
+The ranges are cut from samples of the map tasks' output, so that all get about equal work.
+"""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -6,65 +9,97 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from seqcore.hashing import hash_together
-from seqcore.ngram.counting import NgramCounts, count_ngrams, merge_counts
+from seqcore.ngram.counting import Level, count_levels
+from seqcore.ngram.windows import Windows, count_windows, partition_bounds
 from seqmill.job import Job
 from seqmill.runner import Runner, Step
 from seqmill.stages.clean import Cleaned
 from seqmill.stages.encode import read_ids
-from seqmill.store import Facts, Output
+from seqmill.store import Facts, Output, Stored
 from seqmill.tables import (
     count_partitions,
-    read_partition,
+    read_fields,
+    read_table,
     side_columns,
-    write_for_reducers,
+    write_fields,
     write_table,
 )
 
-_ROWS_PER_PARTITION = 500_000
+_SAMPLES = "samples.arrow"
+_BOUNDS = "bounds.arrow"
+_WINDOWS_PER_PARTITION = 2_000_000
+_USUAL_WINDOWS_PER_ROW = 20  # For a plan, which has not counted yet.
 
 
-def counts_file(side: int, order: int) -> str:
+def _level_file(side: int, order: int) -> str:
     return f"side-{side}-order-{order}.arrow"
 
 
-def _to_table(ngrams: NgramCounts) -> pa.Table:
-    ids = {f"id_{position}": column for position, column in enumerate(ngrams.ids)}
-    return pa.table({**ids, "count": ngrams.counts})
+def level_files(partition: Output, side: int, order: int) -> list[Stored]:
+    return [partition.file(_level_file(side, each)) for each in range(1, order + 1)]
 
 
-def from_table(table: pa.Table) -> NgramCounts:
-    ids = np.stack([column.to_numpy() for column in side_columns(table, "id")])
-    return NgramCounts(ids, table["count"].to_numpy())
+def read_levels(files: Sequence[Stored]) -> list[Level]:
+    return [read_fields(each.path, Level) for each in files]
 
 
-def count(folder: Path, shard: Output, order: int) -> None:
+def count(folder: Path, shard: Output, order: int) -> Facts:
+    samples, sizes = [], []
     for side, rows in enumerate(read_ids(shard)):
-        for n in range(1, order + 1):
-            ngrams = count_ngrams(rows, n)
-            # Hashing the whole n-gram keeps a frequent word from overloading one reducer.
-            hashes = hash_together(list(ngrams.ids))
-            write_for_reducers(folder / counts_file(side, n), _to_table(ngrams), hashes)
+        sizes.append(0)
+        for run, windows in enumerate(count_windows(rows, order)):
+            ids = {f"id_{place}": column for place, column in enumerate(windows.ids)}
+            table = pa.table(ids | {"count": windows.counts})
+            write_table(folder / f"side-{side}-run-{run}.arrow", table)
+            keys, weights = windows.sample()
+            sides = np.full(len(keys), side)
+            samples.append(pa.table({"side": sides, "key": keys, "weight": weights}))
+            sizes[side] += len(windows)
+    write_table(folder / _SAMPLES, pa.concat_tables(samples))
+    return {"windows": max(sizes)}
 
 
-def add_up(folder: Path, counted: Sequence[Output], partition: int, of: int) -> Facts:
-    """Write this partition's n-grams, the most frequent first."""
-    distinct = {}
-    for name in counted[0].files:
-        parts = [from_table(read_partition(each.path / name, partition, of)) for each in counted]
-        merged = merge_counts(parts)
-        ranking = np.argsort(-merged.counts, kind="stable")
-        write_table(folder / name, _to_table(merged).take(ranking))
-        distinct[name] = len(ranking)
-    return {"distinct": distinct}
+def cut(folder: Path, samples: Sequence[Stored], sides: int, partitions: int) -> None:
+    table = pa.concat_tables(read_table(each.path) for each in samples)
+    owners, keys, weights = (column.to_numpy() for column in table.columns)
+    bounds = {
+        f"side_{side}": partition_bounds(keys[owners == side], weights[owners == side], partitions)
+        for side in range(sides)
+    }
+    write_table(folder / _BOUNDS, pa.table(bounds))
+
+
+def _read_range(path: Path, low: int, high: int) -> Windows:
+    """Return a copy, since every mapped file would count toward the task's memory."""
+    table = read_table(path)
+    ids = [column.to_numpy() for column in side_columns(table, "id")]
+    found = Windows(ids, table["count"].to_numpy()).between(low, high)
+    return Windows([column.copy() for column in found.ids], found.counts.copy())
+
+
+def add_up(folder: Path, counted: Sequence[Output], bounds: Stored, partition: int) -> None:
+    for side, edges in enumerate(side_columns(read_table(bounds.path), "side")):
+        low, high = edges[partition : partition + 2].to_pylist()
+        runs = [c.path / n for c in counted for n in c.files if n.startswith(f"side-{side}-")]
+        windows = Windows.merge([_read_range(path, low, high) for path in runs])
+        for order, level in enumerate(count_levels(windows), start=1):
+            write_fields(folder / _level_file(side, order), level)
 
 
 COUNT = Step("ngram.count", 1, count)
+CUT = Step("ngram.ranges", 1, cut)
 ADD_UP = Step("ngram.sum", 1, add_up)
 
 
 def run(job: Job, runner: Runner, cleaned: Cleaned, encoded: Sequence[Output]) -> list[Output]:
     calls = [{"shard": shard, "order": job.ngram.order} for shard in encoded]
     counted = runner.map(COUNT, calls, cleaned.origins)
-    of = count_partitions(job.data.partitions, cleaned.rows, _ROWS_PER_PARTITION)
-    return runner.map(ADD_UP, [{"counted": counted, "partition": p, "of": of} for p in range(of)])
+    windows = sum(
+        each.facts.get("windows", _USUAL_WINDOWS_PER_ROW * chunk.rows)
+        for each, chunk in zip(counted, cleaned.chunks, strict=True)
+    )
+    of = count_partitions(job.data.partitions, windows, _WINDOWS_PER_PARTITION)
+    samples = [each.file(_SAMPLES) for each in counted]
+    bounds = runner.one(CUT, samples=samples, sides=len(job.languages), partitions=of)
+    shared = {"counted": counted, "bounds": bounds.file(_BOUNDS)}
+    return runner.map(ADD_UP, [shared | {"partition": partition} for partition in range(of)])

@@ -23,11 +23,11 @@ def side_hashes(hashes: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
     return dict(zip(_SIDES, (hashes[0][0], hashes[-1][0]), strict=True))
 
 
-def hash_sets(folder: Path, parts: Sequence[tuple[Stored, bool]]) -> None:
-    """Each part comes with whether it was held out."""
+def hash_sets(folder: Path, parts: Sequence[tuple[Stored, bool]], texts: int) -> None:
+    """Each part comes with whether it was held out. The first `texts` sides are not tags."""
     tables = []
     for index, (file, is_held_out) in enumerate(parts):
-        sides = list(map(Words.split, side_columns(read_table(file.path), "text")))
+        sides = list(map(Words.split, side_columns(read_table(file.path), "text")[:texts]))
         about = {"part": index, "is_held_out": is_held_out}
         columns = {name: np.full(len(sides[0]), value) for name, value in about.items()}
         tables.append(pa.table(columns | side_hashes([side.hashes() for side in sides])))

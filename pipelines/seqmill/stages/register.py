@@ -10,8 +10,9 @@ from seqmill.job import Job
 from seqmill.parent import Parent
 from seqmill.runner import Runner, Step
 from seqmill.stages.clean import Cleaned
-from seqmill.stages.evaluate import Model, metrics_of
-from seqmill.store import Facts, Output, Unkeyed
+from seqmill.stages.evaluate import Evaluation, finite_or_none
+from seqmill.stages.slices import Model
+from seqmill.store import Facts, Unkeyed
 from seqmill.user_code import UserCode
 
 _MODEL = "model"
@@ -32,29 +33,32 @@ def recipe(job: Job, cleaned: Cleaned, parent: Parent | None, code: Sequence[Use
         for each in cleaned.sources
     ]
     train = job.resolved_train
-    return {
-        **asdict(job.model_settings),
+    of_a_network = {
         "seed": job.seed,
+        "train": asdict(replace(train.course(), steps=train.steps, patience=train.patience)),
+        "ngram": asdict(job.ngram),
+        "evaluate": asdict(job.evaluate),
+    }
+    return {
+        **job.model_settings.as_document(),
+        **(of_a_network if job.model.is_network else {}),
         "sources": sources,
         "holdout": job.data.holdout,
         "chunk_lines": job.data.chunk_lines,
         "filter": asdict(job.filter),
+        "select": asdict(job.select),
         "user_code": {", ".join(each.paths): each.digest for each in code},
-        "train": asdict(replace(train.course(), steps=train.steps, patience=train.patience)),
-        "evaluate": asdict(job.evaluate),
         "parent": parent and {"gave_weights": bool(parent.weights), **parent.provenance},
     }
 
 
-def assemble(
-    folder: Path, model: Model, recipe: Facts, scores: dict[str, Output], code: str
-) -> None:
+def assemble(folder: Path, model: Model, recipe: Facts, scores: Evaluation, code: str) -> None:
     provenance = {
         "seqmill": code,
         "weights_sha256": model.weights.digest,
         "recipe": recipe,
-        "metrics": metrics_of(scores),
-        "signatures": metrics_of(scores, "signatures"),
+        "metrics": finite_or_none(scores.metrics),
+        "signatures": scores.signatures,
     }
     (folder / _MODEL).mkdir()
     tokenizers = model.vocabularies.folders
@@ -64,7 +68,7 @@ def assemble(
 ASSEMBLE = Step("register", 1, assemble)
 
 
-def run(runner: Runner, model: Model, recipe: Facts, scores: dict[str, Output]) -> Path:
+def run(runner: Runner, model: Model, recipe: Facts, scores: Evaluation) -> Path:
     """Return the model's folder."""
     code = Unkeyed(version("seqmill"))
     return runner.here(ASSEMBLE, model=model, recipe=recipe, scores=scores, code=code).path / _MODEL

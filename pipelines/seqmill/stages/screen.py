@@ -20,11 +20,14 @@ MASK = "mask.arrow"
 HASHES = "hashes.arrow"
 
 
-def _write_hashes(folder: Path, sides: Sequence[np.ndarray], reasons: np.ndarray) -> None:
+def _write_hashes(
+    folder: Path, sides: Sequence[np.ndarray], reasons: np.ndarray, texts: int = 2
+) -> None:
+    """Only the first `texts` sides can overlap with a test set, and not the tags after them."""
     rows = np.flatnonzero(reasons == Reason.KEPT).astype(np.int32)
     hashes = [side[:, rows] for side in sides]
     high, low = hash_together(hashes)
-    passed = pa.table({"row": rows, "high": high, "low": low, **side_hashes(hashes)})
+    passed = pa.table({"row": rows, "high": high, "low": low, **side_hashes(hashes[:texts])})
     write_for_reducers(folder / HASHES, passed, high)
 
 
@@ -45,10 +48,11 @@ def screen(
         has_scores = "score" in table.column_names
         scores = table["score"].to_numpy() if has_scores else np.full(len(table), np.nan)
         file, lines = origin[0], origin[1] + table["line"].to_numpy().astype(np.int64)
-        apply_rules(Rows(sides, languages, scores, lambda r: f"{file}:{lines[r]}"), rules, reasons)
+        texts = sides[: len(languages)]
+        apply_rules(Rows(texts, languages, scores, lambda r: f"{file}:{lines[r]}"), rules, reasons)
     write_table(folder / MASK, pa.table({"reason": reasons}))
     if needs_hashes:
-        _write_hashes(folder, [side.hashes() for side in sides], reasons)
+        _write_hashes(folder, [side.hashes() for side in sides], reasons, len(languages))
     else:  # No row is compared with any other.
         _write_hashes(folder, [np.empty((2, 0), np.uint64)], reasons[:0])
 

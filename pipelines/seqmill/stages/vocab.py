@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
+import pyarrow as pa
+
 from seqcore.hashing import hash_strings
 from seqcore.text.config import Splitting, TokenizerConfig
 from seqcore.text.learning import count_tokens, learn_tokenizer
@@ -62,15 +64,17 @@ def _loaded(
     return load_tokenizers([each.path for each in learnt], config, splittings)
 
 
+def write_counts(path: Path, table: pa.Table) -> None:
+    write_for_reducers(path, table, hash_strings(table["token"].to_pylist())[0])
+
+
 def count(
     folder: Path, kept: KeptRows, splittings: Sequence[Splitting], code: UserCode | None
 ) -> None:
     if code:
         code.activate()
-    for side, words in enumerate(kept.read()[1]):
-        table = count_tokens(words, splittings[side])
-        hashes = hash_strings(table["token"].to_pylist())[0]
-        write_for_reducers(folder / f"counts-{side}.arrow", table, hashes)
+    for side, words in enumerate(kept.read()[1][: len(splittings)]):
+        write_counts(folder / f"counts-{side}.arrow", count_tokens(words, splittings[side]))
 
 
 def add_up(folder: Path, counts: Sequence[Stored], partition: int, of: int) -> None:
@@ -89,6 +93,15 @@ ADD_UP = Step("vocab.sum", 1, add_up)
 LEARN = Step("vocab.learn", 1, learn)
 
 
+def reduce_counts(
+    job: Job, runner: Runner, cleaned: Cleaned, step: Step, counts: Sequence[Stored]
+) -> list[Stored]:
+    """Return the partitions' sums. `step` runs `add_up`."""
+    of = count_partitions(job.data.partitions, cleaned.rows, _ROWS_PER_PARTITION)
+    calls = [{"counts": counts, "partition": partition, "of": of} for partition in range(of)]
+    return [output.file(_COUNTS) for output in runner.map(step, calls)]
+
+
 def run(
     job: Job,
     runner: Runner,
@@ -104,12 +117,10 @@ def run(
     how = {"splittings": splittings, "code": code}
     counted = runner.map(COUNT, [{"kept": kept, **how} for kept in filtered.kept], cleaned.origins)
 
-    of = count_partitions(job.data.partitions, cleaned.rows, _ROWS_PER_PARTITION)
     to_learn = []
     for group in [list(sides)] if config.shared else [[side] for side in sides]:
         counts = [output.file(f"counts-{side}.arrow") for output in counted for side in group]
-        calls = [{"counts": counts, "partition": partition, "of": of} for partition in range(of)]
-        partitions = [output.file(_COUNTS) for output in runner.map(ADD_UP, calls)]
+        partitions = reduce_counts(job, runner, cleaned, ADD_UP, counts)
         to_learn.append({"partitions": partitions, "config": config})
     learnt = runner.map(LEARN, to_learn)
     return Vocabularies(config, splittings, code, [each.folder(_TOKENIZER) for each in learnt])

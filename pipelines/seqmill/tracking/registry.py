@@ -39,7 +39,7 @@ _ADDRESS = re.compile(r"models:/([^/@]+)(?:/(\d+)|@([\w-]+))")
 _NOT_FOUND = ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE")
 
 
-def _log_pyfunc(run: TrackedRun, folder: Path, step: int) -> LoggedModel:
+def _log_pyfunc(run: TrackedRun, folder: Path, step: int, task: str) -> LoggedModel:
     """Upload the folder inside an MLflow model."""
     client, text = run.client, Schema([ColSpec("string")])
     logged = client.create_logged_model(run.experiment_id, "model", source_run_id=run.id)
@@ -49,7 +49,7 @@ def _log_pyfunc(run: TrackedRun, folder: Path, step: int) -> LoggedModel:
             loader_module="seqmill.pyfunc",
             data_path=str(folder),
             mlflow_model=Model(run_id=run.id, model_id=logged.model_id),
-            signature=ModelSignature(text, text),
+            signature=ModelSignature(text, Schema([ColSpec("double")]) if task == "lm" else text),
             input_example=["One line of raw text."],
             pip_requirements=[f"{name}=={version(name).split('+')[0]}" for name in _REQUIREMENTS],
         )
@@ -57,6 +57,21 @@ def _log_pyfunc(run: TrackedRun, folder: Path, step: int) -> LoggedModel:
     client.finalize_logged_model(logged.model_id, "READY")
     client.log_outputs(run.id, [LoggedModelOutput(logged.model_id, step)])
     return logged
+
+
+def _description(job: Job, facts: Facts) -> str:
+    languages = " to ".join(job.languages)
+    if job.model.kind == "ngram":
+        return (
+            f"Scores raw text in {languages}. A {job.ngram.order}-gram model with "
+            f"{job.ngram.smoothing} smoothing and {sum(facts['ngrams']):,} n-grams."
+        )
+    if job.model.kind == "hmm":
+        return f"Tags words in {languages}. A hidden Markov model with {facts['tags']:,} tags."
+    return (
+        f"Translates raw text from {languages}. A {job.model.kind} of {facts['parameters']:,} "
+        f"parameters, from step {facts['best_step']} of {facts['steps']}."
+    )
 
 
 def register(
@@ -76,19 +91,15 @@ def register(
     except MlflowException as error:
         if error.error_code != "RESOURCE_ALREADY_EXISTS":
             raise
-    step, parameters = trained.facts["best_step"], trained.facts["parameters"]
-    logged = _log_pyfunc(run, folder, step)
+    logged = _log_pyfunc(run, folder, trained.facts.get("best_step", 0), job.task)
     made = client.create_model_version(
         job.name,
         # With a models:/ address, MLflow would look in its default tracker and not in this one.
         logged.artifact_location,
         run.id,
-        tags={safe_name(name): f"{value:.2f}" for name, value in metrics.items()}
+        tags={safe_name(name): f"{value:.4f}" for name, value in metrics.items()}
         | (parent.tags if parent else {}),
-        description=(
-            f"Translates raw text from {' to '.join(job.languages)}. A {job.model.kind} of "
-            f"{parameters:,} parameters, from step {step} of {trained.facts['steps']}."
-        ),
+        description=_description(job, trained.facts),
         model_id=logged.model_id,
     )
     return int(made.version)

@@ -24,6 +24,7 @@ from seqmill.tracking.metrics import MetricSender
 log = logging.getLogger(__name__)
 
 _KEY_TAG = "seqmill.key"
+_CORPUS_TAG = "seqmill.statistics"
 _LONGEST_PARAMETER = 6000
 _DIGEST_LENGTH = 32  # MLflow keeps no more. The whole digest is in the profile.
 
@@ -106,10 +107,19 @@ class TrackedRun:
         if tags.keys() <= self._tags.keys():
             return
         self.client.log_artifact(self.id, str(output), f"translations/{name}")
-        rows = json.loads(samples.read_bytes())
-        columns = {column: [row[column] for row in rows] for column in rows[0]}
-        self.client.log_table(self.id, columns, f"translations/{name}/{samples.name}")
+        self._log_table(samples, f"translations/{name}")
         self.log_tags(tags)
+
+    def log_corpus(self, table: Path, plot: Path) -> None:
+        if _CORPUS_TAG not in self._tags:
+            self.client.log_artifact(self.id, str(plot), "corpus")
+            self._log_table(table, "corpus")
+            self.log_tags({_CORPUS_TAG: "corpus"})
+
+    def _log_table(self, records: Path, folder: str) -> None:
+        rows = json.loads(records.read_bytes())
+        columns = {column: [row[column] for row in rows] for column in rows[0]}
+        self.client.log_table(self.id, columns, f"{folder}/{records.name}")
 
 
 @contextmanager

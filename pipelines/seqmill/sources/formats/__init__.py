@@ -39,6 +39,8 @@ READERS = {
     "xml": Reader("xml", "read", ".xml", has_columns=False),
     "po": Reader("po", "read", ".po", has_columns=False),
     "sgml": Reader("sgml", "read", ".sgm .sgml", has_columns=False),
+    "conllu": Reader("tagged", "read_conllu", ".conllu", has_columns=False),
+    "tagged": Reader("tagged", "read_tagged", ".conll", has_columns=False),
 }
 
 

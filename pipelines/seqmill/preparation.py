@@ -1,0 +1,59 @@
+"""The first half of the flow: from sources to shards and counts."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+from seqmill.job import Job
+from seqmill.parent import Parent
+from seqmill.result import RowCounts
+from seqmill.runner import Runner
+from seqmill.stages import clean, encode, ngram, register, vocab
+from seqmill.stages import filter as filtering
+from seqmill.store import Facts, Output
+from seqmill.user_code import UserCode, find_code
+
+
+@dataclass
+class Data:
+    """What the data stages made. Those that did not run leave their field empty."""
+
+    cleaned: clean.Cleaned
+    parent: Parent | None
+    code: list[UserCode]
+    filtered: filtering.Filtered | None = None
+    vocabularies: vocab.Vocabularies | None = None
+    encoded: list[Output] = field(default_factory=list)
+    ngrams: list[Output] = field(default_factory=list)
+
+    def recipe(self, job: Job) -> Facts:
+        return register.recipe(job, self.cleaned, self.parent, self.code)
+
+
+def prepare_data(job: Job, parent: Parent | None, runner: Runner, stages: Collection[str]) -> Data:
+    functions = {each.function for each in map(job.rules_for, job.data.train) if each.enabled}
+    rules = {
+        path: c for path in sorted(functions - {""}) if (c := find_code([path], job.python_path))
+    }
+    tokenizer = find_code(job.tokenizer.import_paths, job.python_path)
+    if parent and runner.usage:
+        runner.usage.claim([parent.folder])
+    with runner.stage("clean"):
+        cleaned = clean.run(job, runner)
+    data = Data(cleaned, parent, [*rules.values(), *filter(None, [tokenizer])])
+    if "filter" not in stages:
+        return data
+    with runner.stage("filter"):
+        data.filtered = filtered = filtering.run(job, runner, cleaned, rules)
+    if "vocab" not in stages:
+        return data
+    if rows := RowCounts.of(cleaned, filtered):
+        rows.require_some_kept()
+    with runner.stage("vocab"):
+        data.vocabularies = vocab.run(job, runner, cleaned, filtered, parent, tokenizer)
+    if "encode" in stages:
+        with runner.stage("encode"):
+            data.encoded = encode.run(runner, cleaned, filtered, data.vocabularies)
+    if "ngram" in stages:
+        with runner.stage("ngram"):
+            data.ngrams = ngram.run(job, runner, cleaned, data.encoded)
+    return data

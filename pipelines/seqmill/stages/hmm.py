@@ -1,0 +1,48 @@
+"""train, for a hidden Markov model: count pairs (map), add them up (reduce), and estimate."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import pyarrow as pa
+
+from seqcore.folder import WEIGHTS_FILE
+from seqcore.hmm import estimation
+from seqmill.job import Job
+from seqmill.runner import Runner, Step
+from seqmill.stages import vocab
+from seqmill.stages.clean import Cleaned
+from seqmill.stages.filter import Filtered, KeptRows
+from seqmill.store import Facts, Output, Stored
+from seqmill.tables import read_table
+
+_PAIRS = ("emissions", "transitions")
+
+
+def count(folder: Path, kept: KeptRows) -> None:
+    words, tags = kept.read()[1]
+    tables = estimation.count_emissions(words, tags), estimation.count_transitions(tags)
+    for name, table in zip(_PAIRS, tables, strict=True):
+        vocab.write_counts(folder / f"{name}.arrow", table)
+
+
+def estimate(
+    folder: Path, sums: Sequence[Sequence[Stored]], vocabularies: vocab.Vocabularies
+) -> Facts:
+    emissions, moves = (pa.concat_tables(read_table(f.path) for f in files) for files in sums)
+    model = estimation.estimate(emissions, moves, vocabularies.load()[0].vocabulary)
+    model.save(folder / WEIGHTS_FILE)
+    return {"tags": len(model.tags), "word_classes": len(model.classes)}
+
+
+COUNT = Step("train.count", 1, count)
+ADD_UP = Step("train.sum", 1, vocab.add_up)
+ESTIMATE = Step("train.hmm", 1, estimate)
+
+
+def run(
+    job: Job, runner: Runner, cleaned: Cleaned, filtered: Filtered, vocabularies: vocab.Vocabularies
+) -> Output:
+    counted = runner.map(COUNT, [{"kept": kept} for kept in filtered.kept], cleaned.origins)
+    files = ([each.file(f"{name}.arrow") for each in counted] for name in _PAIRS)
+    sums = [vocab.reduce_counts(job, runner, cleaned, ADD_UP, each) for each in files]
+    return runner.one(ESTIMATE, sums=sums, vocabularies=vocabularies)

@@ -1,0 +1,60 @@
+"""What every kind of evaluation shares: the model, and valid and test sets cut into slices."""
+
+import json
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import pyarrow as pa
+
+from seqcore.folder import ModelSettings
+from seqmill.runner import Arguments, Runner, Step
+from seqmill.stages.clean import EvalSet
+from seqmill.stages.vocab import Vocabularies
+from seqmill.store import Facts, Output, Stored
+from seqmill.tables import read_table, side_columns
+
+
+@dataclass(frozen=True)
+class Model:
+    settings: ModelSettings
+    vocabularies: Vocabularies
+    weights: Stored
+
+
+@dataclass(frozen=True)
+class Slice:
+    rows: Stored
+    index: int
+    of: int
+
+    def raw_sides(self) -> list[list[str]]:
+        table: pa.Table = read_table(self.rows.path)
+        start, end = (len(table) * edge // self.of for edge in (self.index, self.index + 1))
+        return [side.to_pylist() for side in side_columns(table[start:end], "raw")]
+
+
+def map_slices(
+    runner: Runner,
+    step: Step,
+    sets: Sequence[EvalSet],
+    rows_per_slice: int,
+    shared: Arguments,
+    use_gpu: bool = False,
+) -> list[list[Output]]:
+    """Call the step with each slice as `rows`, and return the outputs of each set."""
+    slices: list[list[Slice]] = [[] for _ in sets]
+    for own, each in zip(slices, sets, strict=True):
+        for part in each.parts:
+            of = math.ceil(part.about_rows / rows_per_slice)
+            own += [Slice(part.rows, index, of) for index in range(of)]
+    calls = [{**shared, "rows": each} for own in slices for each in own]
+    outputs = iter(runner.map(step, calls, use_gpu=use_gpu))
+    return [[next(outputs) for _ in own] for own in slices]
+
+
+def as_facts(folder: Path, metrics: Mapping[str, float]) -> Facts:
+    """Keep the metrics in a file too, since facts are no part of a unit's digest."""
+    (folder / "metrics.json").write_text(json.dumps(metrics))
+    return {"metrics": dict(metrics)}

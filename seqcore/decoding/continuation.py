@@ -1,0 +1,37 @@
+"""Continuing a prefix, by whichever search the caller's settings ask for."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from seqcore.decoding.beam import beam_search
+from seqcore.decoding.greedy import greedy_search
+from seqcore.decoding.interface import Decoder, S
+from seqcore.decoding.sampling import Sampler, Sampling
+from seqcore.errors import ConfigError
+
+
+def continue_prefix(
+    decoder: Decoder[S],
+    prefix: Sequence[int],
+    max_tokens: int,
+    beam: int,
+    sampling: dict[str, Any],
+    banned: Sequence[int],
+) -> list[int]:
+    """`sampling` has the fields of `Sampling` that were chosen. With none, nothing is random."""
+    for key, value in (("max_tokens", max_tokens), ("beam", beam)):
+        if value < 1:
+            raise ConfigError(key, f"is {value}; use 1 or more")
+    if sampling and beam > 1:
+        raise ConfigError("beam", f"cannot be used with {min(sampling)}, which samples")
+    source, limits = torch.tensor([prefix], dtype=torch.long), torch.tensor([max_tokens])
+    may_be_empty = bool(prefix)  # It may be a whole sentence already.
+    if beam > 1:
+        found = beam_search(
+            decoder, source, limits, width=beam, banned=banned, may_be_empty=may_be_empty
+        )
+        return found[0][0].tokens
+    sampler = Sampler(Sampling(**sampling)) if sampling else None
+    return greedy_search(decoder, source, limits, banned, may_be_empty, sampler)[0].tokens

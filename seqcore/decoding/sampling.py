@@ -1,0 +1,37 @@
+"""Seeded sampling, with temperature, top-k and top-p."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from seqcore.errors import ConfigError, require_at_least, require_positive
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sampling:
+    temperature: float = 1.0
+    top_k: int | None = None
+    top_p: float = 1.0
+    seed: int = 1
+
+    def __post_init__(self) -> None:
+        require_positive(self, "temperature")
+        require_at_least(self, top_k=1)
+        if not 0 < self.top_p <= 1:
+            raise ConfigError("top_p", f"is {self.top_p}; use a number above 0, up to 1")
+
+
+class Sampler:
+    """Picks each row's next token in place of greedy search's likeliest."""
+
+    def __init__(self, config: Sampling) -> None:
+        self._config, self._random = config, torch.Generator().manual_seed(config.seed % 2**64)
+
+    def __call__(self, log_probs: Tensor) -> Tensor:
+        config = self._config
+        ranked, tokens = log_probs.double().sort(dim=1, descending=True, stable=True)
+        weights = ((ranked - ranked[:, :1])[:, : config.top_k] / config.temperature).softmax(dim=1)
+        weights[weights.cumsum(dim=1) - weights >= config.top_p] = 0
+        drawn = torch.multinomial(weights.cpu(), 1, generator=self._random)
+        return tokens.gather(1, drawn.to(tokens.device))[:, 0]

@@ -1,0 +1,1 @@
+"""A hidden Markov model that tags words: counts, estimation and inference."""

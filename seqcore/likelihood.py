@@ -1,0 +1,67 @@
+"""How likely a model finds lines of text."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from seqcore.ragged import Ragged
+from seqcore.specials import UNK
+
+
+def _perplexity(log_prob: float, tokens: int) -> float:
+    with np.errstate(all="ignore"):
+        return float(np.exp(-np.float64(log_prob) / tokens))
+
+
+@dataclass(frozen=True)
+class Likelihood:
+    """Sums over lines, which add up with +. Logarithms are natural, and each line has an <eos>."""
+
+    log_prob: float = 0.0
+    log_prob_without_oov: float = 0.0
+    tokens: int = 0
+    oov: int = 0
+
+    def __add__(self, other: "Likelihood") -> "Likelihood":
+        return Likelihood(*(value + getattr(other, name) for name, value in vars(self).items()))
+
+    @property
+    def perplexity(self) -> float:
+        return _perplexity(self.log_prob, self.tokens)
+
+    @property
+    def perplexity_without_oov(self) -> float:
+        return _perplexity(self.log_prob_without_oov, self.tokens - self.oov)
+
+
+@dataclass(frozen=True)
+class LineScores:
+    """Arrays with one entry for each line."""
+
+    log_probs: np.ndarray
+    log_probs_without_oov: np.ndarray = field(repr=False)
+    tokens: np.ndarray
+    oov: np.ndarray
+
+    @classmethod
+    def of(cls, ids: Ragged, log_probs: np.ndarray) -> "LineScores":
+        """`log_probs` has an entry for each of the rows' ids, and then for the row's <eos>."""
+        starts = ids.offsets[:-1] + np.arange(len(ids))
+        unknown = np.flatnonzero(ids.values == UNK)
+        owners = np.searchsorted(ids.offsets, unknown, side="right") - 1
+        known = log_probs.copy()
+        known[unknown + owners] = 0
+        sums = (np.add.reduceat(each, starts) for each in (log_probs, known))
+        return cls(next(sums), next(sums), ids.lengths + 1, np.bincount(owners, minlength=len(ids)))
+
+    @property
+    def total(self) -> Likelihood:
+        return Likelihood(*(each.sum().item() for each in vars(self).values()))
+
+    @property
+    def perplexity(self) -> float:
+        return self.total.perplexity
+
+    @property
+    def perplexity_without_oov(self) -> float:
+        return self.total.perplexity_without_oov
