@@ -3,6 +3,7 @@
 import json
 import re
 import sys
+import time
 from collections import Counter
 from itertools import chain
 from pathlib import Path
@@ -74,10 +75,22 @@ def judge_with_opusfilter() -> list[bool]:
     return [pair in kept for pair in pairs]
 
 
+def score_with_kenlm() -> dict[str, float]:
+    import kenlm
+
+    model = kenlm.Model("kenlm.bin")
+    lines = Path("test.txt").read_text().removesuffix("\n").split("\n")
+    sum(map(model.score, lines))
+    started = time.perf_counter()
+    total = sum(map(model.score, lines))
+    return {"seconds": time.perf_counter() - started, "log10_prob": total}
+
+
 if __name__ == "__main__":
     works = {
         "datasets": with_datasets,
         "opusfilter": with_opusfilter,
         "judge": judge_with_opusfilter,
+        "kenlm": score_with_kenlm,
     }
     print(json.dumps(works[sys.argv[1]]()))

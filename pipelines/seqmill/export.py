@@ -14,10 +14,10 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from seqcore.errors import ConfigError, InputError
+from seqcore.prefetch import in_order
 from seqcore.text.words import text_array
 from seqmill.job import Job
 from seqmill.pipeline import StorePath, stored_data
-from seqmill.prefetch import in_order
 from seqmill.preparation import Data
 from seqmill.result import RowCounts
 from seqmill.sources.chunks import Chunk
@@ -27,7 +27,6 @@ from seqmill.store import describe
 from seqmill.tables import read_table, side_columns
 
 FORMATS = ("parquet", "text", "datasets")
-_THREADS = min(os.cpu_count() or 1, 8)  # Arrow's kernels leave the interpreter free.
 
 Batch = tuple[list[pa.Array], pa.Array, np.ndarray]  # Each side's text, the files and the lines.
 Load = Callable[[], Batch]
@@ -146,10 +145,7 @@ def export_rows(
         _check_free([target / name for name in names], data, overwrite)
         target.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(dir=target, prefix=".unfinished-") as scratch:
-            rows = {
-                n: write(Path(scratch, n), sides, in_order(each, _THREADS))
-                for n, each in splits.items()
-            }
+            rows = {n: write(Path(scratch, n), sides, in_order(each)) for n, each in splits.items()}
             if to == "datasets":
                 _write_card(Path(scratch), filter(rows.get, splits))
             for name in names:

@@ -1,6 +1,7 @@
 """Writing a model as an ARPA file, which holds each n-gram's whole probability."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -10,6 +11,7 @@ from seqcore.errors import InputError
 from seqcore.ngram.arpa import SPELLINGS
 from seqcore.ngram.counting import spell
 from seqcore.ngram.model import UNLISTED, NgramModel
+from seqcore.prefetch import in_order
 from seqcore.ragged import Ragged
 from seqcore.specials import PAD, SPECIAL_TOKENS
 from seqcore.text.words import Words, text_array
@@ -44,8 +46,8 @@ def _listed(model: NgramModel, order: int, start: int) -> np.ndarray:
     return nodes[nodes != PAD] if order == 1 else nodes
 
 
-def _lines(model: NgramModel, order: int, nodes: np.ndarray, spellings: pa.Array) -> pa.Buffer:
-    layers = model.layers[:order]
+def _lines(model: NgramModel, order: int, start: int, spellings: pa.Array) -> pa.Buffer:
+    layers, nodes = model.layers[:order], _listed(model, order, start)
     ids = spell([each.words for each in layers], [each.starts for each in layers[:-1]], nodes)
     rows = Ragged(ids.ravel(), np.arange(len(nodes) + 1) * order)
     probabilities = model.probabilities(rows)[order - 1 :: order].clip(max=1)
@@ -65,7 +67,7 @@ def _blocks(model: NgramModel, spellings: pa.Array) -> Iterator[bytes | pa.Buffe
         yield f"ngram {order}={sum(len(_listed(model, order, at)) for at in each)}\n".encode()
     for order, each in enumerate(starts, start=1):
         yield f"\n\\{order}-grams:\n".encode()
-        yield from (_lines(model, order, _listed(model, order, at), spellings) for at in each)
+        yield from in_order(partial(_lines, model, order, at, spellings) for at in each)
     yield b"\n\\end\\\n"
 
 

@@ -22,7 +22,7 @@ from seqcore.text.vocabulary import sum_counts
 from seqcore.text.words import Words
 
 # docs/benchmarks.md says how these were chosen.
-_PIECES = TokenizerConfig(kind="bpe", size=2000)
+_PIECES = TokenizerConfig(kind="bpe", size=768)
 _MODEL = NgramConfig(order=2)
 _NAMES = ("in-domain", "general-0", "general-1")
 

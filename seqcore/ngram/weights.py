@@ -46,7 +46,7 @@ def write_weights(path: Path, parts: Parts, totals: Totals, config: NgramConfig)
             vectors[f"backoff.{order}"] = Vector("F32", size, (p.backoff for p in whole(order)))
             vectors[f"starts.{order}"] = Vector("U32", size + 1, _starts(whole(order)))
     write_vectors(path, vectors)
-    return sizes
+    return [sizes[0] - 1, *sizes[1:]]  # <pad> has a place, and is no unigram.
 
 
 def open_weights(path: Path, config: NgramConfig, size: int) -> NgramModel:

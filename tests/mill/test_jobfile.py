@@ -119,10 +119,10 @@ def test_every_recipe_loads_and_names_a_public_download(path):
 
 def test_the_job_reference_lists_exactly_the_keys_there_are():
     documented = set(re.findall(r"(?m)^\| `([\w.]+)` \|", (ROOT / "docs/job-file.md").read_text()))
-    keys = {re.sub(r"^data\.(train|valid|test)\.", "", key) for key, _ in job_keys()}
+    keys = {re.sub(r"^data\.(train|valid|test|in_domain)\.", "", key) for key, _ in job_keys()}
     keys.discard("filter")
     tables = {key.rpartition(".")[0] for key in keys}
-    assert documented == keys - tables - {"data.train", "data.valid", "data.test"}
+    assert documented == keys - tables - {"data.train", "data.valid", "data.test", "data.in_domain"}
 
 
 def test_a_key_that_is_set_wins_over_any_preset(tmp_path):

@@ -13,6 +13,7 @@ import pytest
 import sacrebleu
 import torch
 
+import ngram_oracle
 import oracle
 import seqmill
 from seqcore.text.cleaning import CleanConfig, clean
@@ -242,3 +243,31 @@ def test_more_workers_or_gpus_than_exist_are_refused_before_any_work(space, over
     space.write("a.tsv", numbered_pairs(3))
     assert expected in space.job("a.tsv").refusal(override, until=None)
     assert not list(space.store.rglob("manifest.json"))
+
+
+def test_a_translation_job_logs_a_baseline_and_what_its_corpus_is_like(trained):
+    space, result = trained
+    rows = space.show("rows")
+    targets = [row["tokens"][1] for row in rows]
+    model = ngram_oracle.Model(targets, {2, *(e["token"] for e in space.show("vocab")[3:])}, 3)
+    tests = [[1, *row["tokens"][1], 2] for row in space.show("rows", "--split", "valid")]
+    logs = [math.log(model.probability(r[:i], r[i])) for r in tests for i in range(1, len(r))]
+    expected = math.exp(-sum(logs) / len(logs))
+    assert result["metrics"]["valid.ngram_perplexity"] == pytest.approx(expected, rel=1e-5)
+
+    for side, name in enumerate(("source", "target")):
+        known = {word for row in rows for word in oracle.tokens(row["text"][side], "word")}
+        words = [
+            w for row in space.texts("--split", NEWS) for w in oracle.tokens(row[side], "word")
+        ]
+        unknown = sum(word not in known for word in words) / len(words)
+        assert 0 < result["metrics"][f"{NEWS}.{name}_oov_rate"] == pytest.approx(unknown)
+
+    run = space.mlflow().get_run(result["run_id"])
+    assert run.data.metrics["valid.ngram_perplexity"] == pytest.approx(expected, rel=1e-5)
+    folder = Path(run.info.artifact_uri.removeprefix("file://"), "corpus")
+    assert (folder / "zipf.png").read_bytes().startswith(b"\x89PNG")
+    table = json.loads((folder / "top-ngrams.json").read_text())["data"]
+    top = next(row[2:] for row in table if row[:2] == ["fr", 3])
+    counts = oracle.ngrams(targets, 3)
+    assert counts[tuple(top[0].split())] == top[1] == max(counts.values())

@@ -14,8 +14,8 @@ from seqmill.tables import read_table
 from workspace import computed, numbered_pairs
 
 NOTHING = {"clean": 0, "filter": 0, "vocab": 0, "encode": 0, "ngram": 0}
-# Three chunks and two partitions. filter has two steps per chunk, and vocab one more at its end.
-EVERYTHING = {"clean": 3, "filter": 8, "vocab": 6, "encode": 3, "ngram": 5}
+# Three chunks and two partitions. filter has two steps per chunk, and vocab and ngram one more.
+EVERYTHING = {"clean": 3, "filter": 8, "vocab": 6, "encode": 3, "ngram": 6}
 
 
 @pytest.fixture
@@ -61,8 +61,8 @@ def test_an_appended_corpus_leaves_earlier_shards_masks_and_counts_valid(done):
     ("override", "stage", "expected"),
     [
         ("filter.max_words=100", "filter", {"filter": 3}),
-        ("tokenizer.size=14", "vocab", {"vocab": 1, "encode": 3, "ngram": 5}),
-        ("ngram.order=2", "ngram", {"ngram": 5}),
+        ("tokenizer.size=14", "vocab", {"vocab": 1, "encode": 3, "ngram": 6}),
+        ("ngram.order=2", "ngram", {"ngram": 6}),
     ],
 )
 def test_a_changed_setting_reruns_what_reads_it(done, override, stage, expected):
@@ -145,7 +145,7 @@ def test_a_stage_whose_output_changes_has_a_new_version(space):
         ],
         "vocab": [vocab.COUNT, vocab.ADD_UP, vocab.LEARN],
         "encode": [encode.ENCODE],
-        "ngram": [ngram.COUNT, ngram.ADD_UP],
+        "ngram": [ngram.COUNT, ngram.CUT, ngram.ADD_UP],
     }
     found = {
         stage: ([step.version for step in each], content_digest(Store(space.store), stage))
@@ -159,5 +159,5 @@ GOLDEN = {
     "filter": ([1, 1, 1, 1, 1, 1, 1], "3e37e9478d3c"),
     "vocab": ([1, 1, 1], "aed3ca44f4ed"),
     "encode": ([1], "9a77b7ee718c"),
-    "ngram": ([1, 1], "e1fca6553a77"),
+    "ngram": ([2, 1, 2], "381807e40ec5"),
 }

@@ -92,7 +92,7 @@ class Workspace:
         """Return each training row's line, fate after cleaning and texts, with no Ray."""
         job, store, rows = load_job(self.job_file), Store(self.store), []
         with Cluster(None) as unstarted:
-            sources = scan_sources(job.data, job.languages, store, unstarted)
+            sources = scan_sources(job.data, job.sides, store, unstarted)
         for chunk in (chunk for each in sources for chunk in each.chunks):
             raw = read_rows(list(map(read_blob, chunk.pieces)), chunk.layout)
             sides = (map(oracle.clean, side.to_pylist()) for side in raw.sides)

@@ -15,8 +15,8 @@ import numpy as np
 import pyarrow.compute as pc
 
 from seqcore.errors import InputError
+from seqcore.prefetch import in_order
 from seqcore.text.filters import Reason
-from seqmill.prefetch import in_order
 from seqmill.sources.formats import READERS
 from seqmill.sources.locate import Location
 from seqmill.sources.records import Reading, in_chunks, to_piece

@@ -86,9 +86,9 @@ def add_up(folder: Path, counted: Sequence[Output], bounds: Stored, partition: i
             write_fields(folder / _level_file(side, order), level)
 
 
-COUNT = Step("ngram.count", 1, count)
+COUNT = Step("ngram.count", 2, count)
 CUT = Step("ngram.ranges", 1, cut)
-ADD_UP = Step("ngram.sum", 1, add_up)
+ADD_UP = Step("ngram.sum", 2, add_up)
 
 
 def run(job: Job, runner: Runner, cleaned: Cleaned, encoded: Sequence[Output]) -> list[Output]:

@@ -75,11 +75,11 @@ def test_encoded_shards_open_in_datasets_without_a_copy(space):
     assert dataset.to_dict() == {"line": [0, 2], "ids_0": [[7, 4], [4, 6]], "ids_1": [[5], [5, 8]]}
 
 
-def test_text_in_one_language_is_counted_and_has_no_model(space):
+def test_text_in_one_language_is_counted_and_needs_no_model(space):
     space.write("a.txt", "a\tb\n\nb\n")
-    space.job("a.txt", task="lm", languages=["en"])
+    space.job("a.txt", task="lm", languages=["en"], model={"kind": "none"})
     assert space.show("ngrams", "--order", 2)[0] == {"tokens": ["b", "<eos>"], "count": 2}
-    assert "--until" in space.refusal(until=None)
+    assert list(space.run(until=None)["stages"])[-1] == "ngram"
 
 
 def test_a_chunk_with_no_kept_row_does_no_harm(space):

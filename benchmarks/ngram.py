@@ -1,0 +1,189 @@
+"""N-gram models beside KenLM: the same perplexity on real text, and speed on generated text."""
+
+import argparse
+import json
+import re
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from benchmarks.corpus import read_lines
+from benchmarks.data import Measured, measure
+from seqcore.language_model import LanguageModel
+from seqcore.opening import open_model
+from seqcore.ragged import Ragged, offsets_of
+from seqcore.text.cleaning import CleanConfig, clean
+from seqcore.text.words import Words, text_array
+
+_JOB = """
+name = "b"
+task = "lm"
+languages = ["en"]
+data = { train = [{ path = "train.txt" }], holdout = 0 }
+filter.enabled = false
+tokenizer.kind = "space"
+"""
+_ROW_LENGTH, _ROWS_AT_ONCE = 25, 40_000
+_RUN_LENGTH, _NUMBERED_SHARE = 3, 0.02
+_SCORED_TOKENS, _SCORING_ROUNDS = 2_000_000, 3
+
+
+def _words(path: Path) -> Words:
+    """KenLM cleans nothing, refuses a literal <unk> and learns from blank lines."""
+    lines = [line.replace("<unk>", "<rare>") for line in read_lines(path)]
+    words = clean(text_array(lines), CleanConfig())
+    return words.take(np.flatnonzero(words.rows.lengths))
+
+
+def _append(path: Path, words: Words) -> None:
+    with path.open("a") as file:
+        file.writelines(f"{line}\n" for line in words.text().to_pylist())
+
+
+def generate(real: Words, tokens: int, path: Path, seed: int) -> None:
+    """Join short runs of real words. A few words get a number, so the vocabulary keeps growing."""
+    random, size = np.random.default_rng(seed), _ROW_LENGTH * _ROWS_AT_ONCE
+    for _ in range(tokens // size):
+        runs = Ragged(np.arange(size), _cuts(random, size, _RUN_LENGTH))
+        starts = np.repeat(random.integers(len(real.rows.values), size=len(runs)), runs.lengths)
+        words = real.dictionary.take(real.rows.values.take(starts + runs.positions(), mode="wrap"))
+        numbers = pa.array(random.zipf(2.0, size)).cast(pa.large_string())
+        numbered = pc.binary_join_element_wise(words, numbers, text_array([""])[0])
+        words = pc.if_else(random.random(size) < _NUMBERED_SHARE, numbered, words)
+        _append(path, Words(Ragged(np.arange(size), _cuts(random, size, _ROW_LENGTH)), words))
+
+
+def _cuts(random: np.random.Generator, size: int, mean: int) -> np.ndarray:
+    offsets = offsets_of(random.geometric(1 / mean, size))
+    return np.append(offsets[offsets < size], size)
+
+
+def _seqmill(folder: Path, *arguments: object, watch_memory: bool = False) -> Measured:
+    command = sys.executable, "-m", "seqmill", *arguments, "--json", "--store", "store"
+    return measure(*command, folder=folder, watch_memory=watch_memory)
+
+
+def _lmplz(folder: Path, kenlm: Path, order: int, memory: str) -> tuple[float, list[int]]:
+    """Return its seconds, and how many n-grams of each order it found."""
+    files = "--text", "train.txt", "--arpa", "kenlm.arpa", "-T", "."
+    started = time.perf_counter()
+    _call(folder, kenlm / "lmplz", "-o", order, "-S", memory, "--discount_fallback", *files)
+    seconds = time.perf_counter() - started
+    with (folder / "kenlm.arpa").open("rb") as file:
+        return seconds, list(map(int, re.findall(rb"ngram \d=(\d+)", file.read(200))))
+
+
+def _call(folder: Path, *command: object, stdin: bytes = b"") -> str:
+    done = subprocess.run(list(map(str, command)), cwd=folder, input=stdin, capture_output=True)
+    if done.returncode:
+        raise SystemExit(done.stderr.decode()[-3000:])
+    return done.stdout.decode()
+
+
+def _open(run: Measured) -> LanguageModel:
+    model = open_model(run.result["model"]["path"])
+    assert isinstance(model, LanguageModel)
+    return model
+
+
+def agreement(folder: Path, options: argparse.Namespace) -> None:
+    for name, path in (("train", options.text), ("test", options.test)):
+        _append(folder / f"{name}.txt", _words(path))
+    test = folder / "test.txt"
+
+    def query(arpa: str) -> np.ndarray:
+        said = _call(
+            folder, options.kenlm / "query", "-v", "summary", arpa, stdin=test.read_bytes()
+        )
+        return np.array(re.findall(r"Perplexity .*\t(\S+)", said), float)
+
+    for order in (3, 5):
+        counts, theirs = _lmplz(folder, options.kenlm, order, "1G")[1], query("kenlm.arpa")
+        print(f"Order {order}, KenLM: perplexity {theirs.round(4)}, n-grams {counts}")
+        for split in ([], ["data.chunk_lines=2500", "data.partitions=7"]):
+            run = _seqmill(folder, "run", "job.toml", f"ngram.order={order}", *split)
+            (model := _open(run)).export_arpa(folder / "ours.arpa", overwrite=True)
+            scores = model.score(read_lines(test))
+            ours = np.array([scores.perplexity, scores.perplexity_without_oov])
+            print(
+                f"  seqmill {' '.join(split)}: {ours.round(4)}, "
+                f"{run.result['training']['ngrams']}. "
+                f"Off by {abs(ours / theirs - 1).max():.1e}, "
+                f"and its ARPA file in KenLM by {abs(query('ours.arpa') / theirs - 1).max():.1e}."
+            )
+
+
+def _scoring(folder: Path, model: LanguageModel, options: argparse.Namespace) -> None:
+    _call(folder, options.kenlm / "build_binary", "probing", "kenlm.arpa", "kenlm.bin")
+    lines, ours, theirs = read_lines(folder / "test.txt"), [], []
+    for _ in range(_SCORING_ROUNDS):
+        peer = measure(
+            options.peers, Path(__file__).parent / "data_peers.py", "kenlm", folder=folder
+        )
+        model.score(lines)  # As the peer does, to have the file's pages mapped.
+        started = time.perf_counter()
+        total = model.score(lines).total
+        ours.append(total.tokens / (time.perf_counter() - started))
+        theirs.append(total.tokens / peer.result["seconds"])
+    for name, rates in (("kenlm module", theirs), ("seqmill", ours)):
+        shown = (f"{rate / 1e6:.2f}" for rate in (statistics.median(rates), min(rates), max(rates)))
+        print("Scoring, {}: {} M tokens/s ({} to {})".format(name, *shown))
+    their_perplexity = 10 ** -(peer.result["log10_prob"] / total.tokens)
+    print(f"Perplexity: {their_perplexity:.3f} and {total.perplexity:.3f}.")
+
+
+def speed(folder: Path, options: argparse.Namespace) -> None:
+    real = _words(options.text)
+    generate(real, options.tokens, folder / "train.txt", seed=0)
+    generate(real, _SCORED_TOKENS, folder / "test.txt", seed=1)
+    command = "run", "job.toml", "ngram.order=5"
+    counting = _seqmill(folder, *command, "--until", "ngram")
+    shutil.rmtree(folder / "store")
+    whole = _seqmill(folder, *command, watch_memory=True)
+    theirs, counts = _lmplz(folder, options.kenlm, 5, options.memory)
+    export = _seqmill(folder, "export", whole.result["model"]["path"], "--to", "arpa", "-o", "a")
+    (folder / "a").unlink()
+    print(f"{f'lmplz -S {options.memory}':44}{theirs:8.1f} s")
+    for name, seconds in {
+        "a registered model, whole process": whole.seconds,
+        "the same, and export to ARPA": whole.seconds + export.seconds,
+        "counts, whole process": counting.seconds,
+        "the ngram stage": counting.result["stages"]["ngram"]["seconds"],
+    }.items():
+        print(f"{f'seqmill, {name}':44}{seconds:8.1f} s{theirs / seconds:7.1f}x")
+    print(
+        "Stages:",
+        json.dumps({k: round(v["seconds"], 1) for k, v in whole.result["stages"].items()}),
+    )
+    print("Peak MB:", json.dumps({kind: round(peak) for kind, peak in whole.megabytes.items()}))
+    print(f"N-grams: {counts} and {whole.result['training']['ngrams']}.", flush=True)
+    _scoring(folder, _open(whole), options)
+
+
+def main() -> None:
+    works = {each.__name__: each for each in (agreement, speed)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("work", choices=works)
+    parser.add_argument("text", type=Path, help="real text, with spaces between its tokens")
+    parser.add_argument("test", type=Path, nargs="?", help="for agreement: the text to score")
+    parser.add_argument("--kenlm", type=Path, required=True, help="the folder that has lmplz")
+    parser.add_argument("--peers", metavar="PYTHON", default=sys.executable, help="one with kenlm")
+    parser.add_argument("--tokens", type=int, default=50_000_000, help="a multiple of a million")
+    parser.add_argument("--memory", default="8G", help="for lmplz")
+    options = parser.parse_args()
+    options.kenlm = options.kenlm.resolve()
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "job.toml").write_text(_JOB)
+        works[options.work](Path(folder), options)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,49 @@
+"""N-gram models from lists of ids, through shards and partitions as a job makes them."""
+
+import tempfile
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+
+from seqcore.language_model import LanguageModel
+from seqcore.ngram.config import NgramConfig
+from seqcore.ngram.counting import count_levels
+from seqcore.ngram.smoothing import Totals, smooth, tally
+from seqcore.ngram.weights import open_weights, write_weights
+from seqcore.ngram.windows import Windows, count_windows, partition_bounds
+from seqcore.ragged import Ragged
+from seqcore.specials import SPECIAL_TOKENS
+from seqcore.text.cleaning import CleanConfig
+from seqcore.text.config import TokenizerConfig
+from seqcore.text.splitters import Splitter
+from seqcore.text.tokenizer import Tokenizer
+from seqcore.text.vocabulary import Vocabulary
+
+
+def partitions(shards, order, count):
+    tables = [table for rows in shards for table in count_windows(Ragged.from_lists(rows), order)]
+    keys, weights = map(np.concatenate, zip(*(each.sample() for each in tables), strict=True))
+    return [
+        count_levels(Windows.merge([each.between(low, high) for each in tables]))
+        for low, high in pairwise(partition_bounds(keys, weights, count))
+    ]
+
+
+def model(shards, size, count=1, **settings):
+    config = NgramConfig(**settings)
+    parts = partitions(shards, config.order, count)
+    totals = Totals.of(map(tally, parts), size, config)
+    smoothed = [list(smooth(each, totals, config)) for each in parts]
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "weights")
+        write_weights(path, lambda order: [each[order - 1] for each in smoothed], totals, config)
+        return open_weights(path, config, size)
+
+
+def language_model(lines, **settings):
+    tokens = [*SPECIAL_TOKENS, *sorted({word for line in lines for word in line.split()})]
+    rows = [[tokens.index(word, len(SPECIAL_TOKENS)) for word in line.split()] for line in lines]
+    vocabulary = Vocabulary(tokens, [0] * len(tokens))
+    tokenizer = Tokenizer(TokenizerConfig(kind="space"), Splitter(), vocabulary)
+    return LanguageModel(model([rows], len(tokens), **settings), tokenizer, CleanConfig())
