@@ -76,9 +76,10 @@ def _with_tuples(table: Mapping[str, Any]) -> dict[str, Any]:
 
 def read_settings(folder: Path) -> ModelSettings:
     if not (folder / SETTINGS_FILE).is_file():
+        cause = f"it has no {SETTINGS_FILE}" if folder.exists() else "it does not exist"
         raise InputError(
-            f"{folder} is not a model folder: it has no {SETTINGS_FILE}. "
-            "Use the folder or the models:/ address that `seqmill run` printed, or an ARPA file."
+            f"{folder} is not a model folder: {cause}. "
+            "Use the folder or the models:/ address that `seqmill run` printed."
         )
     document = json.loads((folder / SETTINGS_FILE).read_bytes())
     require_format(document, FORMAT, folder)

@@ -3,17 +3,20 @@
 import os
 import tempfile
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
+from seqcore.compression import COMPRESSORS
 from seqcore.errors import ConfigError, InputError
 from seqcore.folder import ModelSettings
 from seqcore.likelihood import LineScores
 from seqcore.ngram.arpa import read_arpa
-from seqcore.ngram.arpa_export import arpa_blocks
+from seqcore.ngram.arpa_export import arpa_blocks, arpa_spellings
 from seqcore.ngram.config import NgramModelConfig
 from seqcore.ngram.model import NgramModel
 from seqcore.ngram.weights import open_weights
@@ -22,7 +25,7 @@ from seqcore.text.cleaning import CleanConfig, clean
 from seqcore.text.config import TokenizerConfig
 from seqcore.text.splitters import Splitter
 from seqcore.text.tokenizer import Tokenizer
-from seqcore.text.words import line_array, text_array
+from seqcore.text.words import Words, line_array, text_array
 
 DEFAULT_TOP = 5
 DEFAULT_MAX_TOKENS = 100
@@ -38,7 +41,7 @@ class Prediction:
 class LanguageModel:
     model: NgramModel
     tokenizer: Tokenizer
-    cleaning: CleanConfig
+    cleaning: CleanConfig | None
 
     @classmethod
     def open(cls, settings: ModelSettings, tokenizer: Tokenizer, weights: Path) -> "LanguageModel":
@@ -48,18 +51,32 @@ class LanguageModel:
 
     @classmethod
     def from_arpa(cls, path: str | os.PathLike[str]) -> "LanguageModel":
-        """The file says nothing of tokenizing, so text is split at spaces."""
+        """The file says nothing of cleaning or tokenizing, so text is only split at spaces."""
         model, vocabulary = read_arpa(Path(path))
         tokenizer = Tokenizer(TokenizerConfig(kind="space"), Splitter(), vocabulary)
-        return cls(model, tokenizer, CleanConfig())
+        return cls(model, tokenizer, None)
+
+    def _words(self, lines: Sequence[str]) -> Words:
+        text = line_array(lines)
+        return clean(text, self.cleaning) if self.cleaning else Words.split(text)
+
+    def tokenize(self, lines: Sequence[str]) -> list[list[str]]:
+        """Return each line's tokens, as the model's ARPA export spells them."""
+        ids = self.tokenizer.encode(self._words(lines))
+        rows: list[list[str]] = Words(ids, self._spellings).to_lists().to_pylist()
+        return rows
+
+    @cached_property
+    def _spellings(self) -> pa.Array:
+        return arpa_spellings(self.tokenizer.vocabulary.tokens)
 
     def score(self, lines: Sequence[str]) -> LineScores:
-        ids = self.tokenizer.encode(clean(line_array(lines), self.cleaning))
+        ids = self.tokenizer.encode(self._words(lines))
         return LineScores.of(ids, self.model.log_probs(ids))
 
     def _prefixes(self, lines: Sequence[str]) -> list[list[str]]:
         """Return each line's tokens. A space at its end counts, where a space is a token."""
-        words = clean(line_array(lines), self.cleaning)
+        words = self._words(lines)
         rows: list[list[str]] = self.tokenizer.tokenize(words).to_lists().to_pylist()
         for row, line in zip(rows, lines, strict=True):
             if self.tokenizer.config.kind == "char" and row and line.rstrip("\r\n").endswith(" "):
@@ -107,14 +124,16 @@ class LanguageModel:
         return tokenizer.join([tokens + [tokenizer.vocabulary.tokens[each] for each in more]])[0]
 
     def export_arpa(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
-        """Write the file whole or not at all. A name that ends in .gz or .zst compresses it."""
-        blocks, target = arpa_blocks(self.model, self.tokenizer.vocabulary.tokens), Path(path)
+        """Write the file whole or not at all. A suffix such as .gz compresses it."""
+        blocks, target = arpa_blocks(self.model, self._spellings), Path(path)
         if target.is_dir():
             raise InputError(f"{target} is a folder. Name a file, such as {target / 'lm.arpa'}.")
         if target.exists() and not overwrite:
             raise InputError(f"{target} exists. Name another file, or add --overwrite.")
         target.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=target.parent, prefix=".unfinished-") as scratch:
-            with pa.output_stream(Path(scratch, target.name)) as file:
-                file.writelines(blocks)
+            packing = COMPRESSORS.get(target.suffix.lower(), nullcontext)
+            with Path(scratch, target.name).open("wb") as file, packing(file) as packed:
+                for block in blocks:
+                    packed.write(memoryview(block))
             Path(scratch, target.name).replace(target)

@@ -1,8 +1,10 @@
 """The first half of the flow: from sources to shards and counts."""
 
+import logging
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
+from seqcore.text.filters import Reason
 from seqmill.job import Job
 from seqmill.parent import Parent
 from seqmill.result import RowCounts
@@ -11,6 +13,8 @@ from seqmill.stages import clean, encode, ngram, register, vocab
 from seqmill.stages import filter as filtering
 from seqmill.store import Facts, Output
 from seqmill.user_code import UserCode, find_code
+
+log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -27,6 +31,16 @@ class Data:
 
     def recipe(self, job: Job) -> Facts:
         return register.recipe(job, self.cleaned, self.parent, self.code)
+
+
+def _warn_of_selection(job: Job, rows: RowCounts) -> None:
+    unselected = rows.dropped.get(Reason.OUT_OF_DOMAIN.label, 0)
+    if not (job.select.share or job.select.rows) and rows.kept < unselected / 100:
+        log.warning(
+            "Only %d rows are kept, since few are like data.in_domain. For more, set select.share "
+            "or select.rows.",
+            rows.kept,
+        )
 
 
 def prepare_data(job: Job, parent: Parent | None, runner: Runner, stages: Collection[str]) -> Data:
@@ -48,6 +62,7 @@ def prepare_data(job: Job, parent: Parent | None, runner: Runner, stages: Collec
         return data
     if rows := RowCounts.of(cleaned, filtered):
         rows.require_some_kept()
+        _warn_of_selection(job, rows)
     with runner.stage("vocab"):
         data.vocabularies = vocab.run(job, runner, cleaned, filtered, parent, tokenizer)
     if "encode" in stages:

@@ -63,8 +63,12 @@ def beam_search(
     n_best: int = 1,
     banned: Sequence[int] = (),
     may_be_empty: bool = False,
+    tries_every_end: bool = False,
 ) -> list[list[Hypothesis]]:
-    """Return up to `n_best` hypotheses per row of `source`, best first."""
+    """Return up to `n_best` hypotheses per row of `source`, best first.
+
+    An end counts only if it is among a step's best extensions, unless `tries_every_end`.
+    """
     finished = [_Finished(limit, length_penalty) for limit in limits.tolist()]
     state = decoder.start(source)
     open_sentences = list(range(len(source)))
@@ -79,8 +83,13 @@ def beam_search(
         scores, parents, tokens = _best_extensions(totals, log_probs, 2 * width)
 
         ends = tokens == EOS
-        place, rank = (ends & scores.isfinite())[:, :width].nonzero(as_tuple=True)
-        ended = (place, written[parents[place, rank], 1:], scores[place, rank])
+        if tries_every_end:
+            end_scores = totals + log_probs[:, EOS].view_as(totals)
+            enders = torch.arange(len(written), device=source.device).view_as(totals)
+        else:
+            end_scores, enders = scores.masked_fill(~ends, -torch.inf)[:, :width], parents
+        place, rank = end_scores.isfinite().nonzero(as_tuple=True)
+        ended = (place, written[enders[place, rank], 1:], end_scores[place, rank])
         for index, output, total in zip(*(column.tolist() for column in ended), strict=True):
             finished[open_sentences[index]].add(Hypothesis(output, total))
 

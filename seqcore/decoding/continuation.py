@@ -28,16 +28,16 @@ def continue_prefix(
         raise ConfigError("beam", f"cannot be used with {min(sampling)}, which samples")
     source, limits = torch.tensor([prefix], dtype=torch.long), torch.tensor([max_tokens])
     may_be_empty = bool(prefix)  # It may be a whole sentence already.
+    sampler = Sampler(Sampling(**sampling)) if sampling else None
+    found = greedy_search(decoder, source, limits, banned, may_be_empty, sampler)
     if beam > 1:  # With no reward for length, which would make a model repeat itself.
-        found = beam_search(
+        found += beam_search(
             decoder,
             source,
             limits,
             width=beam,
             length_penalty=0,
             banned=banned,
-            may_be_empty=may_be_empty,
-        )
-        return found[0][0].tokens
-    sampler = Sampler(Sampling(**sampling)) if sampling else None
-    return greedy_search(decoder, source, limits, banned, may_be_empty, sampler)[0].tokens
+            tries_every_end=True,
+        )[0]
+    return max(found, key=lambda each: each.log_prob).tokens

@@ -3,6 +3,7 @@
 import io
 import re
 from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -11,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from seqcore.compression import DECOMPRESSORS, READ_ERRORS
 from seqcore.errors import InputError
 from seqcore.ngram.model import UNLISTED, Layer, NgramModel
 from seqcore.ngram.windows import sort_order, starts_a_run
@@ -23,6 +25,7 @@ SPELLINGS = {"<s>": BOS, "</s>": EOS, "<unk>": UNK}
 _UNKNOWN_IF_UNLISTED = 1e-100  # As in KenLM.
 _LINES_AT_ONCE = 250_000
 _LONGEST_LINE = 1 << 20
+_KENLM_BINARY = b"mmap lm "
 _NUMBER = r"(?i)^([-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|-inf(inity)?)$"
 
 Line = tuple[int, str]
@@ -41,7 +44,12 @@ def _require(is_good: np.ndarray, lines: np.ndarray, problem: str) -> None:
 def _lines(path: Path) -> Iterator[Line]:
     """Yield the lines that are not blank, and then the file's end as an empty line for ever."""
     number = 0
-    with io.BufferedReader(pa.input_stream(path)) as file:
+    unpacking = DECOMPRESSORS.get(path.suffix.lower(), nullcontext)
+    with path.open("rb") as stored, unpacking(stored) as stream, io.BufferedReader(stream) as file:
+        if file.peek().startswith(_KENLM_BINARY):
+            raise _LineError(
+                1, "this is KenLM's binary format. Give the ARPA file that it came from."
+            )
         for number, line in enumerate(iter(lambda: file.readline(_LONGEST_LINE), b""), start=1):
             if len(line) == _LONGEST_LINE:
                 raise _LineError(number, "the line is over 1 MiB long, so this is no ARPA file.")
@@ -167,7 +175,7 @@ def read_arpa(path: Path) -> tuple[NgramModel, Vocabulary]:
         layers = _layers(sections, len(tokens))
     except _LineError as error:
         raise InputError(f"{path}:{error}") from None
-    except OSError as error:
+    except READ_ERRORS as error:
         raise InputError(f"{path} cannot be read: {error}") from None
     if UNK not in sections[0].ids:
         layers[0].own[UNK] = _UNKNOWN_IF_UNLISTED

@@ -20,7 +20,7 @@ _LOG_OF_ZERO = -99  # ARPA's custom.
 _NGRAMS_AT_ONCE = 100_000
 
 
-def _spellings(tokens: Sequence[str]) -> pa.Array:
+def arpa_spellings(tokens: Sequence[str]) -> pa.Array:
     """A space is <space>. An ordinary word that is spelled like a marker gains a backslash."""
     ordinary = list(tokens[len(SPECIAL_TOKENS) :])
     taken = {*ordinary, *SPELLINGS, "<space>"}
@@ -71,11 +71,11 @@ def _blocks(model: NgramModel, spellings: pa.Array) -> Iterator[bytes | pa.Buffe
     yield b"\n\\end\\\n"
 
 
-def arpa_blocks(model: NgramModel, tokens: Sequence[str]) -> Iterator[bytes | pa.Buffer]:
+def arpa_blocks(model: NgramModel, spellings: pa.Array) -> Iterator[bytes | pa.Buffer]:
     """Return the file's bytes, a block at a time."""
     if model.fixed_backoff is not None:
         raise InputError(
             "ARPA cannot hold a stupid_backoff model, which also pays for contexts that it never "
             'saw. Train with ngram.smoothing = "kneser_ney".'
         )
-    return _blocks(model, _spellings(tokens))
+    return _blocks(model, spellings)

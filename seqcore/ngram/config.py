@@ -22,6 +22,9 @@ class NgramConfig:
         require_positive(self, "add_k")
         if not 0 < self.backoff <= 1:
             raise ConfigError("backoff", f"is {self.backoff}; use a number above 0, up to 1")
+        for key, smoothing in (("add_k", "add_k"), ("backoff", "stupid_backoff")):
+            if getattr(self, key) != getattr(NgramConfig, key) and self.smoothing != smoothing:
+                raise ConfigError(key, f'is for smoothing = "{smoothing}"')
         if len(self.prune) > self.order:
             raise ConfigError("prune", f"has more entries than there are orders ({self.order})")
         if self.prune and self.prune[0]:

@@ -44,6 +44,12 @@ def test_each_search_finds_what_it_should(model):
     assert model.generate("unseen go", max_tokens=1) == "unseen go a"
 
 
+def test_a_beam_ends_where_that_is_likeliest_even_if_going_on_is_likelier_there():
+    lines = ["a"] + [f"a {word} {word}{end}" for word in "xyz" for end in range(4)]
+    model = counted.language_model([*lines, "a"], order=2, smoothing="mle")
+    assert (model.generate(), model.generate(beam=2)) == ("a x x0", "a")
+
+
 def test_sampling_is_seeded_and_follows_the_model(model):
     drawn = [model.generate(seed=seed) for seed in range(350)]
     assert drawn[:20] == [model.generate(seed=seed) for seed in range(20)]

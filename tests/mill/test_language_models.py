@@ -61,6 +61,7 @@ def test_the_run_the_version_and_score_give_the_textbook_perplexity(built):
     (space, result), rows = built, expected_log_probs()
     [summary] = map(json.loads, said(space, "score", "models:/test/1", "--json"))
     assert (summary["tokens"], summary["oov"]) == (15, 1)
+    assert result["metrics"]["test.oov_rate"] == 1 / 12
     logged = space.mlflow().get_run(result["run_id"]).data.metrics
     for name, without in (("perplexity", None), ("perplexity_without_oov", "<unk>")):
         assert summary[name] == perplexity(rows, without) == result["metrics"][f"test.{name}"]
@@ -114,7 +115,8 @@ def test_predict_generate_and_export_work_from_the_registry(built):
     assert said(space, "generate", address, "The", "--max-tokens", 1) == [f"the {best['token']}"]
     assert len(said(space, "predict", address, "--top", 2)) == 6
     said(space, "export", address, "--to", "arpa", "-o", space.folder / "lm.arpa")
-    tokenized = "the cat sees a zebra .\n\na dog likes the car !\n"
+    tokenized = "\ufeff" + "\n".join(said(space, "tokenize", address))
+    assert tokenized == "\ufeffthe cat sees a <unk> .\n\na dog likes the car !"
     scored = json.loads(said(space, "score", space.folder / "lm.arpa", "--json", text=tokenized)[0])
     assert scored["perplexity"] == perplexity(expected_log_probs())
 
@@ -129,12 +131,20 @@ def test_the_wrong_command_or_a_damaged_model_is_refused(built, tmp_path):
     assert (outcome.status, "cannot be loaded" in outcome.err) == (2, True)
 
 
-def test_a_character_model_gets_fallback_discounts_and_a_warning(space, caplog):
+def test_a_repetitive_corpus_gets_fallback_discounts_and_a_warning(space):
+    lm_job(space).write("a.txt", "a b c\n" * 50)
+    outcome = space.command("run", space.job_file, "--json")
+    assert "cannot be estimated for order 1, 2, 3" in outcome.err
+    [following] = seqmill.load_model(json.loads(outcome.out)["model"]["path"]).predict(["a b"])
+    assert (following[0].token, following[0].probability > 0.97) == ("c", True)
+
+
+def test_a_character_model_is_the_textbooks(space):
     lm_job(space, tokenizer={"kind": "char"}, ngram={"order": 6})
     result = space.run(until=None)
-    assert "fallback discounts" in caplog.text
     assert result["metrics"]["test.perplexity"] == perplexity(expected_log_probs("char", order=6))
     assert seqmill.load_model(result["model"]["path"]).generate("The ca").startswith("the ca")
+    assert said(space, "tokenize", result["model"]["path"], text="A cat") == ["a <space> c a t"]
 
 
 def test_a_subword_model_spells_any_word_and_generates_finished_text(space):

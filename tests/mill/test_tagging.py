@@ -58,3 +58,12 @@ def test_a_row_whose_tags_do_not_fit_its_words_is_dropped_and_counted(space):
     space.job({"path": ["a.words", "a.tags"]}, task="tag", languages=["en"], tokenizer={})
     assert [(row["line"], row["reason"]) for row in space.show("dropped")] == [(2, "malformed")]
     assert 'must be "space"' in space.refusal("tokenizer.kind=bpe")
+
+
+@pytest.mark.parametrize(
+    ("content", "fix"), [("a b,_ _\nc d,_ _\n", "`columns`"), ("a,X\nb,Y\n", 'format = "tagged"')]
+)
+def test_a_corpus_that_was_read_by_the_wrong_layout_gives_no_model(space, content, fix):
+    space.write("a.csv", content)
+    space.job("a.csv", task="tag", languages=["en"], tokenizer={})
+    assert fix in space.refusal(until=None)

@@ -124,6 +124,7 @@ def execute(options: Namespace) -> None:
         "score": using.score,
         "predict": using.predict,
         "generate": using.generate,
+        "tokenize": using.tokenize,
         "ui": ui,
     }
     commands[options.command](options)

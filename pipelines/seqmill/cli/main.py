@@ -44,6 +44,8 @@ def _add_model_commands(command: Callable[..., argparse.ArgumentParser]) -> None
     predict.add_argument("text", nargs="?", metavar="TEXT", help="one line, in place of stdin's")
     predict.add_argument("--top", type=_positive, metavar="N", help="how many next tokens (5)")
 
+    with_model("tokenize", "print stdin's lines as a language model's tokens", has_json=False)
+
     generate = with_model("generate", "continue a text with a language model", has_json=False)
     generate.add_argument("prefix", nargs="?", default="", metavar="PREFIX")
     generate.add_argument("--max-tokens", type=_positive, metavar="N", help="the most to add (100)")

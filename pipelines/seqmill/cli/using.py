@@ -1,6 +1,8 @@
 """The commands that use a model."""
 
 import json
+import logging
+import shlex
 import sys
 from argparse import Namespace
 from collections.abc import Iterator, Mapping
@@ -14,19 +16,21 @@ from seqcore.tagger import Tagger
 from seqmill.loading import load_model
 from seqmill.stages.evaluate import finite_or_none
 
+log = logging.getLogger(__name__)
+
 _LINES_AT_ONCE = 4096
 _SCORED_LINES_AT_ONCE = 100_000
 # What each kind of model is called, and its commands.
-_USES = {
-    "Translator": ("a translator", ["translate"]),
-    "LanguageModel": ("a language model", ["score", "predict", "generate", "export"]),
-    "Tagger": ("a tagger", ["predict", "score"]),
+_USES: dict[type, tuple[str, list[str]]] = {
+    LanguageModel: ("a language model", ["score", "predict", "generate", "tokenize", "export"]),
+    Tagger: ("a tagger", ["predict", "score"]),
 }
+_TRANSLATOR = "a translator", ["translate"]  # Its class would bring torch in.
 
 
 def _load(address: str, options: Namespace) -> Any:
     model = load_model(address, store=options.store)
-    name, commands = _USES[type(model).__name__]
+    name, commands = _USES.get(type(model), _TRANSLATOR)
     if options.command not in commands:
         raise InputError(
             f"{address} is {name}, which `{options.command}` cannot use. Its commands are: "
@@ -40,7 +44,11 @@ def _batches(size: int = _LINES_AT_ONCE) -> Iterator[tuple[range, list[str]]]:
     first = 1
     while batch := list(islice(sys.stdin.buffer, 1 if sys.stdin.isatty() else size)):
         try:
-            lines = b"".join(batch).decode().split("\n")[: len(batch)]
+            lines = (
+                b"".join(batch)
+                .decode("utf-8-sig" if first == 1 else "utf-8")
+                .split("\n")[: len(batch)]
+            )
         except UnicodeDecodeError as error:
             number = first + error.object.count(b"\n", 0, error.start)
             raise InputError(
@@ -129,10 +137,22 @@ def generate(options: Namespace) -> None:
     print(_load(options.model, options).generate(_argument(options.prefix), **search))
 
 
+def tokenize(options: Namespace) -> None:
+    model: LanguageModel = _load(options.model, options)
+    for _, lines in _batches():
+        print("\n".join(map(" ".join, model.tokenize(lines))))
+
+
 def export(options: Namespace) -> None:
     if options.overrides or options.source.lower().endswith(".toml"):
         raise InputError(
             "--to arpa takes a model, such as models:/NAME/1, and no job or KEY=VALUE."
         )
-    _load(options.source, options).export_arpa(options.output, overwrite=options.overwrite)
+    model: LanguageModel = _load(options.source, options)
+    model.export_arpa(options.output, overwrite=options.overwrite)
+    if model.cleaning:
+        log.info(
+            "An ARPA file scores tokens. To get them from text: seqmill tokenize %s",
+            shlex.quote(options.source),
+        )
     print(json.dumps({"path": options.output}) if options.json else f"Wrote {options.output}.")

@@ -63,7 +63,7 @@ def find_sides(names: Sequence[str], reading: Reading, line: int, preferred: str
     if reading.columns or (None not in found and len(set(found)) == len(found)):
         return found
     plain = [name.strip().casefold() for name in names]
-    for neutral in _TAGGED if reading.languages[-1] == TAGS else _NEUTRAL[len(found)]:
+    for neutral in _TAGGED if reading.is_tagged else _NEUTRAL[len(found)]:
         if set(neutral) <= set(plain):
             return tuple(map(plain.index, neutral))
     return tuple(None if index in found[:side] else index for side, index in enumerate(found))

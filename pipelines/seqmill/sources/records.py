@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from seqcore.text.filters import Reason
 from seqcore.text.words import text_array
-from seqmill.sources.config import Column
+from seqmill.sources.config import TAGS, Column
 from seqmill.sources.text import MAX_CHUNK_BYTES, MAX_ROW_BYTES, chunk_too_large, row_too_large
 
 _RECORDS_AT_ONCE = 4096
@@ -29,6 +29,10 @@ class Reading:
     separator: str | None = None
     sheet: str | None = None
 
+    @property
+    def is_tagged(self) -> bool:
+        return self.languages[-1:] == (TAGS,)
+
 
 class Record(NamedTuple):
     line: int
@@ -41,6 +45,11 @@ class Record(NamedTuple):
 
 def as_text(value: Any) -> str:
     return "" if value is None else str(value)
+
+
+def as_words(values: Iterable[Any]) -> str:
+    """Join words or tags, so that each stays one."""
+    return " ".join("_".join(as_text(each).split()) or "_" for each in values)
 
 
 def record_table(

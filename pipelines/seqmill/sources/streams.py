@@ -1,25 +1,21 @@
 """Opening a local or remote file, compressed or not, as a stream of bytes."""
 
-import bz2
-import gzip
 import hashlib
 import io
-import lzma
 import shutil
 import tempfile
 import time
 import zipfile
-import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from errno import EDQUOT, ENOSPC
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
-import pyarrow as pa
 import urllib3
 
+from seqcore.compression import DECOMPRESSORS, READ_ERRORS
 from seqcore.errors import InputError
 from seqcore.text.languages import closeness
 from seqmill.sources import remote
@@ -28,23 +24,7 @@ from seqmill.sources.locate import Location
 _BUFFER_BYTES = 1 << 20
 # A file's ctime ticks coarsely, so one that changed just now may change again unnoticed.
 _SETTLED_SECONDS = 2
-DECOMPRESSORS: dict[str, Callable[[Any], Any]] = {
-    ".gz": gzip.open,
-    ".bz2": bz2.open,
-    ".xz": lzma.open,
-    ".zst": lambda stream: pa.CompressedInputStream(stream, "zstd"),
-    ".zstd": lambda stream: pa.CompressedInputStream(stream, "zstd"),
-}
-_READ_ERRORS = (
-    OSError,
-    EOFError,
-    UnicodeError,
-    zlib.error,
-    lzma.LZMAError,
-    zipfile.BadZipFile,
-    urllib3.exceptions.HTTPError,
-    pa.ArrowException,
-)
+_READ_ERRORS = (*READ_ERRORS, UnicodeError, zipfile.BadZipFile, urllib3.exceptions.HTTPError)
 
 
 class Fingerprint(io.RawIOBase):

@@ -160,10 +160,21 @@ def _eval_sets(runner: Runner, sources: Sequence[ScannedSource], job: Job) -> li
     return list(sets.values())
 
 
+def _scan_samples(job: Job, runner: Runner) -> list[ScannedSource]:
+    languages = job.select.languages or job.languages
+    try:
+        return scan_sources(job.data, languages, runner.store, runner.cluster, ["in_domain"])
+    except InputError as error:
+        if len(languages) == 1:
+            raise
+        raise InputError(
+            f"{error} If data.in_domain has one language, set select.languages."
+        ) from error
+
+
 def run(job: Job, runner: Runner) -> Cleaned:
-    where, languages = (runner.store, runner.cluster), job.select.languages or job.languages
-    sources = scan_sources(job.data, job.sides, *where)
-    samples = scan_sources(job.data, languages, *where, ["in_domain"]) if job.data.in_domain else []
+    sources = scan_sources(job.data, job.sides, runner.store, runner.cluster)
+    samples = _scan_samples(job, runner) if job.data.in_domain else []
     if runner.usage:
         every_chunk = (chunk for each in sources + samples for chunk in each.chunks)
         runner.usage.claim(piece.path for chunk in every_chunk for piece in chunk.pieces)

@@ -77,4 +77,6 @@ def run(
         baseline = _baseline(job, runner, counts, model)
         measures.append(likelihood.run(runner, sets, baseline, is_baseline=True))
         measures.append(unknown_words.run(runner, cleaned, filtered, sets, model.vocabularies))
-    return Evaluation(names, measures, statistics.run(job, runner, counts, model.vocabularies))
+    return Evaluation(
+        names, measures, statistics.run(job, runner, cleaned, filtered, counts, model.vocabularies)
+    )

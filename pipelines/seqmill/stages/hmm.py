@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from seqcore.errors import InputError
 from seqcore.folder import WEIGHTS_FILE
 from seqcore.hmm import estimation
 from seqmill.job import Job
@@ -15,6 +16,7 @@ from seqmill.stages.filter import Filtered, KeptRows
 from seqmill.store import Facts, Output, Stored
 from seqmill.tables import read_table
 
+_LEAST_WORDS_PER_ROW = 1.1
 _PAIRS = ("emissions", "transitions")
 
 
@@ -25,11 +27,25 @@ def count(folder: Path, kept: KeptRows) -> None:
         vocab.write_counts(folder / f"{name}.arrow", table)
 
 
+def _check_corpus(tags: Sequence[str], words: int, moves: int) -> None:
+    """Refuse what a file gives when it is read by the wrong layout."""
+    if len(tags) == 1:
+        raise InputError(
+            f"Every word has the tag {tags[0]!r}. Name the tags in the source's `columns`."
+        )
+    if words < _LEAST_WORDS_PER_ROW * (moves - words):  # A row has one move more than words.
+        raise InputError(
+            "Nearly every training row is a single word. For a file with one word a line and a "
+            'blank line after each sentence, set the source\'s format = "tagged".'
+        )
+
+
 def estimate(
     folder: Path, sums: Sequence[Sequence[Stored]], vocabularies: vocab.Vocabularies
 ) -> Facts:
     emissions, moves = (pa.concat_tables(read_table(f.path) for f in files) for files in sums)
     model = estimation.estimate(emissions, moves, vocabularies.load()[0].vocabulary)
+    _check_corpus(model.tags, *(int(each["count"].to_numpy().sum()) for each in (emissions, moves)))
     model.save(folder / WEIGHTS_FILE)
     return {"tags": len(model.tags), "word_classes": len(model.classes)}
 

@@ -30,7 +30,6 @@ def _tag(tagger: Tagger, lines: list[str], references: list[str]) -> Facts:
     words = clean_each_word(text_array(lines), tagger.cleaning)
     is_unknown = tagger.vocabulary.ids(words.dictionary)[words.rows.values] == UNK
     counted = {
-        "words": len(found),
         "right": is_right.sum(),
         "right_oov": is_right[is_unknown].sum(),
     }
@@ -47,7 +46,7 @@ def measure(folder: Path, model: Model, rows: Slice) -> None:
         sums = asdict(tagger.score(sides[0]).total) | _tag(tagger, sides[0], sides[1])
     else:
         sums = asdict(LanguageModel.open(*opened).score(sides[-1]).total)
-    (folder / _SUMS).write_text(json.dumps(sums))
+    (folder / _SUMS).write_text(json.dumps(sums | {"words": sums["tokens"] - len(sides[0])}))
 
 
 def add_up(folder: Path, slices: Sequence[Output], is_baseline: bool) -> Facts:
@@ -60,10 +59,10 @@ def add_up(folder: Path, slices: Sequence[Output], is_baseline: bool) -> Facts:
     metrics = {
         "perplexity": total.perplexity,
         "perplexity_without_oov": total.perplexity_without_oov,
-        "oov_rate": total.oov / (sums["words"] or total.tokens),
+        "oov_rate": total.oov / max(sums["words"], 1),
     }
-    if sums["words"]:
-        metrics["accuracy"] = sums["right"] / sums["words"]
+    if "right" in sums:
+        metrics["accuracy"] = sums["right"] / max(sums["words"], 1)
         metrics |= {"oov_accuracy": sums["right_oov"] / total.oov} if total.oov else {}
     return as_facts(folder, metrics)
 

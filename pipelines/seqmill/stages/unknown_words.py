@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from seqcore.text.splitters import Splitter, WordSplitter
+from seqcore.text.splitters import Splitter
 from seqcore.text.tokenizer import split_distinct, split_words
 from seqcore.text.words import Words
 from seqmill.runner import Runner, Step
@@ -25,10 +25,9 @@ _SIDES = ("source", "target")
 
 
 def _splitters(vocabularies: Vocabularies) -> list[Splitter]:
-    """Words are the job's own tokens, unless those are smaller than words."""
-    if vocabularies.config.learns_pieces or vocabularies.config.kind == "char":
-        return [WordSplitter()] * len(_SIDES)
-    return [each.splitter for each in vocabularies.load()]
+    if vocabularies.code:
+        vocabularies.code.activate()
+    return [each.splitter() for each in vocabularies.word_splittings]
 
 
 def collect(folder: Path, sets: Sequence[Sequence[Stored]], vocabularies: Vocabularies) -> None:

@@ -17,7 +17,7 @@ from seqmill.parent import Parent
 from seqmill.runner import Runner, Step
 from seqmill.stages.clean import Cleaned
 from seqmill.stages.filter import Filtered, KeptRows
-from seqmill.store import Facts, Stored
+from seqmill.store import Facts, Output, Stored
 from seqmill.tables import (
     count_partitions,
     read_partition,
@@ -44,6 +44,13 @@ class Vocabularies:
     @property
     def folders(self) -> list[Path]:
         return [each.path for each in self.learnt]
+
+    @property
+    def word_splittings(self) -> list[Splitting]:
+        """Words are the job's own tokens, unless those are smaller than words."""
+        if self.config.learns_pieces or self.config.kind == "char":
+            return TokenizerConfig(kind="word").splittings(("",) * len(self.splittings))
+        return self.splittings
 
     def load(self) -> list[Tokenizer]:
         """Return one for each side."""
@@ -75,6 +82,10 @@ def count(
         code.activate()
     for side, words in enumerate(kept.read()[1][: len(splittings)]):
         write_counts(folder / f"counts-{side}.arrow", count_tokens(words, splittings[side]))
+
+
+def side_counts(counted: Sequence[Output], sides: Sequence[int]) -> list[Stored]:
+    return [output.file(f"counts-{side}.arrow") for output in counted for side in sides]
 
 
 def add_up(folder: Path, counts: Sequence[Stored], partition: int, of: int) -> None:
@@ -119,8 +130,7 @@ def run(
 
     to_learn = []
     for group in [list(sides)] if config.shared else [[side] for side in sides]:
-        counts = [output.file(f"counts-{side}.arrow") for output in counted for side in group]
-        partitions = reduce_counts(job, runner, cleaned, ADD_UP, counts)
+        partitions = reduce_counts(job, runner, cleaned, ADD_UP, side_counts(counted, group))
         to_learn.append({"partitions": partitions, "config": config})
     learnt = runner.map(LEARN, to_learn)
     return Vocabularies(config, splittings, code, [each.folder(_TOKENIZER) for each in learnt])

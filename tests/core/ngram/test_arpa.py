@@ -65,6 +65,23 @@ def test_a_file_scores_by_the_backoff_rule_however_it_was_saved(tmp_path, text):
     assert expected == log10(opened(tmp_path, gzip.compress(text.encode()), "lm.gz"), LINES)
 
 
+def test_text_for_a_file_is_not_cleaned(tmp_path):
+    word = "10\u00a0000\u00ad"
+    model = opened(tmp_path, ARPA.replace("\tb", f"\t{word}").replace(" b", f" {word}"))
+    assert log10(model, [f"a {word}\r"]) == [arpa_log10(ARPA, ["a", "b"])]
+
+
+@pytest.mark.parametrize("suffix", [".GZ", ".bz2", ".xz", ".zst"])
+def test_a_suffix_compresses_an_export_and_a_cut_one_is_refused(tmp_path, suffix):
+    (model := opened(tmp_path, ARPA)).export_arpa(path := tmp_path / f"lm.arpa{suffix}")
+    assert not path.read_bytes().startswith(b"\\data")
+    assert log10(LanguageModel.from_arpa(path), LINES) == model.score(LINES).log_probs / math.log(
+        10
+    )
+    with pytest.raises(InputError, match=path.name):
+        opened(tmp_path, path.read_bytes()[:60], path.name)
+
+
 def test_a_file_with_no_unknown_word_all_but_rules_one_out(tmp_path):
     model = opened(tmp_path, ARPA.replace("-1.5\t<unk>\n", "").replace("1=5", "1=4"))
     assert log10(model, ["x"]) == [-100 - 0.3 - 0.7]
@@ -74,6 +91,7 @@ def test_a_file_with_no_unknown_word_all_but_rules_one_out(tmp_path):
     ("old", "new", "line", "cause"),
     [
         ("\\data\\", "data", 1, "no \\data\\"),
+        ("Made", "mmap lm ", 1, "KenLM's binary"),
         ("ngram 1=5", "ngram 1=five", 4, "number of words"),
         ("2=3", "2=4", 20, "end after 3 of the header's 4"),
         ("2=3", "2=2", 18, "expected \\3-grams:"),

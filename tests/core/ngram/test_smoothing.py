@@ -37,7 +37,8 @@ def check(shards, queries, size, count, **settings):
 @given(SHARDS, QUERIES, st.integers(1, 6), st.integers(1, 5), PRUNE)
 def test_any_split_gives_the_textbook_model(smoothing, shards, queries, order, count, prune):
     prune = () if smoothing == "add_k" else prune[:order]
-    settings = {"order": order, "smoothing": smoothing, "prune": prune, "add_k": 0.3}
+    settings = {"order": order, "smoothing": smoothing, "prune": prune}
+    settings |= {"add_k": {"add_k": 0.3}, "stupid_backoff": {"backoff": 0.7}}.get(smoothing, {})
     check(shards, queries, SIZE, count, **settings)
 
 
@@ -57,6 +58,12 @@ def test_each_contexts_probabilities_sum_to_one(smoothing, shards, queries, orde
     for row in queries + shards[0]:
         for end in range(len(row) + 1):
             assert model.following(np.array([[1, *row[:end]]])).sum() == pytest.approx(1, abs=1e-5)
+
+
+@pytest.mark.parametrize("key", ["add_k", "backoff"])
+def test_a_setting_of_another_smoothing_is_refused(key):
+    with pytest.raises(ConfigError, match="is for smoothing"):
+        NgramConfig(**{key: 0.1})
 
 
 def test_pruning_leaves_out_what_was_seen_too_seldom():

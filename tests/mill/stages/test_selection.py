@@ -50,6 +50,7 @@ def test_another_cut_ranks_nothing_again(mixed):
 
 def test_a_sample_in_one_language_is_enough(mixed):
     mixed.write("sample.tsv", "".join(f"{row[1]}\n" for row in rows("medical", 60, 3)))
+    assert "set select.languages" in mixed.refusal()
     assert set(mixed.texts('select.languages=["fr"]')) == set(HIDDEN)
 
 
@@ -57,4 +58,9 @@ def test_a_selection_that_cannot_be_made_is_refused(mixed):
     assert "needs a sample" in mixed.refusal("data.in_domain=[]")
     assert "keep one" in mixed.refusal("select.rows=3")
     mixed.write("sample.tsv", "\n")
-    assert "sample.tsv" in (message := mixed.refusal()) or "data.in_domain" in message
+    assert "data.in_domain" in mixed.refusal()
+
+
+def test_a_default_cut_that_keeps_almost_nothing_gets_a_warning(mixed):
+    mixed.write("pool.tsv", as_tsv(HIDDEN[:2] + rows("sport", 300, 2)))
+    assert "Only 2 rows" in mixed.command("run", mixed.job_file, "select={}", "--until=vocab").err

@@ -8,8 +8,8 @@ from typing import IO
 
 import pyarrow as pa
 
+from seqcore.compression import DECOMPRESSORS
 from seqmill.sources.records import Reading
-from seqmill.sources.streams import DECOMPRESSORS
 
 Read = Callable[[IO[bytes], Reading], Iterator[pa.Table]]
 
@@ -39,8 +39,8 @@ READERS = {
     "xml": Reader("xml", "read", ".xml", has_columns=False),
     "po": Reader("po", "read", ".po", has_columns=False),
     "sgml": Reader("sgml", "read", ".sgm .sgml", has_columns=False),
-    "conllu": Reader("tagged", "read_conllu", ".conllu", has_columns=False),
-    "tagged": Reader("tagged", "read_tagged", ".conll", has_columns=False),
+    "conllu": Reader("conllu", "read", ".conllu", has_columns=False),
+    "tagged": Reader("tagged", "read", ".conll", has_columns=False),
 }
 
 

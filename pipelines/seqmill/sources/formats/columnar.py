@@ -8,8 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from seqcore.text.words import text_array
 from seqmill.sources.columns import find_score, find_sides, mismatch
-from seqmill.sources.records import Reading, record_table
+from seqmill.sources.records import Reading, as_words, record_table
 from seqmill.sources.text import MAX_CHUNK_BYTES, MAX_ROW_BYTES, FormatError, row_too_large
 
 _ROWS_AT_ONCE = 8192
@@ -30,8 +31,10 @@ def _wanted(schema: pa.Schema, reading: Reading) -> list[str]:
     return wanted
 
 
-def _as_text(column: pa.ChunkedArray, name: str, first: int) -> pa.Array:
+def _as_text(column: pa.ChunkedArray, name: str, first: int, is_tagged: bool) -> pa.Array:
     values = column.combine_chunks()
+    if is_tagged and (pa.types.is_list(values.type) or pa.types.is_large_list(values.type)):
+        return text_array([as_words(row or ()) for row in values.to_pylist()])
     if pa.types.is_dictionary(values.type):
         # One long entry that many rows repeat is small until it is spelled out.
         entries = values.dictionary.cast(pa.large_string())
@@ -42,7 +45,7 @@ def _as_text(column: pa.ChunkedArray, name: str, first: int) -> pa.Array:
             raise FormatError(first, f"{len(sizes)} rows take {sizes.sum() >> 20} MiB. Split them.")
         values = entries.take(values.indices)
     if pa.types.is_nested(values.type):
-        raise FormatError(1, f'the column "{name}" is not text. Set the source\'s `columns`.')
+        raise FormatError(1, f'the column "{name}" is not text. Name another in `columns`.')
     text = values.cast(pa.large_string()).fill_null("")
     text.validate(full=True)
     return text
@@ -55,7 +58,7 @@ def _tables(
     for batch in batches:
         for start in range(0, len(batch), _ROWS_AT_ONCE):
             table = pa.table(batch[start : start + _ROWS_AT_ONCE]).flatten()
-            texts = [_as_text(table[name], name, first) for name in wanted]
+            texts = [_as_text(table[name], name, first, reading.is_tagged) for name in wanted]
             blank = pa.repeat(pa.scalar("", pa.large_string()), len(table))
             lines, reasons = first + np.arange(len(table)), np.zeros(len(table), np.uint8)
             yield record_table(lines, lines, reasons, [*texts, blank][sides], blank, texts[:sides])
@@ -69,7 +72,9 @@ def _batches(
     for index in range(metadata.num_row_groups):
         group = metadata.row_group(index)
         columns = (
-            c for c in map(group.column, range(group.num_columns)) if c.path_in_schema in wanted
+            c
+            for c in map(group.column, range(group.num_columns))
+            if c.path_in_schema.partition(".list.")[0] in wanted
         )
         sizes = {each.path_in_schema: each.total_uncompressed_size for each in columns}
         size = sum(sizes.values())
@@ -78,7 +83,7 @@ def _batches(
         if size / max(group.num_rows / _ROWS_AT_ONCE, 1) > MAX_CHUNK_BYTES:
             raise FormatError(first, f"{group.num_rows} rows take {size >> 20} MiB. Split them.")
         # A dictionary shows long repeats before they are spelled out, but grows with its group.
-        coded = [name for name in sizes if sizes[name] < 2 * MAX_ROW_BYTES]
+        coded = [name for name in sizes if name in wanted and sizes[name] < 2 * MAX_ROW_BYTES]
         file = pq.ParquetFile(
             stream, metadata=metadata, read_dictionary=coded, buffer_size=1 << 20, pre_buffer=False
         )

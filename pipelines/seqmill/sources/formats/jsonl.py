@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from seqcore.text.filters import Reason
 from seqmill.sources.columns import Finder
-from seqmill.sources.records import Reading, Record, as_text, in_tables
+from seqmill.sources.records import Reading, Record, as_text, as_words, in_tables
 from seqmill.sources.text import FormatError, text_lines
 
 _LINES_TO_JUDGE_BY = 100
@@ -36,8 +36,8 @@ def _require_mostly_objects(broken: list[int], count: int) -> None:
     if len(broken) > count / 2:
         raise FormatError(
             broken[0],
-            "most lines are not JSON objects. Write one object per line, such as with "
-            "jq -c '.[]', or set the source's `format`.",
+            "most lines are not JSON objects with text for each side. Write one object per line, "
+            "such as with jq -c '.[]', or set the source's `format`.",
         )
 
 
@@ -52,6 +52,8 @@ def _records(stream: IO[bytes], reading: Reading) -> Iterator[Record]:
         if (fields := _fields(line)) is not None:
             found = list(fields.values())
             values = [None if at is None else found[at] for at in finder.places((*fields,), number)]
+            if reading.is_tagged:
+                values = [as_words(each) if isinstance(each, list) else each for each in values]
         if any(isinstance(value, list | dict) for value in values):
             broken += [number] * (count <= _LINES_TO_JUDGE_BY)
             texts = [line, *[""] * (len(reading.languages) - 1)]

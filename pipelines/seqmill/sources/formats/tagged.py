@@ -1,126 +1,134 @@
-"""Words with their tags: CoNLL-U, one word a line, or sentences of word/TAG."""
+"""Words with their tags, in whichever layout a file's opening lines show."""
 
+import csv
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import chain, dropwhile, filterfalse, islice
+from itertools import chain, dropwhile, islice
 from statistics import mode
-from typing import IO
+from typing import IO, Any
 
 import pyarrow as pa
 
-from seqmill.sources.columns import mismatch
+from seqmill.sources.columns import OPENING_ROWS, mismatch
+from seqmill.sources.formats import conllu
+from seqmill.sources.formats.conllu import Line, Parse, filled_cells, sentences
 from seqmill.sources.records import Reading, Record, in_tables
-from seqmill.sources.text import MAX_ROW_BYTES, FormatError, row_too_large, text_lines
+from seqmill.sources.text import FormatError, text_lines
 
-_CONLLU = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
-_HEADER = re.compile(r"(?i)(word|token|form)s?\W+(tag|label|pos|upos)s?\W*")
+_TITLES = re.compile(r"(word|token|form)s?"), re.compile(r"(\w+_)?(tag|label|[ux]?pos|ner)s?")
+_COMMENT = re.compile(r"# [a-z_]{4,}")  # "#" can be a word too.
 _OPENING_LINES = 200
+_LAYOUTS = (
+    "Write one word a line, then a tab and its tag, with a blank line after each sentence. Or "
+    "write one sentence a line, as word/TAG word/TAG."
+)
 
-Line = tuple[int, str]
-# Returns a line's word and tag, or None if it holds none.
-Parse = Callable[[int, str], Sequence[str] | None]
-
-
-def _cells(line: str) -> list[str]:
-    """Only a tab-separated cell can hold a space."""
-    parts = line.split("\t") if "\t" in line else line.split(" ")
-    return [each.strip(" ") for each in parts if each.strip(" ")]
+Split = Callable[[str], list[str]]
 
 
-def _sentences(lines: Iterable[Line], parse: Parse) -> Iterator[Record]:
-    """A blank line ends a sentence."""
-    words: list[Sequence[str]] = []
-    first = last = size = 0
-    for number, line in chain(lines, [(0, "")]):
-        if not line.strip():
-            if words:
-                sides = zip(*words, strict=True)
-                texts = [" ".join("_".join(each.split()) or "_" for each in s) for s in sides]
-                yield Record(first, last, texts)
-            words, size = [], 0
-        elif found := parse(number, line):
-            first, last, size = first if words else number, number, size + len(line)
-            words.append(found)
-            if size > MAX_ROW_BYTES:
-                raise row_too_large(first)
-
-
-def read_conllu(stream: IO[bytes], reading: Reading) -> Iterator[pa.Table]:
-    places = []
-    for wanted in reading.columns or ("form", "upos")[: len(reading.languages)]:
-        if isinstance(wanted, str) and wanted.lower() in _CONLLU:
-            wanted = _CONLLU.index(wanted.lower()) + 1
-        if isinstance(wanted, str) or wanted > len(_CONLLU):
-            raise mismatch(1, _CONLLU, reading)
-        places.append(wanted - 1)
-
-    def parse(number: int, line: str) -> list[str] | None:
-        if line.lstrip().startswith("#"):
-            return None
-        cells = _cells(line)
-        if len(cells) != len(_CONLLU) or not re.fullmatch(r"\d+([-.]\d+)?", cells[0]):
-            raise FormatError(
-                number,
-                f"expected CoNLL-U's 10 columns, from a word's number on, but found {len(cells)} "
-                f"from {line[:20]!r} on. Write _ in an empty one, and # before a comment. For "
-                'other columns, set the source\'s format = "tagged".',
-            )
-        # The others are tokens of several words, which follow, and words that are only implied.
-        return [cells[place] for place in places] if cells[0].isdecimal() else None
-
-    return in_tables(_sentences(enumerate(text_lines(stream, reading.encoding), start=1), parse))
-
-
-def _is_slashed(token: str) -> bool:
-    return all(token.rpartition("/"))
-
-
-def _slashed(lines: Iterable[Line], sides: int) -> Iterator[Record]:
+def _joined(lines: Iterable[Line], mark: str, sides: int) -> Iterator[Record]:
     for number, line in lines:
-        if tokens := line.split():
-            for token in filterfalse(_is_slashed, tokens):
-                raise FormatError(number, f"{token[:40]!r} has no tag. Write it as word/TAG.")
-            words, _, tags = zip(*(token.rpartition("/") for token in tokens), strict=True)
+        if parts := [token.rpartition(mark) for token in line.split()]:
+            for token in ("".join(each) for each in parts if not all(each)):
+                raise FormatError(number, f"{token[:40]!r} has no tag. Write it as word{mark}TAG.")
+            words, _, tags = zip(*parts, strict=True)
             yield Record(number, number, [" ".join(words), " ".join(tags)][:sides])
+
+
+def _separator(lines: Sequence[str]) -> str:
+    shared = (mark for mark in "\t ;," if sum(mark in line for line in lines) > len(lines) / 2)
+    return next(shared, " ")
+
+
+def _splitter(separator: str, is_quoted: bool) -> Split:
+    quoting: Any = csv.QUOTE_MINIMAL if is_quoted else csv.QUOTE_NONE
+
+    def split(line: str) -> list[str]:
+        try:
+            cells = next(csv.reader([line], delimiter=separator, quoting=quoting))
+        except csv.Error:  # A stray CR, or a cell of over 128 KiB.
+            cells = line.split(separator)
+        return [cell.strip(" ") for cell in cells]
+
+    return filled_cells if separator == " " else split
+
+
+def _places(header: Sequence[str], line: int, reading: Reading) -> list[int] | None:
+    """Return where the word and its tag are, if these cells are a header."""
+    names = [cell.lower() for cell in header]
+    found = [[at for at, name in enumerate(names) if title.fullmatch(name)] for title in _TITLES]
+    if not all(found):
+        return None
+    if not reading.columns:
+        found = found[: len(reading.languages)]
+    else:
+        keys = list(enumerate(names, start=1))
+        wanted = (each.lower() if isinstance(each, str) else each for each in reading.columns)
+        found = [[key[0] - 1 for key in keys if each in key] for each in wanted]
+    if any(len(each) != 1 for each in found):
+        raise mismatch(line, header, reading)
+    return [place for [place] in found]
+
+
+def _parser(split: Split, places: Sequence[int], widths: range) -> Parse:
+    def parse(number: int, line: str) -> list[str] | None:
+        cells = split(line)
+        if line.startswith("-DOCSTART-") or _COMMENT.match(line):
+            return None
+        if len(cells) in widths and all(found := [cells[place] for place in places]):
+            return found
+        if line.startswith("#"):
+            return None
+        count = len(list(filter(None, cells)))
+        raise FormatError(number, f"found {count} column(s), not {widths[-1]}. {_LAYOUTS}")
+
+    return parse
+
+
+def _without_header(texts: Sequence[str], split: Split, reading: Reading) -> Parse:
+    def filled(line: str) -> list[str]:
+        return list(filter(None, split(line)))
+
+    rows = list(filter(None, map(filled, texts)))
+    width = max(mode(list(map(len, rows)) or [0]), 2)
+    if sum(" " in cells[0] for cells in rows) > len(rows) / 2:
+        raise FormatError(1, 'its rows are whole sentences. Set the source\'s format = "tsv".')
+    is_numbered = width > 2 and all(conllu.WORD_NUMBER.fullmatch(cells[0]) for cells in rows)
+    if is_numbered and width == len(conllu.COLUMNS):
+        return conllu.parser(reading)
+    numbers = reading.columns or (1 + is_numbered, width)[: len(reading.languages)]
+    places = [each - 1 for each in numbers if isinstance(each, int) and each <= width]
+    if len(places) < len(numbers):
+        raise FormatError(1, f"it has {width} columns. Give `columns` as numbers from 1 to that.")
+    return _parser(filled, places, range(width, width + 1))
 
 
 def _in_columns(
     opening: Sequence[Line], lines: Iterable[Line], reading: Reading
 ) -> Iterator[Record]:
-    rows = [_cells(line) for _, line in opening if line.strip() and not line.startswith("# ")]
-    width = max(mode(list(map(len, rows)) or [0]), 2)
-    if sum(" " in cells[0] for cells in rows) > len(rows) / 2:
-        raise FormatError(1, 'its rows are whole sentences. Set the source\'s format = "tsv".')
-    if len(opening) == _OPENING_LINES and all(line.strip() for _, line in opening):
-        raise FormatError(1, "it seems to lack blank lines. Put one after each sentence.")
-    numbers = reading.columns or (1, width)[: len(reading.languages)]
-    places = [each - 1 for each in numbers if isinstance(each, int) and each <= width]
-    if len(places) < len(numbers):
-        raise FormatError(1, f"it has {width} columns. Give `columns` as numbers from 1 to that.")
-    first = opening[0][0]
-
-    def parse(number: int, line: str) -> list[str] | None:
-        cells = _cells(line)
-        is_comment = line.startswith("#") and len(cells) != width  # "#" can be a word too.
-        if is_comment or cells[0] == "-DOCSTART-" or (number == first and _HEADER.fullmatch(line)):
-            return None
-        if len(cells) != width:
-            raise FormatError(
-                number,
-                f"found {len(cells)} column(s), not {width}. Write one word a line, then a tab and "
-                "its tag, or one sentence a line as word/TAG word/TAG.",
-            )
-        return [cells[place] for place in places]
-
-    return _sentences(lines, parse)
+    rows = [(number, line) for number, line in opening if line.strip() and line[:2] != "# "]
+    separator = _separator(texts := [line for _, line in rows])
+    if len(opening) == _OPENING_LINES and all(line.strip(f"{separator} ") for _, line in opening):
+        raise FormatError(1, f"its first {_OPENING_LINES} lines have no blank one. {_LAYOUTS}")
+    is_quoted = separator in ";," or sum(line[0] == '"' for line in texts) > len(texts) / 2
+    split, above = _splitter(separator, is_quoted), 0
+    for number, line in rows[:OPENING_ROWS]:
+        if places := _places(header := split(line), number, reading):
+            parse, above = _parser(split, places, range(max(places) + 1, len(header) + 1)), number
+            break
+    else:
+        parse = _without_header(texts, split, reading)
+    # A spreadsheet saves a blank row with its separators.
+    below = ((n, line if line.strip(f'{separator}"') else "") for n, line in lines if n > above)
+    return sentences(below, parse)
 
 
-def read_tagged(stream: IO[bytes], reading: Reading) -> Iterator[pa.Table]:
-    rest = dropwhile(
-        lambda each: not each[1].strip(), enumerate(text_lines(stream, reading.encoding), start=1)
-    )
+def read(stream: IO[bytes], reading: Reading) -> Iterator[pa.Table]:
+    numbered = enumerate(text_lines(stream, reading.encoding), start=1)
+    rest = dropwhile(lambda each: not each[1].strip(), numbered)
     opening = list(islice(rest, _OPENING_LINES))
     tokens, lines = [token for _, line in opening for token in line.split()], chain(opening, rest)
-    if sum(map(_is_slashed, tokens)) >= 0.75 * len(tokens):
-        return in_tables(_slashed(lines, len(reading.languages)))
+    for mark in "/_":
+        if sum(all(token.rpartition(mark)) for token in tokens) >= 0.75 * len(tokens):
+            return in_tables(_joined(lines, mark, len(reading.languages)))
     return in_tables(_in_columns(opening, lines, reading))
