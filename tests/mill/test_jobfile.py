@@ -79,7 +79,7 @@ def test_the_logged_job_loads_back_equal(load):
         ("steps = 5", "learning_rate = inf", "train.learning_rate is"),
         ("steps = 5", 'precision = "FP32"', "use 'auto', 'fp32', 'bf16' or 'fp16'"),
         ('"a.tsv"', "7", "job.toml:6: data.train[0].path is 7"),
-        ('"a.tsv"', '["a", "b", "c"]', "data.train[0].path names 3 file(s) for 2 language(s)"),
+        ('"a.tsv"', '["a", "b", "c"]', "data.train[0].path names 3 file(s) for en and fr"),
         ('"a.tsv"', '"a.tsv", encoding = "utf-9"', "job.toml:6: data.train[0].encoding"),
         ('"a.tsv"', '"a.tsv", columns = [0, 1]', "count columns from 1"),
         ('{ path = "a.tsv" }', '"a.tsv"', '{ path = "corpus.tsv" }'),
