@@ -17,11 +17,11 @@ import pyarrow.compute as pc
 
 from benchmarks.corpus import read_lines
 from benchmarks.data import Measured, measure
-from seqcore.language_model import LanguageModel
-from seqcore.opening import open_model
 from seqcore.ragged import Ragged, offsets_of
 from seqcore.text.cleaning import CleanConfig, clean
 from seqcore.text.words import Words, text_array
+from seqcore.trained.ngram_model import NgramLanguageModel
+from seqcore.trained.opening import open_model
 
 _JOB = """
 name = "b"
@@ -88,9 +88,9 @@ def _call(folder: Path, *command: object, stdin: bytes = b"") -> str:
     return done.stdout.decode()
 
 
-def _open(run: Measured) -> LanguageModel:
+def _open(run: Measured) -> NgramLanguageModel:
     model = open_model(run.result["model"]["path"])
-    assert isinstance(model, LanguageModel)
+    assert isinstance(model, NgramLanguageModel)
     return model
 
 
@@ -121,7 +121,7 @@ def agreement(folder: Path, options: argparse.Namespace) -> None:
             )
 
 
-def _scoring(folder: Path, model: LanguageModel, options: argparse.Namespace) -> None:
+def _scoring(folder: Path, model: NgramLanguageModel, options: argparse.Namespace) -> None:
     _call(folder, options.kenlm / "build_binary", "probing", "kenlm.arpa", "kenlm.bin")
     lines, ours, theirs = read_lines(folder / "test.txt"), [], []
     for _ in range(_SCORING_ROUNDS):

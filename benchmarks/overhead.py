@@ -30,8 +30,8 @@ def _steady_rate(store: Store) -> float:
 
 
 def _train_bare(job: Job, store: Store) -> None:
+    from seqcore.trained.network import best_device
     from seqcore.training.team import Team
-    from seqcore.translator import best_device
     from seqmill.stages import train_worker
 
     data = prepare_data(job, None, Runner(store, None), needed_for("encode", job.model.kind))

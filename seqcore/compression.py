@@ -3,12 +3,18 @@
 import bz2
 import gzip
 import lzma
+import os
+import tempfile
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import nullcontext
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+
+from seqcore.errors import InputError
 
 DECOMPRESSORS: dict[str, Callable[[Any], Any]] = {
     ".gz": gzip.open,
@@ -23,3 +29,18 @@ COMPRESSORS: dict[str, Callable[[Any], Any]] = {
     **dict.fromkeys((".zst", ".zstd"), partial(pa.CompressedOutputStream, compression="zstd")),
 }
 READ_ERRORS = (OSError, EOFError, zlib.error, lzma.LZMAError, pa.ArrowException)
+
+
+def write_whole(path: str | os.PathLike[str], blocks: Iterable[Any], overwrite: bool) -> None:
+    """Write the file whole or not at all, packed as its suffix says."""
+    if (target := Path(path)).is_dir():
+        raise InputError(f"{target} is a folder. Name a file.")
+    if target.exists() and not overwrite:
+        raise InputError(f"{target} exists. Name another file, or add --overwrite.")
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".unfinished-") as scratch:
+        packing = COMPRESSORS.get(target.suffix.lower(), nullcontext)
+        with Path(scratch, target.name).open("wb") as file, packing(file) as packed:
+            for block in blocks:
+                packed.write(memoryview(block))
+        Path(scratch, target.name).replace(target)

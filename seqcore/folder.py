@@ -14,18 +14,25 @@ from safetensors import SafetensorError
 from seqcore.decoding.config import DecodeConfig
 from seqcore.errors import InputError, require_format
 from seqcore.hmm.config import HmmConfig
+from seqcore.lexicon import LABELS_FILE, Lexicon, read_labels
 from seqcore.models.config import ModelConfig
+from seqcore.models.families import FAMILIES
 from seqcore.ngram.config import NgramModelConfig
 from seqcore.text.cleaning import CleanConfig
 from seqcore.text.config import TokenizerConfig
-from seqcore.text.tokenizer import Tokenizer, load_tokenizers
+from seqcore.text.tokenizer import load_tokenizers
 
 FORMAT = 1
 SETTINGS_FILE = "model.json"
 WEIGHTS_FILE = "weights.safetensors"
 PROVENANCE_FILE = "provenance.json"
+UNKNOWN_LANGUAGE = "und"
 _TRUSTED = "SEQMILL_TRUST"
-_KINDS: dict[str, Any] = {"transformer": ModelConfig, "ngram": NgramModelConfig, "hmm": HmmConfig}
+_KINDS: dict[str, Any] = {
+    **dict.fromkeys(FAMILIES, ModelConfig),
+    "ngram": NgramModelConfig,
+    "hmm": HmmConfig,
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,6 +47,7 @@ class ModelSettings:
     # Only a network has these.
     decode: DecodeConfig = field(default_factory=DecodeConfig)
     max_length: int = 0
+    is_running_text: bool = False  # It was trained on lines as they follow one another.
 
     @property
     def network(self) -> ModelConfig:
@@ -47,7 +55,11 @@ class ModelSettings:
         return self.model
 
     def as_document(self) -> dict[str, Any]:
-        unused = () if isinstance(self.model, ModelConfig) else ("decode", "max_length")
+        unused = (
+            ()
+            if isinstance(self.model, ModelConfig)
+            else ("decode", "max_length", "is_running_text")
+        )
         return {key: value for key, value in asdict(self).items() if key not in unused}
 
 
@@ -57,6 +69,7 @@ def write_folder(
     tokenizers: Sequence[Path],
     weights: Path,
     provenance: Mapping[str, Any],
+    labels: Path | None = None,
 ) -> None:
     """`tokenizers` has one folder per side, or one that the sides share."""
     documents = {
@@ -68,6 +81,8 @@ def write_folder(
     for side, tokenizer in enumerate(tokenizers):
         shutil.copytree(tokenizer, folder / f"tokenizer-{side}")
     shutil.copyfile(weights, folder / WEIGHTS_FILE)
+    if labels:
+        shutil.copyfile(labels, folder / LABELS_FILE)
 
 
 def _with_tuples(table: Mapping[str, Any]) -> dict[str, Any]:
@@ -91,6 +106,7 @@ def read_settings(folder: Path) -> ModelSettings:
         model=_KINDS[document["model"]["kind"]](**_with_tuples(document["model"])),
         decode=DecodeConfig(**document.get("decode", {})),
         max_length=document.get("max_length", 0),
+        is_running_text=document.get("is_running_text", False),
     )
 
 
@@ -99,10 +115,8 @@ def tokenizer_folders(folder: Path, settings: ModelSettings) -> list[Path]:
     return [folder / f"tokenizer-{side}" for side in sides]
 
 
-def read_tokenizers(
-    folder: Path, settings: ModelSettings, trusted: Sequence[str] = ()
-) -> list[Tokenizer]:
-    """Return one for each side. A model may call only functions that the user has named."""
+def read_lexicon(folder: Path, settings: ModelSettings, trusted: Sequence[str] = ()) -> Lexicon:
+    """A model may call only functions that the user has named."""
     config = settings.tokenizer
     if set(config.import_paths) - {*trusted, *os.environ.get(_TRUSTED, "").split(",")}:
         raise InputError(
@@ -110,7 +124,8 @@ def read_tokenizers(
             f"{_TRUSTED}={','.join(config.import_paths)}"
         )
     folders = tokenizer_folders(folder, settings)
-    return load_tokenizers(folders, config, config.splittings(settings.languages))
+    labels = read_labels(folder / LABELS_FILE) if (folder / LABELS_FILE).exists() else ()
+    return Lexicon(load_tokenizers(folders, config, config.splittings(settings.languages)), labels)
 
 
 @contextmanager

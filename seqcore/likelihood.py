@@ -1,14 +1,17 @@
 """How likely a model finds lines of text."""
 
+import math
 from dataclasses import dataclass, field
 
 import numpy as np
+import pyarrow.compute as pc
 
 from seqcore.ragged import Ragged
 from seqcore.specials import UNK
+from seqcore.text.words import Words
 
 
-def _perplexity(log_prob: float, tokens: int) -> float:
+def perplexity_of(log_prob: float, tokens: float) -> float:
     with np.errstate(all="ignore"):
         return float(np.exp(-np.float64(log_prob) / tokens))
 
@@ -21,17 +24,22 @@ class Likelihood:
     log_prob_without_oov: float = 0.0
     tokens: int = 0
     oov: int = 0
+    characters: int = 0  # Of the cleaned text, with one for each line's end.
 
     def __add__(self, other: "Likelihood") -> "Likelihood":
         return Likelihood(*(value + getattr(other, name) for name, value in vars(self).items()))
 
     @property
     def perplexity(self) -> float:
-        return _perplexity(self.log_prob, self.tokens)
+        return perplexity_of(self.log_prob, self.tokens)
 
     @property
     def perplexity_without_oov(self) -> float:
-        return _perplexity(self.log_prob_without_oov, self.tokens - self.oov)
+        return perplexity_of(self.log_prob_without_oov, self.tokens - self.oov)
+
+    @property
+    def bits_per_character(self) -> float:
+        return -self.log_prob / math.log(2) / self.characters if self.characters else math.nan
 
 
 @dataclass(frozen=True)
@@ -42,9 +50,10 @@ class LineScores:
     log_probs_without_oov: np.ndarray = field(repr=False)
     tokens: np.ndarray
     oov: np.ndarray
+    characters: np.ndarray
 
     @classmethod
-    def of(cls, ids: Ragged, log_probs: np.ndarray) -> "LineScores":
+    def of(cls, ids: Ragged, log_probs: np.ndarray, words: Words) -> "LineScores":
         """`log_probs` has an entry for each of the rows' ids, and then for the row's <eos>."""
         starts = ids.offsets[:-1] + np.arange(len(ids))
         unknown = np.flatnonzero(ids.values == UNK)
@@ -52,7 +61,9 @@ class LineScores:
         known = log_probs.copy()
         known[unknown + owners] = 0
         sums = (np.add.reduceat(each, starts) for each in (log_probs, known))
-        return cls(next(sums), next(sums), ids.lengths + 1, np.bincount(owners, minlength=len(ids)))
+        spelled = words.total(pc.utf8_length(words.dictionary).to_numpy() + 1).clip(min=1)
+        oov = np.bincount(owners, minlength=len(ids))
+        return cls(next(sums), next(sums), ids.lengths + 1, oov, spelled)
 
     @property
     def total(self) -> Likelihood:
@@ -65,3 +76,11 @@ class LineScores:
     @property
     def perplexity_without_oov(self) -> float:
         return self.total.perplexity_without_oov
+
+    @property
+    def bits_per_character(self) -> float:
+        return self.total.bits_per_character
+
+    @property
+    def sums(self) -> dict[str, float]:
+        return vars(self.total) | {"words": self.total.tokens - len(self.tokens)}

@@ -4,10 +4,12 @@ import ctypes
 import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
-
-import torch
+from typing import TYPE_CHECKING
 
 from seqcore.errors import SeqmillError
+
+if TYPE_CHECKING:
+    import torch
 
 _M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_MAX = -1, -2, -4
 
@@ -23,12 +25,14 @@ def keep_freed_memory() -> None:
 
 
 @contextmanager
-def memory_advice(device: torch.device, advice: str) -> Iterator[None]:
+def memory_advice(device: "torch.device", advice: str) -> Iterator[None]:
+    from torch import OutOfMemoryError  # Counted models come here without torch.
+
     try:
         yield
     except (RuntimeError, MemoryError) as error:
         is_on_host = isinstance(error, MemoryError) or "can't allocate memory" in str(error)
-        if not is_on_host and not isinstance(error, torch.OutOfMemoryError):
+        if not is_on_host and not isinstance(error, OutOfMemoryError):
             raise
         where = "machine" if is_on_host or device.type == "cpu" else "GPU"
         raise SeqmillError(f"The {where} ran out of memory. {advice}") from error

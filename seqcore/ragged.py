@@ -89,22 +89,35 @@ class Ragged:
         values = np.delete(self.values, self.offsets[:-1][lengths > 0])
         return Ragged(values, offsets_of(np.maximum(lengths - 1, 0)))
 
-    def cut_to(self, length: int) -> "Ragged":
+    def cut_to(self, length: int | np.ndarray) -> "Ragged":
         """Keep the first `length` values of each row."""
-        if self.lengths.max(initial=0) <= length:
+        if (self.lengths <= length).all():
             return self
-        kept = self.values[self.positions() < length]
-        return Ragged(kept, offsets_of(self.lengths.clip(max=length)))
+        lengths = self.lengths.clip(max=length)
+        kept = self.values[self.positions() < np.repeat(lengths, self.lengths)]
+        return Ragged(kept, offsets_of(lengths))
+
+    def in_parts(self, length: int) -> tuple["Ragged", np.ndarray]:
+        """Cut rows into parts of at most `length`, and say where each row's parts start."""
+        starts = np.flatnonzero(self.positions() % length == 0)
+        parts = Ragged(self.values, np.append(starts, len(self.values)))
+        return parts, offsets_of(-(-self.lengths // length))
+
+    def followed_by(self, other: "Ragged") -> "Ragged":
+        """Join each row to the same row of `other`."""
+        order = np.arange(2 * len(self)).reshape(2, -1).T.ravel()
+        both = Ragged.concatenate([self, other]).take(order)
+        return Ragged(both.values, both.offsets[::2])
 
     def sums(self) -> np.ndarray:
         running = np.zeros(len(self.values) + 1, self.values.dtype)
         np.cumsum(self.values, out=running[1:])
         return running[self.offsets[1:]] - running[self.offsets[:-1]]
 
-    def padded(self, fill: int) -> np.ndarray:
-        """Return an int64 matrix of shape (rows, longest row)."""
+    def padded(self, fill: int, width: int = 0) -> np.ndarray:
+        """Return an int64 matrix of shape (rows, longest row), or `width` wide if that is more."""
         lengths = self.lengths
-        matrix = np.full((len(self), lengths.max(initial=0)), fill, np.int64)
+        matrix = np.full((len(self), lengths.max(initial=width)), fill, np.int64)
         matrix[np.arange(matrix.shape[1]) < lengths[:, None]] = self.values
         return matrix
 

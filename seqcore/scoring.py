@@ -1,9 +1,13 @@
 """BLEU and chrF through sacreBLEU."""
 
+import math
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
+
+from seqcore.errors import require_at_least
 
 # sacreBLEU's own Japanese and Korean tokenizers need MeCab, so Japanese goes by characters.
 _BLEU_TOKENIZERS = {
@@ -21,6 +25,10 @@ class Scores:
 @dataclass(frozen=True, kw_only=True)
 class EvaluateConfig:
     tokenized_bleu: bool = False
+    d2l_bleu: int | None = None  # The longest n-grams that it counts.
+
+    def __post_init__(self) -> None:
+        require_at_least(self, d2l_bleu=1)
 
 
 def _base_language(language: str) -> str:
@@ -69,3 +77,17 @@ def score_tokenized(
     value = bleu.corpus_score(written, [wanted]).score
     signature = f"{bleu.get_signature()}|sacremoses:{version('sacremoses')}"
     return Scores({"tokenized_bleu": value}, {"tokenized_bleu": signature})
+
+
+def d2l_bleu(output: Sequence[str], reference: Sequence[str], order: int) -> float:
+    """The sentence BLEU of Dive into Deep Learning, from 0 to 1. It favours longer matches."""
+    if not output:
+        return 0.0
+    score = math.exp(min(0, 1 - len(reference) / len(output)))
+    for n in range(1, min(order, len(output)) + 1):
+        written, wanted = (
+            Counter(tuple(words[at : at + n]) for at in range(len(words) - n + 1))
+            for words in (output, reference)
+        )
+        score *= ((written & wanted).total() / written.total()) ** 0.5**n
+    return score

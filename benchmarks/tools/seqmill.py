@@ -11,8 +11,9 @@ from safetensors.torch import load_file
 from benchmarks.trial import Outcome, Trial, serve
 from seqcore.decoding.config import DecodeConfig
 from seqcore.decoding.search import search_rows
+from seqcore.models.building import build_model
 from seqcore.models.config import ModelConfig, VocabularySizes
-from seqcore.models.families import EncoderDecoder, build_model
+from seqcore.models.interfaces import EncoderDecoder
 from seqcore.training.batching import Shard
 from seqcore.training.config import TrainConfig
 from seqcore.training.loop import Hooks, Trainer

@@ -112,7 +112,7 @@ def _renamed(weights: dict[str, Tensor], layers: int, stack: str) -> Iterator[tu
 def decode(trial: Trial) -> Outcome:
     model, rows = _model(trial).eval(), trial.rows("source")
     weights = load_file(Path(trial.folder) / "weights.safetensors")
-    state = {"shared.weight": weights["target_table"]}
+    state = {"shared.weight": weights["tokens.table"]}
     for stack in ("encoder", "decoder"):
         state.update(_renamed(weights, trial.model["layers"], stack))
     assert not model.model.load_state_dict(state, strict=False).unexpected_keys

@@ -12,7 +12,7 @@ from seqmill.user_code import UserCode
 
 # The keys and tables that each stage reads. The store's keys decide what runs; this only explains.
 _READS = {
-    "clean": ("clean.", "task", "languages", "data.chunk_lines"),
+    "clean": ("clean.", "task", "languages", "data.chunk_lines", "data.labelled"),
     "filter": ("filter.", "select.", "data.holdout", "data.partitions", "languages"),
     "vocab": ("tokenizer.", "data.partitions"),
     "encode": ("tokenizer.",),
@@ -95,7 +95,7 @@ def explain(
         if before is None:
             why[stage] = "has not run for this job yet"
         elif report.undecided == report.computed:
-            why[stage] = f"if the output of {' or '.join(inputs_of(stage, job.model.kind))} changes"
+            why[stage] = f"if the output of {' or '.join(inputs_of(stage, job.flow))} changes"
         else:
             found = _differences(before, _inputs(job, cleaned, code, stage))
             more = f", and {len(found) - _MOST_NAMED} more" if len(found) > _MOST_NAMED else ""

@@ -11,6 +11,7 @@ from seqcore.errors import ConfigError, require_at_least
 from seqcore.folder import ModelSettings
 from seqcore.hmm.config import HmmConfig
 from seqcore.models.config import ModelConfig
+from seqcore.models.families import FAMILIES
 from seqcore.ngram.config import NgramConfig, NgramModelConfig
 from seqcore.scoring import EvaluateConfig
 from seqcore.text.cleaning import CleanConfig
@@ -18,11 +19,16 @@ from seqcore.text.config import TokenizerConfig
 from seqcore.text.filters import FilterConfig
 from seqcore.text.rules import check_rules
 from seqcore.training.config import TrainConfig
-from seqmill.sources.config import TAGS, DataConfig, Source
+from seqmill.sources.config import LABEL, TAGS, DataConfig, Source
+from seqmill.tasks import COUNTED, TASKS, check_pairing, either
 
-# The models that can do each task, the default first.
-KINDS = {"translate": ("transformer",), "lm": ("ngram",), "tag": ("hmm",)}
 _LONGEST_NAME = 200
+# Settings of [train] that are off unless a job asks, and the tasks that heed them.
+_ONLY_FOR = {
+    **dict.fromkeys(("consistency", "subword_dropout", "fixed_length"), ("translate",)),
+    "negatives": ("lm", "embed"),
+    "next_sentence": ("mlm",),
+}
 
 
 # The key is `from`, which Python keeps for itself.
@@ -36,13 +42,13 @@ class TokenizerTable(TokenizerConfig):
 
 @dataclass(frozen=True, kw_only=True)
 class ModelTable(ModelConfig):
-    kind: Literal["transformer", "ngram", "hmm", "none"] = "transformer"  # type: ignore[assignment]
     preset: Literal["tiny", "base", "big"] | None = None  # `load_job` fills in its shape.
     from_: ParentModel = None
+    vectors: str | None = None
 
     @property
     def is_network(self) -> bool:
-        return self.kind == "transformer"
+        return self.kind in FAMILIES
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,7 +73,7 @@ def _only(kind: type, table: object) -> Any:
 @dataclass(frozen=True, kw_only=True)
 class Job:
     name: str
-    task: Literal["translate", "lm", "tag"] = "translate"
+    task: Literal["translate", "lm", "mlm", "classify", "tag", "embed"] = "translate"
     languages: tuple[str, ...]
     seed: int = 1
     python_path: str = "."
@@ -92,11 +98,11 @@ class Job:
                 f"is {self.name!r}; use 1 to {_LONGEST_NAME} characters, "
                 "without / : @ ? # % or spaces at the ends",
             )
-        if len(self.languages) != (2 if self.task == "translate" else 1):
+        if len(self.languages) not in TASKS[self.task].languages:
             raise ConfigError(
                 "languages",
                 f'has {len(self.languages)} entries; task = "translate" takes two, such as '
-                '["en", "de"], and the other tasks take one',
+                '["en", "de"], "classify" one for each text of a row, and the other tasks one',
             )
         for split, sources in self.data.splits.items():
             for index, source in enumerate(sources):
@@ -104,24 +110,59 @@ class Job:
         self._check_rules()
         self._check_selection()
         self._check_model()
+        self._check_training()
         self.tokenizer.splittings(self.languages)
 
     def _check_model(self) -> None:
-        if (kind := self.model.kind) not in (*KINDS[self.task], "none"):
-            task = next(name for name, kinds in KINDS.items() if kind in kinds)
-            raise ConfigError(
-                "model.kind",
-                f'is "{kind}", which is for task = "{task}"; for task = "{self.task}", use '
-                + " or ".join(f'"{each}"' for each in KINDS[self.task]),
-            )
-        if self.model.from_ and kind in ("ngram", "hmm"):
-            raise ConfigError("model.from", f'is not for "{kind}", which is counted afresh')
-        if self.model.from_ and self.tokenizer.from_ not in (None, self.model.from_):
+        model, tokenizer = self.model, self.tokenizer
+        if model.from_ and model.kind in COUNTED:
+            raise ConfigError("model.from", f'is not for "{model.kind}", which is counted afresh')
+        if model.from_ and tokenizer.from_ not in (None, model.from_):
             raise ConfigError("tokenizer.from", "differs from model.from, which brings its own")
-        if kind == "hmm" and self.tokenizer.kind != "space":
+        if model.vectors and (model.from_ or model.one_hot or model.kind in COUNTED):
+            raise ConfigError("model.vectors", "needs a new network with embeddings to start")
+        if not model.from_:  # Or the parent has a say in both.
+            self.check_family()
+        if model.kind == "hmm" and tokenizer.kind != "space":
             raise ConfigError("tokenizer.kind", 'must be "space", as each word has its own tag')
-        if self.train.subword_dropout and not self.tokenizer.learns_pieces:
+        if tokenizer.kind == "bert" and not (model.from_ or tokenizer.from_):
+            raise ConfigError(
+                "tokenizer.kind",
+                'is "bert", which comes only from a published model; to learn one, use "wordpiece"',
+            )
+        if self.task == "classify" and not tokenizer.shared:
+            raise ConfigError("tokenizer.shared", "must be true, as one encoder reads both texts")
+        if self.data.labelled and (self.task != "lm" or model.kind in COUNTED):
+            raise ConfigError("data.labelled", 'is for task = "lm" with a network, such as "lstm"')
+
+    def check_family(self) -> None:
+        check_pairing(self.task, self.model.kind)
+        if self.model.is_network:
+            try:
+                self.model.for_task(self.task)
+            except ConfigError as error:
+                raise ConfigError(f"model.{error.key}", error.problem) from None
+        if self.task == "mlm" and self.resolved_train.max_length < 2:
+            key = "train.max_length" if self.train.max_length < 2 else "model.max_positions"
+            raise ConfigError(key, "leaves no room for text; raise it")
+
+    def _check_training(self) -> None:
+        train, task = self.train, self.task
+        if train.best_by not in (choices := TASKS[task].best_by):
+            raise ConfigError(
+                "train.best_by", f'is "{train.best_by}"; for task = "{task}", use {either(choices)}'
+            )
+        for key, tasks in _ONLY_FOR.items():
+            if getattr(train, key) and task not in tasks:
+                raise ConfigError(f"train.{key}", f"is for task = {either(tasks)}")
+        if train.subword_dropout and not self.tokenizer.learns_pieces:
             raise ConfigError("train.subword_dropout", 'needs a subword tokenizer, such as "bpe"')
+        if task == "embed" and not train.negatives:
+            raise ConfigError("train.negatives", "is 0; use 1 or more")
+        if task == "lm" and train.negatives and train.label_smoothing:
+            raise ConfigError("train.label_smoothing", "cannot be used with train.negatives")
+        if self.data.labelled and train.sampling != "rows":
+            raise ConfigError("train.sampling", 'must be "rows", as each row has its own label')
 
     def _check_selection(self) -> None:
         for key, value in vars(self.select).items():
@@ -147,29 +188,55 @@ class Job:
         return source.filter or self.filter
 
     @property
+    def label_side(self) -> str | None:
+        if self.task == "tag":
+            return TAGS
+        return LABEL if self.task == "classify" or self.data.labelled else None
+
+    @property
     def sides(self) -> tuple[str, ...]:
-        """What each row has: a text for each language, and then perhaps its tags."""
-        return (*self.languages, TAGS) if self.task == "tag" else self.languages
+        """What each row has: a text for each language, and then perhaps its tags or its label."""
+        return (*self.languages, self.label_side) if self.label_side else self.languages
+
+    @property
+    def flow(self) -> str:
+        """What decides the stages that it needs."""
+        return self.task if self.model.is_network else self.model.kind
+
+    @property
+    def may_use_gpu(self) -> bool:
+        return self.model.is_network and self.train.device != "cpu"
 
     @property
     def resolved_train(self) -> TrainConfig:
-        return self.train.resolved(self.model.dim, is_fine_tuning=bool(self.model.from_))
+        model, train = self.model, self.train
+        if model.kind == "bert":  # It has a vector for each position, three of them for marks.
+            train = replace(
+                train, max_length=max(min(train.max_length, model.max_positions - 3), 1)
+            )
+        return train.resolved(model.dim, bool(model.from_), model.kind)
 
     @property
     def model_settings(self) -> ModelSettings:
-        counted: dict[str, Any] = {
-            "ngram": NgramModelConfig(**vars(self.ngram)),
-            "hmm": HmmConfig(),
-        }
+        counted = HmmConfig() if self.model.kind == "hmm" else NgramModelConfig(**vars(self.ngram))
         settings = ModelSettings(
             task=self.task,
             languages=self.languages,
             clean=self.clean,
             tokenizer=_only(TokenizerConfig, self.tokenizer),
-            model=counted.get(self.model.kind) or _only(ModelConfig, self.model),
+            model=counted,
         )
-        searched = replace(settings, decode=self.decode, max_length=self.train.max_length)
-        return searched if self.model.is_network else settings
+        if not self.model.is_network:
+            return settings
+        train = self.resolved_train
+        runs_on = {"lm": train.sampling != "rows", "mlm": bool(train.next_sentence), "embed": True}
+        return replace(
+            settings,
+            model=_only(ModelConfig, self.model).for_task(self.task),
+            decode=self.decode,
+            max_length=train.max_length,
+            is_running_text=runs_on.get(self.task, False),
+        )
 
     def flat(self) -> dict[str, Any]:
         """Return every setting that has a value, under its dotted key."""

@@ -16,14 +16,18 @@ from pydantic import TypeAdapter, ValidationError
 
 from seqcore.errors import ConfigError, InputError
 from seqcore.models.config import PRESETS
+from seqcore.models.families import FAMILIES
 from seqcore.text.filters import FILTER_PRESETS
-from seqmill.job import KINDS, Job
-from seqmill.loading import is_registered
+from seqmill.job import Job
+from seqmill.loading import is_hub_name, is_registered
 from seqmill.sources.locate import local_path
 from seqmill.sources.remote import is_url
+from seqmill.tasks import TASKS
 
 KeyPath = tuple[str | int, ...]
 
+_TOKENIZERS = {"hmm": "space", "word2vec": "word"}
+_ANY_RATIO = 1e6
 _EXPECTED = {
     "bool_type": "true or false, without quotes",
     "int_type": "a whole number, without quotes",
@@ -137,11 +141,16 @@ def _anchored(job: Job, folder: Path) -> Job:
         is_remote = is_url(address) or is_registered(address)
         return address if is_remote else str((folder / local_path(address)).resolve())
 
+    def parent(address: str) -> str:
+        return address if is_hub_name(address, folder) else absolute(address)
+
     tables: dict[str, Any] = {"data": dataclasses.replace(job.data, root=absolute(job.data.root))}
     tables["python_path"] = absolute(job.python_path)
     for name in ("tokenizer", "model"):
         if (table := getattr(job, name)).from_:
-            tables[name] = dataclasses.replace(table, from_=absolute(table.from_))
+            tables[name] = dataclasses.replace(table, from_=parent(table.from_))
+    if job.model.vectors:
+        tables["model"] = dataclasses.replace(job.model, vectors=absolute(job.model.vectors))
     return dataclasses.replace(job, **tables)
 
 
@@ -149,18 +158,31 @@ def _with_preset(table: Any, presets: Mapping[str, dict[str, Any]]) -> Any:
     return presets.get(str(table.get("preset")), {}) | table if isinstance(table, dict) else table
 
 
+def _table(document: Mapping[str, Any], name: str) -> dict[str, Any]:
+    return found if isinstance(found := document.get(name), dict) else {}
+
+
 def _fill_in(document: dict[str, Any]) -> None:
     """Spell out the task's defaults and the presets, and complete each source's own filter."""
-    defaults = {"model": KINDS.get(str(document.get("task")), KINDS["translate"])[0]}
-    if document.get("task") == "tag":
-        defaults["tokenizer"] = "space"
-    for name, kind in defaults.items():
-        if isinstance(table := document.setdefault(name, {}), dict):
-            table.setdefault("kind", kind)
-    document["model"] = _with_preset(document["model"], PRESETS)
+    name = str(document.get("task", "translate"))
+    task, model = TASKS.get(name, TASKS["translate"]), _table(document, "model")
+    defaults: dict[str, dict[str, Any]] = {"train": {**task.train, "best_by": task.best_by[0]}}
+    if "from" not in model:  # A parent brings its own.
+        kind = str(model.get("kind", task.kind))
+        defaults["model"] = {"kind": kind, **(FAMILIES[kind].defaults if kind in FAMILIES else {})}
+        if kind in _TOKENIZERS and (kind == "hmm" or "from" not in _table(document, "tokenizer")):
+            defaults["tokenizer"] = {"kind": _TOKENIZERS[kind]}
+    if _table(document, "data").get("labelled"):
+        defaults["train"]["sampling"] = "rows"
+    if name == "classify":  # Two texts that get a label need not be of like length.
+        defaults["filter"] = {"max_ratio": _ANY_RATIO}
+    document["model"] = _with_preset(document.get("model", {}), PRESETS)
+    for table, values in defaults.items():
+        if isinstance(own := document.get(table, {}), dict):
+            document[table] = values | own
     common = document.get("filter", {})
     document["filter"] = _with_preset(common, FILTER_PRESETS)
-    sources = data.get("train") if isinstance(data := document.get("data"), dict) else None
+    sources = _table(document, "data").get("train")
     for source in sources if isinstance(sources, list) and isinstance(common, dict) else ():
         if isinstance(source, dict) and isinstance(own := source.get("filter"), dict):
             source["filter"] = _with_preset(common | own, FILTER_PRESETS)

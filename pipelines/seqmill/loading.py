@@ -1,12 +1,25 @@
 """Opening a model by its folder or its registry address."""
 
 import os
+import re
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from seqcore.opening import Model, open_model
+from seqcore.errors import InputError
+from seqcore.folder import loading
+from seqcore.trained.opening import Model, open_model
 from seqmill.store import Store
+
+# OWNER/NAME, or one of the first BERTs, which are known without their owner too.
+_HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*|bert-[\w.-]+")
+
+
+def is_hub_name(model: str, folder: Path | None = None) -> bool:
+    """A path that starts with something in the folder is none."""
+    is_local = folder is not None and (folder / model.partition("/")[0]).exists()
+    return bool(_HUB_NAME.fullmatch(model)) and not is_local
 
 
 def is_registered(model: str) -> bool:
@@ -23,6 +36,36 @@ def model_folder(model: str, store: Store) -> Iterator[tuple[Path, str]]:
 
     with downloaded(model, store) as found:
         yield found
+
+
+def _download(name: str) -> Path:
+    from huggingface_hub import snapshot_download
+
+    from seqcore.published_bert import FILES
+
+    try:
+        return Path(snapshot_download(name, allow_patterns=list(FILES)))
+    except Exception as error:  # Those of its HTTP library have no common base with its own.
+        raise InputError(
+            f"There is no folder {name}, and Hugging Face did not give a model of that name: "
+            f"{str(error).partition(chr(10))[0]}"
+        ) from error
+
+
+@contextmanager
+def parent_folder(model: str, store: Store) -> Iterator[tuple[Path, str]]:
+    """As `model_folder`, but a Hugging Face BERT, by name or folder, will do too."""
+    source = _download(model) if is_hub_name(model) else Path(model)
+    if is_registered(model) or not (source / "config.json").is_file():
+        with model_folder(model, store) as found:
+            yield found
+        return
+    from seqcore.published_bert import convert_bert
+
+    with tempfile.TemporaryDirectory() as scratch:
+        with loading(Path(model)):
+            convert_bert(source, Path(scratch))
+        yield Path(scratch), model
 
 
 def load_model(

@@ -1,48 +1,45 @@
-"""The model that a job starts from: its weights with model.from, its tokenizer with either key."""
+"""What a job starts from: another model's weights, its tokenizer or its word vectors."""
 
 import json
 import logging
 import shutil
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from seqcore.errors import ConfigError, InputError
 from seqcore.folder import (
     PROVENANCE_FILE,
+    UNKNOWN_LANGUAGE,
     WEIGHTS_FILE,
     ModelSettings,
     loading,
+    read_lexicon,
     read_settings,
-    read_tokenizers,
     tokenizer_folders,
 )
 from seqmill.job import Job
-from seqmill.loading import model_folder
+from seqmill.loading import model_folder, parent_folder
 from seqmill.store import Facts, Output, Store, Stored, describe
+from seqmill.tasks import COUNTED, either
 from seqmill.user_code import find_code
 
 log = logging.getLogger(__name__)
 
 _TRAINING_ONLY = ("dropout",)
+_ON_ANY_ENCODER = ("classify", "tag")
 
 
 @dataclass(frozen=True)
 class Parent:
-    address: str  # With an alias replaced by its version.
-    tokenizers: list[Stored]
-    weights: Stored | None  # None when only the tokenizer is reused.
-    provenance: Facts
+    """All that a job takes from other models."""
 
-    @property
-    def folder(self) -> Path:
-        return self.tokenizers[0].path.parent
-
-    @property
-    def tags(self) -> dict[str, str]:
-        if self.weights is None:
-            return {"parent.tokenizer": self.address}
-        return {"parent.model": self.address, "parent.weights_sha256": str(self.weights.digest)}
+    folders: list[Path] = field(default_factory=list)
+    tokenizers: list[Stored] = field(default_factory=list)
+    weights: Stored | None = None
+    vectors: Stored | None = None
+    provenance: Facts = field(default_factory=dict)
+    tags: dict[str, str] = field(default_factory=dict)  # In these, an alias has become a version.
 
 
 def _inherit(name: str, own: Any, theirs: Any, taken: list[str]) -> Any:
@@ -62,9 +59,23 @@ def _inherit(name: str, own: Any, theirs: Any, taken: list[str]) -> Any:
     return replace(own, **values)
 
 
+def _check_task(job: Job, settings: ModelSettings) -> None:
+    if settings.task == "embed":
+        raise ConfigError("model.from", "has word vectors; start from them with model.vectors")
+    if settings.model.kind in COUNTED:
+        raise ConfigError("model.from", "is a counted model, which has no weights to start from")
+    if job.task not in (settings.task, *_ON_ANY_ENCODER):
+        tasks = either(list(dict.fromkeys((settings.task, *_ON_ANY_ENCODER))))
+        raise ConfigError(
+            "model.from", f'is a model for task = "{settings.task}"; it can start task = {tasks}'
+        )
+
+
 def _with_settings(job: Job, settings: ModelSettings) -> Job:
-    if job.model.from_ and settings.task != job.task:
-        raise ConfigError("model.from", f'is a model for task = "{settings.task}"; use another')
+    if job.model.from_:
+        _check_task(job, settings)
+    if job.model.from_ and job.task != "translate":  # A translator's encoder reads its first side.
+        settings = replace(settings, tokenizer=replace(settings.tokenizer, shared=True))
     if not settings.tokenizer.shared and len(settings.languages) != len(job.languages):
         raise ConfigError(
             "tokenizer.from",
@@ -78,10 +89,15 @@ def _with_settings(job: Job, settings: ModelSettings) -> Job:
     inherited = {t: _inherit(t, getattr(job, t), getattr(settings, t), taken) for t in tables}
     if taken:
         log.info("From the parent model: %s.", ", ".join(taken))
-    if settings.languages != job.languages:
-        languages = (" and ".join(each.languages) for each in (settings, job))
-        log.warning("The parent model's languages are %s, and this job's are %s.", *languages)
-    return replace(job, **inherited)
+    ours, theirs = job.languages, settings.languages
+    if theirs != (UNKNOWN_LANGUAGE,) and (
+        ours != theirs if job.task == "translate" else ours[0] not in theirs
+    ):
+        names = (" and ".join(each) for each in (theirs, ours))
+        log.warning("The parent model's languages are %s, and this job's are %s.", *names)
+    job = replace(job, **inherited)
+    job.check_family()
+    return job
 
 
 def _copy_into_store(store: Store, found: Output) -> Path:
@@ -92,22 +108,62 @@ def _copy_into_store(store: Store, found: Output) -> Path:
     return (store.find("parents", key) or store.publish("parents", key, copy)).path
 
 
-def adopt(job: Job, store: Store, keep: bool) -> tuple[Job, Parent | None]:
-    """Return the job with its parent's settings, and the parent. Without `keep`, write nothing."""
-    if not (named := job.model.from_ or job.tokenizer.from_):
-        return job, None
-    with model_folder(named, store) as (folder, address), loading(folder):
+def _adopt_model(job: Job, named: str, store: Store, keep: bool) -> tuple[Job, Parent]:
+    with parent_folder(named, store) as (folder, address), loading(folder):
         settings, found = read_settings(folder), describe(folder)
         find_code(job.tokenizer.import_paths, job.python_path)
-        read_tokenizers(folder, settings, trusted=job.tokenizer.import_paths)
-        provenance = json.loads((folder / PROVENANCE_FILE).read_bytes())
-        if job.model.from_ and found.files[WEIGHTS_FILE] != provenance["weights_sha256"]:
-            raise InputError(
-                f"The weights of {named} are not those it was made with. Copy it anew."
-            )
+        read_lexicon(folder, settings, trusted=job.tokenizer.import_paths)
+        provenance = _provenance(found, named, checks_weights=bool(job.model.from_))
         job = _with_settings(job, settings)
-        tokenizers = [describe(each) for each in tokenizer_folders(folder, settings)]
+        learnt = tokenizer_folders(folder, settings)[: 1 if job.tokenizer.shared else None]
+        tokenizers = list(map(describe, learnt))
         home = _copy_into_store(store, found) if keep else folder
-    weights = Stored(home / WEIGHTS_FILE, found.files[WEIGHTS_FILE]) if job.model.from_ else None
-    kept = [Stored(home / each.path.name, each.digest) for each in tokenizers]
-    return job, Parent(address, kept, weights, provenance)
+    parent = Parent(
+        [home],
+        [Stored(home / each.path.name, each.digest) for each in tokenizers],
+        provenance={"gave_weights": bool(job.model.from_), **provenance},
+        tags={"parent.tokenizer": address},
+    )
+    if not job.model.from_:
+        return job, parent
+    weights = Stored(home / WEIGHTS_FILE, found.files[WEIGHTS_FILE])
+    tags = {"parent.model": address, "parent.weights_sha256": str(weights.digest)}
+    return job, replace(parent, weights=weights, tags=tags)
+
+
+def _provenance(found: Output, named: str, checks_weights: bool) -> Facts:
+    provenance: Facts = json.loads((found.path / PROVENANCE_FILE).read_bytes())
+    if checks_weights and found.files[WEIGHTS_FILE] != provenance["weights_sha256"]:
+        raise InputError(f"The weights of {named} are not those it was made with. Copy it anew.")
+    return provenance
+
+
+def _with_vectors(job: Job, parent: Parent, named: str, store: Store, keep: bool) -> Parent:
+    with model_folder(named, store) as (folder, address), loading(folder):
+        settings, found = read_settings(folder), describe(folder)
+        if settings.task != "embed":
+            raise ConfigError("model.vectors", 'must be a model for task = "embed"')
+        if (width := settings.network.dim) != job.model.embedding_width:
+            key = "dim" if job.model.has_heads or job.task == "embed" else "embedding"
+            raise ConfigError(
+                "model.vectors", f"has {width} numbers a word; set model.{key} = {width}"
+            )
+        provenance = _provenance(found, named, checks_weights=True)
+        home = _copy_into_store(store, found) if keep else folder
+    return replace(
+        parent,
+        folders=[*parent.folders, home],
+        vectors=Stored(home, found.digest),
+        provenance=parent.provenance | {"vectors": provenance},
+        tags=parent.tags | {"parent.vectors": address},
+    )
+
+
+def adopt(job: Job, store: Store, keep: bool) -> tuple[Job, Parent | None]:
+    """Return the job with its parent's settings, and the parent. Without `keep`, write nothing."""
+    parent = None
+    if named := job.model.from_ or job.tokenizer.from_:
+        job, parent = _adopt_model(job, named, store, keep)
+    if job.model.vectors:
+        parent = _with_vectors(job, parent or Parent(), job.model.vectors, store, keep)
+    return job, parent

@@ -15,6 +15,7 @@ from seqmill.result import Result, RowCounts
 from seqmill.runner import Runner
 from seqmill.stages import STAGES, needed_for
 from seqmill.store import Store
+from seqmill.tasks import NO_MODEL
 from seqmill.usage import recorded
 
 StorePath = str | os.PathLike[str] | None
@@ -36,8 +37,8 @@ def _flow(
 def _stages(job: Job, until: str | None) -> list[str]:
     if until is not None and until not in STAGES:
         raise ConfigError("until", f"is {until!r}; use one of {', '.join(STAGES)}")
-    has_model = job.model.kind != "none"
-    stages = needed_for(until or ("register" if has_model else "ngram"), job.model.kind)
+    has_model = job.model.kind != NO_MODEL
+    stages = needed_for(until or ("register" if has_model else "ngram"), job.flow)
     if "train" in stages and not has_model:
         raise ConfigError("until", f'is "{until}", but model.kind is "none"')
     return stages

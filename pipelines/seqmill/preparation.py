@@ -50,7 +50,7 @@ def prepare_data(job: Job, parent: Parent | None, runner: Runner, stages: Collec
     }
     tokenizer = find_code(job.tokenizer.import_paths, job.python_path)
     if parent and runner.usage:
-        runner.usage.claim([parent.folder])
+        runner.usage.claim(parent.folders)
     with runner.stage("clean"):
         cleaned = clean.run(job, runner)
     data = Data(cleaned, parent, [*rules.values(), *filter(None, [tokenizer])])
@@ -67,7 +67,9 @@ def prepare_data(job: Job, parent: Parent | None, runner: Runner, stages: Collec
         data.vocabularies = vocab.run(job, runner, cleaned, filtered, parent, tokenizer)
     if "encode" in stages:
         with runner.stage("encode"):
-            data.encoded = encode.run(runner, cleaned, filtered, data.vocabularies)
+            data.encoded = encode.run(
+                runner, cleaned, filtered, data.vocabularies, job.task == "tag"
+            )
     if "ngram" in stages:
         with runner.stage("ngram"):
             data.ngrams = ngram.run(job, runner, cleaned, data.encoded)

@@ -40,7 +40,7 @@ def _vocabulary(data: Data, side: int) -> Vocabulary:
 
 
 def _splitters(job: Job, data: Data) -> list[Splitter]:
-    for_tags = [Splitter()] * (job.task == "tag")
+    for_tags = [Splitter()] * bool(job.label_side)
     if data.vocabularies:
         return [each.splitter for each in data.vocabularies.load()] + for_tags
     for code in data.code[-1:]:

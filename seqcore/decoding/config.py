@@ -16,14 +16,26 @@ class DecodeConfig:
         require_at_least(self, beam=1, length_penalty=0, max_length_ratio=0, max_length_extra=1)
 
     def for_search(
-        self, n_best: int, beam: int | None, length_penalty: float | None
+        self,
+        n_best: int,
+        beam: int | None,
+        length_penalty: float | None,
+        max_tokens: int | None = None,
+        exact: bool = False,
     ) -> "DecodeConfig":
         """Apply one search's own choices. A beam that is not chosen widens to hold `n_best`."""
+        if exact and beam:
+            raise ConfigError("beam", "cannot be used with exact search")
+        usual_penalty = 0.0 if exact else self.length_penalty  # A penalty weakens the bounds.
         config = replace(
             self,
             beam=max(self.beam, n_best) if beam is None else beam,
-            length_penalty=self.length_penalty if length_penalty is None else length_penalty,
+            length_penalty=usual_penalty if length_penalty is None else length_penalty,
         )
+        if max_tokens is not None:
+            if max_tokens < 1:
+                raise ConfigError("max_tokens", f"is {max_tokens}; use 1 or more")
+            config = replace(config, max_length_ratio=0, max_length_extra=max_tokens)
         if not 1 <= n_best <= config.beam:
             raise ConfigError("n-best", f"is {n_best}; use 1 to the beam's width ({config.beam})")
         return config

@@ -1,20 +1,48 @@
-"""Continuing a prefix, by whichever search the caller's settings ask for."""
+"""Continuing a line, by whichever search the caller's settings ask for."""
 
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Generic, Protocol
 
 import torch
+from torch import Tensor
 
 from seqcore.decoding.beam import beam_search
 from seqcore.decoding.greedy import greedy_search
-from seqcore.decoding.interface import Decoder, S
+from seqcore.decoding.interface import S
 from seqcore.decoding.sampling import Sampler, Sampling
 from seqcore.errors import ConfigError
 
 
-def continue_prefix(
-    decoder: Decoder[S],
-    prefix: Sequence[int],
+class Continuer(Protocol[S]):
+    """A decoder whose source is the text that it has read. It ignores a search's opening <bos>."""
+
+    @property
+    def device(self) -> torch.device: ...
+
+    def read(self, state: S | None, ids: Sequence[int]) -> S:
+        """Return the state of one row after these ids. None stands before any text."""
+
+    def advance(self, state: S, tokens: Tensor) -> tuple[Tensor, S]: ...
+
+
+@dataclass(frozen=True)
+class _After(Generic[S]):
+    continuer: Continuer[S]
+    state: S
+
+    def start(self, source: Tensor) -> S:
+        return self.state
+
+    def advance(self, state: S, tokens: Tensor) -> tuple[Tensor, S]:
+        return self.continuer.advance(state, tokens)
+
+
+def continue_line(
+    continuer: Continuer[S],
+    state: S,
+    may_be_empty: bool,
+    written: int,
     max_tokens: int,
     beam: int,
     sampling: dict[str, Any],
@@ -26,9 +54,9 @@ def continue_prefix(
             raise ConfigError(key, f"is {value}; use 1 or more")
     if sampling and beam > 1:
         raise ConfigError("beam", f"cannot be used with {min(sampling)}, which samples")
-    source, limits = torch.tensor([prefix], dtype=torch.long), torch.tensor([max_tokens])
-    may_be_empty = bool(prefix)  # It may be a whole sentence already.
-    sampler = Sampler(Sampling(**sampling)) if sampling else None
+    decoder, limits = _After(continuer, state), torch.tensor([max_tokens], device=continuer.device)
+    source = limits.new_empty(1, 0)
+    sampler = Sampler(Sampling(**sampling), written) if sampling else None
     found = greedy_search(decoder, source, limits, banned, may_be_empty, sampler)
     if beam > 1:  # With no reward for length, which would make a model repeat itself.
         found += beam_search(

@@ -1,7 +1,9 @@
 """Seeded sampling, with temperature, top-k and top-p."""
 
 from dataclasses import dataclass
+from itertools import count
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -25,13 +27,17 @@ class Sampling:
 class Sampler:
     """Picks each row's next token in place of greedy search's likeliest."""
 
-    def __init__(self, config: Sampling) -> None:
-        self._config, self._random = config, torch.Generator().manual_seed(config.seed % 2**64)
+    def __init__(self, config: Sampling, step: int = 0) -> None:
+        """Each step has a seed of its own, so that a text written in parts comes out the same."""
+        self._config, self._steps = config, count(step)
 
     def __call__(self, log_probs: Tensor) -> Tensor:
         config = self._config
         ranked, tokens = log_probs.double().sort(dim=1, descending=True, stable=True)
         weights = ((ranked - ranked[:, :1])[:, : config.top_k] / config.temperature).softmax(dim=1)
         weights[weights.cumsum(dim=1) - weights >= config.top_p] = 0
-        drawn = torch.multinomial(weights.cpu(), 1, generator=self._random)
+        [seed] = np.random.SeedSequence([config.seed % 2**64, next(self._steps)]).generate_state(1)
+        drawn = torch.multinomial(
+            weights.cpu(), 1, generator=torch.Generator().manual_seed(int(seed))
+        )
         return tokens.gather(1, drawn.to(tokens.device))[:, 0]

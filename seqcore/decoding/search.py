@@ -7,6 +7,7 @@ import torch
 
 from seqcore.decoding.beam import beam_search
 from seqcore.decoding.config import DecodeConfig
+from seqcore.decoding.exact import exact_search
 from seqcore.decoding.greedy import greedy_search
 from seqcore.decoding.interface import Decoder, Hypothesis, S
 from seqcore.decoding.threads import Stoppable, side_by_side
@@ -24,6 +25,7 @@ def search_rows(
     n_best: int = 1,
     batch_size: int = DEFAULT_BATCH_SIZE,
     banned: Sequence[int] = (),
+    exact: bool = False,
 ) -> list[list[Hypothesis]]:
     """Return each source's hypotheses, best first."""
     stoppable = Stoppable(decoder)
@@ -32,6 +34,9 @@ def search_rows(
         batch = sources.take(rows)
         source = torch.from_numpy(batch.framed(last=EOS).padded(PAD)).to(device)
         limits = torch.tensor([config.limit(length) for length in batch.lengths], device=device)
+        if exact:
+            limit, penalty = int(limits[0]), config.length_penalty
+            return [exact_search(stoppable, source, limit, penalty, n_best, banned)]
         if config.beam == 1:
             return [[best] for best in greedy_search(stoppable, source, limits, banned)]
         return beam_search(
@@ -44,6 +49,7 @@ def search_rows(
             banned=banned,
         )
 
+    batch_size = 1 if exact else batch_size
     order = np.argsort(sources.lengths, kind="stable")
     # The longest go first, so that no thread is left alone with them at the end.
     batches = [order[at : at + batch_size] for at in reversed(range(0, len(order), batch_size))]

@@ -4,6 +4,7 @@
 // Mirrored in norm.py. `residual` and `carried_grad` may be null.
 struct AddNorm {
   Index tokens, dim, seed, dropped, carries_normed;  // `dropped` is a share of 2^32.
+  double epsilon;
   const float *gain, *bias, *residual;
   const void* update;
   float *sum, *carried;
@@ -15,8 +16,6 @@ struct AddNorm {
 };
 
 namespace {
-
-constexpr float EPSILON = 1e-5f;
 
 // Dropout's factors are a hash of the seed and the element's index, so no mask is stored.
 class Dropout {
@@ -41,7 +40,7 @@ class Dropout {
 struct Standardiser {
   float mean, scale;
 
-  Standardiser(const float* token, Index dim) {
+  Standardiser(const float* token, Index dim, float epsilon) {
     Floats total{}, squares{};
     for (Index d = 0; d < dim; d += LANES) total += load(token + d);
     mean = sum_of(total) / dim;
@@ -49,7 +48,7 @@ struct Standardiser {
       Floats deviation = load(token + d) - mean;
       squares += deviation * deviation;
     }
-    scale = 1 / std::sqrt(sum_of(squares) / dim + EPSILON);
+    scale = 1 / std::sqrt(sum_of(squares) / dim + epsilon);
   }
 
   Floats operator()(const float* at) const { return (load(at) - mean) * scale; }
@@ -64,7 +63,7 @@ void forward(const AddNorm call, Index first, Index last) {
       Floats kept = dropout(load((const T*)call.update + at), at);
       store(call.sum + at, call.residual ? kept + load(call.residual + at) : kept);
     }
-    const Standardiser standard(call.sum + start, dim);
+    const Standardiser standard(call.sum + start, dim, call.epsilon);
     for (Index d = 0; d < dim; d += LANES) {
       Floats normed = standard(call.sum + start + d) * load(call.gain + d) + load(call.bias + d);
       store((T*)call.normed + start + d, normed);
@@ -81,7 +80,7 @@ void backward(const AddNorm call, Index first, Index last, float* gain_grad) {
   const float* before_norm = call.carries_normed ? nullptr : call.carried_grad;
   const float* after_norm = call.carries_normed ? call.carried_grad : nullptr;
   for (Index start = first * dim; start < last * dim; start += dim) {
-    const Standardiser standard(call.sum + start, dim);
+    const Standardiser standard(call.sum + start, dim, call.epsilon);
     Floats total{}, along{};
     for (Index d = 0, at = start; d < dim; d += LANES, at += LANES) {
       Floats grad = load((const T*)call.normed_grad + at), unit = standard(call.sum + at);

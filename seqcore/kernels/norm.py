@@ -1,7 +1,7 @@
 """What follows a sublayer: dropout, the sum with the residual stream, and layer norm."""
 
 import math
-from ctypes import Structure, c_int64, c_void_p
+from ctypes import Structure, c_double, c_int64, c_void_p
 from typing import Any
 
 import torch
@@ -9,6 +9,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from seqcore.kernels import native
+
+EPSILON = 1e-5
 
 
 def dropout(x: Tensor, rate: float) -> Tensor:
@@ -28,16 +30,18 @@ def plain_add_norm(
     bias: Tensor,
     rate: float,
     carries_normed: bool,
+    epsilon: float = EPSILON,
 ) -> tuple[Tensor, Tensor]:
     total = dropout(update, rate).to(gain.dtype)
     total = total if residual is None else residual + total
-    normed = F.layer_norm(total, gain.shape, gain, bias)
+    normed = F.layer_norm(total, gain.shape, gain, bias, epsilon)
     return normed if carries_normed else total, normed.to(native.compute_dtype(normed))
 
 
 class _Call(Structure):
     _fields_ = [
         *native.fields(c_int64, "tokens dim seed dropped carries_normed"),
+        ("epsilon", c_double),
         *native.fields(c_void_p, "gain bias residual update sum carried normed"),
         *native.fields(c_void_p, "carried_grad normed_grad sum_grad parameter_grads update_grad"),
     ]
@@ -53,9 +57,10 @@ class _NativeAddNorm(torch.autograd.Function):
         bias: Tensor,
         rate: float,
         carries_normed: bool,
+        epsilon: float,
     ) -> tuple[Tensor, Tensor]:
         seed = int(torch.randint(2**62, ())) if rate else 0
-        ctx.call = _Call(*update.shape, seed, int(rate * 2**32), carries_normed)
+        ctx.call = _Call(*update.shape, seed, int(rate * 2**32), carries_normed, epsilon)
         total, normed = gain.new_empty(update.shape), torch.empty_like(update)
         carried = torch.empty_like(total) if carries_normed else total
         inputs = {"gain": gain, "bias": bias, "residual": residual, "update": update}
@@ -85,7 +90,7 @@ class _NativeAddNorm(torch.autograd.Function):
             update_grad=update_grad,
         )
         residual_grad = sum_grad if ctx.needs_input_grad[0] else None
-        return residual_grad, update_grad, *parameter_grads.sum(0).unbind(), None, None
+        return residual_grad, update_grad, *parameter_grads.sum(0).unbind(), None, None, None
 
 
 def add_norm(
@@ -95,6 +100,7 @@ def add_norm(
     bias: Tensor,
     rate: float,
     carries_normed: bool,
+    epsilon: float = EPSILON,
 ) -> tuple[Tensor, Tensor]:
     """Return the next residual stream, and the normed sum in the type that products take.
 
@@ -105,6 +111,6 @@ def add_norm(
         residual = None if residual is None else residual.contiguous()
         update = update.to(native.compute_dtype(update)).contiguous()
         both: tuple[Tensor, Tensor]
-        both = _NativeAddNorm.apply(residual, update, gain, bias, rate, carries_normed)
+        both = _NativeAddNorm.apply(residual, update, gain, bias, rate, carries_normed, epsilon)
         return both
-    return plain_add_norm(residual, update, gain, bias, rate, carries_normed)
+    return plain_add_norm(residual, update, gain, bias, rate, carries_normed, epsilon)

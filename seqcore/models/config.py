@@ -1,9 +1,12 @@
 """A model's settings, apart from its code so that reading a job file loads no torch."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from seqcore.errors import ConfigError, require_at_least, require_fraction
+from seqcore.models.families import FAMILIES
+
+BERT_EPSILON = 1e-12
 
 # Transformer-Tiny (Wu et al. 2021), and the two shapes of Vaswani et al. (2017).
 PRESETS: dict[str, dict[str, Any]] = {
@@ -15,7 +18,9 @@ PRESETS: dict[str, dict[str, Any]] = {
 
 @dataclass(frozen=True, kw_only=True)
 class ModelConfig:
-    kind: Literal["transformer"] = "transformer"
+    """A family reads the settings that it has a use for, so that `kind` alone can be changed."""
+
+    kind: str = "transformer"
     layers: int = 4
     dim: int = 128
     heads: int = 4
@@ -25,22 +30,62 @@ class ModelConfig:
     positions: Literal["sinusoidal", "learned", "rotary"] = "sinusoidal"
     max_positions: int = 1024
     tie_embeddings: bool = True
+    embedding: int | None = None
+    one_hot: bool = False
+    context: int = 64
+    bidirectional: bool | None = None
+    attention: Literal["additive", "dot", "gaussian", "none"] = "additive"
+    objective: Literal["skipgram", "cbow"] = "skipgram"
 
     def __post_init__(self) -> None:
         require_at_least(self, layers=1, dim=2, heads=1, ff=1, max_positions=1)
+        require_at_least(self, embedding=1, context=1)
         require_fraction(self, "dropout")
-        if self.dim % 2:
+        if self.dim % 2 and self.kind != "word2vec":
             raise ConfigError("dim", f"is {self.dim}; use an even number")
-        if self.dim % self.heads:
+        if self.one_hot and not self._has_free_input:
+            raise ConfigError(
+                "one_hot", f'is not for "{self.kind}"; use "window", "gru" or the like'
+            )
+        if self.has_heads and self.dim % self.heads:
             raise ConfigError("heads", f"is {self.heads}; use a divisor of dim ({self.dim})")
-        if self.positions == "rotary" and self.dim // self.heads % 2:
+        is_rotary = self.positions == "rotary" or self.bidirectional is False
+        if self.kind == "transformer" and is_rotary and self.dim // self.heads % 2:
             raise ConfigError(
                 "heads", f"is {self.heads}; rotary positions need an even dim / heads"
             )
 
     @property
+    def has_heads(self) -> bool:
+        return self.kind in FAMILIES and FAMILIES[self.kind].has_heads
+
+    @property
+    def _has_free_input(self) -> bool:
+        """Say whether the input may have another width than `dim`."""
+        return not self.has_heads and self.kind != "word2vec"
+
+    @property
     def ff_width(self) -> int:
         return self.ff or 4 * self.dim
+
+    @property
+    def embedding_width(self) -> int:
+        return (self._has_free_input and self.embedding) or self.dim
+
+    def for_task(self, task: str) -> "ModelConfig":
+        """Settle the encoder's direction: both ways, where the family and the task allow."""
+        family = FAMILIES[self.kind]
+        can = {True: family.two_way and task != "lm", False: family.one_way and task != "mlm"}
+        if (task, self.kind) == ("translate", "transformer"):
+            can[False] = False
+        if self.bidirectional is not None and not can[self.bidirectional]:
+            raise ConfigError(
+                "bidirectional",
+                f'is {str(self.bidirectional).lower()}, which "{self.kind}" cannot be for task = '
+                f'"{task}". Leave it out. Task "lm" reads one way, and "mlm" both.',
+            )
+        is_settled = self.bidirectional is not None or task == "embed"
+        return self if is_settled else replace(self, bidirectional=bool(can[True]))
 
 
 @dataclass(frozen=True)
@@ -48,3 +93,4 @@ class VocabularySizes:
     source: int
     target: int
     shared: bool
+    labels: int = 0

@@ -1,12 +1,47 @@
-"""The table of model kinds."""
+"""The table of network families. It names their classes, so reading a job file loads no torch.
 
-from seqcore.models.config import ModelConfig, VocabularySizes
-from seqcore.models.transformer import Transformer
+A family gives any of four networks, as "module:Class", and its tasks follow from which.
+"""
 
-EncoderDecoder = Transformer
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
-FAMILIES = {"transformer": Transformer}
+
+@dataclass(frozen=True, kw_only=True)
+class Family:
+    one_way: str | None = None  # A `OneWayEncoder`.
+    two_way: str | None = None  # An `Encoder` whose every token sees the whole row.
+    translator: str | None = None  # An `EncoderDecoder`.
+    vectors: str | None = None
+    has_heads: bool = False
+    defaults: Mapping[str, int] = field(default_factory=dict)  # Where a job's [model] is silent.
+
+    @property
+    def tasks(self) -> list[str]:
+        encoder = self.one_way or self.two_way
+        needs = {"translate": self.translator, "lm": self.one_way, "mlm": self.two_way}
+        needs |= {"classify": encoder, "tag": encoder, "embed": self.vectors}
+        return [task for task, name in needs.items() if name]
 
 
-def build_model(config: ModelConfig, sizes: VocabularySizes) -> EncoderDecoder:
-    return FAMILIES[config.kind](config, sizes)
+_RECURRENT = Family(
+    one_way="recurrent:OneWayRecurrent",
+    two_way="recurrent:TwoWayRecurrent",
+    translator="recurrent_translator:RecurrentTranslator",
+    defaults={"layers": 2, "dim": 256},
+)
+
+FAMILIES = {
+    "transformer": Family(
+        one_way="causal_transformer:CausalTransformer",
+        two_way="transformer:TransformerEncoder",
+        translator="transformer:Transformer",
+        has_heads=True,
+    ),
+    "bert": Family(two_way="bert:Bert", has_heads=True, defaults={"max_positions": 512}),
+    "rnn": _RECURRENT,
+    "gru": _RECURRENT,
+    "lstm": _RECURRENT,
+    "window": Family(one_way="window:Window", defaults={"layers": 1, "dim": 256, "context": 4}),
+    "word2vec": Family(vectors="word2vec:Word2Vec", defaults={"dim": 100, "context": 5}),
+}

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from seqcore.kernels.attention import Layout, attention
 from seqcore.kernels.linear import linear
-from seqcore.kernels.norm import add_norm
+from seqcore.kernels.norm import EPSILON, add_norm, dropout
 from seqcore.models.positions import rotate
 
 
@@ -24,6 +24,11 @@ class Linear(nn.Module):
         return linear(x, self.weight, self.bias)
 
 
+class Dropout(nn.Dropout):
+    def forward(self, input: Tensor) -> Tensor:
+        return dropout(input, self.p) if self.training else input
+
+
 class Stream(NamedTuple):
     residual: Tensor
     normed: Tensor  # What the next sublayer reads.
@@ -32,14 +37,17 @@ class Stream(NamedTuple):
 class AddNorm(nn.Module):
     """Ends a sublayer. In a pre-norm model, its norm is the one before the next sublayer."""
 
-    def __init__(self, dim: int, dropout: float, is_post_norm: bool) -> None:
+    def __init__(
+        self, dim: int, dropout: float, is_post_norm: bool, epsilon: float = EPSILON
+    ) -> None:
         super().__init__()
         self.gain, self.bias = nn.Parameter(torch.ones(dim)), nn.Parameter(torch.zeros(dim))
-        self.dropout, self.is_post_norm = dropout, is_post_norm
+        self.dropout, self.is_post_norm, self.epsilon = dropout, is_post_norm, epsilon
 
     def forward(self, residual: Tensor | None, update: Tensor) -> Stream:
         rate = self.dropout if self.training else 0.0
-        return Stream(*add_norm(residual, update, self.gain, self.bias, rate, self.is_post_norm))
+        how = self.gain, self.bias, rate, self.is_post_norm, self.epsilon
+        return Stream(*add_norm(residual, update, *how))
 
 
 class KeyValueLog:
@@ -97,3 +105,12 @@ class SourceAttention(nn.Module):
         """`remembered` is `key_value` of the source's tokens."""
         keys, values = remembered.chunk(2, dim=1)
         return self.output(attention(self.query(x), keys, values, asking, seen, self.heads))
+
+    def weights(self, x: Tensor, asking: Layout, remembered: Tensor, seen: Layout) -> Tensor:
+        """Return (rows, asking tokens, seen tokens), as the mean over the heads."""
+        queries, keys = (
+            layout.to_rows(tokens).unflatten(2, (self.heads, -1)).transpose(1, 2)
+            for tokens, layout in ((self.query(x), asking), (remembered.chunk(2, dim=1)[0], seen))
+        )
+        scores = queries @ keys.mT / keys.shape[3] ** 0.5
+        return scores.masked_fill(~seen.is_real()[:, None, None], -torch.inf).softmax(3).mean(1)

@@ -1,5 +1,6 @@
 """An n-gram model behind the decoder interface."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,7 +8,7 @@ import torch
 from torch import Tensor
 
 from seqcore.ngram.model import NgramModel
-from seqcore.specials import BOS, PAD
+from seqcore.specials import BOS, EOS, PAD
 
 # Search must be able to end a row at its limit, even where the model rules <eos> out.
 _LEAST_PROBABILITY = 1e-300
@@ -25,14 +26,15 @@ class Contexts:
 class NgramDecoder:
     model: NgramModel
 
-    def start(self, source: Tensor) -> Contexts:
-        """source: the prefixes, with no <bos>."""
+    device = torch.device("cpu")
+
+    def read(self, state: Contexts | None, ids: Sequence[int]) -> Contexts:
         order = len(self.model.layers)
-        rows = ([PAD] * order + [BOS, *row[row != PAD].tolist()] for row in source)
-        return Contexts(np.array([row[-order:] for row in rows]))
+        if state is None or EOS in ids:
+            state, ids = Contexts(np.full((1, order), PAD)), [BOS] if state else [BOS, *ids]
+        return Contexts(np.array([[*state.tokens[0], *ids][-order:]]))
 
     def advance(self, state: Contexts, tokens: Tensor) -> tuple[Tensor, Contexts]:
-        # A search opens with <bos>, which the prefix has had already.
         if not (tokens == BOS).all():
             state = Contexts(np.column_stack([state.tokens[:, 1:], tokens.numpy()]))
         following = self.model.following(state.tokens).clip(min=_LEAST_PROBABILITY)

@@ -25,9 +25,9 @@ def packs_tightly(device: torch.device) -> bool:
     return device.type == "cpu"
 
 
-def flat_ids(rows: Ragged, is_tight: bool) -> np.ndarray:
+def flat_ids(rows: Ragged, is_tight: bool, width: int = 0) -> np.ndarray:
     if not is_tight:
-        return rows.padded(PAD).ravel()
+        return rows.padded(PAD, width).ravel()
     return np.append(rows.values, np.full(-len(rows.values) % _TOKEN_UNIT, PAD))
 
 
@@ -38,9 +38,9 @@ class Packed:
     layout: Layout
 
     @classmethod
-    def of(cls, rows: Ragged, device: torch.device, is_tight: bool) -> "Packed":
+    def of(cls, rows: Ragged, device: torch.device, is_tight: bool, width: int = 0) -> "Packed":
         if not is_tight:
-            return cls.from_padded(to_device(rows.padded(PAD), device))
+            return cls.from_padded(to_device(rows.padded(PAD, width), device))
         places = rows.with_values(np.arange(len(rows.values))).padded(0)
         ids = flat_ids(rows, is_tight)
         positions = np.pad(rows.positions(), (0, len(ids) - len(rows.values)))

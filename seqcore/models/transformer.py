@@ -1,4 +1,4 @@
-"""The Transformer encoder-decoder."""
+"""The Transformer encoder-decoder, and its encoder alone."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -9,10 +9,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from seqcore.kernels.attention import Layout
-from seqcore.kernels.linear import linear
-from seqcore.kernels.norm import dropout
-from seqcore.kernels.ranking import log_softmax
+from seqcore.kernels.norm import EPSILON, dropout
 from seqcore.models.config import ModelConfig, VocabularySizes
+from seqcore.models.interfaces import Encoder, EncoderDecoder
 from seqcore.models.layers import (
     AddNorm,
     KeyValueLog,
@@ -29,10 +28,16 @@ from seqcore.models.positions import sinusoids
 class Layer(nn.Module):
     """Self-attention, then in a decoder attention to the source, then a feed-forward network."""
 
-    def __init__(self, config: ModelConfig, is_decoder: bool) -> None:
+    def __init__(
+        self,
+        config: ModelConfig,
+        is_decoder: bool,
+        activation: Callable[[Tensor], Tensor] = F.relu,
+        epsilon: float = EPSILON,
+    ) -> None:
         super().__init__()
-        dim, ff = config.dim, config.ff_width
-        ending = (dim, config.dropout, config.norm == "post")
+        dim, ff, self.activation = config.dim, config.ff_width, activation
+        ending = (dim, config.dropout, config.norm == "post", epsilon)
         self.self_attention, self.after_self = SelfAttention(dim, config.heads), AddNorm(*ending)
         if is_decoder:
             self.source_attention = SourceAttention(dim, config.heads)
@@ -50,38 +55,65 @@ class Layer(nn.Module):
         x = self.after_self(x.residual, self.self_attention(x.normed, span, log))
         if source is not None:
             x = self.after_source(x.residual, self.source_attention(x.normed, span.asking, *source))
-        return self.after_feed(x.residual, self.contract(F.relu(self.expand(x.normed))))
+        return self.feed(x)
+
+    def feed(self, x: Stream) -> Stream:
+        return self.after_feed(x.residual, self.contract(self.activation(self.expand(x.normed))))
 
 
-class Stack(nn.Module):
+class Entry(nn.Module):
+    """What comes before the first layer."""
+
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__()
+        self.dropout = config.dropout
+        self.norm = AddNorm(config.dim, config.dropout, False) if config.norm == "pre" else None
+
+    def forward(self, x: Tensor) -> Stream:
+        if self.norm:
+            return self.norm(None, x)
+        x = dropout(x, self.dropout if self.training else 0.0)
+        return Stream(x, x)
+
+
+class Stack(Encoder):
     """An encoder or a decoder, without its table of tokens."""
 
     def __init__(self, config: ModelConfig, is_decoder: bool) -> None:
-        super().__init__()
-        self.config = config
+        super().__init__(config)
         if config.positions == "learned":
             start = sinusoids(torch.arange(config.max_positions), config.max_positions, config.dim)
             self.position_table = nn.Parameter(start)
-        self.entry = AddNorm(config.dim, config.dropout, False) if config.norm == "pre" else None
+        self.entry = Entry(config)
         self.each_layer = [Layer(config, is_decoder) for _ in range(config.layers)]
         self.layers = nn.ModuleList(self.each_layer)
 
-    def enter(self, table: Tensor, tokens: Packed, longest: int) -> tuple[Stream, Tensor | None]:
+    def enter(self, x: Tensor, tokens: Packed, longest: int) -> tuple[Stream, Tensor | None]:
         """Return the first layer's input, and the turns for rotary positions."""
         config, turns = self.config, None
-        x = F.embedding(tokens.ids, table) * config.dim**0.5
         if config.positions == "learned":
-            x += F.embedding(
+            x = x + F.embedding(
                 tokens.positions.clamp(max=config.max_positions - 1), self.position_table
             )
         elif config.positions == "rotary":
             turns = sinusoids(tokens.positions, longest, config.dim // config.heads)
         else:
-            x += sinusoids(tokens.positions, longest, config.dim)
-        if self.entry:
-            return self.entry(None, x), turns
-        x = dropout(x, config.dropout if self.training else 0.0)
-        return Stream(x, x), turns
+            x = x + sinusoids(tokens.positions, longest, config.dim)
+        return self.entry(x), turns
+
+
+class TransformerEncoder(Stack):
+    def __init__(self, config: ModelConfig, inputs: int) -> None:
+        super().__init__(config, is_decoder=False)
+
+    def forward(
+        self, x: Tensor, tokens: Packed, apply: Callable[..., Stream] = Layer.forward
+    ) -> Tensor:
+        stream, turns = self.enter(x, tokens, tokens.layout.places.shape[1])
+        span = Span(tokens.layout, tokens.layout, False, turns)
+        for layer in self.each_layer:
+            stream = apply(layer, stream, span)
+        return stream.normed
 
 
 @dataclass(frozen=True)
@@ -95,25 +127,12 @@ class TransformerState:
         return replace(self, source=self.source.select(rows), past=self.past[rows])
 
 
-class Transformer(nn.Module):
+class Transformer(EncoderDecoder):
     def __init__(self, config: ModelConfig, sizes: VocabularySizes) -> None:
-        super().__init__()
-        self.config = config
-
-        def table(size: int) -> nn.Parameter:
-            return nn.Parameter(torch.randn(size, config.dim) * config.dim**-0.5)
-
-        # A tied table is absent, not aliased, so that the weights file holds each tensor once.
-        self.target_table = table(sizes.target)
-        self.source_table = None if config.tie_embeddings and sizes.shared else table(sizes.source)
-        self.output_table = None if config.tie_embeddings else table(sizes.target)
-        self.encoder, self.decoder = Stack(config, is_decoder=False), Stack(config, is_decoder=True)
+        super().__init__(config, sizes)
+        self.encoder = TransformerEncoder(config, config.dim)
+        self.decoder = Stack(config, is_decoder=True)
         self._compiled_layer: Callable[..., Stream] = Layer.forward
-
-    @property
-    def output_weight(self) -> Tensor:
-        """(vocabulary, dim). A hidden state times its transpose gives the logits."""
-        return self.target_table if self.output_table is None else self.output_table
 
     def compile_layers(self) -> None:
         """Layers of one kind share their code, and it serves every shape of batch."""
@@ -124,17 +143,28 @@ class Transformer(nn.Module):
         return (self._compiled_layer if self.training else Layer.forward)(layer, *inputs)
 
     def _remember(self, source: Packed) -> list[Tensor]:
-        table = self.target_table if self.source_table is None else self.source_table
-        x, turns = self.encoder.enter(table, source, source.layout.places.shape[1])
-        span = Span(source.layout, source.layout, False, turns)
-        for layer in self.encoder.each_layer:
-            x = self._apply_layer(layer, x, span)
-        return [layer.source_attention.key_value(x.normed) for layer in self.decoder.each_layer]
+        states = self.encoder(self.tokens(source.ids), source, self._apply_layer)
+        return [layer.source_attention.key_value(states) for layer in self.decoder.each_layer]
+
+    def _enter(self, inputs: Packed) -> tuple[Stream, Span]:
+        layout = inputs.layout
+        x, turns = self.decoder.enter(
+            self.target_tokens(inputs.ids), inputs, layout.places.shape[1]
+        )
+        return x, Span(layout, layout, True, turns)
+
+    def attention(self, source: Packed, inputs: Packed) -> Tensor:
+        """Those of the last layer but one, which follow word alignments best (Garg et al. 2019)."""
+        x, span = self._enter(inputs)
+        pairs = list(zip(self.decoder.each_layer, self._remember(source), strict=True))
+        *below, (chosen, keys) = pairs[:-1] or pairs
+        for layer, remembered in below:
+            x = layer(x, span, (remembered, source.layout))
+        x = chosen.after_self(x.residual, chosen.self_attention(x.normed, span, None))
+        return chosen.source_attention.weights(x.normed, inputs.layout, keys, source.layout)
 
     def forward(self, source: Packed, inputs: Packed) -> Tensor:
-        """Return a hidden state for each token of whole target inputs."""
-        x, turns = self.decoder.enter(self.target_table, inputs, inputs.layout.places.shape[1])
-        span = Span(inputs.layout, inputs.layout, True, turns)
+        x, span = self._enter(inputs)
         for layer, remembered in zip(self.decoder.each_layer, self._remember(source), strict=True):
             x = self._apply_layer(layer, x, span, (remembered, source.layout))
         return x.normed
@@ -151,10 +181,9 @@ class Transformer(nn.Module):
         past = torch.cat([state.past, rows + state.logs[0].count], dim=1)
         lengths = torch.full_like(tokens, past.shape[1])
         fed = Packed(tokens, lengths - 1, Layout(rows, torch.ones_like(lengths), is_grid=True))
-        x, turns = self.decoder.enter(self.target_table, fed, past.shape[1])
+        x, turns = self.decoder.enter(self.target_tokens(tokens), fed, past.shape[1])
         span = Span(fed.layout, Layout(past, lengths), False, turns)
         caches = zip(self.decoder.each_layer, state.remembered, state.logs, strict=True)
         for layer, remembered, log in caches:
             x = layer(x, span, (remembered, state.source), log)
-        logits = linear(x.normed, self.output_weight)
-        return log_softmax(logits), replace(state, past=past)
+        return self.log_probs(x.normed), replace(state, past=past)

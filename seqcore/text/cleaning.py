@@ -3,7 +3,7 @@
 import html
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from html.entities import html5
@@ -83,3 +83,9 @@ def clean_each_word(lines: pa.Array, config: CleanConfig) -> Words:
     words = Words.split(lines)
     joined = _cleaned(words.dictionary, config).text("_")
     return words.replace(Words.split(pc.if_else(pc.equal(joined, ""), "_", joined)))
+
+
+def clean_labels(labels: Sequence[str]) -> list[str]:
+    """A job's [clean] table is for its texts. A label only loses stray spaces and controls."""
+    cleaned: list[str] = clean(text_array(labels), CleanConfig()).text().to_pylist()
+    return cleaned

@@ -41,7 +41,9 @@ class Splitting:
 
 @dataclass(frozen=True, kw_only=True)
 class TokenizerConfig:
-    kind: Literal["word", "space", "char", "moses", "custom", "bpe", "unigram", "wordpiece"] = "bpe"
+    kind: Literal[
+        "word", "space", "char", "moses", "custom", "bpe", "unigram", "wordpiece", "bert"
+    ] = "bpe"
     size: int | None = None
     min_freq: int = 1
     shared: bool = True
@@ -71,7 +73,7 @@ class TokenizerConfig:
 
     @property
     def learns_pieces(self) -> bool:
-        return self.kind in ("bpe", "unigram", "wordpiece")
+        return self.kind in ("bpe", "unigram", "wordpiece", "bert")
 
     @property
     def whole_words(self) -> tuple[str, ...]:

@@ -18,7 +18,8 @@ from seqcore.text.vocabulary import Vocabulary
 from seqcore.text.wordpiece import WordPieceSplitter
 from seqcore.text.words import Words, text_array
 
-_VOCABULARY_FILE = "vocabulary.json"
+VOCABULARY_FILE = "vocabulary.json"
+BERT_FILE = "tokenizer.json"
 _PIECES_FILE = "sentencepiece.model"
 
 
@@ -64,6 +65,15 @@ class Tokenizer:
         ids = self.vocabulary.ids(parts.dictionary)[parts.rows.values]
         return _rows(units, parts.rows.with_values(ids), self.splitter)
 
+    def encode_each(self, words: pa.Array) -> Ragged:
+        """Return each word's ids: one at least, and a space first where that is a token."""
+        ids = self.encode(
+            Words(Ragged(np.arange(len(words), dtype=np.int32), np.arange(len(words) + 1)), words)
+        )
+        if isinstance(self.splitter, CharSplitter):
+            return ids.framed(first=self.vocabulary.ids(text_array([" "]))[0])
+        return ids.framed(last=UNK).cut_to(ids.lengths.clip(min=1))
+
     @property
     def never_written(self) -> tuple[int, ...]:
         """A model that never saw an unknown token has no reason to write one."""
@@ -91,7 +101,7 @@ class Tokenizer:
 
     def save(self, folder: Path) -> None:
         folder.mkdir(exist_ok=True)
-        self.vocabulary.save(folder / _VOCABULARY_FILE)
+        self.vocabulary.save(folder / VOCABULARY_FILE)
         if isinstance(self.splitter, SubwordSplitter):
             (folder / _PIECES_FILE).write_bytes(self.splitter.model)
 
@@ -101,13 +111,21 @@ def subword_splitter(model: bytes, config: TokenizerConfig) -> SubwordSplitter:
     return kind(model, config.whole_words)
 
 
+def _learnt_splitter(folder: Path, config: TokenizerConfig) -> Splitter:
+    if config.kind != "bert":
+        return subword_splitter((folder / _PIECES_FILE).read_bytes(), config)
+    from seqcore.text.bert import BertSplitter  # Slow to import.
+
+    return BertSplitter((folder / BERT_FILE).read_text(encoding="utf-8"))
+
+
 def load_tokenizers(
     folders: Sequence[Path], config: TokenizerConfig, splittings: Sequence[Splitting]
 ) -> list[Tokenizer]:
     """Return one for each side. `folders` has one per side, or one that the sides share."""
-    vocabularies = [Vocabulary.load(folder / _VOCABULARY_FILE) for folder in folders]
+    vocabularies = [Vocabulary.load(folder / VOCABULARY_FILE) for folder in folders]
     splitters: list[Splitter] = (
-        [subword_splitter((folder / _PIECES_FILE).read_bytes(), config) for folder in folders]
+        [_learnt_splitter(folder, config) for folder in folders]
         if config.learns_pieces
         else [each.splitter() for each in splittings]
     )

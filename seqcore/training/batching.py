@@ -6,7 +6,7 @@ and takes its share of each update, so the number of workers changes no update's
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 
 import numpy as np
@@ -53,6 +53,11 @@ def cut_batches(
     return batches
 
 
+def sorted_batches(sizes: np.ndarray, tokens: int, is_padded: bool) -> list[np.ndarray]:
+    """Return every row once, in batches of rows of like size."""
+    return cut_batches(np.argsort(sizes, kind="stable"), sizes, tokens, is_padded)
+
+
 def row_sizes(sides: Sequence[Ragged]) -> np.ndarray:
     """Return the room that each row takes in a batch: its longest side and one <eos>."""
     return np.max([side.lengths for side in sides], axis=0) + 1
@@ -67,18 +72,23 @@ def _windows(shards: Sequence[Shard], seed: int, epoch: int) -> list[list[int]]:
     return [sorted(part.tolist()) for part in parts]
 
 
-def _draw_rows(members: Sequence[Shard], random: np.random.Generator) -> np.ndarray:
-    chances = [shard.weight / math.ceil(shard.weight) for shard in members]
-    chance = np.repeat(chances, [shard.rows for shard in members])
-    return random.permutation(np.flatnonzero(random.random(len(chance)) < chance))
+@dataclass(frozen=True)
+class Window:
+    """The rows of some shards, in the shards' order."""
+
+    sides: list[Ragged]
+    rows: list[int]  # For each shard.
+    chances: list[float]  # For each shard, that a row of it is used.
+    random: np.random.Generator
+    start: Position  # The first batch that is still to come.
+
+    def after(self, batch: int) -> Position:
+        return replace(self.start, batch=batch + 1)
 
 
-def plan_batches(
-    shards: Sequence[Shard], config: TrainConfig, seed: int, start: Position
-) -> Iterator[tuple[list[Ragged], Position]]:
-    """Yield without end each update's rows, one Ragged per side, and the position after it."""
+def load_windows(shards: Sequence[Shard], seed: int, start: Position) -> Iterator[Window]:
+    """Yield one epoch's windows after another, without end."""
     loaded: list[int] = []
-    limit, has_usable_rows = config.max_length + 1, False
     for epoch in count(start.epoch):
         for window, members in enumerate(_windows(shards, seed, epoch)):
             if (epoch, window) < (start.epoch, start.window):
@@ -87,23 +97,42 @@ def plan_batches(
                 once = {member: shards[member].load() for member in set(members)}
                 parts = zip(*(once[member] for member in members), strict=True)
                 sides, loaded = [Ragged.concatenate(side) for side in parts], members
+                rows = [len(once[member][0]) for member in members]
+            chances = [shards[each].weight / math.ceil(shards[each].weight) for each in members]
             random = np.random.default_rng([seed, epoch, window + 1])
-            sizes = row_sizes(sides)
-            if config.too_long == "truncate":
-                sizes = sizes.clip(max=limit)
-            has_usable_rows |= bool((sizes <= limit).any())
-            rows = _draw_rows([shards[member] for member in members], random)
-            rows = rows[sizes[rows] <= limit]
-            if config.sort_by_length:
-                rows = rows[np.argsort(sizes[rows], kind="stable")]
-            batches = cut_batches(rows, sizes, config.batch_tokens, config.sort_by_length)
-            order = random.permutation(len(batches))
-            first = start.batch if (epoch, window) == (start.epoch, start.window) else 0
-            for index in range(first, len(batches)):
-                batch = batches[order[index]]
-                yield [side.take(batch) for side in sides], Position(epoch, window, index + 1)
-        if not has_usable_rows and epoch > start.epoch:
+            is_resumed = (epoch, window) == (start.epoch, start.window)
+            yield Window(
+                sides, rows, chances, random, start if is_resumed else Position(epoch, window)
+            )
+
+
+def plan_batches(
+    shards: Sequence[Shard],
+    config: TrainConfig,
+    seed: int,
+    start: Position,
+    measure: Callable[[Sequence[Ragged]], np.ndarray] = row_sizes,
+) -> Iterator[tuple[list[Ragged], Position]]:
+    """Yield without end each update's rows, one Ragged per side, and the position after it."""
+    limit, has_usable_rows = config.max_length + 1, False
+    for window in load_windows(shards, seed, start):
+        if not has_usable_rows and window.start.epoch > start.epoch + 1:
             raise InputError(
                 f"No row has at most train.max_length ({config.max_length}) tokens. Raise it, "
                 'or set train.too_long = "truncate".'
             )
+        sizes, random = measure(window.sides), window.random
+        if config.too_long == "truncate":
+            sizes = sizes.clip(max=limit)
+        if config.fixed_length:
+            sizes = sizes.clip(min=limit)
+        has_usable_rows |= bool((sizes <= limit).any())
+        is_drawn = random.random(len(sizes)) < np.repeat(window.chances, window.rows)
+        rows = random.permutation(np.flatnonzero(is_drawn))
+        rows = rows[sizes[rows] <= limit]
+        if config.sort_by_length:
+            rows = rows[np.argsort(sizes[rows], kind="stable")]
+        batches = cut_batches(rows, sizes, config.batch_tokens, config.sort_by_length)
+        order = random.permutation(len(batches))
+        for index in range(window.start.batch, len(batches)):
+            yield [side.take(batches[order[index]]) for side in window.sides], window.after(index)

@@ -11,7 +11,7 @@ from seqcore.errors import require_format
 from seqcore.training.batching import Position
 
 FORMAT = 1
-_TENSOR_FILES = ("weights", "optimizer", "best_weights")
+_TENSOR_FILES = ("weights", "optimizer", "best_weights", "carried")
 
 Metrics = dict[str, float]
 Tensors = dict[str, Tensor]
@@ -51,6 +51,7 @@ class Checkpoint:
     weights: Tensors
     optimizer: Tensors
     best_weights: Tensors
+    carried: Tensors = field(default_factory=dict)  # What the task takes from step to step.
 
     def save(self, folder: Path) -> None:
         for name in _TENSOR_FILES:

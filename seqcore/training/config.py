@@ -17,6 +17,8 @@ _DECAYS: dict[str, Callable[[int, int, int], float]] = {
     "constant": lambda step, warmup, steps: 1.0,
 }
 
+LOWER_IS_BETTER = ("perplexity", "loss")
+
 
 @dataclass(frozen=True, kw_only=True)
 class TrainConfig:
@@ -28,6 +30,13 @@ class TrainConfig:
     device_tokens: int | None = None
     max_length: int = 1024
     too_long: Literal["drop", "truncate"] = "drop"
+    fixed_length: bool = False
+    sampling: Literal["consecutive", "random", "rows"] = "consecutive"
+    sequence_length: int = 64
+    negatives: int = 0
+    subsample: float = 0.001
+    mask_rate: float = 0.15
+    next_sentence: bool | None = None
     optimizer: Literal["adamw", "muon"] = "adamw"
     learning_rate: float | None = None
     warmup: int | None = None
@@ -43,24 +52,29 @@ class TrainConfig:
     keep_checkpoints: int = 2
     average: int = 1
     log_every: int = 10
-    best_by: Literal["bleu", "chrf", "perplexity"] = "bleu"
+    best_by: Literal["bleu", "chrf", "perplexity", "accuracy", "f1", "loss"] = "bleu"
     workers: int = 1
     device: Literal["auto", "cpu", "cuda"] = "auto"
 
     def __post_init__(self) -> None:
         require_at_least(self, steps=1, batch_tokens=1, device_tokens=1, max_length=1, workers=1)
         require_at_least(self, checkpoint_every=1, keep_checkpoints=1, log_every=1)
-        require_at_least(self, average=1, patience=1)
+        require_at_least(self, average=1, patience=1, sequence_length=1, negatives=0)
         require_at_least(self, warmup=0, weight_decay=0, clip_norm=0, consistency=0)
-        require_fraction(self, "label_smoothing", "subword_dropout")
-        require_positive(self, "learning_rate", "minutes")
+        require_fraction(self, "label_smoothing", "subword_dropout", "subsample", "mask_rate")
+        require_positive(self, "learning_rate", "minutes", "mask_rate")
 
-    def resolved(self, dim: int, is_fine_tuning: bool = False) -> "TrainConfig":
+    def resolved(self, dim: int, is_fine_tuning: bool = False, kind: str = "") -> "TrainConfig":
         """Fill in a rate that suits the model's width and a warm-up that suits the run's length."""
         rate = min(0.004 * (128 / dim) ** 0.75, 0.008) / (4 if is_fine_tuning else 1)
+        if kind == "bert":  # Its norms come after each sublayer, which bears lower rates only.
+            rate = min(0.04 / dim, rate) if is_fine_tuning else rate / 2
+        elif kind == "word2vec":
+            rate = 0.02
         return replace(
             self,
             learning_rate=self.learning_rate or rate,
+            next_sentence=kind == "bert" if self.next_sentence is None else self.next_sentence,
             warmup=min(math.ceil(self.steps / 10), 4000) if self.warmup is None else self.warmup,
         )
 

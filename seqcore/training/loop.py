@@ -12,7 +12,7 @@ from torch import nn
 
 from seqcore.errors import TrainingError
 from seqcore.training.checkpoint import Checkpoint, Metrics, Progress, Tensors
-from seqcore.training.config import TrainConfig
+from seqcore.training.config import LOWER_IS_BETTER, TrainConfig
 from seqcore.training.meter import Meter
 from seqcore.training.task import B, Task, prefetched
 from seqcore.training.team import Team
@@ -60,6 +60,7 @@ class Trainer(Generic[B]):
         self._best_weights = {name: each.clone() for name, each in checkpoint.best_weights.items()}
         self.model.load_state_dict(checkpoint.weights)
         self._updater.restore(checkpoint.optimizer)
+        self.task.restore(checkpoint.carried)
 
     def run(self) -> Tensors:
         """Return the weights that validated best, or with no validation the last ones."""
@@ -163,7 +164,7 @@ class Trainer(Generic[B]):
     def _merit(self, metrics: Metrics) -> tuple[float, float]:
         """Higher is better, and perplexity settles a tie."""
         by = self.config.best_by
-        return (0.0 if by == "perplexity" else metrics[by], -metrics["perplexity"])
+        return metrics[by] * (-1 if by in LOWER_IS_BETTER else 1), -metrics.get("perplexity", 0)
 
     def _consider(self, group: str, checkpoints: int = 1) -> None:
         """Keep the present weights, a mean of that many checkpoints, if they validate best."""
@@ -188,8 +189,9 @@ class Trainer(Generic[B]):
         self._consider("valid.average", len(steps))
 
     def _save(self) -> None:
+        carried = self.task.carried()
         if self.team.is_leader:
             optimizer = self._updater.state()
             self.hooks.save(
-                Checkpoint(self.progress, self._weights(), optimizer, self._best_weights)
+                Checkpoint(self.progress, self._weights(), optimizer, self._best_weights, carried)
             )

@@ -34,18 +34,25 @@ class _OutputLoss(torch.autograd.Function):
 
     @staticmethod
     def forward(
-        ctx: Any, hidden: Tensor, weight: Tensor, targets: Tensor, how: Objective, learns: bool
+        ctx: Any,
+        hidden: Tensor,
+        weight: Tensor,
+        bias: Tensor | None,
+        targets: Tensor,
+        how: Objective,
+        learns: bool,
     ) -> tuple[Tensor, Tensor]:
         dtype = compute_dtype(hidden)
         low_hidden, low_weight = hidden.to(dtype), weight.to(dtype)
         hidden_grad, weight_grad = torch.empty_like(hidden), torch.zeros_like(weight)
+        bias_grad = None if bias is None else torch.zeros_like(bias)
         sums = weight.new_zeros(2)
         fitting = _LOGITS_AT_ONCE[hidden.device.type] // len(weight) // len(hidden)
         size = max(fitting // _TOKEN_UNIT, 1) * _TOKEN_UNIT
         for start in range(0, len(targets), size):
             tokens = slice(start, start + size)
             piece = low_hidden[:, tokens].flatten(0, 1)
-            logits = linear(piece, low_weight).unflatten(0, (len(hidden), -1))
+            logits = linear(piece, low_weight, bias).unflatten(0, (len(hidden), -1))
             found, error = softmax_loss(
                 logits, targets[tokens], how.smoothing, how.consistency, how.compiles
             )
@@ -54,25 +61,27 @@ class _OutputLoss(torch.autograd.Function):
                 error = error.flatten(0, 1)
                 hidden_grad[:, tokens] = linear(error, low_weight.T).unflatten(0, (len(hidden), -1))
                 weight_grad += linear(error.T, piece.T)
-        ctx.save_for_backward(hidden_grad, weight_grad)
+                if bias_grad is not None:
+                    bias_grad += error.sum(0)
+        ctx.save_for_backward(hidden_grad, weight_grad, bias_grad)
         loss, nll = sums[0].clone(), sums[1].clone()
         ctx.mark_non_differentiable(nll)
         return loss, nll
 
     @staticmethod
     def backward(ctx: Any, *output_grads: Tensor) -> tuple[Tensor | None, ...]:
-        hidden_grad, weight_grad = ctx.saved_tensors
-        return hidden_grad * output_grads[0], weight_grad * output_grads[0], None, None, None
+        grads = (None if each is None else each * output_grads[0] for each in ctx.saved_tensors)
+        return *grads, None, None, None
 
 
 def output_loss(
-    hidden: Tensor, weight: Tensor, targets: Tensor, how: Objective
+    hidden: Tensor, weight: Tensor, targets: Tensor, how: Objective, bias: Tensor | None = None
 ) -> tuple[Tensor, Tensor]:
     """Return the loss and the plain negative log-likelihood, as sums in nats.
 
     hidden: (copies, tokens, dim). weight: (vocabulary, dim). targets: (tokens,), <pad> or real.
     """
-    return _OutputLoss.apply(hidden, weight, targets, how, torch.is_grad_enabled())
+    return _OutputLoss.apply(hidden, weight, bias, targets, how, torch.is_grad_enabled())
 
 
 def perplexity(mean_nll: float) -> float:

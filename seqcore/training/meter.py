@@ -41,7 +41,7 @@ class Meter:
             counts.update({**step_counts, "gradient_norm": 1})
             for name, value in zip([*step_counts, "gradient_norm"], [*terms, norm], strict=True):
                 sums[name] = sums.get(name, 0.0) + value
-        metrics = {name: total / counts[name] for name, total in sums.items()}
+        metrics = {name: total / counts[name] for name, total in sums.items() if counts[name]}
         if "nll" in metrics:
             metrics["perplexity"] = perplexity(metrics.pop("nll"))
         if skipped:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Generic, Protocol, TypeVar
+from typing import Generic, TypeVar
 
 from torch import Tensor
 
@@ -26,11 +26,20 @@ class Update(Generic[B]):
     after: Position
 
 
-class Task(Protocol[B]):
-    def updates(self, start: Position) -> Iterator[Update[B]]: ...
+class Task(Generic[B]):
+    def updates(self, start: Position) -> Iterator[Update[B]]:
+        raise NotImplementedError
 
     def losses(self, batch: B) -> Mapping[str, Tensor]:
         """Return named sums. The mean of the term "loss" is minimised; the others are logged."""
+        raise NotImplementedError
+
+    def carried(self) -> dict[str, Tensor]:
+        """Return what the next step takes from this one, for all workers. They all call this."""
+        return {}
+
+    def restore(self, carried: Mapping[str, Tensor]) -> None:
+        """Go on from what `carried` gave, on this or any other number of workers."""
 
 
 def prefetched(updates: Iterator[Update[B]]) -> Iterator[Update[B]]:

@@ -33,6 +33,8 @@ class Updater:
             parameter.grad = gradient.view_as(parameter)
 
         inner = [each.weight for each in model.modules() if isinstance(each, Linear)]
+        recurrent = (each for each in model.modules() if isinstance(each, nn.RNNBase))
+        inner += [weight for each in recurrent for weight in each.parameters() if weight.ndim == 2]
         muon_dtype = self.dtype if self.dtype == torch.bfloat16 else self._gradients.dtype
         self._muon = Muon(
             inner if config.optimizer == "muon" else [], config.weight_decay, muon_dtype
@@ -56,7 +58,7 @@ class Updater:
         for batch in update.batches:
             with self.team.autocast(self.dtype):
                 terms = task.losses(batch)
-            (terms["loss"] * (self._loss_scale / update.counts["loss"])).backward()
+            (terms["loss"] * (self._loss_scale / max(update.counts["loss"], 1))).backward()
             sums += torch.stack([terms[name].detach() for name in update.counts])
         self.team.add_up(self._gradients)
         self.team.add_up(sums)

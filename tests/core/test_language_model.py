@@ -7,7 +7,7 @@ import torch
 import counted
 from seqcore.decoding.sampling import Sampler, Sampling
 from seqcore.errors import ConfigError
-from seqcore.language_model import Prediction
+from seqcore.trained.language_model import Prediction
 
 # Greedy search goes on with "a", but the likeliest whole sentence is "go b".
 LINES = ["go a x", "go a y", "go a x", "go a z", "go b", "go b", "go b"]

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 
-from seqcore.language_model import LanguageModel
 from seqcore.ngram.config import NgramConfig
 from seqcore.ngram.counting import count_levels
 from seqcore.ngram.smoothing import Totals, smooth, tally
@@ -19,6 +18,7 @@ from seqcore.text.config import TokenizerConfig
 from seqcore.text.splitters import Splitter
 from seqcore.text.tokenizer import Tokenizer
 from seqcore.text.vocabulary import Vocabulary
+from seqcore.trained.ngram_model import NgramLanguageModel
 
 
 def partitions(shards, order, count):
@@ -46,4 +46,4 @@ def language_model(lines, **settings):
     rows = [[tokens.index(word, len(SPECIAL_TOKENS)) for word in line.split()] for line in lines]
     vocabulary = Vocabulary(tokens, [0] * len(tokens))
     tokenizer = Tokenizer(TokenizerConfig(kind="space"), Splitter(), vocabulary)
-    return LanguageModel(model([rows], len(tokens), **settings), tokenizer, CleanConfig())
+    return NgramLanguageModel(model([rows], len(tokens), **settings), tokenizer, CleanConfig())

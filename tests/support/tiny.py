@@ -3,8 +3,8 @@
 import numpy as np
 import torch
 
+from seqcore.models.building import build_model
 from seqcore.models.config import ModelConfig, VocabularySizes
-from seqcore.models.families import build_model
 from seqcore.models.packing import Packed
 from seqcore.ragged import Ragged
 from seqcore.training.batching import Shard

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from seqmill import garbage, pipeline
 from seqmill.cli import printing, using
+from seqmill.cli.main import MODEL_FORMATS
 from seqmill.jobfile import load_job
 from seqmill.progress import console
 from seqmill.show import Viewer
@@ -118,12 +119,14 @@ def execute(options: Namespace) -> None:
         "run": run,
         "plan": run,
         "show": show,
-        "export": using.export if getattr(options, "to", None) == "arpa" else export,
+        "export": using.export if getattr(options, "to", None) in MODEL_FORMATS else export,
         "gc": gc,
         "translate": using.translate,
         "score": using.score,
         "predict": using.predict,
         "generate": using.generate,
+        "fill": using.fill,
+        "neighbours": using.neighbours,
         "tokenize": using.tokenize,
         "ui": ui,
     }

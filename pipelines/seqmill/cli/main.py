@@ -12,6 +12,7 @@ from seqmill.stages import STAGES
 
 _VIEWS = ("rows", "dropped", "funnel", "line", "vocab", "ngrams", "shards")
 _DEMO_FOLDER = "seqmill-demo"
+MODEL_FORMATS = ("arpa", "word2vec")
 
 
 def _positive(text: str) -> int:
@@ -34,15 +35,31 @@ def _add_model_commands(command: Callable[..., argparse.ArgumentParser]) -> None
         "--n-best", type=_positive, metavar="N", help="print N rows a line: number, score, text"
     )
     translate.add_argument("--batch-size", type=_positive, help="sentences searched at once")
+    translate.add_argument("--max-tokens", type=_positive, metavar="N", help="the longest output")
+    translate.add_argument("--exact", action="store_true", help="find the likeliest of all outputs")
+    translate.add_argument("--attention", metavar="FILE", help="write weights, a JSON line a line")
+    translate.add_argument(
+        "--heat-map", metavar="FILE", help="draw them: map.png for line 1, map-2.png for line 2"
+    )
 
     score = with_model("score", "print the perplexity of stdin's lines")
     score.add_argument(
         "--each-line", action="store_true", help="a row a line: log-probability, tokens, unknown"
     )
+    score.add_argument("--separately", action="store_true", help="start afresh on each line")
 
-    predict = with_model("predict", "print the likeliest next tokens, or a tagger's tags")
+    predict = with_model("predict", "print labels, tags, or the likeliest next tokens")
     predict.add_argument("text", nargs="?", metavar="TEXT", help="one line, in place of stdin's")
-    predict.add_argument("--top", type=_positive, metavar="N", help="how many next tokens (5)")
+    predict.add_argument("--top", type=_positive, metavar="N", help="how many tokens (5) or labels")
+
+    fill = with_model("fill", "put a token in each <mask>, [MASK] or ___")
+    fill.add_argument("text", nargs="?", metavar="TEXT", help="one line, in place of stdin's")
+    fill.add_argument("--top", type=_positive, metavar="N", help="list each blank's best N tokens")
+
+    neighbours = with_model("neighbours", "print the words whose vectors are nearest")
+    neighbours.add_argument("words", nargs="+", metavar="WORD", help="several are added up")
+    neighbours.add_argument("--minus", action="append", default=[], metavar="WORD")
+    neighbours.add_argument("--top", type=_positive, metavar="N", help="how many (10)")
 
     with_model("tokenize", "print stdin's lines as a language model's tokens", has_json=False)
 
@@ -54,6 +71,9 @@ def _add_model_commands(command: Callable[..., argparse.ArgumentParser]) -> None
     generate.add_argument("--top-k", type=_positive, metavar="K", help="sample from the best K")
     generate.add_argument("--top-p", type=float, metavar="P", help="or from the best P of the mass")
     generate.add_argument("--seed", type=int, help="sample with this seed (1)")
+    generate.add_argument("--lines", type=_positive, default=1, metavar="N", help="go on for N")
+    for parser in (score, predict, generate):
+        parser.add_argument("--label", help="for a language model that was trained with labels")
 
 
 def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
@@ -102,11 +122,19 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     show.add_argument("--limit", type=_positive, help="the most to print (20 on a terminal)")
 
     export = command("export", "write a job's filtered rows, or a model, for other tools")
-    export.add_argument("source", metavar="JOB|MODEL", help="a job file, or a model for arpa")
-    add_overrides(export)
-    export.add_argument("--to", choices=("parquet", "text", "datasets", "arpa"), required=True)
     export.add_argument(
-        "-o", "--output", metavar="PATH", required=True, help="the folder to fill, or the ARPA file"
+        "source", metavar="JOB|MODEL", help="a job file, or a model for arpa and word2vec"
+    )
+    add_overrides(export)
+    export.add_argument(
+        "--to", choices=("parquet", "text", "datasets", *MODEL_FORMATS), required=True
+    )
+    export.add_argument(
+        "-o",
+        "--output",
+        metavar="PATH",
+        required=True,
+        help="the folder to fill, or the model's file",
     )
     export.add_argument("--overwrite", action="store_true", help="replace files of the same names")
 

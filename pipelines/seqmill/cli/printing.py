@@ -9,18 +9,24 @@ from typing import Any
 from seqcore.text.filters import Reason
 from seqmill.garbage import Freed
 from seqmill.result import Result
+from seqmill.tasks import TASKS
 
-_FIRST_COMMANDS = {"translate": "translate", "lm": "score", "tag": "predict"}
 _SCORE_TITLES = {
     "accuracy": "accuracy",
+    "f1": "macro F1",
+    "span_f1": "span F1",
+    "next_sentence_accuracy": "next sentence",
+    "loss": "loss",
     "oov_accuracy": "on unknown",
     "perplexity": "perplexity",
     "perplexity_without_oov": "without unknown",
+    "bits_per_character": "bits/char",
     "oov_rate": "unknown",
     "ngram_perplexity": "n-gram's",
     "bleu": "BLEU",
     "chrf": "chrF",
     "tokenized_bleu": "tokenized BLEU",
+    "d2l_bleu": "D2L BLEU",
 }
 
 
@@ -73,7 +79,7 @@ def print_freed(freed: Freed) -> None:
 
 
 def _score(metrics: dict[str, float], key: str) -> str:
-    is_share = key.endswith(("accuracy", "rate"))
+    is_share = key.endswith(("accuracy", "rate", "f1"))
     return format(metrics[key], ".2%" if is_share else ".2f") if key in metrics else ""
 
 
@@ -92,7 +98,7 @@ def print_summary(result: Result, task: str, store: str | None) -> None:
     if metrics := result.metrics:
         present = {key.rpartition(".")[2] for key in metrics}
         kinds = {kind: title for kind, title in _SCORE_TITLES.items() if kind in present}
-        sets = [key.rpartition(".")[0] for key in metrics if key.endswith(".perplexity")]
+        sets = list(dict.fromkeys(key.rpartition(".")[0] for key in metrics))
         scores = [(name, *(_score(metrics, f"{name}.{k}") for k in kinds)) for name in sets]
         print()
         _print_table([("set", *kinds.values()), *scores], "<" + ">" * len(kinds))
@@ -104,7 +110,7 @@ def print_summary(result: Result, task: str, store: str | None) -> None:
     if model := result.model:
         print(f"Model folder {model.path}")
         print(
-            f"Registered. To use it: seqmill {_FIRST_COMMANDS[task]} {shlex.quote(model.uri)}{flag}"
+            f"Registered. To use it: seqmill {TASKS[task].command} {shlex.quote(model.uri)}{flag}"
         )
 
 

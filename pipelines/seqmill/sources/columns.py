@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import product
 
 from seqcore.text.languages import closeness, is_surely_a_language
-from seqmill.sources.config import TAGS, Column
+from seqmill.sources.config import LABEL, TAGS, Column
 from seqmill.sources.records import Reading
 from seqmill.sources.text import FormatError
 
@@ -21,6 +21,18 @@ _NEUTRAL: dict[int, list[tuple[str, ...]]] = {
 }
 _SIDE_WORDS = {name for names in _NEUTRAL[2] for name in names}
 _TAGGED = list(product(("text", "sentence", "words", "tokens"), (TAGS, "labels", "upos")))
+_LABELLED: dict[int, list[tuple[str, ...]]] = {
+    2: list(product(("text", "sentence"), (LABEL, "class", "category"))),
+    3: [
+        (*texts, LABEL)
+        for texts in (
+            *_NEUTRAL[2],
+            ("premise", "hypothesis"),
+            ("question", "sentence"),
+            *((f"{name}1", f"{name}2") for name in ("text", "sentence", "question")),
+        )
+    ],
+}
 _LABEL = re.compile(r"[^\W\d][\w-]*")
 _LONGEST_NAME = 100
 _MOST_LISTED = 20
@@ -63,7 +75,8 @@ def find_sides(names: Sequence[str], reading: Reading, line: int, preferred: str
     if reading.columns or (None not in found and len(set(found)) == len(found)):
         return found
     plain = [name.strip().casefold() for name in names]
-    for neutral in _TAGGED if reading.is_tagged else _NEUTRAL[len(found)]:
+    by_count = _LABELLED if reading.is_labelled else _NEUTRAL
+    for neutral in _TAGGED if reading.is_tagged else by_count.get(len(found), []):
         if set(neutral) <= set(plain):
             return tuple(map(plain.index, neutral))
     return tuple(None if index in found[:side] else index for side, index in enumerate(found))
@@ -197,7 +210,16 @@ def without_header(
     cells_per_row = max((len(cells) for _, cells in rows), default=0)
     if expects_header and max(*places, (score or 0) - 1) >= cells_per_row > 0:
         raise mismatch(line, first, reading)
-    if wide and not reading.columns:
+    if reading.is_labelled and not reading.columns:
+        names = [cell.strip().casefold() for cell in first]
+        if LABEL in names:  # A header, whose other names say nothing unless they are the only ones.
+            if len(names) != count:
+                raise mismatch(line, first, reading)
+            places = tuple(sorted(places, key=lambda place: names[place] == LABEL))
+            return Header(line, places, score and score - 1, count)
+        if len(first) > count + bool(score):
+            raise mismatch(line, first, reading)
+    elif wide and not reading.columns:
         labels = [
             all(_LABEL.fullmatch(cell.strip()) for cell in cells[:count]) for _, cells in wide
         ]

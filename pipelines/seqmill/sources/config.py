@@ -13,10 +13,11 @@ _LIGHTEST, _HEAVIEST = 0.001, 1000
 
 Format = Literal[
     "text", "tsv", "csv", "xlsx", "jsonl", "parquet", "arrow",
-    "tmx", "xliff", "po", "sgml", "xml", "conllu", "tagged", "datasets",
+    "tmx", "xliff", "po", "sgml", "xml", "conllu", "tagged", "labelled", "datasets",
 ]  # fmt: skip
 Column = int | str
-TAGS = "tags"  # The name of a tagging job's second side.
+# The names of a row's last side, where that is not a text.
+TAGS, LABEL = "tags", "label"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -100,6 +101,7 @@ class DataConfig:
     valid: tuple[Source, ...] = ()
     test: tuple[Source, ...] = ()
     in_domain: tuple[Source, ...] = ()
+    labelled: bool = False
     holdout: int | None = None
     chunk_lines: int = 100_000
     partitions: int | None = None

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from seqcore.text.filters import Reason
 from seqcore.text.words import text_array
-from seqmill.sources.config import TAGS, Column
+from seqmill.sources.config import LABEL, TAGS, Column
 from seqmill.sources.text import MAX_CHUNK_BYTES, MAX_ROW_BYTES, chunk_too_large, row_too_large
 
 _RECORDS_AT_ONCE = 4096
@@ -32,6 +32,10 @@ class Reading:
     @property
     def is_tagged(self) -> bool:
         return self.languages[-1:] == (TAGS,)
+
+    @property
+    def is_labelled(self) -> bool:
+        return self.languages[-1:] == (LABEL,)
 
 
 class Record(NamedTuple):

@@ -8,21 +8,22 @@ STAGES = {
     "encode": ("vocab",),
     "ngram": ("encode",),
     "train": ("encode",),
-    "evaluate": ("train", "ngram"),
+    "evaluate": ("train",),
     "register": ("evaluate",),
 }
-# Where a kind of model differs from that.
-_BY_KIND = {
-    "ngram": {"train": ("ngram",), "evaluate": ("train",)},
-    "hmm": {"train": ("vocab",), "evaluate": ("train",)},
+# Where a counted model, or a network for some task, differs from that.
+_BY_FLOW: dict[str, dict[str, tuple[str, ...]]] = {
+    "ngram": {"train": ("ngram",)},
+    "hmm": {"train": ("vocab",)},
+    "translate": {"evaluate": ("train", "ngram")},
 }
 
 
-def inputs_of(stage: str, kind: str) -> tuple[str, ...]:
-    return (STAGES | _BY_KIND.get(kind, {}))[stage]
+def inputs_of(stage: str, flow: str) -> tuple[str, ...]:
+    return (STAGES | _BY_FLOW.get(flow, {}))[stage]
 
 
-def needed_for(until: str, kind: str) -> list[str]:
-    """Return the stages that `until` needs for a kind of model, itself included."""
-    needed = {each for before in inputs_of(until, kind) for each in needed_for(before, kind)}
+def needed_for(until: str, flow: str) -> list[str]:
+    """Return the stages that `until` needs for a job's `flow`, itself included."""
+    needed = {each for before in inputs_of(until, flow) for each in needed_for(before, flow)}
     return [stage for stage in STAGES if stage in needed or stage == until]

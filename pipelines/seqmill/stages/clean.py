@@ -18,7 +18,7 @@ from seqcore.text.words import Words
 from seqmill.job import Job
 from seqmill.runner import Origin, Runner, Step
 from seqmill.sources.chunks import Chunk, ScannedSource, scan_sources
-from seqmill.sources.config import Source
+from seqmill.sources.config import TAGS, Source
 from seqmill.sources.rows import Layout, RawRows, read_rows
 from seqmill.store import Facts, Output, Stored, read_blob
 from seqmill.tables import write_table
@@ -74,11 +74,12 @@ class Cleaned:
 
 
 def _read(
-    pieces: Sequence[Stored], layout: Layout, config: CleanConfig, is_tagged: bool
+    pieces: Sequence[Stored], layout: Layout, config: CleanConfig, labels: str | None
 ) -> tuple[RawRows, list[Words]]:
     raw = read_rows([read_blob(piece) for piece in pieces], layout)
-    if not is_tagged:
-        return raw, [clean(side, config) for side in raw.sides]
+    if labels != TAGS:
+        configs = [config] * (len(raw.sides) - 1) + [CleanConfig() if labels else config]
+        return raw, list(map(clean, raw.sides, configs))
     words, tags = map(clean_each_word, raw.sides, (config, CleanConfig()))
     mark(raw.reasons, words.rows.lengths != tags.rows.lengths, Reason.MALFORMED)
     return raw, [words, tags]
@@ -129,7 +130,7 @@ CLEAN_EVAL = Step("clean.eval", 1, clean_eval_chunk)
 def _map(
     runner: Runner, step: Step, chunks: Sequence[Chunk], job: Job, is_sample: bool = False
 ) -> list[Output]:
-    how = {"config": job.clean, "is_tagged": job.task == "tag" and not is_sample}
+    how = {"config": job.clean, "labels": None if is_sample else job.label_side}
     calls = [{"pieces": chunk.pieces, "layout": chunk.layout, **how} for chunk in chunks]
     return runner.map(step, calls, [chunk.origin() for chunk in chunks])
 

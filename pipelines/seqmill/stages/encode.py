@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 
 from seqcore.ragged import Ragged
@@ -16,11 +17,9 @@ from seqmill.tables import read_table, side_columns, write_table
 IDS = "ids.arrow"
 
 
-def encode(folder: Path, kept: KeptRows, vocabularies: Vocabularies) -> Facts:
+def encode(folder: Path, kept: KeptRows, vocabularies: Vocabularies, is_tagged: bool) -> Facts:
     lines, sides = kept.read()
-    tokenizers = vocabularies.load()
-    texts = zip(tokenizers, sides, strict=False)  # Tags have no tokenizer.
-    ids = [tokenizer.encode(words) for tokenizer, words in texts]
+    ids = vocabularies.lexicon().encode(sides, is_tagged)
     columns = {f"ids_{index}": lists_to_arrow(side) for index, side in enumerate(ids)}
     write_table(folder / IDS, pa.table({"line": lines, **columns}))
     return {
@@ -35,11 +34,21 @@ def read_ids(shard: Output) -> list[Ragged]:
     return [lists_from_arrow(side) for side in side_columns(read_table(shard.path / IDS), "ids")]
 
 
+def read_lines(shard: Output) -> np.ndarray:
+    lines: np.ndarray = read_table(shard.path / IDS)["line"].to_numpy()
+    return lines
+
+
 ENCODE = Step("encode", 1, encode)
 
 
 def run(
-    runner: Runner, cleaned: Cleaned, filtered: Filtered, vocabularies: Vocabularies
+    runner: Runner,
+    cleaned: Cleaned,
+    filtered: Filtered,
+    vocabularies: Vocabularies,
+    is_tagged: bool,
 ) -> list[Output]:
-    calls = [{"kept": kept, "vocabularies": vocabularies} for kept in filtered.kept]
+    how = {"vocabularies": vocabularies, "is_tagged": is_tagged}
+    calls = [{"kept": kept, **how} for kept in filtered.kept]
     return runner.map(ENCODE, calls, cleaned.origins)

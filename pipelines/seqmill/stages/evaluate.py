@@ -9,7 +9,7 @@ from seqcore.folder import WEIGHTS_FILE, ModelSettings
 from seqcore.ngram.config import NgramModelConfig
 from seqmill.job import Job
 from seqmill.runner import Runner
-from seqmill.stages import estimate, likelihood, statistics, translations, unknown_words
+from seqmill.stages import estimate, measuring, statistics, translations, unknown_words
 from seqmill.stages.clean import Cleaned, EvalSet
 from seqmill.stages.filter import Filtered
 from seqmill.stages.slices import Model
@@ -71,11 +71,11 @@ def run(
         sets.insert(0, EvalSet("valid", "valid", valid))
     names = [each.name for each in sets]
     if job.task != "translate":
-        return Evaluation(names, [likelihood.run(runner, sets, model)])
+        return Evaluation(names, [measuring.run(runner, sets, model, job.may_use_gpu)])
     measures = [translations.run(job, runner, sets, model)]
     if sets:
         baseline = _baseline(job, runner, counts, model)
-        measures.append(likelihood.run(runner, sets, baseline, is_baseline=True))
+        measures.append(measuring.run(runner, sets, baseline, use_gpu=False, is_baseline=True))
         measures.append(unknown_words.run(runner, cleaned, filtered, sets, model.vocabularies))
     return Evaluation(
         names, measures, statistics.run(job, runner, cleaned, filtered, counts, model.vocabularies)

@@ -48,7 +48,7 @@ def recipe(job: Job, cleaned: Cleaned, parent: Parent | None, code: Sequence[Use
         "filter": asdict(job.filter),
         "select": asdict(job.select),
         "user_code": {", ".join(each.paths): each.digest for each in code},
-        "parent": parent and {"gave_weights": bool(parent.weights), **parent.provenance},
+        "parent": parent and parent.provenance,
     }
 
 
@@ -62,7 +62,10 @@ def assemble(folder: Path, model: Model, recipe: Facts, scores: Evaluation, code
     }
     (folder / _MODEL).mkdir()
     tokenizers = model.vocabularies.folders
-    write_folder(folder / _MODEL, model.settings, tokenizers, model.weights.path, provenance)
+    labels = found.path if (found := model.vocabularies.labels) else None
+    write_folder(
+        folder / _MODEL, model.settings, tokenizers, model.weights.path, provenance, labels
+    )
 
 
 ASSEMBLE = Step("register", 1, assemble)

@@ -5,10 +5,14 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 
 from seqcore.folder import ModelSettings
+from seqcore.memory import keep_freed_memory
+from seqcore.models.families import FAMILIES
+from seqcore.trained.opening import open_parts
 from seqmill.runner import Arguments, Runner, Step
 from seqmill.stages.clean import EvalSet
 from seqmill.stages.vocab import Vocabularies
@@ -21,6 +25,12 @@ class Model:
     settings: ModelSettings
     vocabularies: Vocabularies
     weights: Stored
+
+    def open(self, use_gpu: bool) -> Any:
+        """Ray hides no GPU from a task, so one that was given none must not look for any."""
+        if self.settings.model.kind in FAMILIES:
+            keep_freed_memory()
+        return open_parts(self.settings, self.vocabularies.lexicon(), self.weights.path, use_gpu)
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from seqcore.decoding.config import DecodeConfig
 from seqcore.errors import ConfigError
 from seqcore.folder import ModelSettings
-from seqcore.training.config import TrainConfig
+from seqcore.training.config import LOWER_IS_BETTER, TrainConfig
 from seqmill.job import Job
 from seqmill.parent import Parent
 from seqmill.progress import Bar, progress_bar
@@ -26,6 +26,12 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 HISTORY = "history.json"
+_SHOWN = {
+    "perplexity": "perplexity {:.2f}",
+    "bleu": "greedy BLEU {:.1f}",
+    "accuracy": "accuracy {:.2%}",
+    "loss": "loss {:.3f}",
+}
 
 Metrics = dict[str, float]
 LogMetrics = Callable[[int, Metrics], None]
@@ -41,7 +47,8 @@ class Training:
     valid: Sequence[Stored]
     config: TrainConfig
     seed: int
-    first_weights: Stored | None
+    first_weights: Stored | None  # In a model's folder.
+    first_vectors: Stored | None  # A model's folder.
 
     @property
     def _course(self) -> list[Any]:
@@ -95,6 +102,7 @@ def describe(
         config=job.resolved_train,
         seed=job.seed,
         first_weights=parent.weights if parent else None,
+        first_vectors=parent.vectors if parent else None,
     )
 
 
@@ -119,9 +127,9 @@ def _receive(config: TrainConfig, bar: Bar, log_metrics: LogMetrics, message: An
         speed = metrics["train.tokens_per_second"]
         bar.show(step, f"loss {metrics['train.loss']:.2f}, {speed:,.0f} tokens/s")
     for group, what in (("checkpoint", f"Step {step}"), ("average", "The averaged checkpoints")):
-        if f"valid.{group}.bleu" in metrics:
-            scores = metrics[f"valid.{group}.perplexity"], metrics[f"valid.{group}.bleu"]
-            log.info("%s: valid perplexity %.2f, greedy BLEU %.1f.", what, *scores)
+        named = {f"valid.{group}.{name}": form for name, form in _SHOWN.items()}
+        if scores := [form.format(metrics[key]) for key, form in named.items() if key in metrics]:
+            log.info("%s: valid %s.", what, ", ".join(scores))
 
 
 def read_history(folder: Path) -> list[tuple[int, Metrics]]:
@@ -131,7 +139,7 @@ def read_history(folder: Path) -> list[tuple[int, Metrics]]:
 def _warn_if_parent_is_better(history: list[tuple[int, Metrics]], by: str) -> None:
     names = f"valid.checkpoint.{by}", f"valid.average.{by}"
     parent, *own = (metrics[name] for _, metrics in history for name in names if name in metrics)
-    if parent < min(own) if by == "perplexity" else parent > max(own):
+    if parent < min(own) if by in LOWER_IS_BETTER else parent > max(own):
         log.warning("No checkpoint is as good as the parent model by valid %s (%.2f).", by, parent)
 
 

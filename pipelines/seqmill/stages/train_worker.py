@@ -1,6 +1,7 @@
 """train: a worker's side. It joins seqcore's loop to the store."""
 
 import json
+from collections import ChainMap
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -15,75 +16,107 @@ from safetensors.torch import save_file
 from seqcore.errors import TrainingError
 from seqcore.folder import WEIGHTS_FILE
 from seqcore.kernels import native
+from seqcore.measures import add_up, metrics_of
 from seqcore.memory import keep_freed_memory, memory_advice
+from seqcore.ragged import Ragged
 from seqcore.scoring import score_translations
-from seqcore.training.batching import Shard, row_sizes
+from seqcore.trained.network import NetworkModel
+from seqcore.trained.opening import network_class
+from seqcore.trained.starting import take_vectors, take_weights
+from seqcore.trained.translator import Translator
+from seqcore.trained.word_vectors import WordVectors
+from seqcore.training.batching import Shard
 from seqcore.training.checkpoint import Checkpoint, Metrics
 from seqcore.training.loop import Hooks, Trainer
 from seqcore.training.loss import perplexity
+from seqcore.training.network_task import NetworkTask
 from seqcore.training.team import Team
-from seqcore.training.translation import TranslationTask
-from seqcore.translator import Translator
 from seqmill.checkpoints import Checkpoints
-from seqmill.stages.encode import read_ids
+from seqmill.stages.encode import read_ids, read_lines
 from seqmill.stages.train import HISTORY, TRAIN, Resumed, Training
-from seqmill.store import Facts, Store
+from seqmill.store import Facts, Output, Store
 from seqmill.tables import read_table, side_columns
 
+# Validation's slices are the same for any number of workers, and so are its figures.
+_ROWS_PER_SLICE = 256
 
-def _validator(translator: Translator, training: Training, team: Team) -> Callable[[], Metrics]:
+
+def _translation_metrics(translator: Translator, sides: list[list[str]], team: Team) -> Metrics:
+    sources, references = (side[team.rank :: team.size] for side in sides)
+    language, lowercase = translator.settings.languages[1], translator.cleaning.lowercase
+    nll, tokens = translator.log_loss(sources, references)
+    shares = team.gather((nll, tokens, translator.translate(sources), references))
+    nlls, counts, outputs, wanted = zip(*shares, strict=True)
+    scores = score_translations(sum(outputs, []), sum(wanted, []), language, lowercase)  # noqa: RUF017
+    return {"perplexity": perplexity(sum(nlls) / sum(counts)), **scores.values}
+
+
+def _summed_metrics(model: NetworkModel[Any], sides: list[list[str]], team: Team) -> Metrics:
+    starts = range(0, len(sides[0]), _ROWS_PER_SLICE)[team.rank :: team.size]
+    mine = {at: model.measure([side[at : at + _ROWS_PER_SLICE] for side in sides]) for at in starts}
+    sums = ChainMap(*team.gather(mine))
+    return metrics_of(add_up(sums[start] for start in sorted(sums)))
+
+
+def _validator(model: NetworkModel[Any], training: Training, team: Team) -> Callable[[], Metrics]:
     rows = pa.concat_tables(read_table(file.path) for file in training.valid)
-    sources, references = (side.to_pylist() for side in side_columns(rows, "raw"))
-    mine = slice(team.rank, None, team.size)
-    language, lowercase = training.settings.languages[1], training.settings.clean.lowercase
-
-    def validate() -> Metrics:
-        nll, tokens = translator.log_loss(sources[mine], references[mine])
-        shares = team.gather((nll, tokens, translator.translate(sources[mine]), references[mine]))
-        nlls, counts, outputs, wanted = zip(*shares, strict=True)
-        scores = score_translations(sum(outputs, []), sum(wanted, []), language, lowercase)  # noqa: RUF017
-        return {"perplexity": perplexity(sum(nlls) / sum(counts)), **scores.values}
-
-    return validate
+    sides = [side.to_pylist() for side in side_columns(rows, "raw")]
+    if isinstance(model, Translator):
+        return partial(_translation_metrics, model, sides, team)
+    return partial(_summed_metrics, model, sides, team)
 
 
-def _count_too_long(training: Training) -> int:
-    limit = training.config.max_length
-    suspects = (shard for shard, _ in training.shards if shard.facts["longest"] > limit)
-    return sum(int(np.sum(row_sizes(read_ids(shard)) > limit + 1)) for shard in suspects)
+def _task(model: NetworkModel[Any], training: Training, team: Team) -> NetworkTask[Any, Any]:
+    def load(shard: Output) -> list[Ragged]:
+        return model.prepared(read_ids(shard), read_lines(shard))
+
+    shards = [Shard(s.facts["rows"], partial(load, s), weight) for s, weight in training.shards]
+    return model.task(shards, training.config, team, training.seed)
 
 
-def _task(translator: Translator, training: Training, team: Team) -> TranslationTask:
-    shards = [
-        Shard(shard.facts["rows"], partial(read_ids, shard), weight)
-        for shard, weight in training.shards
-    ]
-    sides = (translator.source, translator.target) if training.config.subword_dropout else ()
-    halves = [side.halves() for side in sides]
-    return TranslationTask(translator.model, shards, training.config, team, training.seed, halves)
+def _count_too_long(task: NetworkTask[Any, Any], training: Training) -> int:
+    if training.settings.is_running_text:  # It is cut where it suits, and nothing is lost.
+        return 0
+    limit, pairs = training.config.max_length, zip(task.shards, training.shards, strict=True)
+    suspects = (shard for shard, (stored, _) in pairs if 2 * stored.facts["longest"] > limit)
+    return sum(int(np.sum(task.sizes(shard.load()) > limit + 1)) for shard in suspects)
+
+
+def _first_model(training: Training, team: Team) -> tuple[NetworkModel[Any], Facts]:
+    torch.manual_seed(training.seed)
+    kind = network_class(training.settings.task)
+    model = kind(training.settings, training.vocabularies.lexicon(), team.device)
+    if training.first_weights:
+        take_weights(model, training.first_weights.path.parent)
+    if not training.first_vectors:
+        return model, {}
+    vectors = WordVectors.load(training.first_vectors.path, "cpu")
+    return model, {"tokens_with_vectors": take_vectors(model, vectors)}
+
+
+def _last_perplexity(history: list[tuple[int, Metrics]]) -> Facts:
+    found = [each["train.perplexity"] for _, each in history if "train.perplexity" in each]
+    return {"last_perplexity": found[-1]} if found else {}
 
 
 def _train(store: Store, training: Training, team: Team, send: Callable[[Any], None]) -> None:
     config = training.config
     checkpoints = Checkpoints(store, training.checkpoint_key, config)
-    torch.manual_seed(training.seed)
-    translator = Translator(training.settings, training.vocabularies.load(), team.device)
-    if training.first_weights:
-        translator.load_weights(training.first_weights.path)
+    model, about_start = _first_model(training, team)
     hooks = Hooks(
-        validate=_validator(translator, training, team) if training.valid else None,
+        validate=_validator(model, training, team) if training.valid else None,
         log=lambda step, metrics: send((step, metrics)),
         save=checkpoints.save,
         recall=checkpoints.recall,
     )
-    task = _task(translator, training, team)
-    trainer = Trainer(translator.model, task, config, team, training.seed, hooks)
+    task = _task(model, training, team)
+    trainer = Trainer(model.model, task, config, team, training.seed, hooks)
     if latest := team.gather(checkpoints.latest() if team.is_leader else None)[0]:
         trainer.restore(Checkpoint.load(latest))
     precision = str(team.dtype(config.precision)).removeprefix("torch.")
     hardware = f"{team.size} {team.device.type.upper()} worker(s) in {precision}"
     progress, lacks_kernels = trainer.progress, team.device.type == "cpu" and not native.library()
-    too_long = _count_too_long(training) if team.is_leader else 0
+    too_long = _count_too_long(task, training) if team.is_leader else 0
     if team.is_leader:
         send(Resumed(hardware, lacks_kernels, too_long, progress.step, progress.history))
     if training.first_weights and not progress.step:
@@ -102,6 +135,8 @@ def _train(store: Store, training: Training, team: Team, send: Callable[[Any], N
             "parameters": sum(tensor.numel() for tensor in weights.values()),
             "hardware": hardware,
             "rows_too_long": too_long,
+            **about_start,
+            **_last_perplexity(progress.history),
         }
 
     if team.is_leader:

@@ -8,6 +8,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from seqcore.hashing import hash_strings
+from seqcore.lexicon import Lexicon, read_labels
 from seqcore.text.config import Splitting, TokenizerConfig
 from seqcore.text.learning import count_tokens, learn_tokenizer
 from seqcore.text.tokenizer import Tokenizer, load_tokenizers
@@ -15,6 +16,7 @@ from seqcore.text.vocabulary import sum_counts
 from seqmill.job import Job
 from seqmill.parent import Parent
 from seqmill.runner import Runner, Step
+from seqmill.stages import labels
 from seqmill.stages.clean import Cleaned
 from seqmill.stages.filter import Filtered, KeptRows
 from seqmill.store import Facts, Output, Stored
@@ -40,6 +42,7 @@ class Vocabularies:
     splittings: list[Splitting]
     code: UserCode | None
     learnt: list[Stored]
+    labels: Stored | None = None
 
     @property
     def folders(self) -> list[Path]:
@@ -59,6 +62,9 @@ class Vocabularies:
         return _loaded(
             tuple(self.learnt), self.config, tuple(self.splittings), self.code and self.code.digest
         )
+
+    def lexicon(self) -> Lexicon:
+        return Lexicon(self.load(), read_labels(self.labels.path) if self.labels else ())
 
 
 @lru_cache(maxsize=1)  # A worker encodes one shard after another.
@@ -123,8 +129,10 @@ def run(
 ) -> Vocabularies:
     config, sides = job.model_settings.tokenizer, range(len(job.languages))
     splittings = config.splittings(job.languages)
-    if parent:
-        return Vocabularies(config, splittings, code, parent.tokenizers)
+    has_labels = job.label_side and job.model.is_network
+    named = labels.run(runner, cleaned, filtered, job.task == "tag") if has_labels else None
+    if parent and parent.tokenizers:
+        return Vocabularies(config, splittings, code, parent.tokenizers, named)
     how = {"splittings": splittings, "code": code}
     counted = runner.map(COUNT, [{"kept": kept, **how} for kept in filtered.kept], cleaned.origins)
 
@@ -133,4 +141,6 @@ def run(
         partitions = reduce_counts(job, runner, cleaned, ADD_UP, side_counts(counted, group))
         to_learn.append({"partitions": partitions, "config": config})
     learnt = runner.map(LEARN, to_learn)
-    return Vocabularies(config, splittings, code, [each.folder(_TOKENIZER) for each in learnt])
+    return Vocabularies(
+        config, splittings, code, [each.folder(_TOKENIZER) for each in learnt], named
+    )

@@ -7,17 +7,21 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 from mlflow import artifacts, pyfunc
 from mlflow.entities import LoggedModel, LoggedModelOutput
 from mlflow.exceptions import MlflowException
 from mlflow.models import Model, ModelSignature
-from mlflow.types import ColSpec, Schema
+from mlflow.types import ColSpec, Schema, TensorSpec
 
 from seqcore.errors import InputError
+from seqcore.lexicon import LABELS_FILE, read_labels
 from seqmill.job import Job
 from seqmill.parent import Parent
 from seqmill.store import Facts, Output, Store, digest_of
+from seqmill.tasks import TASKS
 from seqmill.tracking.client import connect, database_file, explained, safe_name, tracking_uri
 from seqmill.tracking.run import TrackedRun
 
@@ -28,6 +32,7 @@ _REQUIREMENTS = (
     "pyarrow",
     "safetensors",
     "sentencepiece",
+    "tokenizers",
     "torch",
     "xxhash",
     "iso639-lang",
@@ -35,13 +40,14 @@ _REQUIREMENTS = (
     "pycld2",
     "sacremoses",
 )
+_EXAMPLE = "One line of raw text."
 _ADDRESS = re.compile(r"models:/([^/@]+)(?:/(\d+)|@([\w-]+))")
 _NOT_FOUND = ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE")
 
 
-def _log_pyfunc(run: TrackedRun, folder: Path, step: int, task: str) -> LoggedModel:
+def _log_pyfunc(run: TrackedRun, folder: Path, step: int, job: Job) -> LoggedModel:
     """Upload the folder inside an MLflow model."""
-    client, text = run.client, Schema([ColSpec("string")])
+    client = run.client
     logged = client.create_logged_model(run.experiment_id, "model", source_run_id=run.id)
     with tempfile.TemporaryDirectory() as scratch:
         pyfunc.save_model(
@@ -49,8 +55,8 @@ def _log_pyfunc(run: TrackedRun, folder: Path, step: int, task: str) -> LoggedMo
             loader_module="seqmill.pyfunc",
             data_path=str(folder),
             mlflow_model=Model(run_id=run.id, model_id=logged.model_id),
-            signature=ModelSignature(text, Schema([ColSpec("double")]) if task == "lm" else text),
-            input_example=["One line of raw text."],
+            signature=_signature(job),
+            input_example=[_example(job, folder)],
             pip_requirements=[f"{name}=={version(name).split('+')[0]}" for name in _REQUIREMENTS],
         )
         client.log_model_artifacts(logged.model_id, str(Path(scratch) / "pyfunc"))
@@ -60,18 +66,36 @@ def _log_pyfunc(run: TrackedRun, folder: Path, step: int, task: str) -> LoggedMo
 
 
 def _description(job: Job, facts: Facts) -> str:
-    languages = " to ".join(job.languages)
+    languages = " to ".join(job.languages) if job.task == "translate" else job.languages[0]
+    does = f"{TASKS[job.task].does} {languages}."
     if job.model.kind == "ngram":
         return (
-            f"Scores raw text in {languages}. A {job.ngram.order}-gram model with "
-            f"{job.ngram.smoothing} smoothing and {sum(facts['ngrams']):,} n-grams."
+            f"{does} A {job.ngram.order}-gram model with {job.ngram.smoothing} smoothing and "
+            f"{sum(facts['ngrams']):,} n-grams."
         )
     if job.model.kind == "hmm":
-        return f"Tags words in {languages}. A hidden Markov model with {facts['tags']:,} tags."
+        return f"{does} A hidden Markov model with {facts['tags']:,} tags."
     return (
-        f"Translates raw text from {languages}. A {job.model.kind} of {facts['parameters']:,} "
-        f"parameters, from step {facts['best_step']} of {facts['steps']}."
+        f"{does} A {job.model.kind} network of {facts['parameters']:,} parameters, from step "
+        f"{facts['best_step']} of {facts['steps']}."
     )
+
+
+def _signature(job: Job) -> ModelSignature:
+    """A pair of texts, or a text and its label, come as one string with a tab between."""
+    outputs: dict[str, Any] = {
+        "lm": ColSpec("double"),
+        "embed": TensorSpec(np.dtype("float32"), (-1, job.model.dim)),
+    }
+    return ModelSignature(
+        Schema([ColSpec("string")]), Schema([outputs.get(job.task, ColSpec("string"))])
+    )
+
+
+def _example(job: Job, folder: Path) -> str:
+    if job.data.labelled:
+        return f"{_EXAMPLE}\t{read_labels(folder / LABELS_FILE)[0]}"
+    return "\t".join([_EXAMPLE] * (len(job.languages) if job.task == "classify" else 1))
 
 
 def register(
@@ -91,7 +115,7 @@ def register(
     except MlflowException as error:
         if error.error_code != "RESOURCE_ALREADY_EXISTS":
             raise
-    logged = _log_pyfunc(run, folder, trained.facts.get("best_step", 0), job.task)
+    logged = _log_pyfunc(run, folder, trained.facts.get("best_step", 0), job)
     made = client.create_model_version(
         job.name,
         # With a models:/ address, MLflow would look in its default tracker and not in this one.

@@ -78,7 +78,7 @@ def test_banned_tokens_are_never_written():
 
 def test_scores_that_are_not_numbers_end_the_search_with_an_error():
     model = tiny.model(6)
-    model.target_table.data[4, 0] = torch.nan
+    model.tokens.table.data[4, 0] = torch.nan
     with pytest.raises(SeqmillError, match="not finite"):
         beam_search(model, SOURCE, torch.full((3,), 9), width=3)
 

@@ -5,10 +5,10 @@ from seqcore.hmm.estimation import count_emissions, count_transitions, estimate
 from seqcore.hmm.model import Hmm
 from seqcore.hmm.shapes import class_of
 from seqcore.specials import SPECIAL_TOKENS, UNK
-from seqcore.tagger import Tagger
 from seqcore.text.cleaning import CleanConfig
 from seqcore.text.vocabulary import Vocabulary
 from seqcore.text.words import Words, text_array
+from seqcore.trained.tagger import Tagger
 
 KINDS = {
     "NAME": "Ada Bo Cy Dee",

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 import counted
 from ngram_oracle import arpa_log10
 from seqcore.errors import InputError
-from seqcore.language_model import LanguageModel
+from seqcore.trained.ngram_model import NgramLanguageModel
 
 # "b a" is the context of a trigram, and is not listed itself.
 ARPA = """Made for a test.
@@ -42,7 +42,7 @@ SENTENCES = st.lists(st.lists(st.sampled_from("abcd"), max_size=7).map(" ".join)
 
 def opened(tmp_path, content, name="lm.arpa"):
     (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-    return LanguageModel.from_arpa(tmp_path / name)
+    return NgramLanguageModel.from_arpa(tmp_path / name)
 
 
 def log10(model, lines):
@@ -75,9 +75,9 @@ def test_text_for_a_file_is_not_cleaned(tmp_path):
 def test_a_suffix_compresses_an_export_and_a_cut_one_is_refused(tmp_path, suffix):
     (model := opened(tmp_path, ARPA)).export_arpa(path := tmp_path / f"lm.arpa{suffix}")
     assert not path.read_bytes().startswith(b"\\data")
-    assert log10(LanguageModel.from_arpa(path), LINES) == model.score(LINES).log_probs / math.log(
-        10
-    )
+    assert log10(NgramLanguageModel.from_arpa(path), LINES) == model.score(
+        LINES
+    ).log_probs / math.log(10)
     with pytest.raises(InputError, match=path.name):
         opened(tmp_path, path.read_bytes()[:60], path.name)
 
@@ -123,7 +123,7 @@ def test_an_export_scores_as_its_model_does(tmp_path_factory, smoothing, lines, 
     lines = [*lines[:3], *more[:3], "a x b"]
     expected = [arpa_log10(path.read_text(), line.split()) for line in lines]
     assert expected == log10(model, lines)
-    assert expected == log10(LanguageModel.from_arpa(path), lines)
+    assert expected == log10(NgramLanguageModel.from_arpa(path), lines)
 
 
 def test_a_loaded_file_can_be_written_again(tmp_path):

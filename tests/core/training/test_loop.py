@@ -91,7 +91,7 @@ def test_seven_and_thirteen_steps_equal_twenty(tmp_path, extra):
     def train(steps, checkpoint=None):
         model = tiny.model(dropout=0.3)
         hooks = Hooks(
-            validate=lambda: {"perplexity": model.target_table[4, 0].item()},
+            validate=lambda: {"perplexity": model.tokens.table[4, 0].item()},
             **saving_in(tmp_path),
         )
         settings = {
@@ -119,12 +119,12 @@ def test_the_best_checkpoint_is_returned_and_perplexity_settles_ties():
     scores = iter([(10, 5), (30, 9), (30, 8), (20, 1)])
 
     def validate():
-        seen.append(model.target_table.detach().clone())
+        seen.append(model.tokens.table.detach().clone())
         return dict(zip(["bleu", "perplexity"], next(scores), strict=True))
 
     shards = [tiny.shard(*tiny.reversal_rows(20))]
     trainer = tiny.trainer(model, shards, Hooks(validate), steps=7, checkpoint_every=2)
-    assert torch.equal(trainer.run()["target_table"], seen[2])
+    assert torch.equal(trainer.run()["tokens.table"], seen[2])
     assert trainer.progress.best_step == 6
 
 

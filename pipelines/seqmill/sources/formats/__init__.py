@@ -41,6 +41,7 @@ READERS = {
     "sgml": Reader("sgml", "read", ".sgm .sgml", has_columns=False),
     "conllu": Reader("conllu", "read", ".conllu", has_columns=False),
     "tagged": Reader("tagged", "read", ".conll", has_columns=False),
+    "labelled": Reader("labelled", "read", ".label", has_columns=False),
 }
 
 

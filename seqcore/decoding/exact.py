@@ -1,0 +1,72 @@
+"""Exact search: the best of all outputs up to a length, by branch and bound.
+
+A prefix's log-probability only falls as it grows. So one that cannot beat the outputs found so far
+is dropped with all that would follow it (Stahlberg and Byrne 2019).
+"""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from seqcore.decoding.beam import beam_search
+from seqcore.decoding.interface import Decoder, Hypothesis, S, constrain
+from seqcore.errors import InputError
+from seqcore.specials import BOS, EOS
+
+MOST_PREFIXES = 50_000
+_ROWS_AT_ONCE = 256
+
+
+@torch.inference_mode()
+def exact_search(
+    decoder: Decoder[S],
+    source: Tensor,
+    limit: int,
+    length_penalty: float = 0.0,
+    n_best: int = 1,
+    banned: Sequence[int] = (),
+) -> list[Hypothesis]:
+    """Return the `n_best` outputs for source (1, time), best first."""
+    limits = torch.tensor([limit], device=source.device)
+    [best] = beam_search(
+        decoder,
+        source,
+        limits,
+        width=n_best + 4,
+        length_penalty=length_penalty,
+        n_best=n_best,
+        banned=banned,
+    )
+
+    def to_beat(length: int) -> float:
+        """Return the log-probability that an output of this length needs to be among the best."""
+        worst = best[-1].score(length_penalty) if len(best) == n_best else -torch.inf
+        return float(worst * length**length_penalty)
+
+    opened = torch.full((1, 1), BOS, device=source.device)
+    first = torch.zeros(1, dtype=torch.long, device=source.device)
+    waiting, prefixes = [(decoder.start(source), first, opened, first.float())], 1
+    while waiting:
+        state, parents, written, totals = waiting.pop()
+        log_probs, state = decoder.advance(state.select(parents), written[:, -1])
+        length = written.shape[1]
+        constrain(log_probs, length - 1, limits.expand(len(written)), banned, may_be_empty=False)
+        log_probs += totals[:, None]
+        for row in (log_probs[:, EOS] > to_beat(length)).nonzero()[:, 0].tolist():
+            ended = Hypothesis(written[row, 1:].tolist(), log_probs[row, EOS].item())
+            if all(ended.tokens != each.tokens for each in best):
+                best = sorted([*best, ended], key=lambda h: -h.score(length_penalty))[:n_best]
+        log_probs[:, EOS] = -torch.inf
+        rows, tokens = (log_probs > to_beat(limit + 1)).nonzero(as_tuple=True)
+        if (prefixes := prefixes + len(rows)) > MOST_PREFIXES:
+            raise InputError(
+                f"Exact search would have to try more than {MOST_PREFIXES:,} prefixes. Allow fewer "
+                f"tokens than {limit}, use no length penalty, or search with a beam."
+            )
+        scores, order = log_probs[rows, tokens].sort()
+        for at in range(0, len(order), _ROWS_AT_ONCE):  # The likeliest end up on top.
+            some, end = order[at : at + _ROWS_AT_ONCE], at + _ROWS_AT_ONCE
+            longer = torch.cat([written[rows[some]], tokens[some, None]], dim=1)
+            waiting.append((state, rows[some], longer, scores[at:end]))
+    return best

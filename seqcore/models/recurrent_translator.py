@@ -1,0 +1,111 @@
+"""The recurrent encoder-decoder.
+
+The encoder's last state starts the decoder. Without attention, it is also joined to each of the
+decoder's inputs. With attention, the decoder's first layer asks, and the layers above it and the
+output read the answer (Wu et al. 2016). No answer is fed back to the first layer, so each layer
+takes a whole target in one call of its fused kernel.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from seqcore.models.config import ModelConfig, VocabularySizes
+from seqcore.models.interfaces import EncoderDecoder
+from seqcore.models.layers import Dropout, Linear
+from seqcore.models.packing import Packed
+from seqcore.models.pooling import Additive, DotProduct, GaussianKernel, pool
+from seqcore.models.recurrent import OneWayRecurrent, RecurrentLayer, TwoWayRecurrent
+
+
+@dataclass(frozen=True)
+class RecurrentState:
+    memory: Tensor  # (rows, layers, parts, dim)
+    values: Tensor  # (rows, source tokens, dim). Without attention, only the last state.
+    keys: Tensor
+    is_visible: Tensor  # (rows, 1, source tokens)
+
+    def select(self, rows: Tensor) -> "RecurrentState":
+        return RecurrentState(*(each.index_select(0, rows) for each in vars(self).values()))
+
+
+class Decoded(NamedTuple):
+    features: Tensor  # (rows, time, 2 * dim): the top layer's output, and what it took from.
+    weights: Tensor
+    state: RecurrentState
+
+
+def _project(layer: nn.Module, x: Tensor) -> Tensor:
+    projected: Tensor = layer(x.flatten(0, 1)).unflatten(0, x.shape[:2])
+    return projected
+
+
+class RecurrentTranslator(EncoderDecoder):
+    def __init__(self, config: ModelConfig, sizes: VocabularySizes) -> None:
+        super().__init__(config, sizes, has_bias=True)
+        dim, self.attends = config.dim, config.attention != "none"
+        encoder = TwoWayRecurrent if config.bidirectional else OneWayRecurrent
+        self.encoder = encoder(config, self.tokens.width)
+        first, rest = self.target_tokens.width, config.layers - 1
+        widths = [first] + [2 * dim] * rest if self.attends else [first + dim] + [dim] * rest
+        self.decoder = nn.ModuleList(RecurrentLayer(config, width) for width in widths)
+        if self.attends:
+            self.source_norm = nn.LayerNorm(dim)
+            self.query, self.key = Linear(dim, dim), Linear(dim, dim)
+            scorers = {"additive": Additive(dim), "dot": DotProduct()}
+            self.scorer = scorers.get(config.attention) or GaussianKernel(dim**0.25)
+        self.readout = Linear(2 * dim, config.embedding_width)
+        self.norm, self.dropout = nn.LayerNorm(config.embedding_width), Dropout(config.dropout)
+
+    def _remember(self, source: Packed) -> RecurrentState:
+        layout = source.layout
+        states, last = self.encoder.run(
+            layout.to_rows(self.tokens(source.ids)), None, layout.lengths
+        )
+        is_visible = layout.is_real()[:, None]
+        if not self.attends:
+            return RecurrentState(last, last[:, -1, :1], last[:, -1, :0], is_visible)
+        values = self.source_norm(states)
+        return RecurrentState(last, values, _project(self.key, values), is_visible)
+
+    def _decode(self, x: Tensor, state: RecurrentState) -> Decoded:
+        x = x if self.config.one_hot else self.dropout(x)
+        context, weights = state.values[:, :1].expand(-1, x.shape[1], -1), x[..., :0]
+        x = x if self.attends else torch.cat([x, context], dim=2)
+        memories = []
+        for index, layer in enumerate(self.decoder):
+            if index:
+                x = self.dropout(torch.cat([x, context], dim=2) if self.attends else x)
+            x, memory = layer(x, state.memory[:, index])
+            memories.append(memory)
+            if self.attends and not index:
+                scores = self.scorer(_project(self.query, x), state.keys)
+                context, weights = pool(scores, state.values, state.is_visible)
+        after = RecurrentState(torch.stack(memories, 1), state.values, state.keys, state.is_visible)
+        return Decoded(torch.cat([x, context], dim=2), weights, after)
+
+    def _hidden(self, features: Tensor) -> Tensor:
+        hidden: Tensor = self.norm(self.readout(self.dropout(features)).tanh())
+        return hidden
+
+    def _teach(self, source: Packed, inputs: Packed) -> Decoded:
+        x = inputs.layout.to_rows(self.target_tokens(inputs.ids))
+        return self._decode(x, self._remember(source))
+
+    def forward(self, source: Packed, inputs: Packed) -> Tensor:
+        features = self._teach(source, inputs).features
+        return self._hidden(inputs.layout.to_tokens(features, len(inputs.ids)))
+
+    def attention(self, source: Packed, inputs: Packed) -> Tensor:
+        return self._teach(source, inputs).weights
+
+    @torch.no_grad()
+    def start(self, source: Tensor) -> RecurrentState:
+        return self._remember(Packed.from_padded(source))
+
+    @torch.no_grad()
+    def advance(self, state: RecurrentState, tokens: Tensor) -> tuple[Tensor, RecurrentState]:
+        features, _, state = self._decode(self.target_tokens(tokens[:, None]), state)
+        return self.log_probs(self._hidden(features[:, 0])), state

@@ -1,0 +1,27 @@
+"""From ids to a network's input."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from seqcore.models.config import ModelConfig
+
+BERT_SPREAD = 0.02
+
+
+class Tokens(nn.Module):
+    def __init__(self, config: ModelConfig, size: int) -> None:
+        super().__init__()
+        self.width = size if config.one_hot else config.embedding_width
+        # A table that also gives logits must start small, so its rows are scaled up on the way in.
+        self.scale = 1.0 if config.kind == "bert" else self.width**0.5
+        spread = BERT_SPREAD if config.kind == "bert" else 1 / self.scale
+        self.table = (
+            None if config.one_hot else nn.Parameter(torch.randn(size, self.width) * spread)
+        )
+        self.register_buffer("one", torch.ones(()), persistent=False)
+
+    def forward(self, ids: Tensor) -> Tensor:
+        if self.table is None:
+            return F.one_hot(ids, self.width).to(self.get_buffer("one").dtype)
+        return F.embedding(ids, self.table) * self.scale

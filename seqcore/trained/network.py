@@ -1,0 +1,79 @@
+"""What the models that have a network share."""
+
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, ClassVar, Generic, Self
+
+import numpy as np
+import torch
+from safetensors.torch import load_file
+
+from seqcore.folder import WEIGHTS_FILE, ModelSettings, loading, read_lexicon, read_settings
+from seqcore.lexicon import Lexicon
+from seqcore.measures import Sums
+from seqcore.models.building import build_model
+from seqcore.models.interfaces import Writer
+from seqcore.ragged import Ragged
+from seqcore.text.cleaning import clean
+from seqcore.text.words import line_array
+from seqcore.training.batching import Shard
+from seqcore.training.config import TrainConfig
+from seqcore.training.network_task import N, NetworkTask
+from seqcore.training.sampled_softmax import smoothed_counts
+from seqcore.training.team import Team
+
+TOKENS_AT_ONCE = 4096
+MakeTask = Callable[..., NetworkTask[Any, Any]]
+
+
+def best_device(use_gpu: bool = True) -> torch.device:
+    return torch.device("cuda" if use_gpu and torch.cuda.is_available() else "cpu")
+
+
+class NetworkModel(Generic[N]):
+    title: ClassVar[str]
+    commands: ClassVar[tuple[str, ...]]
+
+    def __init__(self, settings: ModelSettings, lexicon: Lexicon, device: torch.device) -> None:
+        """Start with random weights."""
+        self.settings, self.lexicon, self.device = settings, lexicon, device
+        self.tokenizer, self.cleaning = lexicon.tokenizers[0], settings.clean
+        self.model: N = build_model(settings.network, lexicon.sizes, settings.task)
+        if isinstance(self.model, Writer) and self.model.output_bias is not None:
+            # The first guess is each token's frequency, which would take many steps to learn.
+            counts = smoothed_counts(lexicon.tokenizers[-1].vocabulary.counts)
+            self.model.output_bias.data.copy_(torch.from_numpy(np.log(counts / counts.mean())))
+        self.model.to(device).eval()
+
+    @classmethod
+    def load(cls, folder: str | os.PathLike[str], device: str | None = None) -> Self:
+        """Open a model folder, on a GPU if there is one and no device is named."""
+        path, where = Path(folder), torch.device(device) if device else best_device()
+        with loading(path):
+            settings = read_settings(path)
+            model = cls(settings, read_lexicon(path, settings), where)
+            model.load_weights(path / WEIGHTS_FILE)
+        return model
+
+    def load_weights(self, path: Path) -> None:
+        self.model.load_state_dict(load_file(path))
+
+    def _encode(self, lines: Sequence[str], side: int = 0) -> Ragged:
+        return self.lexicon.tokenizers[side].encode(clean(line_array(lines), self.cleaning))
+
+    def prepared(self, sides: list[Ragged], lines: np.ndarray) -> list[Ragged]:
+        """Return a shard as the task takes it, from its ids and the line of each row."""
+        return sides
+
+    def task(
+        self, shards: Sequence[Shard], config: TrainConfig, team: Team, seed: int
+    ) -> NetworkTask[Any, Any]:
+        return self._task(config)(self.model, shards, config, team, seed)
+
+    def _task(self, config: TrainConfig) -> MakeTask:
+        raise NotImplementedError
+
+    def measure(self, sides: Sequence[Sequence[str]]) -> Sums:
+        """Return what `metrics_of` needs, from the raw rows of a valid or test set."""
+        raise NotImplementedError

@@ -1,0 +1,53 @@
+"""Opening a model of any kind."""
+
+import os
+from collections.abc import Callable
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from seqcore.folder import WEIGHTS_FILE, ModelSettings, loading, read_lexicon, read_settings
+from seqcore.lexicon import Lexicon
+from seqcore.trained.ngram_model import NgramLanguageModel
+from seqcore.trained.tagger import Tagger
+
+if TYPE_CHECKING:
+    from seqcore.trained.network import NetworkModel
+
+Model: TypeAlias = "NgramLanguageModel | Tagger | NetworkModel[Any]"
+
+_COUNTED: dict[str, Callable[..., Model]] = {"ngram": NgramLanguageModel.open, "hmm": Tagger.open}
+# By name, since only these need torch.
+_NETWORKS = {
+    "translate": ("translator", "Translator"),
+    "lm": ("network_language_model", "NetworkLanguageModel"),
+    "mlm": ("masked_model", "MaskedModel"),
+    "classify": ("classifier", "Classifier"),
+    "tag": ("network_tagger", "NetworkTagger"),
+    "embed": ("word_vectors", "WordVectors"),
+}
+
+
+def network_class(task: str) -> type["NetworkModel[Any]"]:
+    module, name = _NETWORKS[task]
+    found: type[NetworkModel[Any]] = getattr(import_module(f"{__package__}.{module}"), name)
+    return found
+
+
+def open_parts(settings: ModelSettings, lexicon: Lexicon, weights: Path, use_gpu: bool) -> Model:
+    if opener := _COUNTED.get(settings.model.kind):
+        return opener(settings, lexicon.tokenizers[-1], weights)
+    from seqcore.trained.network import best_device
+
+    model = network_class(settings.task)(settings, lexicon, best_device(use_gpu))
+    model.load_weights(weights)
+    return model
+
+
+def open_model(path: str | os.PathLike[str]) -> Model:
+    """Open a model folder or an ARPA file. A network goes on a GPU if there is one."""
+    if (folder := Path(path)).is_file():
+        return NgramLanguageModel.from_arpa(path)
+    with loading(folder):
+        settings = read_settings(folder)
+        return open_parts(settings, read_lexicon(folder, settings), folder / WEIGHTS_FILE, True)
