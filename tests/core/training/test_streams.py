@@ -1,0 +1,89 @@
+from collections import Counter
+from itertools import islice, takewhile
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+import families
+from seqcore.ragged import Ragged
+from seqcore.specials import EOS, PAD
+from seqcore.training.batching import Position, Shard
+from seqcore.training.sampled_softmax import Candidates, chances_of
+from seqcore.training.streams import plan_stretches, with_blank_lines
+
+
+def shard(rows, weight=1.0):
+    return Shard(len(rows), lambda: [Ragged.from_lists(rows)], weight)
+
+
+def epoch(shards, *shape, number=0):
+    plan = plan_stretches(shards, *shape, 1, Position(number))
+    return [found for found, _ in takewhile(lambda each: each[1].epoch == number, plan)]
+
+
+@given(st.lists(st.integers(0, 9), min_size=1), st.integers(1, 5), st.integers(1, 7), st.booleans())
+def test_an_epoch_predicts_each_token_once_from_the_one_before(lengths, rows, length, consecutive):
+    numbers = iter(range(4, 10_000))
+    lines = [list(islice(numbers, n)) for n in lengths]
+    text = [token for line in lines for token in (*line, EOS)]
+    shards = [shard(part) for part in (lines[:2], lines[2:]) if part]
+    updates = epoch(shards, rows, length, consecutive)
+    pairs = [
+        p for u in updates for p in zip(u.inputs.flat, u.targets.flat, strict=True) if p[1] != PAD
+    ]
+    assert Counter(pairs) == Counter(zip([EOS, *text], text, strict=False))
+    assert all(u.inputs.shape[0] <= rows and u.inputs.shape[1] <= length for u in updates)
+    assert [u.goes_on for u in updates] == [False] + [consecutive] * (len(updates) - 1)
+    for before, after in zip(updates, updates[1:] if consecutive else [], strict=False):
+        is_real = before.targets[:, -1] != PAD
+        assert (after.inputs[is_real, 0] == before.targets[is_real, -1]).all()
+
+
+def test_epochs_cut_the_text_differently_and_heed_weights():
+    shards = [shard([list(range(100, 199))], 2.5), shard([list(range(200, 299))], 0.3)]
+    first, second = (epoch(shards, 2, 10, False, number=number) for number in (0, 1))
+    assert first[0].inputs.tolist() != second[0].inputs.tolist()
+    hundreds = np.concatenate([each.targets.ravel() for each in first]) // 100
+    assert [(hundreds == 1).sum(), (hundreds == 2).sum()] == pytest.approx([247, 30], abs=3)
+
+
+def test_missing_lines_leave_at_most_two_blank_ones():
+    rows = with_blank_lines(Ragged.from_lists([[4], [5, 6], [7], [8]]), np.array([1, 2, 4, 30]))
+    assert rows.to_lists() == [[], [4], [5, 6], [], [7], [], [], [8]]
+
+
+@pytest.mark.parametrize("kind", ["window", "rnn", "gru", "lstm", "transformer"])
+@pytest.mark.parametrize("sampling", ["consecutive", "random"])
+def test_only_consecutive_stretches_carry_their_state(kind, sampling):
+    model = families.build("lm", kind, is_running_text=True)
+    task = families.trainer(model, sampling=sampling, batch_tokens=6, sequence_length=3).task
+    batches = [update.batches[0] for update in islice(task.updates(Position()), 3)]
+    pieces = sum(task.losses(batch)["nll"].item() for batch in batches)
+    assert not task._memory.requires_grad
+
+    def nll(parts):
+        inputs = torch.cat([each.inputs for each in parts], dim=1)
+        targets = torch.cat(
+            [each.targets.view(each.inputs.shape) for each in parts], dim=1
+        ).flatten()
+        hidden, _ = model.model(inputs, model.model.encoder.fresh_memory(len(inputs)), None)
+        log_probs = model.model.log_probs(hidden.flatten(0, 1))
+        return torch.nn.functional.nll_loss(log_probs, targets, ignore_index=PAD, reduction="sum")
+
+    expected = nll(batches) if sampling == "consecutive" else sum(nll([each]) for each in batches)
+    assert pieces == pytest.approx(expected.item(), rel=1e-5)
+
+
+def test_a_sampled_softmax_has_the_right_denominator_on_average():
+    random, counts = np.random.default_rng(0), 10_000 // np.arange(1, 301)
+    chances, masses = chances_of(counts, 40), random.random(300) * counts
+    assert (chances.sum(), chances.max()) == pytest.approx((40, 1))
+    targets, sums = np.array([250, 7, PAD]), []
+    for _ in range(2000):
+        drawn = Candidates.draw(targets, chances, random, families.CPU)
+        assert drawn.ids[drawn.places[targets]].tolist() == targets.tolist()
+        sums.append(masses[drawn.ids] @ drawn.log_weights.exp().numpy())
+    assert np.mean(sums) == pytest.approx(masses.sum(), rel=0.005)

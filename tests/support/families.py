@@ -1,0 +1,114 @@
+"""A tiny model of any family for any task, trained from raw text with no Ray."""
+
+import numpy as np
+import torch
+from safetensors.torch import save_file
+
+from seqcore.folder import ModelSettings, write_folder
+from seqcore.lexicon import LABELS_FILE, Lexicon, write_labels
+from seqcore.models.config import ModelConfig
+from seqcore.models.families import FAMILIES
+from seqcore.text.cleaning import CleanConfig, clean
+from seqcore.text.config import TokenizerConfig
+from seqcore.text.learning import count_tokens, learn_tokenizer
+from seqcore.text.tokenizer import Tokenizer
+from seqcore.text.words import text_array
+from seqcore.trained.opening import network_class
+from seqcore.training.batching import Shard
+from seqcore.training.config import TrainConfig
+from seqcore.training.loop import Hooks, Trainer
+from seqcore.training.team import Team
+
+CPU = torch.device("cpu")
+LINES = ["red cats eat fish", "big dogs chase old cars home", "we sing", "blue birds fly south now"]
+ROWS = {
+    "translate": [LINES, [" ".join(line.upper().split()[::-1]) for line in LINES]],
+    "lm": [LINES],
+    "mlm": [LINES],
+    "classify": [LINES, ["pet", "pet", "very human", "wild"]],
+    "tag": [LINES, ["A N V N", "A N V A N R", "N V", "A N V R R"]],
+    "embed": [LINES],
+}
+_RECURRENT = ("rnn", "gru", "lstm")
+CASES = [
+    *((task, kind, {}) for kind, family in FAMILIES.items() for task in family.tasks),
+    *(("translate", kind, {"attention": "none"}) for kind in _RECURRENT),
+    ("translate", "gru", {"attention": "dot", "layers": 1, "embedding": 12}),
+    ("translate", "lstm", {"attention": "gaussian", "bidirectional": False}),
+    ("translate", "gru", {"one_hot": True, "layers": 3}),
+    ("lm", "rnn", {"one_hot": True}),
+    ("lm", "window", {"one_hot": True, "context": 1}),
+    ("lm", "lstm", {"embedding": 12, "layers": 3}),
+    ("lm", "transformer", {"tie_embeddings": False, "norm": "post"}),
+    ("classify", "transformer", {"bidirectional": False}),
+    ("tag", "gru", {"bidirectional": False}),
+    ("embed", "word2vec", {"objective": "cbow"}),
+]
+
+
+def cases(*tasks):
+    import pytest
+
+    chosen = [case for case in CASES if case[0] in tasks or not tasks]
+    return [
+        pytest.param(case, id="-".join(map(str, [*case[:2], *case[2].values()]))) for case in chosen
+    ]
+
+
+def build(task, kind, settings=None, rows=None, tokens="space", is_running_text=False, **how):
+    rows, shape = rows or ROWS[task], {"layers": 2, "dim": 32, "heads": 2, "context": 3}
+    has_labels = task in ("classify", "tag") or (task == "lm" and len(rows) == 2)
+    texts = rows[:-1] if has_labels else rows
+    config = TokenizerConfig(kind=tokens)
+    [splitting] = config.splittings(("en",))
+    words = clean(text_array([line for side in texts for line in side]), CleanConfig())
+    vocabulary = learn_tokenizer(config, lambda: [count_tokens(words, splitting)]).vocabulary
+    labels = " ".join(rows[-1]).split() if task == "tag" else rows[-1]
+    lexicon = Lexicon(
+        [Tokenizer(config, splitting.splitter(), vocabulary)] * len(texts),
+        sorted(set(labels)) if has_labels else (),
+    )
+    network = ModelConfig(**shape | {"kind": kind, "dropout": 0.0} | (settings or {})).for_task(
+        task
+    )
+    whole = ModelSettings(
+        task=task,
+        languages=("en",) * len(texts),
+        clean=CleanConfig(),
+        tokenizer=config,
+        model=network,
+        is_running_text=is_running_text,
+        **{"max_length": 40} | how,
+    )
+    torch.manual_seed(0)
+    return network_class(task)(whole, lexicon, CPU)
+
+
+def trainer(model, rows=None, hooks=None, **settings):
+    task, kind = model.settings.task, model.settings.network.kind
+    sides = [clean(text_array(side), CleanConfig()) for side in rows or ROWS[task]]
+    ids = model.prepared(model.lexicon.encode(sides, task == "tag"), np.arange(len(sides[0])))
+    plain = {"batch_tokens": 64, "precision": "fp32", "label_smoothing": 0, "subsample": 0}
+    plain["sampling"] = "consecutive" if model.settings.is_running_text else "rows"
+    plain |= {"negatives": 2 * (task == "embed"), "max_length": model.settings.max_length}
+    config, team = TrainConfig(**plain | settings).resolved(32, kind=kind), Team.current(CPU)
+    work = model.task([Shard(len(ids[0]), lambda: ids)], config, team, 1)
+    return Trainer(model.model, work, config, team, 1, hooks or Hooks())
+
+
+def train(model, rows=None, **settings):
+    trainer(model, rows, **{"steps": 80, "learning_rate": 0.01} | settings).run()
+    model.model.eval()
+    return model
+
+
+def save(model, folder):
+    model.tokenizer.save(folder / "tokens")
+    save_file(model.model.state_dict(), folder / "weights")
+    if labels := model.lexicon.labels and folder / LABELS_FILE:
+        write_labels(labels, model.lexicon.labels)
+    (folder / "model").mkdir()
+    write_folder(
+        folder / "model", model.settings, [folder / "tokens"], folder / "weights", {}, labels
+    )
+    return folder / "model"
