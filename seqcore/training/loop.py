@@ -169,7 +169,7 @@ class Trainer(Generic[B]):
     def _consider(self, group: str, checkpoints: int = 1) -> None:
         """Keep the present weights, a mean of that many checkpoints, if they validate best."""
         metrics, progress = self.validate(group), self.progress
-        if metrics is None:
+        if not metrics:  # A valid set can have nothing to measure, such as no known word.
             progress.best_is_mean_of = checkpoints
         elif progress.best_step is None or self._merit(metrics) > self._merit(
             progress.best_metrics

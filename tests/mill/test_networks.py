@@ -22,11 +22,11 @@ LINES = [line for line in LINES if 2 < len(line.split()) < 20 and line.isascii()
 
 
 def label(line):
-    return "Has Cat" if "cat" in line else "none"
+    return "Is Mine" if line.lower().startswith("my ") else "none"
 
 
 def tags(line):
-    return " ".join("B-PET" if word.startswith(("cat", "dog")) else "O" for word in line.split())
+    return " ".join("B-DET" if word.lower() in ("the", "my") else "O" for word in line.split())
 
 
 @pytest.fixture(scope="module")
@@ -116,14 +116,14 @@ def test_a_language_model_trains_on_two_workers_as_on_one_and_scores_as_it_was_m
 def test_a_language_model_with_labels_writes_for_the_one_that_it_is_given(space):
     result = run(space, "lm", {"kind": "gru"}, "tsv", data={"labelled": True}, train={"steps": 150})
     path = result["model"]["path"]
-    for wanted in ("Has Cat", "none"):
+    for wanted in ("Is Mine", "none"):
         lines = out(
             space, "generate", path, "--label", wanted, "--seed", 1, "--lines", 20
         ).splitlines()
         assert list(map(label, lines)).count(wanted) >= 16
-    assert "use one of Has Cat, none" in space.command("generate", path).err
+    assert "use one of Is Mine, none" in space.command("generate", path).err
     fitting, other = served(
-        space, result, ["the cat sees a cat .\tHas Cat", "the cat sees a cat .\tnone"]
+        space, result, ["my cat sees a cat .\tIs Mine", "my cat sees a cat .\tnone"]
     )
     assert fitting > other
 

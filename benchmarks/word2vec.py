@@ -1,0 +1,89 @@
+"""word2vec's speed and quality beside gensim's, on a text with spaces between its words."""
+
+import argparse
+import os
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import torch
+from gensim.models import KeyedVectors, Word2Vec
+from gensim.test.utils import datapath
+
+from benchmarks.corpus import read_lines
+from seqcore.memory import keep_freed_memory
+from seqcore.models.building import build_model
+from seqcore.models.config import ModelConfig, VocabularySizes
+from seqcore.ragged import Ragged
+from seqcore.specials import SPECIAL_TOKENS
+from seqcore.training.batching import Shard
+from seqcore.training.config import TrainConfig
+from seqcore.training.loop import Hooks, Trainer
+from seqcore.training.team import Team
+from seqcore.training.word_contexts import WordContextTask
+from seqmill.tasks import TASKS
+
+_DIM, _CONTEXT, _MIN_COUNT = 100, 5, 5
+
+
+def _seqmill(rows: list[list[str]], objective: Any, epochs: int) -> tuple[float, Any]:
+    words, counts = zip(*Counter(word for row in rows for word in row).most_common(), strict=True)
+    first = len(SPECIAL_TOKENS)
+    ids = {word: index for index, word in enumerate(words, first)}
+    text, size = (
+        Ragged.from_lists([[ids[word] for word in row] for row in rows]),
+        first + len(words),
+    )
+    defaults = TASKS["embed"].train
+    steps = epochs * len(text.values) // defaults["batch_tokens"]
+    config = TrainConfig(**{**defaults, "steps": steps}).resolved(_DIM, kind="word2vec")
+    shape = ModelConfig(kind="word2vec", dim=_DIM, context=_CONTEXT, objective=objective)
+    torch.manual_seed(1)
+    model = build_model(shape, VocabularySizes(size, size, True), "embed")
+    team, shards = Team(torch.device("cpu")), [Shard(len(text), lambda: [text])]
+    task = WordContextTask(model, shards, config, team, 1, [0] * first + list(counts))
+    trainer, started = Trainer(model, task, config, team, 1, Hooks()), time.perf_counter()
+    trainer.run()
+    seconds, vectors = time.perf_counter() - started, KeyedVectors(_DIM)
+    vectors.add_vectors(list(words), model.vectors[first:].detach().numpy())
+    return seconds, vectors
+
+
+def _gensim(rows: list[list[str]], objective: str, epochs: int) -> tuple[float, Any]:
+    """It reads a file, which is its fastest way."""
+    shape = {"vector_size": _DIM, "window": _CONTEXT, "sg": objective == "skipgram"}
+    model = Word2Vec(**shape, min_count=1, workers=os.cpu_count())
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, "text")).write_text("\n".join(map(" ".join, rows)), encoding="utf-8")
+        model.build_vocab(corpus_file=str(path))
+        started = time.perf_counter()
+        model.train(corpus_file=str(path), total_words=model.corpus_total_words, epochs=epochs)
+        return time.perf_counter() - started, model.wv
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("text", type=Path)
+    parser.add_argument("--epochs", type=int, default=5)
+    options = parser.parse_args()
+    keep_freed_memory()
+    rows = [line.lower().replace("<unk>", "").split() for line in read_lines(options.text)]
+    counts = Counter(word for row in rows for word in row)
+    rows = [kept for row in rows if (kept := [w for w in row if counts[w] >= _MIN_COUNT])]
+    words = sum(map(len, rows))
+    print(f"{words:,} words, {sum(count >= _MIN_COUNT for count in counts.values()):,} distinct.")
+    for objective in ("skipgram", "cbow"):
+        for name, train in (("seqmill", _seqmill), ("gensim", _gensim)):
+            seconds, vectors = train(rows, objective, options.epochs)
+            similarity = vectors.evaluate_word_pairs(datapath("wordsim353.tsv"))[1].statistic
+            analogies = vectors.evaluate_word_analogies(datapath("questions-words.txt"))[0]
+            print(
+                f"{objective}, {name}: {words * options.epochs / seconds:,.0f} words/s, "
+                f"WordSim-353 {similarity:.3f}, analogies {analogies:.1%}"
+            )
+
+
+if __name__ == "__main__":
+    main()
