@@ -119,7 +119,8 @@ class Job:
             raise ConfigError("model.from", f'is not for "{model.kind}", which is counted afresh')
         if model.from_ and tokenizer.from_ not in (None, model.from_):
             raise ConfigError("tokenizer.from", "differs from model.from, which brings its own")
-        if model.vectors and (model.from_ or model.one_hot or model.kind in COUNTED):
+        is_one_hot = model.one_hot and model.has_free_input
+        if model.vectors and (model.from_ or is_one_hot or model.kind in COUNTED):
             raise ConfigError("model.vectors", "needs a new network with embeddings to start")
         if not model.from_:  # Or the parent has a say in both.
             self.check_family()
@@ -210,7 +211,7 @@ class Job:
     @property
     def resolved_train(self) -> TrainConfig:
         model, train = self.model, self.train
-        if model.kind == "bert":  # It has a vector for each position, three of them for marks.
+        if model.family.is_bert:  # Marks take three of its positions.
             train = replace(
                 train, max_length=max(min(train.max_length, model.max_positions - 3), 1)
             )
@@ -240,7 +241,22 @@ class Job:
 
     def flat(self) -> dict[str, Any]:
         """Return every setting that has a value, under its dotted key."""
-        return dict(_flatten(_without_none(asdict(self)), ""))
+        values = asdict(self)
+        return dict(_flatten(_without_none({f.name: values[f.name] for f in fields(Job)}), ""))
+
+    def states(self, key: str) -> bool:
+        """Say whether the user wrote this key. Of a job made in code, that is not known."""
+        return False
+
+
+@dataclass(frozen=True, kw_only=True)
+class WrittenJob(Job):
+    """A job from a file, where a value may be meant although it is the default."""
+
+    stated: frozenset[str] = field(compare=False, repr=False)
+
+    def states(self, key: str) -> bool:
+        return key in self.stated
 
 
 def _without_none(value: Any) -> Any:

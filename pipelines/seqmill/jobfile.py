@@ -18,7 +18,7 @@ from seqcore.errors import ConfigError, InputError
 from seqcore.models.config import PRESETS
 from seqcore.models.families import FAMILIES
 from seqcore.text.filters import FILTER_PRESETS
-from seqmill.job import Job
+from seqmill.job import Job, WrittenJob
 from seqmill.loading import is_hub_name, is_registered
 from seqmill.sources.locate import local_path
 from seqmill.sources.remote import is_url
@@ -26,8 +26,6 @@ from seqmill.tasks import TASKS
 
 KeyPath = tuple[str | int, ...]
 
-_TOKENIZERS = {"hmm": "space", "word2vec": "word"}
-_ANY_RATIO = 1e6
 _EXPECTED = {
     "bool_type": "true or false, without quotes",
     "int_type": "a whole number, without quotes",
@@ -164,18 +162,19 @@ def _table(document: Mapping[str, Any], name: str) -> dict[str, Any]:
 
 def _fill_in(document: dict[str, Any]) -> None:
     """Spell out the task's defaults and the presets, and complete each source's own filter."""
-    name = str(document.get("task", "translate"))
-    task, model = TASKS.get(name, TASKS["translate"]), _table(document, "model")
+    task = TASKS.get(str(document.get("task")), TASKS["translate"])
+    model = _table(document, "model")
     defaults: dict[str, dict[str, Any]] = {"train": {**task.train, "best_by": task.best_by[0]}}
+    defaults["filter"] = dict(task.filter)
     if "from" not in model:  # A parent brings its own.
         kind = str(model.get("kind", task.kind))
         defaults["model"] = {"kind": kind, **(FAMILIES[kind].defaults if kind in FAMILIES else {})}
-        if kind in _TOKENIZERS and (kind == "hmm" or "from" not in _table(document, "tokenizer")):
-            defaults["tokenizer"] = {"kind": _TOKENIZERS[kind]}
+        if kind == "hmm":
+            defaults["tokenizer"] = {"kind": "space"}
+        elif kind in FAMILIES and "from" not in _table(document, "tokenizer"):
+            defaults["tokenizer"] = {"kind": FAMILIES[kind].tokenizer}
     if _table(document, "data").get("labelled"):
         defaults["train"]["sampling"] = "rows"
-    if name == "classify":  # Two texts that get a label need not be of like length.
-        defaults["filter"] = {"max_ratio": _ANY_RATIO}
     document["model"] = _with_preset(document.get("model", {}), PRESETS)
     for table, values in defaults.items():
         if isinstance(own := document.get(table, {}), dict):
@@ -193,6 +192,7 @@ def load_job(path: str | os.PathLike[str], overrides: Sequence[str] = ()) -> Job
     path = Path(path)
     text, document = _read_toml(path)
     overridden = {_apply_override(document, override): override for override in overrides}
+    stated = frozenset(f"{table}.{key}" for table in document for key in _table(document, table))
     _fill_in(document)
     try:
         as_json = json.dumps(document, default=str)
@@ -210,7 +210,7 @@ def load_job(path: str | os.PathLike[str], overrides: Sequence[str] = ()) -> Job
             if any(re.match(rf"{re.escape(a)}\b", b) for a, b in ((changed, key), (key, changed))):
                 where = override
         raise InputError(f"{where}: {key} {problem}") from None
-    return _anchored(job, path.parent)
+    return WrittenJob(**vars(_anchored(job, path.parent)), stated=stated)
 
 
 def job_text(job: Job) -> str:

@@ -56,6 +56,11 @@ def _download(name: str) -> Path:
 def parent_folder(model: str, store: Store) -> Iterator[tuple[Path, str]]:
     """As `model_folder`, but a Hugging Face BERT, by name or folder, will do too."""
     source = _download(model) if is_hub_name(model) else Path(model)
+    if not is_registered(model) and not source.exists():
+        raise InputError(
+            f"{model} is not a model folder: it does not exist. Name a folder, a models:/ address, "
+            "or a Hugging Face BERT with its owner, such as google-bert/bert-base-uncased."
+        )
     if is_registered(model) or not (source / "config.json").is_file():
         with model_folder(model, store) as found:
             yield found

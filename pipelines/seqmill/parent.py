@@ -42,14 +42,15 @@ class Parent:
     tags: dict[str, str] = field(default_factory=dict)  # In these, an alias has become a version.
 
 
-def _inherit(name: str, own: Any, theirs: Any, taken: list[str]) -> Any:
+def _inherit(job: Job, name: str, theirs: Any, taken: list[str]) -> Any:
     """Return the job's table with the parent's values. A job may repeat them, but not differ."""
+    own = getattr(job, name)
     defaults = type(own)()
     values = {key: value for key, value in asdict(theirs).items() if key not in _TRAINING_ONLY}
     for key, value in values.items():
         if (mine := getattr(own, key)) != value:
             shown = "unset" if value is None else json.dumps(value, ensure_ascii=False)
-            if mine != getattr(defaults, key):
+            if mine != getattr(defaults, key) or job.states(f"{name}.{key}"):
                 raise ConfigError(
                     f"{name}.{key}",
                     f"is {json.dumps(mine)}, but in the model that this job starts from it is "
@@ -86,7 +87,7 @@ def _with_settings(job: Job, settings: ModelSettings) -> Job:
         job = replace(job, model=replace(job.model, ff=settings.network.ff))
     tables = ("clean", "tokenizer", "model") if job.model.from_ else ("clean", "tokenizer")
     taken: list[str] = []
-    inherited = {t: _inherit(t, getattr(job, t), getattr(settings, t), taken) for t in tables}
+    inherited = {t: _inherit(job, t, getattr(settings, t), taken) for t in tables}
     if taken:
         log.info("From the parent model: %s.", ", ".join(taken))
     ours, theirs = job.languages, settings.languages
@@ -144,7 +145,7 @@ def _with_vectors(job: Job, parent: Parent, named: str, store: Store, keep: bool
         if settings.task != "embed":
             raise ConfigError("model.vectors", 'must be a model for task = "embed"')
         if (width := settings.network.dim) != job.model.embedding_width:
-            key = "dim" if job.model.has_heads or job.task == "embed" else "embedding"
+            key = "embedding" if job.model.has_free_input else "dim"
             raise ConfigError(
                 "model.vectors", f"has {width} numbers a word; set model.{key} = {width}"
             )

@@ -9,6 +9,8 @@ from seqcore.models.families import FAMILIES
 
 COUNTED = {"ngram": "lm", "hmm": "tag"}
 NO_MODEL = "none"
+# A review or a paragraph is a good row. The readers' limit of 16 MiB is below these.
+_ANY_LENGTH = {"max_words": 10**8, "max_chars": 10**8, "max_ratio": 1e8}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,7 +20,9 @@ class Task:
     kind: str  # The default.
     best_by: tuple[str, ...]  # The default first.
     languages: tuple[int, ...] = (1,)  # How many a job may have.
-    train: Mapping[str, Any] = field(default_factory=dict)  # Defaults of its own for [train].
+    # Defaults of its own for [train] and [filter].
+    train: Mapping[str, Any] = field(default_factory=dict)
+    filter: Mapping[str, Any] = field(default_factory=lambda: _ANY_LENGTH)
 
 
 _PLAIN = {"label_smoothing": 0.0, "sort_by_length": False}
@@ -30,6 +34,7 @@ TASKS = {
         kind="transformer",
         best_by=("bleu", "chrf", "perplexity"),
         languages=(2,),
+        filter={},
     ),
     "lm": Task(
         does="Scores and continues raw text in",

@@ -4,7 +4,6 @@ from importlib import import_module
 from typing import Any
 
 from seqcore.models.config import ModelConfig, VocabularySizes
-from seqcore.models.families import FAMILIES
 from seqcore.models.heads import Cloze, Labeller, NextToken
 
 _HEADS = {"lm": NextToken, "mlm": Cloze, "classify": Labeller, "tag": Labeller}
@@ -16,7 +15,7 @@ def _class(name: str | None) -> Any:
 
 
 def build_model(config: ModelConfig, sizes: VocabularySizes, task: str = "translate") -> Any:
-    config, family = config.for_task(task), FAMILIES[config.kind]
+    config, family = config.for_task(task), config.family
     if task not in _HEADS:
         return _class(family.vectors if task == "embed" else family.translator)(config, sizes)
     encoder = _class(family.two_way if config.bidirectional else family.one_way)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from seqcore.errors import ConfigError, require_at_least, require_fraction
-from seqcore.models.families import FAMILIES
+from seqcore.models.families import FAMILIES, Family
 
 BERT_EPSILON = 1e-12
 
@@ -41,13 +41,9 @@ class ModelConfig:
         require_at_least(self, layers=1, dim=2, heads=1, ff=1, max_positions=1)
         require_at_least(self, embedding=1, context=1)
         require_fraction(self, "dropout")
-        if self.dim % 2 and self.kind != "word2vec":
+        if self.dim % 2 and not self.family.vectors:
             raise ConfigError("dim", f"is {self.dim}; use an even number")
-        if self.one_hot and not self._has_free_input:
-            raise ConfigError(
-                "one_hot", f'is not for "{self.kind}"; use "window", "gru" or the like'
-            )
-        if self.has_heads and self.dim % self.heads:
+        if self.family.has_heads and self.dim % self.heads:
             raise ConfigError("heads", f"is {self.heads}; use a divisor of dim ({self.dim})")
         is_rotary = self.positions == "rotary" or self.bidirectional is False
         if self.kind == "transformer" and is_rotary and self.dim // self.heads % 2:
@@ -56,13 +52,14 @@ class ModelConfig:
             )
 
     @property
-    def has_heads(self) -> bool:
-        return self.kind in FAMILIES and FAMILIES[self.kind].has_heads
+    def family(self) -> Family:
+        """An empty one for a kind that is no network."""
+        return FAMILIES.get(self.kind, Family())
 
     @property
-    def _has_free_input(self) -> bool:
+    def has_free_input(self) -> bool:
         """Say whether the input may have another width than `dim`."""
-        return not self.has_heads and self.kind != "word2vec"
+        return not (self.family.has_heads or self.family.vectors)
 
     @property
     def ff_width(self) -> int:
@@ -70,22 +67,24 @@ class ModelConfig:
 
     @property
     def embedding_width(self) -> int:
-        return (self._has_free_input and self.embedding) or self.dim
+        return (self.has_free_input and self.embedding) or self.dim
 
     def for_task(self, task: str) -> "ModelConfig":
-        """Settle the encoder's direction: both ways, where the family and the task allow."""
-        family = FAMILIES[self.kind]
-        can = {True: family.two_way and task != "lm", False: family.one_way and task != "mlm"}
-        if (task, self.kind) == ("translate", "transformer"):
-            can[False] = False
-        if self.bidirectional is not None and not can[self.bidirectional]:
+        """Settle the input and the encoder's direction, by what the family and the task allow."""
+        if (task, self.bidirectional) in (("lm", True), ("mlm", False)):
             raise ConfigError(
                 "bidirectional",
-                f'is {str(self.bidirectional).lower()}, which "{self.kind}" cannot be for task = '
-                f'"{task}". Leave it out. Task "lm" reads one way, and "mlm" both.',
+                f'is {str(self.bidirectional).lower()}, which does not suit task = "{task}". '
+                'Leave it out. Task "lm" reads one way, and "mlm" both.',
             )
-        is_settled = self.bidirectional is not None or task == "embed"
-        return self if is_settled else replace(self, bidirectional=bool(can[True]))
+        family = self.family
+        has_one_way = bool(family.one_way) and (task, self.kind) != ("translate", "transformer")
+        wants_one_way = task == "lm" or (self.bidirectional is False and has_one_way)
+        return replace(
+            self,
+            one_hot=self.one_hot and self.has_free_input,
+            bidirectional=bool(family.two_way) and not wants_one_way,
+        )
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,19 @@
 A family gives any of four networks, as "module:Class", and its tasks follow from which.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+
+
+def _usual_rate(dim: int, is_fine_tuning: bool) -> float:
+    rate: float = min(0.004 * (128 / dim) ** 0.75, 0.008)
+    return rate / 4 if is_fine_tuning else rate
+
+
+def _bert_rate(dim: int, is_fine_tuning: bool) -> float:
+    """Its norms come after each sublayer, which bears lower rates only."""
+    usual = _usual_rate(dim, is_fine_tuning)
+    return min(0.04 / dim, usual) if is_fine_tuning else usual / 2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -14,6 +25,9 @@ class Family:
     translator: str | None = None  # An `EncoderDecoder`.
     vectors: str | None = None
     has_heads: bool = False
+    is_bert: bool = False  # It has BERT's embeddings, bounded positions and way to pretrain.
+    tokenizer: str = "bpe"
+    learning_rate: Callable[[int, bool], float] = _usual_rate
     defaults: Mapping[str, int] = field(default_factory=dict)  # Where a job's [model] is silent.
 
     @property
@@ -38,10 +52,21 @@ FAMILIES = {
         translator="transformer:Transformer",
         has_heads=True,
     ),
-    "bert": Family(two_way="bert:Bert", has_heads=True, defaults={"max_positions": 512}),
+    "bert": Family(
+        two_way="bert:Bert",
+        has_heads=True,
+        is_bert=True,
+        learning_rate=_bert_rate,
+        defaults={"max_positions": 512},
+    ),
     "rnn": _RECURRENT,
     "gru": _RECURRENT,
     "lstm": _RECURRENT,
     "window": Family(one_way="window:Window", defaults={"layers": 1, "dim": 256, "context": 4}),
-    "word2vec": Family(vectors="word2vec:Word2Vec", defaults={"dim": 100, "context": 5}),
+    "word2vec": Family(
+        vectors="word2vec:Word2Vec",
+        tokenizer="word",
+        learning_rate=lambda dim, is_fine_tuning: 0.02,
+        defaults={"dim": 100, "context": 5},
+    ),
 }

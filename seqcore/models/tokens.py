@@ -14,8 +14,8 @@ class Tokens(nn.Module):
         super().__init__()
         self.width = size if config.one_hot else config.embedding_width
         # A table that also gives logits must start small, so its rows are scaled up on the way in.
-        self.scale = 1.0 if config.kind == "bert" else self.width**0.5
-        spread = BERT_SPREAD if config.kind == "bert" else 1 / self.scale
+        self.scale = 1.0 if config.family.is_bert else self.width**0.5
+        spread = BERT_SPREAD if config.family.is_bert else 1 / self.scale
         self.table = (
             None if config.one_hot else nn.Parameter(torch.randn(size, self.width) * spread)
         )

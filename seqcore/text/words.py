@@ -16,10 +16,17 @@ def text_array(strings: Sequence[str]) -> pa.Array:
     return pa.array(strings, pa.large_string())
 
 
-def line_array(lines: Sequence[str]) -> pa.Array:
-    """Take the lines that a caller gave to a model."""
+def check_lines(lines: Sequence[str]) -> None:
     if isinstance(lines, str):
         raise TypeError("give a list of lines; put a single line in a list")
+    for index, line in enumerate(lines):
+        if not isinstance(line, str):
+            raise TypeError(f"give each line as one str; entry {index} is {line!r:.40}")
+
+
+def line_array(lines: Sequence[str]) -> pa.Array:
+    """Take the lines that a caller gave to a model."""
+    check_lines(lines)
     return text_array(lines)
 
 

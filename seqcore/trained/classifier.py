@@ -1,17 +1,21 @@
 """A classifier from raw text, or a pair of texts, to a label."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from seqcore.errors import ConfigError, InputError
-from seqcore.measures import Sums, label_sums
+from seqcore.errors import InputError
+from seqcore.measures import Sums, add_up, label_sums
 from seqcore.models.heads import Labeller
+from seqcore.specials import BOS, EOS
 from seqcore.text.cleaning import clean_labels
-from seqcore.trained.network import MakeTask
-from seqcore.trained.reader import ReadingModel, Row
+from seqcore.text.words import text_array
+from seqcore.trained.network import TOKENS_AT_ONCE, MakeTask
+from seqcore.trained.reader import ReadingModel, Row, is_pair, loss_sums
+from seqcore.trained.usable import check_top
 from seqcore.training.config import TrainConfig
 from seqcore.training.labelling import LabellingTask
 
@@ -41,35 +45,46 @@ class Classifier(ReadingModel[Labeller]):
                 )
         return [(first, second) for first, second in cells]
 
-    @torch.inference_mode()
-    def _probabilities(self, rows: Sequence[Row]) -> np.ndarray:
-        if any(isinstance(row, str) == self.takes_pairs for row in rows):
+    def _log_probs(self, rows: Sequence[Row]) -> Iterator[tuple[np.ndarray, Tensor]]:
+        """Yield batches of the rows that have text: their places, and (rows, labels)."""
+        examples = self._examples(rows)
+        if any(is_pair(row) != self.takes_pairs for row in rows):
             wanted = "pairs of texts" if self.takes_pairs else "single texts"
             raise InputError(f"This classifier was trained on {wanted}, and takes only those.")
-        found = np.empty((len(rows), len(self.lexicon.labels)))
-        for batch in self._batches(self._examples(rows)):
+        has_text = examples.ids.with_values(1 - np.isin(examples.ids.values, (BOS, EOS))).sums()
+        for batch in examples.batches(np.flatnonzero(has_text), TOKENS_AT_ONCE, self.device):
             logits = self.model.logits(batch.tokens, batch.segments, None)
-            found[batch.rows] = logits.softmax(1).cpu().numpy()
-        return found
+            yield batch.rows, logits.log_softmax(1).cpu()
 
+    @torch.inference_mode()
     def rank(self, rows: Sequence[Row], *, top: int | None = None) -> list[list[Label]]:
-        """Return each row's labels, the likeliest first."""
-        if top is not None and top < 1:
-            raise ConfigError("top", f"is {top}; use 1 or more")
-        return [
-            [Label(self.lexicon.labels[i], float(own[i])) for i in np.argsort(-own)[:top]]
-            for own in self._probabilities(rows)
-        ]
+        """Return each row's labels, the likeliest first. A row with no text has none."""
+        labels = self.lexicon.labels
+        check_top(top := len(labels) if top is None else min(top, len(labels)))
+        found: dict[int, list[Label]] = {}
+        for places, log_probs in self._log_probs(rows):
+            scores, best = log_probs.topk(top)
+            columns = (each.tolist() for each in (places, best, scores.exp()))
+            for place, own, probabilities in zip(*columns, strict=True):
+                found[place] = list(map(Label, (labels[i] for i in own), probabilities))
+        return [found.get(place, []) for place in range(len(rows))]
 
     def predict(self, rows: Sequence[Row]) -> list[str]:
-        """Return each row's likeliest label."""
-        return [best.label for [best] in self.rank(rows, top=1)]
+        """Return each row's likeliest label, and "" for a row with no text."""
+        return [best[0].label if best else "" for best in self.rank(rows, top=1)]
 
+    @torch.inference_mode()
     def measure(self, sides: Sequence[Sequence[str]]) -> Sums:
         rows = list(zip(sides[0], sides[1], strict=True)) if self.takes_pairs else sides[0]
-        pairs = zip(self.predict(rows), clean_labels(sides[-1]), strict=True)
-        known = [pair for pair in pairs if pair[1]]  # Aligned files may have a blank line.
-        return label_sums([found for found, _ in known], [wanted for _, wanted in known])
+        labels = clean_labels(sides[-1])
+        ids, parts = self.lexicon.label_ids(text_array(labels)), []
+        for places, log_probs in self._log_probs(rows):
+            found = (self.lexicon.labels[each] for each in log_probs.argmax(1).tolist())
+            # Aligned files may have a blank line for a label.
+            pairs = [(one, labels[at]) for one, at in zip(found, places, strict=True) if labels[at]]
+            parts.append(label_sums([one for one, _ in pairs], [wanted for _, wanted in pairs]))
+            parts.append(loss_sums(log_probs, ids[places]))
+        return add_up(parts)
 
     def _task(self, config: TrainConfig) -> MakeTask:
         return LabellingTask

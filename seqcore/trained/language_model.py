@@ -17,6 +17,7 @@ from seqcore.specials import BOS, EOS, PAD
 from seqcore.text.cleaning import CleanConfig, clean
 from seqcore.text.tokenizer import Tokenizer
 from seqcore.text.words import Words, line_array, text_array
+from seqcore.trained.usable import Usable, check_top
 
 if TYPE_CHECKING:
     from seqcore.decoding.continuation import Continuer
@@ -40,7 +41,7 @@ class GenerationState:
     past: Any = field(repr=False)
 
 
-class LanguageModel:
+class LanguageModel(Usable):
     title = "a language model"
 
     tokenizer: Tokenizer
@@ -116,8 +117,7 @@ class LanguageModel:
         self, lines: Sequence[str], *, top: int = DEFAULT_TOP, label: str | None = None
     ) -> list[list[Prediction]]:
         """Return the likeliest tokens after each line's text, <eos> among them."""
-        if top < 1:
-            raise ConfigError("top", f"is {top}; use 1 or more")
+        check_top(top)
         tokens, label_id, found = self.tokenizer.vocabulary.tokens, self._label_id(label), []
         for ids in self._ids(self._prefixes(lines)):
             following = self._following(ids, label_id)
@@ -155,10 +155,11 @@ class LanguageModel:
         Any of `temperature`, `top_k`, `top_p` and `seed` makes it sample. With the `state` that an
         earlier call returned, it goes on from there, under the label that it had.
         """
-        from seqcore.decoding.continuation import (
-            continue_line,
-        )  # An n-gram's other uses need no torch.
+        # An n-gram model's other uses need no torch.
+        from seqcore.decoding.continuation import continue_line
 
+        if not isinstance(prefix, str):
+            raise TypeError("give the prefix as one str")
         options = {"temperature": temperature, "top_k": top_k, "top_p": top_p, "seed": seed}
         sampling = {name: value for name, value in options.items() if value is not None}
         decoder, tokenizer = (

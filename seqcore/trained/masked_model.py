@@ -1,22 +1,26 @@
 """A masked model from text with blanks to text without."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import torch
 
-from seqcore.errors import ConfigError, InputError
+from seqcore.errors import InputError
 from seqcore.measures import Sums, add_up
 from seqcore.models.heads import Cloze
 from seqcore.ragged import Ragged
 from seqcore.specials import BLANK, PAD, SPECIAL_TOKENS
+from seqcore.text.filters import Reason
+from seqcore.text.subwords import WORD_START
+from seqcore.text.words import check_lines
 from seqcore.trained.language_model import DEFAULT_TOP, Prediction
 from seqcore.trained.network import MakeTask
 from seqcore.trained.reader import ReadingModel
-from seqcore.training.cloze import ClozeTask, cloze_examples, passages
+from seqcore.trained.usable import check_top
+from seqcore.training.cloze import ClozeTask, cloze_examples, passages, with_other_sequels
 from seqcore.training.config import TrainConfig
 from seqcore.training.reading import Examples
 from seqcore.training.streams import with_blank_lines
@@ -58,15 +62,16 @@ class MaskedModel(ReadingModel[Cloze]):
             raise InputError("Two blanks fall within one token. Put a space between them.")
         values = ids.values.copy()
         values[places] = BLANK
-        return ids.with_values(values)
+        # Pieces for another script spell the stand-in's start apart, and that is part of the blank.
+        before, tokens = places[places > ids.offsets[rows]] - 1, self.tokenizer.vocabulary.tokens
+        stray = before[np.array([tokens[each] == WORD_START for each in ids.values[before]], bool)]
+        return Ragged(np.delete(values, stray), ids.offsets - np.searchsorted(stray, ids.offsets))
 
     @torch.inference_mode()
     def fill(self, lines: Sequence[str], *, top: int = DEFAULT_TOP) -> list[Filled]:
         """Put the likeliest token in each <mask>, [MASK] or ___. The rest stays as it was typed."""
-        if top < 1:
-            raise ConfigError("top", f"is {top}; use 1 or more")
-        if isinstance(lines, str):
-            raise TypeError("give a list of lines; put a single line in a list")
+        check_top(top)
+        check_lines(lines)
         limit, tokens = self.settings.max_length, self.tokenizer.vocabulary.tokens
         ids, _ = self._with_blanks(lines).in_parts(limit)
         is_blank, first = ids.values == BLANK, len(SPECIAL_TOKENS)
@@ -99,30 +104,37 @@ class MaskedModel(ReadingModel[Cloze]):
         ends = self._ends_sentence if self.settings.is_running_text else None
         return passages(rows, self.settings.max_length, ends)
 
-    def prepared(self, sides: list[Ragged], lines: np.ndarray) -> list[Ragged]:
-        return self._passages(with_blank_lines(sides[0], lines))
+    def prepared(self, sides: list[Ragged], fates: np.ndarray) -> list[Ragged]:
+        return self._passages(with_blank_lines(sides[0], fates == Reason.KEPT))
 
-    @torch.inference_mode()
-    def measure(self, sides: Sequence[Sequence[str]]) -> Sums:
-        """The same tokens are hidden each time, and none is shown or replaced."""
-        texts, parts = self._passages(self._encode(sides[0])), []
-        if not len(texts[0]):
-            return {}
-        random = np.random.default_rng(0)
-        examples = cloze_examples(texts, self.settings.max_length, _MEASURED_RATE, random)
+    def _blank_sums(self, rows: Ragged, random: np.random.Generator) -> Iterator[Sums]:
+        limit = self.settings.max_length
+        examples = cloze_examples(passages(rows, limit, None), limit, _MEASURED_RATE, random)
         for batch in self._batches(examples):
             states = self.model(batch.tokens, batch.segments)
             log_probs = self.model.log_probs(self.model.at_blanks(states[batch.places]))
-            guesses = self.model.next_sentence_logits(states, batch.tokens).argmax(1) + 1
-            sums = {
-                "log_prob": log_probs.gather(1, batch.targets[:, None]).sum(),
-                "right": (log_probs.argmax(1) == batch.targets).sum(),
-                "answers": batch.targets.count_nonzero(),
-                "right_pairs": (guesses == batch.row_targets).sum(),
-                "pairs": batch.row_targets.count_nonzero(),
+            yield {
+                "log_prob": log_probs.gather(1, batch.targets[:, None]).sum().item(),
+                "right": (log_probs.argmax(1) == batch.targets).sum().item(),
+                "answers": len(batch.targets),
             }
-            parts.append({name: value.item() for name, value in sums.items()})
-        return add_up(parts)
+
+    def _sequel_sums(self, rows: Ragged, random: np.random.Generator) -> Iterator[Sums]:
+        texts, answers = with_other_sequels(self._passages(rows), random)
+        for batch in self._batches(Examples.of(texts, self.settings.max_length, None, answers)):
+            states = self.model(batch.tokens, batch.segments)
+            guesses = self.model.next_sentence_logits(states, batch.tokens).argmax(1) + 1
+            right, pairs = (guesses == batch.row_targets).sum(), batch.row_targets.count_nonzero()
+            yield {"right_pairs": right.item(), "pairs": pairs.item()}
+
+    @torch.inference_mode()
+    def measure(self, sides: Sequence[Sequence[str]]) -> Sums:
+        """Every family gets the rows as `fill` would, with the same tokens hidden each time."""
+        rows, random = self._encode(sides[0]), np.random.default_rng(0)
+        if not len(rows.values):
+            return {}
+        sequels = self._sequel_sums(rows, random) if self.settings.is_running_text else ()
+        return add_up([*self._blank_sums(rows, random), *sequels])
 
     def _task(self, config: TrainConfig) -> MakeTask:
         return ClozeTask

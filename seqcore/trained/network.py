@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, ClassVar, Generic, Self
+from typing import Any, Generic, Self
 
 import numpy as np
 import torch
@@ -17,6 +17,7 @@ from seqcore.models.interfaces import Writer
 from seqcore.ragged import Ragged
 from seqcore.text.cleaning import clean
 from seqcore.text.words import line_array
+from seqcore.trained.usable import Usable
 from seqcore.training.batching import Shard
 from seqcore.training.config import TrainConfig
 from seqcore.training.network_task import N, NetworkTask
@@ -31,10 +32,7 @@ def best_device(use_gpu: bool = True) -> torch.device:
     return torch.device("cuda" if use_gpu and torch.cuda.is_available() else "cpu")
 
 
-class NetworkModel(Generic[N]):
-    title: ClassVar[str]
-    commands: ClassVar[tuple[str, ...]]
-
+class NetworkModel(Usable, Generic[N]):
     def __init__(self, settings: ModelSettings, lexicon: Lexicon, device: torch.device) -> None:
         """Start with random weights."""
         self.settings, self.lexicon, self.device = settings, lexicon, device
@@ -62,8 +60,8 @@ class NetworkModel(Generic[N]):
     def _encode(self, lines: Sequence[str], side: int = 0) -> Ragged:
         return self.lexicon.tokenizers[side].encode(clean(line_array(lines), self.cleaning))
 
-    def prepared(self, sides: list[Ragged], lines: np.ndarray) -> list[Ragged]:
-        """Return a shard as the task takes it, from its ids and the line of each row."""
+    def prepared(self, sides: list[Ragged], fates: np.ndarray) -> list[Ragged]:
+        """Return a shard as the task takes it. Running text comes with each read row's `Reason`."""
         return sides
 
     def task(

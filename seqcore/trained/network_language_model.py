@@ -14,6 +14,7 @@ from seqcore.models.packing import to_device
 from seqcore.ragged import Ragged
 from seqcore.specials import EOS, PAD
 from seqcore.text.cleaning import clean_labels
+from seqcore.text.filters import Reason
 from seqcore.text.words import text_array
 from seqcore.trained.language_model import LanguageModel
 from seqcore.trained.network import TOKENS_AT_ONCE, MakeTask, NetworkModel
@@ -101,8 +102,12 @@ class NetworkLanguageModel(LanguageModel, NetworkModel[NextToken]):  # type: ign
         labels = clean_labels(sides[1]) if self.labels else [""] * len(sides[0])
         return self._score(sides[0], self.lexicon.label_ids(text_array(labels)), False).sums
 
-    def prepared(self, sides: list[Ragged], lines: np.ndarray) -> list[Ragged]:
-        return [with_blank_lines(sides[0], lines)] if self.settings.is_running_text else sides
+    def prepared(self, sides: list[Ragged], fates: np.ndarray) -> list[Ragged]:
+        """A dropped or held-out line leaves no blank one, which the model would learn to expect."""
+        if not self.settings.is_running_text:
+            return sides
+        lines = fates[np.isin(fates, (Reason.KEPT, Reason.EMPTY))]
+        return [with_blank_lines(sides[0], lines == Reason.KEPT)]
 
     def _task(self, config: TrainConfig) -> MakeTask:
         return partial(NextTokenTask, counts=self.tokenizer.vocabulary.counts)

@@ -6,12 +6,12 @@ from functools import partial
 import numpy as np
 import torch
 
-from seqcore.measures import Sums, tag_sums
+from seqcore.measures import Sums, add_up, tag_sums
 from seqcore.models.heads import Labeller
 from seqcore.text.cleaning import clean_each_word
 from seqcore.text.words import Words, line_array, text_array
 from seqcore.trained.network import MakeTask
-from seqcore.trained.reader import ReadingModel
+from seqcore.trained.reader import ReadingModel, loss_sums
 from seqcore.trained.tagger import split_tags
 from seqcore.training.config import TrainConfig
 from seqcore.training.labelling import LabellingTask
@@ -22,22 +22,31 @@ class NetworkTagger(ReadingModel[Labeller]):
     title, commands = "a tagger", ("predict",)
 
     @torch.inference_mode()
-    def predict(self, lines: Sequence[str]) -> list[list[str]]:
-        """Return each line's likeliest tags. A line that is too long is read in parts."""
+    def _tag(self, lines: Sequence[str], wanted: Sequence[str]) -> tuple[list[list[str]], Sums]:
+        """Return each line's likeliest tags, and the loss of any that are wanted for the words."""
         words, limit = clean_each_word(line_array(lines), self.cleaning), self.settings.max_length
-        found = np.zeros(len(words.rows.values), np.int32)
+        found, losses = np.zeros(len(words.rows.values), np.int32), []
+        wanted_ids = self.lexicon.label_ids(text_array(wanted))
         # Each word's number stands where its tag would, and tells whose a prediction is.
         sides = self.lexicon.encode_tagged(words, np.arange(1, len(found) + 1))
         ids, numbers = (side.in_parts(limit)[0] for side in sides)
         for batch in self._batches(Examples.of([ids], limit, numbers)):
-            best = self.model.logits(batch.tokens, batch.segments, batch.places).argmax(1)
-            found[batch.targets.cpu().numpy() - 1] = best.cpu().numpy()
+            logits = self.model.logits(batch.tokens, batch.segments, batch.places).cpu()
+            places = batch.targets.cpu().numpy() - 1
+            found[places] = logits.argmax(1).numpy()
+            if wanted:
+                losses.append(loss_sums(logits.log_softmax(1), wanted_ids[places]))
         named = Words(words.rows.with_values(found), text_array(self.lexicon.labels))
-        tags: list[list[str]] = named.to_lists().to_pylist()
-        return tags
+        return named.to_lists().to_pylist(), add_up(losses)
+
+    def predict(self, lines: Sequence[str]) -> list[list[str]]:
+        """Return each line's likeliest tags. A line that is too long is read in parts."""
+        return self._tag(lines, [])[0]
 
     def measure(self, sides: Sequence[Sequence[str]]) -> Sums:
-        return tag_sums(self.predict(sides[0]), split_tags(sides[1]))
+        wanted = split_tags(sides[1])
+        found, loss = self._tag(sides[0], [tag for row in wanted for tag in row])
+        return tag_sums(found, wanted) | loss
 
     def _task(self, config: TrainConfig) -> MakeTask:
         return partial(LabellingTask, is_tagging=True)

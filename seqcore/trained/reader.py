@@ -3,14 +3,19 @@
 import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
+import torch.nn.functional as F
+from torch import Tensor
 
 from seqcore.errors import InputError
+from seqcore.measures import Sums
 from seqcore.models.heads import Reader
 from seqcore.ragged import Ragged
+from seqcore.specials import PAD
+from seqcore.text.words import check_lines
 from seqcore.trained.network import TOKENS_AT_ONCE, NetworkModel
 from seqcore.training.reading import Examples, ReadBatch, joined_sizes
 
@@ -18,6 +23,17 @@ log = logging.getLogger(__name__)
 
 R = TypeVar("R", bound=Reader)
 Row = str | tuple[str, str]
+
+
+def is_pair(row: object) -> bool:
+    return isinstance(row, tuple | list | np.ndarray)
+
+
+def loss_sums(log_probs: Tensor, label_ids: np.ndarray) -> Sums:
+    """Labels that training never had are left out, since their loss has no bound."""
+    wanted = torch.from_numpy(label_ids).long() - 1
+    loss = F.nll_loss(log_probs, wanted, ignore_index=PAD - 1, reduction="sum")
+    return {"loss": loss.item(), "examples": int(np.count_nonzero(label_ids))}
 
 
 @dataclass(frozen=True)
@@ -38,8 +54,8 @@ class ReadingModel(NetworkModel[R]):
 
     def _examples(self, rows: Sequence[Row]) -> Examples:
         if isinstance(rows, str):
-            raise TypeError("give a list of lines; put a single line in a list")
-        pairs = [(row, "") if isinstance(row, str) else tuple(row) for row in rows]
+            check_lines(rows)
+        pairs: list[Any] = [tuple(row) if is_pair(row) else (row, "") for row in rows]
         if any(len(pair) != 2 for pair in pairs):
             raise InputError("Each row must be a text, or a pair of texts.")
         texts: list[Ragged] = [self._encode([pair[side] for pair in pairs]) for side in (0, 1)]

@@ -18,8 +18,11 @@ from seqcore.trained.word_vectors import WordVectors
 
 
 @torch.no_grad()
-def take_weights(model: NetworkModel[Any], folder: Path) -> None:
-    """Take each tensor that both have. Of those for labels, take the rows of the shared labels."""
+def take_weights(model: NetworkModel[Any], folder: Path) -> set[str]:
+    """Take each tensor that both have, and return the others' names.
+
+    Of the tensors for labels, only the rows of the shared labels are taken.
+    """
     ours, theirs = model.model.state_dict(), load_file(folder / WEIGHTS_FILE)
     labels = model.lexicon.labels
     old = read_labels(folder / LABELS_FILE) if (folder / LABELS_FILE).exists() else ()
@@ -32,6 +35,7 @@ def take_weights(model: NetworkModel[Any], folder: Path) -> None:
         elif shared:
             rows, old_rows = map(list, zip(*shared, strict=True))
             ours[name][rows] = theirs[name][old_rows].to(model.device)
+    return set(ours) - set(theirs)
 
 
 @torch.no_grad()

@@ -18,6 +18,7 @@ from seqcore.text.cleaning import CleanConfig, clean_each_word
 from seqcore.text.tokenizer import Tokenizer
 from seqcore.text.vocabulary import Vocabulary
 from seqcore.text.words import Words, line_array, text_array
+from seqcore.trained.usable import Usable
 
 
 def split_tags(rows: Sequence[str]) -> list[list[str]]:
@@ -26,7 +27,7 @@ def split_tags(rows: Sequence[str]) -> list[list[str]]:
 
 
 @dataclass(frozen=True)
-class Tagger:
+class Tagger(Usable):
     title, commands = "a tagger", ("predict", "score")
 
     model: Hmm

@@ -66,7 +66,8 @@ class Translator(NetworkModel[EncoderDecoder]):
 
         With `attention`, the best has its alignment, unless the line is empty.
         """
-        if attention and self.model.config.attention == "none" and not self.model.config.has_heads:
+        network = self.model.config
+        if attention and network.attention == "none" and not network.family.has_heads:
             raise InputError("This model has no attention. Train one with another model.attention.")
         decode = self.settings.decode.for_search(n, beam, length_penalty, max_tokens, exact)
         limit, target = self.settings.max_length, self.lexicon.tokenizers[1]

@@ -11,12 +11,13 @@ import torch
 import torch.nn.functional as F
 
 from seqcore.compression import write_whole
-from seqcore.errors import ConfigError, InputError
+from seqcore.errors import InputError
 from seqcore.measures import Sums
 from seqcore.models.word2vec import Word2Vec
 from seqcore.specials import EOS, SPECIAL_TOKENS
 from seqcore.text.words import text_array
 from seqcore.trained.network import MakeTask, NetworkModel
+from seqcore.trained.usable import check_top
 from seqcore.training.config import TrainConfig
 from seqcore.training.word_contexts import Contexts, WordContextTask, in_batches
 
@@ -49,6 +50,8 @@ class WordVectors(NetworkModel[Word2Vec]):
 
     def _rows(self, word: str) -> np.ndarray:
         """A token as it is spelled, or else the tokens of the cleaned text."""
+        if not isinstance(word, str):
+            raise TypeError("give each word as a str of its own")
         ids = self.tokenizer.vocabulary.ids(text_array([word]))
         ids = ids if ids[0] >= _FIRST else self._encode([word]).values
         if not len(ids) or ids.min() < _FIRST:
@@ -66,8 +69,7 @@ class WordVectors(NetworkModel[Word2Vec]):
         self, *words: str, minus: Sequence[str] = (), top: int = DEFAULT_NEIGHBOURS
     ) -> list[Neighbour]:
         """Return the other tokens nearest to the sum of the words' directions, less `minus`."""
-        if top < 1:
-            raise ConfigError("top", f"is {top}; use 1 or more")
+        check_top(top)
         if not words:
             raise InputError("Name a word to find the neighbours of.")
         minus = [minus] if isinstance(minus, str) else minus

@@ -90,8 +90,7 @@ class ClozeTask(NetworkTask[Cloze, ClozeBatch]):
 
     def updates(self, start: Position) -> Iterator[Update[ClozeBatch]]:
         config = self.config
-        # A recurrent model never sees the answer.
-        decoys = len(self.model.output_weight) if self.model.config.kind == "bert" else 0
+        decoys = len(self.model.output_weight) if self.model.config.family.is_bert else 0
         for texts, after in self.planned(start):
             found = cloze_examples(
                 texts, config.max_length, config.mask_rate, self.random(after), decoys

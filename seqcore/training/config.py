@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from seqcore.errors import require_at_least, require_fraction, require_positive
+from seqcore.models.families import FAMILIES, Family
 
 # The share of the peak rate after warm-up, from the step, the warm-up and the run's length.
 _DECAYS: dict[str, Callable[[int, int, int], float]] = {
@@ -66,15 +67,11 @@ class TrainConfig:
 
     def resolved(self, dim: int, is_fine_tuning: bool = False, kind: str = "") -> "TrainConfig":
         """Fill in a rate that suits the model's width and a warm-up that suits the run's length."""
-        rate = min(0.004 * (128 / dim) ** 0.75, 0.008) / (4 if is_fine_tuning else 1)
-        if kind == "bert":  # Its norms come after each sublayer, which bears lower rates only.
-            rate = min(0.04 / dim, rate) if is_fine_tuning else rate / 2
-        elif kind == "word2vec":
-            rate = 0.02
+        family = FAMILIES.get(kind, Family())
         return replace(
             self,
-            learning_rate=self.learning_rate or rate,
-            next_sentence=kind == "bert" if self.next_sentence is None else self.next_sentence,
+            learning_rate=self.learning_rate or family.learning_rate(dim, is_fine_tuning),
+            next_sentence=family.is_bert if self.next_sentence is None else self.next_sentence,
             warmup=min(math.ceil(self.steps / 10), 4000) if self.warmup is None else self.warmup,
         )
 

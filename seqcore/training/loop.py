@@ -162,9 +162,9 @@ class Trainer(Generic[B]):
         return {name: value.to("cpu", copy=True) for name, value in self.model.state_dict().items()}
 
     def _merit(self, metrics: Metrics) -> tuple[float, float]:
-        """Higher is better, and perplexity settles a tie."""
-        by = self.config.best_by
-        return metrics[by] * (-1 if by in LOWER_IS_BETTER else 1), -metrics.get("perplexity", 0)
+        """Higher is better, and perplexity or the loss settles a tie."""
+        by, loss = self.config.best_by, metrics.get("perplexity", metrics.get("loss", 0))
+        return metrics[by] * (-1 if by in LOWER_IS_BETTER else 1), -loss
 
     def _consider(self, group: str, checkpoints: int = 1) -> None:
         """Keep the present weights, a mean of that many checkpoints, if they validate best."""

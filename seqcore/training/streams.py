@@ -16,9 +16,9 @@ from seqcore.training.batching import Position, Shard, Window, load_windows
 _MOST_BLANK_LINES = 2
 
 
-def with_blank_lines(rows: Ragged, lines: np.ndarray) -> Ragged:
-    """Leave empty rows where lines were blank or dropped, to show that the text breaks there."""
-    gaps = (np.diff(lines, prepend=-1) - 1).clip(0, _MOST_BLANK_LINES)
+def with_blank_lines(rows: Ragged, has_text: np.ndarray) -> Ragged:
+    """Spread the rows over the lines that have text, and leave empty rows where it breaks."""
+    gaps = (np.diff(np.flatnonzero(has_text), prepend=-1) - 1).clip(0, _MOST_BLANK_LINES)
     return Ragged(rows.values, np.append(np.repeat(rows.offsets[:-1], gaps + 1), len(rows.values)))
 
 

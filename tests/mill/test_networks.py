@@ -103,6 +103,8 @@ def test_a_language_model_trains_on_two_workers_as_on_one_and_scores_as_it_was_m
     assert (len(sampled), sampled[0].split()[0]) == (3, "the")
     apart = seqmill.load_model(path).score(LINES[:2], separately=True).log_probs
     assert served(space, result, LINES[:2]) == pytest.approx(apart)
+    cut = space.command("generate", path, "--lines", 3, "--max-tokens", 1)
+    assert (cut.out.count("\n"), "reached --max-tokens" in cut.err) == (1, True)
     assert "Its commands are: score" in space.command("export", path, "--to", "arpa", "-o", "x").err
 
     # The carried state passes from two workers, through a checkpoint, to one.
@@ -149,6 +151,8 @@ def test_a_classifier_starts_from_a_registered_encoder(space, masked):
     assert served(space, result, LINES[:40]) == found
     assert not any(computed(space.plan(until=None)).values())
     assert space.show("rows")[0]["text"] == [LINES[40].lower(), label(LINES[40])]
+    assert out(space, "predict", result["model"]["path"], stdin=" \n") == "\n"
+    assert 'it is "bert". Leave it out' in space.refusal("model.kind=transformer")
 
 
 def test_a_tagger_starts_from_word_vectors(space, vectors):
@@ -192,6 +196,8 @@ def test_a_pair_classifier_starts_from_a_hugging_face_folder(space):
     )
     provenance = json.loads(Path(path, "provenance.json").read_text())
     assert "model.safetensors" in provenance["recipe"]["parent"]["hugging_face_files"]
+    space.job("train.txt", task="mlm", languages=["en"], **settings | {"train": {"steps": 1}})
+    assert "starts afresh" in space.command("run", space.job_file, "--until", "train").err
 
 
 def test_a_recurrent_model_learns_dialogue_and_shows_its_attention(space):
@@ -219,6 +225,8 @@ def test_a_recurrent_model_learns_dialogue_and_shows_its_attention(space):
         (3, True),
     ]
     assert sorted(each.name for each in space.folder.glob("*.svg")) == ["a-3.svg", "a.svg"]
+    search = "translate", result["model"]["path"], "--exact", "--length-penalty", 5
+    assert "stdin:2: Exact search would" in space.command(*search, stdin=b"\nThe cat.\n").err
 
 
 @pytest.mark.parametrize(
@@ -232,7 +240,7 @@ def test_a_recurrent_model_learns_dialogue_and_shows_its_attention(space):
         ("task=mlm model.kind=window", 'use "transformer", "bert", "rnn", "gru" or "lstm"'),
         ("task=embed model.kind=LSTM", 'no kind of model; for task = "embed", use "word2vec"'),
         ("task=lm model.kind=gru model.bidirectional=true", "model.bidirectional is true"),
-        ("task=lm model.kind=transformer model.one_hot=true", "model.one_hot is not for"),
+        ("task=mlm model.kind=gru model.bidirectional=false", "model.bidirectional is false"),
         ("task=classify train.best_by=bleu", 'use "accuracy" or "f1"'),
         ("task=lm data.labelled=true", "with a network"),
         ("task=classify train.negatives=5", 'is for task = "lm" or "embed"'),
@@ -271,3 +279,24 @@ def test_texts_in_the_place_of_labels_are_refused(space):
     space.write("swapped.tsv", "".join(f"{label(line)}\t{line}\n" for line in LINES))
     space.job("swapped.tsv", task="classify", languages=["en"])
     assert "Hardly any label is used twice" in space.refusal(until="vocab")
+
+
+def test_labels_that_do_not_match_are_named_before_training(space):
+    def job(valid):
+        space.write("other.tsv", "".join(f"text {n}\t{x}\n" for n, x in enumerate(valid)))
+        data = {"valid": [{"path": "other.tsv"}]}
+        return space.job("own.tsv", task="classify", languages=["en"], data=data)
+
+    space.write("own.tsv", "a\t0\nb\t1\nc\tno\nd\tNO\n")
+    refusal = job(["0.0", "1.0"]).refusal(until="vocab")
+    assert "such as '0.0', '1.0'. Spell them as training does: '0', '1', 'NO', 'no'" in refusal
+    outcome = job(["0", "2", "2"]).command("run", space.job_file, "--until", "vocab")
+    assert (outcome.status, "2 of 3 valid labels" in outcome.err) == (0, True)
+    assert "count as different: 'NO', 'no'." in outcome.err
+
+
+def test_a_long_review_is_kept(space):
+    space.write("long.tsv", "so good " * 2000 + "\tpos\nbad\tneg\n")
+    space.job("long.tsv", task="classify", languages=["en"])
+    assert space.run(until="filter")["rows"]["kept"] == 2
+    assert space.run("filter.max_words=250", until="filter")["rows"]["dropped"] == {"too_long": 1}

@@ -62,10 +62,12 @@ def build(task, kind, settings=None, rows=None, tokens="space", is_running_text=
     config = TokenizerConfig(kind=tokens)
     [splitting] = config.splittings(("en",))
     words = clean(text_array([line for side in texts for line in side]), CleanConfig())
-    vocabulary = learn_tokenizer(config, lambda: [count_tokens(words, splitting)]).vocabulary
+    learnt = learn_tokenizer(config, lambda: [count_tokens(words, splitting)])
+    if not config.learns_pieces:
+        learnt = Tokenizer(config, splitting.splitter(), learnt.vocabulary)
     labels = " ".join(rows[-1]).split() if task == "tag" else rows[-1]
     lexicon = Lexicon(
-        [Tokenizer(config, splitting.splitter(), vocabulary)] * len(texts),
+        [learnt] * len(texts),
         sorted(set(labels)) if has_labels else (),
     )
     network = ModelConfig(**shape | {"kind": kind, "dropout": 0.0} | (settings or {})).for_task(
@@ -87,7 +89,7 @@ def build(task, kind, settings=None, rows=None, tokens="space", is_running_text=
 def trainer(model, rows=None, hooks=None, **settings):
     task, kind = model.settings.task, model.settings.network.kind
     sides = [clean(text_array(side), CleanConfig()) for side in rows or ROWS[task]]
-    ids = model.prepared(model.lexicon.encode(sides, task == "tag"), np.arange(len(sides[0])))
+    ids = model.prepared(model.lexicon.encode(sides, task == "tag"), np.zeros(len(sides[0])))
     plain = {"batch_tokens": 64, "precision": "fp32", "label_smoothing": 0, "subsample": 0}
     plain["sampling"] = "consecutive" if model.settings.is_running_text else "rows"
     plain |= {"negatives": 2 * (task == "embed"), "max_length": model.settings.max_length}

@@ -3,6 +3,7 @@
 import io
 import json
 import logging
+import shlex
 import sys
 from argparse import Namespace
 from contextlib import redirect_stdout
@@ -10,9 +11,11 @@ from dataclasses import asdict
 from itertools import chain, islice
 from pathlib import Path
 
+from seqcore.errors import InputError
 from seqmill import garbage, pipeline
-from seqmill.cli import printing, using
+from seqmill.cli import language, predicting, printing, translating
 from seqmill.cli.main import MODEL_FORMATS
+from seqmill.cli.model_input import load
 from seqmill.jobfile import load_job
 from seqmill.progress import console
 from seqmill.show import Viewer
@@ -80,6 +83,21 @@ def export(options: Namespace) -> None:
     print(json.dumps({"path": folder, "rows": rows}) if options.json else f"In {folder}: {counts}.")
 
 
+def export_model(options: Namespace) -> None:
+    if options.overrides or options.source.lower().endswith(".toml"):
+        raise InputError(
+            f"--to {options.to} takes a model, such as models:/NAME/1, and no job or KEY=VALUE."
+        )
+    model = load(options.source, options)
+    getattr(model, f"export_{options.to}")(options.output, overwrite=options.overwrite)
+    if options.to == "arpa" and model.cleaning:
+        log.info(
+            "An ARPA file scores tokens. To get them from text: seqmill tokenize %s",
+            shlex.quote(options.source),
+        )
+    print(json.dumps({"path": options.output}) if options.json else f"Wrote {options.output}.")
+
+
 def gc(options: Namespace) -> None:
     freed = garbage.gc(
         store=options.store,
@@ -119,15 +137,15 @@ def execute(options: Namespace) -> None:
         "run": run,
         "plan": run,
         "show": show,
-        "export": using.export if getattr(options, "to", None) in MODEL_FORMATS else export,
+        "export": export_model if getattr(options, "to", None) in MODEL_FORMATS else export,
         "gc": gc,
-        "translate": using.translate,
-        "score": using.score,
-        "predict": using.predict,
-        "generate": using.generate,
-        "fill": using.fill,
-        "neighbours": using.neighbours,
-        "tokenize": using.tokenize,
+        "translate": translating.translate,
+        "score": language.score,
+        "predict": predicting.predict,
+        "generate": language.generate,
+        "fill": predicting.fill,
+        "neighbours": predicting.neighbours,
+        "tokenize": language.tokenize,
         "ui": ui,
     }
     commands[options.command](options)

@@ -1,8 +1,9 @@
 """Results as text for people."""
 
+import json
 import shlex
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import PurePath
 from typing import Any
 
@@ -125,3 +126,7 @@ def as_line(record: dict[str, Any]) -> str:
         elif name not in ("file", "line", "tokens"):
             fields.append(str(value))
     return "\t".join(fields)
+
+
+def print_json(record: Mapping[str, Any]) -> None:
+    print(json.dumps(record, ensure_ascii=False))

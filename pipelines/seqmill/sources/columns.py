@@ -45,11 +45,15 @@ Indexes = tuple[int | None, ...]
 def mismatch(line: int, found: Sequence[str], reading: Reading) -> FormatError:
     wanted = [*(reading.columns or reading.languages), *filter(None, [reading.score_column])]
     listed = ", ".join(repr(name[:40]) for name in found[:_MOST_LISTED])
+    parts = "each language"
+    if reading.is_labelled or reading.is_tagged:
+        wanted = wanted if reading.columns else ["text", *wanted[len(reading.languages) - 1 :]]
+        parts = f"each text and then for the {reading.languages[-1]}"
     return FormatError(
         line,
         f"the job asks for {' and '.join(map(str, wanted))}, and the file has "
         f"{listed or 'no names'}. Set the source's `columns` to one name, or one number from 1, "
-        "for each language.",
+        f"for {parts}.",
     )
 
 

@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-import numpy as np
 import pyarrow as pa
 
 from seqcore.ragged import Ragged
@@ -32,11 +31,6 @@ def encode(folder: Path, kept: KeptRows, vocabularies: Vocabularies, is_tagged: 
 def read_ids(shard: Output) -> list[Ragged]:
     """Return the ids of each side, without <bos> or <eos>."""
     return [lists_from_arrow(side) for side in side_columns(read_table(shard.path / IDS), "ids")]
-
-
-def read_lines(shard: Output) -> np.ndarray:
-    lines: np.ndarray = read_table(shard.path / IDS)["line"].to_numpy()
-    return lines
 
 
 ENCODE = Step("encode", 1, encode)

@@ -29,6 +29,11 @@ from seqmill.user_code import UserCode
 log = logging.getLogger(__name__)
 
 
+def read_reasons(mask: Stored) -> np.ndarray:
+    reasons: np.ndarray = read_table(mask.path)["reason"].to_numpy()
+    return reasons
+
+
 @dataclass(frozen=True)
 class KeptRows:
     """A cleaned shard seen through its mask."""
@@ -37,8 +42,7 @@ class KeptRows:
     mask: Stored
 
     def reasons(self) -> np.ndarray:
-        reasons: np.ndarray = read_table(self.mask.path)["reason"].to_numpy()
-        return reasons
+        return read_reasons(self.mask)
 
     def read(self, rows: np.ndarray | None = None) -> tuple[np.ndarray, list[Words]]:
         """Return the lines and the sides of the kept rows, or of the rows given."""

@@ -38,12 +38,19 @@ LogMetrics = Callable[[int, Metrics], None]
 
 
 @dataclass(frozen=True)
+class TrainingShard:
+    ids: Output
+    weight: float
+    mask: Stored | None  # For running text, in which it matters where the other lines stood.
+
+
+@dataclass(frozen=True)
 class Training:
     """Everything that decides the weights."""
 
     settings: ModelSettings
     vocabularies: Vocabularies
-    shards: Sequence[tuple[Output, float]]  # Each with its weight.
+    shards: Sequence[TrainingShard]
     valid: Sequence[Stored]
     config: TrainConfig
     seed: int
@@ -71,6 +78,7 @@ class Resumed:
     hardware: str
     lacks_kernels: bool
     rows_too_long: int
+    lacks_output_layer: bool  # The parent has none to give.
     step: int
     history: list[tuple[int, Metrics]]
 
@@ -93,11 +101,13 @@ def describe(
 ) -> Training:
     if job.train.patience and not filtered.parts("valid"):
         raise ConfigError("train.patience", "needs a valid set. Give data.valid or data.holdout.")
+    masks = (kept.mask if job.model_settings.is_running_text else None for kept in filtered.kept)
+    parts = [TrainingShard(*shard, mask) for shard, mask in zip(shards, masks, strict=True)]
     return Training(
         # Checkpoints are compared by greedy search, so a new [decode] table trains nothing again.
         settings=replace(job.model_settings, decode=DecodeConfig(beam=1)),
         vocabularies=vocabularies,
-        shards=[(shard, weight) for shard, weight in shards if shard.facts.get("rows", 1)],
+        shards=[each for each in parts if each.ids.facts.get("rows", 1)],
         valid=[part.rows for part in filtered.parts("valid")],
         config=job.resolved_train,
         seed=job.seed,
@@ -112,6 +122,10 @@ def _receive(config: TrainConfig, bar: Bar, log_metrics: LogMetrics, message: An
         log.info("Training on %s%s.", message.hardware, start)
         if message.lacks_kernels:
             log.warning("The fast CPU kernels are not in use. They need g++ with OpenMP.")
+        if message.lacks_output_layer:
+            log.warning(
+                "The parent model has no layer that predicts tokens, so that starts afresh."
+            )
         if too_long := message.rows_too_long:
             fate = "left out" if config.too_long == "drop" else "cut"
             log.warning("%d row(s) over train.max_length tokens are %s.", too_long, fate)

@@ -20,6 +20,7 @@ from seqcore.measures import add_up, metrics_of
 from seqcore.memory import keep_freed_memory, memory_advice
 from seqcore.ragged import Ragged
 from seqcore.scoring import score_translations
+from seqcore.text.filters import Reason
 from seqcore.trained.network import NetworkModel
 from seqcore.trained.opening import network_class
 from seqcore.trained.starting import take_vectors, take_weights
@@ -32,9 +33,10 @@ from seqcore.training.loss import perplexity
 from seqcore.training.network_task import NetworkTask
 from seqcore.training.team import Team
 from seqmill.checkpoints import Checkpoints
-from seqmill.stages.encode import read_ids, read_lines
-from seqmill.stages.train import HISTORY, TRAIN, Resumed, Training
-from seqmill.store import Facts, Output, Store
+from seqmill.stages.encode import read_ids
+from seqmill.stages.filter import read_reasons
+from seqmill.stages.train import HISTORY, TRAIN, Resumed, Training, TrainingShard
+from seqmill.store import Facts, Store
 from seqmill.tables import read_table, side_columns
 
 # Validation's slices are the same for any number of workers, and so are its figures.
@@ -67,10 +69,12 @@ def _validator(model: NetworkModel[Any], training: Training, team: Team) -> Call
 
 
 def _task(model: NetworkModel[Any], training: Training, team: Team) -> NetworkTask[Any, Any]:
-    def load(shard: Output) -> list[Ragged]:
-        return model.prepared(read_ids(shard), read_lines(shard))
+    def load(shard: TrainingShard) -> list[Ragged]:
+        rows = shard.ids.facts["rows"]
+        fates = read_reasons(shard.mask) if shard.mask else np.full(rows, Reason.KEPT)
+        return model.prepared(read_ids(shard.ids), fates)
 
-    shards = [Shard(s.facts["rows"], partial(load, s), weight) for s, weight in training.shards]
+    shards = [Shard(s.ids.facts["rows"], partial(load, s), s.weight) for s in training.shards]
     return model.task(shards, training.config, team, training.seed)
 
 
@@ -78,20 +82,21 @@ def _count_too_long(task: NetworkTask[Any, Any], training: Training) -> int:
     if training.settings.is_running_text:  # It is cut where it suits, and nothing is lost.
         return 0
     limit, pairs = training.config.max_length, zip(task.shards, training.shards, strict=True)
-    suspects = (shard for shard, (stored, _) in pairs if 2 * stored.facts["longest"] > limit)
+    suspects = (shard for shard, stored in pairs if 2 * stored.ids.facts["longest"] > limit)
     return sum(int(np.sum(task.sizes(shard.load()) > limit + 1)) for shard in suspects)
 
 
-def _first_model(training: Training, team: Team) -> tuple[NetworkModel[Any], Facts]:
+def _first_model(training: Training, team: Team) -> tuple[NetworkModel[Any], Facts, bool]:
+    """Also say whether a parent has left the output layer as it was."""
     torch.manual_seed(training.seed)
     kind = network_class(training.settings.task)
     model = kind(training.settings, training.vocabularies.lexicon(), team.device)
     if training.first_weights:
-        take_weights(model, training.first_weights.path.parent)
+        return model, {}, "output_bias" in take_weights(model, training.first_weights.path.parent)
     if not training.first_vectors:
-        return model, {}
+        return model, {}, False
     vectors = WordVectors.load(training.first_vectors.path, "cpu")
-    return model, {"tokens_with_vectors": take_vectors(model, vectors)}
+    return model, {"tokens_with_vectors": take_vectors(model, vectors)}, False
 
 
 def _last_perplexity(history: list[tuple[int, Metrics]]) -> Facts:
@@ -102,7 +107,7 @@ def _last_perplexity(history: list[tuple[int, Metrics]]) -> Facts:
 def _train(store: Store, training: Training, team: Team, send: Callable[[Any], None]) -> None:
     config = training.config
     checkpoints = Checkpoints(store, training.checkpoint_key, config)
-    model, about_start = _first_model(training, team)
+    model, about_start, lacks_output = _first_model(training, team)
     hooks = Hooks(
         validate=_validator(model, training, team) if training.valid else None,
         log=lambda step, metrics: send((step, metrics)),
@@ -118,7 +123,11 @@ def _train(store: Store, training: Training, team: Team, send: Callable[[Any], N
     progress, lacks_kernels = trainer.progress, team.device.type == "cpu" and not native.library()
     too_long = _count_too_long(task, training) if team.is_leader else 0
     if team.is_leader:
-        send(Resumed(hardware, lacks_kernels, too_long, progress.step, progress.history))
+        send(
+            Resumed(
+                hardware, lacks_kernels, too_long, lacks_output, progress.step, progress.history
+            )
+        )
     if training.first_weights and not progress.step:
         trainer.validate("valid.checkpoint")  # The curves start from what the parent scores.
 

@@ -10,7 +10,10 @@ import counted
 import families
 from families import LINES, ROWS
 from seqcore.errors import InputError
+from seqcore.measures import metrics_of
+from seqcore.specials import BLANK
 from seqcore.trained.starting import take_vectors, take_weights
+from seqcore.training.loop import Hooks
 
 
 @pytest.mark.parametrize("how", [{}, {"temperature": 0.7, "top_k": 9, "top_p": 0.9, "seed": 3}])
@@ -179,3 +182,55 @@ def test_vectors_start_the_embeddings_of_the_words_that_they_have(case, vectors)
     assert take_vectors(model, vectors) == len(vectors.tokens)
     row = model.model.tokens.table[model.tokenizer.vocabulary.tokens.index("fish")].detach()
     assert torch.cosine_similarity(row, torch.tensor(vectors.vector("fish")), 0) == pytest.approx(1)
+
+
+def test_a_blank_is_one_token_in_pieces_for_another_script():
+    model = families.build("mlm", "gru", rows=[["кот спит дома", "пёс ест дома"] * 9], tokens="bpe")
+    [cat], [home] = (model._encode([word]).to_lists() for word in ("кот", "дома"))
+    found = model._with_blanks(["<mask> дома", "", "кот <mask> <mask> дома"]).to_lists()
+    assert found == [[BLANK, *home], [], [*cat, BLANK, BLANK, *home]]
+
+
+def test_every_masked_family_is_asked_for_the_same_tokens():
+    lines, found = [" . ".join(LINES)] * 9, []
+    for kind in ("bert", "gru"):
+        model = families.build("mlm", kind, rows=[lines], is_running_text=kind == "bert")
+        model.model.output_weight.data.zero_()  # Both now guess by frequency alone.
+        model.model.output_bias.data.copy_(torch.arange(len(model.model.output_bias)))
+        found.append(model.measure([lines]))
+    assert found[0]["log_prob"] == pytest.approx(found[1]["log_prob"])
+    assert (found[0]["pairs"] > 20, "pairs" in found[1]) == (True, False)
+
+
+def test_a_classifiers_loss_is_that_of_its_probabilities_and_no_text_gets_no_label():
+    model, wanted = families.build("classify", "gru"), ["pet", "wild", "unheard of", "pet"]
+    given = [{each.label: each.probability for each in own} for own in model.rank(LINES)]
+    losses = [-np.log(own[x]) for own, x in zip(given, wanted, strict=True) if x in own]
+    assert metrics_of(model.measure([LINES, wanted]))["loss"] == pytest.approx(np.mean(losses))
+    assert list(map(bool, model.predict(["", "we", " "]))) == [False, True, False]
+
+
+def test_the_loss_settles_a_tie_between_checkpoints():
+    model, rows = families.build("tag", "gru"), families.ROWS["tag"]
+    hooks = Hooks(validate=lambda: metrics_of(model.measure(rows)))
+    how = {"steps": 80, "checkpoint_every": 20, "learning_rate": 0.01, "best_by": "accuracy"}
+    (trainer := families.trainer(model, hooks=hooks, **how)).run()
+    accuracies = [each.get("valid.checkpoint.accuracy") for _, each in trainer.progress.history]
+    assert (accuracies.count(1) > 1, trainer.progress.best_step) == (True, 80)
+
+
+def test_a_wrong_method_or_type_names_what_would_work():
+    classifier, writer = families.build("classify", "gru"), families.build("lm", "gru")
+    with pytest.raises(AttributeError, match=r"a classifier, .* It has: predict, rank, features"):
+        classifier.generate()
+    for call in (classifier.predict, writer.score, families.build("tag", "gru").predict):
+        with pytest.raises(TypeError, match="entry 1 is None"):
+            call(["we", None])
+    with pytest.raises(TypeError, match="one str"):
+        writer.generate(["we"])
+
+
+@pytest.mark.parametrize(("task", "kind"), [("translate", "transformer"), ("classify", "bert")])
+def test_a_family_ignores_the_keys_that_it_has_no_use_for(task, kind):
+    found = families.build(task, kind, {"one_hot": True, "bidirectional": False})
+    assert found.settings == families.build(task, kind).settings

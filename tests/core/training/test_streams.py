@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 import families
 from seqcore.ragged import Ragged
 from seqcore.specials import EOS, PAD
+from seqcore.text.filters import Reason
 from seqcore.training.batching import Position, Shard
 from seqcore.training.sampled_softmax import Candidates, chances_of
 from seqcore.training.streams import plan_stretches, with_blank_lines
@@ -50,9 +51,17 @@ def test_epochs_cut_the_text_differently_and_heed_weights():
     assert [(hundreds == 1).sum(), (hundreds == 2).sum()] == pytest.approx([247, 30], abs=3)
 
 
-def test_missing_lines_leave_at_most_two_blank_ones():
-    rows = with_blank_lines(Ragged.from_lists([[4], [5, 6], [7], [8]]), np.array([1, 2, 4, 30]))
+def test_a_run_of_blank_lines_leaves_at_most_two():
+    has_text = np.isin(np.arange(31), [1, 2, 4, 30])
+    rows = with_blank_lines(Ragged.from_lists([[4], [5, 6], [7], [8]]), has_text)
     assert rows.to_lists() == [[], [4], [5, 6], [], [7], [], [], [8]]
+
+
+def test_only_a_blank_line_is_blank_in_running_text():
+    model = families.build("lm", "gru", is_running_text=True)
+    fates = np.array([Reason[n] for n in ("KEPT", "HOLDOUT", "KEPT", "DUPLICATE", "EMPTY", "KEPT")])
+    [text] = model.prepared([Ragged.from_lists([[4], [5], [6]])], fates)
+    assert text.to_lists() == [[4], [5], [], [6]]
 
 
 @pytest.mark.parametrize("kind", ["window", "rnn", "gru", "lstm", "transformer"])

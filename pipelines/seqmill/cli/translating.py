@@ -1,0 +1,51 @@
+"""The `translate` command."""
+
+import json
+from argparse import Namespace
+from contextlib import ExitStack
+from pathlib import Path
+from typing import IO
+
+from seqcore.alignment import Alignment, check_picture_name
+from seqcore.errors import InputError
+from seqcore.memory import keep_freed_memory
+from seqmill.cli.model_input import batches, chosen, load
+
+
+def _write_alignment(
+    number: int, found: Alignment | None, file: IO[str] | None, picture: str | None
+) -> None:
+    if file:
+        record = found.to_json() if found else {"source": [], "output": [], "weights": []}
+        print(json.dumps({"line": number} | record, ensure_ascii=False), file=file, flush=True)
+    if picture and found:
+        path = Path(picture)
+        found.save_heat_map(path.with_stem(f"{path.stem}-{number}") if number > 1 else path)
+
+
+def translate(options: Namespace) -> None:
+    keep_freed_memory()
+    if options.heat_map:
+        check_picture_name(options.heat_map)
+    for name in filter(None, (options.attention, options.heat_map)):
+        if Path(name).is_dir() or not Path(name).parent.is_dir():
+            raise InputError(f"{name} cannot be written. Name a file in a folder that exists.")
+    model = load(options.model, options)
+    search = chosen(options, "beam", "length_penalty", "batch_size", "max_tokens", "exact")
+    search["attention"] = bool(options.attention or options.heat_map)
+    model.n_best([], options.n_best or 1, **search)  # Refuse bad settings before making a file.
+    with ExitStack() as stack:
+        file = options.attention and stack.enter_context(
+            Path(options.attention).open("w", encoding="utf-8")
+        )
+        for numbers, lines in batches(1) if options.exact else batches():
+            try:
+                found = model.n_best(lines, options.n_best or 1, **search)
+            except InputError as error:  # Only exact search refuses a line.
+                raise InputError(f"stdin:{numbers[0]}: {error}") from None
+            for number, ranked in zip(numbers, found, strict=True):
+                for each in ranked:
+                    print(
+                        f"{number}\t{each.score:.4f}\t{each.text}" if options.n_best else each.text
+                    )
+                _write_alignment(number, ranked[0].alignment, file, options.heat_map)
