@@ -46,7 +46,7 @@ class NextToken(Writer):
         """Return hidden states (rows, time, width) for ids (rows, time), and the next memory."""
         x = self.tokens(ids)
         if len(self.label_table) > 1:
-            x = x + F.embedding(labels, self.label_table)[:, None]
+            x = x + self.tokens.scaled(labels, self.label_table)[:, None]
         states, memory = self.encoder.read(x, memory)
         hidden = self.narrow(self.dropout(self.norm(states)).flatten(0, 1))
         return hidden.unflatten(0, ids.shape), memory
@@ -79,7 +79,7 @@ class Reader(Network):
 
     def forward(self, tokens: Packed, segments: Tensor) -> Tensor:
         """Return (tokens, dim)."""
-        x = self.embed(tokens.ids) + F.embedding(segments, self.segment_table)
+        x = self.embed(tokens.ids) + self.tokens.scaled(segments, self.segment_table)
         states: Tensor = self.encoder(x, tokens)
         return states
 

@@ -45,7 +45,7 @@ def test_fine_tuning_starts_from_the_parent_and_records_it(trained, space):
 
     before, after = (load_file(each / "weights.safetensors") for each in (parent, child))
     torch.testing.assert_close(after, before, atol=1e-5, rtol=0)
-    assert not torch.equal(after["tokens.table"], before["target_table"])
+    assert not torch.equal(after["tokens.table"], before["tokens.table"])
     client = space.mlflow()
     curve = client.get_metric_history(result["run_id"], "valid.checkpoint.perplexity")
     at_first = {metric.step: metric.value for metric in curve}[0]

@@ -49,7 +49,7 @@ def test_perplexity_is_unsmoothed_and_counts_each_valid_row_once_on_two_workers(
     log_probs = []
     for pair in space.texts("--split", "valid"):
         words = clean(text_array(pair), translator.settings.clean)
-        source, target = translator.target.encode(words).to_lists()
+        source, target = translator.lexicon.tokenizers[1].encode(words).to_lists()
         state = translator.model.start(torch.tensor([[*source, 2]]))
         for token, following in zip([1, *target], [*target, 2], strict=True):
             predicted, state = translator.model.advance(state, torch.tensor([token]))
@@ -146,7 +146,8 @@ def test_a_line_past_the_models_length_is_translated_in_parts(trained, tmp_path)
     folder = shutil.copytree(result["model"]["path"], tmp_path / "model")
     settings = json.loads((folder / "model.json").read_text())
     translator = seqmill.load_model(folder)
-    first_part = translator.source.encode(clean(text_array(["the cat sees"]), CleanConfig()))
+    source = translator.lexicon.tokenizers[0]
+    first_part = source.encode(clean(text_array(["the cat sees"]), CleanConfig()))
     (folder / "model.json").write_text(
         json.dumps(settings | {"max_length": len(first_part.values)})
     )
