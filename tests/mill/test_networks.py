@@ -85,6 +85,7 @@ def vectors(space):
     return run(space, "embed", {}, train={"subsample": 0.0})
 
 
+@pytest.mark.slow
 def test_a_language_model_trains_on_two_workers_as_on_one_and_scores_as_it_was_measured(space):
     model, train = {"kind": "lstm", "dropout": 0.0, "embedding": 32}, {"sequence_length": 16}
     result = run(
@@ -155,6 +156,7 @@ def test_a_classifier_starts_from_a_registered_encoder(space, masked):
     assert 'it is "bert". Leave it out' in space.refusal("model.kind=transformer")
 
 
+@pytest.mark.slow
 def test_a_tagger_starts_from_word_vectors(space, vectors):
     model = {"kind": "lstm", "vectors": vectors["model"]["path"]}
     result = run(space, "tag", model, "txt tags", tokenizer={"size": 500}, train={"workers": 2})
@@ -175,6 +177,7 @@ def test_word_vectors_have_neighbours_and_an_export(space, vectors):
     assert "model.vectors" in space.refusal()
 
 
+@pytest.mark.slow
 def test_a_pair_classifier_starts_from_a_hugging_face_folder(space):
     write_bert(space.folder / "bert", with_heads=False)
     words = ["cat", "dog", "the", "sat"]
@@ -200,6 +203,7 @@ def test_a_pair_classifier_starts_from_a_hugging_face_folder(space):
     assert "starts afresh" in space.command("run", space.job_file, "--until", "train").err
 
 
+@pytest.mark.slow
 def test_a_recurrent_model_learns_dialogue_and_shows_its_attention(space):
     space.write(
         "talk.tsv", "".join(f"{line}\tYou said {line.split()[1]}.\n" for line in LINES[40:])

@@ -17,6 +17,7 @@ def tokens(space, *overrides):
     return [entry["token"] for entry in space.show("vocab", *overrides)][4:]
 
 
+@pytest.mark.slow
 def test_the_parents_vocabulary_is_used_although_a_new_one_has_the_same_size(space):
     space.write("first.tsv", "a a b\ta a b\n")
     space.write("second.tsv", "b b a\tb b a\n")

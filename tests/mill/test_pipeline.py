@@ -200,6 +200,7 @@ print(json.dumps([model.predict(lines), model.predict(table), len(curve)]))
     assert json.loads(printed.stdout) == [expected, expected, 24]
 
 
+@pytest.mark.slow
 def test_a_heavier_corpus_wins_where_two_disagree_and_the_options_reach_the_run(space):
     space.write("one.tsv", "".join(f"go {i}\tva\n" for i in range(100)))
     space.write("two.tsv", "".join(f"go {i}\tallez tous vite dehors !\n" for i in range(100)))

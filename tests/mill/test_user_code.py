@@ -25,6 +25,7 @@ def test_a_filter_beside_the_job_reruns_when_it_or_its_helper_is_edited(space):
     assert "rules:gone cannot be imported" in space.refusal("filter.function=rules:gone")
 
 
+@pytest.mark.slow
 def test_spacy_tokenizes_each_side_and_its_model_runs_only_if_trusted(space, monkeypatch):
     space.write("a.tsv", "I don't go.\tJ'y vais.\n" + numbered_pairs(30))
     space.write("words.py", "import spacy\nen, fr = spacy.blank('en'), spacy.blank('fr')\n")
