@@ -14,7 +14,8 @@ class Tokens(nn.Module):
         super().__init__()
         self.width = size if config.one_hot else config.embedding_width
         # A table that also gives logits must start small, so its rows are scaled up on the way in.
-        self.scale = 1.0 if config.family.is_bert or config.one_hot else self.width**0.5
+        # So is a one-hot vector, which picks one row of small weights from the first layer.
+        self.scale = 1.0 if config.family.is_bert else config.embedding_width**0.5
         spread = BERT_SPREAD if config.family.is_bert else 1 / self.scale
         self.table = (
             None if config.one_hot else nn.Parameter(torch.randn(size, self.width) * spread)
@@ -23,7 +24,7 @@ class Tokens(nn.Module):
 
     def forward(self, ids: Tensor) -> Tensor:
         if self.table is None:
-            return F.one_hot(ids, self.width).to(self.get_buffer("one").dtype)
+            return F.one_hot(ids, self.width).to(self.get_buffer("one").dtype) * self.scale
         return self.scaled(ids, self.table)
 
     def scaled(self, ids: Tensor, table: Tensor) -> Tensor:

@@ -234,3 +234,12 @@ def test_a_wrong_method_or_type_names_what_would_work():
 def test_a_family_ignores_the_keys_that_it_has_no_use_for(task, kind):
     found = families.build(task, kind, {"one_hot": True, "bidirectional": False})
     assert found.settings == families.build(task, kind).settings
+
+
+@pytest.mark.parametrize("kind", ["rnn", "gru", "window"])
+def test_one_hot_input_learns_about_as_fast_as_embeddings(kind):
+    def perplexity(one_hot):
+        model = families.build("lm", kind, {"one_hot": one_hot, "layers": 1}, tokens="char")
+        return families.train(model, steps=40, learning_rate=0.005).score(LINES).perplexity
+
+    assert perplexity(True) < 1.3 * perplexity(False)
