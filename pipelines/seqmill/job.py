@@ -28,6 +28,7 @@ _ONLY_FOR = {
     **dict.fromkeys(("consistency", "subword_dropout", "fixed_length"), ("translate",)),
     "negatives": ("lm", "embed"),
     "next_sentence": ("mlm",),
+    "calibrate": ("lm",),
 }
 
 

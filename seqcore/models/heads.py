@@ -52,6 +52,13 @@ class NextToken(Writer):
         return hidden.unflatten(0, ids.shape), memory
 
     @torch.no_grad()
+    def scale_output(self, factor: float) -> None:
+        """Multiply every hidden state. The output's bias, which holds frequencies, stays."""
+        for each in (self.norm.weight, self.norm.bias, getattr(self.narrow, "bias", None)):
+            if each is not None:
+                each.mul_(factor)
+
+    @torch.no_grad()
     def read(self, past: Past, ids: Tensor) -> Past:
         hidden, memory = self(ids, past.memory, past.labels)
         return replace(past, memory=memory, hidden=hidden[:, -1])

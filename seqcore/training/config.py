@@ -52,6 +52,7 @@ class TrainConfig:
     checkpoint_every: int = 500
     keep_checkpoints: int = 2
     average: int = 1
+    calibrate: bool = False
     log_every: int = 10
     best_by: Literal["bleu", "chrf", "perplexity", "accuracy", "f1", "loss"] = "bleu"
     workers: int = 1
@@ -97,6 +98,7 @@ class TrainConfig:
             self,
             steps=self.steps if ends_by_plan else plain.steps,
             patience=plain.patience,
+            calibrate=plain.calibrate,
             device_tokens=plain.device_tokens,
             keep_checkpoints=plain.keep_checkpoints,
             log_every=plain.log_every,

@@ -95,7 +95,7 @@ class Trainer(Generic[B]):
         if progress.step not in progress.to_average:
             self._consider("valid.checkpoint")
         self._average()
-        return self._best_weights or self._weights()
+        return self._best_weights or self.weights()
 
     @property
     def last_step(self) -> int:
@@ -158,7 +158,7 @@ class Trainer(Generic[B]):
         if self.team.is_leader:
             self.hooks.log(self.progress.step, named)
 
-    def _weights(self) -> Tensors:
+    def weights(self) -> Tensors:
         return {name: value.to("cpu", copy=True) for name, value in self.model.state_dict().items()}
 
     def _merit(self, metrics: Metrics) -> tuple[float, float]:
@@ -175,13 +175,13 @@ class Trainer(Generic[B]):
             progress.best_metrics
         ):
             progress.best_step, progress.best_metrics = progress.step, metrics
-            progress.best_is_mean_of, self._best_weights = checkpoints, self._weights()
+            progress.best_is_mean_of, self._best_weights = checkpoints, self.weights()
 
     def _average(self) -> None:
         steps = sorted({*self.progress.to_average, self.progress.step})[-self.config.average :]
         if len(steps) == 1 or self.hooks.recall is None:
             return
-        total = self._weights()
+        total = self.weights()
         for step in steps[:-1]:
             for name, value in self.hooks.recall(step).items():
                 total[name] += value
@@ -193,5 +193,5 @@ class Trainer(Generic[B]):
         if self.team.is_leader:
             optimizer = self._updater.state()
             self.hooks.save(
-                Checkpoint(self.progress, self._weights(), optimizer, self._best_weights, carried)
+                Checkpoint(self.progress, self.weights(), optimizer, self._best_weights, carried)
             )

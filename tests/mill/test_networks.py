@@ -304,3 +304,17 @@ def test_a_long_review_is_kept(space):
     space.job("long.tsv", task="classify", languages=["en"])
     assert space.run(until="filter")["rows"]["kept"] == 2
     assert space.run("filter.max_words=250", until="filter")["rows"]["dropped"] == {"too_long": 1}
+
+
+@pytest.mark.slow
+def test_calibration_lowers_valid_perplexity_and_trains_nothing_again(space):
+    model, train = {"kind": "gru", "dropout": 0.0}, {"steps": 10, "workers": 2}
+    plain = run(space, "lm", model, until="evaluate", train=train)
+    saved = set(space.store.glob("checkpoints/*/*"))
+    scaled = run(space, "lm", model, until="evaluate", train=train | {"calibrate": True})
+    assert set(space.store.glob("checkpoints/*/*")) == saved
+    assert ("output_scale" in plain["training"], scaled["training"]["output_scale"] != 1) == (
+        False,
+        True,
+    )
+    assert scaled["metrics"]["valid.perplexity"] < plain["metrics"]["valid.perplexity"]

@@ -68,7 +68,8 @@ class Training:
 
     @property
     def key(self) -> str | None:
-        return key_of([self._course, self.config.steps, self.config.patience])
+        config = self.config
+        return key_of([self._course, config.steps, config.patience, config.calibrate])
 
 
 @dataclass(frozen=True)
@@ -99,8 +100,9 @@ def describe(
     shards: Iterable[tuple[Output, float]],
     parent: Parent | None,
 ) -> Training:
-    if job.train.patience and not filtered.parts("valid"):
-        raise ConfigError("train.patience", "needs a valid set. Give data.valid or data.holdout.")
+    for key in ("patience", "calibrate"):
+        if getattr(job.train, key) and not filtered.parts("valid"):
+            raise ConfigError(f"train.{key}", "needs a valid set. Give data.valid or data.holdout.")
     masks = (kept.mask if job.model_settings.is_running_text else None for kept in filtered.kept)
     parts = [TrainingShard(*shard, mask) for shard, mask in zip(shards, masks, strict=True)]
     return Training(
@@ -176,6 +178,8 @@ def run(runner: Runner, training: Training, log_metrics: LogMetrics) -> Output:
         log_metrics(step, metrics)
     if training.first_weights and training.valid:
         _warn_if_parent_is_better(history, training.config.best_by)
+    if scale := trained.facts.get("output_scale"):
+        log.info("train.calibrate scaled the output by %.2f.", scale)
     if (reason := trained.facts["stopped_by"]) != "steps":
         log.info("train.%s ended training at step %d.", reason, trained.facts["steps"])
     return trained

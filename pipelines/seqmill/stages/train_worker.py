@@ -27,6 +27,7 @@ from seqcore.trained.starting import take_vectors, take_weights
 from seqcore.trained.translator import Translator
 from seqcore.trained.word_vectors import WordVectors
 from seqcore.training.batching import Shard
+from seqcore.training.calibration import calibrate
 from seqcore.training.checkpoint import Checkpoint, Metrics
 from seqcore.training.loop import Hooks, Trainer
 from seqcore.training.loss import perplexity
@@ -131,7 +132,15 @@ def _train(store: Store, training: Training, team: Team, send: Callable[[Any], N
     if training.first_weights and not progress.step:
         trainer.validate("valid.checkpoint")  # The curves start from what the parent scores.
 
-    weights = trainer.run()
+    weights, about_end = trainer.run(), {}
+    if config.calibrate and (validate := hooks.validate) and progress.best_metrics:
+        about_end["output_scale"] = calibrate(
+            model.model,
+            weights,
+            progress.best_metrics["perplexity"],
+            lambda: validate()["perplexity"],
+        )
+        weights = trainer.weights()
 
     def write(folder: Path) -> Facts:
         save_file(weights, folder / WEIGHTS_FILE)
@@ -145,6 +154,7 @@ def _train(store: Store, training: Training, team: Team, send: Callable[[Any], N
             "hardware": hardware,
             "rows_too_long": too_long,
             **about_start,
+            **about_end,
             **_last_perplexity(progress.history),
         }
 
