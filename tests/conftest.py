@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 from hypothesis import settings
@@ -53,3 +54,9 @@ def trained(tmp_path_factory, shared_ray):
         **TINY_MODEL | {"train": train, "model": {"layers": 1, "dim": 48, "dropout": 0.0}},
     )
     return space, space.run(until=None)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _ctrl_c_is_heard():
+    """A shell's background job ignores SIGINT, and so would every process that a test starts."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
