@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from seqcore.models.layers import Linear
+from seqcore.training.adam import Adam
 from seqcore.training.config import TrainConfig
 from seqcore.training.muon import Muon
 from seqcore.training.task import B, Task, Update
@@ -40,11 +41,7 @@ class Updater:
             inner if config.optimizer == "muon" else [], config.weight_decay, muon_dtype
         )
         rest = [parameter for parameter in parameters if parameter not in self._muon.momenta]
-        groups = [
-            {"params": [p for p in rest if p.ndim > 1], "weight_decay": config.weight_decay},
-            {"params": [p for p in rest if p.ndim <= 1], "weight_decay": 0.0},
-        ]
-        self._adam = torch.optim.AdamW(groups, betas=(0.9, 0.98), fused=True)
+        self._adam = Adam(rest, config.weight_decay)
         self._scales = self.dtype == torch.float16
         self._loss_scale = self._gradients.new_full((), _FIRST_LOSS_SCALE if self._scales else 1)
 
@@ -71,11 +68,7 @@ class Updater:
         return torch.cat([sums, norm[None]])
 
     def _step(self, rate: float, is_finite: Tensor) -> None:
-        for group in self._adam.param_groups:
-            group["lr"] = rate
-        # The attribute by which torch's GradScaler tells a fused optimizer to skip a step.
-        self._adam.found_inf = (~is_finite).float()  # type: ignore[attr-defined]
-        self._adam.step()
+        self._adam.step(rate, is_finite)
         self._muon.step(rate, is_finite)
         if self._scales:
             self._loss_scale *= torch.where(is_finite, 2 ** (1 / _STEPS_TO_DOUBLE), 0.5)
@@ -86,7 +79,7 @@ class Updater:
             if parameter in self._muon.momenta:
                 state[f"{name}/momentum"] = self._muon.momenta[parameter].clone()
             else:
-                state |= {f"{name}/{k}": value for k, value in self._adam.state[parameter].items()}
+                state |= {f"{name}/{k}": value for k, value in self._adam.states[parameter].items()}
         return state
 
     def restore(self, state: Mapping[str, Tensor]) -> None:
@@ -95,9 +88,6 @@ class Updater:
             if key == "momentum":
                 self._muon.momenta[self._parameters[name]].copy_(value)
             elif key:
-                # A copy, since a loaded tensor may be a view of the checkpoint's file.
-                self._adam.state[self._parameters[name]][key] = value.to(
-                    self.team.device, copy=True
-                )
+                self._adam.states[self._parameters[name]][key].copy_(value)
         if self._scales:
             self._loss_scale.copy_(state["loss_scale"])

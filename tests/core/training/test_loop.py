@@ -1,6 +1,9 @@
 import math
+import subprocess
+import sys
 from dataclasses import dataclass, field
 from itertools import count
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -259,3 +262,13 @@ def test_a_loss_that_stays_infinite_fails_and_keeps_the_last_good_checkpoint(ste
 def test_schedules(schedule, expected):
     config = TrainConfig(steps=5, warmup=2, learning_rate=1.0, schedule=schedule)
     assert [config.rate(step) for step in range(1, 6)] == pytest.approx(expected)
+
+
+def test_training_without_compiling_does_not_load_the_compiler():
+    script = """
+import sys, tiny
+tiny.trainer(tiny.model(), [tiny.shard(*tiny.reversal_rows(8))], steps=2).run()
+print("torch._dynamo" in sys.modules)
+"""
+    support = Path(tiny.__file__).parent
+    assert subprocess.check_output([sys.executable, "-c", script], cwd=support) == b"False\n"
