@@ -308,13 +308,11 @@ def test_a_long_review_is_kept(space):
 
 @pytest.mark.slow
 def test_calibration_lowers_valid_perplexity_and_trains_nothing_again(space):
-    model, train = {"kind": "gru", "dropout": 0.0}, {"steps": 10, "workers": 2}
+    model, train = {"kind": "gru", "dropout": 0.0}, {"steps": 3, "workers": 2}
     plain = run(space, "lm", model, until="evaluate", train=train)
     saved = set(space.store.glob("checkpoints/*/*"))
     scaled = run(space, "lm", model, until="evaluate", train=train | {"calibrate": True})
     assert set(space.store.glob("checkpoints/*/*")) == saved
-    assert ("output_scale" in plain["training"], scaled["training"]["output_scale"] != 1) == (
-        False,
-        True,
-    )
+    assert "output_scale" not in plain["training"]
+    assert scaled["training"]["output_scale"] < 1  # After three steps, its guesses are still noise.
     assert scaled["metrics"]["valid.perplexity"] < plain["metrics"]["valid.perplexity"]
