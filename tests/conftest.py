@@ -10,6 +10,8 @@ settings.load_profile("seeded")
 for name in ("MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI", "RAY_ADDRESS", "SEQMILL_STORE"):
     os.environ.pop(name, None)
 os.environ |= {"MLFLOW_DISABLE_TELEMETRY": "true", "HF_HUB_OFFLINE": "1"}
+# Test files run side by side, so a thread that spins while it waits would starve the others.
+os.environ["OMP_WAIT_POLICY"] = "PASSIVE"
 
 
 @pytest.fixture(scope="session")
