@@ -1,6 +1,7 @@
 import os
 import signal
 
+import psutil
 import pytest
 from hypothesis import settings
 
@@ -17,12 +18,15 @@ os.environ["OMP_WAIT_POLICY"] = "PASSIVE"
 @pytest.fixture(scope="session")
 def shared_ray():
     from seqmill.cluster import start_embedded_ray
+    from workspace import is_alive, wait_until
 
     start_embedded_ray(num_cpus=2, num_gpus=0)
     import ray
 
     yield
+    family = psutil.Process().children(recursive=True)
     ray.shutdown()
+    wait_until(lambda: not any(is_alive(each, named="ray::Train") for each in family))
 
 
 @pytest.fixture

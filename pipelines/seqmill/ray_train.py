@@ -1,5 +1,6 @@
 """Runs a function on Ray Train's workers, joined by torch.distributed, and relays its messages."""
 
+import atexit
 import os
 import socket
 import sys
@@ -64,6 +65,13 @@ class _Introduction(ControllerCallback):
 
     def after_controller_start(self, train_run_context: object) -> None:
         self._mailbox.set_controller.remote(ray.get_runtime_context().current_actor)
+
+
+class _CertainExit(ControllerCallback):
+    """Skips Ray's C++ destructors, in which a finished controller's process can hang for good."""
+
+    def after_controller_start(self, train_run_context: object) -> None:
+        atexit.register(os._exit, 0)
 
 
 class _PeerVisibleGpus(Backend):
@@ -179,7 +187,7 @@ def run_on_workers(
             name=uuid.uuid4().hex,
             storage_path=str(scratch),
             failure_config=ray.train.FailureConfig(max_failures=MOST_RESTARTS),
-            callbacks=[_Introduction(mailbox)],  # type: ignore[list-item]
+            callbacks=[_Introduction(mailbox), _CertainExit()],  # type: ignore[list-item]
         ),
     )
     # On the main thread, Ray Train would take over Ctrl-C and exit with status 0.

@@ -15,7 +15,7 @@ import requests
 
 from seqmill.demo import generate_corpus
 from seqmill.tracking.client import connect
-from workspace import TINY_MODEL, Workspace, wait_until
+from workspace import TINY_MODEL, Workspace, is_alive, wait_until
 
 pytestmark = pytest.mark.slow
 
@@ -98,12 +98,6 @@ def test_a_stopped_driver_leaves_no_process_and_resumes_exactly(tmp_path, unbrok
     outcome = space.command("run", space.job_file, "--json")
     assert f"from the checkpoint of step {saved}" in outcome.err
     assert_as_if_unbroken(space.mlflow(), json.loads(outcome.out), unbroken)
-
-
-def is_alive(process):
-    with suppress(psutil.NoSuchProcess):
-        return process.status() != psutil.STATUS_ZOMBIE
-    return False
 
 
 def test_a_killed_worker_restarts_the_team_from_the_last_whole_checkpoint(tmp_path, unbroken):

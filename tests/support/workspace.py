@@ -6,11 +6,12 @@ import os
 import subprocess
 import sys
 import time
-from contextlib import redirect_stderr, redirect_stdout
+from contextlib import redirect_stderr, redirect_stdout, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from unittest.mock import patch
 
+import psutil
 import tomli_w
 
 import oracle
@@ -131,6 +132,12 @@ def wait_until(condition, seconds=240):
         assert time.monotonic() < deadline, "gave up waiting"
         time.sleep(0.05)
     return value
+
+
+def is_alive(process, named=""):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE and process.name().startswith(named)
+    return False
 
 
 def computed(result):
