@@ -14,8 +14,9 @@ from .processes import Process, Server, StackError, write_private
 
 __all__ = ["PARTS", "Stack", "StackError"]
 
-PARTS = ("postgres", "s3", "mlflow", *NODES)
-_NEEDS = {"mlflow": ("postgres", "s3"), "cpu": ("head",), "gpu": ("head",)}
+PARTS = ("postgres", "s3-master", "s3", "mlflow", *NODES)
+_STARTS_AFTER = {"s3": ["s3-master"], "mlflow": ["postgres"], "cpu": ["head"], "gpu": ["head"]}
+_NEEDS = _STARTS_AFTER | {"mlflow": ["postgres", "s3-master", "s3"]}
 _SECRETS = ("postgres", "mlflow", "flask", "s3_key", "s3_secret", "ray")
 _START_SECONDS = 300
 
@@ -114,7 +115,7 @@ class Stack:
         deadline = time.monotonic() + _START_SECONDS
         while waiting:
             for name, server in list(waiting.items()):
-                if any(need in waiting for need in _NEEDS.get(name, ())):
+                if any(need in waiting for need in _STARTS_AFTER.get(name, ())):
                     continue
                 log = self.folder / "logs" / f"{name}.log"
                 if name not in self._running:
@@ -134,6 +135,8 @@ class Stack:
         folder, ports = self.folder / name, self._ports
         if name == "postgres":
             return services.postgres(folder, ports["postgres"], self._secrets["postgres"])
+        if name == "s3-master":
+            return services.s3_master(folder, ports)
         if name == "s3":
             return services.s3(folder, self._host, ports, self._aws())
         if name == "mlflow":

@@ -89,15 +89,29 @@ def _postgres_programs() -> Path:
     return Path(find_program("initdb", "postgresql", folders)).resolve().parent
 
 
+def s3_master(folder: Path, ports: Mapping[str, int]) -> Server:
+    """It runs apart from the rest of SeaweedFS, since it refuses writes for its first 15 s."""
+    port, grpc_port = ports["master.port"], ports["master.port.grpc"]
+    command = [*_weed("master"), "-mdir=.", f"-port={port}", f"-port.grpc={grpc_port}"]
+    command += ["-telemetry=false", "-volumeSizeLimitMB=1024"]
+    command += ["-peers=none", "-resumeState=false"]  # So that it holds no election.
+    folder.mkdir(mode=0o700, exist_ok=True)
+    return Server(
+        command=command,
+        folder=folder,
+        environment={"WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"},  # Not seven volumes to a bucket.
+        is_ready=lambda: get(f"http://{LOOPBACK}:{port}/cluster/status").ok,
+        litter=_weed_sockets(ports, "master"),
+    )
+
+
 def s3(folder: Path, host: str, ports: Mapping[str, int], aws: Mapping[str, str]) -> Server:
-    command = [find_program("weed", "seaweedfs from conda-forge"), "server", "-dir=.", "-s3"]
-    command += [f"-ip={LOOPBACK}", f"-ip.bind={LOOPBACK}", f"-s3.ip.bind={host}"]
+    master = f"{LOOPBACK}:{ports['master.port']}.{ports['master.port.grpc']}"
+    command = [*_weed("server"), "-dir=.", "-master=false", f"-master.peers={master}"]
     command += [f"-{name}={ports[name]}" for name in S3_PORTS]
-    command += ["-s3.config=s3.json", "-s3.iam=false", "-s3.port.iceberg=0"]
-    command += ["-s3.localSocket=s3.sock", "-filer.localSocket=filer.sock"]
-    command += ["-master.telemetry=false", "-master.volumeSizeLimitMB=1024", "-volume.max=1000"]
-    # With no peers, the master does not wait for an election.
-    command += ["-master.peers=none", "-master.electionTimeout=1s", "-volume.minFreeSpace=100MiB"]
+    command += ["-s3", f"-s3.ip.bind={host}", "-s3.config=s3.json", "-s3.iam=false"]
+    command += ["-s3.port.iceberg=0", "-s3.localSocket=s3.sock", "-filer.localSocket=filer.sock"]
+    command += ["-volume.max=1000", "-volume.minFreeSpace=100MiB"]
     key, secret = aws["AWS_ACCESS_KEY_ID"], aws["AWS_SECRET_ACCESS_KEY"]
     credentials = [{"accessKey": key, "secretKey": secret}]
     user = {"name": "seqmill", "credentials": credentials, "actions": ["Admin"]}
@@ -122,15 +136,18 @@ def s3(folder: Path, host: str, ports: Mapping[str, int], aws: Mapping[str, str]
             return True
         return False
 
-    environment = {"WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}  # Not seven volumes to a bucket.
-    sockets = [  # No flag moves these.
-        Path(f"/tmp/seaweedfs-{name.partition('.')[0]}-grpc-{ports[name]}.sock")
-        for name in S3_PORTS
-        if name.endswith(".grpc")
-    ]
-    return Server(
-        command=command, folder=folder, environment=environment, is_ready=is_ready, litter=sockets
-    )
+    sockets = _weed_sockets(ports, "volume", "filer", "s3")
+    return Server(command=command, folder=folder, is_ready=is_ready, litter=sockets)
+
+
+def _weed(verb: str) -> list[str]:
+    program = find_program("weed", "seaweedfs from conda-forge")
+    return [program, verb, f"-ip={LOOPBACK}", f"-ip.bind={LOOPBACK}"]
+
+
+def _weed_sockets(ports: Mapping[str, int], *names: str) -> list[Path]:
+    """No flag moves these out of /tmp."""
+    return [Path(f"/tmp/seaweedfs-{n}-grpc-{ports[f'{n}.port.grpc']}.sock") for n in names]
 
 
 def mlflow(
