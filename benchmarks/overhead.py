@@ -12,7 +12,7 @@ from seqmill.job import Job
 from seqmill.preparation import prepare_data
 from seqmill.runner import Runner
 from seqmill.stages import needed_for, train
-from seqmill.store import Store
+from seqmill.store import PENDING, Store, open_store
 
 _WARM_STEPS = 50
 
@@ -20,7 +20,7 @@ _WARM_STEPS = 50
 def _steady_rate(store: Store) -> float:
     """Return the rate of the one model in the store, and remove the model."""
     [key] = store.keys("train")
-    history = train.read_history(store.root / "train" / key)
+    history = train.read_history(store.find("train", key) or PENDING)
     for group in ("train", "checkpoints"):
         store.remove(group, store.keys(group)[0])
     name = "train.tokens_per_second"
@@ -43,7 +43,7 @@ def _train_bare(job: Job, store: Store) -> None:
 
 
 def _train_as_job(job: Job, store: Store) -> None:
-    seqmill.run(job, store=store.root, until="train")
+    seqmill.run(job, store=store.address(), until="train")
 
 
 def main() -> None:
@@ -55,7 +55,7 @@ def main() -> None:
     os.environ["GLIBC_TUNABLES"] = "glibc.malloc.hugetlb=1"  # As a job's workers have it.
     rates: dict[str, list[float]] = {"job": [], "bare": []}
     with tempfile.TemporaryDirectory() as folder:
-        store, fresh = Store.at(folder), multiprocessing.get_context("spawn")
+        store, fresh = open_store(folder), multiprocessing.get_context("spawn")
         for round_ in range(options.rounds):
             # A new name makes a new MLflow run, which has all its metrics to send.
             job = seqmill.load_job(options.job, [*options.overrides, f"name=overhead-{round_}"])

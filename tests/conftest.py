@@ -17,7 +17,7 @@ os.environ["OMP_WAIT_POLICY"] = "PASSIVE"
 
 @pytest.fixture(scope="session")
 def shared_ray():
-    from seqmill.cluster import start_embedded_ray
+    from seqmill.cluster.connection import start_embedded_ray
     from workspace import is_alive, wait_until
 
     start_embedded_ray(num_cpus=2, num_gpus=0)

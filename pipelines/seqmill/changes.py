@@ -5,7 +5,7 @@ from typing import Any
 
 from seqmill.job import Job
 from seqmill.runner import StageReport
-from seqmill.stages import inputs_of
+from seqmill.stages import TRANSLATE, inputs_of
 from seqmill.stages.clean import Cleaned
 from seqmill.store import Facts, Store, digest_of
 from seqmill.user_code import UserCode
@@ -92,7 +92,11 @@ def explain(
         if not report.computed:
             continue
         before = store.recall("jobs", digest_of([job.name, stage]))
-        if before is None:
+        if stage == TRANSLATE:
+            why[stage] = "the text, the model or the search is new"
+        elif stage == "clean" and report.undecided == report.computed:
+            why[stage] = f"follows {TRANSLATE}"
+        elif before is None:
             why[stage] = "has not run for this job yet"
         elif report.undecided == report.computed:
             why[stage] = f"if the output of {' or '.join(inputs_of(stage, job.flow))} changes"

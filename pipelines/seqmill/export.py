@@ -17,13 +17,13 @@ from seqcore.errors import ConfigError, InputError
 from seqcore.prefetch import in_order
 from seqcore.text.words import text_array
 from seqmill.job import Job
-from seqmill.pipeline import StorePath, stored_data
+from seqmill.pipeline import stored_data
 from seqmill.preparation import Data
 from seqmill.result import RowCounts
 from seqmill.sources.chunks import Chunk
 from seqmill.stages.clean import EvalPart
 from seqmill.stages.filter import KeptRows
-from seqmill.store import describe
+from seqmill.store import StorePath, describe
 from seqmill.tables import read_table, side_columns
 
 FORMATS = ("parquet", "text", "datasets")

@@ -1,6 +1,6 @@
 """A job: every setting of a run. Each table's dataclass lives beside the code that reads it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Annotated, Any, Literal
 
@@ -19,7 +19,10 @@ from seqcore.text.config import TokenizerConfig
 from seqcore.text.filters import FilterConfig
 from seqcore.text.rules import check_rules
 from seqcore.training.config import TrainConfig
+from seqmill.cluster.resources import Resources
+from seqmill.credentials import redact
 from seqmill.sources.config import LABEL, TAGS, DataConfig, Source
+from seqmill.sources.remote import is_url
 from seqmill.tasks import COUNTED, TASKS, check_pairing, either
 
 _LONGEST_NAME = 200
@@ -78,6 +81,7 @@ class Job:
     languages: tuple[str, ...]
     seed: int = 1
     python_path: str = "."
+    python_files: tuple[str, ...] = ()
     data: DataConfig
     clean: CleanConfig = field(default_factory=CleanConfig)
     filter: FilterConfig = field(default_factory=FilterConfig)
@@ -88,6 +92,7 @@ class Job:
     train: TrainConfig = field(default_factory=TrainConfig)
     decode: DecodeConfig = field(default_factory=DecodeConfig)
     evaluate: EvaluateConfig = field(default_factory=EvaluateConfig)
+    resources: Resources = field(default_factory=Resources)
 
     def __post_init__(self) -> None:
         require_at_least(self, seed=0)
@@ -108,11 +113,20 @@ class Job:
         for split, sources in self.data.splits.items():
             for index, source in enumerate(sources):
                 source.check_sides(self.sides, f"data.{split}[{index}]")
+        self._check_translations()
         self._check_rules()
         self._check_selection()
         self._check_model()
         self._check_training()
         self.tokenizer.splittings(self.languages)
+
+    def _check_translations(self) -> None:
+        for index, source in enumerate(self.data.train):
+            key = f"data.train[{index}].translate"
+            if source.translate and self.task != "translate":
+                raise ConfigError(key, 'is for task = "translate"')
+            if source.translate and source.translate.language not in (None, *self.languages):
+                raise ConfigError(f"{key}.language", f"must be one of {list(self.languages)}")
 
     def _check_model(self) -> None:
         model, tokenizer = self.model, self.tokenizer
@@ -163,6 +177,9 @@ class Job:
             raise ConfigError("train.negatives", "is 0; use 1 or more")
         if task == "lm" and train.negatives and train.label_smoothing:
             raise ConfigError("train.label_smoothing", "cannot be used with train.negatives")
+        gpus = self.resources.train.stated_gpus
+        if (train.device == "cpu" and gpus) or (train.device == "cuda" and gpus == 0):
+            raise ConfigError("train.device", f'is "{train.device}", against [resources.train]')
         if self.data.labelled and train.sampling != "rows":
             raise ConfigError("train.sampling", 'must be "rows", as each row has its own label')
 
@@ -188,6 +205,11 @@ class Job:
 
     def rules_for(self, source: Source) -> FilterConfig:
         return source.filter or self.filter
+
+    @property
+    def filter_functions(self) -> list[str]:
+        rules = map(self.rules_for, self.data.train)
+        return sorted({each.function for each in rules if each.enabled} - {""})
 
     @property
     def label_side(self) -> str | None:
@@ -240,10 +262,30 @@ class Job:
             is_running_text=runs_on.get(self.task, False),
         )
 
+    def with_models(self, rename: Callable[[str, bool], str]) -> "Job":
+        """Give each model that the job names another address. A parent's comes with True."""
+
+        def moved(source: Source) -> Source:
+            if not (old := source.translate):
+                return source
+            return replace(source, translate=replace(old, model=rename(old.model, False)))
+
+        model, tokenizer = self.model, self.tokenizer
+        return replace(
+            self,
+            data=replace(self.data, train=tuple(map(moved, self.data.train))),
+            tokenizer=replace(tokenizer, from_=tokenizer.from_ and rename(tokenizer.from_, True)),
+            model=replace(
+                model,
+                from_=model.from_ and rename(model.from_, True),
+                vectors=model.vectors and rename(model.vectors, False),
+            ),
+        )
+
     def flat(self) -> dict[str, Any]:
-        """Return every setting that has a value, under its dotted key."""
-        values = asdict(self)
-        return dict(_flatten(_without_none({f.name: values[f.name] for f in fields(Job)}), ""))
+        """Return every setting that has a value, under its dotted key, without credentials."""
+        values = asdict(replace(self, data=_only(DataConfig, self.data)))
+        return dict(_flatten(_shown({f.name: values[f.name] for f in fields(Job)}), ""))
 
     def states(self, key: str) -> bool:
         """Say whether the user wrote this key. Of a job made in code, that is not known."""
@@ -260,10 +302,12 @@ class WrittenJob(Job):
         return key in self.stated
 
 
-def _without_none(value: Any) -> Any:
+def _shown(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: _without_none(each) for key, each in value.items() if each is not None}
-    return [_without_none(each) for each in value] if isinstance(value, tuple) else value
+        return {key: _shown(each) for key, each in value.items() if each is not None}
+    if isinstance(value, str) and is_url(value):
+        return redact(value)
+    return [_shown(each) for each in value] if isinstance(value, tuple) else value
 
 
 def _flatten(table: dict[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:

@@ -7,7 +7,8 @@ import os
 import re
 import tomllib
 import typing
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -142,14 +143,9 @@ def _anchored(job: Job, folder: Path) -> Job:
     def parent(address: str) -> str:
         return address if is_hub_name(address, folder) else absolute(address)
 
-    tables: dict[str, Any] = {"data": dataclasses.replace(job.data, root=absolute(job.data.root))}
-    tables["python_path"] = absolute(job.python_path)
-    for name in ("tokenizer", "model"):
-        if (table := getattr(job, name)).from_:
-            tables[name] = dataclasses.replace(table, from_=parent(table.from_))
-    if job.model.vectors:
-        tables["model"] = dataclasses.replace(job.model, vectors=absolute(job.model.vectors))
-    return dataclasses.replace(job, **tables)
+    job = job.with_models(lambda named, is_parent: parent(named) if is_parent else absolute(named))
+    data = dataclasses.replace(job.data, root=absolute(job.data.root))
+    return dataclasses.replace(job, data=data, python_path=absolute(job.python_path))
 
 
 def _with_preset(table: Any, presets: Mapping[str, dict[str, Any]]) -> Any:
@@ -187,6 +183,11 @@ def _fill_in(document: dict[str, Any]) -> None:
             source["filter"] = _with_preset(common | own, FILTER_PRESETS)
 
 
+def _validated(document: Mapping[str, Any]) -> Job:
+    as_json = json.dumps(document, default=str)
+    return TypeAdapter(Job).validate_json(as_json, strict=True, extra="forbid")
+
+
 def load_job(path: str | os.PathLike[str], overrides: Sequence[str] = ()) -> Job:
     """Return the job, with its folders made absolute. Each override is KEY=VALUE."""
     path = Path(path)
@@ -195,8 +196,7 @@ def load_job(path: str | os.PathLike[str], overrides: Sequence[str] = ()) -> Job
     stated = frozenset(f"{table}.{key}" for table in document for key in _table(document, table))
     _fill_in(document)
     try:
-        as_json = json.dumps(document, default=str)
-        job = TypeAdapter(Job).validate_json(as_json, strict=True, extra="forbid")
+        job = _validated(document)
     except ValidationError as error:
         # A misspelt key also leaves the right one missing, and says more about the cause.
         # A fault in [filter] shows again in each source that builds on it.
@@ -217,6 +217,11 @@ def job_text(job: Job) -> str:
     """Return a job file that sets every key as this job has it."""
     document: dict[str, Any] = {}
     for key, value in job.flat().items():
-        table, _, name = key.rpartition(".")
-        (document.setdefault(table, {}) if table else document)[name] = value
+        *tables, name = key.split(".")
+        reduce(lambda outer, table: outer.setdefault(table, {}), tables, document)[name] = value
     return tomli_w.dumps(document)
+
+
+def job_from_text(text: str, stated: Iterable[str]) -> Job:
+    """Undo `job_text`, on a machine where the job's folders may mean nothing."""
+    return WrittenJob(**vars(_validated(tomllib.loads(text))), stated=frozenset(stated))

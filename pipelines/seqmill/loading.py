@@ -10,7 +10,8 @@ from pathlib import Path
 from seqcore.errors import InputError
 from seqcore.folder import loading
 from seqcore.trained.opening import Model, open_model
-from seqmill.store import Store
+from seqmill.store import Store, StorePath, open_store
+from seqmill.store.bucket import local_folder
 
 # OWNER/NAME, or one of the first BERTs, which are known without their owner too.
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*|bert-[\w.-]+")
@@ -30,7 +31,7 @@ def is_registered(model: str) -> bool:
 def model_folder(model: str, store: Store) -> Iterator[tuple[Path, str]]:
     """Yield the model's folder, and an address that will always mean this model."""
     if not is_registered(model):
-        yield Path(model), model
+        yield local_folder(model), model
         return
     from seqmill.tracking.registry import downloaded
 
@@ -55,7 +56,7 @@ def _download(name: str) -> Path:
 @contextmanager
 def parent_folder(model: str, store: Store) -> Iterator[tuple[Path, str]]:
     """As `model_folder`, but a Hugging Face BERT, by name or folder, will do too."""
-    source = _download(model) if is_hub_name(model) else Path(model)
+    source = _download(model) if is_hub_name(model) else local_folder(model)
     if not is_registered(model) and not source.exists():
         raise InputError(
             f"{model} is not a model folder: it does not exist. Name a folder, a models:/ address, "
@@ -73,9 +74,7 @@ def parent_folder(model: str, store: Store) -> Iterator[tuple[Path, str]]:
         yield Path(scratch), model
 
 
-def load_model(
-    model: str | os.PathLike[str], *, store: str | os.PathLike[str] | None = None
-) -> Model:
+def load_model(model: str | os.PathLike[str], *, store: StorePath = None) -> Model:
     """Open a model folder, models:/NAME/VERSION, models:/NAME@ALIAS or an ARPA file."""
-    with model_folder(os.fspath(model), Store.at(store)) as (folder, _):
+    with model_folder(os.fspath(model), open_store(store)) as (folder, _):
         return open_model(folder)

@@ -27,7 +27,20 @@ def _log_evaluation(tracked: "TrackedRun", scores: evaluate.Evaluation) -> None:
         tracked.log_corpus(found.path / statistics.TOP_NGRAMS, found.path / statistics.ZIPF_PLOT)
 
 
-@dataclass(frozen=True)
+class Watch:
+    """For a caller that follows a run. `check` ends training by raising."""
+
+    def opened(self, tracked: "TrackedRun") -> None:
+        pass
+
+    def log_metrics(self, step: int, metrics: train.Metrics) -> None:
+        pass
+
+    def check(self) -> None:
+        pass
+
+
+@dataclass
 class Modelling:
     """Fills in `result` as it goes. A plan has no tracked run."""
 
@@ -36,6 +49,8 @@ class Modelling:
     stages: Collection[str]
     data: Data
     result: Result
+    watch: Watch
+    _confirm_lock: train.Check = lambda: None
 
     def run(self) -> None:
         if self.job.model.is_network:
@@ -50,9 +65,18 @@ class Modelling:
         shards = zip(data.encoded, data.cleaned.weights, strict=True)
         training = train.describe(self.job, data.filtered, data.vocabularies, shards, data.parent)
         with self._tracking(training) as tracked:
+
+            def log_metrics(step: int, metrics: train.Metrics) -> None:
+                if tracked:
+                    tracked.log_metrics(step, metrics)
+                self.watch.log_metrics(step, metrics)
+
+            def check() -> None:
+                self._confirm_lock()
+                self.watch.check()
+
             with runner.stage("train"):
-                log_metrics = tracked.log_metrics if tracked else lambda *_: None
-                trained = train.run(runner, training, log_metrics)
+                trained = train.run(runner, training, log_metrics, check)
             self._finish(trained, tracked)
 
     def _count_model(self) -> None:
@@ -83,13 +107,14 @@ class Modelling:
         else:
             identity, lock = weights.key, weights.checkpoint_key
             if runner.usage:
-                runner.usage.claim([store.root / "checkpoints" / lock])
+                runner.usage.claim([f"checkpoints/{lock}"])
         key = digest_of([identity, data.recipe(job)])
-        with store.exclusive(lock, "another run that trains the same model"):
+        with store.exclusive(lock, "another run that trains the same model") as self._confirm_lock:
             if must_train := job.model.is_network and not store.find("train", str(identity)):
                 runner.cluster.connect()  # A cluster that is too small should leave no failed run.
             with tracked_run(store, job.name, key, has_work=must_train) as tracked:
-                self.result.run_id = tracked.id
+                self.result.run_id, self.result.run_url = tracked.id, tracked.link
+                self.watch.opened(tracked)
                 tracked.log_job(job, data.cleaned.sources, data.parent.tags if data.parent else {})
                 tracked.log_metrics(0, self.result.rows.as_metrics() if self.result.rows else {})
                 yield tracked
@@ -117,9 +142,10 @@ class Modelling:
             if tracked:
                 from seqmill.tracking import registry
 
+                self._confirm_lock()
                 number = registry.register(
-                    tracked, job, folder, trained, result.metrics, data.parent
+                    tracked, job, folder.path, trained, result.metrics, data.parent
                 )
-                result.model = RegisteredModel(job.name, number, folder)
+                result.model = RegisteredModel(job.name, number, folder.address)
                 if runner.usage:
                     runner.usage.note(registered=registry.mark_of(job.name, number, runner.store))

@@ -1,10 +1,9 @@
-"""What a job starts from: another model's weights, its tokenizer or its word vectors."""
+"""What a job starts from: another model's weights, tokenizer, word vectors or translations."""
 
 import json
 import logging
-import shutil
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
-from pathlib import Path
 from typing import Any
 
 from seqcore.errors import ConfigError, InputError
@@ -18,8 +17,10 @@ from seqcore.folder import (
     read_settings,
     tokenizer_folders,
 )
+from seqcore.text.languages import closeness
 from seqmill.job import Job
 from seqmill.loading import model_folder, parent_folder
+from seqmill.sources.config import Source
 from seqmill.store import Facts, Output, Store, Stored, describe
 from seqmill.tasks import COUNTED, either
 from seqmill.user_code import find_code
@@ -31,13 +32,25 @@ _ON_ANY_ENCODER = ("classify", "tag")
 
 
 @dataclass(frozen=True)
+class TakenTranslator:
+    folder: Output
+    settings: ModelSettings
+    provenance: Facts
+
+    @property
+    def calls_code(self) -> bool:
+        return bool(self.settings.tokenizer.import_paths)
+
+
+@dataclass(frozen=True)
 class Parent:
     """All that a job takes from other models."""
 
-    folders: list[Path] = field(default_factory=list)
+    folders: list[Output] = field(default_factory=list)
     tokenizers: list[Stored] = field(default_factory=list)
     weights: Stored | None = None
     vectors: Stored | None = None
+    translators: dict[str, TakenTranslator] = field(default_factory=dict)
     provenance: Facts = field(default_factory=dict)
     tags: dict[str, str] = field(default_factory=dict)  # In these, an alias has become a version.
 
@@ -101,33 +114,24 @@ def _with_settings(job: Job, settings: ModelSettings) -> Job:
     return job
 
 
-def _copy_into_store(store: Store, found: Output) -> Path:
-    def copy(folder: Path) -> None:
-        shutil.copytree(found.path, folder, dirs_exist_ok=True)
-
-    key = str(found.digest)
-    return (store.find("parents", key) or store.publish("parents", key, copy)).path
-
-
 def _adopt_model(job: Job, named: str, store: Store, keep: bool) -> tuple[Job, Parent]:
     with parent_folder(named, store) as (folder, address), loading(folder):
         settings, found = read_settings(folder), describe(folder)
-        find_code(job.tokenizer.import_paths, job.python_path)
+        find_code(job.tokenizer.import_paths, job.python_path, job.python_files)
         read_lexicon(folder, settings, trusted=job.tokenizer.import_paths)
         provenance = _provenance(found, named, checks_weights=bool(job.model.from_))
         job = _with_settings(job, settings)
         learnt = tokenizer_folders(folder, settings)[: 1 if job.tokenizer.shared else None]
-        tokenizers = list(map(describe, learnt))
-        home = _copy_into_store(store, found) if keep else folder
+        home = store.keep(found) if keep else found
     parent = Parent(
         [home],
-        [Stored(home / each.path.name, each.digest) for each in tokenizers],
+        [home.folder(each.name) for each in learnt],
         provenance={"gave_weights": bool(job.model.from_), **provenance},
         tags={"parent.tokenizer": address},
     )
     if not job.model.from_:
         return job, parent
-    weights = Stored(home / WEIGHTS_FILE, found.files[WEIGHTS_FILE])
+    weights = Stored(home.where, found.files[WEIGHTS_FILE])
     tags = {"parent.model": address, "parent.weights_sha256": str(weights.digest)}
     return job, replace(parent, weights=weights, tags=tags)
 
@@ -150,14 +154,62 @@ def _with_vectors(job: Job, parent: Parent, named: str, store: Store, keep: bool
                 "model.vectors", f"has {width} numbers a word; set model.{key} = {width}"
             )
         provenance = _provenance(found, named, checks_weights=True)
-        home = _copy_into_store(store, found) if keep else folder
+        home = store.keep(found) if keep else found
     return replace(
         parent,
         folders=[*parent.folders, home],
-        vectors=Stored(home, found.digest),
+        vectors=home,
         provenance=parent.provenance | {"vectors": provenance},
         tags=parent.tags | {"parent.vectors": address},
     )
+
+
+def take_translator(
+    named: str, store: Store, keep: bool, trusted: Sequence[str] = ()
+) -> tuple[TakenTranslator, str]:
+    """Also return an address that will always mean this model."""
+    with model_folder(named, store) as (folder, address), loading(folder):
+        settings, found = read_settings(folder), describe(folder)
+        if settings.task != "translate":
+            raise InputError(f'{named} is a model for task = "{settings.task}". Name a translator.')
+        read_lexicon(folder, settings, trusted)
+        provenance = _provenance(found, named, checks_weights=True)
+        return TakenTranslator(store.keep(found) if keep else found, settings, provenance), address
+
+
+def _with_language(job: Job, index: int, settings: ModelSettings) -> Source:
+    source, key = job.data.train[index], f"data.train[{index}].translate"
+    assert source.translate is not None
+    if settings.tokenizer.import_paths not in ((), job.tokenizer.import_paths):
+        raise ConfigError(f"{key}.model", "has a custom tokenizer that is not this job's")
+    for order in (job.languages, job.languages[::-1]):
+        is_match = all(map(closeness, order, settings.languages)) or order == settings.languages
+        if is_match and source.translate.language in (None, order[0]):
+            return replace(source, translate=replace(source.translate, language=order[0]))
+    if not source.translate.language or set(settings.languages) == set(job.languages):
+        raise ConfigError(
+            f"{key}.model",
+            f"translates {' to '.join(settings.languages)}, which does not fit this source in a "
+            f"job for {' and '.join(job.languages)}. If only the names differ, set `language`.",
+        )
+    return source
+
+
+def _with_translators(job: Job, parent: Parent, store: Store, keep: bool) -> tuple[Job, Parent]:
+    sources, taken, tags = list(job.data.train), {}, {}
+    find_code(job.tokenizer.import_paths, job.python_path, job.python_files)
+    for index, source in enumerate(sources):
+        if source.translate:
+            named, tag = source.translate.model, f"data.train.{index}.translator"
+            taken[named], tags[tag] = take_translator(
+                named, store, keep, job.tokenizer.import_paths
+            )
+            sources[index] = _with_language(job, index, taken[named].settings)
+    if sources[0].translate and job.data.holdout != 0 and not (job.data.valid and job.data.test):
+        log.warning("Held-out rows come from the first source, and a model wrote half of that.")
+    folders = [*parent.folders, *(each.folder for each in taken.values())]
+    parent = replace(parent, folders=folders, translators=taken, tags=parent.tags | tags)
+    return replace(job, data=replace(job.data, train=tuple(sources))), parent
 
 
 def adopt(job: Job, store: Store, keep: bool) -> tuple[Job, Parent | None]:
@@ -167,4 +219,6 @@ def adopt(job: Job, store: Store, keep: bool) -> tuple[Job, Parent | None]:
         job, parent = _adopt_model(job, named, store, keep)
     if job.model.vectors:
         parent = _with_vectors(job, parent or Parent(), job.model.vectors, store, keep)
+    if any(source.translate for source in job.data.train):
+        job, parent = _with_translators(job, parent or Parent(), store, keep)
     return job, parent

@@ -1,28 +1,29 @@
 """Running a job, planning it, and opening its data."""
 
-import os
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 from seqcore.errors import ConfigError
 from seqmill import changes
-from seqmill.cluster import Cluster
+from seqmill.checks import checked_cluster
+from seqmill.cluster import may_have_several_nodes
 from seqmill.job import Job
-from seqmill.modelling import Modelling
+from seqmill.modelling import Modelling, Watch
 from seqmill.parent import Parent, adopt
 from seqmill.preparation import Data, prepare_data
 from seqmill.result import Result, RowCounts
 from seqmill.runner import Runner
 from seqmill.stages import STAGES, needed_for
-from seqmill.store import Store
+from seqmill.store import INPUTS, StorePath, open_store
 from seqmill.tasks import NO_MODEL
-from seqmill.usage import recorded
-
-StorePath = str | os.PathLike[str] | None
+from seqmill.tracking import client as tracker
+from seqmill.usage import Usage, recorded
+from seqmill.user_code import keep_code
 
 
 def _flow(
-    job: Job, parent: Parent | None, runner: Runner, stages: Collection[str]
+    job: Job, parent: Parent | None, runner: Runner, stages: Collection[str], watch: Watch
 ) -> tuple[Data, Result]:
     data = prepare_data(job, parent, runner, stages)
     result = Result(runner.reports, RowCounts.of(data.cleaned, data.filtered))
@@ -30,11 +31,11 @@ def _flow(
     if result.rows:
         result.rows.require_some_kept()
     if "train" in stages:
-        Modelling(job, runner, stages, data, result).run()
+        Modelling(job, runner, stages, data, result, watch).run()
     return data, result
 
 
-def _stages(job: Job, until: str | None) -> list[str]:
+def stages_of(job: Job, until: str | None) -> list[str]:
     if until is not None and until not in STAGES:
         raise ConfigError("until", f"is {until!r}; use one of {', '.join(STAGES)}")
     has_model = job.model.kind != NO_MODEL
@@ -44,16 +45,37 @@ def _stages(job: Job, until: str | None) -> list[str]:
     return stages
 
 
-def run(job: Job, *, store: StorePath = None, until: str | None = None) -> Result:
-    """Run whatever the store lacks: all stages, or those that `until` needs."""
-    stages, opened = _stages(job, until), Store.at(store)
+def with_code_in_store(job: Job, usage: Usage) -> Job:
+    paths = [*job.filter_functions, *job.tokenizer.import_paths]
+    if not paths or not (kept := keep_code(paths, job.python_path, job.python_files, usage.store)):
+        return job
+    usage.claim([f"{INPUTS}/{kept.digest}"])
+    return replace(job, python_path=str(kept.address))
+
+
+def _adopt(job: Job, usage: Usage) -> tuple[Job, Parent | None]:
+    job, parent = adopt(job, usage.store, keep=True)
+    return with_code_in_store(job, usage) if may_have_several_nodes() else job, parent
+
+
+def run_watched(job: Job, store: StorePath, until: str | None, watch: Watch) -> Result:
+    stages, opened = stages_of(job, until), open_store(store)
+    is_tracked = "train" in stages
     with recorded(opened, job.name) as usage:
-        job, parent = adopt(job, opened, keep=True)
-        with Cluster(job.train if "train" in stages and job.model.is_network else None) as cluster:
-            data, result = _flow(job, parent, Runner(opened, cluster, usage), stages)
-        usage.note(finished=stages)
+        if is_tracked:
+            tracker.require_usable(opened)
+        job, parent = _adopt(job, usage)
+        training = job.train if is_tracked and job.model.is_network else None
+        with checked_cluster(usage, job.resources, is_tracked, training=training) as cluster:
+            data, result = _flow(job, parent, Runner(opened, cluster, usage), stages, watch)
+        usage.note(finished=list(result.stages))
         changes.record(job, data.cleaned, data.code, opened, stages)
     return result
+
+
+def run(job: Job, *, store: StorePath = None, until: str | None = None) -> Result:
+    """Run whatever the store lacks: all stages, or those that `until` needs."""
+    return run_watched(job, store, until, Watch())
 
 
 @contextmanager
@@ -64,12 +86,12 @@ def stored_data(
 
     With `is_kept`, this counts as a run of the job, whose data stays afterwards too.
     """
-    stages, opened = _stages(job, until), Store.at(store)
+    stages, opened = stages_of(job, until), open_store(store)
     with recorded(opened, job.name if is_kept else None) as usage:
-        job, parent = adopt(job, opened, keep=True)
-        with Cluster(None) as cluster:
-            data = prepare_data(job, parent, Runner(opened, cluster, usage), stages)
-        usage.note(finished=stages)
+        job, parent = _adopt(job, usage)
+        with checked_cluster(usage, job.resources) as cluster:
+            data = prepare_data(job, parent, runner := Runner(opened, cluster, usage), stages)
+        usage.note(finished=list(runner.reports))
         if is_kept:
             changes.record(job, data.cleaned, data.code, opened, stages)
         yield job, data
@@ -77,8 +99,9 @@ def stored_data(
 
 def plan(job: Job, *, store: StorePath = None, until: str | None = None) -> Result:
     """Say what `run` would compute, and why. Nothing is written."""
-    opened = Store.at(store)
+    opened = open_store(store)
+    opened.require_usable()
     job, parent = adopt(job, opened, keep=False)
-    data, result = _flow(job, parent, Runner(opened, None), _stages(job, until))
+    data, result = _flow(job, parent, Runner(opened, None), stages_of(job, until), Watch())
     result.why = changes.explain(job, data.cleaned, data.code, opened, result.stages)
     return result

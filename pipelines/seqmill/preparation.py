@@ -9,9 +9,9 @@ from seqmill.job import Job
 from seqmill.parent import Parent
 from seqmill.result import RowCounts
 from seqmill.runner import Runner
-from seqmill.stages import clean, encode, ngram, register, vocab
+from seqmill.stages import TRANSLATE, clean, encode, ngram, register, translate, vocab
 from seqmill.stages import filter as filtering
-from seqmill.store import Facts, Output
+from seqmill.store import INPUTS, Facts, Output
 from seqmill.user_code import UserCode, find_code
 
 log = logging.getLogger(__name__)
@@ -44,15 +44,18 @@ def _warn_of_selection(job: Job, rows: RowCounts) -> None:
 
 
 def prepare_data(job: Job, parent: Parent | None, runner: Runner, stages: Collection[str]) -> Data:
-    functions = {each.function for each in map(job.rules_for, job.data.train) if each.enabled}
-    rules = {
-        path: c for path in sorted(functions - {""}) if (c := find_code([path], job.python_path))
-    }
-    tokenizer = find_code(job.tokenizer.import_paths, job.python_path)
+    where = job.python_path, job.python_files
+    rules = {path: code for path in job.filter_functions if (code := find_code([path], *where))}
+    tokenizer = find_code(job.tokenizer.import_paths, *where)
     if parent and runner.usage:
-        runner.usage.claim(parent.folders)
+        runner.usage.claim(f"{INPUTS}/{each.digest}" for each in parent.folders)
+    has_translations = bool(parent and parent.translators)
+    with runner.stage(TRANSLATE if has_translations else "clean"):
+        sources, other_sides = clean.scan(job, runner), {}
+        if parent and has_translations:
+            other_sides = translate.run(job, runner, sources, parent, tokenizer)
     with runner.stage("clean"):
-        cleaned = clean.run(job, runner)
+        cleaned = clean.run(job, runner, sources, other_sides)
     data = Data(cleaned, parent, [*rules.values(), *filter(None, [tokenizer])])
     if "filter" not in stages:
         return data

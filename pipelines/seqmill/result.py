@@ -59,7 +59,7 @@ class RowCounts:
 class RegisteredModel:
     name: str
     version: int
-    path: Path
+    path: Path | str  # In a store on S3, an address.
 
     @property
     def uri(self) -> str:
@@ -72,6 +72,7 @@ class Result:
     rows: RowCounts | None
     overlap: dict[str, dict[str, int]] = field(default_factory=dict)
     run_id: str | None = None
+    run_url: str | None = None
     training: dict[str, Any] = field(default_factory=dict)
     metrics: dict[str, float] = field(default_factory=dict)
     signatures: dict[str, str] = field(default_factory=dict)

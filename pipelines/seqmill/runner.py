@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from seqcore.errors import InputError
 from seqmill.cluster import Cluster
 from seqmill.progress import progress_bar
-from seqmill.store import PENDING, Facts, Output, Store, Unkeyed, key_of
+from seqmill.store import PENDING, Facts, FolderStore, Output, Store, Unkeyed, key_of
 from seqmill.usage import Usage
 
 Arguments = Mapping[str, Any]
@@ -38,7 +39,7 @@ class Step:
 
 @dataclass
 class StageReport:
-    path: Path
+    path: Path | str
     computed: int = 0
     reused: int = 0
     seconds: float = 0.0
@@ -48,6 +49,8 @@ class StageReport:
 
 
 def make_unit(store: Store, step: Step, key: str, arguments: Arguments) -> Output:
+    if isinstance(store, FolderStore) and not store.root.is_dir():  # On a node that came late.
+        raise InputError(store.why_unseen())
     plain = {name: v.value if isinstance(v, Unkeyed) else v for name, v in arguments.items()}
     return store.publish(step.stage, key, lambda folder: step.make(folder, **plain))
 
@@ -61,23 +64,23 @@ class Runner:
 
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:
-        report = self.reports[name] = StageReport(self.store.root / name)
+        report = self.reports.setdefault(name, StageReport(self.store.address(name)))
         started = time.perf_counter()
         yield
-        report.seconds = time.perf_counter() - started
+        report.seconds += time.perf_counter() - started
 
     def look_up(self, step: Step, key: str | None) -> Output:
         """Return the unit, or count it as one to compute and return PENDING."""
-        self._claim(step, [key])
-        return self._find(step, key, {})
+        [found] = self._find(step, [key])
+        return self._count(step, key, found, {})
 
-    def _claim(self, step: Step, keys: Sequence[str | None]) -> None:
+    def _find(self, step: Step, keys: Sequence[str | None]) -> Iterator[Output | None]:
         if self.usage and keys:
-            self.usage.claim(self.store.root / step.stage / key for key in keys if key)
+            self.usage.claim(f"{step.stage}/{key}" for key in keys if key)
+        return self.store.each(lambda key: self.store.find(step.stage, key) if key else None, keys)
 
-    def _find(self, step: Step, key: str | None, origin: Origin) -> Output:
+    def _count(self, step: Step, key: str | None, found: Output | None, origin: Origin) -> Output:
         report = self.reports[step.stage]
-        found = self.store.find(step.stage, key) if key else None
         if found:
             report.reused += 1
         else:
@@ -96,22 +99,23 @@ class Runner:
     ) -> list[Output]:
         """Return one output per call. The missing ones run as Ray tasks."""
         keys = [step.key(arguments) for arguments in calls]
-        self._claim(step, keys)
+        distinct = list(dict.fromkeys(keys))
+        found = dict(zip(distinct, self._find(step, distinct), strict=True))
         outputs: dict[str | None, Output] = {}
         missing: dict[str, Arguments] = {}
         for index, (key, arguments) in enumerate(zip(keys, calls, strict=True)):
             if key and key in outputs:
                 self.reports[step.stage].reused += 1
                 continue
-            outputs[key] = self._find(step, key, origins[index] if origins else {})
+            outputs[key] = self._count(step, key, found[key], origins[index] if origins else {})
             if key and outputs[key] is PENDING:
                 missing[key] = arguments
         if missing and self.cluster:
             tasks = [(self.store, step, key, arguments) for key, arguments in missing.items()]
-            finished = self.cluster.map(make_unit, tasks, use_gpu)
+            finished = self.cluster.map(make_unit, tasks, step.stage, use_gpu)
             with progress_bar(step.name, len(tasks)) as bar:
-                for done, output in enumerate(finished, start=1):
-                    outputs[output.path.name] = output
+                for done, (index, output) in enumerate(finished, start=1):
+                    outputs[tasks[index][2]] = output
                     bar.show(done)
         return [outputs[key] for key in keys]
 

@@ -16,12 +16,13 @@ from seqcore.text.vocabulary import Vocabulary
 from seqcore.text.words import Words
 from seqmill.fate import fates
 from seqmill.job import Job
-from seqmill.pipeline import StorePath, stored_data
+from seqmill.pipeline import stored_data
 from seqmill.preparation import Data
 from seqmill.result import RowCounts
 from seqmill.sources.chunks import Chunk
 from seqmill.stages.encode import IDS
 from seqmill.stages.ngram import level_files, read_levels
+from seqmill.store import StorePath
 from seqmill.tables import read_table, side_columns
 
 Record = dict[str, Any]
@@ -136,4 +137,4 @@ class Viewer:
     def shards(self) -> Iterator[Record]:
         with stored_data(self.job, self.store, "encode") as (_, data):
             for chunk, shard in zip(data.cleaned.chunks, data.encoded, strict=True):
-                yield chunk.origin() | {"rows": shard.facts["rows"], "path": str(shard.path / IDS)}
+                yield chunk.origin() | {"rows": shard.facts["rows"], "path": str(shard.where / IDS)}

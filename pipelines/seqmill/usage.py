@@ -1,92 +1,93 @@
 """Each run's journal of what it uses in the store. `gc` frees what no journal that counts names."""
 
 import json
+import re
 import time
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
-import filelock
-
-from seqmill.store import Store
+from seqmill.store import FolderStore, Store
 
 GC_LOCK = "gc"
 _GROUP = "usage"
+_OUR_NAME = re.compile(r"\d{20}-\w+\.jsonl")
 
 
-def _lock_file(store: Store, journal: Path) -> Path:
-    return store.root / "locks" / f"{_GROUP}-{journal.stem}"
+def _lock_of(journal: str) -> str:
+    return journal.removesuffix(".jsonl").replace("/", "-")
 
 
-@dataclass(frozen=True)
+def _line(entry: dict[str, Any]) -> bytes:
+    return f"{json.dumps(entry)}\n".encode()
+
+
+@dataclass
 class Usage:
     store: Store
-    path: Path
+    name: str
+    _text: bytes = b""
 
     def note(self, **entry: Any) -> None:
-        with self.store.exclusive(GC_LOCK, "gc"), self.path.open("a") as file:
-            file.write(json.dumps(entry) + "\n")
+        self._text += _line(entry)
+        with self.store.exclusive(GC_LOCK, "gc"):
+            self.store.write(self.name, self._text)
 
-    def claim(self, paths: Iterable[Path]) -> None:
+    def claim(self, names: Iterable[str]) -> None:
         """Claim before looking: then `gc` either sees the claim, or has already taken the unit."""
-        self.note(uses=[path.relative_to(self.store.root).as_posix() for path in paths])
+        self.note(uses=list(names))
 
 
 @contextmanager
 def recorded(store: Store, job_name: str | None) -> Iterator[Usage]:
     """Keep a journal. One with no job's name counts only while its process lives."""
-    path = store.root / _GROUP / f"{time.time_ns():020}-{uuid.uuid4().hex[:8]}.jsonl"
-    path.parent.mkdir(parents=True, exist_ok=True)
+    store.require_usable()
+    name = f"{_GROUP}/{time.time_ns():020}-{uuid.uuid4().hex[:8]}.jsonl"
     try:
-        with filelock.FileLock(_lock_file(store, path)):
-            usage = Usage(store, path)
+        with store.exclusive(_lock_of(name), "a look at this run's journal"):
+            usage = Usage(store, name)
             usage.note(job=job_name)
             yield usage
     finally:
-        _lock_file(store, path).unlink(missing_ok=True)
+        if isinstance(store, FolderStore):
+            store.address(f"locks/{_lock_of(name)}").unlink(missing_ok=True)
         if job_name is None:
-            path.unlink(missing_ok=True)
+            store.remove(*name.split("/"))
 
 
 @dataclass
 class Journal:
-    path: Path
+    name: str
     is_live: bool
     job: str | None = None
     uses: set[str] = field(default_factory=set)
     has_read_sources: bool = False
+    is_upload: bool = False  # For a submitted job, which may not have started yet.
     finished: list[str] = field(default_factory=list)  # Its stages, if the run came to its end.
     registered: dict[str, Any] | None = None
 
     @property
     def started(self) -> float:
-        return int(self.path.name.partition("-")[0]) / 1e9
+        return int(self.name.removeprefix(f"{_GROUP}/").partition("-")[0]) / 1e9
 
-
-def _is_held(lock: Path) -> bool:
-    if not lock.exists():
-        return False
-    try:
-        with filelock.FileLock(lock, timeout=0):
-            return False
-    except filelock.Timeout:
-        return True
+    def forget_job(self, store: Store) -> None:
+        if text := store.read(self.name):
+            store.write(self.name, text + _line({"job": None}))
 
 
 def read_journals(store: Store) -> list[Journal]:
     """Return them, the newest first."""
-    journals = []
-    for path in sorted((store.root / _GROUP).glob("[0-9]" * 20 + "-*.jsonl"), reverse=True):
-        journal = Journal(path, _is_held(_lock_file(store, path)))
-        try:
-            lines = path.read_bytes().split(b"\n")[:-1]  # A killed run's last line may be cut.
-        except FileNotFoundError:
-            continue
-        for entry in map(json.loads, lines):
+
+    def read(key: str) -> Journal | None:
+        journal = Journal(name := f"{_GROUP}/{key}", store.is_held(_lock_of(name)))
+        if (text := store.read(name)) is None:
+            return None
+        for entry in map(json.loads, text.splitlines()):
             journal.uses.update(entry.pop("uses", ()))
             vars(journal).update(entry)
-        journals.append(journal)
-    return journals
+        return journal
+
+    keys = filter(_OUR_NAME.fullmatch, reversed(store.keys(_GROUP)))
+    return list(filter(None, store.each(read, keys)))

@@ -1,21 +1,29 @@
 """The user's own filter or tokenizer: where to import it from, and a digest for the units' keys."""
 
 import ast
+import shutil
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from importlib import invalidate_caches, metadata
 from importlib.machinery import PathFinder
 from importlib.util import resolve_name
 from pathlib import Path
 from unittest.mock import patch
 
-from seqcore.errors import InputError
+from seqcore.errors import ConfigError, InputError
 from seqcore.importing import import_function
-from seqmill.store import Unkeyed, digest_of, sha256
+from seqmill.store import Output, Store, Unkeyed, describe, digest_of, sha256
+from seqmill.store.bucket import local_folder
 
 _active: "UserCode | None" = None
+
+
+@cache
+def _on_this_machine(folder: str) -> Path:
+    return local_folder(folder, is_kept=True)
 
 
 @dataclass(frozen=True)
@@ -32,9 +40,9 @@ class UserCode:
             return
         for name in (*self.local_modules.value, *(_active or self).local_modules.value):
             sys.modules.pop(name, None)
-        if _active and _active.folder.value in sys.path[1:]:
-            del sys.path[len(sys.path) - 1 - sys.path[::-1].index(_active.folder.value)]
-        sys.path.append(self.folder.value)  # Last, so that it hides no library.
+        if _active and (old := str(_on_this_machine(_active.folder.value))) in sys.path[1:]:
+            del sys.path[len(sys.path) - 1 - sys.path[::-1].index(old)]
+        sys.path.append(str(_on_this_machine(self.folder.value)))  # Last: it hides no library.
         _active = self
         invalidate_caches()
         # Cached bytecode misses an edit that keeps a file's size and second.
@@ -81,13 +89,38 @@ def _local_files(modules: Sequence[str], folder: Path) -> dict[str, Path]:
     return found
 
 
-def find_code(paths: Sequence[str], folder: str) -> UserCode | None:
+def _data_files(patterns: Sequence[str], folder: Path) -> list[Path]:
+    found: set[Path] = set()
+    for pattern in patterns:
+        is_inside = pattern and not Path(pattern).is_absolute() and ".." not in Path(pattern).parts
+        if not is_inside or not (files := set(filter(Path.is_file, folder.glob(pattern)))):
+            raise ConfigError("python_files", f"has {pattern!r}, which is no file inside {folder}")
+        found |= files
+    return sorted(found)
+
+
+def keep_code(
+    paths: Sequence[str], folder: str, patterns: Sequence[str], store: Store
+) -> Output | None:
+    """Copy the functions' own files into the store, where every node finds them."""
+    here = _on_this_machine(folder)
+    if not (local := _local_files([path.partition(":")[0] for path in paths], here)):
+        return None
+    with store.scratch() as copy:
+        for file in (*local.values(), *_data_files(patterns, here)):
+            (copy / file.relative_to(here)).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(file, copy / file.relative_to(here))
+        return store.keep(describe(copy))
+
+
+def find_code(paths: Sequence[str], folder: str, patterns: Sequence[str] = ()) -> UserCode | None:
     """Check that the functions can be imported, and take the digest of what defines them."""
     if not paths:
         return None
     modules = [path.partition(":")[0] for path in paths]
-    local = _local_files(modules, Path(folder))
-    contents = [sha256(local[name].read_bytes()) for name in sorted(local)]
+    local = _local_files(modules, here := _on_this_machine(folder))
+    files = [*map(local.__getitem__, sorted(local)), *_data_files(patterns, here)]
+    contents = [sha256(file.read_bytes()) for file in files]
     where = Unkeyed(folder), Unkeyed({each for name in local for each in _with_packages(name)})
     UserCode(tuple(paths), digest_of(contents), *where).activate()
     for module in modules:

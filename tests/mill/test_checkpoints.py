@@ -5,12 +5,12 @@ import torch
 from seqcore.training.checkpoint import Checkpoint, Progress
 from seqcore.training.config import TrainConfig
 from seqmill.checkpoints import Checkpoints
-from seqmill.store import Store
+from seqmill.store import open_store
 
 
 def saved_up_to(last, folder, **settings):
     config = TrainConfig(**settings)
-    checkpoints = Checkpoints(Store.at(folder), "course", config)
+    checkpoints = Checkpoints(open_store(folder), "course", config)
     for step in range(1, last + 1):
         progress = Progress(step, to_average=list(range(1, step + 1))[-config.average :])
         progress.patience_used = step // 2
@@ -20,10 +20,10 @@ def saved_up_to(last, folder, **settings):
 
 def test_only_the_latest_stay_and_a_damaged_one_is_passed_over(tmp_path):
     checkpoints, kept = saved_up_to(6, tmp_path, keep_checkpoints=2)
-    assert (sorted(kept), checkpoints.latest()) == ([5, 6], kept[6])
+    assert (sorted(kept), checkpoints.latest().path) == ([5, 6], kept[6])
     weights = kept[6] / "weights.safetensors"
     weights.write_bytes(weights.read_bytes()[:-1] + b"\x01")
-    assert checkpoints.latest() == kept[5]
+    assert checkpoints.latest().path == kept[5]
 
 
 def test_those_that_a_kept_checkpoint_would_average_stay_too(tmp_path):
@@ -36,7 +36,9 @@ def test_those_that_a_kept_checkpoint_would_average_stay_too(tmp_path):
 
 def test_a_shorter_run_never_resumes_from_past_its_end(tmp_path):
     _, kept = saved_up_to(6, tmp_path, keep_checkpoints=3)
-    assert Checkpoints(Store.at(tmp_path), "course", TrainConfig(steps=5)).latest() == kept[5]
+    assert (
+        Checkpoints(open_store(tmp_path), "course", TrainConfig(steps=5)).latest().path == kept[5]
+    )
     impatient = TrainConfig(patience=3)
-    assert Checkpoints(Store.at(tmp_path), "course", impatient).latest() == kept[5]
+    assert Checkpoints(open_store(tmp_path), "course", impatient).latest().path == kept[5]
     assert impatient.course() == TrainConfig(patience=9).course()

@@ -9,7 +9,7 @@ import pytest
 from seqmill.demo import generate_corpus
 from seqmill.stages import clean, duplicates, encode, holdout, ngram, overlap, screen, vocab
 from seqmill.stages import filter as filtering
-from seqmill.store import Store, digest_of
+from seqmill.store import digest_of, open_store
 from seqmill.tables import read_table
 from workspace import computed, numbered_pairs
 
@@ -148,7 +148,7 @@ def test_a_stage_whose_output_changes_has_a_new_version(space):
         "ngram": [ngram.COUNT, ngram.CUT, ngram.ADD_UP],
     }
     found = {
-        stage: ([step.version for step in each], content_digest(Store(space.store), stage))
+        stage: ([step.version for step in each], content_digest(open_store(space.store), stage))
         for stage, each in steps.items()
     }
     assert found == GOLDEN

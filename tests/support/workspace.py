@@ -21,7 +21,7 @@ from seqmill.cluster import Cluster
 from seqmill.jobfile import load_job
 from seqmill.sources.chunks import scan_sources
 from seqmill.sources.rows import read_rows
-from seqmill.store import Store, read_blob
+from seqmill.store import open_store, read_blob
 
 TINY_MODEL = {
     "tokenizer": {"size": 600},
@@ -91,8 +91,8 @@ class Workspace:
 
     def read(self):
         """Return each training row's line, fate after cleaning and texts, with no Ray."""
-        job, store, rows = load_job(self.job_file), Store(self.store), []
-        with Cluster(None) as unstarted:
+        job, store, rows = load_job(self.job_file), open_store(self.store), []
+        with Cluster() as unstarted:
             sources = scan_sources(job.data, job.sides, store, unstarted)
         for chunk in (chunk for each in sources for chunk in each.chunks):
             raw = read_rows(list(map(read_blob, chunk.pieces)), chunk.layout)

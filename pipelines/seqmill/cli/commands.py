@@ -6,6 +6,7 @@ import logging
 import shlex
 import sys
 from argparse import Namespace
+from collections.abc import Callable
 from contextlib import redirect_stdout
 from dataclasses import asdict
 from itertools import chain, islice
@@ -13,13 +14,15 @@ from pathlib import Path
 
 from seqcore.errors import InputError
 from seqmill import garbage, pipeline
-from seqmill.cli import language, predicting, printing, translating
+from seqmill.cli import clusters, language, predicting, printing, translating
 from seqmill.cli.main import MODEL_FORMATS
 from seqmill.cli.model_input import load
+from seqmill.credentials import redact
+from seqmill.job import Job
 from seqmill.jobfile import load_job
 from seqmill.progress import console
 from seqmill.show import Viewer
-from seqmill.store import Store
+from seqmill.store import open_store
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +30,10 @@ _ROWS_ON_A_TERMINAL = 20
 
 
 def run(options: Namespace) -> None:
-    job = load_job(options.job, options.overrides)
+    run_job(load_job(options.job, options.overrides), options)
+
+
+def run_job(job: Job, options: Namespace) -> None:
     action = pipeline.plan if options.command == "plan" else pipeline.run
     with redirect_stdout(sys.stderr):  # Ray prints its warnings.
         result = action(job, store=options.store, until=options.until)
@@ -114,7 +120,7 @@ def gc(options: Namespace) -> None:
 def ui(options: Namespace) -> None:
     from seqmill.tracking.ui import serve
 
-    serve(Store.at(options.store), options.port)
+    serve(open_store(options.store), options.port)
 
 
 class _ConsoleHandler(logging.Handler):
@@ -122,17 +128,23 @@ class _ConsoleHandler(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         prefix = "warning: " if record.levelno >= logging.WARNING else ""
-        console.print(prefix + record.getMessage(), markup=False, emoji=False, soft_wrap=True)
+        text = prefix + redact(record.getMessage())
+        console.print(text, markup=False, emoji=False, soft_wrap=True)
 
 
-def execute(options: Namespace) -> None:
+def set_up_output(is_verbose: bool) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
     for package in ("seqmill", "seqcore"):
         logger = logging.getLogger(package)
         logger.handlers, logger.propagate = [_ConsoleHandler()], False
-        logger.setLevel(logging.DEBUG if options.verbose else logging.INFO)
-    commands = {
+        logger.setLevel(logging.DEBUG if is_verbose else logging.INFO)
+
+
+def execute(options: Namespace) -> int | None:
+    """Return the exit status, if that is not 0."""
+    set_up_output(options.verbose)
+    commands: dict[str, Callable[[Namespace], int | None]] = {
         "demo": demo,
         "run": run,
         "plan": run,
@@ -147,5 +159,9 @@ def execute(options: Namespace) -> None:
         "neighbours": predicting.neighbours,
         "tokenize": language.tokenize,
         "ui": ui,
+        "submit": clusters.submit,
+        "jobs": clusters.jobs,
+        "doctor": clusters.doctor,
+        "sweep": clusters.sweep,
     }
-    commands[options.command](options)
+    return commands[options.command](options)

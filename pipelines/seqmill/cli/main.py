@@ -6,8 +6,10 @@ import signal
 import sys
 from collections.abc import Callable, Sequence
 from errno import EDQUOT, ENOSPC
+from importlib import import_module
 
 from seqcore.errors import InputError, SeqmillError
+from seqmill.credentials import redact
 from seqmill.stages import STAGES
 
 _VIEWS = ("rows", "dropped", "funnel", "line", "vocab", "ngrams", "shards")
@@ -28,7 +30,20 @@ def _add_model_commands(command: Callable[..., argparse.ArgumentParser]) -> None
         parser.add_argument("model", metavar="MODEL", help=kinds)
         return parser
 
-    translate = with_model("translate", "translate stdin to stdout, line by line", has_json=False)
+    translate = with_model("translate", "translate stdin or files, line by line", has_json=False)
+    translate.add_argument("files", nargs="*", metavar="FILE", help="translated on Ray, resumably")
+    translate.add_argument("-o", "--output", metavar="PATH", help="for files: in place of stdout")
+    translate.add_argument(
+        "--address", metavar="URL", help="for files: a cluster to submit them to"
+    )
+    translate.add_argument("--encoding", default="utf-8", help="of the files (utf-8)")
+    translate.add_argument(
+        "--chunk-lines",
+        type=_positive,
+        default=5000,
+        metavar="N",
+        help="lines a task (5000 at most)",
+    )
     translate.add_argument("--beam", type=_positive, help="1 is greedy (the job's decode.beam)")
     translate.add_argument("--length-penalty", type=float, help="higher favours longer outputs")
     translate.add_argument(
@@ -76,6 +91,48 @@ def _add_model_commands(command: Callable[..., argparse.ArgumentParser]) -> None
         parser.add_argument("--label", help="for a language model that was trained with labels")
 
 
+def _add_cluster_commands(
+    command: Callable[..., argparse.ArgumentParser],
+    add_overrides: Callable[[argparse.ArgumentParser], None],
+) -> None:
+    submit = command("submit", "run a job on a Ray cluster")
+    sweep = command("sweep", "try a job with many settings, and register the best")
+    for parser in (submit, sweep):
+        parser.add_argument("job", metavar="JOB", help="a TOML job file")
+        add_overrides(parser)
+        parser.add_argument(
+            "--wait", action="store_true", help="follow the submitted job to its end"
+        )
+        parser.add_argument(
+            "--no-upload", action="store_true", help="the corpora's paths are the cluster's own"
+        )
+    submit.add_argument("--until", choices=STAGES, help="only what this stage needs")
+    sweep.add_argument(
+        "--vary",
+        action="append",
+        required=True,
+        metavar="KEY=VALUES",
+        help="A,B,C or [A,B,C]; with --trials also LOW..HIGH or log:LOW..HIGH",
+    )
+    sweep.add_argument("--trials", type=_positive, metavar="N", help="random ones, not the grid")
+    sweep.add_argument("--metric", help="the valid score to rank by (the job's train.best_by)")
+    sweep.add_argument("--parallel", type=_positive, metavar="N", help="trials at once (what fits)")
+    sweep.add_argument("--no-early-stop", action="store_true", help="run every trial to its end")
+    sweep.add_argument("--address", metavar="URL", help="submit the sweep to this cluster")
+
+    jobs = command("jobs", "list, inspect or stop submitted jobs")
+    jobs.add_argument("action", choices=("list", "status", "logs", "stop"))
+    jobs.add_argument("id", nargs="?", metavar="ID")
+    jobs.add_argument("--follow", action="store_true", help="for logs: go on until the job ends")
+    jobs.add_argument("--limit", type=_positive, default=20, metavar="N", help="for list (20)")
+
+    doctor = command("doctor", "check every node's versions, store, tracker and GPUs")
+    for parser in (submit, jobs, doctor):
+        parser.add_argument(
+            "--address", metavar="URL", help="such as http://HOST:8265 (RAY_API_SERVER_ADDRESS)"
+        )
+
+
 def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
     top = argparse.ArgumentParser(
         prog="seqmill",
@@ -87,7 +144,9 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     def command(name: str, summary: str, has_json: bool = True) -> argparse.ArgumentParser:
         parser = commands.add_parser(name, help=summary, description=summary)
         parser.set_defaults(command=name)
-        parser.add_argument("--store", help="the store's folder (SEQMILL_STORE, or .seqmill)")
+        parser.add_argument(
+            "--store", help="a folder or s3://BUCKET/PREFIX (SEQMILL_STORE, or .seqmill)"
+        )
         parser.add_argument("--verbose", action="store_true", help="show Ray's and MLflow's logs")
         if has_json:
             parser.add_argument("--json", action="store_true", help="print JSON")
@@ -110,6 +169,8 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
         parser.add_argument("job", metavar="JOB", help="a TOML job file")
         add_overrides(parser)
         parser.add_argument("--until", choices=STAGES, help="only what this stage needs")
+
+    _add_cluster_commands(command, add_overrides)
 
     show = command("show", "print a job's data, its filter's funnel, or the fate of a line")
     show.add_argument("job", metavar="JOB", help="a TOML job file")
@@ -174,7 +235,7 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
 
 
 def _fail(message: object, status: int) -> int:
-    print(f"seqmill: {message}", file=sys.stderr)
+    print(f"seqmill: {redact(str(message))}", file=sys.stderr)
     return status
 
 
@@ -184,18 +245,23 @@ def _stop(number: int, _: object) -> None:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = parse(sys.argv[1:] if arguments is None else arguments)
+    return guarded(lambda: import_module("seqmill.cli.commands").execute(options))
+
+
+def guarded(command: Callable[[], int | None]) -> int:
+    """Turn what ends a command into a message and an exit status."""
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _stop)
     try:
-        from seqmill.cli import commands
-
-        commands.execute(options)
+        status = command()
         sys.stdout.flush()
+        return status or 0
     except SeqmillError as error:
         return _fail(error, 2 if isinstance(error, InputError) else 1)
     except KeyboardInterrupt as stop:
         status = 128 + (stop.args[0] if stop.args else signal.SIGINT)
-        return _fail("stopped. The same command goes on from here.", status)
+        advice = getattr(stop, "__notes__", ["The same command goes on from here."])
+        return _fail(f"stopped. {advice[0]}", status)
     except BrokenPipeError:
         # The reader has left, as `head` does. Python would complain at exit if stdout were open.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -4,12 +4,15 @@ import json
 import shlex
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from pathlib import PurePath
 from typing import Any
 
 from seqcore.text.filters import Reason
 from seqmill.garbage import Freed
 from seqmill.result import Result
+from seqmill.submission.jobs import JobState
+from seqmill.sweep.running import SweepResult
 from seqmill.tasks import TASKS
 
 _SCORE_TITLES = {
@@ -107,12 +110,45 @@ def print_summary(result: Result, task: str, store: str | None) -> None:
             print(f"BLEU signature: {result.signatures[f'{sets[0]}.bleu']}")
     flag = f" --store {shlex.quote(store)}" if store else ""
     if result.run_id:
-        print(f"\nMLflow run {result.run_id}. To see it: seqmill ui{flag}")
+        print(f"\nMLflow run {result.run_id}. To see it: {result.run_url or f'seqmill ui{flag}'}")
     if model := result.model:
         print(f"Model folder {model.path}")
         print(
             f"Registered. To use it: seqmill {TASKS[task].command} {shlex.quote(model.uri)}{flag}"
         )
+
+
+def print_sweep(found: SweepResult, task: str, store: str | None) -> None:
+    rows = [
+        (
+            " ".join(each.overrides),
+            "" if each.score is None else _score({found.metric: each.score}, found.metric),
+            each.step or "",
+            "best" if number == found.best else each.status,
+        )
+        for number, each in enumerate(found.trials)
+    ]
+    _print_table([("trial", found.metric, "step", ""), *rows], "<>><")
+    print()
+    print_summary(found.result, task, store)
+
+
+def print_job(state: JobState) -> None:
+    shown = asdict(state) | {"run_id": None if state.run_url else state.run_id}
+    _print_table([(k, v) for k, v in shown.items() if v not in (None, "")], "<<")
+
+
+def print_jobs(states: Sequence[JobState]) -> None:
+    rows = [
+        (e.job_id, e.status, e.command or "", e.name or "", e.started or "", e.run_url or "")
+        for e in states
+    ]
+    _print_table([("job", "status", "command", "name", "started", "MLflow run"), *rows], "<" * 6)
+
+
+def print_findings(findings: Sequence[Mapping[str, str]]) -> None:
+    rows = [(each["status"], each["where"], each["check"], each["message"]) for each in findings]
+    _print_table(rows, "<<<<")
 
 
 def as_line(record: dict[str, Any]) -> str:

@@ -4,12 +4,14 @@ import json
 from argparse import Namespace
 from contextlib import ExitStack
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from seqcore.alignment import Alignment, check_picture_name
 from seqcore.errors import InputError
 from seqcore.memory import keep_freed_memory
+from seqmill.cli.file_translating import translate_files
 from seqmill.cli.model_input import batches, chosen, load
+from seqmill.s3 import is_s3
 
 
 def _write_alignment(
@@ -23,15 +25,26 @@ def _write_alignment(
         found.save_heat_map(path.with_stem(f"{path.stem}-{number}") if number > 1 else path)
 
 
-def translate(options: Namespace) -> None:
-    keep_freed_memory()
+def translate(options: Namespace) -> int | None:
     if options.heat_map:
         check_picture_name(options.heat_map)
-    for name in filter(None, (options.attention, options.heat_map)):
-        if Path(name).is_dir() or not Path(name).parent.is_dir():
+    for name in filter(None, (options.attention, options.heat_map, options.output)):
+        if not is_s3(name) and (Path(name).is_dir() or not Path(name).parent.is_dir()):
             raise InputError(f"{name} cannot be written. Name a file in a folder that exists.")
-    model = load(options.model, options)
     search = chosen(options, "beam", "length_penalty", "batch_size", "max_tokens", "exact")
+    if not options.files:
+        if options.output or options.address:
+            raise InputError("--output and --address are for files. Name them after the model.")
+        _translate_stdin(options, search)
+        return None
+    if options.n_best or options.attention or options.heat_map:
+        raise InputError("--n-best, --attention and --heat-map are for stdin. Pipe the file in.")
+    return translate_files(options, search)
+
+
+def _translate_stdin(options: Namespace, search: dict[str, Any]) -> None:
+    keep_freed_memory()
+    model = load(options.model, options)
     search["attention"] = bool(options.attention or options.heat_map)
     model.n_best([], options.n_best or 1, **search)  # Refuse bad settings before making a file.
     with ExitStack() as stack:

@@ -1,9 +1,10 @@
 """A job's sources as chunks, checked for every fault that shows before cleaning."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from typing import Any
 from seqcore.errors import ConfigError, InputError
 from seqcore.text.languages import closeness
 from seqmill.cluster import Cluster
+from seqmill.credentials import redact
 from seqmill.progress import progress_bar
 from seqmill.sources.config import TAGS, DataConfig, Source
 from seqmill.sources.formats import READERS, format_of, suffix_of
@@ -20,6 +22,7 @@ from seqmill.sources.rows import Columns, Layout
 from seqmill.sources.scan import Request, Scan, recall, scan
 from seqmill.sources.text import FormatError
 from seqmill.sources.tsv import find_columns
+from seqmill.sources.uploaded import Files, UploadedData
 from seqmill.store import Store, Stored
 
 # Below this, files are read and checked before Ray starts, so that a fault shows at once.
@@ -49,12 +52,16 @@ class Chunk:
 class ScannedSource:
     split: str
     source: Source
-    files: list[tuple[Location, Scan]]
+    groups: list[Files]  # Of line-aligned files.
     chunks: list[Chunk]
 
     @property
+    def files(self) -> Files:
+        return [each for group in self.groups for each in group]
+
+    @property
     def label(self) -> str:
-        return self.source.name or self.source.paths[0]
+        return self.source.name or redact(self.source.paths[0])
 
 
 def _check_names(group: Sequence[Location], languages: tuple[str, ...], key: str) -> None:
@@ -116,21 +123,29 @@ def _local_bytes(requests: Iterable[Request]) -> int:
     return sum(Path(each.address).stat().st_size for each in places if not each.is_remote)
 
 
+def _for_tasks(unread: Collection[Request], cluster: Cluster) -> list[Request]:
+    """Other nodes can fetch a remote file, and only this one is sure to see a local one."""
+    if unread and cluster.has_several_nodes:
+        return [each for each in unread if each.location.is_remote]
+    if _local_bytes(unread) <= _WORTH_RAY_BYTES:
+        return []
+    return [r for r in unread if r.reading.format in READERS and not r.location.is_remote]
+
+
 def _scan_all(
-    requests: list[Request], store: Store, cluster: Cluster | None
+    requests: list[Request], store: Store, cluster: Cluster | None, keep: bool
 ) -> dict[Request, Scan]:
     """Read in threads, so that a job with nothing to do never starts Ray. Parse much in tasks."""
     pool = ThreadPoolExecutor(os.cpu_count())
     try:
         keys = dict(zip(requests, pool.map(Request.note_key, requests), strict=True))
-        scans = {each: found for each in requests if (found := recall(keys[each], store))}
-        unread = {r: (r, keys[r], store if cluster else None) for r in requests if r not in scans}
-        is_much = cluster is not None and _local_bytes(unread) > _WORTH_RAY_BYTES
-        parsed = [r for r in unread if r.reading.format in READERS and not r.location.is_remote]
-        tasks = [unread.pop(each) for each in parsed if is_much]
+        recalled = zip(requests, pool.map(partial(recall, store=store), keys.values()), strict=True)
+        scans = {each: found for each, found in recalled if found}
+        unread = {r: (r, keys[r], store if keep else None) for r in requests if r not in scans}
+        tasks = [unread.pop(each) for each in _for_tasks(unread, cluster)] if cluster else []
         results = pool.map(lambda call: scan(*call), unread.values())
-        if cluster and is_much:
-            results = chain(cluster.map(scan, tasks, use_gpu=False), results)
+        if cluster and (tasks or _local_bytes(unread) > _WORTH_RAY_BYTES):
+            results = chain((each for _, each in cluster.map(scan, tasks, "clean")), results)
         with progress_bar("read", len(requests)) as bar:
             for request, found in results:
                 scans[request] = found
@@ -193,22 +208,36 @@ def scan_sources(
     store: Store,
     cluster: Cluster | None,
     splits: Sequence[str] = ("train", "valid", "test"),
+    to_upload: Callable[[Source], bool] | None = None,
 ) -> list[ScannedSource]:
-    """Return the sources in job order. With no cluster, write nothing."""
-    scanned, groups = [], []
+    """Return the sources in job order. With no cluster, write nothing.
+
+    With `to_upload`, read only the sources that it picks, and write them in any case.
+    """
+    scanned = []
+    groups: list[tuple[ScannedSource, Reading, Sequence[tuple[Location, Scan | None]]]] = []
     for split in splits:
         for index, source in enumerate(getattr(data, split)):
-            key = f"data.{split}[{index}]"
+            key, sides = f"data.{split}[{index}]", source.sides(languages)
             scanned.append(result := ScannedSource(split, source, [], []))
-            for group in locate(source, data.root, languages, split, key):
-                reading = _reading(source, group, languages, data.chunk_lines, key)
-                groups.append((result, reading, [_request(each, reading) for each in group]))
-    wanted = dict.fromkeys(request for *_, requests in groups for request in requests)
-    scans = _scan_all(list(wanted), store, cluster)
-    for result, reading, requests in groups:
-        files = [(replace(r.location, member=scans[r].member), scans[r]) for r in requests]
+            if to_upload and not to_upload(source):
+                continue
+            uploaded = data.groups(key) if isinstance(data, UploadedData) else None
+            for files in uploaded or ():
+                group = [location for location, _ in files]
+                groups.append(
+                    (result, _reading(source, group, sides, data.chunk_lines, key), files)
+                )
+            for each in () if uploaded else locate(source, data.root, sides, split, key):
+                reading = _reading(source, each, sides, data.chunk_lines, key)
+                groups.append((result, reading, [(location, None) for location in each]))
+    wanted = (_request(file, how) for _, how, files in groups for file, found in files if not found)
+    scans = _scan_all(list(dict.fromkeys(wanted)), store, cluster, bool(cluster or to_upload))
+    for result, reading, known in groups:
+        read = ((file, found or scans[_request(file, reading)]) for file, found in known)
+        files = [(replace(file, member=found.member), found) for file, found in read]
         for location, found in files:
             _check_decodable(location, found, result.source, result.split)
-        result.files.extend(files)
+        result.groups.append(files)
         result.chunks.extend(_cut(files, reading, store))
     return scanned

@@ -21,6 +21,21 @@ TAGS, LABEL = "tags", "label"
 
 
 @dataclass(frozen=True, kw_only=True)
+class Translation:
+    """For a source in one language: the model that writes its other side."""
+
+    model: str
+    language: str | None = None  # A run fills in the model's.
+    beam: int | None = None
+    tag: str | None = None
+
+    def __post_init__(self) -> None:
+        require_at_least(self, beam=1)
+        if self.tag is not None and self.tag.split() != [self.tag]:
+            raise ConfigError("tag", f'is {self.tag!r}; use one word, such as "<bt>"')
+
+
+@dataclass(frozen=True, kw_only=True)
 class Source:
     path: str | tuple[str, ...]
     name: str | None = None
@@ -37,6 +52,7 @@ class Source:
     undecodable: Literal["error", "drop"] = "error"
     weight: float = 1.0
     filter: FilterConfig | None = None  # `load_job` fills in what it lacks from [filter].
+    translate: Translation | None = None
 
     def __post_init__(self) -> None:
         if not _LIGHTEST <= self.weight <= _HEAVIEST:
@@ -76,8 +92,12 @@ class Source:
     def files_per_row(self) -> int:
         return max(len(self.paths), len(self.members))
 
-    def check_sides(self, sides: Sequence[str], key: str) -> None:
-        """Check that the source gives one text for each of the job's sides."""
+    def sides(self, of_the_job: Sequence[str]) -> tuple[str, ...]:
+        """Return those that its files have."""
+        return (self.translate.language or "one language",) if self.translate else (*of_the_job,)
+
+    def check_sides(self, of_the_job: Sequence[str], key: str) -> None:
+        sides = self.sides(of_the_job)
         is_per_side = self.format in ("text", "sgml") or self.files_per_row > 1
         if is_per_side and self.files_per_row != len(sides):
             raise ConfigError(
@@ -118,9 +138,9 @@ class DataConfig:
         }
         for split, taken in names.items():
             for index, source in enumerate(getattr(self, split)):
-                if source.weight != 1 or source.filter:
-                    key = "filter" if source.filter else "weight"
-                    raise ConfigError(f"{split}[{index}].{key}", "is for training sources only")
+                for key, usual in (("filter", None), ("weight", 1), ("translate", None)):
+                    if getattr(source, key) != usual:
+                        raise ConfigError(f"{split}[{index}].{key}", "is for training sources only")
                 if source.name in taken:
                     raise ConfigError(
                         f"{split}[{index}].name", f'is "{source.name}", which another split has'

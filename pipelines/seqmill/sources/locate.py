@@ -9,7 +9,9 @@ from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
 from seqcore.errors import InputError
-from seqmill.sources import hub, remote
+from seqmill import s3
+from seqmill.credentials import redact
+from seqmill.sources import hub
 from seqmill.sources.config import Source
 from seqmill.sources.remote import is_url
 
@@ -24,7 +26,11 @@ class Location:
     sha256: str | None = None
 
     def __str__(self) -> str:
-        return f"{self.address}/{self.member}" if self.member else self.address
+        return f"{self.shown}/{self.member}" if self.member else self.shown
+
+    @property
+    def shown(self) -> str:
+        return redact(self.address) if self.is_remote else self.address
 
     @property
     def is_remote(self) -> bool:
@@ -32,7 +38,7 @@ class Location:
 
     @property
     def name(self) -> str:
-        is_web = self.is_remote and not remote.is_s3(self.address)
+        is_web = self.is_remote and not s3.is_s3(self.address)
         return Path(self.member or (urlsplit(self.address).path if is_web else self.address)).name
 
 
@@ -48,7 +54,8 @@ def _glob_s3(pattern: str) -> list[str]:
     wanted = pattern.split("/")
     fixed = next(index for index, part in enumerate(wanted) if glob.has_magic(part))
     try:
-        found = remote.objects_under("/".join(wanted[:fixed]))
+        folder = "/".join(wanted[:fixed])
+        found = [f"{folder}/{name}" for name in s3.objects(folder)]
     except OSError as error:
         raise InputError(f"{pattern} cannot be listed: {error}") from error
     if "**" in wanted:
@@ -59,8 +66,10 @@ def _glob_s3(pattern: str) -> list[str]:
 def _expand(pattern: str, root: str, key: str) -> list[str]:
     if is_url(root) and not is_url(pattern) and not local_path(pattern).is_absolute():
         pattern = f"{root.rstrip('/')}/{pattern}"
+    if s3.is_s3(pattern) and set("@:") & set(pattern.split("/")[2]):
+        raise InputError(f"{key} has keys in its address. Put them in the usual AWS variables.")
     if is_url(pattern):
-        if not remote.is_s3(pattern) or not glob.has_magic(pattern):
+        if not s3.is_s3(pattern) or not glob.has_magic(pattern):
             return [pattern]
         whole, files = pattern, _glob_s3(pattern)
     else:

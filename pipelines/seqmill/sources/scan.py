@@ -6,7 +6,7 @@ The pieces let many tasks share one gzip file or download, and are named by thei
 import hashlib
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from operator import indexOf
 from typing import IO
@@ -107,13 +107,14 @@ class Request:
     def note_key(self) -> str | None:
         """Return the name under which a store remembers this version of the file, if it can."""
         stamp = version_stamp(self.location)
-        return digest_of([VERSION, self, stamp]) if stamp else None
+        shown = replace(self.location, address=self.location.shown)
+        return digest_of([VERSION, replace(self, location=shown), stamp]) if stamp else None
 
 
 def recall(key: str | None, store: Store) -> Scan | None:
     if key and (note := store.recall("scans", key)):
         found = Scan(**note)
-        if all(store.blob(digest).path.exists() for digest in found.pieces):
+        if store.has_blobs(found.pieces):
             return found
     return None
 

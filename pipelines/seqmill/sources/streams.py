@@ -18,6 +18,7 @@ import urllib3
 from seqcore.compression import DECOMPRESSORS, READ_ERRORS
 from seqcore.errors import InputError
 from seqcore.text.languages import closeness
+from seqmill.credentials import redact
 from seqmill.sources import remote
 from seqmill.sources.locate import Location
 
@@ -68,7 +69,7 @@ def _explained(location: Location) -> Iterator[None]:
             if location.is_remote
             else "Check that it is whole and readable, and that its suffix and `encoding` fit it."
         )
-        raise InputError(f"{location} cannot be read: {error}. {fix}") from error
+        raise InputError(f"{location} cannot be read: {redact(str(error))}. {fix}") from None
 
 
 def version_stamp(location: Location) -> list[Any] | None:
@@ -93,7 +94,7 @@ def _member(archive: zipfile.ZipFile, location: Location) -> str:
         found = [name for name in names if name == location.member]
     if len(found) != 1:
         raise InputError(
-            f"{location.address} is a zip archive of {', '.join(names[:10])}. "
+            f"{location.shown} is a zip archive of {', '.join(names[:10])}. "
             "Name one of these, or one per language, in the source's `member`."
         )
     return found[0]
@@ -140,6 +141,6 @@ def open_file(location: Location, must_seek: bool) -> Iterator[Opened]:
         fingerprint.read_to_end()
     if location.sha256 not in (None, found := fingerprint.sha256.hexdigest()):
         raise InputError(
-            f"{location.address} has the SHA-256 {found}, and the job expects {location.sha256}. "
+            f"{location.shown} has the SHA-256 {found}, and the job expects {location.sha256}. "
             "Fetch the file again, or correct the source's `sha256`."
         )

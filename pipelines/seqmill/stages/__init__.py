@@ -11,6 +11,8 @@ STAGES = {
     "evaluate": ("train",),
     "register": ("evaluate",),
 }
+# Before `clean`, in a job that has a model translate some of its sources.
+TRANSLATE = "translate"
 # Where a counted model, or a network for some task, differs from that.
 _BY_FLOW: dict[str, dict[str, tuple[str, ...]]] = {
     "ngram": {"train": ("ngram",)},

@@ -2,8 +2,8 @@
 
 import logging
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +20,8 @@ from seqmill.runner import Origin, Runner, Step
 from seqmill.sources.chunks import Chunk, ScannedSource, scan_sources
 from seqmill.sources.config import TAGS, Source
 from seqmill.sources.rows import Layout, RawRows, read_rows
-from seqmill.store import Facts, Output, Stored, read_blob
+from seqmill.stages.translate import OtherSide
+from seqmill.store import Facts, Output, Stored, blob_name, read_blob
 from seqmill.tables import write_table
 
 log = logging.getLogger(__name__)
@@ -74,9 +75,15 @@ class Cleaned:
 
 
 def _read(
-    pieces: Sequence[Stored], layout: Layout, config: CleanConfig, labels: str | None
+    pieces: Sequence[Stored],
+    layout: Layout,
+    config: CleanConfig,
+    labels: str | None,
+    other_side: OtherSide | None = None,
 ) -> tuple[RawRows, list[Words]]:
     raw = read_rows([read_blob(piece) for piece in pieces], layout)
+    if other_side:
+        raw = replace(raw, sides=other_side.beside(raw.sides[0]))
     if labels != TAGS:
         configs = [config] * (len(raw.sides) - 1) + [CleanConfig() if labels else config]
         return raw, list(map(clean, raw.sides, configs))
@@ -128,10 +135,19 @@ CLEAN_EVAL = Step("clean.eval", 1, clean_eval_chunk)
 
 
 def _map(
-    runner: Runner, step: Step, chunks: Sequence[Chunk], job: Job, is_sample: bool = False
+    runner: Runner,
+    step: Step,
+    chunks: Sequence[Chunk],
+    job: Job,
+    is_sample: bool = False,
+    other_sides: Mapping[int, OtherSide] | None = None,
 ) -> list[Output]:
     how = {"config": job.clean, "labels": None if is_sample else job.label_side}
-    calls = [{"pieces": chunk.pieces, "layout": chunk.layout, **how} for chunk in chunks]
+    calls: list[Facts] = [
+        {"pieces": chunk.pieces, "layout": chunk.layout, **how} for chunk in chunks
+    ]
+    for index, other_side in (other_sides or {}).items():
+        calls[index]["other_side"] = other_side
     return runner.map(step, calls, [chunk.origin() for chunk in chunks])
 
 
@@ -173,22 +189,32 @@ def _scan_samples(job: Job, runner: Runner) -> list[ScannedSource]:
         ) from error
 
 
-def run(job: Job, runner: Runner) -> Cleaned:
+def scan(job: Job, runner: Runner) -> list[ScannedSource]:
+    """Return the training sources, then the valid and test ones, then the in-domain samples."""
     sources = scan_sources(job.data, job.sides, runner.store, runner.cluster)
     samples = _scan_samples(job, runner) if job.data.in_domain else []
     if runner.usage:
         every_chunk = (chunk for each in sources + samples for chunk in each.chunks)
-        runner.usage.claim(piece.path for chunk in every_chunk for piece in chunk.pieces)
+        runner.usage.claim(
+            blob_name(piece.digest) for chunk in every_chunk for piece in chunk.pieces
+        )
         runner.usage.note(has_read_sources=True)
-    for each in sources:
-        if not each.chunks and each.split == "train":
-            log.warning("%s has no rows.", each.label)
+    return sources + samples
+
+
+def run(
+    job: Job, runner: Runner, sources: list[ScannedSource], other_sides: Mapping[int, OtherSide]
+) -> Cleaned:
+    """`other_sides` has what a model wrote for some training chunks, by their index."""
     training = [scanned for scanned in sources if scanned.split == "train"]
+    for each in training:
+        if not each.chunks:
+            log.warning("%s has no rows.", each.label)
     chunks = [chunk for scanned in training for chunk in scanned.chunks]
     if not chunks:
         raise InputError(f"{training[0].files[0][0]} is empty, so there is nothing to train on.")
-    sets = _eval_sets(runner, sources[len(training) :], job)
-    in_domain = _map(
-        runner, CLEAN, [c for each in samples for c in each.chunks], job, is_sample=True
-    )
-    return Cleaned(sources + samples, chunks, _map(runner, CLEAN, chunks, job), sets, in_domain)
+    sets = _eval_sets(runner, [each for each in sources if each.split in ("valid", "test")], job)
+    samples = [chunk for each in sources if each.split == "in_domain" for chunk in each.chunks]
+    in_domain = _map(runner, CLEAN, samples, job, is_sample=True)
+    shards = _map(runner, CLEAN, chunks, job, other_sides=other_sides)
+    return Cleaned(sources, chunks, shards, sets, in_domain)

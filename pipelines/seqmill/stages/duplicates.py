@@ -56,6 +56,6 @@ def find_repeats(
     files = Unkeyed([output.file(_DUPLICATES) for output in runner.map(FIND_DUPLICATES, calls)])
     found, so_far = [], None
     for index, file in enumerate(hashes):
-        so_far = Stored(file.path, key_of([so_far, file]))
+        so_far = Stored(file.where, key_of([so_far, file]))
         found.append(Repeats(so_far, Unkeyed(index), files))
     return found

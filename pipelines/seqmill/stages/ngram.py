@@ -80,8 +80,8 @@ def _read_range(path: Path, low: int, high: int) -> Windows:
 def add_up(folder: Path, counted: Sequence[Output], bounds: Stored, partition: int) -> None:
     for side, edges in enumerate(side_columns(read_table(bounds.path), "side")):
         low, high = edges[partition : partition + 2].to_pylist()
-        runs = [c.path / n for c in counted for n in c.files if n.startswith(f"side-{side}-")]
-        windows = Windows.merge([_read_range(path, low, high) for path in runs])
+        runs = [c.file(n) for c in counted for n in c.files if n.startswith(f"side-{side}-")]
+        windows = Windows.merge([_read_range(run.path, low, high) for run in runs])
         for order, level in enumerate(count_levels(windows), start=1):
             write_fields(folder / _level_file(side, order), level)
 

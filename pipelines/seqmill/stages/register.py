@@ -2,21 +2,29 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, replace
-from importlib.metadata import version
 from pathlib import Path
 
 from seqcore.folder import write_folder
 from seqmill.job import Job
 from seqmill.parent import Parent
 from seqmill.runner import Runner, Step
+from seqmill.sources.config import Source
 from seqmill.stages.clean import Cleaned
 from seqmill.stages.evaluate import Evaluation, finite_or_none
 from seqmill.stages.slices import Model
-from seqmill.store import Facts, Unkeyed
+from seqmill.store import Facts, Output, Unkeyed
 from seqmill.user_code import UserCode
+from seqmill.version import VERSION
 
 _MODEL = "model"
-_HOW_SOURCES_ARE_FOUND = ("path", "member", "sha256", "subset", "split")
+_HOW_SOURCES_ARE_FOUND = ("path", "member", "sha256", "subset", "split", "translate")
+
+
+def _translation(source: Source, parent: Parent | None) -> Facts:
+    if not source.translate or not parent:
+        return {}
+    model = parent.translators[source.translate.model].provenance
+    return {"translate": asdict(source.translate) | {"model": model}}
 
 
 def recipe(job: Job, cleaned: Cleaned, parent: Parent | None, code: Sequence[UserCode]) -> Facts:
@@ -25,6 +33,7 @@ def recipe(job: Job, cleaned: Cleaned, parent: Parent | None, code: Sequence[Use
         {
             "split": each.split,
             **{k: v for k, v in asdict(each.source).items() if k not in _HOW_SOURCES_ARE_FOUND},
+            **_translation(each.source, parent),
             "files": [
                 {"sha256": scan.sha256, "bytes": scan.size, "lines": scan.lines}
                 for _, scan in each.files
@@ -71,7 +80,9 @@ def assemble(folder: Path, model: Model, recipe: Facts, scores: Evaluation, code
 ASSEMBLE = Step("register", 1, assemble)
 
 
-def run(runner: Runner, model: Model, recipe: Facts, scores: Evaluation) -> Path:
+def run(runner: Runner, model: Model, recipe: Facts, scores: Evaluation) -> Output:
     """Return the model's folder."""
-    code = Unkeyed(version("seqmill"))
-    return runner.here(ASSEMBLE, model=model, recipe=recipe, scores=scores, code=code).path / _MODEL
+    code = Unkeyed(VERSION)
+    return runner.here(ASSEMBLE, model=model, recipe=recipe, scores=scores, code=code).folder(
+        _MODEL
+    )

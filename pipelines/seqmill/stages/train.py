@@ -5,11 +5,10 @@ import logging
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from seqcore.decoding.config import DecodeConfig
-from seqcore.errors import ConfigError
+from seqcore.errors import ConfigError, InputError
 from seqcore.folder import ModelSettings
 from seqcore.training.config import LOWER_IS_BETTER, TrainConfig
 from seqmill.job import Job
@@ -35,6 +34,7 @@ _SHOWN = {
 
 Metrics = dict[str, float]
 LogMetrics = Callable[[int, Metrics], None]
+Check = Callable[[], None]
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class Training:
     valid: Sequence[Stored]
     config: TrainConfig
     seed: int
-    first_weights: Stored | None  # In a model's folder.
+    first_weights: Stored | None  # A model's folder, with the digest of its weights.
     first_vectors: Stored | None  # A model's folder.
 
     @property
@@ -77,6 +77,7 @@ class Resumed:
     """A worker's first message: what it trains on, and the metrics of the steps it skips."""
 
     hardware: str
+    has_gpus: bool
     lacks_kernels: bool
     rows_too_long: int
     lacks_output_layer: bool  # The parent has none to give.
@@ -148,8 +149,9 @@ def _receive(config: TrainConfig, bar: Bar, log_metrics: LogMetrics, message: An
             log.info("%s: valid %s.", what, ", ".join(scores))
 
 
-def read_history(folder: Path) -> list[tuple[int, Metrics]]:
-    return [(step, metrics) for step, metrics in json.loads((folder / HISTORY).read_bytes())]
+def read_history(trained: Output) -> list[tuple[int, Metrics]]:
+    history = json.loads(trained.file(HISTORY).path.read_bytes())
+    return [(step, metrics) for step, metrics in history]
 
 
 def _warn_if_parent_is_better(history: list[tuple[int, Metrics]], by: str) -> None:
@@ -159,21 +161,39 @@ def _warn_if_parent_is_better(history: list[tuple[int, Metrics]], by: str) -> No
         log.warning("No checkpoint is as good as the parent model by valid %s (%.2f).", by, parent)
 
 
-def run(runner: Runner, training: Training, log_metrics: LogMetrics) -> Output:
+def _train(runner: Runner, training: Training, log_metrics: LogMetrics, check: Check) -> None:
+    from seqmill.cluster.training import NodeLostError, run_on_workers
+
+    assert runner.cluster is not None
+    config, work = training.config, partial(_work, runner.store, training)
+
+    def receive(message: Any) -> None:
+        if isinstance(message, Resumed) and placement.each.gpus and not message.has_gpus:
+            log.warning("Ray gave the workers GPUs that torch cannot use. See `seqmill doctor`.")
+        _receive(config, bar, log_metrics, message)
+        check()
+
+    with progress_bar("train", config.steps) as bar, runner.store.scratch() as scratch:
+        while True:
+            placement = runner.cluster.place(config)
+            try:
+                return run_on_workers(work, placement, config.device == "cuda", scratch, receive)
+            except NodeLostError:
+                log.warning("A node is lost. Training will go on from its last checkpoint.")
+
+
+def run(runner: Runner, training: Training, log_metrics: LogMetrics, check: Check) -> Output:
+    """`check` is called as training goes on, and ends it by raising."""
     store, key = runner.store, training.key
     trained = runner.look_up(TRAIN, key)
     if not key or not runner.cluster:
         return trained
     if trained is PENDING:
-        placement = runner.cluster.place(training.config)
-        from seqmill.ray_train import run_on_workers
-
-        with progress_bar("train", training.config.steps) as bar, store.scratch() as scratch:
-            work = partial(_work, store, training)
-            receive = partial(_receive, training.config, bar, log_metrics)
-            run_on_workers(work, training.config.workers, placement, scratch, receive)
-        trained = store.find(TRAIN.stage, key) or PENDING
-    history = read_history(trained.path)
+        _train(runner, training, log_metrics, check)
+        if (found := store.find(TRAIN.stage, key)) is None:
+            raise InputError(store.why_unseen())
+        trained = found
+    history = read_history(trained)
     for step, metrics in history:
         log_metrics(step, metrics)
     if training.first_weights and training.valid:

@@ -93,7 +93,7 @@ def _first_model(training: Training, team: Team) -> tuple[NetworkModel[Any], Fac
     kind = network_class(training.settings.task)
     model = kind(training.settings, training.vocabularies.lexicon(), team.device)
     if training.first_weights:
-        return model, {}, "output_bias" in take_weights(model, training.first_weights.path.parent)
+        return model, {}, "output_bias" in take_weights(model, training.first_weights.path)
     if not training.first_vectors:
         return model, {}, False
     vectors = WordVectors.load(training.first_vectors.path, "cpu")
@@ -118,7 +118,7 @@ def _train(store: Store, training: Training, team: Team, send: Callable[[Any], N
     task = _task(model, training, team)
     trainer = Trainer(model.model, task, config, team, training.seed, hooks)
     if latest := team.gather(checkpoints.latest() if team.is_leader else None)[0]:
-        trainer.restore(Checkpoint.load(latest))
+        trainer.restore(Checkpoint.load(latest.path))
     precision = str(team.dtype(config.precision)).removeprefix("torch.")
     hardware = f"{team.size} {team.device.type.upper()} worker(s) in {precision}"
     progress, lacks_kernels = trainer.progress, team.device.type == "cpu" and not native.library()
@@ -126,7 +126,13 @@ def _train(store: Store, training: Training, team: Team, send: Callable[[Any], N
     if team.is_leader:
         send(
             Resumed(
-                hardware, lacks_kernels, too_long, lacks_output, progress.step, progress.history
+                hardware,
+                team.device.type == "cuda",
+                lacks_kernels,
+                too_long,
+                lacks_output,
+                progress.step,
+                progress.history,
             )
         )
     if training.first_weights and not progress.step:
@@ -171,6 +177,6 @@ def train(store: Store, training: Training, team: Team, send: Callable[[Any], No
             _train(store, training, team, send)
     except SafetensorError as error:
         raise TrainingError(
-            f"A checkpoint could not be written to {store.root}: {error}. Free some space or "
-            "lower train.keep_checkpoints; the same command then resumes."
+            f"A checkpoint could not be written to {store.scratch_folder.parent}: {error}. "
+            "Free some space or lower train.keep_checkpoints; the same command then resumes."
         ) from error

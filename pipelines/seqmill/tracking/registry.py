@@ -18,11 +18,19 @@ from mlflow.types import ColSpec, Schema, TensorSpec
 
 from seqcore.errors import InputError
 from seqcore.lexicon import LABELS_FILE, read_labels
+from seqmill.credentials import without_credentials
 from seqmill.job import Job
 from seqmill.parent import Parent
 from seqmill.store import Facts, Output, Store, digest_of
 from seqmill.tasks import TASKS
-from seqmill.tracking.client import connect, database_file, explained, safe_name, tracking_uri
+from seqmill.tracking.client import (
+    connect,
+    database_file,
+    default_database,
+    explained,
+    safe_name,
+    tracking_uri,
+)
 from seqmill.tracking.run import TrackedRun
 
 # Loading also needs seqmill itself. It is not listed, since PyPI's package of that name is not it.
@@ -132,17 +140,20 @@ def register(
 def mark_of(name: str, number: int, store: Store) -> Facts:
     """Name a version in a way that holds none of the address's secrets."""
     registry = os.environ.get("MLFLOW_REGISTRY_URI") or tracking_uri(store)
-    is_in_store = database_file(registry) == store.root / "mlflow.db"  # It moves with the store.
+    is_in_store = database_file(registry) == (
+        default_database(store) or ""
+    )  # It moves with the store.
     return {
         "name": name,
         "version": number,
-        "registry": None if is_in_store else digest_of(registry),
+        "registry": None if is_in_store else digest_of(without_credentials(registry)),
     }
 
 
 def is_deleted(mark: Facts, store: Store) -> bool:
     """A version in another registry than the present one is taken to exist."""
-    if mark != mark_of(mark["name"], mark["version"], store):
+    is_unnamed = not os.environ.get("MLFLOW_TRACKING_URI") and not default_database(store)
+    if is_unnamed or mark != mark_of(mark["name"], mark["version"], store):
         return False
     with explained():
         try:

@@ -2,9 +2,9 @@
 
 import json
 import logging
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +15,19 @@ from mlflow.exceptions import MlflowException
 from seqcore.errors import InputError
 from seqmill.job import Job
 from seqmill.jobfile import job_text
+from seqmill.s3 import is_s3
 from seqmill.sources.chunks import ScannedSource
-from seqmill.sources.remote import is_s3
 from seqmill.store import Store
-from seqmill.tracking.client import artifact_folder, connect, explained, safe_name, tracking_uri
+from seqmill.tracking.client import (
+    artifact_folder,
+    connect,
+    explained,
+    run_link,
+    safe_name,
+    tracking_uri,
+)
 from seqmill.tracking.metrics import MetricSender
+from seqmill.version import VERSION
 
 log = logging.getLogger(__name__)
 
@@ -29,12 +37,19 @@ _LONGEST_PARAMETER = 6000
 _DIGEST_LENGTH = 32  # MLflow keeps no more. The whole digest is in the profile.
 
 
-def _experiment(client: MlflowClient, name: str) -> str:
+def _artifact_location(uri: str, store: Store) -> str | None:
+    """With a bare database, MLflow would choose the working folder."""
+    if not re.match(r"(sqlite|postgresql|mysql|mssql)\b", uri):
+        return None
+    where = artifact_folder(uri) or store.address("mlartifacts")
+    return where.as_uri() if isinstance(where, Path) else where
+
+
+def _experiment(client: MlflowClient, name: str, store: Store) -> str:
     experiment = client.get_experiment_by_name(name)
     if experiment is None:
-        folder = artifact_folder(client.tracking_uri)
         tags = {"mlflow.experimentKind": "custom_model_development"}
-        return client.create_experiment(name, folder.as_uri() if folder else None, tags)
+        return client.create_experiment(name, _artifact_location(client.tracking_uri, store), tags)
     if experiment.lifecycle_stage != "active":
         raise InputError(
             f'The MLflow experiment "{name}" is deleted. Restore it, or change the job\'s name.'
@@ -53,7 +68,7 @@ def _dataset_inputs(sources: Sequence[ScannedSource]) -> Iterator[DatasetInput]:
                 name=location.name,
                 digest=scan.sha256[:_DIGEST_LENGTH],
                 source_type=kind,
-                source=json.dumps({field: location.address}),
+                source=json.dumps({field: location.shown}),
                 profile=json.dumps(profile),
             )
             yield DatasetInput(dataset, [InputTag("mlflow.data.context", scanned.split)])
@@ -63,6 +78,7 @@ class TrackedRun:
     def __init__(self, client: MlflowClient, run: Run) -> None:
         self.client, self.id = client, str(run.info.run_id)
         self.experiment_id = str(run.info.experiment_id)
+        self.link = run_link(client.tracking_uri, self.experiment_id, self.id)
         self._has_job = bool(run.data.params)
         self._tags = run.data.tags
         last_steps = {
@@ -129,12 +145,14 @@ def tracked_run(store: Store, name: str, key: str, has_work: bool) -> Iterator[T
         # MLflow makes its tables, and this makes the experiment, without guarding against a race.
         with store.exclusive("mlflow", "another job to open MLflow"):
             client = connect(tracking_uri(store))
-            experiment = _experiment(client, name)
+            experiment = _experiment(client, name, store)
         found = client.search_runs([experiment], f"tags.`{_KEY_TAG}` = '{key}'", max_results=1)
-        tags = {_KEY_TAG: key, "seqmill.version": version("seqmill")}
+        tags = {_KEY_TAG: key, "seqmill.version": VERSION}
         run = found[0] if found else client.create_run(experiment, tags=tags)
         is_open = has_work or run.info.status != "FINISHED"
         tracked = TrackedRun(client, run)
+        if tracked.link:
+            log.info("MLflow run: %s", tracked.link)
         try:
             if is_open:
                 client.update_run(tracked.id, "RUNNING")

@@ -6,8 +6,9 @@ import socket
 import sys
 
 from seqcore.errors import InputError
+from seqmill.credentials import without_credentials
 from seqmill.store import Store
-from seqmill.tracking.client import artifact_folder, database_file, tracking_uri
+from seqmill.tracking.client import artifact_folder, database_file, is_server, tracking_uri
 
 log = logging.getLogger(__name__)
 
@@ -17,8 +18,8 @@ _HOST = "127.0.0.1"
 def serve(store: Store, port: int) -> None:
     """Become an MLflow server on loopback, or say where the job's own server is."""
     uri = tracking_uri(store)
-    if uri.startswith(("http://", "https://")):
-        print(uri)
+    if is_server(uri):
+        print(without_credentials(uri))
         return
     if (database := database_file(uri)) and not database.exists():
         raise InputError(f"There are no runs in {database} yet. Run a job, or give its --store.")

@@ -15,7 +15,7 @@ from seqmill.sources import streams
 from seqmill.sources import text as texts
 from seqmill.sources.locate import Location
 from seqmill.sources.records import Reading
-from seqmill.store import Store, read_blob
+from seqmill.store import open_store, read_blob
 
 
 def scan(location, lines, store):
@@ -28,7 +28,7 @@ def scan(location, lines, store):
 def test_pieces_hold_whole_lines_and_all_of_the_file(tmp_path_factory, text, lines, block):
     folder = tmp_path_factory.mktemp("scan")
     (folder / "a").write_bytes(text.encode())
-    store = Store(folder / "store")
+    store = open_store(folder / "store")
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(texts, "BLOCK_BYTES", block)
         found = scan(Location(str(folder / "a")), lines, store)
@@ -41,7 +41,7 @@ def test_pieces_hold_whole_lines_and_all_of_the_file(tmp_path_factory, text, lin
 
 def test_a_change_that_keeps_size_and_mtime_is_noticed(tmp_path, monkeypatch):
     monkeypatch.setattr(streams, "_SETTLED_SECONDS", 0)
-    path, store = tmp_path / "a", Store(tmp_path / "store")
+    path, store = tmp_path / "a", open_store(tmp_path / "store")
     path.write_text("one\n")
     before, first = path.stat(), scan(Location(str(path)), 9, store)
     assert list((store.root / "scans").iterdir())
@@ -95,7 +95,7 @@ def test_a_missing_or_broken_download_is_refused(server, tmp_path):
     server.files["/cut.tsv"], server.missing_bytes = b"a\tb\n", 5
     for name, cause in (("gone.tsv", "404"), ("cut.tsv", "IncompleteRead")):
         with pytest.raises(InputError, match=f"{name} cannot be read.*{cause}"):
-            scan(Location(f"{server.url}/{name}"), 9, Store(tmp_path))
+            scan(Location(f"{server.url}/{name}"), 9, open_store(tmp_path))
 
 
 def test_a_checksum_is_checked_and_spares_the_server_a_second_request(space, server):

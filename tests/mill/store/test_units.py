@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from seqcore.errors import InputError, SeqmillError
-from seqmill.store import Store, read_blob, sha256
+from seqmill.store import open_store, read_blob, sha256
 
 
 def write(text):
@@ -15,20 +15,20 @@ def write(text):
 def test_a_killed_attempt_leaves_nothing_to_reuse(tmp_path):
     script = f"""
 import os, signal
-from seqmill.store import Store
+from seqmill.store import open_store
 def make(folder):
     (folder / "a").write_text("half")
     os.kill(os.getpid(), signal.SIGKILL)
-Store.at({str(tmp_path)!r}).publish("stage", "key", make)
+open_store({str(tmp_path)!r}).publish("stage", "key", make)
 """
     assert subprocess.run([sys.executable, "-c", script]).returncode == -9
-    store = Store(tmp_path)
+    store = open_store(tmp_path)
     assert store.find("stage", "key") is None
     assert (store.publish("stage", "key", write("whole")).path / "a").read_text() == "whole"
 
 
 def test_of_two_racing_attempts_one_wins_whole(tmp_path):
-    store = Store(tmp_path)
+    store = open_store(tmp_path)
 
     def overtaken(folder):
         store.publish("stage", "key", write("first"))
@@ -40,14 +40,14 @@ def test_of_two_racing_attempts_one_wins_whole(tmp_path):
 
 
 def test_a_unit_from_a_later_release_is_refused(tmp_path):
-    manifest = Store(tmp_path).publish("stage", "key", write("a")).path / "manifest.json"
+    manifest = open_store(tmp_path).publish("stage", "key", write("a")).path / "manifest.json"
     manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"format": 99}))
     with pytest.raises(InputError, match="format version 99"):
-        Store(tmp_path).find("stage", "key")
+        open_store(tmp_path).find("stage", "key")
 
 
 def test_a_damaged_raw_piece_is_never_read(tmp_path):
-    store, digest = Store(tmp_path), sha256(b"text")
+    store, digest = open_store(tmp_path), sha256(b"text")
     store.put_blob(digest, b"other text")
     with pytest.raises(SeqmillError, match="damaged"):
         read_blob(store.blob(digest))

@@ -1,15 +1,14 @@
 """Runs a function on Ray Train's workers, joined by torch.distributed, and relays its messages."""
 
 import atexit
+import logging
 import os
-import socket
-import sys
-import threading
 import time
 import uuid
 from collections.abc import Callable
 from concurrent.futures import Future, wait
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,12 +18,19 @@ from ray.train.backend import Backend, BackendConfig
 from ray.train.collective import broadcast_from_rank_zero
 from ray.train.v2._internal.execution.callback import ControllerCallback
 from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from seqcore.errors import SeqmillError, TrainingError
-from seqmill.cluster import Placement
+from seqcore.errors import ConfigError, SeqmillError, TrainingError
+from seqmill import s3
+from seqmill.background import in_background
+from seqmill.cluster import process_group
+from seqmill.cluster.capacity import alive_nodes
+from seqmill.cluster.resources import Placement
 
 if TYPE_CHECKING:
     from seqcore.training.team import Team
+
+log = logging.getLogger(__name__)
 
 Send = Callable[[Any], None]
 Work = Callable[["Team", Send], None]
@@ -32,7 +38,11 @@ Work = Callable[["Team", Send], None]
 MOST_RESTARTS = 3
 _POLL_SECONDS = 1.0
 _SECONDS_TO_STOP = 20
-_LOOPBACK_INTERFACE = "lo0" if sys.platform == "darwin" else "lo"
+_SECONDS_TO_START = 90
+
+
+class NodeLostError(Exception):
+    """The workers need placing again."""
 
 
 class _Mailbox:
@@ -55,6 +65,10 @@ class _Mailbox:
     def abort_training(self) -> None:
         if self._controller:
             self._controller.abort.remote()
+
+    def kill_controller(self) -> None:
+        if self._controller:
+            ray.kill(self._controller)
 
 
 class _Introduction(ControllerCallback):
@@ -97,37 +111,32 @@ class _Trainer(DataParallelTrainer):
         return [callback for callback in callbacks if type(callback).__name__ not in unused]
 
 
-def _join_team(placement: Placement) -> "Team":
+def _join_team(placement: Placement, needs_cuda: bool) -> "Team":
     import torch
-    import torch.distributed as dist
 
-    from seqcore.training.team import Team
-
-    torch.set_num_threads(placement.cpus)
-    device = torch.device("cpu")
-    if placement.gpus:
+    torch.set_num_threads(placement.each.cpus)
+    gpu = None
+    if placement.each.gpus and torch.cuda.is_available():
         from ray.train.torch import get_device
 
-        device = get_device()
-        torch.cuda.set_device(device)
+        gpu = get_device()
+    elif needs_cuda:
+        raise ConfigError(
+            "train.device",
+            f'is "cuda", but torch finds no GPU on {ray.util.get_node_ip_address()}. Install a '
+            "CUDA build of torch and a driver there. `seqmill doctor` checks every node.",
+        )
     context = ray.train.get_context()
     rank, size = context.get_world_rank(), context.get_world_size()
-    if size == 1:
-        return Team(device)
-
-    own_address = ray.util.get_node_ip_address()
-    if own_address == "127.0.0.1":
-        os.environ["GLOO_SOCKET_IFNAME"] = os.environ["NCCL_SOCKET_IFNAME"] = _LOOPBACK_INTERFACE
-    listener = socket.create_server((own_address, 0)) if rank == 0 else None
-    host, port = broadcast_from_rank_zero(listener.getsockname() if listener else ("", 0))
-    descriptor = listener.detach() if listener else None
-    meeting = dist.TCPStore(host, port, size, is_master=rank == 0, master_listen_fd=descriptor)
-    backend = "nccl" if placement.gpus else "gloo"
-    dist.init_process_group(backend, store=meeting, rank=rank, world_size=size)
-    return Team.current(device)
+    listener = process_group.listen() if size > 1 and rank == 0 else None
+    meeting = listener.getsockname() if listener else ("", 0)
+    if size > 1:
+        meeting = broadcast_from_rank_zero(meeting)
+    return process_group.join(rank, size, meeting, listener, gpu)
 
 
-def _work_as_member(work: Work, placement: Placement, mailbox: Any) -> None:
+def _work_as_member(work: Work, join: Callable[[], "Team"], mailbox: Any) -> None:
+    s3.expect_answers()
     # Waiting for the message before, never the latest, keeps training from stalling, and still
     # ends it once the driver has closed the mailbox.
     last_sent = mailbox.put.remote(None)
@@ -138,50 +147,59 @@ def _work_as_member(work: Work, placement: Placement, mailbox: Any) -> None:
         last_sent = mailbox.put.remote(message)
 
     try:
-        work(_join_team(placement), send)
+        work(join(), send)
     except (SeqmillError, OSError) as error:
         send(error)  # A restart would only meet it again.
     ray.get(last_sent)
 
 
-def _in_background(function: Callable[[], object]) -> Future[object]:
-    future: Future[object] = Future()
-
-    def run() -> None:
-        try:
-            future.set_result(function())
-        except BaseException as error:
-            future.set_exception(error)
-
-    threading.Thread(target=run, daemon=True).start()
-    return future
-
-
-def _stop(fitting: Future[object], mailbox: Any) -> None:
+def _stop(fitting: Future[Any], mailbox: Any) -> None:
     """End the workers, which would otherwise train on in a Ray that outlives this call."""
     deadline = time.monotonic() + _SECONDS_TO_STOP
     with suppress(ray.exceptions.RayError):
         while not fitting.done() and time.monotonic() < deadline:
             mailbox.abort_training.remote()
             wait([fitting], _POLL_SECONDS)
+        if not fitting.done():
+            ray.get(mailbox.kill_controller.remote())
         ray.kill(mailbox)
 
 
+def _relay(fitting: Future[Any], mailbox: Any, placement: Placement, receive: Send) -> None:
+    overdue: float | None = time.monotonic() + _SECONDS_TO_START
+    is_done = False
+    while not is_done:
+        is_done = bool(wait([fitting], _POLL_SECONDS).done)
+        for message in ray.get(mailbox.take_all.remote()):
+            overdue = None
+            if isinstance(message, Exception):
+                raise message
+            if message is not None:
+                receive(message)
+        if not is_done and placement.each.slots(alive_nodes()) < placement.workers:
+            raise NodeLostError  # Ray Train would wait for good.
+        if overdue and time.monotonic() > overdue:
+            overdue = None
+            log.info("Waiting for %d × (%s) to be free.", placement.workers, placement.each)
+
+
 def run_on_workers(
-    work: Work, workers: int, placement: Placement, scratch: Path, receive: Send
+    work: Work, placement: Placement, needs_cuda: bool, scratch: Path, receive: Send
 ) -> None:
     """Call `work(team, send)` on each worker, and again on all of them if one dies.
 
     `receive` gets, in this thread, whatever the workers send.
     """
-    mailbox: Any = ray.remote(_Mailbox).options(num_cpus=0).remote()
+    here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
+    mailbox: Any = ray.remote(_Mailbox).options(num_cpus=0, scheduling_strategy=here).remote()
+    join, nodes = partial(_join_team, placement, needs_cuda), {each.id for each in alive_nodes()}
     trainer = _Trainer(
-        lambda: _work_as_member(work, placement, mailbox),
+        lambda: _work_as_member(work, join, mailbox),
         backend_config=_BackendConfig(),
         scaling_config=ray.train.ScalingConfig(
-            num_workers=workers,
-            use_gpu=bool(placement.gpus),
-            resources_per_worker={"CPU": placement.cpus},
+            num_workers=placement.workers,
+            use_gpu=bool(placement.each.gpus),
+            resources_per_worker=placement.each.bundle,
         ),
         run_config=ray.train.RunConfig(
             name=uuid.uuid4().hex,
@@ -191,19 +209,14 @@ def run_on_workers(
         ),
     )
     # On the main thread, Ray Train would take over Ctrl-C and exit with status 0.
-    fitting = _in_background(trainer.fit)
+    fitting = in_background(trainer.fit)
     try:
-        is_done = False
-        while not is_done:
-            is_done = bool(wait([fitting], _POLL_SECONDS).done)
-            for message in ray.get(mailbox.take_all.remote()):
-                if isinstance(message, Exception):
-                    raise message
-                if message is not None:
-                    receive(message)
+        _relay(fitting, mailbox, placement, receive)
     finally:
         _stop(fitting, mailbox)
     if error := fitting.exception():
+        if nodes - {each.id for each in alive_nodes()}:  # Such restarts are not the job's fault.
+            raise NodeLostError
         raise TrainingError(
             f"Training failed {MOST_RESTARTS + 1} times. If a worker ran out of memory, lower "
             "train.device_tokens; if compiling failed, set train.compile = false. The same "

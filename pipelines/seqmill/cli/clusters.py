@@ -1,0 +1,151 @@
+"""The commands that reach a cluster: submit, jobs, doctor and sweep."""
+
+import json
+import logging
+import shlex
+import sys
+from argparse import Namespace
+from collections.abc import Sequence
+from contextlib import redirect_stdout, suppress
+from dataclasses import asdict
+
+from seqcore.errors import InputError, SeqmillError
+from seqmill import checks, pipeline
+from seqmill.cli import printing
+from seqmill.credentials import redact
+from seqmill.job import Job
+from seqmill.jobfile import load_job
+from seqmill.store import Facts, open_store
+from seqmill.submission.jobs import Jobs, JobState
+from seqmill.submission.order import Order, forwarded_environment, pack_job
+from seqmill.sweep import running
+from seqmill.sweep.space import trial_overrides
+from seqmill.usage import Usage, recorded
+
+log = logging.getLogger(__name__)
+
+
+def send(api: Jobs, usage: Usage, name: str, options: Facts, jobs: Sequence[Facts] = ()) -> str:
+    where = str(usage.store.address()), usage.name
+    order = Order(options["command"], *where, options, list(jobs), forwarded_environment())
+    job_id = api.submit(order, name)
+    log.info("Submitted as %s.", job_id)
+    return job_id
+
+
+def wait_for(api: Jobs, job_id: str) -> tuple[JobState, Facts | None]:
+    """Follow the logs on stderr. Also return the JSON that the job printed, if it was asked to."""
+    result = None
+    try:
+        for line in api.follow(job_id):
+            if line.startswith('{"'):
+                with suppress(ValueError):
+                    result = json.loads(line)
+                    continue
+            print(line, file=sys.stderr, flush=True)
+    except KeyboardInterrupt as stop:
+        command = shlex.join(["seqmill", "jobs", "stop", job_id, "--address", api.address])
+        stop.add_note(f"The job goes on. To end it: {command}")
+        raise
+    state = api.status(job_id)
+    if state.message:
+        log.warning("%s", state.message)
+    return state, result
+
+
+def _shared(options: Namespace, *names: str) -> Facts:
+    return {name: getattr(options, name) for name in ("command", "json", "verbose", *names)}
+
+
+def _submit_jobs(jobs: Sequence[Job], options: Namespace, theirs: Facts) -> int | None:
+    api = Jobs(options.address)
+    with recorded(open_store(options.store), jobs[0].name) as usage:
+        usage.note(is_upload=True)
+        packed = [pack_job(job, usage, not options.no_upload) for job in jobs]
+        job_id = send(api, usage, jobs[0].name, theirs, packed)
+    state, result = wait_for(api, job_id) if options.wait else (api.status(job_id), None)
+    if options.json:
+        printing.print_json(asdict(state) | ({"result": result} if result else {}))
+    else:
+        printing.print_job(state)
+    return state.exit_status if options.wait else None
+
+
+def submit(options: Namespace) -> int | None:
+    job = load_job(options.job, options.overrides)
+    pipeline.stages_of(job, options.until)
+    return _submit_jobs([job], options, _shared(options, "until") | {"command": "run"})
+
+
+def jobs(options: Namespace) -> None:
+    if (options.action == "list") != (options.id is None):
+        raise InputError("`jobs list` takes no id, and status, logs and stop take one from it.")
+    api = Jobs(options.address)
+    if options.action == "logs":
+        for line in api.follow(options.id) if options.follow else api.lines(options.id):
+            print(line, flush=True)
+        return
+    if options.action == "list":
+        states = api.latest(options.limit)
+    else:
+        states = [api.stop(options.id) if options.action == "stop" else api.status(options.id)]
+    if options.json:
+        for state in states:
+            printing.print_json(asdict(state))
+    elif options.action == "list":
+        printing.print_jobs(states)
+    else:
+        printing.print_job(states[0])
+
+
+def doctor_here(options: Namespace) -> int:
+    with redirect_stdout(sys.stderr):
+        findings = checks.doctor(options.store)
+    is_ok = not any(each.status == "failed" for each in findings)
+    return _print_doctor({"ok": is_ok, "checks": list(map(asdict, findings))}, options.json)
+
+
+def _print_doctor(report: Facts, as_json: bool) -> int:
+    printing.print_json(report) if as_json else printing.print_findings(report["checks"])
+    return 0 if report["ok"] else 1
+
+
+def doctor(options: Namespace) -> int:
+    if not Jobs.is_named(options.address):
+        return doctor_here(options)
+    api = Jobs(options.address)
+    with recorded(open_store(options.store), None) as usage:
+        job_id = send(api, usage, "", _shared(options) | {"json": True})
+        state, report = wait_for(api, job_id)
+    if not report:
+        raise SeqmillError(f"The check ended as {state.status}, for the reason above.")
+    return _print_doctor(report, options.json)
+
+
+def sweep_here(jobs: Sequence[Job], options: Namespace) -> None:
+    with redirect_stdout(sys.stderr):
+        found = running.sweep(
+            jobs,
+            options.varied,
+            store=options.store,
+            metric=options.metric,
+            parallel=options.parallel,
+            stop_early=not options.no_early_stop,
+        )
+    if options.json:
+        printing.print_json(found.to_json())
+    else:
+        printing.print_sweep(found, jobs[found.best].task, options.store)
+
+
+def sweep(options: Namespace) -> int | None:
+    seed = load_job(options.job, options.overrides).seed
+    varied = trial_overrides(options.vary, options.trials, seed)
+    trials = [load_job(options.job, [*options.overrides, *each]) for each in varied]
+    options.varied = [list(map(redact, each)) for each in varied]
+    if not options.address:
+        sweep_here(trials, options)
+        return None
+    running.metric_for(trials, options.metric)
+    theirs = _shared(options, "varied", "metric", "parallel", "no_early_stop")
+    return _submit_jobs(trials, options, theirs)

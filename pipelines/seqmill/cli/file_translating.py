@@ -1,0 +1,83 @@
+"""The `translate` command for files, on this machine's Ray or submitted to a cluster."""
+
+import logging
+import sys
+import tempfile
+from argparse import Namespace
+from collections.abc import Sequence
+from contextlib import redirect_stdout
+from pathlib import Path
+
+from seqcore.errors import SeqmillError
+from seqmill import s3
+from seqmill.cli.clusters import send, wait_for
+from seqmill.credentials import redact
+from seqmill.file_translation import SIDES, FileTranslation, write_output
+from seqmill.parent import take_translator
+from seqmill.store import Facts, Stored, open_store
+from seqmill.submission.jobs import Jobs
+from seqmill.submission.order import upload_sources, with_uploads
+from seqmill.usage import Usage, recorded
+
+log = logging.getLogger(__name__)
+
+
+def _run(translation: FileTranslation, usage: Usage) -> list[Stored]:
+    with redirect_stdout(sys.stderr):
+        slices, report = translation.run(usage)
+    log.info("Translated %d slice(s), and reused %d.", report.computed, report.reused)
+    return slices
+
+
+def translate_here(options: Namespace) -> None:
+    """The cluster's part of a submitted translation. The client fetches the output."""
+    data = with_uploads(FileTranslation.data_of(**options.data), options.uploads)
+    with recorded(open_store(options.store), None) as usage:
+        _run(FileTranslation(options.model, data, options.search), usage)
+
+
+def _write(slices: Sequence[Stored], output: str | None) -> None:
+    if not output:
+        write_output(slices, sys.stdout)
+        return
+    is_remote = s3.is_s3(output)
+    with tempfile.TemporaryDirectory(dir=None if is_remote else Path(output).parent) as scratch:
+        with (whole := Path(scratch, "output")).open("w", encoding="utf-8", newline="") as file:
+            write_output(slices, file)
+        s3.upload(whole, output) if is_remote else whole.replace(output)
+
+
+def translate_files(options: Namespace, search: Facts) -> int | None:
+    how = {
+        "encoding": options.encoding,
+        "chunk_lines": options.chunk_lines,
+        "root": str(Path.cwd()),
+    }
+    data = FileTranslation.data_of(options.files, **how)
+    api = Jobs(options.address) if options.address else None
+    with recorded(open_store(options.store), None) as usage:
+        if not api:
+            _write(_run(FileTranslation(options.model, data, search), usage), options.output)
+            return None
+        uploads = upload_sources(data, {"train": SIDES}, usage, has_local_files=True)
+        # An alias may move meanwhile, so the cluster gets the store's copy.
+        model = take_translator(options.model, usage.store, keep=True)[0].folder
+        translation = FileTranslation(str(model.address), with_uploads(data, uploads), search)
+        slices, report = translation.look_up(usage)
+        if report.computed:
+            theirs = {
+                "command": "translate",
+                "verbose": options.verbose,
+                "model": translation.model,
+                "data": how | {"files": list(map(redact, options.files))},
+                "uploads": uploads,
+                "search": search,
+            }
+            state, _ = wait_for(api, send(api, usage, options.model, theirs))
+            if state.exit_status:
+                return state.exit_status
+            slices, report = translation.look_up(usage)
+        if report.computed:
+            raise SeqmillError("A file changed while it was translated. Run the command again.")
+        _write(slices, options.output)
+    return None

@@ -1,0 +1,31 @@
+"""A submitted command, on the cluster's side."""
+
+import json
+from argparse import Namespace
+from pathlib import Path
+
+from seqcore.errors import InputError
+from seqmill.cli import clusters, commands, file_translating
+from seqmill.store import open_store
+from seqmill.submission.order import ORDER_FILE, Order, apply_environment, unpack_job
+
+
+def carry_out() -> int | None:
+    order = Order(**json.loads(Path(ORDER_FILE).read_bytes()))
+    options = Namespace(**order.options, store=order.store)
+    commands.set_up_output(options.verbose)
+    apply_environment(order.environment)
+    store = open_store(order.store)
+    store.require_usable()
+    if not store.has(order.journal):
+        raise InputError(store.why_unseen())
+    jobs = list(map(unpack_job, order.jobs))
+    if order.command == "doctor":
+        return clusters.doctor_here(options)
+    if order.command == "translate":
+        file_translating.translate_here(options)
+    elif order.command == "sweep":
+        clusters.sweep_here(jobs, options)
+    else:
+        commands.run_job(jobs[0], options)
+    return None

@@ -1,0 +1,164 @@
+"""Ray, started or joined only when there is work for it, and where on it that work goes."""
+
+import logging
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import TypeVar
+
+from seqcore.errors import ConfigError, SeqmillError
+from seqcore.training.config import TrainConfig
+from seqmill.cluster import capacity, connection
+from seqmill.cluster.capacity import alive_nodes, wait_for_room
+from seqmill.cluster.resources import Demand, Node, Placement, Resources, describe_nodes
+from seqmill.cluster.tasks import Call, run_tasks
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+# In these, only the steps that run a network get the GPUs that a job states.
+_MIXED_STAGES = ("train", "evaluate")
+
+
+def _is_autoscaled(nodes: Sequence[Node]) -> bool:
+    return any(node.group for node in nodes)
+
+
+def _cannot_fit(demand: Demand, stage: str) -> ConfigError:
+    return ConfigError(
+        f"resources.{stage}",
+        f"needs {demand} on one node, and Ray has {describe_nodes(alive_nodes())}. Ask for less, "
+        "or add such a node.",
+    )
+
+
+def _is_connected() -> bool:
+    return "ray" in sys.modules and sys.modules["ray"].is_initialized()
+
+
+def may_have_several_nodes() -> bool:
+    """Say so without starting or joining Ray."""
+    if _is_connected():
+        return len(nodes := alive_nodes()) > 1 or _is_autoscaled(nodes)
+    return connection.address_to_join() is not None
+
+
+class Cluster:
+    """Uses the Ray that this process is connected to, else RAY_ADDRESS, else an embedded one."""
+
+    def __init__(
+        self,
+        resources: Resources | None = None,
+        training: TrainConfig | None = None,
+        check: Callable[[], None] | None = None,
+    ) -> None:
+        """Before any task runs, `training` must fit, and several nodes must pass `check`."""
+        self._resources, self._training, self._check = resources or Resources(), training, check
+        self._is_connected = self._must_shut_down = self._may_grow = False
+        self._has_fitted: set[Demand] = set()
+        self._each_worker: Demand | None = None
+
+    def __enter__(self) -> "Cluster":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._must_shut_down:
+            import ray
+
+            ray.shutdown()
+
+    def connect(self) -> None:
+        if self._is_connected:
+            return
+        self._must_shut_down = not _is_connected()
+        if self._must_shut_down:
+            connection.connect()
+        self._is_connected = True
+        is_several = may_have_several_nodes()
+        # The nodes of a cluster that was started just now may still be on their way.
+        self._may_grow = is_several or connection.address_to_join() is not None
+        # Asking an autoscaler now would have its GPUs stand idle through the data stages.
+        if self._training and not _is_autoscaled(alive_nodes()):
+            self.place(self._training)
+        if self._check and may_have_several_nodes():
+            self._check()
+
+    @property
+    def has_several_nodes(self) -> bool:
+        if may_have_several_nodes():
+            self.connect()
+        return may_have_several_nodes()
+
+    def _has_room(self, demand: Demand, count: int, is_brief: bool = False) -> bool:
+        """What has fitted before is waited for at length, autoscaler or not."""
+        most = 60 * self._resources.wait_minutes
+        least = most if demand in self._has_fitted and not is_brief else capacity.GRACE_SECONDS
+        fits = demand.slots(alive_nodes()) >= count
+        if fits or (self._may_grow and wait_for_room(demand, count, least, most)):
+            self._has_fitted.add(demand)
+            return True
+        return False
+
+    def _require_one(self, demand: Demand, stage: str) -> None:
+        if self._has_room(demand, 1):
+            return
+        if demand not in self._has_fitted:
+            raise _cannot_fit(demand, stage)
+        raise SeqmillError(
+            f"The nodes for {stage} are gone, and none came within resources.wait_minutes. The "
+            "same command goes on from here."
+        )
+
+    def _least_for(self, training: TrainConfig) -> Demand:
+        gpus = self._resources.train.stated_gpus
+        if gpus is None and training.device == "cuda":
+            if not (gpus := self._has_room(Demand(gpus=1), 1)):
+                raise ConfigError(
+                    "train.device", 'is "cuda", but Ray has no GPU. Use "auto" or "cpu".'
+                )
+        elif gpus is None:
+            # Only asking shows whether an autoscaler has any to give.
+            may_have = any(node.gpus for node in alive_nodes()) or _is_autoscaled(alive_nodes())
+            gpus = training.device == "auto" and may_have and self._has_room(Demand(gpus=1), 1)
+        return Demand.of(self._resources.train, int(gpus))
+
+    def place(self, training: TrainConfig) -> Placement:
+        """Give each worker a GPU if there are any, and an even share of its node's CPUs.
+
+        Once they have all fitted, fewer will do, should a node be lost and none take its place.
+        """
+        self.connect()
+        least, workers = self._each_worker or self._least_for(training), training.workers
+        if not self._has_room(least, workers, is_brief=True):
+            slots = least.slots(alive_nodes())
+            if not self._each_worker and not slots:
+                raise _cannot_fit(least, "train")
+            if not self._each_worker:
+                raise ConfigError(
+                    "train.workers",
+                    f"is {workers}, but each needs {least} and Ray has room for {slots}. "
+                    f"Use {slots} or fewer.",
+                )
+            self._require_one(least, "train")
+            workers = min(workers, least.slots(alive_nodes()))
+            log.warning("Nodes are gone, so %d of %d workers train.", workers, training.workers)
+        self._each_worker = least
+        is_stated = self._resources.train.cpus
+        return Placement(workers, least if is_stated else least.widened(alive_nodes(), workers))
+
+    def _settle(self, stage: str, use_gpu: bool) -> Demand:
+        stated = getattr(self._resources, stage)
+        gpus = 0 if stage in _MIXED_STAGES and not use_gpu else stated.stated_gpus
+        if gpus is None:
+            gpus = int(use_gpu and any(node.gpus for node in alive_nodes()))
+        self._require_one(demand := Demand.of(stated, gpus), stage)
+        return demand.sparing_gpus(alive_nodes()) if self._resources.spare_gpu_nodes else demand
+
+    def map(
+        self, function: Callable[..., T], calls: Sequence[Call], stage: str, use_gpu: bool = False
+    ) -> Iterator[tuple[int, T]]:
+        """Run the calls as tasks, and yield each one's index and result as it finishes."""
+        self.connect()
+        settle = partial(self._settle, stage, use_gpu)
+        return run_tasks(function, calls, stage, settle, self._resources.max_tasks)

@@ -1,0 +1,103 @@
+"""Starting a Ray on this machine, or joining one."""
+
+import logging
+import os
+from typing import Any
+from unittest.mock import DEFAULT, patch
+
+from seqcore.errors import ConfigError
+from seqmill import s3
+from seqmill.credentials import redact
+
+log = logging.getLogger(__name__)
+
+# Ray's processes inherit these. The first keeps every one of them on loopback.
+_EMBEDDED_ENVIRONMENT = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",
+    "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "1",
+    # With no dashboard these have no reader, and each report would interrupt training.
+    "RAY_TRAIN_METRICS_ENABLED": "0",
+    "RAY_enable_metrics_collection": "0",
+    "RAY_task_events_report_interval_ms": "0",
+}
+# Only manifests pass through Ray's object store.
+_OBJECT_STORE_BYTES = 256 << 20
+
+
+def start_embedded_ray(**options: Any) -> None:
+    """Start a Ray that listens on loopback alone and contacts nothing."""
+    os.environ.update(_EMBEDDED_ENVIRONMENT)
+    # Huge pages spare tasks and workers most page faults. glibc reads this only as they start.
+    os.environ.setdefault("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1")
+    import ray
+    from ray._private import node, ray_constants, utils
+
+    ray_constants.ENABLE_RAY_CLUSTER = False  # In case Ray was imported before.
+    # Even with the dashboard and usage statistics off, Ray starts the dashboard's process, and
+    # that asks three cloud metadata addresses where it is. No setting prevents it.
+    # The autoscaler's monitor has nothing to do on one machine.
+    unstarted = {"start_api_server": DEFAULT, "start_monitor": DEFAULT}
+    if not log.isEnabledFor(logging.DEBUG):
+        unstarted["start_log_monitor"] = DEFAULT  # It polls the logs even if nobody prints them.
+    # Ray then starts its node agent as in a minimal install: sooner, and with no job server.
+    as_minimal = patch.object(utils, "get_dashboard_dependency_error", ImportError)
+    with patch.multiple(node.Node, **unstarted), as_minimal:
+        ray.init(
+            address="local",
+            include_dashboard=False,
+            object_store_memory=_OBJECT_STORE_BYTES,
+            **_logging_options(),
+            **options,
+        )
+
+
+def _logging_options() -> dict[str, Any]:
+    verbose = log.isEnabledFor(logging.DEBUG)
+    return {"log_to_driver": verbose, "logging_level": logging.INFO if verbose else logging.ERROR}
+
+
+def address_to_join() -> str | None:
+    address = os.environ.get("RAY_ADDRESS")
+    if address and "://" in address:
+        raise ConfigError(
+            "RAY_ADDRESS",
+            f"is {redact(address)}, which is for `seqmill submit`. To run here, unset it, or on a "
+            'node of the cluster set it to "auto".',
+        )
+    return None if address in (None, "", "local") else address
+
+
+def _join(address: str) -> None:
+    import ray
+
+    log.info("Joining the Ray cluster at %s.", address)
+    options = _logging_options()
+    if (endpoint := s3.endpoint()) and s3.CLIENTS_ENDPOINT not in os.environ:
+        options["runtime_env"] = {"env_vars": {s3.CLIENTS_ENDPOINT: redact(endpoint)}}
+    try:
+        ray.init(address=address, **options)
+    except ray.exceptions.AuthenticationError as error:
+        raise ConfigError("RAY_AUTH_TOKEN", f"is missing or wrong. {error}") from error
+    except (ConnectionError, ValueError) as error:
+        raise ConfigError(
+            "RAY_ADDRESS", f"is {address}, where no Ray answers. Unset it to run locally."
+        ) from error
+
+
+def connect() -> None:
+    """Join RAY_ADDRESS, or else start Ray."""
+    from ray._private import ray_constants, utils
+
+    # Ray would take over SIGTERM twice: to exit with status 15, and in C++ to abort the process
+    # three seconds later.
+    with (
+        patch.object(utils, "set_sigterm_handler"),
+        patch.object(ray_constants, "RAY_DISABLE_FAILURE_SIGNAL_HANDLER", True),
+    ):
+        if address := address_to_join():
+            _join(address)
+        else:
+            log.info("Starting Ray on this machine.")
+            start_embedded_ray()

@@ -1,0 +1,140 @@
+"""The [resources] table of a job file, and what fits on which node."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from seqcore.errors import ConfigError, require_at_least, require_positive
+
+_ACCELERATOR = "accelerator_type:"
+_SOME = 0.001  # Ray's own way to ask for a type of accelerator.
+_GB = 10**9
+
+
+@dataclass(frozen=True, kw_only=True)
+class StageResources:
+    """For each task of a stage, or each training worker."""
+
+    cpus: int | None = None
+    gpus: float | None = None
+    memory_gb: float | None = None
+    accelerator: str | None = None
+
+    def __post_init__(self) -> None:
+        require_at_least(self, cpus=1, gpus=0)
+        require_positive(self, "memory_gb")
+        if self.gpus and (self.gpus < _SOME or (self.gpus > 1 and self.gpus % 1)):
+            raise ConfigError("gpus", f"is {self.gpus}; use a whole number, or a share of one GPU")
+        if self.accelerator is not None and (self.gpus == 0 or not self.accelerator):
+            raise ConfigError("accelerator", 'needs a GPU and one of Ray\'s names, such as "A100"')
+
+    @property
+    def stated_gpus(self) -> float | None:
+        return 1 if self.accelerator and self.gpus is None else self.gpus
+
+
+@dataclass(frozen=True, kw_only=True)
+class Resources:
+    translate: StageResources = field(default_factory=StageResources)
+    clean: StageResources = field(default_factory=StageResources)
+    filter: StageResources = field(default_factory=StageResources)
+    vocab: StageResources = field(default_factory=StageResources)
+    encode: StageResources = field(default_factory=StageResources)
+    ngram: StageResources = field(default_factory=StageResources)
+    train: StageResources = field(default_factory=StageResources)
+    evaluate: StageResources = field(default_factory=StageResources)
+    max_tasks: int | None = None
+    spare_gpu_nodes: bool = True
+    wait_minutes: float = 30.0
+
+    def __post_init__(self) -> None:
+        require_at_least(self, max_tasks=1, wait_minutes=0)
+        if self.train.gpus not in (None, 0, 1):
+            raise ConfigError("train.gpus", "is for one worker; use 0 or 1, and set train.workers")
+
+
+@dataclass(frozen=True)
+class Node:
+    id: str
+    address: str
+    resources: Mapping[str, float]
+    group: str = ""  # Only an autoscaler's nodes have one.
+
+    @property
+    def cpus(self) -> int:
+        return int(self.resources.get("CPU", 0))
+
+    @property
+    def gpus(self) -> int:
+        return int(self.resources.get("GPU", 0))
+
+
+def _amounts(cpus: float, gpus: float, memory_gb: float | None, kinds: Sequence[str]) -> str:
+    parts = [f"{cpus:g} CPU{'s' * (cpus != 1)}"]
+    parts += [" ".join([f"{gpus:g}", *kinds, f"GPU{'s' * (gpus > 1)}"])] * bool(gpus)
+    parts += [f"{memory_gb or 0:,.1f} GB"] * bool(memory_gb)
+    return ", ".join(parts)
+
+
+def describe_nodes(nodes: Sequence[Node]) -> str:
+    def describe(node: Node) -> str:
+        kinds = [k.removeprefix(_ACCELERATOR) for k in node.resources if k.startswith(_ACCELERATOR)]
+        return _amounts(node.cpus, node.gpus, node.resources.get("memory", 0) / _GB, kinds)
+
+    shapes = list(map(describe, nodes))
+    return "; ".join(f"{shapes.count(each)} × ({each})" for each in dict.fromkeys(shapes))
+
+
+@dataclass(frozen=True)
+class Demand:
+    """What one task or worker takes."""
+
+    cpus: int = 1
+    gpus: float = 0
+    memory_gb: float | None = None
+    accelerator: str | None = None
+    avoided: frozenset[str] = frozenset()  # The ids of nodes.
+
+    @classmethod
+    def of(cls, stated: StageResources, gpus: float) -> "Demand":
+        return cls(stated.cpus or 1, gpus, stated.memory_gb, stated.accelerator if gpus else None)
+
+    def __str__(self) -> str:
+        return _amounts(self.cpus, self.gpus, self.memory_gb, [*filter(None, [self.accelerator])])
+
+    @property
+    def bundle(self) -> dict[str, float]:
+        amounts = {"CPU": self.cpus, "GPU": self.gpus, "memory": int((self.memory_gb or 0) * _GB)}
+        amounts[f"{_ACCELERATOR}{self.accelerator}"] = _SOME if self.accelerator else 0
+        return {name: amount for name, amount in amounts.items() if amount}
+
+    def slots(self, nodes: Sequence[Node]) -> int:
+        """Return how many fit at once, were the nodes idle."""
+        return sum(
+            min(
+                math.floor(node.resources.get(name, 0) / n + 1e-9)
+                for name, n in self.bundle.items()
+            )
+            for node in nodes
+            if node.id not in self.avoided
+        )
+
+    def sparing_gpus(self, nodes: Sequence[Node]) -> "Demand":
+        """Keep work that needs no GPU off the nodes with one, if it fits on another."""
+        sparing = replace(self, avoided=frozenset(node.id for node in nodes if node.gpus))
+        return sparing if sparing.slots(nodes) else self
+
+    def widened(self, nodes: Sequence[Node], workers: int) -> "Demand":
+        """Give each worker an even share of its node's CPUs."""
+        if self.gpus:
+            return replace(
+                self, cpus=min(n.cpus // min(n.cpus, n.gpus) for n in nodes if self.slots([n]))
+            )
+        shares = (replace(self, cpus=n) for n in range(max(node.cpus for node in nodes), 0, -1))
+        return next(each for each in shares if each.slots(nodes) >= workers)
+
+
+@dataclass(frozen=True)
+class Placement:
+    workers: int
+    each: Demand

@@ -1,0 +1,57 @@
+"""Translating whole files on Ray's workers. Each finished slice stays in the store."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import IO
+
+from seqmill.checks import checked_cluster
+from seqmill.cluster import Cluster
+from seqmill.parent import take_translator
+from seqmill.runner import Runner, StageReport
+from seqmill.sources.chunks import scan_sources
+from seqmill.sources.config import DataConfig, Source
+from seqmill.stages import TRANSLATE, translate
+from seqmill.store import INPUTS, Facts, Stored, blob_name
+from seqmill.usage import Usage
+
+SIDES = ("text",)
+
+
+@dataclass(frozen=True)
+class FileTranslation:
+    model: str
+    data: DataConfig
+    search: Facts = field(default_factory=dict)
+
+    @staticmethod
+    def data_of(files: Sequence[str], encoding: str, chunk_lines: int, root: str) -> DataConfig:
+        sources = tuple(Source(path=each, format="text", encoding=encoding) for each in files)
+        return DataConfig(root=root, train=sources, chunk_lines=chunk_lines)
+
+    def _run(self, usage: Usage, cluster: Cluster | None) -> tuple[list[Stored], StageReport]:
+        taken, _ = take_translator(self.model, usage.store, keep=True)
+        # Refuse bad settings before any work.
+        search = {name: self.search.get(name) for name in ("beam", "length_penalty", "max_tokens")}
+        taken.settings.decode.for_search(1, **search, exact=bool(self.search.get("exact")))
+        runner = Runner(usage.store, cluster, usage)
+        with runner.stage(TRANSLATE):
+            sources = scan_sources(self.data, SIDES, usage.store, cluster)
+            chunks = [chunk for each in sources for chunk in each.chunks]
+            pieces = (blob_name(chunk.pieces[0].digest) for chunk in chunks)
+            usage.claim([f"{INPUTS}/{taken.folder.digest}", *pieces])
+            usage.note(has_read_sources=True)
+            by_chunk = translate.map_chunks(runner, chunks, taken.folder, None, self.search, True)
+        return [each for slices in by_chunk for each in slices], runner.reports[TRANSLATE]
+
+    def run(self, usage: Usage) -> tuple[list[Stored], StageReport]:
+        """Return the slices of output, in order."""
+        with checked_cluster(usage) as cluster:
+            return self._run(usage, cluster)
+
+    def look_up(self, usage: Usage) -> tuple[list[Stored], StageReport]:
+        return self._run(usage, None)
+
+
+def write_output(slices: Sequence[Stored], file: IO[str]) -> None:
+    for each in slices:
+        file.writelines(f"{line}\n" for line in translate.read_output([each]).to_pylist())

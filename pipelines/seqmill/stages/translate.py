@@ -1,0 +1,137 @@
+"""translate: a model translates text in one language, a slice of a chunk at a time."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from seqcore.folder import WEIGHTS_FILE, read_lexicon, read_settings
+from seqcore.memory import keep_freed_memory
+from seqcore.text.filters import Reason
+from seqcore.text.words import text_array
+from seqcore.trained.opening import open_parts
+from seqmill.job import Job
+from seqmill.parent import Parent
+from seqmill.runner import Runner, Step
+from seqmill.sources.chunks import Chunk, ScannedSource
+from seqmill.sources.rows import Layout, read_rows
+from seqmill.stages import TRANSLATE
+from seqmill.store import Stored, Unkeyed, read_blob
+from seqmill.tables import array, read_table, write_table
+from seqmill.user_code import UserCode
+
+ROWS_PER_SLICE = 5000
+_OUTPUT = "output.arrow"
+
+
+@lru_cache(maxsize=1)  # A worker translates one slice after another.
+def _opened(model: Stored, use_gpu: bool, trusted: tuple[str, ...], code: object) -> Any:
+    keep_freed_memory()
+    folder = model.path
+    settings = read_settings(folder)
+    lexicon = read_lexicon(folder, settings, trusted)
+    return open_parts(settings, lexicon, folder / WEIGHTS_FILE, use_gpu)
+
+
+def translate(
+    folder: Path,
+    pieces: Sequence[Stored],
+    layout: Layout,
+    start: int,
+    model: Stored,
+    code: UserCode | None,
+    search: Mapping[str, Any],
+    how: Mapping[str, Any],
+) -> None:
+    if code:
+        code.activate()
+    raw, rows = (
+        read_rows(list(map(read_blob, pieces)), layout),
+        slice(start, start + ROWS_PER_SLICE),
+    )
+    lines = pc.if_else(raw.reasons[rows] == Reason.KEPT, raw.sides[0][rows], "").to_pylist()
+    translator = _opened(model, _has_gpu(), code.paths if code else (), code and code.digest)
+    output = translator.translate(lines, **search, **how)
+    write_table(folder / _OUTPUT, pa.table({"text": text_array(output)}))
+
+
+def _has_gpu() -> bool:
+    import ray
+
+    return bool(ray.get_gpu_ids())
+
+
+STEP = Step(TRANSLATE, 1, translate)
+
+
+def read_output(slices: Sequence[Stored]) -> pa.Array:
+    return pa.concat_arrays([array(read_table(each.path), "text") for each in slices])
+
+
+def map_chunks(
+    runner: Runner,
+    chunks: Sequence[Chunk],
+    model: Stored,
+    code: UserCode | None,
+    search: Mapping[str, Any],
+    use_gpu: bool,
+) -> list[list[Stored]]:
+    """Return each chunk's slices of output, in order."""
+    # The size of a batch changes a translation only by rounding.
+    how = {name: value for name, value in search.items() if name == "batch_size"}
+    search = {name: value for name, value in search.items() if name not in how}
+    shared = {"model": model, "code": code, "search": search, "how": Unkeyed(how)}
+    slices = [(chunk, at) for chunk in chunks for at in range(0, chunk.rows, ROWS_PER_SLICE)]
+    calls = [shared | {"pieces": c.pieces, "layout": c.layout, "start": at} for c, at in slices]
+    outputs = iter(runner.map(STEP, calls, [chunk.origin() for chunk, _ in slices], use_gpu))
+    counts = (math.ceil(chunk.rows / ROWS_PER_SLICE) for chunk in chunks)
+    return [[next(outputs).file(_OUTPUT) for _ in range(count)] for count in counts]
+
+
+@dataclass(frozen=True)
+class OtherSide:
+    """What a model wrote for a chunk that has one side."""
+
+    slices: Sequence[Stored]
+    is_source: bool
+    tag: str | None
+
+    def beside(self, given: pa.Array) -> list[pa.Array]:
+        written = read_output(self.slices)
+        source, target = (written, given) if self.is_source else (given, written)
+        if self.tag:
+            tag, space = (pa.scalar(text, pa.large_string()) for text in (self.tag, " "))
+            tagged = pc.binary_join_element_wise(tag, source, space)
+            source = pc.if_else(pc.equal(written, ""), source, tagged)  # An empty row stays so.
+        return [source, target]
+
+
+def run(
+    job: Job,
+    runner: Runner,
+    sources: Sequence[ScannedSource],
+    parent: Parent,
+    code: UserCode | None,
+) -> dict[int, OtherSide]:
+    """Return the other side of each training chunk that lacks one, by its index."""
+    found, first = {}, 0
+    for scanned in sources[: len(job.data.train)]:
+        if wanted := scanned.source.translate:
+            taken = parent.translators[wanted.model]
+            search = {"beam": wanted.beam} if wanted.beam else {}
+            how = (
+                taken.folder,
+                code if taken.calls_code else None,
+                search,
+                job.train.device != "cpu",
+            )
+            is_source = wanted.language != job.languages[0]
+            for index, slices in enumerate(map_chunks(runner, scanned.chunks, *how), first):
+                found[index] = OtherSide(slices, is_source, wanted.tag)
+        first += len(scanned.chunks)
+    return found

@@ -1,0 +1,45 @@
+"""The content-addressed store. A unit of work appears in it whole, or not at all."""
+
+import os
+
+from seqmill.s3 import is_s3
+from seqmill.store.base import INPUTS, Store, blob_name, read_blob
+from seqmill.store.bucket import BucketStore
+from seqmill.store.folder import FolderStore
+from seqmill.store.stored import (
+    PENDING,
+    Facts,
+    Output,
+    Stored,
+    Unkeyed,
+    describe,
+    digest_of,
+    key_of,
+    sha256,
+)
+
+__all__ = [
+    "INPUTS",
+    "PENDING",
+    "Facts",
+    "FolderStore",
+    "Output",
+    "Store",
+    "StorePath",
+    "Stored",
+    "Unkeyed",
+    "blob_name",
+    "describe",
+    "digest_of",
+    "key_of",
+    "open_store",
+    "read_blob",
+    "sha256",
+]
+
+StorePath = str | os.PathLike[str] | None
+
+
+def open_store(address: StorePath = None) -> Store:
+    address = os.fspath(address or os.environ.get("SEQMILL_STORE") or ".seqmill")
+    return BucketStore.at(address) if is_s3(address) else FolderStore.at(address)

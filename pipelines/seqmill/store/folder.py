@@ -1,0 +1,128 @@
+"""A store in a folder, where a rename publishes a unit and the system holds the locks."""
+
+import json
+import logging
+import os
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+
+import filelock
+
+from seqcore.errors import InputError
+from seqmill.credentials import redact
+from seqmill.store.base import MANIFEST, Confirm, Store
+from seqmill.store.stored import Facts
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class FolderStore(Store):
+    root: Path
+
+    @classmethod
+    def at(cls, address: str) -> "FolderStore":
+        root = Path(address).expanduser().resolve()
+        if "://" in address or not next(filter(Path.exists, [root, *root.parents])).is_dir():
+            raise InputError(
+                f"The store must be a folder or s3://BUCKET/PREFIX, and {redact(address)} is not."
+            )
+        return cls(root)
+
+    def address(self, name: str = "") -> Path:
+        return self.root / name
+
+    def require_usable(self) -> None:
+        """`at` has checked all that can be known before a write."""
+
+    def why_unseen(self) -> str:
+        return (
+            f"The store {self.root} is a node-local folder, which other machines do not see. Use "
+            "--store s3://BUCKET/PREFIX, or a folder that every node mounts at that path."
+        )
+
+    def read(self, name: str) -> bytes | None:
+        try:
+            return (self.root / name).read_bytes()
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+
+    def write(self, name: str, data: bytes) -> None:
+        with self.scratch() as attempt:
+            attempt.write_bytes(data)
+            (self.root / name).parent.mkdir(exist_ok=True)
+            attempt.replace(self.root / name)
+
+    def has(self, name: str) -> bool:
+        return (self.root / name).exists()
+
+    def keys(self, group: str) -> list[str]:
+        return sorted(path.name for path in (self.root / group).glob("*"))
+
+    def sizes(self, name: str) -> dict[str, int]:
+        top, sizes = f"{self.root}/{name}/", {}
+        for folder, _, files in os.walk(top):
+            for path in (f"{folder.rstrip('/')}/{file}" for file in files):
+                with suppress(FileNotFoundError):  # `gc` or a running job may be at it.
+                    sizes[path.removeprefix(top)] = os.stat(path).st_size  # noqa: PTH116
+        return sizes
+
+    @contextmanager
+    def removing(self) -> Iterator[Callable[[Iterable[str]], None]]:
+        numbers = count()
+
+        def remove(names: Iterable[str]) -> None:
+            for name in names:
+                with suppress(FileNotFoundError):
+                    (self.root / name).rename(bin_ / str(next(numbers)))
+
+        with self.scratch() as bin_:
+            bin_.mkdir()
+            yield remove
+
+    @contextmanager
+    def exclusive(self, key: str, waiting_for: str) -> Iterator[Confirm]:
+        lock = filelock.FileLock(self.root / "locks" / key, thread_local=False)
+        try:
+            lock.acquire(timeout=1)
+        except filelock.Timeout:
+            log.info("Waiting for %s.", waiting_for)
+            lock.acquire()
+        try:
+            yield lambda: None
+        finally:
+            lock.release()
+
+    def is_held(self, key: str) -> bool:
+        if not self.has(f"locks/{key}"):
+            return False
+        try:
+            with filelock.FileLock(self.root / "locks" / key, timeout=0):
+                return False
+        except filelock.Timeout:
+            return True
+
+    @property
+    def scratch_folder(self) -> Path:
+        return self.root / "tmp"
+
+    def _place(self, name: str, manifest: Facts | None = None) -> Path:
+        return self.root / name / str((manifest or {}).get("folder", ""))
+
+    def _move_in(self, attempt: Path, group: str, key: str, manifest: Facts) -> Facts:
+        target = self.root / group / key
+        (attempt / MANIFEST).write_text(json.dumps(manifest, indent=1))
+        target.parent.mkdir(parents=True, exist_ok=True)
+        if target.exists() and not self.find(group, key):
+            log.warning("%s was damaged, and is replaced.", target)
+            self.remove(group, key)
+        try:
+            attempt.rename(target)
+        except OSError:
+            if winner := self._whole_manifest(f"{group}/{key}"):
+                return winner
+            raise
+        return manifest

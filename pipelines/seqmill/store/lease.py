@@ -1,0 +1,106 @@
+"""A lock on S3: an object that one process creates and renews, and that expires if it stops."""
+
+import logging
+import threading
+import time
+import uuid
+from collections.abc import Callable, Iterator
+from concurrent.futures import wait
+from contextlib import contextmanager, suppress
+from itertools import count
+
+from seqcore.errors import SeqmillError
+from seqmill import s3
+from seqmill.background import in_background
+
+log = logging.getLogger(__name__)
+
+SECONDS = 60.0
+_RENEWALS = 6  # Within that time.
+_LONGEST_PAUSE = 2
+
+
+def _expired(address: str) -> str | None:
+    """Return the ETag of a lease that has run out."""
+    found, age = s3.describe(address)
+    return found.etag if age > SECONDS else None
+
+
+def is_held(address: str) -> bool:
+    try:
+        return _expired(address) is None
+    except FileNotFoundError:
+        return False
+
+
+class _Lease:
+    def __init__(self, address: str) -> None:
+        self._address, self._owner, self._turns = address, uuid.uuid4().hex, count()
+        self._etag = ""
+        self._is_lost = False
+        self._released = threading.Event()
+        self._renewing = threading.Thread(target=self._keep_renewing, daemon=True)
+
+    def _write(self, **condition: str) -> bool:
+        # Each text is new, and so is its ETag: nobody can take over a lease that was just renewed.
+        text = f"{self._owner} {next(self._turns)}".encode()
+        with suppress(FileNotFoundError):
+            try:
+                self._etag = s3.write(self._address, text, **condition)
+            except s3.ConditionError:
+                # A write whose answer was lost is made again, and then meets itself.
+                found, self._etag = s3.read_with_etag(self._address)
+                return found.startswith(self._owner.encode())
+            return True
+        return False
+
+    def _try_to_take(self) -> bool:
+        with suppress(FileNotFoundError):
+            return self._write(IfNoneMatch="*") or bool(
+                (etag := _expired(self._address)) and self._write(IfMatch=etag)
+            )
+        return False
+
+    def take(self, waiting_for: str) -> None:
+        pause = 0.05
+        while not self._try_to_take():
+            if pause < _LONGEST_PAUSE <= 2 * pause:
+                log.info("Waiting for %s.", waiting_for)
+            time.sleep(pause)
+            pause = min(2 * pause, _LONGEST_PAUSE)
+        self._renewing.start()
+
+    def _keep_renewing(self) -> None:
+        while not self._is_lost and not self._released.wait(SECONDS / _RENEWALS):
+            with suppress(OSError):
+                self._is_lost = not self._write(IfMatch=self._etag)
+
+    def confirm(self) -> None:
+        if self._is_lost:
+            raise SeqmillError(
+                f"Another job took over {self._address}, as this one could not reach the store "
+                f"for {SECONDS:.0f} s. The same command goes on from that job's work."
+            )
+
+    def release(self, is_in_haste: bool) -> None:
+        """In haste, a store that does not answer is not waited for. The lease then expires."""
+        self._released.set()
+
+        def delete() -> None:
+            self._renewing.join()
+            with suppress(OSError):
+                if not self._is_lost and s3.describe(self._address)[0].etag == self._etag:
+                    s3.delete([self._address])
+
+        wait([in_background(delete)], _LONGEST_PAUSE if is_in_haste else SECONDS)
+
+
+@contextmanager
+def held(address: str, waiting_for: str) -> Iterator[Callable[[], None]]:
+    lease, has_failed = _Lease(address), True
+    lease.take(waiting_for)
+    try:
+        yield lease.confirm
+        has_failed = False
+    finally:
+        lease.release(is_in_haste=has_failed)

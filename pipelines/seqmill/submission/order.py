@@ -1,0 +1,132 @@
+"""What a client hands to a cluster. All that is large goes into the store, and no secret goes."""
+
+import logging
+import os
+from dataclasses import dataclass, field, replace
+from ipaddress import ip_address
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from seqcore.folder import loading
+from seqmill.credentials import redact, without_credentials
+from seqmill.job import Job
+from seqmill.jobfile import job_from_text, job_text
+from seqmill.loading import is_hub_name, is_registered, parent_folder
+from seqmill.parent import adopt
+from seqmill.pipeline import with_code_in_store
+from seqmill.sources.chunks import scan_sources
+from seqmill.sources.config import DataConfig, Source
+from seqmill.sources.remote import is_url
+from seqmill.sources.uploaded import UploadedData, Uploads, as_upload
+from seqmill.store import INPUTS, Facts, blob_name, describe
+from seqmill.tracking.client import database_file
+from seqmill.usage import Usage
+from seqmill.user_code import find_code
+
+log = logging.getLogger(__name__)
+
+ORDER_FILE = "order.json"
+_ADDRESSES = ("MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI")
+
+
+@dataclass(frozen=True)
+class Order:
+    command: str
+    store: str
+    journal: str  # The client's, which shows whether the cluster sees the same store.
+    options: Facts = field(default_factory=dict)
+    jobs: list[Facts] = field(default_factory=list)
+    environment: dict[str, str] = field(default_factory=dict)
+
+
+def forwarded_environment() -> dict[str, str]:
+    found = {name: os.environ[name] for name in (*_ADDRESSES, "SEQMILL_TRUST") if os.getenv(name)}
+    for name in found.keys() & _ADDRESSES:
+        if database := database_file(found[name]):
+            found[name] = f"sqlite:///{database}"
+        elif (plain := without_credentials(found[name])) != found[name]:
+            log.warning("%s goes without its credentials, so the cluster needs its own.", name)
+            found[name] = plain
+    return found
+
+
+def _is_loopback(uri: str) -> bool:
+    host = urlsplit(uri).hostname or ""
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def apply_environment(forwarded: dict[str, str]) -> None:
+    """A client that forwards a port knows a server by an address that means nothing here."""
+    for name, value in forwarded.items():
+        own = os.environ.get(name)
+        if not own or not (_is_loopback(value) or without_credentials(own) == value):
+            os.environ[name] = value
+
+
+def _needs_upload(source: Source, root: str, has_local_files: bool) -> bool:
+    def needs(path: str) -> bool:
+        if is_url(root) and not is_url(path) and not Path(path).expanduser().is_absolute():
+            path = path if "://" in path else root
+        return redact(path) != path if is_url(path) else has_local_files
+
+    return any(map(needs, source.paths))
+
+
+def upload_sources(
+    data: DataConfig, sides: dict[str, tuple[str, ...]], usage: Usage, has_local_files: bool
+) -> Uploads:
+    """Read into the store what only this machine can: local files, and URLs with credentials.
+
+    `sides` has those of each split. The pieces are named by content, so none is sent twice.
+    """
+
+    def is_wanted(source: Source) -> bool:
+        return _needs_upload(source, data.root, has_local_files)
+
+    uploads, pieces = {}, set[str]()
+    for split, own in sides.items():
+        scanned = scan_sources(data, own, usage.store, None, [split], is_wanted)
+        for index, each in enumerate(scanned):
+            uploads[f"data.{split}[{index}]"] = as_upload(each.groups)
+            pieces.update(piece for _, found in each.files for piece in found.pieces)
+    usage.claim(map(blob_name, pieces))
+    return uploads
+
+
+def upload_model(named: str, usage: Usage) -> str:
+    """Return an address under which the cluster finds the model."""
+    if is_registered(named) or is_url(named) or is_hub_name(named):
+        return named
+    with parent_folder(named, usage.store) as (folder, _), loading(folder):
+        kept = usage.store.keep(describe(folder))
+    usage.claim([f"{INPUTS}/{kept.digest}"])
+    return str(kept.address)
+
+
+def pack_job(job: Job, usage: Usage, has_local_files: bool) -> Facts:
+    """Check the job as far as this machine can, and put its files in the store."""
+    for paths in (job.filter_functions, job.tokenizer.import_paths):
+        find_code(paths, job.python_path, job.python_files)
+    adopted, _ = adopt(job, usage.store, keep=False)
+    sides = dict.fromkeys(job.data.splits, job.sides)
+    sides["in_domain"] = job.select.languages or job.languages
+    uploads = upload_sources(adopted.data, sides, usage, has_local_files)
+    job = with_code_in_store(job, usage).with_models(lambda named, _: upload_model(named, usage))
+    return {
+        "text": job_text(job),
+        "stated": list(filter(job.states, job.flat())),
+        "uploads": uploads,
+    }
+
+
+def with_uploads(data: DataConfig, uploads: Any) -> DataConfig:
+    return UploadedData(**vars(data), uploads=uploads)
+
+
+def unpack_job(packed: Facts) -> Job:
+    job = job_from_text(packed["text"], packed["stated"])
+    return replace(job, data=with_uploads(job.data, packed["uploads"]))
