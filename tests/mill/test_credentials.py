@@ -1,0 +1,74 @@
+import os
+from urllib.parse import quote
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from seqmill.credentials import redact, without_credentials
+from seqmill.submission.order import apply_environment, forwarded_environment
+from workspace import Workspace
+
+
+@pytest.mark.parametrize(
+    ("address", "plain"),
+    [
+        ("https://me:SECRET@host/a.tsv", "https://host/a.tsv"),
+        ("https://SECRET@host:8443/a@b.tsv", "https://host:8443/a@b.tsv"),
+        ("https://me@mail.org:SECRET@SECRET@host/a", "https://host/a"),
+        ("s3://KEY:SECRET/SECRET+@bucket/a", "s3://bucket/a"),
+        ("https://me:SECRET#SECRET?@host/a", "https://host/a"),
+        (
+            "postgresql://db/runs?password=SECRET&sslmode=require",
+            "postgresql://db/runs?sslmode=require",
+        ),
+        ("https://host/a?v=2&X-Amz-Signature=SECRET&access_token=SECRET", "https://host/a?v=2"),
+    ],
+)
+def test_credentials_are_hidden_in_any_text_or_left_out(address, plain):
+    shown = redact(f"{address} cannot be read: '{address}'.")
+    assert "SECRET" not in shown
+    assert (redact(shown), without_credentials(address)) == (shown, plain)
+
+
+@pytest.mark.parametrize(
+    "text", ["https://host:8080/a@b.tsv?v=2", "s3://bucket/me@work/a:b", "models:/name@champion"]
+)
+def test_an_address_without_any_stays_as_it_is(text):
+    assert redact(text) == without_credentials(text) == text
+
+
+@given(st.text(min_size=1), st.text())
+def test_any_escaped_user_and_password_are_hidden(user, password):
+    address = f"https://{quote(user, safe='')}:{quote(password, safe='')}@host/a"
+    assert redact(address) == "https://***@host/a"
+
+
+def test_errors_do_not_show_them(tmp_path, monkeypatch):
+    space = Workspace(tmp_path).job("http://me:SECRET@127.0.0.1:1/a.tsv?token=SECRET")
+    errors = [space.refusal(), space.refusal("data.train=[{path='s3://KEY:SECRET@bucket/a'}]")]
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", "http://me:SECRET@127.0.0.1:1")
+    errors.append(space.refusal(until=None))
+    errors.append(space.command("jobs", "list", "--address", "http://me:SECRET@127.0.0.1:1").err)
+    space.store = "s3://KEY:SECRET@bucket/store"
+    errors.append(space.refusal())
+    assert [("SECRET" in each, each.startswith("seqmill: ")) for each in errors] == [
+        (False, True)
+    ] * 5
+
+
+@pytest.mark.parametrize(
+    ("clients", "clusters", "used"),
+    [
+        ("http://me:SECRET@mlflow:5000", None, "http://mlflow:5000"),
+        ("http://mlflow:5000", "http://other:5000", "http://mlflow:5000"),
+        ("http://localhost:5000", "http://mlflow:5000", "http://mlflow:5000"),
+        ("http://me:SECRET@mlflow", "http://it:own@mlflow", "http://it:own@mlflow"),
+    ],
+)
+def test_which_tracker_a_submitted_job_uses(clients, clusters, used, monkeypatch):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", clients)
+    forwarded = forwarded_environment()
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", clusters or "")
+    apply_environment(forwarded)
+    assert os.environ["MLFLOW_TRACKING_URI"] == used
