@@ -13,21 +13,21 @@ from workspace import Workspace
 @pytest.mark.parametrize(
     ("address", "plain"),
     [
-        ("https://me:SECRET@host/a.tsv", "https://host/a.tsv"),
-        ("https://SECRET@host:8443/a@b.tsv", "https://host:8443/a@b.tsv"),
-        ("https://me@mail.org:SECRET@SECRET@host/a", "https://host/a"),
-        ("s3://KEY:SECRET/SECRET+@bucket/a", "s3://bucket/a"),
-        ("https://me:SECRET#SECRET?@host/a", "https://host/a"),
+        ("https://me:hunter2@host/a.tsv", "https://host/a.tsv"),
+        ("https://hunter2@host:8443/a@b.tsv", "https://host:8443/a@b.tsv"),
+        ("https://me@mail.org:hunter2@hunter2@host/a", "https://host/a"),
+        ("s3://KEY:hunter2/hunter2+@bucket/a", "s3://bucket/a"),
+        ("https://me:hunter2#hunter2?@host/a", "https://host/a"),
         (
-            "postgresql://db/runs?password=SECRET&sslmode=require",
+            "postgresql://db/runs?password=hunter2&sslmode=require",
             "postgresql://db/runs?sslmode=require",
         ),
-        ("https://host/a?v=2&X-Amz-Signature=SECRET&access_token=SECRET", "https://host/a?v=2"),
+        ("https://host/a?v=2&X-Amz-Signature=hunter2&access_token=hunter2", "https://host/a?v=2"),
     ],
 )
 def test_credentials_are_hidden_in_any_text_or_left_out(address, plain):
     shown = redact(f"{address} cannot be read: '{address}'.")
-    assert "SECRET" not in shown
+    assert "hunter2" not in shown
     assert (redact(shown), without_credentials(address)) == (shown, plain)
 
 
@@ -45,14 +45,14 @@ def test_any_escaped_user_and_password_are_hidden(user, password):
 
 
 def test_errors_do_not_show_them(tmp_path, monkeypatch):
-    space = Workspace(tmp_path).job("http://me:SECRET@127.0.0.1:1/a.tsv?token=SECRET")
-    errors = [space.refusal(), space.refusal("data.train=[{path='s3://KEY:SECRET@bucket/a'}]")]
-    monkeypatch.setenv("MLFLOW_TRACKING_URI", "http://me:SECRET@127.0.0.1:1")
+    space = Workspace(tmp_path).job("http://me:hunter2@127.0.0.1:1/a.tsv?token=hunter2")
+    errors = [space.refusal(), space.refusal("data.train=[{path='s3://KEY:hunter2@bucket/a'}]")]
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", "http://me:hunter2@127.0.0.1:1")
     errors.append(space.refusal(until=None))
-    errors.append(space.command("jobs", "list", "--address", "http://me:SECRET@127.0.0.1:1").err)
-    space.store = "s3://KEY:SECRET@bucket/store"
+    errors.append(space.command("jobs", "list", "--address", "http://me:hunter2@127.0.0.1:1").err)
+    space.store = "s3://KEY:hunter2@bucket/store"
     errors.append(space.refusal())
-    assert [("SECRET" in each, each.startswith("seqmill: ")) for each in errors] == [
+    assert [("hunter2" in each, each.startswith("seqmill: ")) for each in errors] == [
         (False, True)
     ] * 5
 
@@ -60,10 +60,10 @@ def test_errors_do_not_show_them(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("clients", "clusters", "used"),
     [
-        ("http://me:SECRET@mlflow:5000", None, "http://mlflow:5000"),
+        ("http://me:hunter2@mlflow:5000", None, "http://mlflow:5000"),
         ("http://mlflow:5000", "http://other:5000", "http://mlflow:5000"),
         ("http://localhost:5000", "http://mlflow:5000", "http://mlflow:5000"),
-        ("http://me:SECRET@mlflow", "http://it:own@mlflow", "http://it:own@mlflow"),
+        ("http://me:hunter2@mlflow", "http://it:own@mlflow", "http://it:own@mlflow"),
     ],
 )
 def test_which_tracker_a_submitted_job_uses(clients, clusters, used, monkeypatch):

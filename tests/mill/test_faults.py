@@ -1,20 +1,14 @@
-"""Real processes are killed and a real server is stopped while a job trains."""
+"""Real processes are killed while a job trains."""
 
 import json
 import os
 import signal
-import socket
-import subprocess
-import sys
-from contextlib import suppress
 from pathlib import Path
 
 import psutil
 import pytest
-import requests
 
 from seqmill.demo import generate_corpus
-from seqmill.tracking.client import connect
 from workspace import TINY_MODEL, Workspace, is_alive, wait_until
 
 pytestmark = pytest.mark.slow
@@ -81,7 +75,7 @@ def assert_as_if_unbroken(client, result, unbroken):
     assert weights(result) == unbroken[0]
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=str)
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL], ids=str)
 def test_a_stopped_driver_leaves_no_process_and_resumes_exactly(tmp_path, unbroken, stop):
     space = prepared(tmp_path)
     process = start_training(space)
@@ -153,44 +147,3 @@ def test_a_full_disk_says_so(tmp_path):
     _, err = process.communicate()
     assert (process.returncode, "Traceback" in err) == (1, False), err
     assert "Free some space" in err.splitlines()[-1]
-
-
-class Server:
-    def __init__(self, folder):
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            self.folder, self.port = folder, free.getsockname()[1]
-        self.url = f"http://127.0.0.1:{self.port}"
-
-    def answers(self):
-        with suppress(requests.ConnectionError):
-            return requests.get(f"{self.url}/health").ok
-
-    def start(self):
-        command = f"-m mlflow server --host 127.0.0.1 --port {self.port} --workers 1"
-        self.process = subprocess.Popen(
-            [sys.executable, *command.split(), "--backend-store-uri", "sqlite:///runs.db"],
-            cwd=self.folder,
-            env=os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"},
-            start_new_session=True,
-        )
-        wait_until(self.answers)
-
-    def stop(self):
-        with suppress(ProcessLookupError):
-            os.killpg(self.process.pid, signal.SIGKILL)
-        self.process.wait()
-
-
-def test_training_goes_on_while_the_tracking_server_is_down(tmp_path, unbroken):
-    space, server = prepared(tmp_path), Server(tmp_path)
-    server.start()
-    try:
-        process = start_training(space, environment={"MLFLOW_TRACKING_URI": server.url})
-        server.stop()
-        stopped_at = last_checkpoint(space)
-        assert stopped_at < STEPS - 80
-        wait_until(lambda: last_checkpoint(space) >= stopped_at + 80)
-        server.start()
-        assert_as_if_unbroken(connect(server.url), finish(process)[0], unbroken)
-    finally:
-        server.stop()

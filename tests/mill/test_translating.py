@@ -9,7 +9,9 @@ import seqmill
 from seqmill.demo import generate_corpus
 from workspace import computed
 
-LINES = list(dict.fromkeys(line.split("\t")[0] for line in generate_corpus(60).splitlines()))[:12]
+LINES = list(dict.fromkeys(line.split("\t")[0] for line in generate_corpus(60).splitlines()[1:]))[
+    :12
+]
 
 
 @pytest.fixture

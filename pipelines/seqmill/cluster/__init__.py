@@ -57,6 +57,7 @@ class Cluster:
         self._resources, self._training, self._check = resources or Resources(), training, check
         self._is_connected = self._must_shut_down = self._may_grow = False
         self._has_fitted: set[Demand] = set()
+        self._addresses: dict[str, str] = {}
         self._each_worker: Demand | None = None
 
     def __enter__(self) -> "Cluster":
@@ -143,11 +144,14 @@ class Cluster:
             self._require_one(least, "train")
             workers = min(workers, least.slots(alive_nodes()))
             log.warning("Nodes are gone, so %d of %d workers train.", workers, training.workers)
-        self._each_worker = least
+        self._each_worker, self._addresses = least, {}
         is_stated = self._resources.train.cpus
         return Placement(workers, least if is_stated else least.widened(alive_nodes(), workers))
 
     def _settle(self, stage: str, use_gpu: bool) -> Demand:
+        known, self._addresses = self._addresses, {n.id: n.address for n in alive_nodes()}
+        for node in known.keys() - self._addresses.keys():
+            log.info("The node at %s has left. Any task that it had runs again.", known[node])
         stated = getattr(self._resources, stage)
         gpus = 0 if stage in _MIXED_STAGES and not use_gpu else stated.stated_gpus
         if gpus is None:

@@ -88,11 +88,14 @@ def _join(address: str) -> None:
 
 def connect() -> None:
     """Join RAY_ADDRESS, or else start Ray."""
-    from ray._private import ray_constants, utils
+    from ray._private import ray_constants, utils, worker
 
-    # Ray would take over SIGTERM twice: to exit with status 15, and in C++ to abort the process
+    # Ray would print each retry of a task, and the troubles of other people's jobs.
+    relay = worker.listen_error_messages if log.isEnabledFor(logging.DEBUG) else lambda *_: None
+    # It would also take over SIGTERM twice: to exit with status 15, and in C++ to abort the process
     # three seconds later.
     with (
+        patch.object(worker, "listen_error_messages", relay),
         patch.object(utils, "set_sigterm_handler"),
         patch.object(ray_constants, "RAY_DISABLE_FAILURE_SIGNAL_HANDLER", True),
     ):

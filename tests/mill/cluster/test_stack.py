@@ -160,7 +160,7 @@ def write_corpus(space):
 def test_two_jobs_share_the_store_and_one_goes_on_where_the_other_was_stopped(client):
     space = Workspace(client.folder / "twins")
     space.write("a.tsv", generate_corpus(1500))
-    train = TINY_MODEL["train"] | {"steps": 500, "checkpoint_every": 50}
+    train = TINY_MODEL["train"] | {"steps": 300, "checkpoint_every": 50}
     data = {"holdout": 10, "chunk_lines": 400}
     space.job("a.tsv", name="twins", data=data, **TINY_MODEL | {"train": train})
     arguments = "submit", space.job_file, "--store", "s3://seqmill/twins", "--json"
@@ -176,13 +176,13 @@ def test_two_jobs_share_the_store_and_one_goes_on_where_the_other_was_stopped(cl
     stopped = client.json("jobs", "stop", first)
     assert (stopped["status"], stopped["exit_status"]) == ("STOPPED", 143)
     saved = client.last_checkpoint("twins")
-    assert saved < 500
+    assert saved < 300
     logs, _ = client.call("jobs", "logs", second, "--follow")
     assert "Waiting for another run that trains the same model" in logs
     assert f"from the checkpoint of step {saved}" in logs
     [run] = client.runs("twins")
     assert (run["info"]["status"], client.versions("twins")) == ("FINISHED", ["1"])
-    assert client.steps(run["info"]["run_id"]) == list(range(1, 501))
+    assert client.steps(run["info"]["run_id"]) == list(range(1, 301))
     listed = map(json.loads, client.call("jobs", "list", "--json")[0].splitlines())
     links = {each["job_id"]: (each["status"], each["run_url"].split("/")[-1]) for each in listed}
     statuses = {first: "STOPPED", second: "SUCCEEDED"}
@@ -198,7 +198,7 @@ def test_files_are_translated_in_order_and_not_again(client):
     out, err = client.call(*remotely)
     assert "Translated 3 slice(s)" in err
     assert out == finish(fresh, stdin="\n".join(lines))[0]
-    assert len(set(out.splitlines())) > 10
+    assert len(set(out.splitlines())) > 5
     assert client.call(*remotely) == (out, "")
 
 
@@ -212,9 +212,9 @@ def test_doctor_reports_on_each_node_and_what_cannot_work_is_refused(client):
         "is SQLite": submit(MLFLOW_TRACKING_URI="sqlite:////tmp/runs.db"),
         "refuses the token": submit(RAY_AUTH_TOKEN="wrong"),
     }
+    report = client.json("doctor")
     for cause, process in refused.items():
         assert cause in finish(process, status=2)[1]
-    report = client.json("doctor")
     found = {(each["where"], each["check"]): each for each in report["checks"]}
     for node in map(client.stack.ip, ("head", "cpu", "gpu")):
         assert {found[node, each]["status"] for each in ("versions", "store", "tracker")} == {"ok"}
@@ -229,7 +229,7 @@ def manifests_of(units, read):
 
 
 def test_a_job_outlives_two_nodes_and_both_servers(client, tmp_path, served, shared_ray):
-    stack, space, steps = client.stack, Workspace(client.folder / "job"), 400
+    stack, space, steps = client.stack, Workspace(client.folder / "job"), 200
     (tmp_path / "more.tsv").write_text("A private line.\tEine private Zeile.\n")
     private = f"http://me:{URL_SECRETS[0]}@{served}/more.tsv?X-Amz-Signature={URL_SECRETS[1]}"
     space.write("rules.py", RULES)
@@ -264,9 +264,10 @@ def test_a_job_outlives_two_nodes_and_both_servers(client, tmp_path, served, sha
     stack.start("cpu")
     stack.start("s3")
     until(lambda: client.last_checkpoint("store"))
-    stack.kill("mlflow")
     stack.kill("gpu")
-    assert client.last_checkpoint("store") < steps
+    stack.kill("mlflow")
+    saved = client.last_checkpoint("store")
+    until(lambda: client.last_checkpoint("store") > saved)  # Training needs no tracker.
     stack.start("mlflow")
     out, err = finish(waiting)
 

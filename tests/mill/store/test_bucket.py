@@ -158,7 +158,7 @@ def test_a_job_on_s3_with_no_room_in_the_cache_gives_what_a_folder_gives(store, 
         Path(e["path"]).read_bytes() for e in space.show("shards")
     ]
 
-    assert json.loads(remote.command("gc", "--json").out)["bytes"] == 0
+    assert json.loads(remote.command("gc", "--json").out)["groups"].keys() <= {"usage"}
     stored = sum(store.sizes("").values())
     freed = json.loads(remote.command("gc", "--json", "--forget", "test").out)["bytes"]
     assert {name.partition("/")[0] for name in store.sizes("")} <= {"scans", "jobs"}
