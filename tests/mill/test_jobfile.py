@@ -5,6 +5,7 @@ import pytest
 
 from seqcore.errors import InputError
 from seqmill.jobfile import job_keys, job_text, load_job
+from seqmill.stages import STAGES
 
 ROOT = Path(__file__).parents[2]
 JOB = """\
@@ -120,7 +121,8 @@ def test_every_recipe_loads_and_names_a_public_download(path):
 def test_the_job_reference_lists_exactly_the_keys_there_are():
     documented = set(re.findall(r"(?m)^\| `([\w.]+)` \|", (ROOT / "docs/job-file.md").read_text()))
     keys = {re.sub(r"^data\.(train|valid|test|in_domain)\.", "", key) for key, _ in job_keys()}
-    keys.discard("filter")
+    keys = {re.sub(r"^resources\.\w+\.", "resources.STAGE.", key) for key in keys}
+    keys -= {"filter", *(f"resources.{stage}" for stage in ("translate", *STAGES))}
     tables = {key.rpartition(".")[0] for key in keys}
     assert documented == keys - tables - {"data.train", "data.valid", "data.test", "data.in_domain"}
 
