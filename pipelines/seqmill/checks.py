@@ -14,8 +14,8 @@ import seqmill
 from seqcore.errors import InputError, SeqmillError
 from seqmill import s3
 from seqmill.cluster import Cluster, may_have_several_nodes
-from seqmill.cluster.capacity import alive_nodes
-from seqmill.cluster.resources import Node, Resources, describe_nodes
+from seqmill.cluster.capacity import alive_nodes, free_nodes, is_autoscaled
+from seqmill.cluster.resources import Demand, Node, describe_nodes
 from seqmill.credentials import redact
 from seqmill.store import FolderStore, Store, StorePath, digest_of, open_store, sha256
 from seqmill.store.cache import Cache
@@ -79,7 +79,11 @@ def _store_problem(store: Store, journal: str) -> str | None:
     return None
 
 
-def _inspect(store: Store, journal: str, uri: str | None, count_gpus: bool) -> dict[str, Any]:
+def _inspect(
+    store: Store, journal: str, uri: str | None, count_gpus: bool, is_late: bool
+) -> dict[str, Any]:
+    if is_late:
+        s3.expect_answers()
     found: dict[str, Any] = {"versions": _versions(), "store": _store_problem(store, journal)}
     if uri:
         found["tracker"] = tracker.why_unreachable(uri)
@@ -90,7 +94,9 @@ def _inspect(store: Store, journal: str, uri: str | None, count_gpus: bool) -> d
     return found
 
 
-def _ask(nodes: Sequence[Node], usage: Usage, uri: str | None, count_gpus: bool) -> dict[str, Any]:
+def _ask(
+    nodes: Sequence[Node], usage: Usage, uri: str | None, count_gpus: bool, is_late: bool
+) -> dict[str, Any]:
     """Return each node's answer by its id, or the error that came in its place."""
     import ray
     from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
@@ -99,7 +105,7 @@ def _ask(nodes: Sequence[Node], usage: Usage, uri: str | None, count_gpus: bool)
     asked = {
         node.id: task.options(
             scheduling_strategy=NodeAffinitySchedulingStrategy(node.id, soft=False)
-        ).remote(usage.store, usage.name, uri, count_gpus and node.gpus > 0)
+        ).remote(usage.store, usage.name, uri, count_gpus and node.gpus > 0, is_late)
         for node in nodes
     }
     ray.wait(list(asked.values()), num_returns=len(asked), timeout=_SECONDS)
@@ -108,15 +114,23 @@ def _ask(nodes: Sequence[Node], usage: Usage, uri: str | None, count_gpus: bool)
         try:
             answers[node] = ray.get(answer, timeout=0)
         except ray.exceptions.RayError as error:
-            answers[node] = error
+            # A node that is dying fails its task some time before Ray lists it as dead.
+            is_tasks_own = isinstance(
+                error, ray.exceptions.RayTaskError | ray.exceptions.RuntimeEnvSetupError
+            )
+            answers[node] = error if is_tasks_own else TimeoutError()
     return answers
 
 
-def _judge(node: Node, answer: Any, own: dict[str, str]) -> Iterator[Finding]:
+def _judge(node: Node, answer: Any, own: dict[str, str], is_late: bool) -> Iterator[Finding]:
     def finding(check: str, problem: str | None, fine: str, is_grave: bool = True) -> Finding:
         status: Any = "ok" if not problem else "failed" if is_grave else "warning"
         return Finding(check, node.address, status, redact(problem or fine))
 
+    if isinstance(answer, TimeoutError):
+        problem = "It gave no answer. Check that this node is sound and reaches the store."
+        yield finding("store", problem, "", is_grave=not is_late)
+        return
     if isinstance(answer, Exception):
         cause = str(answer).strip().splitlines()[-1]
         fix = "Install seqmill there, or use `seqmill submit`, which ships it."
@@ -127,8 +141,8 @@ def _judge(node: Node, answer: Any, own: dict[str, str]) -> Iterator[Finding]:
         for name, theirs in answer["versions"].items()
         if theirs != own[name]
     ]
-    problem = differences and f"{'; '.join(differences)}. Install the same versions everywhere."
-    yield finding("versions", problem or None, "Same as the driver's.")
+    fix = f"{'; '.join(differences)}. Install the same versions everywhere."
+    yield finding("versions", fix if differences else None, "Same as the driver's.")
     yield finding("store", answer["store"], "Read and written.")
     if "tracker" in answer:  # Only the driver talks to it.
         yield finding("tracker", answer["tracker"], "Reached.", is_grave=False)
@@ -140,10 +154,17 @@ def _judge(node: Node, answer: Any, own: dict[str, str]) -> Iterator[Finding]:
         yield finding("gpus", problem or None, f"torch finds {answer['gpus']}.", is_grave=False)
 
 
-def _check_nodes(usage: Usage, uri: str | None, count_gpus: bool = False) -> list[Finding]:
-    answers, own = _ask(alive_nodes(), usage, uri, count_gpus), _versions()
+def _check_nodes(
+    nodes: Sequence[Node],
+    usage: Usage,
+    uri: str | None,
+    count_gpus: bool = False,
+    is_late: bool = False,
+) -> list[Finding]:
+    """`is_late` is for the middle of a job, which an outage of the store must not end."""
+    answers, own = _ask(nodes, usage, uri, count_gpus, is_late), _versions()
     still_there = (node for node in alive_nodes() if node.id in answers)
-    return [each for node in still_there for each in _judge(node, answers[node.id], own)]
+    return [each for node in still_there for each in _judge(node, answers[node.id], own, is_late)]
 
 
 def _check_leases(usage: Usage) -> Iterator[Finding]:
@@ -172,22 +193,27 @@ def _check_shared_tracker(uri: str) -> Iterator[Finding]:
         )
 
 
-def _require_fit(usage: Usage, is_tracked: bool) -> None:
-    uri = tracker.tracking_uri(usage.store) if is_tracked else None
-    findings = [*_check_nodes(usage, uri), *_check_leases(usage)]
-    findings += _check_shared_tracker(uri) if uri else ()
-    for each in findings:
-        if each.status == "warning":
-            log.warning("%s", each)
-    if failures := [str(each) for each in findings if each.status == "failed"]:
-        raise InputError("\n".join(["The cluster cannot run this job.", *failures]))
+@dataclass
+class NodeCheck:
+    """A cluster calls it with its nodes before any work, and then with each that joins."""
 
+    usage: Usage
+    is_tracked: bool = False
+    is_repeat: bool = False
 
-def checked_cluster(
-    usage: Usage, resources: Resources | None = None, is_tracked: bool = False, **options: Any
-) -> Cluster:
-    """Return a cluster that checks its nodes before it gives them work."""
-    return Cluster(resources, check=lambda: _require_fit(usage, is_tracked), **options)
+    def __call__(self, nodes: Sequence[Node]) -> None:
+        uri = tracker.tracking_uri(self.usage.store) if self.is_tracked else None
+        if self.is_repeat:
+            findings = _check_nodes(nodes, self.usage, None, is_late=True)
+        else:
+            findings = [*_check_nodes(nodes, self.usage, uri), *_check_leases(self.usage)]
+            findings += _check_shared_tracker(uri) if uri else ()
+        self.is_repeat = True
+        for each in findings:
+            if each.status == "warning":
+                log.warning("%s", each)
+        if failures := [str(each) for each in findings if each.status == "failed"]:
+            raise InputError("\n".join(["The cluster cannot run this job.", *failures]))
 
 
 def _try_all_reduce(findings: Sequence[Finding]) -> Finding:
@@ -196,13 +222,17 @@ def _try_all_reduce(findings: Sequence[Finding]) -> Finding:
     from seqmill.cluster.all_reduce import bytes_per_second
 
     real = {each.where for each in findings if each.check == "gpus" and each.status == "ok"}
-    nodes, free = alive_nodes(), ray._private.state.available_resources_per_node()
-    gpus = [n for n in nodes if n.address in real for _ in range(int(free[n.id].get("GPU", 0)))]
+    gpus = [node for node in free_nodes() if node.address in real for _ in range(node.gpus)]
     use_gpu = len(gpus) > 1
-    members = gpus if use_gpu else [node for node in nodes if node.cpus]
+    members = gpus if use_gpu else [node for node in alive_nodes() if node.cpus]
     skipped = "" if use_gpu else f" NCCL was not tried, with {len(gpus)} free GPU(s)."
     if len(members) < 2:
-        return Finding("all-reduce", "cluster", "ok", f"There is one node for workers.{skipped}")
+        return Finding(
+            "all-reduce",
+            "cluster",
+            "ok",
+            f"Not tried, with {len(members)} worker node(s).{skipped}",
+        )
     what = f"NCCL over {len(gpus)} GPUs" if use_gpu else f"Gloo over {len(members)} nodes"
     try:
         rate = bytes_per_second(members, use_gpu)
@@ -222,6 +252,9 @@ def doctor(store: StorePath = None) -> list[Finding]:
     opened, findings, uri = open_store(store), [], None
     with recorded(opened, None) as usage, Cluster() as cluster:
         cluster.connect()
+        if is_autoscaled(alive_nodes()):  # It may have no worker now, and those need checking most.
+            for demand in (Demand(), Demand(gpus=1)):
+                cluster.has_room(demand, 1)
         findings.append(Finding("nodes", "cluster", "ok", describe_nodes(alive_nodes())))
         try:
             uri = tracker.tracking_uri(opened)
@@ -231,7 +264,10 @@ def doctor(store: StorePath = None) -> list[Finding]:
         else:
             unshared = list(_check_shared_tracker(uri)) if may_have_several_nodes() else []
             findings += unshared or [Finding("tracker", "driver", "ok", redact(uri))]
-        findings += [*_check_leases(usage), *_check_nodes(usage, uri, count_gpus=True)]
+        findings += [
+            *_check_leases(usage),
+            *_check_nodes(alive_nodes(), usage, uri, count_gpus=True),
+        ]
         if not any(each.status == "failed" for each in findings if each.check == "versions"):
             findings.append(_try_all_reduce(findings))
     return findings

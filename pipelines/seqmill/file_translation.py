@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import IO
 
-from seqmill.checks import checked_cluster
+from seqmill.checks import NodeCheck
 from seqmill.cluster import Cluster
 from seqmill.parent import take_translator
 from seqmill.runner import Runner, StageReport
@@ -45,7 +45,7 @@ class FileTranslation:
 
     def run(self, usage: Usage) -> tuple[list[Stored], StageReport]:
         """Return the slices of output, in order."""
-        with checked_cluster(usage) as cluster:
+        with Cluster(check=NodeCheck(usage)) as cluster:
             return self._run(usage, cluster)
 
     def look_up(self, usage: Usage) -> tuple[list[Stored], StageReport]:

@@ -1,5 +1,6 @@
 """Freeing what no kept run or registered model needs."""
 
+import math
 import re
 import time
 from collections import defaultdict
@@ -34,14 +35,15 @@ class Freed:
 def _kept_runs(journals: Sequence[Journal], forget: Collection[str], days: float) -> list[Journal]:
     """Keep each job's last run to finish each stage, and the unfinished runs since its last."""
     covered: dict[str, set[str]] = defaultdict(set)
-    kept = []
+    kept, yesterday = [], time.time() - _DAY_SECONDS
+    sweeps = [each.started for each in journals if each.is_live and each.is_sweep]
     for each in journals:
-        is_kept = each.is_live
+        is_queued = each.is_upload and each.job not in forget and each.started > yesterday
+        is_kept = each.is_live or is_queued or each.started > min(sweeps, default=math.inf)
         if each.job is not None and each.job not in forget:
             stages = set(each.finished) or {path.partition("/")[0] for path in each.uses}
             is_recent = time.time() - each.started < days * _DAY_SECONDS
             is_kept |= is_recent or bool((stages & {TRANSLATE, *STAGES}) - covered[each.job])
-            is_kept |= each.is_upload and not covered[each.job]
             covered[each.job] |= set(each.finished)
         if is_kept:
             kept.append(each)

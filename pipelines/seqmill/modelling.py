@@ -30,6 +30,8 @@ def _log_evaluation(tracked: "TrackedRun", scores: evaluate.Evaluation) -> None:
 class Watch:
     """For a caller that follows a run. `check` ends training by raising."""
 
+    has_checked = False  # That the tracker and the nodes are usable.
+
     def opened(self, tracked: "TrackedRun") -> None:
         pass
 

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from seqcore.errors import ConfigError
 from seqmill import changes
-from seqmill.checks import checked_cluster
-from seqmill.cluster import may_have_several_nodes
+from seqmill.checks import NodeCheck
+from seqmill.cluster import Cluster, may_have_several_nodes
 from seqmill.job import Job
 from seqmill.modelling import Modelling, Watch
 from seqmill.parent import Parent, adopt
@@ -62,11 +62,12 @@ def run_watched(job: Job, store: StorePath, until: str | None, watch: Watch) -> 
     stages, opened = stages_of(job, until), open_store(store)
     is_tracked = "train" in stages
     with recorded(opened, job.name) as usage:
-        if is_tracked:
+        if is_tracked and not watch.has_checked:
             tracker.require_usable(opened)
         job, parent = _adopt(job, usage)
         training = job.train if is_tracked and job.model.is_network else None
-        with checked_cluster(usage, job.resources, is_tracked, training=training) as cluster:
+        check = NodeCheck(usage, is_tracked, is_repeat=watch.has_checked)
+        with Cluster(job.resources, training, check) as cluster:
             data, result = _flow(job, parent, Runner(opened, cluster, usage), stages, watch)
         usage.note(finished=list(result.stages))
         changes.record(job, data.cleaned, data.code, opened, stages)
@@ -89,7 +90,7 @@ def stored_data(
     stages, opened = stages_of(job, until), open_store(store)
     with recorded(opened, job.name if is_kept else None) as usage:
         job, parent = _adopt(job, usage)
-        with checked_cluster(usage, job.resources) as cluster:
+        with Cluster(job.resources, check=NodeCheck(usage)) as cluster:
             data = prepare_data(job, parent, runner := Runner(opened, cluster, usage), stages)
         usage.note(finished=list(runner.reports))
         if is_kept:

@@ -10,13 +10,15 @@ from functools import cache, partial
 from pathlib import Path
 from typing import IO, Any, NamedTuple, TypeVar
 
+from seqmill.credentials import without_credentials
+
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
 SCHEME = "s3://"
 # The endpoint of whoever started the job, for nodes that have none of their own.
-CLIENTS_ENDPOINT = "SEQMILL_CLIENT_S3_ENDPOINT"
+_CLIENTS_ENDPOINT = "SEQMILL_CLIENT_S3_ENDPOINT"
 THREADS = 16
 _OUTAGE_SECONDS = 600
 # A server that has never answered is more likely misnamed than down.
@@ -43,8 +45,12 @@ def is_s3(address: str) -> bool:
 
 
 def endpoint() -> str | None:
-    names = "AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", CLIENTS_ENDPOINT
+    names = "AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", _CLIENTS_ENDPOINT
     return next(filter(None, map(os.environ.get, names)), None)
+
+
+def variables_for_nodes() -> dict[str, str]:
+    return {_CLIENTS_ENDPOINT: without_credentials(own)} if (own := endpoint()) else {}
 
 
 def expect_answers() -> None:

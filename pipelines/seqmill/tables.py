@@ -65,8 +65,10 @@ def rows_between(table: pa.Table, sorted_column: str, start: int, end: int) -> p
 
 
 def read_partition(path: Path, partition: int, partitions: int) -> pa.Table:
+    """Return a copy, since a mapped file keeps its place on the disk after a cache drops it."""
     start, end = (_BUCKETS * edge // partitions for edge in (partition, partition + 1))
-    return rows_between(read_table(path), "bucket", start, end)
+    rows = rows_between(read_table(path), "bucket", start, end)
+    return rows.take(np.arange(len(rows)))
 
 
 def count_partitions(chosen: int | None, rows: int, rows_per_partition: int) -> int:

@@ -9,8 +9,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
+from seqcore.errors import require_format
 from seqmill.store import FolderStore, Store
 
+FORMAT = 1
 GC_LOCK = "gc"
 _GROUP = "usage"
 _OUR_NAME = re.compile(r"\d{20}-\w+\.jsonl")
@@ -29,6 +31,7 @@ class Usage:
     store: Store
     name: str
     _text: bytes = b""
+    _claimed: set[str] = field(default_factory=set)
 
     def note(self, **entry: Any) -> None:
         self._text += _line(entry)
@@ -37,23 +40,28 @@ class Usage:
 
     def claim(self, names: Iterable[str]) -> None:
         """Claim before looking: then `gc` either sees the claim, or has already taken the unit."""
-        self.note(uses=list(names))
+        if new := [name for name in dict.fromkeys(names) if name not in self._claimed]:
+            self.note(uses=new)
+            self._claimed.update(new)
 
 
 @contextmanager
-def recorded(store: Store, job_name: str | None) -> Iterator[Usage]:
-    """Keep a journal. One with no job's name counts only while its process lives."""
+def recorded(store: Store, job_name: str | None, is_upload: bool = False) -> Iterator[Usage]:
+    """Keep a journal. One with no job's name counts only while its process lives.
+
+    That of an upload outlasts it, for the sake of the submitted job.
+    """
     store.require_usable()
     name = f"{_GROUP}/{time.time_ns():020}-{uuid.uuid4().hex[:8]}.jsonl"
     try:
         with store.exclusive(_lock_of(name), "a look at this run's journal"):
             usage = Usage(store, name)
-            usage.note(job=job_name)
+            usage.note(format=FORMAT, job=job_name, is_upload=is_upload)
             yield usage
     finally:
         if isinstance(store, FolderStore):
             store.address(f"locks/{_lock_of(name)}").unlink(missing_ok=True)
-        if job_name is None:
+        if job_name is None and not is_upload:
             store.remove(*name.split("/"))
 
 
@@ -64,7 +72,8 @@ class Journal:
     job: str | None = None
     uses: set[str] = field(default_factory=set)
     has_read_sources: bool = False
-    is_upload: bool = False  # For a submitted job, which may not have started yet.
+    is_upload: bool = False
+    is_sweep: bool = False  # While it runs, it may yet choose any run that started later.
     finished: list[str] = field(default_factory=list)  # Its stages, if the run came to its end.
     registered: dict[str, Any] | None = None
 
@@ -85,6 +94,7 @@ def read_journals(store: Store) -> list[Journal]:
         if (text := store.read(name)) is None:
             return None
         for entry in map(json.loads, text.splitlines()):
+            require_format({"format": entry.pop("format", FORMAT)}, FORMAT, store.address(name))
             journal.uses.update(entry.pop("uses", ()))
             vars(journal).update(entry)
         return journal

@@ -23,7 +23,7 @@ _active: "UserCode | None" = None
 
 @cache
 def _on_this_machine(folder: str) -> Path:
-    return local_folder(folder, is_kept=True)
+    return local_folder(folder, is_kept=True).resolve()
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,8 @@ def _imports(file: Path, name: str) -> Iterator[str]:
 
 
 def _is_installed(name: str, folder: Path) -> bool:
-    others = [each for each in sys.path if Path(each).resolve() != folder]
+    own = folder, _active and _on_this_machine(_active.folder.value)
+    others = [each for each in sys.path if Path(each).resolve() not in own]
     found = PathFinder.find_spec(name, others)
     return name in ("seqcore", "seqmill") or bool(found and found.origin)
 

@@ -17,6 +17,7 @@ from workspace import Workspace
         ("https://hunter2@host:8443/a@b.tsv", "https://host:8443/a@b.tsv"),
         ("https://me@mail.org:hunter2@hunter2@host/a", "https://host/a"),
         ("s3://KEY:hunter2/hunter2+@bucket/a", "s3://bucket/a"),
+        ("https://host/a?code=hunter2'hunter2#access_token=hunter2", "https://host/a"),
         ("https://me:hunter2#hunter2?@host/a", "https://host/a"),
         (
             "postgresql://db/runs?password=hunter2&sslmode=require",
@@ -32,10 +33,20 @@ def test_credentials_are_hidden_in_any_text_or_left_out(address, plain):
 
 
 @pytest.mark.parametrize(
-    "text", ["https://host:8080/a@b.tsv?v=2", "s3://bucket/me@work/a:b", "models:/name@champion"]
+    "text",
+    [
+        "https://host:8080/a@b.tsv?v=2",
+        "s3://bucket/me@work/a:b",
+        "models:/name@champion",
+        "http://[::1]:5000/a@b",
+    ],
 )
 def test_an_address_without_any_stays_as_it_is(text):
     assert redact(text) == without_credentials(text) == text
+
+
+def test_a_password_in_a_whole_address_may_have_spaces_and_quotes():
+    assert redact('postgresql://me:hunter2 "x@db/runs') == "postgresql://***@db/runs"
 
 
 @given(st.text(min_size=1), st.text())

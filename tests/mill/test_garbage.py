@@ -4,6 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import seqmill
+from seqmill.store import blob_name, open_store, sha256
+from seqmill.usage import recorded
 from workspace import Workspace, computed, numbered_pairs
 
 
@@ -78,3 +80,17 @@ def test_gc_keeps_an_exported_job_and_files_that_are_not_the_stores_own(space):
     assert gc(space)["bytes"] == 0
     assert gc(space, "--forget", "test")["bytes"] > 0
     assert all(path.exists() for path in own)
+
+
+def test_gc_keeps_a_queued_upload_and_the_trials_of_a_running_sweep(space):
+    store = open_store(space.store)
+    with recorded(store, "test", is_upload=True) as upload:
+        upload.claim([blob_name(digest := sha256(b"queued"))])
+        store.put_blob(digest, b"queued")
+    space.write("a.tsv", numbered_pairs(5))
+    with recorded(store, None) as sweep:
+        sweep.note(is_sweep=True, has_read_sources=True)
+        for letters_only in ("true", "false"):
+            space.job("a.tsv").run(f"clean.letters_only={letters_only}", until="clean")
+        assert gc(space)["bytes"] == 0
+    assert (gc(space)["groups"]["clean"]["units"], store.has_blobs([digest])) == (1, True)

@@ -52,6 +52,8 @@ def test_back_translation_and_distillation_put_the_output_on_the_other_side(spac
     assert space.command("gc").status == 0
     assert computed(space.run(until="clean"))["translate"] == 0
     assert space.texts()[1:] == [(f"<bt> {a}", b) for a, b in zip(written, LINES, strict=True)]
+    web = space.show("dropped", "filter.enabled=true", "filter.drop_markup=true")
+    assert "markup" not in {each["reason"] for each in web}
     [dropped] = space.show("dropped")
     assert (dropped["file"][-8:], dropped["line"], dropped["reason"]) == ("mono.txt", 2, "empty")
     assert "translates en to fr" in space.refusal('languages=["en", "de"]')

@@ -1,7 +1,9 @@
 import pytest
 
 import seqmill
-from workspace import TINY_MODEL, computed, numbered_pairs
+from seqmill.store import open_store
+from seqmill.user_code import find_code, keep_code
+from workspace import TINY_MODEL, Workspace, computed, numbered_pairs
 
 
 def test_a_filter_beside_the_job_reruns_when_it_or_its_helper_is_edited(space):
@@ -41,3 +43,19 @@ def test_spacy_tokenizes_each_side_and_its_model_runs_only_if_trusted(space, mon
         seqmill.load_model(folder)
     monkeypatch.setenv("SEQMILL_TRUST", "words:en,words:fr")
     assert len(seqmill.load_model(folder).translate(["I don't go.", "word1"])) == 2
+
+
+def test_the_stores_copy_of_some_code_is_the_same_code_and_its_files_count(tmp_path):
+    space, paths = Workspace(tmp_path), ["own_rules:keep"]
+    space.write("own_rules.py", "from own_words import keep")
+    space.write("own_words.py", "def keep(*texts): return True")
+    space.write("lists/words.txt", "one")
+    space.write("corpus.tsv", "not shipped")
+    where = str(tmp_path), ["lists/*"]
+    before = find_code(paths, *where).digest
+    for _ in range(2):
+        kept = keep_code(paths, *where, open_store(space.store))
+        assert set(kept.files) == {"own_rules.py", "own_words.py", "lists/words.txt"}
+        assert find_code(paths, str(kept.address), where[1]).digest == before
+    space.write("lists/words.txt", "two")
+    assert find_code(paths, *where).digest != before

@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 def send(api: Jobs, usage: Usage, name: str, options: Facts, jobs: Sequence[Facts] = ()) -> str:
     where = str(usage.store.address()), usage.name
-    order = Order(options["command"], *where, options, list(jobs), forwarded_environment())
+    order = Order(*where, options, list(jobs), forwarded_environment())
     job_id = api.submit(order, name)
     log.info("Submitted as %s.", job_id)
     return job_id
@@ -59,8 +59,7 @@ def _shared(options: Namespace, *names: str) -> Facts:
 
 def _submit_jobs(jobs: Sequence[Job], options: Namespace, theirs: Facts) -> int | None:
     api = Jobs(options.address)
-    with recorded(open_store(options.store), jobs[0].name) as usage:
-        usage.note(is_upload=True)
+    with recorded(open_store(options.store), jobs[0].name, is_upload=True) as usage:
         packed = [pack_job(job, usage, not options.no_upload) for job in jobs]
         job_id = send(api, usage, jobs[0].name, theirs, packed)
     state, result = wait_for(api, job_id) if options.wait else (api.status(job_id), None)

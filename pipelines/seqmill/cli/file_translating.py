@@ -31,8 +31,9 @@ def _run(translation: FileTranslation, usage: Usage) -> list[Stored]:
 
 def translate_here(options: Namespace) -> None:
     """The cluster's part of a submitted translation. The client fetches the output."""
-    data = with_uploads(FileTranslation.data_of(**options.data), options.uploads)
+    data = FileTranslation.data_of(**options.data)
     with recorded(open_store(options.store), None) as usage:
+        data = with_uploads(data, options.uploads, usage.store)
         _run(FileTranslation(options.model, data, options.search), usage)
 
 
@@ -55,14 +56,16 @@ def translate_files(options: Namespace, search: Facts) -> int | None:
     }
     data = FileTranslation.data_of(options.files, **how)
     api = Jobs(options.address) if options.address else None
-    with recorded(open_store(options.store), None) as usage:
+    with recorded(open_store(options.store), None, is_upload=bool(api)) as usage:
         if not api:
             _write(_run(FileTranslation(options.model, data, search), usage), options.output)
             return None
         uploads = upload_sources(data, {"train": SIDES}, usage, has_local_files=True)
         # An alias may move meanwhile, so the cluster gets the store's copy.
         model = take_translator(options.model, usage.store, keep=True)[0].folder
-        translation = FileTranslation(str(model.address), with_uploads(data, uploads), search)
+        translation = FileTranslation(
+            str(model.address), with_uploads(data, uploads, usage.store), search
+        )
         slices, report = translation.look_up(usage)
         if report.computed:
             theirs = {

@@ -19,12 +19,12 @@ def carry_out() -> int | None:
     store.require_usable()
     if not store.has(order.journal):
         raise InputError(store.why_unseen())
-    jobs = list(map(unpack_job, order.jobs))
-    if order.command == "doctor":
+    jobs = [unpack_job(each, store) for each in order.jobs]
+    if options.command == "doctor":
         return clusters.doctor_here(options)
-    if order.command == "translate":
+    if options.command == "translate":
         file_translating.translate_here(options)
-    elif order.command == "sweep":
+    elif options.command == "sweep":
         clusters.sweep_here(jobs, options)
     else:
         commands.run_job(jobs[0], options)

@@ -9,7 +9,7 @@ from typing import TypeVar
 from seqcore.errors import ConfigError, SeqmillError
 from seqcore.training.config import TrainConfig
 from seqmill.cluster import capacity, connection
-from seqmill.cluster.capacity import alive_nodes, wait_for_room
+from seqmill.cluster.capacity import alive_nodes, free_nodes, is_autoscaled, wait_for_room
 from seqmill.cluster.resources import Demand, Node, Placement, Resources, describe_nodes
 from seqmill.cluster.tasks import Call, run_tasks
 
@@ -19,10 +19,6 @@ T = TypeVar("T")
 
 # In these, only the steps that run a network get the GPUs that a job states.
 _MIXED_STAGES = ("train", "evaluate")
-
-
-def _is_autoscaled(nodes: Sequence[Node]) -> bool:
-    return any(node.group for node in nodes)
 
 
 def _cannot_fit(demand: Demand, stage: str) -> ConfigError:
@@ -40,7 +36,7 @@ def _is_connected() -> bool:
 def may_have_several_nodes() -> bool:
     """Say so without starting or joining Ray."""
     if _is_connected():
-        return len(nodes := alive_nodes()) > 1 or _is_autoscaled(nodes)
+        return len(nodes := alive_nodes()) > 1 or is_autoscaled(nodes)
     return connection.address_to_join() is not None
 
 
@@ -51,12 +47,14 @@ class Cluster:
         self,
         resources: Resources | None = None,
         training: TrainConfig | None = None,
-        check: Callable[[], None] | None = None,
+        check: Callable[[Sequence[Node]], None] | None = None,
     ) -> None:
         """Before any task runs, `training` must fit, and several nodes must pass `check`."""
         self._resources, self._training, self._check = resources or Resources(), training, check
         self._is_connected = self._must_shut_down = self._may_grow = False
         self._has_fitted: set[Demand] = set()
+        self._is_given_gpus: bool | None = None
+        self._checked: set[str] = set()
         self._addresses: dict[str, str] = {}
         self._each_worker: Demand | None = None
 
@@ -80,10 +78,15 @@ class Cluster:
         # The nodes of a cluster that was started just now may still be on their way.
         self._may_grow = is_several or connection.address_to_join() is not None
         # Asking an autoscaler now would have its GPUs stand idle through the data stages.
-        if self._training and not _is_autoscaled(alive_nodes()):
+        if self._training and not is_autoscaled(alive_nodes()):
             self.place(self._training)
-        if self._check and may_have_several_nodes():
-            self._check()
+        self._check_new_nodes()
+
+    def _check_new_nodes(self) -> None:
+        new = [node for node in alive_nodes() if node.id not in self._checked]
+        if self._check and new and may_have_several_nodes():
+            self._checked.update(node.id for node in new)
+            self._check(new)
 
     @property
     def has_several_nodes(self) -> bool:
@@ -91,7 +94,7 @@ class Cluster:
             self.connect()
         return may_have_several_nodes()
 
-    def _has_room(self, demand: Demand, count: int, is_brief: bool = False) -> bool:
+    def has_room(self, demand: Demand, count: int, is_brief: bool = False) -> bool:
         """What has fitted before is waited for at length, autoscaler or not."""
         most = 60 * self._resources.wait_minutes
         least = most if demand in self._has_fitted and not is_brief else capacity.GRACE_SECONDS
@@ -102,7 +105,7 @@ class Cluster:
         return False
 
     def _require_one(self, demand: Demand, stage: str) -> None:
-        if self._has_room(demand, 1):
+        if self.has_room(demand, 1):
             return
         if demand not in self._has_fitted:
             raise _cannot_fit(demand, stage)
@@ -111,42 +114,61 @@ class Cluster:
             "same command goes on from here."
         )
 
+    def _has_gpus(self) -> bool:
+        """Only asking shows whether an autoscaler has any to give."""
+        if is_autoscaled(nodes := alive_nodes()) and self._is_given_gpus is None:
+            self._is_given_gpus = self.has_room(Demand(gpus=1), 1)
+        return bool(self._is_given_gpus) or any(node.gpus for node in nodes)
+
     def _least_for(self, training: TrainConfig) -> Demand:
         gpus = self._resources.train.stated_gpus
         if gpus is None and training.device == "cuda":
-            if not (gpus := self._has_room(Demand(gpus=1), 1)):
+            if not (gpus := self.has_room(Demand(gpus=1), 1)):
                 raise ConfigError(
                     "train.device", 'is "cuda", but Ray has no GPU. Use "auto" or "cpu".'
                 )
         elif gpus is None:
-            # Only asking shows whether an autoscaler has any to give.
-            may_have = any(node.gpus for node in alive_nodes()) or _is_autoscaled(alive_nodes())
-            gpus = training.device == "auto" and may_have and self._has_room(Demand(gpus=1), 1)
+            gpus = training.device == "auto" and self._has_gpus()
         return Demand.of(self._resources.train, int(gpus))
 
-    def place(self, training: TrainConfig) -> Placement:
+    def _count_workers(self, least: Demand, wanted: int) -> int:
+        """Once they have all fitted, fewer will do, should a node be lost and none replace it."""
+        if self.has_room(least, wanted, is_brief=True):
+            return wanted
+        if not self._each_worker:
+            if not (slots := least.slots(alive_nodes())):
+                raise _cannot_fit(least, "train")
+            raise ConfigError(
+                "train.workers",
+                f"is {wanted}, but each needs {least} and Ray has room for {slots}. "
+                f"Use {slots} or fewer.",
+            )
+        self._require_one(least, "train")
+        workers = min(wanted, least.slots(alive_nodes()))
+        log.warning("Nodes are gone, so %d of %d workers train.", workers, wanted)
+        return workers
+
+    def place(self, training: TrainConfig, is_crowded: bool = False) -> Placement:
         """Give each worker a GPU if there are any, and an even share of its node's CPUs.
 
-        Once they have all fitted, fewer will do, should a node be lost and none take its place.
+        With `is_crowded`, share out only the CPUs that other work has left.
         """
         self.connect()
-        least, workers = self._each_worker or self._least_for(training), training.workers
-        if not self._has_room(least, workers, is_brief=True):
-            slots = least.slots(alive_nodes())
-            if not self._each_worker and not slots:
-                raise _cannot_fit(least, "train")
-            if not self._each_worker:
-                raise ConfigError(
-                    "train.workers",
-                    f"is {workers}, but each needs {least} and Ray has room for {slots}. "
-                    f"Use {slots} or fewer.",
-                )
-            self._require_one(least, "train")
-            workers = min(workers, least.slots(alive_nodes()))
-            log.warning("Nodes are gone, so %d of %d workers train.", workers, training.workers)
+        least = self._each_worker or self._least_for(training)
+        workers = self._count_workers(least, training.workers)
         self._each_worker, self._addresses = least, {}
-        is_stated = self._resources.train.cpus
-        return Placement(workers, least if is_stated else least.widened(alive_nodes(), workers))
+        self._check_new_nodes()
+        each = self._sparing_gpus(least, workers)
+        if self._resources.train.cpus:
+            return Placement(workers, each)
+        if is_crowded and each.slots(free := free_nodes()) >= workers:
+            return Placement(workers, each.widened(free, workers))
+        wide = each.widened(alive_nodes(), workers)
+        return Placement(workers, wide, may_narrow=wide != each and not is_crowded)
+
+    def _sparing_gpus(self, demand: Demand, count: int) -> Demand:
+        is_sparing = self._resources.spare_gpu_nodes
+        return demand.sparing_gpus(alive_nodes(), count) if is_sparing else demand
 
     def _settle(self, stage: str, use_gpu: bool) -> Demand:
         known, self._addresses = self._addresses, {n.id: n.address for n in alive_nodes()}
@@ -155,9 +177,10 @@ class Cluster:
         stated = getattr(self._resources, stage)
         gpus = 0 if stage in _MIXED_STAGES and not use_gpu else stated.stated_gpus
         if gpus is None:
-            gpus = int(use_gpu and any(node.gpus for node in alive_nodes()))
+            gpus = int(use_gpu and self._has_gpus())
         self._require_one(demand := Demand.of(stated, gpus), stage)
-        return demand.sparing_gpus(alive_nodes()) if self._resources.spare_gpu_nodes else demand
+        self._check_new_nodes()
+        return self._sparing_gpus(demand, 1)
 
     def map(
         self, function: Callable[..., T], calls: Sequence[Call], stage: str, use_gpu: bool = False

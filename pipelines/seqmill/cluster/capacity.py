@@ -3,6 +3,8 @@
 import json
 import logging
 import time
+from collections.abc import Sequence
+from dataclasses import replace
 
 from seqmill.cluster.resources import Demand, Node
 
@@ -26,6 +28,18 @@ def alive_nodes() -> list[Node]:
         for node in ray.nodes()
         if node["Alive"]
     ]
+
+
+def free_nodes() -> list[Node]:
+    """Return the nodes, each with only what is not taken now."""
+    import ray
+
+    free = ray._private.state.available_resources_per_node()
+    return [replace(node, resources=free.get(node.id, {})) for node in alive_nodes()]
+
+
+def is_autoscaled(nodes: Sequence[Node]) -> bool:
+    return any(node.group for node in nodes)
 
 
 def _is_a_node_coming() -> bool:

@@ -74,8 +74,8 @@ def _join(address: str) -> None:
 
     log.info("Joining the Ray cluster at %s.", address)
     options = _logging_options()
-    if (endpoint := s3.endpoint()) and s3.CLIENTS_ENDPOINT not in os.environ:
-        options["runtime_env"] = {"env_vars": {s3.CLIENTS_ENDPOINT: redact(endpoint)}}
+    if s3.variables_for_nodes().keys() - os.environ.keys():  # A submitted job has them already.
+        options["runtime_env"] = {"env_vars": s3.variables_for_nodes()}
     try:
         ray.init(address=address, **options)
     except ray.exceptions.AuthenticationError as error:

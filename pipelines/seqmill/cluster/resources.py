@@ -108,6 +108,12 @@ class Demand:
         amounts[f"{_ACCELERATOR}{self.accelerator}"] = _SOME if self.accelerator else 0
         return {name: amount for name, amount in amounts.items() if amount}
 
+    @property
+    def label_selector(self) -> dict[str, str] | None:
+        return (
+            {"ray.io/node-id": f"!in({','.join(sorted(self.avoided))})"} if self.avoided else None
+        )
+
     def slots(self, nodes: Sequence[Node]) -> int:
         """Return how many fit at once, were the nodes idle."""
         return sum(
@@ -119,22 +125,22 @@ class Demand:
             if node.id not in self.avoided
         )
 
-    def sparing_gpus(self, nodes: Sequence[Node]) -> "Demand":
-        """Keep work that needs no GPU off the nodes with one, if it fits on another."""
+    def sparing_gpus(self, nodes: Sequence[Node], count: int = 1) -> "Demand":
+        """Keep work that needs no GPU off the nodes with one, if that many fit on the others."""
         sparing = replace(self, avoided=frozenset(node.id for node in nodes if node.gpus))
-        return sparing if sparing.slots(nodes) else self
+        return sparing if sparing.slots(nodes) >= count else self
 
     def widened(self, nodes: Sequence[Node], workers: int) -> "Demand":
         """Give each worker an even share of its node's CPUs."""
         if self.gpus:
-            return replace(
-                self, cpus=min(n.cpus // min(n.cpus, n.gpus) for n in nodes if self.slots([n]))
-            )
+            shares_of_gpus = (n.cpus // min(n.cpus, n.gpus) for n in nodes if self.slots([n]))
+            return replace(self, cpus=min(shares_of_gpus, default=self.cpus))
         shares = (replace(self, cpus=n) for n in range(max(node.cpus for node in nodes), 0, -1))
-        return next(each for each in shares if each.slots(nodes) >= workers)
+        return next((each for each in shares if each.slots(nodes) >= workers), self)
 
 
 @dataclass(frozen=True)
 class Placement:
     workers: int
     each: Demand
+    may_narrow: bool = False  # It has more CPUs than it needs.

@@ -24,7 +24,7 @@ from seqcore.errors import ConfigError, SeqmillError, TrainingError
 from seqmill import s3
 from seqmill.background import in_background
 from seqmill.cluster import process_group
-from seqmill.cluster.capacity import alive_nodes
+from seqmill.cluster.capacity import alive_nodes, free_nodes
 from seqmill.cluster.resources import Placement
 
 if TYPE_CHECKING:
@@ -43,6 +43,10 @@ _SECONDS_TO_START = 90
 
 class NodeLostError(Exception):
     """The workers need placing again."""
+
+
+class CrowdedError(Exception):
+    """Other work holds some of the CPUs that the workers were to have."""
 
 
 class _Mailbox:
@@ -179,6 +183,8 @@ def _relay(fitting: Future[Any], mailbox: Any, placement: Placement, receive: Se
         if not is_done and placement.each.slots(alive_nodes()) < placement.workers:
             raise NodeLostError  # Ray Train would wait for good.
         if overdue and time.monotonic() > overdue:
+            if placement.may_narrow and placement.each.slots(free_nodes()) < placement.workers:
+                raise CrowdedError
             overdue = None
             log.info("Waiting for %d × (%s) to be free.", placement.workers, placement.each)
 
@@ -200,6 +206,7 @@ def run_on_workers(
             num_workers=placement.workers,
             use_gpu=bool(placement.each.gpus),
             resources_per_worker=placement.each.bundle,
+            label_selector=placement.each.label_selector,  # type: ignore[call-arg]
         ),
         run_config=ray.train.RunConfig(
             name=uuid.uuid4().hex,

@@ -44,7 +44,7 @@ class Repeats:
     def rows(self) -> np.ndarray:
         tables = (read_table(file.path) for file in self.partitions.value)
         own = (rows_between(t, "chunk", self.chunk.value, self.chunk.value + 1) for t in tables)
-        return np.concatenate([table["row"].to_numpy() for table in own])
+        return np.concatenate([table["row"].to_numpy().copy() for table in own])
 
 
 def find_repeats(

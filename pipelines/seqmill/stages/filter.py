@@ -40,6 +40,7 @@ class KeptRows:
 
     shard: Stored
     mask: Stored
+    tag: str | None = None  # It starts each kept source text. No rule has seen it.
 
     def reasons(self) -> np.ndarray:
         return read_reasons(self.mask)
@@ -51,7 +52,11 @@ class KeptRows:
         if rows is not None:
             return lines[rows], [side.take(rows) for side in sides]
         is_kept = self.reasons() == Reason.KEPT
-        return lines[is_kept], [Words(side.rows.where(is_kept), side.dictionary) for side in sides]
+        sides = [Words(side.rows.where(is_kept), side.dictionary) for side in sides]
+        if self.tag:
+            tag, space = (pa.scalar(text, pa.large_string()) for text in (self.tag, " "))
+            sides[0] = Words.split(pc.binary_join_element_wise(tag, sides[0].text(), space))
+        return lines[is_kept], sides
 
 
 @dataclass(frozen=True)
@@ -232,7 +237,10 @@ def run(job: Job, runner: Runner, cleaned: Cleaned, code: Mapping[str, UserCode]
     if job.data.in_domain:
         masks = _select(job, runner, cleaned, hashes, masks, mask_calls)
     kept = [
-        KeptRows(s.file(ROWS), m.file(MASK)) for s, m in zip(cleaned.shards, masks, strict=True)
+        KeptRows(
+            shard.file(ROWS), mask.file(MASK), source.translate.tag if source.translate else None
+        )
+        for shard, mask, source in zip(cleaned.shards, masks, cleaned.owners, strict=True)
     ]
     if not eval_rows:
         return Filtered(kept, masks, sets, {})

@@ -162,7 +162,7 @@ def _warn_if_parent_is_better(history: list[tuple[int, Metrics]], by: str) -> No
 
 
 def _train(runner: Runner, training: Training, log_metrics: LogMetrics, check: Check) -> None:
-    from seqmill.cluster.training import NodeLostError, run_on_workers
+    from seqmill.cluster.training import CrowdedError, NodeLostError, run_on_workers
 
     assert runner.cluster is not None
     config, work = training.config, partial(_work, runner.store, training)
@@ -174,10 +174,14 @@ def _train(runner: Runner, training: Training, log_metrics: LogMetrics, check: C
         check()
 
     with progress_bar("train", config.steps) as bar, runner.store.scratch() as scratch:
+        is_crowded = False
         while True:
-            placement = runner.cluster.place(config)
+            placement = runner.cluster.place(config, is_crowded)
             try:
                 return run_on_workers(work, placement, config.device == "cuda", scratch, receive)
+            except CrowdedError:
+                is_crowded = True
+                log.info("The cluster is busy, so training takes only the CPUs that are free.")
             except NodeLostError:
                 log.warning("A node is lost. Training will go on from its last checkpoint.")
 

@@ -99,16 +99,10 @@ class OtherSide:
 
     slices: Sequence[Stored]
     is_source: bool
-    tag: str | None
 
     def beside(self, given: pa.Array) -> list[pa.Array]:
         written = read_output(self.slices)
-        source, target = (written, given) if self.is_source else (given, written)
-        if self.tag:
-            tag, space = (pa.scalar(text, pa.large_string()) for text in (self.tag, " "))
-            tagged = pc.binary_join_element_wise(tag, source, space)
-            source = pc.if_else(pc.equal(written, ""), source, tagged)  # An empty row stays so.
-        return [source, target]
+        return [written, given] if self.is_source else [given, written]
 
 
 def run(
@@ -132,6 +126,6 @@ def run(
             )
             is_source = wanted.language != job.languages[0]
             for index, slices in enumerate(map_chunks(runner, scanned.chunks, *how), first):
-                found[index] = OtherSide(slices, is_source, wanted.tag)
+                found[index] = OtherSide(slices, is_source)
         first += len(scanned.chunks)
     return found

@@ -8,7 +8,7 @@ import shutil
 import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -49,18 +49,16 @@ def read_blob(blob: Stored) -> bytes:
     try:
         packed = where.read_bytes() if isinstance(where, Path) else s3.read(where)
     except FileNotFoundError:
-        packed = b""
-    try:
+        raise DamagedError(where) from None
+    with suppress(OSError):
         data: bytes = pa.input_stream(pa.py_buffer(packed), compression="zstd").read()
-    except OSError:
-        data = b""
-    if sha256(data) != blob.digest:
-        if isinstance(where, Path):
-            where.unlink(missing_ok=True)
-        else:
-            s3.delete([where])
-        raise DamagedError(where)
-    return data
+        if sha256(data) == blob.digest:
+            return data
+    if isinstance(where, Path):
+        where.unlink(missing_ok=True)
+    else:
+        s3.delete([where])
+    raise DamagedError(where)
 
 
 class Store(ABC):

@@ -56,11 +56,11 @@ class InBucket:
 
     def _download(self, name: str, target: Path) -> None:
         address = str(replace(self, inner=name))
-        with suppress(FileNotFoundError):
+        with suppress(FileNotFoundError):  # Then `find` no longer takes the unit for whole.
             s3.download(address, self.files[name]["size"], target)
             if file_digest(target) == self.files[name]["sha256"]:
                 return
-        s3.delete([f"{self.unit}/{MANIFEST}"])
+            s3.delete([address])
         raise DamagedError(address)
 
 

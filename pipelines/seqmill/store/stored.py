@@ -18,7 +18,7 @@ class DamagedError(SeqmillError):
         super().__init__(what)
 
     def __str__(self) -> str:
-        return f"{self.args[0]} was damaged and is now removed. Run the job again."
+        return f"{self.args[0]} is missing or damaged. Run the job again, which makes it anew."
 
 
 class Remote(Protocol):

@@ -20,7 +20,7 @@ import seqcore
 import seqmill
 from seqcore.errors import InputError, SeqmillError
 from seqmill import s3
-from seqmill.credentials import redact, without_credentials
+from seqmill.credentials import redact
 from seqmill.submission.order import ORDER_FILE, Order
 from seqmill.tracking.client import is_server, run_link
 
@@ -129,10 +129,8 @@ class Jobs:
 
     def submit(self, order: Order, name: str) -> str:
         """Ship this very package, so that the cluster runs the code that checked the job."""
-        variables = {"RAY_JOB_STOP_WAIT_TIME_S": str(_SECONDS_TO_STOP)}
-        if endpoint := s3.endpoint():
-            variables[s3.CLIENTS_ENDPOINT] = without_credentials(endpoint)
-        about = {"seqmill.command": order.command, "seqmill.name": name}
+        variables = {"RAY_JOB_STOP_WAIT_TIME_S": str(_SECONDS_TO_STOP), **s3.variables_for_nodes()}
+        about = {"seqmill.command": order.options["command"], "seqmill.name": name}
         if is_server(tracker := order.environment.get("MLFLOW_TRACKING_URI", "")):
             about["seqmill.tracker"] = tracker
         with tempfile.TemporaryDirectory() as folder, self._explained():

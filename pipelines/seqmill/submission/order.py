@@ -1,11 +1,12 @@
 """What a client hands to a cluster. All that is large goes into the store, and no secret goes."""
 
+import json
 import logging
 import os
 from dataclasses import dataclass, field, replace
+from functools import cache
 from ipaddress import ip_address
 from pathlib import Path
-from typing import Any
 from urllib.parse import urlsplit
 
 from seqcore.folder import loading
@@ -19,7 +20,7 @@ from seqmill.sources.chunks import scan_sources
 from seqmill.sources.config import DataConfig, Source
 from seqmill.sources.remote import is_url
 from seqmill.sources.uploaded import UploadedData, Uploads, as_upload
-from seqmill.store import INPUTS, Facts, blob_name, describe
+from seqmill.store import INPUTS, Facts, Store, Stored, blob_name, describe, read_blob, sha256
 from seqmill.tracking.client import database_file
 from seqmill.usage import Usage
 from seqmill.user_code import find_code
@@ -32,10 +33,9 @@ _ADDRESSES = ("MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI")
 
 @dataclass(frozen=True)
 class Order:
-    command: str
     store: str
     journal: str  # The client's, which shows whether the cluster sees the same store.
-    options: Facts = field(default_factory=dict)
+    options: Facts  # The command and its flags. The same code reads them, so they have no version.
     jobs: list[Facts] = field(default_factory=list)
     environment: dict[str, str] = field(default_factory=dict)
 
@@ -78,10 +78,11 @@ def _needs_upload(source: Source, root: str, has_local_files: bool) -> bool:
 
 def upload_sources(
     data: DataConfig, sides: dict[str, tuple[str, ...]], usage: Usage, has_local_files: bool
-) -> Uploads:
+) -> str:
     """Read into the store what only this machine can: local files, and URLs with credentials.
 
-    `sides` has those of each split. The pieces are named by content, so none is sent twice.
+    `sides` has those of each split. The pieces are named by content, so none is sent twice. Return
+    the digest of the blob that lists them.
     """
 
     def is_wanted(source: Source) -> bool:
@@ -93,8 +94,10 @@ def upload_sources(
         for index, each in enumerate(scanned):
             uploads[f"data.{split}[{index}]"] = as_upload(each.groups)
             pieces.update(piece for _, found in each.files for piece in found.pieces)
-    usage.claim(map(blob_name, pieces))
-    return uploads
+    digest = sha256(listing := json.dumps(uploads).encode())
+    usage.claim(map(blob_name, [*pieces, digest]))
+    usage.store.put_blob(digest, listing)
+    return digest
 
 
 def upload_model(named: str, usage: Usage) -> str:
@@ -123,10 +126,16 @@ def pack_job(job: Job, usage: Usage, has_local_files: bool) -> Facts:
     }
 
 
-def with_uploads(data: DataConfig, uploads: Any) -> DataConfig:
-    return UploadedData(**vars(data), uploads=uploads)
+@cache  # A sweep's trials share it.
+def _listing(blob: Stored) -> Uploads:
+    uploads: Uploads = json.loads(read_blob(blob))
+    return uploads
 
 
-def unpack_job(packed: Facts) -> Job:
+def with_uploads(data: DataConfig, digest: str, store: Store) -> DataConfig:
+    return UploadedData(**vars(data), uploads=_listing(store.blob(digest)))
+
+
+def unpack_job(packed: Facts, store: Store) -> Job:
     job = job_from_text(packed["text"], packed["stated"])
-    return replace(job, data=with_uploads(job.data, packed["uploads"]))
+    return replace(job, data=with_uploads(job.data, packed["uploads"], store))

@@ -10,15 +10,15 @@ from typing import Any
 from seqcore.errors import ConfigError, InputError, SeqmillError
 from seqcore.training.config import LOWER_IS_BETTER
 from seqmill import pipeline
-from seqmill.checks import checked_cluster
+from seqmill.checks import NodeCheck
 from seqmill.cluster import Cluster
-from seqmill.cluster.capacity import alive_nodes
+from seqmill.cluster.capacity import alive_nodes, is_autoscaled
 from seqmill.credentials import redact
 from seqmill.job import Job
 from seqmill.result import Result
 from seqmill.stages import inputs_of
 from seqmill.store import StorePath, digest_of, open_store
-from seqmill.sweep.trial import Outcome, Trials
+from seqmill.sweep.trial import InSweep, Outcome, Trials
 from seqmill.tasks import TASKS, either
 from seqmill.tracking import client as tracker
 from seqmill.usage import recorded
@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
 
 # What a trial needs of the driver's variables, which a joined cluster's processes do not inherit.
 _INHERITED = ("MLFLOW_", "SEQMILL_TRUST")
+_PARALLEL_IF_AUTOSCALED = 4  # What would fit is not known.
 
 
 @dataclass(frozen=True)
@@ -83,12 +84,20 @@ def _shared_out(
     if not first.model.is_network:  # Its tasks fill the cluster.
         return list(jobs), parallel or 1
     placement, nodes = cluster.place(first.train), alive_nodes()
-    if not parallel or placement.each.gpus or first.resources.train.cpus:
-        return list(jobs), parallel or max(placement.each.slots(nodes) // placement.workers, 1)
+    if not parallel:
+        fitting = placement.each.slots(nodes) // placement.workers
+        return list(jobs), max(fitting, _PARALLEL_IF_AUTOSCALED if is_autoscaled(nodes) else 1)
     least = replace(placement.each, cpus=1)
-    cpus = least.widened(nodes, min(parallel * placement.workers, least.slots(nodes))).cpus
-    shared = replace(first.resources, train=replace(first.resources.train, cpus=cpus))
-    return [replace(job, resources=shared) for job in jobs], parallel
+
+    def with_share(job: Job) -> Job:
+        if placement.each.gpus or job.resources.train.cpus:
+            return job
+        cpus = least.widened(nodes, min(parallel * job.train.workers, least.slots(nodes))).cpus
+        return replace(
+            job, resources=replace(job.resources, train=replace(job.resources.train, cpus=cpus))
+        )
+
+    return list(map(with_share, jobs)), parallel
 
 
 def _best(outcomes: Sequence[Outcome], metric: str) -> int:
@@ -113,11 +122,16 @@ def sweep(
     shown = [list(map(redact, each)) for each in overrides]
     with ExitStack() as stack:
         usage = stack.enter_context(recorded(opened, None))
+        usage.note(is_sweep=True)
         tracker.require_usable(opened)
-        cluster = stack.enter_context(checked_cluster(usage, jobs[0].resources, is_tracked=True))
+        cluster = stack.enter_context(
+            Cluster(jobs[0].resources, check=NodeCheck(usage, is_tracked=True))
+        )
         cluster.connect()
         _prepare_data(jobs, store, stack)
         usage.note(has_read_sources=True)
+        if stop_early and any(job.train.minutes for job in jobs):
+            log.warning("Trials are stopped by their share of train.steps, not of train.minutes.")
         sized, parallel = _shared_out(jobs, cluster, parallel)
 
         from seqmill.sweep.tuning import run_trials
@@ -136,7 +150,7 @@ def sweep(
         trials = Trials(sized, shown, where, metric, parent.id, scratch / "stops", inherited)
         outcomes = run_trials(trials, parallel, stop_early, scratch)
         best = _best(outcomes, metric)
-        result = pipeline.run(sized[best], store=store)
+        result = pipeline.run_watched(sized[best], store, None, InSweep())
         parent.client.log_dict(parent.id, {"trials": list(map(asdict, outcomes))}, "trials.json")
         parent.log_tags(
             {"sweep.best_run": result.run_id, "sweep.best": " ".join(shown[best])[:5000]}

@@ -46,7 +46,13 @@ class _Stopped(BaseException):
     """Like Ctrl-C, it leaves the run KILLED and not FAILED."""
 
 
-class _Reporting(Watch):
+class InSweep(Watch):
+    """A server that is restarting is waited for, where a first check would give up."""
+
+    has_checked = True
+
+
+class _Reporting(InSweep):
     def __init__(self, trials: Trials, number: int) -> None:
         self._trials, self._number = trials, number
         self.outcome = Outcome(trials.overrides[number])
