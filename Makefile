@@ -1,8 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
-# Two files at a time, since one leaves a core idle whenever Ray starts a process.
-PYTEST := $(BIN)/pytest -n 2 --dist loadfile
+# Several files at a time, since one leaves a core idle whenever it waits for Ray or a server.
+PYTEST := $(BIN)/pytest --dist loadfile
 
 .PHONY: demo test test-slow lint install
 
@@ -10,10 +10,10 @@ demo: $(INSTALLED)
 	$(BIN)/seqmill demo
 
 test: $(INSTALLED)
-	$(PYTEST) -m "not slow"
+	$(PYTEST) -n 2 -m "not slow"
 
 test-slow: $(INSTALLED)
-	$(PYTEST) -m slow
+	$(PYTEST) -n 3 -m slow
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

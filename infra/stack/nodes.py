@@ -27,6 +27,8 @@ _ENVIRONMENT = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_enable_metrics_collection": "0",
     "REPORTER_UPDATE_INTERVAL_MS": "30000",
+    # Two jobs that take turns on one CPU would start a process for every task.
+    "RAY_idle_worker_killing_time_threshold_ms": "30000",
     # Each node would count the whole machine's memory as its own.
     "RAY_memory_monitor_refresh_ms": "0",
     # A node is dead after at most 15 s of silence, and sooner if it refuses connections.

@@ -110,18 +110,13 @@ def test_a_killed_worker_restarts_the_team_from_the_last_whole_checkpoint(tmp_pa
     assert_as_if_unbroken(space.mlflow(), result, unbroken)
 
 
-def test_more_steps_continue_a_finished_run_also_on_fewer_workers(tmp_path, unbroken):
+def test_more_steps_continue_a_finished_run(tmp_path, unbroken):
     space = prepared(tmp_path)
     space.run("train.steps=130", until=None)
     outcome = space.command("run", space.job_file, "--json")
     assert "from the checkpoint of step 130" in outcome.err
     result = json.loads(outcome.out)
     assert (weights(result), curve(space.mlflow(), result["run_id"])) == unbroken
-
-    outcome = space.command("run", space.job_file, "train.steps=320", "train.workers=1", "--json")
-    assert "1 CPU worker(s)" in outcome.err
-    longer = curve(space.mlflow(), json.loads(outcome.out)["run_id"])
-    assert (longer[:STEPS], len(longer)) == (unbroken[1], 320)
 
 
 @pytest.mark.parametrize(

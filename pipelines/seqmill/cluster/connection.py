@@ -59,14 +59,17 @@ def _logging_options() -> dict[str, Any]:
 
 
 def address_to_join() -> str | None:
-    address = os.environ.get("RAY_ADDRESS")
-    if address and "://" in address:
+    """An http address is for `submit`, and leaves the other commands on this machine."""
+    address = os.environ.get("RAY_ADDRESS", "")
+    if address in ("", "local") or address.startswith(("http://", "https://")):
+        return None
+    if "://" in address:
         raise ConfigError(
             "RAY_ADDRESS",
-            f"is {redact(address)}, which is for `seqmill submit`. To run here, unset it, or on a "
-            'node of the cluster set it to "auto".',
+            f"is {redact(address)}, and Ray Client cannot run a job. Use `seqmill submit`, or on a "
+            'node of the cluster "auto".',
         )
-    return None if address in (None, "", "local") else address
+    return address
 
 
 def _join(address: str) -> None:
