@@ -13,14 +13,13 @@ import seqcore
 import seqmill
 from seqcore.errors import InputError, SeqmillError
 from seqmill import s3
-from seqmill.cluster import Cluster, may_have_several_nodes
-from seqmill.cluster.capacity import alive_nodes, free_nodes, is_autoscaled
-from seqmill.cluster.resources import Demand, Node, describe_nodes
+from seqmill.cluster.capacity import alive_nodes
+from seqmill.cluster.resources import Node
 from seqmill.credentials import redact
-from seqmill.store import FolderStore, Store, StorePath, digest_of, open_store, sha256
+from seqmill.store import FolderStore, Store, digest_of, sha256
 from seqmill.store.cache import Cache
 from seqmill.tracking import client as tracker
-from seqmill.usage import Usage, recorded
+from seqmill.usage import Usage
 from seqmill.version import VERSION
 
 log = logging.getLogger(__name__)
@@ -154,7 +153,7 @@ def _judge(node: Node, answer: Any, own: dict[str, str], is_late: bool) -> Itera
         yield finding("gpus", problem or None, f"torch finds {answer['gpus']}.", is_grave=False)
 
 
-def _check_nodes(
+def check_nodes(
     nodes: Sequence[Node],
     usage: Usage,
     uri: str | None,
@@ -167,7 +166,7 @@ def _check_nodes(
     return [each for node in still_there for each in _judge(node, answers[node.id], own, is_late)]
 
 
-def _check_leases(usage: Usage) -> Iterator[Finding]:
+def check_leases(usage: Usage) -> Iterator[Finding]:
     if isinstance(address := usage.store.address(usage.name), str):
         try:
             s3.write(address, s3.read(address), IfNoneMatch="*")
@@ -182,7 +181,7 @@ def _check_leases(usage: Usage) -> Iterator[Finding]:
         )
 
 
-def _check_shared_tracker(uri: str) -> Iterator[Finding]:
+def check_shared_tracker(uri: str) -> Iterator[Finding]:
     if tracker.is_node_local(uri):
         yield Finding(
             "tracker",
@@ -204,70 +203,13 @@ class NodeCheck:
     def __call__(self, nodes: Sequence[Node]) -> None:
         uri = tracker.tracking_uri(self.usage.store) if self.is_tracked else None
         if self.is_repeat:
-            findings = _check_nodes(nodes, self.usage, None, is_late=True)
+            findings = check_nodes(nodes, self.usage, None, is_late=True)
         else:
-            findings = [*_check_nodes(nodes, self.usage, uri), *_check_leases(self.usage)]
-            findings += _check_shared_tracker(uri) if uri else ()
+            findings = [*check_nodes(nodes, self.usage, uri), *check_leases(self.usage)]
+            findings += check_shared_tracker(uri) if uri else ()
         self.is_repeat = True
         for each in findings:
             if each.status == "warning":
                 log.warning("%s", each)
         if failures := [str(each) for each in findings if each.status == "failed"]:
             raise InputError("\n".join(["The cluster cannot run this job.", *failures]))
-
-
-def _try_all_reduce(findings: Sequence[Finding]) -> Finding:
-    import ray
-
-    from seqmill.cluster.all_reduce import bytes_per_second
-
-    real = {each.where for each in findings if each.check == "gpus" and each.status == "ok"}
-    gpus = [node for node in free_nodes() if node.address in real for _ in range(node.gpus)]
-    use_gpu = len(gpus) > 1
-    members = gpus if use_gpu else [node for node in alive_nodes() if node.cpus]
-    skipped = "" if use_gpu else f" NCCL was not tried, with {len(gpus)} free GPU(s)."
-    if len(members) < 2:
-        return Finding(
-            "all-reduce",
-            "cluster",
-            "ok",
-            f"Not tried, with {len(members)} worker node(s).{skipped}",
-        )
-    what = f"NCCL over {len(gpus)} GPUs" if use_gpu else f"Gloo over {len(members)} nodes"
-    try:
-        rate = bytes_per_second(members, use_gpu)
-    except ray.exceptions.RayError as error:
-        return Finding(
-            "all-reduce",
-            "cluster",
-            "failed",
-            f"{what} failed ({str(error).strip().splitlines()[-1]}). Open all TCP ports between "
-            "the nodes, or name their interface in NCCL_SOCKET_IFNAME and GLOO_SOCKET_IFNAME.",
-        )
-    return Finding("all-reduce", "cluster", "ok", f"{what}: {rate / 1e6:,.0f} MB/s.{skipped}")
-
-
-def doctor(store: StorePath = None) -> list[Finding]:
-    """Check the Ray that a run would use, with the store and the tracker."""
-    opened, findings, uri = open_store(store), [], None
-    with recorded(opened, None) as usage, Cluster() as cluster:
-        cluster.connect()
-        if is_autoscaled(alive_nodes()):  # It may have no worker now, and those need checking most.
-            for demand in (Demand(), Demand(gpus=1)):
-                cluster.has_room(demand, 1)
-        findings.append(Finding("nodes", "cluster", "ok", describe_nodes(alive_nodes())))
-        try:
-            uri = tracker.tracking_uri(opened)
-            tracker.require_usable(opened)
-        except SeqmillError as error:
-            findings.append(Finding("tracker", "driver", "failed", redact(str(error))))
-        else:
-            unshared = list(_check_shared_tracker(uri)) if may_have_several_nodes() else []
-            findings += unshared or [Finding("tracker", "driver", "ok", redact(uri))]
-        findings += [
-            *_check_leases(usage),
-            *_check_nodes(alive_nodes(), usage, uri, count_gpus=True),
-        ]
-        if not any(each.status == "failed" for each in findings if each.check == "versions"):
-            findings.append(_try_all_reduce(findings))
-    return findings

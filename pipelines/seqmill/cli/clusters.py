@@ -10,9 +10,10 @@ from contextlib import redirect_stdout, suppress
 from dataclasses import asdict
 
 from seqcore.errors import InputError, SeqmillError
-from seqmill import checks, pipeline
+from seqmill import pipeline
 from seqmill.cli import printing
 from seqmill.credentials import redact
+from seqmill.doctor import examine
 from seqmill.job import Job
 from seqmill.jobfile import load_job
 from seqmill.store import Facts, open_store
@@ -99,7 +100,7 @@ def jobs(options: Namespace) -> None:
 
 def doctor_here(options: Namespace) -> int:
     with redirect_stdout(sys.stderr):
-        findings = checks.doctor(options.store)
+        findings = examine(options.store)
     is_ok = not any(each.status == "failed" for each in findings)
     return _print_doctor({"ok": is_ok, "checks": list(map(asdict, findings))}, options.json)
 

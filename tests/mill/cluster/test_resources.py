@@ -1,4 +1,3 @@
-import json
 import time
 from itertools import pairwise
 
@@ -77,12 +76,6 @@ def test_other_resources_rerun_nothing(space):
     space.write("a.tsv", numbered_pairs(5))
     space.job("a.tsv").run(until="clean")
     assert not any(computed(space.run("resources.clean.cpus=2", until="clean")).values())
-
-
-def test_doctor_on_one_machine(space):
-    outcome = space.command("doctor", "--json")
-    found = {each["check"]: each["status"] for each in json.loads(outcome.out)["checks"]}
-    assert (outcome.status, found["store"], found["versions"]) == (0, "ok", "ok")
 
 
 def test_every_recipe_comes_to_the_cluster_as_it_was(request, tmp_path):

@@ -1,0 +1,70 @@
+"""Every check of a cluster, with those that are too slow to make before each job."""
+
+from collections.abc import Sequence
+
+from seqcore.errors import SeqmillError
+from seqmill.checks import Finding, check_leases, check_nodes, check_shared_tracker
+from seqmill.cluster import Cluster, may_have_several_nodes
+from seqmill.cluster.capacity import alive_nodes, free_nodes, is_autoscaled
+from seqmill.cluster.resources import Demand, describe_nodes
+from seqmill.credentials import redact
+from seqmill.store import StorePath, open_store
+from seqmill.tracking import client as tracker
+from seqmill.usage import recorded
+
+
+def _try_all_reduce(findings: Sequence[Finding]) -> Finding:
+    import ray
+
+    from seqmill.cluster.all_reduce import bytes_per_second
+
+    real = {each.where for each in findings if each.check == "gpus" and each.status == "ok"}
+    gpus = [node for node in free_nodes() if node.address in real for _ in range(node.gpus)]
+    use_gpu = len(gpus) > 1
+    members = gpus if use_gpu else [node for node in alive_nodes() if node.cpus]
+    skipped = "" if use_gpu else f" NCCL was not tried, with {len(gpus)} free GPU(s)."
+    if len(members) < 2:
+        return Finding(
+            "all-reduce",
+            "cluster",
+            "ok",
+            f"Not tried, with {len(members)} worker node(s).{skipped}",
+        )
+    what = f"NCCL over {len(gpus)} GPUs" if use_gpu else f"Gloo over {len(members)} nodes"
+    try:
+        rate = bytes_per_second(members, use_gpu)
+    except ray.exceptions.RayError as error:
+        return Finding(
+            "all-reduce",
+            "cluster",
+            "failed",
+            f"{what} failed ({str(error).strip().splitlines()[-1]}). Open all TCP ports between "
+            "the nodes, or name their interface in NCCL_SOCKET_IFNAME and GLOO_SOCKET_IFNAME.",
+        )
+    return Finding("all-reduce", "cluster", "ok", f"{what}: {rate / 1e6:,.0f} MB/s.{skipped}")
+
+
+def examine(store: StorePath = None) -> list[Finding]:
+    """Check the Ray that a run would use, with the store and the tracker."""
+    opened, findings, uri = open_store(store), [], None
+    with recorded(opened, None) as usage, Cluster() as cluster:
+        cluster.connect()
+        if is_autoscaled(alive_nodes()):  # It may have no worker now, and those need checking most.
+            for demand in (Demand(), Demand(gpus=1)):
+                cluster.has_room(demand, 1)
+        findings.append(Finding("nodes", "cluster", "ok", describe_nodes(alive_nodes())))
+        try:
+            uri = tracker.tracking_uri(opened)
+            tracker.require_usable(opened)
+        except SeqmillError as error:
+            findings.append(Finding("tracker", "driver", "failed", redact(str(error))))
+        else:
+            unshared = list(check_shared_tracker(uri)) if may_have_several_nodes() else []
+            findings += unshared or [Finding("tracker", "driver", "ok", redact(uri))]
+        findings += [
+            *check_leases(usage),
+            *check_nodes(alive_nodes(), usage, uri, count_gpus=True),
+        ]
+        if not any(each.status == "failed" for each in findings if each.check == "versions"):
+            findings.append(_try_all_reduce(findings))
+    return findings
