@@ -31,9 +31,16 @@ COMPRESSORS: dict[str, Callable[[Any], Any]] = {
 READ_ERRORS = (OSError, EOFError, zlib.error, lzma.LZMAError, pa.ArrowException)
 
 
+def local_target(path: str | os.PathLike[str]) -> Path:
+    """An address would else pass for a folder named "s3:"."""
+    if "://" in os.fspath(path):
+        raise InputError("An export is written on this machine. Name a local path, and copy that.")
+    return Path(path)
+
+
 def write_whole(path: str | os.PathLike[str], blocks: Iterable[Any], overwrite: bool) -> None:
     """Write the file whole or not at all, packed as its suffix says."""
-    if (target := Path(path)).is_dir():
+    if (target := local_target(path)).is_dir():
         raise InputError(f"{target} is a folder. Name a file.")
     if target.exists() and not overwrite:
         raise InputError(f"{target} exists. Name another file, or add --overwrite.")

@@ -44,6 +44,15 @@ def _try_all_reduce(findings: Sequence[Finding]) -> Finding:
     return Finding("all-reduce", "cluster", "ok", f"{what}: {rate / 1e6:,.0f} MB/s.{skipped}")
 
 
+def check_client(store: StorePath) -> Finding:
+    """A fault is only a warning, since submitting needs no tracker on this side."""
+    try:
+        tracker.require_usable(opened := open_store(store))
+    except SeqmillError as error:
+        return Finding("tracker", "client", "warning", redact(str(error)))
+    return Finding("tracker", "client", "ok", redact(tracker.tracking_uri(opened)))
+
+
 def examine(store: StorePath = None) -> list[Finding]:
     """Check the Ray that a run would use, with the store and the tracker."""
     opened, findings, uri = open_store(store), [], None

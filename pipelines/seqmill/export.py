@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from seqcore.compression import local_target
 from seqcore.errors import ConfigError, InputError
 from seqcore.prefetch import in_order
 from seqcore.text.words import text_array
@@ -129,7 +130,7 @@ def export_rows(
     """Write each split's cleaned text into the folder, and return how many rows each has."""
     if to not in FORMATS:
         raise ConfigError("to", f"is {to!r}; use one of {', '.join(FORMATS)}")
-    if (target := Path(folder)).exists() and not target.is_dir():
+    if (target := local_target(folder)).exists() and not target.is_dir():
         raise InputError(f"{target} is a file. Name a folder, which gets a file for each split.")
     sides = [re.sub(r"[^\w-]", "_", side) for side in job.sides]
     if len({*sides, "file", "line"}) < len(sides) + 2:

@@ -1,8 +1,7 @@
 """Translating whole files on Ray's workers. Each finished slice stays in the store."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import IO
 
 from seqmill.checks import NodeCheck
 from seqmill.cluster import Cluster
@@ -52,6 +51,6 @@ class FileTranslation:
         return self._run(usage, None)
 
 
-def write_output(slices: Sequence[Stored], file: IO[str]) -> None:
+def output_blocks(slices: Sequence[Stored]) -> Iterator[str]:
     for each in slices:
-        file.writelines(f"{line}\n" for line in translate.read_output([each]).to_pylist())
+        yield "".join(f"{line}\n" for line in translate.read_output([each]).to_pylist())

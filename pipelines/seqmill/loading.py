@@ -8,8 +8,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from seqcore.errors import InputError
-from seqcore.folder import loading
+from seqcore.folder import SETTINGS_FILE, loading
 from seqcore.trained.opening import Model, open_model
+from seqmill.s3 import is_s3
 from seqmill.store import Store, StorePath, open_store
 from seqmill.store.bucket import local_folder
 
@@ -31,7 +32,10 @@ def is_registered(model: str) -> bool:
 def model_folder(model: str, store: Store) -> Iterator[tuple[Path, str]]:
     """Yield the model's folder, and an address that will always mean this model."""
     if not is_registered(model):
-        yield local_folder(model), model
+        folder = local_folder(model)
+        if is_s3(model) and not (folder / SETTINGS_FILE).is_file():  # Or its copy would be named.
+            raise InputError(f"{model} is not a model folder: it has no {SETTINGS_FILE}.")
+        yield folder, model
         return
     from seqmill.tracking.registry import downloaded
 

@@ -110,7 +110,7 @@ def _explained(error: Exception, address: str) -> Exception:
     if isinstance(error, FileNotFoundError) and reply:
         is_bucket = reply["Error"].get("Code") == "NoSuchBucket"
         return (
-            OSError(f"The bucket of {address} does not exist. Create it")
+            OSError(f"The bucket of {address} does not exist. Correct its name, or create it")
             if is_bucket
             else FileNotFoundError(f"{address} does not exist")
         )

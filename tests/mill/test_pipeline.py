@@ -166,7 +166,7 @@ def test_translate_names_what_is_wrong(trained, tmp_path):
         (tmp_path, b"", "not a model folder"),
         (cut, b"", "cannot be loaded"),
         (newer, b"", "format version 99"),
-        ("models:/test/99", b"", "not in the registry"),
+        ("models:/test/99", b"", "not in the registry. The latest version is 1"),
         ("models:/test@nobody", b"", "not in the registry"),
         ("models:/test", b"", "models:/NAME/VERSION"),
         (result["model"]["path"], b"ok\ncaf\xe9\n", "stdin:2"),

@@ -54,6 +54,7 @@ def test_a_poor_trial_is_stopped_and_only_the_best_is_registered(space):
     vary = "--vary", "train.learning_rate=0.01,1e-7"
     outcome = space.command("sweep", space.job_file, *vary, "--json")
     assert outcome.status == 0, outcome.err
+    assert "View detailed results" not in outcome.err
     found, client = json.loads(outcome.out), space.mlflow()
     good, poor = found["trials"]
     assert (found["best"], good["status"], poor["status"]) == (0, "finished", "stopped")

@@ -29,9 +29,10 @@ def test_files_come_out_in_order_and_only_what_is_missing_is_translated(space, m
     expected = "".join(f"{line}\n" for line in model.translate(lines))
     assert space.command(*arguments).out == expected
     shutil.rmtree(next((space.store / "translate").iterdir()))
-    outcome = space.command(*arguments, "-o", space.folder / "out")
+    outcome = space.command(*arguments, "-o", space.folder / "out.gz")
     assert "Translated 1 slice(s), and reused 4." in outcome.err
-    assert (outcome.out, (space.folder / "out").read_text()) == ("", expected)
+    written = gzip.decompress((space.folder / "out.gz").read_bytes()).decode()
+    assert (outcome.out, written) == ("", expected)
     outcome = space.command("translate", "models:/test/1", space.write("bad", b"ok\ncaf\xe9\n"))
     assert (outcome.status, "bad:2" in outcome.err) == (2, True)
 

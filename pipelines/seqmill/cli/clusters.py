@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import shlex
 import sys
 from argparse import Namespace
@@ -13,7 +14,7 @@ from seqcore.errors import InputError, SeqmillError
 from seqmill import pipeline
 from seqmill.cli import printing
 from seqmill.credentials import redact
-from seqmill.doctor import examine
+from seqmill.doctor import check_client, examine
 from seqmill.job import Job
 from seqmill.jobfile import load_job
 from seqmill.store import Facts, open_store
@@ -36,7 +37,7 @@ def send(api: Jobs, usage: Usage, name: str, options: Facts, jobs: Sequence[Fact
 
 def wait_for(api: Jobs, job_id: str) -> tuple[JobState, Facts | None]:
     """Follow the logs on stderr. Also return the JSON that the job printed, if it was asked to."""
-    result = None
+    result, line = None, ""
     try:
         for line in api.follow(job_id):
             if line.startswith('{"'):
@@ -46,10 +47,10 @@ def wait_for(api: Jobs, job_id: str) -> tuple[JobState, Facts | None]:
             print(line, file=sys.stderr, flush=True)
     except KeyboardInterrupt as stop:
         command = shlex.join(["seqmill", "jobs", "stop", job_id, "--address", api.address])
-        stop.add_note(f"The job goes on. To end it: {command}")
+        stop.add_note(f"no longer following the job, which goes on. To end it: {command}")
         raise
     state = api.status(job_id)
-    if state.message:
+    if state.message and state.message not in line:
         log.warning("%s", state.message)
     return state, result
 
@@ -63,6 +64,9 @@ def _submit_jobs(jobs: Sequence[Job], options: Namespace, theirs: Facts) -> int 
     with recorded(open_store(options.store), jobs[0].name, is_upload=True) as usage:
         packed = [pack_job(job, usage, not options.no_upload) for job in jobs]
         job_id = send(api, usage, jobs[0].name, theirs, packed)
+    if not options.wait:
+        command = ["seqmill", "jobs", "logs", job_id, "--follow", "--address", api.address]
+        log.info("To follow it: %s", shlex.join(command))
     state, result = wait_for(api, job_id) if options.wait else (api.status(job_id), None)
     if options.json:
         printing.print_json(asdict(state) | ({"result": result} if result else {}))
@@ -78,8 +82,10 @@ def submit(options: Namespace) -> int | None:
 
 
 def jobs(options: Namespace) -> None:
-    if (options.action == "list") != (options.id is None):
-        raise InputError("`jobs list` takes no id, and status, logs and stop take one from it.")
+    if options.action != "list" and options.id is None:
+        raise InputError("Give a job's id. `seqmill jobs list` shows them.")
+    if options.action == "list" and options.id is not None:
+        raise InputError("`jobs list` takes no id. For one job, use `jobs status`.")
     api = Jobs(options.address)
     if options.action == "logs":
         for line in api.follow(options.id) if options.follow else api.lines(options.id):
@@ -119,6 +125,8 @@ def doctor(options: Namespace) -> int:
         state, report = wait_for(api, job_id)
     if not report:
         raise SeqmillError(f"The check ended as {state.status}, for the reason above.")
+    if os.environ.get("MLFLOW_TRACKING_URI"):
+        report["checks"].append(asdict(check_client(options.store)))
     return _print_doctor(report, options.json)
 
 

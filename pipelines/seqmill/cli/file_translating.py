@@ -8,11 +8,12 @@ from collections.abc import Sequence
 from contextlib import redirect_stdout
 from pathlib import Path
 
-from seqcore.errors import SeqmillError
+from seqcore.compression import write_whole
+from seqcore.errors import InputError, SeqmillError
 from seqmill import s3
 from seqmill.cli.clusters import send, wait_for
 from seqmill.credentials import redact
-from seqmill.file_translation import SIDES, FileTranslation, write_output
+from seqmill.file_translation import SIDES, FileTranslation, output_blocks
 from seqmill.parent import take_translator
 from seqmill.store import Facts, Stored, open_store
 from seqmill.submission.jobs import Jobs
@@ -37,15 +38,26 @@ def translate_here(options: Namespace) -> None:
         _run(FileTranslation(options.model, data, options.search), usage)
 
 
+def check_output(address: str) -> None:
+    """Refuse an address on S3 now, and not once everything is translated."""
+    try:
+        is_folder = address.endswith("/") or address.count("/") < 3 or s3.children(address)
+    except OSError as error:
+        raise InputError(f"{error}.") from None
+    if is_folder:
+        raise InputError(f"{address} is a folder. Name a file in it.")
+
+
 def _write(slices: Sequence[Stored], output: str | None) -> None:
     if not output:
-        write_output(slices, sys.stdout)
+        sys.stdout.writelines(output_blocks(slices))
         return
-    is_remote = s3.is_s3(output)
-    with tempfile.TemporaryDirectory(dir=None if is_remote else Path(output).parent) as scratch:
-        with (whole := Path(scratch, "output")).open("w", encoding="utf-8", newline="") as file:
-            write_output(slices, file)
-        s3.upload(whole, output) if is_remote else whole.replace(output)
+    with tempfile.TemporaryDirectory() as scratch:
+        local = Path(scratch, Path(output).name) if s3.is_s3(output) else Path(output)
+        write_whole(local, map(str.encode, output_blocks(slices)), overwrite=True)
+        if s3.is_s3(output):
+            s3.upload(local, output)
+    log.info("Wrote %s.", output)
 
 
 def translate_files(options: Namespace, search: Facts) -> int | None:

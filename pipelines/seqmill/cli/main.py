@@ -260,8 +260,8 @@ def guarded(command: Callable[[], int | None]) -> int:
         return _fail(error, 2 if isinstance(error, InputError) else 1)
     except KeyboardInterrupt as stop:
         status = 128 + (stop.args[0] if stop.args else signal.SIGINT)
-        advice = getattr(stop, "__notes__", ["The same command goes on from here."])
-        return _fail(f"stopped. {advice[0]}", status)
+        notes = getattr(stop, "__notes__", ["stopped. The same command goes on from here."])
+        return _fail(notes[0], status)
     except BrokenPipeError:
         # The reader has left, as `head` does. Python would complain at exit if stdout were open.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -128,7 +128,7 @@ def print_sweep(found: SweepResult, task: str, store: str | None) -> None:
         )
         for number, each in enumerate(found.trials)
     ]
-    _print_table([("trial", found.metric, "step", ""), *rows], "<>><")
+    _print_table([("trial", found.metric, "step", "status"), *rows], "<>><")
     print()
     print_summary(found.result, task, store)
 

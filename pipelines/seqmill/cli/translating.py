@@ -9,7 +9,7 @@ from typing import IO, Any
 from seqcore.alignment import Alignment, check_picture_name
 from seqcore.errors import InputError
 from seqcore.memory import keep_freed_memory
-from seqmill.cli.file_translating import translate_files
+from seqmill.cli.file_translating import check_output, translate_files
 from seqmill.cli.model_input import batches, chosen, load
 from seqmill.s3 import is_s3
 
@@ -29,7 +29,9 @@ def translate(options: Namespace) -> int | None:
     if options.heat_map:
         check_picture_name(options.heat_map)
     for name in filter(None, (options.attention, options.heat_map, options.output)):
-        if not is_s3(name) and (Path(name).is_dir() or not Path(name).parent.is_dir()):
+        if is_s3(name) and name == options.output:
+            check_output(name)
+        elif Path(name).is_dir() or not Path(name).parent.is_dir():
             raise InputError(f"{name} cannot be written. Name a file in a folder that exists.")
     search = chosen(options, "beam", "length_penalty", "batch_size", "max_tokens", "exact")
     if not options.files:

@@ -65,7 +65,7 @@ def _explained(location: Location) -> Iterator[None]:
         if getattr(error, "errno", None) in (ENOSPC, EDQUOT):
             raise  # The store's disk is full; the input is sound.
         fix = (
-            "Check the address, or download the file and point data.root at its folder."
+            "Check the address, or download the file and name the copy."
             if location.is_remote
             else "Check that it is whole and readable, and that its suffix and `encoding` fit it."
         )

@@ -170,7 +170,10 @@ def local_folder(address: str, is_kept: bool = False) -> Path:
     if not s3.is_s3(address):
         return Path(address)
     address = address.rstrip("/")
-    found = s3.objects(address)
+    try:
+        found = s3.objects(address)
+    except OSError as error:
+        raise InputError(f"{error}.") from None
     if not found:
         raise InputError(f"{address} is not a folder of files. Check the address.")
     wanted = {

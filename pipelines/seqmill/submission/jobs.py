@@ -51,13 +51,18 @@ class JobState:
     exit_status: int | None
     run_id: str | None
     run_url: str | None
-    message: str | None  # Ray's, where the job did not come to its own end.
+    message: str | None  # Why it failed, or what it waits for.
 
 
 def _exit_status(details: "JobDetails") -> int | None:
     by_status = {"SUCCEEDED": 0, "STOPPED": _STOPPED_STATUS, "FAILED": 1}
     own = details.driver_exit_code
     return own if own and own > 0 else by_status.get(details.status.value)
+
+
+def _own_error(details: "JobDetails", logs: str) -> str | None:
+    errors = re.findall(r"(?m)^seqmill: (.+)$", logs) or ["`seqmill jobs logs` has the reason."]
+    return errors[-1] if details.status.value == "FAILED" else None
 
 
 def _state(details: "JobDetails", logs: str) -> JobState:
@@ -77,7 +82,7 @@ def _state(details: "JobDetails", logs: str) -> JobState:
         _exit_status(details),
         run_id,
         link,
-        details.message if is_rays_own else None,
+        details.message if is_rays_own else _own_error(details, logs),
     )
 
 
@@ -172,7 +177,8 @@ class Jobs:
 
     def stop(self, job_id: str) -> JobState:
         with self._explained(job_id):
-            self._client.stop_job(_in_url(job_id))
+            if not self._client.stop_job(_in_url(job_id)):
+                log.info("The job had ended already.")
         deadline = time.monotonic() + 2 * _SECONDS_TO_STOP
         while not self._details(job_id).status.is_terminal() and time.monotonic() < deadline:
             time.sleep(0.5)

@@ -4,13 +4,13 @@ import os
 import re
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from mlflow import artifacts, pyfunc
+from mlflow import MlflowClient, artifacts, pyfunc
 from mlflow.entities import LoggedModel, LoggedModelOutput
 from mlflow.exceptions import MlflowException
 from mlflow.models import Model, ModelSignature
@@ -165,6 +165,15 @@ def is_deleted(mark: Facts, store: Store) -> bool:
     return False
 
 
+def _offer(client: MlflowClient, name: str) -> str | None:
+    with suppress(MlflowException):
+        model = client.get_registered_model(name)
+        if numbers := [int(each.version) for each in model.latest_versions]:
+            aliases = ", ".join(model.aliases) or "none"
+            return f"The latest version is {max(numbers)}, and the aliases are: {aliases}."
+    return None
+
+
 @contextmanager
 def downloaded(address: str, store: Store) -> Iterator[tuple[Path, str]]:
     """Yield the folder of models:/NAME/VERSION or models:/NAME@ALIAS, and its versioned address."""
@@ -182,6 +191,8 @@ def downloaded(address: str, store: Store) -> Iterator[tuple[Path, str]]:
         except MlflowException as error:
             if error.error_code not in _NOT_FOUND:
                 raise
-            raise InputError(f"{address} is not in the registry. {fix}") from None
+            raise InputError(
+                f"{address} is not in the registry. {_offer(client, name) or fix}"
+            ) from None
         root = Path(artifacts.download_artifacts(source, dst_path=scratch, tracking_uri=uri))
         yield root / Model.load(root).flavors["python_function"]["data"], f"models:/{name}/{number}"

@@ -220,7 +220,7 @@ def test_doctor_reports_on_each_node_and_what_cannot_work_is_refused(client):
         assert {found[node, each]["status"] for each in ("versions", "store", "tracker")} == {"ok"}
     assert "torch finds 0" in found[client.stack.ip("gpu"), "gpus"]["message"]
     assert found["cluster", "all-reduce"]["message"].startswith("Gloo over 2 nodes: ")
-    assert report["ok"]
+    assert (found["client", "tracker"]["status"], report["ok"]) == ("ok", True)
 
 
 def manifests_of(units, read):

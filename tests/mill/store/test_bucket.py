@@ -163,3 +163,19 @@ def test_a_job_on_s3_with_no_room_in_the_cache_gives_what_a_folder_gives(store, 
     freed = json.loads(remote.command("gc", "--json", "--forget", "test").out)["bytes"]
     assert {name.partition("/")[0] for name in store.sizes("")} <= {"scans", "jobs"}
     assert freed == stored - sum(store.sizes("").values())
+
+
+def test_addresses_that_cannot_be_used_are_refused_before_any_work(tmp_path):
+    space = Workspace(tmp_path).job("a.tsv")
+    s3.write("s3://seqmill/out/a.fr", b"")
+    for arguments, expected in [
+        (["translate", "m", "a.en", "-o", "s3://seqmill/out"], "is a folder"),
+        (["translate", "m", "a.en", "-o", "s3://seqmill/new/"], "is a folder"),
+        (["translate", "m", "a.en", "-o", "s3://no-bucket/a.fr"], "does not exist"),
+        (["translate", "m", "a.en", "-o", "s3://seqmill/out/a.fr"], "m is not a model folder"),
+        (["translate", "s3://no-bucket/model"], "The bucket of"),
+        (["translate", "s3://seqmill/out"], "s3://seqmill/out is not a model folder"),
+        (["export", space.job_file, "--to", "text", "-o", "s3://seqmill/rows"], "a local path"),
+    ]:
+        outcome = space.command(*arguments)
+        assert (outcome.status, expected in outcome.err) == (2, True), outcome.err
