@@ -237,7 +237,7 @@ def test_a_job_with_no_valid_or_test_set_still_gives_a_model(space):
 @pytest.mark.parametrize(
     ("override", "expected"),
     [
-        ("train.workers=3", "train.workers is 3, but each needs a CPU and Ray has 2"),
+        ("train.workers=3", "train.workers is 3, but each needs 1 CPU and Ray has room for 2"),
         ("train.device=cuda", "no GPU"),
     ],
 )
