@@ -48,6 +48,7 @@ available_node_types:
     min_workers: 0
     max_workers: 4
     resources: {CPU: 8, GPU: 1}
+    labels: {seqmill/gpu: "true"}  # Data tasks then start none of these.
     docker:
       worker_image: REGISTRY/seqmill:cuda
       worker_run_options: [--gpus=all]

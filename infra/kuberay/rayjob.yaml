@@ -95,6 +95,7 @@ spec:
                 volumeMounts: [*cache-mount]
             volumes: [*cache]
       - groupName: gpu
+        labels: {seqmill/gpu: "true"}  # Data tasks then start none of these.
         replicas: 0
         minReplicas: 0
         maxReplicas: 4

@@ -94,6 +94,7 @@ class Demand:
     memory_gb: float | None = None
     accelerator: str | None = None
     avoided: frozenset[str] = frozenset()  # The ids of nodes.
+    avoids_gpu_groups: bool = False
 
     @classmethod
     def of(cls, stated: StageResources, gpus: float) -> "Demand":
@@ -110,9 +111,9 @@ class Demand:
 
     @property
     def label_selector(self) -> dict[str, str] | None:
-        return (
-            {"ray.io/node-id": f"!in({','.join(sorted(self.avoided))})"} if self.avoided else None
-        )
+        """An autoscaler knows the nodes that it has yet to start only by their group's labels."""
+        by_id = {"ray.io/node-id": f"!in({','.join(sorted(self.avoided))})"} if self.avoided else {}
+        return by_id | ({"seqmill/gpu": "!true"} if self.avoids_gpu_groups else {}) or None
 
     def slots(self, nodes: Sequence[Node]) -> int:
         """Return how many fit at once, were the nodes idle."""
@@ -127,7 +128,8 @@ class Demand:
 
     def sparing_gpus(self, nodes: Sequence[Node], count: int = 1) -> "Demand":
         """Keep work that needs no GPU off the nodes with one, if that many fit on the others."""
-        sparing = replace(self, avoided=frozenset(node.id for node in nodes if node.gpus))
+        avoided = frozenset(node.id for node in nodes if node.gpus)
+        sparing = replace(self, avoided=avoided, avoids_gpu_groups=any(n.group for n in nodes))
         return sparing if sparing.slots(nodes) >= count else self
 
     def widened(self, nodes: Sequence[Node], workers: int) -> "Demand":

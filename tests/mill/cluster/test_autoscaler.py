@@ -28,13 +28,14 @@ from seqmill.cluster import Cluster, capacity
 from seqmill.cluster.resources import Resources, StageResources
 
 def node():
-    import ray
+    import ray, time
+    time.sleep(3)  # So that the autoscaler sees tasks waiting, with only the GPU group to add.
     return ray.get_runtime_context().get_node_id()
 
 logging.basicConfig(level="INFO")
 capacity.GRACE_SECONDS = 12
 with Cluster(Resources(vocab=StageResources(cpus=99)), TrainConfig()) as cluster:
-    used = {each for _, each in cluster.map(node, [()] * 3, "clean")}
+    used = {each for _, each in cluster.map(node, [()] * 6, "clean")}
     print([(each.cpus, each.gpus) for each in capacity.alive_nodes() if each.id in used])
     print(cluster.place(TrainConfig()).each)
     try:
@@ -73,6 +74,7 @@ def test_nodes_are_asked_for_and_what_none_can_give_is_refused(tmp_path):
         "cluster_synced_files": [],
         **{f"{when}_commands": [] for when in COMMANDS},
     }
+    config["available_node_types"]["gpu"]["labels"] = {"seqmill/gpu": "true"}
     # With a file of this name, Ray does not ask cloud metadata addresses where it is.
     (tmp_path / "ray_bootstrap_config.yaml").write_text(json.dumps(config))
     (tmp_path / "driver.py").write_text(DRIVER)
