@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from seqcore.errors import SeqmillError
 from seqmill.checks import Finding, check_leases, check_nodes, check_shared_tracker
 from seqmill.cluster import Cluster, may_have_several_nodes
-from seqmill.cluster.capacity import alive_nodes, free_nodes, is_autoscaled
-from seqmill.cluster.resources import Demand, describe_nodes
+from seqmill.cluster.capacity import alive_nodes, free_nodes
+from seqmill.cluster.resources import Demand, describe_nodes, is_autoscaled
 from seqmill.credentials import redact
 from seqmill.store import StorePath, open_store
 from seqmill.tracking import client as tracker

@@ -52,11 +52,13 @@ def _write(slices: Sequence[Stored], output: str | None) -> None:
     if not output:
         sys.stdout.writelines(output_blocks(slices))
         return
-    with tempfile.TemporaryDirectory() as scratch:
-        local = Path(scratch, Path(output).name) if s3.is_s3(output) else Path(output)
-        write_whole(local, map(str.encode, output_blocks(slices)), overwrite=True)
-        if s3.is_s3(output):
+    blocks = map(str.encode, output_blocks(slices))
+    if s3.is_s3(output):
+        with tempfile.TemporaryDirectory() as scratch:
+            write_whole(local := Path(scratch, Path(output).name), blocks, overwrite=True)
             s3.upload(local, output)
+    else:
+        write_whole(output, blocks, overwrite=True)
     log.info("Wrote %s.", output)
 
 

@@ -9,8 +9,15 @@ from typing import TypeVar
 from seqcore.errors import ConfigError, SeqmillError
 from seqcore.training.config import TrainConfig
 from seqmill.cluster import capacity, connection
-from seqmill.cluster.capacity import alive_nodes, free_nodes, is_autoscaled, wait_for_room
-from seqmill.cluster.resources import Demand, Node, Placement, Resources, describe_nodes
+from seqmill.cluster.capacity import alive_nodes, free_nodes, wait_for_room
+from seqmill.cluster.resources import (
+    Demand,
+    Node,
+    Placement,
+    Resources,
+    describe_nodes,
+    is_autoscaled,
+)
 from seqmill.cluster.tasks import Call, run_tasks
 
 log = logging.getLogger(__name__)

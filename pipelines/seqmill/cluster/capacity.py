@@ -3,7 +3,6 @@
 import json
 import logging
 import time
-from collections.abc import Sequence
 from dataclasses import replace
 
 from seqmill.cluster.resources import Demand, Node
@@ -36,10 +35,6 @@ def free_nodes() -> list[Node]:
 
     free = ray._private.state.available_resources_per_node()
     return [replace(node, resources=free.get(node.id, {})) for node in alive_nodes()]
-
-
-def is_autoscaled(nodes: Sequence[Node]) -> bool:
-    return any(node.group for node in nodes)
 
 
 def _is_a_node_coming() -> bool:

@@ -69,6 +69,10 @@ class Node:
         return int(self.resources.get("GPU", 0))
 
 
+def is_autoscaled(nodes: Sequence[Node]) -> bool:
+    return any(node.group for node in nodes)
+
+
 def _amounts(cpus: float, gpus: float, memory_gb: float | None, kinds: Sequence[str]) -> str:
     parts = [f"{cpus:g} CPU{'s' * (cpus != 1)}"]
     parts += [" ".join([f"{gpus:g}", *kinds, f"GPU{'s' * (gpus > 1)}"])] * bool(gpus)
@@ -129,7 +133,7 @@ class Demand:
     def sparing_gpus(self, nodes: Sequence[Node], count: int = 1) -> "Demand":
         """Keep work that needs no GPU off the nodes with one, if that many fit on the others."""
         avoided = frozenset(node.id for node in nodes if node.gpus)
-        sparing = replace(self, avoided=avoided, avoids_gpu_groups=any(n.group for n in nodes))
+        sparing = replace(self, avoided=avoided, avoids_gpu_groups=is_autoscaled(nodes))
         return sparing if sparing.slots(nodes) >= count else self
 
     def widened(self, nodes: Sequence[Node], workers: int) -> "Demand":

@@ -61,8 +61,10 @@ def _exit_status(details: "JobDetails") -> int | None:
 
 
 def _own_error(details: "JobDetails", logs: str) -> str | None:
-    errors = re.findall(r"(?m)^seqmill: (.+)$", logs) or ["`seqmill jobs logs` has the reason."]
-    return errors[-1] if details.status.value == "FAILED" else None
+    if details.status.value != "FAILED":
+        return None
+    errors: list[str] = re.findall(r"(?m)^seqmill: (.+)$", logs)
+    return errors[-1] if errors else "`seqmill jobs logs` has the reason."
 
 
 def _state(details: "JobDetails", logs: str) -> JobState:

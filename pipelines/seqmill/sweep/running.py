@@ -12,7 +12,8 @@ from seqcore.training.config import LOWER_IS_BETTER
 from seqmill import pipeline
 from seqmill.checks import NodeCheck
 from seqmill.cluster import Cluster
-from seqmill.cluster.capacity import alive_nodes, is_autoscaled
+from seqmill.cluster.capacity import alive_nodes
+from seqmill.cluster.resources import is_autoscaled
 from seqmill.credentials import redact
 from seqmill.job import Job
 from seqmill.result import Result
