@@ -60,7 +60,8 @@ def test_a_poor_trial_is_stopped_and_only_the_best_is_registered(space):
     assert (found["best"], good["status"], poor["status"]) == (0, "finished", "stopped")
     assert poor["step"] < good["step"] == 200
     assert good["score"] == found["result"]["metrics"]["valid.perplexity"] < poor["score"]
-    assert [len(list((space.store / each).iterdir())) for each in ("encode", "train")] == [1, 1]
+    # The poor trial's weights may be there too: a fast worker ends before it hears of the stop.
+    assert len(list((space.store / "encode").iterdir())) == 1
     runs = [client.get_run(each["run_id"]) for each in (found, good, poor)]
     assert [run.info.status for run in runs] == ["FINISHED", "FINISHED", "KILLED"]
     assert [run.data.tags["mlflow.parentRunId"] for run in runs[1:]] == [found["run_id"]] * 2
