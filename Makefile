@@ -25,5 +25,5 @@ install: $(INSTALLED)
 
 $(INSTALLED): pyproject.toml constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet -c constraints.txt -e ".[datasets,dev,server]"
+	$(BIN)/pip install --quiet -c constraints.txt -e ".[ctranslate2,datasets,dev,server]"
 	touch $@

@@ -110,6 +110,11 @@ def read_settings(folder: Path) -> ModelSettings:
     )
 
 
+def is_exported(folder: Path) -> bool:
+    """Say whether the weights are CTranslate2's."""
+    return (folder / "model.bin").is_file()
+
+
 def tokenizer_folders(folder: Path, settings: ModelSettings) -> list[Path]:
     sides = range(1 if settings.tokenizer.shared else len(settings.languages))
     return [folder / f"tokenizer-{side}" for side in sides]

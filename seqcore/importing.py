@@ -1,7 +1,9 @@
-"""A user's own function, named as module:function."""
+"""Importing what may not be there: a user's own function, or an optional library."""
 
 import pkgutil
 from collections.abc import Callable
+from importlib import import_module
+from types import ModuleType
 from typing import Any
 
 from seqcore.errors import ConfigError, InputError
@@ -24,3 +26,14 @@ def import_function(path: str) -> Callable[..., Any]:
     if not callable(function):
         raise InputError(f"{path} is not a function. Name something that can be called.")
     return function
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    """Import a library that only some uses need."""
+    try:
+        return import_module(module)
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"This needs {error.name}. In seqmill's folder, run: pip install -c constraints.txt "
+            f"'.[{extra}]'"
+        ) from None

@@ -82,5 +82,8 @@ class LineScores:
         return self.total.bits_per_character
 
     @property
-    def sums(self) -> dict[str, float]:
-        return vars(self.total) | {"words": self.total.tokens - len(self.tokens)}
+    def sums(self) -> list[dict[str, float]]:
+        """Each line's."""
+        names, columns = [*vars(Likelihood()), "words"], [*vars(self).values(), self.tokens - 1]
+        rows = zip(*(each.tolist() for each in columns), strict=True)
+        return [dict(zip(names, row, strict=True)) for row in rows]

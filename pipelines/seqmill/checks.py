@@ -6,17 +6,15 @@ import uuid
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from importlib import metadata
-from pathlib import Path
 from typing import Any, Literal
 
-import seqcore
-import seqmill
 from seqcore.errors import InputError, SeqmillError
 from seqmill import s3
 from seqmill.cluster.capacity import alive_nodes
 from seqmill.cluster.resources import Node
 from seqmill.credentials import redact
-from seqmill.store import FolderStore, Store, digest_of, sha256
+from seqmill.package import code_digest
+from seqmill.store import FolderStore, Store
 from seqmill.store.cache import Cache
 from seqmill.tracking import client as tracker
 from seqmill.usage import Usage
@@ -43,17 +41,10 @@ class Finding:
         return f"{self.where}: {self.message}"
 
 
-def _code_digest() -> str:
-    folders = (Path(str(package.__file__)).parent for package in (seqcore, seqmill))
-    return digest_of(
-        [sha256(f.read_bytes()) for each in folders for f in sorted(each.rglob("*.py"))]
-    )
-
-
 def _versions() -> dict[str, str]:
     found = {
         "Python": ".".join(platform.python_version_tuple()[:2]),
-        "seqmill": f"{VERSION} (code {_code_digest()[:8]})",
+        "seqmill": f"{VERSION} (code {code_digest()[:8]})",
     }
     for name in _LIBRARIES:
         try:

@@ -18,7 +18,7 @@ SIDES = ("text",)
 
 @dataclass(frozen=True)
 class FileTranslation:
-    model: str
+    models: Sequence[str]
     data: DataConfig
     search: Facts = field(default_factory=dict)
 
@@ -28,18 +28,19 @@ class FileTranslation:
         return DataConfig(root=root, train=sources, chunk_lines=chunk_lines)
 
     def _run(self, usage: Usage, cluster: Cluster | None) -> tuple[list[Stored], StageReport]:
-        taken, _ = take_translator(self.model, usage.store, keep=True)
+        taken = [take_translator(each, usage.store, keep=True)[0] for each in self.models]
+        folders = [each.folder for each in taken]
         # Refuse bad settings before any work.
         search = {name: self.search.get(name) for name in ("beam", "length_penalty", "max_tokens")}
-        taken.settings.decode.for_search(1, **search, exact=bool(self.search.get("exact")))
+        taken[0].settings.decode.for_search(1, **search, exact=bool(self.search.get("exact")))
         runner = Runner(usage.store, cluster, usage)
         with runner.stage(TRANSLATE):
             sources = scan_sources(self.data, SIDES, usage.store, cluster)
             chunks = [chunk for each in sources for chunk in each.chunks]
             pieces = (blob_name(chunk.pieces[0].digest) for chunk in chunks)
-            usage.claim([f"{INPUTS}/{taken.folder.digest}", *pieces])
+            usage.claim([*(f"{INPUTS}/{each.digest}" for each in folders), *pieces])
             usage.note(has_read_sources=True)
-            by_chunk = translate.map_chunks(runner, chunks, taken.folder, None, self.search, True)
+            by_chunk = translate.map_chunks(runner, chunks, folders, None, self.search, True)
         return [each for slices in by_chunk for each in slices], runner.reports[TRANSLATE]
 
     def run(self, usage: Usage) -> tuple[list[Stored], StageReport]:

@@ -8,12 +8,12 @@ from pydantic import Field
 
 from seqcore.decoding.config import DecodeConfig
 from seqcore.errors import ConfigError, require_at_least
+from seqcore.evaluation.scoring import EvaluateConfig
 from seqcore.folder import ModelSettings
 from seqcore.hmm.config import HmmConfig
 from seqcore.models.config import ModelConfig
 from seqcore.models.families import FAMILIES
 from seqcore.ngram.config import NgramConfig, NgramModelConfig
-from seqcore.scoring import EvaluateConfig
 from seqcore.text.cleaning import CleanConfig
 from seqcore.text.config import TokenizerConfig
 from seqcore.text.filters import FilterConfig
@@ -21,6 +21,7 @@ from seqcore.text.rules import check_rules
 from seqcore.training.config import TrainConfig
 from seqmill.cluster.resources import Resources
 from seqmill.credentials import redact
+from seqmill.promotion.config import GateConfig
 from seqmill.sources.config import LABEL, TAGS, DataConfig, Source
 from seqmill.sources.remote import is_url
 from seqmill.tasks import COUNTED, TASKS, check_pairing, either
@@ -92,6 +93,7 @@ class Job:
     train: TrainConfig = field(default_factory=TrainConfig)
     decode: DecodeConfig = field(default_factory=DecodeConfig)
     evaluate: EvaluateConfig = field(default_factory=EvaluateConfig)
+    gate: GateConfig | None = None
     resources: Resources = field(default_factory=Resources)
 
     def __post_init__(self) -> None:
@@ -118,6 +120,7 @@ class Job:
         self._check_selection()
         self._check_model()
         self._check_training()
+        self._check_gate()
         self.tokenizer.splittings(self.languages)
 
     def _check_translations(self) -> None:
@@ -182,6 +185,21 @@ class Job:
             raise ConfigError("train.device", f'is "{train.device}", against [resources.train]')
         if self.data.labelled and train.sampling != "rows":
             raise ConfigError("train.sampling", 'must be "rows", as each row has its own label')
+
+    def _check_gate(self) -> None:
+        if not self.gate:
+            return
+        if (metric := self.gate_metric) not in (choices := TASKS[self.task].gate_by):
+            raise ConfigError(
+                "gate.metric", f'is "{metric}"; for task = "{self.task}", use {either(choices)}'
+            )
+        if not getattr(self.evaluate, metric, True):
+            raise ConfigError("gate.metric", f"needs evaluate.{metric} = true")
+        self.gate.require_set(self.data.set_names)
+
+    @property
+    def gate_metric(self) -> str:
+        return (self.gate and self.gate.metric) or TASKS[self.task].gate_by[0]
 
     def _check_selection(self) -> None:
         for key, value in vars(self.select).items():

@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from seqcore.compression import local_target
 from seqcore.errors import InputError
-from seqcore.folder import SETTINGS_FILE, loading
+from seqcore.folder import SETTINGS_FILE, is_exported, loading
 from seqcore.trained.opening import Model, open_model
 from seqmill.s3 import is_s3
 from seqmill.store import Store, StorePath, open_store
@@ -66,7 +67,7 @@ def parent_folder(model: str, store: Store) -> Iterator[tuple[Path, str]]:
             f"{model} is not a model folder: it does not exist. Name a folder, a models:/ address, "
             "or a Hugging Face BERT with its owner, such as google-bert/bert-base-uncased."
         )
-    if is_registered(model) or not (source / "config.json").is_file():
+    if is_registered(model) or is_exported(source) or not (source / "config.json").is_file():
         with model_folder(model, store) as found:
             yield found
         return
@@ -82,3 +83,34 @@ def load_model(model: str | os.PathLike[str], *, store: StorePath = None) -> Mod
     """Open a model folder, models:/NAME/VERSION, models:/NAME@ALIAS or an ARPA file."""
     with model_folder(os.fspath(model), open_store(store)) as (folder, _):
         return open_model(folder)
+
+
+def require_command(model: Model, command: str, address: object) -> None:
+    if command not in model.commands:
+        why = getattr(model, "why_not_generate", "") if command == "generate" else ""
+        raise InputError(
+            f"{address} is {model.title}, which `{command}` cannot use. Its commands are: "
+            f"{', '.join(model.commands)}. {why}".rstrip()
+        )
+
+
+def export_model(
+    model: str | os.PathLike[str],
+    output: str | os.PathLike[str],
+    *,
+    to: str,
+    precision: str | None = None,
+    overwrite: bool = False,
+    store: StorePath = None,
+) -> None:
+    """Write the model as "ctranslate2" (a folder, in "fp32" or "int8"), "arpa" or "word2vec"."""
+    if to == "ctranslate2":
+        from seqcore.ctranslate2.export import export_ctranslate2
+
+        with model_folder(os.fspath(model), open_store(store)) as (folder, _):
+            export_ctranslate2(folder, local_target(output), precision or "fp32", overwrite)
+        return
+    if precision:
+        raise InputError("--precision is for --to ctranslate2.")
+    require_command(opened := load_model(model, store=store), f"export --to {to}", model)
+    getattr(opened, f"export_{to}")(output, overwrite=overwrite)

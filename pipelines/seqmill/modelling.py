@@ -6,25 +6,17 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from seqcore.folder import WEIGHTS_FILE
+from seqmill.explain.telling import Telling
 from seqmill.job import Job
 from seqmill.preparation import Data
 from seqmill.result import RegisteredModel, Result
 from seqmill.runner import Runner
-from seqmill.stages import estimate, evaluate, hmm, register, statistics, train, translations
+from seqmill.stages import estimate, evaluate, hmm, register, train
 from seqmill.stages.slices import Model
 from seqmill.store import Output, digest_of
 
 if TYPE_CHECKING:
     from seqmill.tracking.run import TrackedRun
-
-
-def _log_evaluation(tracked: "TrackedRun", scores: evaluate.Evaluation) -> None:
-    for name, scored in zip(scores.sets, scores.measures[0], strict=True):
-        if translations.OUTPUT in scored.files:
-            files = scored.path / translations.OUTPUT, scored.path / translations.SAMPLES
-            tracked.log_translations(name, *files, scored.facts["signatures"])
-    if found := scores.statistics:
-        tracked.log_corpus(found.path / statistics.TOP_NGRAMS, found.path / statistics.ZIPF_PLOT)
 
 
 class Watch:
@@ -55,6 +47,8 @@ class Modelling:
     _confirm_lock: train.Check = lambda: None
 
     def run(self) -> None:
+        if self.job.gate and self.data.filtered:
+            self.job.gate.require_set([each.name for each in evaluate.sets_of(self.data.filtered)])
         if self.job.model.is_network:
             self._train_network()
         else:
@@ -128,26 +122,34 @@ class Modelling:
         result.training = dict(trained.facts)
         if tracked:
             tracked.log_tags({f"train.{name}": value for name, value in trained.facts.items()})
-        if "evaluate" not in self.stages:
-            return
         model = Model(job.model_settings, data.vocabularies, trained.file(WEIGHTS_FILE))
-        with runner.stage("evaluate"):
-            scores = evaluate.run(job, runner, data.cleaned, data.filtered, data.ngrams, model)
-            result.add_scores(scores)
-            if tracked:
-                tracked.log_metrics(trained.facts.get("best_step", 0), result.metrics)
-                _log_evaluation(tracked, scores)
-        if "register" not in self.stages:
+        scores = None
+        if "evaluate" in self.stages:
+            with runner.stage("evaluate"):
+                scores = evaluate.run(job, runner, data.cleaned, data.filtered, data.ngrams, model)
+                result.add_scores(scores)
+        telling = tracked and Telling(tracked, job, data, result, trained, scores)
+        if telling:
+            telling.log()
+        if not scores or "register" not in self.stages:
             return
         with runner.stage("register"):
             folder = register.run(runner, model, data.recipe(job), scores)
-            if tracked:
-                from seqmill.tracking import registry
+            if telling:
+                self._register(telling, folder, model)
 
-                self._confirm_lock()
-                number = registry.register(
-                    tracked, job, folder.path, trained, result.metrics, data.parent
-                )
-                result.model = RegisteredModel(job.name, number, folder.address)
-                if runner.usage:
-                    runner.usage.note(registered=registry.mark_of(job.name, number, runner.store))
+    def _register(self, telling: Telling, folder: Output, model: Model) -> None:
+        from seqmill.promotion.gate import run_gate
+        from seqmill.tracking.registry import mark_of
+
+        job, runner = self.job, self.runner
+        assert self.data.filtered is not None
+        assert telling.scores is not None
+        self._confirm_lock()
+        number = telling.register(folder)
+        self.result.model = RegisteredModel(job.name, number, folder.address)
+        if runner.usage:
+            runner.usage.note(registered=mark_of(job.name, number, runner.store))
+        if job.gate:
+            scored = self.data.filtered, model, telling.scores
+            self.result.gate = run_gate(telling.run.client, number, job, runner, *scored)

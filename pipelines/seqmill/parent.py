@@ -12,6 +12,7 @@ from seqcore.folder import (
     UNKNOWN_LANGUAGE,
     WEIGHTS_FILE,
     ModelSettings,
+    is_exported,
     loading,
     read_lexicon,
     read_settings,
@@ -53,6 +54,9 @@ class Parent:
     translators: dict[str, TakenTranslator] = field(default_factory=dict)
     provenance: Facts = field(default_factory=dict)
     tags: dict[str, str] = field(default_factory=dict)  # In these, an alias has become a version.
+    addresses: dict[str, str] = field(
+        default_factory=dict
+    )  # The same, by the job's names for them.
 
 
 def _inherit(job: Job, name: str, theirs: Any, taken: list[str]) -> Any:
@@ -117,9 +121,11 @@ def _with_settings(job: Job, settings: ModelSettings) -> Job:
 def _adopt_model(job: Job, named: str, store: Store, keep: bool) -> tuple[Job, Parent]:
     with parent_folder(named, store) as (folder, address), loading(folder):
         settings, found = read_settings(folder), describe(folder)
+        if job.model.from_ and is_exported(folder):
+            raise ConfigError("model.from", "is an export; name the model that it was made from")
         find_code(job.tokenizer.import_paths, job.python_path, job.python_files)
         read_lexicon(folder, settings, trusted=job.tokenizer.import_paths)
-        provenance = _provenance(found, named, checks_weights=bool(job.model.from_))
+        provenance = read_provenance(found, named, checks_weights=bool(job.model.from_))
         job = _with_settings(job, settings)
         learnt = tokenizer_folders(folder, settings)[: 1 if job.tokenizer.shared else None]
         home = store.keep(found) if keep else found
@@ -128,6 +134,7 @@ def _adopt_model(job: Job, named: str, store: Store, keep: bool) -> tuple[Job, P
         [home.folder(each.name) for each in learnt],
         provenance={"gave_weights": bool(job.model.from_), **provenance},
         tags={"parent.tokenizer": address},
+        addresses={named: address},
     )
     if not job.model.from_:
         return job, parent
@@ -136,7 +143,7 @@ def _adopt_model(job: Job, named: str, store: Store, keep: bool) -> tuple[Job, P
     return job, replace(parent, weights=weights, tags=tags)
 
 
-def _provenance(found: Output, named: str, checks_weights: bool) -> Facts:
+def read_provenance(found: Output, named: str, checks_weights: bool) -> Facts:
     provenance: Facts = json.loads((found.path / PROVENANCE_FILE).read_bytes())
     if checks_weights and found.files[WEIGHTS_FILE] != provenance["weights_sha256"]:
         raise InputError(f"The weights of {named} are not those it was made with. Copy it anew.")
@@ -153,7 +160,7 @@ def _with_vectors(job: Job, parent: Parent, named: str, store: Store, keep: bool
             raise ConfigError(
                 "model.vectors", f"has {width} numbers a word; set model.{key} = {width}"
             )
-        provenance = _provenance(found, named, checks_weights=True)
+        provenance = read_provenance(found, named, checks_weights=True)
         home = store.keep(found) if keep else found
     return replace(
         parent,
@@ -161,6 +168,7 @@ def _with_vectors(job: Job, parent: Parent, named: str, store: Store, keep: bool
         vectors=home,
         provenance=parent.provenance | {"vectors": provenance},
         tags=parent.tags | {"parent.vectors": address},
+        addresses=parent.addresses | {named: address},
     )
 
 
@@ -173,7 +181,7 @@ def take_translator(
         if settings.task != "translate":
             raise InputError(f'{named} is a model for task = "{settings.task}". Name a translator.')
         read_lexicon(folder, settings, trusted)
-        provenance = _provenance(found, named, checks_weights=True)
+        provenance = read_provenance(found, named, checks_weights=not is_exported(folder))
         return TakenTranslator(store.keep(found) if keep else found, settings, provenance), address
 
 
@@ -197,6 +205,7 @@ def _with_language(job: Job, index: int, settings: ModelSettings) -> Source:
 
 def _with_translators(job: Job, parent: Parent, store: Store, keep: bool) -> tuple[Job, Parent]:
     sources, taken, tags = list(job.data.train), {}, {}
+    addresses = dict(parent.addresses)
     find_code(job.tokenizer.import_paths, job.python_path, job.python_files)
     for index, source in enumerate(sources):
         if source.translate:
@@ -204,11 +213,14 @@ def _with_translators(job: Job, parent: Parent, store: Store, keep: bool) -> tup
             taken[named], tags[tag] = take_translator(
                 named, store, keep, job.tokenizer.import_paths
             )
+            addresses[named] = tags[tag]
             sources[index] = _with_language(job, index, taken[named].settings)
     if sources[0].translate and job.data.holdout != 0 and not (job.data.valid and job.data.test):
         log.warning("Held-out rows come from the first source, and a model wrote half of that.")
     folders = [*parent.folders, *(each.folder for each in taken.values())]
-    parent = replace(parent, folders=folders, translators=taken, tags=parent.tags | tags)
+    parent = replace(
+        parent, folders=folders, translators=taken, tags=parent.tags | tags, addresses=addresses
+    )
     return replace(job, data=replace(job.data, train=tuple(sources))), parent
 
 

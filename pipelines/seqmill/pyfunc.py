@@ -3,10 +3,12 @@
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from threading import Lock
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from mlflow.exceptions import MlflowException
 
 from seqcore.errors import InputError
 from seqcore.folder import read_settings
@@ -42,12 +44,17 @@ _BY_TASK: dict[str, Callable[[Any, list[str]], Any]] = {
 class _FromText:
     def __init__(self, path: str) -> None:
         self._model, self._task = open_model(path), read_settings(Path(path)).task
+        self._lock = Lock()  # One search uses every core, and sets torch's threads for the process.
 
     def predict(self, model_input: object, params: object = None) -> Any:
         """Take lines as a list, or as the one column of a table, and give one value for each."""
         table = pd.DataFrame(model_input)
         lines = table.iloc[:, 0].fillna("").tolist() if len(table) else []
-        return _BY_TASK[self._task](self._model, lines)
+        try:
+            with self._lock:
+                return _BY_TASK[self._task](self._model, lines)
+        except InputError as error:  # A server then answers 400, with no traceback.
+            raise MlflowException.invalid_parameter_value(str(error)) from None
 
 
 def _load_pyfunc(path: str) -> _FromText:

@@ -8,9 +8,11 @@ from typing import Any
 
 from seqcore.errors import InputError
 from seqcore.text.filters import Reason
+from seqmill.plain import finite_or_none
+from seqmill.promotion.config import FAILED_GATE_STATUS, Decision
 from seqmill.runner import StageReport
 from seqmill.stages.clean import Cleaned
-from seqmill.stages.evaluate import Evaluation, finite_or_none
+from seqmill.stages.evaluate import Evaluation
 from seqmill.stages.filter import Filtered
 from seqmill.store import Output
 
@@ -77,7 +79,12 @@ class Result:
     metrics: dict[str, float] = field(default_factory=dict)
     signatures: dict[str, str] = field(default_factory=dict)
     model: RegisteredModel | None = None
+    gate: Decision | None = None
     why: dict[str, str] = field(default_factory=dict)  # In a plan, for each stage that would run.
+
+    @property
+    def exit_status(self) -> int:
+        return FAILED_GATE_STATUS if self.gate and not self.gate.promoted else 0
 
     def add_scores(self, scores: Evaluation) -> None:
         overlap = {f"{name}.{k}": n for name, each in self.overlap.items() for k, n in each.items()}
@@ -88,10 +95,10 @@ class Result:
         """Return plain data, without the fields that have nothing to say."""
         document = {name: value for name, value in asdict(self).items() if value}
         if self.run_id:
-            document["metrics"] = finite_or_none(self.metrics)
+            document["metrics"] = self.metrics
         for each in (*document["stages"].values(), document.get("model", {})):
             if each.get("units") == []:
                 del each["units"]
             if "path" in each:
                 each["path"] = str(each["path"])
-        return document
+        return dict(finite_or_none(document))

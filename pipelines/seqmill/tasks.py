@@ -19,6 +19,7 @@ class Task:
     command: str  # The first to try on its models.
     kind: str  # The default.
     best_by: tuple[str, ...]  # The default first.
+    gate_by: tuple[str, ...]  # Likewise.
     languages: tuple[int, ...] = (1,)  # How many a job may have.
     # Defaults of its own for [train] and [filter].
     train: Mapping[str, Any] = field(default_factory=dict)
@@ -33,6 +34,7 @@ TASKS = {
         command="translate",
         kind="transformer",
         best_by=("bleu", "chrf", "perplexity"),
+        gate_by=("bleu", "chrf", "ter", "tokenized_bleu", "perplexity"),
         languages=(2,),
         filter={},
     ),
@@ -41,6 +43,7 @@ TASKS = {
         command="score",
         kind="ngram",
         best_by=("perplexity",),
+        gate_by=("bits_per_character", "perplexity"),
         train={"label_smoothing": 0.0},
     ),
     "mlm": Task(
@@ -48,6 +51,7 @@ TASKS = {
         command="fill",
         kind="bert",
         best_by=("perplexity", "accuracy"),
+        gate_by=("perplexity", "accuracy"),
         train=_PLAIN | {"max_length": 128, "too_long": "truncate"},
     ),
     "classify": Task(
@@ -55,6 +59,7 @@ TASKS = {
         command="predict",
         kind="transformer",
         best_by=("accuracy", "f1"),
+        gate_by=("accuracy", "f1"),
         languages=(1, 2),
         train=_PLAIN | {"too_long": "truncate"},
     ),
@@ -63,6 +68,7 @@ TASKS = {
         command="predict",
         kind="hmm",
         best_by=("accuracy", "f1"),
+        gate_by=("accuracy", "f1", "span_f1"),
         train=_PLAIN | {"too_long": "truncate"},
     ),
     "embed": Task(
@@ -70,9 +76,15 @@ TASKS = {
         command="neighbours",
         kind="word2vec",
         best_by=("loss",),
+        gate_by=("loss",),
         train={"negatives": 5, "batch_tokens": 32768, "steps": 500, "weight_decay": 0.0},
     ),
 }
+
+
+def counts_tokens(task: str, metric: str) -> bool:
+    """Say whether the metric depends on the model's own cleaning and vocabulary."""
+    return task in ("lm", "mlm", "embed") or "perplexity" in metric
 
 
 def tasks_of(kind: str) -> list[str]:

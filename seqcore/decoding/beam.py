@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
-from seqcore.decoding.interface import Decoder, Hypothesis, S, constrain
+from seqcore.decoding.hypothesis import Hypothesis
+from seqcore.decoding.interface import Decoder, S, constrain
 from seqcore.errors import SeqmillError
 from seqcore.kernels.ranking import top_tokens
 from seqcore.specials import BOS, EOS

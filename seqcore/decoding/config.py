@@ -4,6 +4,8 @@ from dataclasses import dataclass, replace
 
 from seqcore.errors import ConfigError, require_at_least
 
+DEFAULT_BATCH_SIZE = 64
+
 
 @dataclass(frozen=True, kw_only=True)
 class DecodeConfig:
@@ -43,3 +45,19 @@ class DecodeConfig:
     def limit(self, source_tokens: int) -> int:
         """Return the most tokens that a translation may have before its <eos>."""
         return int(self.max_length_ratio * source_tokens) + self.max_length_extra
+
+
+@dataclass(frozen=True)
+class Search:
+    """All that one call asks of an engine."""
+
+    decode: DecodeConfig
+    n_best: int
+    batch_size: int
+    exact: bool
+    attention: bool
+    has_scores: bool
+    has_glossary: bool
+
+    def __post_init__(self) -> None:
+        require_at_least(self, batch_size=1)

@@ -10,7 +10,8 @@ import torch
 from torch import Tensor
 
 from seqcore.decoding.beam import beam_search
-from seqcore.decoding.interface import Decoder, Hypothesis, S, constrain
+from seqcore.decoding.hypothesis import Hypothesis
+from seqcore.decoding.interface import Decoder, S, constrain
 from seqcore.errors import InputError
 from seqcore.specials import BOS, EOS
 

@@ -5,7 +5,8 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
-from seqcore.decoding.interface import Decoder, Hypothesis, S, constrain
+from seqcore.decoding.hypothesis import Hypothesis
+from seqcore.decoding.interface import Decoder, S, constrain
 from seqcore.specials import BOS, EOS
 
 

@@ -1,7 +1,6 @@
 """What a model must offer to be searched, and the rules that every search obeys."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Protocol, Self, TypeVar
 
 import torch
@@ -24,17 +23,6 @@ class Decoder(Protocol[S]):
 
     def advance(self, state: S, tokens: Tensor) -> tuple[Tensor, S]:
         """Feed one token to each row. Return next-token log-probabilities (rows, vocabulary)."""
-
-
-@dataclass(frozen=True)
-class Hypothesis:
-    """`tokens` leaves out the <eos>; `log_prob` includes it."""
-
-    tokens: list[int]
-    log_prob: float
-
-    def score(self, length_penalty: float) -> float:
-        return self.log_prob / (len(self.tokens) + 1) ** length_penalty
 
 
 def constrain(

@@ -6,15 +6,14 @@ import numpy as np
 import torch
 
 from seqcore.decoding.beam import beam_search
-from seqcore.decoding.config import DecodeConfig
+from seqcore.decoding.config import DEFAULT_BATCH_SIZE, DecodeConfig
 from seqcore.decoding.exact import exact_search
 from seqcore.decoding.greedy import greedy_search
-from seqcore.decoding.interface import Decoder, Hypothesis, S
+from seqcore.decoding.hypothesis import Hypothesis
+from seqcore.decoding.interface import Decoder, S
 from seqcore.decoding.threads import Stoppable, side_by_side
 from seqcore.ragged import Ragged
 from seqcore.specials import EOS, PAD
-
-DEFAULT_BATCH_SIZE = 64
 
 
 def search_rows(

@@ -8,9 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from seqcore.kernels import native
-
-EPSILON = 1e-5
+from seqcore.kernels import EPSILON, native
 
 
 def dropout(x: Tensor, rate: float) -> Tensor:

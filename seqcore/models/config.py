@@ -6,7 +6,7 @@ from typing import Any, Literal
 from seqcore.errors import ConfigError, require_at_least, require_fraction
 from seqcore.models.families import FAMILIES, Family
 
-BERT_EPSILON = 1e-12
+BERT_EPSILON = 1e-12  # Of its layer norms.
 
 # Transformer-Tiny (Wu et al. 2021), and the two shapes of Vaswani et al. (2017).
 PRESETS: dict[str, dict[str, Any]] = {

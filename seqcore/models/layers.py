@@ -6,9 +6,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from seqcore.kernels import EPSILON
 from seqcore.kernels.attention import Layout, attention
 from seqcore.kernels.linear import linear
-from seqcore.kernels.norm import EPSILON, add_norm, dropout
+from seqcore.kernels.norm import add_norm, dropout
 from seqcore.models.positions import rotate
 
 

@@ -17,7 +17,7 @@ _UNSPACED = {
     r"\p{Han}\p{Hiragana}\p{Katakana}": 2,
     r"\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}": 5,
 }
-_ANY_UNSPACED = f"[{''.join(_UNSPACED)}]"
+ANY_UNSPACED = f"[{''.join(_UNSPACED)}]"
 # Each of these characters says about as much as this many letters of an alphabet.
 _DENSE = {r"\p{Han}": 3, r"\p{Hiragana}\p{Katakana}\p{Hangul}": 2}
 _LETTER = r"[\p{L}\p{M}]"
@@ -74,7 +74,7 @@ def length_as_if_alphabetic(side: Words) -> np.ndarray:
 def words_longer_than(side: Words, chars: int) -> np.ndarray:
     """Text in a script without spaces is no long word."""
     is_long = pc.utf8_length(side.dictionary).to_numpy() > chars
-    return side.total((is_long & ~matches(side.dictionary, _ANY_UNSPACED)).astype(np.int64))
+    return side.total((is_long & ~matches(side.dictionary, ANY_UNSPACED)).astype(np.int64))
 
 
 def letter_share(side: Words) -> np.ndarray:
@@ -142,7 +142,7 @@ def repeats_over(side: Words, times: int) -> np.ndarray:
         again = (values[length:] == values[:-length]) & (rows[length:] == rows[:-length])
         running, needed = np.append(0, np.cumsum(again)), length * times
         found[rows[np.flatnonzero(running[needed:] - running[:-needed] == needed)]] = True
-    if matches(side.dictionary, _ANY_UNSPACED).any():
+    if matches(side.dictionary, ANY_UNSPACED).any():
         phrase = re.compile(rf"([^\W\d\x00-\u0dff]{{1,{2 * _LONGEST_PHRASE}}})\1{{{times}}}")
         in_word = [bool(phrase.search(word)) for word in words.dictionary.to_pylist()]
         found |= words.total(np.array(in_word, np.int64)) > 0

@@ -8,13 +8,13 @@ import torch
 from torch import Tensor
 
 from seqcore.errors import InputError
-from seqcore.measures import Sums, add_up, label_sums
+from seqcore.evaluation.measures import Measured, label_sums
 from seqcore.models.heads import Labeller
 from seqcore.specials import BOS, EOS
 from seqcore.text.cleaning import clean_labels
 from seqcore.text.words import text_array
 from seqcore.trained.network import TOKENS_AT_ONCE, MakeTask
-from seqcore.trained.reader import ReadingModel, Row, is_pair, loss_sums
+from seqcore.trained.reader import ReadingModel, Row, is_pair, label_losses
 from seqcore.trained.usable import check_top
 from seqcore.training.config import TrainConfig
 from seqcore.training.labelling import LabellingTask
@@ -74,17 +74,20 @@ class Classifier(ReadingModel[Labeller]):
         return [best[0].label if best else "" for best in self.rank(rows, top=1)]
 
     @torch.inference_mode()
-    def measure(self, sides: Sequence[Sequence[str]]) -> Sums:
+    def measure_rows(self, sides: Sequence[Sequence[str]]) -> list[Measured]:
         rows = list(zip(sides[0], sides[1], strict=True)) if self.takes_pairs else sides[0]
-        labels = clean_labels(sides[-1])
-        ids, parts = self.lexicon.label_ids(text_array(labels)), []
+        labels, measured = clean_labels(sides[-1]), [Measured({})] * len(rows)
+        ids = self.lexicon.label_ids(text_array(labels))
         for places, log_probs in self._log_probs(rows):
-            found = (self.lexicon.labels[each] for each in log_probs.argmax(1).tolist())
-            # Aligned files may have a blank line for a label.
-            pairs = [(one, labels[at]) for one, at in zip(found, places, strict=True) if labels[at]]
-            parts.append(label_sums([one for one, _ in pairs], [wanted for _, wanted in pairs]))
-            parts.append(loss_sums(log_probs, ids[places]))
-        return add_up(parts)
+            columns = places, log_probs.argmax(1), label_losses(log_probs, ids[places])
+            for at, best, loss in zip(*(each.tolist() for each in columns), strict=True):
+                found, sums = (
+                    self.lexicon.labels[best],
+                    {"loss": loss, "examples": int(ids[at] > 0)},
+                )
+                if labels[at]:  # Aligned files may have a blank line for a label.
+                    measured[at] = Measured(label_sums([found], [labels[at]]) | sums, found)
+        return measured
 
     def _task(self, config: TrainConfig) -> MakeTask:
         return LabellingTask

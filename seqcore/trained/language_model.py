@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from seqcore.errors import ConfigError, InputError
+from seqcore.evaluation.measures import Measured
 from seqcore.likelihood import LineScores
-from seqcore.measures import Sums
 from seqcore.ngram.arpa_export import arpa_spellings
 from seqcore.ragged import Ragged
 from seqcore.specials import BOS, EOS, PAD
@@ -97,8 +97,8 @@ class LanguageModel(Usable):
         """A model of running text reads each line after those before it, unless `separately`."""
         return self._score(lines, np.full(len(lines), self._label_id(label)), separately)
 
-    def measure(self, sides: Sequence[Sequence[str]]) -> Sums:
-        return self.score(sides[-1]).sums
+    def measure_rows(self, sides: Sequence[Sequence[str]]) -> list[Measured]:
+        return list(map(Measured, self.score(sides[-1]).sums))
 
     def _prefixes(self, lines: Sequence[str], goes_on: bool = False) -> list[list[str]]:
         """Return each line's tokens. A space at an open end counts, where a space is a token."""

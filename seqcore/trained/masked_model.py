@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from seqcore.errors import InputError
-from seqcore.measures import Sums, add_up
+from seqcore.evaluation.measures import Sums, add_up
 from seqcore.models.heads import Cloze
 from seqcore.ragged import Ragged
 from seqcore.specials import BLANK, PAD, SPECIAL_TOKENS
@@ -40,6 +40,7 @@ class Filled:
 
 class MaskedModel(ReadingModel[Cloze]):
     title, commands = "a masked model", ("fill",)
+    is_measured_by_row = False
 
     def generate(self, *_: object, **__: object) -> str:
         raise InputError(f"A masked model cannot generate. {self.why_not_generate}")

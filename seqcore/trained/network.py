@@ -11,7 +11,6 @@ from safetensors.torch import load_file
 
 from seqcore.folder import WEIGHTS_FILE, ModelSettings, loading, read_lexicon, read_settings
 from seqcore.lexicon import Lexicon
-from seqcore.measures import Sums
 from seqcore.models.building import build_model
 from seqcore.models.interfaces import Writer
 from seqcore.ragged import Ragged
@@ -70,8 +69,4 @@ class NetworkModel(Usable, Generic[N]):
         return self._task(config)(self.model, shards, config, team, seed)
 
     def _task(self, config: TrainConfig) -> MakeTask:
-        raise NotImplementedError
-
-    def measure(self, sides: Sequence[Sequence[str]]) -> Sums:
-        """Return what `metrics_of` needs, from the raw rows of a valid or test set."""
         raise NotImplementedError

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from seqcore.measures import Sums
+from seqcore.evaluation.measures import Measured
 from seqcore.models.heads import NextToken, Past
 from seqcore.models.packing import to_device
 from seqcore.ragged import Ragged
@@ -97,10 +97,11 @@ class NetworkLanguageModel(LanguageModel, NetworkModel[NextToken]):  # type: ign
     def _continuer(self, label: int) -> NetworkContinuer:
         return NetworkContinuer(self.model, label, self.settings.is_running_text)
 
-    def measure(self, sides: Sequence[Sequence[str]]) -> Sums:
+    def measure_rows(self, sides: Sequence[Sequence[str]]) -> list[Measured]:
         """A label that training never had conditions nothing."""
         labels = clean_labels(sides[1]) if self.labels else [""] * len(sides[0])
-        return self._score(sides[0], self.lexicon.label_ids(text_array(labels)), False).sums
+        scores = self._score(sides[0], self.lexicon.label_ids(text_array(labels)), False)
+        return list(map(Measured, scores.sums))
 
     def prepared(self, sides: list[Ragged], fates: np.ndarray) -> list[Ragged]:
         """A dropped or held-out line leaves no blank one, which the model would learn to expect."""

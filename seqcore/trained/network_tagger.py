@@ -6,12 +6,13 @@ from functools import partial
 import numpy as np
 import torch
 
-from seqcore.measures import Sums, add_up, tag_sums
+from seqcore.evaluation.measures import Measured, tag_sums
 from seqcore.models.heads import Labeller
+from seqcore.ragged import Ragged
 from seqcore.text.cleaning import clean_each_word
 from seqcore.text.words import Words, line_array, text_array
 from seqcore.trained.network import MakeTask
-from seqcore.trained.reader import ReadingModel, loss_sums
+from seqcore.trained.reader import ReadingModel, label_losses
 from seqcore.trained.tagger import split_tags
 from seqcore.training.config import TrainConfig
 from seqcore.training.labelling import LabellingTask
@@ -22,10 +23,10 @@ class NetworkTagger(ReadingModel[Labeller]):
     title, commands = "a tagger", ("predict",)
 
     @torch.inference_mode()
-    def _tag(self, lines: Sequence[str], wanted: Sequence[str]) -> tuple[list[list[str]], Sums]:
-        """Return each line's likeliest tags, and the loss of any that are wanted for the words."""
+    def _tag(self, lines: Sequence[str], wanted: Sequence[str]) -> tuple[list[list[str]], Ragged]:
+        """Return each line's likeliest tags, and each word's loss if its tag is wanted."""
         words, limit = clean_each_word(line_array(lines), self.cleaning), self.settings.max_length
-        found, losses = np.zeros(len(words.rows.values), np.int32), []
+        found, losses = (np.zeros(len(words.rows.values), kind) for kind in (np.int32, float))
         wanted_ids = self.lexicon.label_ids(text_array(wanted))
         # Each word's number stands where its tag would, and tells whose a prediction is.
         sides = self.lexicon.encode_tagged(words, np.arange(1, len(found) + 1))
@@ -35,18 +36,22 @@ class NetworkTagger(ReadingModel[Labeller]):
             places = batch.targets.cpu().numpy() - 1
             found[places] = logits.argmax(1).numpy()
             if wanted:
-                losses.append(loss_sums(logits.log_softmax(1), wanted_ids[places]))
+                losses[places] = label_losses(logits.log_softmax(1), wanted_ids[places])
         named = Words(words.rows.with_values(found), text_array(self.lexicon.labels))
-        return named.to_lists().to_pylist(), add_up(losses)
+        return named.to_lists().to_pylist(), words.rows.with_values(losses)
 
     def predict(self, lines: Sequence[str]) -> list[list[str]]:
         """Return each line's likeliest tags. A line that is too long is read in parts."""
         return self._tag(lines, [])[0]
 
-    def measure(self, sides: Sequence[Sequence[str]]) -> Sums:
+    def measure_rows(self, sides: Sequence[Sequence[str]]) -> list[Measured]:
         wanted = split_tags(sides[1])
-        found, loss = self._tag(sides[0], [tag for row in wanted for tag in row])
-        return tag_sums(found, wanted) | loss
+        found, losses = self._tag(sides[0], [tag for row in wanted for tag in row])
+        known, measured = set(self.lexicon.labels), []
+        for ours, theirs, loss in zip(found, wanted, losses.sums().tolist(), strict=True):
+            sums = {"loss": loss, "examples": sum(tag in known for tag in theirs)}
+            measured.append(Measured(tag_sums([ours], [theirs]) | sums, " ".join(ours)))
+        return measured
 
     def _task(self, config: TrainConfig) -> MakeTask:
         return partial(LabellingTask, is_tagging=True)

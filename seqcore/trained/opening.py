@@ -1,25 +1,33 @@
 """Opening a model of any kind."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from seqcore.folder import WEIGHTS_FILE, ModelSettings, loading, read_lexicon, read_settings
+from seqcore.folder import (
+    WEIGHTS_FILE,
+    ModelSettings,
+    is_exported,
+    loading,
+    read_lexicon,
+    read_settings,
+)
 from seqcore.lexicon import Lexicon
 from seqcore.trained.ngram_model import NgramLanguageModel
 from seqcore.trained.tagger import Tagger
 
 if TYPE_CHECKING:
     from seqcore.trained.network import NetworkModel
+    from seqcore.trained.translator import Translator
 
-Model: TypeAlias = "NgramLanguageModel | Tagger | NetworkModel[Any]"
+Model: TypeAlias = "NgramLanguageModel | Tagger | Translator | NetworkModel[Any]"
 
 _COUNTED: dict[str, Callable[..., Model]] = {"ngram": NgramLanguageModel.open, "hmm": Tagger.open}
 # By name, since only these need torch.
 _NETWORKS = {
-    "translate": ("translator", "Translator"),
+    "translate": ("network_translator", "NetworkTranslator"),
     "lm": ("network_language_model", "NetworkLanguageModel"),
     "mlm": ("masked_model", "MaskedModel"),
     "classify": ("classifier", "Classifier"),
@@ -44,10 +52,17 @@ def open_parts(settings: ModelSettings, lexicon: Lexicon, weights: Path, use_gpu
     return model
 
 
-def open_model(path: str | os.PathLike[str]) -> Model:
+def open_model(
+    path: str | os.PathLike[str], use_gpu: bool = True, trusted: Sequence[str] = ()
+) -> Model:
     """Open a model folder or an ARPA file. A network goes on a GPU if there is one."""
     if (folder := Path(path)).is_file():
         return NgramLanguageModel.from_arpa(path)
     with loading(folder):
         settings = read_settings(folder)
-        return open_parts(settings, read_lexicon(folder, settings), folder / WEIGHTS_FILE, True)
+        lexicon = read_lexicon(folder, settings, trusted)
+        if not is_exported(folder):
+            return open_parts(settings, lexicon, folder / WEIGHTS_FILE, use_gpu)
+        from seqcore.ctranslate2.translator import ExportedTranslator
+
+        return ExportedTranslator(settings, lexicon, folder, use_gpu)

@@ -11,7 +11,6 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from seqcore.errors import InputError
-from seqcore.measures import Sums
 from seqcore.models.heads import Reader
 from seqcore.ragged import Ragged
 from seqcore.specials import PAD
@@ -29,11 +28,10 @@ def is_pair(row: object) -> bool:
     return isinstance(row, tuple | list | np.ndarray)
 
 
-def loss_sums(log_probs: Tensor, label_ids: np.ndarray) -> Sums:
-    """Labels that training never had are left out, since their loss has no bound."""
+def label_losses(log_probs: Tensor, label_ids: np.ndarray) -> np.ndarray:
+    """A label that training never had gets 0 and is not counted, since its loss has no bound."""
     wanted = torch.from_numpy(label_ids).long() - 1
-    loss = F.nll_loss(log_probs, wanted, ignore_index=PAD - 1, reduction="sum")
-    return {"loss": loss.item(), "examples": int(np.count_nonzero(label_ids))}
+    return F.nll_loss(log_probs, wanted, ignore_index=PAD - 1, reduction="none").numpy()
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
+from seqcore.evaluation.measures import Measured, tag_sums
 from seqcore.folder import ModelSettings
 from seqcore.hmm.chain import Chain
 from seqcore.hmm.model import Hmm
 from seqcore.likelihood import LineScores
-from seqcore.measures import Sums, tag_sums
 from seqcore.specials import UNK
 from seqcore.text.cleaning import CleanConfig, clean_each_word
 from seqcore.text.tokenizer import Tokenizer
@@ -58,9 +58,13 @@ class Tagger(Usable):
         found = Chain(self.model.transitions).probabilities(words.rows, emissions)
         return LineScores.of(words.rows.with_values(ids[words.rows.values]), np.log(found), words)
 
-    def measure(self, sides: Sequence[Sequence[str]]) -> Sums:
+    def measure_rows(self, sides: Sequence[Sequence[str]]) -> list[Measured]:
         found, wanted = self.predict(sides[0]), split_tags(sides[1])
         words, ids, _ = self._read(sides[0])
-        is_right = np.array(list(map(eq, chain(*found), chain(*wanted))), bool)
-        right_oov = int(is_right[ids[words.rows.values] == UNK].sum())
-        return self.score(sides[0]).sums | tag_sums(found, wanted) | {"right_oov": right_oov}
+        is_right = np.array(list(map(eq, chain(*found), chain(*wanted))), np.int64)
+        right_oov = words.rows.with_values(is_right * (ids[words.rows.values] == UNK)).sums()
+        rows = zip(found, wanted, self.score(sides[0]).sums, right_oov.tolist(), strict=True)
+        return [
+            Measured(sums | tag_sums([ours], [theirs]) | {"right_oov": right}, " ".join(ours))
+            for ours, theirs, sums, right in rows
+        ]

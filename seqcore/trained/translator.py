@@ -1,30 +1,31 @@
-"""A translation model from raw text to finished text."""
+"""A translator on any engine, from raw text to finished text."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
-from itertools import pairwise
-from typing import Any
+from itertools import accumulate, pairwise
+from typing import Any, ClassVar
 
 import numpy as np
-import torch
 
 from seqcore.alignment import Alignment
-from seqcore.decoding.config import DecodeConfig
-from seqcore.decoding.interface import Hypothesis
-from seqcore.decoding.search import DEFAULT_BATCH_SIZE, search_rows
-from seqcore.errors import InputError
-from seqcore.memory import memory_advice
-from seqcore.models.interfaces import EncoderDecoder
-from seqcore.models.packing import Packed
-from seqcore.specials import BOS, EOS
-from seqcore.trained.network import TOKENS_AT_ONCE, MakeTask, NetworkModel
-from seqcore.training.config import TrainConfig
-from seqcore.training.loss import Objective
-from seqcore.training.translation import Pairs, TranslationTask, pair_batches, pair_loss
+from seqcore.decoding.config import DEFAULT_BATCH_SIZE, DecodeConfig, Search
+from seqcore.decoding.hypothesis import Hypothesis
+from seqcore.errors import ConfigError
+from seqcore.folder import ModelSettings
+from seqcore.lexicon import Lexicon
+from seqcore.ragged import Ragged
+from seqcore.text.cleaning import clean
+from seqcore.text.parts import in_parts, joined
+from seqcore.text.terms import Glossary, Masked, holds, numbers_in, respelled
+from seqcore.text.words import check_lines, line_array
+from seqcore.trained.usable import Usable
 
 log = logging.getLogger(__name__)
+
+Written = tuple[Hypothesis, str]
+NO_EXPORTS_IN_ENSEMBLES = "An ensemble takes translators as they were trained, not exports."
+_NOTHING: list[Written] = [(Hypothesis([], 0.0), "")]
 
 
 @dataclass(frozen=True)
@@ -34,21 +35,47 @@ class Translation:
     alignment: Alignment | None = None
 
 
-def _join(parts: Sequence[Sequence[Hypothesis]], decode: DecodeConfig) -> list[Hypothesis]:
-    """Put together the hypotheses of equal rank for one line's parts, and keep the first first."""
-    joined = [
-        Hypothesis([t for each in rank for t in each.tokens], sum(each.log_prob for each in rank))
-        for rank in zip(*parts, strict=False)
-    ] or [Hypothesis([], 0.0)]
-    return [joined[0], *sorted(joined[1:], key=lambda each: -each.score(decode.length_penalty))]
+def _of_a_line(parts: Sequence[Sequence[Written]], decode: DecodeConfig) -> list[Translation]:
+    """Put together the outputs of equal rank for one line's parts, and keep the first first."""
+    if len(parts) == 1:
+        return [Translation(text, each.score(decode.length_penalty)) for each, text in parts[0]]
+    found = []
+    for rank in zip(*parts, strict=False):
+        tokens = [token for each, _ in rank for token in each.tokens]
+        whole = Hypothesis(tokens, sum(each.log_prob for each, _ in rank))
+        text = joined([text for _, text in rank])
+        found.append(Translation(text, whole.score(decode.length_penalty)))
+    return [found[0], *sorted(found[1:], key=lambda each: -each.score)]
 
 
-class Translator(NetworkModel[EncoderDecoder]):
-    title, commands = "a translator", ("translate",)
+class Translator(Usable):
+    title = "a translator"
+    commands: ClassVar[tuple[str, ...]] = "translate", "evaluate"
+    settings: ModelSettings
+    lexicon: Lexicon
+
+    def _check(self, search: Search) -> None:
+        """Refuse what this engine cannot do."""
+        raise NotImplementedError
+
+    def _search(self, sources: Ragged, search: Search) -> list[list[Hypothesis]]:
+        raise NotImplementedError
+
+    def _search_with(
+        self, source: Ragged, phrases: list[list[int]], search: Search
+    ) -> list[Hypothesis] | None:
+        """Return one row's outputs that hold the phrases, if this engine can enforce any."""
+        return None
+
+    def _align(self, sources: list[list[int]], outputs: list[list[int]]) -> Alignment:
+        raise NotImplementedError
+
+    def _encode(self, lines: Sequence[str], side: int = 0) -> Ragged:
+        return self.lexicon.tokenizers[side].encode(clean(line_array(lines), self.settings.clean))
 
     def translate(self, lines: Sequence[str], **search: Any) -> list[str]:
         """Return one line for each line, and an empty one for no text. `n_best` lists `search`."""
-        return [best.text for [best] in self.n_best(lines, 1, **search)]
+        return [best.text for [best] in self._translate(lines, 1, has_scores=False, **search)]
 
     def n_best(
         self,
@@ -61,59 +88,100 @@ class Translator(NetworkModel[EncoderDecoder]):
         exact: bool = False,
         attention: bool = False,
         batch_size: int = DEFAULT_BATCH_SIZE,
+        split_over: int | None = None,
+        protect: bool = False,
+        glossary: Mapping[str, str] | Glossary | None = None,
     ) -> list[list[Translation]]:
         """Return up to `n` translations of each line, best first.
 
         With `attention`, the best has its alignment, unless the line is empty.
         """
-        network = self.model.config
-        if attention and network.attention == "none" and not network.family.has_heads:
-            raise InputError("This model has no attention. Train one with another model.attention.")
+        how = beam, length_penalty, max_tokens, exact, attention, batch_size, split_over
+        return self._translate(lines, n, True, *how, protect, glossary)
+
+    def _translate(
+        self,
+        lines: Sequence[str],
+        n: int,
+        has_scores: bool,
+        beam: int | None = None,
+        length_penalty: float | None = None,
+        max_tokens: int | None = None,
+        exact: bool = False,
+        attention: bool = False,
+        batch_size: int = DEFAULT_BATCH_SIZE,
+        split_over: int | None = None,
+        protect: bool = False,
+        glossary: Mapping[str, str] | Glossary | None = None,
+    ) -> list[list[Translation]]:
         decode = self.settings.decode.for_search(n, beam, length_penalty, max_tokens, exact)
-        limit, target = self.settings.max_length, self.lexicon.tokenizers[1]
-        parts, part_offsets = self._encode(lines).in_parts(limit)
-        if cut := np.count_nonzero(np.diff(part_offsets) > 1):
-            log.warning("%d line(s) of over %d tokens are translated in parts.", cut, limit)
-        how = decode, self.device, n, batch_size, target.never_written, exact
-        with memory_advice(self.device, "Use a narrower beam, smaller batches or shorter lines."):
-            found = search_rows(self.model, parts, *how)
-        spans = list(pairwise(part_offsets.tolist()))
-        ranked = [_join(found[start:end], decode) for start, end in spans]
-        texts = iter(target.decode([each.tokens for line in ranked for each in line]))
-        results = [
-            [Translation(next(texts), each.score(decode.length_penalty)) for each in line]
-            for line in ranked
-        ]
-        for result, (start, end) in zip(results, spans, strict=True):
-            if attention and start < end:
-                outputs = [each[0].tokens for each in found[start:end]]
-                aligned = self._align(parts.take(np.arange(start, end)).to_lists(), outputs)
+        terms = Glossary(glossary) if isinstance(glossary, Mapping) else glossary
+        search = Search(decode, n, batch_size, exact, attention, has_scores, terms is not None)
+        self._check(search)
+        check_lines(lines)
+        masked = list(map(Masked.of, lines)) if protect else []
+        texts, sources, spans = self._parts([each.text for each in masked] or lines, split_over)
+        written = self._written(sources, search)
+        for row, text in enumerate(texts) if protect or terms else ():
+            wanted = numbers_in(text) * protect + list(terms.targets(text) if terms else ())
+            if wanted and sources.lengths[row]:
+                source = sources.take(np.array([row]))
+                written[row] = self._holding(wanted, source, written[row], search)
+        results = [_of_a_line(written[start:end], decode) for start, end in spans]
+        for result, line in zip(results, masked, strict=False):
+            result[:] = (replace(each, text=line.restore(each.text)) for each in result)
+        for result, (start, end) in zip(results, spans, strict=True) if attention else ():
+            if rows := [row for row in range(start, end) if sources.lengths[row]]:
+                outputs = [written[row][0][0].tokens for row in rows]
+                aligned = self._align(sources.take(np.array(rows)).to_lists(), outputs)
                 result[0] = replace(result[0], alignment=aligned)
         return results
 
-    @torch.inference_mode()
-    def _align(self, sources: list[list[int]], outputs: list[list[int]]) -> Alignment:
-        """A line's parts were translated apart, so none attends to another."""
-        blocks = []
-        for source, output in zip(sources, outputs, strict=True):
-            rows = (
-                torch.tensor([ids], device=self.device) for ids in ([*source, EOS], [BOS, *output])
-            )
-            blocks.append(self.model.attention(*map(Packed.from_padded, rows))[0].cpu())
-        source_tokens, output_tokens = (
-            [tokenizer.vocabulary.tokens[each] for part in parts for each in (*part, EOS)]
-            for tokenizer, parts in zip(self.lexicon.tokenizers, (sources, outputs), strict=True)
-        )
-        return Alignment(source_tokens, output_tokens, torch.block_diag(*blocks).numpy())
+    def _limit(self, split_over: int | None) -> int:
+        if split_over is not None and split_over < 1:
+            raise ConfigError("split_over", f"is {split_over}; use 1 or more")
+        return min(split_over or self.settings.max_length, self.settings.max_length)
 
-    @torch.inference_mode()
-    def log_loss(self, sources: Sequence[str], targets: Sequence[str]) -> tuple[float, int]:
-        """Return the targets' negative log-likelihood in nats, and their tokens with each <eos>."""
-        source, target = self._encode(sources, 0), self._encode(targets, 1)
-        batches = pair_batches(Pairs.of(source, target), TOKENS_AT_ONCE, self.device)
-        nll = sum(pair_loss(self.model, batch, Objective())[1].item() for batch in batches)
-        return nll, len(target.values) + len(target)
+    def count_long(self, lines: Sequence[str], split_over: int | None = None) -> int:
+        """Return how many of the lines would be translated in parts."""
+        return int(np.sum(self._encode(lines).lengths > self._limit(split_over)))
 
-    def _task(self, config: TrainConfig) -> MakeTask:
-        sides = self.lexicon.tokenizers if config.subword_dropout else ()
-        return partial(TranslationTask, halves=[side.halves() for side in sides])
+    def _parts(
+        self, lines: Sequence[str], split_over: int | None
+    ) -> tuple[Sequence[str], Ragged, list[tuple[int, int]]]:
+        """Return the parts' texts and ids, and where each line's parts start and end."""
+        limit, ids = self._limit(split_over), self._encode(lines)
+        if not len(long := np.flatnonzero(ids.lengths > limit)):
+            return lines, ids, list(pairwise(range(len(lines) + 1)))
+        log.warning("%d line(s) of over %d tokens are translated in parts.", len(long), limit)
+        parts = [[line] for line in lines]
+        for row in long.tolist():
+            parts[row] = in_parts(lines[row], limit, lambda some: self._encode(some).lengths)
+        texts = [part for each in parts for part in each]
+        ids = self._encode(texts).cut_to(self.settings.max_length)
+        return texts, ids, list(pairwise(accumulate(map(len, parts), initial=0)))
+
+    def _with_texts(self, found: Sequence[Sequence[Hypothesis]]) -> list[list[Written]]:
+        texts = iter(self.lexicon.tokenizers[1].decode([h.tokens for row in found for h in row]))
+        return [[(each, next(texts)) for each in row] for row in found]
+
+    def _written(self, sources: Ragged, search: Search) -> list[list[Written]]:
+        has_text = sources.lengths > 0
+        found = iter(self._with_texts(self._search(sources.where(has_text), search)))
+        return [next(found) if each else _NOTHING for each in has_text.tolist()]
+
+    def _holding(
+        self, terms: list[str], source: Ragged, written: list[Written], search: Search
+    ) -> list[Written]:
+        """Search again, under constraints, only if the model left a term out by itself."""
+        terms = list(dict.fromkeys(terms))
+        spellings: Sequence[str] = terms
+        if not all(holds(text, term) for _, text in written for term in terms):
+            phrases = self._encode(terms, 1).to_lists()
+            if not (found := self._search_with(source, phrases, search)):
+                return written
+            [written] = self._with_texts([found])
+            spellings = self.lexicon.tokenizers[1].decode(phrases)  # Lowercased, or with <unk>.
+        for spelling, term in zip(spellings, terms, strict=True):
+            written = [(each, respelled(text, spelling, term)) for each, text in written]
+        return written

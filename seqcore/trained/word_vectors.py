@@ -12,7 +12,7 @@ import torch.nn.functional as F
 
 from seqcore.compression import write_whole
 from seqcore.errors import InputError
-from seqcore.measures import Sums
+from seqcore.evaluation.measures import Sums
 from seqcore.models.word2vec import Word2Vec
 from seqcore.specials import EOS, SPECIAL_TOKENS
 from seqcore.text.words import text_array
@@ -34,6 +34,7 @@ class Neighbour:
 
 class WordVectors(NetworkModel[Word2Vec]):
     title, commands = "a set of word vectors", ("neighbours", "export --to word2vec")
+    is_measured_by_row = False
 
     @property
     def tokens(self) -> Sequence[str]:

@@ -18,8 +18,6 @@ _DECAYS: dict[str, Callable[[int, int, int], float]] = {
     "constant": lambda step, warmup, steps: 1.0,
 }
 
-LOWER_IS_BETTER = ("perplexity", "loss")
-
 
 @dataclass(frozen=True, kw_only=True)
 class TrainConfig:

@@ -11,8 +11,9 @@ import torch
 from torch import nn
 
 from seqcore.errors import TrainingError
+from seqcore.evaluation import LOWER_IS_BETTER
 from seqcore.training.checkpoint import Checkpoint, Metrics, Progress, Tensors
-from seqcore.training.config import LOWER_IS_BETTER, TrainConfig
+from seqcore.training.config import TrainConfig
 from seqcore.training.meter import Meter
 from seqcore.training.task import B, Task, prefetched
 from seqcore.training.team import Team

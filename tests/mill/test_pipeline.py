@@ -136,8 +136,8 @@ def test_n_best_rows_are_numbered_ranked_and_follow_the_length_penalty(trained):
     assert scores == sorted(scores, reverse=True)
     [total] = translate(space, model, "--n-best", 1, "--length-penalty", 0, text="A dog sees.\n")
     _, score, text = total.split("\t")
-    nll, _ = seqmill.load_model(model).log_loss(["A dog sees."], [text])
-    assert float(score) == pytest.approx(-nll, abs=1e-3)
+    [sums] = seqmill.load_model(model).likelihoods(["A dog sees."], [text])
+    assert float(score) == pytest.approx(sums["log_prob"], abs=1e-3)
     assert space.command("translate", model, "--n-best", 3, "--beam", 2, stdin=b"a").status == 2
 
 

@@ -130,7 +130,7 @@ def doctor(options: Namespace) -> int:
     return _print_doctor(report, options.json)
 
 
-def sweep_here(jobs: Sequence[Job], options: Namespace) -> None:
+def sweep_here(jobs: Sequence[Job], options: Namespace) -> int:
     with redirect_stdout(sys.stderr):
         found = running.sweep(
             jobs,
@@ -144,6 +144,7 @@ def sweep_here(jobs: Sequence[Job], options: Namespace) -> None:
         printing.print_json(found.to_json())
     else:
         printing.print_sweep(found, jobs[found.best].task, options.store)
+    return found.result.exit_status
 
 
 def sweep(options: Namespace) -> int | None:
@@ -152,8 +153,7 @@ def sweep(options: Namespace) -> int | None:
     trials = [load_job(options.job, [*options.overrides, *each]) for each in varied]
     options.varied = [list(map(redact, each)) for each in varied]
     if not options.address:
-        sweep_here(trials, options)
-        return None
+        return sweep_here(trials, options)
     running.metric_for(trials, options.metric)
     theirs = _shared(options, "varied", "metric", "parallel", "no_early_stop")
     return _submit_jobs(trials, options, theirs)

@@ -13,10 +13,10 @@ from itertools import chain, islice
 from pathlib import Path
 
 from seqcore.errors import InputError
-from seqmill import garbage, pipeline
-from seqmill.cli import clusters, language, predicting, printing, translating
-from seqmill.cli.main import MODEL_FORMATS
-from seqmill.cli.model_input import load
+from seqmill import garbage, loading, pipeline
+from seqmill.cli import clusters, explaining, language, predicting, printing, translating
+from seqmill.cli.grammar import MODEL_FORMATS
+from seqmill.cli.model_input import chosen
 from seqmill.credentials import redact
 from seqmill.job import Job
 from seqmill.jobfile import load_job
@@ -29,11 +29,11 @@ log = logging.getLogger(__name__)
 _ROWS_ON_A_TERMINAL = 20
 
 
-def run(options: Namespace) -> None:
-    run_job(load_job(options.job, options.overrides), options)
+def run(options: Namespace) -> int:
+    return run_job(load_job(options.job, options.overrides), options)
 
 
-def run_job(job: Job, options: Namespace) -> None:
+def run_job(job: Job, options: Namespace) -> int:
     action = pipeline.plan if options.command == "plan" else pipeline.run
     with redirect_stdout(sys.stderr):  # Ray prints its warnings.
         result = action(job, store=options.store, until=options.until)
@@ -43,14 +43,15 @@ def run_job(job: Job, options: Namespace) -> None:
         printing.print_plan(result)
     else:
         printing.print_summary(result, job.task, options.store)
+    return result.exit_status
 
 
-def demo(options: Namespace) -> None:
+def demo(options: Namespace) -> int:
     from seqmill.demo import write_demo
 
     options.job, options.until = write_demo(Path(options.folder)), None
     log.info("The corpus in %s is generated from a small grammar, not real text.", options.folder)
-    run(options)
+    return run(options)
 
 
 def show(options: Namespace) -> None:
@@ -80,6 +81,8 @@ def show(options: Namespace) -> None:
 def export(options: Namespace) -> None:
     from seqmill.export import export_rows
 
+    if options.precision:
+        raise InputError("--precision is for --to ctranslate2.")
     job, folder = load_job(options.source, options.overrides), options.output
     with redirect_stdout(sys.stderr):
         rows = export_rows(
@@ -94,9 +97,9 @@ def export_model(options: Namespace) -> None:
         raise InputError(
             f"--to {options.to} takes a model, such as models:/NAME/1, and no job or KEY=VALUE."
         )
-    model = load(options.source, options)
-    getattr(model, f"export_{options.to}")(options.output, overwrite=options.overwrite)
-    if options.to == "arpa" and model.cleaning:
+    how = chosen(options, "to", "precision", "overwrite", "store")
+    loading.export_model(options.source, options.output, **how)
+    if options.to == "arpa" and not Path(options.source).is_file():
         log.info(
             "An ARPA file scores tokens. To get them from text: seqmill tokenize %s",
             shlex.quote(options.source),
@@ -158,6 +161,11 @@ def execute(options: Namespace) -> int | None:
         "fill": predicting.fill,
         "neighbours": predicting.neighbours,
         "tokenize": language.tokenize,
+        "evaluate": explaining.evaluate,
+        "compare": explaining.compare,
+        "report": explaining.report,
+        "lineage": explaining.lineage,
+        "models": explaining.models,
         "ui": ui,
         "submit": clusters.submit,
         "jobs": clusters.jobs,

@@ -15,6 +15,7 @@ from seqmill.cli.clusters import send, wait_for
 from seqmill.credentials import redact
 from seqmill.file_translation import SIDES, FileTranslation, output_blocks
 from seqmill.parent import take_translator
+from seqmill.sources.small import read_glossary
 from seqmill.store import Facts, Stored, open_store
 from seqmill.submission.jobs import Jobs
 from seqmill.submission.order import upload_sources, with_uploads
@@ -35,7 +36,7 @@ def translate_here(options: Namespace) -> None:
     data = FileTranslation.data_of(**options.data)
     with recorded(open_store(options.store), None) as usage:
         data = with_uploads(data, options.uploads, usage.store)
-        _run(FileTranslation(options.model, data, options.search), usage)
+        _run(FileTranslation(options.models, data, options.search), usage)
 
 
 def check_output(address: str) -> None:
@@ -71,21 +72,24 @@ def translate_files(options: Namespace, search: Facts) -> int | None:
     data = FileTranslation.data_of(options.files, **how)
     api = Jobs(options.address) if options.address else None
     with recorded(open_store(options.store), None, is_upload=bool(api)) as usage:
+        # An alias may move meanwhile, so all goes by the store's copies.
+        named = options.model, *options.ensemble
+        taken = [take_translator(each, usage.store, keep=True)[0] for each in named]
+        models = [str(each.folder.address) for each in taken]
+        if options.glossary:
+            languages = taken[0].settings.languages
+            search["glossary"] = read_glossary(options.glossary, languages, options.encoding)
         if not api:
-            _write(_run(FileTranslation(options.model, data, search), usage), options.output)
+            _write(_run(FileTranslation(models, data, search), usage), options.output)
             return None
         uploads = upload_sources(data, {"train": SIDES}, usage, has_local_files=True)
-        # An alias may move meanwhile, so the cluster gets the store's copy.
-        model = take_translator(options.model, usage.store, keep=True)[0].folder
-        translation = FileTranslation(
-            str(model.address), with_uploads(data, uploads, usage.store), search
-        )
+        translation = FileTranslation(models, with_uploads(data, uploads, usage.store), search)
         slices, report = translation.look_up(usage)
         if report.computed:
             theirs = {
                 "command": "translate",
                 "verbose": options.verbose,
-                "model": translation.model,
+                "models": models,
                 "data": how | {"files": list(map(redact, options.files))},
                 "uploads": uploads,
                 "search": search,

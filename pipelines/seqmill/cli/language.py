@@ -8,7 +8,7 @@ from seqcore.likelihood import Likelihood
 from seqcore.trained.language_model import LanguageModel
 from seqmill.cli.model_input import argument, batches, chosen, load
 from seqmill.cli.printing import print_json
-from seqmill.stages.evaluate import finite_or_none
+from seqmill.plain import finite_or_none
 
 log = logging.getLogger(__name__)
 
@@ -18,7 +18,7 @@ _SCORED_LINES_AT_ONCE = 100_000
 def score(options: Namespace) -> None:
     model, total = load(options.model, options), Likelihood()
     how = chosen(options, "label", "separately") if isinstance(model, LanguageModel) else {}
-    for _, lines in batches(_SCORED_LINES_AT_ONCE):
+    for _, lines in batches(_SCORED_LINES_AT_ONCE, may_wait=True):
         scores = model.score(lines, **how)
         total += scores.total
         columns = (each.tolist() for each in (scores.log_probs, scores.tokens, scores.oov))

@@ -3,35 +3,55 @@
 import sys
 from argparse import Namespace
 from collections.abc import Iterable, Iterator
+from functools import partial
+from io import BufferedReader, BytesIO
 from itertools import islice
-from typing import Any
+from typing import Any, cast
 
 from seqcore.errors import InputError
 from seqcore.trained.language_model import LanguageModel
-from seqmill.loading import load_model
+from seqmill.loading import load_model, require_command
 
 _LINES_AT_ONCE = 4096
+_BYTES_AT_ONCE = 1 << 20
 
 
 def load(address: str, options: Namespace) -> Any:
     model = load_model(address, store=options.store)
-    command = f"export --to {options.to}" if options.command == "export" else options.command
-    if command not in model.commands:
-        why = getattr(model, "why_not_generate", "") if command == "generate" else ""
-        raise InputError(
-            f"{address} is {model.title}, which `{command}` cannot use. Its commands are: "
-            f"{', '.join(model.commands)}. {why}".rstrip()
-        )
+    require_command(model, options.command, address)
     is_language_model = isinstance(model, LanguageModel)
     if getattr(options, "label", None) is not None and not is_language_model:
         raise InputError(f"--label is for language models, and {address} is {model.title}.")
     return model
 
 
-def batches(size: int = _LINES_AT_ONCE) -> Iterator[tuple[range, list[str]]]:
-    """Yield stdin's lines with their numbers. They are read as bytes, where only LF ends one."""
-    first = 1
-    while batch := list(islice(sys.stdin.buffer, 1 if sys.stdin.isatty() else size)):
+def _as_they_come(size: int) -> Iterator[list[bytes]]:
+    """Yield the whole lines that have arrived, so that none waits for a later one."""
+    unfinished = bytearray()
+    while block := cast(BufferedReader, sys.stdin.buffer).read1(_BYTES_AT_ONCE):
+        if end := block.rfind(b"\n") + 1:
+            lines, unfinished = BytesIO(unfinished + block[:end]), bytearray()
+            yield from iter(partial(_take, lines, size), [])
+        unfinished += block[end:]
+    if unfinished:
+        yield [bytes(unfinished)]
+
+
+def _take(lines: Iterable[bytes], size: int) -> list[bytes]:
+    return list(islice(lines, size))
+
+
+def batches(
+    size: int = _LINES_AT_ONCE, may_wait: bool = False
+) -> Iterator[tuple[range, list[str]]]:
+    """Yield stdin's lines with their numbers. They are read as bytes, where only LF ends one.
+
+    With `may_wait`, batches are full, and so the same however the input arrives.
+    """
+    first, is_full = 1, may_wait and not sys.stdin.isatty()
+    for batch in (
+        iter(partial(_take, sys.stdin.buffer, size), []) if is_full else _as_they_come(size)
+    ):
         try:
             lines = (
                 b"".join(batch)

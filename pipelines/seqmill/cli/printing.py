@@ -9,32 +9,15 @@ from pathlib import PurePath
 from typing import Any
 
 from seqcore.text.filters import Reason
+from seqmill.figures import TITLES, figure
 from seqmill.garbage import Freed
 from seqmill.result import Result
 from seqmill.submission.jobs import JobState
 from seqmill.sweep.running import SweepResult
 from seqmill.tasks import TASKS
 
-_SCORE_TITLES = {
-    "accuracy": "accuracy",
-    "f1": "macro F1",
-    "span_f1": "span F1",
-    "next_sentence_accuracy": "next sentence",
-    "loss": "loss",
-    "oov_accuracy": "on unknown",
-    "perplexity": "perplexity",
-    "perplexity_without_oov": "without unknown",
-    "bits_per_character": "bits/char",
-    "oov_rate": "unknown",
-    "ngram_perplexity": "n-gram's",
-    "bleu": "BLEU",
-    "chrf": "chrF",
-    "tokenized_bleu": "tokenized BLEU",
-    "d2l_bleu": "D2L BLEU",
-}
 
-
-def _print_table(rows: Sequence[Sequence[object]], alignments: str) -> None:
+def print_table(rows: Sequence[Sequence[object]], alignments: str) -> None:
     cells = [[str(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
@@ -47,13 +30,13 @@ def print_plan(result: Result) -> None:
     for name, stage in result.stages.items():
         to_compute = f"up to {stage.computed}" if stage.undecided else stage.computed
         rows.append((name, to_compute, stage.reused, result.why.get(name, "")))
-    _print_table(rows, "<>><")
+    print_table(rows, "<>><")
     units = (each for stage in result.stages.values() for each in stage.units)
     by_file = Counter((u["step"], u["file"]) for u in units if "file" in u and not u["undecided"])
     if by_file:
         print()
         sure = [(step, count, PurePath(file).name) for (step, file), count in by_file.items()]
-        _print_table([("step", "chunks", "of"), *sure], "<><")
+        print_table([("step", "chunks", "of"), *sure], "<><")
 
 
 def print_funnel(sources: Sequence[dict[str, Any]]) -> None:
@@ -71,25 +54,24 @@ def print_funnel(sources: Sequence[dict[str, Any]]) -> None:
     rows = [
         (name, *(f"{n:,}" for n in row), f"{row[-1] / max(row[0], 1):.1%}") for name, row in counts
     ]
-    _print_table([("source", "read", *reasons, "kept", ""), *rows], "<" + ">" * (len(reasons) + 3))
+    print_table([("source", "read", *reasons, "kept", ""), *rows], "<" + ">" * (len(reasons) + 3))
 
 
 def print_freed(freed: Freed) -> None:
     rows = [(name, g["units"], f"{g['bytes'] / 1e6:,.1f}") for name, g in freed.groups.items()]
     if rows:
-        _print_table([("folder", "units", "MB"), *rows], "<>>")
+        print_table([("folder", "units", "MB"), *rows], "<>>")
     print(f"{'Would free' if freed.dry_run else 'Freed'} {freed.bytes / 1e6:,.1f} MB.", end=" ")
     print(f"Kept jobs: {', '.join(freed.jobs) or 'none'}. Running now: {freed.running}.")
 
 
 def _score(metrics: dict[str, float], key: str) -> str:
-    is_share = key.endswith(("accuracy", "rate", "f1"))
-    return format(metrics[key], ".2%" if is_share else ".2f") if key in metrics else ""
+    return figure(key, metrics[key]) if key in metrics else ""
 
 
 def print_summary(result: Result, task: str, store: str | None) -> None:
     stages = [(n, s.computed, s.reused, f"{s.seconds:.1f}") for n, s in result.stages.items()]
-    _print_table([("stage", "computed", "reused", "seconds"), *stages], "<>>>")
+    print_table([("stage", "computed", "reused", "seconds"), *stages], "<>>>")
     if rows := result.rows:
         reasons = ", ".join(f"{count:,} {reason}" for reason, count in rows.dropped.items())
         print(f"\nRead {rows.read:,} rows, kept {rows.kept:,}, dropped {reasons or 'none'}.")
@@ -101,20 +83,25 @@ def print_summary(result: Result, task: str, store: str | None) -> None:
             )
     if metrics := result.metrics:
         present = {key.rpartition(".")[2] for key in metrics}
-        kinds = {kind: title for kind, title in _SCORE_TITLES.items() if kind in present}
+        kinds = {kind: title for kind, title in TITLES.items() if kind in present}
         sets = list(dict.fromkeys(key.rpartition(".")[0] for key in metrics))
         scores = [(name, *(_score(metrics, f"{name}.{k}") for k in kinds)) for name in sets]
         print()
-        _print_table([("set", *kinds.values()), *scores], "<" + ">" * len(kinds))
+        print_table([("set", *kinds.values()), *scores], "<" + ">" * len(kinds))
         if result.signatures:
             print(f"BLEU signature: {result.signatures[f'{sets[0]}.bleu']}")
     flag = f" --store {shlex.quote(store)}" if store else ""
     if result.run_id:
         print(f"\nMLflow run {result.run_id}. To see it: {result.run_url or f'seqmill ui{flag}'}")
+        print(f"For its page: seqmill report {result.run_id} -o report.html{flag}")
     if model := result.model:
         print(f"Model folder {model.path}")
         print(
             f"Registered. To use it: seqmill {TASKS[task].command} {shlex.quote(model.uri)}{flag}"
+        )
+    if gate := result.gate:
+        print(
+            f"{'Promoted to' if gate.promoted else 'Not promoted to'} @{gate.alias}: {gate.reason}"
         )
 
 
@@ -122,20 +109,20 @@ def print_sweep(found: SweepResult, task: str, store: str | None) -> None:
     rows = [
         (
             " ".join(each.overrides),
-            "" if each.score is None else _score({found.metric: each.score}, found.metric),
+            "" if each.score is None else figure(found.metric, each.score),
             each.step or "",
             "best" if number == found.best else each.status,
         )
         for number, each in enumerate(found.trials)
     ]
-    _print_table([("trial", found.metric, "step", "status"), *rows], "<>><")
+    print_table([("trial", found.metric, "step", "status"), *rows], "<>><")
     print()
     print_summary(found.result, task, store)
 
 
 def print_job(state: JobState) -> None:
     shown = asdict(state) | {"run_id": None if state.run_url else state.run_id}
-    _print_table([(k, v) for k, v in shown.items() if v not in (None, "")], "<<")
+    print_table([(k, v) for k, v in shown.items() if v not in (None, "")], "<<")
 
 
 def print_jobs(states: Sequence[JobState]) -> None:
@@ -143,12 +130,12 @@ def print_jobs(states: Sequence[JobState]) -> None:
         (e.job_id, e.status, e.command or "", e.name or "", e.started or "", e.run_url or "")
         for e in states
     ]
-    _print_table([("job", "status", "command", "name", "started", "MLflow run"), *rows], "<" * 6)
+    print_table([("job", "status", "command", "name", "started", "MLflow run"), *rows], "<" * 6)
 
 
 def print_findings(findings: Sequence[Mapping[str, str]]) -> None:
     rows = [(each["status"], each["where"], each["check"], each["message"]) for each in findings]
-    _print_table(rows, "<<<<")
+    print_table(rows, "<<<<")
 
 
 def as_line(record: dict[str, Any]) -> str:

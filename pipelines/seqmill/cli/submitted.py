@@ -24,8 +24,7 @@ def carry_out() -> int | None:
         return clusters.doctor_here(options)
     if options.command == "translate":
         file_translating.translate_here(options)
-    elif options.command == "sweep":
-        clusters.sweep_here(jobs, options)
-    else:
-        commands.run_job(jobs[0], options)
-    return None
+        return None
+    if options.command == "sweep":
+        return clusters.sweep_here(jobs, options)
+    return commands.run_job(jobs[0], options)

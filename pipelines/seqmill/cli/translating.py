@@ -1,6 +1,7 @@
 """The `translate` command."""
 
 import json
+import sys
 from argparse import Namespace
 from contextlib import ExitStack
 from pathlib import Path
@@ -9,9 +10,11 @@ from typing import IO, Any
 from seqcore.alignment import Alignment, check_picture_name
 from seqcore.errors import InputError
 from seqcore.memory import keep_freed_memory
+from seqcore.text.terms import Glossary
 from seqmill.cli.file_translating import check_output, translate_files
 from seqmill.cli.model_input import batches, chosen, load
 from seqmill.s3 import is_s3
+from seqmill.sources.small import read_glossary
 
 
 def _write_alignment(
@@ -33,7 +36,11 @@ def translate(options: Namespace) -> int | None:
             check_output(name)
         elif Path(name).is_dir() or not Path(name).parent.is_dir():
             raise InputError(f"{name} cannot be written. Name a file in a folder that exists.")
-    search = chosen(options, "beam", "length_penalty", "batch_size", "max_tokens", "exact")
+    search = chosen(
+        options, "beam", "length_penalty", "batch_size", "max_tokens", "exact", "split_over"
+    )
+    if options.protect:
+        search["protect"] = True
     if not options.files:
         if options.output or options.address:
             raise InputError("--output and --address are for files. Name them after the model.")
@@ -47,6 +54,11 @@ def translate(options: Namespace) -> int | None:
 def _translate_stdin(options: Namespace, search: dict[str, Any]) -> None:
     keep_freed_memory()
     model = load(options.model, options)
+    if options.ensemble:
+        model = model.ensemble(*(load(each, options) for each in options.ensemble))
+    if options.glossary:
+        terms = read_glossary(options.glossary, model.settings.languages, options.encoding)
+        search["glossary"] = Glossary(terms)
     search["attention"] = bool(options.attention or options.heat_map)
     model.n_best([], options.n_best or 1, **search)  # Refuse bad settings before making a file.
     with ExitStack() as stack:
@@ -55,6 +67,9 @@ def _translate_stdin(options: Namespace, search: dict[str, Any]) -> None:
         )
         for numbers, lines in batches(1) if options.exact else batches():
             try:
+                if not (options.n_best or search["attention"]):  # Scores cost an export time.
+                    sys.stdout.writelines(f"{text}\n" for text in model.translate(lines, **search))
+                    continue
                 found = model.n_best(lines, options.n_best or 1, **search)
             except InputError as error:  # Only exact search refuses a line.
                 raise InputError(f"stdin:{numbers[0]}: {error}") from None

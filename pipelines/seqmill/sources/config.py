@@ -73,8 +73,8 @@ class Source:
         if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):
             raise ConfigError("separator", f'is {self.separator!r}; use one character, such as ";"')
         is_hex = all(re.fullmatch("[0-9a-f]{64}", each) for each in self.checksums)
-        if not is_hex or len(self.checksums) not in (0, len(self.paths)):
-            raise ConfigError("sha256", "needs 64 hexadecimal digits for each entry of path")
+        if not is_hex or len(self.checksums) % len(self.paths):
+            raise ConfigError("sha256", "needs 64 hexadecimal digits for each file")
 
     @property
     def paths(self) -> tuple[str, ...]:
@@ -149,3 +149,11 @@ class DataConfig:
     @property
     def splits(self) -> dict[str, tuple[Source, ...]]:
         return {"train": self.train, "valid": self.valid, "test": self.test}
+
+    @property
+    def set_names(self) -> list[str]:
+        """Those that get scores, if the first source is large enough to hold rows out of."""
+        is_held_out = self.holdout != 0
+        valid = ["valid"] * bool(self.valid or is_held_out) + [s.name for s in self.valid if s.name]
+        test = [source.name or "test" for source in self.test] or ["test"] * is_held_out
+        return list(dict.fromkeys(valid + test))

@@ -94,18 +94,28 @@ def _expand(pattern: str, root: str, key: str) -> list[str]:
     )
 
 
+def _with_checksums(
+    groups: list[tuple[str, ...]], source: Source, key: str
+) -> list[list[tuple[str, str | None]]]:
+    count, checksums = sum(map(len, groups)), iter(source.checksums)
+    if len(source.checksums) not in (0, count):
+        raise InputError(
+            f"{key}.path matches {count} file(s), and its sha256 lists {len(source.checksums)}. "
+            "Put the files back as they were, or list a checksum for each."
+        )
+    return [[(address, next(checksums, None)) for address in group] for group in groups]
+
+
 def _group(
-    addresses: tuple[str, ...], source: Source, languages: tuple[str, ...]
+    files: list[tuple[str, str | None]], source: Source, languages: tuple[str, ...]
 ) -> tuple[Location, ...]:
-    checksums = source.checksums or (None,) * len(addresses)
-    files = list(zip(addresses, checksums, strict=True))
     if source.members:
         files *= len(source.members) // len(files)
         return tuple(
             Location(a, m, sha256=c) for (a, c), m in zip(files, source.members, strict=True)
         )
-    if len(files) == 1 and Location(addresses[0]).name.lower().endswith(".zip"):
-        return tuple(Location(addresses[0], None, each, checksums[0]) for each in languages)
+    if len(files) == 1 and Location(files[0][0]).name.lower().endswith(".zip"):
+        return tuple(Location(files[0][0], None, each, files[0][1]) for each in languages)
     return tuple(Location(address, sha256=checksum) for address, checksum in files)
 
 
@@ -117,10 +127,14 @@ def locate(
     folder = None if is_url(first) else Path(root) / local_path(first)
     if source.format == "datasets" or (folder and hub.is_dataset(folder)):
         name = str(folder) if folder and folder.is_dir() else first
-        return [(Location(file),) for file in hub.data_files(name, source, split, key)]
+        found = _with_checksums(
+            [(f,) for f in hub.data_files(name, source, split, key)], source, key
+        )
+        return [(Location(address, sha256=checksum),) for [(address, checksum)] in found]
     matches = [_expand(pattern, root, key) for pattern in source.paths]
     if len({len(files) for files in matches}) > 1:
-        found = zip(source.paths, matches, strict=True)
-        counts = " and ".join(f"{pattern} matches {len(files)}" for pattern, files in found)
+        pairs = zip(source.paths, matches, strict=True)
+        counts = " and ".join(f"{pattern} matches {len(files)}" for pattern, files in pairs)
         raise InputError(f"In {key}.path, {counts}. Each side needs the same number of files.")
-    return [_group(group, source, languages) for group in zip(*matches, strict=True)]
+    groups = _with_checksums(list(zip(*matches, strict=True)), source, key)
+    return [_group(files, source, languages) for files in groups]

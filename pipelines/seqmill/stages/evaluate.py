@@ -1,6 +1,5 @@
 """evaluate: which measures each task gets on its valid and test sets."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
@@ -9,7 +8,7 @@ from seqcore.folder import WEIGHTS_FILE, ModelSettings
 from seqcore.ngram.config import NgramModelConfig
 from seqmill.job import Job
 from seqmill.runner import Runner
-from seqmill.stages import estimate, measuring, statistics, translations, unknown_words
+from seqmill.stages import estimate, measuring, profile, statistics, translations, unknown_words
 from seqmill.stages.clean import Cleaned, EvalSet
 from seqmill.stages.filter import Filtered
 from seqmill.stages.slices import Model
@@ -20,6 +19,7 @@ from seqmill.store import Output
 class Evaluation:
     sets: list[str]
     measures: list[list[Output]]  # Each has an output for each set. The model's own comes first.
+    profile: Output
     statistics: Output | None = None
 
     def _by_name(self, fact: str) -> dict[str, Any]:
@@ -40,11 +40,6 @@ class Evaluation:
         return self._by_name("signatures")
 
 
-def finite_or_none(metrics: dict[str, float]) -> dict[str, float | None]:
-    """JSON has no infinity, which is the perplexity of a model that rules a token out."""
-    return {name: value if math.isfinite(value) else None for name, value in metrics.items()}
-
-
 def _baseline(job: Job, runner: Runner, counts: Sequence[Output], model: Model) -> Model:
     weights = estimate.run(runner, "evaluate", counts, model.vocabularies, job.ngram)
     settings = ModelSettings(
@@ -57,6 +52,18 @@ def _baseline(job: Job, runner: Runner, counts: Sequence[Output], model: Model) 
     return replace(model, settings=settings, weights=weights.file(WEIGHTS_FILE))
 
 
+def sets_of(filtered: Filtered) -> list[EvalSet]:
+    """The set "valid" is all the valid rows, whatever their sources are named."""
+    sets = [each for each in filtered.sets if each.name != "valid"]
+    return [EvalSet("valid", "valid", valid), *sets] if (valid := filtered.parts("valid")) else sets
+
+
+def score(job: Job, runner: Runner, sets: Sequence[EvalSet], model: Model) -> list[Output]:
+    if job.task == "translate":
+        return translations.run(job, runner, sets, model)
+    return measuring.run(runner, sets, model, job.may_use_gpu)
+
+
 def run(
     job: Job,
     runner: Runner,
@@ -65,18 +72,13 @@ def run(
     counts: Sequence[Output],
     model: Model,
 ) -> Evaluation:
-    """The set "valid" is all the valid rows, whatever their sources are named."""
-    sets = [each for each in filtered.sets if each.name != "valid"]
-    if valid := filtered.parts("valid"):
-        sets.insert(0, EvalSet("valid", "valid", valid))
-    names = [each.name for each in sets]
+    sets = sets_of(filtered)
+    names, measures = [each.name for each in sets], [score(job, runner, sets, model)]
+    looked_at = profile.run(runner, cleaned, filtered, len(job.languages))
     if job.task != "translate":
-        return Evaluation(names, [measuring.run(runner, sets, model, job.may_use_gpu)])
-    measures = [translations.run(job, runner, sets, model)]
+        return Evaluation(names, measures, looked_at)
     if sets:
-        baseline = _baseline(job, runner, counts, model)
-        measures.append(measuring.run(runner, sets, baseline, use_gpu=False, is_baseline=True))
+        measures.append(measuring.run_baseline(runner, sets, _baseline(job, runner, counts, model)))
         measures.append(unknown_words.run(runner, cleaned, filtered, sets, model.vocabularies))
-    return Evaluation(
-        names, measures, statistics.run(job, runner, cleaned, filtered, counts, model.vocabularies)
-    )
+    described = statistics.run(job, runner, cleaned, filtered, counts, model.vocabularies)
+    return Evaluation(names, measures, looked_at, described)

@@ -1,11 +1,12 @@
-"""Evaluating any model but a translator: sums for each slice (map), and each set's metrics."""
+"""Evaluating any model but a translator, a slice at a time (map)."""
 
 import json
 from collections.abc import Sequence
 from pathlib import Path
 
-from seqcore import measures
+from seqcore.evaluation.measures import add_up, metrics_of
 from seqmill.runner import Runner, Step
+from seqmill.stages import scores
 from seqmill.stages.clean import EvalSet
 from seqmill.stages.slices import Model, Slice, as_facts, map_slices
 from seqmill.store import Facts, Output, Unkeyed
@@ -15,22 +16,31 @@ _ROWS_PER_SLICE = 20_000
 
 
 def measure(folder: Path, model: Model, rows: Slice, use_gpu: bool) -> None:
-    (folder / _SUMS).write_text(json.dumps(model.open(use_gpu).measure(rows.raw_sides())))
+    opened, sides = model.open(use_gpu), rows.raw_sides()
+    total = None if opened.is_measured_by_row else opened.measure(sides)
+    scores.write_slice(folder, sides, opened.measure_rows(sides), total)
 
 
-def add_up(folder: Path, slices: Sequence[Output], is_baseline: bool) -> Facts:
-    sums = measures.add_up(json.loads((each.path / _SUMS).read_bytes()) for each in slices)
-    metrics = measures.metrics_of(sums)
-    return as_facts(folder, {"ngram_perplexity": metrics["perplexity"]} if is_baseline else metrics)
+def measure_baseline(folder: Path, model: Model, rows: Slice) -> None:
+    (folder / _SUMS).write_text(json.dumps(model.open(use_gpu=False).measure(rows.raw_sides())))
+
+
+def score_baseline(folder: Path, slices: Sequence[Output]) -> Facts:
+    sums = add_up(json.loads((each.path / _SUMS).read_bytes()) for each in slices)
+    return as_facts(folder, {"ngram_perplexity": metrics_of(sums)["perplexity"]})
 
 
 MEASURE = Step("evaluate.measure", 1, measure)
-ADD_UP = Step("evaluate.sum", 1, add_up)
+MEASURE_BASELINE = Step("evaluate.baseline", 1, measure_baseline)
+SCORE_BASELINE = Step("evaluate.baseline_score", 1, score_baseline)
 
 
-def run(
-    runner: Runner, sets: Sequence[EvalSet], model: Model, use_gpu: bool, is_baseline: bool = False
-) -> list[Output]:
+def run(runner: Runner, sets: Sequence[EvalSet], model: Model, use_gpu: bool) -> list[Output]:
     shared = {"model": model, "use_gpu": Unkeyed(use_gpu)}
     by_set = map_slices(runner, MEASURE, sets, _ROWS_PER_SLICE, shared, use_gpu)
-    return runner.map(ADD_UP, [{"slices": each, "is_baseline": is_baseline} for each in by_set])
+    return scores.run(runner, by_set, signatures={})
+
+
+def run_baseline(runner: Runner, sets: Sequence[EvalSet], model: Model) -> list[Output]:
+    by_set = map_slices(runner, MEASURE_BASELINE, sets, _ROWS_PER_SLICE, {"model": model})
+    return runner.map(SCORE_BASELINE, [{"slices": each} for each in by_set])

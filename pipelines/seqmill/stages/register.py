@@ -7,10 +7,11 @@ from pathlib import Path
 from seqcore.folder import write_folder
 from seqmill.job import Job
 from seqmill.parent import Parent
+from seqmill.plain import finite_or_none
 from seqmill.runner import Runner, Step
 from seqmill.sources.config import Source
 from seqmill.stages.clean import Cleaned
-from seqmill.stages.evaluate import Evaluation, finite_or_none
+from seqmill.stages.evaluate import Evaluation
 from seqmill.stages.slices import Model
 from seqmill.store import Facts, Output, Unkeyed
 from seqmill.user_code import UserCode

@@ -20,20 +20,25 @@ from seqmill.store import Facts, Output, Stored
 from seqmill.tables import read_table
 
 TOP_NGRAMS = "top-ngrams.json"
-ZIPF_PLOT = "zipf.png"
+ZIPF_PLOT, ZIPF_POINTS = "zipf.png", "zipf.json"
 _TOP = 25
 _POINTS = 200
 
 
-def _plot(path: Path, words: Sequence[Sequence[Stored]], languages: Sequence[str]) -> None:
+def zipf_points(counts: np.ndarray) -> list[list[int]]:
+    """Return ranks that are evenly spread on a logarithmic axis, and the count at each."""
+    counts = np.sort(counts[counts > 0])
+    ranks = np.unique(np.geomspace(1, max(len(counts), 1), _POINTS).round().astype(int))
+    return [ranks.tolist(), counts[-ranks].tolist()] if len(counts) else [[], []]
+
+
+def _plot(path: Path, points: Sequence[list[list[int]]], languages: Sequence[str]) -> None:
     from matplotlib.figure import Figure  # Slow to import.
 
     figure = Figure(figsize=(6, 4), dpi=120, layout="constrained")
     axes = figure.subplots()
-    for partitions in words:
-        counts = np.concatenate([read_table(each.path)["count"].to_numpy() for each in partitions])
-        ranks = np.unique(np.geomspace(1, len(counts), _POINTS).round().astype(int))
-        axes.loglog(ranks, np.sort(counts)[-ranks])
+    for each in points:
+        axes.loglog(*each)
     axes.set(title="Words of the training rows", xlabel="rank", ylabel="count")
     for label in axes.legend(axes.lines, languages).get_texts():
         label.set_parse_math(False)
@@ -57,7 +62,12 @@ def describe(
                 text = " ".join(tokenizer.vocabulary.tokens[index] for index in ids)
                 top.append({"language": language, "order": length, "ngram": text, "count": count})
     (folder / TOP_NGRAMS).write_text(json.dumps(top))
-    _plot(folder / ZIPF_PLOT, words, languages)
+    points = [
+        zipf_points(np.concatenate([read_table(each.path)["count"].to_numpy() for each in side]))
+        for side in words
+    ]
+    (folder / ZIPF_POINTS).write_text(json.dumps(points))
+    _plot(folder / ZIPF_PLOT, points, languages)
 
 
 COUNT = Step("evaluate.word_counts", 1, vocab.count)

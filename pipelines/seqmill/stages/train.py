@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 from seqcore.decoding.config import DecodeConfig
 from seqcore.errors import ConfigError, InputError
+from seqcore.evaluation import LOWER_IS_BETTER
 from seqcore.folder import ModelSettings
-from seqcore.training.config import LOWER_IS_BETTER, TrainConfig
+from seqcore.training.config import TrainConfig
 from seqmill.job import Job
 from seqmill.parent import Parent
 from seqmill.progress import Bar, progress_bar

@@ -14,23 +14,22 @@ from safetensors import SafetensorError
 from safetensors.torch import save_file
 
 from seqcore.errors import TrainingError
+from seqcore.evaluation.measures import add_up, metrics_of
+from seqcore.evaluation.scoring import Scorer
 from seqcore.folder import WEIGHTS_FILE
 from seqcore.kernels import native
-from seqcore.measures import add_up, metrics_of
 from seqcore.memory import keep_freed_memory, memory_advice
 from seqcore.ragged import Ragged
-from seqcore.scoring import score_translations
 from seqcore.text.filters import Reason
 from seqcore.trained.network import NetworkModel
+from seqcore.trained.network_translator import NetworkTranslator
 from seqcore.trained.opening import network_class
 from seqcore.trained.starting import take_vectors, take_weights
-from seqcore.trained.translator import Translator
 from seqcore.trained.word_vectors import WordVectors
 from seqcore.training.batching import Shard
 from seqcore.training.calibration import calibrate
 from seqcore.training.checkpoint import Checkpoint, Metrics
 from seqcore.training.loop import Hooks, Trainer
-from seqcore.training.loss import perplexity
 from seqcore.training.network_task import NetworkTask
 from seqcore.training.team import Team
 from seqmill.checkpoints import Checkpoints
@@ -44,14 +43,12 @@ from seqmill.tables import read_table, side_columns
 _ROWS_PER_SLICE = 256
 
 
-def _translation_metrics(translator: Translator, sides: list[list[str]], team: Team) -> Metrics:
+def _translation_metrics(model: NetworkTranslator, sides: list[list[str]], team: Team) -> Metrics:
     sources, references = (side[team.rank :: team.size] for side in sides)
-    language, lowercase = translator.settings.languages[1], translator.cleaning.lowercase
-    nll, tokens = translator.log_loss(sources, references)
-    shares = team.gather((nll, tokens, translator.translate(sources), references))
-    nlls, counts, outputs, wanted = zip(*shares, strict=True)
-    scores = score_translations(sum(outputs, []), sum(wanted, []), language, lowercase)  # noqa: RUF017
-    return {"perplexity": perplexity(sum(nlls) / sum(counts)), **scores.values}
+    scorer = Scorer(model.settings.languages[1], model.cleaning.lowercase)
+    scored = scorer.row_sums(("bleu", "chrf"), model.translate(sources), [references])
+    own = add_up([*model.likelihoods(sources, references), *scored])
+    return metrics_of(add_up(team.gather(own)))
 
 
 def _summed_metrics(model: NetworkModel[Any], sides: list[list[str]], team: Team) -> Metrics:
@@ -64,7 +61,7 @@ def _summed_metrics(model: NetworkModel[Any], sides: list[list[str]], team: Team
 def _validator(model: NetworkModel[Any], training: Training, team: Team) -> Callable[[], Metrics]:
     rows = pa.concat_tables(read_table(file.path) for file in training.valid)
     sides = [side.to_pylist() for side in side_columns(rows, "raw")]
-    if isinstance(model, Translator):
+    if isinstance(model, NetworkTranslator):
         return partial(_translation_metrics, model, sides, team)
     return partial(_summed_metrics, model, sides, team)
 

@@ -1,5 +1,6 @@
 """translate: a model translates text in one language, a slice of a chunk at a time."""
 
+import logging
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -10,32 +11,33 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from seqcore.folder import WEIGHTS_FILE, read_lexicon, read_settings
 from seqcore.memory import keep_freed_memory
 from seqcore.text.filters import Reason
 from seqcore.text.words import text_array
-from seqcore.trained.opening import open_parts
+from seqcore.trained.opening import open_model
 from seqmill.job import Job
 from seqmill.parent import Parent
 from seqmill.runner import Runner, Step
 from seqmill.sources.chunks import Chunk, ScannedSource
 from seqmill.sources.rows import Layout, read_rows
 from seqmill.stages import TRANSLATE
-from seqmill.store import Stored, Unkeyed, read_blob
+from seqmill.store import Facts, Stored, Unkeyed, read_blob
 from seqmill.tables import array, read_table, write_table
 from seqmill.user_code import UserCode
+
+log = logging.getLogger(__name__)
 
 ROWS_PER_SLICE = 5000
 _OUTPUT = "output.arrow"
 
 
 @lru_cache(maxsize=1)  # A worker translates one slice after another.
-def _opened(model: Stored, use_gpu: bool, trusted: tuple[str, ...], code: object) -> Any:
+def _opened(
+    models: tuple[Stored, ...], use_gpu: bool, trusted: tuple[str, ...], code: object
+) -> Any:
     keep_freed_memory()
-    folder = model.path
-    settings = read_settings(folder)
-    lexicon = read_lexicon(folder, settings, trusted)
-    return open_parts(settings, lexicon, folder / WEIGHTS_FILE, use_gpu)
+    opened: list[Any] = [open_model(each.path, use_gpu, trusted) for each in models]
+    return opened[0].ensemble(*opened[1:]) if opened[1:] else opened[0]
 
 
 def translate(
@@ -43,11 +45,11 @@ def translate(
     pieces: Sequence[Stored],
     layout: Layout,
     start: int,
-    model: Stored,
+    models: tuple[Stored, ...],
     code: UserCode | None,
     search: Mapping[str, Any],
     how: Mapping[str, Any],
-) -> None:
+) -> Facts:
     if code:
         code.activate()
     raw, rows = (
@@ -55,9 +57,10 @@ def translate(
         slice(start, start + ROWS_PER_SLICE),
     )
     lines = pc.if_else(raw.reasons[rows] == Reason.KEPT, raw.sides[0][rows], "").to_pylist()
-    translator = _opened(model, _has_gpu(), code.paths if code else (), code and code.digest)
+    translator = _opened(models, _has_gpu(), code.paths if code else (), code and code.digest)
     output = translator.translate(lines, **search, **how)
     write_table(folder / _OUTPUT, pa.table({"text": text_array(output)}))
+    return {"long_lines": translator.count_long(lines, search.get("split_over"))}
 
 
 def _has_gpu() -> bool:
@@ -76,19 +79,22 @@ def read_output(slices: Sequence[Stored]) -> pa.Array:
 def map_chunks(
     runner: Runner,
     chunks: Sequence[Chunk],
-    model: Stored,
+    models: Sequence[Stored],
     code: UserCode | None,
     search: Mapping[str, Any],
     use_gpu: bool,
 ) -> list[list[Stored]]:
-    """Return each chunk's slices of output, in order."""
+    """Return each chunk's slices of output, in order. Several models are an ensemble."""
     # The size of a batch changes a translation only by rounding.
     how = {name: value for name, value in search.items() if name == "batch_size"}
     search = {name: value for name, value in search.items() if name not in how}
-    shared = {"model": model, "code": code, "search": search, "how": Unkeyed(how)}
+    shared = {"models": tuple(models), "code": code, "search": search, "how": Unkeyed(how)}
     slices = [(chunk, at) for chunk in chunks for at in range(0, chunk.rows, ROWS_PER_SLICE)]
     calls = [shared | {"pieces": c.pieces, "layout": c.layout, "start": at} for c, at in slices]
-    outputs = iter(runner.map(STEP, calls, [chunk.origin() for chunk, _ in slices], use_gpu))
+    made = runner.map(STEP, calls, [chunk.origin() for chunk, _ in slices], use_gpu)
+    if long := sum(each.facts.get("long_lines", 0) for each in made):
+        log.warning("%d over-long line(s) are translated in parts.", long)
+    outputs = iter(made)
     counts = (math.ceil(chunk.rows / ROWS_PER_SLICE) for chunk in chunks)
     return [[next(outputs).file(_OUTPUT) for _ in range(count)] for count in counts]
 
@@ -119,7 +125,7 @@ def run(
             taken = parent.translators[wanted.model]
             search = {"beam": wanted.beam} if wanted.beam else {}
             how = (
-                taken.folder,
+                [taken.folder],
                 code if taken.calls_code else None,
                 search,
                 job.train.device != "cpu",

@@ -1,43 +1,28 @@
-"""Evaluating a translator: translate each set in slices (map), then score each set (reduce)."""
+"""Evaluating a translator: translate and count a slice at a time (map)."""
 
-import json
-import math
 from collections.abc import Sequence
 from pathlib import Path
-from statistics import fmean
+from typing import Any
 
-import pyarrow as pa
-
-from seqcore.scoring import EvaluateConfig, Scores, d2l_bleu, score_tokenized, score_translations
+from seqcore.evaluation.measures import Measured, Sums, add_up
+from seqcore.evaluation.scoring import EvaluateConfig, Scorer, d2l_bleu
 from seqcore.text.cleaning import CleanConfig, clean
 from seqcore.text.splitters import WordSplitter
 from seqcore.text.tokenizer import split_words
 from seqcore.text.words import text_array
 from seqmill.job import Job
 from seqmill.runner import Runner, Step
+from seqmill.stages import scores
 from seqmill.stages.clean import EvalSet
 from seqmill.stages.slices import Model, Slice, map_slices
 from seqmill.store import Facts, Output, Unkeyed
-from seqmill.tables import read_table, write_table
 
-_TRANSLATIONS = "translations.arrow"
-_LOSS = "loss.json"
-OUTPUT = "output.txt"
-SAMPLES = "samples.json"
 _ROWS_PER_SLICE = 500
-_SAMPLE_ROWS = 25
+# For a map of attention that can be read.
+_CHARACTERS_IN_A_MAP, _MOST_TOKENS_IN_A_MAP = 45, 60
 
 
-def translate(folder: Path, model: Model, rows: Slice, use_gpu: bool) -> None:
-    translator = model.open(use_gpu)
-    sources, references = rows.raw_sides()
-    columns = {"source": sources, "reference": references, "output": translator.translate(sources)}
-    schema = pa.schema([(name, pa.large_string()) for name in columns])
-    write_table(folder / _TRANSLATIONS, pa.table(columns, schema))
-    (folder / _LOSS).write_text(json.dumps(translator.log_loss(sources, references)))
-
-
-def _mean_d2l_bleu(outputs: list[str], references: list[str], lowercase: bool, order: int) -> float:
+def _d2l_sums(outputs: list[str], references: list[str], lowercase: bool, order: int) -> list[Sums]:
     """On the tokens of the `word` rule, which is the book's."""
     words = (
         clean(text_array(each), CleanConfig(lowercase=lowercase)) for each in (outputs, references)
@@ -45,40 +30,42 @@ def _mean_d2l_bleu(outputs: list[str], references: list[str], lowercase: bool, o
     written, wanted = (
         split_words(each, WordSplitter(), ()).to_lists().to_pylist() for each in words
     )
-    return fmean(d2l_bleu(*pair, order) for pair in zip(written, wanted, strict=True))
+    pairs = zip(written, wanted, strict=True)
+    return [{"d2l_bleu": d2l_bleu(*pair, order), "rows": 1} for pair in pairs]
 
 
-def score(
-    folder: Path, slices: Sequence[Output], language: str, lowercase: bool, config: EvaluateConfig
-) -> Facts:
-    from seqcore.training.loss import perplexity
+def _attention(translator: Any, sources: Sequence[str]) -> Facts | None:
+    if not sources or not translator.has_attention:
+        return None
+    line = min(sources, key=lambda each: abs(len(each) - _CHARACTERS_IN_A_MAP))
+    found = translator.n_best([line], 1, attention=True)[0][0].alignment
+    return found.to_json() if found and max(found.weights.shape) <= _MOST_TOKENS_IN_A_MAP else None
 
-    table = pa.concat_tables(read_table(each.path / _TRANSLATIONS) for each in slices)
-    outputs = table["output"].to_pylist()
-    scored = outputs, table["reference"].to_pylist(), language, lowercase
-    scores = score_translations(*scored)
-    more = score_tokenized(*scored) if config.tokenized_bleu else Scores({}, {})
+
+def translate(
+    folder: Path, model: Model, rows: Slice, scorer: Scorer, config: EvaluateConfig, use_gpu: bool
+) -> None:
+    translator, (sources, references) = model.open(use_gpu), rows.raw_sides()
+    outputs = translator.translate(sources)
+    sums = [
+        translator.likelihoods(sources, references),
+        scorer.row_sums(config.metrics, outputs, [references]),
+    ]
     if config.d2l_bleu:
-        more.values["d2l_bleu"] = _mean_d2l_bleu(*scored[:2], lowercase, config.d2l_bleu)
-    losses = [json.loads((each.path / _LOSS).read_bytes()) for each in slices]
-    nll, tokens = map(sum, zip(*losses, strict=True))
-    (folder / OUTPUT).write_bytes("".join(f"{line}\n" for line in outputs).encode())
-    spread = list(range(0, len(table), math.ceil(len(table) / _SAMPLE_ROWS)))
-    (folder / SAMPLES).write_text(json.dumps(table.take(spread).to_pylist()))
-    return {
-        "rows": len(table),
-        "metrics": {"perplexity": perplexity(nll / tokens), **scores.values, **more.values},
-        "signatures": scores.signatures | more.signatures,
-    }
+        sums.append(_d2l_sums(outputs, references, scorer.lowercase, config.d2l_bleu))
+    measured = [Measured(add_up(own), text) for text, *own in zip(outputs, *sums, strict=True)]
+    attention = _attention(translator, sources)
+    scores.write_slice(folder, [sources, references], measured, attention=attention)
 
 
 TRANSLATE = Step("evaluate.translate", 1, translate)
-SCORE = Step("evaluate.score", 1, score)
 
 
 def run(job: Job, runner: Runner, sets: Sequence[EvalSet], model: Model) -> list[Output]:
-    use_gpu = job.may_use_gpu
-    shared = {"model": model, "use_gpu": Unkeyed(use_gpu)}
+    """The job says how to score, so that another job's model can be held to its rules."""
+    use_gpu, scorer = job.may_use_gpu, Scorer(job.languages[1], job.clean.lowercase)
+    shared = {"model": model, "scorer": scorer, "config": job.evaluate, "use_gpu": Unkeyed(use_gpu)}
     by_set = map_slices(runner, TRANSLATE, sets, _ROWS_PER_SLICE, shared, use_gpu)
-    how = {"language": job.languages[1], "lowercase": job.clean.lowercase, "config": job.evaluate}
-    return runner.map(SCORE, [how | {"slices": slices} for slices in by_set])
+    return scores.run(
+        runner, by_set, {each: scorer.signature(each) for each in job.evaluate.metrics}
+    )

@@ -16,11 +16,10 @@ from typing import TYPE_CHECKING
 from unittest.mock import patch
 from urllib.parse import quote
 
-import seqcore
-import seqmill
 from seqcore.errors import InputError, SeqmillError
-from seqmill import s3
+from seqmill import package, s3
 from seqmill.credentials import redact
+from seqmill.promotion.config import FAILED_GATE_STATUS
 from seqmill.submission.order import ORDER_FILE, Order
 from seqmill.tracking.client import is_server, run_link
 
@@ -63,6 +62,8 @@ def _exit_status(details: "JobDetails") -> int | None:
 def _own_error(details: "JobDetails", logs: str) -> str | None:
     if details.status.value != "FAILED":
         return None
+    if details.driver_exit_code == FAILED_GATE_STATUS:
+        return "The model is registered, but did not pass the gate."
     errors: list[str] = re.findall(r"(?m)^seqmill: (.+)$", logs)
     return errors[-1] if errors else "`seqmill jobs logs` has the reason."
 
@@ -144,7 +145,7 @@ class Jobs:
             Path(folder, ORDER_FILE).write_text(json.dumps(asdict(order)))
             environment = {
                 "working_dir": folder,
-                "py_modules": [str(Path(str(each.__file__)).parent) for each in (seqcore, seqmill)],
+                "py_modules": list(map(str, package.FOLDERS)),
                 "excludes": ["__pycache__"],
                 "env_vars": variables,
             }

@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from seqcore.errors import ConfigError, InputError, SeqmillError
-from seqcore.training.config import LOWER_IS_BETTER
+from seqcore.evaluation import LOWER_IS_BETTER
 from seqmill import pipeline
 from seqmill.checks import NodeCheck
 from seqmill.cluster import Cluster

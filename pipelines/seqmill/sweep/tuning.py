@@ -11,7 +11,7 @@ import ray
 from ray import tune
 from ray.tune.schedulers import ASHAScheduler
 
-from seqcore.training.config import LOWER_IS_BETTER
+from seqcore.evaluation import LOWER_IS_BETTER
 from seqmill.background import in_background
 from seqmill.credentials import redact
 from seqmill.sweep.trial import STOP_ALL, Outcome, Trials, run_trial

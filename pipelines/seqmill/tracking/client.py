@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+NOT_FOUND = ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE")
+WHERE_TO_LOOK = "Give the job's store with --store, or set MLFLOW_TRACKING_URI."
 _SQLITE = "sqlite:///"
 _LONGEST_KEY = 200
 _SECONDS_TO_ANSWER = 15
@@ -118,6 +120,17 @@ def connect(uri: str) -> "MlflowClient":
         for name in ("mlflow", "alembic"):
             logging.getLogger(name).setLevel(logging.ERROR)
     return MlflowClient(uri, os.environ.get("MLFLOW_REGISTRY_URI") or uri)
+
+
+@contextmanager
+def existing_tracker(store: Store) -> Iterator["MlflowClient"]:
+    """For a command that only reads, and must not leave an empty database behind."""
+    if (database := database_file(uri := tracking_uri(store))) and not database.exists():
+        raise InputError(f"There is no registry at {database}. {WHERE_TO_LOOK}")
+    if problem := why_unreachable(uri):
+        raise InputError(problem)
+    with explained():
+        yield connect(uri)
 
 
 def safe_name(name: str) -> str:

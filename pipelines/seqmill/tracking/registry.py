@@ -5,114 +5,49 @@ import re
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-from mlflow import MlflowClient, artifacts, pyfunc
-from mlflow.entities import LoggedModel, LoggedModelOutput
+from mlflow import MlflowClient, artifacts
+from mlflow.entities.model_registry import ModelVersion
 from mlflow.exceptions import MlflowException
-from mlflow.models import Model, ModelSignature
-from mlflow.types import ColSpec, Schema, TensorSpec
+from mlflow.models import Model
 
 from seqcore.errors import InputError
-from seqcore.lexicon import LABELS_FILE, read_labels
 from seqmill.credentials import without_credentials
 from seqmill.job import Job
-from seqmill.parent import Parent
-from seqmill.store import Facts, Output, Store, digest_of
-from seqmill.tasks import TASKS
+from seqmill.store import Facts, Store, digest_of
 from seqmill.tracking.client import (
+    NOT_FOUND,
+    WHERE_TO_LOOK,
     connect,
     database_file,
     default_database,
+    existing_tracker,
     explained,
     safe_name,
     tracking_uri,
 )
+from seqmill.tracking.packaging import log_model
 from seqmill.tracking.run import TrackedRun
 
-# Loading also needs seqmill itself. It is not listed, since PyPI's package of that name is not it.
-_REQUIREMENTS = (
-    "numpy",
-    "pandas",
-    "pyarrow",
-    "safetensors",
-    "sentencepiece",
-    "tokenizers",
-    "torch",
-    "xxhash",
-    "iso639-lang",
-    "langcodes",
-    "pycld2",
-    "sacremoses",
-)
-_EXAMPLE = "One line of raw text."
+CARD, LINEAGE, JOB = "MODEL_CARD.md", "lineage.json", "job.toml"
 _ADDRESS = re.compile(r"models:/([^/@]+)(?:/(\d+)|@([\w-]+))")
-_NOT_FOUND = ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE")
+_LONGEST_DESCRIPTION = 5000  # MLflow's limit.
 
 
-def _log_pyfunc(run: TrackedRun, folder: Path, step: int, job: Job) -> LoggedModel:
-    """Upload the folder inside an MLflow model."""
-    client = run.client
-    logged = client.create_logged_model(run.experiment_id, "model", source_run_id=run.id)
-    with tempfile.TemporaryDirectory() as scratch:
-        pyfunc.save_model(
-            Path(scratch) / "pyfunc",
-            loader_module="seqmill.pyfunc",
-            data_path=str(folder),
-            mlflow_model=Model(run_id=run.id, model_id=logged.model_id),
-            signature=_signature(job),
-            input_example=[_example(job, folder)],
-            pip_requirements=[f"{name}=={version(name).split('+')[0]}" for name in _REQUIREMENTS],
-        )
-        client.log_model_artifacts(logged.model_id, str(Path(scratch) / "pyfunc"))
-    client.finalize_logged_model(logged.model_id, "READY")
-    client.log_outputs(run.id, [LoggedModelOutput(logged.model_id, step)])
-    return logged
-
-
-def _description(job: Job, facts: Facts) -> str:
-    languages = " to ".join(job.languages) if job.task == "translate" else job.languages[0]
-    does = f"{TASKS[job.task].does} {languages}."
-    if job.model.kind == "ngram":
-        return (
-            f"{does} A {job.ngram.order}-gram model with {job.ngram.smoothing} smoothing and "
-            f"{sum(facts['ngrams']):,} n-grams."
-        )
-    if job.model.kind == "hmm":
-        return f"{does} A hidden Markov model with {facts['tags']:,} tags."
-    return (
-        f"{does} A {job.model.kind} network of {facts['parameters']:,} parameters, from step "
-        f"{facts['best_step']} of {facts['steps']}."
-    )
-
-
-def _signature(job: Job) -> ModelSignature:
-    """A pair of texts, or a text and its label, come as one string with a tab between."""
-    outputs: dict[str, Any] = {
-        "lm": ColSpec("double"),
-        "embed": TensorSpec(np.dtype("float32"), (-1, job.model.dim)),
-    }
-    return ModelSignature(
-        Schema([ColSpec("string")]), Schema([outputs.get(job.task, ColSpec("string"))])
-    )
-
-
-def _example(job: Job, folder: Path) -> str:
-    if job.data.labelled:
-        return f"{_EXAMPLE}\t{read_labels(folder / LABELS_FILE)[0]}"
-    return "\t".join([_EXAMPLE] * (len(job.languages) if job.task == "classify" else 1))
+def _description(card: str) -> str:
+    rest = f"\n\nThe rest is in the model's {CARD}."
+    shortened = card[: _LONGEST_DESCRIPTION - len(rest)].rpartition("\n")[0] + rest
+    return card if len(card) <= _LONGEST_DESCRIPTION else shortened
 
 
 def register(
     run: TrackedRun,
     job: Job,
     folder: Path,
-    trained: Output,
-    metrics: Mapping[str, float],
-    parent: Parent | None,
+    step: int,
+    documents: Mapping[str, str],
+    tags: Mapping[str, str],
 ) -> int:
     """Return the run's registered version, which is made if there is none."""
     client = run.client
@@ -123,15 +58,14 @@ def register(
     except MlflowException as error:
         if error.error_code != "RESOURCE_ALREADY_EXISTS":
             raise
-    logged = _log_pyfunc(run, folder, trained.facts.get("best_step", 0), job)
+    logged = log_model(run, job, folder, step, documents)
     made = client.create_model_version(
         job.name,
         # With a models:/ address, MLflow would look in its default tracker and not in this one.
         logged.artifact_location,
         run.id,
-        tags={safe_name(name): f"{value:.4f}" for name, value in metrics.items()}
-        | (parent.tags if parent else {}),
-        description=_description(job, trained.facts),
+        tags={safe_name(name): value for name, value in tags.items()},
+        description=_description(documents[CARD]),
         model_id=logged.model_id,
     )
     return int(made.version)
@@ -159,7 +93,7 @@ def is_deleted(mark: Facts, store: Store) -> bool:
         try:
             connect(tracking_uri(store)).get_model_version(mark["name"], str(mark["version"]))
         except MlflowException as error:
-            if error.error_code not in _NOT_FOUND:
+            if error.error_code not in NOT_FOUND:
                 raise
             return True
     return False
@@ -174,25 +108,40 @@ def _offer(client: MlflowClient, name: str) -> str | None:
     return None
 
 
+def find_version(client: MlflowClient, address: str) -> ModelVersion:
+    if not (parts := _ADDRESS.fullmatch(address)):
+        raise InputError(f"{address} is not models:/NAME/VERSION or models:/NAME@ALIAS.")
+    name, number, alias = parts.groups()
+    try:
+        if number:
+            return client.get_model_version(name, number)
+        return client.get_model_version_by_alias(name, alias)
+    except MlflowException as error:
+        if error.error_code not in NOT_FOUND:
+            raise
+        raise InputError(
+            f"{address} is not in the registry. {_offer(client, name) or WHERE_TO_LOOK}"
+        ) from None
+
+
+def address_of(version: ModelVersion) -> str:
+    return f"models:/{version.name}/{version.version}"
+
+
+@contextmanager
+def fetched(client: MlflowClient, version: ModelVersion, file: str = "") -> Iterator[Path]:
+    """Yield a copy of the version's MLflow model, or of one file in it."""
+    source = client.get_model_version_download_uri(version.name, str(version.version))
+    with tempfile.TemporaryDirectory() as scratch:
+        wanted, uri = f"{source}/{file}".removesuffix("/"), client.tracking_uri
+        yield Path(artifacts.download_artifacts(wanted, dst_path=scratch, tracking_uri=uri))
+
+
 @contextmanager
 def downloaded(address: str, store: Store) -> Iterator[tuple[Path, str]]:
     """Yield the folder of models:/NAME/VERSION or models:/NAME@ALIAS, and its versioned address."""
-    uri = tracking_uri(store)
-    fix = "Give the job's store with --store, or set MLFLOW_TRACKING_URI."
-    if (database := database_file(uri)) and not database.exists():
-        raise InputError(f"There is no registry at {database}. {fix}")
-    if not (parts := _ADDRESS.fullmatch(address)):
-        raise InputError(f"{address} is not models:/NAME/VERSION or models:/NAME@ALIAS.")
-    with explained(), tempfile.TemporaryDirectory() as scratch:
-        client, (name, number, alias) = connect(uri), parts.groups()
-        try:
-            number = number or client.get_model_version_by_alias(name, alias).version
-            source = client.get_model_version_download_uri(name, number)
-        except MlflowException as error:
-            if error.error_code not in _NOT_FOUND:
-                raise
-            raise InputError(
-                f"{address} is not in the registry. {_offer(client, name) or fix}"
-            ) from None
-        root = Path(artifacts.download_artifacts(source, dst_path=scratch, tracking_uri=uri))
-        yield root / Model.load(root).flavors["python_function"]["data"], f"models:/{name}/{number}"
+    with (
+        existing_tracker(store) as client,
+        fetched(client, version := find_version(client, address)) as root,
+    ):
+        yield root / Model.load(root).flavors["python_function"]["data"], address_of(version)

@@ -80,7 +80,7 @@ class TrackedRun:
         self.experiment_id = str(run.info.experiment_id)
         self.link = run_link(client.tracking_uri, self.experiment_id, self.id)
         self._has_job = bool(run.data.params)
-        self._tags = run.data.tags
+        self.tags = run.data.tags
         last_steps = {
             key: max(metric.step for metric in client.get_metric_history(self.id, key))
             for key in run.data.metrics
@@ -120,14 +120,14 @@ class TrackedRun:
     ) -> None:
         name = safe_name(name)
         tags = {f"{name}.{metric}.signature": text for metric, text in signatures.items()}
-        if tags.keys() <= self._tags.keys():
+        if tags.keys() <= self.tags.keys():
             return
         self.client.log_artifact(self.id, str(output), f"translations/{name}")
         self._log_table(samples, f"translations/{name}")
         self.log_tags(tags)
 
     def log_corpus(self, table: Path, plot: Path) -> None:
-        if _CORPUS_TAG not in self._tags:
+        if _CORPUS_TAG not in self.tags:
             self.client.log_artifact(self.id, str(plot), "corpus")
             self._log_table(table, "corpus")
             self.log_tags({_CORPUS_TAG: "corpus"})

@@ -10,7 +10,7 @@ import counted
 import families
 from families import LINES, ROWS
 from seqcore.errors import InputError
-from seqcore.measures import metrics_of
+from seqcore.evaluation.measures import metrics_of
 from seqcore.specials import BLANK
 from seqcore.trained.starting import take_vectors, take_weights
 from seqcore.training.loop import Hooks

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import accuracy_score, f1_score
 
-from seqcore.measures import add_up, label_sums, metrics_of, spans, tag_sums
-from seqcore.scoring import d2l_bleu
+from seqcore.evaluation.measures import add_up, label_sums, metrics_of, spans, tag_sums
+from seqcore.evaluation.scoring import d2l_bleu
 
 
 @given(

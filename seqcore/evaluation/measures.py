@@ -5,10 +5,11 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields
+from typing import NamedTuple
 
+from seqcore.evaluation.scoring import Sums, scores_of
 from seqcore.likelihood import Likelihood, perplexity_of
 
-Sums = dict[str, float]
 _SPAN_TAG = re.compile(r"([BIES])-(.+)")
 # Each is the first sum over the second, wherever a model gave both.
 _RATIOS = {
@@ -17,13 +18,22 @@ _RATIOS = {
     "next_sentence_accuracy": ("right_pairs", "pairs"),
     "oov_rate": ("oov", "words"),
     "loss": ("loss", "examples"),
+    "d2l_bleu": ("d2l_bleu", "rows"),
 }
+
+
+class Measured(NamedTuple):
+    """One row of a valid or test set."""
+
+    sums: Sums
+    output: str = ""
 
 
 def add_up(parts: Iterable[Mapping[str, float]]) -> Sums:
     total: Sums = {}
     for part in parts:
-        total |= {name: total.get(name, 0) + value for name, value in part.items()}
+        for name, value in part.items():
+            total[name] = total.get(name, 0) + value
     return total
 
 
@@ -63,10 +73,11 @@ def metrics_of(sums: Mapping[str, float]) -> dict[str, float]:
         metrics |= {name: getattr(total, name) for name in names}
     elif "log_prob" in sums:
         metrics["perplexity"] = perplexity_of(sums["log_prob"], sums["answers"])
+    metrics |= scores_of(sums)
     for name, (part, whole) in _RATIOS.items():
         if part in sums and sums.get(whole):
             metrics[name] = sums[part] / sums[whole]
-    if labels := [name.removeprefix("named") for name in sums if name.startswith("named/")]:
+    if labels := [k.removeprefix("named") for k, n in sums.items() if n and k.startswith("named/")]:
         scores = (2 * sums.get(f"right{each}", 0) / sums[f"named{each}"] for each in labels)
         metrics["f1"] = math.fsum(scores) / len(labels)
     if sums.get("spans"):

@@ -1,0 +1,98 @@
+"""Scoring any system's output, or a translator, against references."""
+
+import logging
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from seqcore.errors import InputError
+from seqcore.evaluation.measures import add_up, metrics_of
+from seqcore.evaluation.outputs import by_length, faulty_lines
+from seqcore.evaluation.scoring import Scorer
+from seqcore.evaluation.significance import RowSums, intervals
+from seqmill.loading import load_model
+from seqmill.sources.small import read_lines
+from seqmill.store import Facts, StorePath
+
+log = logging.getLogger(__name__)
+
+File = str | os.PathLike[str]
+
+
+def _read_aligned(paths: Sequence[File], encoding: str) -> list[list[str]]:
+    texts = [read_lines(os.fspath(each), encoding) for each in paths]
+    for path, lines in zip(paths, texts, strict=True):
+        if len(lines) != len(texts[0]):
+            raise InputError(
+                f"{paths[0]} has {len(texts[0])} lines but {path} has {len(lines)}. They need the "
+                "same number, blank ones included."
+            )
+    return texts
+
+
+def _translator(model: File, store: StorePath) -> Any:
+    opened = load_model(model, store=store)
+    if "evaluate" not in opened.commands:
+        raise InputError(
+            f"{model} is {opened.title}, and `evaluate` scores translations. To measure it, list "
+            "the file in its job's data.test."
+        )
+    return opened
+
+
+def _scores(
+    scorer: Scorer,
+    outputs: list[str],
+    references: list[list[str]],
+    sources: list[str] | None,
+    ter: bool,
+) -> Facts:
+    if ter and (problem := scorer.why_no_ter([outputs, *references])):
+        log.warning("TER is left out. %s", problem)
+    names = ["bleu", "chrf", *["ter"] * (ter and not problem)]
+    rows = scorer.row_sums(names, outputs, references)
+    signatures = {name: scorer.signature(name, len(references)) for name in names}
+    faults = faulty_lines(outputs, references, sources)
+    return metrics_of(add_up(rows)) | {
+        "signature": signatures["bleu"],
+        "signatures": signatures,
+        "intervals": {name: list(ends) for name, ends in intervals(RowSums.of(rows)).items()},
+        "lines": len(rows),
+        "by_length": by_length(sources or references[0], rows),
+        "faults": {name: len(lines) for name, lines in faults.items()},
+        "faulty_lines": faults,
+    }
+
+
+def evaluate(
+    model: File | None = None,
+    *,
+    ref: File | Sequence[File],
+    hyp: File | None = None,
+    source: File | None = None,
+    language: str | None = None,
+    lowercase: bool | None = None,
+    tokenizer: str | None = None,
+    ter: bool = True,
+    beam: int | None = None,
+    encoding: str = "utf-8",
+    store: StorePath = None,
+) -> Facts:
+    """Score the file `hyp`, or what `model` writes for `source`. Return what `--json` prints."""
+    refs = [ref] if isinstance(ref, str | os.PathLike) else list(ref)
+    if not refs or (model is None) == (hyp is None) or (model and not source):
+        raise InputError("Give --ref, and either --hyp or a model with --source.")
+    if hyp and (beam or not language):
+        raise InputError("--hyp takes no --beam, and needs its --language, such as de or zh.")
+    texts = _read_aligned([*filter(None, (hyp, source)), *refs], encoding)
+    references, sources = texts[-len(refs) :], texts[-len(refs) - 1] if source else None
+    for path, lines in zip(refs, references, strict=True):
+        if not any(map(str.strip, lines)):
+            raise InputError(f"{path} has no text. Give the reference translations.")
+    if model is None:
+        scorer = Scorer(str(language), bool(lowercase), tokenizer)
+        return _scores(scorer, texts[0], references, sources, ter)
+    translator = _translator(model, store)
+    lowercase = translator.settings.clean.lowercase if lowercase is None else lowercase
+    scorer = Scorer(language or translator.settings.languages[1], lowercase, tokenizer)
+    return _scores(scorer, translator.translate(sources, beam=beam), references, sources, ter)

@@ -1,0 +1,1 @@
+"""What a finished run says of itself: its record, page, comparisons, lineage and card."""

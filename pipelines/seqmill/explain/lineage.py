@@ -1,0 +1,181 @@
+"""What a registered version came from, and which versions came from a file."""
+
+import json
+import logging
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path, PurePath
+from typing import TYPE_CHECKING
+
+from seqcore.errors import InputError, require_format
+from seqcore.folder import PROVENANCE_FILE
+from seqmill.credentials import redact
+from seqmill.explain.record import sources_of
+from seqmill.job import Job
+from seqmill.package import code_digest
+from seqmill.preparation import Data
+from seqmill.sources.chunks import ScannedSource
+from seqmill.sources.config import Source
+from seqmill.sources.remote import is_url
+from seqmill.store import Facts, StorePath, open_store
+from seqmill.store.stored import file_digest
+from seqmill.tracking.client import existing_tracker
+from seqmill.version import VERSION
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
+    from mlflow.entities.model_registry import ModelVersion
+
+log = logging.getLogger(__name__)
+
+FORMAT = 1
+
+
+def _pinned(scanned: ScannedSource) -> Source:
+    """Members of one archive share its checksum."""
+    each_file = len(scanned.source.paths)
+    digests = [found.sha256 for group in scanned.groups for _, found in group[:each_file]]
+    return replace(scanned.source, sha256=tuple(digests))
+
+
+def pinned_job(job: Job, data: Data) -> Job:
+    """Return the job with a checksum for each file, versions for aliases, and no gate."""
+    splits = {
+        split: tuple(_pinned(each) for each in data.cleaned.sources if each.split == split)
+        for split in (*job.data.splits, "in_domain")
+    }
+    job = replace(job, data=replace(job.data, **splits), gate=None)  # type: ignore[arg-type]
+    addresses = data.parent.addresses if data.parent else {}
+    return job.with_models(lambda named, _: addresses.get(named, named))
+
+
+def make_lineage(pinned: Job, data: Data, folder: Path) -> Facts:
+    provenance = json.loads((folder / PROVENANCE_FILE).read_bytes())
+    return {
+        "format": FORMAT,
+        "seqmill": {"version": VERSION, "code": code_digest()},
+        "weights_sha256": provenance["weights_sha256"],
+        "sources": sources_of(data),
+        "parents": data.parent.tags if data.parent else {},
+        "user_code": provenance["recipe"]["user_code"],
+        "settings": pinned.flat(),
+        "recipe": provenance["recipe"],
+    }
+
+
+def _read(client: "MlflowClient", version: "ModelVersion") -> Facts:
+    from mlflow.exceptions import MlflowException
+
+    from seqmill.tracking.registry import LINEAGE, address_of, fetched
+
+    address = address_of(version)
+    try:
+        with fetched(client, version, LINEAGE) as file:
+            found: Facts = json.loads(file.read_bytes())
+    except (MlflowException, OSError, ValueError):
+        raise InputError(
+            f"The {LINEAGE} of {address} cannot be read. Either seqmill did not register it, or "
+            "its artifacts are out of reach."
+        ) from None
+    require_format(found, FORMAT, f"The lineage of {address}")
+    return {"model": address, "run_id": version.run_id} | found
+
+
+def lineage(model: str, *, store: StorePath = None) -> Facts:
+    """Return what is behind a registered version. Under "job" is a job file that remakes it."""
+    from seqmill.tracking.registry import JOB, fetched, find_version
+
+    with existing_tracker(open_store(store)) as client:
+        found = _read(client, version := find_version(client, model))
+        with fetched(client, version, JOB) as file:
+            return found | {"job": file.read_text(encoding="utf-8")}
+
+
+def _uses(recipe: Facts, through: tuple[str, ...] = ()) -> Iterator[tuple[str, Facts]]:
+    """Yield the digest of each file that had a part in the model, and what part."""
+    parent = recipe.get("parent") or {}
+    others = {
+        "parent" if parent.get("gave_weights") else "tokenizer": parent,
+        "vectors": parent.get("vectors", {}),
+    }
+    ancestors = list(others.items())
+    for source in recipe.get("sources", ()):
+        for file in source["files"] if source["split"] != "test" else ():
+            yield file["sha256"], {"split": source["split"], "through": list(through)}
+        if "translate" in source:
+            ancestors.append(("translator", source["translate"]["model"]))
+    for role, provenance in ancestors:
+        yield from _uses(provenance.get("recipe") or {}, (*through, role))
+
+
+def _digests(wanted: str, names: dict[str, set[str]]) -> set[str]:
+    """A file counts as it is now, and as it was whenever a job read it from that place."""
+    if re.fullmatch("[0-9a-f]{64}", wanted.lower()):
+        return {wanted.lower()}
+    path = Path(wanted).expanduser()
+    places = (redact(wanted),) if is_url(wanted) else (str(path.absolute()), str(path.resolve()))
+    found = {file_digest(path)} if path.is_file() else set()
+    for digest, files in names.items():
+        for file in files:
+            is_named = not path.exists() and wanted in PurePath(file).parts[-2:]
+            if is_named or any(f"{file}/".startswith(f"{each}/") for each in places):
+                found.add(digest)
+    if not found:
+        raise InputError(
+            f"{wanted} is no file here, and no model's job read one of that name. Give the file, "
+            "its SHA-256, or its path as `seqmill lineage` shows it."
+        )
+    return found
+
+
+def _versions(client: "MlflowClient") -> Iterator["ModelVersion"]:
+    page = client.search_model_versions()
+    yield from page
+    while page.token:
+        yield from (page := client.search_model_versions(page_token=page.token))
+
+
+def _with_lineage(client: "MlflowClient", version: "ModelVersion") -> Facts:
+    try:
+        return _read(client, version)
+    except InputError as error:
+        log.warning("%s It is left out.", error)
+        return {}
+
+
+def list_models(
+    *, trained_on: str | os.PathLike[str] | None = None, store: StorePath = None
+) -> list[Facts]:
+    """Return the registered versions, or those that a file, a folder or a digest went into."""
+    from seqmill.tracking.registry import address_of
+
+    with existing_tracker(open_store(store)) as client:
+        versions = sorted(_versions(client), key=lambda each: (each.name, int(each.version)))
+        aliases = {
+            name: client.get_registered_model(name).aliases for name in {v.name for v in versions}
+        }
+        lineages = [_with_lineage(client, each) for each in versions if trained_on]
+    listed: list[Facts] = [
+        {
+            "model": address_of(each),
+            "aliases": [a for a, n in aliases[each.name].items() if str(n) == str(each.version)],
+            "run_id": each.run_id,
+            "gate": each.tags.get("gate.decision"),
+        }
+        for each in versions
+    ]
+    if not trained_on:
+        return listed
+    names: dict[str, set[str]] = {}
+    for file in (f for each in lineages for s in each.get("sources", ()) for f in s["files"]):
+        names.setdefault(file["sha256"], set()).add(file["file"])
+    digests = _digests(os.fspath(trained_on), names)
+    for entry, found in zip(listed, lineages, strict=True):
+        entry["uses"] = [
+            {"file": min(names.get(digest, [os.fspath(trained_on)])), "sha256": digest, **how}
+            for digest, how in _uses(found.get("recipe", {}))
+            if digest in digests
+        ]
+    return [each for each in listed if each["uses"]]

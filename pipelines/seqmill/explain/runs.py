@@ -1,0 +1,39 @@
+"""`compare` and `report`, which need MLflow and nothing else of the store."""
+
+import os
+
+from seqcore.compression import write_whole
+from seqcore.errors import InputError
+from seqmill.explain.comparison import compare_runs
+from seqmill.explain.page import comparison_page, report_page
+from seqmill.store import Facts, StorePath, open_store
+from seqmill.tracking.reports import logged_runs
+
+File = str | os.PathLike[str]
+
+
+def _check_name(output: File) -> None:
+    """A page replaces what is there, so a slip must not cost a job file or a corpus."""
+    if not os.fspath(output).lower().endswith((".html", ".htm")) and os.path.isfile(output):  # noqa: PTH113
+        raise InputError(f"{output} exists, and is not an HTML file. Name one such as report.html.")
+
+
+def report(run: str, output: File, *, store: StorePath = None) -> None:
+    """Write a run's page. `run` is its id, or a models:/ address."""
+    _check_name(output)
+    with logged_runs([run], open_store(store)) as [found]:
+        write_whole(output, [report_page(found.record).encode()], overwrite=True)
+
+
+def compare(
+    before: str, after: str, *, output: File | None = None, store: StorePath = None
+) -> Facts:
+    """Return what changed from one run to the other, and write it as a page to `output`."""
+    if output:
+        _check_name(output)
+    with logged_runs([before, after], open_store(store)) as [old, new]:
+        found = compare_runs(old, new)
+        if output:
+            page = comparison_page(found, old.record, new.record)
+            write_whole(output, [page.encode()], overwrite=True)
+    return found

@@ -1,0 +1,1 @@
+"""The gate: whether a new version takes the place of the champion."""

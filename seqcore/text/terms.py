@@ -1,0 +1,136 @@
+"""What a translation must hold: spans that pass through unchanged, and a glossary's terms."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import count
+
+import regex
+
+from seqcore.errors import InputError
+from seqcore.text.measures import ANY_UNSPACED
+from seqcore.text.parts import joined, spaced
+
+_IN_URL = r"[^\s<>\"()。，、！？；：（）「」“”«»]"
+_URL = rf"(?:https?://|ftp://|www\.)(?:{_IN_URL}|\({_IN_URL}*+\))+(?<![.,;:!?'’\]])"
+_ADDRESS = r"(?<![\w.+-])[\w.+-]++@[\w-]++(?:\.[\w-]++)+"
+_PLACEHOLDER = (
+    r"[$%#]?\{\{[^{}]*+\}\}|[$%#]?\{[^{}]*+\}|(?<!\d)%(?:\d+\$|\(\w+\))?(?:\.\d+)?[sdfi@](?!\p{L})"
+)
+_NUMBER = r"\d++(?:[.,:/'’\-]\d++|[ \u00a0\u202f]\d{3}(?!\d))*+"
+_SPANS = regex.compile(f"(?:{_URL}|{_ADDRESS}|{_PLACEHOLDER}|{_NUMBER})+")
+_PLAIN_NUMBER = regex.compile(r"[0-9]{1,4}")  # It shapes the words around it, so the model sees it.
+_DIGITS = regex.compile(r"\d+")
+_FIRST_STAND_IN = 21
+_LETTER = rf"(?:(?!{ANY_UNSPACED})\w)"
+_UNITS = regex.compile(rf"{_LETTER}+|\S")
+
+
+def numbers_in(text: str) -> list[str]:
+    """In a masked line, these are the stand-ins."""
+    return list(dict.fromkeys(_DIGITS.findall(text)))
+
+
+@dataclass(frozen=True)
+class Masked:
+    """A line with a short number in place of each span, since models copy those best."""
+
+    text: str
+    spans: dict[str, str]  # By stand-in.
+
+    @classmethod
+    def of(cls, line: str) -> "Masked":
+        taken, spans = set(numbers_in(line)), {}
+        free = (each for each in map(str, count(_FIRST_STAND_IN)) if each not in taken)
+
+        def mask(span: regex.Match[str]) -> str:
+            stand_in = span[0] if _PLAIN_NUMBER.fullmatch(span[0]) else next(free)
+            spans[stand_in] = span[0]
+            return stand_in
+
+        return cls(_SPANS.sub(mask, line), spans)
+
+    def restore(self, output: str) -> str:
+        """A span that the model left out goes about as far into the output as into the line."""
+        present = set(numbers_in(output))
+        for found in _DIGITS.finditer(self.text):
+            if found[0] not in present:
+                present.add(found[0])
+                output = _inserted(found[0], output, found.start() / len(self.text))
+        left = dict(self.spans)
+
+        def unmask(found: regex.Match[str]) -> str:
+            is_own = self.spans.get(found[0], found[0]) == found[0]
+            return found[0] if is_own else left.pop(found[0], "")
+
+        return _DIGITS.sub(unmask, output).replace("  ", " ").strip()
+
+
+def _inserted(word: str, text: str, share: float) -> str:
+    starts = [each.start() for each in regex.finditer(rf"(?<!\S)\S|{ANY_UNSPACED}", text)]
+    end = len(text.rstrip(".!?。！？ "))
+    at = min([*starts, end], key=lambda place: abs(place - share * len(text)))
+    before = joined([text[:at].rstrip(), word])
+    return before + (spaced(before, text[at:]) if at < end else "") + text[at:]
+
+
+def _units(text: str) -> tuple[str, ...]:
+    return tuple(_UNITS.findall(text.casefold().replace("’", "'")))
+
+
+def _pattern(term: str) -> regex.Pattern[str]:
+    if term.isdecimal():  # "5km" holds 5, and "15" does not.
+        return regex.compile(rf"(?<!\d){term}(?!\d)")
+    units = _UNITS.findall(term)
+    start, end = (bool(regex.match(_LETTER, each)) for each in (units[0], units[-1]))
+    inside = r"\s*".join("['’]" if each in "'’" else regex.escape(each) for each in units)
+    return regex.compile(f"(?<!{_LETTER})" * start + inside + f"(?!{_LETTER})" * end, regex.I)
+
+
+def runs_on(text: str) -> bool:
+    """Say whether the text is all one word, of a script that has spaces."""
+    return bool(regex.fullmatch(f"{_LETTER}+", text))
+
+
+def holds(text: str, term: str) -> bool:
+    return bool(_pattern(term).search(text))
+
+
+def respelled(text: str, written: str, term: str) -> str:
+    """Put the term where the model wrote it its own way. A sentence may still open in a capital."""
+
+    def exact(found: regex.Match[str]) -> str:
+        return found[0] if term.islower() and found[0].lower() == term else term
+
+    if not written:  # Cleaning leaves the model nothing of it.
+        return joined([text, term])
+    text = _pattern(written).sub(exact, text, count=1)
+    tight = rf"(?<={ANY_UNSPACED}) (?={regex.escape(term)})"
+    return regex.sub(tight, "", text) if regex.match(ANY_UNSPACED, term) else text
+
+
+class Glossary:
+    """Source terms match as whole words in any case, and the longest wins."""
+
+    def __init__(self, terms: Mapping[str, str]) -> None:
+        self._targets: dict[tuple[str, ...], str] = {}
+        for source, target in terms.items():
+            if not _units(source) or not _units(target):
+                raise InputError(f"The glossary pairs {source!r} with {target!r}. Give both terms.")
+            target = " ".join(target.split())
+            if self._targets.setdefault(_units(source), target) != target:
+                raise InputError(f"The glossary has two translations of {source!r}. Keep one.")
+        self._longest = max(map(len, self._targets), default=0)
+
+    @staticmethod
+    def key(source: str) -> tuple[str, ...]:
+        """Terms with one key are the same term."""
+        return _units(source)
+
+    def targets(self, line: str) -> Iterator[str]:
+        units, start = _units(line), 0
+        while start < len(units):
+            ends = range(min(start + self._longest, len(units)), start, -1)
+            end = next((end for end in ends if units[start:end] in self._targets), None)
+            if end:
+                yield self._targets[units[start:end]]
+            start = end or start + 1
