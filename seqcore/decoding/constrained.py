@@ -47,7 +47,9 @@ class _Prefix:
 
 def _best_of_each_bank(prefixes: Sequence[_Prefix], width: int) -> list[_Prefix]:
     banks: dict[int, list[_Prefix]] = defaultdict(list)
-    for prefix in sorted(prefixes, key=lambda each: -each.log_prob):
+    # A token that the model chose and the same one as a phrase's can lead to one prefix.
+    distinct = {(each.tokens, each.pending, each.unstarted): each for each in prefixes}
+    for prefix in sorted(distinct.values(), key=lambda each: -each.log_prob):
         if len(bank := banks[prefix.owed]) < width:
             bank.append(prefix)
     return [prefix for owed in sorted(banks) for prefix in banks[owed]][:_MOST_ROWS]

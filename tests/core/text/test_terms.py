@@ -1,0 +1,42 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from seqcore.errors import InputError
+from seqcore.text.terms import Glossary, Masked
+
+SPANS = [
+    *("https://a.example/x_(y)?q=1&r=Z", "www.example.org/A", "Jo.Doe@example.org", "{user_Name}"),
+    *("{{ count }}", "${HOME}", "%(name)s", "%1$d", "1,234.50", "2024-01-31", "12:30", "7", "21"),
+]
+
+
+@pytest.mark.parametrize("span", SPANS)
+def test_a_span_is_masked_whole_and_without_the_mark_after_it(span):
+    assert list(Masked.of(f"See ({span}), or {span}.").spans.values())[-1] == span
+
+
+@given(st.lists(st.sampled_from(SPANS), max_size=6, unique=True), st.data())
+def test_each_span_comes_back_once_whatever_the_model_does_with_the_stand_ins(spans, data):
+    masked = Masked.of(line := " and ".join(["Go", *spans]))
+    assert masked.restore(masked.text) == line
+    written = data.draw(st.permutations([*masked.spans, "va", "et"]))
+    restored = masked.restore(" ".join(written[: data.draw(st.integers(0, len(written)))]))
+    for span in sorted(spans, key=len, reverse=True):
+        assert restored.count(span) == 1
+        restored = restored.replace(span, "")
+    assert set(restored.split()) <= {"va", "et"}
+
+
+def test_the_longest_term_wins_as_whole_words_in_any_case():
+    terms = {
+        "red": "rouge",
+        "Red Cross": "Croix-Rouge",
+        "cat": "chat",
+        "l'eau": "water",
+        "猫": "cat",
+    }
+    found = Glossary(terms).targets("The RED  cross bred red cats, l’eau 小猫咪.")
+    assert list(found) == ["Croix-Rouge", "rouge", "water", "cat"]
+    with pytest.raises(InputError, match="two translations"):
+        Glossary({"cat": "chat", "Cat": "chatte"})
