@@ -19,7 +19,7 @@ def tagged(prefix, count, tag):
 def run(space, main, other, *overrides):
     """Teach the first words of each set rightly, and the rest wrongly."""
     lines = [
-        f"{prefix}{n}/{'YES' if n < right else 'NO'}\n"
+        f"{prefix}{n}/{'YES' if n < right else 'NO'} ./END\n"
         for prefix, right in (("m", main), ("o", other))
         for n in range(40)
     ]

@@ -91,7 +91,8 @@ def test_raw_text_is_served_empty_long_and_at_once(space, monkeypatch, case):
         for answer in pool.map(post, [LINES] * 8):
             found = answer.json()["predictions"]
             assert (np.array(found) if task == "embed" else found) == expected
-        assert post([]).json() == {"predictions": []}
+        assert post([]).status_code == 400  # By MLflow, which finds no column in it.
+        assert len(post([""]).json()["predictions"]) == 1
         assert len(post(["red cats eat fish. " * 1000]).json()["predictions"]) == 1
 
 

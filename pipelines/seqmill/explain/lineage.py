@@ -107,7 +107,8 @@ def _uses(recipe: Facts, through: tuple[str, ...] = ()) -> Iterator[tuple[str, F
         if "translate" in source:
             ancestors.append(("translator", source["translate"]["model"]))
     for role, provenance in ancestors:
-        yield from _uses(provenance.get("recipe") or {}, (*through, role))
+        if theirs := provenance.get("recipe"):
+            yield from _uses(theirs, (*through, role))
 
 
 def _digests(wanted: str, names: dict[str, set[str]]) -> set[str]:
