@@ -21,7 +21,7 @@ from seqcore.ragged import Ragged, offsets_of
 from seqcore.text.cleaning import CleanConfig, clean
 from seqcore.text.words import Words, text_array
 from seqcore.trained.ngram_model import NgramLanguageModel
-from seqcore.trained.opening import open_model
+from seqcore.trained.opening import load_model
 
 _JOB = """
 name = "b"
@@ -89,7 +89,7 @@ def _call(folder: Path, *command: object, stdin: bytes = b"") -> str:
 
 
 def _open(run: Measured) -> NgramLanguageModel:
-    model = open_model(run.result["model"]["path"])
+    model = load_model(run.result["model"]["path"])
     assert isinstance(model, NgramLanguageModel)
     return model
 

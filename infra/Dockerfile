@@ -20,7 +20,7 @@ RUN pip install --no-cache-dir -c constraints.txt ${TORCH_INDEX:+--index-url "$T
 
 # The launcher's autoscaler needs boto3, which `server` brings.
 ARG EXTRAS=server
-COPY README.md pyproject.toml ./
+COPY LICENSE README.md pyproject.toml ./
 COPY seqcore seqcore
 COPY pipelines/seqmill pipelines/seqmill
 RUN pip install --no-cache-dir -c constraints.txt ".[${EXTRAS}]" && rm -rf build ./*.egg-info

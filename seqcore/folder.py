@@ -4,13 +4,14 @@ import json
 import os
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 from safetensors import SafetensorError
 
+from seqcore.checksums import seal, verify
 from seqcore.decoding.config import DecodeConfig
 from seqcore.errors import InputError, require_format
 from seqcore.hmm.config import HmmConfig
@@ -26,6 +27,11 @@ FORMAT = 1
 SETTINGS_FILE = "model.json"
 WEIGHTS_FILE = "weights.safetensors"
 PROVENANCE_FILE = "provenance.json"
+_EXPORTED_WEIGHTS = "model.bin"
+_READ = (
+    *(SETTINGS_FILE, WEIGHTS_FILE, PROVENANCE_FILE, LABELS_FILE, "tokenizer-*/[!.]*"),
+    *(_EXPORTED_WEIGHTS, "config.json", "*_vocabulary.json"),
+)
 UNKNOWN_LANGUAGE = "und"
 _TRUSTED = "SEQMILL_TRUST"
 _KINDS: dict[str, Any] = {
@@ -83,6 +89,7 @@ def write_folder(
     shutil.copyfile(weights, folder / WEIGHTS_FILE)
     if labels:
         shutil.copyfile(labels, folder / LABELS_FILE)
+    seal(folder)
 
 
 def _with_tuples(table: Mapping[str, Any]) -> dict[str, Any]:
@@ -90,14 +97,18 @@ def _with_tuples(table: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def read_settings(folder: Path) -> ModelSettings:
+    """Every use of a folder starts here, so this checks that all of it is as it was written."""
     if not (folder / SETTINGS_FILE).is_file():
         cause = f"it has no {SETTINGS_FILE}" if folder.exists() else "it does not exist"
         raise InputError(
             f"{folder} is not a model folder: {cause}. "
             "Use the folder or the models:/ address that `seqmill run` printed."
         )
-    document = json.loads((folder / SETTINGS_FILE).read_bytes())
-    require_format(document, FORMAT, folder)
+    text = (folder / SETTINGS_FILE).read_bytes()
+    with suppress(ValueError, KeyError, TypeError):  # Then the next line names the damage.
+        require_format(json.loads(text), FORMAT, folder)
+    verify(folder, _READ)
+    document = json.loads(text)
     return ModelSettings(
         task=document["task"],
         languages=tuple(document["languages"]),
@@ -110,9 +121,13 @@ def read_settings(folder: Path) -> ModelSettings:
     )
 
 
+def read_provenance(folder: Path) -> dict[str, Any]:
+    return dict(json.loads((folder / PROVENANCE_FILE).read_bytes()))
+
+
 def is_exported(folder: Path) -> bool:
     """Say whether the weights are CTranslate2's."""
-    return (folder / "model.bin").is_file()
+    return (folder / _EXPORTED_WEIGHTS).is_file()
 
 
 def tokenizer_folders(folder: Path, settings: ModelSettings) -> list[Path]:

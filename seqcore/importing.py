@@ -1,12 +1,15 @@
-"""Importing what may not be there: a user's own function, or an optional library."""
+"""Importing late: a user's own function, an optional library, or a package's public names."""
 
 import pkgutil
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from importlib import import_module
 from types import ModuleType
 from typing import Any
 
 from seqcore.errors import ConfigError, InputError
+
+# A message names the library itself, since pip would look for "seqmill[...]" on PyPI.
+EXTRAS = {"ctranslate2": "ctranslate2>=4.6", "datasets": "datasets>=4"}
 
 
 def check_import_path(key: str, path: str) -> None:
@@ -28,12 +31,26 @@ def import_function(path: str) -> Callable[..., Any]:
     return function
 
 
-def import_extra(module: str, extra: str) -> ModuleType:
-    """Import a library that only some uses need."""
+def import_extra(extra: str) -> ModuleType:
+    """Import a library that only some uses need. Its extra has the same name."""
+    wanted = EXTRAS[extra]
     try:
-        return import_module(module)
+        return import_module(extra)
     except ModuleNotFoundError as error:
         raise InputError(
-            f"This needs {error.name}. In seqmill's folder, run: pip install -c constraints.txt "
-            f"'.[{extra}]'"
+            f"This needs {error.name}, of seqmill's extra `{extra}`. Run: pip install '{wanted}'"
         ) from None
+
+
+def on_first_use(
+    package: str, names_by_module: Mapping[str, Sequence[str]]
+) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
+    """Return a package's `__getattr__` and `__dir__`, so that --help and workers start quickly."""
+    homes = {name: module for module, names in names_by_module.items() for name in names}
+
+    def find(name: str) -> Any:
+        if name not in homes:
+            raise AttributeError(f"module {package!r} has no attribute {name!r}")
+        return getattr(import_module(homes[name]), name)
+
+    return find, lambda: list(homes)

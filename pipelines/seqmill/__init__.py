@@ -1,7 +1,8 @@
-"""seqmill: from raw corpora to a trained, measured, registered sequence model."""
+"""From raw corpora to a trained, measured, registered model. Only `__all__` is public."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from seqcore.importing import on_first_use
 
 if TYPE_CHECKING:
     from seqcore.errors import InputError, SeqmillError
@@ -10,18 +11,44 @@ if TYPE_CHECKING:
     from seqmill.explain.runs import compare, report
     from seqmill.export import export_rows
     from seqmill.garbage import gc
+    from seqmill.job import Job
     from seqmill.jobfile import load_job
     from seqmill.loading import export_model, load_model
     from seqmill.pipeline import plan, run
+    from seqmill.result import Result
+    from seqmill.submission.sending import job_status, submit
+    from seqmill.viewing import show
+else:
+    __getattr__, __dir__ = on_first_use(
+        __name__,
+        {
+            "seqcore.errors": ["InputError", "SeqmillError"],
+            "seqmill.evaluation": ["evaluate"],
+            "seqmill.explain.lineage": ["lineage", "list_models"],
+            "seqmill.explain.runs": ["compare", "report"],
+            "seqmill.export": ["export_rows"],
+            "seqmill.garbage": ["gc"],
+            "seqmill.job": ["Job"],
+            "seqmill.jobfile": ["load_job"],
+            "seqmill.loading": ["export_model", "load_model"],
+            "seqmill.pipeline": ["plan", "run"],
+            "seqmill.result": ["Result"],
+            "seqmill.submission.sending": ["job_status", "submit"],
+            "seqmill.viewing": ["show"],
+        },
+    )
 
 __all__ = [
     "InputError",
+    "Job",
+    "Result",
     "SeqmillError",
     "compare",
     "evaluate",
     "export_model",
     "export_rows",
     "gc",
+    "job_status",
     "lineage",
     "list_models",
     "load_job",
@@ -29,28 +56,6 @@ __all__ = [
     "plan",
     "report",
     "run",
+    "show",
+    "submit",
 ]
-
-# Imported on first use, so that `seqmill --help` and Ray's workers start quickly.
-_HOMES = {
-    "InputError": "seqcore.errors",
-    "SeqmillError": "seqcore.errors",
-    "export_rows": "seqmill.export",
-    "compare": "seqmill.explain.runs",
-    "report": "seqmill.explain.runs",
-    "evaluate": "seqmill.evaluation",
-    "export_model": "seqmill.loading",
-    "lineage": "seqmill.explain.lineage",
-    "list_models": "seqmill.explain.lineage",
-    "gc": "seqmill.garbage",
-    "load_job": "seqmill.jobfile",
-    "load_model": "seqmill.loading",
-    "plan": "seqmill.pipeline",
-    "run": "seqmill.pipeline",
-}
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'seqmill' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)

@@ -17,7 +17,7 @@ from seqcore.compression import local_target
 from seqcore.errors import ConfigError, InputError
 from seqcore.prefetch import in_order
 from seqcore.text.words import text_array
-from seqmill.job import Job
+from seqmill.jobfile import JobOrFile, as_job
 from seqmill.pipeline import stored_data
 from seqmill.preparation import Data
 from seqmill.result import RowCounts
@@ -120,18 +120,19 @@ def _check_free(files: Sequence[Path], data: Data, overwrite: bool) -> None:
 
 
 def export_rows(
-    job: Job,
-    folder: str | os.PathLike[str],
+    job: JobOrFile,
+    output: str | os.PathLike[str],
     *,
     to: str = "parquet",
     store: StorePath = None,
     overwrite: bool = False,
 ) -> dict[str, int]:
-    """Write each split's cleaned text into the folder, and return how many rows each has."""
+    """Write each split's cleaned text into that folder, and return how many rows each has."""
     if to not in FORMATS:
         raise ConfigError("to", f"is {to!r}; use one of {', '.join(FORMATS)}")
-    if (target := local_target(folder)).exists() and not target.is_dir():
+    if (target := local_target(output)).exists() and not target.is_dir():
         raise InputError(f"{target} is a file. Name a folder, which gets a file for each split.")
+    job = as_job(job)
     sides = [re.sub(r"[^\w-]", "_", side) for side in job.sides]
     if len({*sides, "file", "line"}) < len(sides) + 2:
         sides = ["source", "target"][: len(sides)]

@@ -77,6 +77,8 @@ def _only(kind: type, table: object) -> Any:
 
 @dataclass(frozen=True, kw_only=True)
 class Job:
+    """What `load_job` returns. Its attributes are the job file's keys."""
+
     name: str
     task: Literal["translate", "lm", "mlm", "classify", "tag", "embed"] = "translate"
     languages: tuple[str, ...]

@@ -26,6 +26,7 @@ from seqmill.sources.remote import is_url
 from seqmill.tasks import TASKS
 
 KeyPath = tuple[str | int, ...]
+JobOrFile = Job | str | os.PathLike[str]
 
 _EXPECTED = {
     "bool_type": "true or false, without quotes",
@@ -58,7 +59,7 @@ def _without_indexes(key: str) -> str:
     return re.sub(r"\[\d+\]", "", key)
 
 
-def _apply_override(document: dict[str, Any], override: str) -> str:
+def _parse_override(override: str) -> tuple[str, object]:
     key, equals, text = (part.strip() for part in override.partition("="))
     if not equals or not all(key.split(".")):
         raise InputError(
@@ -70,13 +71,25 @@ def _apply_override(document: dict[str, Any], override: str) -> str:
         value = text
     if dict(job_keys()).get(key) in (str, str | None) and not isinstance(value, str):
         value = text
+    return key, value
+
+
+def _settings(overrides: Mapping[str, object] | Sequence[str]) -> list[tuple[str, object, str]]:
+    """Return each one's key and value, and how to name it in a message."""
+    if isinstance(overrides, Mapping):
+        plain = json.loads(json.dumps(dict(overrides), default=str))  # A copy, with paths as text.
+        return [(key, value, f"{key}={json.dumps(value)}") for key, value in plain.items()]
+    texts = [overrides] if isinstance(overrides, str) else overrides
+    return [(*_parse_override(each), each) for each in texts]
+
+
+def _set(document: dict[str, Any], key: str, value: object, override: str) -> None:
     *tables, last = key.split(".")
     for name in tables:
         document = document.setdefault(name, {})
         if not isinstance(document, dict):
             raise InputError(f"{override}: {name} is not a table. Set the whole of it instead.")
     document[last] = value
-    return key
 
 
 def _unknown_key(key: str) -> str:
@@ -188,11 +201,15 @@ def _validated(document: Mapping[str, Any]) -> Job:
     return TypeAdapter(Job).validate_json(as_json, strict=True, extra="forbid")
 
 
-def load_job(path: str | os.PathLike[str], overrides: Sequence[str] = ()) -> Job:
-    """Return the job, with its folders made absolute. Each override is KEY=VALUE."""
-    path = Path(path)
-    text, document = _read_toml(path)
-    overridden = {_apply_override(document, override): override for override in overrides}
+def load_job(
+    path: str | os.PathLike[str], overrides: Mapping[str, object] | Sequence[str] = ()
+) -> Job:
+    """Read a job file. `overrides` is like {"train.steps": 200} or ["train.steps=200"]."""
+    text, document = _read_toml(path := Path(path))
+    overridden = {}
+    for key, value, shown in _settings(overrides):
+        _set(document, key, value, shown)
+        overridden[key] = shown
     stated = frozenset(f"{table}.{key}" for table in document for key in _table(document, table))
     _fill_in(document)
     try:
@@ -211,6 +228,21 @@ def load_job(path: str | os.PathLike[str], overrides: Sequence[str] = ()) -> Job
                 where = override
         raise InputError(f"{where}: {key} {problem}") from None
     return WrittenJob(**vars(_anchored(job, path.parent)), stated=stated)
+
+
+def as_job(job: JobOrFile) -> Job:
+    return job if isinstance(job, Job) else load_job(job)
+
+
+def job_schema() -> dict[str, Any]:
+    """Return a JSON Schema for editors. It cannot hold the rules that tie keys together."""
+    schema = TypeAdapter(Job).json_schema()
+    for table in (schema, *schema["$defs"].values()):
+        table["additionalProperties"] = False
+        table.pop("description", None)
+        for key in table["properties"].values():
+            key.pop("title", None)
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}
 
 
 def job_text(job: Job) -> str:

@@ -3,14 +3,16 @@
 import os
 import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from seqcore.compression import local_target
 from seqcore.errors import InputError
 from seqcore.folder import SETTINGS_FILE, is_exported, loading
-from seqcore.trained.opening import Model, open_model
+from seqcore.trained import opening
+from seqcore.trained.usable import Usable
 from seqmill.s3 import is_s3
 from seqmill.store import Store, StorePath, open_store
 from seqmill.store.bucket import local_folder
@@ -79,13 +81,19 @@ def parent_folder(model: str, store: Store) -> Iterator[tuple[Path, str]]:
         yield Path(scratch), model
 
 
-def load_model(model: str | os.PathLike[str], *, store: StorePath = None) -> Model:
-    """Open a model folder, models:/NAME/VERSION, models:/NAME@ALIAS or an ARPA file."""
+def load_model(
+    model: str | os.PathLike[str],
+    *,
+    store: StorePath = None,
+    use_gpu: bool = True,
+    trusted: Sequence[str] = (),
+) -> Any:
+    """As `seqcore.load_model`, and also for models:/NAME/VERSION, models:/NAME@ALIAS and s3://."""
     with model_folder(os.fspath(model), open_store(store)) as (folder, _):
-        return open_model(folder)
+        return opening.load_model(folder, use_gpu=use_gpu, trusted=trusted)
 
 
-def require_command(model: Model, command: str, address: object) -> None:
+def require_command(model: Usable, command: str, address: object) -> None:
     if command not in model.commands:
         why = getattr(model, "why_not_generate", "") if command == "generate" else ""
         raise InputError(

@@ -8,13 +8,13 @@ from typing import Any
 
 from seqcore.errors import ConfigError, InputError
 from seqcore.folder import (
-    PROVENANCE_FILE,
     UNKNOWN_LANGUAGE,
     WEIGHTS_FILE,
     ModelSettings,
     is_exported,
     loading,
     read_lexicon,
+    read_provenance,
     read_settings,
     tokenizer_folders,
 )
@@ -125,7 +125,7 @@ def _adopt_model(job: Job, named: str, store: Store, keep: bool) -> tuple[Job, P
             raise ConfigError("model.from", "is an export; name the model that it was made from")
         find_code(job.tokenizer.import_paths, job.python_path, job.python_files)
         read_lexicon(folder, settings, trusted=job.tokenizer.import_paths)
-        provenance = read_provenance(found, named, checks_weights=bool(job.model.from_))
+        provenance = read_provenance(folder)
         job = _with_settings(job, settings)
         learnt = tokenizer_folders(folder, settings)[: 1 if job.tokenizer.shared else None]
         home = store.keep(found) if keep else found
@@ -143,13 +143,6 @@ def _adopt_model(job: Job, named: str, store: Store, keep: bool) -> tuple[Job, P
     return job, replace(parent, weights=weights, tags=tags)
 
 
-def read_provenance(found: Output, named: str, checks_weights: bool) -> Facts:
-    provenance: Facts = json.loads((found.path / PROVENANCE_FILE).read_bytes())
-    if checks_weights and found.files[WEIGHTS_FILE] != provenance["weights_sha256"]:
-        raise InputError(f"The weights of {named} are not those it was made with. Copy it anew.")
-    return provenance
-
-
 def _with_vectors(job: Job, parent: Parent, named: str, store: Store, keep: bool) -> Parent:
     with model_folder(named, store) as (folder, address), loading(folder):
         settings, found = read_settings(folder), describe(folder)
@@ -160,7 +153,7 @@ def _with_vectors(job: Job, parent: Parent, named: str, store: Store, keep: bool
             raise ConfigError(
                 "model.vectors", f"has {width} numbers a word; set model.{key} = {width}"
             )
-        provenance = read_provenance(found, named, checks_weights=True)
+        provenance = read_provenance(folder)
         home = store.keep(found) if keep else found
     return replace(
         parent,
@@ -181,7 +174,7 @@ def take_translator(
         if settings.task != "translate":
             raise InputError(f'{named} is a model for task = "{settings.task}". Name a translator.')
         read_lexicon(folder, settings, trusted)
-        provenance = read_provenance(found, named, checks_weights=not is_exported(folder))
+        provenance = read_provenance(folder)
         return TakenTranslator(store.keep(found) if keep else found, settings, provenance), address
 
 

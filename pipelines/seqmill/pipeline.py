@@ -9,6 +9,7 @@ from seqmill import changes
 from seqmill.checks import NodeCheck
 from seqmill.cluster import Cluster, may_have_several_nodes
 from seqmill.job import Job
+from seqmill.jobfile import JobOrFile, as_job
 from seqmill.modelling import Modelling, Watch
 from seqmill.parent import Parent, adopt
 from seqmill.preparation import Data, prepare_data
@@ -74,9 +75,9 @@ def run_watched(job: Job, store: StorePath, until: str | None, watch: Watch) -> 
     return result
 
 
-def run(job: Job, *, store: StorePath = None, until: str | None = None) -> Result:
+def run(job: JobOrFile, *, store: StorePath = None, until: str | None = None) -> Result:
     """Run whatever the store lacks: all stages, or those that `until` needs."""
-    return run_watched(job, store, until, Watch())
+    return run_watched(as_job(job), store, until, Watch())
 
 
 @contextmanager
@@ -98,11 +99,11 @@ def stored_data(
         yield job, data
 
 
-def plan(job: Job, *, store: StorePath = None, until: str | None = None) -> Result:
-    """Say what `run` would compute, and why. Nothing is written."""
+def plan(job: JobOrFile, *, store: StorePath = None, until: str | None = None) -> Result:
+    """Say what `run` would compute, and why, without computing it."""
     opened = open_store(store)
     opened.require_usable()
-    job, parent = adopt(job, opened, keep=False)
+    job, parent = adopt(as_job(job), opened, keep=False)
     data, result = _flow(job, parent, Runner(opened, None), stages_of(job, until), Watch())
     result.why = changes.explain(job, data.cleaned, data.code, opened, result.stages)
     return result

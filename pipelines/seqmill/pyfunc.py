@@ -12,7 +12,7 @@ from mlflow.exceptions import MlflowException
 
 from seqcore.errors import InputError
 from seqcore.folder import read_settings
-from seqcore.trained.opening import open_model
+from seqcore.trained.opening import load_model
 
 
 def _score(model: Any, lines: list[str]) -> list[float]:
@@ -43,7 +43,7 @@ _BY_TASK: dict[str, Callable[[Any, list[str]], Any]] = {
 
 class _FromText:
     def __init__(self, path: str) -> None:
-        self._model, self._task = open_model(path), read_settings(Path(path)).task
+        self._model, self._task = load_model(path), read_settings(Path(path)).task
         self._lock = Lock()  # One search uses every core, and sets torch's threads for the process.
 
     def predict(self, model_input: object, params: object = None) -> Any:

@@ -70,6 +70,8 @@ class RegisteredModel:
 
 @dataclass
 class Result:
+    """Its attributes are the fields of `seqmill run --json`."""
+
     stages: dict[str, StageReport]
     rows: RowCounts | None
     overlap: dict[str, dict[str, int]] = field(default_factory=dict)

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from seqcore.errors import require_format
+from seqcore.errors import InputError, require_format
 from seqmill.store import FolderStore, Store
 
 FORMAT = 1
@@ -93,10 +93,15 @@ def read_journals(store: Store) -> list[Journal]:
         journal = Journal(name := f"{_GROUP}/{key}", store.is_held(_lock_of(name)))
         if (text := store.read(name)) is None:
             return None
-        for entry in map(json.loads, text.splitlines()):
-            require_format({"format": entry.pop("format", FORMAT)}, FORMAT, store.address(name))
-            journal.uses.update(entry.pop("uses", ()))
-            vars(journal).update(entry)
+        try:
+            for entry in map(json.loads, text.splitlines()):
+                require_format({"format": entry.pop("format", FORMAT)}, FORMAT, store.address(name))
+                journal.uses.update(entry.pop("uses", ()))
+                vars(journal).update(entry)
+        except (ValueError, TypeError, AttributeError):
+            raise InputError(
+                f"{store.address(name)} is damaged. Delete it, and run its job again before `gc`."
+            ) from None
         return journal
 
     keys = filter(_OUR_NAME.fullmatch, reversed(store.keys(_GROUP)))

@@ -8,7 +8,7 @@ from seqcore.specials import SPECIAL_TOKENS
 
 
 def library() -> ModuleType:
-    return import_extra("ctranslate2", "ctranslate2")
+    return import_extra("ctranslate2")
 
 
 def token_names(tokens: Sequence[str]) -> list[str]:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from safetensors.numpy import load_file
 
+from seqcore.checksums import seal
 from seqcore.ctranslate2 import library, token_names
 from seqcore.errors import ConfigError, InputError
 from seqcore.folder import (
@@ -18,6 +19,7 @@ from seqcore.folder import (
     ModelSettings,
     is_exported,
     loading,
+    read_provenance,
     read_settings,
     tokenizer_folders,
 )
@@ -132,7 +134,7 @@ def export_ctranslate2(source: Path, target: Path, precision: str, overwrite: bo
         tokenizers = tokenizer_folders(source, settings)
         vocabularies = [Vocabulary.load(each / VOCABULARY_FILE) for each in tokenizers]
         spec = _spec(settings, load_file(source / WEIGHTS_FILE), vocabularies)
-        provenance = json.loads((source / PROVENANCE_FILE).read_bytes())
+        provenance = read_provenance(source)
         spec.validate()
     spec.optimize(quantization=PRECISIONS[precision])
     provenance["export"] = {"ctranslate2": library().__version__, "precision": precision}
@@ -144,6 +146,7 @@ def export_ctranslate2(source: Path, target: Path, precision: str, overwrite: bo
         for each in tokenizers:
             shutil.copytree(each, folder / each.name)
         (folder / PROVENANCE_FILE).write_text(json.dumps(provenance, indent=2) + "\n")
+        seal(folder)
         if target.exists():
             target.rename(Path(scratch, "old"))
         folder.rename(target)

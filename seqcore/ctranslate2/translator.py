@@ -15,7 +15,7 @@ from seqcore.errors import InputError
 from seqcore.folder import ModelSettings
 from seqcore.lexicon import Lexicon
 from seqcore.ragged import Ragged
-from seqcore.trained.translator import NO_EXPORTS_IN_ENSEMBLES, Translator
+from seqcore.trained.translator import Translator
 
 
 def _threads() -> int:
@@ -42,9 +42,6 @@ class ExportedTranslator(Translator):
             intra_threads=1,
             max_queued_batches=-1,
         )
-
-    def ensemble(self, *others: Translator) -> Translator:
-        raise InputError(NO_EXPORTS_IN_ENSEMBLES)
 
     def _check(self, search: Search) -> None:
         asked = {

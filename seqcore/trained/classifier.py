@@ -27,6 +27,8 @@ class Label:
 
 
 class Classifier(ReadingModel[Labeller]):
+    """Labels raw texts, or pairs of them."""
+
     title, commands = "a classifier", ("predict",)
 
     @property

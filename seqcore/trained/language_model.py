@@ -42,6 +42,8 @@ class GenerationState:
 
 
 class LanguageModel(Usable):
+    """Scores and continues raw text."""
+
     title = "a language model"
 
     tokenizer: Tokenizer

@@ -39,6 +39,8 @@ class Filled:
 
 
 class MaskedModel(ReadingModel[Cloze]):
+    """Fills blanks in raw text."""
+
     title, commands = "a masked model", ("fill",)
     is_measured_by_row = False
 

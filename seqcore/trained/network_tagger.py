@@ -13,14 +13,14 @@ from seqcore.text.cleaning import clean_each_word
 from seqcore.text.words import Words, line_array, text_array
 from seqcore.trained.network import MakeTask
 from seqcore.trained.reader import ReadingModel, label_losses
-from seqcore.trained.tagger import split_tags
+from seqcore.trained.tagger import Tagger, split_tags
 from seqcore.training.config import TrainConfig
 from seqcore.training.labelling import LabellingTask
 from seqcore.training.reading import Examples
 
 
-class NetworkTagger(ReadingModel[Labeller]):
-    title, commands = "a tagger", ("predict",)
+class NetworkTagger(Tagger, ReadingModel[Labeller]):
+    commands = ("predict",)
 
     @torch.inference_mode()
     def _tag(self, lines: Sequence[str], wanted: Sequence[str]) -> tuple[list[list[str]], Ragged]:
@@ -41,7 +41,7 @@ class NetworkTagger(ReadingModel[Labeller]):
         return named.to_lists().to_pylist(), words.rows.with_values(losses)
 
     def predict(self, lines: Sequence[str]) -> list[list[str]]:
-        """Return each line's likeliest tags. A line that is too long is read in parts."""
+        """A line that is too long is read in parts."""
         return self._tag(lines, [])[0]
 
     def measure_rows(self, sides: Sequence[Sequence[str]]) -> list[Measured]:

@@ -47,7 +47,6 @@ class NetworkTranslator(Translator, NetworkModel[EncoderDecoder]):
     _others: Sequence[EncoderDecoder] = ()
 
     def ensemble(self, *others: Translator) -> Self:
-        """Return a translator that averages the models. It searches by this one's settings."""
         together = copy.copy(self)
         for other in others:
             if not isinstance(other, NetworkTranslator):

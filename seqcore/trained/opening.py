@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Sequence
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 from seqcore.folder import (
     WEIGHTS_FILE,
@@ -15,16 +15,17 @@ from seqcore.folder import (
     read_settings,
 )
 from seqcore.lexicon import Lexicon
+from seqcore.trained.hmm_tagger import HmmTagger
 from seqcore.trained.ngram_model import NgramLanguageModel
-from seqcore.trained.tagger import Tagger
+from seqcore.trained.usable import Usable
 
 if TYPE_CHECKING:
     from seqcore.trained.network import NetworkModel
-    from seqcore.trained.translator import Translator
 
-Model: TypeAlias = "NgramLanguageModel | Tagger | Translator | NetworkModel[Any]"
-
-_COUNTED: dict[str, Callable[..., Model]] = {"ngram": NgramLanguageModel.open, "hmm": Tagger.open}
+_COUNTED: dict[str, Callable[..., Usable]] = {
+    "ngram": NgramLanguageModel.open,
+    "hmm": HmmTagger.open,
+}
 # By name, since only these need torch.
 _NETWORKS = {
     "translate": ("network_translator", "NetworkTranslator"),
@@ -42,7 +43,7 @@ def network_class(task: str) -> type["NetworkModel[Any]"]:
     return found
 
 
-def open_parts(settings: ModelSettings, lexicon: Lexicon, weights: Path, use_gpu: bool) -> Model:
+def open_parts(settings: ModelSettings, lexicon: Lexicon, weights: Path, use_gpu: bool) -> Usable:
     if opener := _COUNTED.get(settings.model.kind):
         return opener(settings, lexicon.tokenizers[-1], weights)
     from seqcore.trained.network import best_device
@@ -52,12 +53,16 @@ def open_parts(settings: ModelSettings, lexicon: Lexicon, weights: Path, use_gpu
     return model
 
 
-def open_model(
-    path: str | os.PathLike[str], use_gpu: bool = True, trusted: Sequence[str] = ()
-) -> Model:
-    """Open a model folder or an ARPA file. A network goes on a GPU if there is one."""
-    if (folder := Path(path)).is_file():
-        return NgramLanguageModel.from_arpa(path)
+def load_model(
+    model: str | os.PathLike[str], *, use_gpu: bool = True, trusted: Sequence[str] = ()
+) -> Any:
+    """Open a model folder or an ARPA file, as a `Translator` or the class for its own task.
+
+    A network goes on a GPU if there is one. A custom tokenizer may call only the functions that
+    `trusted` or SEQMILL_TRUST names.
+    """
+    if (folder := Path(model)).is_file():
+        return NgramLanguageModel.from_arpa(model)
     with loading(folder):
         settings = read_settings(folder)
         lexicon = read_lexicon(folder, settings, trusted)

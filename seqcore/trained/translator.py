@@ -4,14 +4,14 @@ import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
-from typing import Any, ClassVar
+from typing import ClassVar, TypedDict, Unpack
 
 import numpy as np
 
 from seqcore.alignment import Alignment
 from seqcore.decoding.config import DEFAULT_BATCH_SIZE, DecodeConfig, Search
 from seqcore.decoding.hypothesis import Hypothesis
-from seqcore.errors import ConfigError
+from seqcore.errors import ConfigError, InputError
 from seqcore.folder import ModelSettings
 from seqcore.lexicon import Lexicon
 from seqcore.ragged import Ragged
@@ -35,6 +35,20 @@ class Translation:
     alignment: Alignment | None = None
 
 
+class SearchOptions(TypedDict, total=False):
+    """The flags of `seqmill translate`."""
+
+    beam: int | None
+    length_penalty: float | None
+    max_tokens: int | None
+    exact: bool
+    attention: bool
+    batch_size: int
+    split_over: int | None
+    protect: bool
+    glossary: Mapping[str, str] | Glossary | None
+
+
 def _of_a_line(parts: Sequence[Sequence[Written]], decode: DecodeConfig) -> list[Translation]:
     """Put together the outputs of equal rank for one line's parts, and keep the first first."""
     if len(parts) == 1:
@@ -49,6 +63,8 @@ def _of_a_line(parts: Sequence[Sequence[Written]], decode: DecodeConfig) -> list
 
 
 class Translator(Usable):
+    """Translates raw lines."""
+
     title = "a translator"
     commands: ClassVar[tuple[str, ...]] = "translate", "evaluate"
     settings: ModelSettings
@@ -73,31 +89,22 @@ class Translator(Usable):
     def _encode(self, lines: Sequence[str], side: int = 0) -> Ragged:
         return self.lexicon.tokenizers[side].encode(clean(line_array(lines), self.settings.clean))
 
-    def translate(self, lines: Sequence[str], **search: Any) -> list[str]:
-        """Return one line for each line, and an empty one for no text. `n_best` lists `search`."""
-        return [best.text for [best] in self._translate(lines, 1, has_scores=False, **search)]
+    def translate(self, lines: Sequence[str], **search: Unpack[SearchOptions]) -> list[str]:
+        """Return one line for each line, and an empty one for no text."""
+        return [best.text for [best] in self._translate(lines, 1, False, **search)]
 
     def n_best(
-        self,
-        lines: Sequence[str],
-        n: int,
-        *,
-        beam: int | None = None,
-        length_penalty: float | None = None,
-        max_tokens: int | None = None,
-        exact: bool = False,
-        attention: bool = False,
-        batch_size: int = DEFAULT_BATCH_SIZE,
-        split_over: int | None = None,
-        protect: bool = False,
-        glossary: Mapping[str, str] | Glossary | None = None,
+        self, lines: Sequence[str], n: int, **search: Unpack[SearchOptions]
     ) -> list[list[Translation]]:
         """Return up to `n` translations of each line, best first.
 
         With `attention`, the best has its alignment, unless the line is empty.
         """
-        how = beam, length_penalty, max_tokens, exact, attention, batch_size, split_over
-        return self._translate(lines, n, True, *how, protect, glossary)
+        return self._translate(lines, n, True, **search)
+
+    def ensemble(self, *others: "Translator") -> "Translator":
+        """Return a translator that averages the models. It searches by this one's settings."""
+        raise InputError(NO_EXPORTS_IN_ENSEMBLES)
 
     def _translate(
         self,

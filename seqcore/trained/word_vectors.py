@@ -33,6 +33,8 @@ class Neighbour:
 
 
 class WordVectors(NetworkModel[Word2Vec]):
+    """Gives vectors for words."""
+
     title, commands = "a set of word vectors", ("neighbours", "export --to word2vec")
     is_measured_by_row = False
 

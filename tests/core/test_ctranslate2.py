@@ -9,7 +9,7 @@ import families
 from families import LINES, ROWS
 from seqcore.ctranslate2.export import export_ctranslate2
 from seqcore.errors import InputError
-from seqcore.trained.opening import open_model
+from seqcore.trained.opening import load_model
 
 UNSEEN = ["we eat old fish now", "", "cats", "red zebras fly home " * 15, "<eos> <pad> dogs"]
 
@@ -34,7 +34,7 @@ def saved(tmp_path_factory):
 def test_an_export_writes_the_same_text_with_the_same_scores(tmp_path, settings):
     model = families.train(families.build("translate", "transformer", settings), steps=50)
     export_ctranslate2(families.save(model, tmp_path), tmp_path / "out", "fp32", False)
-    exported = open_model(tmp_path / "out")
+    exported = load_model(tmp_path / "out")
     assert exported.translate(LINES + UNSEEN, beam=1) == model.translate(LINES + UNSEEN, beam=1)
     ours, theirs = ([b.score for [b] in m.n_best(LINES, 1, beam=1)] for m in (model, exported))
     assert theirs == pytest.approx(ours, abs=2e-3)
@@ -48,8 +48,8 @@ def test_int8_is_smaller_and_translates_without_torch(saved, tmp_path):
     script = f"""
 import sys
 sys.modules["torch"] = None
-from seqcore.trained.opening import open_model
-print(open_model(sys.argv[1]).translate({LINES!r}))
+from seqcore.trained.opening import load_model
+print(load_model(sys.argv[1]).translate({LINES!r}))
 """
     printed = subprocess.check_output([sys.executable, "-c", script, tmp_path / "int8"], text=True)
     assert printed == f"{ROWS['translate'][1]!r}\n"
@@ -74,4 +74,4 @@ def test_only_an_earlier_export_is_ever_replaced(saved, tmp_path):
     export_ctranslate2(saved, out, "int8", True)
     assert "int8" in (out / "provenance.json").read_text()
     with pytest.raises(InputError, match="cannot do `glossary`"):
-        open_model(out).translate(LINES, glossary={"cats": "DOGS"})
+        load_model(out).translate(LINES, glossary={"cats": "DOGS"})

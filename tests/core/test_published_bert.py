@@ -7,7 +7,7 @@ from transformers import AutoTokenizer, BertForPreTraining
 
 from published import write_bert
 from seqcore.published_bert import convert_bert
-from seqcore.trained.opening import open_model
+from seqcore.trained.opening import load_model
 
 ROWS = [
     "The cats sat, unbelievable!",
@@ -19,7 +19,7 @@ ROWS = [
 
 def compare(source, folder):
     convert_bert(source, folder)
-    ours, tokenizer = open_model(folder), AutoTokenizer.from_pretrained(source)
+    ours, tokenizer = load_model(folder), AutoTokenizer.from_pretrained(source)
     theirs = BertForPreTraining.from_pretrained(source).eval().requires_grad_(False)
     for row, found in zip(ROWS, ours.features(ROWS), strict=True):
         inputs = tokenizer(*[row] if isinstance(row, str) else row, return_tensors="pt")

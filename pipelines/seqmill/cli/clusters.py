@@ -1,13 +1,12 @@
 """The commands that reach a cluster: submit, jobs, doctor and sweep."""
 
-import json
 import logging
 import os
 import shlex
 import sys
 from argparse import Namespace
 from collections.abc import Sequence
-from contextlib import redirect_stdout, suppress
+from contextlib import redirect_stdout
 from dataclasses import asdict
 
 from seqcore.errors import InputError, SeqmillError
@@ -18,41 +17,13 @@ from seqmill.doctor import check_client, examine
 from seqmill.job import Job
 from seqmill.jobfile import load_job
 from seqmill.store import Facts, open_store
-from seqmill.submission.jobs import Jobs, JobState
-from seqmill.submission.order import Order, forwarded_environment, pack_job
+from seqmill.submission.jobs import Jobs
+from seqmill.submission.sending import send, send_jobs, wait_for
 from seqmill.sweep import running
 from seqmill.sweep.space import trial_overrides
-from seqmill.usage import Usage, recorded
+from seqmill.usage import recorded
 
 log = logging.getLogger(__name__)
-
-
-def send(api: Jobs, usage: Usage, name: str, options: Facts, jobs: Sequence[Facts] = ()) -> str:
-    where = str(usage.store.address()), usage.name
-    order = Order(*where, options, list(jobs), forwarded_environment())
-    job_id = api.submit(order, name)
-    log.info("Submitted as %s.", job_id)
-    return job_id
-
-
-def wait_for(api: Jobs, job_id: str) -> tuple[JobState, Facts | None]:
-    """Follow the logs on stderr. Also return the JSON that the job printed, if it was asked to."""
-    result, line = None, ""
-    try:
-        for line in api.follow(job_id):
-            if line.startswith('{"'):
-                with suppress(ValueError):
-                    result = json.loads(line)
-                    continue
-            print(line, file=sys.stderr, flush=True)
-    except KeyboardInterrupt as stop:
-        command = shlex.join(["seqmill", "jobs", "stop", job_id, "--address", api.address])
-        stop.add_note(f"no longer following the job, which goes on. To end it: {command}")
-        raise
-    state = api.status(job_id)
-    if state.message and state.message not in line:
-        log.warning("%s", state.message)
-    return state, result
 
 
 def _shared(options: Namespace, *names: str) -> Facts:
@@ -61,9 +32,7 @@ def _shared(options: Namespace, *names: str) -> Facts:
 
 def _submit_jobs(jobs: Sequence[Job], options: Namespace, theirs: Facts) -> int | None:
     api = Jobs(options.address)
-    with recorded(open_store(options.store), jobs[0].name, is_upload=True) as usage:
-        packed = [pack_job(job, usage, not options.no_upload) for job in jobs]
-        job_id = send(api, usage, jobs[0].name, theirs, packed)
+    job_id = send_jobs(api, jobs, theirs, options.store, not options.no_upload)
     if not options.wait:
         command = ["seqmill", "jobs", "logs", job_id, "--follow", "--address", api.address]
         log.info("To follow it: %s", shlex.join(command))

@@ -13,15 +13,14 @@ from itertools import chain, islice
 from pathlib import Path
 
 from seqcore.errors import InputError
-from seqmill import garbage, loading, pipeline
+from seqmill import garbage, loading, pipeline, viewing
 from seqmill.cli import clusters, explaining, language, predicting, printing, translating
-from seqmill.cli.grammar import MODEL_FORMATS
+from seqmill.cli.grammar import MODEL_FORMATS, parsers
 from seqmill.cli.model_input import chosen
 from seqmill.credentials import redact
 from seqmill.job import Job
-from seqmill.jobfile import load_job
+from seqmill.jobfile import job_schema, load_job
 from seqmill.progress import console
-from seqmill.show import Viewer
 from seqmill.store import open_store
 
 log = logging.getLogger(__name__)
@@ -55,16 +54,11 @@ def demo(options: Namespace) -> int:
 
 
 def show(options: Namespace) -> None:
-    viewer = Viewer(load_job(options.job, options.overrides), options.store)
-    records = {
-        "rows": viewer.rows(options.split),
-        "dropped": viewer.dropped(options.reason),
-        "funnel": viewer.funnel(),
-        "line": viewer.line(options.place),
-        "vocab": viewer.vocab(options.side),
-        "ngrams": viewer.ngrams(options.order, options.side),
-        "shards": viewer.shards(),
-    }[options.view]
+    job, how = (
+        load_job(options.job, options.overrides),
+        ("split", "reason", "side", "order", "store"),
+    )
+    records = viewing.show(job, options.view, options.place, **chosen(options, *how))
     is_cut = sys.stdout.isatty() and options.view != "funnel"
     limit = options.limit or (_ROWS_ON_A_TERMINAL if is_cut else None)
     with redirect_stdout(sys.stderr):  # Any stage that is missing runs before the first record.
@@ -120,6 +114,16 @@ def gc(options: Namespace) -> None:
         printing.print_freed(freed)
 
 
+def schema(_: Namespace) -> None:
+    print(json.dumps(job_schema(), indent=2))
+
+
+def completion(options: Namespace) -> None:
+    import shtab
+
+    print(shtab.complete(parsers()[0], options.shell))
+
+
 def ui(options: Namespace) -> None:
     from seqmill.tracking.ui import serve
 
@@ -167,6 +171,8 @@ def execute(options: Namespace) -> int | None:
         "lineage": explaining.lineage,
         "models": explaining.models,
         "ui": ui,
+        "schema": schema,
+        "completion": completion,
         "submit": clusters.submit,
         "jobs": clusters.jobs,
         "doctor": clusters.doctor,

@@ -11,7 +11,6 @@ from pathlib import Path
 from seqcore.compression import write_whole
 from seqcore.errors import InputError, SeqmillError
 from seqmill import s3
-from seqmill.cli.clusters import send, wait_for
 from seqmill.credentials import redact
 from seqmill.file_translation import SIDES, FileTranslation, output_blocks
 from seqmill.parent import take_translator
@@ -19,6 +18,7 @@ from seqmill.sources.small import read_glossary
 from seqmill.store import Facts, Stored, open_store
 from seqmill.submission.jobs import Jobs
 from seqmill.submission.order import upload_sources, with_uploads
+from seqmill.submission.sending import send, wait_for
 from seqmill.usage import Usage, recorded
 
 log = logging.getLogger(__name__)

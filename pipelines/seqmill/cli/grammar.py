@@ -4,6 +4,7 @@ import argparse
 from collections.abc import Callable, Sequence
 
 from seqmill.stages import STAGES
+from seqmill.version import VERSION
 
 _VIEWS = ("rows", "dropped", "funnel", "line", "vocab", "ngrams", "shards")
 _DEMO_FOLDER = "seqmill-demo"
@@ -180,12 +181,13 @@ def _add_cluster_commands(
         )
 
 
-def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
+def parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
     top = argparse.ArgumentParser(
         prog="seqmill",
         description="From raw corpora to a trained, measured, registered sequence model.",
         epilog="Start with `seqmill demo`. Each command has its own --help.",
     )
+    top.add_argument("--version", action="version", version=f"seqmill {VERSION}")
     commands = top.add_subparsers(metavar="COMMAND", required=True)
 
     def command(name: str, summary: str, has_json: bool = True) -> argparse.ArgumentParser:
@@ -257,11 +259,18 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
 
     ui = command("ui", "open MLflow's web page for the store, on this machine only", has_json=False)
     ui.add_argument("--port", type=_positive, default=5000)
+    for name, summary in (
+        ("schema", "print a JSON Schema of job files, for editors"),
+        ("completion", "print a script that completes commands in a shell"),
+    ):
+        parser = commands.add_parser(name, help=summary, description=summary)
+        parser.set_defaults(command=name, verbose=False)
+    parser.add_argument("shell", choices=("bash", "zsh"))
     return top, dict(commands.choices)
 
 
 def parse(arguments: Sequence[str]) -> argparse.Namespace:
-    top, commands = _parsers()
+    top, commands = parsers()
     if not arguments or arguments[0] not in commands:
         return top.parse_args(arguments)
     options = commands[arguments[0]].parse_intermixed_args(arguments[1:])

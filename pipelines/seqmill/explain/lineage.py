@@ -9,8 +9,9 @@ from dataclasses import replace
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING
 
+from seqcore.checksums import file_digest
 from seqcore.errors import InputError, require_format
-from seqcore.folder import PROVENANCE_FILE
+from seqcore.folder import read_provenance
 from seqmill.credentials import redact
 from seqmill.explain.record import sources_of
 from seqmill.job import Job
@@ -20,7 +21,6 @@ from seqmill.sources.chunks import ScannedSource
 from seqmill.sources.config import Source
 from seqmill.sources.remote import is_url
 from seqmill.store import Facts, StorePath, open_store
-from seqmill.store.stored import file_digest
 from seqmill.tracking.client import existing_tracker
 from seqmill.version import VERSION
 
@@ -52,7 +52,7 @@ def pinned_job(job: Job, data: Data) -> Job:
 
 
 def make_lineage(pinned: Job, data: Data, folder: Path) -> Facts:
-    provenance = json.loads((folder / PROVENANCE_FILE).read_bytes())
+    provenance = read_provenance(folder)
     return {
         "format": FORMAT,
         "seqmill": {"version": VERSION, "code": code_digest()},

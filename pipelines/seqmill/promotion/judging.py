@@ -11,7 +11,6 @@ from seqcore.lexicon import LABELS_FILE
 from seqmill.figures import TITLES, figure, p_value
 from seqmill.job import Job
 from seqmill.loading import model_folder
-from seqmill.parent import read_provenance
 from seqmill.promotion.config import GateConfig
 from seqmill.runner import Runner
 from seqmill.stages.scores import ROWS
@@ -26,7 +25,6 @@ def take_champion(address: str, runner: Runner, new: Model) -> Model:
     """Its parts get the digests that they had in its own job, whose scores are then reused."""
     with model_folder(address, runner.store) as (folder, _), loading(folder):
         settings, found = read_settings(folder), describe(folder)
-        read_provenance(found, address, checks_weights=True)
         if runner.usage:
             runner.usage.claim([f"{INPUTS}/{found.digest}"])
         home = runner.store.keep(found)

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from seqcore.memory import keep_freed_memory
 from seqcore.text.filters import Reason
 from seqcore.text.words import text_array
-from seqcore.trained.opening import open_model
+from seqcore.trained.opening import load_model
 from seqmill.job import Job
 from seqmill.parent import Parent
 from seqmill.runner import Runner, Step
@@ -36,7 +36,7 @@ def _opened(
     models: tuple[Stored, ...], use_gpu: bool, trusted: tuple[str, ...], code: object
 ) -> Any:
     keep_freed_memory()
-    opened: list[Any] = [open_model(each.path, use_gpu, trusted) for each in models]
+    opened = [load_model(each.path, use_gpu=use_gpu, trusted=trusted) for each in models]
     return opened[0].ensemble(*opened[1:]) if opened[1:] else opened[0]
 
 

@@ -35,6 +35,7 @@ FORMAT = 1
 MANIFEST = "manifest.json"
 INPUTS = "inputs"
 _KEPT = "files"
+_UNREADABLE = ValueError, KeyError, TypeError, RecursionError
 
 # Raises if the lock has gone to another process.
 Confirm = Callable[[], None]
@@ -118,15 +119,21 @@ class Store(ABC):
         """Map a function that looks at the store."""
         return map(function, items)
 
+    def _is_unaltered(self, name: str, manifest: Facts) -> bool:
+        """A store that fetches its files compares them with their digests only then."""
+        return True
+
     def _whole_manifest(self, name: str) -> Facts | None:
         try:
             manifest: Facts = json.loads(self.read(f"{name}/{MANIFEST}") or b"")
-        except ValueError:
+            require_format(manifest, FORMAT, self.address(name))
+            if manifest["checksum"] != digest_of([manifest["files"], manifest["facts"]]):
+                return None
+        except _UNREADABLE:
             return None
-        require_format(manifest, FORMAT, self.address(name))
         sizes = self.sizes(f"{name}/{manifest.get('folder', '')}".rstrip("/"))
         is_whole = all(sizes.get(file) == each["size"] for file, each in manifest["files"].items())
-        return manifest if is_whole else None
+        return manifest if is_whole and self._is_unaltered(name, manifest) else None
 
     def _output(self, name: str, manifest: Facts) -> Output:
         digests = digests_in(manifest["files"])
@@ -144,9 +151,10 @@ class Store(ABC):
         """
         with self.scratch() as attempt:
             attempt.mkdir()
-            facts = make(attempt) or {}
-            manifest = {"format": FORMAT, "files": describe_files(attempt), "facts": facts}
-            manifest = self._move_in(attempt, group, key, json.loads(json.dumps(manifest)))
+            facts, files = json.loads(json.dumps(make(attempt) or {})), describe_files(attempt)
+            manifest = {"format": FORMAT, "files": files, "facts": facts}
+            manifest["checksum"] = digest_of([files, facts])
+            manifest = self._move_in(attempt, group, key, manifest)
         return self._output(f"{group}/{key}", manifest)
 
     def keep(self, found: Output) -> Output:
@@ -174,14 +182,14 @@ class Store(ABC):
 
     def remember(self, group: str, key: str, document: Facts) -> None:
         """Keep a note that saves time or explains a plan. No result depends on one."""
-        self.write(f"{group}/{key}.json", json.dumps(document).encode())
+        self.write(f"{group}/{key}.json", json.dumps([digest_of(document), document]).encode())
 
     def recall(self, group: str, key: str) -> Facts | None:
         try:
-            document: Facts = json.loads(self.read(f"{group}/{key}.json") or b"")
-        except ValueError:
+            checksum, document = json.loads(self.read(f"{group}/{key}.json") or b"")
+        except _UNREADABLE:
             return None
-        return document
+        return document if checksum == digest_of(document) else None
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:

@@ -15,13 +15,14 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
+from seqcore.checksums import file_digest
 from seqcore.errors import InputError
 from seqmill import s3
 from seqmill.credentials import redact
 from seqmill.store import lease
 from seqmill.store.base import MANIFEST, Confirm, Store
 from seqmill.store.cache import Cache, Wanted
-from seqmill.store.stored import DamagedError, Facts, digest_of, digests_in, file_digest
+from seqmill.store.stored import DamagedError, Facts, digest_of, digests_in
 
 log = logging.getLogger(__name__)
 

@@ -11,12 +11,16 @@ from pathlib import Path
 
 import filelock
 
+from seqcore.checksums import file_digest
 from seqcore.errors import InputError
 from seqmill.credentials import redact
 from seqmill.store.base import MANIFEST, Confirm, Store
-from seqmill.store.stored import Facts
+from seqmill.store.stored import Facts, digest_of
 
 log = logging.getLogger(__name__)
+
+_STAMPS = "stamps"
+_BYTES_TO_STAMP = 1 << 20  # A smaller unit is read again each time.
 
 
 @dataclass(frozen=True)
@@ -78,6 +82,7 @@ class FolderStore(Store):
             for name in names:
                 with suppress(FileNotFoundError):
                     (self.root / name).rename(bin_ / str(next(numbers)))
+                    (self.root / _STAMPS / f"{digest_of(name)}.json").unlink()
 
         with self.scratch() as bin_:
             bin_.mkdir()
@@ -112,6 +117,29 @@ class FolderStore(Store):
     def _place(self, name: str, manifest: Facts | None = None) -> Path:
         return self.root / name / str((manifest or {}).get("folder", ""))
 
+    def _stamp(self, name: str, manifest: Facts) -> Facts | None:
+        """No write leaves a file's ctime as it was, and no copy has its inode."""
+        if sum(each["size"] for each in manifest["files"].values()) < _BYTES_TO_STAMP:
+            return None
+        found = {file: (self._place(name, manifest) / file).stat() for file in manifest["files"]}
+        stamps = {file: [each.st_ino, each.st_ctime_ns] for file, each in found.items()}
+        return {"checksum": manifest["checksum"], "files": stamps}
+
+    def _is_unaltered(self, name: str, manifest: Facts) -> bool:
+        folder, files = self._place(name, manifest), manifest["files"].items()
+        try:
+            stamp = self._stamp(name, manifest)
+            if stamp and stamp == self.recall(_STAMPS, digest_of(name)):
+                return True
+            if any(file_digest(folder / file) != each["sha256"] for file, each in files):
+                return False
+        except FileNotFoundError:
+            return False
+        if stamp:
+            with suppress(OSError):  # A store that is only read needs none.
+                self.remember(_STAMPS, digest_of(name), stamp)
+        return True
+
     def _move_in(self, attempt: Path, group: str, key: str, manifest: Facts) -> Facts:
         target = self.root / group / key
         (attempt / MANIFEST).write_text(json.dumps(manifest, indent=1))
@@ -125,4 +153,6 @@ class FolderStore(Store):
             if winner := self._whole_manifest(f"{group}/{key}"):
                 return winner
             raise
+        if stamp := self._stamp(f"{group}/{key}", manifest):
+            self.remember(_STAMPS, digest_of(f"{group}/{key}"), stamp)
         return manifest

@@ -5,9 +5,11 @@ import hashlib
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import Any, Protocol
 
+from seqcore.checksums import file_digest
 from seqcore.errors import SeqmillError
 
 Facts = dict[str, Any]
@@ -85,6 +87,14 @@ class _NotMadeYetError(Exception):
     pass
 
 
+@cache
+def _defaults(kind: Any) -> dict[str, Any]:
+    return {
+        each.name: each.default_factory() if callable(each.default_factory) else each.default
+        for each in dataclasses.fields(kind)
+    }
+
+
 def _canonical(value: Any) -> Any:
     if isinstance(value, Stored):
         if value.digest is None:
@@ -92,7 +102,9 @@ def _canonical(value: Any) -> Any:
         return value.digest
     if isinstance(value, Unkeyed):
         return None
-    return {each.name: getattr(value, each.name) for each in dataclasses.fields(value)}
+    # Defaults are left out, so that a release with a new setting still finds the earlier units.
+    own = ((name, getattr(value, name), usual) for name, usual in _defaults(type(value)).items())
+    return {name: each for name, each, usual in own if each != usual or name == "kind"}
 
 
 def sha256(data: bytes) -> str:
@@ -110,11 +122,6 @@ def key_of(value: Any) -> str | None:
         return digest_of(value)
     except _NotMadeYetError:
         return None
-
-
-def file_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def describe_files(folder: Path) -> dict[str, Facts]:

@@ -8,7 +8,7 @@ from seqcore.specials import SPECIAL_TOKENS, UNK
 from seqcore.text.cleaning import CleanConfig
 from seqcore.text.vocabulary import Vocabulary
 from seqcore.text.words import Words, text_array
-from seqcore.trained.tagger import Tagger
+from seqcore.trained.hmm_tagger import HmmTagger
 
 KINDS = {
     "NAME": "Ada Bo Cy Dee",
@@ -25,7 +25,7 @@ def fit(rows):
     tokens = [*SPECIAL_TOKENS, *words.dictionary.to_pylist()]
     vocabulary = Vocabulary(tokens, [0] * len(tokens))
     model = estimate(count_emissions(words, tags), count_transitions(tags), vocabulary)
-    return Tagger(model, vocabulary, CleanConfig())
+    return HmmTagger(model, vocabulary, CleanConfig())
 
 
 def test_context_decides_a_known_word_and_shape_an_unknown_one():
@@ -60,5 +60,5 @@ def test_a_saved_model_scores_as_before(tmp_path):
     tagger = fit(ROWS)
     tagger.model.save(tmp_path / "weights")
     model = Hmm.load(tmp_path / "weights", len(tagger.vocabulary))
-    again, lines = Tagger(model, tagger.vocabulary, CleanConfig()), ["we see Zed", "can 9"]
+    again, lines = HmmTagger(model, tagger.vocabulary, CleanConfig()), ["we see Zed", "can 9"]
     assert again.score(lines).total == tagger.score(lines).total

@@ -10,7 +10,7 @@ from families import LINES, ROWS, cases
 from seqcore.models.packing import Packed
 from seqcore.ragged import Ragged
 from seqcore.specials import BOS, EOS, PAD
-from seqcore.trained.opening import open_model
+from seqcore.trained.opening import load_model
 from seqcore.training.checkpoint import Checkpoint
 from seqcore.training.loop import Hooks
 
@@ -65,7 +65,7 @@ def test_a_line_gives_the_same_alone_and_padded_beside_longer_ones(trained):
 
 
 def test_it_survives_a_save_and_a_load(trained, tmp_path):
-    loaded = open_model(families.save(trained, tmp_path))
+    loaded = load_model(families.save(trained, tmp_path))
     assert type(loaded) is type(trained)
     np.testing.assert_equal(outputs(loaded, LINES), outputs(trained, LINES))
 

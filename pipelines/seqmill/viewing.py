@@ -16,6 +16,7 @@ from seqcore.text.vocabulary import Vocabulary
 from seqcore.text.words import Words
 from seqmill.fate import fates
 from seqmill.job import Job
+from seqmill.jobfile import JobOrFile, as_job
 from seqmill.pipeline import stored_data
 from seqmill.preparation import Data
 from seqmill.result import RowCounts
@@ -68,7 +69,7 @@ def _split_rows(job: Job, data: Data, split: str) -> Iterator[Rows]:
 
 
 @dataclass(frozen=True)
-class Viewer:
+class _Viewer:
     job: Job
     store: StorePath = None
 
@@ -138,3 +139,30 @@ class Viewer:
         with stored_data(self.job, self.store, "encode") as (_, data):
             for chunk, shard in zip(data.cleaned.chunks, data.encoded, strict=True):
                 yield chunk.origin() | {"rows": shard.facts["rows"], "path": str(shard.where / IDS)}
+
+
+def show(
+    job: JobOrFile,
+    view: str,
+    place: str | None = None,
+    *,
+    split: str = "train",
+    reason: str | None = None,
+    side: int = 0,
+    order: int = 1,
+    store: StorePath = None,
+) -> Iterator[Record]:
+    """Yield the records of `seqmill show --json`. `place` is FILE:LINE, for the view "line"."""
+    viewer = _Viewer(as_job(job), store)
+    views = {
+        "rows": viewer.rows(split),
+        "dropped": viewer.dropped(reason),
+        "funnel": viewer.funnel(),
+        "line": viewer.line(place or ""),
+        "vocab": viewer.vocab(side),
+        "ngrams": viewer.ngrams(order, side),
+        "shards": viewer.shards(),
+    }
+    if view not in views:
+        raise ConfigError("view", f"is {view!r}; use one of {', '.join(views)}")
+    return views[view]
