@@ -17,7 +17,7 @@ _JOB = """
 name = "b"
 languages = ["de", "en"]
 data = { train = [{ path = "pool.tsv" }], in_domain = [{ path = "sample.tsv" }], holdout = 0 }
-filter = { max_words = 9999, max_chars = 99999, max_ratio = 9999.0 }
+filter = { max_words = 9999, max_chars = 99999, max_word_ratio = 9999.0 }
 """
 _ESCAPES = re.compile(r"@-@|&\w+;|&#\d+;")
 

@@ -25,7 +25,7 @@ def seal(folder: Path) -> None:
 
 
 def verify(folder: Path, patterns: Iterable[str]) -> None:
-    """Check each listed file. Those that match the patterns must be listed; others may lie there."""
+    """Check each listed file. Those that match the patterns must be listed; others are ignored."""
     damaged = CHECKSUMS_FILE
     if (listing := folder / CHECKSUMS_FILE).is_file():
         lines = listing.read_text(encoding="utf-8", errors="replace").splitlines()

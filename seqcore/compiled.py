@@ -54,6 +54,6 @@ def load_library(sources: Path, flags: Sequence[str] = ()) -> ctypes.CDLL | None
         return None
     try:
         return ctypes.CDLL(str(_compile(sources, flags)))
-    except (OSError, subprocess.CalledProcessError) as error:
+    except (OSError, RuntimeError, subprocess.CalledProcessError) as error:
         log.debug("The kernels did not build: %s", getattr(error, "stderr", error))
         return None

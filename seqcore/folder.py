@@ -34,6 +34,10 @@ _READ = (
 )
 UNKNOWN_LANGUAGE = "und"
 _TRUSTED = "SEQMILL_TRUST"
+_LOADING_ERRORS = (
+    *(OSError, ValueError, LookupError, TypeError, AttributeError, ArithmeticError),
+    *(RuntimeError, SafetensorError),
+)
 _KINDS: dict[str, Any] = {
     **dict.fromkeys(FAMILIES, ModelConfig),
     "ngram": NgramModelConfig,
@@ -155,5 +159,5 @@ def loading(folder: Path) -> Iterator[None]:
         yield
     except InputError:
         raise
-    except (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError) as error:
+    except _LOADING_ERRORS as error:
         raise InputError(f"The model in {folder} cannot be loaded: {error}") from error

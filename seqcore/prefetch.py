@@ -8,10 +8,10 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
-_THREADS = min(os.cpu_count() or 1, 8)  # NumPy's and Arrow's kernels free the interpreter.
+THREADS = min(os.cpu_count() or 1, 8)  # NumPy's and Arrow's kernels free the interpreter.
 
 
-def in_order(calls: Iterable[Callable[[], T]], threads: int = _THREADS) -> Iterator[T]:
+def in_order(calls: Iterable[Callable[[], T]], threads: int = THREADS) -> Iterator[T]:
     """Only one call more than there are threads is held, so that none pile up in memory."""
     with ThreadPoolExecutor(threads) as pool:
         ahead: deque[Future[T]] = deque()

@@ -1,6 +1,5 @@
 """A Hugging Face BERT as a model folder that a job can start from. It needs no torch."""
 
-import hashlib
 import json
 import re
 import tempfile
@@ -12,6 +11,7 @@ import numpy as np
 from safetensors.numpy import load_file, save_file
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
 
+from seqcore.checksums import file_digest
 from seqcore.folder import UNKNOWN_LANGUAGE, ModelSettings, write_folder
 from seqcore.models.config import BERT_EPSILON, ModelConfig
 from seqcore.specials import SPECIAL_TOKENS
@@ -77,7 +77,7 @@ def _tokenizer(folder: Path) -> Tokenizer:
     """It knows no special tokens, so that text that is spelled like one stays text."""
     if saved := _read_json(folder / "tokenizer.json"):
         if saved["model"].get("type", "WordPiece") != "WordPiece":
-            raise ValueError(f"its tokenizer is {saved['model']['type']}; only WordPiece is read.")
+            raise ValueError(f"it is {saved['model']['type']}, and only WordPiece is read.")
         return Tokenizer.from_str(
             json.dumps(
                 saved
@@ -129,14 +129,13 @@ def _weights(
     return {name: value.astype(np.float32) for name, value in ours.items()}
 
 
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
 def convert_bert(source: Path, folder: Path) -> None:
     """Fill an empty folder from one that has `FILES`."""
-    config, tokenizer = _config(source), _tokenizer(source)
+    config = _config(source)
+    try:
+        tokenizer = _tokenizer(source)
+    except Exception as error:  # The library raises nothing narrower.
+        raise ValueError(f"its tokenizer cannot be read: {error}") from error
     ids = tokenizer.get_vocab()
     words = sorted(set(ids) - {*_SPECIALS, _MASK}, key=ids.__getitem__)
     theirs = {_plain_name(name): each for name, each in load_file(source / _WEIGHTS_FILE).items()}
@@ -156,6 +155,6 @@ def convert_bert(source: Path, folder: Path) -> None:
         Vocabulary(tokens, [0] * len(tokens)).save(learnt / VOCABULARY_FILE)
         tokenizer.save(str(learnt / BERT_FILE), pretty=False)
         save_file(weights, saved)
-        origin = {name: _sha256(source / name) for name in FILES if (source / name).exists()}
-        provenance = {"weights_sha256": _sha256(saved), "hugging_face_files": origin}
+        origin = {name: file_digest(source / name) for name in FILES if (source / name).exists()}
+        provenance = {"weights_sha256": file_digest(saved), "hugging_face_files": origin}
         write_folder(folder, settings, [learnt], saved, provenance)

@@ -13,8 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from seqcore.compression import local_target
 from seqcore.errors import ConfigError, InputError
+from seqcore.paths import local_target
 from seqcore.prefetch import in_order
 from seqcore.text.words import text_array
 from seqmill.jobfile import JobOrFile, as_job

@@ -66,7 +66,7 @@ def _training_fates(
             yield {"fate": "kept", "split": "train", "text": text}
         elif reason == Reason.HOLDOUT:
             sets = (name for name, held in _in_sets(filtered, chunk, lines) if held == text)
-            yield {"fate": "held_out", "split": next(sets, "valid or test"), "text": text}
+            yield {"fate": reason.label, "split": next(sets, None), "text": text}
         else:
             yield {"fate": "dropped", "reason": reason.label, "text": text}
 
@@ -99,5 +99,5 @@ def fates(data: Data, place: str) -> list[Record]:
                     reasons = read_rows(list(map(read_blob, chunk.pieces)), chunk.layout).reasons
                     labels = (Reason(each or Reason.EMPTY).label for each in reasons[rows])
                     found += ({"fate": "dropped", "reason": label} for label in labels)
-    nothing = {"fate": "no_row", "reason": "a header, markup, a blank, or past the file's end"}
-    return [{"file": file, "line": line} | each for each in found or [nothing]]
+    fields = {"file": file, "line": line} | dict.fromkeys(("fate", "split", "reason", "text"))
+    return [fields | each for each in found or [{"fate": "no_row"}]]

@@ -144,6 +144,9 @@ class Job:
             raise ConfigError("model.vectors", "needs a new network with embeddings to start")
         if not model.from_:  # Or the parent has a say in both.
             self.check_family()
+        for index, source in enumerate(self.data.train):
+            if source.weight != 1 and model.kind in COUNTED:
+                raise ConfigError(f"data.train[{index}].weight", "is for networks; remove it")
         if model.kind == "hmm" and tokenizer.kind != "space":
             raise ConfigError("tokenizer.kind", 'must be "space", as each word has its own tag')
         if tokenizer.kind == "bert" and not (model.from_ or tokenizer.from_):

@@ -8,9 +8,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from seqcore.compression import local_target
 from seqcore.errors import InputError
 from seqcore.folder import SETTINGS_FILE, is_exported, loading
+from seqcore.paths import local_target
 from seqcore.trained import opening
 from seqcore.trained.usable import Usable
 from seqmill.s3 import is_s3

@@ -121,7 +121,7 @@ class Modelling:
         assert data.vocabularies is not None
         result.training = dict(trained.facts)
         if tracked:
-            tracked.log_tags({f"train.{name}": value for name, value in trained.facts.items()})
+            tracked.log_tags({f"training.{name}": value for name, value in trained.facts.items()})
         model = Model(job.model_settings, data.vocabularies, trained.file(WEIGHTS_FILE))
         scores = None
         if "evaluate" in self.stages:

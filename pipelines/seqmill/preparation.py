@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 from seqcore.text.filters import Reason
 from seqmill.job import Job
 from seqmill.parent import Parent
+from seqmill.recipe import recipe
 from seqmill.result import RowCounts
 from seqmill.runner import Runner
-from seqmill.stages import TRANSLATE, clean, encode, ngram, register, translate, vocab
+from seqmill.stages import TRANSLATE, clean, encode, ngram, translate, vocab
 from seqmill.stages import filter as filtering
 from seqmill.store import INPUTS, Facts, Output
 from seqmill.user_code import UserCode, find_code
@@ -30,7 +31,7 @@ class Data:
     ngrams: list[Output] = field(default_factory=list)
 
     def recipe(self, job: Job) -> Facts:
-        return register.recipe(job, self.cleaned, self.parent, self.code)
+        return recipe(job, self.cleaned, self.parent, self.code)
 
 
 def _warn_of_selection(job: Job, rows: RowCounts) -> None:

@@ -10,7 +10,7 @@ from seqcore.models.families import FAMILIES
 COUNTED = {"ngram": "lm", "hmm": "tag"}
 NO_MODEL = "none"
 # A review or a paragraph is a good row. The readers' limit of 16 MiB is below these.
-_ANY_LENGTH = {"max_words": 10**8, "max_chars": 10**8, "max_ratio": 1e8}
+_ANY_LENGTH = {"max_words": 10**8, "max_chars": 10**8, "max_word_ratio": 1e8}
 
 
 @dataclass(frozen=True, kw_only=True)

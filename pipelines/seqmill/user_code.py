@@ -1,6 +1,7 @@
 """The user's own filter or tokenizer: where to import it from, and a digest for the units' keys."""
 
 import ast
+import re
 import shutil
 import sys
 from collections.abc import Iterator, Sequence
@@ -15,15 +16,22 @@ from unittest.mock import patch
 
 from seqcore.errors import ConfigError, InputError
 from seqcore.importing import import_function
-from seqmill.store import Output, Store, Unkeyed, describe, digest_of, sha256
+from seqmill.store import INPUTS, Output, Store, Unkeyed, describe, digest_of, sha256
 from seqmill.store.bucket import local_folder
+from seqmill.store.stored import DamagedError
 
 _active: "UserCode | None" = None
 
 
 @cache
 def _on_this_machine(folder: str) -> Path:
-    return local_folder(folder, is_kept=True).resolve()
+    """The store's copy is named by its digest, so code that was changed there is never run."""
+    here = local_folder(folder, is_kept=True).resolve()
+    if kept := re.search(rf"/{INPUTS}/([0-9a-f]{{32}})/", folder):
+        own = {name: each for name, each in describe(here).files.items() if name[-4:] != ".pyc"}
+        if digest_of(own) != kept[1]:
+            raise DamagedError(folder)
+    return here
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from seqcore.errors import ConfigError, require_at_least
 
 DEFAULT_BATCH_SIZE = 64
+_MOST_PENALTY = 10  # Above it, a length to that power can leave the range of a float.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,6 +17,10 @@ class DecodeConfig:
 
     def __post_init__(self) -> None:
         require_at_least(self, beam=1, length_penalty=0, max_length_ratio=0, max_length_extra=1)
+        if self.length_penalty > _MOST_PENALTY:
+            raise ConfigError(
+                "length_penalty", f"is {self.length_penalty}; use 0 to {_MOST_PENALTY}"
+            )
 
     def for_search(
         self,
@@ -39,7 +44,7 @@ class DecodeConfig:
                 raise ConfigError("max_tokens", f"is {max_tokens}; use 1 or more")
             config = replace(config, max_length_ratio=0, max_length_extra=max_tokens)
         if not 1 <= n_best <= config.beam:
-            raise ConfigError("n-best", f"is {n_best}; use 1 to the beam's width ({config.beam})")
+            raise ConfigError("n_best", f"is {n_best}; use 1 to the beam's width ({config.beam})")
         return config
 
     def limit(self, source_tokens: int) -> int:

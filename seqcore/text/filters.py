@@ -37,7 +37,7 @@ class Reason(IntEnum):
     REPETITION = 19
     PATTERN = 20
     SCORE = 21
-    LANGUAGE = 22
+    WRONG_LANGUAGE = 22
     FUNCTION = 23
     NEAR_DUPLICATE = 24
     OUT_OF_DOMAIN = 25
@@ -85,7 +85,7 @@ class FilterConfig:
     min_words: int = 1
     max_words: int = 250
     max_chars: int = 2000
-    max_ratio: float = 3.0
+    max_word_ratio: float = 3.0
     max_char_ratio: float = 0.0
     max_word_chars: int = 0
     min_letter_share: float = 0.0
@@ -104,7 +104,7 @@ class FilterConfig:
     drop_overlap: bool = True
 
     def __post_init__(self) -> None:
-        require_at_least(self, min_words=1, max_words=self.min_words, max_chars=1, max_ratio=1)
+        require_at_least(self, min_words=1, max_words=self.min_words, max_chars=1, max_word_ratio=1)
         require_at_least(self, max_word_chars=0, max_repeats=0)
         if self.max_char_ratio:
             require_at_least(self, max_char_ratio=1)

@@ -51,7 +51,7 @@ def _lengths(sides: Sequence[Words], rules: FilterConfig) -> Iterator[tuple[Reas
     yield Reason.TOO_SHORT, words.min(axis=0) < rules.min_words
     yield Reason.TOO_LONG, words.max(axis=0) > rules.max_words
     yield Reason.TOO_LONG, chars.max(axis=0) > rules.max_chars
-    yield Reason.RATIO, _out_of_proportion(words, rules.max_ratio, _SLACK_WORDS)
+    yield Reason.RATIO, _out_of_proportion(words, rules.max_word_ratio, _SLACK_WORDS)
     if rules.max_char_ratio:
         lengths = np.stack(list(map(measures.length_as_if_alphabetic, sides)))
         yield Reason.RATIO, _out_of_proportion(lengths, rules.max_char_ratio, _SLACK_CHARS)
@@ -106,6 +106,6 @@ def apply_rules(rows: Rows, rules: FilterConfig, reasons: np.ndarray) -> None:
         for side, language in zip(rows.sides, rows.languages, strict=True):
             left = np.flatnonzero(reasons == Reason.KEPT)
             is_foreign = identify.in_another_language(side.take(left).text(), language)
-            reasons[left[is_foreign]] = Reason.LANGUAGE
+            reasons[left[is_foreign]] = Reason.WRONG_LANGUAGE
     if rules.function:
         _ask(rules.function, rows, reasons)

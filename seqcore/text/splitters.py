@@ -85,6 +85,7 @@ class CustomSplitter(Splitter):
 
     def __init__(self, function: str, detokenizer: str | None) -> None:
         self._name, self._function = function, import_function(function)
+        self._joiner = detokenizer
         self._join = import_function(detokenizer) if detokenizer else " ".join
 
     def units(self, words: Words, is_whole: np.ndarray) -> Words:
@@ -109,4 +110,10 @@ class CustomSplitter(Splitter):
         return clean(text_array(list(map(self._tokens, words))), CleanConfig())
 
     def join(self, tokens: Sequence[str]) -> str:
-        return str(self._join(list(tokens)))
+        try:
+            return str(self._join(list(tokens)))
+        except Exception as error:
+            raise InputError(
+                f"{self._joiner} failed on {list(tokens)[:20]}: {type(error).__name__}: {error}. "
+                "It gets a list of tokens, and must return their text."
+            ) from error

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from seqcore.compression import write_whole
 from seqcore.folder import ModelSettings
 from seqcore.ngram.arpa import read_arpa
 from seqcore.ngram.arpa_export import arpa_blocks
 from seqcore.ngram.config import NgramModelConfig
 from seqcore.ngram.model import NgramModel
 from seqcore.ngram.weights import open_weights
+from seqcore.paths import write_whole
 from seqcore.ragged import Ragged
 from seqcore.specials import BOS
 from seqcore.text.cleaning import CleanConfig

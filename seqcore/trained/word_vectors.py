@@ -10,10 +10,10 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
-from seqcore.compression import write_whole
 from seqcore.errors import InputError
 from seqcore.evaluation.measures import Sums
 from seqcore.models.word2vec import Word2Vec
+from seqcore.paths import write_whole
 from seqcore.specials import EOS, SPECIAL_TOKENS
 from seqcore.text.words import text_array
 from seqcore.trained.network import MakeTask, NetworkModel

@@ -57,7 +57,7 @@ def test_perplexity_is_unsmoothed_and_counts_each_valid_row_once_on_two_workers(
     expected = math.exp(-sum(log_probs) / len(log_probs))
     assert result["metrics"]["valid.perplexity"] == pytest.approx(expected, rel=1e-4)
     client = space.mlflow()
-    best_step = int(client.get_run(result["run_id"]).data.tags["train.best_step"])
+    best_step = int(client.get_run(result["run_id"]).data.tags["training.best_step"])
     curve = client.get_metric_history(result["run_id"], "valid.checkpoint.perplexity")
     assert {m.step: m.value for m in curve}[best_step] == pytest.approx(expected, rel=1e-4)
 

@@ -59,3 +59,12 @@ def test_the_stores_copy_of_some_code_is_the_same_code_and_its_files_count(tmp_p
         assert find_code(paths, str(kept.address), where[1]).digest == before
     space.write("lists/words.txt", "two")
     assert find_code(paths, *where).digest != before
+
+
+def test_code_that_was_changed_in_the_store_is_not_run(tmp_path):
+    space, paths = Workspace(tmp_path), ["kept_rules:keep"]
+    space.write("kept_rules.py", "keep = min")
+    kept = keep_code(paths, str(tmp_path), [], open_store(space.store))
+    (kept.path / "kept_rules.py").write_text("keep = max")
+    with pytest.raises(seqmill.SeqmillError, match="damaged"):
+        find_code(paths, str(kept.address))

@@ -18,7 +18,7 @@ from seqmill.job import Job
 from seqmill.jobfile import load_job
 from seqmill.store import Facts, open_store
 from seqmill.submission.jobs import Jobs
-from seqmill.submission.sending import send, send_jobs, wait_for
+from seqmill.submission.sending import send, send_jobs, state_of, wait_for
 from seqmill.sweep import running
 from seqmill.sweep.space import trial_overrides
 from seqmill.usage import recorded
@@ -36,12 +36,9 @@ def _submit_jobs(jobs: Sequence[Job], options: Namespace, theirs: Facts) -> int 
     if not options.wait:
         command = ["seqmill", "jobs", "logs", job_id, "--follow", "--address", api.address]
         log.info("To follow it: %s", shlex.join(command))
-    state, result = wait_for(api, job_id) if options.wait else (api.status(job_id), None)
-    if options.json:
-        printing.print_json(asdict(state) | ({"result": result} if result else {}))
-    else:
-        printing.print_job(state)
-    return state.exit_status if options.wait else None
+    state = state_of(api, job_id, options.wait)
+    printing.print_json(state) if options.json else printing.print_job(state)
+    return state["exit_status"] if options.wait else None
 
 
 def submit(options: Namespace) -> int | None:
@@ -70,7 +67,7 @@ def jobs(options: Namespace) -> None:
     elif options.action == "list":
         printing.print_jobs(states)
     else:
-        printing.print_job(states[0])
+        printing.print_job(asdict(states[0]))
 
 
 def doctor_here(options: Namespace) -> int:

@@ -54,11 +54,9 @@ def demo(options: Namespace) -> int:
 
 
 def show(options: Namespace) -> None:
-    job, how = (
-        load_job(options.job, options.overrides),
-        ("split", "reason", "side", "order", "store"),
-    )
-    records = viewing.show(job, options.view, options.place, **chosen(options, *how))
+    job = load_job(options.job, options.overrides)
+    how = chosen(options, "split", "reason", "side", "order", "store")
+    records = viewing.show(job, options.view, options.place, **how)
     is_cut = sys.stdout.isatty() and options.view != "funnel"
     limit = options.limit or (_ROWS_ON_A_TERMINAL if is_cut else None)
     with redirect_stdout(sys.stderr):  # Any stage that is missing runs before the first record.

@@ -8,7 +8,7 @@ import tempfile
 from argparse import Namespace
 from pathlib import Path
 
-from seqcore.compression import write_whole
+from seqcore.paths import write_whole
 from seqmill import evaluation, figures
 from seqmill.cli.model_input import chosen
 from seqmill.cli.printing import print_json, print_table

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from contextlib import redirect_stdout
 from pathlib import Path
 
-from seqcore.compression import write_whole
 from seqcore.errors import InputError, SeqmillError
+from seqcore.paths import write_whole
 from seqmill import s3
 from seqmill.credentials import redact
 from seqmill.file_translation import SIDES, FileTranslation, output_blocks

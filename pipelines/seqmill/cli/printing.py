@@ -4,7 +4,6 @@ import json
 import shlex
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
 from pathlib import PurePath
 from typing import Any
 
@@ -120,8 +119,8 @@ def print_sweep(found: SweepResult, task: str, store: str | None) -> None:
     print_summary(found.result, task, store)
 
 
-def print_job(state: JobState) -> None:
-    shown = asdict(state) | {"run_id": None if state.run_url else state.run_id}
+def print_job(state: Mapping[str, Any]) -> None:
+    shown = {**state, "run_id": None if state["run_url"] else state["run_id"]}
     print_table([(k, v) for k, v in shown.items() if v not in (None, "")], "<<")
 
 
@@ -142,6 +141,8 @@ def as_line(record: dict[str, Any]) -> str:
     """Return one of `show`'s records as tab-separated text."""
     fields = [f"{record['file']}:{record['line']}"] if "file" in record else []
     for name, value in record.items():
+        if value is None:
+            continue
         if name == "text":
             fields += value
         elif name == "tokens" and "text" not in record:

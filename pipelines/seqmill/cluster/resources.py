@@ -150,3 +150,10 @@ class Placement:
     workers: int
     each: Demand
     may_narrow: bool = False  # It has more CPUs than it needs.
+
+
+def was_given_gpu() -> bool:
+    """Ray hides no GPU from a task, so one that was given none must not look for any."""
+    import ray
+
+    return bool(ray.get_gpu_ids())

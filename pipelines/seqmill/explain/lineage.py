@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from seqcore.checksums import file_digest
 from seqcore.errors import InputError, require_format
 from seqcore.folder import read_provenance
+from seqcore.paths import with_home
 from seqmill.credentials import redact
 from seqmill.explain.record import sources_of
 from seqmill.job import Job
@@ -115,7 +116,7 @@ def _digests(wanted: str, names: dict[str, set[str]]) -> set[str]:
     """A file counts as it is now, and as it was whenever a job read it from that place."""
     if re.fullmatch("[0-9a-f]{64}", wanted.lower()):
         return {wanted.lower()}
-    path = Path(wanted).expanduser()
+    path = with_home(wanted)
     places = (redact(wanted),) if is_url(wanted) else (str(path.absolute()), str(path.resolve()))
     found = {file_digest(path)} if path.is_file() else set()
     for digest, files in names.items():

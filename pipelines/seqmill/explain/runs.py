@@ -2,8 +2,8 @@
 
 import os
 
-from seqcore.compression import write_whole
 from seqcore.errors import InputError
+from seqcore.paths import write_whole
 from seqmill.explain.comparison import compare_runs
 from seqmill.explain.page import comparison_page, report_page
 from seqmill.store import Facts, StorePath, open_store

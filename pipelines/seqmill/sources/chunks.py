@@ -1,6 +1,5 @@
 """A job's sources as chunks, checked for every fault that shows before cleaning."""
 
-import os
 from collections.abc import Callable, Collection, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -10,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from seqcore.errors import ConfigError, InputError
+from seqcore.prefetch import THREADS
 from seqcore.text.languages import closeness
 from seqmill.cluster import Cluster
 from seqmill.credentials import redact
@@ -136,7 +136,7 @@ def _scan_all(
     requests: list[Request], store: Store, cluster: Cluster | None, keep: bool
 ) -> dict[Request, Scan]:
     """Read in threads, so that a job with nothing to do never starts Ray. Parse much in tasks."""
-    pool = ThreadPoolExecutor(os.cpu_count())
+    pool = ThreadPoolExecutor(THREADS)
     try:
         keys = dict(zip(requests, pool.map(Request.note_key, requests), strict=True))
         recalled = zip(requests, pool.map(partial(recall, store=store), keys.values()), strict=True)

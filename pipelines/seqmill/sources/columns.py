@@ -61,7 +61,8 @@ def _index(wanted: Column, names: Sequence[str], line: int, preferred: str = "")
     if isinstance(wanted, int):
         return wanted - 1 if wanted <= len(names) else None
     fits = [closeness(wanted, name) if len(name) < _LONGEST_NAME else 0 for name in names]
-    best = [index for index, fit in enumerate(fits) if fit == max(1, *fits)]
+    closest = max([1, *fits])
+    best = [index for index, fit in enumerate(fits) if fit == closest]
     best = [index for index in best if names[index].casefold() == preferred] or best
     if len({names[index].casefold() for index in best}) > 1:
         choices = " and ".join(f'"{names[index]}"' for index in best)

@@ -10,6 +10,7 @@ from seqcore.text.config import as_tuple
 from seqcore.text.filters import FilterConfig
 
 _LIGHTEST, _HEAVIEST = 0.001, 1000
+_MOST_PARTITIONS = 65_536
 
 Format = Literal[
     "text", "tsv", "csv", "xlsx", "jsonl", "parquet", "arrow",
@@ -128,6 +129,8 @@ class DataConfig:
 
     def __post_init__(self) -> None:
         require_at_least(self, holdout=0, chunk_lines=1, partitions=1)
+        if (self.partitions or 0) > _MOST_PARTITIONS:
+            raise ConfigError("partitions", f"is {self.partitions}; use 1 to {_MOST_PARTITIONS}")
         if not self.train:
             raise ConfigError("train", 'is empty; list a source, such as { path = "corpus.tsv" }')
         valid_names = {"valid", *(source.name for source in self.valid)} - {None}

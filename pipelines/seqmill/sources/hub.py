@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from seqcore.errors import InputError
+from seqcore.importing import import_extra
 from seqmill.sources.config import Source
 
 _SAVED_MARKS = ("dataset_dict.json", "state.json")
@@ -20,8 +21,7 @@ def is_dataset(folder: Path) -> bool:
 
 
 def _files_by_split(name: str, subset: str | None, only_split: str) -> Mapping[str, list[str]]:
-    import datasets
-
+    datasets = import_extra("datasets")
     datasets.disable_progress_bars()
     if _is_saved(Path(name)):
         loaded = datasets.load_from_disk(name, keep_in_memory=False)
@@ -38,8 +38,6 @@ def data_files(name: str, source: Source, split: str, key: str) -> list[str]:
     wanted = (source.split,) if source.split else _USUAL_NAMES.get(split, (split,))
     try:
         files = _files_by_split(name, source.subset, wanted[0])
-    except ImportError:
-        raise InputError(f'{key} needs `datasets`. Run: pip install "datasets>=4"') from None
     except (OSError, ValueError, RuntimeError) as error:
         raise InputError(
             f"The dataset {name} cannot be loaded. Check {key}.path and `subset`. {error}"

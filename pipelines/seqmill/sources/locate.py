@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
 from seqcore.errors import InputError
+from seqcore.paths import with_home
 from seqmill import s3
 from seqmill.credentials import redact
 from seqmill.sources import hub
@@ -47,7 +48,7 @@ def local_path(address: str) -> Path:
         return Path(url2pathname(urlsplit(address).path))
     if "://" in address:
         raise InputError(f"{address} cannot be opened. Use a local path, http(s):// or s3://.")
-    return Path(address).expanduser()
+    return with_home(address)
 
 
 def _glob_s3(pattern: str) -> list[str]:

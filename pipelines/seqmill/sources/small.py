@@ -1,6 +1,7 @@
 """Files that a command reads whole, by the readers that corpora go through."""
 
 import tempfile
+from itertools import accumulate
 from pathlib import Path
 
 from seqcore.errors import InputError
@@ -18,11 +19,15 @@ Row = tuple[int, Reason, list[str]]  # Its line, what the reader made of it, and
 _MOST_BYTES = 1 << 30
 
 
+def _require_small(path: str, size: int) -> None:
+    if size > _MOST_BYTES:
+        raise InputError(f"{path} holds over {_MOST_BYTES >> 30} GiB. Give a part of it.")
+
+
 def _rows(path: str, sides: tuple[str, ...], encoding: str, is_text: bool) -> list[Row]:
     if not is_url(path) and not Path(path).is_file():
         raise InputError(f"There is no file {path}.")
-    if not is_url(path) and Path(path).stat().st_size > _MOST_BYTES:
-        raise InputError(f"{path} is over {_MOST_BYTES >> 30} GiB. Give a part of it.")
+    _require_small(path, 0 if is_url(path) else Path(path).stat().st_size)
     source = Source(
         path=path, format="text" if is_text else None, encoding=encoding, undecodable="drop"
     )
@@ -35,6 +40,9 @@ def _rows(path: str, sides: tuple[str, ...], encoding: str, is_text: bool) -> li
                 f"{path}:{line}: the bytes are not valid {encoding}. Give the file's --encoding, "
                 "such as cp1252 or utf-16."
             )
+        sizes = (len(read_blob(piece)) for chunk in scanned.chunks for piece in chunk.pieces)
+        for unpacked in accumulate(sizes):
+            _require_small(path, unpacked)
         for chunk in scanned.chunks:
             raw = read_rows(list(map(read_blob, chunk.pieces)), chunk.layout)
             columns = raw.lines.tolist(), raw.reasons, *(side.to_pylist() for side in raw.sides)

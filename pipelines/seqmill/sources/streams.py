@@ -89,7 +89,8 @@ def _member(archive: zipfile.ZipFile, location: Location) -> str:
     names = [name for name in archive.namelist() if not PurePosixPath(name).name.startswith("._")]
     if location.language:
         fits = {name: closeness(location.language, name.rpartition(".")[2]) for name in names}
-        found = [name for name in names if fits[name] == max(1, *fits.values())]
+        closest = max([1, *fits.values()])
+        found = [name for name in names if fits[name] == closest]
     else:
         found = [name for name in names if name == location.member]
     if len(found) != 1:

@@ -13,6 +13,7 @@ from seqcore.folder import ModelSettings
 from seqcore.memory import keep_freed_memory
 from seqcore.models.families import FAMILIES
 from seqcore.trained.opening import open_parts
+from seqmill.cluster.resources import was_given_gpu
 from seqmill.runner import Arguments, Runner, Step
 from seqmill.stages.clean import EvalSet
 from seqmill.stages.vocab import Vocabularies
@@ -27,10 +28,10 @@ class Model:
     weights: Stored
 
     def open(self, use_gpu: bool) -> Any:
-        """Ray hides no GPU from a task, so one that was given none must not look for any."""
         if self.settings.model.kind in FAMILIES:
             keep_freed_memory()
-        return open_parts(self.settings, self.vocabularies.lexicon(), self.weights.path, use_gpu)
+        lexicon, use_gpu = self.vocabularies.lexicon(), use_gpu and was_given_gpu()
+        return open_parts(self.settings, lexicon, self.weights.path, use_gpu)
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from seqcore.memory import keep_freed_memory
 from seqcore.text.filters import Reason
 from seqcore.text.words import text_array
 from seqcore.trained.opening import load_model
+from seqmill.cluster.resources import was_given_gpu
 from seqmill.job import Job
 from seqmill.parent import Parent
 from seqmill.runner import Runner, Step
@@ -57,16 +58,10 @@ def translate(
         slice(start, start + ROWS_PER_SLICE),
     )
     lines = pc.if_else(raw.reasons[rows] == Reason.KEPT, raw.sides[0][rows], "").to_pylist()
-    translator = _opened(models, _has_gpu(), code.paths if code else (), code and code.digest)
+    translator = _opened(models, was_given_gpu(), code.paths if code else (), code and code.digest)
     output = translator.translate(lines, **search, **how)
     write_table(folder / _OUTPUT, pa.table({"text": text_array(output)}))
     return {"long_lines": translator.count_long(lines, search.get("split_over"))}
-
-
-def _has_gpu() -> bool:
-    import ray
-
-    return bool(ray.get_gpu_ids())
 
 
 STEP = Step(TRANSLATE, 1, translate)

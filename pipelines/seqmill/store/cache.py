@@ -21,6 +21,7 @@ from typing import NamedTuple
 import filelock
 
 from seqcore.errors import ConfigError, InputError
+from seqcore.paths import with_home
 
 _DEFAULT_GB = "20"
 _PINS = 8
@@ -95,7 +96,7 @@ class Cache:
             gigabytes = float(text)
         if not 0 <= gigabytes < math.inf:
             raise ConfigError("SEQMILL_CACHE_GB", f"is {text!r}; use a number, such as 20")
-        root = Path(os.environ.get("SEQMILL_CACHE") or usual).expanduser().absolute()
+        root = with_home(os.environ.get("SEQMILL_CACHE") or usual).absolute()
         return cls(root, int(gigabytes * 1e9))
 
     @property

@@ -13,6 +13,7 @@ import filelock
 
 from seqcore.checksums import file_digest
 from seqcore.errors import InputError
+from seqcore.paths import with_home
 from seqmill.credentials import redact
 from seqmill.store.base import MANIFEST, Confirm, Store
 from seqmill.store.stored import Facts, digest_of
@@ -29,7 +30,7 @@ class FolderStore(Store):
 
     @classmethod
     def at(cls, address: str) -> "FolderStore":
-        root = Path(address).expanduser().resolve()
+        root = with_home(address).resolve()
         if "://" in address or not next(filter(Path.exists, [root, *root.parents])).is_dir():
             raise InputError(
                 f"The store must be a folder or s3://BUCKET/PREFIX, and {redact(address)} is not."

@@ -6,10 +6,10 @@ import os
 from dataclasses import dataclass, field, replace
 from functools import cache
 from ipaddress import ip_address
-from pathlib import Path
 from urllib.parse import urlsplit
 
 from seqcore.folder import loading
+from seqcore.paths import with_home
 from seqmill.credentials import redact, without_credentials
 from seqmill.job import Job
 from seqmill.jobfile import job_from_text, job_text
@@ -69,7 +69,7 @@ def apply_environment(forwarded: dict[str, str]) -> None:
 
 def _needs_upload(source: Source, root: str, has_local_files: bool) -> bool:
     def needs(path: str) -> bool:
-        if is_url(root) and not is_url(path) and not Path(path).expanduser().is_absolute():
+        if is_url(root) and not is_url(path) and not with_home(path).is_absolute():
             path = path if "://" in path else root
         return redact(path) != path if is_url(path) else has_local_files
 

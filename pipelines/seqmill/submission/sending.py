@@ -67,14 +67,14 @@ def submit(
     stages_of(job := as_job(job), until)
     options = {"command": "run", "json": True, "verbose": False, "until": until}
     job_id = send_jobs(api := Jobs(address), [job], options, store, upload)
-    return _state(api, job_id, wait)
+    return state_of(api, job_id, wait)
 
 
 def job_status(job_id: str, *, address: str | None = None, wait: bool = False) -> Facts:
     """Return a submitted job's state. `wait` follows its log on stderr, and adds its "result"."""
-    return _state(Jobs(address), job_id, wait)
+    return state_of(Jobs(address), job_id, wait)
 
 
-def _state(api: Jobs, job_id: str, wait: bool) -> Facts:
+def state_of(api: Jobs, job_id: str, wait: bool) -> Facts:
     state, result = wait_for(api, job_id) if wait else (api.status(job_id), None)
     return asdict(state) | ({"result": result} if result else {})

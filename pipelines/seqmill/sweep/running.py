@@ -46,6 +46,7 @@ class SweepResult:
 
 def metric_for(jobs: Sequence[Job], metric: str | None) -> str:
     """Check that the jobs make a sweep, and return what to rank them by."""
+    metric = metric and metric.removeprefix("valid.")  # As the result prints it.
     for job in jobs:
         pipeline.stages_of(job, "evaluate")
         if (chosen := metric or jobs[0].train.best_by) not in (known := TASKS[job.task].best_by):

@@ -87,8 +87,8 @@ CHINESE = {"languages": ("en", "zh-CN")}
             ("or click here", "a"),
             ("a", "Click here"),
         ),
-        ("language", {"drop_wrong_language": True}, (ENGLISH, GERMAN), (ENGLISH, ENGLISH)),
-        ("language", {"drop_wrong_language": True}, ("OK \uffff", "Ja"), (GERMAN, ENGLISH)),
+        ("wrong_language", {"drop_wrong_language": True}, (ENGLISH, GERMAN), (ENGLISH, ENGLISH)),
+        ("wrong_language", {"drop_wrong_language": True}, ("OK \uffff", "Ja"), (GERMAN, ENGLISH)),
         ("function", {"function": "operator:ne"}, ("a", "b"), ("a", "a")),
     ],
 )

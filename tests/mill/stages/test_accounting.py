@@ -82,7 +82,7 @@ def test_any_line_of_any_file_has_a_fate(space):
         [found] = space.show("line", place)
         return found["fate"], found.get("split") or found["reason"], found.get("text")
 
-    for split, expected in (("train", "kept"), ("valid", "held_out")):
+    for split, expected in (("train", "kept"), ("valid", "holdout")):
         for row in space.show("rows", "--split", split)[:8]:
             assert fate(f"{row['file']}:{row['line']}") == (expected, split, row["text"])
     assert fate("b.fr:2") == ("dropped", "empty", ["", "deux"])
