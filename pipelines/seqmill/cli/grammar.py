@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from seqmill.stages import STAGES
 from seqmill.version import VERSION
 
-_VIEWS = ("rows", "dropped", "funnel", "line", "vocab", "ngrams", "shards")
+VIEWS = ("rows", "dropped", "funnel", "line", "vocab", "ngrams", "shards")
 _DEMO_FOLDER = "seqmill-demo"
 MODEL_FORMATS = ("ctranslate2", "arpa", "word2vec")
 
@@ -223,7 +223,7 @@ def parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParse
 
     show = command("show", "print a job's data, its filter's funnel, or the fate of a line")
     show.add_argument("job", metavar="JOB", help="a TOML job file")
-    show.add_argument("view", metavar="|".join(_VIEWS), help="`line` takes FILE:LINE after it")
+    show.add_argument("view", metavar="|".join(VIEWS), help="`line` takes FILE:LINE after it")
     add_overrides(show)
     show.add_argument("--split", default="train", help="for rows: train, valid, test or a name")
     show.add_argument("--reason", help="for dropped: only the rows with this reason")
@@ -280,8 +280,8 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
         # The view may come before or after the overrides.
         words = [options.view, *options.overrides]
         options.view = next((word for word in words if "=" not in word), None)
-        if options.view not in _VIEWS:
-            commands["show"].error(f"name one of these to show: {', '.join(_VIEWS)}")
+        if options.view not in VIEWS:
+            commands["show"].error(f"name one of these to show: {', '.join(VIEWS)}")
         options.place, after = None, words.index(options.view) + 1
         if options.view == "line":
             if after == len(words):

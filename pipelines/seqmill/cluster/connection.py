@@ -2,6 +2,10 @@
 
 import logging
 import os
+import secrets
+import tempfile
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 from unittest.mock import DEFAULT, patch
 
@@ -26,11 +30,21 @@ _EMBEDDED_ENVIRONMENT = {
 _OBJECT_STORE_BYTES = 256 << 20
 
 
+def _make_token() -> None:
+    """Ray would make the same file on its first start, and say so on the terminal."""
+    with suppress(OSError, RuntimeError):
+        (folder := Path.home() / ".ray").mkdir(mode=0o700, exist_ok=True)
+        with tempfile.NamedTemporaryFile("w", dir=folder) as file:
+            print(secrets.token_hex(32), end="", file=file, flush=True)
+            os.link(file.name, folder / "auth_token")
+
+
 def start_embedded_ray(**options: Any) -> None:
     """Start a Ray that listens on loopback alone and contacts nothing."""
     os.environ.update(_EMBEDDED_ENVIRONMENT)
     # Huge pages spare tasks and workers most page faults. glibc reads this only as they start.
     os.environ.setdefault("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1")
+    _make_token()
     import ray
     from ray._private import node, ray_constants, utils
 

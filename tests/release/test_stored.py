@@ -1,0 +1,65 @@
+"""What each release stored opens whole, and gives what it gave."""
+
+import json
+import shutil
+
+import mlflow
+import pytest
+
+import seqmill
+import stored
+from seqmill.explain.page import report_page
+from workspace import computed
+
+
+def test_every_kind_of_model_has_a_stored_example(latest):
+    assert {*stored.PAIRS, *stored.JOBS} < {each.name for each in latest.folder.glob("models/*")}
+
+
+def test_models_give_their_recorded_output(old):
+    for name, (texts, numbers) in old.expected["models"].items():
+        found = stored.outputs(seqmill.load_model(old.folder / "models" / name))
+        if name.endswith("int8"):  # Each processor has its own way to multiply bytes.
+            assert found[1] == pytest.approx(numbers, abs=0.1)
+        else:
+            assert found == (texts, pytest.approx(numbers, abs=1e-3)), name
+
+
+def test_checkpoints_go_on_as_unbroken_training_did(old):
+    for pair, losses in old.expected["losses"].items():
+        found = stored.losses(pair, old.folder / "checkpoints" / pair)[1]
+        assert found == pytest.approx(losses, rel=1e-2, abs=1e-3), pair
+
+
+def test_a_moved_store_has_all_that_its_jobs_need(old, shared_ray):
+    for name, expected in old.expected["jobs"].items():
+        job = old.folder / f"{name}.toml"
+        assert stored.views(job, old.store) == expected["views"]
+        result = seqmill.run(job, store=old.store).to_json()
+        assert not any(computed(result).values()), name
+        assert (result["metrics"], result["rows"]) == (expected["metrics"], expected["rows"])
+
+
+def test_a_job_takes_its_weights_from_a_stored_checkpoint(old, shared_ray):
+    shutil.rmtree(old.store / "train")
+    outcome = old.command("run", old.folder / "lstm.toml", "--json")
+    assert "from the checkpoint of step 60" in outcome.err
+    expected = old.expected["jobs"]["lstm"]["metrics"]
+    assert json.loads(outcome.out)["metrics"] == pytest.approx(expected)
+
+
+def test_gc_reads_the_journals_and_keeps_what_they_name(old):
+    assert seqmill.gc(store=old.store).jobs == sorted(old.expected["jobs"])
+    for name in old.expected["jobs"]:
+        plan = seqmill.plan(old.folder / f"{name}.toml", store=old.store)
+        assert not any(computed(plan.to_json()).values())
+
+
+def test_a_registered_version_serves_reports_and_reproduces(old):
+    version = old.folder / "registered"
+    translations = seqmill.load_model(old.folder / "models/transformer").translate(stored.LINES)
+    assert mlflow.pyfunc.load_model(str(version)).predict(stored.LINES) == translations
+    record = json.loads((version / "report.json").read_bytes())
+    assert f"{record['metrics']['valid.chrf']:.2f}" in report_page(record)
+    job = seqmill.load_job(version / "job.toml")
+    assert (job.train.steps, job.tokenizer.size) == (60, 340)

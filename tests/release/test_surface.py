@@ -1,0 +1,200 @@
+"""The public surface, a fact to a line. A line of surface.txt is a promise, and is never removed.
+
+With SEQMILL_RECORD_SURFACE=1, these tests add the lines that are new.
+"""
+
+import argparse
+import inspect
+import json
+import os
+import re
+import typing
+from dataclasses import fields, is_dataclass
+from pathlib import Path
+
+import pytest
+
+import seqcore
+import seqmill
+from seqcore.models.families import FAMILIES
+from seqcore.text.filters import FILTER_PRESETS, Reason
+from seqcore.trained.hmm_tagger import HmmTagger
+from seqcore.trained.network_tagger import NetworkTagger
+from seqcore.trained.ngram_model import NgramLanguageModel
+from seqcore.trained.translator import SearchOptions
+from seqmill.checks import Finding
+from seqmill.cli.grammar import VIEWS, parsers
+from seqmill.jobfile import job_keys
+from seqmill.submission.jobs import JobState
+from seqmill.sweep.running import SweepResult
+from seqmill.tasks import TASKS
+from stored import JOBS
+
+SNAPSHOT = Path(__file__).with_name("surface.txt")
+MANUAL = (Path(__file__).parents[2] / "docs/python.md").read_text()
+MEMBERS = {
+    seqcore.Translator: "translate n_best ensemble",
+    seqcore.LanguageModel: "score predict generate tokenize labels",
+    NgramLanguageModel: "export_arpa",
+    seqcore.MaskedModel: "fill features",
+    seqcore.Classifier: "predict rank features",
+    seqcore.Tagger: "predict",
+    HmmTagger: "score",
+    NetworkTagger: "features",
+    seqcore.WordVectors: "neighbours vector tokens vectors export_word2vec",
+    seqmill.Result: "to_json exit_status",
+}
+
+
+def check(part, facts):
+    facts, lines = {f"{part} {each}" for each in facts}, set(SNAPSHOT.read_text().splitlines())
+    if os.environ.get("SEQMILL_RECORD_SURFACE"):
+        lines |= facts
+        SNAPSHOT.write_text("".join(f"{each}\n" for each in sorted(lines)))
+    promised = {each for each in lines if each.startswith(f"{part} ")}
+    assert not sorted(promised - facts), "a release offered these"
+    assert not sorted(facts - promised), "these are new; record them if they are to stay"
+
+
+def returned(name, hint):
+    """Yield the attributes of the records that a type holds."""
+    for inner in typing.get_args(hint):
+        yield from returned(name, inner)
+    if is_dataclass(hint) and hint is not seqmill.Job:
+        hints = typing.get_type_hints(hint)
+        for each in (field.name for field in fields(hint)):
+            yield f"{name}.{each}"
+            yield from returned(f"{name}.{each}", hints[each])
+
+
+def signature(name, function):
+    parameters = [e for e in inspect.signature(function).parameters.values() if e.name != "self"]
+    needed = [e.name for e in parameters if e.default is e.empty and "VAR" not in e.kind.name]
+    yield f"{name} needs ({', '.join(needed)})"
+    for place, each in enumerate(parameters):
+        where = f" at {place}" if "POSITIONAL" in each.kind.name else ""
+        default = "" if each.default is each.empty else f" = {each.default!r}"
+        yield f"{name} takes {each.name}{where}{default}"
+    yield from returned(f"{name} gives ", inspect.signature(function).return_annotation)
+
+
+def test_python():
+    facts = [f"Translator searches with {name}" for name in SearchOptions.__annotations__]
+    for package in (seqcore, seqmill):
+        for name in package.__all__:
+            assert re.search(rf"`{name}\b", MANUAL), name
+            found = getattr(package, name)
+            assert found.__doc__, name
+            facts.append(whole := f"{package.__name__}.{name}")
+            if inspect.isfunction(found):
+                facts += signature(whole, found)
+    for owner, names in MEMBERS.items():
+        for name in names.split():
+            assert re.search(rf"`{name}\b", MANUAL), name
+            facts.append(whole := f"{owner.__name__}.{name}")
+            if callable(found := getattr(owner, name)):
+                facts += signature(whole, found)
+    check("python", facts)
+
+
+def test_commands():
+    facts = [f"show {view}" for view in VIEWS]
+    for command, parser in parsers()[1].items():
+        actions = [each for each in parser._actions if each.default != argparse.SUPPRESS]
+        needed = [(e.option_strings or [e.dest])[-1] for e in actions if e.required]
+        facts.append(f"{command} needs ({', '.join(needed)})")
+        places = iter(range(len(actions)))
+        for each in actions:
+            for name in each.option_strings or [f"argument {next(places)}"]:
+                count = 1 if each.nargs is None else each.nargs
+                facts.append(f"{command} {name} takes {count}, or is {each.default!r}")
+                facts += (f"{command} {name} may be {choice}" for choice in each.choices or ())
+    check("command", facts)
+
+
+def allowed(hint):
+    if typing.get_origin(hint) is typing.Literal:
+        yield from map(json.dumps, typing.get_args(hint))
+    elif typing.get_origin(hint) is tuple:
+        yield from (f"a list of {each}" for each in allowed(typing.get_args(hint)[0]))
+    elif typing.get_args(hint):
+        yield from (each for inner in typing.get_args(hint) for each in allowed(inner))
+    elif hint is not type(None):
+        yield "table" if is_dataclass(hint) else hint.__name__
+
+
+def test_job_keys_and_their_defaults(tmp_path):
+    def settings(task, **overrides):
+        languages = ["en", "fr"][: 1 + (task == "translate")]
+        return seqmill.load_job(file, {"task": task, "languages": languages} | overrides).flat()
+
+    (file := tmp_path / "job.toml").write_text('name = "a"\ndata.train = [{ path = "a" }]\n[gate]')
+    alike = r"data\.(valid|test|in_domain|train\.filter)\."  # As data.train, or [filter].
+    keys = [(key, hint) for key, hint in job_keys() if not re.match(alike, key)]
+    facts = [f"{key} may be {each}" for key, hint in keys for each in allowed(hint)]
+    usual = settings("translate")
+    cases = {f"task {task}": settings(task) for task in TASKS}
+    cases |= {k: settings(next(iter(f.tasks)), model={"kind": k}) for k, f in FAMILIES.items()}
+    cases |= {p: settings("translate", model={"preset": p}) for p in ("tiny", "base", "big")}
+    cases |= {p: settings("translate", filter={"preset": p}) for p in FILTER_PRESETS}
+    facts += (f"{k} is {v!r}" for k, v in usual.items() if str(tmp_path) not in str(v))
+    for case, own in cases.items():
+        facts += (f"{k} is {v!r} for {case}" for k, v in own.items() if v != usual.get(k))
+    [source] = usual["data.train"]
+    facts = [each for each in facts if not each.startswith("data.train is")]
+    facts += (f"data.train.{key} is {value!r}" for key, value in source.items() if key != "path")
+    check("job", facts)
+
+
+def paths(value, prefix):
+    if isinstance(value, dict):
+        for key, each in value.items():
+            yield f"{prefix}.{key}"
+            if key not in ("settings", "recipe"):
+                yield from paths(each, f"{prefix}.{key}")
+    elif isinstance(value, list):
+        yield from (path for each in value for path in paths(each, f"{prefix}[]"))
+
+
+@pytest.mark.usefixtures("shared_ray")
+def test_json_fields_and_metric_names(latest, monkeypatch):
+    def printed(label, *arguments):
+        outcome = latest.command(*arguments, "--json", stdin=b"The <mask> cat\n")
+        assert outcome.status == 0, outcome.err
+        records = list(map(json.loads, outcome.out.splitlines()))
+        facts.extend(path for record in records for path in paths(record, label))
+        return records[0]
+
+    monkeypatch.chdir(latest.folder)
+    facts = [f"reason {each.label}" for each in Reason]
+    for name, kind in {"jobs": JobState, "doctor.checks[]": Finding, "sweep": SweepResult}.items():
+        facts += (each for each in returned(name, kind) if ".result." not in each)
+    for name in JOBS:
+        run = latest.mlflow().get_run(printed("run", "run", f"{name}.toml", "gate={}")["run_id"])
+        facts += (f"metric {key} of {name}" for key in run.data.metrics)
+        facts += (f"tag {key}" for key in run.data.tags if not key.startswith("mlflow."))
+    facts += (f"tag {key}" for key in latest.mlflow().get_model_version("gru", "1").tags)
+    printed("plan", "plan", "transformer.toml", "data.chunk_lines=99")
+    for view in VIEWS:
+        printed(
+            f"show {view}", "show", "transformer.toml", view, *["pairs.tsv:2"] * (view == "line")
+        )
+    latest.write("a.txt", "the cat sees 1 dog\n")
+    for command in (
+        "score models/ngram",
+        "score models/ngram --each-line",
+        "predict models/lstm",
+        "predict models/hmm",
+        "predict models/published --top 2",
+        "fill models/bert",
+        "neighbours models/word2vec cat",
+        "evaluate --hyp a.txt --ref a.txt --source a.txt --language en",
+        "compare models:/transformer/1 models:/gru/1",
+        "lineage models:/gru/1",
+        "models --trained-on pairs.tsv",
+        "export gru.toml --to text -o rows",
+        "export models/ngram --to arpa -o a.arpa",
+        "gc --dry-run --forget gru",
+    ):
+        printed(command.split()[0], *command.split())
+    check("output", facts)
