@@ -18,7 +18,6 @@ COPY constraints.txt ./
 # hadolint ignore=DL3013
 RUN pip install --no-cache-dir -c constraints.txt ${TORCH_INDEX:+--index-url "$TORCH_INDEX"} torch
 
-# The launcher's autoscaler needs boto3, which `server` brings.
 ARG EXTRAS=server
 COPY LICENSE README.md pyproject.toml ./
 COPY seqcore seqcore

@@ -37,6 +37,13 @@ def require_at_least(config: object, **minimums: float) -> None:
             raise ConfigError(key, f"is {value}; use {minimum} or more")
 
 
+def require_at_most(config: object, **maximums: float) -> None:
+    for key, maximum in maximums.items():
+        value = getattr(config, key)
+        if value is not None and value > maximum:
+            raise ConfigError(key, f"is {value}; use {maximum} or less")
+
+
 def require_positive(config: object, *keys: str) -> None:
     for key in keys:
         value = getattr(config, key)

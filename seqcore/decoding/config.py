@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from seqcore.errors import ConfigError, require_at_least
+from seqcore.errors import ConfigError, require_at_least, require_at_most
 
 DEFAULT_BATCH_SIZE = 64
 _MOST_PENALTY = 10  # Above it, a length to that power can leave the range of a float.
@@ -17,10 +17,7 @@ class DecodeConfig:
 
     def __post_init__(self) -> None:
         require_at_least(self, beam=1, length_penalty=0, max_length_ratio=0, max_length_extra=1)
-        if self.length_penalty > _MOST_PENALTY:
-            raise ConfigError(
-                "length_penalty", f"is {self.length_penalty}; use 0 to {_MOST_PENALTY}"
-            )
+        require_at_most(self, length_penalty=_MOST_PENALTY)
 
     def for_search(
         self,

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from seqcore.errors import ConfigError, require_at_least, require_fraction
+from seqcore.errors import ConfigError, require_at_least, require_at_most, require_fraction
 from seqcore.models.families import FAMILIES, Family
 
 BERT_EPSILON = 1e-12  # Of its layer norms.
@@ -40,6 +40,9 @@ class ModelConfig:
     def __post_init__(self) -> None:
         require_at_least(self, layers=1, dim=2, heads=1, ff=1, max_positions=1)
         require_at_least(self, embedding=1, context=1)
+        # Far above any real model. A slip would else fill the memory before it failed.
+        require_at_most(self, layers=256, dim=2**14, embedding=2**14, ff=2**16)
+        require_at_most(self, max_positions=2**16, context=2**16)
         require_fraction(self, "dropout")
         if self.dim % 2 and not self.family.vectors:
             raise ConfigError("dim", f"is {self.dim}; use an even number")

@@ -12,7 +12,6 @@ import tempfile
 from dataclasses import asdict
 from pathlib import Path
 
-import mlflow
 import numpy as np
 
 import families
@@ -23,6 +22,7 @@ from seqcore.training.checkpoint import Checkpoint
 from seqcore.training.loop import Hooks
 from seqmill.cluster.connection import start_embedded_ray
 from seqmill.demo import generate_corpus
+from seqmill.tracking.registry import fetched
 from workspace import Workspace
 
 ARCHIVES = Path(__file__).parents[1] / "release/stored"
@@ -116,8 +116,8 @@ def _keep_from_mlflow(space):
     """The database names this folder, so only the files that seqmill reads back are kept."""
     version = space.mlflow().get_model_version("transformer", "1")
     kept = space.folder / "registered"
-    mlflow.artifacts.download_artifacts(version.source, dst_path=kept)
-    shutil.rmtree(kept / "wheels")
+    with fetched(space.mlflow(), version) as folder:
+        shutil.copytree(folder, kept, ignore=shutil.ignore_patterns("wheels"))
     space.mlflow().download_artifacts(version.run_id, "report.json", kept)
     for name in ("mlartifacts", "scans", "locks", "tmp"):
         shutil.rmtree(space.store / name, ignore_errors=True)
