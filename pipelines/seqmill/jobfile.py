@@ -28,6 +28,8 @@ from seqmill.tasks import TASKS
 KeyPath = tuple[str | int, ...]
 JobOrFile = Job | str | os.PathLike[str]
 
+# Beside its own error, tomllib has these for endless digits and endless brackets.
+TOML_ERRORS = (ValueError, RecursionError)
 _EXPECTED = {
     "bool_type": "true or false, without quotes",
     "int_type": "a whole number, without quotes",
@@ -67,7 +69,7 @@ def _parse_override(override: str) -> tuple[str, object]:
         )
     try:
         value = tomllib.loads(f"value = {text}")["value"]
-    except tomllib.TOMLDecodeError:
+    except TOML_ERRORS:
         value = text
     if dict(job_keys()).get(key) in (str, str | None) and not isinstance(value, str):
         value = text
@@ -141,7 +143,7 @@ def _read_toml(path: Path) -> tuple[str, dict[str, Any]]:
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise InputError(f"{path}:{line}: the bytes are not UTF-8. Save it as UTF-8.") from None
-    except tomllib.TOMLDecodeError as error:
+    except TOML_ERRORS as error:
         raise InputError(
             f"{path} is not valid TOML: {error}. Write key = value, with text in straight "
             '"quotes", true and false in lower case, and / in paths.'
@@ -214,6 +216,8 @@ def load_job(
     _fill_in(document)
     try:
         job = _validated(document)
+    except RecursionError:
+        raise InputError(f"{path}: a key has too many dots. No job key has over three.") from None
     except ValidationError as error:
         # A misspelt key also leaves the right one missing, and says more about the cause.
         # A fault in [filter] shows again in each source that builds on it.

@@ -164,3 +164,36 @@ def test_model_folders_whose_digests_were_made_to_fit(latest, name):
         table[chance.choice(list(table))] = chance.choice(VALUES)
         changes.append((settings, json.dumps(document).encode()))
     survives([(settings, settings.read_bytes()), *changes], use)
+
+
+def _patched(data, place, new):
+    return data[:place] + new + data[place + len(new) :]
+
+
+def test_faults_that_fuzzing_found_in_corpora(tmp_path):
+    space, arrow = Workspace(tmp_path), CORPORA["a.arrow"][0]
+    for name in ("a.zip", "a.xlsx"):
+        data = CORPORA[name][0]
+        needed_version = data.index(b"PK\1\2") + 6
+        space.job(name).write(name, _patched(data, needed_version, b"\xff"))
+        with pytest.raises(seqmill.InputError, match="zip file version"):
+            space.read()
+    # Each of a batch's lengths and offsets in turn.
+    space.job("a.arrow")
+    words = range(arrow.index(b"\xff" * 4, 4), len(arrow), 8)
+    huge = (_patched(arrow, place, (2**50).to_bytes(8, "little")) for place in words)
+    survives([arrow, *huge], lambda data: (space.write("a.arrow", data), space.read()))
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["seed=" + "[" * 3000, "seed=" + "9" * 5000, "a." * 3000 + "a=1", 'python_path="\\u0000"'],
+    ids=["brackets", "digits", "dots", "nul"],
+)
+def test_faults_that_fuzzing_found_in_settings(tmp_path, line):
+    file = Workspace(tmp_path).job("a.tsv").job_file
+    with pytest.raises(seqmill.InputError):
+        seqmill.load_job(file, trial_overrides([line], 1, 1)[0])
+    file.write_text(f"{line}\n{file.read_text()}")
+    with pytest.raises(seqmill.InputError):
+        seqmill.load_job(file)

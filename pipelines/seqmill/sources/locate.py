@@ -45,9 +45,9 @@ class Location:
 
 def local_path(address: str) -> Path:
     if address.startswith("file://"):
-        return Path(url2pathname(urlsplit(address).path))
-    if "://" in address:
-        raise InputError(f"{address} cannot be opened. Use a local path, http(s):// or s3://.")
+        address = url2pathname("/" + address.removeprefix("file://").partition("/")[2])
+    if "://" in address or "\0" in address:
+        raise InputError(f"{address!r} cannot be opened. Use a local path, http(s):// or s3://.")
     return with_home(address)
 
 

@@ -25,7 +25,8 @@ from seqmill.sources.locate import Location
 _BUFFER_BYTES = 1 << 20
 # A file's ctime ticks coarsely, so one that changed just now may change again unnoticed.
 _SETTLED_SECONDS = 2
-_READ_ERRORS = (*READ_ERRORS, UnicodeError, zipfile.BadZipFile, urllib3.exceptions.HTTPError)
+_ZIP_ERRORS = (zipfile.BadZipFile, NotImplementedError)  # The second is for an unknown feature.
+_READ_ERRORS = (*READ_ERRORS, *_ZIP_ERRORS, UnicodeError, urllib3.exceptions.HTTPError)
 
 
 class Fingerprint(io.RawIOBase):

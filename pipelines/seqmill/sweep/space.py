@@ -11,6 +11,7 @@ from itertools import product
 from typing import Any
 
 from seqcore.errors import InputError
+from seqmill.jobfile import TOML_ERRORS
 
 MOST_TRIALS = 1000
 _NUMBER = r"[-+]?\d+(?:\.\d+)?(?:e[-+]?\d+)?"
@@ -54,7 +55,7 @@ def _values(argument: str, text: str) -> list[str] | Range:
     if text.startswith("["):
         try:
             values = list(map(_as_toml, tomllib.loads(f"values = {text}")["values"]))
-        except tomllib.TOMLDecodeError as error:
+        except TOML_ERRORS as error:
             raise InputError(f'--vary {argument}: {error}. Put text in "quotes".') from None
     if not values or not all(values):
         raise InputError(f"--vary {argument} has an empty value. Write {_FORMS}.")

@@ -32,6 +32,7 @@ def _wanted(schema: pa.Schema, reading: Reading) -> list[str]:
 
 
 def _as_text(column: pa.ChunkedArray, name: str, first: int, is_tagged: bool) -> pa.Array:
+    column.validate(full=True)
     values = column.combine_chunks()
     if is_tagged and (pa.types.is_list(values.type) or pa.types.is_large_list(values.type)):
         return text_array([as_words(row or ()) for row in values.to_pylist()])
@@ -56,6 +57,7 @@ def _tables(
 ) -> Iterator[pa.Table]:
     first, sides = 1, len(reading.languages)
     for batch in batches:
+        batch.validate()  # Arrow trusts a file's lengths and offsets, and crashes on wrong ones.
         for start in range(0, len(batch), _ROWS_AT_ONCE):
             table = pa.table(batch[start : start + _ROWS_AT_ONCE]).flatten()
             texts = [_as_text(table[name], name, first, reading.is_tagged) for name in wanted]
@@ -100,6 +102,9 @@ def read_parquet(stream: IO[bytes], reading: Reading) -> Iterator[pa.Table]:
 def read_arrow(stream: IO[bytes], reading: Reading) -> Iterator[pa.Table]:
     is_file = stream.read(len(_ARROW_FILE_MARK)) == _ARROW_FILE_MARK
     stream.seek(0)
-    reader = pa.ipc.open_file(stream) if is_file else pa.ipc.open_stream(stream)
-    batches = map(reader.get_batch, range(reader.num_record_batches)) if is_file else reader
-    return _tables(batches, _wanted(reader.schema, reading), reading)
+    try:
+        reader = pa.ipc.open_file(stream) if is_file else pa.ipc.open_stream(stream)
+        batches = map(reader.get_batch, range(reader.num_record_batches)) if is_file else reader
+        yield from _tables(batches, _wanted(reader.schema, reading), reading)
+    except MemoryError:
+        raise FormatError(1, "a batch claims more bytes than memory has. Write it anew.") from None
