@@ -128,7 +128,7 @@ def test_the_wrong_command_or_a_damaged_model_is_refused(built, tmp_path):
     weights = Path(folder, "weights.safetensors")
     weights.write_bytes(weights.read_bytes()[:-4])
     outcome = space.command("score", folder, stdin=b"a\n")
-    assert (outcome.status, "cannot be loaded" in outcome.err) == (2, True)
+    assert (outcome.status, "is damaged: weights" in outcome.err) == (2, True)
 
 
 def test_a_repetitive_corpus_gets_fallback_discounts_and_a_warning(space):

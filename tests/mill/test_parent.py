@@ -76,7 +76,7 @@ def test_a_job_that_contradicts_or_lacks_its_parent_is_refused(trained, space):
     weights = bytearray((parent / "weights.safetensors").read_bytes())
     weights[-1] ^= 1
     (parent / "weights.safetensors").write_bytes(weights)
-    assert "not those it was made with" in space.refusal()
+    assert "is damaged: weights" in space.refusal()
 
 
 def test_with_a_models_tokenizer_an_appended_corpus_is_all_that_is_encoded_and_counted(trained):

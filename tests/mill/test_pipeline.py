@@ -16,6 +16,7 @@ import torch
 import ngram_oracle
 import oracle
 import seqmill
+from seqcore.checksums import seal
 from seqcore.text.cleaning import CleanConfig, clean
 from seqcore.text.words import text_array
 from workspace import TINY_MODEL, computed, numbered_pairs
@@ -151,6 +152,7 @@ def test_a_line_past_the_models_length_is_translated_in_parts(trained, tmp_path)
     (folder / "model.json").write_text(
         json.dumps(settings | {"max_length": len(first_part.values)})
     )
+    seal(folder)
     first, second, joined = translate(
         space, folder, text="the cat sees\nthe dog\nthe cat sees the dog\n"
     )
@@ -164,7 +166,7 @@ def test_translate_names_what_is_wrong(trained, tmp_path):
     (newer / "model.json").write_text('{"format": 99}')
     for model, stdin, expected in [
         (tmp_path, b"", "not a model folder"),
-        (cut, b"", "cannot be loaded"),
+        (cut, b"", "is damaged: weights.safetensors"),
         (newer, b"", "format version 99"),
         ("models:/test/99", b"", "not in the registry. The latest version is 1"),
         ("models:/test@nobody", b"", "not in the registry"),

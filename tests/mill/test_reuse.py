@@ -156,7 +156,7 @@ def test_a_stage_whose_output_changes_has_a_new_version(space):
 
 GOLDEN = {
     "clean": ([1, 1], "a58190c69ad7"),
-    "filter": ([1, 1, 1, 1, 1, 1, 1], "3e37e9478d3c"),
+    "filter": ([1, 1, 1, 1, 1, 1, 1], "b40d1cf62f98"),
     "vocab": ([1, 1, 1], "aed3ca44f4ed"),
     "encode": ([1], "9a77b7ee718c"),
     "ngram": ([2, 1, 2], "381807e40ec5"),

@@ -103,7 +103,8 @@ def _canonical(value: Any) -> Any:
     if isinstance(value, Unkeyed):
         return None
     # Defaults are left out, so that a release with a new setting still finds the earlier units.
-    own = ((name, getattr(value, name), usual) for name, usual in _defaults(type(value)).items())
+    defaults = _defaults(value.__class__)
+    own = ((name, getattr(value, name), usual) for name, usual in defaults.items())
     return {name: each for name, each, usual in own if each != usual or name == "kind"}
 
 

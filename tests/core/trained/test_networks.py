@@ -120,11 +120,8 @@ def test_attention_is_a_distribution_over_the_source_for_each_output_token(kind)
     )
     assert short.alignment.source == [*LINES[0].split(), "<eos>"]
     assert short.alignment.output == [*short.text.split(), "<eos>"]
-    assert (short.alignment.weights.shape, empty.alignment, len(cut.alignment.source)) == (
-        (5, 5),
-        None,
-        20,
-    )
+    assert (short.alignment.weights.shape, empty.alignment) == ((5, 5), None)
+    assert [each for each in cut.alignment.source if each != "<eos>"] == " ".join(LINES).split()
     assert cut.alignment.weights.sum(1) == pytest.approx(1)
     assert model.translate(LINES, exact=True, max_tokens=8) == ROWS["translate"][1]
 
