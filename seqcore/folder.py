@@ -64,13 +64,13 @@ class ModelSettings:
         assert isinstance(self.model, ModelConfig)
         return self.model
 
+    @property
+    def unused(self) -> tuple[str, ...]:
+        is_network = isinstance(self.model, ModelConfig)
+        return () if is_network else ("decode", "max_length", "is_running_text")
+
     def as_document(self) -> dict[str, Any]:
-        unused = (
-            ()
-            if isinstance(self.model, ModelConfig)
-            else ("decode", "max_length", "is_running_text")
-        )
-        return {key: value for key, value in asdict(self).items() if key not in unused}
+        return {key: value for key, value in asdict(self).items() if key not in self.unused}
 
 
 def write_folder(

@@ -5,11 +5,14 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
+import regex
+
 from seqcore.errors import InputError
 from seqcore.evaluation.measures import add_up, metrics_of
 from seqcore.evaluation.outputs import by_length, faulty_lines
 from seqcore.evaluation.scoring import Scorer
 from seqcore.evaluation.significance import RowSums, intervals
+from seqcore.text.measures import ANY_UNSPACED
 from seqmill.loading import load_model
 from seqmill.sources.small import read_lines
 from seqmill.store import Facts, StorePath
@@ -47,6 +50,14 @@ def _scores(
     sources: list[str] | None,
     ter: bool,
 ) -> Facts:
+    sample = "".join(references[0][:200])
+    is_unspaced = 2 * len(regex.findall(ANY_UNSPACED, sample)) > len(sample)
+    if is_unspaced and not scorer.tokenizer and "tok:13a" in scorer.signature("bleu"):
+        log.warning(
+            "The references have no spaces between words, but %r is split at spaces, so BLEU means "
+            "little. Check --language (zh, ja, th…), or give --tokenizer char.",
+            scorer.language,
+        )
     if ter and (problem := scorer.why_no_ter([outputs, *references])):
         log.warning("TER is left out. %s", problem)
     names = ["bleu", "chrf", *["ter"] * (ter and not problem)]

@@ -35,7 +35,9 @@ _USUAL_P = 0.05
 def figure(metric: str, value: float | None, sign: str = "") -> str:
     """`metric` may have its set's name in front."""
     is_share = metric.endswith(("accuracy", "rate", "f1"))
-    return "–" if value is None else format(value, sign + (".2%" if is_share else ".2f"))
+    is_small = metric.endswith(("bits_per_character", "loss", "d2l_bleu"))
+    form = ".2%" if is_share else ".3f" if is_small else ".2f"
+    return "–" if value is None else format(value, sign + form)
 
 
 def interval(metric: str, ends: Sequence[float] | None, sign: str = "") -> str:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from seqcore.folder import WEIGHTS_FILE
 from seqmill.explain.telling import Telling
 from seqmill.job import Job
+from seqmill.package import code_digest
 from seqmill.preparation import Data
 from seqmill.result import RegisteredModel, Result
 from seqmill.runner import Runner
@@ -98,6 +99,7 @@ class Modelling:
             return
         from seqmill.tracking.run import tracked_run
 
+        code_digest()  # Read now, so that an edit during training is not taken for this code.
         if isinstance(weights, Output):
             identity, lock = weights.digest, str(weights.digest)
         else:

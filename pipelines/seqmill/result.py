@@ -98,6 +98,8 @@ class Result:
         document = {name: value for name, value in asdict(self).items() if value}
         if self.run_id:
             document["metrics"] = self.metrics
+        if self.model:
+            document["model"]["uri"] = self.model.uri
         for each in (*document["stages"].values(), document.get("model", {})):
             if each.get("units") == []:
                 del each["units"]

@@ -13,9 +13,8 @@ from seqcore.text.parts import joined, spaced
 _IN_URL = r"[^\s<>\"()。，、！？；：（）「」“”«»]"
 _URL = rf"(?:https?://|ftp://|www\.)(?:{_IN_URL}|\({_IN_URL}*+\))+(?<![.,;:!?'’\]])"
 _ADDRESS = r"(?<![\w.+-])[\w.+-]++@[\w-]++(?:\.[\w-]++)+"
-_PLACEHOLDER = (
-    r"[$%#]?\{\{[^{}]*+\}\}|[$%#]?\{[^{}]*+\}|(?<!\d)%(?:\d+\$|\(\w+\))?(?:\.\d+)?[sdfi@](?!\p{L})"
-)
+_PRINTF = r"(?<!\d)%(?:\d+\$|\(\w+\))?[-+#]?\d*+(?:\.\d+)?[lhz]{0,2}[sdfiuxXgc@](?!\p{L})"
+_PLACEHOLDER = r"[$%#]?\{\{[^{}]*+\}\}|[$%#]?\{[^{}]*+\}|" + _PRINTF
 _NUMBER = r"\d++(?:[.,:/'’\-]\d++|[ \u00a0\u202f]\d{3}(?!\d))*+"
 _SPANS = regex.compile(f"(?:{_URL}|{_ADDRESS}|{_PLACEHOLDER}|{_NUMBER})+")
 _PLAIN_NUMBER = regex.compile(r"[0-9]{1,4}")  # It shapes the words around it, so the model sees it.
@@ -38,11 +37,15 @@ class Masked:
     spans: dict[str, str]  # By stand-in.
 
     @classmethod
-    def of(cls, line: str) -> "Masked":
+    def of(cls, line: str, glossary: "Glossary | None" = None) -> "Masked":
+        """What is part of a glossary's term is the glossary's to translate."""
+        terms = list(glossary.matches(line)) if glossary else []
         taken, spans = set(numbers_in(line)), {}
         free = (each for each in map(str, count(_FIRST_STAND_IN)) if each not in taken)
 
         def mask(span: regex.Match[str]) -> str:
+            if any(start <= span.start() and span.end() <= end for start, end, _ in terms):
+                return span[0]
             stand_in = span[0] if _PLAIN_NUMBER.fullmatch(span[0]) else next(free)
             spans[stand_in] = span[0]
             return stand_in
@@ -53,16 +56,18 @@ class Masked:
         """A span that the model left out goes about as far into the output as into the line."""
         present = set(numbers_in(output))
         for found in _DIGITS.finditer(self.text):
-            if found[0] not in present:
+            if found[0] in self.spans and found[0] not in present:
                 present.add(found[0])
                 output = _inserted(found[0], output, found.start() / len(self.text))
         left = dict(self.spans)
 
         def unmask(found: regex.Match[str]) -> str:
-            is_own = self.spans.get(found[0], found[0]) == found[0]
-            return found[0] if is_own else left.pop(found[0], "")
+            space, number = found.groups()
+            if self.spans.get(number, number) == number:
+                return found[0]
+            return space + left.pop(number) if number in left else ""
 
-        return _DIGITS.sub(unmask, output).replace("  ", " ").strip()
+        return regex.sub(r"( ?)(\d+)", unmask, output).strip()
 
 
 def _inserted(word: str, text: str, share: float) -> str:
@@ -74,16 +79,19 @@ def _inserted(word: str, text: str, share: float) -> str:
 
 
 def _units(text: str) -> tuple[str, ...]:
-    return tuple(_UNITS.findall(text.casefold().replace("’", "'")))
+    return tuple(each.casefold().replace("’", "'") for each in _UNITS.findall(text))
 
 
 def _pattern(term: str) -> regex.Pattern[str]:
     if term.isdecimal():  # "5km" holds 5, and "15" does not.
         return regex.compile(rf"(?<!\d){term}(?!\d)")
-    units = _UNITS.findall(term)
-    start, end = (bool(regex.match(_LETTER, each)) for each in (units[0], units[-1]))
-    inside = r"\s*".join("['’]" if each in "'’" else regex.escape(each) for each in units)
-    return regex.compile(f"(?<!{_LETTER})" * start + inside + f"(?!{_LETTER})" * end, regex.I)
+    whole = (
+        f"(?<!{_LETTER}){each}(?!{_LETTER})" if runs_on(each) else regex.escape(each)
+        for each in _UNITS.findall(term)
+    )
+    # "us" is not "US", but a sentence may open with "Cat" for "cat".
+    case = regex.I if term == term.lower() else 0
+    return regex.compile(r"\s*".join("['’]" if each in "'’" else each for each in whole), case)
 
 
 def runs_on(text: str) -> bool:
@@ -126,11 +134,15 @@ class Glossary:
         """Terms with one key are the same term."""
         return _units(source)
 
-    def targets(self, line: str) -> Iterator[str]:
-        units, start = _units(line), 0
+    def targets(self, line: str) -> list[str]:
+        return [target for _, _, target in self.matches(line)]
+
+    def matches(self, line: str) -> Iterator[tuple[int, int, str]]:
+        """Yield where each term starts and ends, and its translation."""
+        units, places, start = _units(line), list(_UNITS.finditer(line)), 0
         while start < len(units):
             ends = range(min(start + self._longest, len(units)), start, -1)
             end = next((end for end in ends if units[start:end] in self._targets), None)
             if end:
-                yield self._targets[units[start:end]]
+                yield places[start].start(), places[end - 1].end(), self._targets[units[start:end]]
             start = end or start + 1

@@ -1,5 +1,6 @@
 """A language model of any kind, from raw text to scores, likely tokens and finished text."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -84,6 +85,10 @@ class LanguageModel(Usable):
         ids = self.tokenizer.encode(self._words(lines))
         rows: list[list[str]] = Words(ids, self._spellings).to_lists().to_pylist()
         return rows
+
+    if TYPE_CHECKING:  # An n-gram model has it.
+
+        def export_arpa(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None: ...
 
     @cached_property
     def _spellings(self) -> pa.Array:

@@ -19,7 +19,7 @@ from seqcore.training.labelling import LabellingTask
 from seqcore.training.reading import Examples
 
 
-class NetworkTagger(Tagger, ReadingModel[Labeller]):
+class NetworkTagger(ReadingModel[Labeller], Tagger):
     commands = ("predict",)
 
     @torch.inference_mode()

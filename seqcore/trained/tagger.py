@@ -1,10 +1,15 @@
 """A tagger of any kind, from raw text to a tag for each word that spaces set apart."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from seqcore.text.cleaning import CleanConfig, clean_each_word
 from seqcore.text.words import text_array
 from seqcore.trained.usable import Usable
+
+if TYPE_CHECKING:
+    from seqcore.likelihood import LineScores
+    from seqcore.trained.reader import Features
 
 
 def split_tags(rows: Sequence[str]) -> list[list[str]]:
@@ -20,3 +25,9 @@ class Tagger(Usable):
     def predict(self, lines: Sequence[str]) -> list[list[str]]:
         """Return each line's likeliest tags."""
         raise NotImplementedError
+
+    if TYPE_CHECKING:  # A hidden Markov model has the first, and a network the second.
+
+        def score(self, lines: Sequence[str]) -> "LineScores": ...
+
+        def features(self, rows: Sequence[str]) -> list["Features"]: ...

@@ -126,11 +126,13 @@ class Translator(Usable):
         search = Search(decode, n, batch_size, exact, attention, has_scores, terms is not None)
         self._check(search)
         check_lines(lines)
-        masked = list(map(Masked.of, lines)) if protect else []
+        masked = [Masked.of(line, terms) for line in lines] if protect else []
         texts, sources, spans = self._parts([each.text for each in masked] or lines, split_over)
         written = self._written(sources, search)
+        stand_ins = [m.spans for m, ends in zip(masked, spans, strict=False) for _ in range(*ends)]
         for row, text in enumerate(texts) if protect or terms else ():
-            wanted = numbers_in(text) * protect + list(terms.targets(text) if terms else ())
+            wanted = [each for each in numbers_in(text) if protect and each in stand_ins[row]]
+            wanted += terms.targets(text) if terms else []
             if wanted and sources.lengths[row]:
                 source = sources.take(np.array([row]))
                 written[row] = self._holding(wanted, source, written[row], search)
@@ -182,8 +184,8 @@ class Translator(Usable):
     ) -> list[Written]:
         """Search again, under constraints, only if the model left a term out by itself."""
         terms = list(dict.fromkeys(terms))
-        spellings: Sequence[str] = terms
-        if not all(holds(text, term) for _, text in written for term in terms):
+        spellings = [term.lower() for term in terms] if self.settings.clean.lowercase else terms
+        if not all(holds(text, each) for _, text in written for each in spellings):
             phrases = self._encode(terms, 1).to_lists()
             if not (found := self._search_with(source, phrases, search)):
                 return written

@@ -100,3 +100,10 @@ def test_wmt22s_official_bleu(pair, system):
     for name, ref in ("bleu-A", refs[0]), ("bleu-all", refs):
         found = seqmill.evaluate(hyp=hyp, ref=ref, language=pair[3:], ter=False)
         assert found["bleu"] == pytest.approx(float(official[name]), abs=1e-9)
+
+
+@pytest.mark.parametrize("language", ["cn", "zh"])
+def test_a_language_that_does_not_fit_the_script_gets_a_warning(space, language):
+    file = space.write("a.txt", "今天天气很好。\n")
+    outcome = space.command("evaluate", "--hyp", file, "--ref", file, "--language", language)
+    assert ("Check --language" in outcome.err) == (language == "cn")

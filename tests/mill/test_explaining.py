@@ -136,13 +136,14 @@ def test_models_are_found_by_a_file_that_went_into_them_or_into_an_ancestor(coun
     space.run(until=None)
 
     def users(file):
-        return [each["model"] for each in seqmill.list_models(trained_on=file, store=space.store)]
+        return [each["uri"] for each in seqmill.list_models(trained_on=file, store=space.store)]
 
     first, second, child = "models:/<i>lm/1", "models:/<i>lm/2", "models:/child/1"
     assert users(space.write("renamed", "Bygone words\n")) == [first, child]
     assert (
         users(space.folder / "live.txt") == users(space.folder / "parts") == [first, second, child]
     )
+    assert users(space.write("moved/deep/copy", "Bygone words\n").parents[1]) == [first, child]
     assert (users("new <b>.txt"), users(space.folder / "test.txt")) == ([second], [])
     assert "train of its tokenizer" in space.command("models", "--trained-on", "old.txt").out
     assert space.command("models", "--trained-on", "misspelt.txt").status == 2

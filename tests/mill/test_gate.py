@@ -57,7 +57,9 @@ def test_only_a_significant_gain_that_costs_little_elsewhere_moves_the_alias(spa
     space.write("valid.txt", "".join(tagged("o", 30, "YES").splitlines(True)[18:]))
     status, gate = run(space, 5, 30)
     assert (status, gate["champion"], gate["metrics"]["valid.accuracy"]["before"]) == (0, 4, 0)
-    assert run(space, 5, 30)[0] == 0
+    assert run(space, 5, 30)[0] == run(space, 5, 30, "gate.alias=staging")[0] == 0
+    tags = space.mlflow().get_model_version("test", "6").tags
+    assert (tags["gate.alias"], tags["gate.earlier"][:21]) == ("staging", "promoted for champion")
     for override, expected in ("gate.set=news", '"valid" or "test"'), ("gate.metric=bleu", '"f1"'):
         assert expected in space.refusal(override)
 

@@ -24,6 +24,19 @@ from workspace import wait_until
 pytestmark = pytest.mark.slow
 
 LINES = ["red cats eat <mask> fish", "", "We SING\u00a0é!", "cats"]
+# seqmill needs these, and a model's requirements do not bring them.
+NOT_REQUIRED = [
+    "boto3",
+    "openpyxl",
+    "polib",
+    "psutil",
+    "ray",
+    "rich",
+    "s3fs",
+    "sacrebleu",
+    "shtab",
+    "tomli_w",
+]
 EXPECTED = {
     "translate": lambda model: model.translate(LINES),
     "lm": lambda model: pytest.approx(model.score(LINES, separately=True).log_probs, rel=1e-4),
@@ -87,6 +100,9 @@ def test_raw_text_is_served_empty_long_and_at_once(space, monkeypatch, case):
     expected = EXPECTED[task](seqmill.load_model(register(space, task, kind)))
     shutil.rmtree(space.store)
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    for name in NOT_REQUIRED:
+        space.write(f"absent/{name}.py", f"raise ModuleNotFoundError('{name}')")
+    environment["PYTHONPATH"] = str(space.folder / "absent")
     with serving("models:/test/1", environment) as post, ThreadPoolExecutor(8) as pool:
         for answer in pool.map(post, [LINES] * 8):
             found = answer.json()["predictions"]

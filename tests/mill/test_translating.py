@@ -35,6 +35,7 @@ def test_files_come_out_in_order_and_only_what_is_missing_is_translated(space, m
     assert space.command(*arguments).out == expected
     shutil.rmtree(next((space.store / "translate").iterdir()))
     outcome = space.command(*arguments, "-o", space.folder / "out.gz")
+    assert "add --overwrite" in space.command(*arguments, "-o", space.folder / "out.gz").err
     assert "Translated 1 slice(s), and reused 4." in outcome.err
     written = gzip.decompress((space.folder / "out.gz").read_bytes()).decode()
     assert (outcome.out, written) == ("", expected)
@@ -104,7 +105,11 @@ def test_spans_and_terms_reach_the_output_from_stdin_and_from_files(space, model
 
 @pytest.mark.parametrize(
     ("content", "expected"),
-    [("cat\tchat\ndog\n", "g.tsv:2: give a term"), ("cat\tchat\nCat\tminet\n", "on line 1")],
+    [
+        ("cat\tchat\ndog\n", "g.tsv:2: give a term"),
+        ("cat\tchat\nCat\tminet\n", "on line 1"),
+        ('"cat"\t"chat"\n', "in quotes"),
+    ],
 )
 def test_a_faulty_glossary_is_refused_with_its_line(space, model, content, expected):
     glossary = space.write("g.tsv", content)

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import make_dataclass, replace
 
 import mlflow
 import pytest
@@ -9,6 +10,8 @@ import pytest
 import seqmill
 import stored
 from seqmill.explain.page import report_page
+from seqmill.pipeline import stored_data
+from seqmill.store import digest_of
 from workspace import computed
 
 
@@ -63,3 +66,17 @@ def test_a_registered_version_serves_reports_and_reproduces(old):
     assert f"{record['metrics']['valid.chrf']:.2f}" in report_page(record)
     job = seqmill.load_job(version / "job.toml")
     assert (job.train.steps, job.tokenizer.size) == (60, 340)
+
+
+def test_a_new_setting_leaves_a_jobs_run_and_model_as_they_are(old, shared_ray):
+    def keys(job):
+        with stored_data(job, old.store, "vocab") as (job, data):
+            return digest_of(data.recipe(job))
+
+    job = seqmill.load_job(old.folder / "transformer.toml")
+    grown = {}
+    for name in ("model", "tokenizer", "clean", "decode", "train", "select"):
+        own = getattr(job, name)
+        later = make_dataclass("Later", [("new", int, 0)], bases=(type(own),), frozen=True)
+        grown[name] = later(**vars(own))
+    assert keys(replace(job, **grown)) == keys(job) != keys(replace(job, seed=2))

@@ -19,6 +19,7 @@ import seqmill
 from seqcore.models.families import FAMILIES
 from seqcore.text.filters import FILTER_PRESETS, Reason
 from seqcore.trained.hmm_tagger import HmmTagger
+from seqcore.trained.language_model import GenerationState
 from seqcore.trained.network_tagger import NetworkTagger
 from seqcore.trained.ngram_model import NgramLanguageModel
 from seqcore.trained.translator import SearchOptions
@@ -43,7 +44,10 @@ MEMBERS = {
     NetworkTagger: "features",
     seqcore.WordVectors: "neighbours vector tokens vectors export_word2vec",
     seqmill.Result: "to_json exit_status",
+    seqmill.Job: "flat",
 }
+PROPERTIES = {"uri", "perplexity", "perplexity_without_oov", "bits_per_character", "sentence"}
+INTERNAL = {"characters", "log_probs_without_oov"}
 
 
 def check(part, facts):
@@ -60,9 +64,10 @@ def returned(name, hint):
     """Yield the attributes of the records that a type holds."""
     for inner in typing.get_args(hint):
         yield from returned(name, inner)
-    if is_dataclass(hint) and hint is not seqmill.Job:
+    if is_dataclass(hint) and hint not in (seqmill.Job, GenerationState):
         hints = typing.get_type_hints(hint)
-        for each in (field.name for field in fields(hint)):
+        yield from (f"{name}.{each}" for each in PROPERTIES if hasattr(hint, each))
+        for each in {field.name for field in fields(hint)} - INTERNAL:
             yield f"{name}.{each}"
             yield from returned(f"{name}.{each}", hints[each])
 
@@ -89,9 +94,11 @@ def test_python():
             if inspect.isfunction(found):
                 facts += signature(whole, found)
     for owner, names in MEMBERS.items():
+        bases = (each.__name__ for each in owner.__mro__)
+        public = next(each for each in bases if each in (*seqcore.__all__, *seqmill.__all__))
         for name in names.split():
             assert re.search(rf"`{name}\b", MANUAL), name
-            facts.append(whole := f"{owner.__name__}.{name}")
+            facts.append(whole := f"{public}.{name}")
             if callable(found := getattr(owner, name)):
                 facts += signature(whole, found)
     check("python", facts)

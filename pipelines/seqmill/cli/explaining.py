@@ -122,7 +122,7 @@ def report(options: Namespace) -> None:
 
 def _print_lineage(found: Facts) -> None:
     code = "{version}, code {code}".format(**found["seqmill"])
-    about = {"model": found["model"], "run": found["run_id"], "seqmill": code}
+    about = {"model": found["uri"], "run": found["run_id"], "seqmill": code}
     about |= {"weights": found["weights_sha256"], **found["parents"], **found["user_code"]}
     print_table(list(about.items()), "<<")
     files = [
@@ -164,7 +164,7 @@ def models(options: Namespace) -> None:
             print_json(each)
     elif listed:
         rows = [
-            (e["model"], ", ".join(e["aliases"]), e["gate"] or "", e["run_id"], _uses(e))
+            (e["uri"], ", ".join(e["aliases"]), e["gate_decision"] or "", e["run_id"], _uses(e))
             for e in listed
         ]
         head = "model", "aliases", "gate", "run", "used in" * bool(options.trained_on)

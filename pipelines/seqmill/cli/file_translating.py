@@ -9,7 +9,7 @@ from contextlib import redirect_stdout
 from pathlib import Path
 
 from seqcore.errors import InputError, SeqmillError
-from seqcore.paths import write_whole
+from seqcore.paths import with_home, write_whole
 from seqmill import s3
 from seqmill.credentials import redact
 from seqmill.file_translation import SIDES, FileTranslation, output_blocks
@@ -39,14 +39,20 @@ def translate_here(options: Namespace) -> None:
         _run(FileTranslation(options.models, data, options.search), usage)
 
 
-def check_output(address: str) -> None:
-    """Refuse an address on S3 now, and not once everything is translated."""
-    try:
-        is_folder = address.endswith("/") or address.count("/") < 3 or s3.children(address)
-    except OSError as error:
-        raise InputError(f"{error}.") from None
-    if is_folder:
-        raise InputError(f"{address} is a folder. Name a file in it.")
+def check_output(address: str, overwrite: bool) -> None:
+    """Refuse the place now, and not once everything is translated."""
+    if s3.is_s3(address):
+        try:
+            is_folder = address.endswith("/") or address.count("/") < 3 or s3.children(address)
+            is_taken = not is_folder and s3.exists(address)
+        except OSError as error:
+            raise InputError(f"{error}.") from None
+        if is_folder:
+            raise InputError(f"{address} is a folder. Name a file in it.")
+    else:
+        is_taken = with_home(address).is_file()
+    if is_taken and not overwrite:
+        raise InputError(f"{address} exists. Name another file, or add --overwrite.")
 
 
 def _write(slices: Sequence[Stored], output: str | None) -> None:

@@ -32,9 +32,11 @@ def translate(options: Namespace) -> int | None:
     if options.heat_map:
         check_picture_name(options.heat_map)
     for name in filter(None, (options.attention, options.heat_map, options.output)):
+        if name == options.output:
+            check_output(name, options.overwrite)
         if is_s3(name) and name == options.output:
-            check_output(name)
-        elif Path(name).is_dir() or not Path(name).parent.is_dir():
+            continue
+        if Path(name).is_dir() or not Path(name).parent.is_dir():
             raise InputError(f"{name} cannot be written. Name a file in a folder that exists.")
     search = chosen(
         options, "beam", "length_penalty", "batch_size", "max_tokens", "exact", "split_over"

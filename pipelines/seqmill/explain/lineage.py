@@ -81,7 +81,7 @@ def _read(client: "MlflowClient", version: "ModelVersion") -> Facts:
             "its artifacts are out of reach."
         ) from None
     require_format(found, FORMAT, f"The lineage of {address}")
-    return {"model": address, "run_id": version.run_id} | found
+    return {"uri": address, "run_id": version.run_id} | found
 
 
 def lineage(model: str, *, store: StorePath = None) -> Facts:
@@ -118,7 +118,7 @@ def _digests(wanted: str, names: dict[str, set[str]]) -> set[str]:
         return {wanted.lower()}
     path = with_home(wanted)
     places = (redact(wanted),) if is_url(wanted) else (str(path.absolute()), str(path.resolve()))
-    found = {file_digest(path)} if path.is_file() else set()
+    found = {file_digest(each) for each in (path, *path.rglob("*")) if each.is_file()}
     for digest, files in names.items():
         for file in files:
             is_named = not path.exists() and wanted in PurePath(file).parts[-2:]
@@ -161,10 +161,10 @@ def list_models(
         lineages = [_with_lineage(client, each) for each in versions if trained_on]
     listed: list[Facts] = [
         {
-            "model": address_of(each),
+            "uri": address_of(each),
             "aliases": [a for a, n in aliases[each.name].items() if str(n) == str(each.version)],
             "run_id": each.run_id,
-            "gate": each.tags.get("gate.decision"),
+            "gate_decision": each.tags.get("gate.decision"),
         }
         for each in versions
     ]

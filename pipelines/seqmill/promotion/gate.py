@@ -48,8 +48,9 @@ def _record(client: MlflowClient, name: str, version: str, decision: Decision) -
         "gate.champion": str(decision.champion or "none"),
     }
     old = client.get_model_version(name, version).tags
-    if old.get("gate.decision") not in (None, tags["gate.decision"]):
-        tags["gate.earlier"] = f"{old['gate.decision']}: {old.get('gate.reason')}"
+    if any(old.get(key, tags[key]) != tags[key] for key in ("gate.decision", "gate.alias")):
+        earlier = (old.get(f"gate.{key}") for key in ("decision", "alias", "reason"))
+        tags["gate.earlier"] = "{} for {}: {}".format(*earlier)
     for key, value in tags.items():
         client.set_model_version_tag(name, version, key, value)
 

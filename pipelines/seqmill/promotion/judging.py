@@ -8,6 +8,7 @@ from seqcore.evaluation import LOWER_IS_BETTER
 from seqcore.evaluation.significance import RowSums, paired_test
 from seqcore.folder import WEIGHTS_FILE, loading, read_settings, tokenizer_folders
 from seqcore.lexicon import LABELS_FILE
+from seqmill.explain.differences import change
 from seqmill.figures import TITLES, figure, p_value
 from seqmill.job import Job
 from seqmill.loading import model_folder
@@ -68,10 +69,7 @@ def compare_set(old: Output, new: Output, metric: str) -> Facts:
     before, after = (each.facts["metrics"].get(metric) for each in (old, new))
     tables = (pq.read_table(each.path / ROWS, columns=["sums"]) for each in (old, new))
     tested = paired_test(*(RowSums.of(array(each, "sums")) for each in tables)).get(metric)
-    return {
-        "before": before,
-        "after": after,
-        "change": None if None in (before, after) else after - before,
+    return change(before, after) | {
         "interval": tested and tested.interval,
         "p_value": tested and tested.p_value,
     }
@@ -94,7 +92,8 @@ def verdict(gate: GateConfig, metric: str, changes: Mapping[str, Facts]) -> tupl
         return False, f"{main}, which is no better."
     if p > gate.max_p:
         return False, f"{main}, which may be chance: gate.max_p is {gate.max_p:g}."
+    margin = figure(metric, gate.margin)
     if fallen := [movement(name) for name in changes if not gain(name) >= -gate.margin]:
-        return False, f"{main}, but {' and '.join(fallen)}, past gate.margin ({gate.margin:g})."
-    others = f", and no other set is worse by over {gate.margin:g}" * (len(changes) > 1)
+        return False, f"{main}, but {' and '.join(fallen)}, past gate.margin ({margin})."
+    others = f", and no other set is worse by over {margin}" * (len(changes) > 1)
     return True, f"{main}{others}."

@@ -73,4 +73,6 @@ def read_glossary(path: str, languages: tuple[str, ...], encoding: str) -> dict[
             )
     if not terms:
         raise InputError(f"{path} has no terms. Give a term and its translation on each row.")
+    if all(text[0] + text[-1] == '""' for _, *pair in terms.values() for text in pair):
+        raise InputError(f"{path}: every term is in quotes. If it is CSV, name it .csv.")
     return {source: target for _, source, target in terms.values()}

@@ -1,5 +1,7 @@
 """register: the model's folder, with the digests of everything that it came from."""
 
+import json
+from dataclasses import asdict
 from pathlib import Path
 
 from seqcore.folder import write_folder
@@ -17,7 +19,7 @@ def assemble(folder: Path, model: Model, recipe: Facts, scores: Evaluation, code
     provenance = {
         "seqmill": code,
         "weights_sha256": model.weights.digest,
-        "recipe": recipe,
+        "recipe": json.loads(json.dumps(recipe, default=asdict)),
         "metrics": finite_or_none(scores.metrics),
         "signatures": scores.signatures,
     }

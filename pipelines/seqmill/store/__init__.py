@@ -16,6 +16,7 @@ from seqmill.store.stored import (
     digest_of,
     key_of,
     sha256,
+    without_defaults,
 )
 
 __all__ = [
@@ -35,6 +36,7 @@ __all__ = [
     "open_store",
     "read_blob",
     "sha256",
+    "without_defaults",
 ]
 
 StorePath = str | os.PathLike[str] | None

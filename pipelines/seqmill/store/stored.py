@@ -102,7 +102,11 @@ def _canonical(value: Any) -> Any:
         return value.digest
     if isinstance(value, Unkeyed):
         return None
-    # Defaults are left out, so that a release with a new setting still finds the earlier units.
+    return without_defaults(value)
+
+
+def without_defaults(value: Any) -> Facts:
+    """Keys hold only these fields, so a release with a new setting still finds earlier units."""
     defaults = _defaults(value.__class__)
     own = ((name, getattr(value, name), usual) for name, usual in defaults.items())
     return {name: each for name, each, usual in own if each != usual or name == "kind"}

@@ -3,11 +3,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from seqcore.errors import InputError
-from seqcore.text.terms import Glossary, Masked
+from seqcore.text.terms import Glossary, Masked, holds
 
 SPANS = [
     *("https://a.example/x_(y)?q=1&r=Z", "www.example.org/A", "Jo.Doe@example.org", "{user_Name}"),
     *("{{ count }}", "${HOME}", "%(name)s", "%1$d", "1,234.50", "2024-01-31", "12:30", "7", "21"),
+    *("%03d", "%-5s", "%lu", "%8.6f", "{a  b}"),
 ]
 
 
@@ -40,3 +41,15 @@ def test_the_longest_term_wins_as_whole_words_in_any_case():
     assert list(found) == ["Croix-Rouge", "rouge", "water", "cat"]
     with pytest.raises(InputError, match="two translations"):
         Glossary({"cat": "chat", "Cat": "chatte"})
+
+
+def test_a_number_inside_a_term_is_left_to_the_glossary():
+    glossary = Glossary({"ISO 27001": "die Norm"})
+    masked = Masked.of("ISO 27001 costs 12,500.", glossary)
+    assert (masked.text, glossary.targets(masked.text)) == ("ISO 27001 costs 21.", ["die Norm"])
+    assert masked.restore("die Norm kostet 21.") == "die Norm kostet 12,500."
+
+
+def test_an_output_holds_a_term_only_with_its_gaps_and_its_capitals():
+    assert not any(holds("tell us sogar", term) for term in ("US", "so gar", "el"))
+    assert all(holds("Cat, the US e - mail l’eau", t) for t in ("cat", "US", "e-mail", "l'eau"))
