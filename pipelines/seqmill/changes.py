@@ -1,14 +1,15 @@
 """Why a plan would run a stage: what differs from the last time that the stage ran for this job."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from seqmill.job import Job
+from seqmill.parent import with_versions
+from seqmill.preparation import Data
 from seqmill.runner import StageReport
 from seqmill.stages import TRANSLATE, inputs_of
 from seqmill.stages.clean import Cleaned
 from seqmill.store import Facts, Store, digest_of
-from seqmill.user_code import UserCode
 
 # The keys and tables that each stage reads. The store's keys decide what runs; this only explains.
 _READS = {
@@ -40,7 +41,8 @@ def _source_settings(job: Job, cleaned: Cleaned, stage: str) -> Facts:
     return settings
 
 
-def _inputs(job: Job, cleaned: Cleaned, code: Sequence[UserCode], stage: str) -> Facts:
+def _inputs(job: Job, data: Data, stage: str) -> Facts:
+    job, cleaned = with_versions(job, data.parent), data.cleaned
     reads = ("ngram.",) if (stage, job.model.kind) == ("train", "ngram") else _READS[stage]
     settings = {key: value for key, value in job.flat().items() if key.startswith(reads)}
     settings |= _source_settings(job, cleaned, stage)
@@ -52,15 +54,13 @@ def _inputs(job: Job, cleaned: Cleaned, code: Sequence[UserCode], stage: str) ->
         for file, scan in each.files
     }
     if stage != "clean":
-        files |= {each.digest: f"the code of {each.paths[0]}" for each in code}
+        files |= {each.digest: f"the code of {each.paths[0]}" for each in data.code}
     return {"settings": settings, "files": files}
 
 
-def record(
-    job: Job, cleaned: Cleaned, code: Sequence[UserCode], store: Store, stages: Iterable[str]
-) -> None:
+def record(job: Job, data: Data, store: Store, stages: Iterable[str]) -> None:
     for stage in stages:
-        store.remember("jobs", digest_of([job.name, stage]), _inputs(job, cleaned, code, stage))
+        store.remember("jobs", digest_of([job.name, stage]), _inputs(job, data, stage))
 
 
 def _differences(before: Facts, now: Facts) -> list[str]:
@@ -81,11 +81,7 @@ def _differences(before: Facts, now: Facts) -> list[str]:
 
 
 def explain(
-    job: Job,
-    cleaned: Cleaned,
-    code: Sequence[UserCode],
-    store: Store,
-    reports: Mapping[str, StageReport],
+    job: Job, data: Data, store: Store, reports: Mapping[str, StageReport]
 ) -> dict[str, str]:
     why = {}
     for stage, report in reports.items():
@@ -101,7 +97,7 @@ def explain(
         elif report.undecided == report.computed:
             why[stage] = f"if the output of {' or '.join(inputs_of(stage, job.flow))} changes"
         else:
-            found = _differences(before, _inputs(job, cleaned, code, stage))
+            found = _differences(before, _inputs(job, data, stage))
             more = f", and {len(found) - _MOST_NAMED} more" if len(found) > _MOST_NAMED else ""
             why[stage] = "; ".join(found[:_MOST_NAMED]) + more or "its output is not in the store"
     return why

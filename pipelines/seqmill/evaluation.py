@@ -93,8 +93,10 @@ def evaluate(
     refs = [ref] if isinstance(ref, str | os.PathLike) else list(ref)
     if not refs or (model is None) == (hyp is None) or (model and not source):
         raise InputError("Give --ref, and either --hyp or a model with --source.")
-    if hyp and (beam or not language):
-        raise InputError("--hyp takes no --beam, and needs its --language, such as de or zh.")
+    if hyp and not language:
+        raise InputError("--hyp needs its --language, such as de or zh.")
+    if hyp and beam:
+        raise InputError("--beam is for a model, and --hyp is translated already.")
     texts = _read_aligned([*filter(None, (hyp, source)), *refs], encoding)
     references, sources = texts[-len(refs) :], texts[-len(refs) - 1] if source else None
     for path, lines in zip(refs, references, strict=True):

@@ -16,7 +16,7 @@ TITLES = {
     "perplexity_without_oov": "without unknown",
     "bits_per_character": "bits/char",
     "oov_rate": "unknown",
-    "ngram_perplexity": "n-gram's",
+    "ngram_perplexity": "n-gram perplexity",
     "bleu": "BLEU",
     "chrf": "chrF",
     "ter": "TER",

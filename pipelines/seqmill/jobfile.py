@@ -71,7 +71,9 @@ def _parse_override(override: str) -> tuple[str, object]:
         value = tomllib.loads(f"value = {text}")["value"]
     except TOML_ERRORS:
         value = text
-    if dict(job_keys()).get(key) in (str, str | None) and not isinstance(value, str):
+    if dict(job_keys()).get(_without_indexes(key)) in (str, str | None) and not isinstance(
+        value, str
+    ):
         value = text
     return key, value
 
@@ -85,13 +87,26 @@ def _settings(overrides: Mapping[str, object] | Sequence[str]) -> list[tuple[str
     return [(*_parse_override(each), each) for each in texts]
 
 
-def _set(document: dict[str, Any], key: str, value: object, override: str) -> None:
+def _merged(old: object, new: object) -> object:
+    if not isinstance(old, dict) or not isinstance(new, dict):
+        return new
+    return old | {key: _merged(old.get(key), each) for key, each in new.items()}
+
+
+def _set(document: dict[str, Any], key: str, value: object, override: str, merge: bool) -> None:
     *tables, last = key.split(".")
     for name in tables:
-        document = document.setdefault(name, {})
+        if entry := re.fullmatch(r"(\w+)\[([0-9]{1,6})\]", name):
+            listed, index = document.get(entry[1]), int(entry[2])
+            if not isinstance(listed, list) or index >= len(listed):
+                raise InputError(f"{override}: the job has no {name}. Entries count from 0.")
+            document = listed[index]
+        else:
+            document = document.setdefault(name, {})
         if not isinstance(document, dict):
-            raise InputError(f"{override}: {name} is not a table. Set the whole of it instead.")
-    document[last] = value
+            fix = f"Name an entry, as in {name}[0], or set" if type(document) is list else "Set"
+            raise InputError(f"{override}: {name} is not a table. {fix} the whole of it instead.")
+    document[last] = _merged(document.get(last), value) if merge else value
 
 
 def _unknown_key(key: str) -> str:
@@ -210,7 +225,7 @@ def load_job(
     text, document = _read_toml(path := Path(path))
     overridden = {}
     for key, value, shown in _settings(overrides):
-        _set(document, key, value, shown)
+        _set(document, key, value, shown, merge=isinstance(overrides, Mapping))
         overridden[key] = shown
     stated = frozenset(f"{table}.{key}" for table in document for key in _table(document, table))
     _fill_in(document)
@@ -228,7 +243,9 @@ def load_job(
         line = _find_line(text, key)
         where = f"{path}:{line}" if line else str(path)
         for changed, override in overridden.items():
-            if any(re.match(rf"{re.escape(a)}\b", b) for a, b in ((changed, key), (key, changed))):
+            if any(
+                re.match(rf"{re.escape(a)}(?!\w)", b) for a, b in ((changed, key), (key, changed))
+            ):
                 where = override
         raise InputError(f"{where}: {key} {problem}") from None
     return WrittenJob(**vars(_anchored(job, path.parent)), stated=stated)

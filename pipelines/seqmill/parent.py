@@ -59,6 +59,12 @@ class Parent:
     )  # The same, by the job's names for them.
 
 
+def with_versions(job: Job, parent: Parent | None) -> Job:
+    """Return the job with a version in place of each alias."""
+    addresses = parent.addresses if parent else {}
+    return job.with_models(lambda named, _: addresses.get(named, named))
+
+
 def _inherit(job: Job, name: str, theirs: Any, taken: list[str]) -> Any:
     """Return the job's table with the parent's values. A job may repeat them, but not differ."""
     own = getattr(job, name)
@@ -138,6 +144,14 @@ def _adopt_model(job: Job, named: str, store: Store, keep: bool) -> tuple[Job, P
     )
     if not job.model.from_:
         return job, parent
+    if named.startswith(f"models:/{job.name}@"):
+        log.warning(
+            "model.from is an alias of this job's own model, now %s. Once a run takes that alias, "
+            "the same command trains again, from its own result. Name a version to avoid that.",
+            address,
+        )
+    if "recipe" in provenance:
+        log.info("Overlap is counted with this job's rows only, and not with the parent's.")
     weights = Stored(home.where, found.files[WEIGHTS_FILE])
     tags = {"parent.model": address, "parent.weights_sha256": str(weights.digest)}
     return job, replace(parent, weights=weights, tags=tags)

@@ -71,7 +71,7 @@ def run_watched(job: Job, store: StorePath, until: str | None, watch: Watch) -> 
         with Cluster(job.resources, training, check) as cluster:
             data, result = _flow(job, parent, Runner(opened, cluster, usage), stages, watch)
         usage.note(finished=list(result.stages))
-        changes.record(job, data.cleaned, data.code, opened, stages)
+        changes.record(job, data, opened, stages)
     return result
 
 
@@ -95,7 +95,7 @@ def stored_data(
             data = prepare_data(job, parent, runner := Runner(opened, cluster, usage), stages)
         usage.note(finished=list(runner.reports))
         if is_kept:
-            changes.record(job, data.cleaned, data.code, opened, stages)
+            changes.record(job, data, opened, stages)
         yield job, data
 
 
@@ -105,5 +105,5 @@ def plan(job: JobOrFile, *, store: StorePath = None, until: str | None = None) -
     opened.require_usable()
     job, parent = adopt(as_job(job), opened, keep=False)
     data, result = _flow(job, parent, Runner(opened, None), stages_of(job, until), Watch())
-    result.why = changes.explain(job, data.cleaned, data.code, opened, result.stages)
+    result.why = changes.explain(job, data, opened, result.stages)
     return result

@@ -120,6 +120,9 @@ class Glossary:
     """Source terms match as whole words in any case, and the longest wins."""
 
     def __init__(self, terms: Mapping[str, str]) -> None:
+        is_dict = isinstance(terms, Mapping)
+        if not is_dict or not all(isinstance(e, str) for pair in terms.items() for e in pair):
+            raise InputError('Give the glossary as a dict of texts, such as {"cat": "chat"}.')
         self._targets: dict[tuple[str, ...], str] = {}
         for source, target in terms.items():
             if not _units(source) or not _units(target):

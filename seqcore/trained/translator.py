@@ -122,7 +122,7 @@ class Translator(Usable):
         glossary: Mapping[str, str] | Glossary | None = None,
     ) -> list[list[Translation]]:
         decode = self.settings.decode.for_search(n, beam, length_penalty, max_tokens, exact)
-        terms = Glossary(glossary) if isinstance(glossary, Mapping) else glossary
+        terms = glossary if isinstance(glossary, Glossary | None) else Glossary(glossary)
         search = Search(decode, n, batch_size, exact, attention, has_scores, terms is not None)
         self._check(search)
         check_lines(lines)

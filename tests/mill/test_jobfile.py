@@ -132,3 +132,15 @@ def test_a_key_that_is_set_wins_over_any_preset(tmp_path):
     (tmp_path / "a.toml").write_text(f'name="a"\nlanguages=["en","de"]\ndata.train={sources}')
     rules = load_job(tmp_path / "a.toml", ["filter.max_char_ratio=3.0"]).data.train[0].filter
     assert (rules.max_char_ratio, rules.max_repeats, rules.drop_markup) == (3, 9, True)
+
+
+def test_an_override_reaches_one_source_and_a_dict_is_merged(space):
+    data = {"train": [{"path": "a"}, {"path": "b"}]}
+    file = space.job("a", data=data, train={"batch_tokens": 99}).job_file
+    job = load_job(file, ["data.train[1].filter.min_words=3", "data.train[1].name=2024"])
+    first, second = job.data.train
+    assert (first.filter, second.filter.min_words, second.name) == (None, 3, "2024")
+    with pytest.raises(InputError, match=r"no train\[2\]"):
+        load_job(file, ["data.train[2].weight=2"])
+    train = load_job(file, {"train": {"steps": 5}}).train
+    assert (train.steps, train.batch_tokens) == (5, 99)

@@ -144,3 +144,15 @@ def test_an_export_translates_and_is_evaluated_as_its_model_is(trained, space, m
     assert seqmill.evaluate(out, beam=1, **files) == seqmill.evaluate(
         trained[1]["model"]["path"], beam=1, **files
     )
+
+
+def test_what_is_no_file_of_lines_is_refused_at_once(space, model):
+    for arguments, expected in [
+        (["A dog runs."], "pipe it in"),
+        ([space.write("a.tmx", "<tmx/>")], "takes plain lines"),
+        (["--encoding", "cp1252"], "stdin is UTF-8"),
+        (["--attention", space.write("kept.txt", "mine")], "add --overwrite"),
+        (["--glossary", space.write("g.csv", "en,de\ncat,Katze\n")], "and one for fr"),
+    ]:
+        outcome = space.command("translate", "models:/test/1", *arguments)
+        assert (outcome.status, expected in outcome.err) == (2, True), outcome.err

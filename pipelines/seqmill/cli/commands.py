@@ -3,6 +3,7 @@
 import io
 import json
 import logging
+import re
 import shlex
 import sys
 from argparse import Namespace
@@ -15,7 +16,7 @@ from pathlib import Path
 from seqcore.errors import InputError
 from seqmill import garbage, loading, pipeline, viewing
 from seqmill.cli import clusters, explaining, language, predicting, printing, translating
-from seqmill.cli.grammar import MODEL_FORMATS, parsers
+from seqmill.cli.grammar import MODEL_FORMATS, VIEWS, parsers
 from seqmill.cli.model_input import chosen
 from seqmill.credentials import redact
 from seqmill.job import Job
@@ -119,7 +120,13 @@ def schema(_: Namespace) -> None:
 def completion(options: Namespace) -> None:
     import shtab
 
-    print(shtab.complete(parsers()[0], options.shell))
+    top, commands = parsers()
+    for action in (each for parser in commands.values() for each in parser._actions):
+        if action.dest == "view":
+            action.choices = VIEWS
+        elif action.dest == "store" or re.search("JOB|MODEL|FILE|PATH|DIR", str(action.metavar)):
+            action.complete = shtab.FILE  # type: ignore[attr-defined]
+    print(shtab.complete(top, options.shell))
 
 
 def ui(options: Namespace) -> None:

@@ -149,7 +149,7 @@ def lineage(options: Namespace) -> None:
     if options.output:
         log.info("Wrote %s, which makes this model again.", options.output)
     elif not options.json:
-        log.info("For a job file that makes it again, add: -o job.toml")
+        log.info("For a job file that makes it again, add: -o again.toml")
 
 
 def _uses(found: Facts) -> str:

@@ -1,5 +1,6 @@
 """The `translate` command for files, on this machine's Ray or submitted to a cluster."""
 
+import glob
 import logging
 import sys
 import tempfile
@@ -14,6 +15,7 @@ from seqmill import s3
 from seqmill.credentials import redact
 from seqmill.file_translation import SIDES, FileTranslation, output_blocks
 from seqmill.parent import take_translator
+from seqmill.sources.formats import format_of
 from seqmill.sources.small import read_glossary
 from seqmill.store import Facts, Stored, open_store
 from seqmill.submission.jobs import Jobs
@@ -69,7 +71,16 @@ def _write(slices: Sequence[Stored], output: str | None) -> None:
     log.info("Wrote %s.", output)
 
 
+def _check_input(name: str) -> None:
+    if not ("://" in name or glob.has_magic(name) or with_home(name).exists()):
+        raise InputError(f"There is no file {name}. To translate a text, pipe it in.")
+    if found := format_of(name):
+        raise InputError(f"{name} is {found}, and `translate` takes plain lines. Extract those.")
+
+
 def translate_files(options: Namespace, search: Facts) -> int | None:
+    for name in options.files:
+        _check_input(name)
     how = {
         "encoding": options.encoding,
         "chunk_lines": options.chunk_lines,

@@ -27,7 +27,7 @@ def _add_model_commands(command: Callable[..., argparse.ArgumentParser]) -> None
     translate = with_model("translate", "translate stdin or files, line by line", has_json=False)
     translate.add_argument("files", nargs="*", metavar="FILE", help="translated on Ray, resumably")
     translate.add_argument("-o", "--output", metavar="PATH", help="for files: in place of stdout")
-    translate.add_argument("--overwrite", action="store_true", help="replace that file")
+    translate.add_argument("--overwrite", action="store_true", help="replace an earlier output")
     translate.add_argument(
         "--address", metavar="URL", help="for files: a cluster to submit them to"
     )

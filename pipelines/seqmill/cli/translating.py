@@ -32,7 +32,7 @@ def translate(options: Namespace) -> int | None:
     if options.heat_map:
         check_picture_name(options.heat_map)
     for name in filter(None, (options.attention, options.heat_map, options.output)):
-        if name == options.output:
+        if name != options.heat_map:
             check_output(name, options.overwrite)
         if is_s3(name) and name == options.output:
             continue
@@ -46,6 +46,8 @@ def translate(options: Namespace) -> int | None:
     if not options.files:
         if options.output or options.address:
             raise InputError("--output and --address are for files. Name them after the model.")
+        if options.encoding != "utf-8" and not options.glossary:
+            raise InputError("--encoding is for files, and stdin is UTF-8. Name the file instead.")
         _translate_stdin(options, search)
         return None
     if options.n_best or options.attention or options.heat_map:

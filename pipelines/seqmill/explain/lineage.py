@@ -17,6 +17,7 @@ from seqmill.credentials import redact
 from seqmill.explain.record import sources_of
 from seqmill.job import Job
 from seqmill.package import code_digest
+from seqmill.parent import with_versions
 from seqmill.preparation import Data
 from seqmill.sources.chunks import ScannedSource
 from seqmill.sources.config import Source
@@ -48,8 +49,7 @@ def pinned_job(job: Job, data: Data) -> Job:
         for split in (*job.data.splits, "in_domain")
     }
     job = replace(job, data=replace(job.data, **splits), gate=None)  # type: ignore[arg-type]
-    addresses = data.parent.addresses if data.parent else {}
-    return job.with_models(lambda named, _: addresses.get(named, named))
+    return with_versions(job, data.parent)
 
 
 def make_lineage(pinned: Job, data: Data, folder: Path) -> Facts:

@@ -23,9 +23,9 @@ class GateConfig:
         require_at_least(self, margin=0)
         if not _LEAST_P <= self.max_p <= 1:
             raise ConfigError("max_p", f"is {self.max_p}; use {_LEAST_P} to 1")
-        # MLflow keeps "latest", and "v" with a number, for itself.
         if not re.fullmatch(r"(?!(latest|v\d+)$)[\w-]{1,100}", self.alias, re.ASCII | re.I):
-            raise ConfigError("alias", f'is {self.alias!r}; use a word such as "champion"')
+            fix = 'use a word such as "champion". MLflow keeps "latest" and "v1" for itself.'
+            raise ConfigError("alias", f"is {self.alias!r}; {fix}")
 
     def require_set(self, names: list[str]) -> None:
         if self.set not in names:

@@ -95,5 +95,5 @@ def verdict(gate: GateConfig, metric: str, changes: Mapping[str, Facts]) -> tupl
     margin = figure(metric, gate.margin)
     if fallen := [movement(name) for name in changes if not gain(name) >= -gate.margin]:
         return False, f"{main}, but {' and '.join(fallen)}, past gate.margin ({margin})."
-    others = f", and no other set is worse by over {margin}" * (len(changes) > 1)
+    others = f", and the other sets are within gate.margin ({margin})" * (len(changes) > 1)
     return True, f"{main}{others}."

@@ -34,6 +34,7 @@ _LABELLED: dict[int, list[tuple[str, ...]]] = {
     ],
 }
 _LABEL = re.compile(r"[^\W\d][\w-]*")
+_ADDRESS = re.compile(r"https?://\S+")
 _LONGEST_NAME = 100
 _MOST_LISTED = 20
 # With more rows above it that have text on every side, a row of names may be data like them.
@@ -215,6 +216,13 @@ def without_header(
     cells_per_row = max((len(cells) for _, cells in rows), default=0)
     if expects_header and max(*places, (score or 0) - 1) >= cells_per_row > 0:
         raise mismatch(line, first, reading)
+    addresses = [row for _, row in wide if all(map(_ADDRESS.fullmatch, row[:count]))]
+    if not reading.columns and width > count and len(addresses) > len(wide) / 2:
+        raise FormatError(
+            line,
+            f"the first of its {width} columns hold URLs. Set the source's `columns` to the "
+            "numbers of those with the text, such as [3, 4].",
+        )
     if reading.is_labelled and not reading.columns:
         names = [cell.strip().casefold() for cell in first]
         if LABEL in names:  # A header, whose other names say nothing unless they are the only ones.

@@ -1,5 +1,6 @@
 """Files that a command reads whole, by the readers that corpora go through."""
 
+import re
 import tempfile
 from itertools import accumulate
 from pathlib import Path
@@ -60,7 +61,14 @@ def read_lines(path: str, encoding: str) -> list[str]:
 
 def read_glossary(path: str, languages: tuple[str, ...], encoding: str) -> dict[str, str]:
     terms: dict[tuple[str, ...], tuple[int, str, str]] = {}
-    for line, reason, texts in _rows(path, languages, encoding, is_text=False):
+    try:
+        rows = _rows(path, languages, encoding, is_text=False)
+    except InputError as error:  # A glossary has none of a source's settings.
+        fix = f"Save it as .tsv or .csv, with a column for {' and one for '.join(languages)}."
+        raise InputError(
+            re.sub(r"Set the source's `(columns|separator)`.*", fix, str(error))
+        ) from None
+    for line, reason, texts in rows:
         source, target = (" ".join(each.split()) for each in texts)
         if reason not in (Reason.KEPT, Reason.MALFORMED) or not (source or target):
             continue
