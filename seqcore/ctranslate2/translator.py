@@ -17,6 +17,8 @@ from seqcore.lexicon import Lexicon
 from seqcore.ragged import Ragged
 from seqcore.trained.translator import Translator
 
+_HYPOTHESES_ON_A_CORE = 100  # Larger batches are slower on a CPU.
+
 
 def _threads() -> int:
     """Ray tells a task its share of the machine by this variable."""
@@ -69,9 +71,12 @@ class ExportedTranslator(Translator):
         limits = [min(decode.limit(len(row)), most) for row in rows]
         # The longest go first, so that no thread is left alone with them at the end.
         order, pending = np.argsort(-sources.lengths, kind="stable").tolist(), []
-        for at in range(0, len(order), search.batch_size):
+        size = search.batch_size
+        if self.engine.device == "cpu":
+            size = min(size, max(_HYPOTHESES_ON_A_CORE // decode.beam, 1))
+        for at in range(0, len(order), size):
             pending += self.engine.translate_batch(
-                [rows[row] for row in order[at : at + search.batch_size]],
+                [rows[row] for row in order[at : at + size]],
                 asynchronous=True,
                 beam_size=decode.beam,
                 num_hypotheses=search.n_best,

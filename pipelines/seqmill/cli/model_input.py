@@ -1,8 +1,10 @@
 """What a command that uses a model takes in: the model, its flags, and text."""
 
+import fcntl
 import sys
 from argparse import Namespace
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import partial
 from io import BufferedReader, BytesIO
 from itertools import islice
@@ -27,6 +29,9 @@ def load(address: str, options: Namespace) -> Any:
 
 def _as_they_come(size: int) -> Iterator[list[bytes]]:
     """Yield the whole lines that have arrived, so that none waits for a later one."""
+    # A pipe of the usual size holds too few lines to sort into good batches.
+    with suppress(OSError, AttributeError):  # It is no pipe, or this is not Linux.
+        fcntl.fcntl(sys.stdin, fcntl.F_SETPIPE_SZ, _BYTES_AT_ONCE)
     unfinished = bytearray()
     while block := cast(BufferedReader, sys.stdin.buffer).read1(_BYTES_AT_ONCE):
         if end := block.rfind(b"\n") + 1:
