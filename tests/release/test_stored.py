@@ -22,8 +22,11 @@ def test_every_kind_of_model_has_a_stored_example(latest):
 def test_models_give_their_recorded_output(old):
     for name, (texts, numbers) in old.expected["models"].items():
         found = stored.outputs(seqmill.load_model(old.folder / "models" / name))
-        if name.endswith("int8"):  # Each processor has its own way to multiply bytes.
-            assert found[1] == pytest.approx(numbers, abs=0.1)
+        if name.endswith("int8"):
+            # Each processor has its own way to multiply bytes, which can turn a near tie.
+            same = [row for row, text in enumerate(texts) if found[0][row] == text]
+            assert len(same) >= len(texts) - 1
+            assert all(abs(found[1][row] - numbers[row]) < 0.1 for row in same)
         else:
             assert found == (texts, pytest.approx(numbers, abs=1e-3)), name
 
@@ -73,10 +76,13 @@ def test_a_new_setting_leaves_a_jobs_run_and_model_as_they_are(old, shared_ray):
         with stored_data(job, old.store, "vocab") as (job, data):
             return digest_of(data.recipe(job))
 
+    def with_new_setting(own):
+        # A later release's class takes this one's place, so it equals what this one equals.
+        equality = {"__eq__": lambda _, other: own == other, "__hash__": lambda _: hash(own)}
+        how = {"bases": (type(own),), "namespace": equality, "frozen": True, "eq": False}
+        return make_dataclass("Later", [("new", int, 0)], **how)(**vars(own))
+
     job = seqmill.load_job(old.folder / "transformer.toml")
-    grown = {}
-    for name in ("model", "tokenizer", "clean", "decode", "train", "select"):
-        own = getattr(job, name)
-        later = make_dataclass("Later", [("new", int, 0)], bases=(type(own),), frozen=True)
-        grown[name] = later(**vars(own))
-    assert keys(replace(job, **grown)) == keys(job) != keys(replace(job, seed=2))
+    names = ("model", "tokenizer", "clean", "decode", "train", "select")
+    grown = replace(job, **{name: with_new_setting(getattr(job, name)) for name in names})
+    assert keys(grown) == keys(job) != keys(replace(grown, train=replace(grown.train, new=1)))
