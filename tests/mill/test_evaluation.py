@@ -46,7 +46,7 @@ def test_several_references_give_sacrebleus_scores_and_the_faults_have_their_lin
     ("name", "content"),
     [
         ("x", "\ufeff" + "\r\n".join(OUTPUTS)),
-        ("x.gz", gzip.compress("\n".join(OUTPUTS).encode())),
+        ("x.gz", gzip.compress("\n".join(OUTPUTS).encode(), mtime=0)),
         ("-", "\n".join(OUTPUTS)),
     ],
 )
