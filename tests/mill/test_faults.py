@@ -13,7 +13,7 @@ from workspace import TINY_MODEL, Workspace, is_alive, wait_until
 
 pytestmark = pytest.mark.slow
 
-STEPS = 300
+STEPS = 360
 TRAIN = {
     "steps": STEPS,
     "batch_tokens": 512,
@@ -48,9 +48,10 @@ def last_checkpoint(space):
     return max((int(path.name) for path in space.store.glob("checkpoints/*/*")), default=0)
 
 
-def start_training(space, **options):
-    process = space.start("run", "job.toml", "--json", **options)
-    wait_until(lambda: last_checkpoint(space) or process.poll() is not None)
+def start_training(space):
+    before = last_checkpoint(space)
+    process = space.start("run", "job.toml", "--json")
+    wait_until(lambda: last_checkpoint(space) > before or process.poll() is not None)
     return process
 
 
@@ -75,22 +76,29 @@ def assert_as_if_unbroken(client, result, unbroken):
     assert weights(result) == unbroken[0]
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL], ids=str)
-def test_a_stopped_driver_leaves_no_process_and_resumes_exactly(tmp_path, unbroken, stop):
-    space = prepared(tmp_path)
+def stop_after_a_checkpoint(space, stop):
     process = start_training(space)
     family = psutil.Process(process.pid).children(recursive=True)
     process.send_signal(stop)
     _, err = process.communicate()
     wait_until(lambda: not any(map(is_alive, family)))
-    if stop != signal.SIGKILL:
-        assert (process.returncode, "Traceback" in err) == (128 + stop, False)
-        assert only_run(space.mlflow()).info.status == "KILLED"
-    saved = last_checkpoint(space)
-    assert 0 < saved < STEPS
+    return process.returncode, err
+
+
+def test_a_stopped_or_killed_driver_leaves_no_process_and_resumes_exactly(tmp_path, unbroken):
+    space = prepared(tmp_path)
+    status, err = stop_after_a_checkpoint(space, signal.SIGINT)
+    assert (status, "Traceback" in err) == (130, False)
+    assert only_run(space.mlflow()).info.status == "KILLED"
+    stopped = last_checkpoint(space)
+
+    _, err = stop_after_a_checkpoint(space, signal.SIGKILL)
+    assert f"from the checkpoint of step {stopped}" in err
+    killed = last_checkpoint(space)
+    assert 0 < stopped < killed < STEPS
 
     outcome = space.command("run", space.job_file, "--json")
-    assert f"from the checkpoint of step {saved}" in outcome.err
+    assert f"from the checkpoint of step {killed}" in outcome.err
     assert_as_if_unbroken(space.mlflow(), json.loads(outcome.out), unbroken)
 
 
@@ -119,18 +127,21 @@ def test_more_steps_continue_a_finished_run(tmp_path, unbroken):
     assert (weights(result), curve(space.mlflow(), result["run_id"])) == unbroken
 
 
-@pytest.mark.parametrize(
-    ("override", "advice"),
-    [
-        ("train.learning_rate=1e30", "Lower train.learning_rate"),
-        (f"model.ff={2**40}", "ran out of memory"),
-    ],
-)
-def test_a_failed_training_says_what_to_change_and_registers_nothing(space, override, advice):
-    outcome = prepared(space.folder).command("run", space.job_file, override)
-    assert (outcome.status, advice in outcome.err) == (1, True), outcome.err
+def test_a_diverged_training_says_what_to_change_and_registers_nothing(space):
+    outcome = prepared(space.folder).command("run", space.job_file, "train.learning_rate=1e30")
+    assert (outcome.status, "Lower train.learning_rate" in outcome.err) == (1, True), outcome.err
     assert only_run(space.mlflow()).info.status == "FAILED"
     assert space.mlflow().search_registered_models() == []
+
+
+def test_a_model_too_large_for_the_memory_says_so(tmp_path):
+    # The first matrix of a layer this wide takes all that a process may have.
+    large = "model.dim=16384", "train.workers=1"
+    little_memory = ["prlimit", f"--data={3 * 2**30}"]
+    process = prepared(tmp_path).start("run", "job.toml", *large, prefix=little_memory)
+    _, err = process.communicate()
+    assert (process.returncode, "Traceback" in err) == (1, False), err
+    assert "ran out of memory" in err.splitlines()[-1]
 
 
 def test_a_full_disk_says_so(tmp_path):
