@@ -82,6 +82,7 @@ class Job:
     name: str
     task: Literal["translate", "lm", "mlm", "classify", "tag", "embed"] = "translate"
     languages: tuple[str, ...]
+    experiment: str | None = None
     seed: int = 1
     python_path: str = "."
     python_files: tuple[str, ...] = ()

@@ -13,7 +13,7 @@ from seqmill.stages.clean import Cleaned
 from seqmill.store import Facts, without_defaults
 from seqmill.user_code import UserCode
 
-_HOW_SOURCES_ARE_FOUND = ("path", "member", "sha256", "subset", "split", "translate")
+_HOW_SOURCES_ARE_FOUND = ("path", "member", "sha256", "subset", "split", "revision", "translate")
 
 
 def _without(settings: object, names: Sequence[str]) -> Facts:

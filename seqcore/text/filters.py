@@ -41,6 +41,8 @@ class Reason(IntEnum):
     FUNCTION = 23
     NEAR_DUPLICATE = 24
     OUT_OF_DOMAIN = 25
+    UNTRANSLATED = 26
+    OVER_MAX_LENGTH = 27
 
     @property
     def label(self) -> str:

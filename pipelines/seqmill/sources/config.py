@@ -49,6 +49,7 @@ class Source:
     sheet: str | None = None
     subset: str | None = None
     split: str | None = None
+    revision: str | None = None
     encoding: str = "utf-8"
     undecodable: Literal["error", "drop"] = "error"
     weight: float = 1.0

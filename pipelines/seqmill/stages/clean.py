@@ -28,7 +28,13 @@ log = logging.getLogger(__name__)
 
 ROWS = "rows.arrow"
 # Units that the file itself marks as having no translation into the job's language.
-_NOT_PAIRS = (Reason.EMPTY, Reason.FUZZY, Reason.OBSOLETE, Reason.OTHER_LANGUAGE)
+_NOT_PAIRS = (
+    Reason.EMPTY,
+    Reason.FUZZY,
+    Reason.OBSOLETE,
+    Reason.OTHER_LANGUAGE,
+    Reason.UNTRANSLATED,
+)
 
 
 @dataclass(frozen=True)
