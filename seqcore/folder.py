@@ -80,8 +80,12 @@ def write_folder(
     weights: Path,
     provenance: Mapping[str, Any],
     labels: Path | None = None,
+    extras: Mapping[str, Path] | None = None,
 ) -> None:
-    """`tokenizers` has one folder per side, or one that the sides share."""
+    """`tokenizers` has one folder per side, or one that the sides share.
+
+    `extras` are further files, by their names in the folder. Using the model does not read them.
+    """
     documents = {
         SETTINGS_FILE: {"format": FORMAT, **settings.as_document()},
         PROVENANCE_FILE: provenance,
@@ -93,6 +97,9 @@ def write_folder(
     shutil.copyfile(weights, folder / WEIGHTS_FILE)
     if labels:
         shutil.copyfile(labels, folder / LABELS_FILE)
+    for name, extra in (extras or {}).items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(extra, folder / name)
     seal(folder)
 
 
@@ -101,7 +108,7 @@ def _with_tuples(table: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def read_settings(folder: Path) -> ModelSettings:
-    """Every use of a folder starts here, so this checks that all of it is as it was written."""
+    """Every use of a folder starts here, so this checks the files that the model needs."""
     if not (folder / SETTINGS_FILE).is_file():
         cause = f"it has no {SETTINGS_FILE}" if folder.exists() else "it does not exist"
         raise InputError(
@@ -127,6 +134,11 @@ def read_settings(folder: Path) -> ModelSettings:
 
 def read_provenance(folder: Path) -> dict[str, Any]:
     return dict(json.loads((folder / PROVENANCE_FILE).read_bytes()))
+
+
+def checked_extras(folder: Path, pattern: str) -> list[Path]:
+    """Return the extra files whose names match, such as "seen/*", if they are as written."""
+    return verify(folder, [pattern])
 
 
 def is_exported(folder: Path) -> bool:
