@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from seqcore.errors import ConfigError, require_at_least
 from seqcore.importing import check_import_path
+from seqcore.text.scripts import script_class
 
 
 class Reason(IntEnum):
@@ -64,11 +65,6 @@ FILTER_PRESETS: dict[str, dict[str, Any]] = {
         "drop_near_duplicates": True,
     }
 }
-
-
-def script_class(names: str) -> str:
-    """Return "Han Hiragana" as the inside of a regular expression's character class."""
-    return "".join(rf"\p{{{name.title()}}}" for name in names.split())
 
 
 def _check_pattern(key: str, pattern: str, fix: str) -> None:

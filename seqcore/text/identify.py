@@ -1,62 +1,120 @@
-"""Whether text is in the language and script that it should be in."""
+"""Whether text is in the language that it should be in."""
 
+from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pycld2
 
-from seqcore.errors import ConfigError
-from seqcore.text.languages import base_code, usual_script
+from seqcore.ragged import Ragged
+from seqcore.text.identifier import load_identifier, sum_rows
+from seqcore.text.languages import are_close_relatives, is_same_language, script_codes
+from seqcore.text.measures import length_of_each_word, matches
+from seqcore.text.scripts import ANY_UNSPACED, character_class, scripts_of
+from seqcore.text.words import Words, text_array
 
-# ISO 15924 codes as Unicode's script names.
-_SCRIPTS = {
-    "Arab": "Arabic", "Armn": "Armenian", "Beng": "Bengali", "Cyrl": "Cyrillic",
-    "Deva": "Devanagari", "Ethi": "Ethiopic", "Geor": "Georgian", "Grek": "Greek",
-    "Gujr": "Gujarati", "Guru": "Gurmukhi", "Hans": "Han", "Hant": "Han", "Hebr": "Hebrew",
-    "Jpan": "Han Hiragana Katakana", "Khmr": "Khmer", "Knda": "Kannada", "Kore": "Hangul Han",
-    "Laoo": "Lao", "Latn": "Latin", "Mlym": "Malayalam", "Mymr": "Myanmar", "Orya": "Oriya",
-    "Sinh": "Sinhala", "Taml": "Tamil", "Telu": "Telugu", "Thaa": "Thaana", "Thai": "Thai",
-    "Tibt": "Tibetan",
-}  # fmt: skip
-# CLD2 refuses Unicode's non-characters.
-_NOT_TEXT = r"[^\p{L}\p{M}\p{N}\p{P}\p{S} ]"
-_CLD2_NAMES = {"nb": "no"}
+# These are log odds. A word counts only so much against a language, and a row needs more than
+# that to be foreign, so one loanword never drops it. docs/benchmarks.md says how they were chosen.
+_MOST_FROM_A_WORD = 10
+_CLEAR_LEAD = 15
+_CAPITALISED_WEIGHT = 0.5  # Many such words are names, which belong to no language.
+# Placeholders, paths, addresses and numbers do not match this, and count for nothing.
+_PLAIN_WORD = rf"^\pP*[\pL\pM][\pL\pM\p{{Cf}}'’-]*\pP*$|{ANY_UNSPACED}"
+_NOT_A_LANGUAGE = "zxx"
+_WORDS_AT_ONCE = 1_000_000  # Each distinct one takes 600 bytes.
 
-
-def scripts_of(language: str) -> str:
-    if not (names := _SCRIPTS.get(usual_script(language) or "")):
-        raise ConfigError(
-            "filter.scripts",
-            f'is needed, since the script of "{language}" is not known. Name one for each side.',
-        )
-    return names
+_SAMPLE_ROWS, _SAMPLE_CHARS = 500, 500
+_FEWEST_SWAPPED_ROWS = 10
+_SWAPPED_PER_STRAIGHT_ROW = 4
 
 
 @cache
-def _code(detected: str) -> str:
-    return base_code(detected)
+def _accepted_labels(language: str) -> np.ndarray:
+    """Return a mask of the identifier's labels: the language's own, and its close relatives'."""
+    return np.array([are_close_relatives(language, each) for each in load_identifier().labels])
 
 
-def identifiable_code(language: str) -> str:
-    code = _CLD2_NAMES.get(base_code(language), base_code(language))
-    known = (each for name, each in pycld2.LANGUAGES if name in pycld2.DETECTED_LANGUAGES)
-    if code not in map(_code, known):
-        raise ConfigError(
-            "filter.drop_wrong_language",
-            f'is true, but CLD2 cannot identify "{language}". Use a code such as "de", or false.',
-        )
-    return code
+@cache
+def _unlearnt_scripts(language: str) -> str:
+    """Return a character class of the language's scripts that the identifier has not learnt.
+
+    It has one label for each script that it knows a language in, and the usual ones come first.
+    """
+    labels = [each for each in load_identifier().labels if is_same_language(language, each)]
+    learnt = {
+        script
+        for label in labels
+        for code in script_codes(label)[: len(labels)]
+        for script in scripts_of(f"{label}-{code}")
+    }
+    return character_class(each for each in scripts_of(language) if each not in learnt)
 
 
-def in_another_language(texts: pa.Array, language: str) -> np.ndarray:
-    """Text that is too short to tell, or that is partly in the language, passes."""
-    code = identifiable_code(language)
+def can_identify(language: str) -> bool:
+    if not (scripts := scripts_of(language)):
+        return False
+    return _unlearnt_scripts(language) != character_class(scripts)
 
-    def is_foreign(text: str) -> bool:
-        is_sure, _, guesses = pycld2.detect(text, isPlainText=True)
-        return bool(is_sure) and all(_code(guess[1]) != code for guess in guesses)
 
-    plain = pc.replace_substring_regex(texts, _NOT_TEXT, " ").to_pylist()
-    return np.fromiter(map(is_foreign, plain), bool, len(plain))
+def _word_scores(words: pa.Array, ignored_scripts: str) -> np.ndarray:
+    """Return how much less likely each word is under each label than under its best one."""
+    scores = load_identifier().scores(pc.utf8_lower(words))
+    scores -= scores.max(axis=1, keepdims=True)
+    floor = -_MOST_FROM_A_WORD * length_of_each_word(words).astype(np.float32)
+    np.maximum(scores, floor[:, None], out=scores)
+    weights = np.where(matches(words, r"^\pP*\p{Lu}.*\p{Ll}"), _CAPITALISED_WEIGHT, 1)
+    weights *= matches(words, _PLAIN_WORD)
+    if ignored_scripts:
+        weights *= ~matches(words, f"[{ignored_scripts}]")
+    scores *= weights.astype(np.float32)[:, None]
+    return scores
+
+
+def _row_scores(rows: Ragged, dictionary: pa.Array, ignored_scripts: str = "") -> np.ndarray:
+    """Return each row's log likelihood under each label, in shape (rows, labels)."""
+    is_used = np.bincount(rows.values, minlength=len(dictionary)) > 0
+    renumbered = rows.with_values((np.cumsum(is_used) - 1)[rows.values])
+    scores = sum_rows(renumbered, _word_scores(dictionary.filter(is_used), ignored_scripts))
+    scores[:, load_identifier().labels.index(_NOT_A_LANGUAGE)] = -np.inf
+    return scores
+
+
+def _score_of(language: str, scores: np.ndarray) -> np.ndarray:
+    best: np.ndarray = scores[..., _accepted_labels(language)].max(axis=-1)
+    return best
+
+
+def in_another_language(side: Words, language: str) -> np.ndarray:
+    """Say which rows are clearly in a language that is not this one or a close relative.
+
+    No row is, if the language cannot be identified.
+    """
+    if not can_identify(language):
+        return np.zeros(len(side), bool)
+    leads = []
+    for rows in side.rows.in_runs(_WORDS_AT_ONCE):
+        scores = _row_scores(rows, side.dictionary, _unlearnt_scripts(language))
+        leads.append(scores.max(axis=1) - _score_of(language, scores))
+    return np.concatenate(leads) > _CLEAR_LEAD
+
+
+def are_swapped(first: Sequence[str], second: Sequence[str], languages: Sequence[str]) -> bool:
+    """Say whether sample rows clearly have the second language first, and the first second."""
+    distinct = list(dict.fromkeys(zip(first, second, strict=False)))
+    if len(languages) != 2 or len(distinct) < _FEWEST_SWAPPED_ROWS:
+        return False
+    if are_close_relatives(*languages) or not all(map(can_identify, languages)):
+        return False
+    sample = distinct[:: -(-len(distinct) // _SAMPLE_ROWS)]
+    lead_of_swapped = np.zeros(len(sample))
+    for index, (stated, other) in enumerate((languages, languages[::-1])):
+        side = Words.split(text_array([row[index][:_SAMPLE_CHARS] for row in sample]))
+        scores = _row_scores(side.rows, side.dictionary)
+        total = scores.sum(axis=0)
+        if _score_of(other, total) < total.max():
+            return False  # Made-up words end here: they are no more like it than like any other.
+        lead_of_swapped += _score_of(other, scores) - _score_of(stated, scores)
+    swapped = int(np.sum(lead_of_swapped > _CLEAR_LEAD))
+    straight = int(np.sum(lead_of_swapped < -_CLEAR_LEAD))
+    return swapped >= max(_FEWEST_SWAPPED_ROWS, _SWAPPED_PER_STRAIGHT_ROW * straight)

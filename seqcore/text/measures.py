@@ -10,16 +10,13 @@ import pyarrow.compute as pc
 
 from seqcore.hashing import hash_strings, hash_together
 from seqcore.text.cleaning import NOT_LETTERS
+from seqcore.text.scripts import (
+    ANY_UNSPACED,
+    CLASSES_BY_CHARS_PER_WORD,
+    CLASSES_BY_LETTERS_PER_CHAR,
+)
 from seqcore.text.words import Words, text_array
 
-# Characters of scripts written without spaces, and how many of them make an average word.
-_UNSPACED = {
-    r"\p{Han}\p{Hiragana}\p{Katakana}": 2,
-    r"\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}": 5,
-}
-ANY_UNSPACED = f"[{''.join(_UNSPACED)}]"
-# Each of these characters says about as much as this many letters of an alphabet.
-_DENSE = {r"\p{Han}": 3, r"\p{Hiragana}\p{Katakana}\p{Hangul}": 2}
 _LETTER = r"[\p{L}\p{M}]"
 _DIGITS = re.compile(r"\d")
 _LONGEST_PHRASE = 4
@@ -53,12 +50,18 @@ def _rewritten(side: Words, change: Callable[[str], str]) -> Words:
     return side.replace(Words.split(text_array(list(map(change, side.dictionary.to_pylist())))))
 
 
+def length_of_each_word(words: pa.Array) -> np.ndarray:
+    """Return 1 for most, and an estimate of the words in a run of text that has no spaces."""
+    classes = CLASSES_BY_CHARS_PER_WORD.items()
+    estimate = sum(_count_beyond_latin(words, characters) / per for per, characters in classes)
+    lengths: np.ndarray = np.maximum(np.ceil(estimate), 1).astype(np.int64)
+    return lengths
+
+
 def length_in_words(side: Words) -> np.ndarray:
     """Count each row's words, estimating them for scripts that have no spaces."""
-    estimate = sum(_count_beyond_latin(side.dictionary, c) / per for c, per in _UNSPACED.items())
-    if not np.any(estimate):
-        return side.rows.lengths
-    return side.total(np.maximum(np.ceil(estimate), 1).astype(np.int64))
+    lengths = length_of_each_word(side.dictionary)
+    return side.total(lengths) if (lengths > 1).any() else side.rows.lengths
 
 
 def length_in_chars(side: Words) -> np.ndarray:
@@ -67,7 +70,8 @@ def length_in_chars(side: Words) -> np.ndarray:
 
 
 def length_as_if_alphabetic(side: Words) -> np.ndarray:
-    more = sum(_count_beyond_latin(side.dictionary, c) * (each - 1) for c, each in _DENSE.items())
+    classes = CLASSES_BY_LETTERS_PER_CHAR.items()
+    more = sum(_count_beyond_latin(side.dictionary, c) * (letters - 1) for letters, c in classes)
     return length_in_chars(side) + side.total(np.asarray(more))
 
 

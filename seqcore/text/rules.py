@@ -8,7 +8,8 @@ import numpy as np
 from seqcore.errors import ConfigError, InputError
 from seqcore.importing import import_function
 from seqcore.text import identify, measures
-from seqcore.text.filters import FilterConfig, Reason, mark, script_class
+from seqcore.text.filters import FilterConfig, Reason, mark
+from seqcore.text.scripts import character_class, script_class, scripts_of
 from seqcore.text.words import Words
 
 _MARKUP = r"</?[A-Za-z][\w:.-]*( [^<>]*=[^<>]*)? ?/?>|<!--|&(#\d+|#x[0-9a-fA-F]+|[A-Za-z]{2,8});"
@@ -28,11 +29,12 @@ def check_rules(rules: FilterConfig, languages: Sequence[str]) -> None:
     """Refuse rules that cannot work for these languages."""
     if len(rules.scripts) not in (0, len(languages)):
         raise ConfigError("filter.scripts", f"needs {len(languages)} entries, one per language")
-    for language in languages:
-        if rules.min_script_share and not rules.scripts:
-            identify.scripts_of(language)
-        if rules.drop_wrong_language:
-            identify.identifiable_code(language)
+
+
+def _script_classes(rules: FilterConfig, languages: Sequence[str]) -> list[str]:
+    """Return a character class for each side. It is empty where the script is not known."""
+    named = list(map(script_class, rules.scripts))
+    return named or [character_class(scripts_of(language)) for language in languages]
 
 
 def _on_any_side(sides: Sequence[Words], fails: Callable[[Words], np.ndarray]) -> np.ndarray:
@@ -64,12 +66,9 @@ def _content(rows: Rows, rules: FilterConfig) -> Iterator[tuple[Reason, np.ndarr
     if least := rules.min_letter_share:
         yield Reason.LETTERS, _on_any_side(sides, lambda s: measures.letter_share(s) < least)
     if rules.min_script_share:
-        scripts = rules.scripts or map(identify.scripts_of, rows.languages)
-        for side, names in zip(sides, scripts, strict=True):
-            yield (
-                Reason.SCRIPT,
-                measures.script_share(side, script_class(names)) < rules.min_script_share,
-            )
+        for side, scripts in zip(sides, _script_classes(rules, rows.languages), strict=True):
+            if scripts:
+                yield Reason.SCRIPT, measures.script_share(side, scripts) < rules.min_script_share
     if rules.max_copied_share < 1 and len(sides) == 2:
         yield Reason.COPY, measures.copied_share(*sides) > rules.max_copied_share
     if rules.drop_number_mismatches and len(sides) == 2:
@@ -105,7 +104,7 @@ def apply_rules(rows: Rows, rules: FilterConfig, reasons: np.ndarray) -> None:
     if rules.drop_wrong_language:
         for side, language in zip(rows.sides, rows.languages, strict=True):
             left = np.flatnonzero(reasons == Reason.KEPT)
-            is_foreign = identify.in_another_language(side.take(left).text(), language)
+            is_foreign = identify.in_another_language(side.take(left), language)
             reasons[left[is_foreign]] = Reason.WRONG_LANGUAGE
     if rules.function:
         _ask(rules.function, rows, reasons)

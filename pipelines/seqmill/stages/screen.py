@@ -63,5 +63,5 @@ def hash_letters(folder: Path, shard: Stored, mask: Stored) -> None:
     _write_hashes(folder, list(map(bare_hashes, sides)), read_table(mask.path)["reason"].to_numpy())
 
 
-SCREEN = Step("filter.screen", 1, screen)
+SCREEN = Step("filter.screen", 2, screen)
 HASH_LETTERS = Step("filter.letters", 1, hash_letters)
