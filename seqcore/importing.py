@@ -2,6 +2,7 @@
 
 import pkgutil
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from importlib import import_module
 from types import ModuleType
 from typing import Any
@@ -18,9 +19,14 @@ def check_import_path(key: str, path: str) -> None:
         raise ConfigError(key, f'is "{path}"; write it as "module:function"')
 
 
+def call_user_code(function: Callable[..., Any], *arguments: Any) -> Any:
+    """This frame on the stack shows that a file is opened for a user's function."""
+    return function(*arguments)
+
+
 def import_function(path: str) -> Callable[..., Any]:
     try:
-        function: Callable[..., Any] = pkgutil.resolve_name(path)
+        function = call_user_code(pkgutil.resolve_name, path)
     except Exception as error:  # A user's module can fail in any way.
         raise InputError(
             f"{path} cannot be imported: {type(error).__name__}: {error}. Install its module, or "
@@ -28,7 +34,7 @@ def import_function(path: str) -> Callable[..., Any]:
         ) from error
     if not callable(function):
         raise InputError(f"{path} is not a function. Name something that can be called.")
-    return function
+    return partial(call_user_code, function)
 
 
 def import_extra(extra: str) -> ModuleType:

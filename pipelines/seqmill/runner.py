@@ -1,20 +1,44 @@
 """Runs the units of work that the store lacks, and counts what it ran and reused."""
 
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, is_dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from seqcore.errors import InputError
+from seqcore.errors import InputError, SeqmillError
 from seqmill.cluster import Cluster
 from seqmill.progress import progress_bar
-from seqmill.store import PENDING, Facts, FolderStore, Output, Store, Unkeyed, key_of
+from seqmill.store import (
+    PENDING,
+    Facts,
+    FolderStore,
+    Output,
+    Store,
+    Stored,
+    Unkeyed,
+    digest_of,
+    key_of,
+)
 from seqmill.usage import Usage
+from seqmill.user_code import UserCode
 
 Arguments = Mapping[str, Any]
 Origin = Mapping[str, str | int]  # The file and first line of the chunk that a unit works on.
+
+_FILES_READ = "files_read"  # The fact that a unit has if it ran a user's code.
+
+
+def _user_code_in(values: Iterable[object]) -> UserCode | None:
+    """Find it among a call's arguments, or in their fields. A call has at most one."""
+    for value in values:
+        if isinstance(value, UserCode):
+            return value
+        has_fields = is_dataclass(value) and not isinstance(value, Stored | Unkeyed)
+        if has_fields and (code := _user_code_in(vars(value).values())):
+            return code
+    return None
 
 
 @dataclass(frozen=True)
@@ -23,6 +47,7 @@ class Step:
 
     A unit's key is the hash of the name, the version and the arguments, so `make` must read
     nothing else. Raise the version whenever the same arguments come to give another output.
+    Only a user's function may read other files, and the unit then records which.
     """
 
     name: str
@@ -34,7 +59,8 @@ class Step:
         return self.name.partition(".")[0]
 
     def key(self, arguments: Arguments) -> str | None:
-        return key_of([self.name, self.version, arguments])
+        is_watched = _user_code_in(arguments.values()) is not None
+        return key_of([self.name, self.version, arguments, *[_FILES_READ] * is_watched])
 
 
 @dataclass
@@ -52,7 +78,28 @@ def make_unit(store: Store, step: Step, key: str, arguments: Arguments) -> Outpu
     if isinstance(store, FolderStore) and not store.root.is_dir():  # On a node that came late.
         raise InputError(store.why_unseen())
     plain = {name: v.value if isinstance(v, Unkeyed) else v for name, v in arguments.items()}
-    return store.publish(step.stage, key, lambda folder: step.make(folder, **plain))
+    if not (code := _user_code_in(arguments.values())):
+        return store.publish(step.stage, key, lambda folder: step.make(folder, **plain))
+
+    read: Facts = {}
+
+    def make_watched(folder: Path) -> Facts:
+        with code.running() as accesses:
+            facts = step.make(folder, **plain) or {}
+        read.update(accesses.as_facts())
+        return facts | {_FILES_READ: read}
+
+    output = store.publish(step.stage, key, make_watched)
+    if (theirs := output.facts[_FILES_READ]) != read and (changed := code.folders.changes(theirs)):
+        raise SeqmillError(
+            f"Another job made the same unit just now, with another {min(changed)}. Run this job "
+            "again."
+        )
+    return _without_files_read(output)
+
+
+def _without_files_read(output: Output) -> Output:
+    return replace(output, facts={k: v for k, v in output.facts.items() if k != _FILES_READ})
 
 
 class Runner:
@@ -61,6 +108,8 @@ class Runner:
     def __init__(self, store: Store, cluster: Cluster | None, usage: Usage | None = None) -> None:
         self.store, self.cluster, self.usage = store, cluster, usage
         self.reports: dict[str, StageReport] = {}
+        # For each stage, the files that a user's code has read and that have changed since.
+        self.changed_files: dict[str, set[str]] = {}
 
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:
@@ -78,6 +127,29 @@ class Runner:
         if self.usage and keys:
             self.usage.claim(f"{step.stage}/{key}" for key in keys if key)
         return self.store.each(lambda key: self.store.find(step.stage, key) if key else None, keys)
+
+    def _resolve(
+        self, step: Step, calls: Sequence[Arguments]
+    ) -> tuple[list[str | None], dict[str | None, Output | None]]:
+        """Return each call's key, and the unit that the store has under each key.
+
+        What a user's code reads is known only once it has run. So where those files have changed,
+        the unit that records them leads to another key, which holds their new contents too.
+        """
+        keys = [step.key(arguments) for arguments in calls]
+        found: dict[str | None, Output | None] = {}
+        while new := {k: call for k, call in zip(keys, calls, strict=True) if k not in found}:
+            successors: dict[str | None, str] = {}
+            for key, output in zip(new, self._find(step, list(new)), strict=True):
+                if output and (code := _user_code_in(new[key].values())):
+                    if changed := code.folders.changes(output.facts[_FILES_READ]):
+                        successors[key] = digest_of([key, changed])
+                        self.changed_files.setdefault(step.stage, set()).update(changed)
+                        continue
+                    output = _without_files_read(output)
+                found[key] = output
+            keys = [successors.get(key, key) for key in keys]
+        return keys, found
 
     def _count(self, step: Step, key: str | None, found: Output | None, origin: Origin) -> Output:
         report = self.reports[step.stage]
@@ -98,9 +170,7 @@ class Runner:
         use_gpu: bool = False,
     ) -> list[Output]:
         """Return one output per call. The missing ones run as Ray tasks."""
-        keys = [step.key(arguments) for arguments in calls]
-        distinct = list(dict.fromkeys(keys))
-        found = dict(zip(distinct, self._find(step, distinct), strict=True))
+        keys, found = self._resolve(step, calls)
         outputs: dict[str | None, Output] = {}
         missing: dict[str, Arguments] = {}
         for index, (key, arguments) in enumerate(zip(keys, calls, strict=True)):
@@ -124,8 +194,8 @@ class Runner:
 
     def here(self, step: Step, **arguments: Any) -> Output:
         """Run a unit in this process, for work too small to start Ray for."""
-        key = step.key(arguments)
-        output = self.look_up(step, key)
+        [key], found = self._resolve(step, [arguments])
+        output = self._count(step, key, found[key], {})
         if key and self.cluster and output is PENDING:
             return make_unit(self.store, step, key, arguments)
         return output

@@ -1,12 +1,14 @@
 """The user's own filter or tokenizer: where to import it from, and a digest for the units' keys."""
 
 import ast
+import logging
+import os
 import re
 import shutil
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib import invalidate_caches, metadata
 from importlib.machinery import PathFinder
@@ -16,18 +18,21 @@ from unittest.mock import patch
 
 from seqcore.errors import ConfigError, InputError
 from seqcore.importing import import_function
+from seqmill.file_access import AccessLog, Folders, files_named_in
 from seqmill.store import INPUTS, Output, Store, Unkeyed, describe, digest_of, sha256
 from seqmill.store.bucket import local_folder
 from seqmill.store.stored import DamagedError
 
-_active: "UserCode | None" = None
+log = logging.getLogger(__name__)
+
+_STORED_COPY = re.compile(rf"/{INPUTS}/([0-9a-f]{{32}})/")
 
 
 @cache
 def _on_this_machine(folder: str) -> Path:
     """The store's copy is named by its digest, so code that was changed there is never run."""
     here = local_folder(folder, is_kept=True).resolve()
-    if kept := re.search(rf"/{INPUTS}/([0-9a-f]{{32}})/", folder):
+    if kept := _STORED_COPY.search(folder):
         own = {name: each for name, each in describe(here).files.items() if name[-4:] != ".pyc"}
         if digest_of(own) != kept[1]:
             raise DamagedError(folder)
@@ -35,28 +40,95 @@ def _on_this_machine(folder: str) -> Path:
 
 
 @dataclass(frozen=True)
+class Location:
+    """Where some code and its data are. No key holds this, so that a project can move."""
+
+    code: str
+    working: str  # The driver's working folder. The store's copy of the code stands in for it.
+    named_files: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, folder: str) -> "Location":
+        return cls(folder, folder if _STORED_COPY.search(folder) else str(Path.cwd()))
+
+    @property
+    def folders(self) -> Folders:
+        code = _on_this_machine(self.code)
+        return Folders(code, code if self.working == self.code else Path(self.working))
+
+
+@dataclass(frozen=True)
+class _Import:
+    """The user's code that this process holds."""
+
+    code: "UserCode"
+    accesses: AccessLog
+    number: int
+
+
+_active: _Import | None = None
+
+
+@dataclass(frozen=True)
 class UserCode:
     paths: tuple[str, ...]
     digest: str
-    folder: Unkeyed
+    folder: Unkeyed  # A Location.
     local_modules: Unkeyed  # Their names, with those of the packages that they are in.
 
-    def activate(self) -> None:
-        """Import the functions. A process that outlives a job may hold an earlier version."""
+    @property
+    def folders(self) -> Folders:
+        location: Location = self.folder.value
+        return location.folders
+
+    def activate(self) -> int:
+        """Import the functions, and return a number that changes with each new import.
+
+        A process that outlives a job may hold an earlier version of the code, or of its data.
+        """
+        return self._imported().number
+
+    @contextmanager
+    def running(self) -> Iterator[AccessLog]:
+        """Let the block call the functions, in their working folder. Yield what they have read."""
+        with (accesses := self._imported().accesses).recording():
+            yield accesses
+
+    def _imported(self) -> _Import:
         global _active
-        if _active == self:
-            return
-        for name in (*self.local_modules.value, *(_active or self).local_modules.value):
-            sys.modules.pop(name, None)
-        if _active and (old := str(_on_this_machine(_active.folder.value))) in sys.path[1:]:
-            del sys.path[len(sys.path) - 1 - sys.path[::-1].index(old)]
-        sys.path.append(str(_on_this_machine(self.folder.value)))  # Last: it hides no library.
-        _active = self
-        invalidate_caches()
+        if not _active or _active.code != self or not _active.accesses.is_current():
+            _active = self._start_import(_active)
         # Cached bytecode misses an edit that keeps a file's size and second.
-        with patch.object(sys, "dont_write_bytecode", True):
+        with patch.object(sys, "dont_write_bytecode", True), _active.accesses.recording():
             for path in self.paths:
                 import_function(path)
+        return _active
+
+    def _start_import(self, old: _Import | None) -> _Import:
+        if old:
+            _unload(old)
+        for name in self.local_modules.value:
+            sys.modules.pop(name, None)
+        sys.path.append(str(self.folders.code))  # Last, so that it hides no library.
+        invalidate_caches()
+        named = {path.partition(":")[0] for path in self.paths}
+        accesses = AccessLog(self.folders, named | self.local_modules.value)
+        for name in self.folder.value.named_files:
+            accesses.note(name)
+        return _Import(self, accesses, old.number + 1 if old else 1)
+
+
+def _unload(old: _Import) -> None:
+    """Forget each module that may hold what the code read, so that it reads that again."""
+    folders, names = old.accesses.folders, set(old.code.local_modules.value)
+    if read := {str(folders.working / name) for name in old.accesses.read}:
+        loaded = {name: getattr(each, "__dict__", {}) for name, each in list(sys.modules.items())}
+        names |= {name for name, module in loaded.items() if module.get("__file__") in read}
+        names |= set(old.accesses.modules) - sys.stdlib_module_names
+    for name in names:
+        sys.modules.pop(name, None)
+    if (folder := str(folders.code)) in sys.path[1:]:
+        del sys.path[len(sys.path) - 1 - sys.path[::-1].index(folder)]
 
 
 def _with_packages(name: str) -> Iterator[str]:
@@ -76,7 +148,7 @@ def _imports(file: Path, name: str) -> Iterator[str]:
 
 
 def _is_installed(name: str, folder: Path) -> bool:
-    own = folder, _active and _on_this_machine(_active.folder.value)
+    own = folder, _active and _active.accesses.folders.code
     others = [each for each in sys.path if Path(each).resolve() not in own]
     found = PathFinder.find_spec(name, others)
     return name in ("seqcore", "seqmill") or bool(found and found.origin)
@@ -108,18 +180,48 @@ def _data_files(patterns: Sequence[str], folder: Path) -> list[Path]:
     return sorted(found)
 
 
+def _read_files(accesses: AccessLog) -> dict[Path, Path]:
+    """Return the files that the code is known to read, by their place in a copy of its folder.
+
+    Hidden files stay behind, since that is where secrets are kept.
+    """
+    found, folders = {}, accesses.folders
+    for name, state in accesses.as_facts()["files"].items():
+        file = Path(os.path.normpath(folders.working / name))
+        homes = [folders.code] * Path(name).is_absolute() + [folders.working]
+        if state and file.is_file() and (home := next(filter(file.is_relative_to, homes), None)):
+            found[file.relative_to(home)] = file
+    return {
+        place: file
+        for place, file in found.items()
+        if not any(part.startswith(".") for part in place.parts)
+    }
+
+
 def keep_code(
     paths: Sequence[str], folder: str, patterns: Sequence[str], store: Store
 ) -> Output | None:
     """Copy the functions' own files into the store, where every node finds them."""
     here = _on_this_machine(folder)
-    if not (local := _local_files([path.partition(":")[0] for path in paths], here)):
+    local = _local_files([path.partition(":")[0] for path in paths], here)
+    if not local or not (code := find_code(paths, folder, patterns)):
         return None
+    files = {f.relative_to(here): f for f in (*local.values(), *_data_files(patterns, here))}
+    with code.running() as accesses:
+        read = _read_files(accesses)
+    if unasked := sorted(map(str, read.keys() - files.keys())):
+        log.info("Your code reads %s, so the store gets a copy for the nodes.", ", ".join(unasked))
     with store.scratch() as copy:
-        for file in (*local.values(), *_data_files(patterns, here)):
-            (copy / file.relative_to(here)).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(file, copy / file.relative_to(here))
+        for place, file in (read | files).items():
+            (copy / place).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(file, copy / place)
         return store.keep(describe(copy))
+
+
+def _locate(folder: str, sources: Collection[Path]) -> Location:
+    folders = (location := Location.of(folder)).folders
+    named = {name for source in sources for name in files_named_in(source, folders)}
+    return replace(location, named_files=tuple(sorted(named)))
 
 
 def find_code(paths: Sequence[str], folder: str, patterns: Sequence[str] = ()) -> UserCode | None:
@@ -130,7 +232,8 @@ def find_code(paths: Sequence[str], folder: str, patterns: Sequence[str] = ()) -
     local = _local_files(modules, here := _on_this_machine(folder))
     files = [*map(local.__getitem__, sorted(local)), *_data_files(patterns, here)]
     contents = [sha256(file.read_bytes()) for file in files]
-    where = Unkeyed(folder), Unkeyed({each for name in local for each in _with_packages(name)})
+    names = {each for name in local for each in _with_packages(name)}
+    where = Unkeyed(_locate(folder, local.values())), Unkeyed(names)
     UserCode(tuple(paths), digest_of(contents), *where).activate()
     for module in modules:
         if module not in local and (file := getattr(sys.modules[module], "__file__", None)):

@@ -57,11 +57,8 @@ class Vocabularies:
 
     def load(self) -> list[Tokenizer]:
         """Return one for each side."""
-        if self.code:
-            self.code.activate()
-        return _loaded(
-            tuple(self.learnt), self.config, tuple(self.splittings), self.code and self.code.digest
-        )
+        imported = self.code and self.code.activate()
+        return _loaded(tuple(self.learnt), self.config, tuple(self.splittings), imported)
 
     def lexicon(self) -> Lexicon:
         return Lexicon(self.load(), read_labels(self.labels.path) if self.labels else ())

@@ -40,6 +40,7 @@ class Trials:
     parent_run: str
     stops: Path  # A file in it, named by a trial's number, tells that trial to stop.
     environment: Mapping[str, str] = field(repr=False)
+    working_folder: Path = field(default_factory=Path.cwd)
 
 
 class _Stopped(BaseException):
@@ -80,6 +81,7 @@ def run_trial(config: Mapping[str, Any], trials: Trials) -> None:
     from ray import tune
 
     os.environ.update(trials.environment)
+    os.chdir(trials.working_folder)  # Tune has left it, and a user's code may read files there.
     watch = _Reporting(trials, config["number"])
     outcome = watch.outcome
     try:
