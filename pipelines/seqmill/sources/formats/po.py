@@ -3,7 +3,8 @@
 import gettext
 import re
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
 from typing import IO, Any
 
 import polib
@@ -17,6 +18,41 @@ from seqmill.sources.text import FormatError, is_utf8, pieces, utf8_blocks
 MAX_CATALOGUE_BYTES = 64 << 20  # It is parsed whole.
 _MANY = 5  # Languages with a dual or a form for a few have their plain plural here.
 
+_STRING_LINE = re.compile(r'(?:#~\s*)?(?:msg\w+(?:\[\d+\])?\s*)?(".*)')
+_WHOLE_STRING = re.compile(r'"(?:[^\\]|\\.)*"')
+
+
+def _cut_short(line: int) -> FormatError:
+    return FormatError(
+        line, "the file ends inside an entry. Fetch the whole file again, or remove that entry."
+    )
+
+
+def _check_entries_end(lines: Iterable[str]) -> None:
+    """polib takes a string with no closing quote, or an entry with no msgstr, as it finds it."""
+    unfinished = unclosed = 0  # The line at which each starts, or 0.
+    for number, line in enumerate(map(str.strip, lines), start=1):
+        if unclosed and line:
+            raise FormatError(unclosed, "the string has no closing quote. Add it.")
+        if (string := _STRING_LINE.fullmatch(line)) and not _WHOLE_STRING.fullmatch(string[1]):
+            unclosed = number
+        keyword = line.removeprefix("#~").lstrip()
+        if keyword.startswith("msgstr"):
+            unfinished = 0 if string else number
+        elif keyword.startswith(("msg", "#:", "#,", "#.", "#|")):
+            unfinished = unfinished or number
+    if unclosed or unfinished:
+        raise _cut_short(unclosed or unfinished)
+
+
+def _check_last_plural(catalogue: Any, plural_forms: str) -> None:
+    """A last entry with fewer forms than the header and all other entries have was cut off."""
+    counts = [len(entry.msgstr_plural) for entry in catalogue if entry.msgid_plural]
+    if counts and catalogue[-1].msgid_plural:
+        stated = map(int, re.findall(r"nplurals\s*=\s*(\d{1,3})", plural_forms))
+        if counts[-1] < min([*counts[:-1], *stated], default=0):
+            raise _cut_short(catalogue[-1].linenum)
+
 
 def _parse(stream: IO[bytes], encoding: str) -> tuple[Any, int]:
     """Return the catalogue, and its number of lines."""
@@ -29,10 +65,11 @@ def _parse(stream: IO[bytes], encoding: str) -> tuple[Any, int]:
                 limit = MAX_CATALOGUE_BYTES >> 20
                 raise FormatError(lines, f"the catalogue is over {limit} MiB. Split it.")
         copy.flush()
+        charset = polib.detect_encoding(copy.name) if is_utf8(encoding) else "utf-8"
+        with Path(copy.name).open(encoding=charset, errors="replace", newline="\n") as text:
+            _check_entries_end(text)
         try:
-            return polib.pofile(
-                copy.name, **({} if is_utf8(encoding) else {"encoding": "utf-8"})
-            ), lines
+            return polib.pofile(copy.name, encoding=charset), lines
         except UnicodeDecodeError as error:
             copy.seek(0)
             fits = (
@@ -70,6 +107,7 @@ def _records(catalogue: Any, lines: int, reading: Reading) -> Iterator[Record]:
     stated = header.get("x-source-language"), header.get("language")
     if not (order := order_of(*stated, reading)):
         raise mismatch(1, list(filter(None, stated)), reading)
+    _check_last_plural(catalogue, header.get("plural-forms", ""))
     form_for = _plural_rule(header.get("plural-forms", ""))
     starts = [max(entry.linenum or 1, 1) for entry in catalogue] + [lines + 1]
     for entry, line, following in zip(catalogue, starts, starts[1:], strict=False):

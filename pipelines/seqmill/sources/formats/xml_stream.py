@@ -1,13 +1,17 @@
 """XML as a stream of small trees, one per unit. Nothing outside the file is ever opened."""
 
+import codecs
 import re
 import unicodedata
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from itertools import chain
 from typing import IO
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
+from seqcore.text.filters import Reason
+from seqmill.sources.records import Record
 from seqmill.sources.text import MAX_ROW_BYTES, FormatError, is_utf8, row_too_large, utf8_blocks
 
 _FED_BYTES = 1 << 18
@@ -18,20 +22,46 @@ _PAIRED_CODES = {"bpt", "ept", "it", "bx", "ex", "sc", "ec", "sm", "em"}
 _PLACEHOLDERS = {"ph", "x", "ut"}
 _BLOCK_TAG = re.compile(r"</?(br|p|div|li|td|th|tr|h\d)\b", re.IGNORECASE)
 _GAP = re.compile(r"(?<=([^\0]))\0+(?=([^\0]))")
+_UTF16_BY_OPENING = {
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+    b"<\0": "utf-16-le",
+    b"\0<": "utf-16-be",
+}
+# XML forbids most control characters, but tools write them, such as Word's line break U+000B.
+_SPACE_CONTROLS = b"\x0b\x0c\x1c\x1d\x1e\x1f"
+_OTHER_CONTROLS = bytes([*range(0x01, 0x09), *range(0x0E, 0x1C)])
+_AS_SPACES = bytes.maketrans(_SPACE_CONTROLS, b" " * len(_SPACE_CONTROLS))
+_LONE_NUL = re.compile(rb"\0(?<!\0\0)(?!\0)")  # A run of them is damage, or another encoding.
+_REFERENCE = re.compile(rb"&#(?:x0*([0-9a-fA-F]{1,4})|0*([0-9]{1,5}));")
+_REFERENCES = re.compile(b"%s(?:%s)*" % (_REFERENCE.pattern, _REFERENCE.pattern))
 
 
 def line_of(element: Element) -> int:
     return int(element.attrib[" line"])
 
 
-def last_line_of(element: Element) -> int:
-    return int(element.attrib[" last"])
+def record(where: Element, texts: list[str], reason: Reason = Reason.KEPT) -> Record:
+    if reason == Reason.KEPT and not all(map(str.strip, texts)):
+        reason = Reason.EMPTY
+    return Record(line_of(where), int(where.attrib[" last"]), texts, reason)
+
+
+def _code_point(element: Element) -> str:
+    """XLIFF 2 writes a character that XML forbids as <cp hex="000B"/>."""
+    try:
+        return chr(int(element.get("hex", ""), 16)).replace("\0", "")
+    except (ValueError, OverflowError):
+        problem = "the `hex` of a <cp> is not a character's number. Mend it."
+        raise FormatError(line_of(element), problem) from None
 
 
 def _marked_text(element: Element) -> str:
     parts = [element.text or ""]
     for child in element:
-        if child.tag in _PLACEHOLDERS or (
+        if child.tag == "cp":
+            parts.append(_code_point(child))
+        elif child.tag in _PLACEHOLDERS or (
             child.tag in _PAIRED_CODES and _BLOCK_TAG.match(child.text or "")
         ):
             parts.append("\0")
@@ -62,7 +92,16 @@ def inline_text(element: Element | None) -> str:
 @dataclass(frozen=True)
 class Unit:
     element: Element
-    around: dict[str, dict[str, str]]  # The attributes of each enclosing element, root first.
+    around: list[tuple[str, dict[str, str]]]  # Each enclosing element's tag and attributes.
+
+    @property
+    def root(self) -> str:
+        return self.around[0][0]
+
+    def inherited(self, *names: str) -> str | None:
+        """Return the value that the unit, or else the nearest element around it, gives a name."""
+        nearest_first = [self.element.attrib, *(each for _, each in reversed(self.around))]
+        return next((own[name] for own in nearest_first for name in names if own.get(name)), None)
 
 
 class _Collector:
@@ -118,15 +157,58 @@ class _Collector:
         self._depth_in_unit -= 1
         if not self._depth_in_unit:
             self._parser.CharacterDataHandler = None
-            self.done.append(Unit(element, dict(self._open)))
+            self.done.append(Unit(element, self._open.copy()))
+
+
+def _allowed_references(found: re.Match[bytes]) -> bytes:
+    """Rewrite a run of character references so that XML allows each."""
+    codes = [int(x, 16) if x else int(decimal) for x, decimal in _REFERENCE.findall(found[0])]
+    if all(0x20 <= code < 0xD800 for code in codes):
+        return found[0]
+    # Tools in Java and C# write a character above U+FFFF as its two UTF-16 halves.
+    halves = "".join(map(chr, codes)).encode("utf-16", "surrogatepass")
+    allowed = (
+        0x20 if code < 0x20 and code in _SPACE_CONTROLS else code
+        for code in map(ord, halves.decode("utf-16", "replace"))
+        if code not in (0, *_OTHER_CONTROLS, 0xFFFE, 0xFFFF)
+    )
+    return b"".join(b"&#%d;" % code for code in allowed)
+
+
+def _without_forbidden(blocks: Iterator[bytes]) -> Iterator[bytes]:
+    """A control character that separates words becomes a space, and the others are left out."""
+
+    def mended(part: bytes) -> bytes:
+        part = _LONE_NUL.sub(b"", part).translate(_AS_SPACES, _OTHER_CONTROLS)
+        return _REFERENCES.sub(_allowed_references, part)
+
+    held = b""
+    for block in blocks:
+        # No reference holds a <, so none is cut in two there.
+        before, bracket, after = block.rpartition(b"<")
+        ready, held = (held + before, bracket + after) if bracket else (held + after, b"")
+        yield mended(ready)
+    yield mended(held)
+
+
+def _blocks(stream: IO[bytes], encoding: str) -> tuple[Iterator[bytes], str | None]:
+    """Return bytes in which ASCII is itself, and their encoding unless the file is to state it."""
+    blocks = utf8_blocks(stream, encoding)
+    if not is_utf8(encoding):
+        return blocks, "utf-8"
+    blocks = chain([opening := next(blocks, b"")], blocks)
+    if wide := _UTF16_BY_OPENING.get(opening[:2]):
+        return (text.encode() for text in codecs.iterdecode(blocks, wide)), "utf-8"
+    return blocks, None
 
 
 def units(stream: IO[bytes], encoding: str, wanted: dict[str, Collection[str]]) -> Iterator[Unit]:
     """`wanted` gives the units' tags for each root. Unless one is set, XML states its encoding."""
-    parser = expat.ParserCreate(None if is_utf8(encoding) else "utf-8")
+    blocks, known_encoding = _blocks(stream, encoding)
+    parser = expat.ParserCreate(known_encoding)
     collector, fed = _Collector(parser, wanted), 0
     try:
-        for block in utf8_blocks(stream, encoding):
+        for block in _without_forbidden(blocks):
             for start in range(0, len(block), _FED_BYTES):
                 parser.Parse(part := block[start : start + _FED_BYTES])
                 fed += len(part)
