@@ -61,11 +61,20 @@ def expect_answers() -> None:
 
 @cache
 def _files(endpoint_url: str | None) -> Any:
-    """Credentials come from the usual AWS variables, files and roles."""
-    import s3fs
+    """Credentials come from the usual AWS variables, files and roles.
 
+    Where there are none, requests go unsigned, which is how a public bucket is read.
+    """
+    import s3fs
+    from aiobotocore.session import AioSession
+    from fsspec.asyn import get_loop, sync
+
+    session = AioSession()
+    is_anonymous = sync(get_loop(), session.get_credentials) is None
     settings = {"retries": {"total_max_attempts": 1}, "max_pool_connections": 2 * THREADS}
     files = s3fs.S3FileSystem(
+        anon=is_anonymous,
+        session=session,
         endpoint_url=endpoint_url,
         use_listings_cache=False,
         skip_instance_cache=True,
@@ -184,6 +193,10 @@ def describe(address: str) -> tuple[Listed, float]:
     now = parsedate_to_datetime(reply["ResponseMetadata"]["HTTPHeaders"]["date"])
     age = (now - reply["LastModified"]).total_seconds()
     return Listed(reply["ContentLength"], reply["ETag"]), age
+
+
+def content_encoding(address: str) -> str:
+    return str(_request("head_object", address).get("ContentEncoding", ""))
 
 
 def exists(address: str) -> bool:

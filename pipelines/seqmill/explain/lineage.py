@@ -13,7 +13,7 @@ from seqcore.checksums import file_digest
 from seqcore.errors import InputError, require_format
 from seqcore.folder import read_provenance
 from seqcore.paths import with_home
-from seqmill.credentials import redact
+from seqmill.credentials import HIDDEN, has_hidden_values, shown_url, split_query
 from seqmill.explain.record import sources_of
 from seqmill.job import Job
 from seqmill.package import code_digest
@@ -21,7 +21,8 @@ from seqmill.parent import with_versions
 from seqmill.preparation import Data
 from seqmill.sources.chunks import ScannedSource
 from seqmill.sources.config import Source
-from seqmill.sources.remote import is_url
+from seqmill.sources.locate import shown_path
+from seqmill.sources.remote import is_web
 from seqmill.store import Facts, StorePath, open_store
 from seqmill.tracking.client import existing_tracker
 from seqmill.version import VERSION
@@ -33,10 +34,16 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 FORMAT = 1
+_FILL_IN = f"""\
+# Before you run this job, put the whole address back wherever one has {HIDDEN}.
+# seqmill stores no user, password, query value or fragment of an address.
+"""
 
 
 def _pinned(scanned: ScannedSource) -> Source:
-    """Members of one archive share its checksum."""
+    """A data set from the Hub is pinned by its commit. Members of an archive share its checksum."""
+    if commit := next((file.commit for file, _ in scanned.files), None):
+        return replace(scanned.source, revision=commit, sha256=None)
     each_file = len(scanned.source.paths)
     digests = [found.sha256 for group in scanned.groups for _, found in group[:each_file]]
     return replace(scanned.source, sha256=tuple(digests))
@@ -91,7 +98,8 @@ def lineage(model: str, *, store: StorePath = None) -> Facts:
     with existing_tracker(open_store(store)) as client:
         found = _read(client, version := find_version(client, model))
         with fetched(client, version, JOB) as file:
-            return found | {"job": file.read_text(encoding="utf-8")}
+            text = file.read_text(encoding="utf-8")
+    return found | {"job": _FILL_IN + text if has_hidden_values(text) else text}
 
 
 def _uses(recipe: Facts, through: tuple[str, ...] = ()) -> Iterator[tuple[str, Facts]]:
@@ -112,22 +120,33 @@ def _uses(recipe: Facts, through: tuple[str, ...] = ()) -> Iterator[tuple[str, F
             yield from _uses(theirs, (*through, role))
 
 
+def _is_from(file: str, url: str) -> bool:
+    """An address with no query stands for that address with any query."""
+    if not split_query(url)[1]:
+        return f"{split_query(file)[0]}/".startswith(f"{shown_url(url).rstrip('/')}/")
+    # A lineage may hold a name with no hash, in which only some values are hidden.
+    as_stored = re.escape(file).replace(re.escape(HIDDEN), "[^&#]*")
+    return f"{file}/".startswith(f"{shown_url(url)}/") or bool(re.fullmatch(as_stored, url))
+
+
 def _digests(wanted: str, names: dict[str, set[str]]) -> set[str]:
     """A file counts as it is now, and as it was whenever a job read it from that place."""
     if re.fullmatch("[0-9a-f]{64}", wanted.lower()):
         return {wanted.lower()}
     path = with_home(wanted)
-    places = (redact(wanted),) if is_url(wanted) else (str(path.absolute()), str(path.resolve()))
+    places = (wanted,) if "://" in wanted else (str(path.absolute()), str(path.resolve()))
     found = {file_digest(each) for each in (path, *path.rglob("*")) if each.is_file()}
     for digest, files in names.items():
         for file in files:
-            is_named = not path.exists() and wanted in PurePath(file).parts[-2:]
-            if is_named or any(f"{file}/".startswith(f"{each}/") for each in places):
+            parts = PurePath(split_query(file)[0] if is_web(file) else file).parts[-2:]
+            is_named = not path.exists() and wanted in (*parts, *PurePath(file).parts[-2:])
+            is_below = any(f"{file}/".startswith(f"{each}/") for each in places)
+            if is_named or is_below or (is_web(wanted) and _is_from(file, wanted)):
                 found.add(digest)
     if not found:
         raise InputError(
-            f"{wanted} is no file here, and no model's job read one of that name. Give the file, "
-            "its SHA-256, or its path as `seqmill lineage` shows it."
+            f"{shown_path(wanted)} is no file here, and no model's job read one of that name. Give "
+            "the file, its SHA-256, its path as `seqmill lineage` shows it, or a URL with no query."
         )
     return found
 
@@ -174,9 +193,10 @@ def list_models(
     for file in (f for each in lineages for s in each.get("sources", ()) for f in s["files"]):
         names.setdefault(file["sha256"], set()).add(file["file"])
     digests = _digests(os.fspath(trained_on), names)
+    given = shown_path(os.fspath(trained_on))
     for entry, found in zip(listed, lineages, strict=True):
         entry["uses"] = [
-            {"file": min(names.get(digest, [os.fspath(trained_on)])), "sha256": digest, **how}
+            {"file": min(names.get(digest, [given])), "sha256": digest, **how}
             for digest, how in _uses(found.get("recipe", {}))
             if digest in digests
         ]

@@ -1,9 +1,7 @@
 """From the paths, globs and URLs of a source to the files that they name."""
 
 import glob
-import re
-from dataclasses import dataclass
-from fnmatch import fnmatchcase
+from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
@@ -11,10 +9,10 @@ from urllib.request import url2pathname
 from seqcore.errors import InputError
 from seqcore.paths import with_home
 from seqmill import s3
-from seqmill.credentials import redact
-from seqmill.sources import hub
-from seqmill.sources.config import Source
-from seqmill.sources.remote import is_url
+from seqmill.credentials import redact, shown_url, split_query
+from seqmill.sources import globs, hub
+from seqmill.sources.config import DataConfig, Source
+from seqmill.sources.remote import is_url, is_web
 
 
 @dataclass(frozen=True)
@@ -25,13 +23,23 @@ class Location:
     member: str | None = None
     language: str | None = None  # Picks the member of an OPUS archive, whose name is not known yet.
     sha256: str | None = None
+    # For a data set from the Hub: what to call this file of the cache, and the commit it is from.
+    alias: str | None = None
+    commit: str | None = None
 
     def __str__(self) -> str:
         return f"{self.shown}/{self.member}" if self.member else self.shown
 
     @property
     def shown(self) -> str:
-        return redact(self.address) if self.is_remote else self.address
+        return self.alias or shown_path(self.address)
+
+    @property
+    def spellings(self) -> set[str]:
+        """Return what a user may call it: as it is shown, as the job has it, or with no query."""
+        bare = split_query(self.address)[0] if is_web(self.address) else self.address
+        member = f"/{self.member}" if self.member else ""
+        return {each + member for each in (self.shown, self.address, bare)}
 
     @property
     def is_remote(self) -> bool:
@@ -39,40 +47,55 @@ class Location:
 
     @property
     def name(self) -> str:
-        is_web = self.is_remote and not s3.is_s3(self.address)
-        return Path(self.member or (urlsplit(self.address).path if is_web else self.address)).name
+        path = urlsplit(self.address).path if is_web(self.address) else self.address
+        return Path(self.member or path).name
 
 
 def local_path(address: str) -> Path:
     if address.startswith("file://"):
         address = url2pathname("/" + address.removeprefix("file://").partition("/")[2])
     if "://" in address or "\0" in address:
-        raise InputError(f"{address!r} cannot be opened. Use a local path, http(s):// or s3://.")
+        shown = shown_url(address) if "://" in address else address
+        raise InputError(f"{shown!r} cannot be opened. Use a local path, http(s):// or s3://.")
     return with_home(address)
 
 
-def _glob_s3(pattern: str) -> list[str]:
-    wanted = pattern.split("/")
-    fixed = next(index for index, part in enumerate(wanted) if glob.has_magic(part))
-    try:
-        folder = "/".join(wanted[:fixed])
-        found = [f"{folder}/{name}" for name in s3.objects(folder)]
-    except OSError as error:
-        raise InputError(f"{pattern} cannot be listed: {error}") from error
-    if "**" in wanted:
-        return [each for each in found if fnmatchcase(each, pattern.replace("**/", "*"))]
-    return [each for each in found if fnmatchcase(each, pattern) and each.count("/") < len(wanted)]
+def _is_below_url(path: str, root: str) -> bool:
+    return is_url(root) and "://" not in path and not with_home(path).is_absolute()
 
 
-def _expand(pattern: str, root: str, key: str) -> list[str]:
-    if is_url(root) and not is_url(pattern) and not local_path(pattern).is_absolute():
-        pattern = f"{root.rstrip('/')}/{pattern}"
+def full_address(path: str, root: str) -> str:
+    """Return the URL of a path below a root that is a URL, and any other path as it is."""
+    return f"{root.rstrip('/')}/{path}" if _is_below_url(path, root) else path
+
+
+def shown_path(path: str, root: str = ".") -> str:
+    """Return a source's path as it may be stored and shown."""
+    if not is_web(address := full_address(path, root)):
+        return redact(path) if is_url(path) else path
+    if address == path:
+        return shown_url(path)
+    query = split_query(shown_url(address))[1]
+    return split_query(path)[0] + query if split_query(path)[1] else path
+
+
+def with_shown_paths(data: DataConfig) -> DataConfig:
+    def shown(source: Source) -> Source:
+        paths = tuple(shown_path(each, data.root) for each in source.paths)
+        return replace(source, path=paths[0] if isinstance(source.path, str) else paths)
+
+    splits = {name: tuple(map(shown, getattr(data, name))) for name in (*data.splits, "in_domain")}
+    return replace(data, root=shown_path(data.root), **splits)  # type: ignore[arg-type]
+
+
+def _expand(pattern: str, root: str, key: str) -> list[globs.Match]:
+    pattern = full_address(pattern, root)
     if s3.is_s3(pattern) and set("@:") & set(pattern.split("/")[2]):
         raise InputError(f"{key} has keys in its address. Put them in the usual AWS variables.")
     if is_url(pattern):
         if not s3.is_s3(pattern) or not glob.has_magic(pattern):
-            return [pattern]
-        whole, files = pattern, _glob_s3(pattern)
+            return [globs.Match(pattern)]
+        whole, files = pattern, globs.s3_matches(pattern)
     else:
         path = local_path(pattern)
         if Path(whole := str(Path(root) / path)).is_dir():
@@ -81,13 +104,10 @@ def _expand(pattern: str, root: str, key: str) -> list[str]:
                 'format = "datasets".'
             )
         if Path(whole).exists():
-            return [whole]
-        matches = glob.glob(str(Path(glob.escape(root)) / path), recursive=True)  # noqa: PTH207
-        files = [match for match in matches if not Path(match).is_dir()]
+            return [globs.Match(whole)]
+        files = globs.local_matches(root, path)
     if files:
-        # Without its fixed ending, so that x.en and x.old.en keep the order of x.pt and x.old.pt.
-        ending = re.split(r"[]*?]", pattern)[-1]
-        return sorted(files, key=lambda file: file.removesuffix(ending))
+        return files
     hint = " Separate folders with /, not \\." if "\\" in pattern else ""
     raise InputError(
         f"No file matches {whole}. Correct {key}.path, or data.root, which is relative to the "
@@ -123,19 +143,18 @@ def _group(
 def locate(
     source: Source, root: str, languages: tuple[str, ...], split: str, key: str
 ) -> list[tuple[Location, ...]]:
-    """Return groups of line-aligned files. The matches of each glob pair up in name order."""
+    """Return groups of line-aligned files."""
     first = source.paths[0]
     folder = None if is_url(first) else Path(root) / local_path(first)
     if source.format == "datasets" or (folder and hub.is_dataset(folder)):
         name = str(folder) if folder and folder.is_dir() else first
-        found = _with_checksums(
-            [(f,) for f in hub.data_files(name, source, split, key)], source, key
-        )
-        return [(Location(address, sha256=checksum),) for [(address, checksum)] in found]
+        files = hub.data_files(name, source, split, key)
+        checked = _with_checksums([(each.path,) for each in files], source, key)
+        return [
+            (Location(path, sha256=checksum, alias=file.alias, commit=file.commit),)
+            for file, [(path, checksum)] in zip(files, checked, strict=True)
+        ]
     matches = [_expand(pattern, root, key) for pattern in source.paths]
-    if len({len(files) for files in matches}) > 1:
-        pairs = zip(source.paths, matches, strict=True)
-        counts = " and ".join(f"{pattern} matches {len(files)}" for pattern, files in pairs)
-        raise InputError(f"In {key}.path, {counts}. Each side needs the same number of files.")
-    groups = _with_checksums(list(zip(*matches, strict=True)), source, key)
+    patterns = [shown_path(each, root) for each in source.paths]
+    groups = _with_checksums(globs.pair_up(matches, patterns, languages, key), source, key)
     return [_group(files, source, languages) for files in groups]

@@ -17,8 +17,8 @@ import urllib3
 
 from seqcore.compression import DECOMPRESSORS, READ_ERRORS
 from seqcore.errors import InputError
-from seqcore.text.languages import closeness
-from seqmill.credentials import redact
+from seqcore.text.languages import best_fits
+from seqmill.credentials import redact, slow_digest
 from seqmill.sources import remote
 from seqmill.sources.locate import Location
 
@@ -59,7 +59,7 @@ class Opened:
 
 
 @contextmanager
-def _explained(location: Location) -> Iterator[None]:
+def explained(location: Location) -> Iterator[None]:
     try:
         yield
     except _READ_ERRORS as error:
@@ -75,23 +75,31 @@ def _explained(location: Location) -> Iterator[None]:
 
 def version_stamp(location: Location) -> list[Any] | None:
     """Return what changes whenever the file's content does, if that can be known unread."""
-    with _explained(location):
+    with explained(location):
         if location.is_remote:
-            tag = location.sha256 or remote.etag(location.address)
-            return [tag] if tag else None
+            if location.sha256:
+                return [location.sha256]
+            # An ETag only tells the versions of one address apart, and its query is part of it.
+            address, tag = location.address, remote.etag(location.address)
+            is_public = location.shown == address
+            return [address if is_public else slow_digest(address), tag] if tag else None
         status = Path(location.address).stat()
         if time.time() - status.st_ctime < _SETTLED_SECONDS:
             return None
         return [status.st_dev, status.st_ino, status.st_size, status.st_ctime_ns]
 
 
+def member_names(archive: zipfile.ZipFile) -> list[str]:
+    """Leave out folders, and the hidden twin that macOS adds to each file."""
+    files = (each.filename for each in archive.infolist() if not each.is_dir())
+    return [name for name in files if not PurePosixPath(name).name.startswith("._")]
+
+
 def _member(archive: zipfile.ZipFile, location: Location) -> str:
-    # macOS adds a hidden twin of each file.
-    names = [name for name in archive.namelist() if not PurePosixPath(name).name.startswith("._")]
+    names = member_names(archive)
     if location.language:
-        fits = {name: closeness(location.language, name.rpartition(".")[2]) for name in names}
-        closest = max([1, *fits.values()])
-        found = [name for name in names if fits[name] == closest]
+        suffixes = [name.rpartition(".")[2] for name in names]
+        found = [names[index] for index in best_fits(location.language, suffixes)]
     else:
         found = [name for name in names if name == location.member]
     if len(found) != 1:
@@ -113,7 +121,7 @@ def _copy_on_disk(stream: IO[bytes], stack: ExitStack) -> IO[bytes]:
 def open_file(location: Location, must_seek: bool) -> Iterator[Opened]:
     suffix = Path(location.name).suffix.lower()
     is_zip = bool(location.member or location.language) or suffix == ".zip"
-    with _explained(location), ExitStack() as stack:
+    with explained(location), ExitStack() as stack:
         stored = stack.enter_context(
             remote.download(location.address)
             if location.is_remote
@@ -135,6 +143,8 @@ def open_file(location: Location, must_seek: bool) -> Iterator[Opened]:
                 stream = stack.enter_context(archive.open(member))
             except RuntimeError as error:  # It is encrypted, or packed by a method unknown here.
                 raise InputError(f"{location} cannot be read: {error}. Unpack it first.") from None
+            if must_seek:  # Each step back in a member would unpack it again from its start.
+                stream = _copy_on_disk(stream, stack)
         if suffix in DECOMPRESSORS:
             if must_seek:
                 raise InputError(f"{location}: this format packs itself. Decompress the file.")

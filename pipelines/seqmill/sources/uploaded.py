@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from seqmill.sources.config import DataConfig
-from seqmill.sources.locate import Location
+from seqmill.sources.locate import Location, shown_path
 from seqmill.sources.scan import Scan
 
 Files = list[tuple[Location, Scan]]
@@ -14,10 +14,10 @@ Uploads = Mapping[str, Sequence[Sequence[Sequence[Any]]]]
 
 
 def as_upload(groups: Sequence[Files]) -> list[list[list[Any]]]:
-    return [
-        [[asdict(replace(file, address=file.shown)), asdict(found)] for file, found in files]
-        for files in groups
-    ]
+    def plain(file: Location) -> dict[str, Any]:
+        return asdict(replace(file, address=shown_path(file.address)))
+
+    return [[[plain(file), asdict(found)] for file, found in files] for files in groups]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,8 +9,7 @@ from ipaddress import ip_address
 from urllib.parse import urlsplit
 
 from seqcore.folder import loading
-from seqcore.paths import with_home
-from seqmill.credentials import redact, without_credentials
+from seqmill.credentials import without_credentials
 from seqmill.job import Job
 from seqmill.jobfile import job_from_text, job_text
 from seqmill.loading import is_hub_name, is_registered, parent_folder
@@ -18,6 +17,7 @@ from seqmill.parent import adopt
 from seqmill.pipeline import with_code_in_store
 from seqmill.sources.chunks import scan_sources
 from seqmill.sources.config import DataConfig, Source
+from seqmill.sources.locate import full_address, shown_path
 from seqmill.sources.remote import is_url
 from seqmill.sources.uploaded import UploadedData, Uploads, as_upload
 from seqmill.store import INPUTS, Facts, Store, Stored, blob_name, describe, read_blob, sha256
@@ -69,9 +69,8 @@ def apply_environment(forwarded: dict[str, str]) -> None:
 
 def _needs_upload(source: Source, root: str, has_local_files: bool) -> bool:
     def needs(path: str) -> bool:
-        if is_url(root) and not is_url(path) and not with_home(path).is_absolute():
-            path = path if "://" in path else root
-        return redact(path) != path if is_url(path) else has_local_files
+        address = full_address(path, root)
+        return shown_path(address) != address if is_url(address) else has_local_files
 
     return any(map(needs, source.paths))
 
@@ -79,7 +78,7 @@ def _needs_upload(source: Source, root: str, has_local_files: bool) -> bool:
 def upload_sources(
     data: DataConfig, sides: dict[str, tuple[str, ...]], usage: Usage, has_local_files: bool
 ) -> str:
-    """Read into the store what only this machine can: local files, and URLs with credentials.
+    """Read into the store what only this machine can: local files, and URLs with hidden values.
 
     `sides` has those of each split. The pieces are named by content, so none is sent twice. Return
     the digest of the blob that lists them.
