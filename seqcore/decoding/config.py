@@ -14,6 +14,8 @@ class DecodeConfig:
     length_penalty: float = 1.0
     max_length_ratio: float = 2.0
     max_length_extra: int = 10
+    # In a job, None leaves it to the training rows. A model that has None cuts lines.
+    split_sentences: bool | None = None
 
     def __post_init__(self) -> None:
         require_at_least(self, beam=1, length_penalty=0, max_length_ratio=0, max_length_extra=1)

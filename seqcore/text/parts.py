@@ -1,4 +1,4 @@
-"""Cutting an over-long line into parts that a model can translate, and joining what it writes."""
+"""Cutting an over-long sentence into parts that a model can translate, and joining its outputs."""
 
 from collections.abc import Callable, Sequence
 
@@ -7,22 +7,21 @@ import regex
 
 from seqcore.text.measures import ANY_UNSPACED
 
-_SENTENCE_END = regex.compile(
-    r"(?<=[.!?…।؟]\p{Pf}?[\"')]?)\s+(?!\p{Ll})|(?<=[。！？][」』”]?)(?![」』”])"
-)
-# Where to cut a sentence, the best first.
-_PAUSES = [regex.compile(each) for each in (r"(?<=[.!?,;:])\s|(?<=[，；、])", r"\s", r"(?<!\d)")]
-_NO_SPACE_AFTER = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}。！？，、；：」』]$")
-_UNSPACED_START = regex.compile(ANY_UNSPACED)
+_PAUSE = regex.compile(r"(?<=[.!?,;:])\s|(?<=[。！？，；、])")
+_SPACE = regex.compile(r"\s")
+_OUTSIDE_A_NUMBER = regex.compile(r"(?<!\d)")
+_TIGHT_LETTER = r"[\p{Han}\p{Hiragana}\p{Katakana}ー]"
+_TIGHT_MARK = regex.compile(r"[。．！？，、；：」』）]\p{P}*$")
+_ENDS_TIGHT = regex.compile(rf"{_TIGHT_LETTER}\p{{P}}*$")
+_UNSPACED_START = regex.compile(rf"\p{{P}}*{ANY_UNSPACED}")
+_LOOKED_BACK = 8  # Characters: enough for a sentence's last letter, its mark and closing quotes.
 
 
-def _cut(text: str) -> list[str]:
-    """Return the sentences, or if there is only one, its halves."""
-    if len(sentences := list(filter(None, _SENTENCE_END.split(text)))) > 1:
-        return sentences
-    middle, margin = len(text) // 2, max(len(text) // 4, 1)
-    for pause in _PAUSES:
-        if places := [each.start() for each in pause.finditer(text, margin, len(text) - margin)]:
+def _halves(text: str) -> list[str]:
+    """Cut at a pause near the middle, or else at any space, so that a word or URL stays whole."""
+    middle, quarter = len(text) // 2, max(len(text) // 4, 1)
+    for pattern, margin in ((_PAUSE, quarter), (_SPACE, 1), (_OUTSIDE_A_NUMBER, quarter)):
+        if places := [each.start() for each in pattern.finditer(text, margin, len(text) - margin)]:
             middle = min(places, key=lambda place: abs(place - len(text) / 2))
             break
     return [text[:middle].rstrip(), text[middle:].lstrip()]
@@ -33,7 +32,7 @@ def in_parts(line: str, limit: int, lengths: Callable[[Sequence[str]], np.ndarra
     parts = [line.strip()]
     while True:
         sized = zip(parts, lengths(parts).tolist(), strict=True)
-        cut = [_cut(part) if size > limit and len(part) > 1 else [part] for part, size in sized]
+        cut = [_halves(text) if size > limit and len(text) > 1 else [text] for text, size in sized]
         if sum(map(len, cut)) == len(parts):
             return parts
         parts = [part for each in cut for part in each]
@@ -41,8 +40,9 @@ def in_parts(line: str, limit: int, lengths: Callable[[Sequence[str]], np.ndarra
 
 def spaced(before: str, after: str) -> str:
     """Return what belongs between the two: a space, unless the script has none."""
-    is_tight = _NO_SPACE_AFTER.search(before[-1:]) and (
-        _UNSPACED_START.match(after) or not before[-1].isalpha()
+    ending = before[-_LOOKED_BACK:]
+    is_tight = _TIGHT_MARK.search(ending) or (
+        _ENDS_TIGHT.search(ending) and _UNSPACED_START.match(after)
     )
     return "" if is_tight or not before or not after else " "
 

@@ -52,6 +52,11 @@ class Masked:
 
         return cls(_SPANS.sub(mask, line), spans)
 
+    def within(self, part: str) -> "Masked":
+        """Return a part of the masked text, with the spans that it holds."""
+        held = set(numbers_in(part))
+        return Masked(part, {number: span for number, span in self.spans.items() if number in held})
+
     def restore(self, output: str) -> str:
         """A span that the model left out goes about as far into the output as into the line."""
         present = set(numbers_in(output))

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, Self
 
@@ -57,6 +58,9 @@ class NetworkTranslator(Translator, NetworkModel[EncoderDecoder]):
                         f"The models of an ensemble differ in their {name}. Train each with "
                         "tokenizer.from set to the first."
                     )
+            if other.settings.decode.split_sentences is not False:  # It cannot take a paragraph.
+                decode = replace(together.settings.decode, split_sentences=True)
+                together.settings = replace(together.settings, decode=decode)
             together._others = [*together._others, other.model, *other._others]
         return together
 

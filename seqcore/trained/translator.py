@@ -3,21 +3,24 @@
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import accumulate, pairwise
+from heapq import nlargest
+from itertools import accumulate, pairwise, product
 from typing import ClassVar, TypedDict, Unpack
 
 import numpy as np
 
 from seqcore.alignment import Alignment
-from seqcore.decoding.config import DEFAULT_BATCH_SIZE, DecodeConfig, Search
+from seqcore.decoding.config import DEFAULT_BATCH_SIZE, Search
 from seqcore.decoding.hypothesis import Hypothesis
 from seqcore.errors import ConfigError, InputError
 from seqcore.folder import ModelSettings
 from seqcore.lexicon import Lexicon
 from seqcore.ragged import Ragged
 from seqcore.text.cleaning import clean
-from seqcore.text.parts import in_parts, joined
-from seqcore.text.terms import Glossary, Masked, holds, numbers_in, respelled
+from seqcore.text.cutting import LineCutter
+from seqcore.text.parts import joined
+from seqcore.text.sentences import SentenceSplitter
+from seqcore.text.terms import Glossary, holds, respelled
 from seqcore.text.words import check_lines, line_array
 from seqcore.trained.usable import Usable
 
@@ -44,22 +47,31 @@ class SearchOptions(TypedDict, total=False):
     exact: bool
     attention: bool
     batch_size: int
+    split_sentences: bool | None
     split_over: int | None
     protect: bool
     glossary: Mapping[str, str] | Glossary | None
 
 
-def _of_a_line(parts: Sequence[Sequence[Written]], decode: DecodeConfig) -> list[Translation]:
-    """Put together the outputs of equal rank for one line's parts, and keep the first first."""
+def _of_a_line(parts: Sequence[Sequence[Written]], search: Search) -> list[Translation]:
+    """Return the best combinations of the outputs for one line's parts.
+
+    A line's score is a weighted sum of its parts' scores, so the best has the best of each part.
+    The weights give that one the score that it would have as a single output.
+    """
+    penalty = search.decode.length_penalty
     if len(parts) == 1:
-        return [Translation(text, each.score(decode.length_penalty)) for each, text in parts[0]]
-    found = []
-    for rank in zip(*parts, strict=False):
-        tokens = [token for each, _ in rank for token in each.tokens]
-        whole = Hypothesis(tokens, sum(each.log_prob for each, _ in rank))
-        text = joined([text for _, text in rank])
-        found.append(Translation(text, whole.score(decode.length_penalty)))
-    return [found[0], *sorted(found[1:], key=lambda each: -each.score)]
+        return [Translation(text, each.score(penalty)) for each, text in parts[0]]
+    lengths = [len(ranked[0][0].tokens) for ranked in parts]
+    best: list[tuple[float, tuple[str, ...]]] = [(0.0, ())]
+    for ranked, length in zip(parts, lengths, strict=True):
+        weight = ((length + 1) / (sum(lengths) + 1)) ** penalty
+        longer = (
+            (score + weight * each.score(penalty), (*texts, text))
+            for (score, texts), (each, text) in product(best, ranked)
+        )
+        best = nlargest(search.n_best, longer, key=lambda scored: scored[0])
+    return [Translation(joined(texts), score) for score, texts in best]
 
 
 class Translator(Usable):
@@ -117,6 +129,7 @@ class Translator(Usable):
         exact: bool = False,
         attention: bool = False,
         batch_size: int = DEFAULT_BATCH_SIZE,
+        split_sentences: bool | None = None,
         split_over: int | None = None,
         protect: bool = False,
         glossary: Mapping[str, str] | Glossary | None = None,
@@ -126,19 +139,22 @@ class Translator(Usable):
         search = Search(decode, n, batch_size, exact, attention, has_scores, terms is not None)
         self._check(search)
         check_lines(lines)
-        masked = [Masked.of(line, terms) for line in lines] if protect else []
-        texts, sources, spans = self._parts([each.text for each in masked] or lines, split_over)
+        cutter = self._cutter(split_sentences, split_over)
+        by_line, long = replace(cutter, protect=protect, glossary=terms).cut(lines)
+        if long := self._lines_over(lines, split_over) or long:
+            log.warning("%d line(s) of over %d tokens are translated in parts.", long, cutter.limit)
+        parts = [part for each in by_line for part in each]
+        sources = self._encode([part.source for part in parts]).cut_to(self.settings.max_length)
         written = self._written(sources, search)
-        stand_ins = [m.spans for m, ends in zip(masked, spans, strict=False) for _ in range(*ends)]
-        for row, text in enumerate(texts) if protect or terms else ():
-            wanted = [each for each in numbers_in(text) if protect and each in stand_ins[row]]
-            wanted += terms.targets(text) if terms else []
+        for row, part in enumerate(parts) if protect or terms else ():
+            wanted = list(part.masked.spans) if part.masked else []
+            wanted += terms.targets(part.text) if terms else []
             if wanted and sources.lengths[row]:
                 source = sources.take(np.array([row]))
                 written[row] = self._holding(wanted, source, written[row], search)
-        results = [_of_a_line(written[start:end], decode) for start, end in spans]
-        for result, line in zip(results, masked, strict=False):
-            result[:] = (replace(each, text=line.restore(each.text)) for each in result)
+            written[row] = [(each, part.restore(text)) for each, text in written[row]]
+        spans = list(pairwise(accumulate(map(len, by_line), initial=0)))
+        results = [_of_a_line(written[start:end], search) for start, end in spans]
         for result, (start, end) in zip(results, spans, strict=True) if attention else ():
             if rows := [row for row in range(start, end) if sources.lengths[row]]:
                 outputs = [written[row][0][0].tokens for row in rows]
@@ -146,29 +162,35 @@ class Translator(Usable):
                 result[0] = replace(result[0], alignment=aligned)
         return results
 
-    def _limit(self, split_over: int | None) -> int:
+    def _cutter(self, split_sentences: bool | None, split_over: int | None) -> LineCutter:
         if split_over is not None and split_over < 1:
             raise ConfigError("split_over", f"is {split_over}; use 1 or more")
-        return min(split_over or self.settings.max_length, self.settings.max_length)
+        settings = self.settings
+        if split_sentences is None:
+            split_sentences = settings.decode.split_sentences is not False
+        return LineCutter(
+            splitter=SentenceSplitter(settings.languages[0]),
+            split_sentences=split_sentences,
+            limit=min(split_over or settings.max_length, settings.max_length),
+            lengths=lambda texts: self._encode(texts).lengths,
+            reserved=settings.tokenizer.reserved,
+            lowercase=settings.clean.lowercase,
+        )
 
-    def count_long(self, lines: Sequence[str], split_over: int | None = None) -> int:
-        """Return how many of the lines would be translated in parts."""
-        return int(np.sum(self._encode(lines).lengths > self._limit(split_over)))
+    def _lines_over(self, lines: Sequence[str], split_over: int | None) -> int:
+        """A caller who names a limit is told of each line over it, even if its sentences fit."""
+        limit = min(split_over or 0, self.settings.max_length)
+        return int(np.sum(self._encode(lines).lengths > limit)) if limit else 0
 
-    def _parts(
-        self, lines: Sequence[str], split_over: int | None
-    ) -> tuple[Sequence[str], Ragged, list[tuple[int, int]]]:
-        """Return the parts' texts and ids, and where each line's parts start and end."""
-        limit, ids = self._limit(split_over), self._encode(lines)
-        if not len(long := np.flatnonzero(ids.lengths > limit)):
-            return lines, ids, list(pairwise(range(len(lines) + 1)))
-        log.warning("%d line(s) of over %d tokens are translated in parts.", len(long), limit)
-        parts = [[line] for line in lines]
-        for row in long.tolist():
-            parts[row] = in_parts(lines[row], limit, lambda some: self._encode(some).lengths)
-        texts = [part for each in parts for part in each]
-        ids = self._encode(texts).cut_to(self.settings.max_length)
-        return texts, ids, list(pairwise(accumulate(map(len, parts), initial=0)))
+    def count_long(
+        self,
+        lines: Sequence[str],
+        split_over: int | None = None,
+        split_sentences: bool | None = None,
+    ) -> int:
+        """Return how many of the lines would be translated in parts because of their length."""
+        cutter = self._cutter(split_sentences, split_over)
+        return self._lines_over(lines, split_over) or cutter.cut(lines)[1]
 
     def _with_texts(self, found: Sequence[Sequence[Hypothesis]]) -> list[list[Written]]:
         texts = iter(self.lexicon.tokenizers[1].decode([h.tokens for row in found for h in row]))

@@ -55,11 +55,13 @@ def cases(*tasks):
     ]
 
 
-def build(task, kind, settings=None, rows=None, tokens="space", is_running_text=False, **how):
+def build(
+    task, kind, settings=None, rows=None, tokens="space", is_running_text=False, reserved=(), **how
+):
     rows, shape = rows or ROWS[task], {"layers": 2, "dim": 32, "heads": 2, "context": 3}
     has_labels = task in ("classify", "tag") or (task == "lm" and len(rows) == 2)
     texts = rows[:-1] if has_labels else rows
-    config = TokenizerConfig(kind=tokens)
+    config = TokenizerConfig(kind=tokens, reserved=reserved)
     [splitting] = config.splittings(("en",))
     words = clean(text_array([line for side in texts for line in side]), CleanConfig())
     learnt = learn_tokenizer(config, lambda: [count_tokens(words, splitting)])

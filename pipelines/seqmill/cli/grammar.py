@@ -59,6 +59,11 @@ def _add_model_commands(command: Callable[..., argparse.ArgumentParser]) -> None
         "--glossary", metavar="FILE", help="terms to enforce: TSV, CSV, XLSX, TMX"
     )
     translate.add_argument(
+        "--split-sentences",
+        action=argparse.BooleanOptionalAction,
+        help="translate each sentence of a line alone (unless the model trained on paragraphs)",
+    )
+    translate.add_argument(
         "--split-over", type=_positive, metavar="N", help="split lines of more tokens (max_length)"
     )
     translate.add_argument("--attention", metavar="FILE", help="write weights, a JSON line a line")

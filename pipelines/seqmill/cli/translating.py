@@ -38,9 +38,8 @@ def translate(options: Namespace) -> int | None:
             continue
         if Path(name).is_dir() or not Path(name).parent.is_dir():
             raise InputError(f"{name} cannot be written. Name a file in a folder that exists.")
-    search = chosen(
-        options, "beam", "length_penalty", "batch_size", "max_tokens", "exact", "split_over"
-    )
+    search = chosen(options, "beam", "length_penalty", "batch_size", "max_tokens", "exact")
+    search |= chosen(options, "split_sentences", "split_over")
     if options.protect:
         search["protect"] = True
     if not options.files:

@@ -17,6 +17,7 @@ from seqmill.parent import Parent
 from seqmill.progress import Bar, progress_bar
 from seqmill.runner import Runner, Step
 from seqmill.stages.filter import Filtered
+from seqmill.stages.paragraphs import RowSample
 from seqmill.stages.vocab import Vocabularies
 from seqmill.store import PENDING, Output, Store, Stored, digest_of, key_of
 
@@ -57,10 +58,13 @@ class Training:
     seed: int
     first_weights: Stored | None  # A model's folder, with the digest of its weights.
     first_vectors: Stored | None  # A model's folder.
+    # For a translator, this says whether validation cuts lines into sentences. It follows from the
+    # rows above, so it is no part of the keys.
+    sample: RowSample | None = None
 
     @property
     def _course(self) -> list[Any]:
-        return [TRAIN.version, replace(self, config=self.config.course())]
+        return [TRAIN.version, replace(self, config=self.config.course(), sample=None)]
 
     @property
     def checkpoint_key(self) -> str:
@@ -105,6 +109,8 @@ def describe(
     for key in ("patience", "calibrate"):
         if getattr(job.train, key) and not filtered.parts("valid"):
             raise ConfigError(f"train.{key}", "needs a valid set. Give data.valid or data.holdout.")
+    shards = list(shards)
+    sample = RowSample.of(job, filtered, vocabularies, shards) if job.task == "translate" else None
     masks = (kept.mask if job.model_settings.is_running_text else None for kept in filtered.kept)
     parts = [TrainingShard(*shard, mask) for shard, mask in zip(shards, masks, strict=True)]
     return Training(
@@ -117,6 +123,7 @@ def describe(
         seed=job.seed,
         first_weights=parent.weights if parent else None,
         first_vectors=parent.vectors if parent else None,
+        sample=sample,
     )
 
 

@@ -35,6 +35,7 @@ from seqcore.training.team import Team
 from seqmill.checkpoints import Checkpoints
 from seqmill.stages.encode import read_ids
 from seqmill.stages.filter import read_reasons
+from seqmill.stages.paragraphs import with_splitting
 from seqmill.stages.train import HISTORY, TRAIN, Resumed, Training, TrainingShard
 from seqmill.store import Facts, Store
 from seqmill.tables import read_table, side_columns
@@ -62,6 +63,9 @@ def _validator(model: NetworkModel[Any], training: Training, team: Team) -> Call
     rows = pa.concat_tables(read_table(file.path) for file in training.valid)
     sides = [side.to_pylist() for side in side_columns(rows, "raw")]
     if isinstance(model, NetworkTranslator):
+        if sample := training.sample:
+            share = team.gather(sample.share_of_paragraphs() if team.is_leader else None)[0]
+            model.settings = with_splitting(model.settings, share)
         return partial(_translation_metrics, model, sides, team)
     return partial(_summed_metrics, model, sides, team)
 

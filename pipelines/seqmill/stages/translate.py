@@ -61,10 +61,11 @@ def translate(
     translator = _opened(models, was_given_gpu(), code.paths if code else (), code and code.digest)
     output = translator.translate(lines, **search, **how)
     write_table(folder / _OUTPUT, pa.table({"text": text_array(output)}))
-    return {"long_lines": translator.count_long(lines, search.get("split_over"))}
+    splitting = search.get("split_over"), search.get("split_sentences")
+    return {"long_lines": translator.count_long(lines, *splitting)}
 
 
-STEP = Step(TRANSLATE, 1, translate)
+STEP = Step(TRANSLATE, 2, translate)
 
 
 def read_output(slices: Sequence[Stored]) -> pa.Array:

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -16,9 +17,25 @@ def test_parts_fit_and_lose_nothing(line, limit):
     assert joined(parts).replace(" ", "") == line.replace(" ", "")
 
 
-def test_a_line_is_cut_at_sentences_then_at_pauses():
-    line = "It is, e.g. here. “Is it so?” Yes, and it was so, all the time."
-    parts = ["It is, e.g. here.", "“Is it so?”", "Yes, and it was so,", "all the time."]
-    assert in_parts(line, 20, characters) == parts
-    assert joined(parts) == line
-    assert joined(in_parts("我来了。你好吗？好。", 5, characters)) == "我来了。你好吗？好。"
+def test_a_sentence_is_cut_at_pauses_then_at_spaces():
+    line = "Yes, and it was so, all the time."
+    assert in_parts(line, 20, characters) == ["Yes, and it was so,", "all the time."]
+    assert in_parts("我来了，你好吗，好。", 6, characters) == ["我来了，", "你好吗，好。"]
+    url = "https://example.com/a/b/c"
+    assert in_parts(f"Go {url} now", len(url), characters) == ["Go", url, "now"]
+
+
+@pytest.mark.parametrize(
+    "marked",
+    [
+        "One.| Two.",
+        "我来了。|他说：“走吧。”|OK。",
+        "你好!|“我很好”",
+        "猫です。|コーヒー|です",
+        "네.| 학생입니다.",
+        "สวัสดี| ขอบคุณ",
+        "He wrote 猫.| Then he left.",
+    ],
+)
+def test_parts_are_joined_as_their_script_wants(marked):
+    assert joined([each.strip() for each in marked.split("|")]) == marked.replace("|", "")
