@@ -12,10 +12,10 @@ from pathlib import Path
 from seqcore.errors import InputError, SeqmillError
 from seqcore.paths import with_home, write_whole
 from seqmill import s3
-from seqmill.credentials import redact
 from seqmill.file_translation import SIDES, FileTranslation, output_blocks
 from seqmill.parent import take_translator
 from seqmill.sources.formats import format_of
+from seqmill.sources.locate import shown_path
 from seqmill.sources.small import read_glossary
 from seqmill.store import Facts, Stored, open_store
 from seqmill.submission.jobs import Jobs
@@ -107,7 +107,7 @@ def translate_files(options: Namespace, search: Facts) -> int | None:
                 "command": "translate",
                 "verbose": options.verbose,
                 "models": models,
-                "data": how | {"files": list(map(redact, options.files))},
+                "data": how | {"files": list(map(shown_path, options.files))},
                 "uploads": uploads,
                 "search": search,
             }

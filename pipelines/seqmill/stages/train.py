@@ -3,6 +3,7 @@
 import json
 import logging
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -93,7 +94,9 @@ class Resumed:
 def _work(store: Store, training: Training, team: "Team", send: Callable[[Any], None]) -> None:
     from seqmill.stages.train_worker import train  # Only the workers need torch.
 
-    train(store, training, team, send)
+    code = training.vocabularies.code
+    with code.running() if code else nullcontext():  # In the folder that the tokenizer reads from.
+        train(store, training, team, send)
 
 
 TRAIN = Step("train", 1, _work)

@@ -51,14 +51,13 @@ def translate(
     search: Mapping[str, Any],
     how: Mapping[str, Any],
 ) -> Facts:
-    if code:
-        code.activate()
+    imported = code and code.activate()
     raw, rows = (
         read_rows(list(map(read_blob, pieces)), layout),
         slice(start, start + ROWS_PER_SLICE),
     )
     lines = pc.if_else(raw.reasons[rows] == Reason.KEPT, raw.sides[0][rows], "").to_pylist()
-    translator = _opened(models, was_given_gpu(), code.paths if code else (), code and code.digest)
+    translator = _opened(models, was_given_gpu(), code.paths if code else (), imported)
     output = translator.translate(lines, **search, **how)
     write_table(folder / _OUTPUT, pa.table({"text": text_array(output)}))
     splitting = search.get("split_over"), search.get("split_sentences")
