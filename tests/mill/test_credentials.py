@@ -38,7 +38,7 @@ def test_credentials_are_hidden_in_any_text_or_left_out(address, plain):
         "https://host:8080/a@b.tsv",
         "s3://bucket/year=202?/lang=de/part-?.tsv",
         "http://mlflow:5000/#/experiments/1/runs/2",
-        "No file matches /data/part?.tsv. Did you mean data.root?",
+        "No file matches /data/part?.tsv. Is it there? No.",
         "s3://bucket/me@work/a:b",
         "models:/name@champion",
         "http://[::1]:5000/a@b",
