@@ -40,7 +40,7 @@ _FILL_IN = f"""\
 """
 
 
-def _pinned(scanned: ScannedSource) -> Source:
+def pinned_source(scanned: ScannedSource) -> Source:
     """A data set from the Hub is pinned by its commit. Members of an archive share its checksum."""
     if commit := next((file.commit for file, _ in scanned.files), None):
         return replace(scanned.source, revision=commit, sha256=None)
@@ -52,7 +52,7 @@ def _pinned(scanned: ScannedSource) -> Source:
 def pinned_job(job: Job, data: Data) -> Job:
     """Return the job with a checksum for each file, versions for aliases, and no gate."""
     splits = {
-        split: tuple(_pinned(each) for each in data.cleaned.sources if each.split == split)
+        split: tuple(pinned_source(each) for each in data.cleaned.sources if each.split == split)
         for split in (*job.data.splits, "in_domain")
     }
     job = replace(job, data=replace(job.data, **splits), gate=None)  # type: ignore[arg-type]
