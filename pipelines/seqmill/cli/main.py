@@ -8,6 +8,7 @@ from errno import EDQUOT, ENOSPC
 from importlib import import_module
 
 from seqcore.errors import InputError, SeqmillError
+from seqmill.cli import watchdog
 from seqmill.cli.grammar import parse
 from seqmill.credentials import redact
 
@@ -17,29 +18,52 @@ def _fail(message: object, status: int) -> int:
     return status
 
 
-def _stop(number: int, _: object) -> None:
-    raise KeyboardInterrupt(number)
-
-
 def main(arguments: Sequence[str] | None = None) -> int:
+    """Without arguments, this is the program itself, and the process ends with it."""
     options = parse(sys.argv[1:] if arguments is None else arguments)
-    return guarded(lambda: import_module("seqmill.cli.commands").execute(options))
+    return guarded(
+        lambda: import_module("seqmill.cli.commands").execute(options),
+        owns_process=arguments is None,
+    )
 
 
-def guarded(command: Callable[[], int | None]) -> int:
+def guarded(command: Callable[[], int | None], owns_process: bool = True) -> int:
     """Turn what ends a command into a message and an exit status."""
+    received: list[int] = []
+    acknowledge = watchdog.start() if owns_process else lambda: None
+
+    def stop(number: int, _: object) -> None:
+        received.append(number)
+        acknowledge()
+        raise KeyboardInterrupt(number)
+
     for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, _stop)
+        signal.signal(number, stop)
+    try:
+        status = _status_of(command)
+    except BaseException as error:
+        # A library may wrap the interrupt in an error of its own, as compiled imports do.
+        if not received and not isinstance(error, KeyboardInterrupt):
+            raise
+        notes = getattr(error, "__notes__", []) if isinstance(error, KeyboardInterrupt) else []
+        message = notes[0] if notes else "stopped. The same command goes on from here."
+        status = _fail(message, 128 + (received[0] if received else signal.SIGINT))
+    if owns_process:
+        # From here on an interrupt has nothing to unwind, and would only print a traceback.
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, signal.SIG_DFL)
+        if status:
+            watchdog.abandon_busy_threads(status)
+    return status
+
+
+def _status_of(command: Callable[[], int | None]) -> int:
     try:
         status = command()
         sys.stdout.flush()
         return status or 0
     except SeqmillError as error:
         return _fail(error, 2 if isinstance(error, InputError) else 1)
-    except KeyboardInterrupt as stop:
-        status = 128 + (stop.args[0] if stop.args else signal.SIGINT)
-        notes = getattr(stop, "__notes__", ["stopped. The same command goes on from here."])
-        return _fail(notes[0], status)
     except BrokenPipeError:
         # The reader has left, as `head` does. Python would complain at exit if stdout were open.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

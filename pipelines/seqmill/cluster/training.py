@@ -37,7 +37,7 @@ Work = Callable[["Team", Send], None]
 
 MOST_RESTARTS = 3
 _POLL_SECONDS = 1.0
-_SECONDS_TO_STOP = 20
+_SECONDS_TO_STOP = 10
 _SECONDS_TO_START = 90
 
 
