@@ -114,12 +114,12 @@ def gc(
     jobs = {each.job for each in before if each.job}
     if unknown := set(forget) - jobs:
         raise InputError(f"The store has no job {min(unknown)!r}. It has {sorted(jobs)}.")
+    if not dry_run:
+        opened.require_writable()
     unregistered = _unregistered(before, opened)  # Slow, so before runs are made to wait.
-    with (
-        recorded(opened, None) as own,
-        ExitStack() as until_removed,
-        opened.exclusive(GC_LOCK, "another gc") as confirm,
-    ):
+    with recorded(opened, None) as own, ExitStack() as until_removed, ExitStack() as locked:
+        if own.is_written:  # Otherwise this is a dry run on a read-only store.
+            confirm = locked.enter_context(opened.exclusive(GC_LOCK, "another gc"))
         journals = [each for each in read_journals(opened) if each.name != own.name]
         kept = _kept_runs(journals, forget, keep_days)
         doomed = list(_unneeded(opened, journals, kept, unregistered))

@@ -30,10 +30,13 @@ def _line(entry: dict[str, Any]) -> bytes:
 class Usage:
     store: Store
     name: str
+    is_written: bool = True  # A read-only store has no journal.
     _text: bytes = b""
     _claimed: set[str] = field(default_factory=set)
 
     def note(self, **entry: Any) -> None:
+        if not self.is_written:
+            return
         self._text += _line(entry)
         with self.store.exclusive(GC_LOCK, "gc"):
             self.store.write(self.name, self._text)
@@ -53,6 +56,9 @@ def recorded(store: Store, job_name: str | None, is_upload: bool = False) -> Ite
     """
     store.require_usable()
     name = f"{_GROUP}/{time.time_ns():020}-{uuid.uuid4().hex[:8]}.jsonl"
+    if store.is_read_only:  # Reading goes on, and the first write is refused.
+        yield Usage(store, name, is_written=False)
+        return
     try:
         with store.exclusive(_lock_of(name), "a look at this run's journal"):
             usage = Usage(store, name)

@@ -20,6 +20,7 @@ from seqmill.store.stored import (
     DamagedError,
     Facts,
     Output,
+    ReadOnlyError,
     Remote,
     Stored,
     describe_files,
@@ -69,6 +70,18 @@ class Store(ABC):
     @abstractmethod
     def require_usable(self) -> None:
         """Fail soon, and with the reason, where every later step would fail."""
+
+    @abstractmethod
+    def require_writable(self) -> None:
+        """Raise ReadOnlyError if this process may only read."""
+
+    @property
+    def is_read_only(self) -> bool:
+        try:
+            self.require_writable()
+        except ReadOnlyError:
+            return True
+        return False
 
     @abstractmethod
     def why_unseen(self) -> str:
@@ -182,7 +195,8 @@ class Store(ABC):
 
     def remember(self, group: str, key: str, document: Facts) -> None:
         """Keep a note that saves time or explains a plan. No result depends on one."""
-        self.write(f"{group}/{key}.json", json.dumps([digest_of(document), document]).encode())
+        with suppress(ReadOnlyError, PermissionError):
+            self.write(f"{group}/{key}.json", json.dumps([digest_of(document), document]).encode())
 
     def recall(self, group: str, key: str) -> Facts | None:
         try:

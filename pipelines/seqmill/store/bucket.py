@@ -22,7 +22,7 @@ from seqmill.credentials import redact
 from seqmill.store import lease
 from seqmill.store.base import MANIFEST, Confirm, Store
 from seqmill.store.cache import Cache, Wanted
-from seqmill.store.stored import DamagedError, Facts, digest_of, digests_in
+from seqmill.store.stored import DamagedError, Facts, ReadOnlyError, digest_of, digests_in
 
 log = logging.getLogger(__name__)
 
@@ -86,6 +86,14 @@ class BucketStore(Store):
             self.keys("locks")
         except OSError as error:
             raise InputError(f"The store cannot be used. {error}.") from None
+
+    def require_writable(self) -> None:
+        try:  # S3 has no way to ask.
+            s3.write(probe := self.address("locks/probe"), b"")
+        except PermissionError:
+            raise ReadOnlyError(self.root) from None
+        with suppress(PermissionError):
+            s3.delete([probe])
 
     def why_unseen(self) -> str:
         return (

@@ -1,10 +1,11 @@
 """A store in a folder, where a rename publishes a unit and the system holds the locks."""
 
+import fcntl
 import json
 import logging
 import os
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -16,12 +17,17 @@ from seqcore.errors import InputError
 from seqcore.paths import with_home
 from seqmill.credentials import redact
 from seqmill.store.base import MANIFEST, Confirm, Store
-from seqmill.store.stored import Facts, digest_of
+from seqmill.store.stored import Facts, ReadOnlyError, digest_of
 
 log = logging.getLogger(__name__)
 
 _STAMPS = "stamps"
 _BYTES_TO_STAMP = 1 << 20  # A smaller unit is read again each time.
+
+
+def is_writable(path: Path) -> bool:
+    """A path that does not exist is writable if it could be made."""
+    return os.access(next(filter(Path.exists, [path, *path.parents])), os.W_OK)
 
 
 @dataclass(frozen=True)
@@ -42,6 +48,14 @@ class FolderStore(Store):
 
     def require_usable(self) -> None:
         """`at` has checked all that can be known before a write."""
+
+    def require_writable(self) -> None:
+        if not is_writable(self.root):
+            raise ReadOnlyError(self.root)
+
+    def scratch(self) -> AbstractContextManager[Path]:
+        self.require_writable()
+        return super().scratch()
 
     def why_unseen(self) -> str:
         return (
@@ -91,6 +105,7 @@ class FolderStore(Store):
 
     @contextmanager
     def exclusive(self, key: str, waiting_for: str) -> Iterator[Confirm]:
+        self.require_writable()
         lock = filelock.FileLock(self.root / "locks" / key, thread_local=False)
         try:
             lock.acquire(timeout=1)
@@ -103,13 +118,14 @@ class FolderStore(Store):
             lock.release()
 
     def is_held(self, key: str) -> bool:
-        if not self.has(f"locks/{key}"):
-            return False
-        try:
-            with filelock.FileLock(self.root / "locks" / key, timeout=0):
-                return False
-        except filelock.Timeout:
+        try:  # FileLock would open the file for writing, which a read-only store refuses.
+            with (self.root / "locks" / key).open("rb") as file:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
             return True
+        except FileNotFoundError:
+            pass
+        return False
 
     @property
     def scratch_folder(self) -> Path:
@@ -137,7 +153,7 @@ class FolderStore(Store):
         except FileNotFoundError:
             return False
         if stamp:
-            with suppress(OSError):  # A store that is only read needs none.
+            with suppress(OSError):  # It only saves time.
                 self.remember(_STAMPS, digest_of(name), stamp)
         return True
 

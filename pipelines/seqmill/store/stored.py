@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from seqcore.checksums import file_digest
-from seqcore.errors import SeqmillError
+from seqcore.errors import InputError, SeqmillError
 
 Facts = dict[str, Any]
 
@@ -21,6 +21,17 @@ class DamagedError(SeqmillError):
 
     def __str__(self) -> str:
         return f"{self.args[0]} is missing or damaged. Run the job again, which makes it anew."
+
+
+class ReadOnlyError(InputError):
+    def __init__(self, store: object) -> None:
+        super().__init__(store)
+
+    def __str__(self) -> str:
+        return (
+            f"The store {self.args[0]} is read-only, and this command must write to it. Allow "
+            "writing there, or copy it and give the copy with --store."
+        )
 
 
 class Remote(Protocol):

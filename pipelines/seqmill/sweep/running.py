@@ -125,7 +125,7 @@ def sweep(
     with ExitStack() as stack:
         usage = stack.enter_context(recorded(opened, None))
         usage.note(is_sweep=True)
-        tracker.require_usable(opened)
+        tracker.require_usable(opened, jobs[0])
         cluster = stack.enter_context(
             Cluster(jobs[0].resources, check=NodeCheck(usage, is_tracked=True))
         )
@@ -140,7 +140,9 @@ def sweep(
         from seqmill.tracking.run import tracked_run
 
         key = digest_of(["sweep", [job.flat() for job in jobs], metric])
-        parent = stack.enter_context(tracked_run(opened, jobs[0].name, key, has_work=True))
+        parent = stack.enter_context(
+            tracked_run(opened, jobs[0].name, key, has_work=True, experiment=jobs[0].experiment)
+        )
         varied = ", ".join(each.partition("=")[0] for each in shown[0])
         parent.log_tags({"mlflow.runName": f"sweep of {varied}"[:200]})
         log.info("%d trials, %d at a time, ranked by valid %s.", len(jobs), parallel, metric)

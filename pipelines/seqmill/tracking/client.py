@@ -5,38 +5,44 @@ import os
 import re
 import socket
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 import requests
 
-from seqcore.errors import InputError, SeqmillError
+from seqcore.errors import ConfigError, InputError, SeqmillError
 from seqmill.credentials import redact, without_credentials
 from seqmill.store import FolderStore, Store, sha256
+from seqmill.tracking import database as sqlite
+from seqmill.tracking.database import database_file
+from seqmill.tracking.relocation import EXPERIMENT_TAGS
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
+    from mlflow.entities import Experiment
+
+    from seqmill.job import Job
 
 log = logging.getLogger(__name__)
 
 NOT_FOUND = ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE")
 WHERE_TO_LOOK = "Give the job's store with --store, or set MLFLOW_TRACKING_URI."
-_SQLITE = "sqlite:///"
+OLDEST_SERVER = (3, 0)  # Logged models came with it.
 _LONGEST_KEY = 200
 _SECONDS_TO_ANSWER = 15
 
 
 def default_database(store: Store) -> Path | None:
-    return store.root / "mlflow.db" if isinstance(store, FolderStore) else None
+    return store.root / sqlite.DEFAULT_NAME if isinstance(store, FolderStore) else None
 
 
 def tracking_uri(store: Store) -> str:
     if uri := os.environ.get("MLFLOW_TRACKING_URI"):
         return uri
     if database := default_database(store):
-        return f"{_SQLITE}{database}"
+        return sqlite.database_uri(database)
     raise InputError(
         f"The store {store.address()} cannot hold MLflow's database. Set MLFLOW_TRACKING_URI to an "
         "MLflow server."
@@ -47,8 +53,20 @@ def is_server(uri: str) -> bool:
     return uri.startswith(("http://", "https://"))
 
 
+def registry_uri(uri: str) -> str:
+    return os.environ.get("MLFLOW_REGISTRY_URI") or uri
+
+
+def is_unity_catalog(uri: str) -> bool:
+    return uri.startswith("databricks-uc")
+
+
+def _is_databricks(uri: str) -> bool:
+    return uri.partition("://")[0] == "databricks"
+
+
 def is_node_local(uri: str) -> bool:
-    return urlsplit(uri).scheme in ("", "file", "sqlite") and uri != "databricks"
+    return urlsplit(uri).scheme in ("", "file", "sqlite") and not _is_databricks(uri)
 
 
 def run_link(uri: str, experiment_id: str, run_id: str) -> str | None:
@@ -72,24 +90,68 @@ def why_unreachable(uri: str) -> str | None:
     return None
 
 
-def require_usable(store: Store) -> None:
-    """Find a wrong address or password now, and not after the data stages."""
-    if is_node_local(uri := tracking_uri(store)):
+def _require_recent(server: str) -> None:
+    """A server that does not state its version, as some managed ones do not, passes."""
+    from mlflow.utils.credentials import get_default_host_creds
+    from mlflow.utils.rest_utils import http_request
+
+    how: dict[str, Any] = {"max_retries": 0, "raise_on_status": False}
+    reply = http_request(get_default_host_creds(server), "/version", "GET", **how)
+    stated = re.fullmatch(r"(\d+)\.(\d+)\S*", reply.text.strip())
+    if reply.ok and stated and tuple(map(int, stated.groups())) < OLDEST_SERVER:
+        raise InputError(
+            f"The MLflow server at {redact(server)} is version {stated[0]}, and seqmill needs "
+            f"{'.'.join(map(str, OLDEST_SERVER))} or later. Upgrade it, or set MLFLOW_TRACKING_URI "
+            "to another."
+        )
+
+
+def _experiment_of(job: "Job") -> str:
+    return job.experiment or job.name
+
+
+def find_experiment(client: "MlflowClient", name: str) -> "Experiment | None":
+    experiment = client.get_experiment_by_name(name)
+    if experiment and experiment.lifecycle_stage != "active":
+        raise InputError(
+            f'The MLflow experiment "{name}" is deleted. Restore it, or set `experiment` to '
+            "another."
+        )
+    return experiment
+
+
+def _require_databricks_names(job: "Job", uri: str) -> None:
+    if _is_databricks(uri) and not _experiment_of(job).startswith("/"):
+        raise ConfigError(
+            "experiment",
+            "must be a path in the workspace for a Databricks tracker, such as "
+            f'"/Shared/{job.name}"',
+        )
+    if is_unity_catalog(registry_uri(uri)) and job.name.count(".") != 2:
+        raise ConfigError("name", f"is {job.name!r}; Unity Catalog needs CATALOG.SCHEMA.MODEL")
+
+
+def require_usable(store: Store, job: "Job | None" = None) -> None:
+    """Find a wrong address, password, version or name now, and not after the data stages."""
+    uri = tracking_uri(store)
+    if job:
+        store.require_writable()
+        _require_databricks_names(job, uri)
+    if database := database_file(uri):
+        sqlite.require_writable(database)
+    if is_node_local(uri) and not (database and database.exists()):
         return
     if problem := why_unreachable(uri):
         raise InputError(problem)
-    with explained(), store.exclusive("mlflow", "another job to open MLflow"):
-        connect(uri).search_experiments(max_results=1)
-
-
-def database_file(uri: str) -> Path | None:
-    return Path(uri.removeprefix(_SQLITE)).resolve() if uri.startswith(_SQLITE) else None
-
-
-def artifact_folder(uri: str) -> Path | None:
-    """Return where artifacts go when no server decides it: beside the database."""
-    database = database_file(uri)
-    return database.parent / "mlartifacts" if database else None
+    with explained():
+        if is_server(uri):
+            _require_recent(uri)
+        with store.exclusive("mlflow", "another job to open MLflow"):
+            client = connect(uri)
+            client.search_experiments(max_results=1)
+        # Only Databricks can refuse a new experiment's name: its folder may be missing.
+        if job and not find_experiment(client, _experiment_of(job)) and _is_databricks(uri):
+            client.create_experiment(_experiment_of(job), tags=EXPERIMENT_TAGS)
 
 
 @contextmanager
@@ -111,26 +173,49 @@ def explained() -> Iterator[None]:
         ) from error
 
 
-def connect(uri: str) -> "MlflowClient":
+def _quieten() -> None:
     os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
     os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
-    from mlflow import MlflowClient
+    import mlflow  # It sets its logger's level as it is imported.
 
     if not log.isEnabledFor(logging.DEBUG):
-        for name in ("mlflow", "alembic"):
+        for name in (mlflow.__name__, "alembic"):
             logging.getLogger(name).setLevel(logging.ERROR)
-    return MlflowClient(uri, os.environ.get("MLFLOW_REGISTRY_URI") or uri)
+
+
+def _client(tracker: str, registry: str) -> "MlflowClient":
+    from mlflow import MlflowClient
+    from mlflow.tracking._tracking_service import utils
+
+    # MLflow remembers where a run's files are by its id alone, which a copied store shares.
+    utils._artifact_repos_cache.clear()
+    return MlflowClient(tracker, registry)
+
+
+def connect(uri: str) -> "MlflowClient":
+    """Return a client that may write. A SQLite tracker is made if there is none."""
+    _quieten()
+    for database in set(filter(None, map(database_file, (uri, registry_uri(uri))))):
+        sqlite.prepare(database)
+    return _client(uri, registry_uri(uri))
 
 
 @contextmanager
 def existing_tracker(store: Store) -> Iterator["MlflowClient"]:
     """For a command that only reads, and must not leave an empty database behind."""
-    if (database := database_file(uri := tracking_uri(store))) and not database.exists():
-        raise InputError(f"There is no registry at {database}. {WHERE_TO_LOOK}")
+    uri = tracking_uri(store)
     if problem := why_unreachable(uri):
         raise InputError(problem)
-    with explained():
-        yield connect(uri)
+    with ExitStack() as stack:
+        readable = {each: each for each in (uri, registry_uri(uri))}
+        for each in readable:
+            if (database := database_file(each)) and not database.exists():
+                raise InputError(f"There is no registry at {database}. {WHERE_TO_LOOK}")
+            _quieten()
+            if database:
+                readable[each] = sqlite.database_uri(stack.enter_context(sqlite.readable(database)))
+        with explained():
+            yield _client(readable[uri], readable[registry_uri(uri)])
 
 
 def safe_name(name: str) -> str:

@@ -1,25 +1,24 @@
 """A model folder inside an MLflow model, with all that it takes to serve it elsewhere."""
 
-import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from mlflow import pyfunc
-from mlflow.entities import LoggedModel, LoggedModelOutput
 from mlflow.models import Model, ModelSignature
 from mlflow.types import ColSpec, Schema, TensorSpec
 
+from seqcore.checksums import verify
+from seqcore.errors import InputError
 from seqcore.lexicon import LABELS_FILE, read_labels
 from seqmill import package
 from seqmill.job import Job
-from seqmill.tracking.run import TrackedRun
 
 _LIBRARIES = (
-    *("filelock", "iso639-lang", "langcodes", "numpy", "pandas", "pyarrow", "pycld2", "regex"),
-    *("sacremoses", "safetensors", "sentencepiece", "tokenizers", "xxhash"),
+    *("filelock", "langcodes", "language-data", "numpy", "pandas", "pyarrow", "regex"),
+    *("sacremoses", "safetensors", "sentencepiece", "sentencex", "tokenizers", "xxhash"),
 )
 _WHEELS = "wheels"  # MLflow copies a folder of this name to where it builds an environment.
 _EXAMPLE = "One line of raw text."
@@ -49,26 +48,35 @@ def _example(job: Job, folder: Path) -> str:
     return "\t".join([_EXAMPLE] * (len(job.languages) if job.task == "classify" else 1))
 
 
-def log_model(
-    run: TrackedRun, job: Job, folder: Path, step: int, documents: Mapping[str, str]
-) -> LoggedModel:
+def write_model(
+    root: Path, job: Job, folder: Path, identity: Model, documents: Mapping[str, str]
+) -> None:
     """`documents` are texts to put beside the MLmodel file, by name."""
-    client = run.client
-    logged = client.create_logged_model(run.experiment_id, "model", source_run_id=run.id)
-    with tempfile.TemporaryDirectory() as scratch:
-        pyfunc.save_model(
-            root := Path(scratch) / "pyfunc",
-            loader_module="seqmill.pyfunc",
-            data_path=str(folder),
-            mlflow_model=Model(run_id=run.id, model_id=logged.model_id),
-            signature=_signature(job),
-            input_example=[_example(job, folder)],
-            pip_requirements=_requirements(job),
-        )
-        package.write_wheel(root / _WHEELS)
-        for name, text in documents.items():
-            (root / name).write_text(text, encoding="utf-8")
-        client.log_model_artifacts(logged.model_id, str(root))
-    client.finalize_logged_model(logged.model_id, "READY")
-    client.log_outputs(run.id, [LoggedModelOutput(logged.model_id, step)])
-    return logged
+    pyfunc.save_model(
+        root,
+        loader_module="seqmill.pyfunc",
+        data_path=str(folder),
+        mlflow_model=identity,
+        signature=_signature(job),
+        input_example=[_example(job, folder)],
+        pip_requirements=_requirements(job),
+    )
+    package.write_wheel(root / _WHEELS)
+    for name, text in documents.items():
+        (root / name).write_text(text, encoding="utf-8")
+
+
+def folder_in(root: Path) -> Path:
+    """Return the model folder inside an MLflow model."""
+    return root / str(Model.load(root).flavors["python_function"]["data"])
+
+
+def is_whole(root: Path, documents: Iterable[str]) -> bool:
+    needed = ("MLmodel", "requirements.txt", "conda.yaml", "python_env.yaml", *documents)
+    if not all((root / name).is_file() for name in needed) or not any(root.glob(f"{_WHEELS}/*")):
+        return False
+    try:
+        verify(folder_in(root), ["*", "*/*"])
+    except InputError:
+        return False
+    return True

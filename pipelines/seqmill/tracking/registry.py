@@ -1,37 +1,44 @@
 """Model folders into MLflow's registry, and out again."""
 
+import logging
 import os
 import re
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from mlflow import MlflowClient, artifacts
+from mlflow.entities import LoggedModel, LoggedModelOutput
 from mlflow.entities.model_registry import ModelVersion
 from mlflow.exceptions import MlflowException
 from mlflow.models import Model
+from mlflow.store.artifact.artifact_repo import ArtifactRepository
+from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
 from seqcore.errors import InputError
-from seqmill.credentials import without_credentials
+from seqmill.credentials import redact, without_credentials
 from seqmill.job import Job
 from seqmill.store import Facts, Store, digest_of
 from seqmill.tracking.client import (
     NOT_FOUND,
     WHERE_TO_LOOK,
-    connect,
-    database_file,
     default_database,
     existing_tracker,
-    explained,
+    is_unity_catalog,
+    registry_uri,
     safe_name,
     tracking_uri,
 )
-from seqmill.tracking.packaging import log_model
+from seqmill.tracking.database import database_file
+from seqmill.tracking.packaging import folder_in, is_whole, write_model
 from seqmill.tracking.run import TrackedRun
 
+log = logging.getLogger(__name__)
+
 CARD, LINEAGE, JOB = "MODEL_CARD.md", "lineage.json", "job.toml"
-_ADDRESS = re.compile(r"models:/([^/@]+)(?:/(\d+)|@([\w-]+))")
+_ADDRESS = re.compile(r"models:/([^/@]+)(?:/(\d+|(?i:latest))|@([\w-]+))")
+_LOGGED_NAME = "model"
 _LONGEST_DESCRIPTION = 5000  # MLflow's limit.
 
 
@@ -39,6 +46,45 @@ def _description(card: str) -> str:
     rest = f"\n\nThe rest is in the model's {CARD}."
     shortened = card[: _LONGEST_DESCRIPTION - len(rest)].rpartition("\n")[0] + rest
     return card if len(card) <= _LONGEST_DESCRIPTION else shortened
+
+
+def _version_of(run: TrackedRun, name: str) -> ModelVersion | None:
+    # Unity Catalog can search only by name, and other registries' names may hold any quote.
+    is_by_name = is_unity_catalog(registry_uri(run.client.tracking_uri))
+    found = run.client.search_model_versions(
+        f"name = '{name}'" if is_by_name else f"run_id = '{run.id}'"
+    )
+    own = (each for each in found if each.run_id == run.id and each.name.lower() == name.lower())
+    return min(own, key=lambda each: int(each.version), default=None)
+
+
+def _logged_model(run: TrackedRun) -> LoggedModel:
+    """Return the one that an earlier, perhaps interrupted, attempt made, or else a new one."""
+    found = run.client.search_logged_models([run.experiment_id], f"source_run_id = '{run.id}'")
+    if own := [each for each in found if each.name == _LOGGED_NAME]:
+        return max(own, key=lambda each: each.creation_timestamp)
+    return run.client.create_logged_model(run.experiment_id, _LOGGED_NAME, source_run_id=run.id)
+
+
+def _files_at(client: MlflowClient, location: str) -> ArtifactRepository:
+    return get_artifact_repository(location, client.tracking_uri, registry_uri(client.tracking_uri))
+
+
+def _has_files(client: MlflowClient, location: str, documents: Iterable[str]) -> bool:
+    repository = _files_at(client, location)
+    with tempfile.TemporaryDirectory() as scratch:
+        return bool(repository.list_artifacts()) and is_whole(
+            Path(repository.download_artifacts("", scratch)), documents
+        )
+
+
+def _upload(
+    run: TrackedRun, job: Job, folder: Path, documents: Mapping[str, str], location: str, id_: str
+) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        root = Path(scratch, "pyfunc")
+        write_model(root, job, folder, Model(run_id=run.id, model_id=id_), documents)
+        _files_at(run.client, location).log_artifacts(str(root))
 
 
 def register(
@@ -49,16 +95,29 @@ def register(
     documents: Mapping[str, str],
     tags: Mapping[str, str],
 ) -> int:
-    """Return the run's registered version, which is made if there is none."""
+    """Return the run's registered version. Each step is done only if it is not done yet."""
     client = run.client
-    if found := client.search_model_versions(f"run_id = '{run.id}'"):
-        return min(int(each.version) for each in found)
+    if version := _version_of(run, job.name):
+        location = client.get_model_version_download_uri(version.name, str(version.version))
+        if not _has_files(client, location, documents):
+            log.warning(
+                "The files of %s were missing or damaged, and are written again.",
+                address_of(version),
+            )
+            _upload(run, job, folder, documents, location, _logged_model(run).model_id)
+        return int(version.version)
+    logged = _logged_model(run)
+    if logged.status != "READY" or not _has_files(client, logged.artifact_location, documents):
+        _upload(run, job, folder, documents, logged.artifact_location, logged.model_id)
+        client.finalize_logged_model(logged.model_id, "READY")
+    outputs = client.get_run(run.id).outputs
+    if not outputs or all(each.model_id != logged.model_id for each in outputs.model_outputs):
+        client.log_outputs(run.id, [LoggedModelOutput(logged.model_id, step)])
     try:
         client.create_registered_model(job.name)
     except MlflowException as error:
         if error.error_code != "RESOURCE_ALREADY_EXISTS":
             raise
-    logged = log_model(run, job, folder, step, documents)
     made = client.create_model_version(
         job.name,
         # With a models:/ address, MLflow would look in its default tracker and not in this one.
@@ -73,10 +132,9 @@ def register(
 
 def mark_of(name: str, number: int, store: Store) -> Facts:
     """Name a version in a way that holds none of the address's secrets."""
-    registry = os.environ.get("MLFLOW_REGISTRY_URI") or tracking_uri(store)
-    is_in_store = database_file(registry) == (
-        default_database(store) or ""
-    )  # It moves with the store.
+    registry = registry_uri(tracking_uri(store))
+    # A registry in the store moves with it, so its address says nothing.
+    is_in_store = database_file(registry) == (default_database(store) or "")
     return {
         "name": name,
         "version": number,
@@ -89,9 +147,11 @@ def is_deleted(mark: Facts, store: Store) -> bool:
     is_unnamed = not os.environ.get("MLFLOW_TRACKING_URI") and not default_database(store)
     if is_unnamed or mark != mark_of(mark["name"], mark["version"], store):
         return False
-    with explained():
+    if (database := database_file(tracking_uri(store))) and not database.exists():
+        return True
+    with existing_tracker(store) as client:
         try:
-            connect(tracking_uri(store)).get_model_version(mark["name"], str(mark["version"]))
+            client.get_model_version(mark["name"], str(mark["version"]))
         except MlflowException as error:
             if error.error_code not in NOT_FOUND:
                 raise
@@ -110,9 +170,15 @@ def _offer(client: MlflowClient, name: str) -> str | None:
 
 def find_version(client: MlflowClient, address: str) -> ModelVersion:
     if not (parts := _ADDRESS.fullmatch(address)):
-        raise InputError(f"{address} is not models:/NAME/VERSION or models:/NAME@ALIAS.")
+        raise InputError(
+            f"{address} is not models:/NAME/VERSION, models:/NAME/latest or models:/NAME@ALIAS."
+        )
     name, number, alias = parts.groups()
     try:
+        if number and not number.isdigit():
+            if not (newest := client.get_registered_model(name).latest_versions):
+                raise InputError(f"{address} is not in the registry: {name} has no versions.")
+            number = str(max(int(each.version) for each in newest))
         if number:
             return client.get_model_version(name, number)
         return client.get_model_version_by_alias(name, alias)
@@ -139,9 +205,14 @@ def fetched(client: MlflowClient, version: ModelVersion, file: str = "") -> Iter
 
 @contextmanager
 def downloaded(address: str, store: Store) -> Iterator[tuple[Path, str]]:
-    """Yield the folder of models:/NAME/VERSION or models:/NAME@ALIAS, and its versioned address."""
-    with (
-        existing_tracker(store) as client,
-        fetched(client, version := find_version(client, address)) as root,
-    ):
-        yield root / Model.load(root).flavors["python_function"]["data"], address_of(version)
+    """Yield the folder of a models:/ address, and the address with the version's number."""
+    with existing_tracker(store) as client:
+        exact = address_of(version := find_version(client, address))
+        source = client.get_model_version_download_uri(version.name, str(version.version))
+        if not _files_at(client, source).list_artifacts():
+            raise InputError(
+                f"The files of {exact} are gone from {redact(source)}. Run its job again, which "
+                "puts them back."
+            )
+        with fetched(client, version) as root:
+            yield folder_in(root), exact

@@ -62,7 +62,8 @@ def log_report(
     sets: Mapping[str, Stored],
 ) -> None:
     """Do nothing if the run has a record that reaches as far."""
-    if (logged := run.tags.get(_TAG)) in (stage, "evaluate"):
+    logged = run.tags.get(_TAG) if run.has(_RECORD) else None
+    if logged in (stage, "evaluate"):
         return
     record = make_record()
     if logged:

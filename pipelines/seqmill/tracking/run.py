@@ -2,6 +2,7 @@
 
 import json
 import logging
+import posixpath
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -12,21 +13,22 @@ from mlflow import MlflowClient
 from mlflow.entities import Dataset, DatasetInput, InputTag, Param, Run, RunTag
 from mlflow.exceptions import MlflowException
 
-from seqcore.errors import InputError
 from seqmill.job import Job
 from seqmill.jobfile import job_text
 from seqmill.s3 import is_s3
 from seqmill.sources.chunks import ScannedSource
-from seqmill.store import Store
+from seqmill.store import Store, digest_of
 from seqmill.tracking.client import (
-    artifact_folder,
     connect,
     explained,
+    find_experiment,
     run_link,
     safe_name,
     tracking_uri,
 )
+from seqmill.tracking.database import database_file
 from seqmill.tracking.metrics import MetricSender
+from seqmill.tracking.relocation import EXPERIMENT_TAGS, artifact_folder
 from seqmill.version import VERSION
 
 log = logging.getLogger(__name__)
@@ -41,20 +43,16 @@ def _artifact_location(uri: str, store: Store) -> str | None:
     """With a bare database, MLflow would choose the working folder."""
     if not re.match(r"(sqlite|postgresql|mysql|mssql)\b", uri):
         return None
-    where = artifact_folder(uri) or store.address("mlartifacts")
+    database = database_file(uri)
+    where = artifact_folder(database) if database else store.address("mlartifacts")
     return where.as_uri() if isinstance(where, Path) else where
 
 
 def _experiment(client: MlflowClient, name: str, store: Store) -> str:
-    experiment = client.get_experiment_by_name(name)
-    if experiment is None:
-        tags = {"mlflow.experimentKind": "custom_model_development"}
-        return client.create_experiment(name, _artifact_location(client.tracking_uri, store), tags)
-    if experiment.lifecycle_stage != "active":
-        raise InputError(
-            f'The MLflow experiment "{name}" is deleted. Restore it, or change the job\'s name.'
-        )
-    return str(experiment.experiment_id)
+    if experiment := find_experiment(client, name):
+        return str(experiment.experiment_id)
+    location = _artifact_location(client.tracking_uri, store)
+    return client.create_experiment(name, location, EXPERIMENT_TAGS)
 
 
 def _dataset_inputs(sources: Sequence[ScannedSource]) -> Iterator[DatasetInput]:
@@ -87,6 +85,11 @@ class TrackedRun:
         }
         self.sender = MetricSender(client, self.id, last_steps)
 
+    def has(self, artifact: str) -> bool:
+        """A tag says only that a file was once logged. It may have been deleted since."""
+        listed = self.client.list_artifacts(self.id, posixpath.dirname(artifact) or None)
+        return any(each.path == artifact for each in listed)
+
     def log_metrics(self, step: int, metrics: Mapping[str, float]) -> None:
         keys = (key.rpartition(".") for key in metrics)
         safe_keys = (f"{safe_name(group)}.{name}" for group, _, name in keys)
@@ -97,7 +100,7 @@ class TrackedRun:
 
     def log_job(self, job: Job, sources: Sequence[ScannedSource], tags: Mapping[str, str]) -> None:
         """Record the job as it first ran. A resume may differ in paths and workers, but no more."""
-        if self._has_job:
+        if self._has_job and self.has("data.json"):
             return
         self.client.log_text(self.id, job_text(job), "job.toml")
         files = [
@@ -106,6 +109,8 @@ class TrackedRun:
             for file, scan in each.files
         ]
         self.client.log_dict(self.id, {"files": files}, "data.json")
+        if self._has_job:
+            return
         self.client.log_inputs(self.id, list(_dataset_inputs(sources)))
         self.log_tags(tags)
         texts = {
@@ -120,35 +125,41 @@ class TrackedRun:
     ) -> None:
         name = safe_name(name)
         tags = {f"{name}.{metric}.signature": text for metric, text in signatures.items()}
-        if tags.keys() <= self.tags.keys():
+        if tags.keys() <= self.tags.keys() and self.has(f"translations/{name}/{output.name}"):
             return
         self.client.log_artifact(self.id, str(output), f"translations/{name}")
         self._log_table(samples, f"translations/{name}")
         self.log_tags(tags)
 
     def log_corpus(self, table: Path, plot: Path) -> None:
-        if _CORPUS_TAG not in self.tags:
+        if _CORPUS_TAG not in self.tags or not self.has(f"corpus/{plot.name}"):
             self.client.log_artifact(self.id, str(plot), "corpus")
             self._log_table(table, "corpus")
             self.log_tags({_CORPUS_TAG: "corpus"})
 
     def _log_table(self, records: Path, folder: str) -> None:
+        if self.has(artifact := f"{folder}/{records.name}"):  # MLflow would append to it.
+            return
         rows = json.loads(records.read_bytes())
         columns = {column: [row[column] for row in rows] for column in rows[0]}
-        self.client.log_table(self.id, columns, f"{folder}/{records.name}")
+        self.client.log_table(self.id, columns, artifact)
 
 
 @contextmanager
-def tracked_run(store: Store, name: str, key: str, has_work: bool) -> Iterator[TrackedRun]:
+def tracked_run(
+    store: Store, name: str, key: str, has_work: bool, experiment: str | None = None
+) -> Iterator[TrackedRun]:
     """Open the run with this key, and give it a true status at the end."""
+    if experiment not in (None, name):  # Jobs that share an experiment share no run.
+        key = digest_of([name, key])
     with explained():
         # MLflow makes its tables, and this makes the experiment, without guarding against a race.
         with store.exclusive("mlflow", "another job to open MLflow"):
             client = connect(tracking_uri(store))
-            experiment = _experiment(client, name, store)
-        found = client.search_runs([experiment], f"tags.`{_KEY_TAG}` = '{key}'", max_results=1)
+            experiment_id = _experiment(client, experiment or name, store)
+        found = client.search_runs([experiment_id], f"tags.`{_KEY_TAG}` = '{key}'", max_results=1)
         tags = {_KEY_TAG: key, "seqmill.version": VERSION}
-        run = found[0] if found else client.create_run(experiment, tags=tags)
+        run = found[0] if found else client.create_run(experiment_id, tags=tags)
         is_open = has_work or run.info.status != "FINISHED"
         tracked = TrackedRun(client, run)
         if tracked.link:

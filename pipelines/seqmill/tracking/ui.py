@@ -4,11 +4,14 @@ import logging
 import os
 import socket
 import sys
+from typing import NoReturn
 
 from seqcore.errors import InputError
 from seqmill.credentials import without_credentials
 from seqmill.store import Store
-from seqmill.tracking.client import artifact_folder, database_file, is_server, tracking_uri
+from seqmill.tracking.client import existing_tracker, is_server, tracking_uri
+from seqmill.tracking.database import database_file
+from seqmill.tracking.relocation import artifact_folder
 
 log = logging.getLogger(__name__)
 
@@ -29,11 +32,19 @@ def serve(store: Store, port: int) -> None:
         raise InputError(
             f"Port {port} cannot be used: {error}. Choose another with --port."
         ) from None
+    if not database:
+        _become_server(uri, port, [])
+    flags = ["--default-artifact-root", artifact_folder(database).as_uri(), "--no-serve-artifacts"]
+    with existing_tracker(store) as client:
+        if database_file(client.tracking_uri) != database:
+            log.warning("%s is read-only, so changes in MLflow's pages are not kept.", database)
+        _become_server(client.tracking_uri, port, flags)
+
+
+def _become_server(uri: str, port: int, flags: list[str]) -> NoReturn:
     print(f"http://{_HOST}:{port}", flush=True)
     log.info("MLflow is starting at that address. Ctrl-C stops it.")
     command = ["-m", "mlflow", "server", "--host", _HOST, "--port", str(port), "--workers", "1"]
-    if folder := artifact_folder(uri):
-        command += ["--default-artifact-root", folder.as_uri(), "--no-serve-artifacts"]
     environment = os.environ | {
         "MLFLOW_BACKEND_STORE_URI": uri,
         # Its background jobs serve features for language-model apps, and cost several processes.
@@ -43,4 +54,4 @@ def serve(store: Store, port: int) -> None:
         # MLflow's assistant panel races an import as the first page loads, and prints tracebacks.
         command += ["--uvicorn-opts", "--log-level critical"]
         environment["MLFLOW_LOGGING_LEVEL"] = "ERROR"
-    os.execve(sys.executable, [sys.executable, *command], environment)
+    os.execve(sys.executable, [sys.executable, *command, *flags], environment)

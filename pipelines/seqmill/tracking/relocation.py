@@ -1,0 +1,114 @@
+"""Keeps a SQLite tracker's addresses true after its folder was renamed or copied.
+
+MLflow stores the absolute address of each experiment's, run's and model's files, and has no call
+that changes one. They are rewritten in the database, so that MLflow's own tools see the change too.
+"""
+
+import logging
+import shutil
+import sqlite3
+import tomllib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
+
+import tomli_w
+
+log = logging.getLogger(__name__)
+
+EXPERIMENT_TAGS = {"mlflow.experimentKind": "custom_model_development"}
+_ARTIFACTS = "mlartifacts"
+_FIRST_ADDRESS_TAG = "seqmill.first_address"  # Only a version that has moved has it.
+_ADDRESS_COLUMNS = (
+    ("runs", "artifact_uri"),
+    ("logged_models", "artifact_location"),
+    ("model_versions", "source"),
+    ("model_versions", "storage_location"),
+)
+
+
+def artifact_folder(database: Path) -> Path:
+    """Return where artifacts go when no server decides it."""
+    return database.parent / _ARTIFACTS
+
+
+def _path_of(uri: str) -> Path:
+    return Path(url2pathname(urlsplit(uri).path))
+
+
+def _former_roots(connection: sqlite3.Connection, root: str) -> list[str]:
+    """An experiment that seqmill did not make keeps the place that its owner gave it."""
+    query = (
+        "SELECT DISTINCT artifact_location FROM experiments JOIN experiment_tags "
+        "USING (experiment_id) WHERE key = ? AND value = ? AND artifact_location GLOB ? "
+        "AND artifact_location != ?"
+    )
+    [tag] = EXPERIMENT_TAGS.items()
+    return [uri for (uri,) in connection.execute(query, [*tag, f"file://*/{_ARTIFACTS}", root])]
+
+
+def _copy_in(source: Path, target: Path) -> None:
+    log.info("Copying %s, which the tracker lists but lacks.", source)
+    shutil.copytree(source, draft := target.with_name(f"{target.name}.new"), dirs_exist_ok=True)
+    draft.rename(target)
+
+
+def _rebase(connection: sqlite3.Connection, former: str, root: str, may_copy: bool) -> None:
+    connection.execute(
+        "INSERT OR IGNORE INTO model_version_tags (key, value, name, version) "
+        "SELECT ?, source, name, version FROM model_versions WHERE instr(source, ?) = 1",
+        [_FIRST_ADDRESS_TAG, f"{former}/"],
+    )
+    for table, column in _ADDRESS_COLUMNS:
+        query = f"SELECT rowid, {column} FROM {table} WHERE instr({column}, ?) = 1"
+        for row, old in connection.execute(query, [f"{former}/"]).fetchall():
+            new = root + old.removeprefix(former)
+            source, target = _path_of(old), _path_of(new)
+            # The database may have moved alone, or have been written to while it was still stale.
+            if not target.exists() and ".." not in target.parts and source.is_dir():
+                if not may_copy:
+                    continue
+                _copy_in(source, target)
+            connection.execute(f"UPDATE {table} SET {column} = ? WHERE rowid = ?", [new, row])
+    connection.execute(
+        "UPDATE experiments SET artifact_location = ? WHERE artifact_location = ?", [root, former]
+    )
+
+
+def relocate(connection: sqlite3.Connection, folder: Path, may_copy: bool) -> None:
+    """Point everything that was stored beside the database at `folder`, in one transaction."""
+    root = folder.as_uri()
+    if not _former_roots(connection, root):
+        return
+    with connection:
+        connection.execute("BEGIN IMMEDIATE")
+        for former in _former_roots(connection, root):
+            _rebase(connection, former, root, may_copy)
+
+
+def job_after_move(job: str, corpora: Iterable[str], source: str, tags: Mapping[str, str]) -> str:
+    """Return a version's job file, with its paths renamed if its corpora moved with the store.
+
+    `source` and `tags` are the version's, and `corpora` are the files that its job read.
+    """
+    if _FIRST_ADDRESS_TAG not in tags:
+        return job
+    old, new = _path_of(tags[_FIRST_ADDRESS_TAG]), _path_of(source)
+    while old.name and old.name == new.name:
+        old, new = old.parent, new.parent
+
+    def renamed(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: renamed(each) for key, each in value.items()}
+        if isinstance(value, list):
+            return list(map(renamed, value))
+        is_inside = isinstance(value, str) and Path(value).is_relative_to(old)
+        return str(new / Path(value).relative_to(old)) if is_inside else value
+
+    # A member of an archive is named as if the archive were a folder.
+    moved = [Path(renamed(each)) for each in corpora if renamed(each) != each]
+    if moved and all(any(map(Path.is_file, [each, *each.parents])) for each in moved):
+        return tomli_w.dumps(renamed(tomllib.loads(job)))
+    return job
