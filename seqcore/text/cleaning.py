@@ -19,6 +19,9 @@ _SPACES = r"[\p{Z}\t-\r\x1c-\x1f\x{85}]"
 # and non-joiners stay, because Persian, Indic scripts and emoji are spelled with them.
 _INVISIBLE = r"[\p{Cc}\x{feff}\x{200b}\x{2060}\x{ad}]"
 NOT_LETTERS = r"[^\p{L}\p{M}]+"
+JOINERS = "\u200c\u200d"
+# A joiner that follows no letter, as inside an emoji, goes with the characters before it.
+_BETWEEN_WORDS = rf"(?:^[{JOINERS}]|[^\p{{L}}\p{{M}}{JOINERS}])[^\p{{L}}\p{{M}}]*"
 # The semicolon is required, or "?a=1&copy=2" would gain a copyright sign.
 _ENTITY = re.compile(r"&(?:amp;)*(#[0-9]{1,7};|#[xX][0-9a-fA-F]{1,6};|\w+;)")
 
@@ -29,6 +32,7 @@ class CleanConfig:
     normalize: Literal["NFC", "NFD", "NFKC", "NFKD"] | None = None
     lowercase: bool = False
     letters_only: bool = False
+    split_at_joiners: bool = False  # For `letters_only`. Some stored models were trained so.
 
 
 def _character(entity: re.Match[str]) -> str:
@@ -68,7 +72,8 @@ def _cleaned(spellings: pa.Array, config: CleanConfig) -> Words:
     if config.lowercase:
         spellings = _lowered(spellings)
     if config.letters_only:
-        spellings = pc.replace_substring_regex(spellings, NOT_LETTERS, " ")
+        between = NOT_LETTERS if config.split_at_joiners else _BETWEEN_WORDS
+        spellings = pc.replace_substring_regex(spellings, between, " ")
     return Words.split(spellings)
 
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from seqcore.hashing import hash_strings, hash_together
-from seqcore.text.cleaning import NOT_LETTERS
+from seqcore.text.cleaning import JOINERS, NOT_LETTERS
 from seqcore.text.scripts import (
     ANY_UNSPACED,
     CLASSES_BY_CHARS_PER_WORD,
@@ -17,7 +17,7 @@ from seqcore.text.scripts import (
 )
 from seqcore.text.words import Words, text_array
 
-_LETTER = r"[\p{L}\p{M}]"
+_LETTER = rf"[\p{{L}}\p{{M}}{JOINERS}]"
 _DIGITS = re.compile(r"\d")
 _LONGEST_PHRASE = 4
 _LATIN_ONLY = r"^[\x00-\x{2ff}]*$"

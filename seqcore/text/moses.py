@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow.compute as pc
 from sacremoses import MosesDetokenizer, MosesTokenizer
 
+from seqcore.text.cleaning import JOINERS
 from seqcore.text.languages import base_code
 from seqcore.text.measures import matches
 from seqcore.text.splitters import Splitter, token_lists
@@ -21,9 +22,13 @@ _APART = "\t"  # Cleaned text has none.
 
 
 class MosesSplitter(Splitter):
-    def __init__(self, language: str) -> None:
+    def __init__(self, language: str, joiners: str = "keep") -> None:
+        """With `joiners="split"`, U+200C and U+200D are tokens of their own, as in Moses."""
         code = base_code(language)
         self._tokenizer, self._detokenizer = MosesTokenizer(code), MosesDetokenizer(code)
+        if joiners == "keep":
+            symbol, padded = self._tokenizer.PAD_NOT_ISALNUM
+            self._tokenizer.PAD_NOT_ISALNUM = re.compile(f"(?![{JOINERS}]){symbol.pattern}"), padded
 
     def units(self, words: Words, is_whole: np.ndarray) -> Words:
         spellings, rows = words.dictionary, words.rows

@@ -136,8 +136,8 @@ def clean_eval_chunk(folder: Path, layout: Layout, **how: Any) -> Facts:
     }
 
 
-CLEAN = Step("clean", 1, clean_chunk)
-CLEAN_EVAL = Step("clean.eval", 1, clean_eval_chunk)
+CLEAN = Step("clean", 2, clean_chunk)
+CLEAN_EVAL = Step("clean.eval", 2, clean_eval_chunk)
 
 
 def _map(
