@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import regex
@@ -10,9 +11,9 @@ import regex
 from seqcore.errors import InputError
 from seqcore.evaluation.measures import add_up, metrics_of
 from seqcore.evaluation.outputs import by_length, faulty_lines
-from seqcore.evaluation.scoring import Scorer
+from seqcore.evaluation.scoring import EvaluateConfig, Scorer
 from seqcore.evaluation.significance import RowSums, intervals
-from seqcore.text.measures import ANY_UNSPACED
+from seqcore.text.scripts import ANY_UNSPACED
 from seqmill.loading import load_model
 from seqmill.sources.small import read_lines
 from seqmill.store import Facts, StorePath
@@ -48,7 +49,7 @@ def _scores(
     outputs: list[str],
     references: list[list[str]],
     sources: list[str] | None,
-    ter: bool,
+    config: EvaluateConfig,
 ) -> Facts:
     sample = "".join(references[0][:200])
     is_unspaced = 2 * len(regex.findall(ANY_UNSPACED, sample)) > len(sample)
@@ -58,9 +59,10 @@ def _scores(
             "little. Check --language (zh, ja, th…), or give --tokenizer char.",
             scorer.language,
         )
-    if ter and (problem := scorer.why_no_ter([outputs, *references])):
+    names = config.metrics
+    if config.ter and (problem := scorer.why_no_ter([outputs, *references])):
         log.warning("TER is left out. %s", problem)
-    names = ["bleu", "chrf", *["ter"] * (ter and not problem)]
+        names.remove("ter")
     rows = scorer.row_sums(names, outputs, references)
     signatures = {name: scorer.signature(name, len(references)) for name in names}
     faults = faulty_lines(outputs, references, sources)
@@ -85,6 +87,7 @@ def evaluate(
     lowercase: bool | None = None,
     tokenizer: str | None = None,
     ter: bool = True,
+    chrf_plus_plus: bool = False,
     beam: int | None = None,
     encoding: str = "utf-8",
     store: StorePath = None,
@@ -102,10 +105,14 @@ def evaluate(
     for path, lines in zip(refs, references, strict=True):
         if not any(map(str.strip, lines)):
             raise InputError(f"{path} has no text. Give the reference translations.")
+    config = EvaluateConfig(ter=ter, chrf_plus_plus=chrf_plus_plus)
     if model is None:
         scorer = Scorer(str(language), bool(lowercase), tokenizer)
-        return _scores(scorer, texts[0], references, sources, ter)
+        return _scores(scorer, texts[0], references, sources, config)
     translator = _translator(model, store)
-    lowercase = translator.settings.clean.lowercase if lowercase is None else lowercase
-    scorer = Scorer(language or translator.settings.languages[1], lowercase, tokenizer)
-    return _scores(scorer, translator.translate(sources, beam=beam), references, sources, ter)
+    settings = translator.settings
+    scorer = Scorer.for_model(language or settings.languages[1], settings.clean, tokenizer)
+    if lowercase is not None:
+        scorer = replace(scorer, lowercase=lowercase)
+    scorer.require_usable()
+    return _scores(scorer, translator.translate(sources, beam=beam), references, sources, config)

@@ -19,6 +19,7 @@ TITLES = {
     "ngram_perplexity": "n-gram perplexity",
     "bleu": "BLEU",
     "chrf": "chrF",
+    "chrf_plus_plus": "chrF++",
     "ter": "TER",
     "tokenized_bleu": "tokenized BLEU",
     "d2l_bleu": "D2L BLEU",

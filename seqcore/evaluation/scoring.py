@@ -5,27 +5,44 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
+from http.client import HTTPException
 from importlib.metadata import version
-from typing import Any
+from pathlib import Path
+from typing import Any, Literal, get_args
+
+import regex
 
 from seqcore.errors import ConfigError, InputError, require_at_least
-from seqcore.text.languages import base_code
+from seqcore.text.cleaning import CleanConfig, clean
+from seqcore.text.languages import base_code, script_codes
+from seqcore.text.scripts import ANY_UNSPACED, SCRIPTS, is_unspaced, scripts_of
+from seqcore.text.words import text_array
 
 Sums = dict[str, float]
 
-TOKENIZERS = ("13a", "intl", "zh", "char", "none", "ja-mecab", "ko-mecab")
-# sacreBLEU's own Japanese and Korean tokenizers need MeCab, so Japanese goes by characters.
-_BY_LANGUAGE = {
-    **dict.fromkeys(["zh", "yue"], "zh"),
-    **dict.fromkeys(["ja", "th", "lo", "km", "my"], "char"),
-}
+# sacreBLEU's. Two need MeCab, and the last four a SentencePiece model that it downloads.
+BleuTokenizer = Literal[
+    "13a", "intl", "zh", "char", "none", "ja-mecab", "ko-mecab",
+    "spm", "flores101", "flores200", "spBLEU-1K",
+]  # fmt: skip
+TOKENIZERS: tuple[str, ...] = get_args(BleuTokenizer)
 # How many sums each metric has for a row.
-_COUNTS = {"bleu": 10, "chrf": 18, "ter": 2, "tokenized_bleu": 10}
+_COUNTS = {"bleu": 10, "chrf": 18, "chrf_plus_plus": 24, "ter": 2, "tokenized_bleu": 10}
 _MOST_WORDS_FOR_TER = 500
+# Roughly a syllable of a script without spaces: any vowel that is written first, a letter with its
+# marks, up to two letters without marks, and Tibetan's dot. By single letters, TER would take
+# seconds for each line.
+_LEADING_VOWEL = r"\p{Logical_Order_Exception}"
+_SYLLABLE = regex.compile(
+    rf"(?={ANY_UNSPACED}){_LEADING_VOWEL}?\X\p{{M}}*"
+    rf"(?:(?={ANY_UNSPACED})(?!{_LEADING_VOWEL})\p{{L}}(?!\p{{M}})){{0,2}}\u0f0b?"
+)
 
 
 @dataclass(frozen=True, kw_only=True)
 class EvaluateConfig:
+    tokenizer: BleuTokenizer | None = None  # For BLEU, in place of the language's.
+    chrf_plus_plus: bool = False
     ter: bool = False
     tokenized_bleu: bool = False
     d2l_bleu: int | None = None  # The longest n-grams that it counts.
@@ -36,7 +53,39 @@ class EvaluateConfig:
     @property
     def metrics(self) -> list[str]:
         """Those that sacreBLEU gives."""
-        return ["bleu", "chrf", *(name for name in ("ter", "tokenized_bleu") if vars(self)[name])]
+        optional = "chrf_plus_plus", "ter", "tokenized_bleu"
+        return ["bleu", "chrf", *(name for name in optional if getattr(self, name))]
+
+
+def usual_tokenizer(language: str) -> str:
+    """Return the tokenizer for BLEU that suits the language's script and needs nothing more."""
+    if not is_unspaced(language):
+        return "13a"
+    return "zh" if script_codes(language)[0] in ("Hans", "Hant", "Hani") else "char"
+
+
+def _bleu(tokenizer: str, lowercase: bool) -> Any:
+    from sacrebleu.metrics import BLEU
+
+    try:
+        return BLEU(lowercase=lowercase, tokenize=tokenizer, force=True)
+    # sacreBLEU exits when a download fails with an SSL error.
+    except (RuntimeError, OSError, HTTPException, SystemExit) as error:
+        raise InputError(_why_unusable(tokenizer, error)) from error
+
+
+def _why_unusable(tokenizer: str, error: BaseException) -> str:
+    from sacrebleu.tokenizers.tokenizer_spm import SACREBLEU_DIR, SPM_MODELS
+
+    if tokenizer not in SPM_MODELS:
+        fix = f"pip install 'sacrebleu[{tokenizer[:2]}]'"
+        return f"BLEU's tokenizer {tokenizer} needs MeCab. Install it: {fix}"
+    url = SPM_MODELS[tokenizer]["url"]
+    path = Path(SACREBLEU_DIR, "models", url.rpartition("/")[2])
+    return (
+        f"BLEU's tokenizer {tokenizer} needs a model that could not be loaded ({error}). "
+        f"Download {url} as {path}, or choose another tokenizer."
+    )
 
 
 def moses_tokenize(lines: Sequence[str], language: str, lowercase: bool) -> list[str]:
@@ -55,45 +104,76 @@ def moses_tokenize(lines: Sequence[str], language: str, lowercase: bool) -> list
 
 @dataclass(frozen=True)
 class Scorer:
-    """Scores finished text in one language against raw references."""
+    """Scores finished text in one language. What a reader cannot see does not count."""
 
     language: str
     lowercase: bool = False
     tokenizer: str | None = None  # For BLEU, in place of the language's.
+    # For a model that normalises Unicode, and so cannot spell an accent as a reference may.
+    composes_accents: bool = False
 
     def __post_init__(self) -> None:
         if self.tokenizer not in (None, *TOKENIZERS):
             raise ConfigError("tokenizer", f"is {self.tokenizer!r}; use {', '.join(TOKENIZERS)}")
 
+    @classmethod
+    def for_model(cls, language: str, cleaning: CleanConfig, tokenizer: str | None) -> "Scorer":
+        """Return the scorer for a model whose training text was cleaned so."""
+        chosen = None if tokenizer == usual_tokenizer(language) else tokenizer
+        return cls(language, cleaning.lowercase, chosen, bool(cleaning.normalize))
+
+    def require_usable(self) -> None:
+        """Find a missing MeCab or SentencePiece model before any long work."""
+        if self.tokenizer:
+            self.metric("bleu")
+
+    @property
+    def _has_han(self) -> bool:
+        """sacreBLEU's TER can split Chinese and Japanese, but no other script without spaces."""
+        return scripts_of(self.language)[:1] == [SCRIPTS["Hani"]]
+
+    @property
+    def _splits_for_ter(self) -> bool:
+        return is_unspaced(self.language) and not self._has_han
+
     def metric(self, name: str, references: int = 1) -> Any:
         from sacrebleu.metrics import BLEU, CHRF, TER  # Reading a job file needs none of them.
 
-        language, case = base_code(self.language), {"lowercase": self.lowercase}
         if name == "bleu":
-            tokenizer = self.tokenizer or _BY_LANGUAGE.get(language, "13a")
-            try:
-                metric = BLEU(**case, tokenize=tokenizer, force=True)
-            except RuntimeError:
-                raise InputError(
-                    f"{tokenizer} needs MeCab. Install it: pip install 'sacrebleu[{tokenizer[:2]}]'"
-                ) from None
+            metric = _bleu(self.tokenizer or usual_tokenizer(self.language), self.lowercase)
         elif name == "tokenized_bleu":  # As multi-bleu.perl has it.
-            metric = BLEU(**case, tokenize="none", smooth_method="none", force=True)
+            metric = BLEU(self.lowercase, tokenize="none", smooth_method="none", force=True)
         elif name == "ter":
-            by_character = language in ("zh", "yue", "ja")
-            metric = TER(normalized=by_character, asian_support=by_character)
+            metric = TER(normalized=self._has_han, asian_support=self._has_han)
         else:
-            metric = CHRF(**case)
+            metric = CHRF(lowercase=self.lowercase, word_order=2 * (name == "chrf_plus_plus"))
         metric.num_refs = references
         return metric
 
     def signature(self, name: str, references: int = 1) -> str:
-        moses = f"|sacremoses:{version('sacremoses')}" if name == "tokenized_bleu" else ""
-        return f"{self.metric(name, references).get_signature()}{moses}"
+        """Return sacreBLEU's, followed by what is done to the text before sacreBLEU gets it."""
+        parts = [str(self.metric(name, references).get_signature())]
+        if name == "tokenized_bleu":
+            parts.append(f"sacremoses:{version('sacremoses')}")
+        if name == "ter" and self._splits_for_ter:
+            parts.append("split:syllables")
+        if self.composes_accents:
+            parts.append("unicode:NFC")
+        return "|".join(parts)
+
+    def _prepared(self, name: str, lines: Sequence[str]) -> list[str]:
+        """Outputs and references both lose what cleaning deletes, since no model can write it."""
+        cleaning = CleanConfig(normalize="NFC" if self.composes_accents else None)
+        cleaned: list[str] = clean(text_array(lines), cleaning).text().to_pylist()
+        if name == "tokenized_bleu":
+            return moses_tokenize(cleaned, self.language, self.lowercase)
+        if name == "ter" and self._splits_for_ter:
+            return [_SYLLABLE.sub(r" \g<0> ", line) for line in cleaned]
+        return cleaned
 
     def why_no_ter(self, texts: Sequence[Sequence[str]]) -> str | None:
         """Its search for shifts takes minutes on a line as long as a page."""
-        split = self.metric("ter").tokenizer
+        split, texts = self.metric("ter").tokenizer, [self._prepared("ter", t) for t in texts]
         for number, row in enumerate(zip(*texts, strict=True), start=1):
             if (words := max(len(split(each).split()) for each in row)) > _MOST_WORDS_FOR_TER:
                 return (
@@ -112,9 +192,7 @@ class Scorer:
                 "it into sentences, or set evaluate.ter = false."
             )
         for name in names if rows else ():
-            texts: Sequence[Sequence[str]] = [outputs, *references]
-            if name == "tokenized_bleu":
-                texts = [moses_tokenize(each, self.language, self.lowercase) for each in texts]
+            texts = [self._prepared(name, each) for each in (outputs, *references)]
             # Its own significance tests call this too. No public method gives a row's counts.
             counted = self.metric(name)._extract_corpus_statistics(texts[0], texts[1:])
             for row, counts in zip(rows, counted, strict=True):

@@ -58,12 +58,16 @@ def translate(
     scores.write_slice(folder, [sources, references], measured, attention=attention)
 
 
-TRANSLATE = Step("evaluate.translate", 1, translate)
+TRANSLATE = Step("evaluate.translate", 2, translate)
+
+
+def scorer_of(job: Job) -> Scorer:
+    return Scorer.for_model(job.languages[1], job.clean, job.evaluate.tokenizer)
 
 
 def run(job: Job, runner: Runner, sets: Sequence[EvalSet], model: Model) -> list[Output]:
     """The job says how to score, so that another job's model can be held to its rules."""
-    use_gpu, scorer = job.may_use_gpu, Scorer(job.languages[1], job.clean.lowercase)
+    use_gpu, scorer = job.may_use_gpu, scorer_of(job)
     shared = {"model": model, "scorer": scorer, "config": job.evaluate, "use_gpu": Unkeyed(use_gpu)}
     by_set = map_slices(runner, TRANSLATE, sets, _ROWS_PER_SLICE, shared, use_gpu)
     return scores.run(
