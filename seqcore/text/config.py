@@ -52,6 +52,7 @@ class TokenizerConfig:
     punctuation: str = DEFAULT_PUNCTUATION
     function: str | tuple[str, ...] | None = None
     detokenizer: str | None = None
+    split_at_joiners: bool = False  # For "moses". Some stored models were trained so.
 
     def __post_init__(self) -> None:
         require_at_least(self, min_freq=1, size=len(SPECIAL_TOKENS) + len(self.reserved) + 1)
@@ -63,6 +64,8 @@ class TokenizerConfig:
             raise ConfigError("punctuation", 'needs marks with no space between, such as ",.;()"')
         if self.punctuation != DEFAULT_PUNCTUATION and self.kind != "word":
             raise ConfigError("punctuation", 'is for kind = "word"')
+        if self.split_at_joiners and self.kind != "moses":
+            raise ConfigError("split_at_joiners", 'is for kind = "moses"')
         if self.kind == "custom" and not self.function:
             raise ConfigError("function", 'is missing; kind = "custom" needs a "module:function"')
         for key in ("function", "detokenizer"):
@@ -91,10 +94,11 @@ class TokenizerConfig:
         functions = as_tuple(self.function)
         if len(functions) not in (0, 1, len(languages)):
             raise ConfigError("tokenizer.function", "needs one entry, or one per language")
+        moses_options = ("split",) if self.split_at_joiners else ()
         by_kind: dict[str, list[tuple[str, ...]]] = {
             "word": [(self.punctuation,)],
             "char": [()],
-            "moses": [(language,) for language in languages],
+            "moses": [(language, *moses_options) for language in languages],
             "custom": [(function, self.detokenizer or "") for function in functions],
         }
         options = by_kind[self.kind] * (len(languages) // len(by_kind[self.kind]))

@@ -102,7 +102,7 @@ def learn(folder: Path, partitions: Sequence[Stored], config: TokenizerConfig) -
     return {"size": len(tokenizer.vocabulary)}
 
 
-COUNT = Step("vocab.count", 1, count)
+COUNT = Step("vocab.count", 2, count)
 ADD_UP = Step("vocab.sum", 1, add_up)
 LEARN = Step("vocab.learn", 1, learn)
 
