@@ -25,8 +25,8 @@ log = logging.getLogger(__name__)
 _SECONDS = 120
 # Those that decide what a task writes, or that it cannot do without.
 _LIBRARIES = (
-    *("numpy", "pyarrow", "pycld2", "s3fs", "sacrebleu", "sacremoses", "safetensors"),
-    *("sentencepiece", "tokenizers", "torch", "xxhash"),
+    *("numpy", "pyarrow", "py3langid", "language-data", "s3fs", "sacrebleu", "sacremoses"),
+    *("safetensors", "sentencepiece", "tokenizers", "torch", "xxhash"),
 )
 
 

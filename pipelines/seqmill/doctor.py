@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from seqcore.errors import SeqmillError
 from seqmill.checks import Finding, check_leases, check_nodes, check_shared_tracker
 from seqmill.cluster import Cluster, may_have_several_nodes
-from seqmill.cluster.capacity import alive_nodes, free_nodes
+from seqmill.cluster.capacity import alive_nodes, free_nodes, is_a_node_coming
 from seqmill.cluster.resources import Demand, describe_nodes, is_autoscaled
 from seqmill.credentials import redact
 from seqmill.store import StorePath, open_store
@@ -59,8 +59,10 @@ def examine(store: StorePath = None) -> list[Finding]:
     with recorded(opened, None) as usage, Cluster() as cluster:
         cluster.connect()
         if is_autoscaled(alive_nodes()):  # It may have no worker now, and those need checking most.
-            for demand in (Demand(), Demand(gpus=1)):
-                cluster.has_room(demand, 1)
+            cluster.has_room(Demand(), 1)
+            if not cluster.has_gpus() and is_a_node_coming():
+                late = "A node is still on its way, and is not checked. Run doctor again later."
+                findings.append(Finding("gpus", "cluster", "warning", late))
         findings.append(Finding("nodes", "cluster", "ok", describe_nodes(alive_nodes())))
         try:
             uri = tracker.tracking_uri(opened)

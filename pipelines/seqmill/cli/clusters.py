@@ -11,7 +11,9 @@ from dataclasses import asdict
 
 from seqcore.errors import InputError, SeqmillError
 from seqmill import pipeline
+from seqmill.checks import Finding
 from seqmill.cli import printing
+from seqmill.cluster.ray_version import RayVersionError
 from seqmill.credentials import redact
 from seqmill.doctor import check_client, examine
 from seqmill.job import Job
@@ -83,8 +85,14 @@ def _print_doctor(report: Facts, as_json: bool) -> int:
 
 
 def doctor(options: Namespace) -> int:
-    if not Jobs.is_named(options.address):
-        return doctor_here(options)
+    try:
+        return _doctor_there(options) if Jobs.is_named(options.address) else doctor_here(options)
+    except RayVersionError as error:  # No other check can run on such a cluster.
+        failed = Finding("versions", "cluster", "failed", str(error))
+        return _print_doctor({"ok": False, "checks": [asdict(failed)]}, options.json)
+
+
+def _doctor_there(options: Namespace) -> int:
     api = Jobs(options.address)
     with recorded(open_store(options.store), None) as usage:
         job_id = send(api, usage, "", _shared(options) | {"json": True})

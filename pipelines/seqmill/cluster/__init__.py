@@ -3,6 +3,7 @@
 import logging
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
@@ -58,9 +59,9 @@ class Cluster:
     ) -> None:
         """Before any task runs, `training` must fit, and several nodes must pass `check`."""
         self._resources, self._training, self._check = resources or Resources(), training, check
-        self._is_connected = self._must_shut_down = self._may_grow = False
+        self._is_connected = self._must_shut_down = self._is_cluster = False
         self._has_fitted: set[Demand] = set()
-        self._is_given_gpus: bool | None = None
+        self._is_given_gpus: bool | None = None  # None until an autoscaler has been asked.
         self._checked: set[str] = set()
         self._addresses: dict[str, str] = {}
         self._each_worker: Demand | None = None
@@ -81,13 +82,16 @@ class Cluster:
         if self._must_shut_down:
             connection.connect()
         self._is_connected = True
-        is_several = may_have_several_nodes()
-        # The nodes of a cluster that was started just now may still be on their way.
-        self._may_grow = is_several or connection.address_to_join() is not None
+        self._is_cluster = may_have_several_nodes() or connection.address_to_join() is not None
         # Asking an autoscaler now would have its GPUs stand idle through the data stages.
-        if self._training and not is_autoscaled(alive_nodes()):
+        if self._training and not self._expects_nodes():
             self.place(self._training)
         self._check_new_nodes()
+
+    def _expects_nodes(self) -> bool:
+        """A head with no workers has only just started, so they may be on their way."""
+        nodes = alive_nodes()
+        return is_autoscaled(nodes) or (self._is_cluster and not any(node.cpus for node in nodes))
 
     def _check_new_nodes(self) -> None:
         new = [node for node in alive_nodes() if node.id not in self._checked]
@@ -106,7 +110,8 @@ class Cluster:
         most = 60 * self._resources.wait_minutes
         least = most if demand in self._has_fitted and not is_brief else capacity.GRACE_SECONDS
         fits = demand.slots(alive_nodes()) >= count
-        if fits or (self._may_grow and wait_for_room(demand, count, least, most)):
+        may_come = self._is_cluster if demand in self._has_fitted else self._expects_nodes()
+        if fits or (may_come and wait_for_room(demand, count, least, most)):
             self._has_fitted.add(demand)
             return True
         return False
@@ -121,11 +126,16 @@ class Cluster:
             "same command goes on from here."
         )
 
-    def _has_gpus(self) -> bool:
+    def has_gpus(self) -> bool:
         """Only asking shows whether an autoscaler has any to give."""
-        if is_autoscaled(nodes := alive_nodes()) and self._is_given_gpus is None:
-            self._is_given_gpus = self.has_room(Demand(gpus=1), 1)
-        return bool(self._is_given_gpus) or any(node.gpus for node in nodes)
+        if is_autoscaled(alive_nodes()) and self._is_given_gpus is None:
+            most = min(60 * self._resources.wait_minutes, capacity.OPTIONAL_GPU_SECONDS)
+            self._is_given_gpus = wait_for_room(Demand(gpus=1), 1, capacity.GRACE_SECONDS, most)
+            if self._is_given_gpus:
+                self._has_fitted.add(Demand(gpus=1))
+            elif capacity.is_a_node_coming():
+                log.warning("No GPU node has come yet, so CPUs do the work until one does.")
+        return bool(self._is_given_gpus) or any(node.gpus for node in alive_nodes())
 
     def _least_for(self, training: TrainConfig) -> Demand:
         gpus = self._resources.train.stated_gpus
@@ -135,7 +145,7 @@ class Cluster:
                     "train.device", 'is "cuda", but Ray has no GPU. Use "auto" or "cpu".'
                 )
         elif gpus is None:
-            gpus = training.device == "auto" and self._has_gpus()
+            gpus = training.device == "auto" and self.has_gpus()
         return Demand.of(self._resources.train, int(gpus))
 
     def _count_workers(self, least: Demand, wanted: int) -> int:
@@ -152,7 +162,7 @@ class Cluster:
             )
         self._require_one(least, "train")
         workers = min(wanted, least.slots(alive_nodes()))
-        log.warning("Nodes are gone, so %d of %d workers train.", workers, wanted)
+        log.warning("Nodes are missing, so %d of %d workers train.", workers, wanted)
         return workers
 
     def place(self, training: TrainConfig, is_crowded: bool = False) -> Placement:
@@ -162,16 +172,22 @@ class Cluster:
         """
         self.connect()
         least = self._each_worker or self._least_for(training)
+        takes_any = training.device == "auto" and self._resources.train.stated_gpus is None
+        awaits_gpu = takes_any and not least.gpus and self._is_given_gpus is False
+        awaited = replace(least, gpus=1) if awaits_gpu else None
+        if awaited and awaited.slots(alive_nodes()):
+            log.info("A GPU node has come, and training moves there.")
+            least, awaited = awaited, None
         workers = self._count_workers(least, training.workers)
         self._each_worker, self._addresses = least, {}
         self._check_new_nodes()
         each = self._sparing_gpus(least, workers)
         if self._resources.train.cpus:
-            return Placement(workers, each)
+            return Placement(workers, each, awaited)
         if is_crowded and each.slots(free := free_nodes()) >= workers:
-            return Placement(workers, each.widened(free, workers))
+            return Placement(workers, each.widened(free, workers), awaited)
         wide = each.widened(alive_nodes(), workers)
-        return Placement(workers, wide, may_narrow=wide != each and not is_crowded)
+        return Placement(workers, wide, awaited, may_narrow=wide != each and not is_crowded)
 
     def _sparing_gpus(self, demand: Demand, count: int) -> Demand:
         is_sparing = self._resources.spare_gpu_nodes
@@ -184,7 +200,7 @@ class Cluster:
         stated = getattr(self._resources, stage)
         gpus = 0 if stage in _MIXED_STAGES and not use_gpu else stated.stated_gpus
         if gpus is None:
-            gpus = int(use_gpu and self._has_gpus())
+            gpus = int(use_gpu and self.has_gpus())
         self._require_one(demand := Demand.of(stated, gpus), stage)
         self._check_new_nodes()
         return self._sparing_gpus(demand, 1)

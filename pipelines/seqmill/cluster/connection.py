@@ -1,16 +1,21 @@
 """Starting a Ray on this machine, or joining one."""
 
+import atexit
 import logging
 import os
+import re
 import secrets
+import shutil
 import tempfile
 from contextlib import suppress
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 from unittest.mock import DEFAULT, patch
 
 from seqcore.errors import ConfigError
 from seqmill import s3
+from seqmill.cluster.ray_version import RayVersionError, require_supported
 from seqmill.credentials import redact
 
 log = logging.getLogger(__name__)
@@ -28,6 +33,9 @@ _EMBEDDED_ENVIRONMENT = {
 }
 # Only manifests pass through Ray's object store.
 _OBJECT_STORE_BYTES = 256 << 20
+# A socket's path has at most 103 bytes on macOS, and Ray adds up to 64 to that of its folder.
+_LONGEST_RAY_FOLDER = 39
+_SHORT_FOLDERS = ("/tmp", "/var/tmp", "/dev/shm")
 
 
 def _make_token() -> None:
@@ -37,6 +45,27 @@ def _make_token() -> None:
         with tempfile.NamedTemporaryFile("w", dir=folder) as file:
             print(secrets.token_hex(32), end="", file=file, flush=True)
             os.link(file.name, folder / "auth_token")
+
+
+def _ray_folder() -> str:
+    """Return Ray's temporary folder, by way of a link if its path leaves no room for sockets."""
+    from ray._common.utils import get_default_ray_temp_dir
+
+    folder = Path(get_default_ray_temp_dir()).absolute()
+    if len(bytes(folder)) <= _LONGEST_RAY_FOLDER:
+        return str(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    for short in _SHORT_FOLDERS:
+        with suppress(OSError):
+            link = Path(tempfile.mkdtemp(prefix="seqmill-", dir=short), "ray")
+            atexit.register(shutil.rmtree, link.parent, ignore_errors=True)
+            link.symlink_to(folder)
+            return str(link)
+    raise ConfigError(
+        "TMPDIR",
+        f"is too long for Ray's sockets, and {_SHORT_FOLDERS[0]} cannot be written. Set RAY_TMPDIR "
+        "to a folder with a short path.",
+    )
 
 
 def start_embedded_ray(**options: Any) -> None:
@@ -62,6 +91,7 @@ def start_embedded_ray(**options: Any) -> None:
             address="local",
             include_dashboard=False,
             object_store_memory=_OBJECT_STORE_BYTES,
+            _temp_dir=_ray_folder(),
             **_logging_options(),
             **options,
         )
@@ -101,10 +131,21 @@ def _join(address: str) -> None:
         raise ConfigError(
             "RAY_ADDRESS", f"is {address}, where no Ray answers. Unset it to run locally."
         ) from error
+    except RuntimeError as error:
+        # Ray's message has the cluster's versions first, and then those of this process.
+        if len(found := re.findall(r"Ray: (\S+)\s+Python: (\S+)", str(error))) != 2:
+            raise
+        require_supported(found[0][0], f"The cluster at {address}")
+        theirs, ours = (f"Ray {own} and Python {python}" for own, python in found)
+        raise RayVersionError(
+            f"The cluster at {address} has {theirs}, and this command has {ours}. Install the same "
+            "versions here, or use `seqmill submit`."
+        ) from None
 
 
 def connect() -> None:
     """Join RAY_ADDRESS, or else start Ray."""
+    require_supported(metadata.version("ray"), "This machine")
     from ray._private import ray_constants, utils, worker
 
     # Ray would print each retry of a task, and the troubles of other people's jobs.

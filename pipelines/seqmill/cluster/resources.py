@@ -58,7 +58,7 @@ class Node:
     id: str
     address: str
     resources: Mapping[str, float]
-    group: str = ""  # Only an autoscaler's nodes have one.
+    group: str = ""  # Empty unless the cluster has an autoscaler.
 
     @property
     def cpus(self) -> int:
@@ -149,7 +149,13 @@ class Demand:
 class Placement:
     workers: int
     each: Demand
+    awaited: Demand | None = None  # A worker on a GPU, which an autoscaler has yet to give.
     may_narrow: bool = False  # It has more CPUs than it needs.
+
+    def is_outdated(self, nodes: Sequence[Node]) -> bool:
+        """Say whether the workers need placing again: a node is lost, or a GPU has come."""
+        has_gpu_come = self.awaited is not None and self.awaited.slots(nodes) > 0
+        return has_gpu_come or self.each.slots(nodes) < self.workers
 
 
 def was_given_gpu() -> bool:

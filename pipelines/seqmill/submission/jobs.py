@@ -18,6 +18,7 @@ from urllib.parse import quote
 
 from seqcore.errors import InputError, SeqmillError
 from seqmill import package, s3
+from seqmill.cluster.ray_version import require_supported
 from seqmill.credentials import redact
 from seqmill.promotion.config import FAILED_GATE_STATUS
 from seqmill.submission.order import ORDER_FILE, Order
@@ -113,6 +114,7 @@ class Jobs:
         # Ray would let those variables win over the argument.
         with self._explained(), patch.dict(os.environ, RAY_API_SERVER_ADDRESS=self.address):
             self._client = JobSubmissionClient(self.address)
+        require_supported(str(self._client._server_ray_version), f"The cluster at {self.address}")
 
     @contextmanager
     def _explained(self, job_id: str | None = None) -> Iterator[None]:

@@ -1,4 +1,4 @@
-"""Ray's own autoscaler, with the provider that starts each node on this machine."""
+"""Clusters with and without Ray's own autoscaler, whose provider starts nodes on this machine."""
 
 import json
 import os
@@ -7,6 +7,8 @@ import sys
 from pathlib import Path
 
 import pytest
+
+from workspace import Workspace, numbered_pairs
 
 pytestmark = pytest.mark.slow
 
@@ -20,8 +22,19 @@ COMMANDS = [
 ]
 HEAD = "ray.head.default"  # The provider expects this name.
 SMALL = {"object_store_memory": 80 << 20}
+# A GPU node stays on its way, as a pod with no machine does, until the driver lets it start.
+PROVIDER = """
+import pathlib, time
+from ray.autoscaler._private.fake_multi_node.node_provider import FakeMultiNodeProvider
+
+class Provider(FakeMultiNodeProvider):
+    def create_node_with_resources_and_labels(self, config, tags, count, resources, labels):
+        while resources.get("GPU") and not (pathlib.Path.home() / "gpu").exists():
+            time.sleep(0.2)
+        return super().create_node_with_resources_and_labels(config, tags, count, resources, labels)
+"""
 DRIVER = """
-import logging
+import logging, pathlib, time
 from seqcore.errors import ConfigError
 from seqcore.training.config import TrainConfig
 from seqmill.cluster import Cluster, capacity
@@ -33,16 +46,66 @@ def node():
     return ray.get_runtime_context().get_node_id()
 
 logging.basicConfig(level="INFO")
-capacity.GRACE_SECONDS = 12
+capacity.GRACE_SECONDS, capacity.OPTIONAL_GPU_SECONDS = 12, 6
 with Cluster(Resources(vocab=StageResources(cpus=99)), TrainConfig()) as cluster:
     used = {each for _, each in cluster.map(node, [()] * 6, "clean")}
     print([(each.cpus, each.gpus) for each in capacity.alive_nodes() if each.id in used])
+    print(capacity.is_a_node_coming())
+    print((placement := cluster.place(TrainConfig())).each)
+    pathlib.Path("gpu").touch()
+    while not placement.is_outdated(capacity.alive_nodes()):
+        time.sleep(0.2)
     print(cluster.place(TrainConfig()).each)
     try:
         list(cluster.map(node, [()], "vocab"))
     except ConfigError as error:
         print(error.key)
 """
+
+
+def on_a_new_cluster(folder, options, command, **environment):
+    """Start a head as KubeRay does, and run the command beside it. Both end with the namespace."""
+    from ray.autoscaler._private.fake_multi_node.node_provider import FAKE_HEAD_NODE_ID
+
+    start = (
+        f"RAY_NODE_TYPE_NAME={HEAD} RAY_CLOUD_INSTANCE_ID=$0 RAY_OVERRIDE_NODE_ID_FOR_TESTING=$0 "
+        f"ray start --head --include-dashboard false --object-store-memory 83886080 {options}"
+    )
+    script = f"ip link set lo up && {start} >&2 && RAY_ADDRESS=127.0.0.1:6379 {command}"
+    isolated = ["unshare", "--map-root-user", "--net", "--pid", "--fork", "--kill-child"]
+    settings = {
+        "HOME": str(folder),
+        "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
+        "PYTHONPATH": f"{folder}:{os.environ.get('PYTHONPATH', folder)}",
+        "AUTOSCALER_UPDATE_INTERVAL_S": "1",
+        "RAY_AUTH_MODE": "disabled",
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_enable_autoscaler_v2": "1",
+    }
+    # With a file of this name, Ray does not ask cloud metadata addresses where it is.
+    if not (config := folder / "ray_bootstrap_config.yaml").exists():
+        config.write_text("{}")
+    return subprocess.run(
+        [*isolated, "--mount-proc", "sh", "-c", script, FAKE_HEAD_NODE_ID],
+        cwd=folder,
+        env=os.environ | settings | environment,
+        capture_output=True,
+        text=True,
+        timeout=400,
+    )
+
+
+def test_a_fixed_cluster_with_groups_refuses_what_it_lacks_before_any_work(tmp_path):
+    space = Workspace(tmp_path)
+    space.write("a.tsv", numbered_pairs(5))
+    space.job("a.tsv", train={"workers": 64})
+    done = on_a_new_cluster(
+        tmp_path, "--num-cpus 2", "python -m seqmill run job.toml --store store"
+    )
+    assert (done.returncode, "train.workers is 64" in done.stderr) == (2, True), done.stderr
+    assert "Waiting" not in done.stderr
+    assert not (space.store / "clean").exists()
 
 
 def test_nodes_are_asked_for_and_what_none_can_give_is_refused(tmp_path):
@@ -55,7 +118,7 @@ def test_nodes_are_asked_for_and_what_none_can_give_is_refused(tmp_path):
         "max_workers": 2,
         "provider": {
             "type": "external",  # Ray's wheel lacks the defaults of "fake_multinode".
-            "module": f"{provider.__name__}.FakeMultiNodeProvider",
+            "module": "late_provider.Provider",
             "use_node_id_as_ip": True,
             "disable_node_updaters": True,
             "disable_launch_config_check": True,
@@ -75,34 +138,13 @@ def test_nodes_are_asked_for_and_what_none_can_give_is_refused(tmp_path):
         **{f"{when}_commands": [] for when in COMMANDS},
     }
     config["available_node_types"]["gpu"]["labels"] = {"seqmill/gpu": "true"}
-    # With a file of this name, Ray does not ask cloud metadata addresses where it is.
     (tmp_path / "ray_bootstrap_config.yaml").write_text(json.dumps(config))
+    (tmp_path / "late_provider.py").write_text(PROVIDER)
     (tmp_path / "driver.py").write_text(DRIVER)
-    start = (
-        f"RAY_NODE_TYPE_NAME={HEAD} RAY_CLOUD_INSTANCE_ID=$0 RAY_OVERRIDE_NODE_ID_FOR_TESTING=$0 "
-        "ray start --head --num-cpus 0 --include-dashboard false --object-store-memory 83886080 "
-        "--autoscaling-config ~/ray_bootstrap_config.yaml"
-    )
-    script = f"ip link set lo up && {start} >&2 && RAY_ADDRESS=127.0.0.1:6379 python driver.py"
-    isolated = ["unshare", "--map-root-user", "--net", "--pid", "--fork", "--kill-child"]
-    settings = {
-        "HOME": str(tmp_path),
-        "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
-        "AUTOSCALER_UPDATE_INTERVAL_S": "1",
-        "RAY_AUTH_MODE": "disabled",
-        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-        "RAY_FAKE_CLUSTER": "1",
-        "RAY_USAGE_STATS_ENABLED": "0",
-        "RAY_enable_autoscaler_v2": "1",
-    }
-    done = subprocess.run(
-        [*isolated, "--mount-proc", "sh", "-c", script, head],
-        cwd=tmp_path,
-        env=os.environ | settings,
-        capture_output=True,
-        text=True,
-        timeout=400,
-    )
+    options = "--num-cpus 0 --autoscaling-config ~/ray_bootstrap_config.yaml"
+    done = on_a_new_cluster(tmp_path, options, "python driver.py", RAY_FAKE_CLUSTER="1")
     printed = [line for line in done.stdout.splitlines() if "autoscaler" not in line]
-    assert printed == ["[(2, 0)]", "4 CPUs, 1 GPU", "resources.vocab"], done.stderr
+    expected = ["[(2, 0)]", "False", "2 CPUs", "4 CPUs, 1 GPU", "resources.vocab"]
+    assert printed == expected, done.stderr
+    assert "CPUs do the work until one does" in done.stderr
     assert "The autoscaler is adding a node." in done.stderr
