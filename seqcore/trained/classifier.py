@@ -18,6 +18,7 @@ from seqcore.trained.reader import ReadingModel, Row, is_pair, label_losses
 from seqcore.trained.usable import check_top
 from seqcore.training.config import TrainConfig
 from seqcore.training.labelling import LabellingTask
+from seqcore.training.reading import Examples
 
 
 @dataclass(frozen=True)
@@ -48,15 +49,30 @@ class Classifier(ReadingModel[Labeller]):
         return [(first, second) for first, second in cells]
 
     def _log_probs(self, rows: Sequence[Row]) -> Iterator[tuple[np.ndarray, Tensor]]:
-        """Yield batches of the rows that have text: their places, and (rows, labels)."""
-        examples = self._examples(rows)
+        """Yield batches of the rows that have text: their places, and (rows, labels).
+
+        Logits are linear in the mean of a row's states, so the parts of a long row weigh by length.
+        """
+        examples, owners = self._examples(rows)
         if any(is_pair(row) != self.takes_pairs for row in rows):
             wanted = "pairs of texts" if self.takes_pairs else "single texts"
             raise InputError(f"This classifier was trained on {wanted}, and takes only those.")
         has_text = examples.ids.with_values(1 - np.isin(examples.ids.values, (BOS, EOS))).sums()
-        for batch in examples.batches(np.flatnonzero(has_text), TOKENS_AT_ONCE, self.device):
-            logits = self.model.logits(batch.tokens, batch.segments, None)
-            yield batch.rows, logits.log_softmax(1).cpu()
+        is_whole = np.bincount(owners)[owners] == 1
+        for places, logits in self._logits(examples, np.flatnonzero(is_whole & (has_text > 0))):
+            yield owners[places], logits.log_softmax(1)
+        for row in np.unique(owners[~is_whole]):
+            parts = np.arange(*np.searchsorted(owners, [row, row + 1]))
+            lengths = torch.from_numpy(examples.ids.take(parts).lengths)
+            batches = self._logits(examples, parts)
+            total = sum(lengths[own - parts[0]].float() @ logits for own, logits in batches)
+            yield np.array([row]), (total / lengths.sum())[None].log_softmax(1)
+
+    def _logits(
+        self, examples: Examples, chosen: np.ndarray
+    ) -> Iterator[tuple[np.ndarray, Tensor]]:
+        for batch in examples.batches(chosen, TOKENS_AT_ONCE, self.device):
+            yield batch.rows, self.model.logits(batch.tokens, batch.segments, None).cpu()
 
     @torch.inference_mode()
     def rank(self, rows: Sequence[Row], *, top: int | None = None) -> list[list[Label]]:

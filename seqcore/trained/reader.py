@@ -1,8 +1,8 @@
 """What masked models, classifiers and taggers share: an encoder that reads whole rows."""
 
-import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, TypeVar
 
 import numpy as np
@@ -12,13 +12,11 @@ from torch import Tensor
 
 from seqcore.errors import InputError
 from seqcore.models.heads import Reader
-from seqcore.ragged import Ragged
+from seqcore.ragged import Ragged, offsets_of
 from seqcore.specials import PAD
 from seqcore.text.words import check_lines
 from seqcore.trained.network import TOKENS_AT_ONCE, NetworkModel
-from seqcore.training.reading import Examples, ReadBatch, joined_sizes
-
-log = logging.getLogger(__name__)
+from seqcore.training.reading import Examples, ReadBatch
 
 R = TypeVar("R", bound=Reader)
 Row = str | tuple[str, str]
@@ -34,9 +32,28 @@ def label_losses(log_probs: Tensor, label_ids: np.ndarray) -> np.ndarray:
     return F.nll_loss(log_probs, wanted, ignore_index=PAD - 1, reduction="none").numpy()
 
 
+def _in_parts(first: Ragged, second: Ragged, limit: int) -> tuple[list[Ragged], np.ndarray]:
+    """Return rows of at most `limit` tokens that hold all of both texts, and the row of each.
+
+    Of a pair, the text with fewer parts starts again, so every part of one has some of the other.
+    """
+    room = np.minimum(first.lengths, np.maximum(limit - second.lengths, (limit + 1) // 2))
+    sides = [(first, room.clip(min=1)), (second, (limit - room).clip(min=1))]
+    counts = [np.ceil(text.lengths / size).astype(int).clip(min=1) for text, size in sides]
+    owners = np.repeat(np.arange(len(first)), most := np.maximum(*counts))
+    numbers, texts = np.arange(len(owners)) - offsets_of(most)[owners], []
+    for (text, size), count in zip(sides, counts, strict=True):
+        skipped = numbers % count[owners] * size[owners]
+        lengths = np.minimum(size[owners], text.lengths[owners] - skipped)
+        offsets = offsets_of(lengths)
+        shifts = np.repeat(text.offsets[owners] + skipped - offsets[:-1], lengths)
+        texts.append(Ragged(text.values[shifts + np.arange(len(shifts))], offsets))
+    return texts, owners
+
+
 @dataclass(frozen=True)
 class Features:
-    tokens: list[str]  # With <bos> and <eos>.
+    tokens: list[str]  # With <bos> and <eos>, which a row that is read in parts has for each.
     vectors: np.ndarray  # (tokens, dim): the encoder's last states.
 
     @property
@@ -50,25 +67,31 @@ class ReadingModel(NetworkModel[R]):
     def _batches(self, examples: Examples) -> Iterator[ReadBatch]:
         return examples.batches(np.arange(len(examples.ids)), TOKENS_AT_ONCE, self.device)
 
-    def _examples(self, rows: Sequence[Row]) -> Examples:
+    def _examples(self, rows: Sequence[Row]) -> tuple[Examples, np.ndarray]:
+        """Also return each example's row: one that is too long is read in parts."""
         if isinstance(rows, str):
             check_lines(rows)
         pairs: list[Any] = [tuple(row) if is_pair(row) else (row, "") for row in rows]
         if any(len(pair) != 2 for pair in pairs):
             raise InputError("Each row must be a text, or a pair of texts.")
-        texts: list[Ragged] = [self._encode([pair[side] for pair in pairs]) for side in (0, 1)]
-        limit = self.settings.max_length
-        if cut := np.count_nonzero(joined_sizes(texts) > limit + 1):
-            log.warning("%d row(s) are cut to the model's limit of %d tokens.", cut, limit)
-        return Examples.of(texts, limit)
+        first, second = (self._encode([pair[side] for pair in pairs]) for side in (0, 1))
+        texts, owners = _in_parts(first, second, self.settings.max_length)
+        return Examples.of(texts, self.settings.max_length), owners
 
     @torch.inference_mode()
     def features(self, rows: Sequence[Row]) -> list[Features]:
         """Return the vectors of each text, or of each pair of texts."""
-        examples, found = self._examples(rows), {}
+        (examples, owners), found = self._examples(rows), {}
         spellings, ids = self.tokenizer.vocabulary.tokens, examples.ids.to_lists()
         for batch in self._batches(examples):
             states = batch.tokens.layout.to_rows(self.model(batch.tokens, batch.segments))
-            for row, own in zip(batch.rows.tolist(), states.cpu().numpy(), strict=True):
-                found[row] = Features([spellings[i] for i in ids[row]], own[: len(ids[row])].copy())
-        return [found[row] for row in range(len(ids))]
+            for part, own in zip(batch.rows.tolist(), states.cpu().numpy(), strict=True):
+                found[part] = own[: len(ids[part])].copy()
+        edges = np.searchsorted(owners, np.arange(len(rows) + 1)).tolist()
+        return [
+            Features(
+                [spellings[each] for part in ids[start:end] for each in part],
+                np.concatenate([found[part] for part in range(start, end)]),
+            )
+            for start, end in pairwise(edges)
+        ]

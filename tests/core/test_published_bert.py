@@ -25,7 +25,7 @@ def compare(source, folder):
         inputs = tokenizer(*[row] if isinstance(row, str) else row, return_tensors="pt")
         states = theirs.bert(**inputs).last_hidden_state[0]
         np.testing.assert_allclose(found.vectors, states, atol=1e-4, rtol=0)
-        [batch] = ours._batches(ours._examples([row]))
+        [batch] = ours._batches(ours._examples([row])[0])
         logits = ours.model.next_sentence_logits(
             ours.model(batch.tokens, batch.segments), batch.tokens
         )

@@ -30,7 +30,7 @@ def score_baseline(folder: Path, slices: Sequence[Output]) -> Facts:
     return as_facts(folder, {"ngram_perplexity": metrics_of(sums)["perplexity"]})
 
 
-MEASURE = Step("evaluate.measure", 1, measure)
+MEASURE = Step("evaluate.measure", 2, measure)
 MEASURE_BASELINE = Step("evaluate.baseline", 1, measure_baseline)
 SCORE_BASELINE = Step("evaluate.baseline_score", 1, score_baseline)
 
