@@ -120,11 +120,15 @@ def read_settings(folder: Path) -> ModelSettings:
         require_format(json.loads(text), FORMAT, folder)
     verify(folder, _READ)
     document = json.loads(text)
+    # A model whose settings do not say was trained on words that were cut at U+200C and U+200D.
+    clean = {"split_at_joiners": document["clean"]["letters_only"]} | document["clean"]
+    is_moses = document["tokenizer"]["kind"] == "moses"
+    tokenizer = {"split_at_joiners": is_moses} | document["tokenizer"]
     return ModelSettings(
         task=document["task"],
         languages=tuple(document["languages"]),
-        clean=CleanConfig(**document["clean"]),
-        tokenizer=TokenizerConfig(**_with_tuples(document["tokenizer"])),
+        clean=CleanConfig(**clean),
+        tokenizer=TokenizerConfig(**_with_tuples(tokenizer)),
         model=_KINDS[document["model"]["kind"]](**_with_tuples(document["model"])),
         decode=DecodeConfig(**document.get("decode", {})),
         max_length=document.get("max_length", 0),

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import regex
 
-from seqcore.text.measures import ANY_UNSPACED
+from seqcore.text.scripts import ANY_UNSPACED
 
 _PAUSE = regex.compile(r"(?<=[.!?,;:])\s|(?<=[。！？，；、])")
 _SPACE = regex.compile(r"\s")

@@ -7,8 +7,8 @@ from itertools import count
 import regex
 
 from seqcore.errors import InputError
-from seqcore.text.measures import ANY_UNSPACED
 from seqcore.text.parts import joined, spaced
+from seqcore.text.scripts import ANY_UNSPACED
 
 _IN_URL = r"[^\s<>\"()。，、！？；：（）「」“”«»]"
 _URL = rf"(?:https?://|ftp://|www\.)(?:{_IN_URL}|\({_IN_URL}*+\))+(?<![.,;:!?'’\]])"

@@ -6,13 +6,14 @@ import sys
 import tempfile
 from argparse import Namespace
 from collections.abc import Sequence
-from contextlib import redirect_stdout
+from contextlib import ExitStack, redirect_stdout
 from pathlib import Path
 
 from seqcore.errors import InputError, SeqmillError
 from seqcore.paths import with_home, write_whole
 from seqmill import s3
 from seqmill.file_translation import SIDES, FileTranslation, output_blocks
+from seqmill.loading import model_folder
 from seqmill.parent import take_translator
 from seqmill.sources.formats import format_of
 from seqmill.sources.locate import shown_path
@@ -88,9 +89,13 @@ def translate_files(options: Namespace, search: Facts) -> int | None:
     }
     data = FileTranslation.data_of(options.files, **how)
     api = Jobs(options.address) if options.address else None
-    with recorded(open_store(options.store), None, is_upload=bool(api)) as usage:
+    with ExitStack() as stack:
+        store, named = open_store(options.store), [options.model, *options.ensemble]
+        if not api and store.is_read_only:  # Then the slices are not kept.
+            named = [str(stack.enter_context(model_folder(each, store))[0]) for each in named]
+            store = open_store(stack.enter_context(tempfile.TemporaryDirectory()))
+        usage = stack.enter_context(recorded(store, None, is_upload=bool(api)))
         # An alias may move meanwhile, so all goes by the store's copies.
-        named = options.model, *options.ensemble
         taken = [take_translator(each, usage.store, keep=True)[0] for each in named]
         models = [str(each.folder.address) for each in taken]
         if options.glossary:

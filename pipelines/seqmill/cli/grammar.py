@@ -121,6 +121,7 @@ def _add_explaining_commands(command: Callable[..., argparse.ArgumentParser]) ->
     evaluate.add_argument(
         "--no-ter", dest="ter", action="store_false", help="skip the slowest metric"
     )
+    evaluate.add_argument("--chrf-plus-plus", action="store_true", help="also give chrF++")
     evaluate.add_argument("--beam", type=_positive, help="for a model (its job's decode.beam)")
     evaluate.add_argument("--encoding", default="utf-8", help="of the files (utf-8)")
     run = "an MLflow run id, or models:/NAME/VERSION or models:/NAME@ALIAS"

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from seqcore.decoding.config import DecodeConfig
 from seqcore.errors import ConfigError, InputError
 from seqcore.evaluation import LOWER_IS_BETTER
+from seqcore.evaluation.scoring import Scorer
 from seqcore.folder import ModelSettings
 from seqcore.training.config import TrainConfig
 from seqmill.job import Job
@@ -62,6 +63,7 @@ class Training:
     # For a translator, this says whether validation cuts lines into sentences. It follows from the
     # rows above, so it is no part of the keys.
     sample: RowSample | None = None
+    bleu_tokenizer: str | None = None  # For validation, where it is not the language's usual one.
 
     @property
     def _course(self) -> list[Any]:
@@ -116,6 +118,8 @@ def describe(
     sample = RowSample.of(job, filtered, vocabularies, shards) if job.task == "translate" else None
     masks = (kept.mask if job.model_settings.is_running_text else None for kept in filtered.kept)
     parts = [TrainingShard(*shard, mask) for shard, mask in zip(shards, masks, strict=True)]
+    if tokenizer := job.evaluate.tokenizer:
+        tokenizer = Scorer.for_model(job.languages[-1], job.clean, tokenizer).tokenizer
     return Training(
         # Checkpoints are compared by greedy search, so a new [decode] table trains nothing again.
         settings=replace(job.model_settings, decode=DecodeConfig(beam=1)),
@@ -127,6 +131,7 @@ def describe(
         first_weights=parent.weights if parent else None,
         first_vectors=parent.vectors if parent else None,
         sample=sample,
+        bleu_tokenizer=tokenizer,
     )
 
 
@@ -194,7 +199,7 @@ def _train(runner: Runner, training: Training, log_metrics: LogMetrics, check: C
                 is_crowded = True
                 log.info("The cluster is busy, so training takes only the CPUs that are free.")
             except NodeLostError:
-                log.warning("A node is lost. Training will go on from its last checkpoint.")
+                log.warning("The nodes have changed. Training will go on from its last checkpoint.")
 
 
 def run(runner: Runner, training: Training, log_metrics: LogMetrics, check: Check) -> Output:

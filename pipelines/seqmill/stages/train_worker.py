@@ -44,9 +44,10 @@ from seqmill.tables import read_table, side_columns
 _ROWS_PER_SLICE = 256
 
 
-def _translation_metrics(model: NetworkTranslator, sides: list[list[str]], team: Team) -> Metrics:
+def _translation_metrics(
+    model: NetworkTranslator, scorer: Scorer, sides: list[list[str]], team: Team
+) -> Metrics:
     sources, references = (side[team.rank :: team.size] for side in sides)
-    scorer = Scorer(model.settings.languages[1], model.cleaning.lowercase)
     scored = scorer.row_sums(("bleu", "chrf"), model.translate(sources), [references])
     own = add_up([*model.likelihoods(sources, references), *scored])
     return metrics_of(add_up(team.gather(own)))
@@ -66,7 +67,10 @@ def _validator(model: NetworkModel[Any], training: Training, team: Team) -> Call
         if sample := training.sample:
             share = team.gather(sample.share_of_paragraphs() if team.is_leader else None)[0]
             model.settings = with_splitting(model.settings, share)
-        return partial(_translation_metrics, model, sides, team)
+        language = model.settings.languages[1]
+        scorer = Scorer.for_model(language, model.cleaning, training.bleu_tokenizer)
+        scorer.require_usable()
+        return partial(_translation_metrics, model, scorer, sides, team)
     return partial(_summed_metrics, model, sides, team)
 
 
