@@ -25,6 +25,7 @@ from seqmill.sources.locate import shown_path
 from seqmill.sources.remote import is_web
 from seqmill.store import Facts, StorePath, open_store
 from seqmill.tracking.client import existing_tracker
+from seqmill.tracking.relocation import job_after_move
 from seqmill.version import VERSION
 
 if TYPE_CHECKING:
@@ -99,6 +100,8 @@ def lineage(model: str, *, store: StorePath = None) -> Facts:
         found = _read(client, version := find_version(client, model))
         with fetched(client, version, JOB) as file:
             text = file.read_text(encoding="utf-8")
+    corpora = [each["file"] for source in found["sources"] for each in source["files"]]
+    text = job_after_move(text, corpora, version.source, version.tags)
     return found | {"job": _FILL_IN + text if has_hidden_values(text) else text}
 
 

@@ -8,6 +8,7 @@ from urllib.parse import quote
 
 from seqcore.errors import ConfigError, InputError
 from seqcore.importing import import_extra
+from seqmill.credentials import redact
 from seqmill.sources.config import Source
 
 _SAVED_MARKS = ("dataset_dict.json", "state.json")
@@ -106,7 +107,6 @@ def data_files(name: str, source: Source, split: str, key: str) -> list[DataFile
     except InputError:
         raise
     except (OSError, ValueError, RuntimeError, datasets.exceptions.DatasetsError) as error:
-        raise InputError(
-            f"The dataset {name} cannot be loaded. Check {key}.path, `subset` and `revision`. "
-            f"{error.__cause__ or error}"
-        ) from error
+        fix = f"Check {key}.path, `subset` and `revision`."
+        message = f"The dataset {name} cannot be loaded. {fix} {error.__cause__ or error}"
+        raise InputError(redact(message)) from None

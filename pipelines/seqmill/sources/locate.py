@@ -147,7 +147,7 @@ def locate(
     first = source.paths[0]
     folder = None if is_url(first) else Path(root) / local_path(first)
     if source.format == "datasets" or (folder and hub.is_dataset(folder)):
-        name = str(folder) if folder and folder.is_dir() else first
+        name = str(folder.absolute()) if folder and folder.is_dir() else first
         files = hub.data_files(name, source, split, key)
         checked = _with_checksums([(each.path,) for each in files], source, key)
         return [

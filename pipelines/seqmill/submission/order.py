@@ -21,7 +21,7 @@ from seqmill.sources.locate import full_address, shown_path
 from seqmill.sources.remote import is_url
 from seqmill.sources.uploaded import UploadedData, Uploads, as_upload
 from seqmill.store import INPUTS, Facts, Store, Stored, blob_name, describe, read_blob, sha256
-from seqmill.tracking.client import database_file
+from seqmill.tracking.database import database_file, database_uri
 from seqmill.usage import Usage
 from seqmill.user_code import find_code
 
@@ -44,7 +44,7 @@ def forwarded_environment() -> dict[str, str]:
     found = {name: os.environ[name] for name in (*_ADDRESSES, "SEQMILL_TRUST") if os.getenv(name)}
     for name in found.keys() & _ADDRESSES:
         if database := database_file(found[name]):
-            found[name] = f"sqlite:///{database}"
+            found[name] = database_uri(database)
         elif (plain := without_credentials(found[name])) != found[name]:
             log.warning("%s goes without its credentials, so the cluster needs its own.", name)
             found[name] = plain
