@@ -111,9 +111,10 @@ def are_swapped(first: Sequence[str], second: Sequence[str], languages: Sequence
     for index, (stated, other) in enumerate((languages, languages[::-1])):
         side = Words.split(text_array([row[index][:_SAMPLE_CHARS] for row in sample]))
         scores = _row_scores(side.rows, side.dictionary)
+        # Numbers and made-up words are no more like the other language than like any third one.
         total = scores.sum(axis=0)
-        if _score_of(other, total) < total.max():
-            return False  # Made-up words end here: they are no more like it than like any other.
+        if _score_of(other, total) <= total[~_accepted_labels(other)].max():
+            return False
         lead_of_swapped += _score_of(other, scores) - _score_of(stated, scores)
     swapped = int(np.sum(lead_of_swapped > _CLEAR_LEAD))
     straight = int(np.sum(lead_of_swapped < -_CLEAR_LEAD))
