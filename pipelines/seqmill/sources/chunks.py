@@ -1,6 +1,6 @@
 """A job's sources as chunks, checked for every fault that shows before cleaning."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
@@ -8,26 +8,25 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from seqcore.errors import ConfigError, InputError
+from seqcore.errors import InputError
 from seqcore.prefetch import THREADS
-from seqcore.text.languages import closeness
 from seqmill.cluster import Cluster
-from seqmill.credentials import redact
 from seqmill.progress import progress_bar
-from seqmill.sources.config import TAGS, DataConfig, Source
-from seqmill.sources.formats import READERS, format_of, suffix_of
-from seqmill.sources.locate import Location, locate
+from seqmill.sources.archives import with_only_members
+from seqmill.sources.config import DataConfig, Source
+from seqmill.sources.formats import QUOTED_TSV, READERS
+from seqmill.sources.layouts import find_layout
+from seqmill.sources.locate import Location, locate, shown_path
+from seqmill.sources.quoting import is_quoted
+from seqmill.sources.reading import check_keys, reading_of
 from seqmill.sources.records import Reading
 from seqmill.sources.rows import Columns, Layout
 from seqmill.sources.scan import Request, Scan, recall, scan
-from seqmill.sources.text import FormatError
-from seqmill.sources.tsv import find_columns
 from seqmill.sources.uploaded import Files, UploadedData
 from seqmill.store import Store, Stored
 
 # Below this, files are read and checked before Ray starts, so that a fault shows at once.
 _WORTH_RAY_BYTES = 32 << 20
-_UNREADABLE = ("xls", "ods", "doc", "docx", "pdf", "tar", "tgz", "7z", "rar")
 
 
 @dataclass(frozen=True)
@@ -54,6 +53,7 @@ class ScannedSource:
     source: Source
     groups: list[Files]  # Of line-aligned files.
     chunks: list[Chunk]
+    root: str = "."
 
     @property
     def files(self) -> Files:
@@ -61,55 +61,24 @@ class ScannedSource:
 
     @property
     def label(self) -> str:
-        return self.source.name or redact(self.source.paths[0])
+        return self.source.name or shown_path(self.source.paths[0], self.root)
 
 
-def _check_names(group: Sequence[Location], languages: tuple[str, ...], key: str) -> None:
-    """Refuse what the files' names show to be a mistake."""
-    suffixes = [suffix_of(each.name).removeprefix(".") for each in group]
-    if suffixes[0] in _UNREADABLE:
-        raise InputError(f"{group[0]}: .{suffixes[0]} is not read. Unpack it, or save it as CSV.")
-    fits_reversed = len(group) == 2 and all(map(closeness, languages, suffixes[::-1]))
-    if fits_reversed and not any(map(closeness, languages, suffixes)):
-        raise ConfigError(f"{key}.path", f"must list its files in the order {list(languages)}")
+@dataclass
+class _Group:
+    """One file, or several that are line-aligned, with the scans that are known so far."""
 
+    owner: ScannedSource
+    reading: Reading
+    files: Sequence[tuple[Location, Scan | None]]
 
-def _reading(
-    source: Source, group: Sequence[Location], languages: tuple[str, ...], lines: int, key: str
-) -> Reading:
-    stated = None if source.format == "datasets" else source.format
-    if not stated:
-        _check_names(group, languages, key)
-    kind = (
-        stated
-        or format_of(group[0].name)
-        or ("tsv" if suffix_of(group[0].name) == ".tsv" else None)
-    )
-    if len(group) > 1 and kind != "sgml":
-        if kind:
-            raise ConfigError(
-                f"{key}.path",
-                f"lists {kind} files as one per language. Give each its own source, or set "
-                'format = "text".',
-            )
-        kind = "text"
-    elif languages[-1] == TAGS and not stated and kind in (None, "tsv"):
-        kind = "tagged"
-    elif not kind:
-        by_columns = len(languages) > 1 or source.columns or source.score_column
-        kind = "tsv" if by_columns else "text"
-    if kind == "sgml" and len(group) != len(languages):
-        raise ConfigError(f"{key}.path", "is SGML, which needs a list with one file per language")
-    unusable = {
-        "score_column": kind == "text" or (kind in READERS and not READERS[kind].has_columns),
-        "separator": kind != "csv",
-        "sheet": kind != "xlsx",
-    }
-    for name, is_unusable in unusable.items():
-        if is_unusable and getattr(source, name):
-            raise ConfigError(f"{key}.{name}", f"does not apply to {kind}. Check its `format`.")
-    options = source.columns, source.score_column, source.separator, source.sheet
-    return Reading(kind, source.encoding, lines, languages, *options)
+    @property
+    def unread(self) -> list[Request]:
+        return [_request(file, self.reading) for file, found in self.files if not found]
+
+    def with_scans(self, scans: Mapping[Request, Scan]) -> Files:
+        read = ((file, found or scans[_request(file, self.reading)]) for file, found in self.files)
+        return [(replace(file, member=found.member), found) for file, found in read]
 
 
 def _request(location: Location, reading: Reading) -> Request:
@@ -177,19 +146,12 @@ def _check_aligned(files: Sequence[tuple[Location, Scan]], unit: str) -> None:
         )
 
 
-def _layout(location: Location, found: Scan, reading: Reading) -> Layout:
-    if reading.format != "tsv":
-        return "records" if reading.format in READERS else "lines"
-    try:
-        return find_columns(found, reading)
-    except FormatError as error:
-        raise InputError(f"{location}:{error}") from None
-
-
-def _cut(files: Sequence[tuple[Location, Scan]], reading: Reading, store: Store) -> list[Chunk]:
+def _cut(files: Files, source: Source, reading: Reading, store: Store, keep: bool) -> list[Chunk]:
     _check_aligned(files, "segments" if reading.format in READERS else "lines")
+    if len(files) > 1 and reading.columns:
+        files = [files[int(number) - 1] for number in reading.columns]
     locations, scans = zip(*files, strict=True)
-    layout, chunks = _layout(*files[0], reading), []
+    layout, chunks = find_layout(files, reading, bool(source.format), store, keep), []
     for index, start in enumerate(range(0, scans[0].lines, reading.chunk_lines)):
         rows, own = min(reading.chunk_lines, scans[0].lines - start), layout
         if isinstance(layout, Columns):
@@ -200,6 +162,38 @@ def _cut(files: Sequence[tuple[Location, Scan]], reading: Reading, store: Store)
             pieces = tuple(store.blob(found.pieces[index]) for found in scans)
             chunks.append(Chunk(locations, first_lines, rows, pieces, own))
     return chunks
+
+
+def _groups(
+    owner: ScannedSource,
+    data: DataConfig,
+    sides: tuple[str, ...],
+    key: str,
+    store: Store,
+    keep: bool,
+) -> list[_Group]:
+    source = owner.source
+    if isinstance(data, UploadedData) and (uploaded := data.groups(key)):
+        return [
+            _Group(owner, reading_of(source, [at for at, _ in f], sides, data.chunk_lines, key), f)
+            for f in uploaded
+        ]
+    located = locate(source, data.root, sides, owner.split, key)
+    groups = [
+        _Group(
+            owner, reading_of(source, each, sides, data.chunk_lines, key), [(f, None) for f in each]
+        )
+        for each in (with_only_members(group, store, keep) for group in located)
+    ]
+    check_keys(source, data.root, {each.reading.format for each in groups}, key)
+    return groups
+
+
+def _is_quoted_tsv(reading: Reading, found: Scan) -> bool:
+    return reading.format == "tsv" and (
+        found.format == QUOTED_TSV
+        or is_quoted(found.quotes, found.opening, len(reading.languages), reading.encoding)
+    )
 
 
 def scan_sources(
@@ -214,30 +208,31 @@ def scan_sources(
 
     With `to_upload`, read only the sources that it picks, and write them in any case.
     """
-    scanned = []
-    groups: list[tuple[ScannedSource, Reading, Sequence[tuple[Location, Scan | None]]]] = []
+    scanned, keep = [], bool(cluster or to_upload)
+    groups: list[_Group] = []
     for split in splits:
         for index, source in enumerate(getattr(data, split)):
-            key, sides = f"data.{split}[{index}]", source.sides(languages)
-            scanned.append(result := ScannedSource(split, source, [], []))
-            if to_upload and not to_upload(source):
-                continue
-            uploaded = data.groups(key) if isinstance(data, UploadedData) else None
-            for files in uploaded or ():
-                group = [location for location, _ in files]
-                groups.append(
-                    (result, _reading(source, group, sides, data.chunk_lines, key), files)
-                )
-            for each in () if uploaded else locate(source, data.root, sides, split, key):
-                reading = _reading(source, each, sides, data.chunk_lines, key)
-                groups.append((result, reading, [(location, None) for location in each]))
-    wanted = (_request(file, how) for _, how, files in groups for file, found in files if not found)
-    scans = _scan_all(list(dict.fromkeys(wanted)), store, cluster, bool(cluster or to_upload))
-    for result, reading, known in groups:
-        read = ((file, found or scans[_request(file, reading)]) for file, found in known)
-        files = [(replace(file, member=found.member), found) for file, found in read]
+            scanned.append(owner := ScannedSource(split, source, [], [], data.root))
+            if not to_upload or to_upload(source):
+                key = f"data.{split}[{index}]"
+                groups += _groups(owner, data, source.sides(languages), key, store, keep)
+    scans: dict[Request, Scan] = {}
+
+    def scan_unread() -> None:
+        wanted = (each for group in groups for each in group.unread if each not in scans)
+        if requests := list(dict.fromkeys(wanted)):
+            scans.update(_scan_all(requests, store, cluster, keep))
+
+    scan_unread()
+    # Only a pass over a tab-separated file shows that its cells are quoted, and need a parser.
+    for group in groups:
+        if _is_quoted_tsv(group.reading, group.with_scans(scans)[0][1]):
+            group.reading = replace(group.reading, format=QUOTED_TSV)
+    scan_unread()
+    for group in groups:
+        owner, files = group.owner, group.with_scans(scans)
         for location, found in files:
-            _check_decodable(location, found, result.source, result.split)
-        result.groups.append(files)
-        result.chunks.extend(_cut(files, reading, store))
+            _check_decodable(location, found, owner.source, owner.split)
+        owner.groups.append(files)
+        owner.chunks.extend(_cut(files, owner.source, group.reading, store, keep))
     return scanned

@@ -1,26 +1,27 @@
 """Which of a file's columns, keys or language tags hold the job's sides."""
 
-import logging
-import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import product
 
-from seqcore.text.languages import closeness, is_surely_a_language
+from seqcore.text.languages import best_fits, closeness
 from seqmill.sources.config import LABEL, TAGS, Column
+from seqmill.sources.names import LONGEST_NAME, read_name
 from seqmill.sources.records import Reading
 from seqmill.sources.text import FormatError
-
-log = logging.getLogger(__name__)
 
 OPENING_ROWS = 20
 # Names that state no language, by the number of sides.
 _NEUTRAL: dict[int, list[tuple[str, ...]]] = {
     1: [("text",), ("sentence",)],
-    2: [("source", "target"), ("src", "tgt"), ("src", "trg")],
+    2: [
+        ("source", "target"),
+        ("src", "tgt"),
+        ("src", "trg"),
+        *((f"{name}1", f"{name}2") for name in ("text", "sentence")),
+    ],
 }
-_SIDE_WORDS = {name for names in _NEUTRAL[2] for name in names}
-_TAGGED = list(product(("text", "sentence", "words", "tokens"), (TAGS, "labels", "upos")))
+_WORDS = ("text", "sentence", "words", "tokens")
+_TAGGED = list(product(_WORDS, (TAGS, "labels", "upos")))
 _LABELLED: dict[int, list[tuple[str, ...]]] = {
     2: list(product(("text", "sentence"), (LABEL, "class", "category"))),
     3: [
@@ -29,16 +30,11 @@ _LABELLED: dict[int, list[tuple[str, ...]]] = {
             *_NEUTRAL[2],
             ("premise", "hypothesis"),
             ("question", "sentence"),
-            *((f"{name}1", f"{name}2") for name in ("text", "sentence", "question")),
+            ("question1", "question2"),
         )
     ],
 }
-_LABEL = re.compile(r"[^\W\d][\w-]*")
-_ADDRESS = re.compile(r"https?://\S+")
-_LONGEST_NAME = 100
 _MOST_LISTED = 20
-# With more rows above it that have text on every side, a row of names may be data like them.
-_MOST_FULL_TITLE_ROWS = 2
 
 Indexes = tuple[int | None, ...]
 
@@ -58,19 +54,83 @@ def mismatch(line: int, found: Sequence[str], reading: Reading) -> FormatError:
     )
 
 
-def _index(wanted: Column, names: Sequence[str], line: int, preferred: str = "") -> int | None:
+def _ambiguity(line: int, names: Sequence[str], wanted: str) -> FormatError:
+    choices = " and ".join(f'"{name}"' for name in names[:_MOST_LISTED])
+    return FormatError(line, f'{choices} both fit "{wanted}". Choose with the source\'s `columns`.')
+
+
+def _index(
+    wanted: Column, names: Sequence[str], line: int, preferred: str = "", tags: Sequence[str] = ()
+) -> int | None:
+    """`tags` has what to match in place of each name."""
     if isinstance(wanted, int):
         return wanted - 1 if wanted <= len(names) else None
-    fits = [closeness(wanted, name) if len(name) < _LONGEST_NAME else 0 for name in names]
-    closest = max([1, *fits])
-    best = [index for index, fit in enumerate(fits) if fit == closest]
+    best = best_fits(wanted, [tag if len(tag) < LONGEST_NAME else "" for tag in tags or names])
     best = [index for index in best if names[index].casefold() == preferred] or best
     if len({names[index].casefold() for index in best}) > 1:
-        choices = " and ".join(f'"{names[index]}"' for index in best)
-        raise FormatError(
-            line, f'{choices} both fit "{wanted}". Choose with the source\'s `columns`.'
-        )
+        raise _ambiguity(line, [names[index] for index in best], wanted)
     return best[0] if best else None
+
+
+def _is_complete(found: Indexes) -> bool:
+    return None not in found and len(set(found)) == len(found)
+
+
+def _by_neutral_names(names: Sequence[str], reading: Reading) -> Indexes | None:
+    plain = [name.strip().casefold() for name in names]
+    by_count = _LABELLED if reading.is_labelled else _NEUTRAL
+    choices = by_count.get(len(reading.languages), [])
+    if reading.is_tagged:
+        tags = [name for name in plain if name.endswith("_tags")]  # Such as ner_tags.
+        choices = _TAGGED + list(product(_WORDS, tags if len(tags) == 1 else ()))
+    found = (tuple(map(plain.index, each)) for each in choices if set(each) <= set(plain))
+    return next(found, None)
+
+
+def _by_side_words(names: Sequence[str], reading: Reading) -> Indexes | None:
+    """As in `source_text` and `Target (en-US)`. A stated language outranks the word."""
+    if len(reading.languages) != 2 or reading.is_labelled or reading.is_tagged:
+        return None
+    read = [read_name(name, reading.languages) for name in names]
+    sides = (
+        [at for at, name in enumerate(read) if name.side == side and name.may_be_a_side]
+        for side in (0, 1)
+    )
+    found = [
+        tuple(pair[place] for place in order)
+        for pair in product(*(each[:_MOST_LISTED] for each in sides))
+        if not any(read[at].stem for at in pair)
+        and (order := order_of(read[pair[0]].language, read[pair[1]].language, reading))
+    ]
+    return found[0] if len(found) == 1 else None
+
+
+def _by_languages_within(names: Sequence[str], reading: Reading, line: int) -> Indexes | None:
+    """As in `text_en` and `German sentence`, or `title_en` beside `title_de`."""
+    read = [read_name(name, reading.languages) for name in names]
+    stems = {
+        name.stem
+        for name, cell in zip(read, names, strict=True)
+        if name.language
+        and name.may_be_a_side
+        and not any(map(str.isdecimal, name.stem))
+        # With no second name to compare it with, "I like English" would pass for one.
+        and not (name.stem and " " in cell.strip() and len(reading.text_languages) == 1)
+    }
+    found = []
+    for stem in sorted(stems):
+        tags = [
+            name.language if name.language and name.stem == stem else cell
+            for name, cell in zip(read, names, strict=True)
+        ]
+        places = tuple(_index(each, names, line, tags=tags) for each in reading.languages)
+        if _is_complete(places):
+            if not stem:
+                return places
+            found.append(places)
+    if len(found := list(dict.fromkeys(found))) > 1:
+        raise _ambiguity(line, [names[each[0] or 0] for each in found], reading.languages[0])
+    return found[0] if found else None
 
 
 def find_sides(names: Sequence[str], reading: Reading, line: int, preferred: str = "") -> Indexes:
@@ -78,14 +138,14 @@ def find_sides(names: Sequence[str], reading: Reading, line: int, preferred: str
     found = tuple(
         _index(each, names, line, preferred) for each in reading.columns or reading.languages
     )
-    if reading.columns or (None not in found and len(set(found)) == len(found)):
+    if reading.columns or _is_complete(found):
         return found
-    plain = [name.strip().casefold() for name in names]
-    by_count = _LABELLED if reading.is_labelled else _NEUTRAL
-    for neutral in _TAGGED if reading.is_tagged else by_count.get(len(found), []):
-        if set(neutral) <= set(plain):
-            return tuple(map(plain.index, neutral))
-    return tuple(None if index in found[:side] else index for side, index in enumerate(found))
+    return (
+        _by_neutral_names(names, reading)
+        or _by_side_words(names, reading)
+        or _by_languages_within(names, reading, line)
+        or tuple(None if index in found[:side] else index for side, index in enumerate(found))
+    )
 
 
 def find_score(names: Sequence[str], reading: Reading, line: int) -> int | None:
@@ -134,110 +194,3 @@ def order_of(source: str | None, target: str | None, reading: Reading) -> tuple[
     orders = [(0, 1), (1, 0)] if len(wanted) == 2 else [(1,), (0,)]
     fits = {order: list(map(fit, wanted, order)) for order in orders}
     return max((o for o in orders if all(fits[o])), key=lambda o: sum(fits[o]), default=None)
-
-
-@dataclass(frozen=True)
-class Header:
-    """Where a table's data is. `line` is the header's, or 0 if it has none."""
-
-    line: int
-    sides: tuple[int, ...]
-    score: int | None
-    width: int
-
-
-def _width(cells: Sequence[str]) -> int:
-    return max((index + 1 for index, cell in enumerate(cells) if cell.strip()), default=0)
-
-
-def _names_sides(cells: Sequence[str], reading: Reading, line: int) -> bool:
-    plain = Reading(reading.format, languages=reading.languages)
-    return None not in find_sides(cells, plain, line)
-
-
-def _at(places: Sequence[int], cells: Sequence[str]) -> list[str]:
-    return [cells[place].strip() if place < len(cells) else "" for place in places]
-
-
-def _hints_at_a_side(cell: str) -> bool:
-    """Such as text_de, source_text or German (Germany)."""
-    parts = re.findall(r"[^\W_]+", cell.casefold())
-    if "_" in cell and " " not in cell.strip():
-        return any(is_surely_a_language(part) or part in _SIDE_WORDS for part in parts)
-    is_name = 0 < len(parts) <= 3 and len(parts[0]) > 2 and is_surely_a_language(parts[0])
-    return is_name or is_surely_a_language(cell)
-
-
-def find_header(rows: Sequence[tuple[int, Sequence[str]]], reading: Reading) -> Header | None:
-    """Look among a table's first rows, each with its line, for one that names the sides."""
-    is_by_name = any(isinstance(c, str) for c in (*(reading.columns or ()), reading.score_column))
-    is_by_number = bool(reading.columns) and not is_by_name
-    for index, (line, cells) in enumerate(rows):
-        sides, score = find_sides(cells, reading, line), find_score(cells, reading, line)
-        places = tuple(place for place in sides if place is not None)
-        if len(places) < len(sides) or (reading.score_column and score is None):
-            continue
-        picked = _at(places, cells)
-        is_named = all(map(is_surely_a_language, picked)) or _names_sides(picked, reading, line)
-        if is_by_number and not is_named:
-            continue
-        full = [row for row in rows[:index] if all(_at(places, row[1]))]
-        next_line, following = rows[index + 1] if index + 1 < len(rows) else (0, ())
-        if is_by_number and full:
-            return None
-        is_repeated = _at(places, following) == picked  # Then these columns hold language tags.
-        if is_repeated or (len(full) > _MOST_FULL_TITLE_ROWS and not is_by_name):
-            raise mismatch(*(full[0] if is_repeated and full else (line, cells)), reading)
-        if full:
-            log.warning(
-                "%r is taken for a title above the header, and is no row.",
-                " ".join(full[0][1])[:60],
-            )
-        if _names_sides(_at(places, following), reading, next_line):
-            line = next_line  # Names above codes, or codes above names.
-        return Header(line, places, score, len(cells))
-    return None
-
-
-def without_header(
-    rows: Sequence[tuple[int, Sequence[str]]], reading: Reading, expects_header: bool
-) -> Header:
-    """Take the columns by number, unless the table seems to name others."""
-    count = len(reading.languages)
-    wide = [(line, cells) for line, cells in rows if _width(cells) >= count]
-    width = max((_width(cells) for _, cells in rows), default=count)
-    line, first = max(wide or rows or [(1, [])], key=lambda row: _width(row[1]) > width / 2)
-    first = first[: _width(first)]
-    numbers = reading.columns or tuple(range(1, count + 1))
-    places = tuple(number - 1 for number in numbers if isinstance(number, int))
-    score = reading.score_column
-    if len(places) < count or isinstance(score, str):
-        raise mismatch(line, first, reading)
-    cells_per_row = max((len(cells) for _, cells in rows), default=0)
-    if expects_header and max(*places, (score or 0) - 1) >= cells_per_row > 0:
-        raise mismatch(line, first, reading)
-    addresses = [row for _, row in wide if all(map(_ADDRESS.fullmatch, row[:count]))]
-    if not reading.columns and width > count and len(addresses) > len(wide) / 2:
-        raise FormatError(
-            line,
-            f"the first of its {width} columns hold URLs. Set the source's `columns` to the "
-            "numbers of those with the text, such as [3, 4].",
-        )
-    if reading.is_labelled and not reading.columns:
-        names = [cell.strip().casefold() for cell in first]
-        if LABEL in names:  # A header, whose other names say nothing unless they are the only ones.
-            if len(names) != count:
-                raise mismatch(line, first, reading)
-            places = tuple(sorted(places, key=lambda place: names[place] == LABEL))
-            return Header(line, places, score and score - 1, count)
-        if len(first) > count + bool(score):
-            raise mismatch(line, first, reading)
-    elif wide and not reading.columns:
-        labels = [
-            all(_LABEL.fullmatch(cell.strip()) for cell in cells[:count]) for _, cells in wide
-        ]
-        stands_out = labels[0] and sum(labels[1:]) < len(labels[1:]) / 2
-        is_unclear = expects_header and (stands_out or len(first) > count + bool(score))
-        if is_unclear or sum(map(_hints_at_a_side, first)) >= 2:
-            raise mismatch(line, first, reading)
-    return Header(0, places, score and score - 1, max(len(first), max(places) + 1, score or 0))

@@ -107,8 +107,12 @@ class Source:
                 f"names {self.files_per_row} file(s) for {' and '.join(sides)}; "
                 "give one file that has them all, or one file for each",
             )
+        # For aligned files, `columns` numbers the files, and so settles their order.
+        numbers_files = set(self.columns or ()) == set(range(1, self.files_per_row + 1))
         needs_columns = (
-            self.columns or self.score_column or self.format not in (None, "text", "sgml")
+            (self.columns and not (numbers_files and self.files_per_row > 1))
+            or self.score_column
+            or self.format not in (None, "text", "sgml")
         )
         if is_per_side and needs_columns:
             raise ConfigError(f"{key}.path", "must be a single file to be read by columns")

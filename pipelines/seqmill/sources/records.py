@@ -37,6 +37,10 @@ class Reading:
     def is_labelled(self) -> bool:
         return self.languages[-1:] == (LABEL,)
 
+    @property
+    def text_languages(self) -> tuple[str, ...]:
+        return self.languages[:-1] if self.is_tagged or self.is_labelled else self.languages
+
 
 class Record(NamedTuple):
     line: int

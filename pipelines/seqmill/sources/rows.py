@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from seqcore.text.filters import Reason, mark
 from seqcore.text.measures import matches
 from seqcore.text.words import text_array
+from seqmill.sources.direction import LanguageFields
 from seqmill.sources.records import from_piece
 from seqmill.sources.text import is_valid_utf8, line_ends
 from seqmill.tables import array, side_columns
@@ -28,6 +29,8 @@ class Columns:
     allows_more: bool
     score: int | None = None
     lines_above_data: int = 0
+    fields: LanguageFields | None = None
+    width: int = 0  # Where rows have further fields as a rule, how many they have in all.
 
 
 # Pieces hold one side's lines each, or records; or the one piece holds tab-separated lines.
@@ -81,14 +84,16 @@ def _split_columns(piece: bytes, columns: Columns) -> RawRows:
     lines, undecodable = lines[columns.lines_above_data :], undecodable[columns.lines_above_data :]
     reasons = np.zeros(len(lines), np.uint8)
     mark(reasons, undecodable, Reason.UNDECODABLE)
-    needed = max(*columns.picked, columns.score or 0) + 1
+    picked = columns.picked + (columns.fields.columns if columns.fields else ())
+    needed = max(*picked, columns.score or 0) + 1
     malformed = np.zeros(len(lines), bool)
     short = np.flatnonzero(widths < needed)
     malformed[short] = _has_text(lines.take(short))
     if not columns.allows_more:
-        long = np.flatnonzero(widths > needed)
-        rest = pc.split_pattern(lines.take(long), "\t", max_splits=needed)
-        malformed[long] = _has_text(pc.list_element(rest, needed))
+        most = max(needed, columns.width)
+        long = np.flatnonzero(widths > most)
+        rest = pc.split_pattern(lines.take(long), "\t", max_splits=most)
+        malformed[long] = _has_text(pc.list_element(rest, most))
     mark(reasons, malformed, Reason.MALFORMED)
 
     def column(index: int) -> pa.Array:
@@ -96,7 +101,9 @@ def _split_columns(piece: bytes, columns: Columns) -> RawRows:
             ""
         )
 
-    sides = list(map(column, columns.picked))
+    sides = list(map(column, picked))
+    if columns.fields:
+        sides = columns.fields.arrange(sides, reasons)
     if malformed.any():  # Such a row keeps its whole line on the first side, for `show dropped`.
         sides[0] = pc.if_else(malformed, lines, sides[0])
     scores = None if columns.score is None else _numbers(column(columns.score))

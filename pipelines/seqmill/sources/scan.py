@@ -17,8 +17,10 @@ import pyarrow.compute as pc
 from seqcore.errors import InputError
 from seqcore.prefetch import in_order
 from seqcore.text.filters import Reason
+from seqmill.credentials import redact
 from seqmill.sources.formats import READERS
 from seqmill.sources.locate import Location
+from seqmill.sources.quoting import counting_quotes
 from seqmill.sources.records import Reading, in_chunks, to_piece
 from seqmill.sources.streams import open_file, version_stamp
 from seqmill.sources.text import (
@@ -31,8 +33,10 @@ from seqmill.sources.text import (
 )
 from seqmill.store import Store, digest_of, sha256
 
-VERSION = 1
-_OPENING_BYTES = 16 << 10
+VERSION = 2
+# A scan keeps a file's first lines, to judge it by: 16 KiB, or more where lines are long.
+_OPENING_BYTES, _MOST_OPENING_BYTES = 16 << 10, 256 << 10
+_FEWEST_OPENING_LINES = 40
 
 
 @dataclass
@@ -47,6 +51,8 @@ class Scan:
     keys: str = ""
     lines_by_columns: dict[str, int] = field(default_factory=dict)  # Blank lines are left out.
     opening: str = ""
+    quotes: dict[str, int] = field(default_factory=dict)  # What its lines with quotes show.
+    format: str = "text"  # What it was read as.
 
     def add(self, first_line: int, rows: int) -> None:
         self.first_lines.append(first_line)
@@ -71,20 +77,29 @@ def _columns_per_line(piece: bytes, ends: np.ndarray) -> np.ndarray:
     return tabs[has_text] + 1
 
 
+def _whole_lines(opening: bytes) -> str:
+    ends = line_ends(opening)
+    count = max(int(np.searchsorted(ends, _OPENING_BYTES)), _FEWEST_OPENING_LINES)
+    return opening[: ends[:count][-1] if len(ends) else None].decode("utf-8-sig", "replace")
+
+
 def _read_lines(stream: IO[bytes], reading: Reading, found: Scan) -> Iterator[bytes]:
     opening = b""
     widths: Counter[str] = Counter()
-    for piece in pieces(utf8_blocks(stream, reading.encoding), reading.chunk_lines):
+    quotes: Counter[str] = Counter()
+    blocks = counting_quotes(utf8_blocks(stream, reading.encoding), quotes)
+    for piece in pieces(blocks, reading.chunk_lines):
         if not (found.first_undecodable or is_valid_utf8(piece)):
             validity = map(is_valid_utf8, piece.split(b"\n"))
             found.first_undecodable = found.lines + indexOf(validity, False) + 1
         ends = line_ends(piece)
         counted = np.unique_counts(_columns_per_line(piece, ends))
         widths.update(dict(zip(map(str, counted.values), counted.counts.tolist(), strict=True)))
-        opening += piece[: _OPENING_BYTES - len(opening)]
+        opening += piece[: _MOST_OPENING_BYTES - len(opening)]
         found.add(found.lines + 1, len(ends))
         yield piece
-    found.lines_by_columns, found.opening = dict(widths), opening.decode("utf-8-sig", "replace")
+    found.lines_by_columns, found.opening = dict(widths), _whole_lines(opening)
+    found.quotes = dict(quotes)
 
 
 def _read_records(stream: IO[bytes], reading: Reading, found: Scan) -> Iterator[bytes]:
@@ -107,7 +122,7 @@ class Request:
     def note_key(self) -> str | None:
         """Return the name under which a store remembers this version of the file, if it can."""
         stamp = version_stamp(self.location)
-        shown = replace(self.location, address=self.location.shown)
+        shown = replace(self.location, address=redact(self.location.address))
         return digest_of([VERSION, replace(self, location=shown), stamp]) if stamp else None
 
 
@@ -121,7 +136,7 @@ def recall(key: str | None, store: Store) -> Scan | None:
 
 def scan(request: Request, key: str | None, store: Store | None) -> tuple[Request, Scan]:
     """Read the file. With no store, write nothing."""
-    reader, found = READERS.get(request.reading.format), Scan()
+    reader, found = READERS.get(request.reading.format), Scan(format=request.reading.format)
     read = _read_records if reader else _read_lines
     try:
         with open_file(request.location, must_seek=bool(reader and reader.must_seek)) as file:

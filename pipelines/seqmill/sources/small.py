@@ -10,7 +10,7 @@ from seqcore.text.filters import Reason
 from seqcore.text.terms import Glossary
 from seqmill.sources.chunks import scan_sources
 from seqmill.sources.config import DataConfig, Source
-from seqmill.sources.formats import format_of
+from seqmill.sources.formats import format_of, keys_of
 from seqmill.sources.remote import is_url
 from seqmill.sources.rows import read_rows
 from seqmill.store import FolderStore, read_blob
@@ -29,8 +29,13 @@ def _rows(path: str, sides: tuple[str, ...], encoding: str, is_text: bool) -> li
     if not is_url(path) and not Path(path).is_file():
         raise InputError(f"There is no file {path}.")
     _require_small(path, 0 if is_url(path) else Path(path).stat().st_size)
+    # One --encoding serves all of a command's files, so it is no fault if it does not apply.
+    keys = keys_of("text" if is_text else format_of(path) or "tsv")
     source = Source(
-        path=path, format="text" if is_text else None, encoding=encoding, undecodable="drop"
+        path=path,
+        format="text" if is_text else None,
+        encoding=encoding if "encoding" in keys else "utf-8",
+        undecodable="drop" if "undecodable" in keys else "error",
     )
     data, rows = DataConfig(root=str(Path.cwd()), train=(source,)), []
     with tempfile.TemporaryDirectory() as scratch:
@@ -64,7 +69,7 @@ def read_glossary(path: str, languages: tuple[str, ...], encoding: str) -> dict[
     try:
         rows = _rows(path, languages, encoding, is_text=False)
     except InputError as error:  # A glossary has none of a source's settings.
-        fix = f"Save it as .tsv or .csv, with a column for {' and one for '.join(languages)}."
+        fix = f"Save it as .tsv or .csv, with a column headed {' and one headed '.join(languages)}."
         raise InputError(
             re.sub(r"Set the source's `(columns|separator)`.*", fix, str(error))
         ) from None

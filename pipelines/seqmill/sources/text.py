@@ -1,6 +1,7 @@
 """A stream as whole lines of UTF-8, within the limits that keep memory bounded."""
 
 import codecs
+import re
 from collections.abc import Iterator
 from typing import IO
 
@@ -10,6 +11,8 @@ import pyarrow as pa
 BLOCK_BYTES = 4 << 20
 MAX_ROW_BYTES = 16 << 20
 MAX_CHUNK_BYTES = 128 << 20
+_CR_WITHIN_A_LINE = re.compile(rb"\r(?<=[^\r\n]\r)\r*+[^\r\n]")
+_CR_SAMPLE_BYTES = 1 << 20
 
 # Turns bytes that an encoding rejects into a byte that UTF-8 rejects, so one check finds both.
 codecs.register_error("seqmill.keep_invalid", lambda error: ("\udcff", error.end))
@@ -62,11 +65,22 @@ def is_valid_utf8(data: bytes) -> bool:
     return True
 
 
+def _check_line_ends(opening: bytes) -> None:
+    """A stray CR is text, but where CRs far outnumber LFs they are the file's line ends."""
+    if b"\r" in opening and b"\0" not in opening:  # With NULs it is UTF-16, which is told later.
+        within = len(_CR_WITHIN_A_LINE.findall(opening))
+        lines = sum(1 for line in opening.split(b"\n") if line.strip())
+        if within and (lines == 1 or within >= 2 * lines):
+            raise FormatError(1, "lines end in CR alone. Save it with LF or CRLF line ends.")
+
+
 def pieces(blocks: Iterator[bytes], lines: int) -> Iterator[bytes]:
     """Regroup blocks into pieces of `lines` whole lines. The last piece may have fewer."""
     held: list[memoryview] = []
     lines_seen = open_line_bytes = 0
-    for block in blocks:
+    for index, block in enumerate(blocks):
+        if index == 0:
+            _check_line_ends(block[:_CR_SAMPLE_BYTES])
         ends, view = line_ends(block), memoryview(block)
         if open_line_bytes + (ends[0] if len(ends) else len(block)) > MAX_ROW_BYTES:
             raise row_too_large(lines_seen + 1)
@@ -79,16 +93,17 @@ def pieces(blocks: Iterator[bytes], lines: int) -> Iterator[bytes]:
         lines_seen += len(ends)
         if sum(map(len, held)) > MAX_CHUNK_BYTES:
             raise chunk_too_large(lines_seen, lines_seen % lines)
-    rest = b"".join(held)
-    if not lines_seen and b"\r" in rest.strip():
-        raise FormatError(1, "lines end in CR alone. Save it with LF or CRLF line ends.")
-    if rest:
+    if rest := b"".join(held):
         yield rest + b"\n" if open_line_bytes else rest
 
 
 def text_lines(stream: IO[bytes], encoding: str) -> Iterator[str]:
+    return lines_of(utf8_blocks(stream, encoding))
+
+
+def lines_of(blocks: Iterator[bytes]) -> Iterator[str]:
     """Yield lines with no CR or LF. Bytes that do not fit the encoding become surrogates."""
-    for index, piece in enumerate(pieces(utf8_blocks(stream, encoding), 256)):
+    for index, piece in enumerate(pieces(blocks, 256)):
         if index == 0 and piece.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
             raise FormatError(1, 'the file is UTF-16. Set the source\'s encoding = "utf-16".')
         text = piece.decode("utf-8" if index else "utf-8-sig", "surrogateescape")

@@ -2,11 +2,16 @@
 
 from itertools import islice
 
-from seqmill.sources.columns import OPENING_ROWS, find_header, without_header
+from seqmill.sources.columns import OPENING_ROWS
+from seqmill.sources.header import find_header, without_header
 from seqmill.sources.records import Reading
 from seqmill.sources.rows import Columns
+from seqmill.sources.sample import SAMPLE_ROWS, Row, cells_at
 from seqmill.sources.scan import Scan
 from seqmill.sources.text import FormatError
+
+# With this share of rows of one width, a wider row has a stray tab.
+_EVEN_SHARE = 0.95
 
 
 def _looks_like(opening: str) -> str:
@@ -23,18 +28,16 @@ def _looks_like(opening: str) -> str:
     return 'text in one language; give one file per language, as path = ["a.en", "a.de"]'
 
 
-def find_columns(found: Scan, reading: Reading) -> Columns:
+def opening_rows(found: Scan) -> list[Row]:
     lines = enumerate(found.opening.split("\n"), start=1)
-    rows = list(islice(((n, line.split("\t")) for n, line in lines if line.strip()), OPENING_ROWS))
-    unquoted = [(line, [cell.strip().strip('"') for cell in cells]) for line, cells in rows[:1]]
-    if find_header(unquoted, reading) and not find_header(rows[:1], reading):
-        raise FormatError(rows[0][0], 'the cells are quoted. Set the source\'s format = "csv".')
-    header = find_header(rows, reading) or without_header(rows, reading, expects_header=False)
-    needed = max(*header.sides, header.score or 0) + 1
+    return list(islice(((n, line.split("\t")) for n, line in lines if line.strip()), SAMPLE_ROWS))
+
+
+def _require_columns(found: Scan, needed: int, header_line: int) -> None:
     widths = {int(width): count for width, count in found.lines_by_columns.items()}
     total = sum(widths.values())
     too_few = sum(count for width, count in widths.items() if width < needed)
-    if too_few > total / 2 + header.line:
+    if too_few > total / 2 + header_line:
         usual, opening = max(widths, key=widths.__getitem__), found.opening.strip()
         cause = f"It looks like {_looks_like(opening)}."
         raise FormatError(
@@ -43,5 +46,24 @@ def find_columns(found: Scan, reading: Reading) -> Columns:
             f"{cause if usual == 1 else f'Most have {usual}; correct `columns`.'} "
             f"It starts with {opening[:60]!r}.",
         )
-    has_more = header.width > needed if header.line else widths.get(needed, 0) <= total / 2
-    return Columns(header.sides, bool(reading.columns) or has_more, header.score, header.line)
+
+
+def find_columns(found: Scan, reading: Reading) -> Columns:
+    rows = opening_rows(found)
+    header = find_header(rows, reading)
+    if not header:
+        _require_columns(found, len(reading.languages), 0)
+        header = without_header(rows, reading, expects_header=False)
+    _require_columns(found, header.needed, header.line)
+    widths = {int(width): count for width, count in found.lines_by_columns.items()}
+    total, fields = sum(widths.values()), header.fields
+    if fields and len(rows) == total:
+        stated = (cells_at(fields.columns, cells) for line, cells in rows if line > header.line)
+        if not any(map(fields.order, stated)):
+            raise fields.none_fit(rows[0][0])
+    is_exact = widths.get(header.needed, 0) > total / 2
+    has_more = header.width > header.needed if header.line else not is_exact
+    even = [width for width, count in widths.items() if count >= _EVEN_SHARE * total]
+    width = even[0] if has_more and even and not reading.columns else 0
+    allows_more = bool(reading.columns) or (has_more and not width)
+    return Columns(header.sides, allows_more, header.score, header.line, fields, width)

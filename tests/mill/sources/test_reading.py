@@ -6,7 +6,6 @@ import zipfile
 import pyarrow as pa
 import pytest
 
-from seqcore.errors import InputError
 from seqmill.sources import text
 
 PAIRS = [("red car", "voiture rouge"), ("a café", "un café"), ("blue sky", "ciel bleu")]
@@ -147,9 +146,3 @@ def test_missing_files_are_refused(space):
     assert f"No file matches {space.folder / 'nowhere.tsv'}" in space.job("nowhere.tsv").refusal()
     assert "is a folder" in space.job("in").refusal()
     assert "in/*.en matches 2 and in/*.fr matches 1" in space.job(["in/*.en", "in/*.fr"]).refusal()
-
-
-def test_a_crawl_that_starts_with_urls_needs_its_columns(space):
-    space.write("a.tsv", "http://a.example/1\thttp://a.example/2\tA cat.\tUn chat.\t0.9\n" * 3)
-    with pytest.raises(InputError, match=r"a.tsv:1: the first of its 5 columns hold URLs"):
-        space.job("a.tsv").read()

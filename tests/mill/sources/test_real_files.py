@@ -36,6 +36,7 @@ COUNTS = [
     ("po/test_utf8.po", "en es", {}, {"kept": 733 + 19 - 1, "empty": 1}),
     ("po/python-tutorial.fr.po", "en fr", {}, {"kept": 74, "empty": 2, "fuzzy": 1}),
     ("csv/tico19-terms.en-de.csv", "en de", TERMS, {"kept": 337}),
+    ("csv/tico19-terms.en-de.csv", "de en", {}, {"kept": 337}),
     ("csv/nusax-valid.csv", "en id", {}, {"kept": 100}),
     ("xlsx/translations.xlsx", "en de", {}, {"kept": 70}),
     ("jsonl/mafand.en-zul.test.json", "en zu", {}, {"kept": 998}),
@@ -60,10 +61,29 @@ def test_each_file_has_its_published_count(tmp_path, path, languages, options, c
     assert Counter(row[1] for row in space.read()) == counts
 
 
-def test_columns_of_language_tags_are_not_taken_for_a_header(tmp_path):
-    path = str(DATA / "formats/csv/tico19-terms.en-de.csv")
-    with pytest.raises(InputError, match="'sourceString', 'targetString'"):
-        Workspace(tmp_path).job(path, languages=["en", "de"]).read()
+def lines_of(name):
+    text = gzip.decompress((DATA / name).read_bytes()).decode("utf-8-sig")
+    return [line.split("\t") for line in text.split("\n") if line]
+
+
+@pytest.mark.parametrize(
+    ("name", "language", "columns"),
+    [
+        ("paracrawl-judged/v3.en-de.tsv.gz", "de", slice(2, 4)),
+        ("paracrawl-judged/v6.en-fr.tsv.gz", "fr", slice(2, 4)),
+        ("paracrawl-judged/v7.en-bg.tsv.gz", "bg", slice(2, 4)),
+        ("tatoeba/cmn.txt.gz", "zh", slice(2)),
+    ],
+)
+def test_the_text_is_found_among_urls_scores_and_credits(tmp_path, name, language, columns):
+    rows = Workspace(tmp_path).job(str(DATA / name), languages=["en", language]).read()
+    expected = [tuple(map(oracle.clean, cells[columns])) for cells in lines_of(name)]
+    assert [row[2:] for row in rows if row[1] != "empty"] == list(filter(all, expected))
+
+
+def test_tatoeba_is_refused_in_the_wrong_direction(tmp_path):
+    with pytest.raises(InputError, match=r"swapped.*`columns` to \[2, 1\]"):
+        Workspace(tmp_path).job(str(DATA / "tatoeba/fra.txt.gz"), languages=["fr", "en"]).read()
 
 
 @pytest.mark.parametrize("language", ["de", "fr"])

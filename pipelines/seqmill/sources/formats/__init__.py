@@ -13,6 +13,11 @@ from seqmill.sources.records import Reading
 
 Read = Callable[[IO[bytes], Reading], Iterator[pa.Table]]
 
+_LINES = "encoding undecodable columns"
+_TABLE = f"{_LINES} score_column"
+_BINARY_TABLE = "columns score_column"
+_DOCUMENT = "encoding columns"
+
 
 @dataclass(frozen=True)
 class Reader:
@@ -20,7 +25,7 @@ class Reader:
     function: str
     suffixes: str
     must_seek: bool = False
-    has_columns: bool = True
+    keys: str = _TABLE  # Those of a source that apply to the format.
 
     @property
     def read(self) -> Read:
@@ -28,21 +33,28 @@ class Reader:
         return found
 
 
+QUOTED_TSV = "quoted tsv"  # No source names it: a scan shows that a file is one.
 READERS = {
-    "csv": Reader("spreadsheets", "read_csv", ".csv"),
-    "xlsx": Reader("spreadsheets", "read_xlsx", ".xlsx .xlsm", must_seek=True),
+    "csv": Reader("delimited", "read_csv", ".csv", keys=f"{_TABLE} separator"),
+    QUOTED_TSV: Reader("delimited", "read_quoted_tsv", ""),
+    "xlsx": Reader("workbook", "read", ".xlsx .xlsm", True, f"{_BINARY_TABLE} sheet"),
     "jsonl": Reader("jsonl", "read", ".jsonl .ndjson .json"),
-    "parquet": Reader("columnar", "read_parquet", ".parquet", must_seek=True),
-    "arrow": Reader("columnar", "read_arrow", ".arrow .arrows .feather", must_seek=True),
-    "tmx": Reader("xml", "read", ".tmx", has_columns=False),
-    "xliff": Reader("xml", "read", ".xlf .xliff .sdlxliff .mxliff .mqxliff", has_columns=False),
-    "xml": Reader("xml", "read", ".xml", has_columns=False),
-    "po": Reader("po", "read", ".po", has_columns=False),
-    "sgml": Reader("sgml", "read", ".sgm .sgml", has_columns=False),
-    "conllu": Reader("conllu", "read", ".conllu", has_columns=False),
-    "tagged": Reader("tagged", "read", ".conll", has_columns=False),
-    "labelled": Reader("labelled", "read", ".label", has_columns=False),
+    "parquet": Reader("columnar", "read_parquet", ".parquet", True, _BINARY_TABLE),
+    "arrow": Reader("columnar", "read_arrow", ".arrow .arrows .feather", True, _BINARY_TABLE),
+    "tmx": Reader("xml", "read", ".tmx", keys=_DOCUMENT),
+    "xliff": Reader("xml", "read", ".xlf .xliff .sdlxliff .mxliff .mqxliff", keys=_DOCUMENT),
+    "xml": Reader("xml", "read", ".xml", keys=_DOCUMENT),
+    "po": Reader("po", "read", ".po", keys=_DOCUMENT),
+    "sgml": Reader("sgml", "read", ".sgm .sgml", keys=_LINES),
+    "conllu": Reader("conllu", "read", ".conllu", keys=_LINES),
+    "tagged": Reader("tagged", "read", ".conll", keys=_LINES),
+    "labelled": Reader("labelled", "read", ".label", keys=_LINES),
 }
+
+
+def keys_of(kind: str) -> list[str]:
+    """Return the keys of a source that apply to a format, of those that do not apply to all."""
+    return (READERS[kind].keys if kind in READERS else _TABLE if kind == "tsv" else _LINES).split()
 
 
 def suffix_of(name: str) -> str:

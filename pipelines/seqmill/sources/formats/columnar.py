@@ -1,34 +1,130 @@
 """Parquet and Arrow: flat columns, or a `translation` struct. A row's number is its line."""
 
-from collections.abc import Iterable, Iterator
-from typing import IO
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from seqcore.text.filters import Reason
 from seqcore.text.words import text_array
-from seqmill.sources.columns import find_score, find_sides, mismatch
+from seqmill.sources.direction import in_job_order
+from seqmill.sources.header import Header, header_of_records
 from seqmill.sources.records import Reading, as_words, record_table
+from seqmill.sources.sample import SAMPLE_ROWS
 from seqmill.sources.text import MAX_CHUNK_BYTES, MAX_ROW_BYTES, FormatError, row_too_large
 
 _ROWS_AT_ONCE = 8192
 _ARROW_FILE_MARK = b"ARROW1"
+_SAMPLED_CHARACTERS = 2000
+_MOST_SAMPLED_BYTES_PER_ROW = 64 << 10
+_UNSEEN = "(too long, or not one value)"  # Judged as text, so no other column is taken for it.
+
+Sampled = list[dict[str, str]]
 
 
-def _wanted(schema: pa.Schema, reading: Reading) -> list[str]:
-    """Return the dotted name of each side's column, and of the score's if there is one."""
+@dataclass(frozen=True)
+class _Wanted:
+    """The dotted names of the columns to read."""
+
+    header: Header
+    texts: list[str]  # The sides, and then the language fields.
+    score: str | None
+    class_names: Mapping[str, Sequence[str]]
+
+    @property
+    def paths(self) -> list[str]:
+        return list(dict.fromkeys([*self.texts, *filter(None, [self.score])]))
+
+
+def _class_names(features: Any, path: str = "") -> dict[str, list[str]]:
+    """Find each ClassLabel, alone or in a list, among the features that `datasets` records."""
+    if isinstance(features, list) and features:
+        return _class_names(features[0], path)
+    if not isinstance(features, dict):
+        return {}
+    if features.get("_type") == "ClassLabel":
+        names = features.get("names")
+        return {path: list(map(str, names))} if isinstance(names, list) else {}
+    if "_type" in features:
+        return _class_names(features.get("feature"), path)
+    inner = (_class_names(each, f"{path}.{name}".lstrip(".")) for name, each in features.items())
+    return {name: names for found in inner for name, names in found.items()}
+
+
+def _recorded_class_names(schema: pa.Schema) -> dict[str, list[str]]:
+    if not (recorded := (schema.metadata or {}).get(b"huggingface")):
+        return {}
+    try:
+        return _class_names(json.loads(recorded).get("info", {}).get("features"))
+    except (ValueError, AttributeError, RecursionError):
+        raise FormatError(1, "the features that it records are damaged. Write it anew.") from None
+
+
+def _sampled_cells(column: pa.ChunkedArray) -> list[str]:
+    column.validate(full=True)
+    values = column.combine_chunks()
+    is_coded = pa.types.is_dictionary(values.type)
+    entries = values.dictionary if is_coded else values
+    try:
+        texts = pc.utf8_slice_codeunits(entries.cast(pa.large_string()), 0, _SAMPLED_CHARACTERS)
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        return [_UNSEEN] * len(values)
+    cells: list[str] = (texts.take(values.indices) if is_coded else texts).fill_null("").to_pylist()
+    return cells
+
+
+def _sampled(batch: pa.RecordBatch) -> Sampled:
+    batch.validate()
+    table = pa.table(batch[:SAMPLE_ROWS]).flatten()
+    rows = zip(*map(_sampled_cells, table.columns), strict=True)
+    return [dict(zip(table.column_names, cells, strict=True)) for cells in rows]
+
+
+def _wanted(schema: pa.Schema, sample: Sampled, reading: Reading) -> _Wanted:
     paths = schema.empty_table().flatten().column_names
     names = [path.removeprefix("translation.") for path in paths]
-    scores = [find_score(names, reading, 1)] if reading.score_column else []
-    places = [*find_sides(names, reading, 1), *scores]
-    if None in places:
-        raise mismatch(1, names, reading)
-    wanted = [paths[place] for place in places if place is not None]
-    if any(paths.count(name) > 1 for name in wanted):
+    records = [
+        (line, {name: row.get(path, _UNSEEN) for name, path in zip(names, paths, strict=True)})
+        for line, row in enumerate(sample[:SAMPLE_ROWS], start=1)
+    ]
+    header = header_of_records(records, names, reading)
+    score = None if header.score is None else paths[header.score]
+    texts = [paths[place] for place in header.picked]
+    wanted = _Wanted(header, texts, score, _recorded_class_names(schema))
+    if any(paths.count(name) > 1 for name in wanted.paths):
         raise FormatError(1, f"two columns have one name among {names}. Rename one.")
     return wanted
+
+
+def _with_class_names(
+    column: pa.ChunkedArray, names: Sequence[str], first: int
+) -> tuple[pa.ChunkedArray, np.ndarray]:
+    """Return the column with names for numbers, and a mask of the rows that lack a label."""
+    column.validate(full=True)
+    values = column.combine_chunks()
+    is_list = pa.types.is_list(values.type) or pa.types.is_large_list(values.type)
+    flat = values.flatten() if is_list else values
+    if not pa.types.is_integer(flat.type):
+        return column, np.zeros(len(values), bool)
+    lengths = pc.list_value_length(values).fill_null(0) if is_list else np.ones(len(values), int)
+    rows = np.repeat(np.arange(len(values)), lengths)
+    numbers = flat.cast(pa.int64()).fill_null(-1).to_numpy()
+    if (unnamed := np.flatnonzero(numbers >= len(names))).size:
+        raise FormatError(
+            first + rows[unnamed[0]],
+            f"the label {numbers[unnamed[0]]} is past the {len(names)} names of its ClassLabel. "
+            "Mend the label, or the column's names.",
+        )
+    named = text_array(names).take(pa.array(numbers, mask=numbers < 0))
+    if is_list:
+        named = pa.LargeListArray.from_arrays(np.append(0, np.cumsum(lengths)), named)
+    return pa.chunked_array([named]), np.isin(np.arange(len(values)), rows[numbers < 0])
 
 
 def _as_text(column: pa.ChunkedArray, name: str, first: int, is_tagged: bool) -> pa.Array:
@@ -52,19 +148,33 @@ def _as_text(column: pa.ChunkedArray, name: str, first: int, is_tagged: bool) ->
     return text
 
 
+def _record_table(table: pa.Table, wanted: _Wanted, first: int, is_tagged: bool) -> pa.Table:
+    texts, reasons = [], np.zeros(len(table), np.uint8)
+    for name in wanted.texts:
+        column = table[name]
+        if name in wanted.class_names:
+            column, is_unlabelled = _with_class_names(column, wanted.class_names[name], first)
+            reasons[is_unlabelled] = Reason.EMPTY
+        texts.append(_as_text(column, name, first, is_tagged))
+    blank = pa.repeat(pa.scalar("", pa.large_string()), len(table))
+    scores = _as_text(table[wanted.score], wanted.score, first, False) if wanted.score else blank
+    lines = first + np.arange(len(table))
+    return record_table(lines, lines, reasons, scores, blank, texts)
+
+
 def _tables(
-    batches: Iterable[pa.RecordBatch], wanted: list[str], reading: Reading
+    batches: Iterable[pa.RecordBatch], wanted: _Wanted, reading: Reading
 ) -> Iterator[pa.Table]:
-    first, sides = 1, len(reading.languages)
-    for batch in batches:
-        batch.validate()  # Arrow trusts a file's lengths and offsets, and crashes on wrong ones.
-        for start in range(0, len(batch), _ROWS_AT_ONCE):
-            table = pa.table(batch[start : start + _ROWS_AT_ONCE]).flatten()
-            texts = [_as_text(table[name], name, first, reading.is_tagged) for name in wanted]
-            blank = pa.repeat(pa.scalar("", pa.large_string()), len(table))
-            lines, reasons = first + np.arange(len(table)), np.zeros(len(table), np.uint8)
-            yield record_table(lines, lines, reasons, [*texts, blank][sides], blank, texts[:sides])
-            first += len(table)
+    def as_they_are() -> Iterator[pa.Table]:
+        first = 1
+        for batch in batches:
+            batch.validate()  # Arrow trusts a file's lengths and offsets, and crashes on bad ones.
+            for start in range(0, len(batch), _ROWS_AT_ONCE):
+                table = pa.table(batch[start : start + _ROWS_AT_ONCE]).flatten()
+                yield _record_table(table, wanted, first, reading.is_tagged)
+                first += len(table)
+
+    return in_job_order(as_they_are(), wanted.header.fields)
 
 
 def _batches(
@@ -93,10 +203,31 @@ def _batches(
         first += group.num_rows
 
 
+def _parquet_sample(stream: IO[bytes], metadata: pq.FileMetaData) -> Sampled:
+    """Leave out lists, and columns of large values such as images."""
+    sample: Sampled = []
+    for index in range(min(metadata.num_row_groups, SAMPLE_ROWS)):
+        group = metadata.row_group(index)
+        sizes = {
+            column.path_in_schema: column.total_uncompressed_size
+            for at, column in enumerate(map(group.column, range(group.num_columns)))
+            if not metadata.schema.column(at).max_repetition_level
+        }
+        paths = [p for p in sizes if sizes[p] <= group.num_rows * _MOST_SAMPLED_BYTES_PER_ROW]
+        file = pq.ParquetFile(
+            stream, metadata=metadata, read_dictionary=paths, buffer_size=1 << 20, pre_buffer=False
+        )
+        if paths and (batch := next(file.iter_batches(SAMPLE_ROWS, [index], paths, False), None)):
+            sample += _sampled(batch)
+        if len(sample) >= SAMPLE_ROWS:
+            break
+    return sample
+
+
 def read_parquet(stream: IO[bytes], reading: Reading) -> Iterator[pa.Table]:
     file = pq.ParquetFile(stream)
-    wanted = _wanted(file.schema_arrow, reading)
-    return _tables(_batches(stream, file.metadata, wanted), wanted, reading)
+    wanted = _wanted(file.schema_arrow, _parquet_sample(stream, file.metadata), reading)
+    return _tables(_batches(stream, file.metadata, wanted.paths), wanted, reading)
 
 
 def read_arrow(stream: IO[bytes], reading: Reading) -> Iterator[pa.Table]:
@@ -105,6 +236,13 @@ def read_arrow(stream: IO[bytes], reading: Reading) -> Iterator[pa.Table]:
     try:
         reader = pa.ipc.open_file(stream) if is_file else pa.ipc.open_stream(stream)
         batches = map(reader.get_batch, range(reader.num_record_batches)) if is_file else reader
-        yield from _tables(batches, _wanted(reader.schema, reading), reading)
+        opening, sample = [], []
+        for batch in (batches := iter(batches)):
+            opening.append(batch)
+            sample += _sampled(batch)
+            if max(len(sample), len(opening)) >= SAMPLE_ROWS or batch.nbytes > MAX_ROW_BYTES:
+                break
+        wanted = _wanted(reader.schema, sample, reading)
+        yield from _tables(chain(opening, batches), wanted, reading)
     except MemoryError:
         raise FormatError(1, "a batch claims more bytes than memory has. Write it anew.") from None

@@ -17,6 +17,7 @@ from seqmill.sources.text import FormatError, text_lines
 
 _TITLES = re.compile(r"(word|token|form)s?"), re.compile(r"(\w+_)?(tag|label|[ux]?pos|ner)s?")
 _COMMENT = re.compile(r"# [a-z_]{4,}")  # "#" can be a word too.
+_WITH_DOUBLED_QUOTES = re.compile(r'"[^"]*(""[^"]*)+"')
 _OPENING_LINES = 200
 _LAYOUTS = (
     "Write one word a line, then a tab and its tag, with a blank line after each sentence. Or "
@@ -40,6 +41,10 @@ def _separator(lines: Sequence[str]) -> str:
     return next(shared, " ")
 
 
+def _unquoted(cell: str) -> str:
+    return cell[1:-1].replace('""', '"') if _WITH_DOUBLED_QUOTES.fullmatch(cell) else cell
+
+
 def _splitter(separator: str, is_quoted: bool) -> Split:
     quoting: Any = csv.QUOTE_MINIMAL if is_quoted else csv.QUOTE_NONE
 
@@ -48,7 +53,8 @@ def _splitter(separator: str, is_quoted: bool) -> Split:
             cells = next(csv.reader([line], delimiter=separator, quoting=quoting))
         except csv.Error:  # A stray CR, or a cell of over 128 KiB.
             cells = line.split(separator)
-        return [cell.strip(" ") for cell in cells]
+        # pandas quotes only the few words that hold a quote.
+        return [_unquoted(cell.strip(" ")) if not is_quoted else cell.strip(" ") for cell in cells]
 
     return filled_cells if separator == " " else split
 

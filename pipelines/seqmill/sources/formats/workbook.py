@@ -1,0 +1,90 @@
+"""XLSX: one sheet of a workbook, with the saved values of its formulas."""
+
+import logging
+import warnings
+import zipfile
+from collections.abc import Iterator
+from typing import IO, Any
+
+import openpyxl
+import pyarrow as pa
+from openpyxl.cell.cell import ERROR_CODES
+from openpyxl.utils.escape import unescape
+
+from seqmill.sources.direction import in_job_order
+from seqmill.sources.formats.cells import Cells, as_records, as_sample, take_opening
+from seqmill.sources.header import Header, find_header, without_header
+from seqmill.sources.records import Reading, as_text, in_tables
+from seqmill.sources.text import MAX_ROW_BYTES, FormatError
+
+log = logging.getLogger(__name__)
+
+MAX_WORKBOOK_BYTES = 1 << 30
+MAX_WORKBOOK_EXPANSION = 100
+MAX_ROWS, MAX_COLUMNS = 1 << 20, 1 << 14  # Excel's own limits.
+# openpyxl spells out every empty row and cell, so a tiny file could keep it busy for hours.
+_FREE_CELLS, _CELLS_PER_BYTE, _CELLS_PER_ROW = 32 << 20, 4, 8
+
+
+class _Sheets:
+    """Reads a workbook's rows, with one allowance of work for all its sheets."""
+
+    def __init__(self, unpacked_bytes: int) -> None:
+        self._cells_left = _FREE_CELLS + _CELLS_PER_BYTE * unpacked_bytes
+
+    def rows(self, sheet: Any, columns: int | None = None) -> Iterator[Cells]:
+        sheet.reset_dimensions()  # Some programs record too small a range.
+        for line, values in enumerate(sheet.iter_rows(max_col=columns, values_only=True), start=1):
+            self._cells_left -= len(values) + _CELLS_PER_ROW
+            if line > MAX_ROWS or len(values) > MAX_COLUMNS:
+                raise FormatError(
+                    line,
+                    f'the sheet "{sheet.title}" has a cell past Excel\'s {MAX_ROWS:,} rows or '
+                    f"{MAX_COLUMNS:,} columns. Save it again, or as CSV.",
+                )
+            if self._cells_left < 0:
+                raise FormatError(
+                    line,
+                    f'the sheet "{sheet.title}" is almost all empty cells. Delete its empty rows '
+                    "and columns, or save it as CSV.",
+                )
+            if values.count(None) < len(values):
+                cells = ["" if v in ERROR_CODES else unescape(as_text(v)) for v in values]
+                if any(map(str.strip, cells)):
+                    yield line, line, cells
+
+
+def _unpacked_bytes(stream: IO[bytes]) -> int:
+    """A workbook's strings are all in memory at once."""
+    parts = zipfile.ZipFile(stream).infolist()
+    packed, size = sum(each.compress_size for each in parts), sum(each.file_size for each in parts)
+    if size > min(MAX_WORKBOOK_BYTES, max(MAX_ROW_BYTES, MAX_WORKBOOK_EXPANSION * packed)):
+        raise FormatError(1, f"the workbook unpacks to {size >> 20} MiB. Save it as CSV.")
+    return size
+
+
+def _choose_sheet(workbook: Any, sheets: _Sheets, reading: Reading) -> tuple[Any, Header]:
+    wanted = (reading.sheet or "").casefold()
+    named = [each for each in workbook.worksheets if wanted in ("", each.title.casefold())]
+    openings = {s: rows for s in named if (rows := as_sample(take_opening(sheets.rows(s))))}
+    headers = {each: found for each in openings if (found := find_header(openings[each], reading))}
+    candidates = list(headers or openings)
+    if len(candidates) != 1:
+        names = ", ".join(f'"{each.title}"' for each in candidates or workbook.worksheets)
+        raise FormatError(1, f"set the source's `sheet` to the one that has the text: {names}.")
+    [sheet] = candidates
+    if len(openings) > 1:
+        log.warning('Only the sheet "%s" names the languages, so it alone is read.', sheet.title)
+    return sheet, headers.get(sheet) or without_header(openings[sheet], reading, True)
+
+
+def read(stream: IO[bytes], reading: Reading) -> Iterator[pa.Table]:
+    sheets = _Sheets(_unpacked_bytes(stream))
+    warnings.filterwarnings("ignore", module="openpyxl")  # About styles, which are not read.
+    try:
+        workbook = openpyxl.load_workbook(stream, read_only=True, data_only=True, keep_links=False)
+        sheet, header = _choose_sheet(workbook, sheets, reading)
+        rows = sheets.rows(sheet, header.needed)
+        yield from in_job_order(in_tables(as_records(rows, header, False)), header.fields)
+    except (KeyError, IndexError, TypeError, ValueError, SyntaxError) as error:
+        raise FormatError(1, f"the workbook is damaged ({error}). Save it again.") from error

@@ -1,0 +1,121 @@
+"""The sides of a table whose names do not tell them, by what each column holds."""
+
+from collections.abc import Sequence
+from itertools import permutations
+
+from seqmill.sources.config import LABEL
+from seqmill.sources.direction import are_reversed
+from seqmill.sources.kinds import NOT_TEXT, Kind, filled, is_a_task_on
+from seqmill.sources.records import Reading
+from seqmill.sources.sample import Sample
+from seqmill.sources.text import FormatError
+
+Places = tuple[int, ...]
+
+_PROSE = (Kind.TEXT, Kind.WORD)
+_FEWEST_ROWS_OF_IDS = 3
+_MOST_COLUMNS_IDENTIFIED = 6
+
+
+def _has_other_language_columns(sample: Sample, picked: Places, others: Sequence[int]) -> bool:
+    """In a table of several languages, the job's may not be the first two."""
+    if len(picked) != 2:
+        return False
+
+    def are_ours(source: int, target: int) -> bool:
+        return are_reversed(sample.cells(target), sample.cells(source), sample.languages)
+
+    pairs = permutations([*picked, *others][:_MOST_COLUMNS_IDENTIFIED], 2)
+    return any(are_ours(*pair) for pair in pairs if {*pair} != {*picked}) and not are_ours(*picked)
+
+
+def _among_texts(
+    sample: Sample, texts: Sequence[int], count: int, allows_more: bool
+) -> Places | None:
+    picked = tuple(texts[:count])
+    kinds, is_leading = set(map(sample.kind, picked)), picked == tuple(range(count))
+    rest = [at for at in texts[count:] if sample.is_dense(at)]
+    rivals = [at for at in rest if sample.kind(at) == Kind.TEXT or kinds != {Kind.TEXT}]
+    if not rivals:
+        skips_a_label = any(sample.kind(at) == Kind.LABEL for at in range(picked[-1]))
+        return None if len(kinds) > 1 and skips_a_label and not is_leading else picked
+    sentences = [at for at in (*picked, *rivals) if sample.kind(at) == Kind.TEXT]
+    may_be_names = kinds != {Kind.TEXT} and len(sentences) >= count
+    if not (is_leading and allows_more) or may_be_names:
+        return None
+    return None if _has_other_language_columns(sample, picked, rivals) else picked
+
+
+def _is_toy_task(sample: Sample, used: Sequence[int], count: int) -> bool:
+    """Say whether the first columns are the sides though some hold no text, as in digit tasks."""
+    leading = list(range(count))
+
+    def is_data(column: int) -> bool:
+        if sample.kind(column) == Kind.LANGUAGE:
+            return sample.holds_our_codes(column)
+        return sample.kind(column) in NOT_TEXT
+
+    data = list(filter(is_data, leading))
+    if len(used) > count and data:
+        alike = [at for at in used if sample.kind(at) == sample.kind(0)]
+        if alike != leading or any(sample.kind(at) == Kind.TEXT for at in used):
+            return False
+    if count > 1 and any(sample.kind(at) == Kind.ADDRESS for at in data):
+        return False
+    if len(data) in (0, count) or len(sample.rows) < _FEWEST_ROWS_OF_IDS:
+        return True
+    [text] = set(leading) - set(data)
+    return is_a_task_on(sample.cells(data[0]), sample.cells(text))
+
+
+def _texts(sample: Sample, used: Sequence[int], count: int, allows_more: bool) -> Places | None:
+    texts = [at for at in used if sample.kind(at) in _PROSE]
+    if len(texts) >= count:
+        return _among_texts(sample, texts, count, allows_more)
+    # A small or generated corpus repeats its few texts, as a column of labels does.
+    repeated = [at for at in used if sample.kind(at) == Kind.LABEL]
+    if len(repeated) == count and not texts:
+        return tuple(repeated)
+    is_wider = len(used) > count and not allows_more
+    return tuple(range(count)) if not is_wider and _is_toy_task(sample, used, count) else None
+
+
+def _texts_and_label(sample: Sample, used: Sequence[int], count: int) -> Places | None:
+    def repeats(column: int) -> bool:
+        values = filled(sample.cells(column))
+        return len(set(values)) < len(values) or len(values) < _FEWEST_ROWS_OF_IDS
+
+    texts = [at for at in used if sample.kind(at) == Kind.TEXT and sample.is_dense(at)]
+    others = [at for at in used if at not in texts]
+    if len(used) <= count:
+        last = used[-1] if len(used) == count else count - 1
+        if last not in texts or not others:
+            return tuple(used) if len(used) == count else tuple(range(count))
+        if all(sample.kind(at) == Kind.WORD for at in others) and not repeats(others[0]):
+            return tuple(used)
+    named = [at for at in others if sample.name(at).words == (LABEL,)]
+    labels = named or [at for at in others if repeats(at) and sample.is_dense(at)]
+    return (*texts, *labels) if len(texts) == count - 1 and len(labels) == 1 else None
+
+
+def sides_by_kind(sample: Sample, reading: Reading, score: int | None, allows_more: bool) -> Places:
+    """With `allows_more`, further columns of text may follow the first, as comments do."""
+    count = len(reading.languages)
+    used = [at for at in sample.columns if at != score and sample.kind(at) != Kind.EMPTY]
+    if reading.is_tagged:
+        found = tuple(range(count)) if len(used) <= count else None
+        found = found or _texts(sample, used, count, allows_more)
+    elif reading.is_labelled:
+        found = _texts_and_label(sample, used, count)
+    else:
+        found = _texts(sample, used, count, allows_more)
+    if found is None:
+        line, first = sample.rows[0]
+        parts = " and one for ".join(reading.languages)
+        raise FormatError(
+            line,
+            f"it is unclear which columns to read ({sample.describe()}). The first row has "
+            f"{', '.join(repr(cell.strip()[:40]) for cell in first[:10])}. Set the source's "
+            f"`columns` to a number from 1 for {parts}.",
+        )
+    return found

@@ -1,0 +1,21 @@
+"""Reading one source with no job file, which is quick enough for hundreds of small files."""
+
+import oracle
+from seqcore.text.filters import Reason
+from seqmill.sources.chunks import scan_sources
+from seqmill.sources.config import DataConfig, Source
+from seqmill.sources.rows import read_rows
+from seqmill.store import open_store, read_blob
+
+
+def read_source(folder, sides, chunk_lines=4, **keys):
+    """Return each row's line, reason and cleaned texts."""
+    data = DataConfig(root=str(folder), train=(Source(**keys),), chunk_lines=chunk_lines)
+    [source] = scan_sources(data, sides, open_store(folder / "store"), None, to_upload=bool)
+    rows = []
+    for chunk in source.chunks:
+        raw = read_rows(list(map(read_blob, chunk.pieces)), chunk.layout)
+        texts = (map(oracle.clean, side.to_pylist()) for side in raw.sides)
+        for line, reason, *own in zip(raw.lines.tolist(), raw.reasons, *texts, strict=True):
+            rows.append((chunk.first_line + line, Reason(reason).label, *own))
+    return rows
