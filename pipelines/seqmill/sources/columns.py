@@ -17,6 +17,7 @@ _NEUTRAL: dict[int, list[tuple[str, ...]]] = {
         ("source", "target"),
         ("src", "tgt"),
         ("src", "trg"),
+        *((name, "translation") for name in ("text", "sentence")),
         *((f"{name}1", f"{name}2") for name in ("text", "sentence")),
     ],
 }
@@ -39,6 +40,10 @@ _MOST_LISTED = 20
 Indexes = tuple[int | None, ...]
 
 
+class NamesError(FormatError):
+    """The file's names do not single out the job's sides."""
+
+
 def mismatch(line: int, found: Sequence[str], reading: Reading) -> FormatError:
     wanted = [*(reading.columns or reading.languages), *filter(None, [reading.score_column])]
     listed = ", ".join(repr(name[:40]) for name in found[:_MOST_LISTED])
@@ -46,7 +51,7 @@ def mismatch(line: int, found: Sequence[str], reading: Reading) -> FormatError:
     if reading.is_labelled or reading.is_tagged:
         wanted = wanted if reading.columns else ["text", *wanted[len(reading.languages) - 1 :]]
         parts = f"each text and then for the {reading.languages[-1]}"
-    return FormatError(
+    return NamesError(
         line,
         f"the job asks for {' and '.join(map(str, wanted))}, and the file has "
         f"{listed or 'no names'}. Set the source's `columns` to one name, or one number from 1, "
@@ -56,7 +61,7 @@ def mismatch(line: int, found: Sequence[str], reading: Reading) -> FormatError:
 
 def _ambiguity(line: int, names: Sequence[str], wanted: str) -> FormatError:
     choices = " and ".join(f'"{name}"' for name in names[:_MOST_LISTED])
-    return FormatError(line, f'{choices} both fit "{wanted}". Choose with the source\'s `columns`.')
+    return NamesError(line, f'{choices} both fit "{wanted}". Choose with the source\'s `columns`.')
 
 
 def _index(

@@ -14,7 +14,7 @@ from seqmill.sources.columns import order_of
 from seqmill.sources.kinds import Kind, filled
 from seqmill.sources.names import LONGEST_NAME, fits_any, is_language
 from seqmill.sources.records import Reading
-from seqmill.sources.sample import Sample
+from seqmill.sources.sample import SAMPLE_ROWS, Sample
 from seqmill.sources.text import FormatError
 from seqmill.tables import side_columns
 
@@ -153,6 +153,25 @@ def are_reversed(first: Sequence[str], second: Sequence[str], languages: Sequenc
     from seqcore.text.identify import are_swapped  # Tasks that split rows need no identifier.
 
     return len(languages) == 2 and are_swapped(first, second, languages)
+
+
+def in_checked_order(tables: Iterator[pa.Table], reading: Reading) -> Iterator[pa.Table]:
+    """Pass records through, unless the first show that source and target are swapped."""
+    first = next(tables, None)
+    if first is None:
+        return
+    if not reading.columns and len(reading.text_languages) == 2:
+        kept = first.filter(pc.equal(first["reason"], int(Reason.KEPT)))[:SAMPLE_ROWS]
+        sources, targets = (kept[f"text_{side}"].to_pylist() for side in (0, 1))
+        if are_reversed(sources, targets, reading.languages):
+            raise FormatError(
+                kept["line"][0].as_py(),
+                f"the sides seem swapped: what is taken for {reading.languages[0]} reads as "
+                f"{reading.languages[1]}. Set the source's `columns` to [2, 1] if the file's "
+                f"targets are {reading.languages[0]}, or to [1, 2] if its sources are.",
+            )
+    yield first
+    yield from tables
 
 
 def require_order(sample: Sample, sides: Sequence[int], line: int) -> None:

@@ -14,7 +14,7 @@ from seqmill.sources.kinds import NOT_TEXT, Kind
 from seqmill.sources.records import Reading
 from seqmill.sources.sample import Row, Sample, cells_at, width_of
 from seqmill.sources.text import FormatError
-from seqmill.sources.unnamed import sides_by_kind
+from seqmill.sources.unnamed import has_one_side_of_data, sides_by_kind, unclear_columns
 
 log = logging.getLogger(__name__)
 
@@ -95,6 +95,10 @@ def _named_sides(sample: Sample, reading: Reading, line: int) -> tuple[int, ...]
     for hidden in (misnamed | not_text, misnamed):
         names = ["" if at in hidden else name for at, name in enumerate(sample.names)]
         if places := _places(names, reading, line):
+            is_stated = all(sample.name(at).language for at in places)
+            is_pair = len(reading.text_languages) == len(places)
+            if is_pair and not is_stated and has_one_side_of_data(sample, places):
+                raise unclear_columns(sample, reading)
             return places
     return None
 

@@ -87,6 +87,17 @@ def kind_of(cells: Sequence[str], languages: tuple[str, ...]) -> Kind:
     return Kind.WORD if is_words else Kind.TEXT
 
 
+def _spell_out(numbers: Sequence[str], texts: Sequence[str]) -> bool:
+    """In the names of numbers, most words always come with one digit, as "twenty" does with 2."""
+    everywhere = set.intersection(*map(set, numbers))
+    digits_with: dict[str, set[str]] = {}
+    for number, text in zip(numbers, texts, strict=True):
+        for word in re.split(r"[\s,-]+", text):
+            digits_with[word] = digits_with.get(word, set(number) - everywhere) & set(number)
+    is_words = len(digits_with) <= _MOST_NUMBER_WORDS and all(map(str.isalpha, digits_with))
+    return is_words and sum(map(bool, digits_with.values())) > len(digits_with) / 2
+
+
 def is_a_task_on(values: Sequence[str], texts: Sequence[str]) -> bool:
     """Say whether numbers, dates or symbols are what is translated, as in 12+7 to 19.
 
@@ -95,10 +106,7 @@ def is_a_task_on(values: Sequence[str], texts: Sequence[str]) -> bool:
     if not any(map(str.isalpha, "".join(texts))):
         return True
     if all(map(str.isdecimal, values)):
-        in_order = sorted(values, key=lambda each: (len(each), each)) == list(values)
-        words = set(re.split(r"[\s,-]+", " ".join(texts).strip()))
-        is_spelt = len(words) <= _MOST_NUMBER_WORDS and all(map(str.isalpha, words))
-        return is_spelt and not in_order and len(set(values)) > min(len(values) / 2, 9)
+        return _spell_out(values, texts)
     numbers = ([set(re.findall(r"[1-9]\d*", cell)) for cell in side] for side in (values, texts))
     shared = sum(bool(ours & theirs) for ours, theirs in zip(*numbers, strict=True))
     return shared >= _USUAL_SHARE * len(values)

@@ -19,7 +19,7 @@ _SIDES_OF_LANGUAGES = {
 }  # fmt: skip
 _TEXT_WORDS = set(
     "text texte texto testo tekst satz sentence sent segment seg string phrase term word "  # noqa: SIM905
-    "content version side".split()
+    "content version side in".split()
 )
 _LANGUAGE_WORDS = {"lang", "language", "locale", "sprache", "langue", "idioma"}
 # A column with one of these in its name is about a text, and does not hold it.
@@ -28,17 +28,28 @@ _ABOUT_WORDS = set(
     "category comment note context code file path count length len author user status license "
     "quality type".split()
 )
-# These show that a row is a header, though not which side a column is.
-_OTHER_WORDS = set(
+# These may be a side, but only a language beside them tells which.
+_UNSURE_SIDE_WORDS = set(
     "quelle ziel quelltext zieltext ausgangstext übersetzung cible traduction origen destino "  # noqa: SIM905
-    "input output question answer prompt response reference ref col column title body summary "
-    "review tweet message sentiment rating star topic intent".split()
+    "input output reference ref col column".split()
 )
-_KNOWN = {*_SIDES, *_TEXT_WORDS, *_LANGUAGE_WORDS, *_ABOUT_WORDS, *_OTHER_WORDS}
+_OTHER_WORDS = set(
+    "question answer prompt response title body summary review tweet message sentiment rating "  # noqa: SIM905
+    "star topic intent".split()
+)
+_KNOWN = {
+    *_SIDES,
+    *_TEXT_WORDS,
+    *_LANGUAGE_WORDS,
+    *_ABOUT_WORDS,
+    *_UNSURE_SIDE_WORDS,
+    *_OTHER_WORDS,
+}
 
 _PROSE = re.compile(r'[,;!?"|\t]|\.$|://')
-_WORD_BREAK = re.compile(r"[\s_.:/()\[\]-]+|(?<=[a-z])(?=[A-Z\d])")
+_WORD_BREAK = re.compile(r"[\s_.:/#*()\[\]-]+|(?<=[a-z])(?=[A-Z\d])")
 _RUN_TOGETHER = re.compile(r"^(source|src|target|tgt|trg)(lang|language|text)$")
+_GERMAN_ENDING = re.compile(r"(?<=sch)e[rs]?$")  # As in "Englischer Satz".
 _REMARK = re.compile(r"[(\[](.*)[)\]]")
 _TAG = re.compile(r"[a-z]{2,3}(-[a-z]{4})?(-([a-z]{2}|\d{3}))?")
 
@@ -83,7 +94,7 @@ class Name:
     @property
     def stem(self) -> tuple[str, ...]:
         """The words that say neither side nor language, such as the `title` of `title_en`."""
-        usual = (_SIDES, _TEXT_WORDS, _LANGUAGE_WORDS)
+        usual = (_SIDES, _TEXT_WORDS, _LANGUAGE_WORDS, _UNSURE_SIDE_WORDS if self.language else ())
         return tuple(word for word in self.words if not any(word in each for each in usual))
 
     @property
@@ -116,7 +127,8 @@ def _language_among(words: list[str], languages: tuple[str, ...]) -> tuple[str |
             if any(len(word) > 2 and word in _KNOWN for word in run):
                 continue
             tag = code if _TAG.fullmatch(code := "-".join(run)) else " ".join(run)
-            is_plain_word = tag in ("id", "no", "to") and not fits_any(tag, languages)
+            tag = _GERMAN_ENDING.sub("", tag)
+            is_plain_word = tag in ("id", "in", "no", "to") and not fits_any(tag, languages)
             if not is_plain_word and is_language(tag, languages):
                 return tag, words[:start] + words[start + length :]
     return None, words

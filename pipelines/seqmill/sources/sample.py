@@ -1,5 +1,6 @@
 """A table's first rows, by which its columns are judged."""
 
+import re
 from collections.abc import Sequence
 
 from seqmill.sources.kinds import Kind, filled, kind_of
@@ -18,6 +19,10 @@ def width_of(cells: Sequence[str]) -> int:
 
 def cells_at(places: Sequence[int], cells: Sequence[str]) -> list[str]:
     return [cells[place].strip() if place < len(cells) else "" for place in places]
+
+
+def _without_numbers(cell: str) -> str:
+    return re.sub(r"\d+", "", cell).strip()
 
 
 class Sample:
@@ -48,6 +53,11 @@ class Sample:
     def is_dense(self, column: int) -> bool:
         return len(filled(self.cells(column))) > len(self.rows) / 2
 
+    def is_numbering(self, column: int) -> bool:
+        """Say whether the cells differ in little but their numbers, as "Genesis 1:3" does."""
+        cells = set(self.cells(column))
+        return len(set(map(_without_numbers, cells))) < len(cells) / 2
+
     def holds_our_codes(self, column: int) -> bool:
         """Words such as "no" and "hi" are codes too, so this asks for one of the job's."""
         return self.kind(column) == Kind.LANGUAGE and any(
@@ -58,7 +68,9 @@ class Sample:
         """Then the name is data too, as in a generated corpus of "source 1" and "source 2"."""
         name, cells = self.name(column), self.cells(column)
         alike = cells.count(self.names[column].strip())
-        if name.stem:
+        if name.stem and not name.language and name.side is None:
+            alike = list(map(_without_numbers, cells)).count(_without_numbers(self.names[column]))
+        elif name.stem:
             read = (read_name(cell, self.languages) for cell in cells)
             alike = sum((each.language, each.side) == (name.language, name.side) for each in read)
         return alike > len(cells) / 2

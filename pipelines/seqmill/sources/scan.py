@@ -18,6 +18,7 @@ from seqcore.errors import InputError
 from seqcore.prefetch import in_order
 from seqcore.text.filters import Reason
 from seqmill.credentials import redact
+from seqmill.sources.direction import in_checked_order
 from seqmill.sources.formats import READERS
 from seqmill.sources.locate import Location
 from seqmill.sources.quoting import counting_quotes
@@ -104,7 +105,11 @@ def _read_lines(stream: IO[bytes], reading: Reading, found: Scan) -> Iterator[by
 
 def _read_records(stream: IO[bytes], reading: Reading, found: Scan) -> Iterator[bytes]:
     keys = hashlib.sha256()
-    for chunk in in_chunks(READERS[reading.format].read(stream, reading), reading.chunk_lines):
+    reader = READERS[reading.format]
+    tables = reader.read(stream, reading)
+    if reader.may_lack_languages:
+        tables = in_checked_order(tables, reading)
+    for chunk in in_chunks(tables, reading.chunk_lines):
         undecodable = chunk["line"].filter(pc.equal(chunk["reason"], int(Reason.UNDECODABLE)))
         found.first_undecodable = found.first_undecodable or pc.min(undecodable).as_py()
         keys.update("".join(chunk["key"].to_pylist()).encode())

@@ -39,33 +39,43 @@ def _among_texts(
     if not rivals:
         skips_a_label = any(sample.kind(at) == Kind.LABEL for at in range(picked[-1]))
         return None if len(kinds) > 1 and skips_a_label and not is_leading else picked
-    sentences = [at for at in (*picked, *rivals) if sample.kind(at) == Kind.TEXT]
-    may_be_names = kinds != {Kind.TEXT} and len(sentences) >= count
+    sentences = [
+        at
+        for at in (*picked, *rivals)
+        if sample.kind(at) == Kind.TEXT and sample.is_dense(at) and not sample.is_numbering(at)
+    ]
+    may_be_names = len(sentences) >= count and not {*picked} <= {*sentences}
     if not (is_leading and allows_more) or may_be_names:
         return None
     return None if _has_other_language_columns(sample, picked, rivals) else picked
 
 
+def has_one_side_of_data(sample: Sample, sides: Sequence[int]) -> bool:
+    """Say whether text is paired with ids, URLs or the like. Digits beside digits are a task."""
+    data = [at for at in sides if _is_data(sample, at)]
+    if len(data) != 1 or len(sides) != 2 or len(sample.rows) < _FEWEST_ROWS_OF_IDS:
+        return False
+    [text] = set(sides) - set(data)
+    return not is_a_task_on(sample.cells(data[0]), sample.cells(text))
+
+
+def _is_data(sample: Sample, column: int) -> bool:
+    if sample.kind(column) == Kind.LANGUAGE:
+        return sample.holds_our_codes(column)
+    return sample.kind(column) in NOT_TEXT
+
+
 def _is_toy_task(sample: Sample, used: Sequence[int], count: int) -> bool:
     """Say whether the first columns are the sides though some hold no text, as in digit tasks."""
     leading = list(range(count))
-
-    def is_data(column: int) -> bool:
-        if sample.kind(column) == Kind.LANGUAGE:
-            return sample.holds_our_codes(column)
-        return sample.kind(column) in NOT_TEXT
-
-    data = list(filter(is_data, leading))
+    data = [at for at in leading if _is_data(sample, at)]
     if len(used) > count and data:
         alike = [at for at in used if sample.kind(at) == sample.kind(0)]
         if alike != leading or any(sample.kind(at) == Kind.TEXT for at in used):
             return False
     if count > 1 and any(sample.kind(at) == Kind.ADDRESS for at in data):
         return False
-    if len(data) in (0, count) or len(sample.rows) < _FEWEST_ROWS_OF_IDS:
-        return True
-    [text] = set(leading) - set(data)
-    return is_a_task_on(sample.cells(data[0]), sample.cells(text))
+    return not has_one_side_of_data(sample, leading)
 
 
 def _texts(sample: Sample, used: Sequence[int], count: int, allows_more: bool) -> Places | None:
@@ -86,16 +96,32 @@ def _texts_and_label(sample: Sample, used: Sequence[int], count: int) -> Places 
         return len(set(values)) < len(values) or len(values) < _FEWEST_ROWS_OF_IDS
 
     texts = [at for at in used if sample.kind(at) == Kind.TEXT and sample.is_dense(at)]
+    if not texts:  # A generated corpus repeats its few texts, as a column of labels does.
+        rest = [at for at in used if sample.kind(at) != Kind.NUMBER]
+        texts = rest if all(sample.kind(at) == Kind.LABEL for at in rest) else []
     others = [at for at in used if at not in texts]
     if len(used) <= count:
         last = used[-1] if len(used) == count else count - 1
         if last not in texts or not others:
             return tuple(used) if len(used) == count else tuple(range(count))
-        if all(sample.kind(at) == Kind.WORD for at in others) and not repeats(others[0]):
+        first, labels = (set(sample.cells(at)) for at in (others[0], last))
+        if len(labels) <= len(first) / 2 or (
+            sample.kind(others[0]) == Kind.WORD and not repeats(others[0])
+        ):
             return tuple(used)
     named = [at for at in others if sample.name(at).words == (LABEL,)]
-    labels = named or [at for at in others if repeats(at) and sample.is_dense(at)]
-    return (*texts, *labels) if len(texts) == count - 1 and len(labels) == 1 else None
+    found = named or [at for at in others if repeats(at) and sample.is_dense(at)]
+    return (*texts, *found) if len(texts) == count - 1 and len(found) == 1 else None
+
+
+def unclear_columns(sample: Sample, reading: Reading) -> FormatError:
+    line, first = sample.rows[0]
+    return FormatError(
+        line,
+        f"it is unclear which columns to read ({sample.describe()}). The first row has "
+        f"{', '.join(repr(cell.strip()[:40]) for cell in first[:10])}. Set the source's `columns` "
+        f"to a number from 1 for {' and one for '.join(reading.languages)}.",
+    )
 
 
 def sides_by_kind(sample: Sample, reading: Reading, score: int | None, allows_more: bool) -> Places:
@@ -110,12 +136,5 @@ def sides_by_kind(sample: Sample, reading: Reading, score: int | None, allows_mo
     else:
         found = _texts(sample, used, count, allows_more)
     if found is None:
-        line, first = sample.rows[0]
-        parts = " and one for ".join(reading.languages)
-        raise FormatError(
-            line,
-            f"it is unclear which columns to read ({sample.describe()}). The first row has "
-            f"{', '.join(repr(cell.strip()[:40]) for cell in first[:10])}. Set the source's "
-            f"`columns` to a number from 1 for {parts}.",
-        )
+        raise unclear_columns(sample, reading)
     return found

@@ -112,6 +112,7 @@ def test_the_text_of_a_crawl_is_found_among_its_urls_scores_and_verdicts(read):
     [
         lambda n, a, b: (n, f"Chapter the {n}th", a, b),
         lambda n, a, b: ("abcdefghijklmn"[n] * 4, a, b),
+        lambda n, a, b: (f"Genesis 1:{n}", a, b),
         lambda n, a, b: (["de", "fr"][n % 2], a, b),
         lambda n, a, b: (f"http://a.example/{n}", f"http://b.example/{n}"),
         lambda n, a, b: (a, f"Voici la phrase numéro {n} de notre petit livre.", b),
@@ -162,6 +163,8 @@ def test_a_generated_corpus_is_read_as_it_is(read, toy, count):
         ("German (Germany)", "English (United States)"),
         ("deu_Latn", "eng_Latn"),
         ("captionDe", "captionEn"),
+        ("Ausgangstext (Deutsch)", "Zieltext (Englisch)"),
+        ("Deutscher Satz", "Englischer Satz"),
         ("Original [de]", "Translation"),
         ("target_text", "source_text"),
     ],
@@ -184,6 +187,7 @@ def test_the_languages_in_a_header_decide_and_it_is_no_row(read, names):
         ("Quelle", "Ziel"),
         ("text", "text_de"),
         ("title", "body"),
+        ("Column1", "Column2"),
     ],
     ids=" ".join,
 )
@@ -233,6 +237,28 @@ def test_swapped_sides_are_refused_where_no_language_is_stated(read, suffix):
             read(suffix, REVERSED, names)
         assert read(suffix, REVERSED, names, columns=(2, 1)) == PAIRS
         assert read(suffix, REVERSED, names, columns=(1, 2)) == REVERSED
+
+
+def test_swapped_sides_are_refused_in_documents_that_state_no_language(tmp_path):
+    for name, content in {"a.po": f.po(REVERSED, ""), "a.xlf": f.xliff1(REVERSED, "")}.items():
+        Workspace(tmp_path).write(name, content)
+        with pytest.raises(InputError, match=rf"{name}:\d+: the sides seem swapped.*`columns`"):
+            read_source(tmp_path, ("en", "de"), path=name)
+        rows = read_source(tmp_path, ("en", "de"), path=name, columns=(2, 1))
+        assert [row[2:] for row in rows] == PAIRS
+
+
+def test_objects_with_uneven_keys_or_a_source_of_ids_are_not_misread(tmp_path):
+    def refusal(records):
+        Workspace(tmp_path).write("a.json", json.dumps(records, indent=0))
+        with pytest.raises(InputError, match="`columns`") as caught:
+            read_source(tmp_path, ("en", "de"), path="a.json")
+        return str(caught.value)
+
+    forward, backward = ([{"source": a, "target": b} for a, b in p] for p in (PAIRS, REVERSED))
+    assert "swapped" in refusal([*backward, backward[0] | {"note_en": "x"}])
+    assert "source_lang" in refusal([*forward * 15, backward[0] | {"source_lang": "de"}])
+    assert "1: numbers" in refusal([each | {"source": n} for n, each in enumerate(forward)])
 
 
 def test_swapped_aligned_files_are_refused_until_columns_numbers_them(tmp_path):

@@ -26,6 +26,7 @@ class Reader:
     suffixes: str
     must_seek: bool = False
     keys: str = _TABLE  # Those of a source that apply to the format.
+    may_lack_languages: bool = False  # For formats other than tables, which check for themselves.
 
     @property
     def read(self) -> Read:
@@ -42,9 +43,15 @@ READERS = {
     "parquet": Reader("columnar", "read_parquet", ".parquet", True, _BINARY_TABLE),
     "arrow": Reader("columnar", "read_arrow", ".arrow .arrows .feather", True, _BINARY_TABLE),
     "tmx": Reader("xml", "read", ".tmx", keys=_DOCUMENT),
-    "xliff": Reader("xml", "read", ".xlf .xliff .sdlxliff .mxliff .mqxliff", keys=_DOCUMENT),
+    "xliff": Reader(
+        "xml",
+        "read",
+        ".xlf .xliff .sdlxliff .mxliff .mqxliff",
+        keys=_DOCUMENT,
+        may_lack_languages=True,
+    ),
     "xml": Reader("xml", "read", ".xml", keys=_DOCUMENT),
-    "po": Reader("po", "read", ".po", keys=_DOCUMENT),
+    "po": Reader("po", "read", ".po", keys=_DOCUMENT, may_lack_languages=True),
     "sgml": Reader("sgml", "read", ".sgm .sgml", keys=_LINES),
     "conllu": Reader("conllu", "read", ".conllu", keys=_LINES),
     "tagged": Reader("tagged", "read", ".conll", keys=_LINES),

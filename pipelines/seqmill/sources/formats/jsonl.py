@@ -9,7 +9,7 @@ from typing import IO, Any
 import pyarrow as pa
 
 from seqcore.text.filters import Reason
-from seqmill.sources.columns import Finder, find_sides
+from seqmill.sources.columns import Finder, NamesError, find_sides
 from seqmill.sources.direction import in_job_order
 from seqmill.sources.formats.cells import as_records, as_sample, take_opening
 from seqmill.sources.formats.json_array import DECODER, Item, array_items
@@ -68,7 +68,7 @@ def _judge(opening: Sequence[Item], reading: Reading) -> tuple[Header | None, li
     has_languages = any(read_name(name, reading.languages).language for name in names)
     try:
         return header_of_records(records, names, reading) if records else None, names
-    except FormatError:
+    except NamesError:
         if reading.columns or (has_languages and not are_alike):
             return None, names
         if has_languages and None in find_sides(names, reading, records[0][0]):
@@ -85,6 +85,17 @@ def _require_mostly_objects(broken: list[int], count: int) -> None:
         )
 
 
+def _check_no_new_language_field(keys: Iterable[str], line: int, reading: Reading) -> None:
+    for key in keys:
+        name = read_name(key, reading.languages)
+        if name.is_language_field and name.side_of_language is not None:
+            raise FormatError(
+                line,
+                f'"{key}" states a language, and the first {SAMPLE_ROWS} objects lack it. Add it '
+                "to all, or set the source's `columns` to read every object as it is.",
+            )
+
+
 def _records(
     items: Iterable[Item], header: Header | None, names: Sequence[str], reading: Reading
 ) -> Iterator[Record]:
@@ -93,9 +104,13 @@ def _records(
     keys = [names[at] for at in header.picked] if header else []
     score_key = names[header.score] if header and header.score is not None else None
     sides, width = set(keys[: len(reading.languages)]), max(len(keys), len(reading.languages))
+    is_stated = reading.columns or any(read_name(key, reading.languages).language for key in sides)
+    known = set(names)
     for count, item in enumerate(items, start=1):
         values: list[Any] = [[]]
         if (fields := _fields(item.value)) is not None:
+            if header and not is_stated and not fields.keys() <= known:
+                _check_no_new_language_field(fields.keys() - known, item.line, reading)
             values = [*map(fields.get, keys), None if score_key is None else fields.get(score_key)]
             if not header or not sides <= fields.keys():
                 places, found = finder.places((*fields,), item.line), list(fields.values())
