@@ -136,7 +136,7 @@ class Modelling:
         if not scores or "register" not in self.stages:
             return
         with runner.stage("register"):
-            folder = register.run(runner, model, data.recipe(job), scores)
+            folder = register.run(runner, model, data.filtered, data.recipe(job), scores)
             if telling:
                 self._register(telling, folder, model)
 

@@ -22,6 +22,7 @@ from seqcore.text.languages import closeness
 from seqmill.job import Job
 from seqmill.loading import model_folder, parent_folder
 from seqmill.sources.config import Source
+from seqmill.stages.earlier_models import EarlierModel
 from seqmill.store import Facts, Output, Store, Stored, describe
 from seqmill.tasks import COUNTED, either
 from seqmill.user_code import find_code
@@ -50,6 +51,7 @@ class Parent:
     folders: list[Output] = field(default_factory=list)
     tokenizers: list[Stored] = field(default_factory=list)
     weights: Stored | None = None
+    trained: EarlierModel | None = None  # The model that `weights` come from.
     vectors: Stored | None = None
     translators: dict[str, TakenTranslator] = field(default_factory=dict)
     provenance: Facts = field(default_factory=dict)
@@ -135,6 +137,7 @@ def _adopt_model(job: Job, named: str, store: Store, keep: bool) -> tuple[Job, P
         job = _with_settings(job, settings)
         learnt = tokenizer_folders(folder, settings)[: 1 if job.tokenizer.shared else None]
         home = store.keep(found) if keep else found
+        trained = EarlierModel.read(f"the parent, {address}", folder, home)
     parent = Parent(
         [home],
         [home.folder(each.name) for each in learnt],
@@ -150,11 +153,9 @@ def _adopt_model(job: Job, named: str, store: Store, keep: bool) -> tuple[Job, P
             "the same command trains again, from its own result. Name a version to avoid that.",
             address,
         )
-    if "recipe" in provenance:
-        log.info("Overlap is counted with this job's rows only, and not with the parent's.")
     weights = Stored(home.where, found.files[WEIGHTS_FILE])
     tags = {"parent.model": address, "parent.weights_sha256": str(weights.digest)}
-    return job, replace(parent, weights=weights, tags=tags)
+    return job, replace(parent, weights=weights, trained=trained, tags=tags)
 
 
 def _with_vectors(job: Job, parent: Parent, named: str, store: Store, keep: bool) -> Parent:

@@ -19,6 +19,7 @@ from seqmill.stages import STAGES, needed_for
 from seqmill.store import INPUTS, StorePath, open_store
 from seqmill.tasks import NO_MODEL
 from seqmill.tracking import client as tracker
+from seqmill.unused_keys import warn_of_unused_keys
 from seqmill.usage import Usage, recorded
 from seqmill.user_code import keep_code
 
@@ -26,6 +27,7 @@ from seqmill.user_code import keep_code
 def _flow(
     job: Job, parent: Parent | None, runner: Runner, stages: Collection[str], watch: Watch
 ) -> tuple[Data, Result]:
+    warn_of_unused_keys(job)
     data = prepare_data(job, parent, runner, stages)
     result = Result(runner.reports, RowCounts.of(data.cleaned, data.filtered))
     result.overlap = data.filtered.overlap if data.filtered else {}

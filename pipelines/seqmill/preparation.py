@@ -7,11 +7,13 @@ from dataclasses import dataclass, field
 from seqcore.text.filters import Reason
 from seqmill.job import Job
 from seqmill.parent import Parent
+from seqmill.promotion.champion import find_champion
 from seqmill.recipe import recipe
 from seqmill.result import RowCounts
 from seqmill.runner import Runner
-from seqmill.stages import TRANSLATE, clean, encode, ngram, translate, vocab
+from seqmill.stages import TRANSLATE, clean, encode, holdout, max_length, ngram, translate, vocab
 from seqmill.stages import filter as filtering
+from seqmill.stages.earlier_models import seen_by
 from seqmill.store import INPUTS, Facts, Output
 from seqmill.user_code import UserCode, find_code
 
@@ -61,7 +63,9 @@ def prepare_data(job: Job, parent: Parent | None, runner: Runner, stages: Collec
     if "filter" not in stages:
         return data
     with runner.stage("filter"):
-        data.filtered = filtered = filtering.run(job, runner, cleaned, rules)
+        champion = find_champion(job, runner) if holdout.missing_splits(job) else None
+        earlier = (seen_by(each, runner) for each in (parent and parent.trained, champion))
+        data.filtered = filtered = filtering.run(job, runner, cleaned, rules, *earlier)
     if "vocab" not in stages:
         return data
     if rows := RowCounts.of(cleaned, filtered):
@@ -74,6 +78,7 @@ def prepare_data(job: Job, parent: Parent | None, runner: Runner, stages: Collec
             data.encoded = encode.run(
                 runner, cleaned, filtered, data.vocabularies, job.task == "tag"
             )
+            data.filtered = max_length.run(job, runner, filtered, data.encoded)
     if "ngram" in stages:
         with runner.stage("ngram"):
             data.ngrams = ngram.run(job, runner, cleaned, data.encoded)

@@ -47,6 +47,11 @@ class RowCounts:
                     "No training row is more like data.in_domain than like the other rows. Set "
                     "select.share or select.rows to keep the nearest."
                 )
+            if Reason.OVER_MAX_LENGTH.label in self.dropped:
+                raise InputError(
+                    "No row has at most train.max_length tokens. Raise it, or set "
+                    'train.too_long = "truncate".'
+                )
             raise InputError(
                 f"No training row is left; all were dropped ({dropped}). Loosen [filter], or set "
                 f"filter.{key} = false. `seqmill show JOB dropped` lists the rows."

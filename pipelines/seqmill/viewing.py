@@ -1,6 +1,7 @@
 """What is in the store for a job, as a stream of records. Missing data stages are run first."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from itertools import islice
 from typing import Any
@@ -22,6 +23,7 @@ from seqmill.preparation import Data
 from seqmill.result import RowCounts
 from seqmill.sources.chunks import Chunk
 from seqmill.stages.encode import IDS
+from seqmill.stages.max_length import may_leave_out
 from seqmill.stages.ngram import level_files, read_levels
 from seqmill.store import StorePath
 from seqmill.tables import read_table, side_columns
@@ -73,11 +75,22 @@ class _Viewer:
     job: Job
     store: StorePath = None
 
+    @contextmanager
+    def _with_fates(self, until: str = "filter") -> Iterator[tuple[Job, Data]]:
+        """Go on to `encode` only if training may leave rows out for their number of tokens."""
+        with stored_data(self.job, self.store, until) as (job, data):
+            assert data.filtered is not None
+            if not any(may_leave_out(job, mask) for mask in data.filtered.masks):
+                yield job, data
+                return
+        with stored_data(self.job, self.store, "encode") as found:
+            yield found
+
     def rows(self, split: str = "train") -> Iterator[Record]:
         is_learnt = (
             self.job.tokenizer.learns_pieces or self.job.tokenizer.from_ or self.job.model.from_
         )
-        with stored_data(self.job, self.store, "vocab" if is_learnt else "filter") as (job, data):
+        with self._with_fates("vocab" if is_learnt else "filter") as (job, data):
             splitters, whole_words = _splitters(job, data), job.tokenizer.whole_words
             for chunks, lines, sides in _split_rows(job, data, split):
                 texts = [side.text().to_pylist() for side in sides]
@@ -96,7 +109,7 @@ class _Viewer:
         if not (wanted := [each for each in reasons if reason in (None, each.label)]):
             labels = ", ".join(each.label for each in reasons)
             raise ConfigError("--reason", f"is {reason!r}; use one of {labels}")
-        with stored_data(self.job, self.store, "filter") as (_, data):
+        with self._with_fates() as (_, data):
             assert data.filtered is not None
             for chunk, kept in zip(data.cleaned.chunks, data.filtered.kept, strict=True):
                 found = kept.reasons()
@@ -107,7 +120,7 @@ class _Viewer:
                     yield chunk.origin(line) | {"reason": Reason(why).label, "text": text}
 
     def funnel(self) -> Iterator[Record]:
-        with stored_data(self.job, self.store, "filter") as (_, data):
+        with self._with_fates() as (_, data):
             assert data.filtered is not None
             masks = iter(data.filtered.masks)
             for each in data.cleaned.sources[: len(self.job.data.train)]:
@@ -115,7 +128,7 @@ class _Viewer:
                 yield {"source": each.label, **asdict(counts)}
 
     def line(self, place: str) -> Iterator[Record]:
-        with stored_data(self.job, self.store, "filter") as (_, data):
+        with self._with_fates() as (_, data):
             yield from fates(data, place)
 
     def vocab(self, side: int = 0) -> Iterator[Record]:

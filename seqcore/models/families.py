@@ -24,6 +24,7 @@ class Family:
     two_way: str | None = None  # An `Encoder` whose every token sees the whole row.
     translator: str | None = None  # An `EncoderDecoder`.
     vectors: str | None = None
+    keys: tuple[str, ...] = ()  # Those of [model] that it reads, of the ones that not all do.
     has_heads: bool = False
     is_bert: bool = False  # It has BERT's embeddings, bounded positions and way to pretrain.
     tokenizer: str = "bpe"
@@ -38,10 +39,12 @@ class Family:
         return [task for task, name in needs.items() if name]
 
 
+_ATTENTION_KEYS = ("layers", "dropout", "heads", "ff", "max_positions")
 _RECURRENT = Family(
     one_way="recurrent:OneWayRecurrent",
     two_way="recurrent:TwoWayRecurrent",
     translator="recurrent_translator:RecurrentTranslator",
+    keys=("layers", "dropout", "embedding", "one_hot", "bidirectional", "attention"),
     defaults={"layers": 2, "dim": 256},
 )
 
@@ -50,10 +53,12 @@ FAMILIES = {
         one_way="causal_transformer:CausalTransformer",
         two_way="transformer:TransformerEncoder",
         translator="transformer:Transformer",
+        keys=(*_ATTENTION_KEYS, "norm", "positions", "bidirectional", "context"),
         has_heads=True,
     ),
     "bert": Family(
         two_way="bert:Bert",
+        keys=_ATTENTION_KEYS,
         has_heads=True,
         is_bert=True,
         learning_rate=_bert_rate,
@@ -62,9 +67,14 @@ FAMILIES = {
     "rnn": _RECURRENT,
     "gru": _RECURRENT,
     "lstm": _RECURRENT,
-    "window": Family(one_way="window:Window", defaults={"layers": 1, "dim": 256, "context": 4}),
+    "window": Family(
+        one_way="window:Window",
+        keys=("layers", "dropout", "embedding", "one_hot", "context"),
+        defaults={"layers": 1, "dim": 256, "context": 4},
+    ),
     "word2vec": Family(
         vectors="word2vec:Word2Vec",
+        keys=("context", "objective"),
         tokenizer="word",
         learning_rate=lambda dim, is_fine_tuning: 0.02,
         defaults={"dim": 100, "context": 5},

@@ -77,8 +77,8 @@ def print_summary(result: Result, task: str, store: str | None) -> None:
     for name, found in result.overlap.items():
         if found["overlap"]:
             print(
-                f"{found['overlap']:,} rows of {name} share a side with the training sources, and "
-                f"{found['overlap_kept']:,} with the rows that were kept."
+                f"{found['overlap']:,} rows of {name} also appeared in the training data. After "
+                f"filtering, the model or an ancestor trains on {found['overlap_kept']:,} of them."
             )
     if metrics := result.metrics:
         present = {key.rpartition(".")[2] for key in metrics}

@@ -8,10 +8,13 @@ from mlflow import MlflowClient
 
 from seqmill.job import Job
 from seqmill.promotion import judging
+from seqmill.promotion.champion import read_champion
 from seqmill.promotion.config import Decision
 from seqmill.runner import Runner
 from seqmill.stages import evaluate
+from seqmill.stages.earlier_models import seen_by
 from seqmill.stages.filter import Filtered
+from seqmill.stages.holdout import unseen_by
 from seqmill.stages.slices import Model
 from seqmill.tracking.aliases import holder, locked
 
@@ -20,14 +23,23 @@ log = logging.getLogger(__name__)
 _LONGEST_REASON = 4000
 
 
+def _why_seen(job: Job, runner: Runner, filtered: Filtered, held: int) -> str | None:
+    """The held-out rows avoid the champion of the job's start, which another may have replaced."""
+    if not filtered.held_out:
+        return None
+    if unseen_by(seen_by(read_champion(job, held, runner), runner), job.task, filtered.held_out):
+        return None
+    return "it was trained on rows that this job held out, so run the job again"
+
+
 def _judge(
     job: Job, runner: Runner, filtered: Filtered, new: Model, scores: evaluate.Evaluation, held: int
 ) -> Decision:
     assert job.gate is not None
     alias, metric = job.gate.alias, job.gate_metric
     log.info("Scoring the %s, version %d, on this job's sets.", alias, held)
-    old = judging.take_champion(f"models:/{job.name}/{held}", runner, new)
-    if not (problem := judging.why_unfit(old, new)):
+    old = judging.take_champion(job, held, runner, new)
+    if not (problem := judging.why_unfit(old, new) or _why_seen(job, runner, filtered, held)):
         theirs = evaluate.score(job, runner, evaluate.sets_of(filtered), old)
         problem = judging.why_unfair(job, old, new, [*theirs, *scores.measures[0]])
     if problem:

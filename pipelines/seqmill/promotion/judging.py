@@ -6,29 +6,26 @@ import pyarrow.parquet as pq
 
 from seqcore.evaluation import LOWER_IS_BETTER
 from seqcore.evaluation.significance import RowSums, paired_test
-from seqcore.folder import WEIGHTS_FILE, loading, read_settings, tokenizer_folders
+from seqcore.folder import WEIGHTS_FILE, read_settings, tokenizer_folders
 from seqcore.lexicon import LABELS_FILE
 from seqmill.explain.differences import change
 from seqmill.figures import TITLES, figure, p_value
 from seqmill.job import Job
-from seqmill.loading import model_folder
+from seqmill.promotion.champion import champion_folder
 from seqmill.promotion.config import GateConfig
 from seqmill.runner import Runner
 from seqmill.stages.scores import ROWS
 from seqmill.stages.slices import Model
 from seqmill.stages.vocab import Vocabularies
-from seqmill.store import INPUTS, Facts, Output, describe
+from seqmill.store import Facts, Output
 from seqmill.tables import array
 from seqmill.tasks import counts_tokens
 
 
-def take_champion(address: str, runner: Runner, new: Model) -> Model:
+def take_champion(job: Job, version: int, runner: Runner, new: Model) -> Model:
     """Its parts get the digests that they had in its own job, whose scores are then reused."""
-    with model_folder(address, runner.store) as (folder, _), loading(folder):
-        settings, found = read_settings(folder), describe(folder)
-        if runner.usage:
-            runner.usage.claim([f"{INPUTS}/{found.digest}"])
-        home = runner.store.keep(found)
+    with champion_folder(job, version, runner) as (folder, home):
+        settings = read_settings(folder)
     vocabularies = Vocabularies(
         settings.tokenizer,
         settings.tokenizer.splittings(settings.languages),

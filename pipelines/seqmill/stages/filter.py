@@ -4,7 +4,6 @@ screen (map) applies the rules and hashes the rows that pass, duplicates (reduce
 by hash partition, and mask (map) puts these together with the valid and test sets.
 """
 
-import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from seqcore.hashing import hash_together
 from seqcore.text.filters import FilterConfig, Reason, count_reasons, mark
 from seqcore.text.words import Words
 from seqmill.job import Job
@@ -21,12 +21,13 @@ from seqmill.sources.config import Source
 from seqmill.stages import holdout, overlap, selection
 from seqmill.stages.clean import ROWS, Cleaned, EvalPart, EvalSet
 from seqmill.stages.duplicates import Repeats, find_repeats
+from seqmill.stages.holdout_choice import match_of
 from seqmill.stages.screen import HASH_LETTERS, HASHES, MASK, SCREEN
+from seqmill.stages.seen import HeldOutChoice, Seen
+from seqmill.stages.side_keys import KEYS, WRITE_KEYS, Match
 from seqmill.store import Facts, Output, Stored, Unkeyed
 from seqmill.tables import read_table, read_words, write_table
 from seqmill.user_code import UserCode
-
-log = logging.getLogger(__name__)
 
 
 def read_reasons(mask: Stored) -> np.ndarray:
@@ -65,9 +66,21 @@ class Filtered:
     masks: list[Output]
     sets: list[EvalSet]  # The job's own, then the held-out ones.
     overlap: dict[str, dict[str, int]]  # For each set, how many rows the training sources have too.
+    held_out: HeldOutChoice | None
+    ancestors: Seen  # What the parent's weights were trained on.
 
     def parts(self, split: str) -> list[EvalPart]:
         return [part for each in self.sets if each.split == split for part in each.parts]
+
+
+def _pair_keys(rows: pa.Table) -> np.ndarray:
+    return hash_together([rows[side].to_numpy() for side in Match.EXACT.value])
+
+
+def _longest_bytes(shard: Stored, is_kept: np.ndarray) -> int:
+    sides = read_words(read_table(shard.path))
+    sizes = (side.total(pc.binary_length(side.dictionary).to_numpy() + 1) for side in sides)
+    return max(int(each[is_kept].max(initial=0)) for each in sizes)
 
 
 def make_mask(
@@ -75,7 +88,9 @@ def make_mask(
     screened: Output,
     duplicates: Repeats | None,
     near_duplicates: Repeats | None,
+    shard: Stored,
     held_out: Stored | None,
+    keys: Stored | None,
     is_first_source: bool,
     sets: Stored | None,
     drop_overlap: bool,
@@ -93,12 +108,17 @@ def make_mask(
     if duplicates:
         drop(duplicates.rows(), Reason.DUPLICATE)
     if held_out:
-        is_held = pc.is_in(passed["source"], read_table(held_out.path)["source"]).to_numpy()
-        drop(rows[is_held], Reason.HOLDOUT if is_first_source else Reason.OVERLAP)
+        chosen = read_table(held_out.path)
+        if is_first_source:
+            drop(rows[np.isin(_pair_keys(passed), _pair_keys(chosen))], Reason.HOLDOUT)
+        drop(rows[Match.SOURCE.between(passed, chosen)], Reason.OVERLAP)
+        if keys:
+            own = read_table(keys.path)
+            drop(own["row"].to_numpy()[match_of(chosen).between(own, chosen)], Reason.OVERLAP)
     eval_rows = read_table(sets.path) if sets else None
     if eval_rows is not None and drop_overlap:
         given = eval_rows.filter(~pc.field("is_held_out"))
-        drop(rows[overlap.shares_a_side(passed, given)], Reason.OVERLAP)
+        drop(rows[Match.EXACT.between(passed, given)], Reason.OVERLAP)
     if near_duplicates:
         drop(near_duplicates.rows(), Reason.NEAR_DUPLICATE)
     if unselected:
@@ -107,10 +127,11 @@ def make_mask(
         offered = passed.filter(~np.isin(reasons[rows], (Reason.HOLDOUT, Reason.DUPLICATE)))
         overlap.write_hits(folder, eval_rows, offered, passed.filter(reasons[rows] == Reason.KEPT))
     write_table(folder / MASK, pa.table({"reason": reasons}))
-    return {"rows": count_reasons(reasons)}
+    longest = _longest_bytes(shard, reasons == Reason.KEPT)
+    return {"rows": count_reasons(reasons), "longest_bytes": longest}
 
 
-MAKE_MASK = Step("filter.mask", 1, make_mask)
+MAKE_MASK = Step("filter.mask", 2, make_mask)
 
 
 def _row_rules(rules: FilterConfig, source: Source) -> FilterConfig | None:
@@ -153,30 +174,19 @@ def _reach(wanted: Sequence[bool]) -> int:
     return max((index + 1 for index, is_wanted in enumerate(wanted) if is_wanted), default=0)
 
 
-def _hold_out(
-    job: Job, runner: Runner, cleaned: Cleaned, hashes: Sequence[Stored], dedup: bool
-) -> tuple[Stored | None, list[EvalSet]]:
-    """Return the hashes of the held-out source texts, and the sets."""
-    splits = [split for split in holdout.SPLITS if not job.data.splits[split]]
-    chunks, rows = cleaned.sources[0].chunks, job.data.holdout
-    if not splits or not chunks or rows == 0:
-        return None, []
-    output = runner.one(
-        holdout.HOLD_OUT,
-        hashes=hashes[: len(chunks)],
-        shards=[shard.file(ROWS) for shard in cleaned.shards[: len(chunks)]],
-        splits=splits,
-        rows=rows,
-        dedup=dedup,
-    )
-    if rows and (size := output.facts.get("size", rows)) < rows:
-        log.warning("The first source is too small for data.holdout = %d; using %d.", rows, size)
-    about = min(rows or holdout.DEFAULT_ROWS, sum(chunk.rows for chunk in chunks))
-    return output.file(holdout.SOURCES), [
-        EvalSet(split, split, [EvalPart(output.file(f"{split}.arrow"), chunks, about)])
-        for split in splits
-        if not output.digest or output.facts["rows"][split]
+def _side_keys(
+    job: Job,
+    runner: Runner,
+    cleaned: Cleaned,
+    hashes: Sequence[Stored],
+    duplicates: Sequence[Repeats | None],
+) -> list[Stored]:
+    texts = len(job.languages)
+    calls = [
+        {"shard": shard.file(ROWS), "passed": passed, "duplicates": repeats, "texts": texts}
+        for shard, passed, repeats in zip(cleaned.shards, hashes, duplicates, strict=True)
     ]
+    return [each.file(KEYS) for each in runner.map(WRITE_KEYS, calls, cleaned.origins)]
 
 
 def _select(
@@ -203,7 +213,14 @@ def _select(
     return [remade.get(index, mask) for index, mask in enumerate(masks)]
 
 
-def run(job: Job, runner: Runner, cleaned: Cleaned, code: Mapping[str, UserCode]) -> Filtered:
+def run(
+    job: Job,
+    runner: Runner,
+    cleaned: Cleaned,
+    code: Mapping[str, UserCode],
+    parent: Seen,
+    champion: Seen,
+) -> Filtered:
     """`code` has the user's filter functions, by import path."""
     rules = list(map(job.rules_for, cleaned.owners))
     dedup = [each.enabled and each.dedup for each in rules]
@@ -216,7 +233,10 @@ def run(job: Job, runner: Runner, cleaned: Cleaned, code: Mapping[str, UserCode]
     letters = [each.file(HASHES) for each in runner.map(HASH_LETTERS, calls, cleaned.origins)]
     near_duplicates = _repeats(job, runner, cleaned, letters, near)
 
-    held_out, held_sets = _hold_out(job, runner, cleaned, hashes, dedup[0])
+    held_out, held_sets, keys = None, list[EvalSet](), list[Stored]()
+    if holdout.missing_splits(job) and cleaned.sources[0].chunks:
+        keys = _side_keys(job, runner, cleaned, hashes, duplicates)
+        held_out, held_sets = holdout.run(job, runner, cleaned, keys, parent, champion)
     sets = cleaned.sets + held_sets
     parts = [(part.rows, each in held_sets) for each in sets for part in each.parts]
     hashed = parts and runner.one(overlap.HASH_SETS, parts=parts, texts=len(job.languages))
@@ -226,7 +246,9 @@ def run(job: Job, runner: Runner, cleaned: Cleaned, code: Mapping[str, UserCode]
             "screened": screened[index],
             "duplicates": duplicates[index],
             "near_duplicates": near_duplicates[index],
-            "held_out": held_out,
+            "shard": cleaned.shards[index].file(ROWS),
+            "held_out": held_out and held_out.rows,
+            "keys": keys[index] if keys and each.enabled and each.drop_overlap else None,
             "is_first_source": index < len(cleaned.sources[0].chunks),
             "sets": eval_rows,
             "drop_overlap": each.enabled and each.drop_overlap,
@@ -243,12 +265,14 @@ def run(job: Job, runner: Runner, cleaned: Cleaned, code: Mapping[str, UserCode]
         for shard, mask, source in zip(cleaned.shards, masks, cleaned.owners, strict=True)
     ]
     if not eval_rows:
-        return Filtered(kept, masks, sets, {})
+        return Filtered(kept, masks, sets, {}, held_out, parent)
     hits = [mask.file(overlap.HITS) for mask in masks]
-    counted = runner.one(overlap.COUNT_OVERLAP, sets=eval_rows, hits=hits)
+    counted = runner.one(
+        overlap.COUNT_OVERLAP, sets=eval_rows, hits=hits, ancestors=parent.for_task(job.task)
+    )
     owners = [
         sorted({each.name, "valid"} if each.split == "valid" else {each.name})
         for each in sets
         for _ in each.parts
     ]
-    return Filtered(kept, masks, sets, overlap.by_set(counted.facts, owners))
+    return Filtered(kept, masks, sets, overlap.by_set(counted.facts, owners), held_out, parent)

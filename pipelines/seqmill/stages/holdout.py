@@ -1,56 +1,42 @@
-"""Valid and test sets taken from the first training source, by the hash of each source text.
+"""Valid and test sets from the first training source, unseen by the parent and the champion."""
 
-A hash's parity names its split, and the rows with the lowest hashes are taken. So every
-translation of one sentence lands in the same split, whatever the order and chunking of the rows.
-"""
-
+import logging
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NoReturn
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from seqcore.errors import InputError
 from seqcore.text.words import text_array
-from seqmill.runner import Step
-from seqmill.stages.clean import eval_table
+from seqmill.job import Job
+from seqmill.runner import Runner, Step
+from seqmill.stages.clean import ROWS, Cleaned, EvalPart, EvalSet, eval_table
+from seqmill.stages.holdout_choice import CHOOSE, CHOSEN, DEFAULT_ROWS, SPLITS, match_of
+from seqmill.stages.seen import HeldOutChoice, Seen, seen_by_any
+from seqmill.stages.side_keys import Match
 from seqmill.store import Facts, Stored
 from seqmill.tables import read_table, read_words, write_table
 
-SOURCES = "sources.arrow"
-SPLITS = ("valid", "test")
-DEFAULT_ROWS = 1000
-# A small corpus gives each set at most one row in this many: by default, and when asked for more.
-_DEFAULT_SHARE, _GREATEST_SHARE = 10, 4
-# Below this many rows, sets that nobody asked for would cost more than they tell.
-_FEWEST_ROWS = 100
+log = logging.getLogger(__name__)
 
-_ORDER = [(name, "ascending") for name in ("source", "high", "low", "chunk", "row")]
+_NARROWER_RULES = {
+    Match.EXACT.name: "differ only in case, digits or punctuation",
+    Match.SOURCE.name: "share a few targets",
+}
 
 
-def _lowest(rows: pa.Table, count: int) -> pa.Table:
-    """Return the first `count` sorted rows, and any more that share the last one's source."""
-    if not 0 < count < len(rows):
-        return rows[:count]
-    return rows.filter(pc.less_equal(rows["source"], rows["source"][count - 1]))
+def missing_splits(job: Job) -> list[str]:
+    return [split for split in SPLITS if not job.data.splits[split] and job.data.holdout != 0]
 
 
-def _candidates(hashes: Sequence[Stored], count: int, dedup: bool) -> pa.Table:
-    """Return the rows with the lowest source hashes, holding one chunk in memory at a time."""
-    lowest = None
-    for index, file in enumerate(hashes):
-        rows = read_table(file.path)
-        rows = rows.append_column("chunk", pa.array(np.full(len(rows), index)))
-        if lowest is not None:
-            if len(lowest) >= count:
-                rows = rows.filter(pc.less_equal(rows["source"], lowest["source"][-1]))
-            rows = pa.concat_tables([lowest, rows])
-        rows = rows.sort_by(_ORDER)
-        if dedup and len(rows):
-            pairs = np.stack([rows["high"].to_numpy(), rows["low"].to_numpy()])
-            rows = rows.filter(np.append(True, np.diff(pairs).any(axis=0)))
-        lowest = _lowest(rows, count)
-    return lowest
+def unseen_by(model: Seen, task: str, choice: HeldOutChoice) -> bool:
+    if model.held_out and model.held_out.rows.digest == choice.rows.digest:
+        return True  # Asking its filter could give a false "yes".
+    rows = read_table(choice.rows.path)
+    return not seen_by_any(model.for_task(task), rows, match_of(rows)).any()
 
 
 def _texts(rows: pa.Table, shards: Sequence[Stored], sides: int) -> pa.Table:
@@ -65,30 +51,95 @@ def _texts(rows: pa.Table, shards: Sequence[Stored], sides: int) -> pa.Table:
     return pa.concat_tables(parts)
 
 
-def hold_out(
-    folder: Path,
-    hashes: Sequence[Stored],
-    shards: Sequence[Stored],
-    splits: Sequence[str],
-    rows: int | None,
-    dedup: bool,
-) -> Facts:
-    wanted, share = (rows, _GREATEST_SHARE) if rows else (DEFAULT_ROWS, _DEFAULT_SHARE)
-    candidates = _candidates(hashes, wanted * share, dedup)
-    size = min(wanted, len(candidates) // share) if rows or len(candidates) >= _FEWEST_ROWS else 0
-    parity = candidates["source"].to_numpy() % 2
-    sides = len(read_words(read_table(shards[0].path)))
-    chosen = {}
-    for split in splits:
-        chosen[split] = _lowest(candidates.filter(parity == SPLITS.index(split)), size)
-        # One sentence with very many translations must not take the corpus with it.
-        if len(chosen[split]) > 2 * size:
-            sources = chosen[split]["source"]
-            chosen[split] = chosen[split].filter(pc.less(sources, sources[-1]))
-        write_table(folder / f"{split}.arrow", _texts(chosen[split], shards, sides))
-    sources = np.unique(np.concatenate([each["source"].to_numpy() for each in chosen.values()]))
-    write_table(folder / SOURCES, pa.table({"source": sources}))
-    return {"rows": {split: len(each) for split, each in chosen.items()}, "size": size}
+def write_sets(folder: Path, chosen: Stored, shards: Sequence[Stored]) -> Facts:
+    rows, sides = read_table(chosen.path), len(read_words(read_table(shards[0].path)))
+    by_split = {split: rows.filter(pc.field("split") == split) for split in SPLITS}
+    for split, own in by_split.items():
+        write_table(folder / f"{split}.arrow", _texts(own, shards, sides))
+    sizes = {split: len(own) for split, own in by_split.items()}
+    return {"rows": sizes, "match": match_of(rows).name}
 
 
-HOLD_OUT = Step("filter.holdout", 1, hold_out)
+WRITE_SETS = Step("filter.holdout", 2, write_sets)
+
+
+def _refuse(job: Job, cleaned: Cleaned, problem: str) -> NoReturn:
+    keys = " and ".join(
+        f'data.{each} = [{{ path = "{each}.tsv" }}]' for each in missing_splits(job)
+    )
+    raise InputError(
+        f"No rows can be held out of {cleaned.sources[0].label}: {problem}. Scores on rows that a "
+        f"model has trained on would be too high. Name sets that it never saw, as in {keys}, or "
+        "put a source with new rows first."
+    )
+
+
+def _check_files(job: Job, cleaned: Cleaned, model: Seen) -> None:
+    """Of a run that left no record of its rows, only the files are known."""
+    if not (theirs := model.files.get(job.task)):
+        return
+    for file, scan in cleaned.sources[0].files:
+        if scan.sha256 in theirs:
+            _refuse(job, cleaned, f"{model.title} was trained on {file.name}")
+    log.warning(
+        "There is no record of the rows that %s was trained on. Its files are not this job's first "
+        "source; if they share rows all the same, name data.valid and data.test.",
+        model.title,
+    )
+
+
+def _choose(
+    job: Job,
+    runner: Runner,
+    cleaned: Cleaned,
+    keys: Sequence[Stored],
+    parent: Seen,
+    champion: Seen,
+) -> HeldOutChoice:
+    rules = job.rules_for(job.data.train[0])
+    how = {"keys": keys, "splits": missing_splits(job), "rows": job.data.holdout}
+    how["drops_overlap"] = rules.enabled and rules.drop_overlap
+    origin = CHOOSE.key(how | {"avoided": parent.for_task(job.task)})
+    # Taking over the champion's own sets keeps a rerun the same after it has won the alias.
+    if (theirs := champion.held_out) and theirs.origin == origin:
+        return theirs
+    models = parent, champion
+    avoided = [run for each in models for run in each.for_task(job.task)]
+    output = runner.one(CHOOSE, **how, avoided=avoided)
+    if output.facts.get("too_few_unseen"):
+        who = " or ".join(each.title for each in models if each.for_task(job.task))
+        if all(each.bits for each in avoided):
+            _refuse(job, cleaned, f"nearly all of its rows have trained {who}")
+        _refuse(job, cleaned, f"{who} was trained on too many rows to tell which are new")
+    return HeldOutChoice(output.file(CHOSEN), origin)
+
+
+def run(
+    job: Job,
+    runner: Runner,
+    cleaned: Cleaned,
+    keys: Sequence[Stored],
+    parent: Seen,
+    champion: Seen,
+) -> tuple[HeldOutChoice, list[EvalSet]]:
+    """`keys` has a file for each chunk of the first source, and perhaps for later ones."""
+    chunks, splits, wanted = cleaned.sources[0].chunks, missing_splits(job), job.data.holdout
+    choice = _choose(job, runner, cleaned, keys[: len(chunks)], parent, champion)
+    shards = [shard.file(ROWS) for shard in cleaned.shards[: len(chunks)]]
+    output = runner.one(WRITE_SETS, chosen=choice.rows, shards=shards)
+    if output.digest:
+        sizes = output.facts["rows"]
+        if wanted and (size := min(sizes[split] for split in splits)) < wanted:
+            log.warning(
+                "The first source has too few rows to spare for data.holdout = %d; using %d.",
+                wanted,
+                size,
+            )
+        splits = [split for split in splits if sizes[split]]
+        for each in (parent, champion) if splits else ():
+            _check_files(job, cleaned, each)
+        if splits and (how := _NARROWER_RULES.get(output.facts["match"])):
+            log.warning("The first source's rows %s, so held-out rows are like training's.", how)
+    about = min(wanted or DEFAULT_ROWS, sum(chunk.rows for chunk in chunks))
+    parts = {split: EvalPart(output.file(f"{split}.arrow"), chunks, about) for split in splits}
+    return choice, [EvalSet(split, split, [part]) for split, part in parts.items()]

@@ -1,26 +1,27 @@
 """Which training rows share a side with a row of a valid or test set, and the reverse."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from seqcore.text.words import Words
 from seqmill.runner import Step
+from seqmill.stages.seen import SeenRows, seen_by_any
+from seqmill.stages.side_keys import Match
 from seqmill.store import Facts, Stored
 from seqmill.tables import read_table, side_columns, write_table
 
 SETS = "sets.arrow"
 HITS = "hits.arrow"
-_SIDES = ("source", "target")
 
 
 def side_hashes(hashes: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
     """Return 64 bits for each side. Text in one language is its own source and target."""
-    return dict(zip(_SIDES, (hashes[0][0], hashes[-1][0]), strict=True))
+    return dict(zip(Match.EXACT.value, (hashes[0][0], hashes[-1][0]), strict=True))
 
 
 def hash_sets(folder: Path, parts: Sequence[tuple[Stored, bool]], texts: int) -> None:
@@ -34,27 +35,40 @@ def hash_sets(folder: Path, parts: Sequence[tuple[Stored, bool]], texts: int) ->
     write_table(folder / SETS, pa.concat_tables(tables))
 
 
-def shares_a_side(rows: pa.Table, others: pa.Table) -> np.ndarray:
-    found = (pc.is_in(rows[side], value_set=others[side].combine_chunks()) for side in _SIDES)
-    shared: np.ndarray = pc.or_(*found).to_numpy()
-    return shared
-
-
 def write_hits(folder: Path, sets: pa.Table, offered: pa.Table, kept: pa.Table) -> None:
     """Record the sets' rows that a chunk has too, and whether it still has them once filtered."""
-    rows = np.flatnonzero(shares_a_side(sets, offered))
-    is_kept = shares_a_side(sets.take(rows), kept)
+    rows = np.flatnonzero(Match.EXACT.between(sets, offered))
+    is_kept = Match.EXACT.between(sets.take(rows), kept)
     write_table(folder / HITS, pa.table({"row": rows, "is_kept": is_kept}))
 
 
-def count_overlap(folder: Path, sets: Stored, hits: Sequence[Stored]) -> Facts:
-    parts = read_table(sets.path)["part"].to_numpy()
+def _count_seen(rows: pa.Table, ancestors: Sequence[SeenRows]) -> int:
+    """Leave out as many as the ancestors' Bloom filters would claim by chance."""
+    recorded = [each for each in ancestors if each.bits]
+    claimed = int(seen_by_any(recorded, rows, Match.EXACT).sum())
+    chance = 1 - math.prod((1 - each.bloom.error_rate) ** 2 for each in recorded)
+    expected = chance * len(rows)
+    is_clear = claimed > expected + 4 * math.sqrt(expected)
+    return round((claimed - expected) / (1 - chance)) if is_clear else 0
+
+
+def count_overlap(
+    folder: Path, sets: Stored, hits: Sequence[Stored], ancestors: Sequence[SeenRows]
+) -> Facts:
+    """A row that trained one of the `ancestors` counts as one that this job has kept."""
+    parts = (rows := read_table(sets.path))["part"].to_numpy()
     found = np.zeros((2, len(parts)), bool)
     for table in (read_table(file.path) for file in hits):
         found[0, table["row"].to_numpy()] = True
         found[1, table["row"].filter(table["is_kept"]).to_numpy()] = True
-    counts = (np.bincount(parts[rows], minlength=parts.max(initial=0) + 1) for rows in found)
-    return dict(zip(("overlap", "overlap_kept"), (each.tolist() for each in counts), strict=True))
+    in_part = [parts == part for part in range(parts.max(initial=0) + 1)]
+    return {
+        name: [
+            int(np.sum(is_own & each)) + _count_seen(rows.filter(~is_own & each), ancestors)
+            for each in in_part
+        ]
+        for name, is_own in zip(("overlap", "overlap_kept"), found, strict=True)
+    }
 
 
 def by_set(facts: Facts, owners: Sequence[Sequence[str]]) -> dict[str, dict[str, int]]:

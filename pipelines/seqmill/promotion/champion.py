@@ -1,0 +1,51 @@
+"""Fetching the version that holds the gate's alias."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from seqcore.folder import loading, read_settings
+from seqmill.job import Job
+from seqmill.loading import model_folder
+from seqmill.runner import Runner
+from seqmill.stages.earlier_models import EarlierModel
+from seqmill.store import INPUTS, Output, describe
+from seqmill.tracking.client import NOT_FOUND, database_file, existing_tracker, tracking_uri
+
+
+@contextmanager
+def champion_folder(job: Job, version: int, runner: Runner) -> Iterator[tuple[Path, Output]]:
+    """Yield a local copy, and the store's copy for tasks to read. A plan writes nothing."""
+    with (
+        model_folder(f"models:/{job.name}/{version}", runner.store) as (folder, _),
+        loading(folder),
+    ):
+        read_settings(folder)  # It refuses a damaged folder.
+        found = describe(folder)
+        if runner.usage:
+            runner.usage.claim([f"{INPUTS}/{found.digest}"])
+        yield folder, runner.store.keep(found) if runner.cluster else found
+
+
+def read_champion(job: Job, version: int, runner: Runner) -> EarlierModel:
+    with champion_folder(job, version, runner) as (folder, home):
+        return EarlierModel.read(f"the champion, models:/{job.name}/{version}", folder, home)
+
+
+def find_champion(job: Job, runner: Runner) -> EarlierModel | None:
+    if not job.gate:
+        return None
+    if (database := database_file(tracking_uri(runner.store))) and not database.exists():
+        return None
+    from mlflow.exceptions import MlflowException  # Slow to import.
+
+    from seqmill.tracking.aliases import holder
+
+    with existing_tracker(runner.store) as client:
+        try:
+            version = holder(client, job.name, job.gate.alias)
+        except MlflowException as error:
+            if error.error_code not in NOT_FOUND:
+                raise
+            version = None
+    return read_champion(job, version, runner) if version else None
