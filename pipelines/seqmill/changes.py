@@ -1,6 +1,7 @@
 """Why a plan would run a stage: what differs from the last time that the stage ran for this job."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 from seqmill.job import Job
@@ -81,14 +82,21 @@ def _differences(before: Facts, now: Facts) -> list[str]:
 
 
 def explain(
-    job: Job, data: Data, store: Store, reports: Mapping[str, StageReport]
+    job: Job,
+    data: Data,
+    store: Store,
+    reports: Mapping[str, StageReport],
+    changed_files: Mapping[str, Collection[str]],
 ) -> dict[str, str]:
+    """`changed_files` has, by stage, the files that the user's code reads and that differ."""
     why = {}
     for stage, report in reports.items():
         if not report.computed:
             continue
         before = store.recall("jobs", digest_of([job.name, stage]))
-        if stage == TRANSLATE:
+        if files := sorted(Path(name).name for name in changed_files.get(stage, ())):
+            why[stage] = f"your code reads {', '.join(files[:_MOST_NAMED])}, which changed"
+        elif stage == TRANSLATE:
             why[stage] = "the text, the model or the search is new"
         elif stage == "clean" and report.undecided == report.computed:
             why[stage] = f"follows {TRANSLATE}"

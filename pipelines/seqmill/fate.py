@@ -10,6 +10,7 @@ import numpy as np
 
 from seqcore.errors import InputError
 from seqcore.text.filters import Reason
+from seqmill.credentials import redact
 from seqmill.preparation import Data
 from seqmill.sources.chunks import Chunk
 from seqmill.sources.records import from_piece
@@ -22,12 +23,14 @@ Record = dict[str, Any]
 
 
 def _file_named(name: str, data: Data) -> str:
-    scans = {str(file): scan for each in data.cleaned.sources for file, scan in each.files}
-    exact = [file for file in scans if file in (name, str(Path(name).resolve()))]
-    found = exact or [file for file in scans if file.endswith(f"/{name.removeprefix('./')}")]
+    names = {str(file): file.spellings for each in data.cleaned.sources for file, _ in each.files}
+    exact = [file for file, own in names.items() if own & {name, str(Path(name).resolve())}]
+    ending = f"/{name.removeprefix('./')}"
+    found = exact or [file for file, own in names.items() if any(s.endswith(ending) for s in own)]
     if len(found) != 1:
         problem = "could mean several files" if found else "is not one of the job's files"
-        raise InputError(f"{name} {problem}. Name one of {', '.join((found or list(scans))[:10])}.")
+        choices = ", ".join((found or list(names))[:10])
+        raise InputError(f"{redact(name)} {problem}. Name one of {choices}.")
     return found[0]
 
 
@@ -74,7 +77,9 @@ def _training_fates(
 def fates(data: Data, place: str) -> list[Record]:
     """Return a record for each row at FILE:LINE. A file may be in a job more than once."""
     if not (parts := re.fullmatch(r"(.+):0*([1-9]\d{0,17})", place)):
-        raise InputError(f"{place!r} is not a place. Write FILE:LINE, such as corpus.tsv:12.")
+        raise InputError(
+            f"{redact(place)!r} is not a place. Write FILE:LINE, such as corpus.tsv:12."
+        )
     file, line, filtered = _file_named(parts[1], data), int(parts[2]), data.filtered
     assert filtered is not None
     masks = dict(zip(map(id, data.cleaned.chunks), filtered.kept, strict=True))

@@ -23,10 +23,11 @@ from seqmill.cluster.resources import Resources
 from seqmill.credentials import redact
 from seqmill.promotion.config import GateConfig
 from seqmill.sources.config import LABEL, TAGS, DataConfig, Source
+from seqmill.sources.locate import with_shown_paths
 from seqmill.sources.remote import is_url
 from seqmill.tasks import COUNTED, TASKS, check_pairing, either
 
-_LONGEST_NAME = 200
+_LONGEST_NAME, _LONGEST_EXPERIMENT = 200, 500
 # Settings of [train] that are off unless a job asks, and the tasks that heed them.
 _ONLY_FOR = {
     **dict.fromkeys(("consistency", "subword_dropout", "fixed_length"), ("translate",)),
@@ -70,6 +71,10 @@ class SelectConfig:
             raise ConfigError("rows", "is set beside select.share; keep one of the two")
 
 
+def _is_name(text: str, longest: int) -> bool:
+    return text.isprintable() and text == text.strip() and 0 < len(text) <= longest
+
+
 def _only(kind: type, table: object) -> Any:
     """Return what a table has of the fields of its base class."""
     return kind(**{each.name: getattr(table, each.name) for each in fields(kind)})
@@ -101,14 +106,7 @@ class Job:
 
     def __post_init__(self) -> None:
         require_at_least(self, seed=0)
-        # These characters have a meaning in a models:/NAME/VERSION address.
-        is_usable = self.name.isprintable() and not set(self.name) & set("/:@?#%")
-        if not is_usable or not 0 < len(self.name.strip()) == len(self.name) <= _LONGEST_NAME:
-            raise ConfigError(
-                "name",
-                f"is {self.name!r}; use 1 to {_LONGEST_NAME} characters, "
-                "without / : @ ? # % or spaces at the ends",
-            )
+        self._check_names()
         if len(self.languages) not in TASKS[self.task].languages:
             raise ConfigError(
                 "languages",
@@ -125,6 +123,23 @@ class Job:
         self._check_training()
         self._check_gate()
         self.tokenizer.splittings(self.languages)
+
+    def _check_names(self) -> None:
+        """MLflow would refuse these only at registration, or read them as parts of an address."""
+        name = self.name
+        is_path = name == "." or name.startswith("..")
+        if is_path or set(name) & set("/:@?#%") or not _is_name(name, _LONGEST_NAME):
+            raise ConfigError(
+                "name",
+                f"is {name!r}; use 1 to {_LONGEST_NAME} characters, without / : @ ? # %, spaces at "
+                'the ends or ".." at the start',
+            )
+        if self.experiment is not None and not _is_name(self.experiment, _LONGEST_EXPERIMENT):
+            raise ConfigError(
+                "experiment",
+                f"is {self.experiment!r}; use 1 to {_LONGEST_EXPERIMENT} characters, without "
+                "spaces at the ends",
+            )
 
     def _check_translations(self) -> None:
         for index, source in enumerate(self.data.train):
@@ -308,7 +323,7 @@ class Job:
 
     def flat(self) -> dict[str, Any]:
         """Return every setting that has a value, under its dotted key, without credentials."""
-        values = asdict(replace(self, data=_only(DataConfig, self.data)))
+        values = asdict(replace(self, data=with_shown_paths(_only(DataConfig, self.data))))
         return dict(_flatten(_shown({f.name: values[f.name] for f in fields(Job)}), ""))
 
     def states(self, key: str) -> bool:

@@ -19,6 +19,7 @@ from seqcore.errors import ConfigError, InputError
 from seqcore.models.config import PRESETS
 from seqcore.models.families import FAMILIES
 from seqcore.text.filters import FILTER_PRESETS
+from seqmill.credentials import redact
 from seqmill.job import Job, WrittenJob
 from seqmill.loading import is_hub_name, is_registered
 from seqmill.sources.locate import local_path
@@ -65,7 +66,7 @@ def _parse_override(override: str) -> tuple[str, object]:
     key, equals, text = (part.strip() for part in override.partition("="))
     if not equals or not all(key.split(".")):
         raise InputError(
-            f"{override!r} is not an override. Write KEY=VALUE, as in train.steps=200."
+            f"{redact(override)!r} is not an override. Write KEY=VALUE, as in train.steps=200."
         )
     try:
         value = tomllib.loads(f"value = {text}")["value"]
@@ -82,9 +83,9 @@ def _settings(overrides: Mapping[str, object] | Sequence[str]) -> list[tuple[str
     """Return each one's key and value, and how to name it in a message."""
     if isinstance(overrides, Mapping):
         plain = json.loads(json.dumps(dict(overrides), default=str))  # A copy, with paths as text.
-        return [(key, value, f"{key}={json.dumps(value)}") for key, value in plain.items()]
+        return [(key, value, redact(f"{key}={json.dumps(value)}")) for key, value in plain.items()]
     texts = [overrides] if isinstance(overrides, str) else overrides
-    return [(*_parse_override(each), each) for each in texts]
+    return [(*_parse_override(each), redact(each)) for each in texts]
 
 
 def _merged(old: object, new: object) -> object:
@@ -247,7 +248,7 @@ def load_job(
                 re.match(rf"{re.escape(a)}(?!\w)", b) for a, b in ((changed, key), (key, changed))
             ):
                 where = override
-        raise InputError(f"{where}: {key} {problem}") from None
+        raise InputError(redact(f"{where}: {key} {problem}")) from None
     return WrittenJob(**vars(_anchored(job, path.parent)), stated=stated)
 
 

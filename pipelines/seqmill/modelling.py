@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from seqcore.folder import WEIGHTS_FILE
@@ -12,7 +12,7 @@ from seqmill.package import code_digest
 from seqmill.preparation import Data
 from seqmill.result import RegisteredModel, Result
 from seqmill.runner import Runner
-from seqmill.stages import estimate, evaluate, hmm, register, train
+from seqmill.stages import estimate, evaluate, hmm, paragraphs, register, train
 from seqmill.stages.slices import Model
 from seqmill.store import Output, digest_of
 
@@ -74,7 +74,7 @@ class Modelling:
 
             with runner.stage("train"):
                 trained = train.run(runner, training, log_metrics, check)
-            self._finish(trained, tracked)
+            self._finish(trained, tracked, training.sample)
 
     def _count_model(self) -> None:
         """Such a model has no progress to follow, so its run opens once it is there."""
@@ -110,14 +110,21 @@ class Modelling:
         with store.exclusive(lock, "another run that trains the same model") as self._confirm_lock:
             if must_train := job.model.is_network and not store.find("train", str(identity)):
                 runner.cluster.connect()  # A cluster that is too small should leave no failed run.
-            with tracked_run(store, job.name, key, has_work=must_train) as tracked:
+            with tracked_run(
+                store, job.name, key, has_work=must_train, experiment=job.experiment
+            ) as tracked:
                 self.result.run_id, self.result.run_url = tracked.id, tracked.link
                 self.watch.opened(tracked)
                 tracked.log_job(job, data.cleaned.sources, data.parent.tags if data.parent else {})
                 tracked.log_metrics(0, self.result.rows.as_metrics() if self.result.rows else {})
                 yield tracked
 
-    def _finish(self, trained: Output, tracked: "TrackedRun | None") -> None:
+    def _finish(
+        self,
+        trained: Output,
+        tracked: "TrackedRun | None",
+        sample: paragraphs.RowSample | None = None,
+    ) -> None:
         job, data, runner, result = self.job, self.data, self.runner, self.result
         assert data.filtered is not None
         assert data.vocabularies is not None
@@ -128,6 +135,7 @@ class Modelling:
         scores = None
         if "evaluate" in self.stages:
             with runner.stage("evaluate"):
+                model = replace(model, settings=paragraphs.decide(runner, model.settings, sample))
                 scores = evaluate.run(job, runner, data.cleaned, data.filtered, data.ngrams, model)
                 result.add_scores(scores)
         telling = tracked and Telling(tracked, job, data, result, trained, scores)

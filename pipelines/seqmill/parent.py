@@ -223,8 +223,9 @@ def _with_translators(job: Job, parent: Parent, store: Store, keep: bool) -> tup
             )
             addresses[named] = tags[tag]
             sources[index] = _with_language(job, index, taken[named].settings)
-    if sources[0].translate and job.data.holdout != 0 and not (job.data.valid and job.data.test):
-        log.warning("Held-out rows come from the first source, and a model wrote half of that.")
+    is_all_written = all(each.translate for each in sources)
+    if is_all_written and job.data.holdout != 0 and not (job.data.valid and job.data.test):
+        log.warning("A model wrote one side of every source, and so of the held-out rows too.")
     folders = [*parent.folders, *(each.folder for each in taken.values())]
     parent = replace(
         parent, folders=folders, translators=taken, tags=parent.tags | tags, addresses=addresses

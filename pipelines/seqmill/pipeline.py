@@ -66,7 +66,7 @@ def run_watched(job: Job, store: StorePath, until: str | None, watch: Watch) -> 
     is_tracked = "train" in stages
     with recorded(opened, job.name) as usage:
         if is_tracked and not watch.has_checked:
-            tracker.require_usable(opened)
+            tracker.require_usable(opened, job)
         job, parent = _adopt(job, usage)
         training = job.train if is_tracked and job.model.is_network else None
         check = NodeCheck(usage, is_tracked, is_repeat=watch.has_checked)
@@ -106,6 +106,7 @@ def plan(job: JobOrFile, *, store: StorePath = None, until: str | None = None) -
     opened = open_store(store)
     opened.require_usable()
     job, parent = adopt(as_job(job), opened, keep=False)
-    data, result = _flow(job, parent, Runner(opened, None), stages_of(job, until), Watch())
-    result.why = changes.explain(job, data, opened, result.stages)
+    runner = Runner(opened, None)
+    data, result = _flow(job, parent, runner, stages_of(job, until), Watch())
+    result.why = changes.explain(job, data, opened, result.stages, runner.changed_files)
     return result

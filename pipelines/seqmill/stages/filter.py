@@ -91,7 +91,7 @@ def make_mask(
     shard: Stored,
     held_out: Stored | None,
     keys: Stored | None,
-    is_first_source: bool,
+    gives_held_out: bool,
     sets: Stored | None,
     drop_overlap: bool,
     unselected: selection.Unselected | None = None,
@@ -109,7 +109,7 @@ def make_mask(
         drop(duplicates.rows(), Reason.DUPLICATE)
     if held_out:
         chosen = read_table(held_out.path)
-        if is_first_source:
+        if gives_held_out:
             drop(rows[np.isin(_pair_keys(passed), _pair_keys(chosen))], Reason.HOLDOUT)
         drop(rows[Match.SOURCE.between(passed, chosen)], Reason.OVERLAP)
         if keys:
@@ -234,7 +234,7 @@ def run(
     near_duplicates = _repeats(job, runner, cleaned, letters, near)
 
     held_out, held_sets, keys = None, list[EvalSet](), list[Stored]()
-    if holdout.missing_splits(job) and cleaned.sources[0].chunks:
+    if held_chunks := holdout.source_chunks(job, cleaned):
         keys = _side_keys(job, runner, cleaned, hashes, duplicates)
         held_out, held_sets = holdout.run(job, runner, cleaned, keys, parent, champion)
     sets = cleaned.sets + held_sets
@@ -249,7 +249,7 @@ def run(
             "shard": cleaned.shards[index].file(ROWS),
             "held_out": held_out and held_out.rows,
             "keys": keys[index] if keys and each.enabled and each.drop_overlap else None,
-            "is_first_source": index < len(cleaned.sources[0].chunks),
+            "gives_held_out": index in held_chunks,
             "sets": eval_rows,
             "drop_overlap": each.enabled and each.drop_overlap,
         }

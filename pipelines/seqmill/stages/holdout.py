@@ -1,4 +1,4 @@
-"""Valid and test sets from the first training source, unseen by the parent and the champion."""
+"""Valid and test sets from one training source, unseen by the parent and the champion."""
 
 import logging
 from collections.abc import Sequence
@@ -30,6 +30,17 @@ _NARROWER_RULES = {
 
 def missing_splits(job: Job) -> list[str]:
     return [split for split in SPLITS if not job.data.splits[split] and job.data.holdout != 0]
+
+
+def _source_index(job: Job) -> int:
+    """Take the first source whose references no model wrote, if there is one."""
+    return next((i for i, each in enumerate(job.data.train) if not each.translate), 0)
+
+
+def source_chunks(job: Job, cleaned: Cleaned) -> range:
+    """Return the places, among the training chunks, of those that rows are held out of."""
+    *before, own = (len(each.chunks) for each in cleaned.sources[: _source_index(job) + 1])
+    return range(sum(before), sum(before) + own * bool(missing_splits(job)))
 
 
 def unseen_by(model: Seen, task: str, choice: HeldOutChoice) -> bool:
@@ -68,7 +79,7 @@ def _refuse(job: Job, cleaned: Cleaned, problem: str) -> NoReturn:
         f'data.{each} = [{{ path = "{each}.tsv" }}]' for each in missing_splits(job)
     )
     raise InputError(
-        f"No rows can be held out of {cleaned.sources[0].label}: {problem}. Scores on rows that a "
+        f"No rows can be held out of {cleaned.sources[_source_index(job)].label}: {problem}. Scores on rows that a "
         f"model has trained on would be too high. Name sets that it never saw, as in {keys}, or "
         "put a source with new rows first."
     )
@@ -78,7 +89,7 @@ def _check_files(job: Job, cleaned: Cleaned, model: Seen) -> None:
     """Of a run that left no record of its rows, only the files are known."""
     if not (theirs := model.files.get(job.task)):
         return
-    for file, scan in cleaned.sources[0].files:
+    for file, scan in cleaned.sources[_source_index(job)].files:
         if scan.sha256 in theirs:
             _refuse(job, cleaned, f"{model.title} was trained on {file.name}")
     log.warning(
@@ -96,7 +107,7 @@ def _choose(
     parent: Seen,
     champion: Seen,
 ) -> HeldOutChoice:
-    rules = job.rules_for(job.data.train[0])
+    rules = job.rules_for(job.data.train[_source_index(job)])
     how = {"keys": keys, "splits": missing_splits(job), "rows": job.data.holdout}
     how["drops_overlap"] = rules.enabled and rules.drop_overlap
     origin = CHOOSE.key(how | {"avoided": parent.for_task(job.task)})
@@ -122,10 +133,11 @@ def run(
     parent: Seen,
     champion: Seen,
 ) -> tuple[HeldOutChoice, list[EvalSet]]:
-    """`keys` has a file for each chunk of the first source, and perhaps for later ones."""
-    chunks, splits, wanted = cleaned.sources[0].chunks, missing_splits(job), job.data.holdout
-    choice = _choose(job, runner, cleaned, keys[: len(chunks)], parent, champion)
-    shards = [shard.file(ROWS) for shard in cleaned.shards[: len(chunks)]]
+    """`keys` has a file for each training chunk."""
+    places, splits, wanted = source_chunks(job, cleaned), missing_splits(job), job.data.holdout
+    chunks = [cleaned.chunks[index] for index in places]
+    choice = _choose(job, runner, cleaned, [keys[index] for index in places], parent, champion)
+    shards = [cleaned.shards[index].file(ROWS) for index in places]
     output = runner.one(WRITE_SETS, chosen=choice.rows, shards=shards)
     if output.digest:
         sizes = output.facts["rows"]
