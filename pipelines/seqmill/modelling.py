@@ -13,6 +13,7 @@ from seqmill.preparation import Data
 from seqmill.result import RegisteredModel, Result
 from seqmill.runner import Runner
 from seqmill.stages import estimate, evaluate, hmm, paragraphs, register, train
+from seqmill.stages.seen import Seen, record_rows
 from seqmill.stages.slices import Model
 from seqmill.store import Output, digest_of
 
@@ -138,15 +139,26 @@ class Modelling:
                 model = replace(model, settings=paragraphs.decide(runner, model.settings, sample))
                 scores = evaluate.run(job, runner, data.cleaned, data.filtered, data.ngrams, model)
                 result.add_scores(scores)
+                seen = self._seen()
         telling = tracked and Telling(tracked, job, data, result, trained, scores)
         if telling:
             telling.log()
         if not scores or "register" not in self.stages:
             return
         with runner.stage("register"):
-            folder = register.run(runner, model, data.filtered, data.recipe(job), scores)
+            folder = register.run(runner, model, data.recipe(job), scores, seen)
             if telling:
                 self._register(telling, folder, model)
+
+    def _seen(self) -> Seen:
+        """Return what this model and its ancestors were trained on."""
+        job, filtered = self.job, self.data.filtered
+        assert filtered is not None
+        rows = self.result.rows.kept if self.result.rows else 0
+        own = record_rows(
+            self.runner, "evaluate", job.task, filtered.kept, rows, len(job.languages)
+        )
+        return Seen([*filtered.ancestors.runs, own], filtered.ancestors.files, filtered.held_out)
 
     def _register(self, telling: Telling, folder: Output, model: Model) -> None:
         from seqmill.promotion.gate import run_gate

@@ -15,7 +15,7 @@ from seqmill.parent import Parent, adopt
 from seqmill.preparation import Data, prepare_data
 from seqmill.result import Result, RowCounts
 from seqmill.runner import Runner
-from seqmill.stages import STAGES, needed_for
+from seqmill.stages import STAGES, needed_for, translations
 from seqmill.store import INPUTS, StorePath, open_store
 from seqmill.tasks import NO_MODEL
 from seqmill.tracking import client as tracker
@@ -67,6 +67,8 @@ def run_watched(job: Job, store: StorePath, until: str | None, watch: Watch) -> 
     with recorded(opened, job.name) as usage:
         if is_tracked and not watch.has_checked:
             tracker.require_usable(opened, job)
+        if is_tracked and job.task == "translate":
+            translations.scorer_of(job).require_usable()
         job, parent = _adopt(job, usage)
         training = job.train if is_tracked and job.model.is_network else None
         check = NodeCheck(usage, is_tracked, is_repeat=watch.has_checked)

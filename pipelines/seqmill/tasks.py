@@ -34,7 +34,7 @@ TASKS = {
         command="translate",
         kind="transformer",
         best_by=("bleu", "chrf", "perplexity"),
-        gate_by=("bleu", "chrf", "ter", "tokenized_bleu", "perplexity"),
+        gate_by=("bleu", "chrf", "chrf_plus_plus", "ter", "tokenized_bleu", "perplexity"),
         languages=(2,),
         filter={},
     ),

@@ -33,7 +33,7 @@ def read_ids(shard: Output) -> list[Ragged]:
     return [lists_from_arrow(side) for side in side_columns(read_table(shard.path / IDS), "ids")]
 
 
-ENCODE = Step("encode", 1, encode)
+ENCODE = Step("encode", 2, encode)
 
 
 def run(

@@ -5,12 +5,10 @@ from dataclasses import asdict
 from pathlib import Path
 
 from seqcore.folder import write_folder
-from seqcore.text.filters import Reason
 from seqmill.plain import finite_or_none
 from seqmill.runner import Runner, Step
 from seqmill.stages.evaluate import Evaluation
-from seqmill.stages.filter import Filtered
-from seqmill.stages.seen import Seen, record_rows, write_record
+from seqmill.stages.seen import Seen, write_record
 from seqmill.stages.slices import Model
 from seqmill.store import Facts, Output, Unkeyed
 from seqmill.version import VERSION
@@ -38,20 +36,10 @@ def assemble(
     index.unlink()
 
 
-ASSEMBLE = Step("register", 1, assemble)
+ASSEMBLE = Step("register", 2, assemble)
 
 
-def _all_seen(runner: Runner, model: Model, filtered: Filtered) -> Seen:
-    rows = sum(each.facts.get("rows", {}).get(Reason.KEPT.label, 0) for each in filtered.masks)
-    task, texts = model.settings.task, len(model.settings.languages)
-    own = record_rows(runner, ASSEMBLE.stage, task, filtered.kept, rows, texts)
-    return Seen([*filtered.ancestors.runs, own], filtered.ancestors.files, filtered.held_out)
-
-
-def run(
-    runner: Runner, model: Model, filtered: Filtered, recipe: Facts, scores: Evaluation
-) -> Output:
+def run(runner: Runner, model: Model, recipe: Facts, scores: Evaluation, seen: Seen) -> Output:
     """Return the model's folder."""
-    parts = {"model": model, "recipe": recipe, "scores": scores}
-    seen = _all_seen(runner, model, filtered)
-    return runner.here(ASSEMBLE, **parts, seen=seen, code=Unkeyed(VERSION)).folder(_MODEL)
+    parts = {"model": model, "recipe": recipe, "scores": scores, "seen": seen}
+    return runner.here(ASSEMBLE, **parts, code=Unkeyed(VERSION)).folder(_MODEL)

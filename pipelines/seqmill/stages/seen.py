@@ -103,10 +103,10 @@ def record_rows(
     if bloom.error_rate > _USELESS_ERROR_RATE:
         return SeenRows(task, bloom, None)
     calls = [{"parts": each, "texts": texts, "bloom": bloom} for each in _groups(parts)]
-    made = runner.map(Step(f"{stage}.seen", 1, fill), calls)
+    made = runner.map(Step(f"{stage}.bloom", 1, fill), calls)
     while len(made) > 1:
         calls = [{"parts": each} for each in _groups([one.file(_BITS) for one in made])]
-        made = runner.map(Step(f"{stage}.seen_merged", 1, merge), calls)
+        made = runner.map(Step(f"{stage}.merged_bloom", 1, merge), calls)
     return SeenRows(task, bloom, made[0].file(_BITS))
 
 

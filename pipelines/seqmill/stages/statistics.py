@@ -70,7 +70,7 @@ def describe(
     _plot(folder / ZIPF_PLOT, points, languages)
 
 
-COUNT = Step("evaluate.word_counts", 1, vocab.count)
+COUNT = Step("evaluate.word_counts", 2, vocab.count)
 ADD_UP = Step("evaluate.word_sums", 1, vocab.add_up)
 DESCRIBE = Step("evaluate.statistics", 1, describe)
 

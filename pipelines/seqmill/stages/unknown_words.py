@@ -63,8 +63,8 @@ def rate(folder: Path, wanted: Output, seen: Sequence[Output], index: int) -> Fa
     return as_facts(folder, metrics)
 
 
-COLLECT = Step("evaluate.words", 1, collect)
-LOOK_FOR = Step("evaluate.seen", 1, look_for)
+COLLECT = Step("evaluate.words", 2, collect)
+LOOK_FOR = Step("evaluate.seen", 2, look_for)
 RATE = Step("evaluate.oov", 1, rate)
 
 
