@@ -78,10 +78,11 @@ def _refuse(job: Job, cleaned: Cleaned, problem: str) -> NoReturn:
     keys = " and ".join(
         f'data.{each} = [{{ path = "{each}.tsv" }}]' for each in missing_splits(job)
     )
+    source = cleaned.sources[_source_index(job)].label
     raise InputError(
-        f"No rows can be held out of {cleaned.sources[_source_index(job)].label}: {problem}. Scores on rows that a "
-        f"model has trained on would be too high. Name sets that it never saw, as in {keys}, or "
-        "put a source with new rows first."
+        f"No rows can be held out of {source}: {problem}. Scores on rows that a model has trained "
+        f"on would be too high. Name sets that it never saw, as in {keys}, or put a source with "
+        "new rows first."
     )
 
 

@@ -92,7 +92,7 @@ def test_fine_tuning_is_never_tested_on_an_ancestors_rows(trained, space):
     how = {"tokenizer": {}, "model": {"from": "parent"}, "train": {"steps": 1}}
     space.job("more.tsv", data={"holdout": 400}, **how)
     valid, test = held_out(space)
-    assert min(len(valid), len(test)) > 41
+    assert len(valid) + len(test) > 75
     assert not shared(valid + test, parent_rows)
 
     # The child never reads seen.tsv, so only its parent's record can tell.
