@@ -20,7 +20,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from threading import Event, Lock
 from typing import Any
@@ -29,6 +29,7 @@ import psutil
 
 from seqcore.checksums import file_digest
 from seqcore.folder import WEIGHTS_FILE
+from seqmill.cluster.training import MOST_RESTARTS
 from seqmill.loading import load_model, model_folder
 from seqmill.store import open_store
 from seqmill.tracking.client import existing_tracker
@@ -56,16 +57,19 @@ CORPUS = "".join(f"word{i % 7} number {i}\tmot{i % 5} nombre {i}\n" for i in ran
 STAGES = {
     "start": 2,  # Until the first unit of work is looked for.
     "ray": 1,  # Until one is done.
-    "data": 4,
+    "data": 3,
     "database": 3,  # While MLflow's tables are made.
     "open run": 2,
     "start workers": 1,
-    "train": 3,
+    "train": 2,
     "evaluate": 2,  # With the logging of its results.
-    "register": 4,
-    "finish": 1,  # From the version's creation to the process's end, with the gate.
+    "register": 5,
+    "finish": 2,  # From the version's creation on: the gate, and closing the run.
 }
 _ORDER = list(STAGES)
+_DATA_GROUPS = ("clean", "filter", "vocab", "encode", "ngram")
+_RESUMED = ("data", "train", "evaluate")  # A rerun does only the rest of these.
+_LONGEST_FINISH = 0.3  # After that the process is only exiting.
 # How a Ray process's title begins while it runs a task, or trains.
 _TITLES = {"task": "ray::_in_task", "worker": "ray::RayTrainWorker"}
 _VICTIMS = {
@@ -74,9 +78,9 @@ _VICTIMS = {
     "train": ["driver", "all", "worker", "worker"],
     "evaluate": ["driver", "all", "task", "task"],
 }
-_POLL_SECONDS = 0.01
+_POLL_SECONDS = 0.02
 _SECONDS_TO_END = 600
-_SECONDS_FOR_ORPHANS = 60
+_SECONDS_FOR_ORPHANS = 10
 _cancelled = Event()
 _inspecting = Lock()  # MLflow's client keeps state in its modules.
 
@@ -105,6 +109,7 @@ class Trial:
     hits: list[Fault] = field(default_factory=list)  # Each with the stage that it really hit.
     problems: list[str] = field(default_factory=list)
     starts: int = 0
+    orphans: int = 0  # Processes that outlived their run, and that this had to end.
     seconds: float = 0
 
 
@@ -115,10 +120,13 @@ class Attempt:
         self._store, self._log = folder / "store", folder / "output.txt"
         self._earlier = set(self._store.glob("usage/*"))
         self._checkpoints = set(self._store.glob("checkpoints/*/*"))
-        self._draft = self._draft_time()
+        self._draft, self._units = self._draft_time(), self._data_units()
         self._members: list[psutil.Process] = []
-        self._listed_at = 0.0
-        self.was_hit = False
+        self._listed_at = self._ended_at = 0.0
+        self._struck: set[int] = set()
+        self._workers_struck = 0
+        self._is_over = False
+        self.was_hit = False  # The driver itself.
         with self._log.open("wb") as log:
             self.driver = subprocess.Popen(
                 [sys.executable, "-m", "seqmill", "run", "job.toml", "--store", "store"],
@@ -132,6 +140,9 @@ class Attempt:
         with suppress(FileNotFoundError):
             return (self._store / "mlflow.db.new").stat().st_mtime_ns
         return None
+
+    def _data_units(self) -> int:
+        return sum(len(list(self._store.glob(f"{group}/*"))) for group in _DATA_GROUPS)
 
     def stage(self) -> str:
         """Tell from this attempt's journal, which names each unit before it is looked for."""
@@ -151,10 +162,12 @@ class Attempt:
         if '"checkpoints/' in journal and (self._store / "mlflow.db").exists():
             return "open run"
         if '"clean/' in journal:
-            return "data" if any(self._store.glob("clean/*")) else "ray"
+            return "data" if self._data_units() > self._units else "ray"
         return "start"
 
     def members(self, max_age: float = 0) -> list[psutil.Process]:
+        if self._is_over:
+            return []
         if time.monotonic() - self._listed_at >= max_age:
             self._members, self._listed_at = [], time.monotonic()
             for pid in psutil.pids():
@@ -172,6 +185,8 @@ class Attempt:
         title = _TITLES.get(fault.victim, "")
 
         def fits(process: psutil.Process) -> bool:
+            if process.pid in self._struck:
+                return False
             with suppress(psutil.Error):
                 is_driver = process.pid == self.driver.pid
                 words = " ".join(process.cmdline())  # A process that has ended has none.
@@ -184,6 +199,8 @@ class Attempt:
                 if stage := self.stage() if fits(victim) else None:
                     send = os.killpg if fault.victim == "all" else os.kill
                     send(victim.pid, signal.Signals[fault.signal])
+                    self._struck.add(victim.pid)
+                    self._workers_struck += fault.victim == "worker"
                     self.was_hit |= not title
                 with suppress(psutil.NoSuchProcess):
                     victim.resume()
@@ -191,23 +208,31 @@ class Attempt:
         return None
 
     def end(self) -> Iterator[str]:
-        """Wait for it, leave none of its processes, and yield what was wrong."""
+        """Wait for the driver, and yield what was wrong."""
         deadline = time.monotonic() + _SECONDS_TO_END
         while (status := self.driver.poll()) is None and time.monotonic() < deadline:
             _pause(0.05)
         if status is None:
             yield f"A run hung in {self.stage()}."
-        elif status and not self.was_hit:
+            self.kill()
+        elif status and not self.was_hit and self._workers_struck <= MOST_RESTARTS:
             yield f"A run ended with status {status}: {self._log.read_text()[-1500:]}"
-        deadline = time.monotonic() + _SECONDS_FOR_ORPHANS
-        while self.members() and time.monotonic() < deadline:
+        self._ended_at = time.monotonic()
+
+    def end_orphans(self, wait: bool) -> int:
+        """Return how many of its processes were still there some time after the driver ended."""
+        while time.monotonic() < self._ended_at + _SECONDS_FOR_ORPHANS:
+            if not wait or not self.members():
+                return 0
             _pause(0.2)
-        if left := self.members():
-            yield f"Processes outlived the run: {left}"
+        left = len(self.members())
         self.kill()
+        return left
 
     def kill(self) -> None:
-        for each in self.members():
+        """Only once, since the session's id may later go to another process."""
+        members, self._is_over = self.members(), True
+        for each in members:
             with suppress(psutil.NoSuchProcess):
                 each.kill()
         self.driver.wait()
@@ -252,7 +277,7 @@ def run_unbroken(folder: Path) -> dict[str, float]:
             raise SystemExit(problems[0])
     finally:
         attempt.kill()
-    return seconds
+    return seconds | {"finish": min(seconds["finish"], _LONGEST_FINISH)}
 
 
 def draw_faults(seed: str, count: int) -> list[Fault]:
@@ -262,17 +287,17 @@ def draw_faults(seed: str, count: int) -> list[Fault]:
         # Ray starts its own processes with SIGINT blocked, so that one would not reach them.
         names = ["SIGKILL", "SIGKILL", "SIGTERM", *["SIGINT"] * (victim not in _TITLES)]
         faults.append(Fault(stage, victim, generator.choice(names), round(generator.random(), 3)))
-    # A stage's tasks and workers come first, since the run goes on without them.
-    return sorted(faults, key=lambda e: (_ORDER.index(e.stage), e.victim not in _TITLES, e.moment))
+    faults.sort(key=lambda each: (_ORDER.index(each.stage), each.moment))
+    return faults
 
 
-def _inject(attempt: Attempt, fault: Fault, seconds: dict[str, float]) -> str | None:
+def _inject(attempt: Attempt, fault: Fault, delay: float) -> str | None:
     """Wait for the fault's moment, or for its stage to pass. Return the stage that was hit."""
     due, wanted = None, _ORDER.index(fault.stage)
     deadline = time.monotonic() + _SECONDS_TO_END
     while attempt.driver.poll() is None and time.monotonic() < deadline:
         if (reached := _ORDER.index(attempt.stage())) >= wanted:
-            due = due or time.monotonic() + fault.moment * seconds[fault.stage]
+            due = due or time.monotonic() + delay
             if (reached > wanted or time.monotonic() >= due) and (hit := attempt.strike(fault)):
                 return hit
             if reached > wanted and fault.victim in _TITLES:
@@ -284,18 +309,25 @@ def _inject(attempt: Attempt, fault: Fault, seconds: dict[str, float]) -> str | 
 def run_trial(
     folder: Path, seed: str, count: int, seconds: dict[str, float], expected: dict[str, Any]
 ) -> Trial:
-    trial, started = Trial(seed, starts=1), time.monotonic()
-    attempt = Attempt(folder)
+    trial, started = Trial(seed), time.monotonic()
+    attempts, done = [attempt := Attempt(folder)], dict.fromkeys(STAGES, 0.0)
     try:
         for fault in draw_faults(seed, count):
-            if stage := _inject(attempt, fault, seconds):
-                trial.hits.append(Fault(stage, fault.victim, fault.signal, fault.moment))
+            delay = (fault.moment - done[fault.stage]) * seconds[fault.stage]
+            if fault.stage in _RESUMED:
+                done[fault.stage] = fault.moment
+            if stage := _inject(attempt, fault, delay):
+                trial.hits.append(replace(fault, stage=stage))
             if attempt.was_hit or attempt.driver.poll() is not None:
                 trial.problems += attempt.end()
-                attempt, trial.starts = Attempt(folder), trial.starts + 1
+                trial.orphans += sum(each.end_orphans(wait=False) for each in attempts)
+                attempts.append(attempt := Attempt(folder))
         trial.problems += attempt.end()
+        trial.orphans += sum(each.end_orphans(wait=True) for each in attempts)
     finally:
-        attempt.kill()
+        for each in attempts:
+            each.kill()
+    trial.starts = len(attempts)
     try:
         found = outcome(folder)
         trial.problems += (
@@ -315,8 +347,10 @@ def run_batch(faults: int, seed: int, per_trial: int, side_by_side: int) -> Iter
         seconds = run_unbroken(unbroken := new_project(parent))
         expected = outcome(unbroken)
         expected |= {"runs": ["FINISHED"], "versions": [1], "logged models": ["READY"]}
-        print({stage: round(each, 2) for stage, each in seconds.items()}, file=sys.stderr)
-        begun = 0
+        taken = ", ".join(f"{stage} {each:.1f}" for stage, each in seconds.items())
+        print(f"Seconds of an unbroken run: {taken}", file=sys.stderr)
+        slowdown = max(side_by_side / (os.cpu_count() or 1), 1)
+        seconds, begun = {stage: slowdown * each for stage, each in seconds.items()}, 0
         while faults > 0:
             counts = [min(per_trial, left) for left in range(faults, 0, -per_trial)]
             seeds = [f"{seed}-{begun + index}" for index in range(len(counts))]
@@ -339,16 +373,17 @@ def summary(trials: Iterable[dict[str, Any]]) -> str:
         counts = Counter(hit[key] for hit in hits)
         names = _ORDER if key == "stage" else sorted(counts)
         lines.append(f"By {key}: {', '.join(f'{name} {counts[name]}' for name in names)}")
+    lines.append(f"Processes left behind: {sum(trial['orphans'] for trial in trials)}")
     lines += (f"Trial {trial['seed']}: {each}" for trial in failed for each in trial["problems"])
     return "\n".join(lines)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--faults", type=int, default=20)
+    parser.add_argument("--faults", type=int, default=60)
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--per-trial", type=int, default=10, help="faults aimed at one store")
-    parser.add_argument("--side-by-side", type=int, default=2, help="trials at a time")
+    parser.add_argument("--per-trial", type=int, default=20, help="faults aimed at one store")
+    parser.add_argument("--side-by-side", type=int, default=3, help="trials at a time")
     parser.add_argument("--add-up", nargs="+", type=Path, default=[], metavar="FILE")
     options = parser.parse_args()
     for name in ("MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI", "RAY_ADDRESS"):

@@ -1,11 +1,15 @@
 """The entry point. Heavy imports wait for a command, so that --help is quick."""
 
+import atexit
 import os
 import signal
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from errno import EDQUOT, ENOSPC
 from importlib import import_module
+
+import psutil
 
 from seqcore.errors import InputError, SeqmillError
 from seqmill.cli import watchdog
@@ -16,6 +20,14 @@ from seqmill.credentials import redact
 def _fail(message: object, status: int) -> int:
     print(f"seqmill: {redact(str(message))}", file=sys.stderr)
     return status
+
+
+def _end(descendants: Sequence[psutil.Process]) -> None:
+    """Ray's agents would outlive a Ray that is stopped while it starts."""
+    for each in descendants:
+        with suppress(psutil.Error, OSError):
+            if os.getsid(each.pid) == os.getsid(0):  # The watchdog has its own session, and stays.
+                each.kill()
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -35,6 +47,8 @@ def guarded(command: Callable[[], int | None], owns_process: bool = True) -> int
     def stop(number: int, _: object) -> None:
         received.append(number)
         acknowledge()
+        if owns_process:
+            atexit.register(_end, psutil.Process().children(recursive=True))
         raise KeyboardInterrupt(number)
 
     for number in (signal.SIGINT, signal.SIGTERM):

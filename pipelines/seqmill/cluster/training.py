@@ -180,7 +180,7 @@ def _relay(fitting: Future[Any], mailbox: Any, placement: Placement, receive: Se
                 raise message
             if message is not None:
                 receive(message)
-        if not is_done and placement.each.slots(alive_nodes()) < placement.workers:
+        if not is_done and placement.is_outdated(alive_nodes()):
             raise NodeLostError  # Ray Train would wait for good.
         if overdue and time.monotonic() > overdue:
             if placement.may_narrow and placement.each.slots(free_nodes()) < placement.workers:
