@@ -56,6 +56,8 @@ def check_client(store: StorePath) -> Finding:
 def examine(store: StorePath = None) -> list[Finding]:
     """Check the Ray that a run would use, with the store and the tracker."""
     opened, findings, uri = open_store(store), [], None
+    opened.require_usable()
+    opened.require_writable()
     with recorded(opened, None) as usage, Cluster() as cluster:
         cluster.connect()
         if is_autoscaled(alive_nodes()):  # It may have no worker now, and those need checking most.

@@ -94,7 +94,8 @@ def doctor(options: Namespace) -> int:
 
 def _doctor_there(options: Namespace) -> int:
     api = Jobs(options.address)
-    with recorded(open_store(options.store), None) as usage:
+    (store := open_store(options.store)).require_writable()
+    with recorded(store, None) as usage:
         job_id = send(api, usage, "", _shared(options) | {"json": True})
         state, report = wait_for(api, job_id)
     if not report:

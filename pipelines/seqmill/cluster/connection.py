@@ -15,7 +15,11 @@ from unittest.mock import DEFAULT, patch
 
 from seqcore.errors import ConfigError
 from seqmill import s3
-from seqmill.cluster.ray_version import RayVersionError, require_supported
+from seqmill.cluster.ray_version import (
+    RayVersionError,
+    refuse_if_older_than_tokens,
+    require_supported,
+)
 from seqmill.credentials import redact
 
 log = logging.getLogger(__name__)
@@ -126,6 +130,7 @@ def _join(address: str) -> None:
     try:
         ray.init(address=address, **options)
     except ray.exceptions.AuthenticationError as error:
+        refuse_if_older_than_tokens(address)
         raise ConfigError("RAY_AUTH_TOKEN", f"is missing or wrong. {error}") from error
     except (ConnectionError, ValueError) as error:
         raise ConfigError(

@@ -18,7 +18,7 @@ from urllib.parse import quote
 
 from seqcore.errors import InputError, SeqmillError
 from seqmill import package, s3
-from seqmill.cluster.ray_version import require_supported
+from seqmill.cluster.ray_version import refuse_if_older_than_tokens, require_supported
 from seqmill.credentials import redact
 from seqmill.promotion.config import FAILED_GATE_STATUS
 from seqmill.submission.order import ORDER_FILE, Order
@@ -123,6 +123,7 @@ class Jobs:
         try:
             yield
         except AuthenticationError:
+            refuse_if_older_than_tokens(self.address)
             raise InputError(
                 f"{self.address} refuses the token. Set RAY_AUTH_TOKEN to the cluster's, or for a "
                 "cluster that has none, RAY_AUTH_MODE=disabled."
