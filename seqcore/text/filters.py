@@ -44,6 +44,9 @@ class Reason(IntEnum):
     OUT_OF_DOMAIN = 25
     UNTRANSLATED = 26
     OVER_MAX_LENGTH = 27
+    GARBLED = 28
+    KEYWORDS = 29
+    OMISSION = 30
 
     @property
     def label(self) -> str:
@@ -53,14 +56,18 @@ class Reason(IntEnum):
 # docs/benchmarks.md says how these were chosen, and how well they do.
 FILTER_PRESETS: dict[str, dict[str, Any]] = {
     "web": {
-        "max_char_ratio": 1.5,
+        "max_char_ratio": 1.8,
+        "max_word_ratio": 5.0,  # Characters measure length better than spaces do.
         "max_word_chars": 40,
         "min_letter_share": 0.5,
         "min_script_share": 0.5,
-        "max_copied_share": 0.9,
+        "max_copied_share": 0.7,
         "max_repeats": 3,
         "drop_number_mismatches": True,
         "drop_markup": True,
+        "drop_omissions": True,
+        "drop_garbled": True,
+        "drop_keyword_lists": True,
         "drop_wrong_language": True,
         "drop_near_duplicates": True,
     }
@@ -94,6 +101,9 @@ class FilterConfig:
     min_score: float | None = None
     drop_number_mismatches: bool = False
     drop_markup: bool = False
+    drop_omissions: bool = False
+    drop_garbled: bool = False
+    drop_keyword_lists: bool = False
     drop_matching: str = ""
     drop_wrong_language: bool = False
     function: str = ""
@@ -115,6 +125,10 @@ class FilterConfig:
             _check_pattern("scripts", f"[{script_class(names)}]", 'use names such as "Latin"')
         if self.function:
             check_import_path("function", self.function)
+
+    @property
+    def needs_usual_ratios(self) -> bool:
+        return bool(self.max_char_ratio) or self.drop_omissions
 
 
 def mark(reasons: np.ndarray, rows: np.ndarray, reason: Reason) -> None:

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from seqcore.ragged import Ragged
 from seqcore.text.identifier import load_identifier, sum_rows
 from seqcore.text.languages import are_close_relatives, is_same_language, script_codes
-from seqcore.text.measures import length_of_each_word, matches
+from seqcore.text.measures import length_in_words, length_of_each_word, matches
 from seqcore.text.scripts import ANY_UNSPACED, character_class, scripts_of
 from seqcore.text.words import Words, text_array
 
@@ -18,7 +18,8 @@ from seqcore.text.words import Words, text_array
 # that to be foreign, so one loanword never drops it. docs/benchmarks.md says how they were chosen.
 _MOST_FROM_A_WORD = 10
 _CLEAR_LEAD = 15
-_CAPITALISED_WEIGHT = 0.5  # Many such words are names, which belong to no language.
+# Two names or terms are all that many an interface string has, so a short row needs a third word.
+_SHORT_ROW_WORDS, _CLEAR_LEAD_IF_SHORT = 4, 2 * _MOST_FROM_A_WORD + 1
 # Placeholders, paths, addresses and numbers do not match this, and count for nothing.
 _PLAIN_WORD = rf"^\pP*[\pL\pM][\pL\pM\p{{Cf}}'’-]*\pP*$|{ANY_UNSPACED}"
 _NOT_A_LANGUAGE = "zxx"
@@ -63,11 +64,10 @@ def _word_scores(words: pa.Array, ignored_scripts: str) -> np.ndarray:
     scores -= scores.max(axis=1, keepdims=True)
     floor = -_MOST_FROM_A_WORD * length_of_each_word(words).astype(np.float32)
     np.maximum(scores, floor[:, None], out=scores)
-    weights = np.where(matches(words, r"^\pP*\p{Lu}.*\p{Ll}"), _CAPITALISED_WEIGHT, 1)
-    weights *= matches(words, _PLAIN_WORD)
+    counts = matches(words, _PLAIN_WORD)
     if ignored_scripts:
-        weights *= ~matches(words, f"[{ignored_scripts}]")
-    scores *= weights.astype(np.float32)[:, None]
+        counts = counts & ~matches(words, f"[{ignored_scripts}]")
+    scores[~counts] = 0
     return scores
 
 
@@ -96,7 +96,11 @@ def in_another_language(side: Words, language: str) -> np.ndarray:
     for rows in side.rows.in_runs(_WORDS_AT_ONCE):
         scores = _row_scores(rows, side.dictionary, _unlearnt_scripts(language))
         leads.append(scores.max(axis=1) - _score_of(language, scores))
-    return np.concatenate(leads) > _CLEAR_LEAD
+    is_short = length_in_words(side) <= _SHORT_ROW_WORDS
+    is_foreign: np.ndarray = np.concatenate(leads) > np.where(
+        is_short, _CLEAR_LEAD_IF_SHORT, _CLEAR_LEAD
+    )
+    return is_foreign
 
 
 def are_swapped(first: Sequence[str], second: Sequence[str], languages: Sequence[str]) -> bool:

@@ -1,7 +1,6 @@
 """A number for each row, for the filter's rules to compare with their limits."""
 
 import re
-import unicodedata
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -18,8 +17,11 @@ from seqcore.text.scripts import (
 from seqcore.text.words import Words, text_array
 
 _LETTER = rf"[\p{{L}}\p{{M}}{JOINERS}]"
-_DIGITS = re.compile(r"\d")
 _LONGEST_PHRASE = 4
+_FEWEST_KEYWORDS = 5
+_KEYWORD = "[^ ,]+( [^ ,]+){0,2}"
+_KEYWORD_LIST = f"^({_KEYWORD}, ){{{_FEWEST_KEYWORDS - 1},}}{_KEYWORD}$"
+_MENU_MARK = "^[|»›→>•·]$"
 _LATIN_ONLY = r"^[\x00-\x{2ff}]*$"
 
 
@@ -69,10 +71,15 @@ def length_in_chars(side: Words) -> np.ndarray:
     return np.maximum(side.total(with_space) - 1, 0)
 
 
-def length_as_if_alphabetic(side: Words) -> np.ndarray:
+def _as_if_alphabetic(words: pa.Array) -> np.ndarray:
     classes = CLASSES_BY_LETTERS_PER_CHAR.items()
-    more = sum(_count_beyond_latin(side.dictionary, c) * (letters - 1) for letters, c in classes)
-    return length_in_chars(side) + side.total(np.asarray(more))
+    more = sum(_count_beyond_latin(words, each) * (letters - 1) for letters, each in classes)
+    lengths: np.ndarray = pc.utf8_length(words).to_numpy() + more
+    return lengths
+
+
+def length_as_if_alphabetic(side: Words) -> np.ndarray:
+    return np.maximum(side.total(_as_if_alphabetic(side.dictionary) + 1) - 1, 0)
 
 
 def words_longer_than(side: Words, chars: int) -> np.ndarray:
@@ -88,10 +95,16 @@ def letter_share(side: Words) -> np.ndarray:
 
 
 def script_share(side: Words, script_class: str) -> np.ndarray:
-    """Of the letters that belong to a script. A row with none has a share of 1."""
-    letters = pc.replace_substring_regex(side.dictionary, r"\PL|\p{Common}", "")
-    total = side.total(pc.utf8_length(letters).to_numpy())
-    return 1 - side.total(_count(letters, f"[^{script_class}]")) / np.maximum(total, 1)
+    """Of the letters that belong to a script. A row with none has a share of 1.
+
+    A Han character outweighs a letter, or one name in Latin letters would outweigh a sentence.
+    """
+    letters = pc.replace_substring_regex(
+        side.dictionary, r"[^\pL\pM]|[\p{Common}\p{Inherited}]", ""
+    )
+    own = pc.replace_substring_regex(letters, f"[^{script_class}]", "")
+    total, in_script = (side.total(_as_if_alphabetic(each)) for each in (letters, own))
+    return np.where(total > 0, in_script / np.maximum(total, 1), 1.0)
 
 
 def bare_words(side: Words) -> Words:
@@ -114,28 +127,31 @@ def _in_row(side: Words) -> np.ndarray:
 def _found_in(words: Words, others: Words) -> np.ndarray:
     """Count each row's words that the same row of `others` has too."""
     found = pc.is_in(pa.array(_in_row(words)), value_set=pa.array(_in_row(others)))
-    return words.rows.with_values(found.cast(pa.int64()).to_numpy()).sums()
+    lengths = length_of_each_word(words.dictionary)[words.rows.values]
+    return words.rows.with_values(lengths * found.to_numpy(zero_copy_only=False)).sums()
 
 
 def copied_share(source: Words, target: Words) -> np.ndarray:
     """Return the share of the target's bare words that are in the source, or 1 for equal rows."""
     words = bare_words(target)
-    share = _found_in(words, bare_words(source)) / np.maximum(words.rows.lengths, 1)
+    share = _found_in(words, bare_words(source)) / np.maximum(length_in_words(words), 1)
     return np.where((source.hashes() == target.hashes()).all(axis=0), 1.0, share)
 
 
-def _nonzero_digits(word: str) -> str:
-    return " ".join(
-        str(value) for each in _DIGITS.findall(word) if (value := unicodedata.digit(each))
-    )
+def count_words_like(side: Words, pattern: str) -> np.ndarray:
+    return side.total(matches(side.dictionary, pattern).astype(np.int64))
 
 
-def digits_differ(sides: Sequence[Words]) -> np.ndarray:
-    """Compare how often each of 1 to 9 occurs, so that separators and order do not matter."""
-    digits = [_rewritten(side, _nonzero_digits) for side in sides]
-    first, last = (each.total(hash_strings(each.dictionary.to_pylist())[0]) for each in digits)
-    different: np.ndarray = first != last
-    return different
+def are_keyword_lists(sides: Sequence[Words]) -> np.ndarray:
+    """Say where a side is a list of tags or a site's menu, and neither ends as a sentence does."""
+    commas = np.max([count_words_like(side, ",$") for side in sides], axis=0)
+    found: np.ndarray = np.max([count_words_like(s, _MENU_MARK) for s in sides], axis=0) >= 2
+    suspects = np.flatnonzero(found | (commas >= _FEWEST_KEYWORDS - 1))
+    texts = [side.take(suspects).text() for side in sides]
+    is_list = np.any([matches(each, _KEYWORD_LIST) for each in texts], axis=0)
+    is_sentence = np.any([matches(each, r"[^\PP)\]]$|\|$") for each in texts], axis=0)
+    found[suspects] = (found[suspects] | is_list) & ~is_sentence
+    return found
 
 
 def repeats_over(side: Words, times: int) -> np.ndarray:

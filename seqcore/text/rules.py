@@ -9,12 +9,22 @@ from seqcore.errors import ConfigError, InputError
 from seqcore.importing import import_function
 from seqcore.text import identify, measures
 from seqcore.text.filters import FilterConfig, Reason, mark
+from seqcore.text.languages import are_close_relatives
+from seqcore.text.numerals import numbers_differ
+from seqcore.text.omissions import has_omission
+from seqcore.text.ratios import (
+    SLACK_CHARS,
+    SLACK_WORDS,
+    UsualRatios,
+    count_ratios,
+    out_of_proportion,
+)
 from seqcore.text.scripts import character_class, script_class, scripts_of
 from seqcore.text.words import Words
 
 _MARKUP = r"</?[A-Za-z][\w:.-]*( [^<>]*=[^<>]*)? ?/?>|<!--|&(#\d+|#x[0-9a-fA-F]+|[A-Za-z]{2,8});"
-# Added to both lengths, or "Thanks!" could not become "Je vous remercie !".
-_SLACK_WORDS, _SLACK_CHARS = 1, 10
+# The replacement character, or the start of a UTF-8 sequence that was read as Windows-1252.
+_GARBLED = r"\x{fffd}|[ÃÂÐÑ][\x{a1}-\x{aa}\x{ac}\x{af}-\x{ba}\x{bc}-\x{bf}ŸƒœŒ‰ˆ‚€]|â€"
 
 
 @dataclass(frozen=True)
@@ -23,12 +33,28 @@ class Rows:
     languages: Sequence[str]
     scores: np.ndarray | None = None
     place: Callable[[int], str] = "row {}".format  # For an error's message.
+    usual_ratios: UsualRatios | None = None  # Of the corpus, if these rows are only a part of it.
 
 
 def check_rules(rules: FilterConfig, languages: Sequence[str]) -> None:
     """Refuse rules that cannot work for these languages."""
     if len(rules.scripts) not in (0, len(languages)):
         raise ConfigError("filter.scripts", f"needs {len(languages)} entries, one per language")
+
+
+def unjudged(rules: FilterConfig, languages: Sequence[str]) -> Iterator[str]:
+    """Yield a sentence for each rule that will pass every row of a side, for its language."""
+    for language, scripts in zip(languages, _script_classes(rules, languages), strict=True):
+        if rules.min_script_share and not scripts:
+            yield (
+                f'The script of "{language}" is not known, so filter.min_script_share drops '
+                "nothing on that side. To check it, set filter.scripts."
+            )
+        if rules.drop_wrong_language and not identify.can_identify(language):
+            yield (
+                f'The language identifier does not know "{language}", so '
+                "filter.drop_wrong_language drops nothing on that side."
+            )
 
 
 def _script_classes(rules: FilterConfig, languages: Sequence[str]) -> list[str]:
@@ -42,27 +68,44 @@ def _on_any_side(sides: Sequence[Words], fails: Callable[[Words], np.ndarray]) -
     return failing
 
 
-def _out_of_proportion(lengths: np.ndarray, most: float, slack: int) -> np.ndarray:
-    failing: np.ndarray = lengths.max(axis=0) + slack > most * (lengths.min(axis=0) + slack)
-    return failing
+def _usual_ratios(rows: Rows, rules: FilterConfig) -> UsualRatios:
+    if not rules.needs_usual_ratios or len(rows.sides) != 2:
+        return UsualRatios()
+    return rows.usual_ratios or UsualRatios.of(count_ratios(rows.sides))
 
 
-def _lengths(sides: Sequence[Words], rules: FilterConfig) -> Iterator[tuple[Reason, np.ndarray]]:
+def _lengths(
+    sides: Sequence[Words], rules: FilterConfig, usual: UsualRatios
+) -> Iterator[tuple[Reason, np.ndarray]]:
     words = np.stack(list(map(measures.length_in_words, sides)))
     chars = np.stack(list(map(measures.length_in_chars, sides)))
     yield Reason.TOO_SHORT, words.min(axis=0) < rules.min_words
     yield Reason.TOO_LONG, words.max(axis=0) > rules.max_words
     yield Reason.TOO_LONG, chars.max(axis=0) > rules.max_chars
-    yield Reason.RATIO, _out_of_proportion(words, rules.max_word_ratio, _SLACK_WORDS)
+    yield Reason.RATIO, out_of_proportion(words, usual.words, rules.max_word_ratio, SLACK_WORDS)
     if rules.max_char_ratio:
         lengths = np.stack(list(map(measures.length_as_if_alphabetic, sides)))
-        yield Reason.RATIO, _out_of_proportion(lengths, rules.max_char_ratio, _SLACK_CHARS)
+        yield (
+            Reason.RATIO,
+            out_of_proportion(lengths, usual.chars, rules.max_char_ratio, SLACK_CHARS),
+        )
     if most := rules.max_word_chars:
         yield Reason.LONG_WORD, _on_any_side(sides, lambda s: measures.words_longer_than(s, most))
 
 
+def _are_copies(rows: Rows, most: float) -> np.ndarray:
+    """Close relatives rightly share most words, so between them only a whole copy counts."""
+    share, (source, target) = measures.copied_share(*rows.sides), rows.languages
+    return share == 1 if source != target and are_close_relatives(source, target) else share > most
+
+
 def _content(rows: Rows, rules: FilterConfig) -> Iterator[tuple[Reason, np.ndarray]]:
     sides = rows.sides
+    if rules.drop_garbled:
+        yield (
+            Reason.GARBLED,
+            _on_any_side(sides, lambda s: measures.count_words_like(s, _GARBLED) > 0),
+        )
     if least := rules.min_letter_share:
         yield Reason.LETTERS, _on_any_side(sides, lambda s: measures.letter_share(s) < least)
     if rules.min_script_share:
@@ -70,17 +113,32 @@ def _content(rows: Rows, rules: FilterConfig) -> Iterator[tuple[Reason, np.ndarr
             if scripts:
                 yield Reason.SCRIPT, measures.script_share(side, scripts) < rules.min_script_share
     if rules.max_copied_share < 1 and len(sides) == 2:
-        yield Reason.COPY, measures.copied_share(*sides) > rules.max_copied_share
-    if rules.drop_number_mismatches and len(sides) == 2:
-        yield Reason.NUMBERS, measures.digits_differ(sides)
+        yield Reason.COPY, _are_copies(rows, rules.max_copied_share)
     if rules.drop_markup:
         yield Reason.MARKUP, _on_any_side(sides, lambda s: measures.matches(s.text(), _MARKUP))
+    if rules.drop_keyword_lists:
+        yield Reason.KEYWORDS, measures.are_keyword_lists(sides)
     if times := rules.max_repeats:
         yield Reason.REPETITION, _on_any_side(sides, lambda s: measures.repeats_over(s, times))
     if pattern := rules.drop_matching:
         yield Reason.PATTERN, _on_any_side(sides, lambda s: measures.matches(s.text(), pattern))
     if rules.min_score is not None and rows.scores is not None:
         yield Reason.SCORE, ~(rows.scores >= rules.min_score)  # A row with no number fails.
+
+
+def _costly(
+    languages: Sequence[str], rules: FilterConfig, usual: UsualRatios
+) -> Iterator[tuple[Reason, Callable[[Sequence[Words]], np.ndarray]]]:
+    """Yield the rules that see only the rows which are still kept."""
+    if rules.drop_number_mismatches and len(languages) == 2:
+        yield Reason.NUMBERS, lambda sides: numbers_differ(sides, languages)
+    if rules.drop_wrong_language:
+        yield (
+            Reason.WRONG_LANGUAGE,
+            lambda sides: np.any(list(map(identify.in_another_language, sides, languages)), axis=0),
+        )
+    if rules.drop_omissions and len(languages) == 2:
+        yield Reason.OMISSION, lambda sides: has_omission(sides, languages, usual)
 
 
 def _ask(path: str, rows: Rows, reasons: np.ndarray) -> None:
@@ -99,12 +157,11 @@ def _ask(path: str, rows: Rows, reasons: np.ndarray) -> None:
 
 def apply_rules(rows: Rows, rules: FilterConfig, reasons: np.ndarray) -> None:
     """Mark in `reasons` each row that breaks a rule."""
-    for reason, failing in (*_lengths(rows.sides, rules), *_content(rows, rules)):
+    usual = _usual_ratios(rows, rules)
+    for reason, failing in (*_lengths(rows.sides, rules, usual), *_content(rows, rules)):
         mark(reasons, failing, reason)
-    if rules.drop_wrong_language:
-        for side, language in zip(rows.sides, rows.languages, strict=True):
-            left = np.flatnonzero(reasons == Reason.KEPT)
-            is_foreign = identify.in_another_language(side.take(left), language)
-            reasons[left[is_foreign]] = Reason.WRONG_LANGUAGE
+    for reason, fails in _costly(rows.languages, rules, usual):
+        left = np.flatnonzero(reasons == Reason.KEPT)
+        reasons[left[fails([side.take(left) for side in rows.sides])]] = reason
     if rules.function:
         _ask(rules.function, rows, reasons)

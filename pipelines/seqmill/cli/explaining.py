@@ -44,7 +44,7 @@ def _print_evaluation(found: Facts) -> None:
 
 def evaluate(options: Namespace) -> None:
     names = "ref", "hyp", "source", "language", "lowercase", "tokenizer", "ter", "beam", "encoding"
-    given = chosen(options, *names, "store")
+    given = chosen(options, *names, "chrf_plus_plus", "store")
     with tempfile.TemporaryDirectory() as scratch:
         if options.hyp == "-":
             given["hyp"] = Path(scratch, "stdin")

@@ -1,5 +1,6 @@
 """The filter's first step: each shard's rows meet the rules, and those that pass are hashed."""
 
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,15 +10,26 @@ import pyarrow as pa
 from seqcore.hashing import hash_together
 from seqcore.text.filters import FilterConfig, Reason
 from seqcore.text.measures import bare_hashes
-from seqcore.text.rules import Rows, apply_rules
+from seqcore.text.rules import Rows, apply_rules, unjudged
+from seqmill.job import Job
 from seqmill.runner import Step
 from seqmill.stages.overlap import side_hashes
+from seqmill.stages.ratios import read_usual
 from seqmill.store import Stored
 from seqmill.tables import read_table, read_words, write_for_reducers, write_table
 from seqmill.user_code import UserCode
 
+log = logging.getLogger(__name__)
+
 MASK = "mask.arrow"
 HASHES = "hashes.arrow"
+
+
+def warn_of_unjudged(job: Job) -> None:
+    """Say it once, however many sources have the rule."""
+    rules = (each for each in map(job.rules_for, job.data.train) if each.enabled)
+    for warning in dict.fromkeys(w for each in rules for w in unjudged(each, job.languages)):
+        log.warning("%s", warning)
 
 
 def _write_hashes(
@@ -39,6 +51,7 @@ def screen(
     code: UserCode | None,
     origin: tuple[str, int],
     needs_hashes: bool,
+    usual_ratios: Stored | None = None,
 ) -> None:
     table = read_table(shard.path)
     sides, reasons = read_words(table), table["reason"].to_numpy().copy()
@@ -49,7 +62,9 @@ def screen(
         scores = table["score"].to_numpy() if has_scores else np.full(len(table), np.nan)
         file, lines = origin[0], origin[1] + table["line"].to_numpy().astype(np.int64)
         texts = sides[: len(languages)]
-        apply_rules(Rows(texts, languages, scores, lambda r: f"{file}:{lines[r]}"), rules, reasons)
+        usual = read_usual(usual_ratios) if usual_ratios else None
+        rows = Rows(texts, languages, scores, lambda row: f"{file}:{lines[row]}", usual)
+        apply_rules(rows, rules, reasons)
     write_table(folder / MASK, pa.table({"reason": reasons}))
     if needs_hashes:
         _write_hashes(folder, [side.hashes() for side in sides], reasons, len(languages))
