@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable
 from functools import partial
 
+import pyarrow as pa
 from mlflow import MlflowClient
 
 from seqmill.job import Job
@@ -15,6 +16,7 @@ from seqmill.stages import evaluate
 from seqmill.stages.earlier_models import seen_by
 from seqmill.stages.filter import Filtered
 from seqmill.stages.holdout import unseen_by
+from seqmill.stages.overlap import count_seen, set_keys
 from seqmill.stages.slices import Model
 from seqmill.tracking.aliases import holder, locked
 
@@ -24,12 +26,17 @@ _LONGEST_REASON = 4000
 
 
 def _why_seen(job: Job, runner: Runner, filtered: Filtered, held: int) -> str | None:
-    """The held-out rows avoid the champion of the job's start, which another may have replaced."""
-    if not filtered.held_out:
-        return None
-    if unseen_by(seen_by(read_champion(job, held, runner), runner), job.task, filtered.held_out):
-        return None
-    return "it was trained on rows that this job held out, so run the job again"
+    """Held-out rows avoid the champion of the job's start, which another may have replaced."""
+    seen = seen_by(read_champion(job, held, runner), runner)
+    if filtered.held_out and not unseen_by(seen, job.task, filtered.held_out):
+        return "it was trained on rows that this job held out, so run the job again"
+    for each in evaluate.sets_of(filtered):
+        rows = pa.concat_tables(set_keys(part.rows, len(job.languages)) for part in each.parts)
+        if count := count_seen(rows, seen.for_task(job.task)):
+            log.warning(
+                "%d rows of %s trained version %d, which flatters it.", count, each.name, held
+            )
+    return None
 
 
 def _judge(

@@ -18,11 +18,11 @@ from seqcore.text.words import Words
 from seqmill.job import Job
 from seqmill.runner import Runner, Step
 from seqmill.sources.config import Source
-from seqmill.stages import holdout, overlap, selection
+from seqmill.stages import holdout, overlap, ratios, selection
 from seqmill.stages.clean import ROWS, Cleaned, EvalPart, EvalSet
 from seqmill.stages.duplicates import Repeats, find_repeats
 from seqmill.stages.holdout_choice import match_of
-from seqmill.stages.screen import HASH_LETTERS, HASHES, MASK, SCREEN
+from seqmill.stages.screen import HASH_LETTERS, HASHES, MASK, SCREEN, warn_of_unjudged
 from seqmill.stages.seen import HeldOutChoice, Seen
 from seqmill.stages.side_keys import KEYS, WRITE_KEYS, Match
 from seqmill.store import Facts, Output, Stored, Unkeyed
@@ -144,6 +144,7 @@ def _row_rules(rules: FilterConfig, source: Source) -> FilterConfig | None:
 def _screen(
     job: Job, runner: Runner, cleaned: Cleaned, code: Mapping[str, UserCode]
 ) -> list[Output]:
+    warn_of_unjudged(job)
     # This is in the keys, so it must not change while any source has rules to run again.
     has_rules = any(job.rules_for(source).enabled for source in job.data.train)
     needs_hashes = has_rules or bool(cleaned.sets) or job.data.holdout != 0
@@ -158,6 +159,8 @@ def _screen(
         }
         for chunk, shard, source in zip(cleaned.chunks, cleaned.shards, cleaned.owners, strict=True)
     ]
+    for call, usual in zip(calls, ratios.run(job, runner, cleaned), strict=True):
+        call["usual_ratios"] = usual
     return runner.map(SCREEN, calls, cleaned.origins)
 
 

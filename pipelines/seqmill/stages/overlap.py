@@ -24,14 +24,19 @@ def side_hashes(hashes: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
     return dict(zip(Match.EXACT.value, (hashes[0][0], hashes[-1][0]), strict=True))
 
 
+def set_keys(part: Stored, texts: int) -> pa.Table:
+    """Hash the first `texts` sides of a set's rows. Any after those are labels."""
+    sides = map(Words.split, side_columns(read_table(part.path), "text")[:texts])
+    return pa.table(side_hashes([side.hashes() for side in sides]))
+
+
 def hash_sets(folder: Path, parts: Sequence[tuple[Stored, bool]], texts: int) -> None:
-    """Each part comes with whether it was held out. The first `texts` sides are not tags."""
+    """Each part comes with whether it was held out."""
     tables = []
     for index, (file, is_held_out) in enumerate(parts):
-        sides = list(map(Words.split, side_columns(read_table(file.path), "text")[:texts]))
-        about = {"part": index, "is_held_out": is_held_out}
-        columns = {name: np.full(len(sides[0]), value) for name, value in about.items()}
-        tables.append(pa.table(columns | side_hashes([side.hashes() for side in sides])))
+        keys, about = set_keys(file, texts), {"part": index, "is_held_out": is_held_out}
+        columns = {name: np.full(len(keys), value) for name, value in about.items()}
+        tables.append(pa.table(columns | {name: keys[name] for name in keys.column_names}))
     write_table(folder / SETS, pa.concat_tables(tables))
 
 
@@ -42,8 +47,8 @@ def write_hits(folder: Path, sets: pa.Table, offered: pa.Table, kept: pa.Table) 
     write_table(folder / HITS, pa.table({"row": rows, "is_kept": is_kept}))
 
 
-def _count_seen(rows: pa.Table, ancestors: Sequence[SeenRows]) -> int:
-    """Leave out as many as the ancestors' Bloom filters would claim by chance."""
+def count_seen(rows: pa.Table, ancestors: Sequence[SeenRows]) -> int:
+    """Count the rows that trained them, less as many as Bloom filters would claim by chance."""
     recorded = [each for each in ancestors if each.bits]
     claimed = int(seen_by_any(recorded, rows, Match.EXACT).sum())
     chance = 1 - math.prod((1 - each.bloom.error_rate) ** 2 for each in recorded)
@@ -64,7 +69,7 @@ def count_overlap(
     in_part = [parts == part for part in range(parts.max(initial=0) + 1)]
     return {
         name: [
-            int(np.sum(is_own & each)) + _count_seen(rows.filter(~is_own & each), ancestors)
+            int(np.sum(is_own & each)) + count_seen(rows.filter(~is_own & each), ancestors)
             for each in in_part
         ]
         for name, is_own in zip(("overlap", "overlap_kept"), found, strict=True)
