@@ -159,6 +159,8 @@ def _hints_at_sides(sample: Sample) -> bool:
             continue
         if any(map(str.isdecimal, name.stem)) or _is_misnamed(sample, column):
             continue
+        if sample.lists_languages(column):
+            continue
         is_sure = not name.language or is_surely_a_language(name.language)
         if is_sure or sample.kind(column) == Kind.TEXT:
             # "English" beside "Englisch" is a translation, so each language counts once.

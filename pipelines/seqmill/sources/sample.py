@@ -58,6 +58,11 @@ class Sample:
         cells = set(self.cells(column))
         return len(set(map(_without_numbers, cells))) < len(cells) / 2
 
+    def lists_languages(self, column: int) -> bool:
+        """Say whether it names one language after another, as a program's menu does."""
+        stated = {read_name(cell, self.languages).language for cell in self.cells(column)[:5]}
+        return len(stated - {None}) > min(len(self.rows), 5) / 2
+
     def holds_our_codes(self, column: int) -> bool:
         """Words such as "no" and "hi" are codes too, so this asks for one of the job's."""
         return self.kind(column) == Kind.LANGUAGE and any(
