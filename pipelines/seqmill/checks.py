@@ -26,7 +26,7 @@ _SECONDS = 120
 # Those that decide what a task writes, or that it cannot do without.
 _LIBRARIES = (
     *("numpy", "pyarrow", "py3langid", "language-data", "s3fs", "sacrebleu", "sacremoses"),
-    *("safetensors", "sentencepiece", "tokenizers", "torch", "xxhash"),
+    *("safetensors", "sentencepiece", "tokenizers", "torch", "xxhash", "babel", "unicode-rbnf"),
 )
 
 
