@@ -21,6 +21,7 @@ from seqcore.text.rules import check_rules
 from seqcore.training.config import TrainConfig
 from seqmill.cluster.resources import Resources
 from seqmill.credentials import redact
+from seqmill.limits import check_limits
 from seqmill.promotion.config import GateConfig
 from seqmill.sources.config import LABEL, TAGS, DataConfig, Source
 from seqmill.sources.locate import with_shown_paths
@@ -105,6 +106,7 @@ class Job:
     resources: Resources = field(default_factory=Resources)
 
     def __post_init__(self) -> None:
+        check_limits(self)
         require_at_least(self, seed=0)
         self._check_names()
         if len(self.languages) not in TASKS[self.task].languages:
