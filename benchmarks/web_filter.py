@@ -16,14 +16,22 @@ from seqcore.text.rules import Rows, apply_rules
 from seqcore.text.words import text_array
 
 _SCRIPTS = {"de": "Latin", "fr": "Latin", "es": "Latin", "bg": "Cyrillic"}
-_LABEL_COLUMN = {"v3": 7, "v7": 5}
-_GOOD = ("V", "F")  # Valid, and free translation.
-_NOISE = ("A", "L")  # Misaligned, and wrong language.
+_LABEL_COLUMN = {"v3": 7, "v6": 5, "v7": 5}
+GOOD = ("V", "F")  # Valid, and free translation.
+NOISE = ("A", "L")  # Misaligned, and wrong language.
 
 
 def judged(folder: Path, release: str, language: str) -> tuple[list[list[str]], np.ndarray]:
     rows = [line.split("\t") for line in read_lines(folder / f"{release}.en-{language}.tsv.gz")]
     return [row[2:4] for row in rows], np.array([row[_LABEL_COLUMN[release]] for row in rows])
+
+
+def judged_sets(folder: Path, release: str) -> dict[str, tuple[list[list[str]], np.ndarray]]:
+    """Return the pairs and labels of each language that the release has."""
+    found = [each for each in _SCRIPTS if (folder / f"{release}.en-{each}.tsv.gz").exists()]
+    if not found:
+        raise SystemExit(f"{folder} has no file such as {release}.en-de.tsv.gz.")
+    return {language: judged(folder, release, language) for language in found}
 
 
 def keeps(pairs: list[list[str]], language: str, rules: dict[str, Any]) -> np.ndarray:
@@ -63,10 +71,10 @@ def peer_keeps(pairs: list[list[str]], language: str, python: str) -> np.ndarray
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="with files such as v7.en-de.tsv.gz")
-    parser.add_argument("release", choices=_LABEL_COLUMN, help="choose on v3, and report on v7")
+    parser.add_argument("release", choices=_LABEL_COLUMN, help="v6 has German and French only")
     parser.add_argument("--peers", metavar="PYTHON", help="an interpreter with OpusFilter")
     options = parser.parse_args()
-    sets = {language: judged(options.folder, options.release, language) for language in _SCRIPTS}
+    sets = judged_sets(options.folder, options.release)
     labels = np.concatenate([each for _, each in sets.values()])
     pairs = [(each, language) for language, (each, _) in sets.items()]
     tools = {
@@ -76,7 +84,7 @@ def main() -> None:
     }
     if options.peers:
         tools["OpusFilter"] = [peer_keeps(*each, options.peers) for each in pairs]
-    good, noise = np.isin(labels, _GOOD), np.isin(labels, _NOISE)
+    good, noise = np.isin(labels, GOOD), np.isin(labels, NOISE)
     print(f"{len(labels):,} pairs: {good.sum():,} good, {noise.sum():,} noise.")
     print(f"{'':20}{'precision':>10}{'recall':>10}{'F1':>10}{'noise dropped':>15}")
     for name, parts in tools.items():

@@ -1,6 +1,7 @@
 """Whether text is in the language that it should be in."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
@@ -10,7 +11,7 @@ import pyarrow.compute as pc
 from seqcore.ragged import Ragged
 from seqcore.text.identifier import load_identifier, sum_rows
 from seqcore.text.languages import are_close_relatives, is_same_language, script_codes
-from seqcore.text.measures import length_in_words, length_of_each_word, matches
+from seqcore.text.measures import length_of_each_word, matches
 from seqcore.text.scripts import ANY_UNSPACED, character_class, scripts_of
 from seqcore.text.words import Words, text_array
 
@@ -20,6 +21,8 @@ _MOST_FROM_A_WORD = 10
 _CLEAR_LEAD = 15
 # Two names or terms are all that many an interface string has, so a short row needs a third word.
 _SHORT_ROW_WORDS, _CLEAR_LEAD_IF_SHORT = 4, 2 * _MOST_FROM_A_WORD + 1
+# Real words nearly fit their language. Made-up words and codes fall further short of any one.
+_MOST_MISFIT = 3.5
 # Placeholders, paths, addresses and numbers do not match this, and count for nothing.
 _PLAIN_WORD = rf"^\pP*[\pL\pM][\pL\pM\p{{Cf}}'’-]*\pP*$|{ANY_UNSPACED}"
 _NOT_A_LANGUAGE = "zxx"
@@ -58,31 +61,63 @@ def can_identify(language: str) -> bool:
     return _unlearnt_scripts(language) != character_class(scripts)
 
 
-def _word_scores(words: pa.Array, ignored_scripts: str) -> np.ndarray:
-    """Return how much less likely each word is under each label than under its best one."""
-    scores = load_identifier().scores(pc.utf8_lower(words))
-    scores -= scores.max(axis=1, keepdims=True)
-    floor = -_MOST_FROM_A_WORD * length_of_each_word(words).astype(np.float32)
-    np.maximum(scores, floor[:, None], out=scores)
-    counts = matches(words, _PLAIN_WORD)
-    if ignored_scripts:
-        counts = counts & ~matches(words, f"[{ignored_scripts}]")
-    scores[~counts] = 0
-    return scores
+@dataclass(frozen=True)
+class _Evidence:
+    """What each word of some rows says of their language."""
 
+    rows: Ragged  # Of indexes into the arrays below.
+    # (words, labels): how much less likely a word is under each label than under its best one.
+    scores: np.ndarray
+    weights: np.ndarray  # How many words each counts as.
+    may_be_name: np.ndarray
 
-def _row_scores(rows: Ragged, dictionary: pa.Array, ignored_scripts: str = "") -> np.ndarray:
-    """Return each row's log likelihood under each label, in shape (rows, labels)."""
-    is_used = np.bincount(rows.values, minlength=len(dictionary)) > 0
-    renumbered = rows.with_values((np.cumsum(is_used) - 1)[rows.values])
-    scores = sum_rows(renumbered, _word_scores(dictionary.filter(is_used), ignored_scripts))
-    scores[:, load_identifier().labels.index(_NOT_A_LANGUAGE)] = -np.inf
-    return scores
+    @classmethod
+    def of(cls, rows: Ragged, dictionary: pa.Array, ignored_scripts: str = "") -> "_Evidence":
+        is_used = np.bincount(rows.values, minlength=len(dictionary)) > 0
+        words, identifier = dictionary.filter(is_used), load_identifier()
+        weights = length_of_each_word(words) * matches(words, _PLAIN_WORD)
+        if ignored_scripts:
+            weights *= ~matches(words, f"[{ignored_scripts}]")
+        scores = identifier.scores(pc.utf8_lower(words))
+        scores -= scores.max(axis=1, keepdims=True)
+        scores[:, identifier.labels.index(_NOT_A_LANGUAGE)] = -np.inf
+        np.maximum(scores, -_MOST_FROM_A_WORD * weights[:, None].astype(np.float32), out=scores)
+        renumbered = rows.with_values((np.cumsum(is_used) - 1)[rows.values])
+        return cls(renumbered, scores, weights, matches(words, r"^\pP*\p{Lu}"))
+
+    def by_row(self) -> np.ndarray:
+        """Return each row's log likelihood under each label, in shape (rows, labels)."""
+        return sum_rows(self.rows, self.scores)
+
+    def fit(self, rows: np.ndarray, labels: np.ndarray, language: str) -> np.ndarray:
+        """Say which of the rows have words that fit either the row's label or the language.
+
+        Names fit no language, and are left aside.
+        """
+        words = self.rows.take(rows)
+        under_label = self.scores[words.values, np.repeat(labels, words.lengths)]
+        best = np.maximum(under_label, _score_of(language, self.scores)[words.values])
+        excess = (-best - _MOST_MISFIT * self.weights[words.values]) * ~self.may_be_name[
+            words.values
+        ]
+        return np.bincount(np.repeat(np.arange(len(rows)), words.lengths), excess, len(rows)) <= 0
 
 
 def _score_of(language: str, scores: np.ndarray) -> np.ndarray:
     best: np.ndarray = scores[..., _accepted_labels(language)].max(axis=-1)
     return best
+
+
+def _are_foreign(evidence: _Evidence, language: str) -> np.ndarray:
+    scores, rows = evidence.by_row(), evidence.rows
+    is_short = (
+        rows.with_values(evidence.weights.clip(min=1)[rows.values]).sums() <= _SHORT_ROW_WORDS
+    )
+    lead = scores.max(axis=1) - _score_of(language, scores)
+    is_foreign: np.ndarray = lead > np.where(is_short, _CLEAR_LEAD_IF_SHORT, _CLEAR_LEAD)
+    suspects = np.flatnonzero(is_foreign)
+    is_foreign[suspects] = evidence.fit(suspects, scores[suspects].argmax(axis=1), language)
+    return is_foreign
 
 
 def in_another_language(side: Words, language: str) -> np.ndarray:
@@ -92,15 +127,9 @@ def in_another_language(side: Words, language: str) -> np.ndarray:
     """
     if not can_identify(language):
         return np.zeros(len(side), bool)
-    leads = []
-    for rows in side.rows.in_runs(_WORDS_AT_ONCE):
-        scores = _row_scores(rows, side.dictionary, _unlearnt_scripts(language))
-        leads.append(scores.max(axis=1) - _score_of(language, scores))
-    is_short = length_in_words(side) <= _SHORT_ROW_WORDS
-    is_foreign: np.ndarray = np.concatenate(leads) > np.where(
-        is_short, _CLEAR_LEAD_IF_SHORT, _CLEAR_LEAD
-    )
-    return is_foreign
+    ignored, runs = _unlearnt_scripts(language), side.rows.in_runs(_WORDS_AT_ONCE)
+    evidence = (_Evidence.of(rows, side.dictionary, ignored) for rows in runs)
+    return np.concatenate([_are_foreign(each, language) for each in evidence])
 
 
 def are_swapped(first: Sequence[str], second: Sequence[str], languages: Sequence[str]) -> bool:
@@ -114,7 +143,7 @@ def are_swapped(first: Sequence[str], second: Sequence[str], languages: Sequence
     lead_of_swapped = np.zeros(len(sample))
     for index, (stated, other) in enumerate((languages, languages[::-1])):
         side = Words.split(text_array([row[index][:_SAMPLE_CHARS] for row in sample]))
-        scores = _row_scores(side.rows, side.dictionary)
+        scores = _Evidence.of(side.rows, side.dictionary).by_row()
         # Numbers and made-up words are no more like the other language than like any third one.
         total = scores.sum(axis=0)
         if _score_of(other, total) <= total[~_accepted_labels(other)].max():
