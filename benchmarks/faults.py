@@ -18,7 +18,7 @@ import tempfile
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -253,7 +253,7 @@ def outcome(folder: Path) -> dict[str, Any]:
             experiments = [each.experiment_id for each in client.search_experiments()]
             runs = client.search_runs(experiments)
             curve = client.get_metric_history(runs[0].info.run_id, "train.loss")
-            found = {
+            found: dict[str, Any] = {
                 "runs": [run.info.status for run in runs],
                 "versions": [int(each.version) for each in client.search_model_versions()],
                 "logged models": [str(e.status) for e in client.search_logged_models(experiments)],
@@ -310,6 +310,7 @@ def run_trial(
     folder: Path, seed: str, count: int, seconds: dict[str, float], expected: dict[str, Any]
 ) -> Trial:
     trial, started = Trial(seed), time.monotonic()
+    _pause(0)
     attempts, done = [attempt := Attempt(folder)], dict.fromkeys(STAGES, 0.0)
     try:
         for fault in draw_faults(seed, count):
@@ -318,6 +319,8 @@ def run_trial(
                 done[fault.stage] = fault.moment
             if stage := _inject(attempt, fault, delay):
                 trial.hits.append(replace(fault, stage=stage))
+                at = f"Trial {seed}, {time.monotonic() - started:.0f} s"
+                print(f"{at}: {fault.signal} to {fault.victim} in {stage}", file=sys.stderr)
             if attempt.was_hit or attempt.driver.poll() is not None:
                 trial.problems += attempt.end()
                 trial.orphans += sum(each.end_orphans(wait=False) for each in attempts)
@@ -355,11 +358,11 @@ def run_batch(faults: int, seed: int, per_trial: int, side_by_side: int) -> Iter
             counts = [min(per_trial, left) for left in range(faults, 0, -per_trial)]
             seeds = [f"{seed}-{begun + index}" for index in range(len(counts))]
             begun += len(counts)
-            for trial in pool.map(
-                lambda own, count: run_trial(new_project(parent), own, count, seconds, expected),
-                seeds,
-                counts,
-            ):
+            running = [
+                pool.submit(run_trial, new_project(parent), own, count, seconds, expected)
+                for own, count in zip(seeds, counts, strict=True)
+            ]
+            for trial in (each.result() for each in as_completed(running)):
                 faults -= len(trial.hits)
                 yield trial
 
@@ -394,11 +397,12 @@ def main() -> None:
     trials = [json.loads(line) for file in options.add_up for line in file.read_text().splitlines()]
     if not options.add_up:
         how = options.faults, options.seed, options.per_trial, options.side_by_side
-        for trial in map(asdict, run_batch(*how)):
-            print(json.dumps(trial), flush=True)
-            trials.append(trial)
+        with suppress(KeyboardInterrupt):  # The trials that have ended still count.
+            for trial in map(asdict, run_batch(*how)):
+                print(json.dumps(trial), flush=True)
+                trials.append(trial)
     print(summary(trials), file=sys.stderr)
-    sys.exit(any(trial["problems"] for trial in trials))
+    sys.exit(_cancelled.is_set() or any(trial["problems"] for trial in trials))
 
 
 if __name__ == "__main__":

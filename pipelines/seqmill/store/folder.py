@@ -5,7 +5,7 @@ import json
 import logging
 import os
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -53,9 +53,11 @@ class FolderStore(Store):
         if not is_writable(self.root):
             raise ReadOnlyError(self.root)
 
-    def scratch(self) -> AbstractContextManager[Path]:
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
         self.require_writable()
-        return super().scratch()
+        with super().scratch() as path:
+            yield path
 
     def why_unseen(self) -> str:
         return (

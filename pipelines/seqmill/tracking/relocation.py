@@ -88,12 +88,14 @@ def relocate(connection: sqlite3.Connection, folder: Path, may_copy: bool) -> No
             _rebase(connection, former, root, may_copy)
 
 
-def job_after_move(job: str, corpora: Iterable[str], source: str, tags: Mapping[str, str]) -> str:
+def job_after_move(
+    job: str, corpora: Iterable[str], source: str | None, tags: Mapping[str, str]
+) -> str:
     """Return a version's job file, with its paths renamed if its corpora moved with the store.
 
     `source` and `tags` are the version's, and `corpora` are the files that its job read.
     """
-    if _FIRST_ADDRESS_TAG not in tags:
+    if not source or _FIRST_ADDRESS_TAG not in tags:
         return job
     old, new = _path_of(tags[_FIRST_ADDRESS_TAG]), _path_of(source)
     while old.name and old.name == new.name:
