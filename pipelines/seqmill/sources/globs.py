@@ -56,7 +56,9 @@ def _in_order(files: list[str], prefix: str, pattern: str) -> list[Match]:
 def local_matches(root: str, pattern: Path) -> list[Match]:
     found = glob.glob(str(Path(glob.escape(root)) / pattern), recursive=True)  # noqa: PTH207
     prefix = str(Path(root) / pattern).removesuffix(str(pattern))
-    return _in_order([each for each in found if not Path(each).is_dir()], prefix, str(pattern))
+    # For missing/**, glob gives "missing/" although there is no such folder.
+    files = [each for each in found if not each.endswith("/") and not Path(each).is_dir()]
+    return _in_order(files, prefix, str(pattern))
 
 
 def s3_matches(pattern: str) -> list[Match]:

@@ -33,7 +33,7 @@ def _check_entries_end(lines: Iterable[str]) -> None:
     unfinished = unclosed = 0  # The line at which each starts, or 0.
     for number, line in enumerate(map(str.strip, lines), start=1):
         if unclosed and line:
-            raise FormatError(unclosed, "the string has no closing quote. Add it.")
+            raise FormatError(unclosed, "the line does not end with its closing quote. Mend it.")
         if (string := _STRING_LINE.fullmatch(line)) and not _WHOLE_STRING.fullmatch(string[1]):
             unclosed = number
         keyword = line.removeprefix("#~").lstrip()

@@ -198,7 +198,9 @@ def _blocks(stream: IO[bytes], encoding: str) -> tuple[Iterator[bytes], str | No
         return blocks, "utf-8"
     blocks = chain([opening := next(blocks, b"")], blocks)
     if wide := _UTF16_BY_OPENING.get(opening[:2]):
-        return (text.encode() for text in codecs.iterdecode(blocks, wide)), "utf-8"
+        # Broken text stays invalid, so that the parser names its line.
+        texts = codecs.iterdecode(blocks, wide, "surrogatepass")
+        return (text.encode(errors="surrogatepass") for text in texts), "utf-8"
     return blocks, None
 
 
