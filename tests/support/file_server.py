@@ -66,7 +66,7 @@ class Files(BaseHTTPRequestHandler):
 
 @contextmanager
 def serving(handler=Files):
-    """Each GET takes the next of `faults`: a status with headers, or the share of a body to send."""
+    """Each GET takes the next of `faults`: a status with headers, or a share of the body."""
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         server.url = f"http://127.0.0.1:{server.server_port}"
         server.files, server.files_after_cut, server.headers, server.faults = {}, {}, {}, []

@@ -42,7 +42,8 @@ def _only_member(location: Location, store: Store, keep: bool) -> str | None:
     with explained(location):
         names = _members(location)
     corpora = [name for name in names if not _ABOUT_THE_CORPUS.fullmatch(PurePosixPath(name).name)]
-    member = found[0] if len(found := corpora or names) == 1 else None
+    candidates = corpora or names
+    member = candidates[0] if len(candidates) == 1 else None
     if stamp and keep:
         store.remember("scans", key, {"member": member or ""})
     return member
@@ -59,5 +60,6 @@ def with_only_members(
         return replace(location, member=member, language=None) if member else location
 
     if group[0].language:  # The same archive stands once for each language.
-        return (first,) if (first := named(group[0])).member else group
+        archive = named(group[0])
+        return (archive,) if archive.member else group
     return tuple(map(named, group))
