@@ -8,8 +8,11 @@ import sentencex
 
 from seqcore.text.languages import base_code
 
-# sentencex misses the Khmer full stop, and takes the Burmese genitive for one.
-_MISREAD_MARKS = str.maketrans("។၏", "।က")
+# sentencex misses the Khmer full stop, and takes the Burmese comma and genitive for full stops.
+_MISREAD_MARKS = str.maketrans("។၊၏", "।,က")
+_AMHARIC_TYPED_STOP = "፡፡"
+# It crashes on a wide or no-break space between a capital and a full stop.
+_ODD_SPACES = regex.compile(r"[^\S ]")
 _QUOTES = regex.compile(r"[\"“”«»\p{Ps}\p{Pe}]|(?<!\w)['‘’]|['‘’](?!\w)")
 # sentencex never cuts inside quotes or brackets, where a long speech has many sentences. Those of
 # at least this many bytes are cut apart, and titles and exclamations are not.
@@ -58,7 +61,9 @@ class SentenceSplitter:
         return sorted({closers.end() for at in marks if (closers := _CLOSERS.match(line, at))})
 
     def _proposed(self, line: str) -> list[int]:
-        shown = line if line.isascii() else line.translate(_MISREAD_MARKS)
+        shown = _ODD_SPACES.sub(" ", line)
+        if not shown.isascii():
+            shown = shown.translate(_MISREAD_MARKS).replace(_AMHARIC_TYPED_STOP, " ።")
         unquoted = _QUOTES.sub(" ", shown)
         ends = self._ends(unquoted, line)
         ends = [end for end in ends if not self._false_end.match(line, end)]

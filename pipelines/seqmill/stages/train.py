@@ -118,7 +118,8 @@ def describe(
     sample = RowSample.of(job, filtered, vocabularies, shards) if job.task == "translate" else None
     masks = (kept.mask if job.model_settings.is_running_text else None for kept in filtered.kept)
     parts = [TrainingShard(*shard, mask) for shard, mask in zip(shards, masks, strict=True)]
-    if tokenizer := job.evaluate.tokenizer:
+    tokenizer: str | None = job.evaluate.tokenizer
+    if tokenizer:
         tokenizer = Scorer.for_model(job.languages[-1], job.clean, tokenizer).tokenizer
     return Training(
         # Checkpoints are compared by greedy search, so a new [decode] table trains nothing again.

@@ -65,7 +65,7 @@ def _validator(model: NetworkModel[Any], training: Training, team: Team) -> Call
     sides = [side.to_pylist() for side in side_columns(rows, "raw")]
     if isinstance(model, NetworkTranslator):
         if sample := training.sample:
-            share = team.gather(sample.share_of_paragraphs() if team.is_leader else None)[0]
+            share = team.gather(sample.share_of_paragraphs() if team.is_leader else 0.0)[0]
             model.settings = with_splitting(model.settings, share)
         language = model.settings.languages[1]
         scorer = Scorer.for_model(language, model.cleaning, training.bleu_tokenizer)

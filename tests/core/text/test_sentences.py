@@ -33,7 +33,8 @@ CASES = [
     ("hi", "यह घर है। |वह डॉ. राम है। |क्या?"),
     ("ar", "هذا بيت. |هل أنت بخير؟ |د. أحمد هنا."),
     ("km", "សួស្តី។ |អរគុណ។"),
-    ("my", "ကောင်းတယ်။ |သူ၏ အိမ်။"),
+    ("my", "ကောင်းတယ်။ |သူ၏ အိမ်၊ ကား။"),
+    ("am", "ሰላም ነው። |ደህና ነኝ፡፡ |አንተስ?"),
     ("th", "พ.ศ. 2500 ดี"),
     *((tag, "One cat. |Two dogs.") for tag in ("src", "und", "x y", "")),
     ("en", "3 1 . 4 1 . 5 9"),
@@ -59,6 +60,8 @@ PIECES = [*"aZ1猫é😀.!?。។၏…\"'“”«»()「」{}<>, \t\n\u00a0\u20
     st.lists(st.sampled_from(PIECES), max_size=60).map("".join) | st.text(),
 )
 @example("en", "")
+@example("en", "Z\u00a0. É")
+@example("ja", "I\u3000. 猫")
 def test_no_text_is_lost_or_changed(language, line):
     rest = line
     for sentence in SentenceSplitter(language).split(line):
