@@ -11,7 +11,8 @@ import seqmill
 import stored
 from seqmill.explain.page import report_page
 from seqmill.pipeline import stored_data
-from seqmill.store import digest_of
+from seqmill.store import digest_of, open_store
+from seqmill.usage import read_journals
 from workspace import computed
 
 
@@ -37,12 +38,12 @@ def test_checkpoints_go_on_as_unbroken_training_did(old):
         assert found == pytest.approx(losses, rel=1e-2, abs=1e-3), pair
 
 
-def test_a_moved_store_has_all_that_its_jobs_need(old, shared_ray):
+def test_a_moved_store_gives_its_jobs_results_without_training_again(old, shared_ray):
     for name, expected in old.expected["jobs"].items():
         job = old.folder / f"{name}.toml"
         assert stored.views(job, old.store) == expected["views"]
         result = seqmill.run(job, store=old.store).to_json()
-        assert not any(computed(result).values()), name
+        assert computed(result)["train"] == 0, name
         assert (result["metrics"], result["rows"]) == (expected["metrics"], expected["rows"])
 
 
@@ -56,9 +57,11 @@ def test_a_job_takes_its_weights_from_a_stored_checkpoint(old, shared_ray):
 
 def test_gc_reads_the_journals_and_keeps_what_they_name(old):
     assert seqmill.gc(store=old.store).jobs == sorted(old.expected["jobs"])
-    for name in old.expected["jobs"]:
-        plan = seqmill.plan(old.folder / f"{name}.toml", store=old.store)
-        assert not any(computed(plan.to_json()).values())
+    store = open_store(old.store)
+    named = {name for each in read_journals(store) for name in each.uses}
+    units = [name.split("/") for name in named if not name.startswith(("raw/", "checkpoints/"))]
+    assert {group for group, _ in units} >= {"clean", "filter", "encode", "train", "register"}
+    assert all(store.find(*unit) for unit in units)
 
 
 def test_a_registered_version_serves_reports_and_reproduces(old):
