@@ -9,17 +9,18 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from statistics import mode
 
-from seqmill.sources.kinds import Kind, kind_of
+from seqmill.sources.kinds import Kind, filled, kind_of
 
 _CELL = rb'(?:"(?:[^"]++|"")*+"|[^"\t\n]*+)'
 _RECORD = re.compile(rb"(?:\xef\xbb\xbf)?+%s(?:\t%s)*+\r?(?:\n|\Z)" % (_CELL, _CELL))
 _QUOTED = re.compile(rb'"((?:[^"]++|"")*+)"')
 _MOST_LINES = 1000
 _FEWEST_WITH_COMMAS = 5
+_FEWEST_UNDER_A_BARE_HEADER = 10
 
 # What a line shows. One whose quotes hide tabs or line ends is counted under its number of cells.
 _PLAIN, _DOUBLED, _COMMA, _NEEDLESS = "plain", "doubled", "comma", "needless"
@@ -72,9 +73,10 @@ def is_quoted(signs: Mapping[str, int], opening: str, sides: int, encoding: str)
     if needed or against:
         return needed >= against
     lines = [line for line in opening.split("\n") if line.strip()]
-    cells = [cell.strip() for line in lines for cell in line.split("\t")]
-    bare: Sequence[str] = [cell for cell in cells if not _is_in_quotes(cell)]
-    if len(lines) > 1 and all(kind_of([cell], ()) in (Kind.NUMBER, Kind.EMPTY) for cell in bare):
+    body = lines[1:] if len(lines) > _FEWEST_UNDER_A_BARE_HEADER else lines
+    cells = [cell.strip() for line in body for cell in line.split("\t")]
+    bare = filled([cell for cell in cells if not _is_in_quotes(cell)])
+    if len(lines) > 1 and all(kind_of([cell], ()) in (Kind.NUMBER, Kind.DATE) for cell in bare):
         return True  # All text is in quotes, as R writes it.
     # Excel also quotes each cell that has a comma, and saves "Unicode Text" as UTF-16.
     is_by_commas = not counts[_NEEDLESS] and not any("," in cell for cell in bare)

@@ -14,6 +14,7 @@ Places = tuple[int, ...]
 
 _PROSE = (Kind.TEXT, Kind.WORD)
 _FEWEST_ROWS_OF_IDS = 3
+_FEWEST_ROWS_OF_LABELS = 20
 _MOST_COLUMNS_IDENTIFIED = 6
 
 
@@ -56,6 +57,8 @@ def has_one_side_of_data(sample: Sample, sides: Sequence[int]) -> bool:
     if len(data) != 1 or len(sides) != 2 or len(sample.rows) < _FEWEST_ROWS_OF_IDS:
         return False
     [text] = set(sides) - set(data)
+    if sample.kind(data[0]) == Kind.KEY and sample.is_numbering(text):
+        return False  # A generated corpus, such as "w3" beside "word number 10".
     return not is_a_task_on(sample.cells(data[0]), sample.cells(text))
 
 
@@ -65,17 +68,31 @@ def _is_data(sample: Sample, column: int) -> bool:
     return sample.kind(column) in NOT_TEXT
 
 
-def _is_toy_task(sample: Sample, used: Sequence[int], count: int) -> bool:
+def _starts_with_labels(sample: Sample, source: int, target: int) -> bool:
+    """A few words, each with many different sentences, are subjects or origins."""
+    targets = sample.cells(target)
+    return (
+        (sample.kind(source), sample.kind(target)) == (Kind.LABEL, Kind.TEXT)
+        and len(set(sample.cells(source))) > 1
+        and len(set(targets)) >= max(_FEWEST_ROWS_OF_LABELS, len(targets) / 2)
+        and not sample.is_numbering(target)
+    )
+
+
+def _are_sides(sample: Sample, leading: Places, used: Sequence[int]) -> bool:
     """Say whether the first columns are the sides though some hold no text, as in digit tasks."""
-    leading = list(range(count))
     data = [at for at in leading if _is_data(sample, at)]
-    if len(used) > count and data:
-        alike = [at for at in used if sample.kind(at) == sample.kind(0)]
+    if len(used) > len(leading) and data:
+        alike = tuple(at for at in used if sample.kind(at) == sample.kind(leading[0]))
         if alike != leading or any(sample.kind(at) == Kind.TEXT for at in used):
             return False
-    if count > 1 and any(sample.kind(at) == Kind.ADDRESS for at in data):
-        return False
-    return not has_one_side_of_data(sample, leading)
+    if len(leading) == 1 or len(sample.rows) < _FEWEST_ROWS_OF_IDS:
+        return True
+    return not (
+        any(sample.kind(at) == Kind.ADDRESS for at in data)
+        or has_one_side_of_data(sample, leading)
+        or _starts_with_labels(sample, *leading[:2])
+    )
 
 
 def _texts(sample: Sample, used: Sequence[int], count: int, allows_more: bool) -> Places | None:
@@ -87,7 +104,8 @@ def _texts(sample: Sample, used: Sequence[int], count: int, allows_more: bool) -
     if len(repeated) == count and not texts:
         return tuple(repeated)
     is_wider = len(used) > count and not allows_more
-    return tuple(range(count)) if not is_wider and _is_toy_task(sample, used, count) else None
+    leading = tuple(used[:count] if len(used) >= count else range(count))
+    return leading if not is_wider and _are_sides(sample, leading, used) else None
 
 
 def _texts_and_label(sample: Sample, used: Sequence[int], count: int) -> Places | None:
@@ -128,11 +146,10 @@ def sides_by_kind(sample: Sample, reading: Reading, score: int | None, allows_mo
     """With `allows_more`, further columns of text may follow the first, as comments do."""
     count = len(reading.languages)
     used = [at for at in sample.columns if at != score and sample.kind(at) != Kind.EMPTY]
-    if reading.is_tagged:
-        found = tuple(range(count)) if len(used) <= count else None
-        found = found or _texts(sample, used, count, allows_more)
-    elif reading.is_labelled:
+    if reading.is_labelled:
         found = _texts_and_label(sample, used, count)
+    elif reading.is_tagged and len(used) <= count:
+        found = tuple(range(count))
     else:
         found = _texts(sample, used, count, allows_more)
     if found is None:

@@ -100,6 +100,12 @@ def test_a_column_that_is_not_text_is_never_a_side(read, kind):
     assert read("tsv", alone, columns=(1, 2)) == [(str(a), b) for a, b in alone]
 
 
+def test_subjects_beside_one_text_are_no_pair(read):
+    texts = [text for pair in PAIRS for text in pair]
+    with pytest.raises(InputError, match="1: labels, 2: text"):
+        read("tsv", [(NOT_TEXT["subjects"](n), text) for n, text in enumerate(texts)])
+
+
 def test_the_text_of_a_crawl_is_found_among_its_urls_scores_and_verdicts(read):
     urls = "http://a.example/en", "http://a.example/de"
     rows = [(*urls, *p, 0.5, "VA"[n % 2], "odd words" * (n == 3)) for n, p in enumerate(PAIRS)]
@@ -131,6 +137,7 @@ TOYS = {
     "spelling": lambda n: (str(n), " ".join(DIGITS[int(d)] for d in str(n))),
     "dates": lambda n: (f"the {n % 28 + 1}th of May", f"2020-05-{n % 28 + 1:02}"),
     "symbols": lambda n: (f"w{n}", f"v{n}"),
+    "a symbol and words": lambda n: (f"w{n % 7}", f"word number {n}"),
     "copies": lambda n: (f"item_{n}", f"item_{n}"),
     "sides": lambda n: (f"source {n}", f"target {n}"),
     "languages": lambda n: (f"English sentence {n}", f"German sentence {n}"),
