@@ -1,6 +1,7 @@
 """Whether a text spells a number out, by CLDR's number words and month names for its language."""
 
 import re
+import unicodedata
 from contextlib import suppress
 from functools import cache, lru_cache
 from typing import Any
@@ -26,6 +27,7 @@ _ENGLISH_IDIOMS = {
 }
 _ROMAN = re.compile(r"(?<![A-Za-z])(X{0,3})(IX|IV|V?I{0,3})(?![A-Z])")
 _ROMAN_UNITS = ("", "I", "II", "III", "IV", "V", "VI", "VII", "VIII", "IX")
+_NUMBER_SIGN = regex.compile(r"[\p{No}\p{Nl}]")
 _WORD = regex.compile(r"[\p{L}\p{M}]+")
 _UNSPACED = regex.compile(ANY_UNSPACED)
 # Endings change with case and gender, so only a word's stem is looked for.
@@ -98,11 +100,19 @@ def _pattern(number: int, language: str) -> re.Pattern[str] | None:
     return re.compile("|".join(stems)) if stems else None
 
 
+def _numbers_in_sign(sign: str) -> set[float]:
+    """Return 8 for Ⅷ, and for ¾ both 3 and 4."""
+    parts = re.findall(r"\d+", unicodedata.normalize("NFKC", sign))
+    return {unicodedata.numeric(sign, 0), *map(int, parts)}
+
+
 def spells_out(text: str, number: int, language: str) -> bool:
-    """Say whether the text seems to have the number as a word, a month or a Roman numeral."""
+    """Say whether the text seems to have the number as a word, month, sign or Roman numeral."""
     if number > _LARGEST:
         return False
     if (pattern := _pattern(number, language)) and pattern.search(text.casefold()):
+        return True
+    if any(number in _numbers_in_sign(each) for each in _NUMBER_SIGN.findall(text)):
         return True
     tens, units = divmod(number, 10)
     return 0 < number < 40 and ("X" * tens, _ROMAN_UNITS[units]) in _ROMAN.findall(text)

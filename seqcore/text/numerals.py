@@ -21,6 +21,7 @@ _TIME_OF_DAY = re.compile(
     r"\d ?(?:[ap]\.? ?m\b|h\b|uhr\b|uur\b|heures\b|o.clock|[時时点點시])|\d[:h]\d\d|\d\.[03]0\b",
     re.IGNORECASE,
 )
+_UNIT_WITH_POWER = re.compile(r"(?:[mм]|ft)[23²³](?!\d)")
 # The English names of units that translators convert, and the metric amount for each.
 _TO_METRIC: dict[re.Pattern[str], Callable[[int], float]] = {
     re.compile(rf"\d[ -]?(?:{names})\b"): convert
@@ -121,7 +122,10 @@ def _disagree(texts: Sequence[str], languages: Sequence[str]) -> bool:
     if not all(numbers):
         if not all(map(has_number_words, languages)):
             return False  # The side that lacks a number may have it in words that are not known.
-        numbers = [[each for each in side if each != 1] for side in numbers]  # "A" can mean 1.
+        # An article can mean 1, and noon, midnight, square and cubic have words of their own.
+        has_power = any(map(_UNIT_WITH_POWER.search, texts))
+        implied = (1, *(12, 24) * is_time, *(2, 3) * has_power)
+        numbers = [[each for each in side if each not in implied] for side in numbers]
     elif _is_converted(texts[0], *numbers) or _is_converted(texts[1], *numbers[::-1]):
         return False
     return not all(

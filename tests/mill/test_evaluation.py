@@ -81,6 +81,14 @@ def test_a_line_as_long_as_a_page_gets_no_ter(space):
     assert "Line 1 has 600 words" in outcome.err
 
 
+def test_chrf_plus_plus_on_request(space):
+    arguments = "evaluate --hyp hyp --ref a --language de --chrf-plus-plus --json"
+    found = json.loads(space.command(*arguments.split()).out)
+    expected = sacrebleu.CHRF(word_order=2).corpus_score(OUTPUTS, [FIRST]).score
+    assert found["chrf_plus_plus"] == pytest.approx(expected)
+    assert "chrF++" in space.command(*arguments.split()[:-1]).out
+
+
 @pytest.mark.slow
 @pytest.mark.skipif(not WMT22.is_dir(), reason="needs real corpora")
 @pytest.mark.parametrize(

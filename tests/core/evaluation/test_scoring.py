@@ -1,10 +1,15 @@
+import unicodedata
+
 import pytest
 import sacrebleu
 from hypothesis import given
 from hypothesis import strategies as st
+from sacrebleu.tokenizers import tokenizer_spm
 
+from seqcore.errors import InputError
 from seqcore.evaluation.measures import add_up, metrics_of
-from seqcore.evaluation.scoring import Scorer, moses_tokenize
+from seqcore.evaluation.scoring import TOKENIZERS, Scorer, moses_tokenize
+from seqcore.text.cleaning import CleanConfig
 
 lines = st.lists(st.sampled_from(["a", "B", "cat.", "3,5", "é"]), max_size=9).map(" ".join)
 
@@ -54,3 +59,85 @@ def test_tokenized_bleu_is_the_unsmoothed_formula_on_those_tokens():
     found = scores(Scorer("fr", lowercase=True), *pair, names=["tokenized_bleu"])
     precisions = 5 / 6 * 3 / 5 * 2 / 4 * 1 / 3
     assert found == pytest.approx({"tokenized_bleu": 100 * precisions**0.25})
+
+
+@pytest.mark.parametrize("unseen", ["\u200b", "\xad", "\u2060", "\ufeff"])
+@pytest.mark.parametrize(
+    ("language", "text"), [("km", "ខ្ញុំ|ចូលចិត្ត|អាន|សៀវភៅ"), ("de", "Das Fahr|rad steht im Hof.")]
+)
+def test_what_cleaning_deletes_counts_on_neither_side(language, text, unseen):
+    plain, marked = [text.replace("|", "")], [text.replace("|", unseen)]
+    perfect = {"bleu": 100, "chrf": 100, "chrf_plus_plus": 100, "ter": 0, "tokenized_bleu": 100}
+    if language == "km":
+        del perfect["tokenized_bleu"]  # Moses finds no four words there.
+    for pair in (plain, marked), (marked, plain):
+        assert scores(Scorer(language), *pair, names=perfect) == pytest.approx(perfect)
+
+
+def test_a_model_that_decomposes_accents_loses_nothing_by_it():
+    reference = "Il a été très étonné."
+    scorer = Scorer.for_model("fr", CleanConfig(normalize="NFD"), None)
+    found = scores(scorer, [unicodedata.normalize("NFD", reference)], [reference])
+    assert found == pytest.approx({"bleu": 100, "chrf": 100})
+    assert scorer.signature("bleu").endswith("|unicode:NFC")
+
+
+@pytest.mark.parametrize(
+    ("language", "text", "word", "other"),
+    [
+        ("th", "วันนี้ฉันไปตลาดกับแม่เพื่อซื้อผลไม้และผักสด", "แม่", "พ่อ"),
+        ("bod_Tibt", "ང་དེ་རིང་ཨ་མ་དང་མཉམ་དུ་ཁྲོམ་ལ་ཕྱིན་པ་ཡིན།", "ཁྲོམ", "ནང"),
+        ("dz", "ང་ད་རིས་ཨའི་དང་གཅིག་ཁར་ཁྲོམ་ཁར་འགྱོ་ཡི།", "ཁྲོམ", "ཁྱིམ"),
+        ("lo", "ມື້ນີ້ຂ້ອຍໄປຕະຫຼາດກັບແມ່ເພື່ອຊື້ໝາກໄມ້", "ແມ່", "ພໍ່"),
+        ("km", "ថ្ងៃនេះខ្ញុំទៅផ្សារជាមួយម្តាយដើម្បីទិញផ្លែឈើ", "ផ្សារ", "ហាង"),
+        ("my", "ဒီနေ့အမေနဲ့အတူဈေးကိုသွားပြီးသစ်သီးဝယ်တယ်", "ဈေး", "ဆိုင်"),
+        ("wuu", "今朝我搭姆妈一道去菜场买水果", "菜场", "超市"),
+    ],
+)
+def test_a_script_without_spaces_is_scored_by_its_parts(language, text, word, other):
+    scorer, names = Scorer(language), ["bleu", "ter"]
+    assert scores(scorer, [text], [text], names=names) == pytest.approx({"bleu": 100, "ter": 0})
+    changed = scores(scorer, [text.replace(word, other)], [text], names=names)
+    assert 0 < changed["ter"] < 20
+    assert 60 < changed["bleu"] < 100
+
+
+@given(st.lists(st.tuples(lines, lines), min_size=1, max_size=4))
+def test_chrf_plus_plus_is_sacrebleus(rows):
+    outputs, references = map(list, zip(*rows, strict=True))
+    oracle, name = sacrebleu.CHRF(word_order=2), "chrf_plus_plus"
+    found = scores(Scorer("de"), outputs, references, names=[name])
+    assert found == {name: pytest.approx(oracle.corpus_score(outputs, [references]).score)}
+    assert Scorer("de").signature(name) == str(oracle.get_signature())
+
+
+def test_every_tokenizer_of_sacrebleu_can_be_chosen():
+    assert set(TOKENIZERS) == set(sacrebleu.BLEU.TOKENIZERS)
+
+
+@pytest.mark.parametrize(
+    ("language", "module", "output", "reference"),
+    [
+        ("ja", "MeCab", "私は毎朝公園で犬と散歩します。", "私は毎晩公園で犬と散歩します。"),
+        (
+            "ko",
+            "mecab_ko",
+            "나는 아침에 공원에서 산책을 합니다.",
+            "나는 저녁에 공원에서 산책을 합니다.",
+        ),
+    ],
+)
+def test_mecab_gives_sacrebleus_score(language, module, output, reference):
+    pytest.importorskip(module)
+    expected = sacrebleu.BLEU(trg_lang=language).corpus_score([output], [[reference]]).score
+    found = scores(Scorer(language, tokenizer=f"{language}-mecab"), [output], [reference])
+    assert found["bleu"] == pytest.approx(expected)
+    assert found["bleu"] != scores(Scorer(language), [output], [reference])["bleu"]
+
+
+def test_a_tokenizers_model_that_cannot_be_fetched_is_named(tmp_path, monkeypatch):
+    url = (tmp_path / "absent.model").as_uri()
+    monkeypatch.setattr(tokenizer_spm, "SACREBLEU_DIR", str(tmp_path / "cache"))
+    monkeypatch.setitem(tokenizer_spm.SPM_MODELS["flores200"], "url", url)
+    with pytest.raises(InputError, match=f"Download {url} as .*cache/models/absent.model"):
+        Scorer("de", tokenizer="flores200").require_usable()

@@ -59,6 +59,9 @@ def test_rows_hash_alike_exactly_when_their_text_is_alike(lines):
         ({"normalize": "NFC"}, "e\u0301 e\u200b\u0301 ﬁ", "é é ﬁ"),
         ({"normalize": "NFKC", "lowercase": True}, "ﬁ Ａ１ ™", "fi a1 tm"),
         ({"letters_only": True}, "It's 12 o'clock, हिंदी!", "It s o clock हिंदी"),
+        ({"letters_only": True}, "«می\u200cروم» අ්\u200dය", "می\u200cروم අ්\u200dය"),
+        ({"letters_only": True}, "\u200ca 👨\u200d👩 1\u200cb", "a b"),
+        ({"letters_only": True, "split_at_joiners": True}, "می\u200cروم", "می روم"),
     ],
 )
 def test_further_cleaning_and_that_a_second_pass_changes_nothing(options, raw, expected):

@@ -43,6 +43,8 @@ def judge(source, target, languages=("en", "de"), score=None, **rules):
 
 ENGLISH = "The weather was so bad that we all stayed at home and read books."
 GERMAN = "Das Wetter war so schlecht, dass wir alle zu Hause blieben und lasen."
+SPLIT = "Das Wetter war schlecht. Wir blieben alle zu Hause und lasen Bücher."
+MORE = "Am Abend kam dann Besuch."
 CHINESE = {"languages": ("en", "zh-CN")}
 
 
@@ -89,6 +91,31 @@ CHINESE = {"languages": ("en", "zh-CN")}
         ),
         ("wrong_language", {"drop_wrong_language": True}, (ENGLISH, GERMAN), (ENGLISH, ENGLISH)),
         ("wrong_language", {"drop_wrong_language": True}, ("OK \uffff", "Ja"), (GERMAN, ENGLISH)),
+        ("garbled", {"drop_garbled": True}, ("a", "«IRMÃ» São Âge"), ("a", "fÃ¼r")),
+        ("garbled", {"drop_garbled": True}, ("a", "b"), ("caf\ufffd", "b")),
+        (
+            "keywords",
+            {"drop_keyword_lists": True},
+            ("a, b, c, d, e.", "f g"),
+            ("a, b, c, d, e", "f g"),
+        ),
+        ("keywords", {"drop_keyword_lists": True}, ("File > Save", "a b"), ("Home › A › B", "a b")),
+        ("omission", {"drop_omissions": True}, (ENGLISH, GERMAN), (ENGLISH, f"{GERMAN} {MORE}")),
+        ("omission", {"drop_omissions": True}, ("Save as…", "Speichern"), (ENGLISH, f"{GERMAN}..")),
+        ("omission", {"drop_omissions": True}, (ENGLISH, SPLIT), (ENGLISH * 3, GERMAN)),
+        (
+            "script",
+            {"min_script_share": 0.5, "languages": ("en", "sr")},
+            ("a", "snega"),
+            ("a", "α"),
+        ),
+        ("letters", {"min_letter_share": 1}, ("a", "می\u200cروم"), ("a", "می-روم")),
+        (
+            "copy",
+            {"max_copied_share": 0.5, "languages": ("hr", "bs")},
+            ("Vlak kasni već sat", "Voz kasni već sat"),
+            ("Vlak kasni već sat", "Vlak kasni već sat."),
+        ),
         ("function", {"function": "operator:ne"}, ("a", "b"), ("a", "a")),
     ],
 )

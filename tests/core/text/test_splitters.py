@@ -56,3 +56,11 @@ def test_nltk_by_import_path_sees_whole_lines_but_not_reserved_words():
 def test_a_function_that_fails_is_named_with_its_input():
     with pytest.raises(InputError, match="math:sqrt failed on 'a b'"):
         tokens(splitter_for(kind="custom", function="math:sqrt"), ["a b"])
+
+
+@pytest.mark.parametrize(
+    ("splits", "expected"), [(False, ["می\u200cروم", "!"]), (True, ["می", "\u200c", "روم", "!"])]
+)
+def test_moses_keeps_a_joiner_inside_its_word(splits, expected):
+    splitter = splitter_for("fa", kind="moses", split_at_joiners=splits)
+    assert tokens(splitter, ["می\u200cروم!"]) == [expected]
