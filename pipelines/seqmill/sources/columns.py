@@ -84,7 +84,7 @@ def _is_complete(found: Indexes) -> bool:
 def _by_neutral_names(names: Sequence[str], reading: Reading) -> Indexes | None:
     plain = [name.strip().casefold() for name in names]
     by_count = _LABELLED if reading.is_labelled else _NEUTRAL
-    choices = by_count.get(len(reading.languages), [])
+    choices: Sequence[tuple[str, ...]] = by_count.get(len(reading.languages), [])
     if reading.is_tagged:
         tags = [name for name in plain if name.endswith("_tags")]  # Such as ner_tags.
         choices = _TAGGED + list(product(_WORDS, tags if len(tags) == 1 else ()))

@@ -1,23 +1,27 @@
 """How a file's pieces become rows, judged from its scan."""
 
 import re
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
+import numpy as np
+
 from seqcore.errors import InputError
+from seqcore.text.filters import Reason
+from seqcore.text.measures import matches
 from seqmill.sources.direction import LanguageFields, are_reversed
 from seqmill.sources.formats import READERS
 from seqmill.sources.kinds import NOT_TEXT, Kind
 from seqmill.sources.locate import Location
 from seqmill.sources.reading import order_by_names
 from seqmill.sources.records import Reading
-from seqmill.sources.rows import Columns, Layout
+from seqmill.sources.rows import Columns, Layout, read_rows
 from seqmill.sources.sample import SAMPLE_ROWS, Sample
 from seqmill.sources.scan import VERSION, Scan
 from seqmill.sources.text import FormatError
 from seqmill.sources.tsv import find_columns, opening_rows
 from seqmill.sources.uploaded import Files
-from seqmill.store import Store, digest_of
+from seqmill.store import Store, digest_of, read_blob
 
 # Formats that are not read, as their first lines show them under any name.
 _OPENINGS = {
@@ -71,6 +75,19 @@ def _check_order(files: Files, reading: Reading) -> None:
         )
 
 
+def _check_some_row_fits(files: Files, columns: Columns, store: Store) -> None:
+    """A file of several language pairs may be sorted, so its first rows do not settle this."""
+    [(location, found)] = files
+    if not columns.fields or not store.has_blobs(found.pieces):
+        return
+    whole = replace(columns, lines_above_data=0)
+    for digest in found.pieces:
+        raw = read_rows([read_blob(store.blob(digest))], whole)
+        if np.any((raw.reasons == Reason.KEPT) & matches(raw.sides[0], r"\S")):
+            return
+    raise InputError(f"{location}:{columns.fields.none_fit(columns.lines_above_data + 1)}")
+
+
 def _judge(files: Files, reading: Reading, is_format_stated: bool) -> Columns | None:
     for location, found in () if is_format_stated else files:
         _check_content(location, found)
@@ -97,6 +114,8 @@ def find_layout(
     if note := store.recall("scans", key):
         return _from_note(note["columns"]) if note["columns"] else "lines"
     columns = _judge(files, reading, is_format_stated)
+    if columns:
+        _check_some_row_fits(files, columns, store)
     if keep:
         store.remember("scans", key, {"columns": columns and asdict(columns)})
     return columns or "lines"
@@ -104,5 +123,8 @@ def find_layout(
 
 def _from_note(columns: dict[str, Any]) -> Columns:
     fields = columns["fields"] and {key: tuple(each) for key, each in columns["fields"].items()}
-    own = {"picked": tuple(columns["picked"]), "fields": fields and LanguageFields(**fields)}
+    own: dict[str, Any] = {
+        "picked": tuple(columns["picked"]),
+        "fields": fields and LanguageFields(**fields),
+    }
     return Columns(**columns | own)

@@ -71,8 +71,8 @@ def _format(source: Source, group: Sequence[Location], sides: tuple[str, ...], k
     stated = None if source.format == "datasets" else source.format
     for location in () if stated else group:
         _check_supported(location, sides)
-    by_name = (format_of(at.name) or (suffix_of(at.name) == ".tsv" and "tsv") for at in group)
-    kind = stated or next(filter(None, by_name), None)
+    by_name = ("tsv" if suffix_of(each.name) == ".tsv" else format_of(each.name) for each in group)
+    kind: str | None = stated or next((each for each in by_name if each), None)
     if len(group) > 1 and kind != "sgml":
         if kind and kind != "text":
             raise ConfigError(

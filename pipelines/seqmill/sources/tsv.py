@@ -6,7 +6,7 @@ from seqmill.sources.columns import OPENING_ROWS
 from seqmill.sources.header import find_header, without_header
 from seqmill.sources.records import Reading
 from seqmill.sources.rows import Columns
-from seqmill.sources.sample import SAMPLE_ROWS, Row, cells_at
+from seqmill.sources.sample import SAMPLE_ROWS, Row
 from seqmill.sources.scan import Scan
 from seqmill.sources.text import FormatError
 
@@ -57,10 +57,6 @@ def find_columns(found: Scan, reading: Reading) -> Columns:
     _require_columns(found, header.needed, header.line)
     widths = {int(width): count for width, count in found.lines_by_columns.items()}
     total, fields = sum(widths.values()), header.fields
-    if fields and len(rows) == total:
-        stated = (cells_at(fields.columns, cells) for line, cells in rows if line > header.line)
-        if not any(map(fields.order, stated)):
-            raise fields.none_fit(rows[0][0])
     is_exact = widths.get(header.needed, 0) > total / 2
     has_more = header.width > header.needed if header.line else not is_exact
     even = [width for width, count in widths.items() if count >= _EVEN_SHARE * total]

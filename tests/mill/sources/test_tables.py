@@ -237,6 +237,13 @@ def test_each_rows_language_fields_decide(fates, suffix):
         fates(suffix, rows, names, sides=("en", "es"))
 
 
+def test_a_sorted_file_of_several_language_pairs_is_judged_by_all_its_rows(read):
+    others = [("en", "fr", f"Number {n}.", f"Numéro {n}.") for n in range(300)]
+    assert read("tsv", [*others, ("de", "en", *REVERSED[0])], chunk_lines=100) == PAIRS[:1]
+    with pytest.raises(InputError, match="no row has that"):
+        read("tsv", [*others, ()], chunk_lines=100)
+
+
 @pytest.mark.parametrize("suffix", ALL)
 def test_swapped_sides_are_refused_where_no_language_is_stated(read, suffix):
     for names in [("source", "target"), None][: 1 + (suffix in WITHOUT_NAMES)]:
