@@ -225,6 +225,8 @@ def test_doctor_reports_on_each_node_and_what_cannot_work_is_refused(client):
 
 def manifests_of(units, read):
     found = {"/".join(str(name).split("/")[-3:-1]): json.loads(read(name)) for name in units}
+    for each in found.values():
+        each["facts"].pop("files_read", None)  # It has each machine's own paths.
     return {name: (each["files"], each["facts"]) for name, each in found.items()}
 
 
@@ -240,7 +242,6 @@ def test_a_job_outlives_two_nodes_and_both_servers(client, tmp_path, served, sha
         private,
         name=NAME,
         languages=["en", "de"],
-        python_files=["banned*"],
         data={"holdout": 20, "chunk_lines": 1500},
         filter={"function": "rules:keep"},
         **TINY_MODEL | {"train": TINY_MODEL["train"] | train},
