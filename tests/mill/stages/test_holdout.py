@@ -1,15 +1,20 @@
 """Held-out rows are new to the job, to its ancestors and to the champion."""
 
 import json
+import os
 import random
 import shutil
+from pathlib import Path
 
 import pytest
 
+import seqmill
 from seqcore.text.words import Words, text_array
 from seqmill.stages.side_keys import side_keys
 from stored import ARCHIVES, unpack
 from workspace import TINY_MODEL, computed
+
+DATA = Path(os.environ.get("SEQMILL_TEST_DATA", "absent")).resolve()
 
 
 def letters(text):
@@ -74,6 +79,33 @@ def test_a_corpus_of_templates_keeps_its_training_rows(space, row, warning):
     outcome = space.command("run", space.job_file, "--until", "filter", "--json")
     assert json.loads(outcome.out)["rows"]["dropped"] == {"holdout": 40}
     assert warning in outcome.err
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not DATA.is_dir(), reason="needs real corpora")
+@pytest.mark.parametrize(
+    ("files", "target", "least"),
+    [
+        (["tatoeba/fra.txt.gz"], "fr", 1000),
+        (["domains/emea/train.en.gz", "domains/emea/train.de.gz"], "de", 300),
+    ],
+)
+def test_real_corpora_leak_nothing_into_full_sets(space, tmp_path, files, target, least):
+    path = [str(DATA / each) for each in files]
+    space.job(path if path[1:] else path[0], languages=["en", target], data={"holdout": None})
+    seqmill.export_rows(space.job_file, tmp_path, to="text", store=space.store)
+    train, valid, test = (
+        list(
+            zip(
+                *((tmp_path / f"{s}.{x}").read_text().split("\n")[:-1] for x in ("en", target)),
+                strict=True,
+            )
+        )
+        for s in ("train", "valid", "test")
+    )
+    assert min(len(valid), len(test)) >= least
+    with_letters = [row for row in valid + test if all(map(letters, row))]
+    assert not shared(with_letters, train)
 
 
 def test_the_keys_in_model_folders_stay_the_same():
