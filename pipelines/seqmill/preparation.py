@@ -64,7 +64,8 @@ def prepare_data(job: Job, parent: Parent | None, runner: Runner, stages: Collec
         return data
     with runner.stage("filter"):
         champion = find_champion(job, runner) if holdout.missing_splits(job) else None
-        earlier = (seen_by(each, runner) for each in (parent and parent.trained, champion))
+        trained = parent.trained if parent else None
+        earlier = seen_by(trained, runner), seen_by(champion, runner)
         data.filtered = filtered = filtering.run(job, runner, cleaned, rules, *earlier)
     if "vocab" not in stages:
         return data
