@@ -104,7 +104,7 @@ def moses_tokenize(lines: Sequence[str], language: str, lowercase: bool) -> list
 
 @dataclass(frozen=True)
 class Scorer:
-    """Scores finished text in one language. What a reader cannot see does not count."""
+    """Scores finished text in one language against references."""
 
     language: str
     lowercase: bool = False
@@ -133,7 +133,7 @@ class Scorer:
         return scripts_of(self.language)[:1] == [SCRIPTS["Hani"]]
 
     @property
-    def _splits_for_ter(self) -> bool:
+    def _is_unspaced_alphabet(self) -> bool:
         return is_unspaced(self.language) and not self._has_han
 
     def metric(self, name: str, references: int = 1) -> Any:
@@ -155,25 +155,38 @@ class Scorer:
         parts = [str(self.metric(name, references).get_signature())]
         if name == "tokenized_bleu":
             parts.append(f"sacremoses:{version('sacremoses')}")
-        if name == "ter" and self._splits_for_ter:
+        if name == "ter" and self._is_unspaced_alphabet:
             parts.append("split:syllables")
         if self.composes_accents:
             parts.append("unicode:NFC")
         return "|".join(parts)
 
-    def _prepared(self, name: str, lines: Sequence[str]) -> list[str]:
-        """Outputs and references both lose what cleaning deletes, since no model can write it."""
+    def _comparable(self, texts: Sequence[Sequence[str]]) -> list[list[str]]:
+        """Take what cleaning deletes out of the references, since no model can learn to write it.
+
+        The output, which comes first, loses it in the same rows. Elsewhere such a character is a
+        stray that counts against it, as in published scores, unless its script marks words so.
+        """
         cleaning = CleanConfig(normalize="NFC" if self.composes_accents else None)
-        cleaned: list[str] = clean(text_array(lines), cleaning).text().to_pylist()
-        if name == "tokenized_bleu":
-            return moses_tokenize(cleaned, self.language, self.lowercase)
-        if name == "ter" and self._splits_for_ter:
-            return [_SYLLABLE.sub(r" \g<0> ", line) for line in cleaned]
+        cleaned = [clean(text_array(each), cleaning).text().to_pylist() for each in texts]
+        if not self._is_unspaced_alphabet and not self.composes_accents:
+            for row, output in enumerate(texts[0]):
+                pairs = zip(texts[1:], cleaned[1:], strict=True)
+                if all(raw[row].split() == each[row].split() for raw, each in pairs):
+                    cleaned[0][row] = output
         return cleaned
+
+    def _split_for(self, name: str, lines: list[str]) -> list[str]:
+        if name == "tokenized_bleu":
+            return moses_tokenize(lines, self.language, self.lowercase)
+        if name == "ter" and self._is_unspaced_alphabet:
+            return [_SYLLABLE.sub(r" \g<0> ", line) for line in lines]
+        return lines
 
     def why_no_ter(self, texts: Sequence[Sequence[str]]) -> str | None:
         """Its search for shifts takes minutes on a line as long as a page."""
-        split, texts = self.metric("ter").tokenizer, [self._prepared("ter", t) for t in texts]
+        split = self.metric("ter").tokenizer
+        texts = [self._split_for("ter", each) for each in self._comparable(texts)]
         for number, row in enumerate(zip(*texts, strict=True), start=1):
             if (words := max(len(split(each).split()) for each in row)) > _MOST_WORDS_FOR_TER:
                 return (
@@ -191,8 +204,9 @@ class Scorer:
                 f"A line has over {_MOST_WORDS_FOR_TER} words, which is too many for TER. Split "
                 "it into sentences, or set evaluate.ter = false."
             )
+        comparable = self._comparable([outputs, *references])
         for name in names if rows else ():
-            texts = [self._prepared(name, each) for each in (outputs, *references)]
+            texts = [self._split_for(name, each) for each in comparable]
             # Its own significance tests call this too. No public method gives a row's counts.
             counted = self.metric(name)._extract_corpus_statistics(texts[0], texts[1:])
             for row, counts in zip(rows, counted, strict=True):

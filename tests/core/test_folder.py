@@ -1,11 +1,14 @@
 """What a model folder holds besides the model."""
 
+import json
+
 import pytest
 
 import families
+from seqcore.checksums import seal
 from seqcore.ctranslate2.export import export_ctranslate2
 from seqcore.errors import InputError
-from seqcore.folder import WEIGHTS_FILE, checked_extras, read_settings, write_folder
+from seqcore.folder import SETTINGS_FILE, WEIGHTS_FILE, checked_extras, read_settings, write_folder
 from seqcore.trained.opening import load_model
 
 
@@ -33,3 +36,16 @@ def test_an_export_leaves_extra_files_out(folder, tmp_path):
     export_ctranslate2(folder, tmp_path / "out", "fp32", False)
     assert checked_extras(tmp_path / "out", "seen/*") == []
     assert not (tmp_path / "out/seen").exists()
+
+
+@pytest.mark.parametrize(("says", "expected"), [(True, False), (False, True)])
+def test_a_model_that_does_not_say_was_trained_on_words_cut_at_joiners(folder, says, expected):
+    document = json.loads((folder / SETTINGS_FILE).read_text())
+    document["clean"]["letters_only"] = True
+    document["tokenizer"]["kind"] = "moses"
+    for table in () if says else ("clean", "tokenizer"):
+        del document[table]["split_at_joiners"]
+    (folder / SETTINGS_FILE).write_text(json.dumps(document))
+    seal(folder)
+    settings = read_settings(folder)
+    assert (settings.clean.split_at_joiners, settings.tokenizer.split_at_joiners) == (expected,) * 2

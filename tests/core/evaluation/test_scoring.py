@@ -65,13 +65,21 @@ def test_tokenized_bleu_is_the_unsmoothed_formula_on_those_tokens():
 @pytest.mark.parametrize(
     ("language", "text"), [("km", "ខ្ញុំ|ចូលចិត្ត|អាន|សៀវភៅ"), ("de", "Das Fahr|rad steht im Hof.")]
 )
-def test_what_cleaning_deletes_counts_on_neither_side(language, text, unseen):
+def test_what_cleaning_deletes_from_references_does_not_count(language, text, unseen):
     plain, marked = [text.replace("|", "")], [text.replace("|", unseen)]
     perfect = {"bleu": 100, "chrf": 100, "chrf_plus_plus": 100, "ter": 0, "tokenized_bleu": 100}
     if language == "km":
         del perfect["tokenized_bleu"]  # Moses finds no four words there.
-    for pair in (plain, marked), (marked, plain):
-        assert scores(Scorer(language), *pair, names=perfect) == pytest.approx(perfect)
+    for output in (plain, marked):
+        assert scores(Scorer(language), output, marked, names=perfect) == pytest.approx(perfect)
+
+
+def test_a_stray_invisible_character_in_an_output_counts_unless_it_marks_words():
+    output, reference = ["今天\u200b天气很好。"], ["今天天气很好。"]
+    expected = sacrebleu.BLEU(tokenize="zh").corpus_score(output, [reference]).score
+    assert scores(Scorer("zh"), output, reference)["bleu"] == pytest.approx(expected)
+    khmer = scores(Scorer("km"), ["អាន\u200bសៀវភៅ"], ["អានសៀវភៅ"])
+    assert khmer == pytest.approx({"bleu": 100, "chrf": 100})
 
 
 def test_a_model_that_decomposes_accents_loses_nothing_by_it():
