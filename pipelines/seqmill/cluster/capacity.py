@@ -28,7 +28,8 @@ def _monitor_only_watches() -> bool:
     import psutil
     import ray
 
-    logs = f"--logs-dir={ray._private.worker._global_node.get_logs_dir_path()}"
+    node: Any = ray._private.worker._global_node
+    logs = f"--logs-dir={node.get_logs_dir_path()}"
     for process in psutil.process_iter(["cmdline"]):
         words = process.info["cmdline"] or []
         is_monitor = any("/autoscaler/" in each and each.endswith("/monitor.py") for each in words)
@@ -45,7 +46,7 @@ def _monitor_can_add_nodes(head_id: str) -> bool:
     if head_id == ray.get_runtime_context().get_node_id():
         return not _monitor_only_watches()
     on_head = NodeAffinitySchedulingStrategy(head_id, soft=False)
-    task = ray.remote(num_cpus=0, scheduling_strategy=on_head)(_monitor_only_watches)
+    task = ray.remote(_monitor_only_watches).options(num_cpus=0, scheduling_strategy=on_head)
     try:
         return not ray.get(task.remote())
     except ray.exceptions.RayError:  # The check of each node will say what is wrong there.
