@@ -18,6 +18,7 @@ from workspace import Workspace
 
 ROOT = Path(__file__).parents[2]
 PAGES = {each.stem: each for each in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+PAGES["CHANGELOG"] = ROOT / "CHANGELOG.md"
 PAIRS = [line.split("\t") for line in generate_corpus(600)[1:].split("\n") if len(line) < 200]
 PAIRS = [pair for pair in PAIRS if len(pair) == 2 and all(map(str.isprintable, pair))]
 QUICK = "train.steps=12 model.layers=1 model.dim=16"
@@ -62,7 +63,10 @@ def test_the_manual_has_every_command_flag_and_page_and_only_real_keys():
         assert f"`seqmill {name}" in text
         for flags in filter(None, (each.option_strings for each in parser._actions[1:])):
             assert any(re.search(rf"{each}\b", text) for each in flags), flags
-    assert all(f"(docs/{page}.md)" in PAGES["README"].read_text() for page in list(PAGES)[1:])
+    assert all(
+        f"({page.relative_to(ROOT)})" in PAGES["README"].read_text()
+        for page in list(PAGES.values())[1:]
+    )
     ours = "".join(re.findall(r"(?m)^\| (`[^|]*)", PAGES["other-tools"].read_text()))
     assert set(re.findall(r"`(.*?)`", ours)) < set(dict(job_keys()))
 
