@@ -282,6 +282,8 @@ def test_labelled_rows_read_alike_in_each_layout(tmp_path, name, content, source
 def test_texts_in_the_place_of_labels_are_refused(space):
     space.write("swapped.tsv", "".join(f"{label(line)}\t{line}\n" for line in LINES))
     space.job("swapped.tsv", task="classify", languages=["en"])
+    assert "unclear which columns" in space.refusal(until="vocab")
+    space.job({"path": "swapped.tsv", "columns": [1, 2]}, task="classify", languages=["en"])
     assert "Hardly any label is used twice" in space.refusal(until="vocab")
 
 

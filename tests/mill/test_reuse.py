@@ -7,7 +7,19 @@ from pathlib import Path
 import pytest
 
 from seqmill.demo import generate_corpus
-from seqmill.stages import clean, duplicates, encode, holdout, ngram, overlap, screen, vocab
+from seqmill.stages import (
+    clean,
+    duplicates,
+    encode,
+    holdout,
+    holdout_choice,
+    ngram,
+    overlap,
+    ratios,
+    screen,
+    side_keys,
+    vocab,
+)
 from seqmill.stages import filter as filtering
 from seqmill.store import digest_of, open_store
 from seqmill.tables import read_table
@@ -140,7 +152,11 @@ def test_a_stage_whose_output_changes_has_a_new_version(space):
             overlap.HASH_SETS,
             overlap.COUNT_OVERLAP,
             duplicates.FIND_DUPLICATES,
-            holdout.HOLD_OUT,
+            ratios.COUNT,
+            ratios.ADD_UP,
+            side_keys.WRITE_KEYS,
+            holdout_choice.CHOOSE,
+            holdout.WRITE_SETS,
             filtering.MAKE_MASK,
         ],
         "vocab": [vocab.COUNT, vocab.ADD_UP, vocab.LEARN],

@@ -152,7 +152,7 @@ def test_what_is_no_file_of_lines_is_refused_at_once(space, model):
         ([space.write("a.tmx", "<tmx/>")], "takes plain lines"),
         (["--encoding", "cp1252"], "stdin is UTF-8"),
         (["--attention", space.write("kept.txt", "mine")], "add --overwrite"),
-        (["--glossary", space.write("g.csv", "en,de\ncat,Katze\n")], "and one for fr"),
+        (["--glossary", space.write("g.csv", "en,de\ncat,Katze\n")], "and one headed fr"),
     ]:
         outcome = space.command("translate", "models:/test/1", *arguments)
         assert (outcome.status, expected in outcome.err) == (2, True), outcome.err

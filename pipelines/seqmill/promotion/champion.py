@@ -1,9 +1,11 @@
 """Fetching the version that holds the gate's alias."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from seqcore.errors import SeqmillError
 from seqcore.folder import loading, read_settings
 from seqmill.job import Job
 from seqmill.loading import model_folder
@@ -11,6 +13,8 @@ from seqmill.runner import Runner
 from seqmill.stages.earlier_models import EarlierModel
 from seqmill.store import INPUTS, Output, describe
 from seqmill.tracking.client import NOT_FOUND, database_file, existing_tracker, tracking_uri
+
+log = logging.getLogger(__name__)
 
 
 @contextmanager
@@ -48,4 +52,9 @@ def find_champion(job: Job, runner: Runner) -> EarlierModel | None:
             if error.error_code not in NOT_FOUND:
                 raise
             version = None
-    return read_champion(job, version, runner) if version else None
+    try:
+        return read_champion(job, version, runner) if version else None
+    except SeqmillError as error:
+        # This run may be the one that puts its files back. The gate checks the rows in any case.
+        log.warning("The champion cannot be read, so held-out rows may not be new to it. %s", error)
+        return None

@@ -108,6 +108,12 @@ def test_real_corpora_leak_nothing_into_full_sets(space, tmp_path, files, target
     assert not shared(with_letters, train)
 
 
+def test_a_chunk_with_no_kept_row_does_no_harm(space):
+    space.write("a.tsv", "\t\n" * 50 + tsv(pairs(40)))
+    rows = space.job("a.tsv", data={"holdout": 5, "chunk_lines": 50}).run(until="filter")["rows"]
+    assert rows["dropped"] == {"empty": 50, "holdout": 10}
+
+
 def test_the_keys_in_model_folders_stay_the_same():
     keys = side_keys([Words.split(text_array(["Öl, 5 kg!", "öl kg", "12:30", "§ 4"]))]).to_pydict()
     assert keys["source_letters"] == [3038842176880887742] * 2 + keys["source"][2:]
