@@ -171,9 +171,9 @@ def test_a_stage_whose_output_changes_has_a_new_version(space):
 
 
 GOLDEN = {
-    "clean": ([1, 1], "a58190c69ad7"),
-    "filter": ([1, 1, 1, 1, 1, 1, 1], "b40d1cf62f98"),
-    "vocab": ([1, 1, 1], "aed3ca44f4ed"),
-    "encode": ([1], "9a77b7ee718c"),
-    "ngram": ([2, 1, 2], "381807e40ec5"),
+    "clean": ([2, 2], "a58190c69ad7"),
+    "filter": ([2, 1, 1, 1, 1, 1, 1, 1, 1, 2, 2], "d223a17b3af2"),
+    "vocab": ([2, 1, 1], "139bb8587e4f"),
+    "encode": ([2], "aca71f6ef09c"),
+    "ngram": ([2, 1, 2], "1dd3e7f32adb"),
 }
