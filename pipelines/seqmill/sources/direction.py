@@ -104,14 +104,16 @@ def _holds_languages(sample: Sample, column: int) -> bool:
 
 
 def holds_directions(sample: Sample, column: int) -> bool:
-    """en-de is also English as used in Germany, so some row must have the job's two languages."""
+    """en-DE is also English as used in Germany, so a locale's spelling needs further signs."""
     values = set(filled(sample.cells(column)))
     if not values or any(len(each) > 2 * len("zho_Hant_TW") + 4 for each in values):
         return False
     pairs = [_split_pair(each, sample.languages) for each in values]
     is_named = not {"pair", "langpair", "lp", "direction"}.isdisjoint(sample.name(column).words)
     has_ours = any(all(fits_any(tag, sample.languages) for tag in each) for each in pairs if each)
-    return all(pairs) and (has_ours or is_named)
+    is_locale = any(re.fullmatch(r"[a-z]{2,3}[-_][A-Z]{2}", each) for each in values)
+    shares_one = any(fits_any(tag, sample.languages) for each in pairs if each for tag in each)
+    return all(pairs) and (has_ours or is_named or (shares_one and not is_locale))
 
 
 def find_language_fields(sample: Sample, sides: Sequence[int], line: int) -> LanguageFields | None:
@@ -175,7 +177,7 @@ def in_checked_order(tables: Iterator[pa.Table], reading: Reading) -> Iterator[p
 
 
 def require_order(sample: Sample, sides: Sequence[int], line: int) -> None:
-    """For two sides whose languages the table does not state."""
+    """Refuse two sides whose text clearly runs the other way."""
     first, second = sides
     if are_reversed(sample.cells(first), sample.cells(second), sample.languages):
         source, target = sample.languages

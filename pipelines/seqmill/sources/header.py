@@ -46,13 +46,13 @@ class Header:
 def _header(
     sample: Sample, reading: Reading, line: int, sides: tuple[int, ...], score: int | None
 ) -> Header:
-    """Settle the direction, unless `columns` or the sides' names have."""
+    """Settle the direction, unless `columns` has. A row that is data can look like names."""
     width = max(len(sample.names), *(at + 1 for at in (*sides, score or 0)))
     if reading.columns or reading.is_labelled or reading.is_tagged or not sample.rows:
         return Header(line, sides, score, width)
     first_line = line or sample.rows[0][0]
     fields = find_language_fields(sample, sides, first_line)
-    if len(sides) == 2 and not fields and not any(sample.name(at).language for at in sides):
+    if len(sides) == 2 and not fields:
         require_order(sample, sides, first_line)
     return Header(line, sides, score, width, fields)
 
@@ -136,6 +136,9 @@ def find_header(rows: Sequence[Row], reading: Reading) -> Header | None:
         full = [row for row in rows[:index] if all(cells_at(places, row[1]))]
         if is_by_number and full:
             return None
+        is_phrase = any(" " in cell for cell in picked) and not sample.name(places[0]).language
+        if is_phrase and len(full) > _MOST_FULL_TITLE_ROWS and not is_by_name:
+            continue  # As "Original text" and "Translation" among a program's strings.
         is_repeated = bool(below) and cells_at(places, below[0][1]) == picked
         if is_repeated or (len(full) > _MOST_FULL_TITLE_ROWS and not is_by_name):
             raise mismatch(*(full[0] if is_repeated and full else (line, cells)), reading)

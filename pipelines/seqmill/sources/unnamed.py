@@ -95,10 +95,24 @@ def _are_sides(sample: Sample, leading: Places, used: Sequence[int]) -> bool:
     )
 
 
+def _numbers_the_other(sample: Sample, sides: Places) -> bool:
+    """Say whether one side only counts the other's sentences, as "Gen 1:3" or "(12)" does."""
+    if len(sides) != 2 or len(sample.rows) < _FEWEST_ROWS_OF_LABELS:
+        return False
+    for ids, text in permutations(sides):
+        cells, sentences = sample.cells(ids), sample.cells(text)
+        is_counted = sample.is_numbering(ids) and all(any(map(str.isdigit, c)) for c in cells)
+        is_prose = len(set(" ".join(sentences).split())) > 2 * len(sentences)
+        if is_counted and is_prose and not sample.is_numbering(text):
+            return not is_a_task_on(cells, sentences)
+    return False
+
+
 def _texts(sample: Sample, used: Sequence[int], count: int, allows_more: bool) -> Places | None:
     texts = [at for at in used if sample.kind(at) in _PROSE]
     if len(texts) >= count:
-        return _among_texts(sample, texts, count, allows_more)
+        picked = _among_texts(sample, texts, count, allows_more)
+        return None if picked and _numbers_the_other(sample, picked) else picked
     # A small or generated corpus repeats its few texts, as a column of labels does.
     repeated = [at for at in used if sample.kind(at) == Kind.LABEL]
     if len(repeated) == count and not texts:
