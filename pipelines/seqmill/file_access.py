@@ -30,7 +30,7 @@ _NOT_DATA = tuple(
 # Python has no audit event for these, and `Path.exists` and its like are built on them.
 _PROBES = ("stat", "lstat", "access")
 
-# It goes on noting between units, since `show` calls a tokenizer on the driver.
+# The log that notes accesses. It stays set between units, since `show` calls a tokenizer then.
 _latest: "AccessLog | None" = None
 
 

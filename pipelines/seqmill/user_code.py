@@ -1,7 +1,6 @@
 """The user's own filter or tokenizer: where to import it from, and a digest for the units' keys."""
 
 import ast
-import logging
 import os
 import re
 import shutil
@@ -22,8 +21,6 @@ from seqmill.file_access import AccessLog, Folders, files_named_in
 from seqmill.store import INPUTS, Output, Store, Unkeyed, describe, digest_of, sha256
 from seqmill.store.bucket import local_folder
 from seqmill.store.stored import DamagedError
-
-log = logging.getLogger(__name__)
 
 _STORED_COPY = re.compile(rf"/{INPUTS}/([0-9a-f]{{32}})/")
 
@@ -180,22 +177,19 @@ def _data_files(patterns: Sequence[str], folder: Path) -> list[Path]:
     return sorted(found)
 
 
-def _read_files(accesses: AccessLog) -> dict[Path, Path]:
-    """Return the files that the code is known to read, by their place in a copy of its folder.
+def _read_files(accesses: AccessLog) -> set[Path]:
+    """Return the files in the project's folders that the code is known to read.
 
-    Hidden files stay behind, since that is where secrets are kept.
+    Hidden ones are left out, since a node that needs such a secret has its own.
     """
-    found, folders = {}, accesses.folders
+    found, folders = set(), accesses.folders
     for name, state in accesses.as_facts()["files"].items():
         file = Path(os.path.normpath(folders.working / name))
-        homes = [folders.code] * Path(name).is_absolute() + [folders.working]
-        if state and file.is_file() and (home := next(filter(file.is_relative_to, homes), None)):
-            found[file.relative_to(home)] = file
-    return {
-        place: file
-        for place, file in found.items()
-        if not any(part.startswith(".") for part in place.parts)
-    }
+        home = next(filter(file.is_relative_to, (folders.code, folders.working)), None)
+        is_hidden = home and any(part.startswith(".") for part in file.relative_to(home).parts)
+        if state and home and file.is_file() and not is_hidden:
+            found.add(file)
+    return found
 
 
 def keep_code(
@@ -206,15 +200,21 @@ def keep_code(
     local = _local_files([path.partition(":")[0] for path in paths], here)
     if not local or not (code := find_code(paths, folder, patterns)):
         return None
-    files = {f.relative_to(here): f for f in (*local.values(), *_data_files(patterns, here))}
+    files = {*local.values(), *_data_files(patterns, here)}
     with code.running() as accesses:
-        read = _read_files(accesses)
-    if unasked := sorted(map(str, read.keys() - files.keys())):
-        log.info("Your code reads %s, so the store gets a copy for the nodes.", ", ".join(unasked))
+        unlisted = _read_files(accesses) - files
+    # Sending them unasked could put a password where every user of the store can read it.
+    if unlisted:
+        raise ConfigError(
+            "python_files",
+            f"lacks {', '.join(sorted(map(str, unlisted)))}, which your code reads and other nodes "
+            f"would not have. Put such files in {here} and list them, which copies them into the "
+            "store. Keep a secret in a hidden file, or outside the project.",
+        )
     with store.scratch() as copy:
-        for place, file in (read | files).items():
-            (copy / place).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(file, copy / place)
+        for file in files:
+            (copy / file.relative_to(here)).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(file, copy / file.relative_to(here))
         return store.keep(describe(copy))
 
 

@@ -36,6 +36,12 @@ _TO_METRIC: dict[re.Pattern[str], Callable[[int], float]] = {
         "degrees?|°? ?F": lambda fahrenheit: (fahrenheit - 32) / 1.8,
     }.items()
 }
+# Where one number may be ten or a hundred times the other: 5 million is 500万, and 1.50 is 1,5.
+_SCALE = re.compile(
+    r"[百千万萬億亿兆백천만억조]|illi?[oóa]|hundred|thousand|lakh|crore"
+    r"|\d ?(?:k|m|bn)\b|\d[.,:]\d*0\b",
+    re.IGNORECASE,
+)
 _ROUNDING = 0.1
 _MOST_NUMBERS = 100  # A row with more is a table, and must have the very same ones.
 _MOST_PARTS = 4  # Of one number, as in 1億2500万 or 030 12 34 56.
@@ -58,20 +64,22 @@ def _sum_of_hashes(side: Words) -> np.ndarray:
     return side.total(by_word)
 
 
-def _is_made_of(number: int, parts: Sequence[int]) -> bool:
+def _is_made_of(number: int, parts: Sequence[int], has_scale: bool) -> bool:
     """A word may stand for zeros, as in "1.5 million", and 1:05 has one between its parts."""
     whole, joined = str(number), "".join(map(str, parts))
     if len(parts) == 1:
-        return whole.rstrip("0") == joined.rstrip("0")
+        is_plausible = has_scale or abs(len(whole) - len(joined)) not in (1, 2)
+        return is_plausible and whole.rstrip("0") == joined.rstrip("0")
     return whole.replace("0", "") == joined.replace("0", "")
 
 
-def _cancel_in_parts(ours: list[int], theirs: list[int]) -> None:
+def _cancel_in_parts(ours: list[int], theirs: list[int], has_scale: bool) -> None:
     """Take out each of our numbers that they have too, perhaps in several parts."""
     for number in list(ours):
         sizes, starts = range(1, _MOST_PARTS + 1), range(len(theirs))
         spans = (slice(start, start + size) for size, start in product(sizes, starts))
-        if span := next((each for each in spans if _is_made_of(number, theirs[each])), None):
+        fitting = (each for each in spans if _is_made_of(number, theirs[each], has_scale))
+        if span := next(fitting, None):
             ours.remove(number)
             del theirs[span]
 
@@ -117,7 +125,7 @@ def _disagree(texts: Sequence[str], languages: Sequence[str]) -> bool:
     for ours, theirs in (numbers, numbers[::-1]):
         if is_time:
             _cancel(ours, theirs, _on_a_12_hour_clock)
-        _cancel_in_parts(ours, theirs)
+        _cancel_in_parts(ours, theirs, any(map(_SCALE.search, texts)))
         _cancel(ours, theirs, _without_century)
     if not all(numbers):
         if not all(map(has_number_words, languages)):

@@ -36,12 +36,30 @@ _FALSE_ENDS = [
     r"(?<=[」』])(?:と|って)",
 ]
 _INITIAL = r"(?<=(?<![\w'’°])(?!\p{Hangul}|\p{Han})[\p{Lu}\p{Lo}]\p{M}*\.)"
-_GERMAN_ORDINAL = r"(?<=\b(?i:d(?:er|ie|as|e[mns])|[ai]m|vom|zu[mr]|beim|ins|und|bis) \d{1,3}\.)"
+_GERMAN_ORDINAL = (
+    r"(?<=\b(?i:d(?:er|ie|as|e[mns])|(?:[dms]?ein|ihr|unser)(?:e[mnrs]?)?"
+    r"|[ai]m|vom|zu[mr]|beim|ins|und|bis) \d{1,3}\.)"
+)
 _FALSE_END = regex.compile("|".join([*_FALSE_ENDS, _INITIAL]))
 _FALSE_END_BY_LANGUAGE = {
     "en": regex.compile("|".join(_FALSE_ENDS)),  # sentencex knows English initials itself.
     "de": regex.compile("|".join([*_FALSE_ENDS, _INITIAL, _GERMAN_ORDINAL])),
 }
+
+
+# Ordinary words that sentencex takes for abbreviations, as "me." for Maine. Before a capital,
+# they end a sentence.
+_PLAIN_WORDS = {
+    "en": "me|OK|no|ill|art|May|may|sec|con|fed|miss|ID",
+    "de": "mich|mag|Art|Bart",
+    "es": "no|bien",
+    "fr": "vol|art|sec",
+    "it": "ore|te",
+    "nl": "me|top|ver",
+}
+# Abbreviations that it lacks in some languages: those before a number, and then any.
+_BEFORE_A_NUMBER = r"(?i:approx|ca|vol|nr|kl|fig|abb|tab|tel|pp|max|min)(?=\. ?\d)"
+_ABBREVIATION = regex.compile(rf"\b({_BEFORE_A_NUMBER}|Ms|inkl|exkl|zzgl|ggf|evtl|vgl)\.")
 
 
 class SentenceSplitter:
@@ -50,6 +68,8 @@ class SentenceSplitter:
     def __init__(self, language: str) -> None:
         self._language = base_code(language)
         self._false_end = _FALSE_END_BY_LANGUAGE.get(self._language, _FALSE_END)
+        words = _PLAIN_WORDS.get(self._language, "(?!)")
+        self._plain_word = regex.compile(rf"\b(?:{words})(?=\.\W* \W*\p{{Lu}})")
 
     def _ends(self, shown: str, line: str) -> list[int]:
         """Return where each sentence but the last ends in the line, after its closing quotes.
@@ -62,6 +82,9 @@ class SentenceSplitter:
 
     def _proposed(self, line: str) -> list[int]:
         shown = _ODD_SPACES.sub(" ", line)
+        if ". " in shown:
+            shown = _ABBREVIATION.sub(r"\1 ", shown)
+            shown = self._plain_word.sub(lambda word: "x" * len(word[0]), shown)
         if not shown.isascii():
             shown = shown.translate(_MISREAD_MARKS).replace(_AMHARIC_TYPED_STOP, " ።")
         unquoted = _QUOTES.sub(" ", shown)

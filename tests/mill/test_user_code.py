@@ -158,19 +158,28 @@ def test_a_tokenizer_reruns_when_a_file_that_it_reads_changes(space):
         assert space.show("rows")[0]["tokens"][0] == tokens
 
 
-def test_files_that_code_is_known_to_read_go_with_it_except_hidden_ones(tmp_path, monkeypatch):
+def test_files_that_code_reads_go_to_the_nodes_only_if_they_are_listed(tmp_path, monkeypatch):
     space, paths = Workspace(tmp_path), ["sent_rules:keep"]
-    for name in ("code/first.txt", "code/lists/later.txt", "here.txt", "code/.env", "code/other"):
+    for name in (
+        "code/first.txt",
+        "code/lists/later.txt",
+        "code/here.txt",
+        "code/.env",
+        "code/other",
+    ):
         space.write(name, name)
     space.write(
         "code/sent_rules.py",
         HEADER + "first = (HERE / ('first' + '.txt')).read_text(), open('here.txt').read()\n"
         "keep = lambda: [*first, (HERE / 'lists' / 'later.txt').read_text(), str(HERE / '.env')]",
     )
-    monkeypatch.chdir(tmp_path)
-    kept = keep_code(paths, str(tmp_path / "code"), [], open_store(space.store))
+    monkeypatch.chdir(folder := str(tmp_path / "code"))
+    with pytest.raises(seqmill.InputError, match=r"python_files lacks \S*here.txt, \S*later.txt, "):
+        keep_code(paths, folder, ["first.txt"], open_store(space.store))
+    assert not space.store.exists()
+    kept = keep_code(paths, folder, ["**/*.txt"], open_store(space.store))
     assert set(kept.files) == {"sent_rules.py", "first.txt", "lists/later.txt", "here.txt"}
     monkeypatch.chdir("/")
     with find_code(paths, str(kept.address)).running():
         texts = import_function(paths[0])()
-    assert texts[:3] == ["code/first.txt", "here.txt", "code/lists/later.txt"]
+    assert texts[:3] == ["code/first.txt", "code/here.txt", "code/lists/later.txt"]

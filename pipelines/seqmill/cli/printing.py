@@ -75,10 +75,12 @@ def print_summary(result: Result, task: str, store: str | None) -> None:
         reasons = ", ".join(f"{count:,} {reason}" for reason, count in rows.dropped.items())
         print(f"\nRead {rows.read:,} rows, kept {rows.kept:,}, dropped {reasons or 'none'}.")
     for name, found in result.overlap.items():
-        if found["overlap"]:
+        if kept := found["overlap_kept"]:
+            print(f"This model or an ancestor is trained on {kept:,} row(s) of {name}.")
+        elif shared := found["overlap"]:
             print(
-                f"{found['overlap']:,} rows of {name} also appeared in the training data. After "
-                f"filtering, the model or an ancestor trains on {found['overlap_kept']:,} of them."
+                f"{shared:,} row(s) of {name} also appeared in the training data, "
+                "and were removed from it."
             )
     if metrics := result.metrics:
         present = {key.rpartition(".")[2] for key in metrics}

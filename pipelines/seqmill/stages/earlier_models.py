@@ -1,4 +1,4 @@
-"""The parent and the champion, as models whose training rows a job must not be tested on."""
+"""What the parent or the champion was trained on, from its record or else from the store."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace

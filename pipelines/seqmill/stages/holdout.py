@@ -118,11 +118,18 @@ def _choose(
     models = parent, champion
     avoided = [run for each in models for run in each.for_task(job.task)]
     output = runner.one(CHOOSE, **how, avoided=avoided)
+    who = " or ".join(each.title for each in models if each.for_task(job.task))
     if output.facts.get("too_few_unseen"):
-        who = " or ".join(each.title for each in models if each.for_task(job.task))
         if all(each.bits for each in avoided):
             _refuse(job, cleaned, f"nearly all of its rows have trained {who}")
         _refuse(job, cleaned, f"{who} was trained on too many rows to tell which are new")
+    rows, possible, wanted = (output.facts.get(k, 0) for k in ("rows", "possible", "wanted"))
+    if rows < 0.9 * possible:
+        log.warning("A held-out set has only %d rows, since the others trained %s.", rows, who)
+    elif rows < (job.data.holdout or wanted / 2):
+        log.warning(
+            "A held-out set has only %d rows, since the first source can spare no more.", rows
+        )
     return HeldOutChoice(output.file(CHOSEN), origin)
 
 
@@ -141,18 +148,15 @@ def run(
     shards = [cleaned.shards[index].file(ROWS) for index in places]
     output = runner.one(WRITE_SETS, chosen=choice.rows, shards=shards)
     if output.digest:
-        sizes = output.facts["rows"]
-        if wanted and (size := min(sizes[split] for split in splits)) < wanted:
-            log.warning(
-                "The first source has too few rows to spare for data.holdout = %d; using %d.",
-                wanted,
-                size,
-            )
-        splits = [split for split in splits if sizes[split]]
+        splits = [split for split in splits if output.facts["rows"][split]]
         for each in (parent, champion) if splits else ():
             _check_files(job, cleaned, each)
         if splits and (how := _NARROWER_RULES.get(output.facts["match"])):
-            log.warning("The first source's rows %s, so held-out rows are like training's.", how)
+            log.warning(
+                "The first source's rows %s. Held-out rows therefore resemble training rows, "
+                "and their scores will be high.",
+                how,
+            )
     about = min(wanted or DEFAULT_ROWS, sum(chunk.rows for chunk in chunks))
     parts = {split: EvalPart(output.file(f"{split}.arrow"), chunks, about) for split in splits}
     return choice, [EvalSet(split, split, [part]) for split, part in parts.items()]

@@ -143,11 +143,17 @@ def choose(
     for match in Match:
         if _smallest_set(chosen := _pick(keys, limits, (), match), splits) >= least:
             break
-    least = min(least, _smallest_set(chosen, splits))
+    possible = _smallest_set(chosen, splits)
     if avoided:
         chosen = _pick(keys, limits, avoided, match)
     write_table(folder / CHOSEN, chosen)
-    return {"too_few_unseen": _smallest_set(chosen, splits) < least}
+    found = _smallest_set(chosen, splits)
+    return {
+        "rows": found,  # Of the smaller set.
+        "possible": possible,  # If no row had to be avoided.
+        "wanted": size,
+        "too_few_unseen": found < min(possible, _SMALLEST_SET),
+    }
 
 
 CHOOSE = Step("filter.holdout_choice", 1, choose)

@@ -49,6 +49,7 @@ def test_a_number_may_be_written_in_another_way(source, target, language):
     [
         ("12 euros", "47 Euro", "de"),
         ("12 euros", "21 Euro", "de"),
+        ("10 mg", "100 mg", "de"),
         ("6 euros", "18 Euro", "de"),
         ("1 euro", "2 Euro", "de"),
         ("at 6 pm", "um 19:00", "de"),

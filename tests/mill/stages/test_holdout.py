@@ -132,6 +132,7 @@ def test_fine_tuning_is_never_tested_on_an_ancestors_rows(trained, space):
     valid, test = held_out(space)
     assert len(valid) + len(test) > 75
     assert not shared(valid + test, parent_rows)
+    assert "the others trained the parent" in space.command("show", space.job_file, "funnel").err
 
     # The child never reads seen.tsv, so only its parent's record can tell.
     child = space.job("new.tsv", **how).run(until=None)["model"]["uri"]
