@@ -26,7 +26,7 @@ _LIMITS = {
     "train.max_length": 10**9,
     "train.sequence_length": 10**6,
     "train.negatives": 10**6,
-    "train.learning_rate": 10**3,
+    "train.learning_rate": 10**38,  # Training itself says when a rate is too high.
     "train.weight_decay": 10**3,
     "train.consistency": 10**3,
     "train.workers": 10**5,

@@ -7,24 +7,24 @@ import pytest
 
 from workspace import Workspace, computed, numbered_pairs, wait_until
 
-# At one row of the last chunk, the first task to get there does as it is told.
+# At one row of the last chunk, the first task to get there does as it is told. The order is a
+# folder, since a file that the function looks at is an input, and a change to it reruns the stage.
 RULES = """
-import os, pathlib, time
+import os, time
 
 def keep(source, target):
-    order = pathlib.Path(__file__).with_name("order")
-    if source.endswith(" 55") and order.exists():
-        told = order.read_text()
-        order.unlink()
-        os.kill(os.getpid(), 9) if told == "die" else time.sleep(600)
+    order = os.path.join(os.path.dirname(__file__), "order")
+    if source.endswith(" 55") and os.path.isdir(order):
+        os.rmdir(order)
+        os.kill(os.getpid(), 9) if TOLD == "die" else time.sleep(600)
     return True
 """
 
 
 def prepared(space, order):
     space.write("a.tsv", numbered_pairs(60))
-    space.write("faulty.py", RULES)
-    space.write("order", order)
+    space.write("faulty.py", f"TOLD = {order!r}\n{RULES}")
+    (space.folder / "order").mkdir()
     return space.job("a.tsv", data={"chunk_lines": 10}, filter={"function": "faulty:keep"})
 
 

@@ -42,8 +42,9 @@ def test_every_absurd_number_is_refused_by_its_key(tmp_path, value):
     assert len(paths) > 100
     for path in paths:
         name = [each for each in path if each][-1]
-        takes_64_bits = name in ("seed", "min_score") or ("filter" in path and "max_" in name)
-        number = value**2 if takes_64_bits else value
+        may_be_huge = name in ("seed", "min_score", "learning_rate")
+        may_be_huge |= "filter" in path and "max_" in name
+        number = value**4 if may_be_huge else value
         space.job_file.write_text(tomli_w.dumps(with_value(job, path, number)))
         with pytest.raises(seqmill.InputError, match=f"{name}|{number}"):
             seqmill.load_job(space.job_file)

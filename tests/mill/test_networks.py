@@ -205,15 +205,20 @@ def test_a_pair_classifier_starts_from_a_hugging_face_folder(space):
 
 @pytest.mark.slow
 def test_a_recurrent_model_learns_dialogue_and_shows_its_attention(space):
-    space.write(
-        "talk.tsv", "".join(f"{line}\tYou said {line.split()[1]}.\n" for line in LINES[40:])
-    )
+    for name, lines in (
+        ("talk.tsv", LINES[80:]),
+        ("valid.tsv", LINES[40:60]),
+        ("test.tsv", LINES[60:80]),
+    ):
+        space.write(name, "".join(f"{line}\tYou said {line.split()[1]}.\n" for line in lines))
+    data = {split: [{"path": f"{split}.tsv"}] for split in ("valid", "test")}
     settings = {
         "model": SMALL | {"kind": "gru"},
         "train": TRAIN | {"steps": 150},
         "evaluate": {"d2l_bleu": 2},
+        "filter": {"drop_overlap": False},
     }
-    space.job("talk.tsv", name="talk", languages=["en", "en"], data={"holdout": 20}, **settings)
+    space.job("talk.tsv", name="talk", languages=["en", "en"], data=data, **settings)
     result = space.run(until=None)
     assert 0.8 < result["metrics"]["test.d2l_bleu"] <= 1
     files = "--attention", space.folder / "a.jsonl", "--heat-map", space.folder / "a.svg"

@@ -53,7 +53,7 @@ def test_khmer_with_zero_width_spaces_is_scored_as_the_job_says(space):
         space.write(f"{name}.tsv", "".join(f"{source}\t{target}\n" for source, target in some))
     space.job(
         "train.tsv",
-        data={"valid": ["valid.tsv"], "test": ["test.tsv"]},
+        data={"valid": [{"path": "valid.tsv"}], "test": [{"path": "test.tsv"}]},
         languages=["en", "km"],
         tokenizer={"kind": "char"},
         model={"layers": 1, "dim": 48, "dropout": 0.0},

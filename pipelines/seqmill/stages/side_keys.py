@@ -8,8 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from seqcore.hashing import hash_strings
-from seqcore.text.measures import bare_hashes
+from seqcore.hashing import scramble
+from seqcore.ragged import Ragged
+from seqcore.text.cleaning import NOT_LETTERS
 from seqcore.text.words import Words
 from seqmill.runner import Step
 from seqmill.stages.duplicates import Repeats
@@ -17,7 +18,7 @@ from seqmill.store import Stored
 from seqmill.tables import read_table, read_words, write_table
 
 KEYS = "keys.arrow"
-_NO_LETTERS = hash_strings([""])[0, 0]
+_BASE = np.uint64(0x9E3779B97F4A7C15)  # Model folders store keys, so it never changes.
 
 
 class Match(Enum):
@@ -34,12 +35,31 @@ class Match(Enum):
         return matched
 
 
+def _polynomial(parts: Ragged, widths: np.ndarray) -> np.ndarray:
+    """Hash each row from its parts' hashes, where a part covers `widths` places of the text."""
+    ends = np.append(0, np.cumsum(widths))
+    places = ends[:-1] - np.repeat(ends[parts.offsets[:-1]], parts.lengths)
+    powers = np.append(np.uint64(1), np.cumprod(np.full(places.max(initial=0), _BASE)))
+    return parts.with_values(parts.values * powers[places]).sums()
+
+
+def _letter_keys(side: Words, exact: np.ndarray) -> np.ndarray:
+    """A polynomial hash is the same wherever the spaces fall, and needs each distinct word once."""
+    letters = pc.replace_substring_regex(side.dictionary, NOT_LETTERS, "").to_pylist()
+    encoded = list(map(str.encode, map(str.casefold, letters)))
+    sizes = np.fromiter(map(len, encoded), np.int64, len(encoded))
+    characters = scramble(np.frombuffer(b"".join(encoded), np.uint8).astype(np.uint64))
+    by_word = Ragged(characters, np.append(0, np.cumsum(sizes)))
+    hashes, words = _polynomial(by_word, np.ones(len(characters), np.int64)), side.rows.values
+    keys = _polynomial(side.rows.with_values(hashes[words]), sizes[words])
+    # Text with no letters keeps its exact key, or "12:30" and "§ 4" would be the same text.
+    return np.where(keys == 0, exact, scramble(keys))
+
+
 def side_keys(texts: Sequence[Words]) -> pa.Table:
     """Return the columns that `Match` names. Text in one language is its own source and target."""
     exact = [side.hashes()[0] for side in texts]
-    letters = [bare_hashes(side)[0] for side in texts]
-    # Otherwise "12:30" and "§ 4" would be the same text.
-    letters = [np.where(k == _NO_LETTERS, own, k) for k, own in zip(letters, exact, strict=True)]
+    letters = list(map(_letter_keys, texts, exact))
     names = *Match.EXACT.value, *Match.LETTERS.value
     return pa.table([exact[0], exact[-1], letters[0], letters[-1]], names)
 
@@ -53,7 +73,7 @@ def write_keys(
     if duplicates:
         is_wanted[duplicates.rows()] = False
     rows = np.flatnonzero(is_wanted).astype(np.int32)
-    keys = side_keys([side.take(rows) for side in read_words(table)[:texts]])
+    keys = side_keys(read_words(table)[:texts]).take(rows)
     write_table(folder / KEYS, keys.append_column("row", pa.array(rows)))
 
 
