@@ -172,7 +172,7 @@ def test_a_stage_whose_output_changes_has_a_new_version(space):
 
 GOLDEN = {
     "clean": ([2, 2], "a58190c69ad7"),
-    "filter": ([2, 1, 1, 1, 1, 1, 1, 1, 1, 2, 2], "d223a17b3af2"),
+    "filter": ([2, 1, 1, 1, 1, 1, 1, 1, 1, 2, 2], "cd347362fb8b"),
     "vocab": ([2, 1, 1], "139bb8587e4f"),
     "encode": ([2], "aca71f6ef09c"),
     "ngram": ([2, 1, 2], "1dd3e7f32adb"),
