@@ -243,6 +243,7 @@ def test_a_job_outlives_two_nodes_and_both_servers(client, tmp_path, served, sha
         name=NAME,
         languages=["en", "de"],
         data={"holdout": 20, "chunk_lines": 1500},
+        python_files=["*.txt"],
         filter={"function": "rules:keep"},
         **TINY_MODEL | {"train": TINY_MODEL["train"] | train},
     )
