@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from seqcore.ragged import Ragged, offsets_of
-from seqcore.specials import SPECIAL_TOKENS
+from seqcore.base.ragged import Ragged, offsets_of
+from seqcore.tokenizers.special_tokens import SPECIAL_TOKENS
 
 
 def read_lines(path: Path) -> list[str]:
@@ -19,10 +19,10 @@ def encoded(files: Sequence[Path], vocabulary: int) -> list[Ragged]:
     """Lowercase line-aligned files, and encode them with one BPE vocabulary."""
     # Imported here, since a bare GPU machine may lack what these need.
     from seqcore.text.cleaning import CleanConfig, clean
-    from seqcore.text.config import Splitting, TokenizerConfig
-    from seqcore.text.learning import count_tokens, learn_tokenizer
-    from seqcore.text.vocabulary import sum_counts
     from seqcore.text.words import text_array
+    from seqcore.tokenizers.config import Splitting, TokenizerConfig
+    from seqcore.tokenizers.learning import count_tokens, learn_tokenizer
+    from seqcore.tokenizers.vocabulary import sum_counts
 
     sides = [clean(text_array(read_lines(file)), CleanConfig(lowercase=True)) for file in files]
     counts = sum_counts([count_tokens(side, Splitting()) for side in sides])

@@ -21,11 +21,11 @@ import pyarrow.compute as pc
 import sentencepiece
 
 from benchmarks.corpus import read_lines
-from seqcore.ragged import Ragged
+from seqcore.base.ragged import Ragged
 from seqcore.text.words import text_array
 from seqmill import load_job
-from seqmill.pipeline import stored_data
-from seqmill.stages.encode import read_ids
+from seqmill.stages.encode.stage import read_ids
+from seqmill.workflows.run import stored_data
 
 _ROWS_AT_ONCE = 100_000
 _JOB = 'name = "b"\nlanguages = ["en", "fr"]\n[data]\nholdout = 0\ntrain = [{{ path = {} }}]\n'
@@ -113,7 +113,7 @@ def words(real: Path, folder: Path, peers: str, pairs: int = 5_000_000) -> None:
         _,
         data,
     ):
-        tokens = sum(sum(shard.facts["tokens"]) for shard in data.encoded)
+        tokens = sum(sum(shard.metadata["tokens"]) for shard in data.encoded)
     print(f"Stages: {_stage_seconds(ours)}. Tokens: {tokens:,} and {theirs.result:,}.")
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from benchmarks.corpus import read_lines
 from benchmarks.trial import Entry, Trial, compare, write_rows
-from seqcore.folder import WEIGHTS_FILE, read_lexicon, read_settings
+from seqcore.inference.model_folder import WEIGHTS_FILE, read_processor, read_settings
 from seqcore.text.cleaning import clean
 from seqcore.text.words import text_array
 
@@ -28,7 +28,7 @@ def main() -> None:
     options = parser.parse_args()
 
     settings = read_settings(options.model)
-    tokenizer, _ = read_lexicon(options.model, settings).tokenizers
+    tokenizer, _ = read_processor(options.model, settings).tokenizers
     rows = tokenizer.encode(clean(text_array(read_lines(options.lines)), settings.clean))
     with tempfile.TemporaryDirectory() as folder:
         write_rows(Path(folder), "source", rows)

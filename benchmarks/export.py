@@ -16,8 +16,8 @@ import ctranslate2
 
 import seqmill
 from benchmarks.corpus import read_lines
-from seqcore.ctranslate2 import token_names
-from seqcore.evaluation.scoring import Scorer
+from seqcore.inference.ctranslate2 import token_names
+from seqcore.metrics.translation import Scorer
 from seqcore.text.cleaning import clean
 from seqcore.text.words import text_array
 
@@ -42,7 +42,7 @@ def _piped(folder: Path, lines: list[str], beam: int) -> float:
 
 def _speeds(folder: Path, lines: list[str], beam: int, rounds: int) -> str:
     ours: Any = seqmill.load_model(folder)
-    tokenizer = ours.lexicon.tokenizers[0]
+    tokenizer = ours.processor.tokenizers[0]
     names = token_names(tokenizer.vocabulary.tokens)
     ids = tokenizer.encode(clean(text_array(lines), ours.settings.clean)).to_lists()
     tokens = [[names[each] for each in row] for row in ids]

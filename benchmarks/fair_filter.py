@@ -10,9 +10,9 @@ import numpy as np
 
 from benchmarks.corpus import read_lines
 from seqcore.text.cleaning import CleanConfig, clean
-from seqcore.text.filters import FILTER_PRESETS, FilterConfig, Reason, count_reasons, mark
-from seqcore.text.measures import bare_hashes
-from seqcore.text.rules import Rows, apply_rules
+from seqcore.text.filters.config import FILTER_PRESETS, FilterConfig, Reason, count_reasons, mark
+from seqcore.text.filters.measures import bare_hashes
+from seqcore.text.filters.rules import RuleInput, apply_rules
 from seqcore.text.words import Words, text_array
 
 _WEB = FilterConfig(**FILTER_PRESETS["web"])
@@ -34,7 +34,7 @@ def _cleaned(texts: Sequence[Sequence[str]]) -> list[Words]:
 def fates(texts: Sequence[Sequence[str]], languages: Sequence[str]) -> np.ndarray:
     """Return each row's reason under the preset, near-duplicates included."""
     sides, reasons = _cleaned(texts), np.zeros(len(texts[0]), np.uint8)
-    apply_rules(Rows(sides, languages), _WEB, reasons)
+    apply_rules(RuleInput(sides, languages), _WEB, reasons)
     hashes = np.concatenate(list(map(bare_hashes, sides)))
     is_repeat = np.ones(len(reasons), bool)
     is_repeat[np.unique(hashes, axis=1, return_index=True)[1]] = False
@@ -58,7 +58,7 @@ def _print_speed(files: Sequence[Path], languages: Sequence[str]) -> None:
     sides = _cleaned(list(map(read_lines, files)))
     for round_ in ("first, which loads the identifier", "second", "third"):
         reasons, started = np.zeros(len(sides[0]), np.uint8), time.process_time()
-        apply_rules(Rows(sides, languages), _WEB, reasons)
+        apply_rules(RuleInput(sides, languages), _WEB, reasons)
         speed = len(reasons) / (time.process_time() - started)
         print(f"{speed:,.0f} rows per CPU second ({round_}); {count_reasons(reasons)}")
 

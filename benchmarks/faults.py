@@ -27,12 +27,13 @@ from typing import Any
 
 import psutil
 
-from seqcore.checksums import file_digest
-from seqcore.folder import WEIGHTS_FILE
+from seqcore.base.checksums import file_digest
+from seqcore.inference.model_folder import WEIGHTS_FILE
 from seqmill.cluster.training import MOST_RESTARTS
-from seqmill.loading import load_model, model_folder
 from seqmill.store import open_store
 from seqmill.tracking.client import existing_tracker
+from seqmill.tracking.model_folders import model_folder
+from seqmill.workflows.models import load_model
 
 JOB = """
 name = "faults"

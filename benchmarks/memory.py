@@ -11,13 +11,13 @@ from pathlib import Path
 import pyarrow as pa
 
 from benchmarks.corpus import generated
-from seqcore.memory import keep_freed_memory
+from seqcore.base.memory import keep_freed_memory
 from seqcore.text.words import lists_to_arrow
 from seqcore.training.batching import Position, Shard, plan_batches
 from seqcore.training.config import TrainConfig
-from seqmill.stages.encode import IDS, read_ids
+from seqmill.engine.tables import write_table
+from seqmill.stages.encode.stage import IDS, read_ids
 from seqmill.store import Output
-from seqmill.tables import write_table
 
 _SHARD_ROWS = 100_000
 

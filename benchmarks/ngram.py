@@ -17,11 +17,11 @@ import pyarrow.compute as pc
 
 from benchmarks.corpus import read_lines
 from benchmarks.data import Measured, measure
-from seqcore.ragged import Ragged, offsets_of
+from seqcore.base.ragged import Ragged, offsets_of
+from seqcore.inference.ngram_model import NgramLanguageModel
+from seqcore.loading import load_model
 from seqcore.text.cleaning import CleanConfig, clean
 from seqcore.text.words import Words, text_array
-from seqcore.trained.ngram_model import NgramLanguageModel
-from seqcore.trained.opening import load_model
 
 _JOB = """
 name = "b"

@@ -8,10 +8,11 @@ from concurrent.futures import ProcessPoolExecutor
 from statistics import harmonic_mean, median
 
 import seqmill
-from seqmill.job import Job
-from seqmill.preparation import prepare_data
-from seqmill.runner import Runner
-from seqmill.stages import needed_for, train
+from seqmill.config.job import Job
+from seqmill.engine.runner import Runner
+from seqmill.stages import needed_for
+from seqmill.stages.flow import prepare_data
+from seqmill.stages.train import network
 from seqmill.store import PENDING, Store, open_store
 
 _WARM_STEPS = 50
@@ -20,7 +21,7 @@ _WARM_STEPS = 50
 def _steady_rate(store: Store) -> float:
     """Return the rate of the one model in the store, and remove the model."""
     [key] = store.keys("train")
-    history = train.read_history(store.find("train", key) or PENDING)
+    history = network.read_history(store.find("train", key) or PENDING)
     for group in ("train", "checkpoints"):
         store.remove(group, store.keys(group)[0])
     name = "train.tokens_per_second"
@@ -30,16 +31,16 @@ def _steady_rate(store: Store) -> float:
 
 
 def _train_bare(job: Job, store: Store) -> None:
-    from seqcore.trained.network import best_device
-    from seqcore.training.team import Team
-    from seqmill.stages import train_worker
+    from seqcore.inference.network import best_device
+    from seqcore.training.worker_group import WorkerGroup
+    from seqmill.stages.train import worker
 
     data = prepare_data(job, None, Runner(store, None), needed_for("encode", job.model.kind))
     assert data.filtered is not None
     assert data.vocabularies is not None
     shards = zip(data.encoded, data.cleaned.weights, strict=True)
-    training = train.describe(job, data.filtered, data.vocabularies, shards, None)
-    train_worker.train(store, training, Team(best_device()), lambda message: None)
+    training = network.describe(job, data.filtered, data.vocabularies, shards, None)
+    worker.train(store, training, WorkerGroup(best_device()), lambda message: None)
 
 
 def _train_as_job(job: Job, store: Store) -> None:

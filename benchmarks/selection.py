@@ -11,7 +11,7 @@ import seqmill
 from benchmarks.corpus import read_lines
 from seqcore.text.cleaning import CleanConfig, clean
 from seqcore.text.words import text_array
-from seqmill.pipeline import stored_data
+from seqmill.workflows.run import stored_data
 
 _JOB = """
 name = "b"

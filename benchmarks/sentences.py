@@ -7,8 +7,8 @@ from pathlib import Path
 import sacrebleu
 
 from benchmarks.corpus import read_lines
+from seqcore.loading import load_model
 from seqcore.text.sentences import SentenceSplitter
-from seqcore.trained.opening import load_model
 
 
 def in_paragraphs(lines: list[str], size: int) -> list[str]:

@@ -13,7 +13,7 @@ from typing import Any
 
 import torch
 
-from seqcore.ragged import Ragged
+from seqcore.base.ragged import Ragged
 
 # What seqmill sets for itself, so every tool gets it.
 _TUNED_MALLOC = {

@@ -11,8 +11,8 @@ import numpy as np
 from benchmarks.corpus import read_lines
 from benchmarks.data import measure
 from seqcore.text.cleaning import CleanConfig, clean
-from seqcore.text.filters import FILTER_PRESETS, FilterConfig, Reason
-from seqcore.text.rules import Rows, apply_rules
+from seqcore.text.filters.config import FILTER_PRESETS, FilterConfig, Reason
+from seqcore.text.filters.rules import RuleInput, apply_rules
 from seqcore.text.words import text_array
 
 _SCRIPTS = {"de": "Latin", "fr": "Latin", "es": "Latin", "bg": "Cyrillic"}
@@ -38,7 +38,7 @@ def keeps(pairs: list[list[str]], language: str, rules: dict[str, Any]) -> np.nd
     """Duplicates are left aside: the judges saw each pair alone."""
     sides = [clean(text_array(side), CleanConfig()) for side in zip(*pairs, strict=True)]
     reasons = np.zeros(len(pairs), np.uint8)
-    apply_rules(Rows(sides, ("en", language)), FilterConfig(**rules), reasons)
+    apply_rules(RuleInput(sides, ("en", language)), FilterConfig(**rules), reasons)
     kept: np.ndarray = reasons == Reason.KEPT
     return kept
 

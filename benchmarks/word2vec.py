@@ -13,17 +13,17 @@ from gensim.models import KeyedVectors, Word2Vec
 from gensim.test.utils import datapath
 
 from benchmarks.corpus import read_lines
-from seqcore.memory import keep_freed_memory
+from seqcore.base.memory import keep_freed_memory
+from seqcore.base.ragged import Ragged
 from seqcore.models.building import build_model
 from seqcore.models.config import ModelConfig, VocabularySizes
-from seqcore.ragged import Ragged
-from seqcore.specials import SPECIAL_TOKENS
+from seqcore.tokenizers.special_tokens import SPECIAL_TOKENS
 from seqcore.training.batching import Shard
 from seqcore.training.config import TrainConfig
 from seqcore.training.loop import Hooks, Trainer
-from seqcore.training.team import Team
-from seqcore.training.word_contexts import WordContextTask
-from seqmill.tasks import TASKS
+from seqcore.training.objectives.word_contexts import WordContextObjective
+from seqcore.training.worker_group import WorkerGroup
+from seqmill.config.tasks import TASKS
 
 _DIM, _CONTEXT, _MIN_COUNT = 100, 5, 5
 
@@ -42,9 +42,9 @@ def _seqmill(rows: list[list[str]], objective: Any, epochs: int) -> tuple[float,
     shape = ModelConfig(kind="word2vec", dim=_DIM, context=_CONTEXT, objective=objective)
     torch.manual_seed(1)
     model = build_model(shape, VocabularySizes(size, size, True), "embed")
-    team, shards = Team(torch.device("cpu")), [Shard(len(text), lambda: [text])]
-    task = WordContextTask(model, shards, config, team, 1, [0] * first + list(counts))
-    trainer, started = Trainer(model, task, config, team, 1, Hooks()), time.perf_counter()
+    worker_group, shards = WorkerGroup(torch.device("cpu")), [Shard(len(text), lambda: [text])]
+    task = WordContextObjective(model, shards, config, worker_group, 1, [0] * first + list(counts))
+    trainer, started = Trainer(model, task, config, worker_group, 1, Hooks()), time.perf_counter()
     trainer.run()
     seconds, vectors = time.perf_counter() - started, KeyedVectors(_DIM)
     vectors.add_vectors(list(words), model.vectors[first:].detach().numpy())

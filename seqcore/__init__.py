@@ -2,29 +2,29 @@
 
 from typing import TYPE_CHECKING
 
-from seqcore.importing import on_first_use
+from seqcore.base.importing import on_first_use
 
 if TYPE_CHECKING:
-    from seqcore.errors import InputError, SeqmillError
-    from seqcore.trained.classifier import Classifier
-    from seqcore.trained.language_model import LanguageModel
-    from seqcore.trained.masked_model import MaskedModel
-    from seqcore.trained.opening import load_model
-    from seqcore.trained.tagger import Tagger
-    from seqcore.trained.translator import Translator
-    from seqcore.trained.word_vectors import WordVectors
+    from seqcore.base.errors import InputError, SeqmillError
+    from seqcore.inference.classifier import Classifier
+    from seqcore.inference.language_model import LanguageModel
+    from seqcore.inference.masked_model import MaskedModel
+    from seqcore.inference.tagger import Tagger
+    from seqcore.inference.translator import Translator
+    from seqcore.inference.word_vectors import WordVectors
+    from seqcore.loading import load_model
 else:
     __getattr__, __dir__ = on_first_use(
         __name__,
         {
-            "seqcore.errors": ["InputError", "SeqmillError"],
-            "seqcore.trained.classifier": ["Classifier"],
-            "seqcore.trained.language_model": ["LanguageModel"],
-            "seqcore.trained.masked_model": ["MaskedModel"],
-            "seqcore.trained.opening": ["load_model"],
-            "seqcore.trained.tagger": ["Tagger"],
-            "seqcore.trained.translator": ["Translator"],
-            "seqcore.trained.word_vectors": ["WordVectors"],
+            "seqcore.base.errors": ["InputError", "SeqmillError"],
+            "seqcore.inference.classifier": ["Classifier"],
+            "seqcore.inference.language_model": ["LanguageModel"],
+            "seqcore.inference.masked_model": ["MaskedModel"],
+            "seqcore.loading": ["load_model"],
+            "seqcore.inference.tagger": ["Tagger"],
+            "seqcore.inference.translator": ["Translator"],
+            "seqcore.inference.word_vectors": ["WordVectors"],
         },
     )
 

@@ -39,7 +39,7 @@ def space(tmp_path, shared_ray):
 @pytest.fixture(scope="session")
 def trained(tmp_path_factory, shared_ray):
     """A workspace in which a small job has run to its end on two workers, and the result."""
-    from seqmill.demo import generate_corpus
+    from seqmill.workflows.demo import generate_corpus
     from workspace import TINY_MODEL, Workspace
 
     space = Workspace(tmp_path_factory.mktemp("trained"))

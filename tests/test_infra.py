@@ -272,7 +272,7 @@ def test_pods_refer_to_volumes_and_settings_that_exist(cluster):
 
 
 def test_the_rayjob_adds_only_its_job_file_to_the_raycluster(tmp_path):
-    from seqmill.jobfile import load_job
+    from seqmill.config.job_file import load_job
 
     [job], [standing] = objects("RayJob"), objects("RayCluster")
     cluster = job["spec"]["rayClusterSpec"]

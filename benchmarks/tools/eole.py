@@ -9,7 +9,7 @@ from eole.config.run import TrainConfig
 from eole.trainer import Trainer
 
 from benchmarks.trial import Outcome, Trial, serve
-from seqcore.specials import SPECIAL_TOKENS
+from seqcore.tokenizers.special_tokens import SPECIAL_TOKENS
 
 
 def _config(trial: Trial) -> Any:

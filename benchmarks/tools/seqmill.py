@@ -17,8 +17,8 @@ from seqcore.models.interfaces import EncoderDecoder
 from seqcore.training.batching import Shard
 from seqcore.training.config import TrainConfig
 from seqcore.training.loop import Hooks, Trainer
-from seqcore.training.team import Team
-from seqcore.training.translation import TranslationTask
+from seqcore.training.objectives.translation import TranslationObjective
+from seqcore.training.worker_group import WorkerGroup
 
 
 def _model(trial: Trial) -> EncoderDecoder:
@@ -37,9 +37,11 @@ def train(trial: Trial) -> Outcome:
         log_every=math.gcd(trial.warm_steps, trial.steps),
         checkpoint_every=steps,
     ).resolved(model.config.dim)
-    team = Team(torch.device(trial.device))
-    task = TranslationTask(model, [Shard(len(sides[0]), lambda: sides)], config, team, seed=1)
-    trainer = Trainer(model, task, config, team, 1, Hooks())
+    worker_group = WorkerGroup(torch.device(trial.device))
+    task = TranslationObjective(
+        model, [Shard(len(sides[0]), lambda: sides)], config, worker_group, seed=1
+    )
+    trainer = Trainer(model, task, config, worker_group, 1, Hooks())
     trainer.run()
     history = trainer.progress.history
     rates = [each["train.tokens_per_second"] for step, each in history if step > trial.warm_steps]

@@ -16,10 +16,10 @@ from safetensors.torch import load_file
 from torch import Tensor
 
 from benchmarks.trial import Outcome, Trial, serve
+from seqcore.base.ragged import Ragged
 from seqcore.decoding.config import DecodeConfig
 from seqcore.decoding.threads import side_by_side
-from seqcore.ragged import Ragged
-from seqcore.specials import BOS, EOS, PAD
+from seqcore.tokenizers.special_tokens import BOS, EOS, PAD
 from seqcore.training.batching import Position, Shard, plan_batches
 from seqcore.training.config import TrainConfig
 

@@ -2,39 +2,39 @@
 
 from typing import TYPE_CHECKING
 
-from seqcore.importing import on_first_use
+from seqcore.base.importing import on_first_use
 
 if TYPE_CHECKING:
-    from seqcore.errors import InputError, SeqmillError
-    from seqmill.evaluation import evaluate
-    from seqmill.explain.lineage import lineage, list_models
-    from seqmill.explain.runs import compare, report
-    from seqmill.export import export_rows
-    from seqmill.garbage import gc
-    from seqmill.job import Job
-    from seqmill.jobfile import load_job
-    from seqmill.loading import export_model, load_model
-    from seqmill.pipeline import plan, run
-    from seqmill.result import Result
-    from seqmill.submission.sending import job_status, submit
-    from seqmill.viewing import show
+    from seqcore.base.errors import InputError, SeqmillError
+    from seqmill.config.job import Job
+    from seqmill.config.job_file import load_job
+    from seqmill.reports.lineage import lineage, list_models
+    from seqmill.reports.result import Result
+    from seqmill.workflows.compare import compare, report
+    from seqmill.workflows.evaluate import evaluate
+    from seqmill.workflows.export_rows import export_rows
+    from seqmill.workflows.gc import gc
+    from seqmill.workflows.models import export_model, load_model
+    from seqmill.workflows.run import plan, run
+    from seqmill.workflows.show import show
+    from seqmill.workflows.submit.sending import job_status, submit
 else:
     __getattr__, __dir__ = on_first_use(
         __name__,
         {
-            "seqcore.errors": ["InputError", "SeqmillError"],
-            "seqmill.evaluation": ["evaluate"],
-            "seqmill.explain.lineage": ["lineage", "list_models"],
-            "seqmill.explain.runs": ["compare", "report"],
-            "seqmill.export": ["export_rows"],
-            "seqmill.garbage": ["gc"],
-            "seqmill.job": ["Job"],
-            "seqmill.jobfile": ["load_job"],
-            "seqmill.loading": ["export_model", "load_model"],
-            "seqmill.pipeline": ["plan", "run"],
-            "seqmill.result": ["Result"],
-            "seqmill.submission.sending": ["job_status", "submit"],
-            "seqmill.viewing": ["show"],
+            "seqcore.base.errors": ["InputError", "SeqmillError"],
+            "seqmill.workflows.evaluate": ["evaluate"],
+            "seqmill.reports.lineage": ["lineage", "list_models"],
+            "seqmill.workflows.compare": ["compare", "report"],
+            "seqmill.workflows.export_rows": ["export_rows"],
+            "seqmill.workflows.gc": ["gc"],
+            "seqmill.config.job": ["Job"],
+            "seqmill.config.job_file": ["load_job"],
+            "seqmill.workflows.models": ["export_model", "load_model"],
+            "seqmill.workflows.run": ["plan", "run"],
+            "seqmill.reports.result": ["Result"],
+            "seqmill.workflows.submit.sending": ["job_status", "submit"],
+            "seqmill.workflows.show": ["show"],
         },
     )
 

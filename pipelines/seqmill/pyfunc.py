@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 from mlflow.exceptions import MlflowException
 
-from seqcore.errors import InputError
-from seqcore.folder import read_settings
-from seqcore.trained.opening import load_model
+from seqcore.base.errors import InputError
+from seqcore.inference.model_folder import read_settings
+from seqcore.loading import load_model
 
 
 def _score(model: Any, lines: list[str]) -> list[float]:

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
+from seqcore.base.errors import SeqmillError
 from seqcore.decoding.hypothesis import Hypothesis
 from seqcore.decoding.interface import Decoder, S, constrain
-from seqcore.errors import SeqmillError
-from seqcore.kernels.ranking import top_tokens
-from seqcore.specials import BOS, EOS
+from seqcore.models.kernels.ranking import top_tokens
+from seqcore.tokenizers.special_tokens import BOS, EOS
 
 
 @dataclass

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from seqcore.errors import ConfigError, require_at_least, require_at_most
+from seqcore.base.errors import ConfigError, require_at_least, require_at_most
 
 DEFAULT_BATCH_SIZE = 64
 _MOST_PENALTY = 10  # Above it, a length to that power can leave the range of a float.

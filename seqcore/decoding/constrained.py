@@ -13,7 +13,7 @@ from torch import Tensor
 
 from seqcore.decoding.hypothesis import Hypothesis
 from seqcore.decoding.interface import Decoder, S
-from seqcore.specials import BOS, EOS, PAD
+from seqcore.tokenizers.special_tokens import BOS, EOS, PAD
 
 Phrase = tuple[int, ...]
 _MOST_ROWS = 64

@@ -7,11 +7,11 @@ from typing import Any, Generic, Protocol
 import torch
 from torch import Tensor
 
+from seqcore.base.errors import ConfigError
 from seqcore.decoding.beam import beam_search
 from seqcore.decoding.greedy import greedy_search
 from seqcore.decoding.interface import S
 from seqcore.decoding.sampling import Sampler, Sampling
-from seqcore.errors import ConfigError
 
 
 class Continuer(Protocol[S]):

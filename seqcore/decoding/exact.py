@@ -9,11 +9,11 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from seqcore.base.errors import InputError
 from seqcore.decoding.beam import beam_search
 from seqcore.decoding.hypothesis import Hypothesis
 from seqcore.decoding.interface import Decoder, S, constrain
-from seqcore.errors import InputError
-from seqcore.specials import BOS, EOS
+from seqcore.tokenizers.special_tokens import BOS, EOS
 
 MOST_PREFIXES = 50_000
 _ROWS_AT_ONCE = 256

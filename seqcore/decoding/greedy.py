@@ -7,7 +7,7 @@ from torch import Tensor
 
 from seqcore.decoding.hypothesis import Hypothesis
 from seqcore.decoding.interface import Decoder, S, constrain
-from seqcore.specials import BOS, EOS
+from seqcore.tokenizers.special_tokens import BOS, EOS
 
 
 @torch.inference_mode()

@@ -6,7 +6,7 @@ from typing import Protocol, Self, TypeVar
 import torch
 from torch import Tensor
 
-from seqcore.specials import BOS, EOS, PAD
+from seqcore.tokenizers.special_tokens import BOS, EOS, PAD
 
 
 class State(Protocol):

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from seqcore.errors import ConfigError, require_at_least, require_positive
+from seqcore.base.errors import ConfigError, require_at_least, require_positive
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
+from seqcore.base.ragged import Ragged
 from seqcore.decoding.beam import beam_search
 from seqcore.decoding.config import DEFAULT_BATCH_SIZE, DecodeConfig
 from seqcore.decoding.exact import exact_search
@@ -12,8 +13,7 @@ from seqcore.decoding.greedy import greedy_search
 from seqcore.decoding.hypothesis import Hypothesis
 from seqcore.decoding.interface import Decoder, S
 from seqcore.decoding.threads import Stoppable, side_by_side
-from seqcore.ragged import Ragged
-from seqcore.specials import EOS, PAD
+from seqcore.tokenizers.special_tokens import EOS, PAD
 
 
 def search_rows(

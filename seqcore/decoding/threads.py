@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from seqcore.decoding.interface import Decoder, S
-from seqcore.kernels import native
+from seqcore.models.kernels import native
 
 _MOST_BATCHES_AT_ONCE = 4  # Each holds its own cache, and all share Python's lock.
 

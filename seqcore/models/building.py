@@ -4,9 +4,9 @@ from importlib import import_module
 from typing import Any
 
 from seqcore.models.config import ModelConfig, VocabularySizes
-from seqcore.models.heads import Cloze, Labeller, NextToken
+from seqcore.models.heads import CausalLm, LabelClassifier, MaskedLm
 
-_HEADS = {"lm": NextToken, "mlm": Cloze, "classify": Labeller, "tag": Labeller}
+_HEADS = {"lm": CausalLm, "mlm": MaskedLm, "classify": LabelClassifier, "tag": LabelClassifier}
 
 
 def _class(name: str | None) -> Any:

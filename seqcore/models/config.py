@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from seqcore.errors import ConfigError, require_at_least, require_at_most, require_fraction
+from seqcore.base.errors import ConfigError, require_at_least, require_at_most, require_fraction
 from seqcore.models.families import FAMILIES, Family
 
 BERT_EPSILON = 1e-12  # Of its layer norms.

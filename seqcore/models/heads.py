@@ -9,28 +9,28 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from seqcore.models.config import BERT_EPSILON, ModelConfig, VocabularySizes
-from seqcore.models.interfaces import Network, OneWayEncoder, Writer
+from seqcore.models.interfaces import Network, OneWayEncoder, VocabularyHead
 from seqcore.models.layers import Dropout, Linear
 from seqcore.models.packing import Packed
 from seqcore.models.tokens import Tokens
-from seqcore.specials import BLANK, BOS
+from seqcore.tokenizers.special_tokens import BLANK, BOS
 
 MakeEncoder = Callable[[ModelConfig, int], Any]
 
 
 @dataclass(frozen=True)
-class Past:
+class LmState:
     """What a language model has read."""
 
     memory: Tensor
     hidden: Tensor  # (rows, width), after the last token.
     labels: Tensor  # (rows,)
 
-    def select(self, rows: Tensor) -> "Past":
-        return Past(self.memory[rows], self.hidden[rows], self.labels[rows])
+    def select(self, rows: Tensor) -> "LmState":
+        return LmState(self.memory[rows], self.hidden[rows], self.labels[rows])
 
 
-class NextToken(Writer):
+class CausalLm(VocabularyHead):
     """A language model. A row's label, if there are labels, is added to each of its inputs."""
 
     def __init__(self, config: ModelConfig, sizes: VocabularySizes, encoder: MakeEncoder) -> None:
@@ -59,19 +59,19 @@ class NextToken(Writer):
                 each.mul_(factor)
 
     @torch.no_grad()
-    def read(self, past: Past, ids: Tensor) -> Past:
+    def read(self, past: LmState, ids: Tensor) -> LmState:
         hidden, memory = self(ids, past.memory, past.labels)
         return replace(past, memory=memory, hidden=hidden[:, -1])
 
     @torch.no_grad()
-    def advance(self, state: Past, tokens: Tensor) -> tuple[Tensor, Past]:
+    def advance(self, state: LmState, tokens: Tensor) -> tuple[Tensor, LmState]:
         # A search opens with <bos>, but the prefix has been read by then.
         if not (tokens == BOS).all():
             state = self.read(state, tokens[:, None])
         return self.log_probs(state.hidden), state
 
 
-class Reader(Network):
+class EncoderModel(Network):
     """Reads rows of one or two texts, which `segments` tells apart."""
 
     def __init__(self, config: ModelConfig, sizes: VocabularySizes, encoder: MakeEncoder) -> None:
@@ -97,7 +97,7 @@ def row_means(states: Tensor, tokens: Packed) -> Tensor:
     return real.sum(1) / layout.lengths[:, None]
 
 
-class Cloze(Reader, Writer):
+class MaskedLm(EncoderModel, VocabularyHead):
     """Tells what stood at each `BLANK`, and whether a row's second text follows its first."""
 
     def __init__(self, config: ModelConfig, sizes: VocabularySizes, encoder: MakeEncoder) -> None:
@@ -121,7 +121,7 @@ class Cloze(Reader, Writer):
         return logits
 
 
-class Labeller(Reader):
+class LabelClassifier(EncoderModel):
     """A classifier or a tagger. Logit i is for the label with id i + 1."""
 
     def __init__(self, config: ModelConfig, sizes: VocabularySizes, encoder: MakeEncoder) -> None:

@@ -5,9 +5,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from seqcore.kernels.linear import linear
-from seqcore.kernels.ranking import log_softmax
 from seqcore.models.config import ModelConfig, VocabularySizes
+from seqcore.models.kernels.linear import linear
+from seqcore.models.kernels.ranking import log_softmax
 from seqcore.models.packing import Packed
 from seqcore.models.tokens import Tokens
 
@@ -21,7 +21,7 @@ class Network(nn.Module):
         """Get ready to train on a GPU, if there is anything to gain."""
 
 
-class Writer(Network):
+class VocabularyHead(Network):
     """A network that ends in a layer over the vocabulary."""
 
     tokens: Tokens
@@ -50,7 +50,7 @@ class Writer(Network):
         return log_softmax(linear(hidden, self.output_weight, self.output_bias))
 
 
-class EncoderDecoder(Writer):
+class EncoderDecoder(VocabularyHead):
     """It is a `Decoder` too."""
 
     def __init__(self, config: ModelConfig, sizes: VocabularySizes, has_bias: bool = False) -> None:

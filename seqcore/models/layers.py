@@ -6,10 +6,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from seqcore.kernels import EPSILON
-from seqcore.kernels.attention import Layout, attention
-from seqcore.kernels.linear import linear
-from seqcore.kernels.norm import add_norm, dropout
+from seqcore.models.kernels import EPSILON
+from seqcore.models.kernels.attention import Layout, attention
+from seqcore.models.kernels.linear import linear
+from seqcore.models.kernels.norm import add_norm, dropout
 from seqcore.models.positions import rotate
 
 

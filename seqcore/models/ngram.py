@@ -7,19 +7,19 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from seqcore.ngram.model import NgramModel
-from seqcore.specials import BOS, EOS, PAD
+from seqcore.counted.ngram.model import NgramModel
+from seqcore.tokenizers.special_tokens import BOS, EOS, PAD
 
 # Search must be able to end a row at its limit, even where the model rules <eos> out.
 _LEAST_PROBABILITY = 1e-300
 
 
 @dataclass(frozen=True)
-class Contexts:
+class NgramState:
     tokens: np.ndarray  # (rows, order), padded at the start.
 
-    def select(self, rows: Tensor) -> "Contexts":
-        return Contexts(self.tokens[rows.numpy()])
+    def select(self, rows: Tensor) -> "NgramState":
+        return NgramState(self.tokens[rows.numpy()])
 
 
 @dataclass(frozen=True)
@@ -28,14 +28,14 @@ class NgramDecoder:
 
     device = torch.device("cpu")
 
-    def read(self, state: Contexts | None, ids: Sequence[int]) -> Contexts:
+    def read(self, state: NgramState | None, ids: Sequence[int]) -> NgramState:
         order = len(self.model.layers)
         if state is None or EOS in ids:
-            state, ids = Contexts(np.full((1, order), PAD)), [BOS] if state else [BOS, *ids]
-        return Contexts(np.array([[*state.tokens[0], *ids][-order:]]))
+            state, ids = NgramState(np.full((1, order), PAD)), [BOS] if state else [BOS, *ids]
+        return NgramState(np.array([[*state.tokens[0], *ids][-order:]]))
 
-    def advance(self, state: Contexts, tokens: Tensor) -> tuple[Tensor, Contexts]:
+    def advance(self, state: NgramState, tokens: Tensor) -> tuple[Tensor, NgramState]:
         if not (tokens == BOS).all():
-            state = Contexts(np.column_stack([state.tokens[:, 1:], tokens.numpy()]))
+            state = NgramState(np.column_stack([state.tokens[:, 1:], tokens.numpy()]))
         following = self.model.following(state.tokens).clip(min=_LEAST_PROBABILITY)
         return torch.from_numpy(np.log(following)).float(), state

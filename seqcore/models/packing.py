@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from seqcore.kernels.attention import Layout
-from seqcore.ragged import Ragged
-from seqcore.specials import PAD
+from seqcore.base.ragged import Ragged
+from seqcore.models.kernels.attention import Layout
+from seqcore.tokenizers.special_tokens import PAD
 
 # oneDNN builds a routine for each shape that it meets, so token counts are rounded up.
 _TOKEN_UNIT = 32

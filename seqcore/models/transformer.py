@@ -8,11 +8,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from seqcore.kernels import EPSILON
-from seqcore.kernels.attention import Layout
-from seqcore.kernels.norm import dropout
 from seqcore.models.config import ModelConfig, VocabularySizes
 from seqcore.models.interfaces import Encoder, EncoderDecoder
+from seqcore.models.kernels import EPSILON
+from seqcore.models.kernels.attention import Layout
+from seqcore.models.kernels.norm import dropout
 from seqcore.models.layers import (
     AddNorm,
     KeyValueLog,

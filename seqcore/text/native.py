@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from seqcore.compiled import call, load_library
-from seqcore.ragged import Ragged
+from seqcore.base.native_library import call, load_library
+from seqcore.base.ragged import Ragged
 
 
 @cache

@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from seqcore.hashing import hash_strings, scramble
-from seqcore.ragged import Ragged
+from seqcore.base.hashing import hash_strings, scramble
+from seqcore.base.ragged import Ragged
 from seqcore.text import native
 
 

@@ -11,8 +11,8 @@ from itertools import count
 
 import numpy as np
 
-from seqcore.errors import InputError
-from seqcore.ragged import Ragged
+from seqcore.base.errors import InputError
+from seqcore.base.ragged import Ragged
 from seqcore.training.config import TrainConfig
 
 # Rows are shuffled within a window of shards, which is all of the corpus that a worker holds.
@@ -73,7 +73,7 @@ def _windows(shards: Sequence[Shard], seed: int, epoch: int) -> list[list[int]]:
 
 
 @dataclass(frozen=True)
-class Window:
+class ShuffleWindow:
     """The rows of some shards, in the shards' order."""
 
     sides: list[Ragged]
@@ -86,7 +86,7 @@ class Window:
         return replace(self.start, batch=batch + 1)
 
 
-def load_windows(shards: Sequence[Shard], seed: int, start: Position) -> Iterator[Window]:
+def load_windows(shards: Sequence[Shard], seed: int, start: Position) -> Iterator[ShuffleWindow]:
     """Yield one epoch's windows after another, without end."""
     loaded: list[int] = []
     for epoch in count(start.epoch):
@@ -101,7 +101,7 @@ def load_windows(shards: Sequence[Shard], seed: int, start: Position) -> Iterato
             chances = [shards[each].weight / math.ceil(shards[each].weight) for each in members]
             random = np.random.default_rng([seed, epoch, window + 1])
             is_resumed = (epoch, window) == (start.epoch, start.window)
-            yield Window(
+            yield ShuffleWindow(
                 sides, rows, chances, random, start if is_resumed else Position(epoch, window)
             )
 

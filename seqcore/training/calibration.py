@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 
-from seqcore.models.heads import NextToken
+from seqcore.models.heads import CausalLm
 from seqcore.training.checkpoint import Tensors
 
 _FACTOR, _MOST_STEPS = 0.9, 20
 
 
 def calibrate(
-    model: NextToken, weights: Tensors, perplexity: float, measure: Callable[[], float]
+    model: CausalLm, weights: Tensors, perplexity: float, measure: Callable[[], float]
 ) -> float:
     """Give `model` the weights, whose perplexity is known, at the output scale that measures best.
 

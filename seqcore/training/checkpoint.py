@@ -7,7 +7,7 @@ from pathlib import Path
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
-from seqcore.errors import require_format
+from seqcore.base.errors import require_format
 from seqcore.training.batching import Position
 
 FORMAT = 1

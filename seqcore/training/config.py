@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from seqcore.errors import require_at_least, require_fraction, require_positive
+from seqcore.base.errors import require_at_least, require_fraction, require_positive
 from seqcore.models.families import FAMILIES, Family
 
 # The share of the peak rate after warm-up, from the step, the warm-up and the run's length.

@@ -10,14 +10,14 @@ import numpy as np
 import torch
 from torch import nn
 
-from seqcore.errors import TrainingError
-from seqcore.evaluation import LOWER_IS_BETTER
+from seqcore.base.errors import TrainingError
+from seqcore.metrics import LOWER_IS_BETTER
 from seqcore.training.checkpoint import Checkpoint, Metrics, Progress, Tensors
 from seqcore.training.config import TrainConfig
 from seqcore.training.meter import Meter
-from seqcore.training.task import B, Task, prefetched
-from seqcore.training.team import Team
+from seqcore.training.objective import B, Objective, prefetched
 from seqcore.training.updater import Updater
+from seqcore.training.worker_group import WorkerGroup
 
 # Enough for fp16's loss scale to halve its way down from its start.
 _MOST_SKIPPED_IN_A_ROW = 20
@@ -42,18 +42,18 @@ class Trainer(Generic[B]):
     def __init__(
         self,
         model: nn.Module,
-        task: Task[B],
+        task: Objective[B],
         config: TrainConfig,
-        team: Team,
+        worker_group: WorkerGroup,
         seed: int,
         hooks: Hooks,
     ) -> None:
         self.model, self.task, self.config = model, task, config
-        self.team, self.seed, self.hooks = team, seed, hooks
+        self.worker_group, self.seed, self.hooks = worker_group, seed, hooks
         self.progress = Progress()
         self.stopped_by: str | None = None  # The setting that ended `run`.
         self._best_weights: Tensors = {}
-        self._updater = Updater(model, config, team)
+        self._updater = Updater(model, config, worker_group)
 
     def restore(self, checkpoint: Checkpoint) -> None:
         self.progress = checkpoint.progress
@@ -67,7 +67,7 @@ class Trainer(Generic[B]):
         """Return the weights that validated best, or with no validation the last ones."""
         config, progress, meter = self.config, self.progress, Meter()
         updates = self.task.updates(progress.position)
-        if self.team.device.type != "cpu":
+        if self.worker_group.device.type != "cpu":
             updates = prefetched(updates)
         started = time.monotonic() - progress.seconds
         self.model.train()
@@ -123,9 +123,11 @@ class Trainer(Generic[B]):
         return metrics
 
     def _seed_step(self, step: int) -> None:
-        seed = int(np.random.SeedSequence([self.seed, step, self.team.rank]).generate_state(1)[0])
+        seed = int(
+            np.random.SeedSequence([self.seed, step, self.worker_group.rank]).generate_state(1)[0]
+        )
         torch.default_generator.manual_seed(seed)
-        if self.team.device.type == "cuda":
+        if self.worker_group.device.type == "cuda":
             torch.cuda.manual_seed(seed)
 
     def _fit_to_budget(self, seconds: float) -> None:
@@ -133,7 +135,7 @@ class Trainer(Generic[B]):
         if not self.config.minutes:
             return
         progress = self.progress
-        progress.seconds = self.team.gather(seconds)[0]
+        progress.seconds = self.worker_group.gather(seconds)[0]
         left = 60 * self.config.minutes - progress.seconds
         if left <= 0:
             progress.affordable_steps = progress.step
@@ -156,7 +158,7 @@ class Trainer(Generic[B]):
     def _log(self, group: str, metrics: Metrics) -> None:
         named = {f"{group}.{name}": value for name, value in metrics.items()}
         self.progress.history.append((self.progress.step, named))
-        if self.team.is_leader:
+        if self.worker_group.is_rank_zero:
             self.hooks.log(self.progress.step, named)
 
     def weights(self) -> Tensors:
@@ -191,7 +193,7 @@ class Trainer(Generic[B]):
 
     def _save(self) -> None:
         carried = self.task.carried()
-        if self.team.is_leader:
+        if self.worker_group.is_rank_zero:
             optimizer = self._updater.state()
             self.hooks.save(
                 Checkpoint(self.progress, self.weights(), optimizer, self._best_weights, carried)

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from seqcore.training.checkpoint import Metrics
-from seqcore.training.loss import perplexity
-from seqcore.training.task import Update
+from seqcore.training.objective import Update
+from seqcore.training.objectives.cross_entropy import perplexity
 
 
 class Meter:

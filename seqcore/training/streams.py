@@ -9,9 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from seqcore.ragged import Ragged, offsets_of
-from seqcore.specials import EOS, PAD
-from seqcore.training.batching import Position, Shard, Window, load_windows
+from seqcore.base.ragged import Ragged, offsets_of
+from seqcore.tokenizers.special_tokens import EOS, PAD
+from seqcore.training.batching import Position, Shard, ShuffleWindow, load_windows
 
 _MOST_BLANK_LINES = 2
 
@@ -23,13 +23,13 @@ def with_blank_lines(rows: Ragged, has_text: np.ndarray) -> Ragged:
 
 
 @dataclass(frozen=True)
-class Stretches:
+class TextStreams:
     inputs: np.ndarray  # (rows, time)
     targets: np.ndarray  # What follows each input, or <pad>.
     goes_on: bool  # Each row continues the same row of the update before.
 
 
-def _ring(window: Window) -> np.ndarray:
+def _ring(window: ShuffleWindow) -> np.ndarray:
     """A shard that weighs less than its entries gives one unbroken share of its text."""
     text = window.sides[0].framed(last=EOS)
     parts = np.split(text.values, text.offsets[offsets_of(np.array(window.rows))[1:-1]])
@@ -54,7 +54,7 @@ def plan_stretches(
     is_consecutive: bool,
     seed: int,
     start: Position,
-) -> Iterator[tuple[Stretches, Position]]:
+) -> Iterator[tuple[TextStreams, Position]]:
     """Yield without end up to `rows` stretches of up to `length` tokens, and the next position."""
     for window in load_windows(shards, seed, start):
         ring = _ring(window)
@@ -72,5 +72,7 @@ def plan_stretches(
             else:
                 places = starts[first:last, None] + np.arange(length)
             targets = np.where(places < len(ring), ring[places % len(ring)], PAD)
-            found = Stretches(ring[(places - 1) % len(ring)], targets, is_consecutive and index > 0)
+            found = TextStreams(
+                ring[(places - 1) % len(ring)], targets, is_consecutive and index > 0
+            )
             yield found, window.after(index)

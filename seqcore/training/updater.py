@@ -9,8 +9,8 @@ from seqcore.models.layers import Linear
 from seqcore.training.adam import Adam
 from seqcore.training.config import TrainConfig
 from seqcore.training.muon import Muon
-from seqcore.training.task import B, Task, Update
-from seqcore.training.team import Team
+from seqcore.training.objective import B, Objective, Update
+from seqcore.training.worker_group import WorkerGroup
 
 # fp16's loss scale halves at each overflow, and doubles over this many good steps.
 _FIRST_LOSS_SCALE, _STEPS_TO_DOUBLE = 128.0, 2000
@@ -23,9 +23,9 @@ class Updater:
     Nothing here reads a value from the device, so the host never waits within a step.
     """
 
-    def __init__(self, model: nn.Module, config: TrainConfig, team: Team) -> None:
-        self.config, self.team = config, team
-        self.dtype = team.dtype(config.precision)
+    def __init__(self, model: nn.Module, config: TrainConfig, worker_group: WorkerGroup) -> None:
+        self.config, self.worker_group = config, worker_group
+        self.dtype = worker_group.dtype(config.precision)
         self._parameters = dict(model.named_parameters())
         parameters = list(self._parameters.values())
         sizes = [parameter.numel() for parameter in parameters]
@@ -45,7 +45,7 @@ class Updater:
         self._scales = self.dtype == torch.float16
         self._loss_scale = self._gradients.new_full((), _FIRST_LOSS_SCALE if self._scales else 1)
 
-    def apply(self, task: Task[B], update: Update[B], rate: float) -> Tensor:
+    def apply(self, task: Objective[B], update: Update[B], rate: float) -> Tensor:
         """Return each loss term's sum over all workers, then the norm of the gradient.
 
         If the norm is not finite, no worker has changed its weights.
@@ -53,12 +53,12 @@ class Updater:
         self._gradients.zero_()
         sums = self._gradients.new_zeros(len(update.counts))
         for batch in update.batches:
-            with self.team.autocast(self.dtype):
+            with self.worker_group.autocast(self.dtype):
                 terms = task.losses(batch)
             (terms["loss"] * (self._loss_scale / max(update.counts["loss"], 1))).backward()
             sums += torch.stack([terms[name].detach() for name in update.counts])
-        self.team.add_up(self._gradients)
-        self.team.add_up(sums)
+        self.worker_group.all_reduce_sum(self._gradients)
+        self.worker_group.all_reduce_sum(sums)
 
         # A loss can be infinite while its gradient is not.
         norm = self._gradients.dot(self._gradients).sqrt() / self._loss_scale + 0 * sums.sum()

@@ -7,7 +7,7 @@ import re
 import pytest
 
 import seqmill
-from seqcore.checksums import seal
+from seqcore.base.checksums import seal
 from seqmill.store import open_store
 from workspace import computed
 

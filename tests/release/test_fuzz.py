@@ -16,10 +16,10 @@ import formats
 import seqmill
 import stored
 from formats import PAIRS, escaped
-from seqcore.checksums import seal
-from seqmill.jobfile import job_keys, job_text
-from seqmill.sources.small import read_glossary
-from seqmill.sweep.space import trial_overrides
+from seqcore.base.checksums import seal
+from seqmill.config.job_file import job_keys, job_text
+from seqmill.sources.whole_files import read_glossary
+from seqmill.workflows.sweep.space import trial_overrides
 from workspace import Workspace
 
 ROUNDS = int(os.environ.get("SEQMILL_FUZZ_ROUNDS", 40))

@@ -11,9 +11,9 @@ import tomli_w
 
 import formats
 import seqmill
-from seqmill.cli.grammar import parse, parsers
-from seqmill.demo import generate_corpus
-from seqmill.jobfile import job_keys
+from seqmill.cli.parser import parse, parsers
+from seqmill.config.job_file import job_keys
+from seqmill.workflows.demo import generate_corpus
 from workspace import Workspace
 
 ROOT = Path(__file__).parents[2]
@@ -112,7 +112,10 @@ def quick(text):
 
 @pytest.mark.slow
 def test_the_demo_and_python(user, monkeypatch):
-    monkeypatch.setattr("seqmill.demo.JOB", seqmill.demo.JOB.replace("steps = 600", "steps = 12"))
+    monkeypatch.setattr(
+        "seqmill.workflows.demo.JOB",
+        seqmill.workflows.demo.JOB.replace("steps = 600", "steps = 12"),
+    )
     run(user, "demo")
     follow(user, "README", "demo")
     follow(user, "python", "demo")

@@ -9,10 +9,10 @@ import pytest
 
 import seqmill
 import stored
-from seqmill.explain.page import report_page
-from seqmill.pipeline import stored_data
+from seqmill.reports.page import report_page
 from seqmill.store import digest_of, open_store
-from seqmill.usage import read_journals
+from seqmill.store.journal import read_journals
+from seqmill.workflows.run import stored_data
 from workspace import computed
 
 

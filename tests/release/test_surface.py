@@ -16,19 +16,19 @@ import pytest
 
 import seqcore
 import seqmill
+from seqcore.inference.hmm_tagger import HmmTagger
+from seqcore.inference.language_model import GenerationState
+from seqcore.inference.network_tagger import NetworkTagger
+from seqcore.inference.ngram_model import NgramLanguageModel
+from seqcore.inference.translator import SearchOptions
 from seqcore.models.families import FAMILIES
-from seqcore.text.filters import FILTER_PRESETS, Reason
-from seqcore.trained.hmm_tagger import HmmTagger
-from seqcore.trained.language_model import GenerationState
-from seqcore.trained.network_tagger import NetworkTagger
-from seqcore.trained.ngram_model import NgramLanguageModel
-from seqcore.trained.translator import SearchOptions
-from seqmill.checks import Finding
-from seqmill.cli.grammar import VIEWS, parsers
-from seqmill.jobfile import job_keys
-from seqmill.submission.jobs import JobState
-from seqmill.sweep.running import SweepResult
-from seqmill.tasks import TASKS
+from seqcore.text.filters.config import FILTER_PRESETS, Reason
+from seqmill.cli.parser import VIEWS, parsers
+from seqmill.config.job_file import job_keys
+from seqmill.config.tasks import TASKS
+from seqmill.workflows.node_checks import Finding
+from seqmill.workflows.submit.jobs_api import JobState
+from seqmill.workflows.sweep.running import SweepResult
 from stored import JOBS
 
 SNAPSHOT = Path(__file__).with_name("surface.txt")
@@ -50,14 +50,17 @@ PROPERTIES = {"uri", "perplexity", "perplexity_without_oov", "bits_per_character
 INTERNAL = {"characters", "log_probs_without_oov"}
 
 
-def check(part, facts):
-    facts, lines = {f"{part} {each}" for each in facts}, set(SNAPSHOT.read_text().splitlines())
+def check(part, metadata):
+    metadata, lines = (
+        {f"{part} {each}" for each in metadata},
+        set(SNAPSHOT.read_text().splitlines()),
+    )
     if os.environ.get("SEQMILL_RECORD_SURFACE"):
-        lines |= facts
+        lines |= metadata
         SNAPSHOT.write_text("".join(f"{each}\n" for each in sorted(lines)))
     promised = {each for each in lines if each.startswith(f"{part} ")}
-    assert not sorted(promised - facts), "a release offered these"
-    assert not sorted(facts - promised), "these are new; record them if they are to stay"
+    assert not sorted(promised - metadata), "a release offered these"
+    assert not sorted(metadata - promised), "these are new; record them if they are to stay"
 
 
 def returned(name, hint):
@@ -84,39 +87,39 @@ def signature(name, function):
 
 
 def test_python():
-    facts = [f"Translator searches with {name}" for name in SearchOptions.__annotations__]
+    metadata = [f"Translator searches with {name}" for name in SearchOptions.__annotations__]
     for package in (seqcore, seqmill):
         for name in package.__all__:
             assert re.search(rf"`{name}\b", MANUAL), name
             found = getattr(package, name)
             assert found.__doc__, name
-            facts.append(whole := f"{package.__name__}.{name}")
+            metadata.append(whole := f"{package.__name__}.{name}")
             if inspect.isfunction(found):
-                facts += signature(whole, found)
+                metadata += signature(whole, found)
     for owner, names in MEMBERS.items():
         bases = (each.__name__ for each in owner.__mro__)
         public = next(each for each in bases if each in (*seqcore.__all__, *seqmill.__all__))
         for name in names.split():
             assert re.search(rf"`{name}\b", MANUAL), name
-            facts.append(whole := f"{public}.{name}")
+            metadata.append(whole := f"{public}.{name}")
             if callable(found := getattr(owner, name)):
-                facts += signature(whole, found)
-    check("python", facts)
+                metadata += signature(whole, found)
+    check("python", metadata)
 
 
 def test_commands():
-    facts = [f"show {view}" for view in VIEWS]
+    metadata = [f"show {view}" for view in VIEWS]
     for command, parser in parsers()[1].items():
         actions = [each for each in parser._actions if each.default != argparse.SUPPRESS]
         needed = [(e.option_strings or [e.dest])[-1] for e in actions if e.required]
-        facts.append(f"{command} needs ({', '.join(needed)})")
+        metadata.append(f"{command} needs ({', '.join(needed)})")
         places = iter(range(len(actions)))
         for each in actions:
             for name in each.option_strings or [f"argument {next(places)}"]:
                 count = 1 if each.nargs is None else each.nargs
-                facts.append(f"{command} {name} takes {count}, or is {each.default!r}")
-                facts += (f"{command} {name} may be {choice}" for choice in each.choices or ())
-    check("command", facts)
+                metadata.append(f"{command} {name} takes {count}, or is {each.default!r}")
+                metadata += (f"{command} {name} may be {choice}" for choice in each.choices or ())
+    check("command", metadata)
 
 
 def allowed(hint):
@@ -138,19 +141,19 @@ def test_job_keys_and_their_defaults(tmp_path):
     (file := tmp_path / "job.toml").write_text('name = "a"\ndata.train = [{ path = "a" }]\n[gate]')
     alike = r"data\.(valid|test|in_domain|train\.filter)\."  # As data.train, or [filter].
     keys = [(key, hint) for key, hint in job_keys() if not re.match(alike, key)]
-    facts = [f"{key} may be {each}" for key, hint in keys for each in allowed(hint)]
+    metadata = [f"{key} may be {each}" for key, hint in keys for each in allowed(hint)]
     usual = settings("translate")
     cases = {f"task {task}": settings(task) for task in TASKS}
     cases |= {k: settings(next(iter(f.tasks)), model={"kind": k}) for k, f in FAMILIES.items()}
     cases |= {p: settings("translate", model={"preset": p}) for p in ("tiny", "base", "big")}
     cases |= {p: settings("translate", filter={"preset": p}) for p in FILTER_PRESETS}
-    facts += (f"{k} is {v!r}" for k, v in usual.items() if str(tmp_path) not in str(v))
+    metadata += (f"{k} is {v!r}" for k, v in usual.items() if str(tmp_path) not in str(v))
     for case, own in cases.items():
-        facts += (f"{k} is {v!r} for {case}" for k, v in own.items() if v != usual.get(k))
+        metadata += (f"{k} is {v!r} for {case}" for k, v in own.items() if v != usual.get(k))
     [source] = usual["data.train"]
-    facts = [each for each in facts if not each.startswith("data.train is")]
-    facts += (f"data.train.{key} is {value!r}" for key, value in source.items() if key != "path")
-    check("job", facts)
+    metadata = [each for each in metadata if not each.startswith("data.train is")]
+    metadata += (f"data.train.{key} is {value!r}" for key, value in source.items() if key != "path")
+    check("job", metadata)
 
 
 def paths(value, prefix):
@@ -169,18 +172,18 @@ def test_json_fields_and_metric_names(latest, monkeypatch):
         outcome = latest.command(*arguments, "--json", stdin=b"The <mask> cat\n")
         assert outcome.status == 0, outcome.err
         records = list(map(json.loads, outcome.out.splitlines()))
-        facts.extend(path for record in records for path in paths(record, label))
+        metadata.extend(path for record in records for path in paths(record, label))
         return records[0]
 
     monkeypatch.chdir(latest.folder)
-    facts = [f"reason {each.label}" for each in Reason]
+    metadata = [f"reason {each.label}" for each in Reason]
     for name, kind in {"jobs": JobState, "doctor.checks[]": Finding, "sweep": SweepResult}.items():
-        facts += (each for each in returned(name, kind) if ".result." not in each)
+        metadata += (each for each in returned(name, kind) if ".result." not in each)
     for name in JOBS:
         run = latest.mlflow().get_run(printed("run", "run", f"{name}.toml", "gate={}")["run_id"])
-        facts += (f"metric {key} of {name}" for key in run.data.metrics)
-        facts += (f"tag {key}" for key in run.data.tags if not key.startswith("mlflow."))
-    facts += (f"tag {key}" for key in latest.mlflow().get_model_version("gru", "1").tags)
+        metadata += (f"metric {key} of {name}" for key in run.data.metrics)
+        metadata += (f"tag {key}" for key in run.data.tags if not key.startswith("mlflow."))
+    metadata += (f"tag {key}" for key in latest.mlflow().get_model_version("gru", "1").tags)
     printed("plan", "plan", "transformer.toml", "data.chunk_lines=99")
     for view in VIEWS:
         printed(
@@ -204,4 +207,4 @@ def test_json_fields_and_metric_names(latest, monkeypatch):
         "gc --dry-run --forget gru",
     ):
         printed(command.split()[0], *command.split())
-    check("output", facts)
+    check("output", metadata)

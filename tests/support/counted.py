@@ -6,19 +6,19 @@ from pathlib import Path
 
 import numpy as np
 
-from seqcore.ngram.config import NgramConfig
-from seqcore.ngram.counting import count_levels
-from seqcore.ngram.smoothing import Totals, smooth, tally
-from seqcore.ngram.weights import open_weights, write_weights
-from seqcore.ngram.windows import Windows, count_windows, partition_bounds
-from seqcore.ragged import Ragged
-from seqcore.specials import SPECIAL_TOKENS
+from seqcore.base.ragged import Ragged
+from seqcore.counted.ngram.config import NgramConfig
+from seqcore.counted.ngram.counting import count_levels
+from seqcore.counted.ngram.smoothing import Totals, smooth, tally
+from seqcore.counted.ngram.weights import open_weights, write_weights
+from seqcore.counted.ngram.windows import Windows, count_windows, partition_bounds
+from seqcore.inference.ngram_model import NgramLanguageModel
 from seqcore.text.cleaning import CleanConfig
-from seqcore.text.config import TokenizerConfig
-from seqcore.text.splitters import Splitter
-from seqcore.text.tokenizer import Tokenizer
-from seqcore.text.vocabulary import Vocabulary
-from seqcore.trained.ngram_model import NgramLanguageModel
+from seqcore.tokenizers.config import TokenizerConfig
+from seqcore.tokenizers.special_tokens import SPECIAL_TOKENS
+from seqcore.tokenizers.splitters import Splitter
+from seqcore.tokenizers.tokenizer import Tokenizer
+from seqcore.tokenizers.vocabulary import Vocabulary
 
 
 def partitions(shards, order, count):

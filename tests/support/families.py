@@ -4,20 +4,20 @@ import numpy as np
 import torch
 from safetensors.torch import save_file
 
-from seqcore.folder import ModelSettings, write_folder
-from seqcore.lexicon import LABELS_FILE, Lexicon, write_labels
+from seqcore.inference.model_folder import ModelSettings, write_folder
+from seqcore.inference.text_processor import LABELS_FILE, TextProcessor, write_labels
+from seqcore.loading import network_class
 from seqcore.models.config import ModelConfig
 from seqcore.models.families import FAMILIES
 from seqcore.text.cleaning import CleanConfig, clean
-from seqcore.text.config import TokenizerConfig
-from seqcore.text.learning import count_tokens, learn_tokenizer
-from seqcore.text.tokenizer import Tokenizer
 from seqcore.text.words import text_array
-from seqcore.trained.opening import network_class
+from seqcore.tokenizers.config import TokenizerConfig
+from seqcore.tokenizers.learning import count_tokens, learn_tokenizer
+from seqcore.tokenizers.tokenizer import Tokenizer
 from seqcore.training.batching import Shard
 from seqcore.training.config import TrainConfig
 from seqcore.training.loop import Hooks, Trainer
-from seqcore.training.team import Team
+from seqcore.training.worker_group import WorkerGroup
 
 CPU = torch.device("cpu")
 LINES = ["red cats eat fish", "big dogs chase old cars home", "we sing", "blue birds fly south now"]
@@ -68,7 +68,7 @@ def build(
     if not config.learns_pieces:
         learnt = Tokenizer(config, splitting.splitter(), learnt.vocabulary)
     labels = " ".join(rows[-1]).split() if task == "tag" else rows[-1]
-    lexicon = Lexicon(
+    processor = TextProcessor(
         [learnt] * len(texts),
         sorted(set(labels)) if has_labels else (),
     )
@@ -85,19 +85,22 @@ def build(
         **{"max_length": 40} | how,
     )
     torch.manual_seed(0)
-    return network_class(task)(whole, lexicon, CPU)
+    return network_class(task)(whole, processor, CPU)
 
 
 def trainer(model, rows=None, hooks=None, **settings):
     task, kind = model.settings.task, model.settings.network.kind
     sides = [clean(text_array(side), CleanConfig()) for side in rows or ROWS[task]]
-    ids = model.prepared(model.lexicon.encode(sides, task == "tag"), np.zeros(len(sides[0])))
+    ids = model.prepared(model.processor.encode(sides, task == "tag"), np.zeros(len(sides[0])))
     plain = {"batch_tokens": 64, "precision": "fp32", "label_smoothing": 0, "subsample": 0}
     plain["sampling"] = "consecutive" if model.settings.is_running_text else "rows"
     plain |= {"negatives": 2 * (task == "embed"), "max_length": model.settings.max_length}
-    config, team = TrainConfig(**plain | settings).resolved(32, kind=kind), Team.current(CPU)
-    work = model.task([Shard(len(ids[0]), lambda: ids)], config, team, 1)
-    return Trainer(model.model, work, config, team, 1, hooks or Hooks())
+    config, worker_group = (
+        TrainConfig(**plain | settings).resolved(32, kind=kind),
+        WorkerGroup.current(CPU),
+    )
+    work = model.task([Shard(len(ids[0]), lambda: ids)], config, worker_group, 1)
+    return Trainer(model.model, work, config, worker_group, 1, hooks or Hooks())
 
 
 def train(model, rows=None, **settings):
@@ -109,8 +112,8 @@ def train(model, rows=None, **settings):
 def save(model, folder):
     model.tokenizer.save(folder / "tokens")
     save_file(model.model.state_dict(), folder / "weights")
-    if labels := model.lexicon.labels and folder / LABELS_FILE:
-        write_labels(labels, model.lexicon.labels)
+    if labels := model.processor.labels and folder / LABELS_FILE:
+        write_labels(labels, model.processor.labels)
     (folder / "model").mkdir()
     write_folder(
         folder / "model", model.settings, [folder / "tokens"], folder / "weights", {}, labels

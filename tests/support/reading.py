@@ -1,9 +1,9 @@
 """Reading one source with no job file, which is quick enough for hundreds of small files."""
 
 import oracle
-from seqcore.text.filters import Reason
+from seqcore.text.filters.config import Reason
+from seqmill.config.data import DataConfig, Source
 from seqmill.sources.chunks import scan_sources
-from seqmill.sources.config import DataConfig, Source
 from seqmill.sources.rows import read_rows
 from seqmill.store import open_store, read_blob
 

@@ -21,8 +21,8 @@ from seqcore.models.families import FAMILIES
 from seqcore.training.checkpoint import Checkpoint
 from seqcore.training.loop import Hooks
 from seqmill.cluster.connection import start_embedded_ray
-from seqmill.demo import generate_corpus
 from seqmill.tracking.registry import fetched
+from seqmill.workflows.demo import generate_corpus
 from workspace import Workspace
 
 ARCHIVES = Path(__file__).parents[1] / "release/stored"

@@ -3,15 +3,15 @@
 import numpy as np
 import torch
 
+from seqcore.base.ragged import Ragged
 from seqcore.models.building import build_model
 from seqcore.models.config import ModelConfig, VocabularySizes
 from seqcore.models.packing import Packed
-from seqcore.ragged import Ragged
 from seqcore.training.batching import Shard
 from seqcore.training.config import TrainConfig
 from seqcore.training.loop import Hooks, Trainer
-from seqcore.training.team import Team
-from seqcore.training.translation import TranslationTask
+from seqcore.training.objectives.translation import TranslationObjective
+from seqcore.training.worker_group import WorkerGroup
 
 CPU = torch.device("cpu")
 
@@ -39,10 +39,10 @@ def reversal_rows(rows, seed=0):
     return sources, [row[::-1] for row in sources]
 
 
-def trainer(network, shards, hooks=None, task=TranslationTask, **settings):
+def trainer(network, shards, hooks=None, task=TranslationObjective, **settings):
     config = TrainConfig(**{"batch_tokens": 64, "precision": "fp32"} | settings).resolved(16)
-    team = Team.current(CPU)
+    worker_group = WorkerGroup.current(CPU)
     halves = np.full((12, 2), -1)
     halves[10] = 4, 5
-    work = task(network, shards, config, team, 1, [halves] * 2)
-    return Trainer(network, work, config, team, 1, hooks or Hooks())
+    work = task(network, shards, config, worker_group, 1, [halves] * 2)
+    return Trainer(network, work, config, worker_group, 1, hooks or Hooks())

@@ -15,10 +15,10 @@ import psutil
 import tomli_w
 
 import oracle
-from seqcore.text.filters import Reason
+from seqcore.text.filters.config import Reason
 from seqmill.cli.main import main
 from seqmill.cluster import Cluster
-from seqmill.jobfile import load_job
+from seqmill.config.job_file import load_job
 from seqmill.sources.chunks import scan_sources
 from seqmill.sources.rows import read_rows
 from seqmill.store import open_store, read_blob

@@ -11,10 +11,10 @@ from importlib import import_module
 
 import psutil
 
-from seqcore.errors import InputError, SeqmillError
+from seqcore.base.errors import InputError, SeqmillError
+from seqmill.base.credentials import redact
 from seqmill.cli import watchdog
-from seqmill.cli.grammar import parse
-from seqmill.credentials import redact
+from seqmill.cli.parser import parse
 
 
 def _fail(message: object, status: int) -> int:
@@ -34,7 +34,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Without arguments, this is the program itself, and the process ends with it."""
     options = parse(sys.argv[1:] if arguments is None else arguments)
     return guarded(
-        lambda: import_module("seqmill.cli.commands").execute(options),
+        lambda: import_module("seqmill.cli.commands.jobs").execute(options),
         owns_process=arguments is None,
     )
 

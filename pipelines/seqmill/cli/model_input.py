@@ -10,9 +10,9 @@ from io import BufferedReader, BytesIO
 from itertools import islice
 from typing import Any, cast
 
-from seqcore.errors import InputError
-from seqcore.trained.language_model import LanguageModel
-from seqmill.loading import load_model, require_command
+from seqcore.base.errors import InputError
+from seqcore.inference.language_model import LanguageModel
+from seqmill.workflows.models import load_model, require_command
 
 _LINES_AT_ONCE = 4096
 _BYTES_AT_ONCE = 1 << 20

@@ -7,13 +7,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import PurePath
 from typing import Any
 
-from seqcore.text.filters import Reason
-from seqmill.figures import TITLES, figure
-from seqmill.garbage import Freed
-from seqmill.result import Result
-from seqmill.submission.jobs import JobState
-from seqmill.sweep.running import SweepResult
-from seqmill.tasks import TASKS
+from seqcore.text.filters.config import Reason
+from seqmill.config.tasks import TASKS
+from seqmill.reports.metric_format import TITLES, figure
+from seqmill.reports.result import Result
+from seqmill.workflows.gc import Freed
+from seqmill.workflows.submit.jobs_api import JobState
+from seqmill.workflows.sweep.running import SweepResult
 
 
 def print_table(rows: Sequence[Sequence[object]], alignments: str) -> None:

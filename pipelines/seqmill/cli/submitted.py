@@ -4,14 +4,20 @@ import json
 from argparse import Namespace
 from pathlib import Path
 
-from seqcore.errors import InputError
-from seqmill.cli import clusters, commands, file_translating
+from seqcore.base.errors import InputError
+from seqmill.cli.commands import clusters, translate_files
+from seqmill.cli.commands import jobs as commands
 from seqmill.store import open_store
-from seqmill.submission.order import ORDER_FILE, Order, apply_environment, unpack_job
+from seqmill.workflows.submit.submission import (
+    ORDER_FILE,
+    Submission,
+    apply_environment,
+    unpack_job,
+)
 
 
 def carry_out() -> int | None:
-    order = Order(**json.loads(Path(ORDER_FILE).read_bytes()))
+    order = Submission(**json.loads(Path(ORDER_FILE).read_bytes()))
     options = Namespace(**order.options, store=order.store)
     commands.set_up_output(options.verbose)
     apply_environment(order.environment)
@@ -23,7 +29,7 @@ def carry_out() -> int | None:
     if options.command == "doctor":
         return clusters.doctor_here(options)
     if options.command == "translate":
-        file_translating.translate_here(options)
+        translate_files.translate_here(options)
         return None
     if options.command == "sweep":
         return clusters.sweep_here(jobs, options)

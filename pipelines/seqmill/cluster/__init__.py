@@ -7,19 +7,19 @@ from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
-from seqcore.errors import ConfigError, SeqmillError
+from seqcore.base.errors import ConfigError, SeqmillError
 from seqcore.training.config import TrainConfig
 from seqmill.cluster import capacity, connection
 from seqmill.cluster.capacity import alive_nodes, free_nodes, wait_for_room
-from seqmill.cluster.resources import (
-    Demand,
+from seqmill.cluster.placement import (
     Node,
     Placement,
-    Resources,
+    ResourceRequest,
     describe_nodes,
     is_autoscaled,
 )
 from seqmill.cluster.tasks import Call, run_tasks
+from seqmill.config.resources import Resources
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +29,7 @@ T = TypeVar("T")
 _MIXED_STAGES = ("train", "evaluate")
 
 
-def _cannot_fit(demand: Demand, stage: str) -> ConfigError:
+def _cannot_fit(demand: ResourceRequest, stage: str) -> ConfigError:
     return ConfigError(
         f"resources.{stage}",
         f"needs {demand} on one node, and Ray has {describe_nodes(alive_nodes())}. Ask for less, "
@@ -60,11 +60,11 @@ class Cluster:
         """Before any task runs, `training` must fit, and several nodes must pass `check`."""
         self._resources, self._training, self._check = resources or Resources(), training, check
         self._is_connected = self._must_shut_down = self._is_cluster = False
-        self._has_fitted: set[Demand] = set()
+        self._has_fitted: set[ResourceRequest] = set()
         self._is_given_gpus: bool | None = None  # None until an autoscaler has been asked.
         self._checked: set[str] = set()
         self._addresses: dict[str, str] = {}
-        self._each_worker: Demand | None = None
+        self._each_worker: ResourceRequest | None = None
 
     def __enter__(self) -> "Cluster":
         return self
@@ -105,7 +105,7 @@ class Cluster:
             self.connect()
         return may_have_several_nodes()
 
-    def has_room(self, demand: Demand, count: int, is_brief: bool = False) -> bool:
+    def has_room(self, demand: ResourceRequest, count: int, is_brief: bool = False) -> bool:
         """What has fitted before is waited for at length, autoscaler or not."""
         most = 60 * self._resources.wait_minutes
         least = most if demand in self._has_fitted and not is_brief else capacity.GRACE_SECONDS
@@ -116,7 +116,7 @@ class Cluster:
             return True
         return False
 
-    def _require_one(self, demand: Demand, stage: str) -> None:
+    def _require_one(self, demand: ResourceRequest, stage: str) -> None:
         if self.has_room(demand, 1):
             return
         if demand not in self._has_fitted:
@@ -130,25 +130,27 @@ class Cluster:
         """Only asking shows whether an autoscaler has any to give."""
         if is_autoscaled(alive_nodes()) and self._is_given_gpus is None:
             most = min(60 * self._resources.wait_minutes, capacity.OPTIONAL_GPU_SECONDS)
-            self._is_given_gpus = wait_for_room(Demand(gpus=1), 1, capacity.GRACE_SECONDS, most)
+            self._is_given_gpus = wait_for_room(
+                ResourceRequest(gpus=1), 1, capacity.GRACE_SECONDS, most
+            )
             if self._is_given_gpus:
-                self._has_fitted.add(Demand(gpus=1))
+                self._has_fitted.add(ResourceRequest(gpus=1))
             elif capacity.is_a_node_coming():
                 log.warning("No GPU node has come yet, so CPUs do the work until one does.")
         return bool(self._is_given_gpus) or any(node.gpus for node in alive_nodes())
 
-    def _least_for(self, training: TrainConfig) -> Demand:
+    def _least_for(self, training: TrainConfig) -> ResourceRequest:
         gpus = self._resources.train.stated_gpus
         if gpus is None and training.device == "cuda":
-            if not (gpus := self.has_room(Demand(gpus=1), 1)):
+            if not (gpus := self.has_room(ResourceRequest(gpus=1), 1)):
                 raise ConfigError(
                     "train.device", 'is "cuda", but Ray has no GPU. Use "auto" or "cpu".'
                 )
         elif gpus is None:
             gpus = training.device == "auto" and self.has_gpus()
-        return Demand.of(self._resources.train, int(gpus))
+        return ResourceRequest.of(self._resources.train, int(gpus))
 
-    def _count_workers(self, least: Demand, wanted: int) -> int:
+    def _count_workers(self, least: ResourceRequest, wanted: int) -> int:
         """Once they have all fitted, fewer will do, should a node be lost and none replace it."""
         if self.has_room(least, wanted, is_brief=True):
             return wanted
@@ -189,11 +191,11 @@ class Cluster:
         wide = each.widened(alive_nodes(), workers)
         return Placement(workers, wide, awaited, may_narrow=wide != each and not is_crowded)
 
-    def _sparing_gpus(self, demand: Demand, count: int) -> Demand:
+    def _sparing_gpus(self, demand: ResourceRequest, count: int) -> ResourceRequest:
         is_sparing = self._resources.spare_gpu_nodes
         return demand.sparing_gpus(alive_nodes(), count) if is_sparing else demand
 
-    def _settle(self, stage: str, use_gpu: bool) -> Demand:
+    def _settle(self, stage: str, use_gpu: bool) -> ResourceRequest:
         known, self._addresses = self._addresses, {n.id: n.address for n in alive_nodes()}
         for node in known.keys() - self._addresses.keys():
             log.info("The node at %s has left. Any task that it had runs again.", known[node])
@@ -201,7 +203,7 @@ class Cluster:
         gpus = 0 if stage in _MIXED_STAGES and not use_gpu else stated.stated_gpus
         if gpus is None:
             gpus = int(use_gpu and self.has_gpus())
-        self._require_one(demand := Demand.of(stated, gpus), stage)
+        self._require_one(demand := ResourceRequest.of(stated, gpus), stage)
         self._check_new_nodes()
         return self._sparing_gpus(demand, 1)
 

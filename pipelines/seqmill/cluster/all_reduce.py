@@ -8,7 +8,7 @@ import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from seqmill.cluster import process_group
-from seqmill.cluster.resources import Node
+from seqmill.cluster.placement import Node
 
 _NUMBERS = 4 << 20
 _SECONDS = 180
@@ -24,11 +24,15 @@ class _Member:
         import torch
 
         gpu = torch.device("cuda", 0) if ray.get_gpu_ids() else None
-        team = process_group.join(rank, size, meeting, self._listener if rank == 0 else None, gpu)
+        worker_group = process_group.join(
+            rank, size, meeting, self._listener if rank == 0 else None, gpu
+        )
         for _ in range(2):  # The first also makes the connections.
-            numbers = torch.full([_NUMBERS], rank + 1.0, device=team.device)
+            numbers = torch.full([_NUMBERS], rank + 1.0, device=worker_group.device)
             started = time.perf_counter()
-            lowest, highest = (each.item() for each in team.add_up(numbers).aminmax())
+            lowest, highest = (
+                each.item() for each in worker_group.all_reduce_sum(numbers).aminmax()
+            )
             seconds = time.perf_counter() - started
             if not lowest == highest == size * (size + 1) / 2:
                 raise ArithmeticError(f"the sum over {size} workers came out wrong")

@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import cache
 from typing import Any
 
-from seqmill.cluster.resources import Demand, Node
+from seqmill.cluster.placement import Node, ResourceRequest
 
 log = logging.getLogger(__name__)
 
@@ -101,7 +101,7 @@ def is_a_node_coming() -> bool:
     return bool(report.get("pending_launches") or report.get("pending_nodes"))
 
 
-def wait_for_room(demand: Demand, count: int, at_least: float, at_most: float) -> bool:
+def wait_for_room(demand: ResourceRequest, count: int, at_least: float, at_most: float) -> bool:
     """Ask for that many, and wait while an autoscaler is adding nodes. Say whether they now fit.
 
     Ray itself would wait for good. The limits are in seconds.

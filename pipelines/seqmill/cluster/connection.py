@@ -13,14 +13,14 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import DEFAULT, patch
 
-from seqcore.errors import ConfigError
-from seqmill import s3
+from seqcore.base.errors import ConfigError
+from seqmill.base.credentials import redact
 from seqmill.cluster.ray_version import (
     RayVersionError,
     refuse_if_older_than_tokens,
     require_supported,
 )
-from seqmill.credentials import redact
+from seqmill.store import s3
 
 log = logging.getLogger(__name__)
 

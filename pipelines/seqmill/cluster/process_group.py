@@ -10,7 +10,7 @@ import ray
 if TYPE_CHECKING:
     import torch
 
-    from seqcore.training.team import Team
+    from seqcore.training.worker_group import WorkerGroup
 
 
 def listen() -> socket.socket:
@@ -34,12 +34,12 @@ def join(
     meeting: tuple[str, int],
     listener: socket.socket | None,
     gpu: "torch.device | None",
-) -> "Team":
+) -> "WorkerGroup":
     """Rank 0 brings the listener whose address is `meeting`. All use GPUs, or none does."""
     import torch
     import torch.distributed as dist
 
-    from seqcore.training.team import Team
+    from seqcore.training.worker_group import WorkerGroup
 
     if size > 1:
         _choose_interface()
@@ -52,4 +52,4 @@ def join(
         torch.cuda.set_device(gpu)
     if size > 1:
         dist.init_process_group("nccl" if gpu else "gloo", store=shared, rank=rank, world_size=size)
-    return Team.current(gpu or torch.device("cpu"))
+    return WorkerGroup.current(gpu or torch.device("cpu"))

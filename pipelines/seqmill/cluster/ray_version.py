@@ -5,7 +5,7 @@ import subprocess
 import sys
 from contextlib import suppress
 
-from seqcore.errors import InputError
+from seqcore.base.errors import InputError
 
 # This package uses private parts of Ray, so pyproject.toml allows only this release too.
 SUPPORTED = "2.61"

@@ -6,10 +6,10 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
-from seqcore.errors import SeqmillError
-from seqmill import s3
+from seqcore.base.errors import SeqmillError
 from seqmill.cluster.capacity import alive_nodes
-from seqmill.cluster.resources import Demand
+from seqmill.cluster.placement import ResourceRequest
+from seqmill.store import s3
 from seqmill.store.cache import release_pins
 
 T = TypeVar("T")
@@ -30,7 +30,7 @@ def _in_task(function: Callable[..., T], calls: Sequence[Call]) -> list[T]:
         release_pins()
 
 
-def _task_for(demand: Demand) -> Any:
+def _task_for(demand: ResourceRequest) -> Any:
     import ray
 
     return ray.remote(  # type: ignore[call-overload]
@@ -64,7 +64,7 @@ def run_tasks(
     function: Callable[..., T],
     calls: Sequence[Call],
     stage: str,
-    settle: Callable[[], Demand],
+    settle: Callable[[], ResourceRequest],
     most: int | None,
 ) -> Iterator[tuple[int, T]]:
     """Yield each call's index and result, as they finish.
@@ -74,8 +74,8 @@ def run_tasks(
     import ray
 
     waiting, looked_at = deque(range(len(calls))), -float("inf")
-    running: dict[Any, tuple[list[int], Demand]] = {}
-    tasks: dict[Demand, Any] = {}
+    running: dict[Any, tuple[list[int], ResourceRequest]] = {}
+    tasks: dict[ResourceRequest, Any] = {}
     try:
         while waiting or running:
             if time.monotonic() - looked_at > _SECONDS_BETWEEN_LOOKS:

@@ -20,20 +20,20 @@ from ray.train.v2._internal.execution.callback import ControllerCallback
 from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from seqcore.errors import ConfigError, SeqmillError, TrainingError
-from seqmill import s3
-from seqmill.background import in_background
+from seqcore.base.errors import ConfigError, SeqmillError, TrainingError
+from seqmill.base.background import in_background
 from seqmill.cluster import process_group
 from seqmill.cluster.capacity import alive_nodes, free_nodes
-from seqmill.cluster.resources import Placement
+from seqmill.cluster.placement import Placement
+from seqmill.store import s3
 
 if TYPE_CHECKING:
-    from seqcore.training.team import Team
+    from seqcore.training.worker_group import WorkerGroup
 
 log = logging.getLogger(__name__)
 
 Send = Callable[[Any], None]
-Work = Callable[["Team", Send], None]
+Work = Callable[["WorkerGroup", Send], None]
 
 MOST_RESTARTS = 3
 _POLL_SECONDS = 1.0
@@ -115,7 +115,7 @@ class _Trainer(DataParallelTrainer):
         return [callback for callback in callbacks if type(callback).__name__ not in unused]
 
 
-def _join_team(placement: Placement, needs_cuda: bool) -> "Team":
+def _join_team(placement: Placement, needs_cuda: bool) -> "WorkerGroup":
     import torch
 
     torch.set_num_threads(placement.each.cpus)
@@ -139,7 +139,7 @@ def _join_team(placement: Placement, needs_cuda: bool) -> "Team":
     return process_group.join(rank, size, meeting, listener, gpu)
 
 
-def _work_as_member(work: Work, join: Callable[[], "Team"], mailbox: Any) -> None:
+def _work_as_member(work: Work, join: Callable[[], "WorkerGroup"], mailbox: Any) -> None:
     s3.expect_answers()
     # Waiting for the message before, never the latest, keeps training from stalling, and still
     # ends it once the driver has closed the mailbox.

@@ -8,18 +8,19 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from seqcore.errors import InputError
-from seqcore.prefetch import THREADS
+from seqcore.base.errors import InputError
+from seqcore.base.prefetch import THREADS
+from seqmill.base.addresses import shown_path
+from seqmill.base.progress import progress_bar
 from seqmill.cluster import Cluster
-from seqmill.progress import progress_bar
-from seqmill.sources.archives import with_only_members
-from seqmill.sources.config import DataConfig, Source
+from seqmill.config.data import DataConfig, Source
+from seqmill.sources.columns.quoting import is_quoted
+from seqmill.sources.files.archives import with_only_members
+from seqmill.sources.files.locate import Location, locate
 from seqmill.sources.formats import QUOTED_TSV, READERS
 from seqmill.sources.layouts import find_layout
-from seqmill.sources.locate import Location, locate, shown_path
-from seqmill.sources.quoting import is_quoted
-from seqmill.sources.reading import check_keys, reading_of
-from seqmill.sources.records import Reading
+from seqmill.sources.read_options import check_keys, reading_of
+from seqmill.sources.records import ReadOptions
 from seqmill.sources.rows import Columns, Layout
 from seqmill.sources.scan import Request, Scan, recall, scan
 from seqmill.sources.uploaded import Files, UploadedData
@@ -69,7 +70,7 @@ class _Group:
     """One file, or several that are line-aligned, with the scans that are known so far."""
 
     owner: ScannedSource
-    reading: Reading
+    reading: ReadOptions
     files: Sequence[tuple[Location, Scan | None]]
 
     @property
@@ -81,9 +82,9 @@ class _Group:
         return [(replace(file, member=found.member), found) for file, found in read]
 
 
-def _request(location: Location, reading: Reading) -> Request:
+def _request(location: Location, reading: ReadOptions) -> Request:
     """Lines are stored as they are, so a new choice of columns reads no file again."""
-    as_lines = Reading("text", reading.encoding, reading.chunk_lines)
+    as_lines = ReadOptions("text", reading.encoding, reading.chunk_lines)
     return Request(location, reading if reading.format in READERS else as_lines)
 
 
@@ -146,7 +147,9 @@ def _check_aligned(files: Sequence[tuple[Location, Scan]], unit: str) -> None:
         )
 
 
-def _cut(files: Files, source: Source, reading: Reading, store: Store, keep: bool) -> list[Chunk]:
+def _cut(
+    files: Files, source: Source, reading: ReadOptions, store: Store, keep: bool
+) -> list[Chunk]:
     _check_aligned(files, "segments" if reading.format in READERS else "lines")
     if len(files) > 1 and reading.columns:
         files = [files[int(number) - 1] for number in reading.columns]
@@ -189,7 +192,7 @@ def _groups(
     return groups
 
 
-def _is_quoted_tsv(reading: Reading, found: Scan) -> bool:
+def _is_quoted_tsv(reading: ReadOptions, found: Scan) -> bool:
     return reading.format == "tsv" and (
         found.format == QUOTED_TSV
         or is_quoted(found.quotes, found.opening, len(reading.languages), reading.encoding)

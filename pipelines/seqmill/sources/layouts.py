@@ -6,19 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from seqcore.errors import InputError
-from seqcore.text.filters import Reason
-from seqcore.text.measures import matches
-from seqmill.sources.direction import LanguageFields, are_reversed
+from seqcore.base.errors import InputError
+from seqcore.text.filters.config import Reason
+from seqcore.text.filters.measures import matches
+from seqmill.sources.columns.cell_kinds import NOT_TEXT, Kind
+from seqmill.sources.columns.direction import LanguageFields, are_reversed
+from seqmill.sources.columns.sample import SAMPLE_ROWS, Sample
+from seqmill.sources.decoding import FormatError
+from seqmill.sources.files.locate import Location
 from seqmill.sources.formats import READERS
-from seqmill.sources.kinds import NOT_TEXT, Kind
-from seqmill.sources.locate import Location
-from seqmill.sources.reading import order_by_names
-from seqmill.sources.records import Reading
+from seqmill.sources.read_options import order_by_names
+from seqmill.sources.records import ReadOptions
 from seqmill.sources.rows import Columns, Layout, read_rows
-from seqmill.sources.sample import SAMPLE_ROWS, Sample
 from seqmill.sources.scan import VERSION, Scan
-from seqmill.sources.text import FormatError
 from seqmill.sources.tsv import find_columns, opening_rows
 from seqmill.sources.uploaded import Files
 from seqmill.store import Store, digest_of, read_blob
@@ -42,7 +42,7 @@ def _check_content(location: Location, found: Scan) -> None:
             )
 
 
-def _check_is_no_table(location: Location, found: Scan, reading: Reading) -> None:
+def _check_is_no_table(location: Location, found: Scan, reading: ReadOptions) -> None:
     """A numbered list of sentences would otherwise keep its numbers as words."""
     rows = opening_rows(found)
     if len(rows) < _FEWEST_ROWS_OF_A_TABLE or any(len(cells) < 2 for _, cells in rows):
@@ -58,7 +58,7 @@ def _check_is_no_table(location: Location, found: Scan, reading: Reading) -> Non
         )
 
 
-def _check_order(files: Files, reading: Reading) -> None:
+def _check_order(files: Files, reading: ReadOptions) -> None:
     locations = [location for location, _ in files]
     if len(files) != 2 or reading.columns or len(reading.text_languages) != 2:
         return
@@ -88,7 +88,7 @@ def _check_some_row_fits(files: Files, columns: Columns, store: Store) -> None:
     raise InputError(f"{location}:{columns.fields.none_fit(columns.lines_above_data + 1)}")
 
 
-def _judge(files: Files, reading: Reading, is_format_stated: bool) -> Columns | None:
+def _judge(files: Files, reading: ReadOptions, is_format_stated: bool) -> Columns | None:
     for location, found in () if is_format_stated else files:
         _check_content(location, found)
         if reading.format == "text":
@@ -104,7 +104,7 @@ def _judge(files: Files, reading: Reading, is_format_stated: bool) -> Columns | 
 
 
 def find_layout(
-    files: Files, reading: Reading, is_format_stated: bool, store: Store, keep: bool
+    files: Files, reading: ReadOptions, is_format_stated: bool, store: Store, keep: bool
 ) -> Layout:
     """The store remembers the result, since identifying languages takes a moment for each file."""
     if reading.format in READERS:

@@ -8,16 +8,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from seqcore.text.filters import Reason
+from seqcore.text.filters.config import Reason
 from seqcore.text.words import text_array
-from seqmill.sources.config import LABEL, TAGS, Column
-from seqmill.sources.text import MAX_CHUNK_BYTES, MAX_ROW_BYTES, chunk_too_large, row_too_large
+from seqmill.config.data import LABEL, TAGS, Column
+from seqmill.sources.decoding import MAX_CHUNK_BYTES, MAX_ROW_BYTES, chunk_too_large, row_too_large
 
 _RECORDS_AT_ONCE = 4096
 
 
 @dataclass(frozen=True)
-class Reading:
+class ReadOptions:
     """All that decides the rows of a file, besides its bytes."""
 
     format: str

@@ -8,13 +8,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from seqcore.text.filters import Reason, mark
-from seqcore.text.measures import matches
+from seqcore.text.filters.config import Reason, mark
+from seqcore.text.filters.measures import matches
 from seqcore.text.words import text_array
-from seqmill.sources.direction import LanguageFields
+from seqmill.engine.tables import array, side_columns
+from seqmill.sources.columns.direction import LanguageFields
+from seqmill.sources.decoding import is_valid_utf8, line_ends
 from seqmill.sources.records import from_piece
-from seqmill.sources.text import is_valid_utf8, line_ends
-from seqmill.tables import array, side_columns
 
 _BLANK = r"^[\s\p{Z}\x{feff}]*$"
 _NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"

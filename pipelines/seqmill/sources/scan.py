@@ -14,17 +14,13 @@ from typing import IO
 import numpy as np
 import pyarrow.compute as pc
 
-from seqcore.errors import InputError
-from seqcore.prefetch import in_order
-from seqcore.text.filters import Reason
-from seqmill.credentials import redact
-from seqmill.sources.direction import in_checked_order
-from seqmill.sources.formats import READERS
-from seqmill.sources.locate import Location
-from seqmill.sources.quoting import counting_quotes
-from seqmill.sources.records import Reading, in_chunks, to_piece
-from seqmill.sources.streams import open_file, version_stamp
-from seqmill.sources.text import (
+from seqcore.base.errors import InputError
+from seqcore.base.prefetch import in_order
+from seqcore.text.filters.config import Reason
+from seqmill.base.credentials import redact
+from seqmill.sources.columns.direction import in_checked_order
+from seqmill.sources.columns.quoting import counting_quotes
+from seqmill.sources.decoding import (
     BLOCK_BYTES,
     FormatError,
     is_valid_utf8,
@@ -32,6 +28,10 @@ from seqmill.sources.text import (
     pieces,
     utf8_blocks,
 )
+from seqmill.sources.files.locate import Location
+from seqmill.sources.files.streams import open_file, version_stamp
+from seqmill.sources.formats import READERS
+from seqmill.sources.records import ReadOptions, in_chunks, to_piece
 from seqmill.store import Store, digest_of, sha256
 
 VERSION = 2
@@ -84,7 +84,7 @@ def _whole_lines(opening: bytes) -> str:
     return opening[: ends[:count][-1] if len(ends) else None].decode("utf-8-sig", "replace")
 
 
-def _read_lines(stream: IO[bytes], reading: Reading, found: Scan) -> Iterator[bytes]:
+def _read_lines(stream: IO[bytes], reading: ReadOptions, found: Scan) -> Iterator[bytes]:
     opening = b""
     widths: Counter[str] = Counter()
     quotes: Counter[str] = Counter()
@@ -103,7 +103,7 @@ def _read_lines(stream: IO[bytes], reading: Reading, found: Scan) -> Iterator[by
     found.quotes = dict(quotes)
 
 
-def _read_records(stream: IO[bytes], reading: Reading, found: Scan) -> Iterator[bytes]:
+def _read_records(stream: IO[bytes], reading: ReadOptions, found: Scan) -> Iterator[bytes]:
     keys = hashlib.sha256()
     reader = READERS[reading.format]
     tables = reader.read(stream, reading)
@@ -122,7 +122,7 @@ def _read_records(stream: IO[bytes], reading: Reading, found: Scan) -> Iterator[
 @dataclass(frozen=True)
 class Request:
     location: Location
-    reading: Reading
+    reading: ReadOptions
 
     def note_key(self) -> str | None:
         """Return the name under which a store remembers this version of the file, if it can."""

@@ -2,13 +2,13 @@
 
 from itertools import islice
 
-from seqmill.sources.columns import OPENING_ROWS
-from seqmill.sources.header import find_header, without_header
-from seqmill.sources.records import Reading
+from seqmill.sources.columns.header import find_header, without_header
+from seqmill.sources.columns.matching import OPENING_ROWS
+from seqmill.sources.columns.sample import SAMPLE_ROWS, Row
+from seqmill.sources.decoding import FormatError
+from seqmill.sources.records import ReadOptions
 from seqmill.sources.rows import Columns
-from seqmill.sources.sample import SAMPLE_ROWS, Row
 from seqmill.sources.scan import Scan
-from seqmill.sources.text import FormatError
 
 # With this share of rows of one width, a wider row has a stray tab.
 _EVEN_SHARE = 0.95
@@ -48,7 +48,7 @@ def _require_columns(found: Scan, needed: int, header_line: int) -> None:
         )
 
 
-def find_columns(found: Scan, reading: Reading) -> Columns:
+def find_columns(found: Scan, reading: ReadOptions) -> Columns:
     rows = opening_rows(found)
     header = find_header(rows, reading)
     if not header:

@@ -4,8 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
-from seqmill.sources.config import DataConfig
-from seqmill.sources.locate import Location, shown_path
+from seqmill.base.addresses import shown_path
+from seqmill.config.data import DataConfig
+from seqmill.sources.files.locate import Location
 from seqmill.sources.scan import Scan
 
 Files = list[tuple[Location, Scan]]

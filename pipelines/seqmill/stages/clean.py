@@ -11,18 +11,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from seqcore.errors import InputError
+from seqcore.base.errors import InputError
 from seqcore.text.cleaning import CleanConfig, clean, clean_each_word
-from seqcore.text.filters import Reason, count_reasons, mark
+from seqcore.text.filters.config import Reason, count_reasons, mark
 from seqcore.text.words import Words
-from seqmill.job import Job
-from seqmill.runner import Origin, Runner, Step
+from seqmill.config.data import TAGS, Source
+from seqmill.config.job import Job
+from seqmill.engine.runner import Origin, Runner, Step
+from seqmill.engine.tables import write_table
 from seqmill.sources.chunks import Chunk, ScannedSource, scan_sources
-from seqmill.sources.config import TAGS, Source
 from seqmill.sources.rows import Layout, RawRows, read_rows
 from seqmill.stages.translate import OtherSide
-from seqmill.store import Facts, Output, Stored, blob_name, read_blob
-from seqmill.tables import write_table
+from seqmill.store import Output, Stored, UnitMetadata, blob_name, read_blob
 
 log = logging.getLogger(__name__)
 
@@ -98,7 +98,7 @@ def _read(
     return raw, [words, tags]
 
 
-def clean_chunk(folder: Path, **how: Any) -> Facts:
+def clean_chunk(folder: Path, **how: Any) -> UnitMetadata:
     raw, sides = _read(**how)
     mark(raw.reasons, np.any([side.rows.lengths == 0 for side in sides], axis=0), Reason.EMPTY)
     words = {f"words_{index}": side.to_arrow() for index, side in enumerate(sides)}
@@ -119,7 +119,7 @@ def eval_table(
     )
 
 
-def clean_eval_chunk(folder: Path, layout: Layout, **how: Any) -> Facts:
+def clean_eval_chunk(folder: Path, layout: Layout, **how: Any) -> UnitMetadata:
     raw, sides = _read(layout=layout, **how)
     has_text = np.any([side.rows.lengths > 0 for side in sides], axis=0)
     is_left_out = np.isin(raw.reasons, _NOT_PAIRS)
@@ -149,7 +149,7 @@ def _map(
     other_sides: Mapping[int, OtherSide] | None = None,
 ) -> list[Output]:
     how = {"config": job.clean, "labels": None if is_sample else job.label_side}
-    calls: list[Facts] = [
+    calls: list[UnitMetadata] = [
         {"pieces": chunk.pieces, "layout": chunk.layout, **how} for chunk in chunks
     ]
     for index, other_side in (other_sides or {}).items():
@@ -162,21 +162,21 @@ def _eval_sets(runner: Runner, sources: Sequence[ScannedSource], job: Job) -> li
     sets: dict[str, EvalSet] = {}
     for scanned in sources:
         outputs = _map(runner, CLEAN_EVAL, scanned.chunks, job)
-        if not any(output.facts.get("rows_with_text", 1) for output in outputs):
+        if not any(output.metadata.get("rows_with_text", 1) for output in outputs):
             raise InputError(
                 f"{scanned.files[0][0]} has no text. Remove it from data.{scanned.split}."
             )
         name = scanned.source.name or scanned.split
         parts = sets.setdefault(name, EvalSet(name, scanned.split, [])).parts
         for chunk, output in zip(scanned.chunks, outputs, strict=True):
-            for line in output.facts.get("malformed", []):
+            for line in output.metadata.get("malformed", []):
                 raise InputError(
                     f"{chunk.files[0]}:{chunk.first_line + line}: the row has too few or too many "
                     f"{'tags' if job.task == 'tag' else 'fields'}. A {scanned.split} set's rows "
                     "are never dropped, so mend or delete it."
                 )
             parts.append(EvalPart(output.file(ROWS), [chunk], chunk.rows))
-        left_out = sum((Counter(each.facts.get("left_out")) for each in outputs), Counter[str]())
+        left_out = sum((Counter(each.metadata.get("left_out")) for each in outputs), Counter[str]())
         if left_out:
             counts = ", ".join(f"{count} {reason}" for reason, count in left_out.items())
             log.warning("%s: units that hold no pair are left out (%s).", scanned.label, counts)
@@ -199,12 +199,12 @@ def scan(job: Job, runner: Runner) -> list[ScannedSource]:
     """Return the training sources, then the valid and test ones, then the in-domain samples."""
     sources = scan_sources(job.data, job.sides, runner.store, runner.cluster)
     samples = _scan_samples(job, runner) if job.data.in_domain else []
-    if runner.usage:
+    if runner.journal:
         every_chunk = (chunk for each in sources + samples for chunk in each.chunks)
-        runner.usage.claim(
+        runner.journal.claim(
             blob_name(piece.digest) for chunk in every_chunk for piece in chunk.pieces
         )
-        runner.usage.note(has_read_sources=True)
+        runner.journal.note(has_read_sources=True)
     return sources + samples
 
 

@@ -4,20 +4,20 @@ import json
 from dataclasses import asdict
 from pathlib import Path
 
-from seqcore.folder import write_folder
-from seqmill.plain import finite_or_none
-from seqmill.runner import Runner, Step
-from seqmill.stages.evaluate import Evaluation
-from seqmill.stages.seen import Seen, write_record
-from seqmill.stages.slices import Model
-from seqmill.store import Facts, Output, Unkeyed
+from seqcore.inference.model_folder import write_folder
+from seqmill.base.json_values import finite_or_none
+from seqmill.engine.runner import Runner, Step
+from seqmill.stages.evaluate.slices import Model
+from seqmill.stages.evaluate.stage import Evaluation
+from seqmill.stages.filter.seen_rows import Seen, write_record
+from seqmill.store import Output, UnitMetadata, Unkeyed
 from seqmill.version import VERSION
 
 _MODEL = "model"
 
 
 def assemble(
-    folder: Path, model: Model, recipe: Facts, scores: Evaluation, seen: Seen, code: str
+    folder: Path, model: Model, recipe: UnitMetadata, scores: Evaluation, seen: Seen, code: str
 ) -> None:
     provenance = {
         "seqmill": code,
@@ -39,7 +39,9 @@ def assemble(
 ASSEMBLE = Step("register", 2, assemble)
 
 
-def run(runner: Runner, model: Model, recipe: Facts, scores: Evaluation, seen: Seen) -> Output:
+def run(
+    runner: Runner, model: Model, recipe: UnitMetadata, scores: Evaluation, seen: Seen
+) -> Output:
     """Return the model's folder."""
     parts = {"model": model, "recipe": recipe, "scores": scores, "seen": seen}
     return runner.here(ASSEMBLE, **parts, code=Unkeyed(VERSION)).folder(_MODEL)

@@ -11,20 +11,20 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from seqcore.memory import keep_freed_memory
-from seqcore.text.filters import Reason
+from seqcore.base.memory import keep_freed_memory
+from seqcore.loading import load_model
+from seqcore.text.filters.config import Reason
 from seqcore.text.words import text_array
-from seqcore.trained.opening import load_model
-from seqmill.cluster.resources import was_given_gpu
-from seqmill.job import Job
-from seqmill.parent import Parent
-from seqmill.runner import Runner, Step
+from seqmill.cluster.placement import was_given_gpu
+from seqmill.config.job import Job
+from seqmill.engine.runner import Runner, Step
+from seqmill.engine.tables import array, read_table, write_table
+from seqmill.engine.user_code import UserCode
 from seqmill.sources.chunks import Chunk, ScannedSource
 from seqmill.sources.rows import Layout, read_rows
 from seqmill.stages import TRANSLATE
-from seqmill.store import Facts, Stored, Unkeyed, read_blob
-from seqmill.tables import array, read_table, write_table
-from seqmill.user_code import UserCode
+from seqmill.stages.input_models import InputModels
+from seqmill.store import Stored, UnitMetadata, Unkeyed, read_blob
 
 log = logging.getLogger(__name__)
 
@@ -50,7 +50,7 @@ def translate(
     code: UserCode | None,
     search: Mapping[str, Any],
     how: Mapping[str, Any],
-) -> Facts:
+) -> UnitMetadata:
     imported = code and code.activate()
     raw, rows = (
         read_rows(list(map(read_blob, pieces)), layout),
@@ -87,7 +87,7 @@ def map_chunks(
     slices = [(chunk, at) for chunk in chunks for at in range(0, chunk.rows, ROWS_PER_SLICE)]
     calls = [shared | {"pieces": c.pieces, "layout": c.layout, "start": at} for c, at in slices]
     made = runner.map(STEP, calls, [chunk.origin() for chunk, _ in slices], use_gpu)
-    if long := sum(each.facts.get("long_lines", 0) for each in made):
+    if long := sum(each.metadata.get("long_lines", 0) for each in made):
         log.warning("%d over-long line(s) are translated in parts.", long)
     outputs = iter(made)
     counts = (math.ceil(chunk.rows / ROWS_PER_SLICE) for chunk in chunks)
@@ -110,7 +110,7 @@ def run(
     job: Job,
     runner: Runner,
     sources: Sequence[ScannedSource],
-    parent: Parent,
+    parent: InputModels,
     code: UserCode | None,
 ) -> dict[int, OtherSide]:
     """Return the other side of each training chunk that lacks one, by its index."""

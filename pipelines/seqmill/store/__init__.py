@@ -2,16 +2,16 @@
 
 import os
 
-from seqmill.s3 import is_s3
+from seqmill.base.addresses import is_s3
 from seqmill.store.base import INPUTS, Store, blob_name, read_blob
 from seqmill.store.bucket import BucketStore
 from seqmill.store.folder import FolderStore
 from seqmill.store.stored import (
     PENDING,
-    Facts,
     Output,
     ReadOnlyError,
     Stored,
+    UnitMetadata,
     Unkeyed,
     describe,
     digest_of,
@@ -23,13 +23,13 @@ from seqmill.store.stored import (
 __all__ = [
     "INPUTS",
     "PENDING",
-    "Facts",
     "FolderStore",
     "Output",
     "ReadOnlyError",
     "Store",
     "StorePath",
     "Stored",
+    "UnitMetadata",
     "Unkeyed",
     "blob_name",
     "describe",

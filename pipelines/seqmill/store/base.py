@@ -14,15 +14,15 @@ from typing import TypeVar
 
 import pyarrow as pa
 
-from seqcore.errors import require_format
-from seqmill import s3
+from seqcore.base.errors import require_format
+from seqmill.store import s3
 from seqmill.store.stored import (
     DamagedError,
-    Facts,
     Output,
     ReadOnlyError,
     Remote,
     Stored,
+    UnitMetadata,
     describe_files,
     digest_of,
     digests_in,
@@ -121,24 +121,24 @@ class Store(ABC):
     def scratch_folder(self) -> Path: ...
 
     @abstractmethod
-    def _place(self, name: str, manifest: Facts | None = None) -> Path | Remote:
+    def _place(self, name: str, manifest: UnitMetadata | None = None) -> Path | Remote:
         """Return where a file is, or the files of the unit with that manifest."""
 
     @abstractmethod
-    def _move_in(self, attempt: Path, group: str, key: str, manifest: Facts) -> Facts:
+    def _move_in(self, attempt: Path, group: str, key: str, manifest: UnitMetadata) -> UnitMetadata:
         """Make the folder the unit, unless a whole one is there. Return the unit's manifest."""
 
     def each(self, function: Callable[[A], B], items: Iterable[A]) -> Iterator[B]:
         """Map a function that looks at the store."""
         return map(function, items)
 
-    def _is_unaltered(self, name: str, manifest: Facts) -> bool:
+    def _is_unaltered(self, name: str, manifest: UnitMetadata) -> bool:
         """A store that fetches its files compares them with their digests only then."""
         return True
 
-    def _whole_manifest(self, name: str) -> Facts | None:
+    def _whole_manifest(self, name: str) -> UnitMetadata | None:
         try:
-            manifest: Facts = json.loads(self.read(f"{name}/{MANIFEST}") or b"")
+            manifest: UnitMetadata = json.loads(self.read(f"{name}/{MANIFEST}") or b"")
             require_format(manifest, FORMAT, self.address(name))
             if manifest["checksum"] != digest_of([manifest["files"], manifest["facts"]]):
                 return None
@@ -148,7 +148,7 @@ class Store(ABC):
         is_whole = all(sizes.get(file) == each["size"] for file, each in manifest["files"].items())
         return manifest if is_whole and self._is_unaltered(name, manifest) else None
 
-    def _output(self, name: str, manifest: Facts) -> Output:
+    def _output(self, name: str, manifest: UnitMetadata) -> Output:
         digests = digests_in(manifest["files"])
         return Output(self._place(name, manifest), digest_of(digests), digests, manifest["facts"])
 
@@ -157,16 +157,16 @@ class Store(ABC):
         manifest = self._whole_manifest(f"{group}/{key}")
         return self._output(f"{group}/{key}", manifest) if manifest else None
 
-    def publish(self, group: str, key: str, make: Callable[[Path], Facts | None]) -> Output:
+    def publish(self, group: str, key: str, make: Callable[[Path], UnitMetadata | None]) -> Output:
         """Have `make` fill a private folder, which then becomes the unit in one atomic step.
 
         When two attempts race, either may win, and both get the winner.
         """
         with self.scratch() as attempt:
             attempt.mkdir()
-            facts, files = json.loads(json.dumps(make(attempt) or {})), describe_files(attempt)
-            manifest = {"format": FORMAT, "files": files, "facts": facts}
-            manifest["checksum"] = digest_of([files, facts])
+            metadata, files = json.loads(json.dumps(make(attempt) or {})), describe_files(attempt)
+            manifest = {"format": FORMAT, "files": files, "facts": metadata}
+            manifest["checksum"] = digest_of([files, metadata])
             manifest = self._move_in(attempt, group, key, manifest)
         return self._output(f"{group}/{key}", manifest)
 
@@ -193,12 +193,12 @@ class Store(ABC):
         if not self.has(blob_name(digest)):
             self.write(blob_name(digest), pa.compress(data, "zstd", asbytes=True))
 
-    def remember(self, group: str, key: str, document: Facts) -> None:
+    def remember(self, group: str, key: str, document: UnitMetadata) -> None:
         """Keep a note that saves time or explains a plan. No result depends on one."""
         with suppress(ReadOnlyError, PermissionError):
             self.write(f"{group}/{key}.json", json.dumps([digest_of(document), document]).encode())
 
-    def recall(self, group: str, key: str) -> Facts | None:
+    def recall(self, group: str, key: str) -> UnitMetadata | None:
         try:
             checksum, document = json.loads(self.read(f"{group}/{key}.json") or b"")
         except _UNREADABLE:

@@ -15,14 +15,14 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from seqcore.checksums import file_digest
-from seqcore.errors import InputError
-from seqmill import s3
-from seqmill.credentials import redact
-from seqmill.store import lease
+from seqcore.base.checksums import file_digest
+from seqcore.base.errors import InputError
+from seqmill.base.addresses import is_s3
+from seqmill.base.credentials import redact
+from seqmill.store import lease, s3
 from seqmill.store.base import MANIFEST, Confirm, Store
 from seqmill.store.cache import Cache, Wanted
-from seqmill.store.stored import DamagedError, Facts, ReadOnlyError, digest_of, digests_in
+from seqmill.store.stored import DamagedError, ReadOnlyError, UnitMetadata, digest_of, digests_in
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +39,7 @@ class InBucket:
     unit: str
     folder: str = ""
     inner: str = ""
-    files: Mapping[str, Facts] = field(default_factory=dict, compare=False, repr=False)
+    files: Mapping[str, UnitMetadata] = field(default_factory=dict, compare=False, repr=False)
 
     def __str__(self) -> str:
         return "/".join(filter(None, (self.unit, self.folder, self.inner)))
@@ -148,11 +148,11 @@ class BucketStore(Store):
     def scratch_folder(self) -> Path:
         return Cache.here().scratch_folder
 
-    def _place(self, name: str, manifest: Facts | None = None) -> InBucket:
+    def _place(self, name: str, manifest: UnitMetadata | None = None) -> InBucket:
         about = manifest or {}
         return InBucket(self.address(name), about.get("folder", ""), files=about.get("files", {}))
 
-    def _move_in(self, attempt: Path, group: str, key: str, manifest: Facts) -> Facts:
+    def _move_in(self, attempt: Path, group: str, key: str, manifest: UnitMetadata) -> UnitMetadata:
         name, digest = f"{group}/{key}", digest_of(digests_in(manifest["files"]))
         manifest, target = manifest | {"folder": digest}, self.address(f"{name}/{MANIFEST}")
 
@@ -176,7 +176,7 @@ class BucketStore(Store):
 
 def local_folder(address: str, is_kept: bool = False) -> Path:
     """Return a folder as it is, or a copy of one on S3. `is_kept` keeps that until the exit."""
-    if not s3.is_s3(address):
+    if not is_s3(address):
         return Path(address)
     address = address.rstrip("/")
     try:

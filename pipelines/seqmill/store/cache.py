@@ -20,8 +20,8 @@ from typing import NamedTuple
 
 import filelock
 
-from seqcore.errors import ConfigError, InputError
-from seqcore.paths import with_home
+from seqcore.base.errors import ConfigError, InputError
+from seqcore.base.paths import with_home
 
 _DEFAULT_GB = "20"
 _PINS = 8

@@ -12,12 +12,12 @@ from pathlib import Path
 
 import filelock
 
-from seqcore.checksums import file_digest
-from seqcore.errors import InputError
-from seqcore.paths import with_home
-from seqmill.credentials import redact
+from seqcore.base.checksums import file_digest
+from seqcore.base.errors import InputError
+from seqcore.base.paths import with_home
+from seqmill.base.credentials import redact
 from seqmill.store.base import MANIFEST, Confirm, Store
-from seqmill.store.stored import Facts, ReadOnlyError, digest_of
+from seqmill.store.stored import ReadOnlyError, UnitMetadata, digest_of
 
 log = logging.getLogger(__name__)
 
@@ -133,10 +133,10 @@ class FolderStore(Store):
     def scratch_folder(self) -> Path:
         return self.root / "tmp"
 
-    def _place(self, name: str, manifest: Facts | None = None) -> Path:
+    def _place(self, name: str, manifest: UnitMetadata | None = None) -> Path:
         return self.root / name / str((manifest or {}).get("folder", ""))
 
-    def _stamp(self, name: str, manifest: Facts) -> Facts | None:
+    def _stamp(self, name: str, manifest: UnitMetadata) -> UnitMetadata | None:
         """No write leaves a file's ctime as it was, and no copy has its inode."""
         if sum(each["size"] for each in manifest["files"].values()) < _BYTES_TO_STAMP:
             return None
@@ -144,7 +144,7 @@ class FolderStore(Store):
         stamps = {file: [each.st_ino, each.st_ctime_ns] for file, each in found.items()}
         return {"checksum": manifest["checksum"], "files": stamps}
 
-    def _is_unaltered(self, name: str, manifest: Facts) -> bool:
+    def _is_unaltered(self, name: str, manifest: UnitMetadata) -> bool:
         folder, files = self._place(name, manifest), manifest["files"].items()
         try:
             stamp = self._stamp(name, manifest)
@@ -159,7 +159,7 @@ class FolderStore(Store):
                 self.remember(_STAMPS, digest_of(name), stamp)
         return True
 
-    def _move_in(self, attempt: Path, group: str, key: str, manifest: Facts) -> Facts:
+    def _move_in(self, attempt: Path, group: str, key: str, manifest: UnitMetadata) -> UnitMetadata:
         target = self.root / group / key
         (attempt / MANIFEST).write_text(json.dumps(manifest, indent=1))
         target.parent.mkdir(parents=True, exist_ok=True)

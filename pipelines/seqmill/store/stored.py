@@ -9,10 +9,10 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Protocol
 
-from seqcore.checksums import file_digest
-from seqcore.errors import InputError, SeqmillError
+from seqcore.base.checksums import file_digest
+from seqcore.base.errors import InputError, SeqmillError
 
-Facts = dict[str, Any]
+UnitMetadata = dict[str, Any]
 
 
 class DamagedError(SeqmillError):
@@ -64,7 +64,7 @@ class Output(Stored):
     """A folder and its files' digests. That of a unit of work has a few facts about them too."""
 
     files: Mapping[str, str] = field(default_factory=dict, hash=False)
-    facts: Facts = field(default_factory=dict, hash=False)
+    metadata: UnitMetadata = field(default_factory=dict, hash=False)
 
     def file(self, name: str) -> Stored:
         return Stored(self.where / name, self.files[name] if self.digest else None)
@@ -116,7 +116,7 @@ def _canonical(value: Any) -> Any:
     return without_defaults(value)
 
 
-def without_defaults(value: Any) -> Facts:
+def without_defaults(value: Any) -> UnitMetadata:
     """Keys hold only these fields, so a release with a new setting still finds earlier units."""
     defaults = _defaults(value.__class__)
     own = ((name, getattr(value, name), usual) for name, usual in defaults.items())
@@ -140,7 +140,7 @@ def key_of(value: Any) -> str | None:
         return None
 
 
-def describe_files(folder: Path) -> dict[str, Facts]:
+def describe_files(folder: Path) -> dict[str, UnitMetadata]:
     return {
         path.relative_to(folder).as_posix(): {
             "sha256": file_digest(path),
@@ -150,7 +150,7 @@ def describe_files(folder: Path) -> dict[str, Facts]:
     }
 
 
-def digests_in(files: Mapping[str, Facts]) -> dict[str, str]:
+def digests_in(files: Mapping[str, UnitMetadata]) -> dict[str, str]:
     return {name: each["sha256"] for name, each in files.items()}
 
 

@@ -12,8 +12,8 @@ from urllib.parse import urlsplit
 
 import requests
 
-from seqcore.errors import ConfigError, InputError, SeqmillError
-from seqmill.credentials import redact, without_credentials
+from seqcore.base.errors import ConfigError, InputError, SeqmillError
+from seqmill.base.credentials import redact, without_credentials
 from seqmill.store import FolderStore, Store, sha256
 from seqmill.tracking import database as sqlite
 from seqmill.tracking.database import database_file
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from mlflow import MlflowClient
     from mlflow.entities import Experiment
 
-    from seqmill.job import Job
+    from seqmill.config.job import Job
 
 log = logging.getLogger(__name__)
 

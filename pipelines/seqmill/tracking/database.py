@@ -11,7 +11,7 @@ from pathlib import Path
 
 import filelock
 
-from seqcore.errors import InputError
+from seqcore.base.errors import InputError
 from seqmill.store.folder import is_writable
 from seqmill.tracking.relocation import EXPERIMENT_TAGS, artifact_folder, relocate
 

@@ -10,11 +10,11 @@ from mlflow import pyfunc
 from mlflow.models import Model, ModelSignature
 from mlflow.types import ColSpec, Schema, TensorSpec
 
-from seqcore.checksums import verify
-from seqcore.errors import InputError
-from seqcore.lexicon import LABELS_FILE, read_labels
-from seqmill import package
-from seqmill.job import Job
+from seqcore.base.checksums import verify
+from seqcore.base.errors import InputError
+from seqcore.inference.text_processor import LABELS_FILE, read_labels
+from seqmill.cluster import code_package
+from seqmill.config.job import Job
 
 _LIBRARIES = (
     *("filelock", "langcodes", "language-data", "numpy", "pandas", "pyarrow", "regex"),
@@ -28,7 +28,7 @@ def _requirements(job: Job) -> list[str]:
     """seqmill comes from the model's own wheel, since PyPI's package of that name is not it."""
     names = [*_LIBRARIES, *["torch"] * job.model.is_network]
     pinned = [f"{name}=={version(name).split('+')[0]}" for name in names]
-    return [*pinned, f"{_WHEELS}/{package.wheel_name()}"]
+    return [*pinned, f"{_WHEELS}/{code_package.wheel_name()}"]
 
 
 def _signature(job: Job) -> ModelSignature:
@@ -61,7 +61,7 @@ def write_model(
         input_example=[_example(job, folder)],
         pip_requirements=_requirements(job),
     )
-    package.write_wheel(root / _WHEELS)
+    code_package.write_wheel(root / _WHEELS)
     for name, text in documents.items():
         (root / name).write_text(text, encoding="utf-8")
 

@@ -16,10 +16,11 @@ from mlflow.models import Model
 from mlflow.store.artifact.artifact_repo import ArtifactRepository
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
-from seqcore.errors import InputError
-from seqmill.credentials import redact, without_credentials
-from seqmill.job import Job
-from seqmill.store import Facts, Store, digest_of
+from seqcore.base.errors import InputError
+from seqmill.base.credentials import redact, without_credentials
+from seqmill.base.json_values import JsonDict
+from seqmill.config.job import Job
+from seqmill.store import Store, digest_of
 from seqmill.tracking.client import (
     NOT_FOUND,
     WHERE_TO_LOOK,
@@ -130,7 +131,7 @@ def register(
     return int(made.version)
 
 
-def mark_of(name: str, number: int, store: Store) -> Facts:
+def mark_of(name: str, number: int, store: Store) -> JsonDict:
     """Name a version in a way that holds none of the address's secrets."""
     registry = registry_uri(tracking_uri(store))
     # A registry in the store moves with it, so its address says nothing.
@@ -142,7 +143,7 @@ def mark_of(name: str, number: int, store: Store) -> Facts:
     }
 
 
-def is_deleted(mark: Facts, store: Store) -> bool:
+def is_deleted(mark: JsonDict, store: Store) -> bool:
     """A version in another registry than the present one is taken to exist."""
     is_unnamed = not os.environ.get("MLFLOW_TRACKING_URI") and not default_database(store)
     if is_unnamed or mark != mark_of(mark["name"], mark["version"], store):

@@ -13,9 +13,9 @@ from mlflow import MlflowClient
 from mlflow.entities import Dataset, DatasetInput, InputTag, Param, Run, RunTag
 from mlflow.exceptions import MlflowException
 
-from seqmill.job import Job
-from seqmill.jobfile import job_text
-from seqmill.s3 import is_s3
+from seqmill.base.addresses import is_s3
+from seqmill.config.job import Job
+from seqmill.config.job_file import job_text
 from seqmill.sources.chunks import ScannedSource
 from seqmill.store import Store, digest_of
 from seqmill.tracking.client import (

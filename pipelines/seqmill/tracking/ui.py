@@ -6,8 +6,8 @@ import socket
 import sys
 from typing import NoReturn
 
-from seqcore.errors import InputError
-from seqmill.credentials import without_credentials
+from seqcore.base.errors import InputError
+from seqmill.base.credentials import without_credentials
 from seqmill.store import Store
 from seqmill.tracking.client import existing_tracker, is_server, tracking_uri
 from seqmill.tracking.database import database_file

@@ -6,7 +6,7 @@ import torch
 import tiny
 from seqcore.decoding.constrained import constrained_search
 from seqcore.decoding.ensemble import Ensemble
-from seqcore.specials import BOS, EOS
+from seqcore.tokenizers.special_tokens import BOS, EOS
 
 SOURCE = torch.tensor([[4, 5, EOS]])
 

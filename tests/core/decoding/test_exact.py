@@ -4,11 +4,11 @@ import pytest
 import torch
 
 import tiny
+from seqcore.base.errors import InputError
 from seqcore.decoding.exact import exact_search
 from seqcore.decoding.greedy import greedy_search
-from seqcore.errors import InputError
 from seqcore.models.packing import Packed
-from seqcore.specials import BOS, EOS
+from seqcore.tokenizers.special_tokens import BOS, EOS
 
 SOURCE = torch.tensor([[4, 5, EOS]])
 

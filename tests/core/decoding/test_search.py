@@ -4,10 +4,10 @@ import pytest
 import torch
 
 import tiny
+from seqcore.base.errors import SeqmillError
 from seqcore.decoding.beam import beam_search
 from seqcore.decoding.greedy import greedy_search
-from seqcore.errors import SeqmillError
-from seqcore.specials import BOS, EOS, PAD
+from seqcore.tokenizers.special_tokens import BOS, EOS, PAD
 
 SOURCE = torch.tensor([[4, 5, 3, 2], [5, 2, PAD, PAD], [3, 3, 2, PAD]])
 

@@ -8,11 +8,11 @@ import pytest
 import torch
 
 import tiny
+from seqcore.base.ragged import Ragged
 from seqcore.decoding.config import DecodeConfig
 from seqcore.decoding.search import search_rows
 from seqcore.decoding.threads import side_by_side
-from seqcore.ragged import Ragged
-from seqcore.specials import EOS
+from seqcore.tokenizers.special_tokens import EOS
 
 CPU = torch.device("cpu")
 

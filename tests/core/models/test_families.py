@@ -7,10 +7,10 @@ import torch
 import families
 import tiny
 from families import LINES, ROWS, cases
+from seqcore.base.ragged import Ragged
+from seqcore.loading import load_model
 from seqcore.models.packing import Packed
-from seqcore.ragged import Ragged
-from seqcore.specials import BOS, EOS, PAD
-from seqcore.trained.opening import load_model
+from seqcore.tokenizers.special_tokens import BOS, EOS, PAD
 from seqcore.training.checkpoint import Checkpoint
 from seqcore.training.loop import Hooks
 

@@ -3,12 +3,12 @@ import torch
 from torch import nn
 
 import tiny
+from seqcore.base.ragged import Ragged
 from seqcore.models.config import PRESETS
 from seqcore.models.layers import Span, Stream
 from seqcore.models.packing import Packed
 from seqcore.models.positions import rotate, sinusoids
-from seqcore.ragged import Ragged
-from seqcore.specials import PAD
+from seqcore.tokenizers.special_tokens import PAD
 
 SOURCE = torch.tensor([[4, 5, 6, 7, 2], [8, 2, PAD, PAD, PAD]])
 INPUTS = torch.tensor([[1, 9, 10, 11], [1, 4, 4, 5]])

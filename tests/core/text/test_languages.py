@@ -1,8 +1,8 @@
 import pytest
 import regex
 
+from seqcore.text.filters.measures import matches
 from seqcore.text.languages import best_fits, closeness, is_surely_a_language
-from seqcore.text.measures import matches
 from seqcore.text.scripts import SCRIPTS, script_class, scripts_of
 from seqcore.text.words import text_array
 

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tiny
-from seqcore.errors import InputError
+from seqcore.base.errors import InputError
 from seqcore.training import batching
 from seqcore.training.batching import Position, Shard, plan_batches
 from seqcore.training.config import TrainConfig

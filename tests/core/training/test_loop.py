@@ -12,14 +12,14 @@ import torch.nn.functional as F
 from torch.nn.utils import parameters_to_vector
 
 import tiny
+from seqcore.base.errors import TrainingError
+from seqcore.base.ragged import Ragged
 from seqcore.decoding.greedy import greedy_search
-from seqcore.errors import TrainingError
-from seqcore.ragged import Ragged
 from seqcore.training import loop
 from seqcore.training.checkpoint import Checkpoint, read_tensors
 from seqcore.training.config import TrainConfig
 from seqcore.training.loop import Hooks
-from seqcore.training.translation import TranslationTask
+from seqcore.training.objectives.translation import TranslationObjective
 
 
 def series(trainer, name):
@@ -214,7 +214,7 @@ def test_patience_is_the_reason_also_when_the_average_wins(tmp_path):
 
 def overflowing_at(steps):
     @dataclass(frozen=True)
-    class Overflowing(TranslationTask):
+    class Overflowing(TranslationObjective):
         calls: count = field(default_factory=lambda: count(1))
 
         def losses(self, batch):

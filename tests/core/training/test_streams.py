@@ -8,11 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import families
-from seqcore.ragged import Ragged
-from seqcore.specials import EOS, PAD
-from seqcore.text.filters import Reason
+from seqcore.base.ragged import Ragged
+from seqcore.text.filters.config import Reason
+from seqcore.tokenizers.special_tokens import EOS, PAD
 from seqcore.training.batching import Position, Shard
-from seqcore.training.sampled_softmax import Candidates, chances_of
+from seqcore.training.objectives.sampled_softmax import SampledTokens, chances_of
 from seqcore.training.streams import plan_stretches, with_blank_lines
 
 
@@ -92,7 +92,7 @@ def test_a_sampled_softmax_has_the_right_denominator_on_average():
     assert (chances.sum(), chances.max()) == pytest.approx((40, 1))
     targets, sums = np.array([250, 7, PAD]), []
     for _ in range(2000):
-        drawn = Candidates.draw(targets, chances, random, families.CPU)
+        drawn = SampledTokens.draw(targets, chances, random, families.CPU)
         assert drawn.ids[drawn.places[targets]].tolist() == targets.tolist()
         sums.append(masses[drawn.ids] @ drawn.log_weights.exp().numpy())
     assert np.mean(sums) == pytest.approx(masses.sum(), rel=0.005)

@@ -12,13 +12,13 @@ import torch.distributed as dist
 from safetensors.torch import load_file, save_file
 
 import tiny
-from seqcore.training.translation import TranslationTask
+from seqcore.training.objectives.translation import TranslationObjective
 
 MARKED_TOKEN = 11
 
 
 @dataclass(frozen=True)
-class OverflowsOnOneRow(TranslationTask):
+class OverflowsOnOneRow(TranslationObjective):
     def losses(self, batch):
         terms = super().losses(batch)
         return terms | {

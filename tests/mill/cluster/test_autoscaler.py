@@ -35,10 +35,10 @@ class Provider(FakeMultiNodeProvider):
 """
 DRIVER = """
 import logging, pathlib, time
-from seqcore.errors import ConfigError
+from seqcore.base.errors import ConfigError
 from seqcore.training.config import TrainConfig
 from seqmill.cluster import Cluster, capacity
-from seqmill.cluster.resources import Resources, StageResources
+from seqmill.config.resources import Resources, StageResources
 
 def node():
     import ray, time

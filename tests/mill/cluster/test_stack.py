@@ -21,7 +21,7 @@ import requests
 
 import seqcore
 import seqmill
-from seqmill.demo import generate_corpus
+from seqmill.workflows.demo import generate_corpus
 from stack import Stack
 from workspace import TINY_MODEL, Workspace, wait_until
 

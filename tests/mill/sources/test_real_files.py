@@ -8,11 +8,11 @@ from pathlib import Path
 import pytest
 
 import oracle
-from seqcore.errors import InputError
+from seqcore.base.errors import InputError
 from seqcore.text.cleaning import CleanConfig, clean
-from seqcore.text.moses import MosesSplitter
-from seqcore.text.tokenizer import split_words
 from seqcore.text.words import text_array
+from seqcore.tokenizers.moses import MosesSplitter
+from seqcore.tokenizers.tokenizer import split_words
 from workspace import Workspace
 
 DATA = Path(os.environ.get("SEQMILL_TEST_DATA", "absent")).resolve()

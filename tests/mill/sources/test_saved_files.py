@@ -16,8 +16,8 @@ import formats as f
 import oracle
 from formats import PAIRS
 from reading import read_source
-from seqcore.errors import InputError
-from seqmill.sources import text
+from seqcore.base.errors import InputError
+from seqmill.sources import decoding
 from workspace import Workspace, numbered_pairs
 
 
@@ -109,7 +109,7 @@ def test_lines_that_end_in_cr_are_refused_however_the_file_ends(folder, name, en
 def test_a_json_array_is_read_wherever_its_blocks_end(tmp_path_factory, indent, is_ascii, block):
     saved = "\ufeff" + json.dumps(f.records(PAIRS), indent=indent, ensure_ascii=is_ascii)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(text, "BLOCK_BYTES", block)
+        patch.setattr(decoding, "BLOCK_BYTES", block)
         rows = read(Workspace(tmp_path_factory.mktemp("any")), "a.json", saved)
     starts = [saved.count("\n", 0, each.start()) + 1 for each in re.finditer(r'\{\s*"id', saved)]
     assert rows == [(line, "kept", *pair) for line, pair in zip(starts, PAIRS, strict=True)]

@@ -9,17 +9,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import formats
-from seqcore.errors import InputError
+from seqcore.base.errors import InputError
+from seqmill.sources import decoding as texts
 from seqmill.sources import scan as scanning
-from seqmill.sources import streams
-from seqmill.sources import text as texts
-from seqmill.sources.locate import Location
-from seqmill.sources.records import Reading
+from seqmill.sources.files import streams
+from seqmill.sources.files.locate import Location
+from seqmill.sources.records import ReadOptions
 from seqmill.store import open_store, read_blob
 
 
 def scan(location, lines, store):
-    request = scanning.Request(location, Reading("text", chunk_lines=lines))
+    request = scanning.Request(location, ReadOptions("text", chunk_lines=lines))
     key = request.note_key()
     return scanning.recall(key, store) or scanning.scan(request, key, store)[1]
 

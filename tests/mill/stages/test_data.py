@@ -5,7 +5,7 @@ import random
 import pytest
 
 import oracle
-from seqmill.demo import generate_corpus
+from seqmill.workflows.demo import generate_corpus
 from workspace import numbered_pairs
 
 

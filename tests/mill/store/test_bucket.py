@@ -13,9 +13,8 @@ from pathlib import Path
 import pytest
 
 import formats
-from seqcore.errors import InputError, SeqmillError
-from seqmill import s3
-from seqmill.store import lease, open_store
+from seqcore.base.errors import InputError, SeqmillError
+from seqmill.store import lease, open_store, s3
 from stack import Stack
 from workspace import Workspace, computed, numbered_pairs, wait_until
 
@@ -68,7 +67,7 @@ def test_of_two_racing_attempts_one_wins_whole(store, tmp_path):
 
     output = store.publish("stage", "key", overtaken)
     on_another_node(tmp_path)
-    assert ((output.path / "a").read_text(), output.facts) == ("first", {"size": 5})
+    assert ((output.path / "a").read_text(), output.metadata) == ("first", {"size": 5})
     assert store.find("stage", "key") == output
 
 
@@ -127,7 +126,7 @@ def test_reads_and_writes_wait_through_a_restart_of_the_server(store, server):
         store.publish("stage", "key", write("late"))
     restart.join()
     assert start + rest.result() == content
-    assert store.find("stage", "key").facts == {"size": 4}
+    assert store.find("stage", "key").metadata == {"size": 4}
 
 
 def test_a_missing_bucket_and_wrong_keys_are_named(monkeypatch):

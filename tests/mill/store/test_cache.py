@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from seqcore.errors import InputError
+from seqcore.base.errors import InputError
 from seqmill.store.cache import Cache, Wanted, release_pins
 
 

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from seqcore.errors import InputError, SeqmillError
+from seqcore.base.errors import InputError, SeqmillError
 from seqmill.store import open_store, read_blob, sha256
 
 
@@ -35,7 +35,7 @@ def test_of_two_racing_attempts_one_wins_whole(tmp_path):
         return write("second!")(folder)
 
     output = store.publish("stage", "key", overtaken)
-    assert ((output.path / "a").read_text(), output.facts) == ("first", {"size": 5})
+    assert ((output.path / "a").read_text(), output.metadata) == ("first", {"size": 5})
     assert not list((tmp_path / "tmp").iterdir())
 
 

@@ -8,10 +8,10 @@ from typing import IO
 
 import pyarrow as pa
 
-from seqcore.compression import DECOMPRESSORS
-from seqmill.sources.records import Reading
+from seqcore.base.compression import DECOMPRESSORS
+from seqmill.sources.records import ReadOptions
 
-Read = Callable[[IO[bytes], Reading], Iterator[pa.Table]]
+Read = Callable[[IO[bytes], ReadOptions], Iterator[pa.Table]]
 
 _LINES = "encoding undecodable columns"
 _TABLE = f"{_LINES} score_column"

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from seqcore.text.filters import Reason
-from seqmill.sources.header import Header
+from seqcore.text.filters.config import Reason
+from seqmill.sources.columns.header import Header
+from seqmill.sources.columns.sample import SAMPLE_ROWS, Row
+from seqmill.sources.decoding import MAX_ROW_BYTES
 from seqmill.sources.records import Record
-from seqmill.sources.sample import SAMPLE_ROWS, Row
-from seqmill.sources.text import MAX_ROW_BYTES
 
 Cells = tuple[int, int, Sequence[str]]  # The first line, the last, and the cells.
 

@@ -11,13 +11,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from seqcore.text.filters import Reason
+from seqcore.text.filters.config import Reason
 from seqcore.text.words import text_array
-from seqmill.sources.direction import in_job_order
-from seqmill.sources.header import Header, header_of_records
-from seqmill.sources.records import Reading, as_words, record_table
-from seqmill.sources.sample import SAMPLE_ROWS
-from seqmill.sources.text import MAX_CHUNK_BYTES, MAX_ROW_BYTES, FormatError, row_too_large
+from seqmill.sources.columns.direction import in_job_order
+from seqmill.sources.columns.header import Header, header_of_records
+from seqmill.sources.columns.sample import SAMPLE_ROWS
+from seqmill.sources.decoding import MAX_CHUNK_BYTES, MAX_ROW_BYTES, FormatError, row_too_large
+from seqmill.sources.records import ReadOptions, as_words, record_table
 
 _ROWS_AT_ONCE = 8192
 _ARROW_FILE_MARK = b"ARROW1"
@@ -86,7 +86,7 @@ def _sampled(batch: pa.RecordBatch) -> Sampled:
     return [dict(zip(table.column_names, cells, strict=True)) for cells in rows]
 
 
-def _wanted(schema: pa.Schema, sample: Sampled, reading: Reading) -> _Wanted:
+def _wanted(schema: pa.Schema, sample: Sampled, reading: ReadOptions) -> _Wanted:
     paths = schema.empty_table().flatten().column_names
     names = [path.removeprefix("translation.") for path in paths]
     records = [
@@ -163,7 +163,7 @@ def _record_table(table: pa.Table, wanted: _Wanted, first: int, is_tagged: bool)
 
 
 def _tables(
-    batches: Iterable[pa.RecordBatch], wanted: _Wanted, reading: Reading
+    batches: Iterable[pa.RecordBatch], wanted: _Wanted, reading: ReadOptions
 ) -> Iterator[pa.Table]:
     def as_they_are() -> Iterator[pa.Table]:
         first = 1
@@ -224,13 +224,13 @@ def _parquet_sample(stream: IO[bytes], metadata: pq.FileMetaData) -> Sampled:
     return sample
 
 
-def read_parquet(stream: IO[bytes], reading: Reading) -> Iterator[pa.Table]:
+def read_parquet(stream: IO[bytes], reading: ReadOptions) -> Iterator[pa.Table]:
     file = pq.ParquetFile(stream)
     wanted = _wanted(file.schema_arrow, _parquet_sample(stream, file.metadata), reading)
     return _tables(_batches(stream, file.metadata, wanted.paths), wanted, reading)
 
 
-def read_arrow(stream: IO[bytes], reading: Reading) -> Iterator[pa.Table]:
+def read_arrow(stream: IO[bytes], reading: ReadOptions) -> Iterator[pa.Table]:
     is_file = stream.read(len(_ARROW_FILE_MARK)) == _ARROW_FILE_MARK
     stream.seek(0)
     try:

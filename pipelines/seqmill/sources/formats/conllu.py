@@ -7,9 +7,9 @@ from typing import IO
 
 import pyarrow as pa
 
-from seqmill.sources.columns import mismatch
-from seqmill.sources.records import Reading, Record, as_words, in_tables
-from seqmill.sources.text import MAX_ROW_BYTES, FormatError, row_too_large, text_lines
+from seqmill.sources.columns.matching import mismatch
+from seqmill.sources.decoding import MAX_ROW_BYTES, FormatError, row_too_large, text_lines
+from seqmill.sources.records import ReadOptions, Record, as_words, in_tables
 
 COLUMNS = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
 WORD_NUMBER = re.compile(r"\d+([-.]\d+)?")
@@ -41,7 +41,7 @@ def sentences(lines: Iterable[Line], parse: Parse) -> Iterator[Record]:
                 raise row_too_large(first)
 
 
-def parser(reading: Reading) -> Parse:
+def parser(reading: ReadOptions) -> Parse:
     places = []
     for wanted in reading.columns or ("form", "upos")[: len(reading.languages)]:
         if isinstance(wanted, str) and wanted.lower() in COLUMNS:
@@ -67,6 +67,6 @@ def parser(reading: Reading) -> Parse:
     return parse
 
 
-def read(stream: IO[bytes], reading: Reading) -> Iterator[pa.Table]:
+def read(stream: IO[bytes], reading: ReadOptions) -> Iterator[pa.Table]:
     lines = enumerate(text_lines(stream, reading.encoding), start=1)
     return in_tables(sentences(lines, parser(reading)))

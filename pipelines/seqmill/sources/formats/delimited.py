@@ -10,14 +10,14 @@ from typing import IO, NamedTuple
 
 import pyarrow as pa
 
-from seqcore.text.filters import Reason
-from seqmill.sources.columns import OPENING_ROWS
-from seqmill.sources.direction import in_job_order
+from seqcore.text.filters.config import Reason
+from seqmill.sources.columns.direction import in_job_order
+from seqmill.sources.columns.header import Header, find_header, without_header
+from seqmill.sources.columns.matching import OPENING_ROWS
+from seqmill.sources.columns.sample import SAMPLE_ROWS, Row
+from seqmill.sources.decoding import MAX_ROW_BYTES, FormatError, row_too_large, text_lines
 from seqmill.sources.formats.cells import Cells, as_records, as_sample, take_opening
-from seqmill.sources.header import Header, find_header, without_header
-from seqmill.sources.records import Reading, in_tables
-from seqmill.sources.sample import SAMPLE_ROWS, Row
-from seqmill.sources.text import MAX_ROW_BYTES, FormatError, row_too_large, text_lines
+from seqmill.sources.records import ReadOptions, in_tables
 
 _SEPARATORS = ",;\t|"
 _OPENING_LINES = 2 * SAMPLE_ROWS
@@ -74,7 +74,7 @@ def _sample(lines: Sequence[str], separator: str) -> tuple[_Dialect, list[Row]]:
     return dialect, as_sample(take_opening(iter(rows)))
 
 
-def _layout(lines: Sequence[str], reading: Reading) -> tuple[_Dialect, Header]:
+def _layout(lines: Sequence[str], reading: ReadOptions) -> tuple[_Dialect, Header]:
     """Return the dialect that shows a header, or else the one that splits rows most evenly."""
     samples = dict(_sample(lines, each) for each in reading.separator or _SEPARATORS)
     evenness = {}
@@ -108,7 +108,7 @@ def _tables(rows: Iterable[Cells], header: Header, separator: str) -> Iterator[p
     return in_job_order(in_tables(chain(first, records)), header.fields)
 
 
-def read_csv(stream: IO[bytes], reading: Reading) -> Iterator[pa.Table]:
+def read_csv(stream: IO[bytes], reading: ReadOptions) -> Iterator[pa.Table]:
     lines = text_lines(stream, reading.encoding)
     opening, size = [], 0
     for line in lines:
@@ -119,7 +119,7 @@ def read_csv(stream: IO[bytes], reading: Reading) -> Iterator[pa.Table]:
     return _tables(_rows(chain(opening, lines), dialect), header, dialect.separator)
 
 
-def read_quoted_tsv(stream: IO[bytes], reading: Reading) -> Iterator[pa.Table]:
+def read_quoted_tsv(stream: IO[bytes], reading: ReadOptions) -> Iterator[pa.Table]:
     rows = _rows(text_lines(stream, reading.encoding), _Dialect("\t", False))
     sample = as_sample(opening := take_opening(rows))
     header = find_header(sample, reading) or without_header(sample, reading, expects_header=False)

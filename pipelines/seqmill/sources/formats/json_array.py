@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from seqmill.sources.text import MAX_ROW_BYTES, FormatError, row_too_large
+from seqmill.sources.decoding import MAX_ROW_BYTES, FormatError, row_too_large
 
 DECODER = json.JSONDecoder(parse_constant=lambda _: None)  # pandas writes NaN for no value.
 _SPACE = re.compile(r"\s*")

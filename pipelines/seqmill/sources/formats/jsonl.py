@@ -8,16 +8,16 @@ from typing import IO, Any
 
 import pyarrow as pa
 
-from seqcore.text.filters import Reason
-from seqmill.sources.columns import Finder, NamesError, find_sides
-from seqmill.sources.direction import in_job_order
+from seqcore.text.filters.config import Reason
+from seqmill.sources.columns.direction import in_job_order
+from seqmill.sources.columns.header import Header, find_header, header_of_records, without_header
+from seqmill.sources.columns.matching import Finder, NamesError, find_sides
+from seqmill.sources.columns.names import read_name
+from seqmill.sources.columns.sample import SAMPLE_ROWS
+from seqmill.sources.decoding import MAX_ROW_BYTES, FormatError, lines_of, utf8_blocks
 from seqmill.sources.formats.cells import as_records, as_sample, take_opening
 from seqmill.sources.formats.json_array import DECODER, Item, array_items
-from seqmill.sources.header import Header, find_header, header_of_records, without_header
-from seqmill.sources.names import read_name
-from seqmill.sources.records import Reading, Record, as_text, as_words, in_tables
-from seqmill.sources.sample import SAMPLE_ROWS
-from seqmill.sources.text import MAX_ROW_BYTES, FormatError, lines_of, utf8_blocks
+from seqmill.sources.records import ReadOptions, Record, as_text, as_words, in_tables
 
 _ARRAY_START = re.compile(rb"(\xef\xbb\xbf)?\s*\[")
 
@@ -58,7 +58,7 @@ def _sampled(value: Any) -> str:
     return "(not one value)" if isinstance(value, list | dict) else as_text(value)
 
 
-def _judge(opening: Sequence[Item], reading: Reading) -> tuple[Header | None, list[str]]:
+def _judge(opening: Sequence[Item], reading: ReadOptions) -> tuple[Header | None, list[str]]:
     """Return no header where each object must be matched by its own keys."""
     objects = ((item.line, _fields(item.value)) for item in opening)
     records = [(n, {k: _sampled(v) for k, v in each.items()}) for n, each in objects if each]
@@ -85,7 +85,7 @@ def _require_mostly_objects(broken: list[int], count: int) -> None:
         )
 
 
-def _check_no_new_language_field(keys: Iterable[str], line: int, reading: Reading) -> None:
+def _check_no_new_language_field(keys: Iterable[str], line: int, reading: ReadOptions) -> None:
     for key in keys:
         name = read_name(key, reading.languages)
         if name.is_language_field and name.side_of_language is not None:
@@ -97,7 +97,7 @@ def _check_no_new_language_field(keys: Iterable[str], line: int, reading: Readin
 
 
 def _records(
-    items: Iterable[Item], header: Header | None, names: Sequence[str], reading: Reading
+    items: Iterable[Item], header: Header | None, names: Sequence[str], reading: ReadOptions
 ) -> Iterator[Record]:
     finder, count = Finder(reading), 0
     broken: list[int] = []
@@ -133,7 +133,7 @@ def _records(
         finder.require_all_seen()
 
 
-def _table_of_lists(items: Iterable[Item], reading: Reading) -> Iterator[pa.Table]:
+def _table_of_lists(items: Iterable[Item], reading: ReadOptions) -> Iterator[pa.Table]:
     """An array of pairs, or of texts, is a table whose rows may all share one line."""
 
     def cells(item: Item) -> list[str]:
@@ -152,7 +152,7 @@ def _table_of_lists(items: Iterable[Item], reading: Reading) -> Iterator[pa.Tabl
     return in_job_order(in_tables(records), header.fields)
 
 
-def read(stream: IO[bytes], reading: Reading) -> Iterator[pa.Table]:
+def read(stream: IO[bytes], reading: ReadOptions) -> Iterator[pa.Table]:
     blocks = utf8_blocks(stream, reading.encoding)
     first = next(blocks, b"")
     is_array = _ARRAY_START.match(first)

@@ -5,14 +5,14 @@ from typing import IO
 
 import pyarrow as pa
 
-from seqmill.sources.config import LABEL
-from seqmill.sources.records import Reading, Record, in_tables
-from seqmill.sources.text import FormatError, text_lines
+from seqmill.config.data import LABEL
+from seqmill.sources.decoding import FormatError, text_lines
+from seqmill.sources.records import ReadOptions, Record, in_tables
 
 _MARK = "__label__"
 
 
-def _records(stream: IO[bytes], reading: Reading) -> Iterator[Record]:
+def _records(stream: IO[bytes], reading: ReadOptions) -> Iterator[Record]:
     if reading.columns or reading.languages[1:] not in ((), (LABEL,)):
         raise FormatError(1, 'this format gives one text and its label. Use format = "tsv".')
     for number, line in enumerate(text_lines(stream, reading.encoding), start=1):
@@ -25,5 +25,5 @@ def _records(stream: IO[bytes], reading: Reading) -> Iterator[Record]:
             )
 
 
-def read(stream: IO[bytes], reading: Reading) -> Iterator[pa.Table]:
+def read(stream: IO[bytes], reading: ReadOptions) -> Iterator[pa.Table]:
     return in_tables(_records(stream, reading))

@@ -10,10 +10,10 @@ from typing import IO, Any
 import polib
 import pyarrow as pa
 
-from seqcore.text.filters import Reason
-from seqmill.sources.columns import mismatch, order_of
-from seqmill.sources.records import Reading, Record, in_tables
-from seqmill.sources.text import FormatError, is_utf8, pieces, utf8_blocks
+from seqcore.text.filters.config import Reason
+from seqmill.sources.columns.matching import mismatch, order_of
+from seqmill.sources.decoding import FormatError, is_utf8, pieces, utf8_blocks
+from seqmill.sources.records import ReadOptions, Record, in_tables
 
 MAX_CATALOGUE_BYTES = 64 << 20  # It is parsed whole.
 _MANY = 5  # Languages with a dual or a form for a few have their plain plural here.
@@ -102,7 +102,7 @@ def _plural_rule(header: str) -> Callable[[int], int]:
     return rule
 
 
-def _records(catalogue: Any, lines: int, reading: Reading) -> Iterator[Record]:
+def _records(catalogue: Any, lines: int, reading: ReadOptions) -> Iterator[Record]:
     header = {key.casefold(): value for key, value in catalogue.metadata.items()}
     stated = header.get("x-source-language"), header.get("language")
     if not (order := order_of(*stated, reading)):
@@ -121,5 +121,5 @@ def _records(catalogue: Any, lines: int, reading: Reading) -> Iterator[Record]:
             yield Record(line, max(line, following - 1), [pair[place] for place in order], reason)
 
 
-def read(stream: IO[bytes], reading: Reading) -> Iterator[pa.Table]:
+def read(stream: IO[bytes], reading: ReadOptions) -> Iterator[pa.Table]:
     return in_tables(_records(*_parse(stream, reading.encoding), reading))

@@ -7,8 +7,8 @@ from xml.sax.saxutils import unescape
 
 import pyarrow as pa
 
-from seqmill.sources.records import Reading, Record, in_tables
-from seqmill.sources.text import MAX_ROW_BYTES, FormatError, row_too_large, text_lines
+from seqmill.sources.decoding import MAX_ROW_BYTES, FormatError, row_too_large, text_lines
+from seqmill.sources.records import ReadOptions, Record, in_tables
 
 _TAG = re.compile(r"<(doc|seg|/seg)(\s[^<>]*)?>", re.IGNORECASE)
 _ID = re.compile(r"""\s(?:doc)?id\s*=\s*["']?([^"'\s]*)""", re.IGNORECASE)
@@ -46,5 +46,5 @@ def _records(lines: Iterator[str]) -> Iterator[Record]:
         raise _unclosed(opened)
 
 
-def read(stream: IO[bytes], reading: Reading) -> Iterator[pa.Table]:
+def read(stream: IO[bytes], reading: ReadOptions) -> Iterator[pa.Table]:
     return in_tables(_records(text_lines(stream, reading.encoding)))

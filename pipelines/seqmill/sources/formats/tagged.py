@@ -9,11 +9,11 @@ from typing import IO, Any
 
 import pyarrow as pa
 
-from seqmill.sources.columns import OPENING_ROWS, mismatch
+from seqmill.sources.columns.matching import OPENING_ROWS, mismatch
+from seqmill.sources.decoding import FormatError, text_lines
 from seqmill.sources.formats import conllu
 from seqmill.sources.formats.conllu import Line, Parse, filled_cells, sentences
-from seqmill.sources.records import Reading, Record, in_tables
-from seqmill.sources.text import FormatError, text_lines
+from seqmill.sources.records import ReadOptions, Record, in_tables
 
 _TITLES = re.compile(r"(word|token|form)s?"), re.compile(r"(\w+_)?(tag|label|[ux]?pos|ner)s?")
 _COMMENT = re.compile(r"# [a-z_]{4,}")  # "#" can be a word too.
@@ -59,7 +59,7 @@ def _splitter(separator: str, is_quoted: bool) -> Split:
     return filled_cells if separator == " " else split
 
 
-def _places(header: Sequence[str], line: int, reading: Reading) -> list[int] | None:
+def _places(header: Sequence[str], line: int, reading: ReadOptions) -> list[int] | None:
     """Return where the word and its tag are, if these cells are a header."""
     names = [cell.lower() for cell in header]
     found = [[at for at, name in enumerate(names) if title.fullmatch(name)] for title in _TITLES]
@@ -91,7 +91,7 @@ def _parser(split: Split, places: Sequence[int], widths: range) -> Parse:
     return parse
 
 
-def _without_header(texts: Sequence[str], split: Split, reading: Reading) -> Parse:
+def _without_header(texts: Sequence[str], split: Split, reading: ReadOptions) -> Parse:
     def filled(line: str) -> list[str]:
         return list(filter(None, split(line)))
 
@@ -110,7 +110,7 @@ def _without_header(texts: Sequence[str], split: Split, reading: Reading) -> Par
 
 
 def _in_columns(
-    opening: Sequence[Line], lines: Iterable[Line], reading: Reading
+    opening: Sequence[Line], lines: Iterable[Line], reading: ReadOptions
 ) -> Iterator[Record]:
     rows = [(number, line) for number, line in opening if line.strip() and line[:2] != "# "]
     separator = _separator(texts := [line for _, line in rows])
@@ -129,7 +129,7 @@ def _in_columns(
     return sentences(below, parse)
 
 
-def read(stream: IO[bytes], reading: Reading) -> Iterator[pa.Table]:
+def read(stream: IO[bytes], reading: ReadOptions) -> Iterator[pa.Table]:
     numbered = enumerate(text_lines(stream, reading.encoding), start=1)
     rest = dropwhile(lambda each: not each[1].strip(), numbered)
     opening = list(islice(rest, _OPENING_LINES))

@@ -11,11 +11,11 @@ import pyarrow as pa
 from openpyxl.cell.cell import ERROR_CODES
 from openpyxl.utils.escape import unescape
 
-from seqmill.sources.direction import in_job_order
+from seqmill.sources.columns.direction import in_job_order
+from seqmill.sources.columns.header import Header, find_header, without_header
+from seqmill.sources.decoding import MAX_ROW_BYTES, FormatError
 from seqmill.sources.formats.cells import Cells, as_records, as_sample, take_opening
-from seqmill.sources.header import Header, find_header, without_header
-from seqmill.sources.records import Reading, as_text, in_tables
-from seqmill.sources.text import MAX_ROW_BYTES, FormatError
+from seqmill.sources.records import ReadOptions, as_text, in_tables
 
 log = logging.getLogger(__name__)
 
@@ -63,7 +63,7 @@ def _unpacked_bytes(stream: IO[bytes]) -> int:
     return size
 
 
-def _choose_sheet(workbook: Any, sheets: _Sheets, reading: Reading) -> tuple[Any, Header]:
+def _choose_sheet(workbook: Any, sheets: _Sheets, reading: ReadOptions) -> tuple[Any, Header]:
     wanted = (reading.sheet or "").casefold()
     named = [each for each in workbook.worksheets if wanted in ("", each.title.casefold())]
     openings = {s: rows for s in named if (rows := as_sample(take_opening(sheets.rows(s))))}
@@ -78,7 +78,7 @@ def _choose_sheet(workbook: Any, sheets: _Sheets, reading: Reading) -> tuple[Any
     return sheet, headers.get(sheet) or without_header(openings[sheet], reading, True)
 
 
-def read(stream: IO[bytes], reading: Reading) -> Iterator[pa.Table]:
+def read(stream: IO[bytes], reading: ReadOptions) -> Iterator[pa.Table]:
     sheets = _Sheets(_unpacked_bytes(stream))
     warnings.filterwarnings("ignore", module="openpyxl")  # About styles, which are not read.
     try:

@@ -5,10 +5,10 @@ from functools import lru_cache
 from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
-from seqcore.text.filters import Reason
-from seqmill.sources.columns import mismatch, order_of
+from seqcore.text.filters.config import Reason
+from seqmill.sources.columns.matching import mismatch, order_of
 from seqmill.sources.formats.xml_stream import Unit, inline_text, line_of, record
-from seqmill.sources.records import Reading, Record
+from seqmill.sources.records import ReadOptions, Record
 
 _UNTRANSLATED_STATES = {"needs-translation", "needs-adaptation", "needs-l10n"}
 # Many tools never change these, so only a target that repeats its source bears them out.
@@ -69,7 +69,7 @@ def _reason(unit: Unit, pair: _Pair, source: str, target: str) -> Reason:
     return Reason.KEPT
 
 
-def xliff_records(found: Iterator[Unit], reading: Reading) -> Iterator[Record]:
+def xliff_records(found: Iterator[Unit], reading: ReadOptions) -> Iterator[Record]:
     order_for = lru_cache(64)(lambda source, target: order_of(source, target, reading))
     others: dict[str, int] = {}
     has_ours = False

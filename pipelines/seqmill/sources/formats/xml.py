@@ -7,10 +7,10 @@ from xml.etree.ElementTree import Element
 
 import pyarrow as pa
 
-from seqmill.sources.columns import Finder
+from seqmill.sources.columns.matching import Finder
 from seqmill.sources.formats.xliff import xliff_records
 from seqmill.sources.formats.xml_stream import Unit, inline_text, line_of, record, units
-from seqmill.sources.records import Reading, Record, in_tables
+from seqmill.sources.records import ReadOptions, Record, in_tables
 
 
 def _by_language(
@@ -24,7 +24,7 @@ def _by_language(
     ]
 
 
-def _tmx(found: Iterator[Unit], reading: Reading) -> Iterator[Record]:
+def _tmx(found: Iterator[Unit], reading: ReadOptions) -> Iterator[Record]:
     finder, source = Finder(reading), ""
     for unit in found:
         if unit.element.tag == "header":
@@ -39,7 +39,7 @@ def _tmx(found: Iterator[Unit], reading: Reading) -> Iterator[Record]:
     finder.require_all_seen()
 
 
-def _wmt(found: Iterator[Unit], reading: Reading) -> Iterator[Record]:
+def _wmt(found: Iterator[Unit], reading: ReadOptions) -> Iterator[Record]:
     finder = Finder(reading)
     for unit in found:
         parts = unit.element.findall("src") + unit.element.findall("ref")
@@ -59,7 +59,7 @@ _BY_ROOT = {
 }
 
 
-def read(stream: IO[bytes], reading: Reading) -> Iterator[pa.Table]:
+def read(stream: IO[bytes], reading: ReadOptions) -> Iterator[pa.Table]:
     found = units(stream, reading.encoding, {root: tags for root, (_, tags) in _BY_ROOT.items()})
     if first := next(found, None):
         records, _ = _BY_ROOT[first.root]

@@ -10,9 +10,9 @@ from typing import IO
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
-from seqcore.text.filters import Reason
+from seqcore.text.filters.config import Reason
+from seqmill.sources.decoding import MAX_ROW_BYTES, FormatError, is_utf8, row_too_large, utf8_blocks
 from seqmill.sources.records import Record
-from seqmill.sources.text import MAX_ROW_BYTES, FormatError, is_utf8, row_too_large, utf8_blocks
 
 _FED_BYTES = 1 << 18
 _DEEPEST = 200

@@ -1,0 +1,63 @@
+"""Telling addresses apart: local paths, URLs, S3, the registry and Hugging Face."""
+
+import re
+from pathlib import Path
+from urllib.request import url2pathname
+
+from seqcore.base.errors import InputError
+from seqcore.base.paths import with_home
+from seqmill.base.credentials import redact, shown_url, split_query
+
+
+def is_s3(address: str) -> bool:
+    return address.startswith("s3://")
+
+
+def is_web(address: str) -> bool:
+    return address.lower().startswith(("http://", "https://"))
+
+
+def is_url(address: str) -> bool:
+    return is_s3(address) or is_web(address)
+
+
+def local_path(address: str) -> Path:
+    if address.startswith("file://"):
+        address = url2pathname("/" + address.removeprefix("file://").partition("/")[2])
+    if "://" in address or "\0" in address:
+        shown = shown_url(address) if "://" in address else address
+        raise InputError(f"{shown!r} cannot be opened. Use a local path, http(s):// or s3://.")
+    return with_home(address)
+
+
+def _is_below_url(path: str, root: str) -> bool:
+    return is_url(root) and "://" not in path and not with_home(path).is_absolute()
+
+
+def full_address(path: str, root: str) -> str:
+    """Return the URL of a path below a root that is a URL, and any other path as it is."""
+    return f"{root.rstrip('/')}/{path}" if _is_below_url(path, root) else path
+
+
+def shown_path(path: str, root: str = ".") -> str:
+    """Return a source's path as it may be stored and shown."""
+    if not is_web(address := full_address(path, root)):
+        return redact(path) if is_url(path) else path
+    if address == path:
+        return shown_url(path)
+    query = split_query(shown_url(address))[1]
+    return split_query(path)[0] + query if split_query(path)[1] else path
+
+
+# OWNER/NAME, or one of the first BERTs, which are known without their owner too.
+_HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*|bert-[\w.-]+")
+
+
+def is_hub_name(model: str, folder: Path | None = None) -> bool:
+    """A path that starts with something in the folder is none."""
+    is_local = folder is not None and (folder / model.partition("/")[0]).exists()
+    return bool(_HUB_NAME.fullmatch(model)) and not is_local
+
+
+def is_registered(model: str) -> bool:
+    return model.startswith("models:")

@@ -1,0 +1,135 @@
+"""The commands that reach a cluster: submit, jobs, doctor and sweep."""
+
+import logging
+import os
+import shlex
+import sys
+from argparse import Namespace
+from collections.abc import Sequence
+from contextlib import redirect_stdout
+from dataclasses import asdict
+
+from seqcore.base.errors import InputError, SeqmillError
+from seqmill.base.credentials import redact
+from seqmill.base.json_values import JsonDict
+from seqmill.cli import printing
+from seqmill.cluster.ray_version import RayVersionError
+from seqmill.config.job import Job
+from seqmill.config.job_file import load_job
+from seqmill.store import open_store
+from seqmill.store.journal import open_journal
+from seqmill.workflows import run
+from seqmill.workflows.doctor import check_client, examine
+from seqmill.workflows.node_checks import Finding
+from seqmill.workflows.submit.jobs_api import Jobs
+from seqmill.workflows.submit.sending import send, send_jobs, state_of, wait_for
+from seqmill.workflows.sweep import running
+from seqmill.workflows.sweep.space import trial_overrides
+
+log = logging.getLogger(__name__)
+
+
+def _shared(options: Namespace, *names: str) -> JsonDict:
+    return {name: getattr(options, name) for name in ("command", "json", "verbose", *names)}
+
+
+def _submit_jobs(jobs: Sequence[Job], options: Namespace, theirs: JsonDict) -> int | None:
+    api = Jobs(options.address)
+    job_id = send_jobs(api, jobs, theirs, options.store, not options.no_upload)
+    if not options.wait:
+        command = ["seqmill", "jobs", "logs", job_id, "--follow", "--address", api.address]
+        log.info("To follow it: %s", shlex.join(command))
+    state = state_of(api, job_id, options.wait)
+    printing.print_json(state) if options.json else printing.print_job(state)
+    return state["exit_status"] if options.wait else None
+
+
+def submit(options: Namespace) -> int | None:
+    job = load_job(options.job, options.overrides)
+    run.stages_of(job, options.until)
+    return _submit_jobs([job], options, _shared(options, "until") | {"command": "run"})
+
+
+def jobs(options: Namespace) -> None:
+    if options.action != "list" and options.id is None:
+        raise InputError("Give a job's id. `seqmill jobs list` shows them.")
+    if options.action == "list" and options.id is not None:
+        raise InputError("`jobs list` takes no id. For one job, use `jobs status`.")
+    api = Jobs(options.address)
+    if options.action == "logs":
+        for line in api.follow(options.id) if options.follow else api.lines(options.id):
+            print(line, flush=True)
+        return
+    if options.action == "list":
+        states = api.latest(options.limit)
+    else:
+        states = [api.stop(options.id) if options.action == "stop" else api.status(options.id)]
+    if options.json:
+        for state in states:
+            printing.print_json(asdict(state))
+    elif options.action == "list":
+        printing.print_jobs(states)
+    else:
+        printing.print_job(asdict(states[0]))
+
+
+def doctor_here(options: Namespace) -> int:
+    with redirect_stdout(sys.stderr):
+        findings = examine(options.store)
+    is_ok = not any(each.status == "failed" for each in findings)
+    return _print_doctor({"ok": is_ok, "checks": list(map(asdict, findings))}, options.json)
+
+
+def _print_doctor(report: JsonDict, as_json: bool) -> int:
+    printing.print_json(report) if as_json else printing.print_findings(report["checks"])
+    return 0 if report["ok"] else 1
+
+
+def doctor(options: Namespace) -> int:
+    try:
+        return _doctor_there(options) if Jobs.is_named(options.address) else doctor_here(options)
+    except RayVersionError as error:  # No other check can run on such a cluster.
+        failed = Finding("versions", "cluster", "failed", str(error))
+        return _print_doctor({"ok": False, "checks": [asdict(failed)]}, options.json)
+
+
+def _doctor_there(options: Namespace) -> int:
+    api = Jobs(options.address)
+    (store := open_store(options.store)).require_writable()
+    with open_journal(store, None) as journal:
+        job_id = send(api, journal, "", _shared(options) | {"json": True})
+        state, report = wait_for(api, job_id)
+    if not report:
+        raise SeqmillError(f"The check ended as {state.status}, for the reason above.")
+    if os.environ.get("MLFLOW_TRACKING_URI"):
+        report["checks"].append(asdict(check_client(options.store)))
+    return _print_doctor(report, options.json)
+
+
+def sweep_here(jobs: Sequence[Job], options: Namespace) -> int:
+    with redirect_stdout(sys.stderr):
+        found = running.sweep(
+            jobs,
+            options.varied,
+            store=options.store,
+            metric=options.metric,
+            parallel=options.parallel,
+            stop_early=not options.no_early_stop,
+        )
+    if options.json:
+        printing.print_json(found.to_json())
+    else:
+        printing.print_sweep(found, jobs[found.best].task, options.store)
+    return found.result.exit_status
+
+
+def sweep(options: Namespace) -> int | None:
+    seed = load_job(options.job, options.overrides).seed
+    varied = trial_overrides(options.vary, options.trials, seed)
+    trials = [load_job(options.job, [*options.overrides, *each]) for each in varied]
+    options.varied = [list(map(redact, each)) for each in varied]
+    if not options.address:
+        return sweep_here(trials, options)
+    running.metric_for(trials, options.metric)
+    theirs = _shared(options, "varied", "metric", "parallel", "no_early_stop")
+    return _submit_jobs(trials, options, theirs)

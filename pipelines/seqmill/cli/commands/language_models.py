@@ -1,0 +1,67 @@
+"""The commands for language models: `score`, `generate` and `tokenize`."""
+
+import logging
+from argparse import Namespace
+
+from seqcore.base.errors import InputError
+from seqcore.inference.language_model import LanguageModel
+from seqcore.metrics.likelihood import Likelihood
+from seqmill.base.json_values import finite_or_none
+from seqmill.cli.model_input import argument, batches, chosen, load
+from seqmill.cli.printing import print_json
+
+log = logging.getLogger(__name__)
+
+_SCORED_LINES_AT_ONCE = 100_000
+
+
+def score(options: Namespace) -> None:
+    model, total = load(options.model, options), Likelihood()
+    how = chosen(options, "label", "separately") if isinstance(model, LanguageModel) else {}
+    for _, lines in batches(_SCORED_LINES_AT_ONCE, may_wait=True):
+        scores = model.score(lines, **how)
+        total += scores.total
+        columns = (each.tolist() for each in (scores.log_probs, scores.tokens, scores.oov))
+        for log_prob, tokens, oov in zip(*columns, strict=True) if options.each_line else ():
+            if options.json:
+                print_json(finite_or_none({"log_prob": log_prob, "tokens": tokens, "oov": oov}))
+            else:
+                print(f"{log_prob:.4f}\t{tokens}\t{oov}")
+    if options.each_line:
+        return
+    if not total.tokens:
+        raise InputError("stdin has no line to score. Send it some, as in: seqmill score M < FILE")
+    names = (
+        "perplexity",
+        "perplexity_without_oov",
+        "bits_per_character",
+        "tokens",
+        "oov",
+        "log_prob",
+    )
+    summary = {name: getattr(total, name) for name in names}
+    if options.json:
+        print_json(finite_or_none(summary))
+    else:
+        print("\n".join(f"{name}\t{round(value, 4)}" for name, value in summary.items()))
+
+
+def generate(options: Namespace) -> None:
+    names = "max_tokens", "beam", "temperature", "top_k", "top_p", "seed", "label"
+    model, prefix, state = load(options.model, options), argument(options.prefix), None
+    for left in reversed(range(options.lines)):
+        text, state = model.generate(
+            prefix, state=state, return_state=True, **chosen(options, *names)
+        )
+        print(text)
+        if state.line:  # It is unfinished, so no other can follow.
+            if left:
+                log.warning("This line reached --max-tokens. Raise that to get the other %d.", left)
+            break
+        prefix = ""
+
+
+def tokenize(options: Namespace) -> None:
+    model: LanguageModel = load(options.model, options)
+    for _, lines in batches():
+        print("\n".join(map(" ".join, model.tokenize(lines))))

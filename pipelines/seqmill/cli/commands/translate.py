@@ -1,0 +1,84 @@
+"""The `translate` command."""
+
+import json
+import sys
+from argparse import Namespace
+from contextlib import ExitStack
+from pathlib import Path
+from typing import IO, Any
+
+from seqcore.base.errors import InputError
+from seqcore.base.memory import keep_freed_memory
+from seqcore.inference.alignment import Alignment, check_picture_name
+from seqcore.text.placeholders import Glossary
+from seqmill.base.addresses import is_s3
+from seqmill.cli.commands.translate_files import check_output, translate_files
+from seqmill.cli.model_input import batches, chosen, load
+from seqmill.sources.whole_files import read_glossary
+
+
+def _write_alignment(
+    number: int, found: Alignment | None, file: IO[str] | None, picture: str | None
+) -> None:
+    if file:
+        record = found.to_json() if found else {"source": [], "output": [], "weights": []}
+        print(json.dumps({"line": number} | record, ensure_ascii=False), file=file, flush=True)
+    if picture and found:
+        path = Path(picture)
+        found.save_heat_map(path.with_stem(f"{path.stem}-{number}") if number > 1 else path)
+
+
+def translate(options: Namespace) -> int | None:
+    if options.heat_map:
+        check_picture_name(options.heat_map)
+    for name in filter(None, (options.attention, options.heat_map, options.output)):
+        if name != options.heat_map:
+            check_output(name, options.overwrite)
+        if is_s3(name) and name == options.output:
+            continue
+        if Path(name).is_dir() or not Path(name).parent.is_dir():
+            raise InputError(f"{name} cannot be written. Name a file in a folder that exists.")
+    search = chosen(options, "beam", "length_penalty", "batch_size", "max_tokens", "exact")
+    search |= chosen(options, "split_sentences", "split_over")
+    if options.protect:
+        search["protect"] = True
+    if not options.files:
+        if options.output or options.address:
+            raise InputError("--output and --address are for files. Name them after the model.")
+        if options.encoding != "utf-8" and not options.glossary:
+            raise InputError("--encoding is for files, and stdin is UTF-8. Name the file instead.")
+        _translate_stdin(options, search)
+        return None
+    if options.n_best or options.attention or options.heat_map:
+        raise InputError("--n-best, --attention and --heat-map are for stdin. Pipe the file in.")
+    return translate_files(options, search)
+
+
+def _translate_stdin(options: Namespace, search: dict[str, Any]) -> None:
+    keep_freed_memory()
+    model = load(options.model, options)
+    if options.ensemble:
+        model = model.ensemble(*(load(each, options) for each in options.ensemble))
+    if options.glossary:
+        terms = read_glossary(options.glossary, model.settings.languages, options.encoding)
+        search["glossary"] = Glossary(terms)
+    search["attention"] = bool(options.attention or options.heat_map)
+    model.n_best([], options.n_best or 1, **search)  # Refuse bad settings before making a file.
+    with ExitStack() as stack:
+        file = options.attention and stack.enter_context(
+            Path(options.attention).open("w", encoding="utf-8")
+        )
+        for numbers, lines in batches(1) if options.exact else batches():
+            try:
+                if not (options.n_best or search["attention"]):  # Scores cost an export time.
+                    sys.stdout.writelines(f"{text}\n" for text in model.translate(lines, **search))
+                    continue
+                found = model.n_best(lines, options.n_best or 1, **search)
+            except InputError as error:  # Only exact search refuses a line.
+                raise InputError(f"stdin:{numbers[0]}: {error}") from None
+            for number, ranked in zip(numbers, found, strict=True):
+                for each in ranked:
+                    print(
+                        f"{number}\t{each.score:.4f}\t{each.text}" if options.n_best else each.text
+                    )
+                _write_alignment(number, ranked[0].alignment, file, options.heat_map)

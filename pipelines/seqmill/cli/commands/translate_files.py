@@ -1,0 +1,126 @@
+"""The `translate` command for files, on this machine's Ray or submitted to a cluster."""
+
+import glob
+import logging
+import sys
+import tempfile
+from argparse import Namespace
+from collections.abc import Sequence
+from contextlib import ExitStack, redirect_stdout
+from pathlib import Path
+
+from seqcore.base.errors import InputError, SeqmillError
+from seqcore.base.paths import with_home, write_whole
+from seqmill.base.addresses import is_s3, shown_path
+from seqmill.base.json_values import JsonDict
+from seqmill.sources.formats import format_of
+from seqmill.sources.whole_files import read_glossary
+from seqmill.store import Stored, open_store, s3
+from seqmill.store.journal import Journal, open_journal
+from seqmill.tracking.model_folders import model_folder
+from seqmill.workflows.input_models import take_translator
+from seqmill.workflows.submit.jobs_api import Jobs
+from seqmill.workflows.submit.sending import send, wait_for
+from seqmill.workflows.submit.submission import upload_sources, with_uploads
+from seqmill.workflows.translate_files import SIDES, FileTranslation, output_blocks
+
+log = logging.getLogger(__name__)
+
+
+def _run(translation: FileTranslation, journal: Journal) -> list[Stored]:
+    with redirect_stdout(sys.stderr):
+        slices, report = translation.run(journal)
+    log.info("Translated %d slice(s), and reused %d.", report.computed, report.reused)
+    return slices
+
+
+def translate_here(options: Namespace) -> None:
+    """The cluster's part of a submitted translation. The client fetches the output."""
+    data = FileTranslation.data_of(**options.data)
+    with open_journal(open_store(options.store), None) as journal:
+        data = with_uploads(data, options.uploads, journal.store)
+        _run(FileTranslation(options.models, data, options.search), journal)
+
+
+def check_output(address: str, overwrite: bool) -> None:
+    """Refuse the place now, and not once everything is translated."""
+    if is_s3(address):
+        try:
+            is_folder = address.endswith("/") or address.count("/") < 3 or s3.children(address)
+            is_taken = not is_folder and s3.exists(address)
+        except OSError as error:
+            raise InputError(f"{error}.") from None
+        if is_folder:
+            raise InputError(f"{address} is a folder. Name a file in it.")
+    else:
+        is_taken = with_home(address).is_file()
+    if is_taken and not overwrite:
+        raise InputError(f"{address} exists. Name another file, or add --overwrite.")
+
+
+def _write(slices: Sequence[Stored], output: str | None) -> None:
+    if not output:
+        sys.stdout.writelines(output_blocks(slices))
+        return
+    blocks = map(str.encode, output_blocks(slices))
+    if is_s3(output):
+        with tempfile.TemporaryDirectory() as scratch:
+            write_whole(local := Path(scratch, Path(output).name), blocks, overwrite=True)
+            s3.upload(local, output)
+    else:
+        write_whole(output, blocks, overwrite=True)
+    log.info("Wrote %s.", output)
+
+
+def _check_input(name: str) -> None:
+    if not ("://" in name or glob.has_magic(name) or with_home(name).exists()):
+        raise InputError(f"There is no file {name}. To translate a text, pipe it in.")
+    if found := format_of(name):
+        raise InputError(f"{name} is {found}, and `translate` takes plain lines. Extract those.")
+
+
+def translate_files(options: Namespace, search: JsonDict) -> int | None:
+    for name in options.files:
+        _check_input(name)
+    how = {
+        "encoding": options.encoding,
+        "chunk_lines": options.chunk_lines,
+        "root": str(Path.cwd()),
+    }
+    data = FileTranslation.data_of(options.files, **how)
+    api = Jobs(options.address) if options.address else None
+    with ExitStack() as stack:
+        store, named = open_store(options.store), [options.model, *options.ensemble]
+        if not api and store.is_read_only:  # Then the slices are not kept.
+            named = [str(stack.enter_context(model_folder(each, store))[0]) for each in named]
+            store = open_store(stack.enter_context(tempfile.TemporaryDirectory()))
+        journal = stack.enter_context(open_journal(store, None, is_upload=bool(api)))
+        # An alias may move meanwhile, so all goes by the store's copies.
+        taken = [take_translator(each, journal.store, keep=True)[0] for each in named]
+        models = [str(each.folder.address) for each in taken]
+        if options.glossary:
+            languages = taken[0].settings.languages
+            search["glossary"] = read_glossary(options.glossary, languages, options.encoding)
+        if not api:
+            _write(_run(FileTranslation(models, data, search), journal), options.output)
+            return None
+        uploads = upload_sources(data, {"train": SIDES}, journal, has_local_files=True)
+        translation = FileTranslation(models, with_uploads(data, uploads, journal.store), search)
+        slices, report = translation.look_up(journal)
+        if report.computed:
+            theirs = {
+                "command": "translate",
+                "verbose": options.verbose,
+                "models": models,
+                "data": how | {"files": list(map(shown_path, options.files))},
+                "uploads": uploads,
+                "search": search,
+            }
+            state, _ = wait_for(api, send(api, journal, options.model, theirs))
+            if state.exit_status:
+                return state.exit_status
+            slices, report = translation.look_up(journal)
+        if report.computed:
+            raise SeqmillError("A file changed while it was translated. Run the command again.")
+        _write(slices, options.output)
+    return None

@@ -1,0 +1,1 @@
+"""The job: its tables of settings, its file and its schema."""

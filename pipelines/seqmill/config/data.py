@@ -1,0 +1,177 @@
+"""The [data] table of a job file."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from seqcore.base.errors import ConfigError, require_at_least
+from seqcore.text.filters.config import FilterConfig
+from seqcore.tokenizers.config import as_tuple
+from seqmill.base.addresses import shown_path
+
+_LIGHTEST, _HEAVIEST = 0.001, 1000
+_MOST_PARTITIONS = 65_536
+
+Format = Literal[
+    "text", "tsv", "csv", "xlsx", "jsonl", "parquet", "arrow",
+    "tmx", "xliff", "po", "sgml", "xml", "conllu", "tagged", "labelled", "datasets",
+]  # fmt: skip
+Column = int | str
+# The names of a row's last side, where that is not a text.
+TAGS, LABEL = "tags", "label"
+
+
+@dataclass(frozen=True, kw_only=True)
+class SourceTranslation:
+    """For a source in one language: the model that writes its other side."""
+
+    model: str
+    language: str | None = None  # A run fills in the model's.
+    beam: int | None = None
+    tag: str | None = None
+
+    def __post_init__(self) -> None:
+        require_at_least(self, beam=1)
+        if self.tag is not None and self.tag.split() != [self.tag]:
+            raise ConfigError("tag", f'is {self.tag!r}; use one word, such as "<bt>"')
+
+
+@dataclass(frozen=True, kw_only=True)
+class Source:
+    path: str | tuple[str, ...]
+    name: str | None = None
+    format: Format | None = None
+    member: str | tuple[str, ...] | None = None
+    sha256: str | tuple[str, ...] | None = None
+    columns: tuple[Column, ...] | None = None
+    score_column: Column | None = None
+    separator: str | None = None
+    sheet: str | None = None
+    subset: str | None = None
+    split: str | None = None
+    revision: str | None = None
+    encoding: str = "utf-8"
+    undecodable: Literal["error", "drop"] = "error"
+    weight: float = 1.0
+    filter: FilterConfig | None = None  # `load_job` fills in what it lacks from [filter].
+    translate: SourceTranslation | None = None
+
+    def __post_init__(self) -> None:
+        if not _LIGHTEST <= self.weight <= _HEAVIEST:
+            raise ConfigError("weight", f"is {self.weight}; use {_LIGHTEST} to {_HEAVIEST}")
+        try:
+            "".encode(self.encoding)
+        except LookupError:
+            raise ConfigError(
+                "encoding", f'is "{self.encoding}"; use a name such as "utf-16" or "cp1252"'
+            ) from None
+        if not self.paths or not all(self.paths):
+            raise ConfigError("path", "is empty; name a file, a glob or a URL")
+        for key, columns in (("columns", self.columns), ("score_column", [self.score_column])):
+            if any(isinstance(column, int) and column < 1 for column in columns or ()):
+                raise ConfigError(key, "has a number below 1; count columns from 1")
+        if self.members and len(self.paths) not in (1, len(self.members)):
+            raise ConfigError("member", "needs one entry for each entry of path")
+        if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):
+            raise ConfigError("separator", f'is {self.separator!r}; use one character, such as ";"')
+        is_hex = all(re.fullmatch("[0-9a-f]{64}", each) for each in self.checksums)
+        if not is_hex or len(self.checksums) % len(self.paths):
+            raise ConfigError("sha256", "needs 64 hexadecimal digits for each file")
+
+    @property
+    def paths(self) -> tuple[str, ...]:
+        return as_tuple(self.path)
+
+    @property
+    def members(self) -> tuple[str, ...]:
+        return as_tuple(self.member)
+
+    @property
+    def checksums(self) -> tuple[str, ...]:
+        return tuple(each.lower() for each in as_tuple(self.sha256))
+
+    @property
+    def files_per_row(self) -> int:
+        return max(len(self.paths), len(self.members))
+
+    def sides(self, of_the_job: Sequence[str]) -> tuple[str, ...]:
+        """Return those that its files have."""
+        return (self.translate.language or "one language",) if self.translate else (*of_the_job,)
+
+    def check_sides(self, of_the_job: Sequence[str], key: str) -> None:
+        sides = self.sides(of_the_job)
+        is_per_side = self.format in ("text", "sgml") or self.files_per_row > 1
+        if is_per_side and self.files_per_row != len(sides):
+            raise ConfigError(
+                f"{key}.path",
+                f"names {self.files_per_row} file(s) for {' and '.join(sides)}; "
+                "give one file that has them all, or one file for each",
+            )
+        # For aligned files, `columns` numbers the files, and so settles their order.
+        numbers_files = set(self.columns or ()) == set(range(1, self.files_per_row + 1))
+        needs_columns = (
+            (self.columns and not (numbers_files and self.files_per_row > 1))
+            or self.score_column
+            or self.format not in (None, "text", "sgml")
+        )
+        if is_per_side and needs_columns:
+            raise ConfigError(f"{key}.path", "must be a single file to be read by columns")
+        if self.columns is not None and len(self.columns) != len(sides):
+            raise ConfigError(f"{key}.columns", f"needs one entry each for {' and '.join(sides)}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataConfig:
+    root: str = "."
+    train: tuple[Source, ...]
+    valid: tuple[Source, ...] = ()
+    test: tuple[Source, ...] = ()
+    in_domain: tuple[Source, ...] = ()
+    labelled: bool = False
+    holdout: int | None = None
+    chunk_lines: int = 100_000
+    partitions: int | None = None
+
+    def __post_init__(self) -> None:
+        require_at_least(self, holdout=0, chunk_lines=1, partitions=1)
+        if (self.partitions or 0) > _MOST_PARTITIONS:
+            raise ConfigError("partitions", f"is {self.partitions}; use 1 to {_MOST_PARTITIONS}")
+        if not self.train:
+            raise ConfigError("train", 'is empty; list a source, such as { path = "corpus.tsv" }')
+        valid_names = {"valid", *(source.name for source in self.valid)} - {None}
+        names: dict[str, list[str | None]] = {
+            "valid": ["train", "test"],
+            "test": ["train", *valid_names],
+            "in_domain": [],
+        }
+        for split, taken in names.items():
+            for index, source in enumerate(getattr(self, split)):
+                for key, usual in (("filter", None), ("weight", 1), ("translate", None)):
+                    if getattr(source, key) != usual:
+                        raise ConfigError(f"{split}[{index}].{key}", "is for training sources only")
+                if source.name in taken:
+                    raise ConfigError(
+                        f"{split}[{index}].name", f'is "{source.name}", which another split has'
+                    )
+
+    @property
+    def splits(self) -> dict[str, tuple[Source, ...]]:
+        return {"train": self.train, "valid": self.valid, "test": self.test}
+
+    @property
+    def set_names(self) -> list[str]:
+        """Those that get scores, if the first source is large enough to hold rows out of."""
+        is_held_out = self.holdout != 0
+        valid = ["valid"] * bool(self.valid or is_held_out) + [s.name for s in self.valid if s.name]
+        test = [source.name or "test" for source in self.test] or ["test"] * is_held_out
+        return list(dict.fromkeys(valid + test))
+
+
+def with_shown_paths(data: DataConfig) -> DataConfig:
+    def shown(source: Source) -> Source:
+        paths = tuple(shown_path(each, data.root) for each in source.paths)
+        return replace(source, path=paths[0] if isinstance(source.path, str) else paths)
+
+    splits = {name: tuple(map(shown, getattr(data, name))) for name in (*data.splits, "in_domain")}
+    return replace(data, root=shown_path(data.root), **splits)  # type: ignore[arg-type]

@@ -1,0 +1,1 @@
+"""How work is described and run: stages, their steps, and the runner that reuses stored results."""

@@ -1,0 +1,205 @@
+"""Runs the units of work that the store lacks, and counts what it ran and reused."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, is_dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from seqcore.base.errors import InputError, SeqmillError
+from seqmill.base.progress import progress_bar
+from seqmill.cluster import Cluster
+from seqmill.engine.user_code import UserCode
+from seqmill.store import (
+    PENDING,
+    FolderStore,
+    Output,
+    Store,
+    Stored,
+    UnitMetadata,
+    Unkeyed,
+    digest_of,
+    key_of,
+)
+from seqmill.store.journal import Journal
+
+Arguments = Mapping[str, Any]
+Origin = Mapping[str, str | int]  # The file and first line of the chunk that a unit works on.
+
+_FILES_READ = "files_read"  # The fact that a unit has if it ran a user's code.
+
+
+def _user_code_in(values: Iterable[object]) -> UserCode | None:
+    """Find it among a call's arguments, or in their fields. A call has at most one."""
+    for value in values:
+        if isinstance(value, UserCode):
+            return value
+        has_fields = is_dataclass(value) and not isinstance(value, Stored | Unkeyed)
+        if has_fields and (code := _user_code_in(vars(value).values())):
+            return code
+    return None
+
+
+@dataclass(frozen=True)
+class Step:
+    """A kind of work. `make(folder, **arguments)` writes one unit's files and returns its facts.
+
+    A unit's key is the hash of the name, the version and the arguments, so `make` must read
+    nothing else. Raise the version whenever the same arguments come to give another output.
+    Only a user's function may read other files, and the unit then records which.
+    """
+
+    name: str
+    version: int
+    make: Callable[..., UnitMetadata | None]
+
+    @property
+    def stage(self) -> str:
+        return self.name.partition(".")[0]
+
+    def key(self, arguments: Arguments) -> str | None:
+        is_watched = _user_code_in(arguments.values()) is not None
+        return key_of([self.name, self.version, arguments, *[_FILES_READ] * is_watched])
+
+
+@dataclass
+class StageReport:
+    path: Path | str
+    computed: int = 0
+    reused: int = 0
+    seconds: float = 0.0
+    # In a plan: the part of `computed` that is reused after all if its inputs come out unchanged.
+    undecided: int = 0
+    units: list[UnitMetadata] = field(default_factory=list)  # In a plan: each one of `computed`.
+
+
+def make_unit(store: Store, step: Step, key: str, arguments: Arguments) -> Output:
+    if isinstance(store, FolderStore) and not store.root.is_dir():  # On a node that came late.
+        raise InputError(store.why_unseen())
+    plain = {name: v.value if isinstance(v, Unkeyed) else v for name, v in arguments.items()}
+    if not (code := _user_code_in(arguments.values())):
+        return store.publish(step.stage, key, lambda folder: step.make(folder, **plain))
+
+    read: UnitMetadata = {}
+
+    def make_watched(folder: Path) -> UnitMetadata:
+        with code.running() as accesses:
+            metadata = step.make(folder, **plain) or {}
+        read.update(accesses.as_metadata())
+        return metadata | {_FILES_READ: read}
+
+    output = store.publish(step.stage, key, make_watched)
+    if (theirs := output.metadata[_FILES_READ]) != read and (
+        changed := code.folders.changes(theirs)
+    ):
+        raise SeqmillError(
+            f"Another job made the same unit just now, with another {min(changed)}. Run this job "
+            "again."
+        )
+    return _without_files_read(output)
+
+
+def _without_files_read(output: Output) -> Output:
+    return replace(output, metadata={k: v for k, v in output.metadata.items() if k != _FILES_READ})
+
+
+class Runner:
+    """With no cluster it only plans: what is missing is counted and comes back as PENDING."""
+
+    def __init__(
+        self, store: Store, cluster: Cluster | None, journal: Journal | None = None
+    ) -> None:
+        self.store, self.cluster, self.journal = store, cluster, journal
+        self.reports: dict[str, StageReport] = {}
+        # For each stage, the files that a user's code has read and that have changed since.
+        self.changed_files: dict[str, set[str]] = {}
+
+    @contextmanager
+    def stage(self, name: str) -> Iterator[None]:
+        report = self.reports.setdefault(name, StageReport(self.store.address(name)))
+        started = time.perf_counter()
+        yield
+        report.seconds += time.perf_counter() - started
+
+    def look_up(self, step: Step, key: str | None) -> Output:
+        """Return the unit, or count it as one to compute and return PENDING."""
+        [found] = self._find(step, [key])
+        return self._count(step, key, found, {})
+
+    def _find(self, step: Step, keys: Sequence[str | None]) -> Iterator[Output | None]:
+        if self.journal and keys:
+            self.journal.claim(f"{step.stage}/{key}" for key in keys if key)
+        return self.store.each(lambda key: self.store.find(step.stage, key) if key else None, keys)
+
+    def _resolve(
+        self, step: Step, calls: Sequence[Arguments]
+    ) -> tuple[list[str | None], dict[str | None, Output | None]]:
+        """Return each call's key, and the unit that the store has under each key.
+
+        What a user's code reads is known only once it has run. So where those files have changed,
+        the unit that records them leads to another key, which holds their new contents too.
+        """
+        keys = [step.key(arguments) for arguments in calls]
+        found: dict[str | None, Output | None] = {}
+        while new := {k: call for k, call in zip(keys, calls, strict=True) if k not in found}:
+            successors: dict[str | None, str] = {}
+            for key, output in zip(new, self._find(step, list(new)), strict=True):
+                if output and (code := _user_code_in(new[key].values())):
+                    if changed := code.folders.changes(output.metadata[_FILES_READ]):
+                        successors[key] = digest_of([key, changed])
+                        self.changed_files.setdefault(step.stage, set()).update(changed)
+                        continue
+                    output = _without_files_read(output)
+                found[key] = output
+            keys = [successors.get(key, key) for key in keys]
+        return keys, found
+
+    def _count(self, step: Step, key: str | None, found: Output | None, origin: Origin) -> Output:
+        report = self.reports[step.stage]
+        if found:
+            report.reused += 1
+        else:
+            report.computed += 1
+            report.undecided += key is None
+            if not self.cluster:
+                report.units.append({"step": step.name, **origin, "undecided": key is None})
+        return found or PENDING
+
+    def map(
+        self,
+        step: Step,
+        calls: Sequence[Arguments],
+        origins: Sequence[Origin] = (),
+        use_gpu: bool = False,
+    ) -> list[Output]:
+        """Return one output per call. The missing ones run as Ray tasks."""
+        keys, found = self._resolve(step, calls)
+        outputs: dict[str | None, Output] = {}
+        missing: dict[str, Arguments] = {}
+        for index, (key, arguments) in enumerate(zip(keys, calls, strict=True)):
+            if key and key in outputs:
+                self.reports[step.stage].reused += 1
+                continue
+            outputs[key] = self._count(step, key, found[key], origins[index] if origins else {})
+            if key and outputs[key] is PENDING:
+                missing[key] = arguments
+        if missing and self.cluster:
+            tasks = [(self.store, step, key, arguments) for key, arguments in missing.items()]
+            finished = self.cluster.map(make_unit, tasks, step.stage, use_gpu)
+            with progress_bar(step.name, len(tasks)) as bar:
+                for done, (index, output) in enumerate(finished, start=1):
+                    outputs[tasks[index][2]] = output
+                    bar.show(done)
+        return [outputs[key] for key in keys]
+
+    def one(self, step: Step, **arguments: Any) -> Output:
+        return self.map(step, [arguments])[0]
+
+    def here(self, step: Step, **arguments: Any) -> Output:
+        """Run a unit in this process, for work too small to start Ray for."""
+        [key], found = self._resolve(step, [arguments])
+        output = self._count(step, key, found[key], {})
+        if key and self.cluster and output is PENDING:
+            return make_unit(self.store, step, key, arguments)
+        return output

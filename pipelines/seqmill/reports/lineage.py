@@ -1,0 +1,206 @@
+"""What a registered version came from, and which versions came from a file."""
+
+import json
+import logging
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path, PurePath
+from typing import TYPE_CHECKING
+
+from seqcore.base.checksums import file_digest
+from seqcore.base.errors import InputError, require_format
+from seqcore.base.paths import with_home
+from seqcore.inference.model_folder import read_provenance
+from seqmill.base.addresses import is_web, shown_path
+from seqmill.base.credentials import HIDDEN, has_hidden_values, shown_url, split_query
+from seqmill.base.json_values import JsonDict
+from seqmill.cluster.code_package import code_digest
+from seqmill.config.data import Source
+from seqmill.config.job import Job
+from seqmill.reports.record import sources_of
+from seqmill.sources.chunks import ScannedSource
+from seqmill.stages.flow import Data
+from seqmill.stages.input_models import with_versions
+from seqmill.store import StorePath, open_store
+from seqmill.tracking.client import existing_tracker
+from seqmill.tracking.relocation import job_after_move
+from seqmill.version import VERSION
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
+    from mlflow.entities.model_registry import ModelVersion
+
+log = logging.getLogger(__name__)
+
+FORMAT = 1
+_FILL_IN = f"""\
+# Before you run this job, put the whole address back wherever one has {HIDDEN}.
+# seqmill stores no user, password, query value or fragment of an address.
+"""
+
+
+def pinned_source(scanned: ScannedSource) -> Source:
+    """A data set from the Hub is pinned by its commit. Members of an archive share its checksum."""
+    if commit := next((file.commit for file, _ in scanned.files), None):
+        return replace(scanned.source, revision=commit, sha256=None)
+    each_file = len(scanned.source.paths)
+    digests = [found.sha256 for group in scanned.groups for _, found in group[:each_file]]
+    return replace(scanned.source, sha256=tuple(digests))
+
+
+def pinned_job(job: Job, data: Data) -> Job:
+    """Return the job with a checksum for each file, versions for aliases, and no gate."""
+    splits = {
+        split: tuple(pinned_source(each) for each in data.cleaned.sources if each.split == split)
+        for split in (*job.data.splits, "in_domain")
+    }
+    job = replace(job, data=replace(job.data, **splits), gate=None)  # type: ignore[arg-type]
+    return with_versions(job, data.parent)
+
+
+def make_lineage(pinned: Job, data: Data, folder: Path) -> JsonDict:
+    provenance = read_provenance(folder)
+    return {
+        "format": FORMAT,
+        "seqmill": {"version": VERSION, "code": code_digest()},
+        "weights_sha256": provenance["weights_sha256"],
+        "sources": sources_of(data),
+        "parents": data.parent.tags if data.parent else {},
+        "user_code": provenance["recipe"]["user_code"],
+        "settings": pinned.flat(),
+        "recipe": provenance["recipe"],
+    }
+
+
+def _read(client: "MlflowClient", version: "ModelVersion") -> JsonDict:
+    from mlflow.exceptions import MlflowException
+
+    from seqmill.tracking.registry import LINEAGE, address_of, fetched
+
+    address = address_of(version)
+    try:
+        with fetched(client, version, LINEAGE) as file:
+            found: JsonDict = json.loads(file.read_bytes())
+    except (MlflowException, OSError, ValueError):
+        raise InputError(
+            f"The {LINEAGE} of {address} cannot be read. Either seqmill did not register it, or "
+            "its artifacts are out of reach."
+        ) from None
+    require_format(found, FORMAT, f"The lineage of {address}")
+    return {"uri": address, "run_id": version.run_id} | found
+
+
+def lineage(model: str, *, store: StorePath = None) -> JsonDict:
+    """Return what is behind a registered version. Under "job" is a job file that remakes it."""
+    from seqmill.tracking.registry import JOB, fetched, find_version
+
+    with existing_tracker(open_store(store)) as client:
+        found = _read(client, version := find_version(client, model))
+        with fetched(client, version, JOB) as file:
+            text = file.read_text(encoding="utf-8")
+    corpora = [each["file"] for source in found["sources"] for each in source["files"]]
+    text = job_after_move(text, corpora, version.source, version.tags)
+    return found | {"job": _FILL_IN + text if has_hidden_values(text) else text}
+
+
+def _uses(recipe: JsonDict, through: tuple[str, ...] = ()) -> Iterator[tuple[str, JsonDict]]:
+    """Yield the digest of each file that had a part in the model, and what part."""
+    parent = recipe.get("parent") or {}
+    others = {
+        "parent" if parent.get("gave_weights") else "tokenizer": parent,
+        "vectors": parent.get("vectors", {}),
+    }
+    ancestors = list(others.items())
+    for source in recipe.get("sources", ()):
+        for file in source["files"] if source["split"] != "test" else ():
+            yield file["sha256"], {"split": source["split"], "through": list(through)}
+        if "translate" in source:
+            ancestors.append(("translator", source["translate"]["model"]))
+    for role, provenance in ancestors:
+        if theirs := provenance.get("recipe"):
+            yield from _uses(theirs, (*through, role))
+
+
+def _is_from(file: str, url: str) -> bool:
+    """An address with no query stands for that address with any query."""
+    if not split_query(url)[1]:
+        return f"{split_query(file)[0]}/".startswith(f"{shown_url(url).rstrip('/')}/")
+    # A lineage may hold a name with no hash, in which only some values are hidden.
+    as_stored = re.escape(file).replace(re.escape(HIDDEN), "[^&#]*")
+    return f"{file}/".startswith(f"{shown_url(url)}/") or bool(re.fullmatch(as_stored, url))
+
+
+def _digests(wanted: str, names: dict[str, set[str]]) -> set[str]:
+    """A file counts as it is now, and as it was whenever a job read it from that place."""
+    if re.fullmatch("[0-9a-f]{64}", wanted.lower()):
+        return {wanted.lower()}
+    path = with_home(wanted)
+    places = (wanted,) if "://" in wanted else (str(path.absolute()), str(path.resolve()))
+    found = {file_digest(each) for each in (path, *path.rglob("*")) if each.is_file()}
+    for digest, files in names.items():
+        for file in files:
+            parts = PurePath(split_query(file)[0] if is_web(file) else file).parts[-2:]
+            is_named = not path.exists() and wanted in (*parts, *PurePath(file).parts[-2:])
+            is_below = any(f"{file}/".startswith(f"{each}/") for each in places)
+            if is_named or is_below or (is_web(wanted) and _is_from(file, wanted)):
+                found.add(digest)
+    if not found:
+        raise InputError(
+            f"{shown_path(wanted)} is no file here, and no model's job read one of that name. Give "
+            "the file, its SHA-256, its path as `seqmill lineage` shows it, or a URL with no query."
+        )
+    return found
+
+
+def _versions(client: "MlflowClient") -> Iterator["ModelVersion"]:
+    page = client.search_model_versions()
+    yield from page
+    while page.token:
+        yield from (page := client.search_model_versions(page_token=page.token))
+
+
+def _with_lineage(client: "MlflowClient", version: "ModelVersion") -> JsonDict:
+    try:
+        return _read(client, version)
+    except InputError as error:
+        log.warning("%s It is left out.", error)
+        return {}
+
+
+def list_models(
+    *, trained_on: str | os.PathLike[str] | None = None, store: StorePath = None
+) -> list[JsonDict]:
+    """Return the registered versions, or those that a file, a folder or a digest went into."""
+    from seqmill.tracking.registry import address_of
+
+    with existing_tracker(open_store(store)) as client:
+        versions = sorted(_versions(client), key=lambda each: (each.name, int(each.version)))
+        aliases = {
+            name: client.get_registered_model(name).aliases for name in {v.name for v in versions}
+        }
+        lineages = [_with_lineage(client, each) for each in versions if trained_on]
+    listed: list[JsonDict] = [
+        {
+            "uri": address_of(each),
+            "aliases": [a for a, n in aliases[each.name].items() if str(n) == str(each.version)],
+            "run_id": each.run_id,
+            "gate_decision": each.tags.get("gate.decision"),
+        }
+        for each in versions
+    ]
+    if not trained_on:
+        return listed
+    names: dict[str, set[str]] = {}
+    for file in (f for each in lineages for s in each.get("sources", ()) for f in s["files"]):
+        names.setdefault(file["sha256"], set()).add(file["file"])
+    digests = _digests(os.fspath(trained_on), names)
+    given = shown_path(os.fspath(trained_on))
+    for entry, found in zip(listed, lineages, strict=True):
+        entry["uses"] = [
+            {"file": min(names.get(digest, [given])), "sha256": digest, **how}
+            for digest, how in _uses(found.get("recipe", {}))
+            if digest in digests
+        ]
+    return [each for each in listed if each["uses"]]

@@ -1,0 +1,99 @@
+"""A registered version's model card, in Markdown."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from seqmill.base.json_values import JsonDict
+from seqmill.config.job import Job
+from seqmill.config.tasks import TASKS
+from seqmill.reports.metric_format import TITLES, figure, interval
+
+
+def _text(value: object) -> str:
+    """A name must not become a link, a tag or another cell."""
+    return re.sub(r"[\\`*_\[\]<>|&#~!:@]", r"\\\g<0>", " ".join(str(value).split()))
+
+
+def _table(head: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
+    lines = [head, ["---"] * len(head), *(list(map(_text, row)) for row in rows)]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+
+
+def _summary(job: Job, metadata: JsonDict) -> str:
+    languages = " to ".join(job.languages) if job.task == "translate" else job.languages[0]
+    does = f"{TASKS[job.task].does} {_text(languages)}."
+    if job.model.kind == "ngram":
+        return (
+            f"{does} A {job.ngram.order}-gram model with {job.ngram.smoothing} smoothing and "
+            f"{sum(metadata['ngrams']):,} n-grams."
+        )
+    if job.model.kind == "hmm":
+        return f"{does} A hidden Markov model with {metadata['tags']:,} tags."
+    return (
+        f"{does} A {job.model.kind} network of {metadata['parameters']:,} parameters, from step "
+        f"{metadata['best_step']} of {metadata['steps']}."
+    )
+
+
+def _scores(record: JsonDict) -> Iterator[str]:
+    rows = [
+        (
+            name,
+            own["lines"],
+            title,
+            figure(m, own["metrics"][m]),
+            interval(m, own["intervals"].get(m)),
+        )
+        for name, own in record["sets"].items()
+        for m, title in TITLES.items()
+        if m in own["metrics"]
+    ]
+    head = "set", "rows", "metric", "score", "95% interval"
+    yield _table(head, rows) if rows else "None: the job has no valid or test set."
+    signatures = {k: v for own in record["sets"].values() for k, v in own["signatures"].items()}
+    for name, text in signatures.items():
+        yield f"{TITLES[name]} signature: `{text}`"
+
+
+def _limits(job: Job, record: JsonDict) -> Iterator[str]:
+    yield "The scores hold for text like those sets'. Nothing else was measured, bias included."
+    yield "The licences of its data apply. They are not recorded here."
+    if job.clean.lowercase:
+        yield "It lowercases what it reads, so what it writes has no capitals."
+    if job.model.is_network and not job.model_settings.is_running_text:
+        yield f"It was trained on rows of up to {job.resolved_train.max_length} tokens."
+    if job.tokenizer.import_paths:
+        yield f"Its tokenizer calls {_text(', '.join(job.tokenizer.import_paths))}."
+    for name, found in record["overlap"].items():
+        if count := found["overlap_kept"]:
+            yield f"{count:,} rows of {_text(name)} share a side with its training rows."
+
+
+def model_card(job: Job, record: JsonDict, lineage: JsonDict) -> str:
+    sources = [
+        (
+            each["split"],
+            each["name"],
+            "{kept:,} of {read:,}".format(**each["rows"]) if "rows" in each else "all",
+            ", ".join(file["sha256"][:12] for file in each["files"][:2]),
+        )
+        for each in record["sources"]
+    ]
+    parents = [f"{name}: {_text(value)}" for name, value in lineage["parents"].items()]
+    code = "seqmill {version}, code `{code}`".format(**lineage["seqmill"])
+    parts = [
+        _summary(job, record["training"]),
+        "## Scores",
+        *_scores(record),
+        "## Limits",
+        "\n".join(f"- {each}" for each in _limits(job, record)),
+        "## Use",
+        f"`seqmill {TASKS[job.task].command} models:/NAME/VERSION`, or `mlflow models serve`.",
+        "## Data",
+        _table(("split", "source", "rows used", "SHA-256 begins"), sources),
+        "## Origin",
+        *parents,
+        f"Made by {code}, with weights `{lineage['weights_sha256']}`. `seqmill lineage` lists "
+        "every file and setting, and writes a job file that makes the model again.",
+    ]
+    return "\n\n".join(parts) + "\n"

@@ -1,0 +1,84 @@
+"""A record or a comparison as one HTML page, with no script and nothing to fetch."""
+
+import json
+from collections.abc import Iterator, Sequence
+from functools import cache
+from pathlib import PurePath
+
+import numpy as np
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from seqcore.text.filters.config import Reason
+from seqmill.base.json_values import JsonDict
+from seqmill.reports import metric_format
+from seqmill.reports.charts import chart
+
+_CURVES = {
+    "train.loss": "Training loss",
+    **{
+        f"valid.checkpoint.{name}": f"Valid {title}" for name, title in metric_format.TITLES.items()
+    },
+    "train.tokens_per_second": "Tokens a second",
+}
+_SHOWN_SHARE = 0.999  # Of the rows, by length. The longest would squeeze the others into a corner.
+
+
+def _count(number: int, sign: str = "") -> str:
+    return format(number, f"{sign},")
+
+
+@cache
+def _templates() -> Environment:
+    templates = Environment(
+        loader=PackageLoader("seqmill.reports"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.globals |= {
+        "figures": metric_format,
+        "REASONS": [each.label for each in Reason],
+        "zip": zip,
+    }
+    templates.filters |= {
+        "count": _count,
+        "file_name": lambda path: PurePath(path).name,
+        "value": lambda value: "unset" if value is None else json.dumps(value, ensure_ascii=False),
+    }
+    return templates
+
+
+def _curves(records: Sequence[JsonDict], names: Sequence[str]) -> Iterator[JsonDict]:
+    for key, title in _CURVES.items():
+        curves = [record["curves"].get(key, []) for record in records]
+        if max(map(len, curves)) > 1:
+            lines = [([step for step, _ in own], [value for _, value in own]) for own in curves]
+            yield {"title": title, "names": names, "svg": chart(lines, "step")}
+
+
+def _corpus_charts(record: JsonDict) -> Iterator[JsonDict]:
+    if "lengths" not in record:
+        return
+    lengths, zipf = np.array(record["lengths"]), record["zipf"]
+    end = int(np.searchsorted(lengths.sum(0).cumsum(), _SHOWN_SHARE * lengths.sum())) + 2
+    lines = [(range(len(side[:end])), side[:end].tolist()) for side in lengths]
+    names = record["settings"]["languages"]
+    yield {"title": "Kept rows by length", "names": names, "svg": chart(lines, "words")}
+    if all(ranks for ranks, _ in zipf["points"]):
+        svg = chart(zipf["points"], "rank", is_logarithmic=True)
+        yield {
+            "title": f"Counts of {zipf['of']} by rank (Zipf)",
+            "names": zipf["names"],
+            "svg": svg,
+        }
+
+
+def report_page(record: JsonDict) -> str:
+    charts = {"curves": list(_curves([record], [])), "corpus": list(_corpus_charts(record))}
+    return _templates().get_template("report.html").render(run=record, **charts)
+
+
+def comparison_page(comparison: JsonDict, old: JsonDict, new: JsonDict) -> str:
+    curves = list(_curves([old, new], ["before", "after"]))
+    return _templates().get_template("comparison.html").render(**comparison, curves=curves)

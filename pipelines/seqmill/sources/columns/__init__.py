@@ -1,0 +1,1 @@
+"""Deciding which of a file's columns hold the job's languages."""

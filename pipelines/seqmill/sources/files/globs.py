@@ -1,0 +1,163 @@
+"""The files that a glob matches, and which of them are partners across a source's globs."""
+
+import glob
+import re
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from fnmatch import fnmatchcase
+from itertools import product
+from pathlib import Path
+from typing import NamedTuple
+
+from seqcore.base.compression import DECOMPRESSORS
+from seqcore.base.errors import InputError
+from seqcore.text.languages import closeness
+from seqmill.store import s3
+
+_WILDCARD = re.compile(r"((?<![^/])\*\*(?:/|$)|\*+|\?|\[!?+.[^]/]*\])")
+_WORD = re.compile(r"[^\W\d_]+|\d+")
+_TAG_WITH_REGION = re.compile(r"(?<![^\W_])([a-z]{2,3})[-_](?:[A-Z]{2}|[A-Z][a-z]{3})(?![^\W_])")
+# What file names call the first side, and the others.
+_SOURCE_WORDS = frozenset({"src", "source"})
+_TARGET_WORDS = frozenset({"tgt", "trg", "target", "ref", "reference"})
+_MOST_NAMED = 3
+
+
+class GlobMatch(NamedTuple):
+    file: str
+    parts: tuple[str, ...] | None = None  # What each wildcard matched, if there is a wildcard.
+
+
+def _as_regex(pattern: str) -> str:
+    """Return a regular expression that has a group for each wildcard."""
+
+    def group(wildcard: str, is_whole_name: bool) -> str:
+        if wildcard == "**/":
+            return "((?:[^/]*/)*)"
+        if wildcard == "**" and is_whole_name:
+            return "(.*)"
+        return "([^/]*)" if wildcard.startswith("*") else "([^/])"
+
+    ends_in_folders = pattern.rpartition("/")[2] == "**"
+    return "".join(
+        group(piece, ends_in_folders) if index % 2 else re.escape(piece)
+        for index, piece in enumerate(_WILDCARD.split(pattern))
+    )
+
+
+def _in_order(files: list[str], prefix: str, pattern: str) -> list[GlobMatch]:
+    regex = re.compile(re.escape(prefix) + _as_regex(pattern), re.DOTALL)
+    # Without its fixed ending, so that x.en comes before x.old.en.
+    ending = re.split(r"[]*?]", pattern)[-1]
+    found = map(regex.fullmatch, sorted(files, key=lambda file: file.removesuffix(ending)))
+    return [GlobMatch(each[0], tuple(filter(None, each.groups()))) for each in found if each]
+
+
+def local_matches(root: str, pattern: Path) -> list[GlobMatch]:
+    found = glob.glob(str(Path(glob.escape(root)) / pattern), recursive=True)  # noqa: PTH207
+    prefix = str(Path(root) / pattern).removesuffix(str(pattern))
+    # For missing/**, glob gives "missing/" although there is no such folder.
+    files = [each for each in found if not each.endswith("/") and not Path(each).is_dir()]
+    return _in_order(files, prefix, str(pattern))
+
+
+def s3_matches(pattern: str) -> list[GlobMatch]:
+    names = pattern.split("/")
+    folder = "/".join(names[: next(i for i, name in enumerate(names) if glob.has_magic(name))])
+    try:
+        found = [f"{folder}/{name}" for name in s3.objects(folder)]
+    except OSError as error:
+        raise InputError(f"{pattern} cannot be listed: {error}") from error
+    # fnmatch checks the letters of a [class]. The regular expression keeps a * within one folder.
+    return _in_order([f for f in found if fnmatchcase(f, pattern.replace("**/", "*"))], "", pattern)
+
+
+def _words(match: GlobMatch, languages: Sequence[str]) -> list[str]:
+    """Return the words that the wildcards matched, without a region or a compressor's suffix."""
+
+    def without_region(tag: re.Match[str]) -> str:
+        return tag[1] if any(closeness(each, tag[0]) for each in languages) else tag[0]
+
+    text = "/".join(match.parts or ())
+    if (suffix := Path(match.file).suffix).lower() in DECOMPRESSORS:
+        text = text.removesuffix(suffix[1:])
+    return _WORD.findall(_TAG_WITH_REGION.sub(without_region, text))
+
+
+def _names_of_sides(
+    patterns: Sequence[str], languages: Sequence[str]
+) -> Callable[[str, int], bool]:
+    """Return a test of whether a word in a file's name stands for a given side."""
+    fixed = [set(_WORD.findall(pattern.casefold())) for pattern in patterns]
+    shared = set.intersection(*fixed)
+
+    def names_side(word: str, side: int) -> bool:
+        known = (fixed[side] - shared) | (_TARGET_WORDS if side else _SOURCE_WORDS)
+        is_language = any(closeness(each, word) for each in languages[side : side + 1])
+        return word.casefold() in known or is_language
+
+    return names_side
+
+
+def _partners_by_side_names(
+    sides: list[list[GlobMatch]], patterns: Sequence[str], languages: Sequence[str]
+) -> list[tuple[GlobMatch, ...]]:
+    """Pair names that differ only where each names its own side, as a.en.txt and a.de.txt do."""
+    names_side, count = _names_of_sides(patterns, languages), len(sides)
+    words = {match: _words(match, languages) for side in sides for match in side}
+    of_any_side = {
+        word
+        for word in {word for own in words.values() for word in own}
+        if any(names_side(word, side) for side in range(count))
+    }
+    alike: dict[tuple[str, ...], list[list[GlobMatch]]] = defaultdict(lambda: [[] for _ in sides])
+    for side, matches in enumerate(sides):
+        for match in matches:
+            alike[tuple("" if w in of_any_side else w for w in words[match])][side].append(match)
+
+    def are_partners(group: tuple[GlobMatch, ...]) -> bool:
+        columns = zip(*(words[match] for match in group), strict=True)
+        return all(len(set(c)) == 1 or all(map(names_side, c, range(count))) for c in columns)
+
+    groups = []
+    for candidates in alike.values():
+        found = list(filter(are_partners, product(*candidates)))
+        if all(len(set(side)) == len(found) for side in zip(*found, strict=True)):
+            groups += found  # Otherwise a file has two partners, and the names do not decide.
+    return groups
+
+
+def _left_over(
+    sides: list[list[GlobMatch]], groups: list[tuple[GlobMatch, ...]]
+) -> list[list[GlobMatch]]:
+    taken = {(side, match) for group in groups for side, match in enumerate(group)}
+    return [[each for each in own if (side, each) not in taken] for side, own in enumerate(sides)]
+
+
+def pair_up(
+    sides: list[list[GlobMatch]], patterns: Sequence[str], languages: Sequence[str], key: str
+) -> list[tuple[str, ...]]:
+    """Return groups with a file of each side, in the order of the first side's files."""
+    if len(sides) == 1:
+        return [(match.file,) for match in sides[0]]
+    if all(len(side) == 1 for side in sides) and any(side[0].parts is None for side in sides):
+        return [tuple(side[0].file for side in sides)]
+    by_parts = [{match.parts: match for match in side} for side in sides]
+    groups = [
+        tuple(side[parts] for side in by_parts)
+        for parts in by_parts[0]
+        if all(parts in side for side in by_parts)
+    ]
+    groups += _partners_by_side_names(_left_over(sides, groups), patterns, languages)
+    if lonely := [match.file for side in _left_over(sides, groups) for match in side]:
+        counts = (f"{p} matches {len(side)}" for p, side in zip(patterns, sides, strict=True))
+        more = f" and {len(lonely) - _MOST_NAMED} more" * (len(lonely) > _MOST_NAMED)
+        raise InputError(
+            f"In {key}.path, {' and '.join(counts)}, and there is no partner for "
+            f"{', '.join(lonely[:_MOST_NAMED])}{more}. Files pair up where the wildcards match the "
+            "same text. Add or rename the partner, narrow the globs, or give each pair of files "
+            "a source of its own."
+        )
+    first_side = {match: index for index, match in enumerate(sides[0])}
+    groups.sort(key=lambda group: first_side[group[0]])
+    return [tuple(match.file for match in group) for group in groups]

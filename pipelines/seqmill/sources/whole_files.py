@@ -1,0 +1,91 @@
+"""Files that a command reads whole, by the readers that corpora go through."""
+
+import re
+import tempfile
+from itertools import accumulate
+from pathlib import Path
+
+from seqcore.base.errors import InputError
+from seqcore.text.filters.config import Reason
+from seqcore.text.placeholders import Glossary
+from seqmill.base.addresses import is_url
+from seqmill.config.data import DataConfig, Source
+from seqmill.sources.chunks import scan_sources
+from seqmill.sources.formats import format_of, keys_of
+from seqmill.sources.rows import read_rows
+from seqmill.store import FolderStore, read_blob
+
+Row = tuple[int, Reason, list[str]]  # Its line, what the reader made of it, and its sides.
+
+_MOST_BYTES = 1 << 30
+
+
+def _require_small(path: str, size: int) -> None:
+    if size > _MOST_BYTES:
+        raise InputError(f"{path} holds over {_MOST_BYTES >> 30} GiB. Give a part of it.")
+
+
+def _rows(path: str, sides: tuple[str, ...], encoding: str, is_text: bool) -> list[Row]:
+    if not is_url(path) and not Path(path).is_file():
+        raise InputError(f"There is no file {path}.")
+    _require_small(path, 0 if is_url(path) else Path(path).stat().st_size)
+    # One --encoding serves all of a command's files, so it is no fault if it does not apply.
+    keys = keys_of("text" if is_text else format_of(path) or "tsv")
+    source = Source(
+        path=path,
+        format="text" if is_text else None,
+        encoding=encoding if "encoding" in keys else "utf-8",
+        undecodable="drop" if "undecodable" in keys else "error",
+    )
+    data, rows = DataConfig(root=str(Path.cwd()), train=(source,)), []
+    with tempfile.TemporaryDirectory() as scratch:
+        store = FolderStore(Path(scratch))
+        [scanned] = scan_sources(data, sides, store, None, to_upload=lambda _: True)
+        if line := scanned.files[0][1].first_undecodable:
+            raise InputError(
+                f"{path}:{line}: the bytes are not valid {encoding}. Give the file's --encoding, "
+                "such as cp1252 or utf-16."
+            )
+        sizes = (len(read_blob(piece)) for chunk in scanned.chunks for piece in chunk.pieces)
+        for unpacked in accumulate(sizes):
+            _require_small(path, unpacked)
+        for chunk in scanned.chunks:
+            raw = read_rows(list(map(read_blob, chunk.pieces)), chunk.layout)
+            columns = raw.lines.tolist(), raw.reasons, *(side.to_pylist() for side in raw.sides)
+            rows += [
+                (chunk.first_line + at, Reason(why), [each.strip("\t\r\n\ufeff") for each in texts])
+                for at, why, *texts in zip(*columns, strict=True)
+            ]
+    return rows
+
+
+def read_lines(path: str, encoding: str) -> list[str]:
+    """A blank line holds its place. SGML gives a line for each segment."""
+    return [text for _, _, [text] in _rows(path, ("text",), encoding, format_of(path) != "sgml")]
+
+
+def read_glossary(path: str, languages: tuple[str, ...], encoding: str) -> dict[str, str]:
+    terms: dict[tuple[str, ...], tuple[int, str, str]] = {}
+    try:
+        rows = _rows(path, languages, encoding, is_text=False)
+    except InputError as error:  # A glossary has none of a source's settings.
+        fix = f"Save it as .tsv or .csv, with a column headed {' and one headed '.join(languages)}."
+        raise InputError(
+            re.sub(r"Set the source's `(columns|separator)`.*", fix, str(error))
+        ) from None
+    for line, reason, texts in rows:
+        source, target = (" ".join(each.split()) for each in texts)
+        if reason not in (Reason.KEPT, Reason.MALFORMED) or not (source or target):
+            continue
+        if reason == Reason.MALFORMED or not (source and target):
+            raise InputError(f"{path}:{line}: give a term and its translation, and nothing else.")
+        first, _, other = terms.setdefault(Glossary.key(source), (line, source, target))
+        if other != target:
+            raise InputError(
+                f"{path}:{line}: {source!r} has another translation on line {first}. Keep one."
+            )
+    if not terms:
+        raise InputError(f"{path} has no terms. Give a term and its translation on each row.")
+    if all(text[0] + text[-1] == '""' for _, *pair in terms.values() for text in pair):
+        raise InputError(f"{path}: every term is in quotes. If it is CSV, name it .csv.")
+    return {source: target for _, source, target in terms.values()}

@@ -1,0 +1,1 @@
+"""The encode stage: turns the kept rows into token ids."""

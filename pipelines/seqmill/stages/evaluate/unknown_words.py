@@ -1,0 +1,84 @@
+"""How many words of each valid and test set are on no kept training row, for each side.
+
+Subwords spell any word, so the vocabulary cannot tell. Each shard is asked instead (map).
+"""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from seqcore.text.words import Words
+from seqcore.tokenizers.splitters import Splitter
+from seqcore.tokenizers.tokenizer import split_distinct, split_words
+from seqmill.engine.runner import Runner, Step
+from seqmill.engine.tables import array, read_table, side_columns, write_table
+from seqmill.stages.clean import Cleaned, EvalSet
+from seqmill.stages.evaluate.slices import as_metadata
+from seqmill.stages.filter.stage import Filtered, KeptRows
+from seqmill.stages.vocab.stage import Vocabularies
+from seqmill.store import Output, Stored, UnitMetadata
+
+_SIDES = ("source", "target")
+
+
+def _splitters(vocabularies: Vocabularies) -> list[Splitter]:
+    if vocabularies.code:
+        vocabularies.code.activate()
+    return [each.splitter() for each in vocabularies.word_splittings]
+
+
+def collect(folder: Path, sets: Sequence[Sequence[Stored]], vocabularies: Vocabularies) -> None:
+    """Write each side's distinct words, with how often each set has them."""
+    tables = [pa.concat_tables(read_table(part.path) for part in parts) for parts in sets]
+    owners = np.repeat(np.arange(len(sets)), list(map(len, tables)))
+    texts = side_columns(pa.concat_tables(tables), "text")
+    for side, text, splitter in zip(_SIDES, texts, _splitters(vocabularies), strict=True):
+        words = split_words(Words.split(text), splitter, vocabularies.config.whole_words)
+        counts = {
+            f"count_{index}": words.take(np.flatnonzero(owners == index)).counts()
+            for index in range(len(sets))
+        }
+        write_table(folder / f"{side}.arrow", pa.table({"word": words.dictionary, **counts}))
+
+
+def look_for(folder: Path, kept: KeptRows, wanted: Output, vocabularies: Vocabularies) -> None:
+    for side, words, splitter in zip(_SIDES, kept.read()[1], _splitters(vocabularies), strict=True):
+        units, parts = split_distinct(words, splitter, vocabularies.config.whole_words)
+        used = parts.dictionary.filter(parts.take(np.flatnonzero(units.counts())).counts() > 0)
+        is_seen = pc.is_in(array(read_table(wanted.path / f"{side}.arrow"), "word"), used)
+        write_table(folder / f"{side}.arrow", pa.table({"is_seen": is_seen}))
+
+
+def rate(folder: Path, wanted: Output, seen: Sequence[Output], index: int) -> UnitMetadata:
+    metrics = {}
+    for side in _SIDES:
+        counts = read_table(wanted.path / f"{side}.arrow")[f"count_{index}"].to_numpy()
+        is_seen = np.zeros(len(counts), bool)
+        for each in seen:
+            is_seen |= read_table(each.path / f"{side}.arrow")["is_seen"].to_numpy()
+        metrics[f"{side}_oov_rate"] = float(counts[~is_seen].sum() / max(counts.sum(), 1))
+    return as_metadata(folder, metrics)
+
+
+COLLECT = Step("evaluate.words", 2, collect)
+LOOK_FOR = Step("evaluate.seen", 2, look_for)
+RATE = Step("evaluate.oov", 1, rate)
+
+
+def run(
+    runner: Runner,
+    cleaned: Cleaned,
+    filtered: Filtered,
+    sets: Sequence[EvalSet],
+    vocabularies: Vocabularies,
+) -> list[Output]:
+    files = [[part.rows for part in each.parts] for each in sets]
+    wanted = runner.one(COLLECT, sets=files, vocabularies=vocabularies)
+    shared = {"wanted": wanted, "vocabularies": vocabularies}
+    seen = runner.map(LOOK_FOR, [shared | {"kept": k} for k in filtered.kept], cleaned.origins)
+    return runner.map(
+        RATE, [{"wanted": wanted, "seen": seen, "index": i} for i in range(len(sets))]
+    )

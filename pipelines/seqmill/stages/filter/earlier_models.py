@@ -1,0 +1,95 @@
+"""What the parent or the champion was trained on, from its record or else from the store."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from seqcore.inference.model_folder import WEIGHTS_FILE, checked_extras, read_provenance
+from seqcore.text.words import Words
+from seqmill.engine.runner import Runner
+from seqmill.engine.tables import read_table, read_words
+from seqmill.stages.filter.seen_rows import Seen, SeenRows, read_record, record_rows
+from seqmill.store import Output, Stored, UnitMetadata
+from seqmill.store.journal import read_journals
+
+# The names that format 1 gave to a cleaned shard, and to the hashes of the held-out sources.
+_SHARD, _HELD_SOURCES = "rows.arrow", "sources.arrow"
+
+
+@dataclass(frozen=True)
+class EarlierModel:
+    title: str
+    provenance: UnitMetadata
+    record: Seen | None  # Folders from 0.1.0, and published models, have none.
+
+    @classmethod
+    def read(cls, title: str, folder: Path, home: Output) -> "EarlierModel":
+        checked_extras(folder, "seen/*")
+        return cls(title, read_provenance(folder), read_record(folder, home))
+
+
+@dataclass(frozen=True)
+class _OfferedRows:
+    """A cleaned shard less its held-out rows, which is all that a run can have trained on."""
+
+    shard: Stored
+    held_sources: Stored | None
+
+    def read(self) -> tuple[np.ndarray, list[Words]]:
+        sides = read_words(read_table(self.shard.path))
+        held = read_table(self.held_sources.path)["source"] if self.held_sources else []
+        rows = np.flatnonzero(~np.isin(sides[0].hashes()[0], np.asarray(held, np.uint64)))
+        return rows, [side.take(rows) for side in sides]
+
+
+def _units_behind(weights: str, runner: Runner) -> list[Output]:
+    """Return the cleaning and filter units of a run that made those weights, if all are there."""
+    store = runner.store
+    for journal in reversed(read_journals(store)):
+        names = [each.split("/") for each in sorted(journal.uses)]
+        trained = (store.find(group, key) for group, key in names if group == "train")
+        if any(each and each.files.get(WEIGHTS_FILE) == weights for each in trained):
+            wanted = [each for each in names if each[0] in ("clean", "filter")]
+            if runner.journal:
+                runner.journal.claim(map("/".join, wanted))
+            if all(units := list(store.each(lambda name: store.find(*name), wanted))):
+                return list(filter(None, units))
+    return []
+
+
+def _from_the_store(provenance: UnitMetadata, runner: Runner) -> SeenRows | None:
+    units, recipe = _units_behind(provenance["weights_sha256"], runner), provenance["recipe"]
+    held = next((e.file(_HELD_SOURCES) for e in units if _HELD_SOURCES in e.files), None)
+    if not (shards := [e for e in units if _SHARD in e.files and "rows" in e.metadata]):
+        return None
+    parts = [_OfferedRows(each.file(_SHARD), held) for each in shards]
+    rows = sum(sum(each.metadata["rows"].values()) for each in shards)
+    return record_rows(runner, "filter", recipe["task"], parts, rows, len(recipe["languages"]))
+
+
+def _training_runs(provenance: UnitMetadata) -> Iterator[UnitMetadata]:
+    """Yield the provenance of the model, and of each ancestor that gave it weights."""
+    while "recipe" in provenance:
+        yield provenance
+        parent = provenance["recipe"].get("parent") or {}
+        provenance = parent if parent.get("gave_weights") else {}
+
+
+def seen_by(model: EarlierModel | None, runner: Runner) -> Seen:
+    """For a model with no record, make one from what the store still has of its runs."""
+    if not model:
+        return Seen()
+    if model.record:
+        return replace(model.record, title=model.title)
+    runs, files = [], dict[str, list[str]]()
+    for provenance in _training_runs(model.provenance):
+        if found := _from_the_store(provenance, runner):
+            runs.append(found)
+            continue
+        recipe = provenance["recipe"]
+        sources = (each for each in recipe["sources"] if each["split"] == "train")
+        digests = [file["sha256"] for each in sources for file in each["files"]]
+        files.setdefault(recipe["task"], []).extend(digests)
+    return Seen(runs, files, title=model.title)

@@ -1,0 +1,145 @@
+"""What a model and its ancestors were trained on, as Bloom filters in the model's folder.
+
+A later job reads them to hold out only rows that its parent and the champion never saw.
+"""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+import pyarrow as pa
+
+from seqcore.base.bloom_filter import BloomFilter
+from seqcore.base.errors import require_format
+from seqcore.text.words import Words
+from seqmill.engine.runner import Runner, Step
+from seqmill.stages.filter.text_hashes import MatchRule, side_keys
+from seqmill.store import Output, Stored
+
+FORMAT = 1
+RECORD = "seen/seen.json"
+_HELD_OUT = "seen/held-out.arrow"
+_BITS = "bits"
+_MOST_BYTES = 64 << 20
+_FILES_PER_TASK = 16
+_USELESS_ERROR_RATE = 0.9
+
+
+class TrainingRows(Protocol):
+    def read(self) -> tuple[np.ndarray, list[Words]]: ...
+
+
+@dataclass(frozen=True)
+class SeenRows:
+    """The rows of one training run."""
+
+    task: str
+    bloom: BloomFilter
+    bits: Stored | None  # None if they were too many to record, so that any row may be one.
+
+    def has(self, rows: pa.Table, match: MatchRule) -> np.ndarray:
+        """A text counts on whichever side it was, since a parent may run the other way."""
+        if not self.bits:
+            return np.ones(len(rows), bool)
+        bits = np.memmap(self.bits.path, np.uint8, "r")
+        sides = [self.bloom.contains(bits, rows[name].to_numpy()) for name in match.value]
+        found: np.ndarray = np.any(sides, axis=0)
+        return found
+
+
+@dataclass(frozen=True)
+class HeldOutChoice:
+    rows: Stored
+    origin: str | None  # A digest of all that decided the choice, apart from the champion.
+
+
+@dataclass(frozen=True)
+class Seen:
+    runs: Sequence[SeenRows] = ()
+    # Of the runs that left no record: by task, the SHA-256 of each training file.
+    files: dict[str, list[str]] = field(default_factory=dict)
+    held_out: HeldOutChoice | None = None  # The model's own, and not an ancestor's.
+    title: str = ""  # The model, for messages.
+
+    def for_task(self, task: str) -> list[SeenRows]:
+        """A run for another task has seen no answers, such as a classifier's labels."""
+        return [each for each in self.runs if each.task == task]
+
+
+def seen_by_any(runs: Sequence[SeenRows], rows: pa.Table, match: MatchRule) -> np.ndarray:
+    found = np.zeros(len(rows), bool)
+    for each in runs:
+        found |= each.has(rows, match)
+    return found
+
+
+def fill(folder: Path, parts: Sequence[TrainingRows], texts: int, bloom: BloomFilter) -> None:
+    bits = np.zeros(bloom.size, np.uint8)
+    for part in parts:
+        keys = side_keys(part.read()[1][:texts])
+        bloom.add(bits, np.unique([column.to_numpy() for column in keys.columns]))
+    bits.tofile(folder / _BITS)
+
+
+def merge(folder: Path, parts: Sequence[Stored]) -> None:
+    bits = np.fromfile(parts[0].path, np.uint8)
+    for part in parts[1:]:
+        bits |= np.fromfile(part.path, np.uint8)
+    bits.tofile(folder / _BITS)
+
+
+def _groups(items: Sequence[object]) -> Iterator[Sequence[object]]:
+    return (items[at : at + _FILES_PER_TASK] for at in range(0, len(items), _FILES_PER_TASK))
+
+
+def record_rows(
+    runner: Runner, stage: str, task: str, parts: Sequence[TrainingRows], rows: int, texts: int
+) -> SeenRows:
+    """`parts` have that many `rows` in all. The work counts towards `stage`."""
+    bloom = BloomFilter.for_keys(2 * texts * rows, _MOST_BYTES)
+    if bloom.error_rate > _USELESS_ERROR_RATE:
+        return SeenRows(task, bloom, None)
+    calls = [{"parts": each, "texts": texts, "bloom": bloom} for each in _groups(parts)]
+    made = runner.map(Step(f"{stage}.bloom", 1, fill), calls)
+    while len(made) > 1:
+        calls = [{"parts": each} for each in _groups([one.file(_BITS) for one in made])]
+        made = runner.map(Step(f"{stage}.merged_bloom", 1, merge), calls)
+    return SeenRows(task, bloom, made[0].file(_BITS))
+
+
+def write_record(seen: Seen, path: Path) -> dict[str, Path]:
+    """Write the index to `path`. Return it and its files, by their names in a model's folder."""
+    files, runs = {RECORD: path}, []
+    for index, each in enumerate(seen.runs):
+        name = f"seen/{index}.bloom"
+        runs.append({"task": each.task, "file": each.bits and name, **asdict(each.bloom)})
+        if each.bits:
+            files[name] = each.bits.path
+    if seen.held_out:
+        files[_HELD_OUT] = seen.held_out.rows.path
+    origin = seen.held_out and seen.held_out.origin
+    document = {"format": FORMAT, "runs": runs, "files": seen.files, "held_out": origin}
+    path.write_text(json.dumps(document, indent=2) + "\n")
+    return files
+
+
+def read_record(folder: Path, home: Output) -> Seen | None:
+    """`home` is where tasks will find the files that are now in `folder`."""
+    if RECORD not in home.files:
+        return None
+    document = json.loads((folder / RECORD).read_bytes())
+    require_format(document, FORMAT, folder / RECORD)
+    runs = [
+        SeenRows(
+            each["task"],
+            BloomFilter(each["size"], each["probes"], each["error_rate"]),
+            home.file(each["file"]) if each["file"] else None,
+        )
+        for each in document["runs"]
+    ]
+    origin = document["held_out"]
+    held_out = HeldOutChoice(home.file(_HELD_OUT), origin) if origin else None
+    return Seen(runs, document["files"], held_out)

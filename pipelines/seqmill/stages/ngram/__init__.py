@@ -1,0 +1,1 @@
+"""The ngram stage: counts n-grams."""

@@ -1,0 +1,88 @@
+"""An n-gram model from the partitions of counts: tally (map), total, smooth (map) and join.
+
+It is `train` for an n-gram job, and a part of `evaluate` for a translation job's baseline.
+"""
+
+import logging
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+from safetensors.numpy import load_file, save_file
+
+from seqcore.counted.ngram import smoothing
+from seqcore.counted.ngram.config import NgramConfig
+from seqcore.counted.ngram.smoothing import FALLBACK_DISCOUNTS, Smoothed, Tally, Totals
+from seqcore.counted.ngram.weights import write_weights
+from seqcore.inference.model_folder import WEIGHTS_FILE
+from seqmill.engine.runner import Runner, Step
+from seqmill.engine.tables import read_fields, write_fields
+from seqmill.stages.ngram.stage import level_files, read_levels
+from seqmill.stages.vocab.stage import Vocabularies
+from seqmill.store import Output, Stored, UnitMetadata
+
+log = logging.getLogger(__name__)
+
+_SUMS = "sums.safetensors"
+
+
+def tally(folder: Path, levels: Sequence[Stored]) -> None:
+    save_file(vars(smoothing.tally(read_levels(levels))), folder / _SUMS)
+
+
+def total(
+    folder: Path, tallies: Sequence[Output], vocabularies: Vocabularies, config: NgramConfig
+) -> None:
+    parts = (Tally(**load_file(each.path / _SUMS)) for each in tallies)
+    size = len(vocabularies.load()[-1].vocabulary)
+    save_file(vars(Totals.of(parts, size, config)), folder / _SUMS)
+
+
+def smooth(folder: Path, levels: Sequence[Stored], totals: Output, config: NgramConfig) -> None:
+    sums = Totals(**load_file(totals.path / _SUMS))
+    for order, part in enumerate(smoothing.smooth(read_levels(levels), sums, config), start=1):
+        write_fields(folder / f"order-{order}.arrow", part)
+
+
+def join(
+    folder: Path, smoothed: Sequence[Output], totals: Output, config: NgramConfig
+) -> UnitMetadata:
+    def parts(order: int) -> Iterator[Smoothed]:
+        return (read_fields(each.path / f"order-{order}.arrow", Smoothed) for each in smoothed)
+
+    sums = Totals(**load_file(totals.path / _SUMS))
+    metadata: UnitMetadata = {"ngrams": write_weights(folder / WEIGHTS_FILE, parts, sums, config)}
+    if config.smoothing == "kneser_ney":
+        metadata["discounts"] = sums.discounts[:, 1:].round(6).tolist()
+        metadata["fallback_orders"] = (np.flatnonzero(sums.is_fallback) + 1).tolist()
+    return metadata
+
+
+def steps(stage: str) -> list[Step]:
+    return [Step(f"{stage}.{each.__name__}", 1, each) for each in (tally, total, smooth, join)]
+
+
+def run(
+    runner: Runner,
+    stage: str,
+    counts: Sequence[Output],
+    vocabularies: Vocabularies,
+    config: NgramConfig,
+) -> Output:
+    """Return the weights of a model of the last side."""
+    side, (tallying, totalling, smoothing, joining) = len(vocabularies.splittings) - 1, steps(stage)
+    calls = [{"levels": level_files(each, side, config.order)} for each in counts]
+    tallies = runner.map(tallying, calls)
+    totals = runner.one(totalling, tallies=tallies, vocabularies=vocabularies, config=config)
+    smoothed = runner.map(smoothing, [c | {"totals": totals, "config": config} for c in calls])
+    return runner.one(joining, smoothed=smoothed, totals=totals, config=config)
+
+
+def warn_of_fallback(joined: Output) -> None:
+    if orders := joined.metadata.get("fallback_orders"):
+        log.warning(
+            "Kneser-Ney discounts cannot be estimated for order %s, as is usual for small, "
+            "repetitive or character corpora. The fallback discounts %s are used.",
+            ", ".join(map(str, orders)),
+            ", ".join(map(str, FALLBACK_DISCOUNTS)),
+        )

@@ -1,0 +1,105 @@
+"""ngram: count each shard's windows (map), and add them up by ranges of their tokens (reduce).
+
+The ranges are cut from samples of the map tasks' output, so that all get about equal work.
+"""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from seqcore.counted.ngram.counting import Level, count_levels
+from seqcore.counted.ngram.windows import Windows, count_windows, partition_bounds
+from seqmill.config.job import Job
+from seqmill.engine.runner import Runner, Step
+from seqmill.engine.tables import (
+    count_partitions,
+    read_fields,
+    read_table,
+    side_columns,
+    write_fields,
+    write_table,
+)
+from seqmill.stages.clean import Cleaned
+from seqmill.stages.encode.stage import read_ids
+from seqmill.store import Output, Stored, UnitMetadata
+
+_SAMPLES = "samples.arrow"
+_BOUNDS = "bounds.arrow"
+_WINDOWS_PER_PARTITION = 2_000_000
+_USUAL_WINDOWS_PER_ROW = 20  # For a plan, which has not counted yet.
+
+
+def _level_file(side: int, order: int) -> str:
+    return f"side-{side}-order-{order}.arrow"
+
+
+def level_files(partition: Output, side: int, order: int) -> list[Stored]:
+    return [partition.file(_level_file(side, each)) for each in range(1, order + 1)]
+
+
+def read_levels(files: Sequence[Stored]) -> list[Level]:
+    return [read_fields(each.path, Level) for each in files]
+
+
+def count(folder: Path, shard: Output, order: int) -> UnitMetadata:
+    samples, sizes = [], []
+    for side, rows in enumerate(read_ids(shard)):
+        sizes.append(0)
+        for run, windows in enumerate(count_windows(rows, order)):
+            ids = {f"id_{place}": column for place, column in enumerate(windows.ids)}
+            table = pa.table(ids | {"count": windows.counts})
+            write_table(folder / f"side-{side}-run-{run}.arrow", table)
+            keys, weights = windows.sample()
+            sides = np.full(len(keys), side)
+            samples.append(pa.table({"side": sides, "key": keys, "weight": weights}))
+            sizes[side] += len(windows)
+    write_table(folder / _SAMPLES, pa.concat_tables(samples))
+    return {"windows": max(sizes)}
+
+
+def cut(folder: Path, samples: Sequence[Stored], sides: int, partitions: int) -> None:
+    table = pa.concat_tables(read_table(each.path) for each in samples)
+    owners, keys, weights = (column.to_numpy() for column in table.columns)
+    bounds = {
+        f"side_{side}": partition_bounds(keys[owners == side], weights[owners == side], partitions)
+        for side in range(sides)
+    }
+    write_table(folder / _BOUNDS, pa.table(bounds))
+
+
+def _read_range(path: Path, low: int, high: int) -> Windows:
+    """Return a copy, since every mapped file would count toward the task's memory."""
+    table = read_table(path)
+    ids = [column.to_numpy() for column in side_columns(table, "id")]
+    found = Windows(ids, table["count"].to_numpy()).between(low, high)
+    return Windows([column.copy() for column in found.ids], found.counts.copy())
+
+
+def add_up(folder: Path, counted: Sequence[Output], bounds: Stored, partition: int) -> None:
+    for side, edges in enumerate(side_columns(read_table(bounds.path), "side")):
+        low, high = edges[partition : partition + 2].to_pylist()
+        runs = [c.file(n) for c in counted for n in c.files if n.startswith(f"side-{side}-")]
+        windows = Windows.merge([_read_range(run.path, low, high) for run in runs])
+        for order, level in enumerate(count_levels(windows), start=1):
+            write_fields(folder / _level_file(side, order), level)
+
+
+COUNT = Step("ngram.count", 2, count)
+CUT = Step("ngram.ranges", 1, cut)
+ADD_UP = Step("ngram.sum", 2, add_up)
+
+
+def run(job: Job, runner: Runner, cleaned: Cleaned, encoded: Sequence[Output]) -> list[Output]:
+    calls = [{"shard": shard, "order": job.ngram.order} for shard in encoded]
+    counted = runner.map(COUNT, calls, cleaned.origins)
+    windows = sum(
+        each.metadata.get("windows", _USUAL_WINDOWS_PER_ROW * chunk.rows)
+        for each, chunk in zip(counted, cleaned.chunks, strict=True)
+    )
+    of = count_partitions(job.data.partitions, windows, _WINDOWS_PER_PARTITION)
+    samples = [each.file(_SAMPLES) for each in counted]
+    bounds = runner.one(CUT, samples=samples, sides=len(job.languages), partitions=of)
+    shared = {"counted": counted, "bounds": bounds.file(_BOUNDS)}
+    return runner.map(ADD_UP, [shared | {"partition": partition} for partition in range(of)])

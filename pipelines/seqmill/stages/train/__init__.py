@@ -1,0 +1,1 @@
+"""The train stage: trains a network, or estimates a counted model."""

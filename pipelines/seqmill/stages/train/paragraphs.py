@@ -1,0 +1,100 @@
+"""Whether a translator was trained on paragraphs, judged from a sample of its training rows."""
+
+import json
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from seqcore.inference.model_folder import ModelSettings
+from seqcore.text.filters.config import Reason
+from seqcore.text.sentences import SentenceSplitter
+from seqmill.config.job import Job
+from seqmill.engine.runner import Runner, Step
+from seqmill.stages.filter.stage import Filtered, KeptRows
+from seqmill.stages.vocab.stage import Vocabularies
+from seqmill.store import Output, UnitMetadata
+
+log = logging.getLogger(__name__)
+
+# Corpora of sentences have up to 5% of rows with several, Bible verses 20%, and manuals 30% or
+# more. In doubt a line is cut, since a model that is given too many sentences loses some.
+_SHARE_FOR_PARAGRAPHS = 0.25
+_MOST_SHARDS, _ROWS_PER_SHARD = 32, 2000
+
+
+@dataclass(frozen=True)
+class RowSample:
+    """A bounded sample in which each row counts as often as training reads it."""
+
+    shards: Sequence[tuple[KeptRows, float]]  # Each with how many rows of an epoch it stands for.
+    language: str
+    vocabularies: Vocabularies
+    max_length: int | None  # Training leaves out the rows that are longer.
+
+    @classmethod
+    def of(
+        cls,
+        job: Job,
+        filtered: Filtered,
+        vocabularies: Vocabularies,
+        shards: Sequence[tuple[Output, float]],
+    ) -> "RowSample":
+        """`shards` has each encoded shard with its source's weight."""
+        sizes = np.array([ids.metadata.get("rows", 1) * weight for ids, weight in shards], float)
+        if np.count_nonzero(sizes) > _MOST_SHARDS:
+            # Evenly spaced places in an epoch pick the shards, so a larger one is likelier.
+            places = (np.arange(_MOST_SHARDS) + 0.5) * sizes.sum() / _MOST_SHARDS
+            sizes = np.bincount(np.searchsorted(sizes.cumsum(), places), minlength=len(sizes))
+        chosen = [(filtered.kept[at], float(sizes[at])) for at in np.flatnonzero(sizes).tolist()]
+        train = job.resolved_train
+        max_length = train.max_length if train.too_long == "drop" else None
+        return cls(chosen, job.languages[0], vocabularies, max_length)
+
+    def share_of_paragraphs(self) -> float:
+        """Return the share of the rows whose source has several sentences."""
+        splitter, processor = SentenceSplitter(self.language), self.vocabularies.processor()
+        paragraphs = total = 0.0
+        for kept, size in self.shards:
+            rows = np.flatnonzero(kept.reasons() == Reason.KEPT)
+            rows = np.sort(np.random.default_rng(0).permutation(rows)[:_ROWS_PER_SHARD])
+            sides = kept.read(rows)[1]
+            lengths = np.max([ids.lengths for ids in processor.encode(sides, False)], axis=0)
+            texts = sides[0].text().filter(lengths <= (self.max_length or np.inf)).to_pylist()
+            paragraphs += sum(len(splitter.split(text)) > 1 for text in texts) * size / len(rows)
+            total += len(texts) * size / len(rows)
+        return paragraphs / total if total else 0.0
+
+
+def with_splitting(settings: ModelSettings, share: float) -> ModelSettings:
+    """Return the settings for a model with that share of paragraphs among its training rows."""
+    decode = replace(settings.decode, split_sentences=share < _SHARE_FOR_PARAGRAPHS)
+    return replace(settings, decode=decode)
+
+
+def measure(folder: Path, sample: RowSample) -> UnitMetadata:
+    metadata = {"share": sample.share_of_paragraphs()}
+    (folder / "paragraphs.json").write_text(json.dumps(metadata))
+    return metadata
+
+
+MEASURE = Step("evaluate.paragraphs", 1, measure)
+
+
+def decide(runner: Runner, settings: ModelSettings, sample: RowSample | None) -> ModelSettings:
+    """Return the settings with `decode.split_sentences` decided, unless the job has set it.
+
+    A parent's rows do not count: a network soon forgets how to write more than it is trained to.
+    """
+    if sample is None or settings.decode.split_sentences is not None:
+        return settings
+    share = runner.one(MEASURE, sample=sample).metadata.get("share", 0.0)
+    settings = with_splitting(settings, share)
+    if not settings.decode.split_sentences:
+        log.info(
+            "%.0f%% of the training rows have several sentences, so this model gets lines whole.",
+            100 * share,
+        )
+    return settings

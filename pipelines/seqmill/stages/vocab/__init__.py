@@ -1,0 +1,1 @@
+"""The vocab stage: learns the tokenizers and the labels."""

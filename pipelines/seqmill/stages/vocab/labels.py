@@ -1,0 +1,104 @@
+"""The labels of the training rows: those of each shard (map), and then all together."""
+
+import logging
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from itertools import chain
+from pathlib import Path
+
+import pyarrow.compute as pc
+
+from seqcore.base.errors import InputError
+from seqcore.inference.tagger import split_tags
+from seqcore.inference.text_processor import LABELS_FILE, read_labels, write_labels
+from seqcore.text.cleaning import clean_labels
+from seqmill.engine.runner import Runner, Step
+from seqmill.engine.tables import read_table, side_columns
+from seqmill.stages.clean import Cleaned
+from seqmill.stages.filter.holdout import SPLITS
+from seqmill.stages.filter.stage import Filtered, KeptRows
+from seqmill.store import Output, Stored, UnitMetadata
+
+log = logging.getLogger(__name__)
+
+MOST_LABELS = 50_000
+_FEWEST_ROWS_TO_JUDGE, _MOST_LISTED = 20, 8
+_FIX = "Name the text's column and then the label's in the source's `columns`."
+
+
+def _listed(labels: Sequence[str]) -> str:
+    shown = ", ".join(repr(each[:40]) for each in labels[:_MOST_LISTED])
+    return f"{shown} and others" if len(labels) > _MOST_LISTED else shown
+
+
+def collect(folder: Path, kept: KeptRows, is_tagged: bool) -> UnitMetadata:
+    side = kept.read()[1][-1]
+    found = side.dictionary.filter(side.counts() > 0) if is_tagged else pc.unique(side.text())
+    write_labels(folder / LABELS_FILE, found.to_pylist())
+    return {"labels": len(side.rows.values) if is_tagged else len(side)}
+
+
+def join(folder: Path, parts: Sequence[Output]) -> UnitMetadata:
+    labels: set[str] = set()
+    for each in parts:
+        labels.update(read_labels(each.path / LABELS_FILE))
+        if len(labels) > MOST_LABELS:
+            raise InputError(f"The training rows have over {MOST_LABELS:,} labels. {_FIX}")
+    uses, first = sum(each.metadata["labels"] for each in parts), min(labels)[:60]
+    if len(labels) == 1:
+        raise InputError(f"Every training row has the label {first!r}. {_FIX}")
+    if uses >= _FEWEST_ROWS_TO_JUDGE and len(labels) > 0.9 * uses:
+        raise InputError(f"Hardly any label is used twice; one is {first!r}. {_FIX}")
+    write_labels(folder / LABELS_FILE, labels)
+    spellings = Counter(label.casefold() for label in labels)
+    alike = sorted(
+        (x for x in labels if spellings[x.casefold()] > 1), key=lambda x: (x.casefold(), x)
+    )
+    return {"labels": len(labels), "some": _listed(sorted(labels)), "alike": _listed(alike)}
+
+
+def compare(folder: Path, labels: Stored, parts: Sequence[Stored], is_tagged: bool) -> UnitMetadata:
+    """Count a set's labels, and those of them that training does not have."""
+    counts: Counter[str] = Counter()
+    for part in parts:
+        raw = side_columns(read_table(part.path), "raw")[-1].to_pylist()
+        counts.update(chain(*split_tags(raw)) if is_tagged else filter(None, clean_labels(raw)))
+    unseen = sorted(counts.keys() - read_labels(labels.path))
+    return {
+        "labels": counts.total(),
+        "unseen": sum(map(counts.__getitem__, unseen)),
+        "some": _listed(unseen),
+    }
+
+
+COLLECT = Step("vocab.labels", 1, collect)
+JOIN = Step("vocab.all_labels", 1, join)
+COMPARE = Step("vocab.unseen_labels", 1, compare)
+
+
+def _report(joined: Output, compared: Mapping[str, Output]) -> None:
+    if not joined.digest:  # A plan does not know yet.
+        return
+    log.info("Training has %d labels: %s.", joined.metadata["labels"], joined.metadata["some"])
+    if alike := joined.metadata["alike"]:
+        log.warning("Some labels differ only in case, and count as different: %s.", alike)
+    for split, each in compared.items():
+        if not (unseen := each.metadata.get("unseen")):
+            continue
+        problem = (
+            f"{unseen:,} of {each.metadata['labels']:,} {split} labels are none of training's, "
+        )
+        problem += f"such as {each.metadata['some']}."
+        if split == "valid" and unseen == each.metadata["labels"]:
+            raise InputError(f"{problem} Spell them as training does: {joined.metadata['some']}.")
+        log.warning("%s No model can predict them.", problem)
+
+
+def run(runner: Runner, cleaned: Cleaned, filtered: Filtered, is_tagged: bool) -> Stored:
+    calls = [{"kept": kept, "is_tagged": is_tagged} for kept in filtered.kept]
+    joined = runner.one(JOIN, parts=runner.map(COLLECT, calls, cleaned.origins))
+    labels = joined.file(LABELS_FILE)
+    sets = {s: [part.rows for part in filtered.parts(s)] for s in SPLITS if filtered.parts(s)}
+    calls = [{"labels": labels, "parts": parts, "is_tagged": is_tagged} for parts in sets.values()]
+    _report(joined, dict(zip(sets, runner.map(COMPARE, calls), strict=True)))
+    return labels

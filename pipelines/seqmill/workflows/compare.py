@@ -1,0 +1,40 @@
+"""`compare` and `report`, which need MLflow and nothing else of the store."""
+
+import os
+
+from seqcore.base.errors import InputError
+from seqcore.base.paths import write_whole
+from seqmill.base.json_values import JsonDict
+from seqmill.reports.artifacts import logged_runs
+from seqmill.reports.comparison import compare_runs
+from seqmill.reports.page import comparison_page, report_page
+from seqmill.store import StorePath, open_store
+
+File = str | os.PathLike[str]
+
+
+def _check_name(output: File) -> None:
+    """A page replaces what is there, so a slip must not cost a job file or a corpus."""
+    if not os.fspath(output).lower().endswith((".html", ".htm")) and os.path.isfile(output):  # noqa: PTH113
+        raise InputError(f"{output} exists, and is not an HTML file. Name one such as report.html.")
+
+
+def report(run: str, output: File, *, store: StorePath = None) -> None:
+    """Write a run's page. `run` is its id, or a models:/ address."""
+    _check_name(output)
+    with logged_runs([run], open_store(store)) as [found]:
+        write_whole(output, [report_page(found.record).encode()], overwrite=True)
+
+
+def compare(
+    before: str, after: str, *, output: File | None = None, store: StorePath = None
+) -> JsonDict:
+    """Return what changed from one run to the other, and write it as a page to `output`."""
+    if output:
+        _check_name(output)
+    with logged_runs([before, after], open_store(store)) as [old, new]:
+        found = compare_runs(old, new)
+        if output:
+            page = comparison_page(found, old.record, new.record)
+            write_whole(output, [page.encode()], overwrite=True)
+    return found

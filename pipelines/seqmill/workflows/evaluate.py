@@ -1,0 +1,119 @@
+"""Scoring any system's output, or a translator, against references."""
+
+import logging
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import regex
+
+from seqcore.base.errors import InputError
+from seqcore.metrics.error_analysis import by_length, faulty_lines
+from seqcore.metrics.significance import RowSums, intervals
+from seqcore.metrics.sums import add_up, metrics_of
+from seqcore.metrics.translation import EvaluateConfig, Scorer
+from seqcore.text.scripts import ANY_UNSPACED
+from seqmill.base.json_values import JsonDict
+from seqmill.sources.whole_files import read_lines
+from seqmill.store import StorePath
+from seqmill.workflows.models import load_model
+
+log = logging.getLogger(__name__)
+
+File = str | os.PathLike[str]
+
+
+def _read_aligned(paths: Sequence[File], encoding: str) -> list[list[str]]:
+    texts = [read_lines(os.fspath(each), encoding) for each in paths]
+    for path, lines in zip(paths, texts, strict=True):
+        if len(lines) != len(texts[0]):
+            raise InputError(
+                f"{paths[0]} has {len(texts[0])} lines but {path} has {len(lines)}. They need the "
+                "same number, blank ones included."
+            )
+    return texts
+
+
+def _translator(model: File, store: StorePath) -> Any:
+    opened = load_model(model, store=store)
+    if "evaluate" not in opened.commands:
+        raise InputError(
+            f"{model} is {opened.title}, and `evaluate` scores translations. To measure it, list "
+            "the file in its job's data.test."
+        )
+    return opened
+
+
+def _scores(
+    scorer: Scorer,
+    outputs: list[str],
+    references: list[list[str]],
+    sources: list[str] | None,
+    config: EvaluateConfig,
+) -> JsonDict:
+    sample = "".join(references[0][:200])
+    is_unspaced = 2 * len(regex.findall(ANY_UNSPACED, sample)) > len(sample)
+    if is_unspaced and not scorer.tokenizer and "tok:13a" in scorer.signature("bleu"):
+        log.warning(
+            "The references have no spaces between words, but %r is split at spaces, so BLEU means "
+            "little. Check --language (zh, ja, th…), or give --tokenizer char.",
+            scorer.language,
+        )
+    names = config.metrics
+    if config.ter and (problem := scorer.why_no_ter([outputs, *references])):
+        log.warning("TER is left out. %s", problem)
+        names.remove("ter")
+    rows = scorer.row_sums(names, outputs, references)
+    signatures = {name: scorer.signature(name, len(references)) for name in names}
+    faults = faulty_lines(outputs, references, sources)
+    return metrics_of(add_up(rows)) | {
+        "signature": signatures["bleu"],
+        "signatures": signatures,
+        "intervals": {name: list(ends) for name, ends in intervals(RowSums.of(rows)).items()},
+        "lines": len(rows),
+        "by_length": by_length(sources or references[0], rows),
+        "faults": {name: len(lines) for name, lines in faults.items()},
+        "faulty_lines": faults,
+    }
+
+
+def evaluate(
+    model: File | None = None,
+    *,
+    ref: File | Sequence[File],
+    hyp: File | None = None,
+    source: File | None = None,
+    language: str | None = None,
+    lowercase: bool | None = None,
+    tokenizer: str | None = None,
+    ter: bool = True,
+    chrf_plus_plus: bool = False,
+    beam: int | None = None,
+    encoding: str = "utf-8",
+    store: StorePath = None,
+) -> JsonDict:
+    """Score the file `hyp`, or what `model` writes for `source`. Return what `--json` prints."""
+    refs = [ref] if isinstance(ref, str | os.PathLike) else list(ref)
+    if not refs or (model is None) == (hyp is None) or (model and not source):
+        raise InputError("Give --ref, and either --hyp or a model with --source.")
+    if hyp and not language:
+        raise InputError("--hyp needs its --language, such as de or zh.")
+    if hyp and beam:
+        raise InputError("--beam is for a model, and --hyp is translated already.")
+    texts = _read_aligned([*filter(None, (hyp, source)), *refs], encoding)
+    references, sources = texts[-len(refs) :], texts[-len(refs) - 1] if source else None
+    for path, lines in zip(refs, references, strict=True):
+        if not any(map(str.strip, lines)):
+            raise InputError(f"{path} has no text. Give the reference translations.")
+    config = EvaluateConfig(ter=ter, chrf_plus_plus=chrf_plus_plus)
+    if model is None:
+        scorer = Scorer(str(language), bool(lowercase), tokenizer)
+        return _scores(scorer, texts[0], references, sources, config)
+    translator = _translator(model, store)
+    settings = translator.settings
+    scorer = Scorer.for_model(language or settings.languages[1], settings.clean, tokenizer)
+    if lowercase is not None:
+        scorer = replace(scorer, lowercase=lowercase)
+    scorer.require_usable()
+    return _scores(scorer, translator.translate(sources, beam=beam), references, sources, config)

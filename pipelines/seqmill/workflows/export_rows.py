@@ -1,0 +1,155 @@
+"""A job's kept rows in files that other tools read."""
+
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from seqcore.base.errors import ConfigError, InputError
+from seqcore.base.paths import local_target
+from seqcore.base.prefetch import in_order
+from seqcore.text.words import text_array
+from seqmill.config.job_file import JobOrFile, as_job
+from seqmill.engine.tables import read_table, side_columns
+from seqmill.sources.chunks import Chunk
+from seqmill.stages.clean import EvalPart
+from seqmill.stages.filter.row_counts import RowCounts
+from seqmill.stages.filter.stage import KeptRows
+from seqmill.stages.flow import Data
+from seqmill.store import StorePath, describe
+from seqmill.workflows.run import stored_data
+
+FORMATS = ("parquet", "text", "datasets")
+
+Batch = tuple[list[pa.Array], pa.Array, np.ndarray]  # Each side's text, the files and the lines.
+Load = Callable[[], Batch]
+
+
+def _train_batch(chunk: Chunk, kept: KeptRows) -> Batch:
+    lines, sides = kept.read()
+    files = pa.repeat(pa.scalar(str(chunk.files[0]), pa.large_string()), len(lines))
+    return [side.text() for side in sides], files, lines.astype(np.int64) + chunk.first_line
+
+
+def _eval_batch(part: EvalPart) -> Batch:
+    table = read_table(part.rows.path)
+    chunks = table["chunk"].to_numpy()
+    files = text_array([str(each.files[0]) for each in part.chunks]).take(chunks)
+    lines = np.array([each.first_line for each in part.chunks])[chunks] + table["line"].to_numpy()
+    return side_columns(table, "text"), files, lines
+
+
+def _splits(data: Data, to: str) -> dict[str, list[Load]]:
+    assert data.filtered is not None
+    chunks = zip(data.cleaned.chunks, data.filtered.kept, strict=True)
+    splits: dict[str, list[Load]] = {"train": [partial(_train_batch, *each) for each in chunks]}
+    for each in data.filtered.sets:
+        name = each.split if each.name == each.split else f"{each.split}_{each.name}"
+        name = re.sub(r"\W+", "_", name)[:100]  # What `datasets` allows, and safe for a file.
+        name = "validation" if (name, to) == ("valid", "datasets") else name
+        while name in splits:
+            name += "_"
+        splits[name] = [partial(_eval_batch, part) for part in each.parts]
+    return splits
+
+
+def _write_text(stem: Path, sides: Sequence[str], batches: Iterator[Batch]) -> int:
+    rows, nothing, end = 0, *(pa.scalar(text, pa.large_string()) for text in ("", "\n"))
+    with ExitStack() as stack:
+        files = [stack.enter_context(Path(f"{stem}.{side}").open("wb")) for side in sides]
+        for texts, _, lines in batches:
+            rows += len(lines)
+            for file, text in zip(files, texts, strict=True):
+                ended = pc.binary_join_element_wise(text, nothing, end)
+                file.write(ended.buffers()[2][: pc.sum(pc.binary_length(ended)).as_py() or 0])
+    return rows
+
+
+def _write_parquet(
+    stem: Path, sides: Sequence[str], batches: Iterator[Batch], as_translation: bool
+) -> int:
+    rows, writer = 0, None
+    with ExitStack() as stack:
+        for texts, files, lines in batches:
+            columns = {
+                side: text.cast(pa.string()) for side, text in zip(sides, texts, strict=True)
+            }
+            if as_translation:
+                columns = {"translation": pa.StructArray.from_arrays(columns.values(), sides)}
+            table = pa.table(columns | {"file": files.cast(pa.string()), "line": lines})
+            writer = writer or stack.enter_context(
+                pq.ParquetWriter(f"{stem}.parquet", table.schema)
+            )
+            if len(table):
+                writer.write_table(table)
+            rows += len(table)
+    return rows
+
+
+def _write_card(folder: Path, splits: Iterable[str]) -> None:
+    """`datasets` caches a folder by its name and this header, so the header holds its digest."""
+    digest = describe(folder).digest
+    files = "".join(f"  - split: {name}\n    path: {name}.parquet\n" for name in splits)
+    config = f"- config_name: default\n  description: rows-{digest}\n  data_files:\n{files}"
+    text = f"---\nconfigs:\n{config}---\n\nCleaned and filtered rows, exported by seqmill.\n"
+    (folder / "README.md").write_text(text, encoding="utf-8")
+
+
+def _check_free(files: Sequence[Path], data: Data, overwrite: bool) -> None:
+    sources = {Path(each.address).resolve() for s in data.cleaned.sources for each, _ in s.files}
+    for file in files:
+        if file.resolve() in sources:
+            raise InputError(f"{file} is one of the job's sources. Export to another folder.")
+        if file.exists() and not overwrite:
+            raise InputError(f"{file} exists. Export to another folder, or add --overwrite.")
+    suffixes = {file.suffix for file in files}
+    for other in sorted(set(files[0].parent.glob("*")) - sources - set(files)):
+        if other.suffix in suffixes and re.fullmatch(r"(valid|test)(_\w+)?", other.stem):
+            raise InputError(
+                f"{other} is not a set of this job, so its rows may be among the training rows. "
+                "Delete it, or export to another folder."
+            )
+
+
+def export_rows(
+    job: JobOrFile,
+    output: str | os.PathLike[str],
+    *,
+    to: str = "parquet",
+    store: StorePath = None,
+    overwrite: bool = False,
+) -> dict[str, int]:
+    """Write each split's cleaned text into that folder, and return how many rows each has."""
+    if to not in FORMATS:
+        raise ConfigError("to", f"is {to!r}; use one of {', '.join(FORMATS)}")
+    if (target := local_target(output)).exists() and not target.is_dir():
+        raise InputError(f"{target} is a file. Name a folder, which gets a file for each split.")
+    job = as_job(job)
+    sides = [re.sub(r"[^\w-]", "_", side) for side in job.sides]
+    if len({*sides, "file", "line"}) < len(sides) + 2:
+        sides = ["source", "target"][: len(sides)]
+    as_translation = to == "datasets" and job.task == "translate"
+    write = _write_text if to == "text" else partial(_write_parquet, as_translation=as_translation)
+    with stored_data(job, store, "filter", is_kept=True) as (_, data):
+        if counts := RowCounts.of(data.cleaned, data.filtered):
+            counts.require_some_kept()
+        splits, suffixes = _splits(data, to), sides if to == "text" else ["parquet"]
+        names = [f"{name}.{suffix}" for name in splits for suffix in suffixes]
+        names += ["README.md"] * (to == "datasets")
+        _check_free([target / name for name in names], data, overwrite)
+        target.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(dir=target, prefix=".unfinished-") as scratch:
+            rows = {n: write(Path(scratch, n), sides, in_order(each)) for n, each in splits.items()}
+            if to == "datasets":
+                _write_card(Path(scratch), filter(rows.get, splits))
+            for name in names:
+                Path(scratch, name).replace(target / name)
+    return rows

@@ -1,0 +1,85 @@
+"""Sending work to a cluster, and waiting for its result."""
+
+import json
+import logging
+import shlex
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import asdict
+
+from seqmill.base.json_values import JsonDict
+from seqmill.config.job import Job
+from seqmill.config.job_file import JobOrFile, as_job
+from seqmill.store import StorePath, open_store
+from seqmill.store.journal import Journal, open_journal
+from seqmill.workflows.run import stages_of
+from seqmill.workflows.submit.jobs_api import Jobs, JobState
+from seqmill.workflows.submit.submission import Submission, forwarded_environment, pack_job
+
+log = logging.getLogger(__name__)
+
+
+def send(
+    api: Jobs, journal: Journal, name: str, options: JsonDict, jobs: Sequence[JsonDict] = ()
+) -> str:
+    where = str(journal.store.address()), journal.name
+    order = Submission(*where, options, list(jobs), forwarded_environment())
+    job_id = api.submit(order, name)
+    log.info("Submitted as %s.", job_id)
+    return job_id
+
+
+def wait_for(api: Jobs, job_id: str) -> tuple[JobState, JsonDict | None]:
+    """Follow the logs on stderr. Also return the JSON that the job printed, if it was asked to."""
+    result, line = None, ""
+    try:
+        for line in api.follow(job_id):
+            if line.startswith('{"'):
+                with suppress(ValueError):
+                    result = json.loads(line)
+                    continue
+            print(line, file=sys.stderr, flush=True)
+    except KeyboardInterrupt as stop:
+        command = shlex.join(["seqmill", "jobs", "stop", job_id, "--address", api.address])
+        stop.add_note(f"no longer following the job, which goes on. To end it: {command}")
+        raise
+    state = api.status(job_id)
+    if state.message and state.message not in line:
+        log.warning("%s", state.message)
+    return state, result
+
+
+def send_jobs(
+    api: Jobs, jobs: Sequence[Job], options: JsonDict, store: StorePath, upload: bool
+) -> str:
+    with open_journal(open_store(store), jobs[0].name, is_upload=True) as journal:
+        return send(
+            api, journal, jobs[0].name, options, [pack_job(j, journal, upload) for j in jobs]
+        )
+
+
+def submit(
+    job: JobOrFile,
+    *,
+    address: str | None = None,
+    store: StorePath = None,
+    until: str | None = None,
+    wait: bool = False,
+    upload: bool = True,
+) -> JsonDict:
+    """Run the job on a cluster. Return what `seqmill submit --json` prints, also if it failed."""
+    stages_of(job := as_job(job), until)
+    options = {"command": "run", "json": True, "verbose": False, "until": until}
+    job_id = send_jobs(api := Jobs(address), [job], options, store, upload)
+    return state_of(api, job_id, wait)
+
+
+def job_status(job_id: str, *, address: str | None = None, wait: bool = False) -> JsonDict:
+    """Return a submitted job's state. `wait` follows its log on stderr, and adds its "result"."""
+    return state_of(Jobs(address), job_id, wait)
+
+
+def state_of(api: Jobs, job_id: str, wait: bool) -> JsonDict:
+    state, result = wait_for(api, job_id) if wait else (api.status(job_id), None)
+    return asdict(state) | ({"result": result} if result else {})

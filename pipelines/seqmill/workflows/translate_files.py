@@ -1,0 +1,58 @@
+"""Translating whole files on Ray's workers. Each finished slice stays in the store."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from seqmill.base.json_values import JsonDict
+from seqmill.cluster import Cluster
+from seqmill.config.data import DataConfig, Source
+from seqmill.engine.runner import Runner, StageReport
+from seqmill.sources.chunks import scan_sources
+from seqmill.stages import TRANSLATE, translate
+from seqmill.store import INPUTS, Stored, blob_name
+from seqmill.store.journal import Journal
+from seqmill.workflows.input_models import take_translator
+from seqmill.workflows.node_checks import NodeCheck
+
+SIDES = ("text",)
+
+
+@dataclass(frozen=True)
+class FileTranslation:
+    models: Sequence[str]
+    data: DataConfig
+    search: JsonDict = field(default_factory=dict)
+
+    @staticmethod
+    def data_of(files: Sequence[str], encoding: str, chunk_lines: int, root: str) -> DataConfig:
+        sources = tuple(Source(path=each, format="text", encoding=encoding) for each in files)
+        return DataConfig(root=root, train=sources, chunk_lines=chunk_lines)
+
+    def _run(self, journal: Journal, cluster: Cluster | None) -> tuple[list[Stored], StageReport]:
+        taken = [take_translator(each, journal.store, keep=True)[0] for each in self.models]
+        folders = [each.folder for each in taken]
+        # Refuse bad settings before any work.
+        search = {name: self.search.get(name) for name in ("beam", "length_penalty", "max_tokens")}
+        taken[0].settings.decode.for_search(1, **search, exact=bool(self.search.get("exact")))
+        runner = Runner(journal.store, cluster, journal)
+        with runner.stage(TRANSLATE):
+            sources = scan_sources(self.data, SIDES, journal.store, cluster)
+            chunks = [chunk for each in sources for chunk in each.chunks]
+            pieces = (blob_name(chunk.pieces[0].digest) for chunk in chunks)
+            journal.claim([*(f"{INPUTS}/{each.digest}" for each in folders), *pieces])
+            journal.note(has_read_sources=True)
+            by_chunk = translate.map_chunks(runner, chunks, folders, None, self.search, True)
+        return [each for slices in by_chunk for each in slices], runner.reports[TRANSLATE]
+
+    def run(self, journal: Journal) -> tuple[list[Stored], StageReport]:
+        """Return the slices of output, in order."""
+        with Cluster(check=NodeCheck(journal)) as cluster:
+            return self._run(journal, cluster)
+
+    def look_up(self, journal: Journal) -> tuple[list[Stored], StageReport]:
+        return self._run(journal, None)
+
+
+def output_blocks(slices: Sequence[Stored]) -> Iterator[str]:
+    for each in slices:
+        yield "".join(f"{line}\n" for line in translate.read_output([each]).to_pylist())

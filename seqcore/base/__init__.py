@@ -1,0 +1,1 @@
+"""Errors, arrays, hashing and files. Nothing here knows about text or models."""

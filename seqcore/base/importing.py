@@ -1,0 +1,62 @@
+"""Importing late: a user's own function, an optional library, or a package's public names."""
+
+import pkgutil
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from importlib import import_module
+from types import ModuleType
+from typing import Any
+
+from seqcore.base.errors import ConfigError, InputError
+
+# A message names the library itself, since pip would look for "seqmill[...]" on PyPI.
+EXTRAS = {"ctranslate2": "ctranslate2>=4.6", "datasets": "datasets>=4"}
+
+
+def check_import_path(key: str, path: str) -> None:
+    module, _, name = path.partition(":")
+    if not all(part.isidentifier() for part in f"{module}.{name}".split(".")):
+        raise ConfigError(key, f'is "{path}"; write it as "module:function"')
+
+
+def call_user_code(function: Callable[..., Any], *arguments: Any) -> Any:
+    """This frame on the stack shows that a file is opened for a user's function."""
+    return function(*arguments)
+
+
+def import_function(path: str) -> Callable[..., Any]:
+    try:
+        function = call_user_code(pkgutil.resolve_name, path)
+    except Exception as error:  # A user's module can fail in any way.
+        raise InputError(
+            f"{path} cannot be imported: {type(error).__name__}: {error}. Install its module, or "
+            "put it beside the job file; for a finished model, put it on PYTHONPATH."
+        ) from error
+    if not callable(function):
+        raise InputError(f"{path} is not a function. Name something that can be called.")
+    return partial(call_user_code, function)
+
+
+def import_extra(extra: str) -> ModuleType:
+    """Import a library that only some uses need. Its extra has the same name."""
+    wanted = EXTRAS[extra]
+    try:
+        return import_module(extra)
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"This needs {error.name}, of seqmill's extra `{extra}`. Run: pip install '{wanted}'"
+        ) from None
+
+
+def on_first_use(
+    package: str, names_by_module: Mapping[str, Sequence[str]]
+) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
+    """Return a package's `__getattr__` and `__dir__`, so that --help and workers start quickly."""
+    homes = {name: module for module, names in names_by_module.items() for name in names}
+
+    def find(name: str) -> Any:
+        if name not in homes:
+            raise AttributeError(f"module {package!r} has no attribute {name!r}")
+        return getattr(import_module(homes[name]), name)
+
+    return find, lambda: list(homes)

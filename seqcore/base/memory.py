@@ -1,0 +1,38 @@
+"""A process's memory: keeping it, and running out of it."""
+
+import ctypes
+import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from seqcore.base.errors import SeqmillError
+
+if TYPE_CHECKING:
+    import torch
+
+_M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_MAX = -1, -2, -4
+
+
+def keep_freed_memory() -> None:
+    """Stop glibc from returning large tensors to the kernel, only to fault them in a step later."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_MAX, 0)
+        libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+        # Off the main thread, memory comes in heaps of 64 MiB, and only this keeps an empty one.
+        libc.mallopt(_M_TOP_PAD, 64 << 20)
+
+
+@contextmanager
+def memory_advice(device: "torch.device", advice: str) -> Iterator[None]:
+    from torch import OutOfMemoryError  # Counted models come here without torch.
+
+    try:
+        yield
+    except (RuntimeError, MemoryError) as error:
+        is_on_host = isinstance(error, MemoryError) or "can't allocate memory" in str(error)
+        if not is_on_host and not isinstance(error, OutOfMemoryError):
+            raise
+        where = "machine" if is_on_host or device.type == "cpu" else "GPU"
+        raise SeqmillError(f"The {where} ran out of memory. {advice}") from error

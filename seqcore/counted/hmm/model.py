@@ -1,0 +1,64 @@
+"""A first-order hidden Markov model's tables, and their file."""
+
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from safetensors import safe_open
+from safetensors.numpy import save_file
+
+from seqcore.base.ragged import Ragged
+from seqcore.counted.hmm.shapes import class_of
+from seqcore.tokenizers.special_tokens import UNK
+
+
+@dataclass(frozen=True)
+class Hmm:
+    """A tag emits a word that it was seen with, or else a class of words and then one of those.
+
+    The second way gives half of a class to its unknown words together, and the rest evenly to its
+    known ones. So any word can take any tag.
+    """
+
+    tags: list[str]
+    classes: list[str]
+    transitions: np.ndarray  # As `Chain` takes them.
+    class_emissions: np.ndarray  # (classes, tags)
+    class_sizes: np.ndarray  # How many known words each has.
+    # For each id, the tags that it was seen with and its probability under each.
+    starts: np.ndarray
+    seen_tags: np.ndarray
+    seen_emissions: np.ndarray
+
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        return {name: index for index, name in enumerate(self.classes)}
+
+    def emissions(self, words: list[str], ids: np.ndarray) -> np.ndarray:
+        """Return (words, tags)."""
+        classes = np.array([self._places[class_of(each, self._places)] for each in words], int)
+        sizes = self.class_sizes[classes]
+        share = np.where(ids == UNK, np.where(sizes, 0.5, 1), 0.5 / np.maximum(sizes, 1))
+        found: np.ndarray = self.class_emissions[classes] * share[:, None]
+        tags, values = (
+            Ragged(a, self.starts).take(ids) for a in (self.seen_tags, self.seen_emissions)
+        )
+        found[np.repeat(np.arange(len(ids)), tags.lengths), tags.values] += values.values
+        return found
+
+    def save(self, path: Path) -> None:
+        arrays = {k: v for k, v in vars(self).items() if isinstance(v, np.ndarray)}
+        names = json.dumps({"tags": self.tags, "classes": self.classes})
+        save_file(arrays, path, metadata={"names": names})
+
+    @classmethod
+    def load(cls, path: Path, size: int) -> "Hmm":
+        """Open the file of a model whose vocabulary has `size` entries."""
+        with safe_open(path, "numpy") as file:
+            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+            model = cls(**json.loads((file.metadata() or {})["names"]), **arrays)
+        if len(model.starts) != size + 1:
+            raise ValueError("its words do not fit its vocabulary")
+        return model

@@ -1,0 +1,62 @@
+"""Moore and Lewis's (2010) measure of how much a row is like an in-domain sample.
+
+It is the row's cross-entropy under a model of the sample, less that under a model of as much
+general text. There are two general models, so that none ever scores a row that it learnt from.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from seqcore.base.ragged import Ragged
+from seqcore.counted.ngram.config import NgramConfig
+from seqcore.counted.ngram.estimation import estimate
+from seqcore.counted.ngram.model import NgramModel
+from seqcore.counted.ngram.weights import open_weights
+from seqcore.text.words import Words
+from seqcore.tokenizers.config import Splitting, TokenizerConfig
+from seqcore.tokenizers.learning import count_tokens, learn_tokenizer
+from seqcore.tokenizers.tokenizer import Tokenizer, load_tokenizers
+from seqcore.tokenizers.vocabulary import sum_counts
+
+# docs/benchmarks.md says how these were chosen.
+_PIECES = TokenizerConfig(kind="bpe", size=768)
+_MODEL = NgramConfig(order=2)
+_NAMES = ("in-domain", "general-0", "general-1")
+
+
+def learn_domain(folder: Path, sample: Words, halves: Sequence[Words]) -> None:
+    """Write one language's tokenizer and models. `halves` are two sets of general rows."""
+    counts = sum_counts([count_tokens(each, Splitting()) for each in (sample, *halves)])
+    tokenizer = learn_tokenizer(_PIECES, lambda: [counts])
+    tokenizer.save(folder)
+    for name, words in zip(_NAMES, (sample, *halves), strict=True):
+        path = folder / f"{name}.safetensors"
+        estimate(path, tokenizer.encode(words), len(tokenizer.vocabulary), _MODEL)
+
+
+def _cross_entropy(model: NgramModel, ids: Ragged) -> np.ndarray:
+    starts = ids.offsets[:-1] + np.arange(len(ids))
+    return -np.add.reduceat(model.log_probs(ids), starts) / (ids.lengths + 1)
+
+
+@dataclass(frozen=True)
+class Domain:
+    tokenizer: Tokenizer
+    models: list[NgramModel]
+
+    @classmethod
+    def load(cls, folder: Path) -> "Domain":
+        [tokenizer] = load_tokenizers([folder], _PIECES, [Splitting()])
+        paths = (folder / f"{name}.safetensors" for name in _NAMES)
+        return cls(tokenizer, [open_weights(p, _MODEL, len(tokenizer.vocabulary)) for p in paths])
+
+    def distances(self, words: Words, halves: np.ndarray) -> np.ndarray:
+        """Return nats per token, below 0 for rows more like the sample. Each row has its half."""
+        ids = self.tokenizer.encode(words)
+        found = _cross_entropy(self.models[0], ids)
+        for half, general in enumerate(self.models[1:]):
+            found[halves != half] -= _cross_entropy(general, ids.where(halves != half))
+        return found

@@ -1,0 +1,168 @@
+"""From partitioned counts to probabilities: `tally` each, `Totals.of` all, `smooth` each.
+
+An n-gram gets its own share of its context's mass, and the context keeps the rest for shorter
+n-grams. Queries add the two up, so no partition ever needs an n-gram of another. Kneser-Ney
+follows Chen and Goodman (1998), with the choices that KenLM makes (Heafield et al. 2013).
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
+
+import numpy as np
+
+from seqcore.counted.ngram.config import NgramConfig
+from seqcore.counted.ngram.counting import Counts, Level
+from seqcore.counted.ngram.windows import narrowed
+from seqcore.tokenizers.special_tokens import BOS, PAD
+
+FALLBACK_DISCOUNTS = (0.5, 1.0, 1.5)
+_NEVER_PREDICTED = [PAD, BOS]
+
+
+def _owners(contexts: Level) -> np.ndarray:
+    """Return the context of each n-gram of the next order."""
+    return np.repeat(np.arange(len(contexts.words)), contexts.followers)
+
+
+def _added_mass(size: int, config: NgramConfig) -> float:
+    return config.add_k * (size - len(_NEVER_PREDICTED)) if config.smoothing == "add_k" else 0
+
+
+def _counts_of_counts(counts: np.ndarray) -> list[int]:
+    return [int(np.count_nonzero(counts == count)) for count in (1, 2, 3, 4)]
+
+
+@dataclass(frozen=True)
+class Tally:
+    """One partition's part of the sums that span partitions, for the words that have any."""
+
+    words: np.ndarray
+    counts: np.ndarray
+    endings: np.ndarray  # Distinct bigrams that end in the word.
+    masses: np.ndarray  # The adjusted counts of the bigrams that start with it.
+    counts_of_counts: np.ndarray  # (order - 1, 4), from the bigrams up.
+
+
+def tally(levels: Counts) -> Tally:
+    size = max(int(level.words.max(initial=0)) for level in levels[:2]) + 1
+    sums = np.zeros((3, size), np.int64)
+    sums[0, levels[0].words] = levels[0].counts
+    if len(levels) > 1:
+        sums[1] = np.bincount(levels[1].words, minlength=size)
+        sums[2, levels[0].words] = np.bincount(
+            _owners(levels[0]), levels[1].adjusted, len(levels[0].words)
+        )
+    words = np.flatnonzero(sums.any(axis=0))
+    higher = np.array([_counts_of_counts(level.adjusted) for level in levels[1:]], np.int64)
+    counts, endings, masses = (narrowed(each[words]) for each in sums)
+    return Tally(narrowed(words), counts, endings, masses, higher.reshape(-1, 4))
+
+
+def _discounts(counts_of_counts: list[int]) -> tuple[float, ...] | None:
+    """Return what is taken off counts of 1, 2 and more, if the corpus allows an estimate."""
+    n = [0, *counts_of_counts]
+    if not all(n[1:4]):
+        return None
+    y = n[1] / (n[1] + 2 * n[2])
+    found = tuple(count - (count + 1) * y * n[count + 1] / n[count] for count in (1, 2, 3))
+    return found if all(each > 0 for each in found) else None
+
+
+@dataclass(frozen=True)
+class Totals:
+    """What every partition needs to know of the others."""
+
+    unigrams: np.ndarray  # Each id's probability.
+    masses: np.ndarray  # What the counts of each id's bigrams add up to.
+    discounts: np.ndarray  # (order, 4): for counts of 0, 1, 2 and more.
+    is_fallback: np.ndarray  # For each order.
+
+    @classmethod
+    def of(cls, tallies: Iterable[Tally], size: int, config: NgramConfig) -> "Totals":
+        sums, higher = np.zeros((3, size)), np.zeros((config.order - 1, 4), np.int64)
+        for each in tallies:
+            sums[:, each.words] += np.stack([each.counts, each.endings, each.masses])
+            higher += each.counts_of_counts
+        counts, masses = sums[0].copy(), sums[0]
+        discounts, is_fallback = np.zeros((config.order, 4)), np.zeros(config.order, bool)
+        if config.smoothing == "kneser_ney" and config.order > 1:
+            counts, masses = sums[1], sums[2]
+        counts[_NEVER_PREDICTED] = 0
+        if config.smoothing == "kneser_ney":
+            found = list(map(_discounts, [_counts_of_counts(counts), *higher.tolist()]))
+            discounts[:, 1:] = [each or FALLBACK_DISCOUNTS for each in found]
+            is_fallback[:] = [each is None for each in found]
+        return cls(_unigrams(counts, discounts[0], config), masses, discounts, is_fallback)
+
+
+def _unigrams(counts: np.ndarray, discounts: np.ndarray, config: NgramConfig) -> np.ndarray:
+    total = max(counts.sum(), 1)
+    if config.smoothing == "stupid_backoff":  # An unseen token scores as if seen once.
+        found = np.maximum(counts, 1) / total
+    else:
+        kept = counts - discounts[np.minimum(counts, 3).astype(int)]
+        if added := _added_mass(len(counts), config):
+            kept, total = kept * (config.order == 1), total + added
+        found = (kept + (total - kept.sum()) / (len(counts) - len(_NEVER_PREDICTED))) / total
+    found[_NEVER_PREDICTED] = 0
+    return found
+
+
+@dataclass(frozen=True)
+class Smoothed:
+    """One partition's n-grams of one order, after pruning."""
+
+    words: np.ndarray
+    own: np.ndarray  # Unigrams have theirs in `Totals`.
+    backoff: np.ndarray  # What is left for shorter n-grams; for a unigram, this partition's part.
+    followers: np.ndarray
+
+
+def _opening(levels: Counts) -> int:
+    """Return how many n-grams of the last level start with <bos>. They come first."""
+    count = int(np.count_nonzero(levels[0].words == BOS))
+    for level in levels[:-1]:
+        count = int(level.followers[:count].sum())
+    return count
+
+
+def smooth(levels: Counts, totals: Totals, config: NgramConfig) -> Iterator[Smoothed]:
+    """Yield one for each order."""
+    added = _added_mass(len(totals.unigrams), config)
+    own = np.zeros(len(levels[0].words), np.float32)
+    kept: np.ndarray | slice = slice(None)
+    for order, (contexts, level) in enumerate(pairwise(levels), start=2):
+        counts = level.adjusted if config.smoothing == "kneser_ney" else level.counts
+        shares = counts - totals.discounts[order - 1].take(np.minimum(counts, 3))
+        if added and order < config.order:  # Add-k uses the longest context and no other.
+            shares[_opening(levels[:order]) :] = 0
+        owners, followers = _owners(contexts), contexts.followers
+        total_of = partial(np.bincount, owners, minlength=len(followers))
+        next_kept: np.ndarray | slice = slice(None)
+        if threshold := config.threshold(order):
+            next_kept = level.counts > threshold
+            shares *= next_kept
+            followers = narrowed(total_of(next_kept).astype(np.int64))
+        masses = total_of(counts) + (added if order > 2 else 0)
+        left = masses - total_of(shares)
+        if order == 2:
+            masses = totals.masses[contexts.words] + added
+        backoff = np.divide(left, masses, out=np.ones(len(left)), where=masses > 0)
+        yield Smoothed(contexts.words[kept], own, backoff.astype(np.float32)[kept], followers[kept])
+        own, kept = (shares / masses.take(owners)).astype(np.float32)[next_kept], next_kept
+    nothing = np.zeros(len(own), np.uint8)
+    yield Smoothed(levels[-1].words[kept], own, nothing, nothing)
+
+
+def join_unigrams(parts: Iterable[Smoothed], totals: Totals, config: NgramConfig) -> Smoothed:
+    """Return every id as a unigram, from the partitions' parts."""
+    size = len(totals.unigrams)
+    added, followers = _added_mass(size, config), np.zeros(size, np.int64)
+    backoff = added / np.maximum(totals.masses + added, 1)
+    for part in parts:
+        backoff[part.words] += part.backoff
+        followers[part.words] += part.followers.astype(np.int64)
+    backoff[followers == 0] = 1
+    return Smoothed(np.arange(size), totals.unigrams, backoff, followers)

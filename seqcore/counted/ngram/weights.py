@@ -1,0 +1,68 @@
+"""An n-gram model's file: the smoothed partitions end to end, as vectors such as "own.3"."""
+
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+
+from seqcore.base.errors import ConfigError
+from seqcore.base.tensor_file import Vector, map_vectors, write_vectors
+from seqcore.counted.ngram.config import NgramConfig
+from seqcore.counted.ngram.model import NgramModel, TrieLevel
+from seqcore.counted.ngram.smoothing import Smoothed, Totals, join_unigrams
+
+_MOST_PER_ORDER = 2**32 - 1
+
+# Yields an order's part of each partition in turn, so that only one has to be in memory.
+Parts = Callable[[int], Iterable[Smoothed]]
+
+
+def _starts(parts: Iterable[Smoothed]) -> Iterator[np.ndarray]:
+    running = np.zeros(1, np.uint32)
+    yield running
+    for part in parts:
+        if len(part.followers):
+            running = running[-1] + np.cumsum(part.followers, dtype=np.uint32)
+            yield running
+
+
+def write_weights(path: Path, parts: Parts, totals: Totals, config: NgramConfig) -> list[int]:
+    """Return how many n-grams each order has."""
+    unigrams, vectors, sizes = join_unigrams(parts(1), totals, config), {}, []
+
+    def whole(order: int) -> Iterable[Smoothed]:
+        return parts(order) if order > 1 else [unigrams]
+
+    for order in range(1, config.order + 1):
+        sizes.append(size := sum(len(part.words) for part in whole(order)))
+        if size > _MOST_PER_ORDER:
+            raise ConfigError(
+                "ngram.prune",
+                f"leaves {size:,} {order}-grams, and a model holds {_MOST_PER_ORDER:,}; raise it",
+            )
+        vectors[f"words.{order}"] = Vector("I32", size, (part.words for part in whole(order)))
+        vectors[f"own.{order}"] = Vector("F32", size, (part.own for part in whole(order)))
+        if order < config.order:
+            vectors[f"backoff.{order}"] = Vector("F32", size, (p.backoff for p in whole(order)))
+            vectors[f"starts.{order}"] = Vector("U32", size + 1, _starts(whole(order)))
+    write_vectors(path, vectors)
+    return [sizes[0] - 1, *sizes[1:]]  # <pad> has a place, and is no unigram.
+
+
+def open_weights(path: Path, config: NgramConfig, size: int) -> NgramModel:
+    """Map the file of a model whose vocabulary has `size` entries."""
+    vectors, layers = map_vectors(path), []
+    for order in range(1, config.order + 1):
+        words, own = vectors.pop(f"words.{order}"), vectors.pop(f"own.{order}")
+        lengths = {size, len(words), len(own)}
+        backoff = starts = np.empty(0)
+        if order < config.order:
+            backoff, starts = vectors.pop(f"backoff.{order}"), vectors.pop(f"starts.{order}")
+            lengths, size = lengths | {len(backoff), len(starts) - 1}, int(starts[-1])
+        if len(lengths) > 1:
+            raise ValueError(f"its {order}-grams do not fit its vocabulary or each other")
+        layers.append(TrieLevel(words, own, backoff, starts))
+    if vectors:
+        raise ValueError(f"it has n-grams beyond its order, {config.order}")
+    is_stupid = config.smoothing == "stupid_backoff"
+    return NgramModel(layers, not is_stupid, config.backoff if is_stupid else None)

@@ -1,0 +1,137 @@
+"""What map tasks count: for each token, the n-gram that starts there and the token before it.
+
+One sorted table of such windows holds every order at once, since each shorter n-gram is a prefix.
+The token before is what Kneser-Ney's adjusted counts need.
+"""
+
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from seqcore.base.ragged import Ragged, offsets_of
+from seqcore.tokenizers.special_tokens import BOS, EOS
+
+_TOKENS_AT_ONCE = 4_000_000
+_SAMPLED = 1024
+
+
+def narrowed(numbers: np.ndarray) -> np.ndarray:
+    """Return whole numbers from 0 up in the smallest type that holds them."""
+    return numbers.astype(np.min_scalar_type(int(numbers.max(initial=0))), copy=False)
+
+
+def sort_order(columns: Sequence[np.ndarray]) -> np.ndarray:
+    """Return the stable order of rows of unsigned ids, by the first column first.
+
+    NumPy sorts plain integers with vector instructions, many times faster than `lexsort`. So each
+    pass packs as many columns as fit, and the row's place, into one integer.
+    """
+    places = np.arange(len(columns[0]), dtype=np.uint64)
+    place_bits = len(places).bit_length()
+    id_bits = max(int(column.max(initial=1)) for column in columns).bit_length()
+    per_pass = (64 - place_bits) // id_bits
+    order = None
+    for end in range(len(columns), 0, -per_pass):
+        first, *rest = columns[max(end - per_pass, 0) : end]
+        keys = first.astype(np.uint64)
+        for column in rest:
+            keys <<= id_bits
+            keys |= column
+        if order is not None:
+            keys = keys.take(order)
+        keys <<= place_bits
+        keys |= places
+        keys.sort()
+        keys &= (1 << place_bits) - 1
+        order = keys.view(np.int64) if order is None else order.take(keys.view(np.int64))
+    assert order is not None
+    return order
+
+
+def starts_a_run(columns: Sequence[np.ndarray]) -> np.ndarray:
+    """Return a mask of the rows that differ from the row before."""
+    is_new = np.zeros(len(columns[0]), bool)
+    is_new[:1] = True
+    for column in columns:
+        is_new[1:] |= column[1:] != column[:-1]
+    return is_new
+
+
+@dataclass(frozen=True)
+class Windows:
+    """Distinct windows in sorted order.
+
+    `ids` has a column for each token of the n-gram, with <pad> past its row's <eos>, and then one
+    for the token before.
+    """
+
+    ids: list[np.ndarray]
+    counts: np.ndarray
+
+    @classmethod
+    def summed(cls, ids: Sequence[np.ndarray], counts: np.ndarray | None = None) -> "Windows":
+        order = sort_order(ids)
+        ids = [column.take(order) for column in ids]
+        firsts = np.flatnonzero(starts_a_run(ids))
+        edges = np.append(firsts, len(order))
+        totals = np.diff(edges if counts is None else offsets_of(counts.take(order)).take(edges))
+        return cls([column.take(firsts) for column in ids], narrowed(totals))
+
+    @classmethod
+    def merge(cls, parts: Sequence["Windows"]) -> "Windows":
+        ids = [np.concatenate(each) for each in zip(*(part.ids for part in parts), strict=True)]
+        return cls.summed(ids, np.concatenate([part.counts for part in parts]))
+
+    def __len__(self) -> int:
+        return len(self.counts)
+
+    @property
+    def _leading(self) -> tuple[np.ndarray, np.ndarray]:
+        """The first two tokens, which decide a window's partition."""
+        first = self.ids[0]
+        return first, self.ids[1] if len(self.ids) > 2 else np.zeros_like(first)
+
+    def sample(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return evenly spaced keys, and how many windows each stands for."""
+        step = len(self) // _SAMPLED + 1
+        first, second = (column[::step].astype(np.int64) for column in self._leading)
+        return first << 32 | second, np.full(len(first), step)
+
+    def between(self, low: int, high: int) -> "Windows":
+        """Return the windows whose key is at least `low` and below `high`."""
+        start, end = map(self._count_below, (low, high))
+        return Windows([column[start:end] for column in self.ids], self.counts[start:end])
+
+    def _count_below(self, key: int) -> int:
+        first, second = self._leading
+        return bisect_left(
+            range(len(self)), key, key=lambda i: int(first[i]) << 32 | int(second[i])
+        )
+
+
+def _windows_of(framed: np.ndarray, order: int) -> Windows:
+    # Each row's <bos> follows an <eos>, so that its windows are equal wherever the row stands.
+    stream = np.concatenate([[EOS], framed, [EOS] * order], dtype=framed.dtype, casting="unsafe")
+    ids, is_inside = [framed], framed != EOS
+    for ahead in range(2, order + 1):
+        column = stream[ahead : ahead + len(framed)]
+        ids.append(column * is_inside)
+        is_inside &= column != EOS
+    return Windows.summed([*ids, stream[: len(framed)]])
+
+
+def count_windows(rows: Ragged, order: int) -> Iterator[Windows]:
+    """Yield one table or more, each for a bounded run of rows, framed by <bos> and <eos>."""
+    for run in rows.in_runs(_TOKENS_AT_ONCE):
+        yield _windows_of(narrowed(run.framed(BOS, EOS).values), order)
+
+
+def partition_bounds(keys: np.ndarray, weights: np.ndarray, partitions: int) -> list[int]:
+    """Cut the keys into ranges of about equal weight. A frequent word spans several ranges."""
+    order = np.argsort(keys, kind="stable")
+    running = np.cumsum(weights[order])
+    shares = weights.sum() * np.arange(1, partitions) / partitions
+    inner = np.append(keys[order], 0)[np.searchsorted(running, shares)]
+    return [0, *inner.tolist(), 2**63 - 1]

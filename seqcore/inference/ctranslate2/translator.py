@@ -1,0 +1,92 @@
+"""An exported folder as a translator."""
+
+import os
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from seqcore.base.errors import InputError
+from seqcore.base.ragged import Ragged
+from seqcore.decoding.config import Search
+from seqcore.decoding.hypothesis import Hypothesis
+from seqcore.inference.ctranslate2 import library, token_names
+from seqcore.inference.ctranslate2.export import longest_output
+from seqcore.inference.model_folder import ModelSettings
+from seqcore.inference.text_processor import TextProcessor
+from seqcore.inference.translator import Translator
+
+_HYPOTHESES_ON_A_CORE = 100  # Larger batches are slower on a CPU.
+
+
+def _threads() -> int:
+    """Ray tells a task its share of the machine by this variable."""
+    stated = os.environ.get("OMP_NUM_THREADS", "")
+    return (stated.isdecimal() and int(stated)) or len(os.sched_getaffinity(0))
+
+
+class ExportedTranslator(Translator):
+    title = "a CTranslate2 translator"
+
+    def __init__(
+        self, settings: ModelSettings, processor: TextProcessor, folder: Path, use_gpu: bool
+    ) -> None:
+        self.settings, self.processor, engine = settings, processor, library()
+        source, target = (token_names(each.vocabulary.tokens) for each in processor.tokenizers)
+        self._names, self._ids = np.array(source, object), {n: i for i, n in enumerate(target)}
+        is_on_gpu = use_gpu and engine.get_cuda_device_count() > 0
+        # Threads that share one translation are many times slower than with a batch each.
+        self.engine = engine.Translator(
+            str(folder),
+            device="cuda" if is_on_gpu else "cpu",
+            inter_threads=1 if is_on_gpu else _threads(),
+            intra_threads=1,
+            max_queued_batches=-1,
+        )
+
+    def _check(self, search: Search) -> None:
+        asked = {
+            "exact": search.exact,
+            "attention": search.attention,
+            "glossary": search.has_glossary,
+        }
+        if refused := [name for name, is_asked in asked.items() if is_asked]:
+            raise InputError(
+                f"CTranslate2 cannot do `{refused[0]}`. Use the model that this was exported from."
+            )
+
+    def _hypotheses(self, result: Any, limit: int, penalty: float) -> list[Hypothesis]:
+        """A batch has one limit, so a sentence that ran past its own is cut here."""
+        scores = result.scores or [0.0] * len(result.hypotheses)
+        return [
+            Hypothesis([self._ids[name] for name in names[:limit]], s * (len(names) + 1) ** penalty)
+            for names, s in zip(result.hypotheses, scores, strict=True)
+        ]
+
+    def _search(self, sources: Ragged, search: Search) -> list[list[Hypothesis]]:
+        decode, most = search.decode, longest_output(self.settings)
+        names = self._names[sources.values].tolist()
+        rows = [names[start:end] for start, end in pairwise(sources.offsets.tolist())]
+        limits = [min(decode.limit(len(row)), most) for row in rows]
+        # The longest go first, so that no thread is left alone with them at the end.
+        order, pending = np.argsort(-sources.lengths, kind="stable").tolist(), []
+        size = search.batch_size
+        if self.engine.device == "cpu":
+            size = min(size, max(_HYPOTHESES_ON_A_CORE // decode.beam, 1))
+        for at in range(0, len(order), size):
+            pending += self.engine.translate_batch(
+                [rows[row] for row in order[at : at + size]],
+                asynchronous=True,
+                beam_size=decode.beam,
+                num_hypotheses=search.n_best,
+                length_penalty=decode.length_penalty,
+                max_input_length=0,
+                max_decoding_length=limits[order[at]],
+                return_scores=search.has_scores,
+            )
+        found = {
+            row: self._hypotheses(each.result(), limits[row], decode.length_penalty)
+            for row, each in zip(order, pending, strict=True)
+        }
+        return [found[row] for row in range(len(rows))]

@@ -1,0 +1,97 @@
+"""What masked models, classifiers and taggers share: an encoder that reads whole rows."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from seqcore.base.errors import InputError
+from seqcore.base.ragged import Ragged, offsets_of
+from seqcore.inference.network import TOKENS_AT_ONCE, NetworkModel
+from seqcore.models.heads import EncoderModel
+from seqcore.text.words import check_lines
+from seqcore.tokenizers.special_tokens import PAD
+from seqcore.training.objectives.encoder_inputs import EncoderBatch, Examples
+
+R = TypeVar("R", bound=EncoderModel)
+Row = str | tuple[str, str]
+
+
+def is_pair(row: object) -> bool:
+    return isinstance(row, tuple | list | np.ndarray)
+
+
+def label_losses(log_probs: Tensor, label_ids: np.ndarray) -> np.ndarray:
+    """A label that training never had gets 0 and is not counted, since its loss has no bound."""
+    wanted = torch.from_numpy(label_ids).long() - 1
+    return F.nll_loss(log_probs, wanted, ignore_index=PAD - 1, reduction="none").numpy()
+
+
+def _in_parts(first: Ragged, second: Ragged, limit: int) -> tuple[list[Ragged], np.ndarray]:
+    """Return rows of at most `limit` tokens that hold all of both texts, and the row of each.
+
+    Of a pair, the text with fewer parts starts again, so every part of one has some of the other.
+    """
+    room = np.minimum(first.lengths, np.maximum(limit - second.lengths, (limit + 1) // 2))
+    sides = [(first, room.clip(min=1)), (second, (limit - room).clip(min=1))]
+    counts = [np.ceil(text.lengths / size).astype(int).clip(min=1) for text, size in sides]
+    owners = np.repeat(np.arange(len(first)), most := np.maximum(*counts))
+    numbers, texts = np.arange(len(owners)) - offsets_of(most)[owners], []
+    for (text, size), count in zip(sides, counts, strict=True):
+        skipped = numbers % count[owners] * size[owners]
+        lengths = np.minimum(size[owners], text.lengths[owners] - skipped)
+        offsets = offsets_of(lengths)
+        shifts = np.repeat(text.offsets[owners] + skipped - offsets[:-1], lengths)
+        texts.append(Ragged(text.values[shifts + np.arange(len(shifts))], offsets))
+    return texts, owners
+
+
+@dataclass(frozen=True)
+class Features:
+    tokens: list[str]  # With <bos> and <eos>, which a row that is read in parts has for each.
+    vectors: np.ndarray  # (tokens, dim): the encoder's last states.
+
+    @property
+    def sentence(self) -> np.ndarray:
+        """The mean over the tokens."""
+        mean: np.ndarray = self.vectors.mean(0)
+        return mean
+
+
+class LoadedEncoder(NetworkModel[R]):
+    def _batches(self, examples: Examples) -> Iterator[EncoderBatch]:
+        return examples.batches(np.arange(len(examples.ids)), TOKENS_AT_ONCE, self.device)
+
+    def _examples(self, rows: Sequence[Row]) -> tuple[Examples, np.ndarray]:
+        """Also return each example's row: one that is too long is read in parts."""
+        if isinstance(rows, str):
+            check_lines(rows)
+        pairs: list[Any] = [tuple(row) if is_pair(row) else (row, "") for row in rows]
+        if any(len(pair) != 2 for pair in pairs):
+            raise InputError("Each row must be a text, or a pair of texts.")
+        first, second = (self._encode([pair[side] for pair in pairs]) for side in (0, 1))
+        texts, owners = _in_parts(first, second, self.settings.max_length)
+        return Examples.of(texts, self.settings.max_length), owners
+
+    @torch.inference_mode()
+    def features(self, rows: Sequence[Row]) -> list[Features]:
+        """Return the vectors of each text, or of each pair of texts."""
+        (examples, owners), found = self._examples(rows), {}
+        spellings, ids = self.tokenizer.vocabulary.tokens, examples.ids.to_lists()
+        for batch in self._batches(examples):
+            states = batch.tokens.layout.to_rows(self.model(batch.tokens, batch.segments))
+            for part, own in zip(batch.rows.tolist(), states.cpu().numpy(), strict=True):
+                found[part] = own[: len(ids[part])].copy()
+        edges = np.searchsorted(owners, np.arange(len(rows) + 1)).tolist()
+        return [
+            Features(
+                [spellings[each] for part in ids[start:end] for each in part],
+                np.concatenate([found[part] for part in range(start, end)]),
+            )
+            for start, end in pairwise(edges)
+        ]

@@ -1,0 +1,64 @@
+"""A hidden Markov tagger, which can score the words too."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain
+from operator import eq
+from pathlib import Path
+
+import numpy as np
+
+from seqcore.counted.hmm.chain import Chain
+from seqcore.counted.hmm.model import Hmm
+from seqcore.inference.model_folder import ModelSettings
+from seqcore.inference.tagger import Tagger, split_tags
+from seqcore.metrics.likelihood import LineScores
+from seqcore.metrics.sums import ScoredRow, tag_sums
+from seqcore.text.cleaning import CleanConfig, clean_each_word
+from seqcore.text.words import Words, line_array, text_array
+from seqcore.tokenizers.special_tokens import UNK
+from seqcore.tokenizers.tokenizer import Tokenizer
+from seqcore.tokenizers.vocabulary import Vocabulary
+
+
+@dataclass(frozen=True)
+class HmmTagger(Tagger):
+    commands = "predict", "score"
+
+    model: Hmm
+    vocabulary: Vocabulary
+    cleaning: CleanConfig
+
+    @classmethod
+    def open(cls, settings: ModelSettings, tokenizer: Tokenizer, weights: Path) -> "HmmTagger":
+        vocabulary = tokenizer.vocabulary
+        return cls(Hmm.load(weights, len(vocabulary)), vocabulary, settings.clean)
+
+    def _read(self, lines: Sequence[str]) -> tuple[Words, np.ndarray, np.ndarray]:
+        """Return the words, and the distinct ones' ids and emissions."""
+        words = clean_each_word(line_array(lines), self.cleaning)
+        ids = self.vocabulary.ids(words.dictionary)
+        return words, ids, self.model.emissions(words.dictionary.to_pylist(), ids)
+
+    def predict(self, lines: Sequence[str]) -> list[list[str]]:
+        words, _, emissions = self._read(lines)
+        states = Chain(self.model.transitions).best_states(words.rows, emissions)
+        tags: list[list[str]] = Words(states, text_array(self.model.tags)).to_lists().to_pylist()
+        return tags
+
+    def score(self, lines: Sequence[str]) -> LineScores:
+        """Score the words, summed over all the ways to tag them."""
+        words, ids, emissions = self._read(lines)
+        found = Chain(self.model.transitions).probabilities(words.rows, emissions)
+        return LineScores.of(words.rows.with_values(ids[words.rows.values]), np.log(found), words)
+
+    def measure_rows(self, sides: Sequence[Sequence[str]]) -> list[ScoredRow]:
+        found, wanted = self.predict(sides[0]), split_tags(sides[1])
+        words, ids, _ = self._read(sides[0])
+        is_right = np.array(list(map(eq, chain(*found), chain(*wanted))), np.int64)
+        right_oov = words.rows.with_values(is_right * (ids[words.rows.values] == UNK)).sums()
+        rows = zip(found, wanted, self.score(sides[0]).sums, right_oov.tolist(), strict=True)
+        return [
+            ScoredRow(sums | tag_sums([ours], [theirs]) | {"right_oov": right}, " ".join(ours))
+            for ours, theirs, sums, right in rows
+        ]

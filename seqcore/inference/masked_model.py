@@ -1,0 +1,148 @@
+"""A masked model from text with blanks to text without."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+
+from seqcore.base.errors import InputError
+from seqcore.base.ragged import Ragged
+from seqcore.inference.encoder_model import LoadedEncoder
+from seqcore.inference.language_model import DEFAULT_TOP, Prediction
+from seqcore.inference.loaded_model import check_top
+from seqcore.inference.network import MakeObjective
+from seqcore.metrics.sums import Sums, add_up
+from seqcore.models.heads import MaskedLm
+from seqcore.text.filters.config import Reason
+from seqcore.text.words import check_lines
+from seqcore.tokenizers.special_tokens import BLANK, PAD, SPECIAL_TOKENS
+from seqcore.tokenizers.subwords import WORD_START
+from seqcore.training.config import TrainConfig
+from seqcore.training.objectives.encoder_inputs import Examples
+from seqcore.training.objectives.masked_lm import (
+    MaskedLmObjective,
+    cloze_examples,
+    passages,
+    with_other_sequels,
+)
+from seqcore.training.streams import with_blank_lines
+
+BLANKS = re.compile(r"<mask>|\[mask\]|_{3,}", re.IGNORECASE)
+_STAND_IN = "a"  # With a word in a blank's place, the text around it is split as in training.
+_SENTENCE_ENDS = tuple(".!?。！？")
+_MEASURED_RATE = 0.15
+_MOST_BLANKS_IN_A_LINE = 256
+
+
+@dataclass(frozen=True)
+class Filled:
+    text: str
+    blanks: list[list[Prediction]]  # Each blank's likeliest tokens.
+
+
+class MaskedModel(LoadedEncoder[MaskedLm]):
+    """Fills blanks in raw text."""
+
+    title, commands = "a masked model", ("fill",)
+    is_measured_by_row = False
+
+    def generate(self, *_: object, **__: object) -> str:
+        raise InputError(f"A masked model cannot generate. {self.why_not_generate}")
+
+    why_not_generate = (
+        "It predicts a token from the text on both sides, and what follows a prefix is not there "
+        'yet. Use `fill`, or train a model with task = "lm".'
+    )
+
+    def _with_blanks(self, lines: Sequence[str]) -> Ragged:
+        parts = [BLANKS.split(line) for line in lines]
+        if max(map(len, parts), default=0) > _MOST_BLANKS_IN_A_LINE + 1:
+            raise InputError(f"A line has over {_MOST_BLANKS_IN_A_LINE} blanks. Split it up.")
+        ids = self._encode([_STAND_IN.join(each) for each in parts])
+        blanks = [(row, n) for row, each in enumerate(parts) for n in range(1, len(each))]
+        openings = self._encode([_STAND_IN.join([*parts[row][:n], ""]) for row, n in blanks])
+        rows = np.array([row for row, _ in blanks], np.int64)
+        places = ids.offsets[rows] + np.minimum(openings.lengths, ids.lengths[rows]) - 1
+        if len(np.unique(places)) < len(places):
+            raise InputError("Two blanks fall within one token. Put a space between them.")
+        values = ids.values.copy()
+        values[places] = BLANK
+        # Pieces for another script spell the stand-in's start apart, and that is part of the blank.
+        before, tokens = places[places > ids.offsets[rows]] - 1, self.tokenizer.vocabulary.tokens
+        stray = before[np.array([tokens[each] == WORD_START for each in ids.values[before]], bool)]
+        return Ragged(np.delete(values, stray), ids.offsets - np.searchsorted(stray, ids.offsets))
+
+    @torch.inference_mode()
+    def fill(self, lines: Sequence[str], *, top: int = DEFAULT_TOP) -> list[Filled]:
+        """Put the likeliest token in each <mask>, [MASK] or ___. The rest stays as it was typed."""
+        check_top(top)
+        check_lines(lines)
+        limit, tokens = self.settings.max_length, self.tokenizer.vocabulary.tokens
+        ids, _ = self._with_blanks(lines).in_parts(limit)
+        is_blank, first = ids.values == BLANK, len(SPECIAL_TOKENS)
+        found = {}
+        numbers = ids.with_values(np.where(is_blank, is_blank.cumsum(), PAD))
+        for batch in self._batches(Examples.of([ids], limit, numbers)):
+            states = self.model(batch.tokens, batch.segments)[batch.places]
+            log_probs = self.model.log_probs(self.model.at_blanks(states))[:, first:]
+            scores, best = log_probs.topk(min(top, log_probs.shape[1]))
+            columns = (each.tolist() for each in (batch.targets, best + first, scores.exp()))
+            for number, own, probabilities in zip(*columns, strict=True):
+                found[number] = list(map(Prediction, (tokens[i] for i in own), probabilities))
+        in_order = (found[number] for number in sorted(found))
+        return [
+            self._filled(line, [next(in_order) for _ in BLANKS.findall(line)]) for line in lines
+        ]
+
+    def _filled(self, line: str, blanks: list[list[Prediction]]) -> Filled:
+        tokens = [each[0].token for each in blanks]
+        words = (t if t == " " else self.tokenizer.join([[t]])[0] for t in tokens)
+        return Filled(BLANKS.sub(lambda _: next(words), line), blanks)
+
+    @cached_property
+    def _ends_sentence(self) -> np.ndarray:
+        return np.array(
+            [each.endswith(_SENTENCE_ENDS) for each in self.tokenizer.vocabulary.tokens]
+        )
+
+    def _passages(self, rows: Ragged) -> list[Ragged]:
+        ends = self._ends_sentence if self.settings.is_running_text else None
+        return passages(rows, self.settings.max_length, ends)
+
+    def prepared(self, sides: list[Ragged], fates: np.ndarray) -> list[Ragged]:
+        return self._passages(with_blank_lines(sides[0], fates == Reason.KEPT))
+
+    def _blank_sums(self, rows: Ragged, random: np.random.Generator) -> Iterator[Sums]:
+        limit = self.settings.max_length
+        examples = cloze_examples(passages(rows, limit, None), limit, _MEASURED_RATE, random)
+        for batch in self._batches(examples):
+            states = self.model(batch.tokens, batch.segments)
+            log_probs = self.model.log_probs(self.model.at_blanks(states[batch.places]))
+            yield {
+                "log_prob": log_probs.gather(1, batch.targets[:, None]).sum().item(),
+                "right": (log_probs.argmax(1) == batch.targets).sum().item(),
+                "answers": len(batch.targets),
+            }
+
+    def _sequel_sums(self, rows: Ragged, random: np.random.Generator) -> Iterator[Sums]:
+        texts, answers = with_other_sequels(self._passages(rows), random)
+        for batch in self._batches(Examples.of(texts, self.settings.max_length, None, answers)):
+            states = self.model(batch.tokens, batch.segments)
+            guesses = self.model.next_sentence_logits(states, batch.tokens).argmax(1) + 1
+            right, pairs = (guesses == batch.row_targets).sum(), batch.row_targets.count_nonzero()
+            yield {"right_pairs": right.item(), "pairs": pairs.item()}
+
+    @torch.inference_mode()
+    def measure(self, sides: Sequence[Sequence[str]]) -> Sums:
+        """Every family gets the rows as `fill` would, with the same tokens hidden each time."""
+        rows, random = self._encode(sides[0]), np.random.default_rng(0)
+        if not len(rows.values):
+            return {}
+        sequels = self._sequel_sums(rows, random) if self.settings.is_running_text else ()
+        return add_up([*self._blank_sums(rows, random), *sequels])
+
+    def _task(self, config: TrainConfig) -> MakeObjective:
+        return MaskedLmObjective

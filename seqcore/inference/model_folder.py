@@ -1,0 +1,183 @@
+"""A model as a folder that stands alone: settings, tokenizers and weights, with no pickle."""
+
+import json
+import os
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from safetensors import SafetensorError
+
+from seqcore.base.checksums import seal, verify
+from seqcore.base.errors import InputError, require_format
+from seqcore.counted.hmm.config import HmmConfig
+from seqcore.counted.ngram.config import NgramModelConfig
+from seqcore.decoding.config import DecodeConfig
+from seqcore.inference.text_processor import LABELS_FILE, TextProcessor, read_labels
+from seqcore.models.config import ModelConfig
+from seqcore.models.families import FAMILIES
+from seqcore.text.cleaning import CleanConfig
+from seqcore.tokenizers.config import TokenizerConfig
+from seqcore.tokenizers.tokenizer import load_tokenizers
+
+FORMAT = 1
+SETTINGS_FILE = "model.json"
+WEIGHTS_FILE = "weights.safetensors"
+PROVENANCE_FILE = "provenance.json"
+_EXPORTED_WEIGHTS = "model.bin"
+_READ = (
+    *(SETTINGS_FILE, WEIGHTS_FILE, PROVENANCE_FILE, LABELS_FILE, "tokenizer-*/[!.]*"),
+    *(_EXPORTED_WEIGHTS, "config.json", "*_vocabulary.json"),
+)
+UNKNOWN_LANGUAGE = "und"
+_TRUSTED = "SEQMILL_TRUST"
+_LOADING_ERRORS = (
+    *(OSError, ValueError, LookupError, TypeError, AttributeError, ArithmeticError),
+    *(RuntimeError, SafetensorError),
+)
+_KINDS: dict[str, Any] = {
+    **dict.fromkeys(FAMILIES, ModelConfig),
+    "ngram": NgramModelConfig,
+    "hmm": HmmConfig,
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelSettings:
+    """All that it takes, besides the learnt files, to get from raw text to finished text."""
+
+    task: str
+    languages: tuple[str, ...]
+    clean: CleanConfig
+    tokenizer: TokenizerConfig
+    model: ModelConfig | NgramModelConfig | HmmConfig
+    # Only a network has these.
+    decode: DecodeConfig = field(default_factory=DecodeConfig)
+    max_length: int = 0
+    is_running_text: bool = False  # It was trained on lines as they follow one another.
+
+    @property
+    def network(self) -> ModelConfig:
+        assert isinstance(self.model, ModelConfig)
+        return self.model
+
+    @property
+    def unused(self) -> tuple[str, ...]:
+        is_network = isinstance(self.model, ModelConfig)
+        return () if is_network else ("decode", "max_length", "is_running_text")
+
+    def as_document(self) -> dict[str, Any]:
+        return {key: value for key, value in asdict(self).items() if key not in self.unused}
+
+
+def write_folder(
+    folder: Path,
+    settings: ModelSettings,
+    tokenizers: Sequence[Path],
+    weights: Path,
+    provenance: Mapping[str, Any],
+    labels: Path | None = None,
+    extras: Mapping[str, Path] | None = None,
+) -> None:
+    """`tokenizers` has one folder per side, or one that the sides share.
+
+    `extras` are further files, by their names in the folder. Using the model does not read them.
+    """
+    documents = {
+        SETTINGS_FILE: {"format": FORMAT, **settings.as_document()},
+        PROVENANCE_FILE: provenance,
+    }
+    for name, document in documents.items():
+        (folder / name).write_text(json.dumps(document, indent=2) + "\n")
+    for side, tokenizer in enumerate(tokenizers):
+        shutil.copytree(tokenizer, folder / f"tokenizer-{side}")
+    shutil.copyfile(weights, folder / WEIGHTS_FILE)
+    if labels:
+        shutil.copyfile(labels, folder / LABELS_FILE)
+    for name, extra in (extras or {}).items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(extra, folder / name)
+    seal(folder)
+
+
+def _with_tuples(table: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: tuple(each) if isinstance(each, list) else each for key, each in table.items()}
+
+
+def read_settings(folder: Path) -> ModelSettings:
+    """Every use of a folder starts here, so this checks the files that the model needs."""
+    if not (folder / SETTINGS_FILE).is_file():
+        cause = f"it has no {SETTINGS_FILE}" if folder.exists() else "it does not exist"
+        raise InputError(
+            f"{folder} is not a model folder: {cause}. "
+            "Use the folder or the models:/ address that `seqmill run` printed."
+        )
+    text = (folder / SETTINGS_FILE).read_bytes()
+    with suppress(ValueError, KeyError, TypeError):  # Then the next line names the damage.
+        require_format(json.loads(text), FORMAT, folder)
+    verify(folder, _READ)
+    document = json.loads(text)
+    # A model whose settings do not say was trained on words that were cut at U+200C and U+200D.
+    clean = {"split_at_joiners": document["clean"]["letters_only"]} | document["clean"]
+    is_moses = document["tokenizer"]["kind"] == "moses"
+    tokenizer = {"split_at_joiners": is_moses} | document["tokenizer"]
+    return ModelSettings(
+        task=document["task"],
+        languages=tuple(document["languages"]),
+        clean=CleanConfig(**clean),
+        tokenizer=TokenizerConfig(**_with_tuples(tokenizer)),
+        model=_KINDS[document["model"]["kind"]](**_with_tuples(document["model"])),
+        decode=DecodeConfig(**document.get("decode", {})),
+        max_length=document.get("max_length", 0),
+        is_running_text=document.get("is_running_text", False),
+    )
+
+
+def read_provenance(folder: Path) -> dict[str, Any]:
+    return dict(json.loads((folder / PROVENANCE_FILE).read_bytes()))
+
+
+def checked_extras(folder: Path, pattern: str) -> list[Path]:
+    """Return the extra files whose names match, such as "seen/*", if they are as written."""
+    return verify(folder, [pattern])
+
+
+def is_exported(folder: Path) -> bool:
+    """Say whether the weights are CTranslate2's."""
+    return (folder / _EXPORTED_WEIGHTS).is_file()
+
+
+def tokenizer_folders(folder: Path, settings: ModelSettings) -> list[Path]:
+    sides = range(1 if settings.tokenizer.shared else len(settings.languages))
+    return [folder / f"tokenizer-{side}" for side in sides]
+
+
+def read_processor(
+    folder: Path, settings: ModelSettings, trusted: Sequence[str] = ()
+) -> TextProcessor:
+    """A model may call only functions that the user has named."""
+    config = settings.tokenizer
+    if set(config.import_paths) - {*trusted, *os.environ.get(_TRUSTED, "").split(",")}:
+        raise InputError(
+            "This model's tokenizer calls Python code. If you trust it, set "
+            f"{_TRUSTED}={','.join(config.import_paths)}"
+        )
+    folders = tokenizer_folders(folder, settings)
+    labels = read_labels(folder / LABELS_FILE) if (folder / LABELS_FILE).exists() else ()
+    return TextProcessor(
+        load_tokenizers(folders, config, config.splittings(settings.languages)), labels
+    )
+
+
+@contextmanager
+def loading(folder: Path) -> Iterator[None]:
+    """Report a missing or damaged file as a fault of the folder."""
+    try:
+        yield
+    except InputError:
+        raise
+    except _LOADING_ERRORS as error:
+        raise InputError(f"The model in {folder} cannot be loaded: {error}") from error

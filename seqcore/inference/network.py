@@ -1,0 +1,80 @@
+"""What the models that have a network share."""
+
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, Generic, Self
+
+import numpy as np
+import torch
+from safetensors.torch import load_file
+
+from seqcore.base.ragged import Ragged
+from seqcore.inference.loaded_model import LoadedModel
+from seqcore.inference.model_folder import (
+    WEIGHTS_FILE,
+    ModelSettings,
+    loading,
+    read_processor,
+    read_settings,
+)
+from seqcore.inference.text_processor import TextProcessor
+from seqcore.models.building import build_model
+from seqcore.models.interfaces import VocabularyHead
+from seqcore.text.cleaning import clean
+from seqcore.text.words import line_array
+from seqcore.training.batching import Shard
+from seqcore.training.config import TrainConfig
+from seqcore.training.objectives.network import N, NetworkObjective
+from seqcore.training.objectives.sampled_softmax import smoothed_counts
+from seqcore.training.worker_group import WorkerGroup
+
+TOKENS_AT_ONCE = 4096
+MakeObjective = Callable[..., NetworkObjective[Any, Any]]
+
+
+def best_device(use_gpu: bool = True) -> torch.device:
+    return torch.device("cuda" if use_gpu and torch.cuda.is_available() else "cpu")
+
+
+class NetworkModel(LoadedModel, Generic[N]):
+    def __init__(
+        self, settings: ModelSettings, processor: TextProcessor, device: torch.device
+    ) -> None:
+        """Start with random weights."""
+        self.settings, self.processor, self.device = settings, processor, device
+        self.tokenizer, self.cleaning = processor.tokenizers[0], settings.clean
+        self.model: N = build_model(settings.network, processor.sizes, settings.task)
+        if isinstance(self.model, VocabularyHead) and self.model.output_bias is not None:
+            # The first guess is each token's frequency, which would take many steps to learn.
+            counts = smoothed_counts(processor.tokenizers[-1].vocabulary.counts)
+            self.model.output_bias.data.copy_(torch.from_numpy(np.log(counts / counts.mean())))
+        self.model.to(device).eval()
+
+    @classmethod
+    def load(cls, folder: str | os.PathLike[str], device: str | None = None) -> Self:
+        """Open a model folder, on a GPU if there is one and no device is named."""
+        path, where = Path(folder), torch.device(device) if device else best_device()
+        with loading(path):
+            settings = read_settings(path)
+            model = cls(settings, read_processor(path, settings), where)
+            model.load_weights(path / WEIGHTS_FILE)
+        return model
+
+    def load_weights(self, path: Path) -> None:
+        self.model.load_state_dict(load_file(path))
+
+    def _encode(self, lines: Sequence[str], side: int = 0) -> Ragged:
+        return self.processor.tokenizers[side].encode(clean(line_array(lines), self.cleaning))
+
+    def prepared(self, sides: list[Ragged], fates: np.ndarray) -> list[Ragged]:
+        """Return a shard as the task takes it. Running text comes with each read row's `Reason`."""
+        return sides
+
+    def task(
+        self, shards: Sequence[Shard], config: TrainConfig, worker_group: WorkerGroup, seed: int
+    ) -> NetworkObjective[Any, Any]:
+        return self._task(config)(self.model, shards, config, worker_group, seed)
+
+    def _task(self, config: TrainConfig) -> MakeObjective:
+        raise NotImplementedError

@@ -1,0 +1,147 @@
+"""A translator whose network runs in torch, alone or in an ensemble."""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any, Self
+
+import numpy as np
+import torch
+
+from seqcore.base.errors import ConfigError, InputError
+from seqcore.base.memory import memory_advice
+from seqcore.base.ragged import Ragged
+from seqcore.decoding.config import Search
+from seqcore.decoding.constrained import constrained_search
+from seqcore.decoding.ensemble import Ensemble
+from seqcore.decoding.hypothesis import Hypothesis
+from seqcore.decoding.interface import Decoder
+from seqcore.decoding.search import search_rows
+from seqcore.inference.alignment import Alignment
+from seqcore.inference.network import TOKENS_AT_ONCE, MakeObjective, NetworkModel
+from seqcore.inference.translator import NO_EXPORTS_IN_ENSEMBLES, Translator
+from seqcore.metrics.sums import Sums
+from seqcore.models.interfaces import EncoderDecoder
+from seqcore.models.packing import Packed, to_device
+from seqcore.text.placeholders import runs_on
+from seqcore.tokenizers.special_tokens import BOS, EOS, PAD, SPECIAL_TOKENS
+from seqcore.training.batching import sorted_batches
+from seqcore.training.config import TrainConfig
+from seqcore.training.objectives.translation import Pairs, TranslationObjective
+
+_LOGITS_AT_ONCE = 1 << 22
+_LESS_MEMORY = "Use a narrower beam, smaller batches or shorter lines."
+
+
+def _text_rules(model: Translator) -> dict[str, object]:
+    vocabularies = [each.vocabulary.tokens for each in model.processor.tokenizers]
+    return {
+        "languages": model.settings.languages,
+        "cleaning": model.settings.clean,
+        "vocabulary": vocabularies,
+    }
+
+
+class NetworkTranslator(Translator, NetworkModel[EncoderDecoder]):
+    commands = (*Translator.commands, "export --to ctranslate2")
+    _others: Sequence[EncoderDecoder] = ()
+
+    def ensemble(self, *others: Translator) -> Self:
+        together = copy.copy(self)
+        for other in others:
+            if not isinstance(other, NetworkTranslator):
+                raise InputError(NO_EXPORTS_IN_ENSEMBLES)
+            for name, value in _text_rules(other).items():
+                if value != _text_rules(self)[name]:
+                    raise InputError(
+                        f"The models of an ensemble differ in their {name}. Train each with "
+                        "tokenizer.from set to the first."
+                    )
+            if other.settings.decode.split_sentences is not False:  # It cannot take a paragraph.
+                decode = replace(together.settings.decode, split_sentences=True)
+                together.settings = replace(together.settings, decode=decode)
+            together._others = [*together._others, other.model, *other._others]
+        return together
+
+    @property
+    def _decoder(self) -> Decoder[Any]:
+        return Ensemble([self.model, *self._others]) if self._others else self.model
+
+    @property
+    def has_attention(self) -> bool:
+        return self.model.config.family.has_heads or self.model.config.attention != "none"
+
+    def _check(self, search: Search) -> None:
+        if search.attention and not self.has_attention:
+            raise InputError("This model has no attention. Train one with another model.attention.")
+        if search.exact and search.has_glossary:
+            raise ConfigError("glossary", "cannot be used with exact search")
+
+    def _search(self, sources: Ragged, search: Search) -> list[list[Hypothesis]]:
+        how = search.n_best, search.batch_size, self.processor.tokenizers[1].never_written
+        with memory_advice(self.device, _LESS_MEMORY):
+            return search_rows(
+                self._decoder, sources, search.decode, self.device, *how, search.exact
+            )
+
+    @cached_property
+    def _word_tails(self) -> list[int]:
+        """The tokens that would make a longer word of what they follow."""
+        target, first = self.processor.tokenizers[1], len(SPECIAL_TOKENS)
+        twice = target.decode([[each, each] for each in range(first, len(target.vocabulary))])
+        return [index for index, text in enumerate(twice, first) if runs_on(text)]
+
+    def _search_with(
+        self, source: Ragged, phrases: list[list[int]], search: Search
+    ) -> list[Hypothesis]:
+        with memory_advice(self.device, _LESS_MEMORY):
+            return constrained_search(
+                self._decoder,
+                to_device(source.framed(last=EOS).padded(PAD), self.device),
+                search.decode.limit(len(source.values)),
+                phrases,
+                width=max(search.decode.beam, 2),
+                n_best=search.n_best,
+                banned=self.processor.tokenizers[1].never_written,
+                word_tails=self._word_tails,
+            )
+
+    @torch.inference_mode()
+    def _align(self, sources: list[list[int]], outputs: list[list[int]]) -> Alignment:
+        """A line's parts were translated apart, so none attends to another."""
+        blocks = []
+        for source, output in zip(sources, outputs, strict=True):
+            rows = (
+                torch.tensor([ids], device=self.device) for ids in ([*source, EOS], [BOS, *output])
+            )
+            blocks.append(self.model.attention(*map(Packed.from_padded, rows))[0].cpu())
+        source_tokens, output_tokens = (
+            [tokenizer.vocabulary.tokens[each] for part in parts for each in (*part, EOS)]
+            for tokenizer, parts in zip(self.processor.tokenizers, (sources, outputs), strict=True)
+        )
+        return Alignment(source_tokens, output_tokens, torch.block_diag(*blocks).numpy())
+
+    @torch.inference_mode()
+    def likelihoods(self, sources: Sequence[str], targets: Sequence[str]) -> list[Sums]:
+        """Return each target's log-probability, and its number of tokens with the <eos>."""
+        pairs = Pairs.of(self._encode(sources, 0), self._encode(targets, 1))
+        sizes, found = (
+            np.maximum(pairs.source.lengths, pairs.inputs.lengths),
+            np.zeros(len(sources)),
+        )
+        most = max(_LOGITS_AT_ONCE // len(self.model.output_weight), 1)
+        for rows in sorted_batches(sizes, TOKENS_AT_ONCE, is_padded=True):
+            some = vars(pairs.take(rows)).values()
+            source, inputs, wanted = (to_device(each.padded(PAD), self.device) for each in some)
+            hidden = self.model(Packed.from_padded(source), Packed.from_padded(inputs))
+            pieces = zip(hidden.split(most), wanted.reshape(-1, 1).split(most), strict=True)
+            picked = torch.cat([self.model.log_probs(h).gather(1, ids) for h, ids in pieces])
+            own = picked.view_as(wanted).masked_fill(wanted == PAD, 0)
+            found[rows] = own.cpu().double().sum(1).numpy()
+        counted = zip(found.tolist(), pairs.targets.lengths.tolist(), strict=True)
+        return [{"log_prob": log_prob, "answers": tokens} for log_prob, tokens in counted]
+
+    def _task(self, config: TrainConfig) -> MakeObjective:
+        sides = self.processor.tokenizers if config.subword_dropout else ()
+        return partial(TranslationObjective, halves=[side.halves() for side in sides])

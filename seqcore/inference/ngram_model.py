@@ -1,0 +1,66 @@
+"""An n-gram language model, from a model folder or an ARPA file."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from seqcore.base.paths import write_whole
+from seqcore.base.ragged import Ragged
+from seqcore.counted.ngram.arpa import read_arpa
+from seqcore.counted.ngram.arpa_export import arpa_blocks
+from seqcore.counted.ngram.config import NgramModelConfig
+from seqcore.counted.ngram.model import NgramModel
+from seqcore.counted.ngram.weights import open_weights
+from seqcore.inference.language_model import LanguageModel
+from seqcore.inference.model_folder import ModelSettings
+from seqcore.text.cleaning import CleanConfig
+from seqcore.tokenizers.config import TokenizerConfig
+from seqcore.tokenizers.special_tokens import BOS
+from seqcore.tokenizers.splitters import Splitter
+from seqcore.tokenizers.tokenizer import Tokenizer
+
+if TYPE_CHECKING:
+    from seqcore.models.ngram import NgramDecoder
+
+
+@dataclass(frozen=True)
+class NgramLanguageModel(LanguageModel):
+    commands = ("score", "predict", "generate", "tokenize", "export --to arpa")
+
+    model: NgramModel
+    tokenizer: Tokenizer
+    cleaning: CleanConfig | None
+
+    @classmethod
+    def open(
+        cls, settings: ModelSettings, tokenizer: Tokenizer, weights: Path
+    ) -> "NgramLanguageModel":
+        assert isinstance(settings.model, NgramModelConfig)
+        model = open_weights(weights, settings.model, len(tokenizer.vocabulary))
+        return cls(model, tokenizer, settings.clean)
+
+    @classmethod
+    def from_arpa(cls, path: str | os.PathLike[str]) -> "NgramLanguageModel":
+        """The file says nothing of cleaning or tokenizing, so text is only split at spaces."""
+        model, vocabulary = read_arpa(Path(path))
+        tokenizer = Tokenizer(TokenizerConfig(kind="space"), Splitter(), vocabulary)
+        return cls(model, tokenizer, None)
+
+    def _log_probs(self, ids: Ragged, labels: np.ndarray, separately: bool) -> np.ndarray:
+        return self.model.log_probs(ids)
+
+    def _following(self, ids: list[int], label: int) -> np.ndarray:
+        following: np.ndarray = self.model.following(np.array([[BOS, *ids]]))[0]
+        return following
+
+    def _continuer(self, label: int) -> "NgramDecoder":
+        from seqcore.models.ngram import NgramDecoder
+
+        return NgramDecoder(self.model)
+
+    def export_arpa(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        """Write the file whole or not at all. A suffix such as .gz compresses it."""
+        write_whole(path, arpa_blocks(self.model, self._spellings), overwrite)

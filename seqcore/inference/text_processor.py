@@ -1,0 +1,70 @@
+"""All that a model has learnt of its data before training: its tokenizers, and its labels."""
+
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from seqcore.base.errors import require_format
+from seqcore.base.ragged import Ragged
+from seqcore.models.config import VocabularySizes
+from seqcore.text.words import Words, text_array
+from seqcore.tokenizers.special_tokens import PAD
+from seqcore.tokenizers.tokenizer import Tokenizer
+
+FORMAT = 1
+LABELS_FILE = "labels.json"
+
+
+def write_labels(path: Path, labels: Iterable[str]) -> None:
+    document = {"format": FORMAT, "labels": sorted(labels)}
+    path.write_text(json.dumps(document, ensure_ascii=False), encoding="utf-8")
+
+
+def read_labels(path: Path) -> tuple[str, ...]:
+    document = json.loads(path.read_bytes())
+    require_format(document, FORMAT, path)
+    return tuple(document["labels"])
+
+
+def at_word_ends(words: Ragged, values: np.ndarray) -> np.ndarray:
+    """Give each word's value to its last token, which even a one-way encoder reads it all for."""
+    spread = np.full(len(words.values), PAD, np.int32)
+    spread[words.offsets[1:] - 1] = values
+    return spread
+
+
+@dataclass(frozen=True)
+class TextProcessor:
+    tokenizers: Sequence[Tokenizer]  # One for each text of a row.
+    labels: Sequence[str] = ()
+
+    @property
+    def sizes(self) -> VocabularySizes:
+        source, target = (len(self.tokenizers[side].vocabulary) for side in (0, -1))
+        return VocabularySizes(source, target, self.tokenizers[0].config.shared, len(self.labels))
+
+    def label_ids(self, labels: pa.Array) -> np.ndarray:
+        """They count from 1. A label that training never had gets <pad>."""
+        found = pc.index_in(labels, value_set=text_array(self.labels)).fill_null(-1)
+        return (found.to_numpy() + 1).astype(np.int32)
+
+    def encode_tagged(self, words: Words, tags: np.ndarray) -> list[Ragged]:
+        """Return the rows' ids, and beside them each word's entry of `tags`."""
+        tokens = self.tokenizers[0].encode_each(words.dictionary).take(words.rows.values)
+        ids = Ragged(tokens.values, tokens.offsets[words.rows.offsets])
+        return [ids, ids.with_values(at_word_ends(tokens, tags))]
+
+    def encode(self, sides: Sequence[Words], is_tagged: bool) -> list[Ragged]:
+        """Return the ids of each text, and then of the labels if there are any."""
+        if is_tagged and self.labels:
+            words, tags = sides
+            return self.encode_tagged(words, self.label_ids(tags.dictionary)[tags.rows.values])
+        ids = [each.encode(words) for each, words in zip(self.tokenizers, sides, strict=False)]
+        if self.labels:
+            ids.append(Ragged(self.label_ids(sides[-1].text()), np.arange(len(sides[-1]) + 1)))
+        return ids

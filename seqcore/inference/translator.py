@@ -1,0 +1,218 @@
+"""A translator on any engine, from raw text to finished text."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from heapq import nlargest
+from itertools import accumulate, pairwise, product
+from typing import ClassVar, TypedDict, Unpack
+
+import numpy as np
+
+from seqcore.base.errors import ConfigError, InputError
+from seqcore.base.ragged import Ragged
+from seqcore.decoding.config import DEFAULT_BATCH_SIZE, Search
+from seqcore.decoding.hypothesis import Hypothesis
+from seqcore.inference.alignment import Alignment
+from seqcore.inference.loaded_model import LoadedModel
+from seqcore.inference.model_folder import ModelSettings
+from seqcore.inference.text_processor import TextProcessor
+from seqcore.text.cleaning import clean
+from seqcore.text.line_splitting import LineCutter
+from seqcore.text.long_sentences import joined
+from seqcore.text.placeholders import Glossary, holds, respelled
+from seqcore.text.sentences import SentenceSplitter
+from seqcore.text.words import check_lines, line_array
+
+log = logging.getLogger(__name__)
+
+Written = tuple[Hypothesis, str]
+NO_EXPORTS_IN_ENSEMBLES = "An ensemble takes translators as they were trained, not exports."
+_NOTHING: list[Written] = [(Hypothesis([], 0.0), "")]
+
+
+@dataclass(frozen=True)
+class Translation:
+    text: str
+    score: float  # The log-probability, over the length to the power of the length penalty.
+    alignment: Alignment | None = None
+
+
+class SearchOptions(TypedDict, total=False):
+    """The flags of `seqmill translate`."""
+
+    beam: int | None
+    length_penalty: float | None
+    max_tokens: int | None
+    exact: bool
+    attention: bool
+    batch_size: int
+    split_sentences: bool | None
+    split_over: int | None
+    protect: bool
+    glossary: Mapping[str, str] | Glossary | None
+
+
+def _of_a_line(parts: Sequence[Sequence[Written]], search: Search) -> list[Translation]:
+    """Return the best combinations of the outputs for one line's parts.
+
+    A line's score is a weighted sum of its parts' scores, so the best has the best of each part.
+    The weights give that one the score that it would have as a single output.
+    """
+    penalty = search.decode.length_penalty
+    if len(parts) == 1:
+        return [Translation(text, each.score(penalty)) for each, text in parts[0]]
+    lengths = [len(ranked[0][0].tokens) for ranked in parts]
+    best: list[tuple[float, tuple[str, ...]]] = [(0.0, ())]
+    for ranked, length in zip(parts, lengths, strict=True):
+        weight = ((length + 1) / (sum(lengths) + 1)) ** penalty
+        longer = (
+            (score + weight * each.score(penalty), (*texts, text))
+            for (score, texts), (each, text) in product(best, ranked)
+        )
+        best = nlargest(search.n_best, longer, key=lambda scored: scored[0])
+    return [Translation(joined(texts), score) for score, texts in best]
+
+
+class Translator(LoadedModel):
+    """Translates raw lines."""
+
+    title = "a translator"
+    commands: ClassVar[tuple[str, ...]] = "translate", "evaluate"
+    settings: ModelSettings
+    processor: TextProcessor
+
+    def _check(self, search: Search) -> None:
+        """Refuse what this engine cannot do."""
+        raise NotImplementedError
+
+    def _search(self, sources: Ragged, search: Search) -> list[list[Hypothesis]]:
+        raise NotImplementedError
+
+    def _search_with(
+        self, source: Ragged, phrases: list[list[int]], search: Search
+    ) -> list[Hypothesis] | None:
+        """Return one row's outputs that hold the phrases, if this engine can enforce any."""
+        return None
+
+    def _align(self, sources: list[list[int]], outputs: list[list[int]]) -> Alignment:
+        raise NotImplementedError
+
+    def _encode(self, lines: Sequence[str], side: int = 0) -> Ragged:
+        return self.processor.tokenizers[side].encode(clean(line_array(lines), self.settings.clean))
+
+    def translate(self, lines: Sequence[str], **search: Unpack[SearchOptions]) -> list[str]:
+        """Return one line for each line, and an empty one for no text."""
+        return [best.text for [best] in self._translate(lines, 1, False, **search)]
+
+    def n_best(
+        self, lines: Sequence[str], n: int, **search: Unpack[SearchOptions]
+    ) -> list[list[Translation]]:
+        """Return up to `n` translations of each line, best first.
+
+        With `attention`, the best has its alignment, unless the line is empty.
+        """
+        return self._translate(lines, n, True, **search)
+
+    def ensemble(self, *others: "Translator") -> "Translator":
+        """Return a translator that averages the models. It searches by this one's settings."""
+        raise InputError(NO_EXPORTS_IN_ENSEMBLES)
+
+    def _translate(
+        self,
+        lines: Sequence[str],
+        n: int,
+        has_scores: bool,
+        beam: int | None = None,
+        length_penalty: float | None = None,
+        max_tokens: int | None = None,
+        exact: bool = False,
+        attention: bool = False,
+        batch_size: int = DEFAULT_BATCH_SIZE,
+        split_sentences: bool | None = None,
+        split_over: int | None = None,
+        protect: bool = False,
+        glossary: Mapping[str, str] | Glossary | None = None,
+    ) -> list[list[Translation]]:
+        decode = self.settings.decode.for_search(n, beam, length_penalty, max_tokens, exact)
+        terms = glossary if isinstance(glossary, Glossary | None) else Glossary(glossary)
+        search = Search(decode, n, batch_size, exact, attention, has_scores, terms is not None)
+        self._check(search)
+        check_lines(lines)
+        cutter = self._cutter(split_sentences, split_over)
+        by_line, long = replace(cutter, protect=protect, glossary=terms).cut(lines)
+        if long := self._lines_over(lines, split_over) or long:
+            log.warning("%d line(s) of over %d tokens are translated in parts.", long, cutter.limit)
+        parts = [part for each in by_line for part in each]
+        sources = self._encode([part.source for part in parts]).cut_to(self.settings.max_length)
+        written = self._written(sources, search)
+        for row, part in enumerate(parts) if protect or terms else ():
+            wanted = list(part.masked.spans) if part.masked else []
+            wanted += terms.targets(part.text) if terms else []
+            if wanted and sources.lengths[row]:
+                source = sources.take(np.array([row]))
+                written[row] = self._holding(wanted, source, written[row], search)
+            written[row] = [(each, part.restore(text)) for each, text in written[row]]
+        spans = list(pairwise(accumulate(map(len, by_line), initial=0)))
+        results = [_of_a_line(written[start:end], search) for start, end in spans]
+        for result, (start, end) in zip(results, spans, strict=True) if attention else ():
+            if rows := [row for row in range(start, end) if sources.lengths[row]]:
+                outputs = [written[row][0][0].tokens for row in rows]
+                aligned = self._align(sources.take(np.array(rows)).to_lists(), outputs)
+                result[0] = replace(result[0], alignment=aligned)
+        return results
+
+    def _cutter(self, split_sentences: bool | None, split_over: int | None) -> LineCutter:
+        if split_over is not None and split_over < 1:
+            raise ConfigError("split_over", f"is {split_over}; use 1 or more")
+        settings = self.settings
+        if split_sentences is None:
+            split_sentences = settings.decode.split_sentences is not False
+        return LineCutter(
+            splitter=SentenceSplitter(settings.languages[0]),
+            split_sentences=split_sentences,
+            limit=min(split_over or settings.max_length, settings.max_length),
+            lengths=lambda texts: self._encode(texts).lengths,
+            reserved=settings.tokenizer.reserved,
+            lowercase=settings.clean.lowercase,
+        )
+
+    def _lines_over(self, lines: Sequence[str], split_over: int | None) -> int:
+        """A caller who names a limit is told of each line over it, even if its sentences fit."""
+        limit = min(split_over or 0, self.settings.max_length)
+        return int(np.sum(self._encode(lines).lengths > limit)) if limit else 0
+
+    def count_long(
+        self,
+        lines: Sequence[str],
+        split_over: int | None = None,
+        split_sentences: bool | None = None,
+    ) -> int:
+        """Return how many of the lines would be translated in parts because of their length."""
+        cutter = self._cutter(split_sentences, split_over)
+        return self._lines_over(lines, split_over) or cutter.cut(lines)[1]
+
+    def _with_texts(self, found: Sequence[Sequence[Hypothesis]]) -> list[list[Written]]:
+        texts = iter(self.processor.tokenizers[1].decode([h.tokens for row in found for h in row]))
+        return [[(each, next(texts)) for each in row] for row in found]
+
+    def _written(self, sources: Ragged, search: Search) -> list[list[Written]]:
+        has_text = sources.lengths > 0
+        found = iter(self._with_texts(self._search(sources.where(has_text), search)))
+        return [next(found) if each else _NOTHING for each in has_text.tolist()]
+
+    def _holding(
+        self, terms: list[str], source: Ragged, written: list[Written], search: Search
+    ) -> list[Written]:
+        """Search again, under constraints, only if the model left a term out by itself."""
+        terms = list(dict.fromkeys(terms))
+        spellings = [term.lower() for term in terms] if self.settings.clean.lowercase else terms
+        if not all(holds(text, each) for _, text in written for each in spellings):
+            phrases = self._encode(terms, 1).to_lists()
+            if not (found := self._search_with(source, phrases, search)):
+                return written
+            [written] = self._with_texts([found])
+            spellings = self.processor.tokenizers[1].decode(phrases)  # Lowercased, or with <unk>.
+        for spelling, term in zip(spellings, terms, strict=True):
+            written = [(each, respelled(text, spelling, term)) for each, text in written]
+        return written

@@ -1,0 +1,75 @@
+"""Opening a model of any kind."""
+
+import os
+from collections.abc import Callable, Sequence
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from seqcore.inference.hmm_tagger import HmmTagger
+from seqcore.inference.loaded_model import LoadedModel
+from seqcore.inference.model_folder import (
+    WEIGHTS_FILE,
+    ModelSettings,
+    is_exported,
+    loading,
+    read_processor,
+    read_settings,
+)
+from seqcore.inference.ngram_model import NgramLanguageModel
+from seqcore.inference.text_processor import TextProcessor
+
+if TYPE_CHECKING:
+    from seqcore.inference.network import NetworkModel
+
+_COUNTED: dict[str, Callable[..., LoadedModel]] = {
+    "ngram": NgramLanguageModel.open,
+    "hmm": HmmTagger.open,
+}
+# By name, since only these need torch.
+_NETWORKS = {
+    "translate": ("network_translator", "NetworkTranslator"),
+    "lm": ("network_language_model", "NetworkLanguageModel"),
+    "mlm": ("masked_model", "MaskedModel"),
+    "classify": ("classifier", "Classifier"),
+    "tag": ("network_tagger", "NetworkTagger"),
+    "embed": ("word_vectors", "WordVectors"),
+}
+
+
+def network_class(task: str) -> type["NetworkModel[Any]"]:
+    module, name = _NETWORKS[task]
+    found: type[NetworkModel[Any]] = getattr(import_module(f"seqcore.inference.{module}"), name)
+    return found
+
+
+def open_parts(
+    settings: ModelSettings, processor: TextProcessor, weights: Path, use_gpu: bool
+) -> LoadedModel:
+    if opener := _COUNTED.get(settings.model.kind):
+        return opener(settings, processor.tokenizers[-1], weights)
+    from seqcore.inference.network import best_device
+
+    model = network_class(settings.task)(settings, processor, best_device(use_gpu))
+    model.load_weights(weights)
+    return model
+
+
+def load_model(
+    model: str | os.PathLike[str], *, use_gpu: bool = True, trusted: Sequence[str] = ()
+) -> Any:
+    """Open a model folder or an ARPA file, as a `Translator` or the class for its own task.
+
+    A network goes on a GPU if there is one. A custom tokenizer may call only the functions that
+    `trusted` or SEQMILL_TRUST names.
+    """
+    if (folder := Path(model)).is_file():
+        return NgramLanguageModel.from_arpa(model)
+    with loading(folder):
+        settings = read_settings(folder)
+        processor = read_processor(folder, settings, trusted)
+        if not is_exported(folder):
+            return open_parts(settings, processor, folder / WEIGHTS_FILE, use_gpu)
+        from seqcore.inference.ctranslate2.translator import ExportedTranslator
+
+        return ExportedTranslator(settings, processor, folder, use_gpu)

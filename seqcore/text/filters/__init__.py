@@ -1,0 +1,1 @@
+"""The rules that decide which rows of a corpus are dropped."""

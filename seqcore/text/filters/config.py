@@ -1,0 +1,141 @@
+"""The filter's settings, and the reasons a row can be dropped for."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Any, Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from seqcore.base.errors import ConfigError, require_at_least
+from seqcore.base.importing import check_import_path
+from seqcore.text.scripts import script_class
+
+
+class Reason(IntEnum):
+    """What became of a row. Shards store these numbers, so they never change."""
+
+    KEPT = 0
+    UNDECODABLE = 1
+    MALFORMED = 2
+    EMPTY = 3
+    TOO_LONG = 4
+    RATIO = 5
+    DUPLICATE = 6
+    HOLDOUT = 7
+    OVERLAP = 8
+    FUZZY = 9
+    OBSOLETE = 10
+    OTHER_LANGUAGE = 11
+    TOO_SHORT = 12
+    LONG_WORD = 13
+    LETTERS = 14
+    SCRIPT = 15
+    COPY = 16
+    NUMBERS = 17
+    MARKUP = 18
+    REPETITION = 19
+    PATTERN = 20
+    SCORE = 21
+    WRONG_LANGUAGE = 22
+    FUNCTION = 23
+    NEAR_DUPLICATE = 24
+    OUT_OF_DOMAIN = 25
+    UNTRANSLATED = 26
+    OVER_MAX_LENGTH = 27
+    GARBLED = 28
+    KEYWORDS = 29
+    OMISSION = 30
+
+    @property
+    def label(self) -> str:
+        return self.name.lower()
+
+
+# docs/benchmarks.md says how these were chosen, and how well they do.
+FILTER_PRESETS: dict[str, dict[str, Any]] = {
+    "web": {
+        "max_char_ratio": 1.8,
+        "max_word_ratio": 5.0,  # Characters measure length better than spaces do.
+        "max_word_chars": 40,
+        "min_letter_share": 0.5,
+        "min_script_share": 0.5,
+        "max_copied_share": 0.7,
+        "max_repeats": 3,
+        "drop_number_mismatches": True,
+        "drop_markup": True,
+        "drop_omissions": True,
+        "drop_garbled": True,
+        "drop_keyword_lists": True,
+        "drop_wrong_language": True,
+        "drop_near_duplicates": True,
+    }
+}
+
+
+def _check_pattern(key: str, pattern: str, fix: str) -> None:
+    try:
+        pc.match_substring_regex(pa.array([""]), pattern)
+    except pa.ArrowInvalid as error:
+        raise ConfigError(key, f"cannot be used ({error}); {fix}") from None
+
+
+@dataclass(frozen=True, kw_only=True)
+class FilterConfig:
+    """Every rule has a value that switches it off, so that one source can do without it."""
+
+    enabled: bool = True
+    preset: Literal["web"] | None = None  # `load_job` fills in its rules.
+    min_words: int = 1
+    max_words: int = 250
+    max_chars: int = 2000
+    max_word_ratio: float = 3.0
+    max_char_ratio: float = 0.0
+    max_word_chars: int = 0
+    min_letter_share: float = 0.0
+    min_script_share: float = 0.0
+    scripts: tuple[str, ...] = ()
+    max_copied_share: float = 1.0
+    max_repeats: int = 0
+    min_score: float | None = None
+    drop_number_mismatches: bool = False
+    drop_markup: bool = False
+    drop_omissions: bool = False
+    drop_garbled: bool = False
+    drop_keyword_lists: bool = False
+    drop_matching: str = ""
+    drop_wrong_language: bool = False
+    function: str = ""
+    dedup: bool = True
+    drop_near_duplicates: bool = False
+    drop_overlap: bool = True
+
+    def __post_init__(self) -> None:
+        require_at_least(self, min_words=1, max_words=self.min_words, max_chars=1, max_word_ratio=1)
+        require_at_least(self, max_word_chars=0, max_repeats=0)
+        if self.max_char_ratio:
+            require_at_least(self, max_char_ratio=1)
+        for key in ("min_letter_share", "min_script_share", "max_copied_share"):
+            if not 0 <= getattr(self, key) <= 1:
+                raise ConfigError(key, f"is {getattr(self, key)}; use a number from 0 to 1")
+        if self.drop_matching:
+            _check_pattern("drop_matching", self.drop_matching, "use RE2's syntax")
+        for names in self.scripts:
+            _check_pattern("scripts", f"[{script_class(names)}]", 'use names such as "Latin"')
+        if self.function:
+            check_import_path("function", self.function)
+
+    @property
+    def needs_usual_ratios(self) -> bool:
+        return bool(self.max_char_ratio) or self.drop_omissions
+
+
+def mark(reasons: np.ndarray, rows: np.ndarray, reason: Reason) -> None:
+    """Drop the rows where the mask `rows` is true. A row keeps the first reason it was given."""
+    reasons[rows & (reasons == Reason.KEPT)] = reason
+
+
+def count_reasons(reasons: np.ndarray) -> dict[str, int]:
+    counts = np.bincount(reasons, minlength=len(Reason))
+    return {reason.label: int(counts[reason]) for reason in Reason if counts[reason]}

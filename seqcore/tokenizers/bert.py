@@ -1,0 +1,28 @@
+"""The tokenizer of a published BERT, by Hugging Face's library."""
+
+from collections.abc import Sequence
+
+from tokenizers import Tokenizer
+
+from seqcore.base.ragged import Ragged
+from seqcore.text.words import Words, text_array
+from seqcore.tokenizers.splitters import WordSplitter
+
+
+class BertSplitter(WordSplitter):
+    def __init__(self, definition: str) -> None:
+        super().__init__(",.!?;:()[]{}")
+        try:
+            self._tokenizer = Tokenizer.from_str(definition)
+        except Exception as error:  # The library raises nothing more exact.
+            raise ValueError(f"its tokenizer is damaged ({error})") from error
+        ids = self._tokenizer.get_vocab()
+        by_id = {index: token for token, index in ids.items()}
+        self._pieces = text_array([by_id.get(index, "") for index in range(max(by_id) + 1)])
+
+    def split(self, words: list[str]) -> Words:
+        encoded = (self._tokenizer.encode(word, add_special_tokens=False) for word in words)
+        return Words(Ragged.from_lists([each.ids for each in encoded]), self._pieces)
+
+    def join(self, tokens: Sequence[str]) -> str:
+        return super().join(tokens).replace(" ##", "").removeprefix("##")

@@ -1,0 +1,105 @@
+"""A tokenizer's settings."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from seqcore.base.errors import ConfigError, require_at_least
+from seqcore.base.importing import check_import_path
+from seqcore.tokenizers.special_tokens import SPECIAL_TOKENS
+from seqcore.tokenizers.splitters import (
+    DEFAULT_PUNCTUATION,
+    CharSplitter,
+    CustomSplitter,
+    Splitter,
+    WordSplitter,
+)
+
+DEFAULT_SUBWORDS = 8000
+
+
+def as_tuple(value: str | tuple[str, ...] | None) -> tuple[str, ...]:
+    return (value,) if isinstance(value, str) else value or ()
+
+
+@dataclass(frozen=True)
+class Splitting:
+    """How one side's words become the units that are counted. It holds no setting beyond that."""
+
+    kind: str = "space"
+    options: tuple[str, ...] = ()
+    whole_words: tuple[str, ...] = ()
+
+    def splitter(self) -> Splitter:
+        if self.kind == "moses":
+            from seqcore.tokenizers.moses import MosesSplitter  # Slow to import.
+
+            return MosesSplitter(*self.options)
+        kinds = {"word": WordSplitter, "char": CharSplitter, "custom": CustomSplitter}
+        made: Splitter = kinds.get(self.kind, Splitter)(*self.options)
+        return made
+
+
+@dataclass(frozen=True, kw_only=True)
+class TokenizerConfig:
+    kind: Literal[
+        "word", "space", "char", "moses", "custom", "bpe", "unigram", "wordpiece", "bert"
+    ] = "bpe"
+    size: int | None = None
+    min_freq: int = 1
+    shared: bool = True
+    reserved: tuple[str, ...] = ()
+    unknown: str | None = None
+    punctuation: str = DEFAULT_PUNCTUATION
+    function: str | tuple[str, ...] | None = None
+    detokenizer: str | None = None
+    split_at_joiners: bool = False  # For "moses". Some stored models were trained so.
+
+    def __post_init__(self) -> None:
+        require_at_least(self, min_freq=1, size=len(SPECIAL_TOKENS) + len(self.reserved) + 1)
+        for word in self.whole_words:
+            if word.split() != [word] or self.whole_words.count(word) > 1:
+                key = "reserved" if word in self.reserved else "unknown"
+                raise ConfigError(key, f"has {word!r}; give each word once, without spaces")
+        if self.punctuation.split() != [self.punctuation]:
+            raise ConfigError("punctuation", 'needs marks with no space between, such as ",.;()"')
+        if self.punctuation != DEFAULT_PUNCTUATION and self.kind != "word":
+            raise ConfigError("punctuation", 'is for kind = "word"')
+        if self.split_at_joiners and self.kind != "moses":
+            raise ConfigError("split_at_joiners", 'is for kind = "moses"')
+        if self.kind == "custom" and not self.function:
+            raise ConfigError("function", 'is missing; kind = "custom" needs a "module:function"')
+        for key in ("function", "detokenizer"):
+            for path in as_tuple(getattr(self, key)):
+                check_import_path(key, path)
+                if self.kind != "custom":
+                    raise ConfigError(key, 'is for kind = "custom"')
+
+    @property
+    def learns_pieces(self) -> bool:
+        return self.kind in ("bpe", "unigram", "wordpiece", "bert")
+
+    @property
+    def whole_words(self) -> tuple[str, ...]:
+        """The words that no tokenizer splits."""
+        return self.reserved if self.unknown is None else (*self.reserved, self.unknown)
+
+    @property
+    def import_paths(self) -> tuple[str, ...]:
+        return as_tuple(self.function) + as_tuple(self.detokenizer)
+
+    def splittings(self, languages: tuple[str, ...]) -> list[Splitting]:
+        """Return one for each side. Subwords are learnt from whole words."""
+        if self.learns_pieces or self.kind == "space":
+            return [Splitting()] * len(languages)
+        functions = as_tuple(self.function)
+        if len(functions) not in (0, 1, len(languages)):
+            raise ConfigError("tokenizer.function", "needs one entry, or one per language")
+        moses_options = ("split",) if self.split_at_joiners else ()
+        by_kind: dict[str, list[tuple[str, ...]]] = {
+            "word": [(self.punctuation,)],
+            "char": [()],
+            "moses": [(language, *moses_options) for language in languages],
+            "custom": [(function, self.detokenizer or "") for function in functions],
+        }
+        options = by_kind[self.kind] * (len(languages) // len(by_kind[self.kind]))
+        return [Splitting(self.kind, each, self.whole_words) for each in options]

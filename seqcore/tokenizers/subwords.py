@@ -1,0 +1,126 @@
+"""SentencePiece's BPE and unigram pieces, learnt from word counts and applied per distinct word."""
+
+import io
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import sentencepiece
+
+from seqcore.base.errors import ConfigError
+from seqcore.base.ragged import Ragged
+from seqcore.text.words import Words, text_array
+from seqcore.tokenizers.splitters import CharSplitter, Splitter
+
+WORD_START = "▁"
+_BYTES = 256
+_BYTE_RUN = re.compile(r"(?:\0[0-9A-F]{2})+")
+# SentencePiece reads a "▁" in the text as a space and drops a "▅". Control characters, which
+# cleaned text never holds, stand in for them so that both come back unchanged.
+_REVEAL = str.maketrans("\x11\x12", "▁▅")
+# Its trainer skips any word that holds the name of its unknown piece.
+_UNKNOWN_PIECE = "\x13"
+# Its BPE trainer keeps positions in 16 bits, and a line without spaces is a single word.
+_LONGEST_TRAINING_WORD = 1000
+
+
+def hide(text: str) -> str:
+    return text.replace("▁", "\x11").replace("▅", "\x12")
+
+
+def _alphabet(words: list[str], counts: np.ndarray) -> list[str]:
+    """Return the words' characters, most frequent first."""
+    characters = CharSplitter().split(words)
+    weights = np.repeat(counts, characters.rows.lengths)
+    frequency = np.bincount(characters.rows.values, weights, len(characters.dictionary))
+    ranked = sorted(zip(-frequency, characters.dictionary.to_pylist(), strict=True))
+    return [character for _, character in ranked]
+
+
+def learn_pieces(kind: str, words: pa.Table, size: int, taken: int) -> bytes:
+    """Return a SentencePiece model whose pieces fit a vocabulary of `size` with `taken` in use."""
+    room = size - taken
+    spellings = [hide(w[:_LONGEST_TRAINING_WORD]) for w in words["token"].to_pylist()]
+    counts = words["count"].to_numpy()
+    alphabet = _alphabet(spellings, counts)
+    # Bytes spell any unseen character, but a very small vocabulary has no room for them.
+    has_bytes = room >= _BYTES + min(len(alphabet), _BYTES)
+    if has_bytes and len(alphabet) > room - _BYTES:
+        rare = dict.fromkeys(map(ord, alphabet[(room - _BYTES) * 3 // 4 :]))
+        spellings = [word.translate(rare) for word in spellings]
+    elif len(alphabet) > room:
+        raise ConfigError(
+            "tokenizer.size",
+            f"is {size}, too few for the corpus's {len(alphabet)} distinct characters; "
+            f"use {taken + min(len(alphabet), 2 * _BYTES)} or more",
+        )
+    model = io.BytesIO()
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=(f"{w}\t{n}" for w, n in zip(spellings, counts, strict=True) if w),
+        input_format="tsv",
+        model_writer=model,
+        model_type="unigram" if kind == "unigram" else "bpe",
+        vocab_size=room + 1,
+        hard_vocab_limit=False,
+        character_coverage=1.0,
+        byte_fallback=has_bytes,
+        normalization_rule_name="identity",
+        unk_piece=_UNKNOWN_PIECE,
+        bos_id=-1,
+        eos_id=-1,
+        num_threads=1,  # The unigram trainer's result depends on its thread count.
+        minloglevel=2,
+    )
+    return model.getvalue()
+
+
+class SubwordSplitter(Splitter):
+    def __init__(self, model: bytes, whole_words: Sequence[str]) -> None:
+        self.model = model
+        self._processor = processor = sentencepiece.SentencePieceProcessor(model_proto=model)
+        self.unknown_piece: int = processor.unk_id()
+        self._names = processor.id_to_piece(list(range(len(processor))))
+        self._tokens = list(self._names)
+        for piece, index in self.text_pieces().items():
+            self._tokens[index] = self.token_for(piece)
+        self.pieces = text_array(self._tokens)
+        self._spelling = {word: f" {hide(word)}" for word in whole_words}
+        for index, piece in enumerate(self._names):
+            is_byte = processor.is_byte(index)
+            text = f"\0{piece[3:5]}" if is_byte else piece.replace(WORD_START, " ")
+            self._spelling.setdefault(self._tokens[index], text)
+
+    def text_pieces(self) -> dict[str, int]:
+        """Return SentencePiece's id of each piece that is neither a byte nor the unknown one."""
+        return {
+            piece: index
+            for index, piece in enumerate(self._names)
+            if index != self.unknown_piece and not self._processor.is_byte(index)
+        }
+
+    def token_for(self, piece: str) -> str:
+        return piece
+
+    def split(self, words: list[str]) -> Words:
+        hidden = hide("\n".join(words)).split("\n")[: len(words)]
+        return Words(Ragged.from_lists(self._processor.encode(hidden, num_threads=1)), self.pieces)
+
+    def halves(self) -> dict[str, tuple[str, str]]:
+        """Return, for each piece that two others can spell, the pair that ranks highest."""
+        scores = {piece: self._processor.get_score(i) for piece, i in self.text_pieces().items()}
+        found = {}
+        for piece in scores:
+            cuts = ((piece[:at], piece[at:]) for at in range(1, len(piece)))
+            if pairs := [pair for pair in cuts if pair[0] in scores and pair[1] in scores]:
+                first, last = max(pairs, key=lambda pair: scores[pair[0]] + scores[pair[1]])
+                found[self.token_for(piece)] = self.token_for(first), self.token_for(last)
+        return found
+
+    def join(self, tokens: Sequence[str]) -> str:
+        text = "".join(self._spelling.get(token, token) for token in tokens)
+        return _BYTE_RUN.sub(_decode_bytes, text).translate(_REVEAL)
+
+
+def _decode_bytes(run: re.Match[str]) -> str:
+    return bytes.fromhex(run[0].replace("\0", "")).decode(errors="replace")

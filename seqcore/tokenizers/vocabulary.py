@@ -1,0 +1,67 @@
+"""The table between tokens and ids."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from seqcore.base.errors import require_format
+from seqcore.text.words import text_array
+from seqcore.tokenizers.special_tokens import SPECIAL_TOKENS, UNK
+
+FORMAT = 1
+
+
+def count_table(tokens: pa.Array, counts: np.ndarray) -> pa.Table:
+    return pa.table({"token": tokens.cast(pa.large_string()), "count": counts.astype(np.int64)})
+
+
+def sum_counts(tables: Sequence[pa.Table]) -> pa.Table:
+    """Add up count tables. The most frequent token comes first, and ties go by code point."""
+    summed = pa.concat_tables(tables).group_by("token").aggregate([("count", "sum")])
+    table = pa.table({"token": summed["token"], "count": summed["count_sum"]})
+    return table.sort_by([("count", "descending"), ("token", "ascending")])
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """Tokens in id order, with their counts in the training rows."""
+
+    tokens: Sequence[str]
+    counts: Sequence[int]
+
+    @classmethod
+    def build(cls, reserved: dict[str, int], ranked: pa.Table, unknown: int) -> "Vocabulary":
+        """`unknown` is the number of training tokens that get no entry of their own."""
+        return cls(
+            [*SPECIAL_TOKENS, *reserved, *ranked["token"].to_pylist()],
+            [0, 0, 0, unknown, *reserved.values(), *ranked["count"].to_pylist()],
+        )
+
+    def __len__(self) -> int:
+        return len(self.tokens)
+
+    @cached_property
+    def spellings(self) -> pa.Array:
+        return text_array(self.tokens)
+
+    def ids(self, tokens: pa.Array) -> np.ndarray:
+        """Look tokens up. Text that is spelled like a special token never gets a special id."""
+        first = len(SPECIAL_TOKENS)
+        found = pc.index_in(tokens, value_set=self.spellings[first:])
+        return (found.fill_null(UNK - first).to_numpy() + first).astype(np.int32)
+
+    def save(self, path: Path) -> None:
+        document = {"format": FORMAT, "tokens": self.tokens, "counts": self.counts}
+        path.write_text(json.dumps(document, ensure_ascii=False), encoding="utf-8")
+
+    @classmethod
+    def load(cls, path: Path) -> "Vocabulary":
+        document = json.loads(path.read_bytes())
+        require_format(document, FORMAT, path)
+        return cls(document["tokens"], document["counts"])

@@ -1,0 +1,43 @@
+"""WordPiece: the longest piece first, with ## before a piece that goes on a word."""
+
+from collections.abc import Sequence
+
+from seqcore.base.ragged import Ragged
+from seqcore.text.words import Words
+from seqcore.tokenizers.subwords import WORD_START, SubwordSplitter, hide
+
+_GOES_ON = "##"
+
+
+class WordPieceSplitter(SubwordSplitter):
+    """Its pieces are learnt as BPE's are, which is how Hugging Face's trainer learns them too."""
+
+    def __init__(self, model: bytes, whole_words: Sequence[str]) -> None:
+        super().__init__(model, whole_words)
+        self._ids = self.text_pieces()
+        self._longest = max(map(len, self._ids))
+        bytes_ = (f"<0x{value:02X}>" for value in range(256))
+        self._byte_ids = [self._processor.piece_to_id(each) for each in bytes_]
+
+    def token_for(self, piece: str) -> str:
+        if not piece.startswith(WORD_START):
+            return _GOES_ON + piece
+        # These two would be taken for something else without their mark.
+        return piece if piece == WORD_START or piece[1:].startswith(_GOES_ON) else piece[1:]
+
+    def _longest_first(self, word: str) -> list[int]:
+        text, start, ids = WORD_START + hide(word), 0, []
+        while start < len(text):
+            end = min(start + self._longest, len(text))
+            while end > start and text[start:end] not in self._ids:
+                end -= 1
+            if end > start:
+                ids.append(self._ids[text[start:end]])
+            else:
+                spelled = [self._byte_ids[value] for value in text[start].encode()]
+                ids += spelled[:1] if spelled[0] == self.unknown_piece else spelled
+            start = max(end, start + 1)
+        return ids
+
+    def split(self, words: list[str]) -> Words:
+        return Words(Ragged.from_lists(list(map(self._longest_first, words))), self.pieces)

@@ -1,0 +1,1 @@
+"""What each task trains on: its batches and its losses."""

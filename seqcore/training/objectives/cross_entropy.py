@@ -1,0 +1,89 @@
+"""Cross-entropy through an output layer, summed so that splitting a batch changes nothing."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from seqcore.models.kernels.linear import linear
+from seqcore.models.kernels.native import compute_dtype
+from seqcore.models.kernels.softmax import softmax_loss
+
+# Logits are the largest tensor of a step, so only about this many exist at once. On a CPU they
+# then stay in cache; a GPU needs larger pieces to be kept busy.
+_LOGITS_AT_ONCE = {"cpu": 2**22, "cuda": 2**27}
+_TOKEN_UNIT = 64
+
+
+@dataclass(frozen=True)
+class LossOptions:
+    smoothing: float = 0.0
+    consistency: float = 0.0
+    compiles: bool = False
+
+    @property
+    def copies(self) -> int:
+        """A consistency loss compares two passes over each row, with different dropout."""
+        return 2 if self.consistency else 1
+
+
+class _OutputLoss(torch.autograd.Function):
+    """Works out the gradients while each piece of the logits is at hand."""
+
+    @staticmethod
+    def forward(
+        ctx: Any,
+        hidden: Tensor,
+        weight: Tensor,
+        bias: Tensor | None,
+        targets: Tensor,
+        how: LossOptions,
+        learns: bool,
+    ) -> tuple[Tensor, Tensor]:
+        dtype = compute_dtype(hidden)
+        low_hidden, low_weight = hidden.to(dtype), weight.to(dtype)
+        hidden_grad, weight_grad = torch.empty_like(hidden), torch.zeros_like(weight)
+        bias_grad = None if bias is None else torch.zeros_like(bias)
+        sums = weight.new_zeros(2)
+        fitting = _LOGITS_AT_ONCE[hidden.device.type] // len(weight) // len(hidden)
+        size = max(fitting // _TOKEN_UNIT, 1) * _TOKEN_UNIT
+        for start in range(0, len(targets), size):
+            tokens = slice(start, start + size)
+            piece = low_hidden[:, tokens].flatten(0, 1)
+            logits = linear(piece, low_weight, bias).unflatten(0, (len(hidden), -1))
+            found, error = softmax_loss(
+                logits, targets[tokens], how.smoothing, how.consistency, how.compiles
+            )
+            sums += found
+            if learns:
+                error = error.flatten(0, 1)
+                hidden_grad[:, tokens] = linear(error, low_weight.T).unflatten(0, (len(hidden), -1))
+                weight_grad += linear(error.T, piece.T)
+                if bias_grad is not None:
+                    bias_grad += error.sum(0)
+        ctx.save_for_backward(hidden_grad, weight_grad, bias_grad)
+        loss, nll = sums[0].clone(), sums[1].clone()
+        ctx.mark_non_differentiable(nll)
+        return loss, nll
+
+    @staticmethod
+    def backward(ctx: Any, *output_grads: Tensor) -> tuple[Tensor | None, ...]:
+        grads = (None if each is None else each * output_grads[0] for each in ctx.saved_tensors)
+        return *grads, None, None, None
+
+
+def output_loss(
+    hidden: Tensor, weight: Tensor, targets: Tensor, how: LossOptions, bias: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
+    """Return the loss and the plain negative log-likelihood, as sums in nats.
+
+    hidden: (copies, tokens, dim). weight: (vocabulary, dim). targets: (tokens,), <pad> or real.
+    """
+    return _OutputLoss.apply(hidden, weight, bias, targets, how, torch.is_grad_enabled())
+
+
+def perplexity(mean_nll: float) -> float:
+    # Capped where the result would leave a float's range.
+    return math.exp(min(mean_nll, 700))

@@ -1,0 +1,44 @@
+"""Classification and tagging as a task: predict a label for each row, or for each word."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch.nn.functional as F
+from torch import Tensor
+
+from seqcore.base.ragged import Ragged
+from seqcore.models.heads import LabelClassifier
+from seqcore.training.batching import Position
+from seqcore.training.objective import Update
+from seqcore.training.objectives.encoder_inputs import EncoderBatch, Examples, joined_sizes
+from seqcore.training.objectives.network import NetworkObjective
+
+
+@dataclass(frozen=True)
+class LabellingObjective(NetworkObjective[LabelClassifier, EncoderBatch]):
+    """A shard has the texts and then the labels: one a row, or with `is_tagging` one a token."""
+
+    is_tagging: bool = False
+
+    def sizes(self, sides: Sequence[Ragged]) -> np.ndarray:
+        return joined_sizes(sides[:-1])
+
+    def updates(self, start: Position) -> Iterator[Update[EncoderBatch]]:
+        for (*texts, labels), after in self.planned(start):
+            targets = (labels, None) if self.is_tagging else (None, labels.values)
+            found = Examples.of(texts, self.config.max_length, *targets)
+            batches = found.batches(
+                self.share(len(labels)), self.tokens_at_once, self.worker_group.device
+            )
+            count = int(np.count_nonzero(found.targets) + np.count_nonzero(found.row_targets))
+            counts = {"loss": count, "accuracy": count}
+            yield Update(list(batches), counts, len(found.ids.values), after)
+
+    def losses(self, batch: EncoderBatch) -> dict[str, Tensor]:
+        places = batch.places if self.is_tagging else None
+        logits = self.model.logits(batch.tokens, batch.segments, places)
+        wanted = (batch.targets if self.is_tagging else batch.row_targets) - 1
+        smoothing = self.config.label_smoothing
+        loss = F.cross_entropy(logits, wanted, reduction="sum", label_smoothing=smoothing)
+        return {"loss": loss, "accuracy": (logits.argmax(1) == wanted).sum().to(loss.dtype)}

@@ -1,0 +1,80 @@
+"""What the tasks share: a network, its corpus, and how much of an update a device takes at once."""
+
+import shutil
+from collections.abc import Iterator, Sequence
+from dataclasses import astuple, dataclass
+from functools import cached_property
+from importlib.util import find_spec
+from typing import Generic, TypeVar
+
+import numpy as np
+import torch
+
+from seqcore.base.ragged import Ragged
+from seqcore.models.interfaces import Network
+from seqcore.training.batching import Position, Shard, plan_batches, row_sizes
+from seqcore.training.config import TrainConfig
+from seqcore.training.objective import B, Objective
+from seqcore.training.objectives.cross_entropy import LossOptions
+from seqcore.training.worker_group import WorkerGroup
+
+N = TypeVar("N", bound=Network)
+
+_CPU_TOKENS, _MOST_GPU_TOKENS = 6144, 32768
+
+
+def _fitting_tokens(model: Network, device: torch.device) -> int:
+    """Return how many tokens to hold at once: what suits a CPU's cache, or half a GPU's memory."""
+    if device.type == "cpu":
+        return _CPU_TOKENS
+    config = model.config
+    # Weights, gradients, two moments and 16-bit copies; then what fp32 layers save for backward.
+    fixed = 20 * sum(parameter.numel() for parameter in model.parameters())
+    per_token = config.layers * (120 * config.dim + 8 * config.ff_width)
+    free = torch.cuda.get_device_properties(device).total_memory - fixed
+    return int(np.clip(free // 2 // per_token, 512, _MOST_GPU_TOKENS))
+
+
+def _can_compile_for(device: torch.device) -> bool:
+    """Say whether Triton serves this device. It builds its launchers with a C compiler."""
+    if device.type != "cuda" or torch.cuda.get_device_capability(device)[0] < 8:
+        return False
+    return find_spec("triton") is not None and any(map(shutil.which, ("gcc", "clang")))
+
+
+@dataclass(frozen=True)
+class NetworkObjective(Objective[B], Generic[N, B]):
+    model: N
+    shards: Sequence[Shard]
+    config: TrainConfig
+    worker_group: WorkerGroup
+    seed: int
+
+    @cached_property
+    def objective(self) -> LossOptions:
+        config = self.config
+        compiles = (
+            _can_compile_for(self.worker_group.device) if config.compile is None else config.compile
+        )
+        if compiles:
+            self.model.compile_layers()
+        return LossOptions(config.label_smoothing, config.consistency, compiles)
+
+    @cached_property
+    def tokens_at_once(self) -> int:
+        return self.config.device_tokens or _fitting_tokens(self.model, self.worker_group.device)
+
+    def sizes(self, sides: Sequence[Ragged]) -> np.ndarray:
+        """Return the room that each row takes, which is at most `max_length` + 1 if it fits."""
+        return row_sizes(sides)
+
+    def planned(self, start: Position) -> Iterator[tuple[list[Ragged], Position]]:
+        return plan_batches(self.shards, self.config, self.seed, start, self.sizes)
+
+    def random(self, after: Position) -> np.random.Generator:
+        """Return an update's own random numbers, which are the same on every worker."""
+        return np.random.default_rng([self.seed, *astuple(after)])
+
+    def share(self, rows: int) -> np.ndarray:
+        """Return which of an update's rows are this worker's."""
+        return np.arange(self.worker_group.rank, rows, self.worker_group.size)

@@ -1,0 +1,72 @@
+from itertools import islice
+
+import numpy as np
+import pytest
+import torch
+
+import tiny
+from seqcore.base.ragged import Ragged
+from seqcore.tokenizers.special_tokens import BOS, EOS, PAD
+from seqcore.training.batching import Position
+from seqcore.training.objective import prefetched
+from seqcore.training.objectives import translation
+from seqcore.training.objectives.subword_dropout import split_at_random
+
+SHARDS = [tiny.shard(*tiny.reversal_rows(40))]
+
+
+def test_a_cut_target_has_no_end_and_one_that_just_fits_has():
+    shards = [tiny.shard([[4] * 9, [5]], [[6, 7, 8, 9, 10], [11] * 3])]
+    task = tiny.trainer(tiny.model(), shards, max_length=3, too_long="truncate").task
+    [batch] = next(task.updates(Position())).batches
+    is_real = batch.inputs.ids != PAD
+    sides = (each[is_real].view(2, 4).tolist() for each in (batch.inputs.ids, batch.targets))
+    assert sorted(zip(*sides, strict=True)) == [
+        ([BOS, 6, 7, 8], [6, 7, 8, 9]),
+        ([BOS, 11, 11, 11], [11, 11, 11, EOS]),
+    ]
+    assert sorted(batch.source.layout.lengths.tolist()) == [2, 4]
+
+
+def test_pieces_split_at_the_rate_and_their_halves_may_split_again():
+    halves = np.array([[-1, -1], [-1, -1], [0, 1], [2, 1]])
+    rows = Ragged.from_lists([[3], [], [1, 0]] * 10_000)
+    split = split_at_random(rows, halves, 0.3, np.random.default_rng(0)).to_lists()
+    assert (split[1::3], split[2::3]) == ([[]] * 10_000, [[1, 0]] * 10_000)
+    shares = [split.count(spelling) / 10_000 for spelling in ([3], [2, 1], [0, 1, 1])]
+    assert shares == pytest.approx([0.7, 0.3 * 0.7, 0.3 * 0.3], abs=0.015)
+
+
+def losses(**settings):
+    trainer = tiny.trainer(tiny.model(), SHARDS, steps=6, log_every=1, **settings)
+    trainer.run()
+    return [metrics["train.loss"] for _, metrics in trainer.progress.history]
+
+
+def test_without_dropout_a_consistency_loss_adds_nothing():
+    assert losses(consistency=2.0) == pytest.approx(losses(), rel=1e-4)
+
+
+@pytest.mark.parametrize("consistency", [0.0, 1.0])
+def test_a_gpus_padded_batches_train_as_packed_ones_do(monkeypatch, consistency):
+    packed = losses(consistency=consistency)
+    monkeypatch.setattr(translation, "packs_tightly", lambda device: False)
+    assert losses(consistency=consistency) == pytest.approx(packed, rel=1e-4)
+
+
+@pytest.mark.slow
+def test_compiled_layers_train_as_plain_ones_do_and_serve_all_shapes(monkeypatch):
+    monkeypatch.setattr(translation, "packs_tightly", lambda device: False)
+    with torch.compiler.config.patch(recompile_limit=4, fail_on_recompile_limit_hit=True):
+        assert losses(compile=True) == pytest.approx(losses(), rel=1e-3)
+
+
+def test_prefetching_keeps_the_updates_and_passes_errors_on():
+    def updates():
+        yield from islice(tiny.trainer(tiny.model(), SHARDS).task.updates(Position()), 3)
+        raise OSError("a shard is gone")
+
+    coming = prefetched(updates())
+    assert [next(coming).after.batch for _ in range(3)] == [1, 2, 3]
+    with pytest.raises(OSError, match="gone"):
+        next(coming)

@@ -1,0 +1,205 @@
+"""Held-out rows are new to the job, to its ancestors and to the champion."""
+
+import json
+import os
+import random
+import shutil
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import seqmill
+from seqcore.text.words import Words, text_array
+from seqmill.stages.filter.text_hashes import side_keys
+from stored import ARCHIVES, unpack
+from workspace import TINY_MODEL, computed
+
+DATA = Path(os.environ.get("SEQMILL_TEST_DATA", "absent")).resolve()
+
+
+def letters(text):
+    return "".join(filter(str.isalpha, text.casefold()))
+
+
+def sentences(count, seed):
+    chance = random.Random(seed)
+    words = ["".join(chance.choices("abcdefgh", k=4)) for _ in range(60)]
+    return [" ".join(chance.choices(words, k=5)) for _ in range(count)]
+
+
+def pairs(count, seed=0):
+    return list(zip(sentences(count, seed), sentences(count, seed + 1000), strict=True))
+
+
+def tsv(rows):
+    return "".join("\t".join(row) + "\n" for row in rows)
+
+
+def held_out(space, *overrides):
+    return [space.texts("--split", split, *overrides) for split in ("valid", "test")]
+
+
+def shared(rows, others):
+    known = {(side, letters(text)) for row in others for side, text in enumerate(row)}
+    return [row for row in rows if known & {(i, letters(text)) for i, text in enumerate(row)}]
+
+
+def test_no_held_out_row_shares_a_side_with_another_split_however_it_is_typed(space):
+    chance, rows = random.Random(0), pairs(600)
+    fresh = iter(sentences(2000, 7))
+    for source, target in rows[:300]:
+        retyped = f"{source.upper()} {chance.randrange(99)}!", next(fresh)
+        rows.append(chance.choice([retyped, (next(fresh), target), (next(fresh), f"({target})")]))
+    rows += [(next(fresh), "Yes, it is.") for _ in range(100)]
+    space.write("a.tsv", tsv(rows))
+    space.write(
+        "b.tsv", tsv((f"{source}?", "another way of saying it") for source, _ in rows[:600])
+    )
+    space.job("a.tsv", "b.tsv", data={"holdout": None})
+    train, (valid, test) = space.texts(), held_out(space)
+    assert (len(valid), len(test)) == (100, 100)
+    assert not shared(valid + test, train) + shared(valid, test)
+    assert sum(target == "Yes, it is." for _, target in train) == 100
+    lost = [tuple(row["text"]) for row in space.show("dropped", "--reason", "overlap")]
+    assert lost == shared(lost, valid + test)
+
+    chance.shuffle(rows)
+    space.write("a.tsv", tsv(rows))
+    assert list(map(set, held_out(space, "data.chunk_lines=400"))) == [set(valid), set(test)]
+
+
+@pytest.mark.parametrize(
+    ("row", "warning"),
+    [("take {n} mg\tprenez {n} mg", "differ only in"), ("{text}\tgood one", "share a few targets")],
+)
+def test_a_corpus_of_templates_keeps_its_training_rows(space, row, warning):
+    lines = (row.format(n=n, text=text) for n, text in enumerate(sentences(200, 0)))
+    space.write("a.tsv", "\n".join(lines))
+    space.job("a.tsv", data={"holdout": None})
+    outcome = space.command("run", space.job_file, "--until", "filter", "--json")
+    assert json.loads(outcome.out)["rows"]["dropped"] == {"holdout": 40}
+    assert warning in outcome.err
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not DATA.is_dir(), reason="needs real corpora")
+@pytest.mark.parametrize(
+    ("files", "target", "least"),
+    [
+        (["tatoeba/fra.txt.gz"], "fr", 1000),
+        (["domains/emea/train.en.gz", "domains/emea/train.de.gz"], "de", 300),
+    ],
+)
+def test_real_corpora_leak_nothing_into_full_sets(space, tmp_path, files, target, least):
+    path = [str(DATA / each) for each in files]
+    space.job(path if path[1:] else path[0], languages=["en", target], data={"holdout": None})
+    seqmill.export_rows(space.job_file, tmp_path, to="text", store=space.store)
+    train, valid, test = (
+        list(
+            zip(
+                *((tmp_path / f"{s}.{x}").read_text().split("\n")[:-1] for x in ("en", target)),
+                strict=True,
+            )
+        )
+        for s in ("train", "valid", "test")
+    )
+    assert min(len(valid), len(test)) >= least
+    with_letters = [row for row in valid + test if all(map(letters, row))]
+    assert not shared(with_letters, train)
+
+
+def test_a_chunk_with_no_kept_row_does_no_harm(space):
+    space.write("a.tsv", "\t\n" * 50 + tsv(pairs(40)))
+    rows = space.job("a.tsv", data={"holdout": 5, "chunk_lines": 50}).run(until="filter")["rows"]
+    assert rows["dropped"] == {"empty": 50, "holdout": 10}
+
+
+def test_the_keys_in_model_folders_stay_the_same():
+    keys = side_keys([Words.split(text_array(["Öl, 5 kg!", "öl kg", "12:30", "§ 4"]))]).to_pydict()
+    assert keys["source_letters"] == [12727121858025795221] * 2 + keys["source"][2:]
+
+
+@given(st.lists(st.text("aAbß S1,", min_size=1).filter(letters), min_size=2, max_size=30))
+def test_letter_keys_are_equal_just_where_the_letters_are(texts):
+    keys = side_keys([Words.split(text_array(texts))])["source_letters"].to_pylist()
+    bare = list(map(letters, texts))
+    assert list(map(keys.index, keys)) == list(map(bare.index, bare))
+
+
+def test_fine_tuning_is_never_tested_on_an_ancestors_rows(trained, space):
+    origin, first = trained
+    parent_rows = origin.texts()
+    shutil.copytree(first["model"]["path"], space.folder / "parent")
+    old = (origin.folder / "corpus.tsv").read_bytes()
+    space.write("more.tsv", old + tsv(pairs(40)).encode())
+    space.write("seen.tsv", tsv(parent_rows[:200]))
+    space.write("new.tsv", tsv(pairs(30, seed=5)))
+    how = {"tokenizer": {}, "model": {"from": "parent"}, "train": {"steps": 1}}
+    space.job("more.tsv", data={"holdout": 400}, **how)
+    valid, test = held_out(space)
+    assert len(valid) + len(test) > 75
+    assert not shared(valid + test, parent_rows)
+    assert "the others trained the parent" in space.command("show", space.job_file, "funnel").err
+
+    # The child never reads seen.tsv, so only its parent's record can tell.
+    child = space.job("new.tsv", **how).run(until=None)["model"]["uri"]
+    shutil.rmtree(space.folder / "parent")
+    space.job("seen.tsv", data={"holdout": None}, **how | {"model": {"from": child}})
+    assert 'data.test = [{ path = "test.tsv" }]' in space.refusal(until=None)
+    space.write("mixed.tsv", tsv(parent_rows[:7] + pairs(30, seed=5)[:2] + pairs(5, seed=9)))
+    space.write("other.tsv", tsv(pairs(9, seed=11)))
+    space.job(
+        "other.tsv", data={"test": [{"path": "mixed.tsv"}]}, **how | {"model": {"from": child}}
+    )
+    assert space.run(until="filter")["overlap"] == {"test": {"overlap": 9, "overlap_kept": 9}}
+
+
+def test_a_challenger_is_judged_on_rows_that_the_champion_never_saw(space):
+    lines = sentences(500, 0)
+    space.write("a.txt", "\n".join(lines[:300]))
+    space.job("a.txt", task="lm", languages=["en"], data={"holdout": 10}, gate={"max_p": 1})
+    space.run(until=None)
+    champion_rows = space.texts()
+    space.write("a.txt", "\n".join(lines))
+    space.job("a.txt", task="lm", languages=["en"], data={"holdout": 60}, gate={"max_p": 1})
+    sets = held_out(space)
+    assert list(map(len, sets)) == [60, 60]
+    assert not shared(sets[0] + sets[1], champion_rows)
+    judged = json.loads(space.command("run", space.job_file, "--json").out)
+    assert judged["gate"]["metrics"]["valid.bits_per_character"]["p_value"]
+
+    space.mlflow().set_registered_model_alias("test", "champion", "2")
+    again = space.run(until=None)
+    assert (again["model"]["version"], held_out(space)) == (2, sets)
+    assert not any(computed(again).values())
+
+
+def test_a_parent_without_a_record_is_known_by_its_store_or_else_by_its_files(tmp_path, shared_ray):
+    space = unpack(ARCHIVES / "format-1.tar.xz", tmp_path)
+    expected = json.loads((tmp_path / "expected.json").read_bytes())["jobs"]["transformer"]
+    parent_rows = [row["text"] for row in expected["views"]["rows"]]
+    space.write("more.tsv", (tmp_path / "pairs.tsv").read_bytes() + b"\n" + tsv(pairs(9)).encode())
+    how = {"tokenizer": {}, "model": {"from": "models/transformer"}, "data": {"holdout": 30}}
+    valid, test = held_out(space.job("more.tsv", **how))
+    assert min(len(valid), len(test)) > 10
+    assert not shared(valid + test, parent_rows)
+    shutil.rmtree(space.store)
+    assert "was trained on pairs.tsv" in space.job("pairs.tsv", **how).refusal()
+
+
+def test_rows_that_training_leaves_out_for_their_tokens_are_accounted_for(space):
+    lengths = [(3, 3), (6, 6), (7, 5), (5, 7), (2, 4), (9, 9)]
+    space.write("a.tsv", "".join(f"{'word ' * a}\t{'mot ' * b}\n" for a, b in lengths))
+    settings = TINY_MODEL | {"tokenizer": {"kind": "word"}, "train": {"steps": 1, "max_length": 6}}
+    space.job("a.tsv", **settings)
+    rows = {"read": 6, "kept": 3, "dropped": {"over_max_length": 3}}
+    assert space.show("funnel") == [{"source": "a.tsv", **rows}]
+    assert [row["line"] for row in space.show("dropped")] == [3, 4, 6]
+    assert [row["line"] for row in space.show("rows")] == [1, 2, 5]
+    [fate] = space.show("line", "a.tsv:4")
+    assert (fate["fate"], fate["reason"]) == ("dropped", "over_max_length")
+    assert space.run()["rows"] == rows
+    assert space.show("funnel", "train.too_long=truncate")[0]["kept"] == 6
+    assert "train.max_length" in space.refusal("train.max_length=1")

@@ -1,0 +1,155 @@
+"""Real processes are killed while a job trains."""
+
+import json
+import os
+import signal
+from pathlib import Path
+
+import psutil
+import pytest
+
+from seqmill.workflows.demo import generate_corpus
+from workspace import TINY_MODEL, Workspace, is_alive, wait_until
+
+pytestmark = pytest.mark.slow
+
+STEPS = 360
+TRAIN = {
+    "steps": STEPS,
+    "batch_tokens": 512,
+    "checkpoint_every": 40,
+    "log_every": 1,
+    "workers": 2,
+    "schedule": "inverse_sqrt",
+    "warmup": 20,
+}
+
+
+def prepared(folder):
+    space = Workspace(folder)
+    space.write("a.tsv", generate_corpus(1500))
+    return space.job("a.tsv", data={"holdout": 20}, **TINY_MODEL | {"train": TRAIN})
+
+
+def weights(result):
+    return (Path(result["model"]["path"]) / "weights.safetensors").read_bytes()
+
+
+def curve(client, run_id):
+    return sorted((m.step, m.value) for m in client.get_metric_history(run_id, "train.loss"))
+
+
+def only_run(client):
+    [run] = client.search_runs([client.get_experiment_by_name("test").experiment_id])
+    return run
+
+
+def last_checkpoint(space):
+    return max((int(path.name) for path in space.store.glob("checkpoints/*/*")), default=0)
+
+
+def start_training(space):
+    before = last_checkpoint(space)
+    process = space.start("run", "job.toml", "--json")
+    wait_until(lambda: last_checkpoint(space) > before or process.poll() is not None)
+    return process
+
+
+def finish(process):
+    out, err = process.communicate()
+    assert process.returncode == 0, err
+    return json.loads(out), err
+
+
+@pytest.fixture(scope="module")
+def unbroken(tmp_path_factory, shared_ray):
+    space = prepared(tmp_path_factory.mktemp("unbroken"))
+    result = space.run(until=None)
+    return weights(result), curve(space.mlflow(), result["run_id"])
+
+
+def assert_as_if_unbroken(client, result, unbroken):
+    run = only_run(client)
+    assert (run.info.run_id, run.info.status) == (result["run_id"], "FINISHED")
+    assert [step for step, _ in unbroken[1]] == list(range(1, STEPS + 1))
+    assert curve(client, result["run_id"]) == unbroken[1]
+    assert weights(result) == unbroken[0]
+
+
+def stop_after_a_checkpoint(space, stop):
+    process = start_training(space)
+    family = psutil.Process(process.pid).children(recursive=True)
+    process.send_signal(stop)
+    _, err = process.communicate()
+    wait_until(lambda: not any(map(is_alive, family)))
+    return process.returncode, err
+
+
+def test_a_stopped_or_killed_driver_leaves_no_process_and_resumes_exactly(tmp_path, unbroken):
+    space = prepared(tmp_path)
+    status, err = stop_after_a_checkpoint(space, signal.SIGINT)
+    assert (status, "Traceback" in err) == (130, False)
+    assert only_run(space.mlflow()).info.status == "KILLED"
+    stopped = last_checkpoint(space)
+
+    _, err = stop_after_a_checkpoint(space, signal.SIGKILL)
+    assert f"from the checkpoint of step {stopped}" in err
+    killed = last_checkpoint(space)
+    assert 0 < stopped < killed < STEPS
+
+    outcome = space.command("run", space.job_file, "--json")
+    assert f"from the checkpoint of step {killed}" in outcome.err
+    assert_as_if_unbroken(space.mlflow(), json.loads(outcome.out), unbroken)
+
+
+def test_a_killed_worker_restarts_the_team_from_the_last_whole_checkpoint(tmp_path, unbroken):
+    space = prepared(tmp_path)
+    process = start_training(space)
+    wait_until(lambda: last_checkpoint(space) >= 80)
+    family = filter(is_alive, psutil.Process(process.pid).children(recursive=True))
+    workers = [each for each in family if "RayTrainWorker" in " ".join(each.cmdline())]
+    assert len(workers) == 2
+    workers[0].suspend()
+    latest = max(space.store.glob("checkpoints/*/*"))
+    os.truncate(latest / "weights.safetensors", 100)
+    workers[0].kill()
+    result, err = finish(process)
+    assert f"from the checkpoint of step {int(latest.name) - 40}" in err
+    assert_as_if_unbroken(space.mlflow(), result, unbroken)
+
+
+def test_more_steps_continue_a_finished_run(tmp_path, unbroken):
+    space = prepared(tmp_path)
+    space.run("train.steps=130", until=None)
+    outcome = space.command("run", space.job_file, "--json")
+    assert "from the checkpoint of step 130" in outcome.err
+    result = json.loads(outcome.out)
+    assert (weights(result), curve(space.mlflow(), result["run_id"])) == unbroken
+
+
+def test_a_diverged_training_says_what_to_change_and_registers_nothing(space):
+    outcome = prepared(space.folder).command("run", space.job_file, "train.learning_rate=1e30")
+    assert (outcome.status, "Lower train.learning_rate" in outcome.err) == (1, True), outcome.err
+    assert only_run(space.mlflow()).info.status == "FAILED"
+    assert space.mlflow().search_registered_models() == []
+
+
+def test_a_model_too_large_for_the_memory_says_so(tmp_path):
+    # The first matrix of a layer this wide takes all that a process may have.
+    large = "model.dim=16384", "train.workers=1"
+    little_memory = ["prlimit", f"--data={3 * 2**30}"]
+    process = prepared(tmp_path).start("run", "job.toml", *large, prefix=little_memory)
+    _, err = process.communicate()
+    assert (process.returncode, "Traceback" in err) == (1, False), err
+    assert "ran out of memory" in err.splitlines()[-1]
+
+
+def test_a_full_disk_says_so(tmp_path):
+    space = prepared(tmp_path)
+    space.store.mkdir()
+    mount = 'mount -t tmpfs -o size=3m tmpfs store && exec "$@"'
+    small_disk = ["unshare", "--mount", "--map-root-user", "sh", "-c", mount, "sh"]
+    process = space.start("run", "job.toml", "model.dim=128", prefix=small_disk)
+    _, err = process.communicate()
+    assert (process.returncode, "Traceback" in err) == (1, False), err
+    assert "Free some space" in err.splitlines()[-1]
