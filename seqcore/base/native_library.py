@@ -1,17 +1,24 @@
-"""C++ that is compiled once for the processor at hand, and cached.
+"""Compiles a folder of C++ for this machine's processor, caches the result, and loads it.
 
-It takes bare pointers and includes no library's headers, so it builds in seconds and serves any
-version of torch or Arrow. Each kernel has a plain twin, for machines with no compiler.
+The C++ takes bare pointers and includes no headers of torch or Arrow, so it builds in seconds and
+works with any version of them. Every kernel has a slower fallback, used when the build fails.
+
+A failed build is logged once per process. The log of a worker process does not reach the user, so
+a worker sends `first_build_failure()` back with its results, and the process that started it
+passes that to `report_build_failure`.
 """
 
 import ctypes
 import hashlib
 import logging
 import os
+import platform
+import shutil
 import subprocess
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
+from threading import Lock
 
 import numpy as np
 
@@ -19,11 +26,44 @@ log = logging.getLogger(__name__)
 
 _COMPILE = ["g++", "-std=gnu++17", "-O3", "-march=native", "-fno-math-errno"]
 
+_first_failure: str | None = None
+_failure_lock = Lock()
 
-def _compile(sources: Path, flags: Sequence[str]) -> Path:
-    # The compiler's own macros name its version and every feature of this processor.
-    macros = [*_COMPILE, *flags, "-dM", "-E", "-x", "c++", os.devnull]
-    digest = hashlib.sha256(subprocess.run(macros, check=True, capture_output=True).stdout)
+
+class _CompilerError(Exception):
+    """The compiler is missing or has failed. The message gives the cause and the fix."""
+
+
+def first_build_failure() -> str | None:
+    """Return the warning that this process has logged about a failed build, if any."""
+    return _first_failure
+
+
+def report_build_failure(warning: str | None) -> None:
+    """Log the warning, unless it is None or this process has already logged one."""
+    global _first_failure
+    with _failure_lock:
+        if warning and not _first_failure:
+            _first_failure = warning
+            log.warning("%s", warning)
+
+
+def _run_compiler(*arguments: str) -> bytes:
+    if not shutil.which(_COMPILE[0]):
+        raise _CompilerError("g++ is not on PATH. Install g++")
+    result = subprocess.run([*_COMPILE, *arguments], capture_output=True)
+    if not result.returncode:
+        return result.stdout
+    lines = result.stderr.decode(errors="replace").splitlines() or [f"status {result.returncode}"]
+    error = next((line for line in lines if "error" in line), lines[0])
+    needs_openmp = " with OpenMP" if "-fopenmp" in arguments else ""
+    raise _CompilerError(f"g++ failed ({error}). Install a recent GNU g++{needs_openmp}")
+
+
+def _build(sources: Path, flags: Sequence[str]) -> Path:
+    """Return the path of the shared library, and compile it first if the cache lacks it."""
+    # The compiler's predefined macros name its version and every feature of this processor.
+    digest = hashlib.sha256(_run_compiler(*flags, "-dM", "-E", "-x", "c++", os.devnull))
     files = sorted(sources.glob("*.cpp"))
     for file in [*files, *sorted(sources.glob("*.h")), Path(__file__)]:
         digest.update(file.read_bytes())
@@ -33,27 +73,32 @@ def _compile(sources: Path, flags: Sequence[str]) -> Path:
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder) as scratch:
             built = Path(scratch) / target.name
-            command = [*_COMPILE, *flags, "-shared", "-fPIC", *map(str, files), "-o", str(built)]
-            subprocess.run(command, check=True, capture_output=True)
+            _run_compiler(*flags, "-shared", "-fPIC", *map(str, files), "-o", str(built))
             built.replace(target)
     return target
 
 
-def call(library: ctypes.CDLL, name: str, *arguments: np.ndarray | int) -> int:
-    """Call a kernel with contiguous arrays and 64-bit integers."""
-    plain = (
-        ctypes.c_int64(each) if isinstance(each, int) else ctypes.c_void_p(each.ctypes.data)
-        for each in arguments
-    )
-    return int(getattr(library, name)(*plain))
-
-
 def load_library(sources: Path, flags: Sequence[str] = ()) -> ctypes.CDLL | None:
-    """Return the folder's C++ files as one library, or None if the plain twins must serve."""
+    """Return the folder's C++ files as one library, or None if the caller must use its fallback."""
     if os.environ.get("SEQMILL_KERNELS") == "plain":
         return None
     try:
-        return ctypes.CDLL(str(_compile(sources, flags)))
-    except (OSError, RuntimeError, subprocess.CalledProcessError) as error:
-        log.debug("The kernels did not build: %s", getattr(error, "stderr", error))
-        return None
+        return ctypes.CDLL(str(_build(sources, flags)))
+    except _CompilerError as error:
+        problem = str(error)
+    except (OSError, RuntimeError) as error:  # RuntimeError: the user has no home folder.
+        problem = f"its cache is unusable ({error}). Set XDG_CACHE_HOME to a writable folder"
+    report_build_failure(
+        f"seqmill runs slower on {platform.node()}, where it cannot build its C++ code: "
+        f"{problem}, or set SEQMILL_KERNELS=plain to use the slower code without this warning."
+    )
+    return None
+
+
+def call(library: ctypes.CDLL, name: str, *arguments: np.ndarray | int) -> int:
+    """Call a kernel whose arguments are contiguous arrays and 64-bit integers."""
+    c_arguments = (
+        ctypes.c_int64(each) if isinstance(each, int) else ctypes.c_void_p(each.ctypes.data)
+        for each in arguments
+    )
+    return int(getattr(library, name)(*c_arguments))
