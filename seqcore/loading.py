@@ -2,11 +2,9 @@
 
 import os
 from collections.abc import Callable, Sequence
-from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from seqcore.inference.hmm_tagger import HmmTagger
 from seqcore.inference.loaded_model import LoadedModel
 from seqcore.inference.model_folder import (
     WEIGHTS_FILE,
@@ -18,39 +16,26 @@ from seqcore.inference.model_folder import (
 )
 from seqcore.inference.ngram_model import NgramLanguageModel
 from seqcore.inference.text_processor import TextProcessor
+from seqcore.tasks import TASKS
 
 if TYPE_CHECKING:
     from seqcore.inference.network import NetworkModel
 
-_COUNTED: dict[str, Callable[..., LoadedModel]] = {
-    "ngram": NgramLanguageModel.open,
-    "hmm": HmmTagger.open,
-}
-# By name, since only these need torch.
-_NETWORKS = {
-    "translate": ("network_translator", "NetworkTranslator"),
-    "lm": ("network_language_model", "NetworkLanguageModel"),
-    "mlm": ("masked_model", "MaskedModel"),
-    "classify": ("classifier", "Classifier"),
-    "tag": ("network_tagger", "NetworkTagger"),
-    "embed": ("word_vectors", "WordVectors"),
-}
 
-
-def network_class(task: str) -> type["NetworkModel[Any]"]:
-    module, name = _NETWORKS[task]
-    found: type[NetworkModel[Any]] = getattr(import_module(f"seqcore.inference.{module}"), name)
-    return found
+def network_class(task: str) -> Callable[..., "NetworkModel[Any]"]:
+    return TASKS[task].new_model
 
 
 def open_parts(
     settings: ModelSettings, processor: TextProcessor, weights: Path, use_gpu: bool
 ) -> LoadedModel:
-    if opener := _COUNTED.get(settings.model.kind):
-        return opener(settings, processor.tokenizers[-1], weights)
+    task = TASKS[settings.task]
+    if not settings.is_network:
+        counted: LoadedModel = task.open_counted(settings, processor, weights)
+        return counted
     from seqcore.inference.network import best_device
 
-    model = network_class(settings.task)(settings, processor, best_device(use_gpu))
+    model = task.new_model(settings, processor, best_device(use_gpu))
     model.load_weights(weights)
     return model
 

@@ -60,6 +60,10 @@ class ModelSettings:
     is_running_text: bool = False  # It was trained on lines as they follow one another.
 
     @property
+    def is_network(self) -> bool:
+        return isinstance(self.model, ModelConfig)
+
+    @property
     def network(self) -> ModelConfig:
         assert isinstance(self.model, ModelConfig)
         return self.model

@@ -39,12 +39,12 @@ def best_device(use_gpu: bool = True) -> torch.device:
 
 class NetworkModel(LoadedModel, Generic[N]):
     def __init__(
-        self, settings: ModelSettings, processor: TextProcessor, device: torch.device
+        self, settings: ModelSettings, processor: TextProcessor, device: torch.device, network: N
     ) -> None:
         """Start with random weights."""
         self.settings, self.processor, self.device = settings, processor, device
         self.tokenizer, self.cleaning = processor.tokenizers[0], settings.clean
-        self.model: N = build_model(settings.network, processor.sizes, settings.task)
+        self.model = network
         if isinstance(self.model, VocabularyHead) and self.model.output_bias is not None:
             # The first guess is each token's frequency, which would take many steps to learn.
             counts = smoothed_counts(processor.tokenizers[-1].vocabulary.counts)
@@ -57,7 +57,9 @@ class NetworkModel(LoadedModel, Generic[N]):
         path, where = Path(folder), torch.device(device) if device else best_device()
         with loading(path):
             settings = read_settings(path)
-            model = cls(settings, read_processor(path, settings), where)
+            processor = read_processor(path, settings)
+            network = build_model(settings.network, processor.sizes, settings.task)
+            model = cls(settings, processor, where, network)
             model.load_weights(path / WEIGHTS_FILE)
         return model
 
@@ -70,6 +72,9 @@ class NetworkModel(LoadedModel, Generic[N]):
     def prepared(self, sides: list[Ragged], fates: np.ndarray) -> list[Ragged]:
         """Return a shard as the task takes it. Running text comes with each read row's `Reason`."""
         return sides
+
+    def prepare_shard(self, sides: list[Ragged], reasons: np.ndarray) -> list[Ragged]:
+        return self.prepared(sides, reasons)
 
     def task(
         self, shards: Sequence[Shard], config: TrainConfig, worker_group: WorkerGroup, seed: int

@@ -72,21 +72,14 @@ class ModelConfig:
     def embedding_width(self) -> int:
         return (self.has_free_input and self.embedding) or self.dim
 
-    def for_task(self, task: str) -> "ModelConfig":
-        """Settle the input and the encoder's direction, by what the family and the task allow."""
-        if (task, self.bidirectional) in (("lm", True), ("mlm", False)):
-            raise ConfigError(
-                "bidirectional",
-                f'is {str(self.bidirectional).lower()}, which does not suit task = "{task}". '
-                'Leave it out. Task "lm" reads one way, and "mlm" both.',
-            )
+    def resolved(self) -> "ModelConfig":
+        """Return these settings with `one_hot` and `bidirectional` as the family can have them."""
         family = self.family
-        has_one_way = bool(family.one_way) and (task, self.kind) != ("translate", "transformer")
-        wants_one_way = task == "lm" or (self.bidirectional is False and has_one_way)
+        is_one_way = self.bidirectional is False and bool(family.one_way)
         return replace(
             self,
             one_hot=self.one_hot and self.has_free_input,
-            bidirectional=bool(family.two_way) and not wants_one_way,
+            bidirectional=bool(family.two_way) and not is_one_way,
         )
 
 

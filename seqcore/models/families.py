@@ -5,6 +5,9 @@ A family gives any of four networks, as "module:Class", and its tasks follow fro
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from typing import Literal
+
+NetworkRole = Literal["one_way", "two_way", "translator", "vectors"]
 
 
 def _usual_rate(dim: int, is_fine_tuning: bool) -> float:
@@ -30,6 +33,9 @@ class Family:
     tokenizer: str = "bpe"
     learning_rate: Callable[[int, bool], float] = _usual_rate
     defaults: Mapping[str, int] = field(default_factory=dict)  # Where a job's [model] is silent.
+
+    def has_any(self, roles: tuple[NetworkRole, ...]) -> bool:
+        return any(getattr(self, role) for role in roles)
 
     @property
     def tasks(self) -> list[str]:

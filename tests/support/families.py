@@ -6,9 +6,9 @@ from safetensors.torch import save_file
 
 from seqcore.inference.model_folder import ModelSettings, write_folder
 from seqcore.inference.text_processor import LABELS_FILE, TextProcessor, write_labels
-from seqcore.loading import network_class
 from seqcore.models.config import ModelConfig
 from seqcore.models.families import FAMILIES
+from seqcore.tasks import TASKS
 from seqcore.text.cleaning import CleanConfig, clean
 from seqcore.text.words import text_array
 from seqcore.tokenizers.config import TokenizerConfig
@@ -31,7 +31,7 @@ ROWS = {
 }
 _RECURRENT = ("rnn", "gru", "lstm")
 CASES = [
-    *((task, kind, {}) for kind, family in FAMILIES.items() for task in family.tasks),
+    *((task, kind, {}) for kind in FAMILIES for task in TASKS if kind in TASKS[task].kinds),
     *(("translate", kind, {"attention": "none"}) for kind in _RECURRENT),
     ("translate", "gru", {"attention": "dot", "layers": 1, "embedding": 12}),
     ("translate", "lstm", {"attention": "gaussian", "bidirectional": False}),
@@ -72,8 +72,8 @@ def build(
         [learnt] * len(texts),
         sorted(set(labels)) if has_labels else (),
     )
-    network = ModelConfig(**shape | {"kind": kind, "dropout": 0.0} | (settings or {})).for_task(
-        task
+    network = TASKS[task].network_config(
+        ModelConfig(**shape | {"kind": kind, "dropout": 0.0} | (settings or {}))
     )
     whole = ModelSettings(
         task=task,
@@ -85,13 +85,13 @@ def build(
         **{"max_length": 40} | how,
     )
     torch.manual_seed(0)
-    return network_class(task)(whole, processor, CPU)
+    return TASKS[task].new_model(whole, processor, CPU)
 
 
 def trainer(model, rows=None, hooks=None, **settings):
     task, kind = model.settings.task, model.settings.network.kind
     sides = [clean(text_array(side), CleanConfig()) for side in rows or ROWS[task]]
-    ids = model.prepared(model.processor.encode(sides, task == "tag"), np.zeros(len(sides[0])))
+    ids = model.prepare_shard(model.processor.encode(sides, task == "tag"), np.zeros(len(sides[0])))
     plain = {"batch_tokens": 64, "precision": "fp32", "label_smoothing": 0, "subsample": 0}
     plain["sampling"] = "consecutive" if model.settings.is_running_text else "rows"
     plain |= {"negatives": 2 * (task == "embed"), "max_length": model.settings.max_length}
@@ -99,8 +99,10 @@ def trainer(model, rows=None, hooks=None, **settings):
         TrainConfig(**plain | settings).resolved(32, kind=kind),
         WorkerGroup.current(CPU),
     )
-    work = model.task([Shard(len(ids[0]), lambda: ids)], config, worker_group, 1)
-    return Trainer(model.model, work, config, worker_group, 1, hooks or Hooks())
+    objective = TASKS[task].new_objective(
+        model, [Shard(len(ids[0]), lambda: ids)], config, worker_group, 1
+    )
+    return Trainer(model.model, objective, config, worker_group, 1, hooks or Hooks())
 
 
 def train(model, rows=None, **settings):

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
+from seqcore import tasks as specs
 from seqcore.base.errors import ConfigError, require_at_least
 from seqcore.counted.hmm.config import HmmConfig
 from seqcore.counted.ngram.config import NgramConfig, NgramModelConfig
@@ -14,6 +15,7 @@ from seqcore.inference.model_folder import ModelSettings
 from seqcore.metrics.translation import EvaluateConfig
 from seqcore.models.config import ModelConfig
 from seqcore.models.families import FAMILIES
+from seqcore.tasks.spec import TaskSpec
 from seqcore.text.cleaning import CleanConfig
 from seqcore.text.filters.config import FilterConfig
 from seqcore.text.filters.rules import check_rules
@@ -55,6 +57,14 @@ class ModelTable(ModelConfig):
     @property
     def is_network(self) -> bool:
         return self.kind in FAMILIES
+
+    @property
+    def is_counted(self) -> bool:
+        return self.kind in COUNTED
+
+    @property
+    def is_none(self) -> bool:
+        return self.kind == "none"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -180,7 +190,7 @@ class Job:
         check_pairing(self.task, self.model.kind)
         if self.model.is_network:
             try:
-                self.model.for_task(self.task)
+                self.task_spec.network_config(self.model)
             except ConfigError as error:
                 raise ConfigError(f"model.{error.key}", error.problem) from None
         if self.task == "mlm" and self.resolved_train.max_length < 2:
@@ -218,6 +228,10 @@ class Job:
         if not getattr(self.evaluate, metric, True):
             raise ConfigError("gate.metric", f"needs evaluate.{metric} = true")
         self.gate.require_set(self.data.set_names)
+
+    @property
+    def task_spec(self) -> TaskSpec[Any]:
+        return specs.TASKS[self.task]
 
     @property
     def gate_metric(self) -> str:
@@ -296,7 +310,7 @@ class Job:
         runs_on = {"lm": train.sampling != "rows", "mlm": bool(train.next_sentence), "embed": True}
         return replace(
             settings,
-            model=_only(ModelConfig, self.model).for_task(self.task),
+            model=self.task_spec.network_config(_only(ModelConfig, self.model)),
             decode=self.decode,
             max_length=train.max_length,
             is_running_text=runs_on.get(self.task, False),

@@ -1,0 +1,83 @@
+"""Language modelling: predict each token from the tokens before it."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar
+
+from seqcore.base.errors import ConfigError
+from seqcore.tasks.spec import TaskSpec
+
+if TYPE_CHECKING:
+    import torch
+
+    from seqcore.inference.language_model import LanguageModel
+    from seqcore.inference.model_folder import ModelSettings
+    from seqcore.inference.network_language_model import NetworkLanguageModel
+    from seqcore.inference.text_processor import TextProcessor
+    from seqcore.models.config import ModelConfig
+    from seqcore.tasks.spec import MakeObjective
+    from seqcore.tokenizers.config import TokenizerConfig
+    from seqcore.training.config import TrainConfig
+
+
+class LmTask(TaskSpec["LanguageModel"]):
+    description = "Scores and continues raw text in"
+    command = "score"
+    labels_are_optional = True
+    default_kind = counted_kind = "ngram"
+    networks = ("one_way",)
+    train_defaults: ClassVar = {"label_smoothing": 0.0}
+    train_options = ("negatives", "calibrate")
+    train_keys = ("sampling", "sequence_length")
+    best_by = ("perplexity",)
+    gate_by = ("bits_per_character", "perplexity")
+    scores_own_tokens = True
+    answer_type = "number"
+
+    def check(self, train: TrainConfig, tokenizer: TokenizerConfig) -> None:
+        if train.negatives and train.label_smoothing:
+            raise ConfigError("train.label_smoothing", "cannot be used with train.negatives")
+
+    def network_config(self, config: ModelConfig) -> ModelConfig:
+        if config.bidirectional:
+            raise ConfigError(
+                "bidirectional",
+                'is true, which does not suit task = "lm". Leave it out. Task "lm" reads one way, '
+                'and "mlm" both.',
+            )
+        return replace(config, bidirectional=False).resolved()
+
+    def reads_running_text(self, train: TrainConfig) -> bool:
+        return train.sampling != "rows"
+
+    def new_model(
+        self, settings: ModelSettings, processor: TextProcessor, device: torch.device
+    ) -> NetworkLanguageModel:
+        from seqcore.inference.network_language_model import NetworkLanguageModel
+        from seqcore.models.building import build_with_head
+        from seqcore.models.heads import CausalLm
+
+        network = build_with_head(CausalLm, settings.network, processor.sizes)
+        return NetworkLanguageModel(settings, processor, device, network)
+
+    def open_counted(
+        self, settings: ModelSettings, processor: TextProcessor, weights: Path
+    ) -> LanguageModel:
+        from seqcore.inference.ngram_model import NgramLanguageModel
+
+        return NgramLanguageModel.open(settings, processor.tokenizers[-1], weights)
+
+    def objective(self, processor: TextProcessor, config: TrainConfig) -> MakeObjective:
+        from seqcore.training.objectives.next_token import NextTokenObjective
+
+        return partial(NextTokenObjective, counts=processor.tokenizers[0].vocabulary.counts)
+
+    def serve(self, model: LanguageModel, lines: list[str]) -> list[float]:
+        """Score each line alone. If the model has labels, a line ends in a tab and its label."""
+        if not model.labels:
+            return list(map(float, model.score(lines, separately=True).log_probs))
+        rows = (line.rpartition("\t") for line in lines)
+        return [float(model.score([text], label=label).log_probs[0]) for text, _, label in rows]

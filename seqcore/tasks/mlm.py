@@ -1,0 +1,62 @@
+"""Masked language modelling: predict hidden tokens from the text on both sides of them."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from seqcore.base.errors import ConfigError
+from seqcore.tasks.spec import ENCODER_DEFAULTS, TaskSpec
+
+if TYPE_CHECKING:
+    import torch
+
+    from seqcore.inference.masked_model import MaskedModel
+    from seqcore.inference.model_folder import ModelSettings
+    from seqcore.inference.text_processor import TextProcessor
+    from seqcore.models.config import ModelConfig
+    from seqcore.tasks.spec import MakeObjective
+    from seqcore.training.config import TrainConfig
+
+
+class MlmTask(TaskSpec["MaskedModel"]):
+    description = "Fills blanks in raw text in"
+    command = "fill"
+    splits_long_rows = True
+    default_kind = "bert"
+    networks = ("two_way",)
+    train_defaults = ENCODER_DEFAULTS | {"max_length": 128}
+    train_options = ("next_sentence",)
+    train_keys = ("mask_rate",)
+    min_length = 2
+    best_by = gate_by = ("perplexity", "accuracy")
+    scores_own_tokens = True
+
+    def network_config(self, config: ModelConfig) -> ModelConfig:
+        if config.bidirectional is False:
+            raise ConfigError(
+                "bidirectional",
+                'is false, which does not suit task = "mlm". Leave it out. Task "lm" reads one '
+                'way, and "mlm" both.',
+            )
+        return config.resolved()
+
+    def reads_running_text(self, train: TrainConfig) -> bool:
+        return bool(train.next_sentence)
+
+    def new_model(
+        self, settings: ModelSettings, processor: TextProcessor, device: torch.device
+    ) -> MaskedModel:
+        from seqcore.inference.masked_model import MaskedModel
+        from seqcore.models.building import build_with_head
+        from seqcore.models.heads import MaskedLm
+
+        network = build_with_head(MaskedLm, settings.network, processor.sizes)
+        return MaskedModel(settings, processor, device, network)
+
+    def objective(self, processor: TextProcessor, config: TrainConfig) -> MakeObjective:
+        from seqcore.training.objectives.masked_lm import MaskedLmObjective
+
+        return MaskedLmObjective
+
+    def serve(self, model: MaskedModel, lines: list[str]) -> list[str]:
+        return [filled.text for filled in model.fill(lines)]
