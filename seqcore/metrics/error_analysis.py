@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from seqcore.metrics.sums import Sums, add_up, metrics_of
+from seqcore.metrics.sums import Sums, add_up
+from seqcore.metrics.table import metrics_of
 from seqcore.text.cleaning import CleanConfig, clean
 from seqcore.text.filters.measures import bare_hashes, length_in_words, repeats_over
 from seqcore.text.words import Words, text_array

@@ -1,19 +1,26 @@
-"""How likely a model finds lines of text."""
+"""How likely a model finds lines of text: perplexity, bits per character, loss, unknown words."""
 
 import math
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow.compute as pc
 
 from seqcore.base.ragged import Ragged
+from seqcore.metrics.metric import Metric, ratio
+from seqcore.metrics.sums import Sums
 from seqcore.text.words import Words
 from seqcore.tokenizers.special_tokens import UNK
 
 
-def perplexity_of(log_prob: float, tokens: float) -> float:
+def _perplexity_of(log_prob: float, tokens: float) -> float:
     with np.errstate(all="ignore"):
         return float(np.exp(-np.float64(log_prob) / tokens))
+
+
+def _bits_of(log_prob: float, characters: float) -> float:
+    return -log_prob / math.log(2) / characters if characters else math.nan
 
 
 @dataclass(frozen=True)
@@ -31,20 +38,20 @@ class Likelihood:
 
     @property
     def perplexity(self) -> float:
-        return perplexity_of(self.log_prob, self.tokens)
+        return _perplexity_of(self.log_prob, self.tokens)
 
     @property
     def perplexity_without_oov(self) -> float:
-        return perplexity_of(self.log_prob_without_oov, self.tokens - self.oov)
+        return _perplexity_of(self.log_prob_without_oov, self.tokens - self.oov)
 
     @property
     def bits_per_character(self) -> float:
-        return -self.log_prob / math.log(2) / self.characters if self.characters else math.nan
+        return _bits_of(self.log_prob, self.characters)
 
 
 @dataclass(frozen=True)
 class LineScores:
-    """Arrays with one entry for each line."""
+    """The fields of `Likelihood` as arrays, with one entry for each line."""
 
     log_probs: np.ndarray
     log_probs_without_oov: np.ndarray = field(repr=False)
@@ -54,20 +61,23 @@ class LineScores:
 
     @classmethod
     def of(cls, ids: Ragged, log_probs: np.ndarray, words: Words) -> "LineScores":
-        """`log_probs` has an entry for each of the rows' ids, and then for the row's <eos>."""
+        """Sum `log_probs` by line. It has an entry for each of a line's ids and for its <eos>."""
         starts = ids.offsets[:-1] + np.arange(len(ids))
         unknown = np.flatnonzero(ids.values == UNK)
-        owners = np.searchsorted(ids.offsets, unknown, side="right") - 1
-        known = log_probs.copy()
-        known[unknown + owners] = 0
-        sums = (np.add.reduceat(each, starts) for each in (log_probs, known))
-        spelled = words.total(pc.utf8_length(words.dictionary).to_numpy() + 1).clip(min=1)
-        oov = np.bincount(owners, minlength=len(ids))
-        return cls(next(sums), next(sums), ids.lengths + 1, oov, spelled)
+        unknown_lines = np.searchsorted(ids.offsets, unknown, side="right") - 1
+        without_oov = log_probs.copy()
+        without_oov[unknown + unknown_lines] = 0
+        return cls(
+            log_probs=np.add.reduceat(log_probs, starts),
+            log_probs_without_oov=np.add.reduceat(without_oov, starts),
+            tokens=ids.lengths + 1,
+            oov=np.bincount(unknown_lines, minlength=len(ids)),
+            characters=words.total(pc.utf8_length(words.dictionary).to_numpy() + 1).clip(min=1),
+        )
 
     @property
     def total(self) -> Likelihood:
-        return Likelihood(*(each.sum().item() for each in vars(self).values()))
+        return Likelihood(*(column.sum().item() for column in vars(self).values()))
 
     @property
     def perplexity(self) -> float:
@@ -82,8 +92,75 @@ class LineScores:
         return self.total.bits_per_character
 
     @property
-    def sums(self) -> list[dict[str, float]]:
-        """Each line's."""
+    def sums(self) -> list[Sums]:
+        """Each line's statistics, as the metrics read them."""
         names, columns = [*vars(Likelihood()), "words"], [*vars(self).values(), self.tokens - 1]
-        rows = zip(*(each.tolist() for each in columns), strict=True)
+        rows = zip(*(column.tolist() for column in columns), strict=True)
         return [dict(zip(names, row, strict=True)) for row in rows]
+
+
+def _perplexity(sums: Mapping[str, float]) -> float | None:
+    """A language model counts "tokens". A translator or a masked model counts "answers"."""
+    if "log_prob" not in sums:
+        return None
+    return _perplexity_of(sums["log_prob"], sums["tokens" if "tokens" in sums else "answers"])
+
+
+def _perplexity_without_oov(sums: Mapping[str, float]) -> float | None:
+    if "log_prob_without_oov" not in sums:
+        return None
+    return _perplexity_of(sums["log_prob_without_oov"], sums["tokens"] - sums["oov"])
+
+
+def _bits_per_character(sums: Mapping[str, float]) -> float | None:
+    return _bits_of(sums["log_prob"], sums["characters"]) if "characters" in sums else None
+
+
+PERPLEXITY = Metric(
+    name="perplexity",
+    title="perplexity",
+    value=_perplexity,
+    lower_is_better=True,
+    progress_format="perplexity {:.2f}",
+    is_per_token=True,
+)
+PERPLEXITY_WITHOUT_OOV = Metric(
+    name="perplexity_without_oov",
+    title="without unknown",
+    value=_perplexity_without_oov,
+    lower_is_better=True,
+    is_per_token=True,
+)
+BITS_PER_CHARACTER = Metric(
+    name="bits_per_character",
+    title="bits/char",
+    value=_bits_per_character,
+    lower_is_better=True,
+    number_format=".3f",
+    is_per_character=True,
+)
+OOV_RATE = Metric(
+    name="oov_rate",
+    title="unknown",
+    value=ratio("oov", "words"),
+    lower_is_better=True,
+    number_format=".2%",
+)
+LOSS = Metric(
+    name="loss",
+    title="loss",
+    value=ratio("loss", "examples"),
+    lower_is_better=True,
+    number_format=".3f",
+    progress_format="loss {:.3f}",
+)
+
+# These three describe a translator's data and not the model. Steps of their own compute them for a
+# whole set, so they have no formula.
+NGRAM_PERPLEXITY = replace(
+    PERPLEXITY, name="ngram_perplexity", title="n-gram perplexity", value=lambda sums: None
+)
+SOURCE_OOV_RATE = replace(
+    OOV_RATE, name="source_oov_rate", title="unknown in source", value=lambda sums: None
+)
+TARGET_OOV_RATE = replace(SOURCE_OOV_RATE, name="target_oov_rate", title="unknown in target")

@@ -7,7 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from seqcore.metrics.sums import Sums, metrics_of
+from seqcore.metrics.sums import Sums
+from seqcore.metrics.table import metrics_of
 
 SUMS_TYPE = pa.map_(pa.string(), pa.float64())
 # These three are sacreBLEU's.

@@ -9,10 +9,14 @@ from typing import Any
 import regex
 
 from seqcore.base.errors import InputError
+from seqcore.metrics import table
+from seqcore.metrics.bleu_tokenizers import usual_tokenizer
 from seqcore.metrics.error_analysis import by_length, faulty_lines
+from seqcore.metrics.sacrebleu_metrics import why_no_ter
 from seqcore.metrics.significance import RowSums, intervals
 from seqcore.metrics.sums import add_up, metrics_of
-from seqcore.metrics.translation import EvaluateConfig, Scorer
+from seqcore.metrics.table import text_sums
+from seqcore.metrics.translation import EvaluateConfig, Scorer, Translations
 from seqcore.text.scripts import ANY_UNSPACED
 from seqmill.base.json_values import JsonDict
 from seqmill.sources.whole_files import read_lines
@@ -54,18 +58,18 @@ def _scores(
 ) -> JsonDict:
     sample = "".join(references[0][:200])
     is_unspaced = 2 * len(regex.findall(ANY_UNSPACED, sample)) > len(sample)
-    if is_unspaced and not scorer.tokenizer and "tok:13a" in scorer.signature("bleu"):
+    if is_unspaced and not scorer.tokenizer and usual_tokenizer(scorer.language) == "13a":
         log.warning(
             "The references have no spaces between words, but %r is split at spaces, so BLEU means "
             "little. Check --language (zh, ja, th…), or give --tokenizer char.",
             scorer.language,
         )
-    names = config.metrics
-    if config.ter and (problem := scorer.why_no_ter([outputs, *references])):
+    texts = Translations(outputs, references, scorer, config)
+    if config.ter and (problem := why_no_ter(texts)):
         log.warning("TER is left out. %s", problem)
-        names.remove("ter")
-    rows = scorer.row_sums(names, outputs, references)
-    signatures = {name: scorer.signature(name, len(references)) for name in names}
+        texts = replace(texts, config=replace(config, ter=False))
+    rows = text_sums(texts)
+    signatures = table.signatures(scorer, texts.config, len(references))
     faults = faulty_lines(outputs, references, sources)
     return metrics_of(add_up(rows)) | {
         "signature": signatures["bleu"],

@@ -2,7 +2,8 @@ import pytest
 import sacrebleu
 
 from seqcore.metrics.error_analysis import by_length, faulty_lines
-from seqcore.metrics.translation import Scorer
+from seqcore.metrics.sacrebleu_metrics import BLEU
+from seqcore.metrics.translation import EvaluateConfig, Scorer, Translations
 
 
 @pytest.mark.parametrize(
@@ -28,7 +29,8 @@ def test_a_fault_is_only_what_the_reference_does_not_do(source, reference, outpu
 def test_each_length_is_scored_as_a_set_of_its_own():
     references = [" ".join(map(str, range(n))) for n in (9, 10, 19, 50, 4)]
     outputs = [each.replace("3", "x") for each in references]
-    found = by_length(references, Scorer("en").row_sums(["bleu"], outputs, [references]))
+    texts = Translations(outputs, [references], Scorer("en"), EvaluateConfig())
+    found = by_length(references, BLEU.row_sums(texts))
     sizes = [(each["min_words"], each["max_words"], each["lines"]) for each in found]
     assert sizes == [(0, 9, 2), (10, 19, 2), (50, None, 1)]
     expected = sacrebleu.corpus_bleu(outputs[1:3], [references[1:3]]).score

@@ -5,9 +5,10 @@ import pytest
 import sacrebleu
 from sacrebleu.significance import PairedTest
 
+from seqcore.metrics.labels import label_sums
+from seqcore.metrics.sacrebleu_metrics import BLEU
 from seqcore.metrics.significance import RowSums, intervals, paired_test
-from seqcore.metrics.sums import label_sums
-from seqcore.metrics.translation import Scorer
+from seqcore.metrics.translation import EvaluateConfig, Scorer, Translations
 
 RANDOM = np.random.default_rng(0)
 REFERENCES = [" ".join(RANDOM.choice(list("abcdefgh"), 9)) for _ in range(120)]
@@ -22,7 +23,9 @@ def system(noise, seed):
 
 
 def sums(outputs):
-    return RowSums.of(Scorer("en").row_sums(["bleu"], outputs, [REFERENCES]))
+    return RowSums.of(
+        BLEU.row_sums(Translations(outputs, [REFERENCES], Scorer("en"), EvaluateConfig()))
+    )
 
 
 def answers(are_right):

@@ -4,12 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from seqcore.metrics.sums import ScoredRow, Sums, add_up
-from seqcore.metrics.translation import EvaluateConfig, Scorer, d2l_bleu
-from seqcore.text.cleaning import CleanConfig, clean
-from seqcore.text.words import text_array
-from seqcore.tokenizers.splitters import WordSplitter
-from seqcore.tokenizers.tokenizer import split_words
+from seqcore.metrics.sums import ScoredRow, add_up
+from seqcore.metrics.table import signatures, text_sums
+from seqcore.metrics.translation import EvaluateConfig, Scorer, Translations
 from seqmill.config.job import Job
 from seqmill.engine.runner import Runner, Step
 from seqmill.stages.clean import EvalSet
@@ -20,18 +17,6 @@ from seqmill.store import Output, UnitMetadata, Unkeyed
 _ROWS_PER_SLICE = 500
 # For a map of attention that can be read.
 _CHARACTERS_IN_A_MAP, _MOST_TOKENS_IN_A_MAP = 45, 60
-
-
-def _d2l_sums(outputs: list[str], references: list[str], lowercase: bool, order: int) -> list[Sums]:
-    """On the tokens of the `word` rule, which is the book's."""
-    words = (
-        clean(text_array(each), CleanConfig(lowercase=lowercase)) for each in (outputs, references)
-    )
-    written, wanted = (
-        split_words(each, WordSplitter(), ()).to_lists().to_pylist() for each in words
-    )
-    pairs = zip(written, wanted, strict=True)
-    return [{"d2l_bleu": d2l_bleu(*pair, order), "rows": 1} for pair in pairs]
 
 
 def _attention(translator: Any, sources: Sequence[str]) -> UnitMetadata | None:
@@ -47,12 +32,10 @@ def translate(
 ) -> None:
     translator, (sources, references) = model.open(use_gpu), rows.raw_sides()
     outputs = translator.translate(sources)
-    sums = [
+    sums = (
         translator.likelihoods(sources, references),
-        scorer.row_sums(config.metrics, outputs, [references]),
-    ]
-    if config.d2l_bleu:
-        sums.append(_d2l_sums(outputs, references, scorer.lowercase, config.d2l_bleu))
+        text_sums(Translations(outputs, [references], scorer, config)),
+    )
     measured = [ScoredRow(add_up(own), text) for text, *own in zip(outputs, *sums, strict=True)]
     attention = _attention(translator, sources)
     set_scores.write_slice(folder, [sources, references], measured, attention=attention)
@@ -70,6 +53,4 @@ def run(job: Job, runner: Runner, sets: Sequence[EvalSet], model: Model) -> list
     use_gpu, scorer = job.may_use_gpu, scorer_of(job)
     shared = {"model": model, "scorer": scorer, "config": job.evaluate, "use_gpu": Unkeyed(use_gpu)}
     by_set = map_slices(runner, TRANSLATE, sets, _ROWS_PER_SLICE, shared, use_gpu)
-    return set_scores.run(
-        runner, by_set, {each: scorer.signature(each) for each in job.evaluate.metrics}
-    )
+    return set_scores.run(runner, by_set, signatures(scorer, job.evaluate))

@@ -23,7 +23,8 @@ from seqcore.inference.warm_start import take_vectors, take_weights
 from seqcore.inference.word_vectors import WordVectors
 from seqcore.loading import network_class
 from seqcore.metrics.sums import add_up, metrics_of
-from seqcore.metrics.translation import Scorer
+from seqcore.metrics.table import text_sums
+from seqcore.metrics.translation import EvaluateConfig, Scorer, Translations
 from seqcore.models.kernels import native
 from seqcore.text.filters.config import Reason
 from seqcore.training.batching import Shard
@@ -48,7 +49,9 @@ def _translation_metrics(
     model: NetworkTranslator, scorer: Scorer, sides: list[list[str]], worker_group: WorkerGroup
 ) -> Metrics:
     sources, references = (side[worker_group.rank :: worker_group.size] for side in sides)
-    scored = scorer.row_sums(("bleu", "chrf"), model.translate(sources), [references])
+    scored = text_sums(
+        Translations(model.translate(sources), [references], scorer, EvaluateConfig())
+    )
     own = add_up([*model.likelihoods(sources, references), *scored])
     return metrics_of(add_up(worker_group.gather(own)))
 

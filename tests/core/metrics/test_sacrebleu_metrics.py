@@ -7,15 +7,23 @@ from hypothesis import strategies as st
 from sacrebleu.tokenizers import tokenizer_spm
 
 from seqcore.base.errors import InputError
-from seqcore.metrics.sums import add_up, metrics_of
-from seqcore.metrics.translation import TOKENIZERS, Scorer, moses_tokenize
+from seqcore.metrics.bleu_tokenizers import TOKENIZERS
+from seqcore.metrics.sacrebleu_metrics import moses_tokenize
+from seqcore.metrics.sums import add_up
+from seqcore.metrics.table import METRICS, metrics_of
+from seqcore.metrics.translation import EvaluateConfig, Scorer, Translations
 from seqcore.text.cleaning import CleanConfig
 
 lines = st.lists(st.sampled_from(["a", "B", "cat.", "3,5", "é"]), max_size=9).map(" ".join)
 
 
 def scores(scorer, outputs, *references, names=("bleu", "chrf")):
-    return metrics_of(add_up(scorer.row_sums(names, outputs, references)))
+    texts = Translations(outputs, references, scorer, EvaluateConfig())
+    return metrics_of(add_up(row for name in names for row in METRICS[name].row_sums(texts)))
+
+
+def signature(scorer, name, references=1):
+    return METRICS[name].signature(scorer, references)
 
 
 @given(st.lists(st.tuples(lines, lines, lines), min_size=1, max_size=6), st.integers(1, 2))
@@ -25,14 +33,14 @@ def test_the_rows_sums_give_sacrebleus_corpus_scores(rows, count):
     found = scores(Scorer("de"), outputs, *references, names=list(oracles))
     for name, oracle in oracles.items():
         assert found[name] == pytest.approx(oracle.corpus_score(outputs, references).score)
-        assert Scorer("de").signature(name, count) == str(oracle.get_signature())
+        assert signature(Scorer("de"), name, count) == str(oracle.get_signature())
 
 
 @pytest.mark.parametrize(("language", "tokenizer"), [("zh", "zh"), ("ZH-cn", "zh"), ("ja", "char")])
 def test_the_tokenizer_follows_the_language(language, tokenizer):
     scorer, text = Scorer(language), ["明天我们去爷爷家"]
     assert scores(scorer, text, text) == pytest.approx({"bleu": 100, "chrf": 100})
-    assert f"tok:{tokenizer}" in scorer.signature("bleu")
+    assert f"tok:{tokenizer}" in signature(scorer, "bleu")
     assert scores(scorer, ["今天我们去爷爷家"], text, names=["ter"]) == {"ter": 100 / 8}
 
 
@@ -41,7 +49,7 @@ def test_scores_are_case_blind_only_when_the_job_lowercases():
     blind, strict = Scorer("de", lowercase=True), Scorer("de")
     assert scores(blind, *pair) == pytest.approx({"bleu": 100, "chrf": 100})
     assert max(scores(strict, *pair).values()) < 90
-    assert all("case:lc" in blind.signature(name) for name in ("bleu", "chrf"))
+    assert all("case:lc" in signature(blind, name) for name in ("bleu", "chrf"))
 
 
 def test_moses_tokens_are_those_that_multi30k_was_published_with():
@@ -87,7 +95,7 @@ def test_a_model_that_decomposes_accents_loses_nothing_by_it():
     scorer = Scorer.for_model("fr", CleanConfig(normalize="NFD"), None)
     found = scores(scorer, [unicodedata.normalize("NFD", reference)], [reference])
     assert found == pytest.approx({"bleu": 100, "chrf": 100})
-    assert scorer.signature("bleu").endswith("|unicode:NFC")
+    assert signature(scorer, "bleu").endswith("|unicode:NFC")
 
 
 @pytest.mark.parametrize(
@@ -116,7 +124,7 @@ def test_chrf_plus_plus_is_sacrebleus(rows):
     oracle, name = sacrebleu.CHRF(word_order=2), "chrf_plus_plus"
     found = scores(Scorer("de"), outputs, references, names=[name])
     assert found == {name: pytest.approx(oracle.corpus_score(outputs, [references]).score)}
-    assert Scorer("de").signature(name) == str(oracle.get_signature())
+    assert signature(Scorer("de"), name) == str(oracle.get_signature())
 
 
 def test_every_tokenizer_of_sacrebleu_can_be_chosen():

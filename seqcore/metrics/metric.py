@@ -1,0 +1,91 @@
+"""What a metric is: its name, its direction, its formula, and when two of its values compare."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from seqcore.metrics.sums import Sums
+from seqcore.metrics.translation import Scorer, Translations
+
+# Computes a metric from summed statistics. It returns None if they lack what the metric needs.
+Formula = Callable[[Mapping[str, float]], float | None]
+
+
+def ratio(numerator: str, denominator: str) -> Formula:
+    """Return the formula that divides one statistic by another."""
+
+    def divide(sums: Mapping[str, float]) -> float | None:
+        if numerator in sums and sums.get(denominator):
+            return sums[numerator] / sums[denominator]
+        return None
+
+    return divide
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelPair:
+    """What decides whether two models' scores on the same rows can be compared."""
+
+    predict_own_tokens: bool  # Their task is to predict tokens of their own vocabularies.
+    have_same_cleaning: bool
+    have_same_vocabulary: bool
+    know_all_tokens: bool  # Neither model met an unknown token in the rows.
+    signatures: tuple[Mapping[str, str], Mapping[str, str]] = ({}, {})  # By metric name.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Metric:
+    """A score of a set of rows, computed from statistics that are summed over the rows.
+
+    The model supplies the statistics, unless the metric is a `TextMetric`.
+    """
+
+    name: str  # As in JSON, MLflow and job files.
+    title: str  # As in tables and messages.
+    value: Formula
+    lower_is_better: bool = False
+    number_format: str = ".2f"
+    progress_format: str | None = None  # If given, the training log shows the metric so.
+    is_per_token: bool = False  # It depends on how a model cuts text into tokens, in any task.
+    is_per_character: bool = False  # Different vocabularies compare, if no token is unknown.
+
+    @property
+    def sign(self) -> int:
+        """The factor that makes a better value the larger one."""
+        return -1 if self.lower_is_better else 1
+
+    def format(self, value: float | None, sign: str = "") -> str:
+        """Return the value as text. With `sign="+"`, a positive one has a plus in front."""
+        return "–" if value is None else format(value, sign + self.number_format)
+
+    def depends_on_tokens(self, predicts_own_tokens: bool) -> bool:
+        """Say whether the value depends on the model's own cleaning and vocabulary."""
+        return self.is_per_token or predicts_own_tokens
+
+    def obstacle(self, pair: ModelPair) -> Literal["signature", "cleaning", "vocabulary"] | None:
+        """Return the difference that keeps two models' values from being compared, if any.
+
+        A model with fewer tokens, or with more unknown ones, has an easier text to predict.
+        """
+        old, new = pair.signatures
+        if old.get(self.name) != new.get(self.name):
+            return "signature"
+        if not self.depends_on_tokens(pair.predict_own_tokens):
+            return None
+        if not pair.have_same_cleaning:
+            return "cleaning"
+        if pair.have_same_vocabulary or (self.is_per_character and pair.know_all_tokens):
+            return None
+        return "vocabulary"
+
+
+@dataclass(frozen=True, kw_only=True)
+class TextMetric(Metric):
+    """A metric whose statistics come from a translator's outputs and the references.
+
+    If [evaluate] has a key of the metric's name, that key turns it on. Otherwise it is always on.
+    """
+
+    row_sums: Callable[[Translations], list[Sums]]
+    # Takes the number of references, and returns the settings that decide the metric's value.
+    signature: Callable[[Scorer, int], str] | None = None
