@@ -22,10 +22,10 @@ from seqcore.inference.network_tagger import NetworkTagger
 from seqcore.inference.ngram_model import NgramLanguageModel
 from seqcore.inference.translator import SearchOptions
 from seqcore.models.families import FAMILIES
+from seqcore.tasks import TASKS
 from seqcore.text.filters.config import FILTER_PRESETS, Reason
 from seqmill.cli.parser import VIEWS, parsers
 from seqmill.config.job_file import job_keys
-from seqmill.config.tasks import TASKS
 from seqmill.workflows.node_checks import Finding
 from seqmill.workflows.submit.jobs_api import JobState
 from seqmill.workflows.sweep.running import SweepResult
@@ -144,7 +144,9 @@ def test_job_keys_and_their_defaults(tmp_path):
     metadata = [f"{key} may be {each}" for key, hint in keys for each in allowed(hint)]
     usual = settings("translate")
     cases = {f"task {task}": settings(task) for task in TASKS}
-    cases |= {k: settings(next(iter(f.tasks)), model={"kind": k}) for k, f in FAMILIES.items()}
+    for kind in FAMILIES:
+        task = next(name for name, spec in TASKS.items() if kind in spec.kinds)
+        cases[kind] = settings(task, model={"kind": kind})
     cases |= {p: settings("translate", model={"preset": p}) for p in ("tiny", "base", "big")}
     cases |= {p: settings("translate", filter={"preset": p}) for p in FILTER_PRESETS}
     metadata += (f"{k} is {v!r}" for k, v in usual.items() if str(tmp_path) not in str(v))

@@ -18,6 +18,7 @@ import families
 import seqmill
 from published import write_bert
 from seqcore.models.families import FAMILIES
+from seqcore.tasks import TASKS
 from seqcore.training.checkpoint import Checkpoint
 from seqcore.training.loop import Hooks
 from seqmill.cluster.connection import start_embedded_ray
@@ -27,7 +28,7 @@ from workspace import Workspace
 
 ARCHIVES = Path(__file__).parents[1] / "release/stored"
 LINES = ["The cat sees a dog.", "red cats eat <mask> fish", "Unseen Ωmega"]
-PAIRS = [f"{task}-{kind}" for kind, family in FAMILIES.items() for task in family.tasks]
+PAIRS = [f"{task}-{kind}" for kind in FAMILIES for task in TASKS if kind in TASKS[task].kinds]
 
 _SHAPE = {"layers": 1, "dim": 8, "heads": 2, "dropout": 0.0}
 _TRAIN = {"steps": 60, "batch_tokens": 128, "learning_rate": 0.03, "precision": "fp32"}
