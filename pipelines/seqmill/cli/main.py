@@ -1,4 +1,4 @@
-"""The entry point. Heavy imports wait for a command, so that --help is quick."""
+"""The entry point, which turns errors and signals into a message and an exit status."""
 
 import atexit
 import os
@@ -7,7 +7,6 @@ import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from errno import EDQUOT, ENOSPC
-from importlib import import_module
 
 import psutil
 
@@ -22,25 +21,28 @@ def _fail(message: object, status: int) -> int:
     return status
 
 
-def _end(descendants: Sequence[psutil.Process]) -> None:
-    """Ray's agents would outlive a Ray that is stopped while it starts."""
+def _kill_descendants(descendants: Sequence[psutil.Process]) -> None:
+    """Kill leftover processes, since Ray's agents outlive a Ray that is stopped as it starts."""
     for each in descendants:
         with suppress(psutil.Error, OSError):
-            if os.getsid(each.pid) == os.getsid(0):  # The watchdog has its own session, and stays.
+            if os.getsid(each.pid) == os.getsid(0):  # This spares the watchdog, in its own session.
                 each.kill()
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Without arguments, this is the program itself, and the process ends with it."""
+    """Run a command. Without `arguments`, read sys.argv and assume that the process ends next."""
     options = parse(sys.argv[1:] if arguments is None else arguments)
-    return guarded(
-        lambda: import_module("seqmill.cli.commands.jobs").execute(options),
-        owns_process=arguments is None,
-    )
+
+    def command() -> int | None:
+        from seqmill.cli.dispatch import execute  # Heavy, so --help must not import it.
+
+        return execute(options)
+
+    return guarded(command, owns_process=arguments is None)
 
 
 def guarded(command: Callable[[], int | None], owns_process: bool = True) -> int:
-    """Turn what ends a command into a message and an exit status."""
+    """Run `command` and return its exit status, also if an error or a signal ends it."""
     received: list[int] = []
     acknowledge = watchdog.start() if owns_process else lambda: None
 
@@ -48,7 +50,7 @@ def guarded(command: Callable[[], int | None], owns_process: bool = True) -> int
         received.append(number)
         acknowledge()
         if owns_process:
-            atexit.register(_end, psutil.Process().children(recursive=True))
+            atexit.register(_kill_descendants, psutil.Process().children(recursive=True))
         raise KeyboardInterrupt(number)
 
     for number in (signal.SIGINT, signal.SIGTERM):
@@ -79,7 +81,7 @@ def _status_of(command: Callable[[], int | None]) -> int:
     except SeqmillError as error:
         return _fail(error, 2 if isinstance(error, InputError) else 1)
     except BrokenPipeError:
-        # The reader has left, as `head` does. Python would complain at exit if stdout were open.
+        # A reader such as `head` has closed the pipe. Python's last flush must not fail again.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except OSError as error:
         is_full = error.errno in (ENOSPC, EDQUOT)

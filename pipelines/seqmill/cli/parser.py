@@ -1,14 +1,21 @@
-"""The command line's grammar. It imports nothing heavy, so that --help is quick."""
+"""The arguments of every command. This module imports nothing heavy, so that --help is quick.
+
+To add a command, declare its arguments here, write its function in `commands/`, and list that
+function in `dispatch.COMMANDS`.
+"""
 
 import argparse
+from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from collections.abc import Callable, Sequence
 
 from seqmill.stages import STAGES
 from seqmill.version import VERSION
 
 VIEWS = ("rows", "dropped", "funnel", "line", "vocab", "ngrams", "shards")
-_DEMO_FOLDER = "seqmill-demo"
 MODEL_FORMATS = ("ctranslate2", "arpa", "word2vec")
+_DEMO_FOLDER = "seqmill-demo"
+_REGISTERED_MODEL = "models:/NAME/VERSION or models:/NAME@ALIAS"
+_ADDRESS_HELP = "the cluster, such as http://HOST:8265 (default: RAY_API_SERVER_ADDRESS)"
 
 
 def _positive(text: str) -> int:
@@ -17,283 +24,265 @@ def _positive(text: str) -> int:
     return int(text)
 
 
-def _add_model_commands(command: Callable[..., argparse.ArgumentParser]) -> None:
-    def with_model(name: str, summary: str, has_json: bool = True) -> argparse.ArgumentParser:
-        parser = command(name, summary, has_json)
-        kinds = "a folder, models:/NAME/VERSION, models:/NAME@ALIAS or an ARPA file"
-        parser.add_argument("model", metavar="MODEL", help=kinds)
-        return parser
+class _Command:
+    """One command's parser, with a method for each kind of argument that commands share."""
+
+    def __init__(self, parser: ArgumentParser) -> None:
+        self.add = parser.add_argument
+
+    def flag(self, name: str, help: str) -> None:
+        self.add(name, action="store_true", help=help)
+
+    def count(self, name: str, help: str, default: int | None = None) -> None:
+        self.add(name, type=_positive, default=default, metavar="N", help=help)
+
+    def repeatable(self, name: str, metavar: str, help: str) -> None:
+        self.add(name, action="append", default=[], metavar=metavar, help=f"{help}; repeatable")
+
+    def overrides(self) -> None:
+        example = "overrides a key of the job, such as train.steps=200"
+        self.add("overrides", nargs="*", default=[], metavar="KEY=VALUE", help=example)
+
+    def job(self) -> None:
+        self.add("job", metavar="JOB", help="a TOML job file")
+
+    def until(self) -> None:
+        self.add("--until", choices=STAGES, help="only this stage and the stages that it needs")
+
+
+_NewCommand = Callable[..., _Command]
+
+
+def _add_run_commands(command: _NewCommand) -> None:
+    demo = command("demo", "write a small generated corpus and its job, and run it")
+    demo.add("folder", nargs="?", default=_DEMO_FOLDER, metavar="DIR", help="where to write them")
+    demo.overrides()
+
+    run = command("run", "run the stages of a job that are not in the store yet")
+    plan = command("plan", "say what `run` would compute, and why")
+    for each in (run, plan):
+        each.job()
+        each.overrides()
+        each.until()
+
+
+def _add_cluster_commands(command: _NewCommand) -> None:
+    submit = command("submit", "run a job on a Ray cluster")
+    sweep = command("sweep", "try a job with many settings, and register the best model")
+    for each in (submit, sweep):
+        each.job()
+        each.overrides()
+        each.flag("--wait", "follow the submitted job until it ends")
+        each.flag("--no-upload", "upload no corpus: the job's paths are paths on the cluster")
+    submit.until()
+    values = "A,B,C or [A,B,C]; with --trials also LOW..HIGH or log:LOW..HIGH"
+    sweep.add("--vary", action="append", required=True, metavar="KEY=VALUES", help=values)
+    sweep.count("--trials", "run N random trials instead of the whole grid")
+    sweep.add("--metric", help="the validation score that ranks trials (default: train.best_by)")
+    sweep.count("--parallel", "how many trials run at once (default: as many as fit)")
+    sweep.flag("--no-early-stop", "run every trial to its end")
+    sweep.add("--address", metavar="URL", help="submit the sweep to this cluster")
+
+    jobs = command("jobs", "list, inspect or stop submitted jobs")
+    jobs.add("action", choices=("list", "status", "logs", "stop"))
+    jobs.add("id", nargs="?", metavar="ID", help="a job's id, as `jobs list` shows it")
+    jobs.flag("--follow", "for logs: keep printing until the job ends")
+    jobs.count("--limit", "for list: how many jobs to show (default: 20)", default=20)
+
+    doctor = command("doctor", "check every node's versions, store, tracker and GPUs")
+    for each in (submit, jobs, doctor):
+        each.add("--address", metavar="URL", help=_ADDRESS_HELP)
+
+
+def _add_data_commands(command: _NewCommand) -> None:
+    show = command("show", "print a job's data, what its filter drops, or what became of a line")
+    show.job()
+    show.add("view", metavar="|".join(VIEWS), help="what to print; `line` takes FILE:LINE")
+    show.overrides()
+    show.add("--split", default="train", help="for rows: train, valid, test or a set's name")
+    show.add("--reason", help="for dropped: only the rows with this reason")
+    show.add("--side", type=int, default=0, help="for vocab and ngrams: the side, counted from 0")
+    show.add("--order", type=int, default=1, help="for ngrams: their length")
+    show.count("--limit", "print at most N rows (default: 20 on a terminal, otherwise all)")
+
+    export = command("export", "write a job's filtered rows, or a model, for other tools")
+    export.add("source", metavar="JOB|MODEL", help=f"a job; a model for {', '.join(MODEL_FORMATS)}")
+    export.overrides()
+    export.add("--to", choices=("parquet", "text", "datasets", *MODEL_FORMATS), required=True)
+    output = "the folder to fill, or the file to write for arpa and word2vec"
+    export.add("-o", "--output", metavar="PATH", required=True, help=output)
+    export.add("--precision", choices=("fp32", "int8"), help="for ctranslate2 (default: fp32)")
+    export.flag("--overwrite", "replace files of the same names")
+
+    gc = command("gc", "delete from the store what no job's last run or registered model needs")
+    gc.flag("--dry-run", "only say what would be deleted")
+    gc.repeatable("--forget", "NAME", "also delete what this job's last run needs")
+    recent = "keep what any run of the last N days needs"
+    gc.add("--keep-days", type=float, default=0, metavar="N", help=recent)
+
+
+def _add_translate_arguments(translate: _Command) -> None:
+    translate.add("files", nargs="*", metavar="FILE", help="translate these on Ray, resumably")
+    translate.add("-o", "--output", metavar="PATH", help="for files: write here, not to stdout")
+    translate.flag("--overwrite", "replace an earlier output")
+    translate.add("--address", metavar="URL", help="for files: a cluster to submit them to")
+    translate.add("--encoding", default="utf-8", help="of files and glossary (default: utf-8)")
+    translate.count("--chunk-lines", "for files: lines per task (at most 5000)", default=5000)
+    translate.count("--beam", "the beam's width; 1 is greedy (default: the job's decode.beam)")
+    translate.add("--length-penalty", type=float, help="a higher value favours longer outputs")
+    translate.count("--n-best", "print the N best translations, as line number, score and text")
+    translate.count("--batch-size", "how many sentences are searched at once")
+    translate.count("--max-tokens", "the most tokens in a translation")
+    translate.flag("--exact", "use exact search, which finds the likeliest of all outputs")
+    translate.repeatable("--ensemble", "MODEL", "average with this model too")
+    translate.flag("--protect", "keep URLs, numbers and {placeholders} as they are")
+    translate.add("--glossary", metavar="FILE", help="terms to enforce, as TSV, CSV, XLSX or TMX")
+    splitting = "translate each sentence alone (default: on, unless trained on paragraphs)"
+    translate.add("--split-sentences", action=BooleanOptionalAction, help=splitting)
+    translate.count("--split-over", "split lines of more than N tokens (default: max_length)")
+    translate.add("--attention", metavar="FILE", help="write attention weights as JSON Lines")
+    pictures = "draw attention weights: map.png for line 1, map-2.png for line 2, and so on"
+    translate.add("--heat-map", metavar="FILE", help=pictures)
+
+
+def _add_model_commands(command: _NewCommand) -> None:
+    def with_model(name: str, summary: str, has_json: bool = True) -> _Command:
+        added = command(name, summary, has_json)
+        added.add("model", metavar="MODEL", help=f"a folder, an ARPA file, {_REGISTERED_MODEL}")
+        return added
 
     translate = with_model("translate", "translate stdin or files, line by line", has_json=False)
-    translate.add_argument("files", nargs="*", metavar="FILE", help="translated on Ray, resumably")
-    translate.add_argument("-o", "--output", metavar="PATH", help="for files: in place of stdout")
-    translate.add_argument("--overwrite", action="store_true", help="replace an earlier output")
-    translate.add_argument(
-        "--address", metavar="URL", help="for files: a cluster to submit them to"
-    )
-    translate.add_argument(
-        "--encoding", default="utf-8", help="of the files and the glossary (utf-8)"
-    )
-    translate.add_argument(
-        "--chunk-lines",
-        type=_positive,
-        default=5000,
-        metavar="N",
-        help="lines a task (5000 at most)",
-    )
-    translate.add_argument("--beam", type=_positive, help="1 is greedy (the job's decode.beam)")
-    translate.add_argument("--length-penalty", type=float, help="higher favours longer outputs")
-    translate.add_argument(
-        "--n-best", type=_positive, metavar="N", help="print N rows a line: number, score, text"
-    )
-    translate.add_argument("--batch-size", type=_positive, help="sentences searched at once")
-    translate.add_argument("--max-tokens", type=_positive, metavar="N", help="the longest output")
-    translate.add_argument("--exact", action="store_true", help="find the likeliest of all outputs")
-    translate.add_argument(
-        "--ensemble", action="append", default=[], metavar="MODEL", help="one more to average with"
-    )
-    translate.add_argument(
-        "--protect", action="store_true", help="keep URLs, numbers and {placeholders} as they are"
-    )
-    translate.add_argument(
-        "--glossary", metavar="FILE", help="terms to enforce: TSV, CSV, XLSX, TMX"
-    )
-    translate.add_argument(
-        "--split-sentences",
-        action=argparse.BooleanOptionalAction,
-        help="translate each sentence of a line alone (unless the model trained on paragraphs)",
-    )
-    translate.add_argument(
-        "--split-over", type=_positive, metavar="N", help="split lines of more tokens (max_length)"
-    )
-    translate.add_argument("--attention", metavar="FILE", help="write weights, a JSON line a line")
-    translate.add_argument(
-        "--heat-map", metavar="FILE", help="draw them: map.png for line 1, map-2.png for line 2"
-    )
+    _add_translate_arguments(translate)
 
     score = with_model("score", "print the perplexity of stdin's lines")
-    score.add_argument(
-        "--each-line", action="store_true", help="a row a line: log-probability, tokens, unknown"
-    )
-    score.add_argument("--separately", action="store_true", help="start afresh on each line")
+    score.flag("--each-line", "print each line's log-probability, tokens and unknown tokens")
+    score.flag("--separately", "score each line without the lines before it as context")
 
     predict = with_model("predict", "print labels, tags, or the likeliest next tokens")
-    predict.add_argument("text", nargs="?", metavar="TEXT", help="one line, in place of stdin's")
-    predict.add_argument("--top", type=_positive, metavar="N", help="how many tokens (5) or labels")
-
     fill = with_model("fill", "put a token in each <mask>, [MASK] or ___")
-    fill.add_argument("text", nargs="?", metavar="TEXT", help="one line, in place of stdin's")
-    fill.add_argument("--top", type=_positive, metavar="N", help="list each blank's best N tokens")
+    for each in (predict, fill):
+        each.add("text", nargs="?", metavar="TEXT", help="one line to use instead of stdin")
+    predict.count("--top", "how many labels or tokens to print (default: 5 tokens)")
+    fill.count("--top", "list the best N tokens for each blank")
 
     neighbours = with_model("neighbours", "print the words whose vectors are nearest")
-    neighbours.add_argument("words", nargs="+", metavar="WORD", help="several are added up")
-    neighbours.add_argument("--minus", action="append", default=[], metavar="WORD")
-    neighbours.add_argument("--top", type=_positive, metavar="N", help="how many (10)")
+    neighbours.add("words", nargs="+", metavar="WORD", help="several words' vectors are added up")
+    neighbours.repeatable("--minus", "WORD", "subtract this word's vector")
+    neighbours.count("--top", "how many words to print (default: 10)")
 
     with_model("tokenize", "print stdin's lines as a language model's tokens", has_json=False)
 
     generate = with_model("generate", "continue a text with a language model", has_json=False)
-    generate.add_argument("prefix", nargs="?", default="", metavar="PREFIX")
-    generate.add_argument("--max-tokens", type=_positive, metavar="N", help="the most to add (100)")
-    generate.add_argument("--beam", type=_positive, help="the search's width (1, which is greedy)")
-    generate.add_argument("--temperature", type=float, help="sample; lower is safer (1)")
-    generate.add_argument("--top-k", type=_positive, metavar="K", help="sample from the best K")
-    generate.add_argument("--top-p", type=float, metavar="P", help="or from the best P of the mass")
-    generate.add_argument("--seed", type=int, help="sample with this seed (1)")
-    generate.add_argument("--lines", type=_positive, default=1, metavar="N", help="go on for N")
-    for parser in (score, predict, generate):
-        parser.add_argument("--label", help="for a language model that was trained with labels")
+    generate.add("prefix", nargs="?", default="", metavar="PREFIX", help="the text to continue")
+    generate.count("--max-tokens", "the most tokens to add (default: 100)")
+    generate.count("--beam", "the beam's width (default: 1, which is greedy)")
+    generate.add("--temperature", type=float, help="sample; lower is less random (default: 1)")
+    generate.add("--top-k", type=_positive, metavar="K", help="sample from the K likeliest tokens")
+    generate.add("--top-p", type=float, metavar="P", help="sample from the top P of probability")
+    generate.add("--seed", type=int, help="sample with this seed (default: 1)")
+    generate.count("--lines", "generate up to N lines (default: 1)", default=1)
+    for each in (score, predict, generate):
+        each.add("--label", help="the label to condition on, if the language model has labels")
 
 
-def _add_explaining_commands(command: Callable[..., argparse.ArgumentParser]) -> None:
+def _add_report_commands(command: _NewCommand) -> None:
     evaluate = command("evaluate", "score a translator, or any system's output, against references")
-    evaluate.add_argument("model", nargs="?", metavar="MODEL", help="to translate --source with")
-    evaluate.add_argument("--hyp", metavar="FILE", help="the output to score, or - for stdin")
-    evaluate.add_argument(
-        "--ref", action="extend", nargs="+", required=True, metavar="FILE", help="one or several"
+    evaluate.add("model", nargs="?", metavar="MODEL", help="the model that translates --source")
+    evaluate.add("--hyp", metavar="FILE", help="the output to score, or - for stdin")
+    references = "one or more files of reference translations"
+    evaluate.add(
+        "--ref", action="extend", nargs="+", required=True, metavar="FILE", help=references
     )
-    evaluate.add_argument("--source", metavar="FILE", help="what was translated")
-    evaluate.add_argument("--language", metavar="L", help="of the references, such as de or zh")
-    evaluate.add_argument(
-        "--lowercase", action=argparse.BooleanOptionalAction, help="ignore case (as the model does)"
-    )
-    evaluate.add_argument("--tokenizer", help="sacreBLEU's for BLEU, in place of the language's")
-    evaluate.add_argument(
-        "--no-ter", dest="ter", action="store_false", help="skip the slowest metric"
-    )
-    evaluate.add_argument("--chrf-plus-plus", action="store_true", help="also give chrF++")
-    evaluate.add_argument("--beam", type=_positive, help="for a model (its job's decode.beam)")
-    evaluate.add_argument("--encoding", default="utf-8", help="of the files (utf-8)")
-    run = "an MLflow run id, or models:/NAME/VERSION or models:/NAME@ALIAS"
+    evaluate.add("--source", metavar="FILE", help="the source text")
+    evaluate.add("--language", metavar="L", help="the references' language, such as de or zh")
+    lowercase = "ignore case (default: only if the model lowercases)"
+    evaluate.add("--lowercase", action=BooleanOptionalAction, help=lowercase)
+    evaluate.add("--tokenizer", help="sacreBLEU's tokenizer for BLEU (default: by language)")
+    evaluate.add("--no-ter", dest="ter", action="store_false", help="skip TER, which is slowest")
+    evaluate.flag("--chrf-plus-plus", "also compute chrF++")
+    evaluate.count("--beam", "the model's beam width (default: its job's decode.beam)")
+    evaluate.add("--encoding", default="utf-8", help="the files' encoding (default: utf-8)")
+
+    run = f"an MLflow run id, {_REGISTERED_MODEL}"
     compare = command("compare", "say what changed between two runs, and whether it is significant")
-    compare.add_argument("before", metavar="RUN", help=run)
-    compare.add_argument("after", metavar="RUN", help="the run to hold against it")
-    compare.add_argument("-o", "--output", metavar="FILE", help="also write an HTML page")
+    compare.add("before", metavar="RUN", help=f"the baseline: {run}")
+    compare.add("after", metavar="RUN", help="the run to compare with the baseline")
+    compare.add("-o", "--output", metavar="FILE", help="also write an HTML page")
+
     report = command("report", "write a run's HTML page")
-    report.add_argument("run", metavar="RUN", help=run)
-    report.add_argument(
-        "-o", "--output", metavar="FILE", default="report.html", help="(report.html)"
-    )
+    report.add("run", metavar="RUN", help=run)
+    report.add("-o", "--output", metavar="FILE", default="report.html", help="default: report.html")
+
     lineage = command("lineage", "list the files, settings and code behind a registered model")
-    lineage.add_argument(
-        "model", metavar="MODEL", help="models:/NAME/VERSION or models:/NAME@ALIAS"
-    )
-    lineage.add_argument("-o", "--output", metavar="FILE", help="write a job file that remakes it")
-    lineage.add_argument("--overwrite", action="store_true", help="replace that file")
+    lineage.add("model", metavar="MODEL", help=_REGISTERED_MODEL)
+    lineage.add("-o", "--output", metavar="FILE", help="write a job file that remakes the model")
+    lineage.flag("--overwrite", "replace that job file if it exists")
+
     models = command("models", "list the registered models")
-    models.add_argument(
-        "--trained-on", metavar="FILE", help="only those that a file, folder or SHA-256 went into"
-    )
+    trained_on = "only models trained on this file, this folder or a file with this SHA-256"
+    models.add("--trained-on", metavar="FILE", help=trained_on)
+
+    ui = command("ui", "open MLflow's web page for the store, on this machine only", has_json=False)
+    ui.add("--port", type=_positive, default=5000, help="the port to serve on (default: 5000)")
 
 
-def _add_cluster_commands(
-    command: Callable[..., argparse.ArgumentParser],
-    add_overrides: Callable[[argparse.ArgumentParser], None],
-) -> None:
-    submit = command("submit", "run a job on a Ray cluster")
-    sweep = command("sweep", "try a job with many settings, and register the best")
-    for parser in (submit, sweep):
-        parser.add_argument("job", metavar="JOB", help="a TOML job file")
-        add_overrides(parser)
-        parser.add_argument(
-            "--wait", action="store_true", help="follow the submitted job to its end"
-        )
-        parser.add_argument(
-            "--no-upload", action="store_true", help="the corpora's paths are the cluster's own"
-        )
-    submit.add_argument("--until", choices=STAGES, help="only what this stage needs")
-    sweep.add_argument(
-        "--vary",
-        action="append",
-        required=True,
-        metavar="KEY=VALUES",
-        help="A,B,C or [A,B,C]; with --trials also LOW..HIGH or log:LOW..HIGH",
-    )
-    sweep.add_argument("--trials", type=_positive, metavar="N", help="random ones, not the grid")
-    sweep.add_argument("--metric", help="the valid score to rank by (the job's train.best_by)")
-    sweep.add_argument("--parallel", type=_positive, metavar="N", help="trials at once (what fits)")
-    sweep.add_argument("--no-early-stop", action="store_true", help="run every trial to its end")
-    sweep.add_argument("--address", metavar="URL", help="submit the sweep to this cluster")
-
-    jobs = command("jobs", "list, inspect or stop submitted jobs")
-    jobs.add_argument("action", choices=("list", "status", "logs", "stop"))
-    jobs.add_argument("id", nargs="?", metavar="ID")
-    jobs.add_argument("--follow", action="store_true", help="for logs: go on until the job ends")
-    jobs.add_argument("--limit", type=_positive, default=20, metavar="N", help="for list (20)")
-
-    doctor = command("doctor", "check every node's versions, store, tracker and GPUs")
-    for parser in (submit, jobs, doctor):
-        parser.add_argument(
-            "--address", metavar="URL", help="such as http://HOST:8265 (RAY_API_SERVER_ADDRESS)"
-        )
-
-
-def parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
-    top = argparse.ArgumentParser(
+def parsers() -> tuple[ArgumentParser, dict[str, ArgumentParser]]:
+    """Return the top-level parser, and each command's parser by its name."""
+    top = ArgumentParser(
         prog="seqmill",
         description="From raw corpora to a trained, measured, registered sequence model.",
         epilog="Start with `seqmill demo`. Each command has its own --help.",
     )
     top.add_argument("--version", action="version", version=f"seqmill {VERSION}")
-    commands = top.add_subparsers(metavar="COMMAND", required=True)
+    subparsers = top.add_subparsers(metavar="COMMAND", required=True)
 
-    def command(name: str, summary: str, has_json: bool = True) -> argparse.ArgumentParser:
-        parser = commands.add_parser(name, help=summary, description=summary)
-        parser.set_defaults(command=name)
-        parser.add_argument(
-            "--store", help="a folder or s3://BUCKET/PREFIX (SEQMILL_STORE, or .seqmill)"
-        )
-        parser.add_argument("--verbose", action="store_true", help="show Ray's and MLflow's logs")
-        if has_json:
-            parser.add_argument("--json", action="store_true", help="print JSON")
-        return parser
-
-    def add_overrides(parser: argparse.ArgumentParser) -> None:
-        parser.add_argument(
-            "overrides", nargs="*", default=[], metavar="KEY=VALUE", help="such as train.steps=200"
-        )
-
-    demo = command("demo", "write a small generated corpus and its job, and run it")
-    demo.add_argument("folder", nargs="?", default=_DEMO_FOLDER, metavar="DIR")
-    add_overrides(demo)
-
-    for name, summary in (
-        ("run", "run the stages of a job that are not in the store yet"),
-        ("plan", "say what `run` would compute, and why"),
-    ):
-        parser = command(name, summary)
-        parser.add_argument("job", metavar="JOB", help="a TOML job file")
-        add_overrides(parser)
-        parser.add_argument("--until", choices=STAGES, help="only what this stage needs")
-
-    _add_cluster_commands(command, add_overrides)
-
-    show = command("show", "print a job's data, its filter's funnel, or the fate of a line")
-    show.add_argument("job", metavar="JOB", help="a TOML job file")
-    show.add_argument("view", metavar="|".join(VIEWS), help="`line` takes FILE:LINE after it")
-    add_overrides(show)
-    show.add_argument("--split", default="train", help="for rows: train, valid, test or a name")
-    show.add_argument("--reason", help="for dropped: only the rows with this reason")
-    show.add_argument("--side", type=int, default=0, help="for vocab and ngrams: from 0")
-    show.add_argument("--order", type=int, default=1, help="for ngrams: their length")
-    show.add_argument("--limit", type=_positive, help="the most to print (20 on a terminal)")
-
-    export = command("export", "write a job's filtered rows, or a model, for other tools")
-    export.add_argument(
-        "source", metavar="JOB|MODEL", help="a job file, or a model for the last three formats"
-    )
-    add_overrides(export)
-    export.add_argument(
-        "--to", choices=("parquet", "text", "datasets", *MODEL_FORMATS), required=True
-    )
-    export.add_argument(
-        "-o",
-        "--output",
-        metavar="PATH",
-        required=True,
-        help="the folder to fill, or the file for arpa and word2vec",
-    )
-    export.add_argument("--precision", choices=("fp32", "int8"), help="for ctranslate2 (fp32)")
-    export.add_argument("--overwrite", action="store_true", help="replace files of the same names")
-
-    gc = command("gc", "free what no job's last run and no registered model needs")
-    gc.add_argument("--dry-run", action="store_true", help="only say what would be freed")
-    gc.add_argument("--forget", action="append", default=[], metavar="NAME", help="a job to drop")
-    gc.add_argument("--keep-days", type=float, default=0, metavar="N", help="keep all recent runs")
-
-    _add_model_commands(command)
-    _add_explaining_commands(command)
-
-    ui = command("ui", "open MLflow's web page for the store, on this machine only", has_json=False)
-    ui.add_argument("--port", type=_positive, default=5000)
-    for name, summary in (
-        ("schema", "print a JSON Schema of job files, for editors"),
-        ("completion", "print a script that completes commands in a shell"),
-    ):
-        parser = commands.add_parser(name, help=summary, description=summary)
+    def bare_command(name: str, summary: str) -> _Command:
+        parser = subparsers.add_parser(name, help=summary, description=summary)
         parser.set_defaults(command=name, verbose=False)
-    parser.add_argument("shell", choices=("bash", "zsh"))
-    return top, dict(commands.choices)
+        return _Command(parser)
+
+    def command(name: str, summary: str, has_json: bool = True) -> _Command:
+        added = bare_command(name, summary)
+        store = "a folder or s3://BUCKET/PREFIX (default: SEQMILL_STORE, or else .seqmill)"
+        added.add("--store", help=store)
+        added.flag("--verbose", "show Ray's and MLflow's logs")
+        if has_json:
+            added.flag("--json", "print JSON")
+        return added
+
+    _add_run_commands(command)
+    _add_cluster_commands(command)
+    _add_data_commands(command)
+    _add_model_commands(command)
+    _add_report_commands(command)
+    bare_command("schema", "print a JSON Schema of job files, for editors")
+    completion = bare_command("completion", "print a script that completes commands in a shell")
+    completion.add("shell", choices=("bash", "zsh"))
+    return top, dict(subparsers.choices)
 
 
-def parse(arguments: Sequence[str]) -> argparse.Namespace:
+def _sort_show_arguments(options: Namespace, parser: ArgumentParser) -> None:
+    """Tell the view and its FILE:LINE from the overrides, which may come before or after them."""
+    words = [options.view, *options.overrides]
+    options.view = next((word for word in words if "=" not in word), None)
+    if options.view not in VIEWS:
+        parser.error(f"name one of these to show: {', '.join(VIEWS)}")
+    options.place, after_view = None, words.index(options.view) + 1
+    if options.view == "line":
+        if after_view == len(words):
+            parser.error("`line` takes FILE:LINE, such as corpus.tsv:12")
+        options.place = words.pop(after_view)
+    words.remove(options.view)
+    options.overrides = words
+
+
+def parse(arguments: Sequence[str]) -> Namespace:
     top, commands = parsers()
     if not arguments or arguments[0] not in commands:
         return top.parse_args(arguments)
     options = commands[arguments[0]].parse_intermixed_args(arguments[1:])
-    if options.command == "demo" and "=" in options.folder:
+    if options.command == "demo" and "=" in options.folder:  # It is an override, not a folder.
         options.folder, options.overrides = _DEMO_FOLDER, [options.folder, *options.overrides]
     if options.command == "show":
-        # The view may come before or after the overrides.
-        words = [options.view, *options.overrides]
-        options.view = next((word for word in words if "=" not in word), None)
-        if options.view not in VIEWS:
-            commands["show"].error(f"name one of these to show: {', '.join(VIEWS)}")
-        options.place, after = None, words.index(options.view) + 1
-        if options.view == "line":
-            if after == len(words):
-                commands["show"].error("`line` takes FILE:LINE, such as corpus.tsv:12")
-            options.place = words.pop(after)
-        words.remove(options.view)
-        options.overrides = words
+        _sort_show_arguments(options, commands["show"])
     return options

@@ -1,8 +1,8 @@
-"""Makes sure that a process which is told to stop does end.
+"""A helper process that kills seqmill if seqmill does not obey SIGINT or SIGTERM in time.
 
-Python runs a signal's handler only between bytecodes, so one long call into C can put it off for
-good, and no thread can help while that call holds the interpreter's lock. But the signal's number
-is written to a pipe at once. This file, run as a small process of its own, reads that pipe.
+Python runs a signal's handler only between bytecodes, so one long call into C can delay the handler
+forever, and no thread can help while that call holds the GIL. But Python writes the signal's number
+to a pipe at once. This file runs as a separate process and reads that pipe.
 """
 
 import atexit
@@ -19,25 +19,25 @@ from contextlib import suppress
 _SECONDS_TO_NOTICE = 5
 _SECONDS_TO_CLEAN_UP = 20
 _SECONDS_FOR_THREADS = 1
-_NOTICED = 0  # No signal has this number.
+_NOTICED = 0  # Written to the pipe when the handler runs. No signal has this number.
 
 
 def start() -> Callable[[], None]:
-    """Watch this process. Its signal handler must call the function that is returned."""
-    (reading, writing), watched = os.pipe(), os.getpid()
+    """Start the watchdog. This process's signal handler must call the returned function."""
+    (read_end, write_end), watched = os.pipe(), os.getpid()
     command = [sys.executable, "-I", "-S", __file__, str(watched)]
-    # In a session of its own, it does not get the terminal's Ctrl-C.
-    subprocess.Popen(command, stdin=reading, stdout=subprocess.DEVNULL, start_new_session=True)
-    os.close(reading)
-    os.set_blocking(writing, False)
-    signal.set_wakeup_fd(writing)
+    # In a session of its own, the watchdog does not get the terminal's Ctrl-C.
+    subprocess.Popen(command, stdin=read_end, stdout=subprocess.DEVNULL, start_new_session=True)
+    os.close(read_end)
+    os.set_blocking(write_end, False)
+    signal.set_wakeup_fd(write_end)
     # A signal to a forked child must not count as one to this process.
     os.register_at_fork(after_in_child=lambda: signal.set_wakeup_fd(-1))
 
     def acknowledge() -> None:
         if os.getpid() == watched:
             with suppress(OSError):
-                os.write(writing, bytes([_NOTICED]))
+                os.write(write_end, bytes([_NOTICED]))
 
     return acknowledge
 
@@ -49,7 +49,7 @@ def abandon_busy_threads(status: int) -> None:
     for thread in others:
         thread.join(max(deadline - time.monotonic(), 0))
     if any(thread.is_alive() for thread in others):
-        atexit._run_exitfuncs()  # Ray ends its processes in one of these.
+        atexit._run_exitfuncs()  # Ray stops its processes in an exit function.
         for stream in (sys.stdout, sys.stderr):
             with suppress(OSError):
                 stream.flush()
@@ -57,7 +57,7 @@ def abandon_busy_threads(status: int) -> None:
 
 
 def _watch(parent: int) -> None:
-    """The pipe closes when the watched process ends."""
+    """Return once `parent` ends, which closes the pipe. Kill it if it misses a deadline."""
     deadline = None
     while True:
         timeout = None if deadline is None else max(deadline - time.monotonic(), 0)

@@ -89,22 +89,23 @@ class _Phrase:
 
 
 def _join(word: str, following: str) -> str:
+    """Join two French words, with elision or the like where the second starts with a vowel."""
     if following[0] in "aeéiou" and word in _BEFORE_A_VOWEL:
         return _BEFORE_A_VOWEL[word] + following
     return f"{word} {following}"
 
 
-def _noun_phrase(chance: random.Random, nouns: list[list[str]]) -> _Phrase:
-    english, french, gender = chance.choice(nouns)
-    is_plural, is_feminine = chance.random() < 0.4, gender == "f"
-    plural = "s" * is_plural
+def _noun_phrase(rng: random.Random, nouns: list[list[str]]) -> _Phrase:
+    english, french, gender = rng.choice(nouns)
+    is_plural, is_feminine = rng.random() < 0.4, gender == "f"
+    plural = "s" if is_plural else ""
     english, french = english + plural, french + plural
-    if chance.random() < 0.7:
-        adjective, *forms, place = chance.choice(_ADJECTIVES)
+    if rng.random() < 0.7:
+        adjective, *forms, place = rng.choice(_ADJECTIVES)
         form = forms[is_feminine] + plural
         english = f"{adjective} {english}"
         french = f"{form} {french}" if place == "before" else f"{french} {form}"
-    determiner = chance.choice(_DETERMINERS)
+    determiner = rng.choice(_DETERMINERS)
     article = determiner[is_plural]
     if article == "a" and english[0] in "aeiou":
         article = "an"
@@ -112,17 +113,17 @@ def _noun_phrase(chance: random.Random, nouns: list[list[str]]) -> _Phrase:
     return _Phrase(f"{article} {english}", french, is_plural)
 
 
-def _sentence(chance: random.Random) -> tuple[str, str]:
-    subject = _noun_phrase(chance, _BEINGS)
-    verb, *forms = chance.choice(_VERBS)
+def _sentence(rng: random.Random) -> tuple[str, str]:
+    subject = _noun_phrase(rng, _BEINGS)
+    verb, *forms = rng.choice(_VERBS)
     french_verb = forms[subject.is_plural]
-    if chance.random() < 0.2:
-        english_object, pronoun = chance.choice(_PRONOUNS)
+    if rng.random() < 0.2:
+        english_object, pronoun = rng.choice(_PRONOUNS)
         french_verb, french_object = _join(pronoun, french_verb), ""
     else:
-        thing = _noun_phrase(chance, _BEINGS + _THINGS)
+        thing = _noun_phrase(rng, _BEINGS + _THINGS)
         english_object, french_object = thing.english, thing.french
-    if chance.random() < 0.3:
+    if rng.random() < 0.3:
         verb = f"{'do' if subject.is_plural else 'does'} not {verb}"
         french_verb = f"{_join('ne', french_verb)} pas"
         article, _, rest = french_object.partition(" ")
@@ -130,14 +131,14 @@ def _sentence(chance: random.Random) -> tuple[str, str]:
             french_object = _join("de", rest)
     elif not subject.is_plural:
         verb += "s"
-    english_ending, french_ending = chance.choice(_ENDINGS)
+    english_ending, french_ending = rng.choice(_ENDINGS)
     english = " ".join(filter(None, [subject.english, verb, english_object, english_ending]))
     french = " ".join(filter(None, [subject.french, french_verb, french_object, french_ending]))
-    english_mark, french_mark = chance.choice([(".", "."), (".", "."), ("!", "\u202f!")])
+    english_mark, french_mark = rng.choice([(".", "."), (".", "."), ("!", "\u202f!")])
     return english.capitalize() + english_mark, french.capitalize() + french_mark
 
 
-def _soiled(chance: random.Random, english: str, french: str, earlier: list[str]) -> str:
+def _noisy_line(rng: random.Random, english: str, french: str, earlier: list[str]) -> str:
     """Return the pair's line, now and then with a fault that real corpora have."""
     line = f"{english}\t{french}"
     faulty = [
@@ -145,24 +146,24 @@ def _soiled(chance: random.Random, english: str, french: str, earlier: list[str]
         english,
         f"{english}\t{' '.join([french] * 9)}",
         f"{' '.join([english] * 80)}\t{' '.join([french] * 80)}",
-        chance.choice(earlier or [line]),
+        rng.choice(earlier or [line]),
         line.replace(" ", "\u00a0", 1),
         line.replace(" ", "  ", 1) + " \r",
         line.replace(" ", "\x07 ", 1),
     ]
-    return chance.choice(faulty) if chance.random() < 0.04 else line
+    return rng.choice(faulty) if rng.random() < 0.04 else line
 
 
 def generate_corpus(pairs: int = PAIRS, seed: int = 1) -> str:
-    chance = random.Random(seed)
+    rng = random.Random(seed)
     lines: list[str] = []
     for _ in range(pairs):
-        lines.append(_soiled(chance, *_sentence(chance), lines))
+        lines.append(_noisy_line(rng, *_sentence(rng), lines))
     return "\ufeff" + "\n".join(lines) + "\n"
 
 
 def write_demo(folder: Path) -> Path:
-    """Return the job file. Files that are there already stay, with any edits."""
+    """Write the corpus and the job, and return the job's path. Existing files are kept."""
     job, corpus = folder / "job.toml", folder / "generated.en-fr.tsv"
     if folder.is_file() or (job.exists() and not corpus.exists()):
         raise InputError(

@@ -1,1 +1,1 @@
-"""One module for each group of commands."""
+"""The function behind each command, in one module for each group of commands."""

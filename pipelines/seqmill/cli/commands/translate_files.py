@@ -29,13 +29,13 @@ log = logging.getLogger(__name__)
 
 def _run(translation: FileTranslation, journal: Journal) -> list[Stored]:
     with redirect_stdout(sys.stderr):
-        slices, report = translation.run(journal)
+        outputs, report = translation.run(journal)
     log.info("Translated %d slice(s), and reused %d.", report.computed, report.reused)
-    return slices
+    return outputs
 
 
 def translate_here(options: Namespace) -> None:
-    """The cluster's part of a submitted translation. The client fetches the output."""
+    """Do the cluster's part of a submitted translation. The client fetches the output."""
     data = FileTranslation.data_of(**options.data)
     with open_journal(open_store(options.store), None) as journal:
         data = with_uploads(data, options.uploads, journal.store)
@@ -43,7 +43,7 @@ def translate_here(options: Namespace) -> None:
 
 
 def check_output(address: str, overwrite: bool) -> None:
-    """Refuse the place now, and not once everything is translated."""
+    """Refuse an unusable output path before any time is spent on translating."""
     if is_s3(address):
         try:
             is_folder = address.endswith("/") or address.count("/") < 3 or s3.children(address)
@@ -58,11 +58,11 @@ def check_output(address: str, overwrite: bool) -> None:
         raise InputError(f"{address} exists. Name another file, or add --overwrite.")
 
 
-def _write(slices: Sequence[Stored], output: str | None) -> None:
+def _write(outputs: Sequence[Stored], output: str | None) -> None:
     if not output:
-        sys.stdout.writelines(output_blocks(slices))
+        sys.stdout.writelines(output_blocks(outputs))
         return
-    blocks = map(str.encode, output_blocks(slices))
+    blocks = map(str.encode, output_blocks(outputs))
     if is_s3(output):
         with tempfile.TemporaryDirectory() as scratch:
             write_whole(local := Path(scratch, Path(output).name), blocks, overwrite=True)
@@ -75,52 +75,56 @@ def _write(slices: Sequence[Stored], output: str | None) -> None:
 def _check_input(name: str) -> None:
     if not ("://" in name or glob.has_magic(name) or with_home(name).exists()):
         raise InputError(f"There is no file {name}. To translate a text, pipe it in.")
-    if found := format_of(name):
-        raise InputError(f"{name} is {found}, and `translate` takes plain lines. Extract those.")
+    if format_name := format_of(name):
+        raise InputError(
+            f"{name} is {format_name}, and `translate` takes plain lines. Extract those."
+        )
 
 
 def translate_files(options: Namespace, search: JsonDict) -> int | None:
     for name in options.files:
         _check_input(name)
-    how = {
+    data_options = {
         "encoding": options.encoding,
         "chunk_lines": options.chunk_lines,
         "root": str(Path.cwd()),
     }
-    data = FileTranslation.data_of(options.files, **how)
+    data = FileTranslation.data_of(options.files, **data_options)
     api = Jobs(options.address) if options.address else None
     with ExitStack() as stack:
-        store, named = open_store(options.store), [options.model, *options.ensemble]
-        if not api and store.is_read_only:  # Then the slices are not kept.
-            named = [str(stack.enter_context(model_folder(each, store))[0]) for each in named]
+        store, model_names = open_store(options.store), [options.model, *options.ensemble]
+        if not api and store.is_read_only:  # Work in a temporary store, which keeps nothing.
+            model_names = [
+                str(stack.enter_context(model_folder(each, store))[0]) for each in model_names
+            ]
             store = open_store(stack.enter_context(tempfile.TemporaryDirectory()))
         journal = stack.enter_context(open_journal(store, None, is_upload=bool(api)))
-        # An alias may move meanwhile, so all goes by the store's copies.
-        taken = [take_translator(each, journal.store, keep=True)[0] for each in named]
-        models = [str(each.folder.address) for each in taken]
+        # An alias may move to another version meanwhile, so use copies of the models in the store.
+        translators = [take_translator(each, journal.store, keep=True)[0] for each in model_names]
+        models = [str(each.folder.address) for each in translators]
         if options.glossary:
-            languages = taken[0].settings.languages
+            languages = translators[0].settings.languages
             search["glossary"] = read_glossary(options.glossary, languages, options.encoding)
         if not api:
             _write(_run(FileTranslation(models, data, search), journal), options.output)
             return None
         uploads = upload_sources(data, {"train": SIDES}, journal, has_local_files=True)
         translation = FileTranslation(models, with_uploads(data, uploads, journal.store), search)
-        slices, report = translation.look_up(journal)
+        outputs, report = translation.look_up(journal)
         if report.computed:
-            theirs = {
+            remote_options = {
                 "command": "translate",
                 "verbose": options.verbose,
                 "models": models,
-                "data": how | {"files": list(map(shown_path, options.files))},
+                "data": data_options | {"files": list(map(shown_path, options.files))},
                 "uploads": uploads,
                 "search": search,
             }
-            state, _ = wait_for(api, send(api, journal, options.model, theirs))
+            state, _ = wait_for(api, send(api, journal, options.model, remote_options))
             if state.exit_status:
                 return state.exit_status
-            slices, report = translation.look_up(journal)
+            outputs, report = translation.look_up(journal)
         if report.computed:
             raise SeqmillError("A file changed while it was translated. Run the command again.")
-        _write(slices, options.output)
+        _write(outputs, options.output)
     return None

@@ -1,0 +1,49 @@
+"""The `export` command, which writes a job's rows or a model for other tools."""
+
+import json
+import logging
+import shlex
+import sys
+from argparse import Namespace
+from contextlib import redirect_stdout
+from pathlib import Path
+
+from seqcore.base.errors import InputError
+from seqmill.cli.model_input import chosen
+from seqmill.cli.parser import MODEL_FORMATS
+from seqmill.config.job_file import load_job
+from seqmill.workflows.models import export_model
+
+log = logging.getLogger(__name__)
+
+
+def export(options: Namespace) -> None:
+    if options.to in MODEL_FORMATS:
+        _export_model(options)
+    else:
+        _export_rows(options)
+
+
+def _export_rows(options: Namespace) -> None:
+    from seqmill.workflows.export_rows import export_rows
+
+    if options.precision:
+        raise InputError("--precision is for --to ctranslate2.")
+    job, folder = load_job(options.source, options.overrides), options.output
+    with redirect_stdout(sys.stderr):
+        rows = export_rows(job, folder, **chosen(options, "to", "overwrite", "store"))
+    counts = ", ".join(f"{name} has {count:,} rows" for name, count in rows.items())
+    print(json.dumps({"path": folder, "rows": rows}) if options.json else f"In {folder}: {counts}.")
+
+
+def _export_model(options: Namespace) -> None:
+    if options.overrides or options.source.lower().endswith(".toml"):
+        raise InputError(
+            f"--to {options.to} takes a model, such as models:/NAME/1, and no job or KEY=VALUE."
+        )
+    keywords = chosen(options, "to", "precision", "overwrite", "store")
+    export_model(options.source, options.output, **keywords)
+    if options.to == "arpa" and not Path(options.source).is_file():
+        model = shlex.quote(options.source)
+        log.info("An ARPA file scores tokens. To get them from text: seqmill tokenize %s", model)
+    print(json.dumps({"path": options.output}) if options.json else f"Wrote {options.output}.")
