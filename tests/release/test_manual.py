@@ -1,4 +1,4 @@
-"""The manual's examples run as they are written, on generated files with the names in them."""
+"""The manual's examples run as written, on generated files that have the names the examples use."""
 
 import gzip
 import re
@@ -29,14 +29,14 @@ def blocks(page, language):
 
 
 def commands(page):
-    """Yield each seqmill command's arguments, and the text or the file that it reads."""
+    """Yield the arguments of each seqmill command on the page, and its stdin: a text or a file."""
     for line in "".join(blocks(page, "sh")).replace("\\\n", "").splitlines():
         words = shlex.split(line.replace("$both", ""), comments=True)
         if "seqmill" in words[:1] or words[2:4] == ["|", "seqmill"]:
             rest = [*words[words.index("seqmill") + 1 :], "|"]
             end = min(rest.index(each) for each in "|<>" if each in rest)
-            fed = words[1] if words[0] == "echo" else ""
-            yield rest[:end], Path(rest[end + 1]) if rest[end] == "<" else fed
+            echoed = words[1] if words[0] == "echo" else ""
+            yield rest[:end], Path(rest[end + 1]) if rest[end] == "<" else echoed
 
 
 @pytest.mark.parametrize("page", PAGES)
@@ -67,8 +67,8 @@ def test_the_manual_has_every_command_flag_and_page_and_only_real_keys():
         f"({page.relative_to(ROOT)})" in PAGES["README"].read_text()
         for page in list(PAGES.values())[1:]
     )
-    ours = "".join(re.findall(r"(?m)^\| (`[^|]*)", PAGES["other-tools"].read_text()))
-    assert set(re.findall(r"`(.*?)`", ours)) < set(dict(job_keys()))
+    our_keys = "".join(re.findall(r"(?m)^\| (`[^|]*)", PAGES["other-tools"].read_text()))
+    assert set(re.findall(r"`(.*?)`", our_keys)) < set(dict(job_keys()))
 
 
 @pytest.fixture
@@ -88,20 +88,20 @@ def user(space, monkeypatch):
 
 def run(space, *lines):
     for line in lines:
-        arguments, fed = (line.split(), "") if isinstance(line, str) else line
-        stdin = fed.read_bytes() if isinstance(fed, Path) else fed.encode()
-        outcome = space.command(*arguments, stdin=stdin)
+        arguments, stdin = (line.split(), "") if isinstance(line, str) else line
+        data = stdin.read_bytes() if isinstance(stdin, Path) else stdin.encode()
+        outcome = space.command(*arguments, stdin=data)
         assert (outcome.status, bool(outcome.out)) == (0, True), (arguments, outcome.err)
 
 
-def follow(space, page, using, model=None):
-    """Run the page's commands and Python that mention one of those words."""
-    found = [each for each in commands(page) if re.search(using, " ".join(each[0]))]
-    scripts = [each for each in blocks(page, "python") if re.search(using, each)]
-    assert found or scripts
-    for arguments, fed in found:
+def follow(space, page, pattern, model=None):
+    """Run the page's commands and Python examples that match the pattern."""
+    matching = [each for each in commands(page) if re.search(pattern, " ".join(each[0]))]
+    scripts = [each for each in blocks(page, "python") if re.search(pattern, each)]
+    assert matching or scripts
+    for arguments, stdin in matching:
         if "--address" not in arguments:
-            run(space, ([model if each == "MODEL" else each for each in arguments], fed))
+            run(space, ([model if each == "MODEL" else each for each in arguments], stdin))
     for script in scripts:
         exec(script, {"seqmill": seqmill})
 
@@ -130,8 +130,9 @@ def test_ones_own_corpus(user):
     run(user, "run job.toml name=news-en-de decode.beam=3 gate={}")
     follow(user, "README", "my-en-de|exported")
     user.folder.joinpath("exported").rename("earlier")
-    follow(user, "tracking", ".")
-    follow(user, "networks", "translate MODEL.*heat-map", "models:/my-en-de/1")
+    for page in ("evaluating", "tracking", "models"):
+        follow(user, page, ".")
+    follow(user, "translating", "news-en-de|heat-map", "models:/my-en-de/1")
     run(user, "run job.toml filter.function=rules:keep --until filter")
     follow(user, "filters", "funnel|line ")
 
