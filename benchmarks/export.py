@@ -78,7 +78,7 @@ def main() -> None:
     options = parser.parse_args()
     lines, references = read_lines(options.source), [read_lines(options.reference)]
     model: Any = seqmill.load_model(options.model)
-    bleu = Scorer(model.settings.languages[1], model.settings.clean.lowercase).metric("bleu")
+    bleu = Scorer(model.settings.languages[1], model.settings.clean.lowercase).bleu()
     for precision, beam in product(("fp32", "int8"), (1, 5)):
         with tempfile.TemporaryDirectory() as scratch:
             seqmill.export_model(options.model, scratch, to="ctranslate2", precision=precision)

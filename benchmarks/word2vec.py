@@ -15,15 +15,15 @@ from gensim.test.utils import datapath
 from benchmarks.corpus import read_lines
 from seqcore.base.memory import keep_freed_memory
 from seqcore.base.ragged import Ragged
-from seqcore.models.building import build_model
+from seqcore.models.building import build_word_vectors
 from seqcore.models.config import ModelConfig, VocabularySizes
+from seqcore.tasks import TASKS
 from seqcore.tokenizers.special_tokens import SPECIAL_TOKENS
 from seqcore.training.batching import Shard
 from seqcore.training.config import TrainConfig
 from seqcore.training.loop import Hooks, Trainer
 from seqcore.training.objectives.word_contexts import WordContextObjective
 from seqcore.training.worker_group import WorkerGroup
-from seqmill.config.tasks import TASKS
 
 _DIM, _CONTEXT, _MIN_COUNT = 100, 5, 5
 
@@ -36,12 +36,12 @@ def _seqmill(rows: list[list[str]], objective: Any, epochs: int) -> tuple[float,
         Ragged.from_lists([[ids[word] for word in row] for row in rows]),
         first + len(words),
     )
-    defaults = TASKS["embed"].train
+    defaults: dict[str, Any] = dict(TASKS["embed"].train_defaults)
     steps = epochs * len(text.values) // defaults["batch_tokens"]
     config = TrainConfig(**{**defaults, "steps": steps}).resolved(_DIM, kind="word2vec")
     shape = ModelConfig(kind="word2vec", dim=_DIM, context=_CONTEXT, objective=objective)
     torch.manual_seed(1)
-    model = build_model(shape, VocabularySizes(size, size, True), "embed")
+    model = build_word_vectors(shape, VocabularySizes(size, size, True))
     worker_group, shards = WorkerGroup(torch.device("cpu")), [Shard(len(text), lambda: [text])]
     task = WordContextObjective(model, shards, config, worker_group, 1, [0] * first + list(counts))
     trainer, started = Trainer(model, task, config, worker_group, 1, Hooks()), time.perf_counter()

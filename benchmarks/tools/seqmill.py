@@ -11,7 +11,7 @@ from safetensors.torch import load_file
 from benchmarks.trial import Outcome, Trial, serve
 from seqcore.decoding.config import DecodeConfig
 from seqcore.decoding.search import search_rows
-from seqcore.models.building import build_model
+from seqcore.models.building import build_translator
 from seqcore.models.config import ModelConfig, VocabularySizes
 from seqcore.models.interfaces import EncoderDecoder
 from seqcore.training.batching import Shard
@@ -23,7 +23,7 @@ from seqcore.training.worker_group import WorkerGroup
 
 def _model(trial: Trial) -> EncoderDecoder:
     sizes = VocabularySizes(trial.vocabulary, trial.vocabulary, shared=True)
-    return build_model(ModelConfig(**trial.model), sizes).to(trial.device)
+    return build_translator(ModelConfig(**trial.model), sizes).to(trial.device)
 
 
 def train(trial: Trial) -> Outcome:

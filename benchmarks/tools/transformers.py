@@ -18,7 +18,7 @@ from torch import Tensor
 from benchmarks.trial import Outcome, Trial, serve
 from seqcore.base.ragged import Ragged
 from seqcore.decoding.config import DecodeConfig
-from seqcore.decoding.threads import side_by_side
+from seqcore.decoding.threads import map_in_threads
 from seqcore.tokenizers.special_tokens import BOS, EOS, PAD
 from seqcore.training.batching import Position, Shard, plan_batches
 from seqcore.training.config import TrainConfig
@@ -133,7 +133,7 @@ def decode(trial: Trial) -> Outcome:
     started, order = trial.clock(), np.argsort(rows.lengths, kind="stable")
     batches = np.split(order, range(trial.batch, len(rows), trial.batch))[::-1]
     if trial.options["side_by_side"]:
-        side_by_side(search, batches, torch.device(trial.device), Event())
+        map_in_threads(search, batches, torch.device(trial.device), Event())
     else:
         list(map(search, batches))
     rate = len(rows) / (trial.clock() - started)

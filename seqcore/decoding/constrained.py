@@ -1,7 +1,7 @@
-"""Search for outputs that hold given phrases, by grid beam search (Hokamp and Liu 2017).
+"""Grid beam search (Hokamp and Liu 2017), for outputs that must contain given phrases.
 
-Prefixes compete only with those that owe as many of the phrases' tokens, so one that has paid for
-an unlikely phrase is not crowded out by those that have yet to.
+Prefixes are grouped in banks by how many phrase tokens they still lack, and compete only within a
+bank. So a prefix that has paid for an unlikely phrase is not crowded out by those that have not.
 """
 
 from collections import defaultdict
@@ -16,43 +16,45 @@ from seqcore.decoding.interface import Decoder, S
 from seqcore.tokenizers.special_tokens import BOS, EOS, PAD
 
 Phrase = tuple[int, ...]
-_MOST_ROWS = 64
-_PHRASES_IN_REACH = 4  # How far the output may stray from the phrases' order.
-_ENDS_AMONG = 2  # An output may end only where that is one of its likeliest next steps.
+_MAX_PREFIXES = 64
+_PHRASE_LOOKAHEAD = 4  # The output may start any of the next this many phrases.
+_EOS_TOP_K = 2  # An output may end only where <eos> is among this many likeliest tokens.
 
 
 @dataclass(frozen=True)
 class _Prefix:
     tokens: tuple[int, ...]
     log_prob: float
-    row: int  # Of the state that it grew from.
+    row: int  # The row of the decoder's state that this prefix extends.
     unstarted: tuple[Phrase, ...]
-    pending: Phrase = ()  # The rest of the phrase that it is in.
-    is_forced: bool = False  # Its last token is a phrase's.
+    pending: Phrase = ()  # The remaining tokens of the phrase in progress.
+    is_forced: bool = False  # Whether the last token belongs to a phrase.
 
     @property
-    def owed(self) -> int:
+    def missing_tokens(self) -> int:
         return len(self.pending) + sum(map(len, self.unstarted))
 
-    def followed_by(self, token: int, log_prob: float, row: int) -> "_Prefix":
+    def extended(self, token: int, log_prob: float, row: int) -> "_Prefix":
         return _Prefix((*self.tokens, token), self.log_prob + log_prob, row, self.unstarted)
 
-    def paying(self, log_probs: Mapping[int, float], row: int) -> Iterator["_Prefix"]:
-        """Yield each way to write a phrase's next token."""
-        for phrase in [self.pending] if self.pending else self.unstarted[:_PHRASES_IN_REACH]:
+    def forced_extensions(self, log_probs: Mapping[int, float], row: int) -> Iterator["_Prefix"]:
+        """Yield each extension of this prefix by the next token of a phrase."""
+        for phrase in [self.pending] if self.pending else self.unstarted[:_PHRASE_LOOKAHEAD]:
             rest = tuple(each for each in self.unstarted if each is not phrase)
-            longer = self.followed_by(phrase[0], log_probs[phrase[0]], row)
+            longer = self.extended(phrase[0], log_probs[phrase[0]], row)
             yield replace(longer, unstarted=rest, pending=phrase[1:], is_forced=True)
 
 
 def _best_of_each_bank(prefixes: Sequence[_Prefix], width: int) -> list[_Prefix]:
     banks: dict[int, list[_Prefix]] = defaultdict(list)
-    # A token that the model chose and the same one as a phrase's can lead to one prefix.
+    # The same prefix can arise both from a free choice and from a phrase, so drop duplicates.
     distinct = {(each.tokens, each.pending, each.unstarted): each for each in prefixes}
     for prefix in sorted(distinct.values(), key=lambda each: -each.log_prob):
-        if len(bank := banks[prefix.owed]) < width:
+        if len(bank := banks[prefix.missing_tokens]) < width:
             bank.append(prefix)
-    return [prefix for owed in sorted(banks) for prefix in banks[owed]][:_MOST_ROWS]
+    return [prefix for missing_tokens in sorted(banks) for prefix in banks[missing_tokens]][
+        :_MAX_PREFIXES
+    ]
 
 
 @torch.inference_mode()
@@ -67,38 +69,43 @@ def constrained_search(
     banned: Sequence[int] = (),
     word_tails: Sequence[int] = (),
 ) -> list[Hypothesis]:
-    """Return the likeliest outputs for source (1, time) that hold every phrase.
+    """Return the likeliest outputs for source (1, time) that contain every phrase.
 
-    The phrases' tokens come on top of `limit`, and none of `word_tails` may follow a phrase. There
-    is no reward for length, since padding would then dilute what the phrases cost.
+    The phrases' tokens do not count towards `limit`. No token of `word_tails` may follow a phrase.
+    Scores are not normalised by length, since filler words would then dilute the phrases' cost.
     """
     alive = [_Prefix((), 0.0, 0, tuple((*each,) for each in map(list, phrases) if each))]
-    limit, width = limit + alive[0].owed, max(min(width, _MOST_ROWS // (alive[0].owed + 1)), 1)
+    limit, width = (
+        limit + alive[0].missing_tokens,
+        max(min(width, _MAX_PREFIXES // (alive[0].missing_tokens + 1)), 1),
+    )
     forced = sorted({EOS, *(token for each in phrases for token in each)})
     tails = torch.tensor(word_tails, dtype=torch.long, device=source.device)
-    state, ended = decoder.start(source), dict[tuple[int, ...], float]()
+    state, finished = decoder.start(source), dict[tuple[int, ...], float]()
     while alive:
         last = [each.tokens[-1] if each.tokens else BOS for each in alive]
         log_probs, state = decoder.advance(state, source.new_tensor(last))
-        of_forced = [dict(zip(forced, row, strict=True)) for row in log_probs[:, forced].tolist()]
+        forced_log_probs = [
+            dict(zip(forced, row, strict=True)) for row in log_probs[:, forced].tolist()
+        ]
         log_probs[:, [PAD, BOS, *banned]] = -torch.inf
         after_phrase = source.new_tensor([row for row, each in enumerate(alive) if each.is_forced])
         log_probs[after_phrase[:, None], tails] = -torch.inf
-        best = log_probs.topk(min(width + _ENDS_AMONG, log_probs.shape[1]))
-        scores, tokens, longer = best.values.tolist(), best.indices.tolist(), list[_Prefix]()
+        best = log_probs.topk(min(width + _EOS_TOP_K, log_probs.shape[1]))
+        scores, tokens, extensions = best.values.tolist(), best.indices.tolist(), list[_Prefix]()
         for row, prefix in enumerate(alive):
-            longer += prefix.paying(of_forced[row], row)
-            has_room = len(prefix.tokens) + prefix.owed < limit
+            extensions += prefix.forced_extensions(forced_log_probs[row], row)
+            has_room = len(prefix.tokens) + prefix.missing_tokens < limit
             if has_room and not prefix.pending:
                 steps = zip(tokens[row], scores[row], strict=True)
                 free = (each for each in steps if each[0] != EOS and each[1] > -torch.inf)
-                longer += (prefix.followed_by(*each, row) for each in free)
-            if not prefix.owed and (not has_room or EOS in tokens[row][:_ENDS_AMONG]):
-                ended[prefix.tokens] = prefix.log_prob + of_forced[row][EOS]
-        if len(ended) >= n_best:  # A prefix only loses as it grows.
-            to_beat = sorted(ended.values())[-n_best]
-            longer = [each for each in longer if each.log_prob > to_beat]
-        if alive := _best_of_each_bank(longer, width):
+                extensions += (prefix.extended(*each, row) for each in free)
+            if not prefix.missing_tokens and (not has_room or EOS in tokens[row][:_EOS_TOP_K]):
+                finished[prefix.tokens] = prefix.log_prob + forced_log_probs[row][EOS]
+        if len(finished) >= n_best:  # A prefix's log-probability can only fall as it grows.
+            to_beat = sorted(finished.values())[-n_best]
+            extensions = [each for each in extensions if each.log_prob > to_beat]
+        if alive := _best_of_each_bank(extensions, width):
             state = state.select(source.new_tensor([each.row for each in alive]))
-    ranked = sorted(ended.items(), key=lambda each: -each[1])[:n_best]
+    ranked = sorted(finished.items(), key=lambda each: -each[1])[:n_best]
     return [Hypothesis(list(tokens), log_prob) for tokens, log_prob in ranked]

@@ -1,6 +1,6 @@
-"""Continuing a line, by whichever search the caller's settings ask for."""
+"""Continues a line with a language model, by greedy search, beam search or sampling."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, Protocol
 
@@ -10,7 +10,7 @@ from torch import Tensor
 from seqcore.base.errors import ConfigError
 from seqcore.decoding.beam import beam_search
 from seqcore.decoding.greedy import greedy_search
-from seqcore.decoding.interface import S
+from seqcore.decoding.interface import Decoder, S
 from seqcore.decoding.sampling import Sampler, Sampling
 
 
@@ -36,6 +36,47 @@ class _After(Generic[S]):
 
     def advance(self, state: S, tokens: Tensor) -> tuple[Tensor, S]:
         return self.continuer.advance(state, tokens)
+
+
+def as_source(ids: Sequence[int], device: torch.device | str) -> Tensor:
+    """Return text as the source (1, time) that a language model's `Decoder.start` reads."""
+    return torch.tensor([ids], dtype=torch.long, device=device)
+
+
+def generate_tokens(
+    decoder: Decoder[S],
+    source: Tensor,
+    *,
+    max_tokens: int,
+    beam: int,
+    sampling: Mapping[str, Any],
+    first_step: int,
+    banned: Sequence[int],
+    may_be_empty: bool,
+) -> list[int]:
+    """Return the tokens that follow source (1, time), without the <eos>.
+
+    `sampling` has the `Sampling` fields that the user gave. If it is empty, nothing is random.
+    """
+    for key, value in (("max_tokens", max_tokens), ("beam", beam)):
+        if value < 1:
+            raise ConfigError(key, f"is {value}; use 1 or more")
+    if sampling and beam > 1:
+        raise ConfigError("beam", f"cannot be used with {min(sampling)}, which samples")
+    limits = source.new_tensor([max_tokens])
+    sampler = Sampler(Sampling(**sampling), first_step) if sampling else None
+    hypotheses = greedy_search(decoder, source, limits, banned, may_be_empty, sampler)
+    if beam > 1:  # Normalising by length would reward a model for repeating itself.
+        hypotheses += beam_search(
+            decoder,
+            source,
+            limits,
+            width=beam,
+            length_penalty=0,
+            banned=banned,
+            tries_every_end=True,
+        )[0]
+    return max(hypotheses, key=lambda each: each.log_prob).tokens
 
 
 def continue_line(

@@ -1,4 +1,4 @@
-"""Several decoders with one vocabulary, searched as the mean of their probabilities."""
+"""An ensemble: decoders that share a vocabulary, searched by the mean of their probabilities."""
 
 import math
 from collections.abc import Sequence
@@ -13,10 +13,10 @@ from seqcore.decoding.interface import Decoder, State
 
 @dataclass(frozen=True)
 class EnsembleState:
-    each: Sequence[State]
+    members: Sequence[State]
 
     def select(self, rows: Tensor) -> "EnsembleState":
-        return EnsembleState([state.select(rows) for state in self.each])
+        return EnsembleState([state.select(rows) for state in self.members])
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,7 @@ class Ensemble:
         return EnsembleState([member.start(source) for member in self.members])
 
     def advance(self, state: EnsembleState, tokens: Tensor) -> tuple[Tensor, EnsembleState]:
-        steps = (m.advance(own, tokens) for m, own in zip(self.members, state.each, strict=True))
+        pairs = zip(self.members, state.members, strict=True)
+        steps = (member.advance(member_state, tokens) for member, member_state in pairs)
         log_probs, states = zip(*steps, strict=True)
         return torch.stack(log_probs).logsumexp(0) - math.log(len(states)), EnsembleState(states)

@@ -1,7 +1,7 @@
 """Exact search: the best of all outputs up to a length, by branch and bound.
 
-A prefix's log-probability only falls as it grows. So one that cannot beat the outputs found so far
-is dropped with all that would follow it (Stahlberg and Byrne 2019).
+A prefix's log-probability only falls as it grows. So a prefix that cannot beat the outputs found so
+far is dropped, with all of its extensions (Stahlberg and Byrne 2019).
 """
 
 from collections.abc import Sequence
@@ -12,10 +12,10 @@ from torch import Tensor
 from seqcore.base.errors import InputError
 from seqcore.decoding.beam import beam_search
 from seqcore.decoding.hypothesis import Hypothesis
-from seqcore.decoding.interface import Decoder, S, constrain
+from seqcore.decoding.interface import Decoder, S, mask_forbidden
 from seqcore.tokenizers.special_tokens import BOS, EOS
 
-MOST_PREFIXES = 50_000
+_MAX_PREFIXES = 50_000
 _ROWS_AT_ONCE = 256
 
 
@@ -45,29 +45,31 @@ def exact_search(
         worst = best[-1].score(length_penalty) if len(best) == n_best else -torch.inf
         return float(worst * length**length_penalty)
 
-    opened = torch.full((1, 1), BOS, device=source.device)
+    bos = torch.full((1, 1), BOS, device=source.device)
     first = torch.zeros(1, dtype=torch.long, device=source.device)
-    waiting, prefixes = [(decoder.start(source), first, opened, first.float())], 1
-    while waiting:
-        state, parents, written, totals = waiting.pop()
-        log_probs, state = decoder.advance(state.select(parents), written[:, -1])
-        length = written.shape[1]
-        constrain(log_probs, length - 1, limits.expand(len(written)), banned, may_be_empty=False)
+    stack, visited = [(decoder.start(source), first, bos, first.float())], 1
+    while stack:
+        state, parents, prefixes, totals = stack.pop()
+        log_probs, state = decoder.advance(state.select(parents), prefixes[:, -1])
+        length = prefixes.shape[1]
+        mask_forbidden(
+            log_probs, length - 1, limits.expand(len(prefixes)), banned, may_be_empty=False
+        )
         log_probs += totals[:, None]
         for row in (log_probs[:, EOS] > to_beat(length)).nonzero()[:, 0].tolist():
-            ended = Hypothesis(written[row, 1:].tolist(), log_probs[row, EOS].item())
+            ended = Hypothesis(prefixes[row, 1:].tolist(), log_probs[row, EOS].item())
             if all(ended.tokens != each.tokens for each in best):
                 best = sorted([*best, ended], key=lambda h: -h.score(length_penalty))[:n_best]
         log_probs[:, EOS] = -torch.inf
         rows, tokens = (log_probs > to_beat(limit + 1)).nonzero(as_tuple=True)
-        if (prefixes := prefixes + len(rows)) > MOST_PREFIXES:
+        if (visited := visited + len(rows)) > _MAX_PREFIXES:
             raise InputError(
-                f"Exact search would have to try more than {MOST_PREFIXES:,} prefixes. Allow fewer "
+                f"Exact search would have to try more than {_MAX_PREFIXES:,} prefixes. Allow fewer "
                 f"tokens than {limit}, use no length penalty, or search with a beam."
             )
         scores, order = log_probs[rows, tokens].sort()
-        for at in range(0, len(order), _ROWS_AT_ONCE):  # The likeliest end up on top.
-            some, end = order[at : at + _ROWS_AT_ONCE], at + _ROWS_AT_ONCE
-            longer = torch.cat([written[rows[some]], tokens[some, None]], dim=1)
-            waiting.append((state, rows[some], longer, scores[at:end]))
+        for start in range(0, len(order), _ROWS_AT_ONCE):  # The likeliest batch is pushed last.
+            batch, end = order[start : start + _ROWS_AT_ONCE], start + _ROWS_AT_ONCE
+            extended = torch.cat([prefixes[rows[batch]], tokens[batch, None]], dim=1)
+            stack.append((state, rows[batch], extended, scores[start:end]))
     return best

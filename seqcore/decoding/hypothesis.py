@@ -1,11 +1,11 @@
-"""What a search finds."""
+"""The result of a search. It has a module of its own so that exported models need no torch."""
 
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
 class Hypothesis:
-    """`tokens` leaves out the <eos>; `log_prob` includes it."""
+    """One output. `tokens` leaves out the <eos>, but `log_prob` includes it."""
 
     tokens: list[int]
     log_prob: float

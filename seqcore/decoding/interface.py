@@ -1,4 +1,4 @@
-"""What a model must offer to be searched, and the rules that every search obeys."""
+"""The interface that a model implements to be searched, and the rules that all searches obey."""
 
 from collections.abc import Sequence
 from typing import Protocol, Self, TypeVar
@@ -19,23 +19,23 @@ S = TypeVar("S", bound=State)
 
 class Decoder(Protocol[S]):
     def start(self, source: Tensor) -> S:
-        """source: (batch, time), padded at the end."""
+        """Return the state before any output, for source ids (rows, time), padded at the end."""
 
     def advance(self, state: S, tokens: Tensor) -> tuple[Tensor, S]:
         """Feed one token to each row. Return next-token log-probabilities (rows, vocabulary)."""
 
 
-def constrain(
-    log_probs: Tensor, written: int, limits: Tensor, banned: Sequence[int], may_be_empty: bool
+def mask_forbidden(
+    log_probs: Tensor, length: int, limits: Tensor, banned: Sequence[int], may_be_empty: bool
 ) -> None:
-    """Rule out, in place, what may not follow `written` tokens. limits: (rows,).
+    """Set to -inf, in place, the tokens that may not follow an output of `length` tokens.
 
-    A row that is at its limit must end.
+    log_probs: (rows, vocabulary). limits: (rows,). A row that is at its limit may only end.
     """
     log_probs[:, [PAD, BOS, *banned]] = -torch.inf
-    if written == 0 and not may_be_empty:
+    if length == 0 and not may_be_empty:
         log_probs[:, EOS] = -torch.inf
-    full = (limits <= written).nonzero()[:, 0]
-    ending = log_probs[full, EOS]
-    log_probs[full] = -torch.inf
-    log_probs[full, EOS] = ending
+    at_limit = (limits <= length).nonzero()[:, 0]
+    eos_log_probs = log_probs[at_limit, EOS]
+    log_probs[at_limit] = -torch.inf
+    log_probs[at_limit, EOS] = eos_log_probs

@@ -25,10 +25,10 @@ class Sampling:
 
 
 class Sampler:
-    """Picks each row's next token in place of greedy search's likeliest."""
+    """Draws each row's next token from log-probabilities (rows, vocabulary)."""
 
     def __init__(self, config: Sampling, step: int = 0) -> None:
-        """Each step has a seed of its own, so that a text written in parts comes out the same."""
+        """Start at `step`. Each step has its own seed, so a resumed text comes out the same."""
         self._config, self._steps = config, count(step)
 
     def __call__(self, log_probs: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""Searches any number of rows, in batches of similar lengths."""
+"""Runs the configured search over any number of sources, in batches of similar length."""
 
 from collections.abc import Sequence
 
@@ -12,7 +12,7 @@ from seqcore.decoding.exact import exact_search
 from seqcore.decoding.greedy import greedy_search
 from seqcore.decoding.hypothesis import Hypothesis
 from seqcore.decoding.interface import Decoder, S
-from seqcore.decoding.threads import Stoppable, side_by_side
+from seqcore.decoding.threads import CancellableDecoder, map_in_threads
 from seqcore.tokenizers.special_tokens import EOS, PAD
 
 
@@ -27,7 +27,7 @@ def search_rows(
     exact: bool = False,
 ) -> list[list[Hypothesis]]:
     """Return each source's hypotheses, best first."""
-    stoppable = Stoppable(decoder)
+    cancellable = CancellableDecoder(decoder)
 
     def search(rows: np.ndarray) -> list[list[Hypothesis]]:
         batch = sources.take(rows)
@@ -35,11 +35,11 @@ def search_rows(
         limits = torch.tensor([config.limit(length) for length in batch.lengths], device=device)
         if exact:
             limit, penalty = int(limits[0]), config.length_penalty
-            return [exact_search(stoppable, source, limit, penalty, n_best, banned)]
+            return [exact_search(cancellable, source, limit, penalty, n_best, banned)]
         if config.beam == 1:
-            return [[best] for best in greedy_search(stoppable, source, limits, banned)]
+            return [[best] for best in greedy_search(cancellable, source, limits, banned)]
         return beam_search(
-            stoppable,
+            cancellable,
             source,
             limits,
             width=config.beam,
@@ -50,10 +50,10 @@ def search_rows(
 
     batch_size = 1 if exact else batch_size
     order = np.argsort(sources.lengths, kind="stable")
-    # The longest go first, so that no thread is left alone with them at the end.
+    # The longest batches go first, so that the threads finish at about the same time.
     batches = [order[at : at + batch_size] for at in reversed(range(0, len(order), batch_size))]
-    searched = side_by_side(search, batches, device, stoppable.stop)
-    found: dict[int, list[Hypothesis]] = {}
-    for rows, hypotheses in zip(batches, searched, strict=True):
-        found.update(zip(rows.tolist(), hypotheses, strict=True))
-    return [found[row] for row in range(len(sources))]
+    results = map_in_threads(search, batches, device, cancellable.cancelled)
+    by_row: dict[int, list[Hypothesis]] = {}
+    for rows, hypotheses in zip(batches, results, strict=True):
+        by_row.update(zip(rows.tolist(), hypotheses, strict=True))
+    return [by_row[row] for row in range(len(sources))]

@@ -1,56 +1,65 @@
-"""A Transformer that reads left to right, through text of any length.
+"""A left-to-right Transformer for text of any length.
 
-Each layer attends to the last `context` tokens by rotary positions, which tell only distance. So
-keys and values stay good from one piece of text to the next, as in Transformer-XL.
+Each layer attends to the last `context` tokens. Rotary positions encode only distance, so cached
+keys and values stay valid from one segment of text to the next, as in Transformer-XL.
 """
+
+from dataclasses import dataclass
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from seqcore.models.config import ModelConfig
-from seqcore.models.interfaces import OneWayEncoder
+from seqcore.models.interfaces import CausalEncoder
 from seqcore.models.positions import rotate, sinusoids
-from seqcore.models.transformer import Entry, Layer
+from seqcore.models.transformer import InputNorm, TransformerLayer
 
 
-class CausalTransformer(OneWayEncoder):
-    def __init__(self, config: ModelConfig, inputs: int) -> None:
-        super().__init__(config)
-        self.entry = Entry(config)
-        self.each_layer = [Layer(config, is_decoder=False) for _ in range(config.layers)]
-        self.layers = nn.ModuleList(self.each_layer)
-        # For each past token: 1 to say that it is there, then each layer's key and value.
-        self.memory_shape = (config.context - 1, 1 + config.layers * 2 * config.dim)
+@dataclass
+class _SlidingWindowAttention:
+    """The `AttentionPattern` of one layer, over its cached tokens and the new ones."""
 
-    def _attend(self, queries: Tensor, seen: Tensor, is_visible: Tensor) -> Tensor:
-        """queries: (rows, time, dim), for the last tokens of seen (rows, longer, 2 * dim)."""
-        heads, (rows, longer, _) = self.config.heads, seen.shape
-        places = torch.arange(longer, device=seen.device)
-        turns = sinusoids(places, longer, self.config.dim // heads)
+    key_values: Tensor  # (rows, cached tokens, 2 * dim). `attend` appends the new tokens.
+    is_visible: Tensor  # (rows, 1, new tokens, cached + new tokens)
 
-        def turned(x: Tensor) -> Tensor:
-            return rotate(x.flatten(0, 1), turns[-x.shape[1] :].repeat(rows, 1)).view(x.shape)
+    def attend(self, query_key_value: Tensor, heads: int) -> Tensor:
+        rows, dim = len(self.key_values), query_key_value.shape[1] // 3
+        projected = query_key_value.unflatten(0, (rows, -1))
+        self.key_values = torch.cat([self.key_values, projected[..., dim:]], dim=1)
+        queries, (keys, values) = projected[..., :dim], self.key_values.chunk(2, dim=2)
+        length = keys.shape[1]
+        rotary = sinusoids(torch.arange(length, device=keys.device), length, dim // heads)
 
-        keys, values = seen.chunk(2, dim=2)
+        def rotated(x: Tensor) -> Tensor:
+            return rotate(x.flatten(0, 1), rotary[-x.shape[1] :].repeat(rows, 1)).view(x.shape)
+
         q, k, v = (
             each.unflatten(2, (heads, -1)).transpose(1, 2)
-            for each in (turned(queries.to(seen.dtype)), turned(keys), values)
+            for each in (rotated(queries.to(keys.dtype)), rotated(keys), values)
         )
-        mixed = F.scaled_dot_product_attention(q, k, v, is_visible)
-        return mixed.transpose(1, 2).flatten(2).flatten(0, 1)
+        attended = F.scaled_dot_product_attention(q, k, v, self.is_visible)
+        return attended.transpose(1, 2).flatten(2).flatten(0, 1)
+
+
+class CausalTransformer(CausalEncoder):
+    def __init__(self, config: ModelConfig, inputs: int) -> None:
+        super().__init__(config)
+        self.entry = InputNorm(config)
+        self.layers = nn.ModuleList(TransformerLayer(config) for _ in range(config.layers))
+        # Each cached token has a flag that is 1 if it exists, then every layer's key and value.
+        self.memory_shape = (config.context - 1, 1 + config.layers * 2 * config.dim)
 
     def read(self, x: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
         (rows, time, dim), context = x.shape, self.config.context
-        is_there, *pasts = memory.split([1] + [2 * dim] * len(self.layers), dim=2)
-        kept = [torch.cat([is_there, is_there.new_ones(rows, time, 1)], dim=1)]
-        places = torch.arange(context - 1 + time, device=x.device)
-        distances = places[-time:, None] - places
-        is_visible = ((distances >= 0) & (distances < context) & (kept[0].mT > 0))[:, None]
+        exists, *caches = memory.split([1] + [2 * dim] * len(self.layers), dim=2)
+        exists = torch.cat([exists, exists.new_ones(rows, time, 1)], dim=1)
+        positions = torch.arange(context - 1 + time, device=x.device)
+        distances = positions[-time:, None] - positions
+        is_visible = ((distances >= 0) & (distances < context) & (exists.mT > 0))[:, None]
+        windows = [_SlidingWindowAttention(cache, is_visible) for cache in caches]
         stream = self.entry(x.flatten(0, 1))
-        for layer, past in zip(self.each_layer, pasts, strict=True):
-            made = layer.self_attention.query_key_value(stream.normed).view(rows, time, -1)
-            kept.append(torch.cat([past, made[..., dim:]], dim=1))
-            mixed = layer.self_attention.output(self._attend(made[..., :dim], kept[-1], is_visible))
-            stream = layer.feed(layer.after_self(stream.residual, mixed))
-        return stream.normed.view(rows, time, dim), torch.cat([k[:, time:] for k in kept], dim=2)
+        for layer, window in zip(self.layers, windows, strict=True):
+            stream = layer(stream, window)
+        kept = [exists[:, time:], *(window.key_values[:, time:] for window in windows)]
+        return stream.normed.view(rows, time, dim), torch.cat(kept, dim=2)

@@ -1,4 +1,4 @@
-"""What each task puts around an encoder of any family."""
+"""Task heads: the embeddings and output layers that each task puts around an encoder."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -9,18 +9,19 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from seqcore.models.config import BERT_EPSILON, ModelConfig, VocabularySizes
-from seqcore.models.interfaces import Network, OneWayEncoder, VocabularyHead
+from seqcore.models.embedding import TokenEmbedding
+from seqcore.models.interfaces import CausalEncoder, Network, VocabularyHead
 from seqcore.models.layers import Dropout, Linear
 from seqcore.models.packing import Packed
-from seqcore.models.tokens import Tokens
-from seqcore.tokenizers.special_tokens import BLANK, BOS
+from seqcore.tokenizers.special_tokens import BLANK, BOS, EOS
 
 MakeEncoder = Callable[[ModelConfig, int], Any]
+_TOKENS_PER_READ = 256
 
 
 @dataclass(frozen=True)
 class LmState:
-    """What a language model has read."""
+    """A language model's state after the text that it has read."""
 
     memory: Tensor
     hidden: Tensor  # (rows, width), after the last token.
@@ -31,12 +32,12 @@ class LmState:
 
 
 class CausalLm(VocabularyHead):
-    """A language model. A row's label, if there are labels, is added to each of its inputs."""
+    """A language model. If rows have labels, a label's embedding is added to every input."""
 
     def __init__(self, config: ModelConfig, sizes: VocabularySizes, encoder: MakeEncoder) -> None:
         super().__init__(config)
-        self.tokens, width = Tokens(config, sizes.source), config.embedding_width
-        self.encoder: OneWayEncoder = encoder(config, self.tokens.width)
+        self.tokens, width = TokenEmbedding(config, sizes.source), config.embedding_width
+        self.encoder: CausalEncoder = encoder(config, self.tokens.width)
         self.label_table = nn.Parameter(torch.zeros(1 + sizes.labels, self.tokens.width))
         self.norm, self.dropout = nn.LayerNorm(config.dim), Dropout(config.dropout)
         self.narrow = nn.Identity() if width == config.dim else Linear(config.dim, width)
@@ -53,10 +54,10 @@ class CausalLm(VocabularyHead):
 
     @torch.no_grad()
     def scale_output(self, factor: float) -> None:
-        """Multiply every hidden state. The output's bias, which holds frequencies, stays."""
-        for each in (self.norm.weight, self.norm.bias, getattr(self.narrow, "bias", None)):
-            if each is not None:
-                each.mul_(factor)
+        """Scale the hidden states, but not the output bias, which holds token frequencies."""
+        for parameter in (self.norm.weight, self.norm.bias, getattr(self.narrow, "bias", None)):
+            if parameter is not None:
+                parameter.mul_(factor)
 
     @torch.no_grad()
     def read(self, past: LmState, ids: Tensor) -> LmState:
@@ -71,12 +72,39 @@ class CausalLm(VocabularyHead):
         return self.log_probs(state.hidden), state
 
 
+@dataclass(frozen=True)
+class CausalLmDecoder:
+    """A `CausalLm` as a `Decoder`. Its source is one row of text to continue, read after `past`."""
+
+    model: CausalLm
+    label: int
+    is_running_text: bool  # If so, the memory carries over from one line to the next.
+    past: LmState | None = None
+
+    def start(self, source: Tensor) -> LmState:
+        state = self.past
+        if state is None or (EOS in source and not self.is_running_text):
+            eos = source.new_tensor([[EOS]])  # The model's input at the start of a line.
+            source = eos if state else torch.cat([eos, source], dim=1)
+            labels = state.labels if state else source.new_tensor([self.label])
+            state = LmState(self.model.encoder.fresh_memory(1), torch.empty(0), labels)
+        for first in range(0, source.shape[1], _TOKENS_PER_READ):
+            state = self.model.read(state, source[:, first : first + _TOKENS_PER_READ])
+        return state
+
+    @torch.no_grad()
+    def advance(self, state: LmState, tokens: Tensor) -> tuple[Tensor, LmState]:
+        if not (tokens == BOS).all():  # A search first feeds <bos>, which is no part of the text.
+            state = self.model.read(state, tokens[:, None])
+        return self.model.log_probs(state.hidden), state
+
+
 class EncoderModel(Network):
-    """Reads rows of one or two texts, which `segments` tells apart."""
+    """Encodes rows of one or two texts. `segments` says which text each token belongs to."""
 
     def __init__(self, config: ModelConfig, sizes: VocabularySizes, encoder: MakeEncoder) -> None:
         super().__init__(config)
-        self.tokens = Tokens(config, sizes.source)
+        self.tokens = TokenEmbedding(config, sizes.source)
         self.segment_table = nn.Parameter(torch.zeros(2, self.tokens.width))
         self.encoder = encoder(config, self.tokens.width)
 
@@ -91,14 +119,14 @@ class EncoderModel(Network):
         return states
 
 
-def row_means(states: Tensor, tokens: Packed) -> Tensor:
+def _mean_pool(states: Tensor, tokens: Packed) -> Tensor:
     layout = tokens.layout
     real = layout.to_rows(states).masked_fill(~layout.is_real()[..., None], 0)
     return real.sum(1) / layout.lengths[:, None]
 
 
 class MaskedLm(EncoderModel, VocabularyHead):
-    """Tells what stood at each `BLANK`, and whether a row's second text follows its first."""
+    """Predicts the token behind each `BLANK`, and whether a row's second text follows its first."""
 
     def __init__(self, config: ModelConfig, sizes: VocabularySizes, encoder: MakeEncoder) -> None:
         super().__init__(config, sizes, encoder)
@@ -116,8 +144,8 @@ class MaskedLm(EncoderModel, VocabularyHead):
         return hidden
 
     def next_sentence_logits(self, states: Tensor, tokens: Packed) -> Tensor:
-        """Return (rows, 2), for "it follows" and "it does not"."""
-        logits: Tensor = self.is_next(self.pooler(states[tokens.layout.places[:, 0]]).tanh())
+        """Return logits (rows, 2) for "is the next sentence" and "is not"."""
+        logits: Tensor = self.is_next(self.pooler(states[tokens.layout.indices[:, 0]]).tanh())
         return logits
 
 
@@ -126,14 +154,12 @@ class LabelClassifier(EncoderModel):
 
     def __init__(self, config: ModelConfig, sizes: VocabularySizes, encoder: MakeEncoder) -> None:
         super().__init__(config, sizes, encoder)
-        self.dropout, self.label_layer = (
-            Dropout(config.dropout),
-            nn.Linear(config.dim, sizes.labels),
-        )
+        self.dropout = Dropout(config.dropout)
+        self.label_layer = nn.Linear(config.dim, sizes.labels)
 
-    def logits(self, tokens: Packed, segments: Tensor, places: Tensor | None) -> Tensor:
-        """Label the tokens at `places`, or with none, each row by the mean of its tokens."""
+    def logits(self, tokens: Packed, segments: Tensor, indices: Tensor | None) -> Tensor:
+        """Return logits for the tokens at `indices`, or with None for each row's mean state."""
         states = self(tokens, segments)
-        chosen = row_means(states, tokens) if places is None else states[places]
+        chosen = _mean_pool(states, tokens) if indices is None else states[indices]
         logits: Tensor = self.label_layer(self.dropout(chosen))
         return logits

@@ -1,4 +1,4 @@
-"""What a family's networks must offer. Heads, training and search know no more of them."""
+"""The base classes of networks. Heads, training and search depend only on these."""
 
 from typing import Any
 
@@ -6,10 +6,10 @@ import torch
 from torch import Tensor, nn
 
 from seqcore.models.config import ModelConfig, VocabularySizes
+from seqcore.models.embedding import TokenEmbedding
 from seqcore.models.kernels.linear import linear
 from seqcore.models.kernels.ranking import log_softmax
 from seqcore.models.packing import Packed
-from seqcore.models.tokens import Tokens
 
 
 class Network(nn.Module):
@@ -18,30 +18,28 @@ class Network(nn.Module):
         self.config = config
 
     def compile_layers(self) -> None:
-        """Get ready to train on a GPU, if there is anything to gain."""
+        """Apply `torch.compile`, in the families that train faster with it."""
 
 
 class VocabularyHead(Network):
     """A network that ends in a layer over the vocabulary."""
 
-    tokens: Tokens
+    tokens: TokenEmbedding
 
     def add_output(self, size: int, has_bias: bool = True) -> None:
-        # A tied table is absent, not aliased, so that the weights file holds each tensor once.
-        is_tied, width = (
-            self.config.tie_embeddings and not self.config.one_hot,
-            self.config.embedding_width,
-        )
+        is_tied = self.config.tie_embeddings and not self.config.one_hot
+        width = self.config.embedding_width
+        # A tied table is None rather than an alias, so that the weights file holds it once.
         self.output_table = None if is_tied else nn.Parameter(torch.randn(size, width) / width**0.5)
         self.output_bias = nn.Parameter(torch.zeros(size)) if has_bias else None
 
     @property
-    def target_tokens(self) -> Tokens:
+    def target_tokens(self) -> TokenEmbedding:
         return self.tokens
 
     @property
     def output_weight(self) -> Tensor:
-        """(vocabulary, width). A hidden state times its transpose gives the logits."""
+        """The matrix (vocabulary, width) that projects hidden states to logits."""
         table = self.target_tokens.table if self.output_table is None else self.output_table
         assert table is not None
         return table
@@ -51,25 +49,25 @@ class VocabularyHead(Network):
 
 
 class EncoderDecoder(VocabularyHead):
-    """It is a `Decoder` too."""
+    """A translator's network. `start` and `advance` make it a `Decoder` for search."""
 
     def __init__(self, config: ModelConfig, sizes: VocabularySizes, has_bias: bool = False) -> None:
         super().__init__(config)
-        self.tokens = Tokens(config, sizes.source)
+        self.tokens = TokenEmbedding(config, sizes.source)
         is_shared = config.tie_embeddings and sizes.shared
-        self.target = None if is_shared else Tokens(config, sizes.target)
+        self.target = None if is_shared else TokenEmbedding(config, sizes.target)
         self.add_output(sizes.target, has_bias)
 
     @property
-    def target_tokens(self) -> Tokens:
+    def target_tokens(self) -> TokenEmbedding:
         return self.target or self.tokens
 
     def forward(self, source: Packed, inputs: Packed) -> Tensor:
-        """Return a hidden state for each token of whole target inputs."""
+        """Return hidden states (tokens, width) for the target inputs, by teacher forcing."""
         raise NotImplementedError
 
     def attention(self, source: Packed, inputs: Packed) -> Tensor:
-        """Return (rows, input tokens, source tokens): where each next token is looked for."""
+        """Return the attention weights on the source: (rows, input tokens, source tokens)."""
         raise NotImplementedError
 
     def start(self, source: Tensor) -> Any:
@@ -80,15 +78,15 @@ class EncoderDecoder(VocabularyHead):
 
 
 class Encoder(Network):
-    """Built as `Encoder(config, inputs)`, it turns vectors of that width into states of `dim`."""
+    """Turns input vectors into hidden states. It is built as `Encoder(config, input_width)`."""
 
     def forward(self, x: Tensor, tokens: Packed) -> Tensor:
-        """(tokens, inputs) to (tokens, dim)."""
+        """Map x (tokens, input width) to (tokens, dim)."""
         raise NotImplementedError
 
 
-class OneWayEncoder(Encoder):
-    """Reads from left to right. All that it keeps of a row's past is a tensor of fixed shape."""
+class CausalEncoder(Encoder):
+    """A left-to-right encoder. Its memory of each row is one tensor of `memory_shape`."""
 
     memory_shape: tuple[int, ...]
 

@@ -1,13 +1,13 @@
-"""Layers that model families share. They take packed tokens: (tokens, dim)."""
+"""Layers that the model families share. Their inputs are packed tokens: (tokens, dim)."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import torch
 from torch import Tensor, nn
 
 from seqcore.models.kernels import EPSILON
-from seqcore.models.kernels.attention import Layout, attention
+from seqcore.models.kernels.attention import RowLayout, attention
 from seqcore.models.kernels.linear import linear
 from seqcore.models.kernels.norm import add_norm, dropout
 from seqcore.models.positions import rotate
@@ -15,9 +15,9 @@ from seqcore.models.positions import rotate
 
 class Linear(nn.Module):
     def __init__(self, inputs: int, outputs: int, parts: int = 1) -> None:
-        """`parts` projections to `outputs` each, made as one product."""
+        """Fuse `parts` projections, each of width `outputs`, into one matrix product."""
         super().__init__()
-        bound = (3 / (inputs + outputs)) ** 0.5  # Half of Glorot's variance.
+        bound = (3 / (inputs + outputs)) ** 0.5  # This gives half of Glorot's variance.
         self.weight = nn.Parameter(torch.empty(parts * outputs, inputs).uniform_(-bound, bound))
         self.bias = nn.Parameter(torch.zeros(parts * outputs))
 
@@ -30,13 +30,13 @@ class Dropout(nn.Dropout):
         return dropout(input, self.p) if self.training else input
 
 
-class Stream(NamedTuple):
+class ResidualStream(NamedTuple):
     residual: Tensor
-    normed: Tensor  # What the next sublayer reads.
+    normed: Tensor  # The input of the next sublayer.
 
 
 class AddNorm(nn.Module):
-    """Ends a sublayer. In a pre-norm model, its norm is the one before the next sublayer."""
+    """Dropout, residual sum and layer norm. With pre-norm, the norm is the next sublayer's."""
 
     def __init__(
         self, dim: int, dropout: float, is_post_norm: bool, epsilon: float = EPSILON
@@ -45,21 +45,22 @@ class AddNorm(nn.Module):
         self.gain, self.bias = nn.Parameter(torch.ones(dim)), nn.Parameter(torch.zeros(dim))
         self.dropout, self.is_post_norm, self.epsilon = dropout, is_post_norm, epsilon
 
-    def forward(self, residual: Tensor | None, update: Tensor) -> Stream:
+    def forward(self, residual: Tensor | None, update: Tensor) -> ResidualStream:
         rate = self.dropout if self.training else 0.0
-        how = self.gain, self.bias, rate, self.is_post_norm, self.epsilon
-        return Stream(*add_norm(residual, update, *how))
+        return ResidualStream(
+            *add_norm(residual, update, self.gain, self.bias, rate, self.is_post_norm, self.epsilon)
+        )
 
 
-class KeyValueLog:
-    """A decoder layer's cache. It is only added to, so reordering a beam moves no keys."""
+class KeyValueCache:
+    """One decoder layer's keys and values. It is append-only, so reordering a beam copies none."""
 
     def __init__(self) -> None:
         self.count = 0
         self._entries = torch.empty(2, 0, 0)
 
-    def add(self, keys: Tensor, values: Tensor) -> tuple[Tensor, ...]:
-        """Return all the keys and all the values so far."""
+    def append(self, keys: Tensor, values: Tensor) -> tuple[Tensor, ...]:
+        """Store (tokens, dim) of each, and return all the keys and all the values so far."""
         start, self.count = self.count, self.count + len(keys)
         if self.count > self._entries.shape[1]:
             earlier = self._entries[:, :start]
@@ -70,14 +71,31 @@ class KeyValueLog:
         return self._entries[:, : self.count].unbind()
 
 
-@dataclass(frozen=True)
-class Span:
-    """Which tokens ask, and which tokens of their own sequence they see."""
+class AttentionPattern(Protocol):
+    """Decides which tokens each token attends to in self-attention."""
 
-    asking: Layout
-    seen: Layout
-    is_causal: bool
-    turns: Tensor | None  # For rotary positions.
+    def attend(self, query_key_value: Tensor, heads: int) -> Tensor:
+        """Map (tokens, 3 * dim) to (tokens, dim)."""
+
+
+@dataclass(frozen=True)
+class RowAttention:
+    """The `AttentionPattern` in which a token attends to the tokens of its own row."""
+
+    query_layout: RowLayout
+    key_layout: RowLayout  # With a cache, its indices point into the cache.
+    is_causal: bool = False
+    rotary: Tensor | None = None  # Each token's sinusoids, for rotary positions.
+    cache: KeyValueCache | None = None
+
+    def attend(self, query_key_value: Tensor, heads: int) -> Tensor:
+        queries, keys, values = query_key_value.chunk(3, dim=1)
+        queries, keys = rotate(queries, self.rotary), rotate(keys, self.rotary)
+        if self.cache:
+            keys, values = self.cache.append(keys, values)
+        return attention(
+            queries, keys, values, self.query_layout, self.key_layout, heads, self.is_causal
+        )
 
 
 class SelfAttention(nn.Module):
@@ -86,32 +104,34 @@ class SelfAttention(nn.Module):
         self.heads = heads
         self.query_key_value, self.output = Linear(dim, dim, parts=3), Linear(dim, dim)
 
-    def forward(self, x: Tensor, span: Span, log: KeyValueLog | None) -> Tensor:
-        queries, keys, values = self.query_key_value(x).chunk(3, dim=1)
-        queries, keys = rotate(queries, span.turns), rotate(keys, span.turns)
-        if log:
-            keys, values = log.add(keys, values)
-        mixed = attention(queries, keys, values, span.asking, span.seen, self.heads, span.is_causal)
-        return self.output(mixed)
+    def forward(self, x: Tensor, pattern: AttentionPattern) -> Tensor:
+        return self.output(pattern.attend(self.query_key_value(x), self.heads))
 
 
-class SourceAttention(nn.Module):
+class EncodedSource(NamedTuple):
+    """What one decoder layer needs in order to attend to the source."""
+
+    key_values: Tensor  # (source tokens, 2 * dim), from `CrossAttention.key_value`.
+    target_layout: RowLayout
+    source_layout: RowLayout
+
+
+class CrossAttention(nn.Module):
     def __init__(self, dim: int, heads: int) -> None:
         super().__init__()
         self.heads = heads
         self.query, self.key_value = Linear(dim, dim), Linear(dim, dim, parts=2)
         self.output = Linear(dim, dim)
 
-    def forward(self, x: Tensor, asking: Layout, remembered: Tensor, seen: Layout) -> Tensor:
-        """`remembered` is `key_value` of the source's tokens."""
-        keys, values = remembered.chunk(2, dim=1)
-        return self.output(attention(self.query(x), keys, values, asking, seen, self.heads))
+    def forward(self, x: Tensor, source: EncodedSource) -> Tensor:
+        keys, values = source.key_values.chunk(2, dim=1)
+        layouts = source.target_layout, source.source_layout
+        return self.output(attention(self.query(x), keys, values, *layouts, self.heads))
 
-    def weights(self, x: Tensor, asking: Layout, remembered: Tensor, seen: Layout) -> Tensor:
-        """Return (rows, asking tokens, seen tokens), as the mean over the heads."""
-        queries, keys = (
-            layout.to_rows(tokens).unflatten(2, (self.heads, -1)).transpose(1, 2)
-            for tokens, layout in ((self.query(x), asking), (remembered.chunk(2, dim=1)[0], seen))
-        )
+    def weights(self, x: Tensor, source: EncodedSource) -> Tensor:
+        """Return the weights (rows, target tokens, source tokens), averaged over the heads."""
+        queries = source.target_layout.to_heads(self.query(x), self.heads)
+        keys = source.source_layout.to_heads(source.key_values.chunk(2, dim=1)[0], self.heads)
         scores = queries @ keys.mT / keys.shape[3] ** 0.5
-        return scores.masked_fill(~seen.is_real()[:, None, None], -torch.inf).softmax(3).mean(1)
+        is_padding = ~source.source_layout.is_real()[:, None, None]
+        return scores.masked_fill(is_padding, -torch.inf).softmax(3).mean(1)

@@ -10,8 +10,8 @@ from torch import Tensor
 from seqcore.counted.ngram.model import NgramModel
 from seqcore.tokenizers.special_tokens import BOS, EOS, PAD
 
-# Search must be able to end a row at its limit, even where the model rules <eos> out.
-_LEAST_PROBABILITY = 1e-300
+# Search must be able to end a row at its limit, even where the model gives <eos> no probability.
+_MIN_PROBABILITY = 1e-300
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,13 @@ class NgramState:
 
 @dataclass(frozen=True)
 class NgramDecoder:
+    """An n-gram model as a `Decoder`. Its source is one row of text, read after `past`."""
+
     model: NgramModel
+    past: NgramState | None = None
+
+    def start(self, source: Tensor) -> NgramState:
+        return self.read(self.past, source[0].tolist())
 
     device = torch.device("cpu")
 
@@ -35,7 +41,7 @@ class NgramDecoder:
         return NgramState(np.array([[*state.tokens[0], *ids][-order:]]))
 
     def advance(self, state: NgramState, tokens: Tensor) -> tuple[Tensor, NgramState]:
-        if not (tokens == BOS).all():
+        if not (tokens == BOS).all():  # A search first feeds <bos>, which is no part of the text.
             state = NgramState(np.column_stack([state.tokens[:, 1:], tokens.numpy()]))
-        following = self.model.following(state.tokens).clip(min=_LEAST_PROBABILITY)
-        return torch.from_numpy(np.log(following)).float(), state
+        probabilities = self.model.following(state.tokens).clip(min=_MIN_PROBABILITY)
+        return torch.from_numpy(np.log(probabilities)).float(), state

@@ -10,11 +10,11 @@ import torch
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
-_MOST_SUMS_AT_ONCE = 2**25
+_MAX_SUMS_AT_ONCE = 2**25
 
 
 class Additive(nn.Module):
-    """Bahdanau et al. (2015), for queries and keys that have been projected."""
+    """Additive scores (Bahdanau et al. 2015), for queries and keys that are already projected."""
 
     def __init__(self, dim: int) -> None:
         super().__init__()
@@ -24,10 +24,10 @@ class Additive(nn.Module):
         return (queries[:, :, None] + keys[:, None]).tanh_() @ self.direction
 
     def forward(self, queries: Tensor, keys: Tensor) -> Tensor:
-        parts = queries.split(max(_MOST_SUMS_AT_ONCE // keys.numel(), 1), dim=1)
+        parts = queries.split(max(_MAX_SUMS_AT_ONCE // keys.numel(), 1), dim=1)
         if len(parts) == 1:
             return self._score(queries, keys)
-        # Long rows have a vector for every pair of tokens, so those are made again, not kept.
+        # There is a vector for every query and key, so long rows recompute them for the gradient.
         return torch.cat([checkpoint(self._score, p, keys, use_reentrant=False) for p in parts], 1)
 
 
@@ -37,7 +37,7 @@ class DotProduct(nn.Module):
 
 
 class GaussianKernel(nn.Module):
-    """Minus half the squared distance, in units of a width that is learnt."""
+    """Scores by minus half the squared distance, in units of a learnt width."""
 
     def __init__(self, width: float = 1.0) -> None:
         super().__init__()
@@ -48,7 +48,8 @@ class GaussianKernel(nn.Module):
         return self.log_width.exp()
 
     def forward(self, queries: Tensor, keys: Tensor) -> Tensor:
-        with torch.autocast(keys.device.type, enabled=False):  # The terms below nearly cancel.
+        # The terms below nearly cancel, so 16 bits are too few.
+        with torch.autocast(keys.device.type, enabled=False):
             centre = keys[:, :1].detach()
             q, k = ((x.to(self.log_width.dtype) - centre) / self.width for x in (queries, keys))
             return q @ k.mT - (q.square().sum(2)[:, :, None] + k.square().sum(2)[:, None]) / 2

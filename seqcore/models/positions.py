@@ -1,4 +1,4 @@
-"""How a token's position reaches a model."""
+"""Position encodings: sinusoids, and rotary positions."""
 
 import math
 
@@ -14,11 +14,11 @@ def sinusoids(positions: Tensor, longest: int, dim: int) -> Tensor:
     return torch.cat([angles.sin(), angles.cos()], dim=1).index_select(0, positions)
 
 
-def rotate(x: Tensor, turns: Tensor | None) -> Tensor:
-    """Turn each head of x (tokens, dim) by its token's sinusoids (tokens, head width)."""
-    if turns is None:
+def rotate(x: Tensor, rotary: Tensor | None) -> Tensor:
+    """Rotate each head of x (tokens, dim) by its token's sinusoids, `rotary` (tokens, width)."""
+    if rotary is None:
         return x
-    sin, cos = turns[:, None].chunk(2, dim=2)
-    first, second = x.unflatten(1, (-1, turns.shape[1])).chunk(2, dim=2)
-    turned = torch.cat([first * cos - second * sin, second * cos + first * sin], dim=2)
-    return turned.flatten(1).to(x.dtype)
+    sin, cos = rotary[:, None].chunk(2, dim=2)
+    first, second = x.unflatten(1, (-1, rotary.shape[1])).chunk(2, dim=2)
+    rotated = torch.cat([first * cos - second * sin, second * cos + first * sin], dim=2)
+    return rotated.flatten(1).to(x.dtype)

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from seqcore.models.config import ModelConfig
-from seqcore.models.interfaces import Encoder, OneWayEncoder
+from seqcore.models.interfaces import CausalEncoder, Encoder
 from seqcore.models.layers import Dropout
 from seqcore.models.packing import Packed
 
@@ -15,9 +15,9 @@ _KERNELS = {"rnn": nn.RNN, "gru": nn.GRU, "lstm": nn.LSTM}
 
 
 class RecurrentLayer(nn.Module):
-    """Its state is (rows, parts, dim): the output, and in an LSTM the cell too.
+    """One recurrent layer. With two directions, each has half of dim.
 
-    With two directions, each has half of dim.
+    Its state is (rows, parts, dim). The parts are the output and, in an LSTM, the cell.
     """
 
     def __init__(self, config: ModelConfig, inputs: int, directions: int = 1) -> None:
@@ -30,17 +30,17 @@ class RecurrentLayer(nn.Module):
     def forward(
         self, x: Tensor, state: Tensor | None = None, lengths: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:
-        """x: (rows, time, inputs). With `lengths`, a row's state is that after its last token."""
-        first = None
+        """Return outputs for x (rows, time, inputs), and each row's state after `lengths` steps."""
+        initial = None
         if state is not None:
             parts = state.transpose(0, 1)[:, None].contiguous().unbind()
-            first = parts if len(parts) == 2 else parts[0]
+            initial = parts if len(parts) == 2 else parts[0]
         rows: Any = x.to(next(self.parameters()).dtype)
         if lengths is not None:
             rows = pack_padded_sequence(rows, lengths.cpu(), batch_first=True, enforce_sorted=False)
-        # Rounding adds up from step to step, and under any autocast cuDNN would choose fp16.
+        # Stay in fp32: rounding errors add up over time, and under autocast cuDNN would use fp16.
         with torch.autocast(x.device.type, enabled=False):
-            outputs, last = self.kernel(rows, first)
+            outputs, last = self.kernel(rows, initial)
         if lengths is not None:
             outputs, _ = pad_packed_sequence(outputs, batch_first=True, total_length=x.shape[1])
         last = torch.stack(last if isinstance(last, tuple) else [last])
@@ -80,7 +80,7 @@ class TwoWayRecurrent(RecurrentStack):
     directions = 2
 
 
-class OneWayRecurrent(RecurrentStack, OneWayEncoder):
+class OneWayRecurrent(RecurrentStack, CausalEncoder):
     directions = 1
 
     def read(self, x: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:

@@ -1,9 +1,9 @@
 """The recurrent encoder-decoder.
 
 The encoder's last state starts the decoder. Without attention, it is also joined to each of the
-decoder's inputs. With attention, the decoder's first layer asks, and the layers above it and the
-output read the answer (Wu et al. 2016). No answer is fed back to the first layer, so each layer
-takes a whole target in one call of its fused kernel.
+decoder's inputs. With attention, the first decoder layer's output is the query, and the context
+vector goes to the higher layers and the output (Wu et al. 2016). No context is fed back to the
+first layer, so each layer can take a whole target in one call of its fused kernel.
 """
 
 from dataclasses import dataclass
@@ -31,9 +31,9 @@ class RecurrentState:
         return RecurrentState(*(each.index_select(0, rows) for each in vars(self).values()))
 
 
-class Decoded(NamedTuple):
-    features: Tensor  # (rows, time, 2 * dim): the top layer's output, and what it took from.
-    weights: Tensor
+class _DecoderOutput(NamedTuple):
+    features: Tensor  # (rows, time, 2 * dim): the top layer's output and the context vector.
+    weights: Tensor  # (rows, time, source tokens)
     state: RecurrentState
 
 
@@ -45,13 +45,13 @@ def _project(layer: nn.Module, x: Tensor) -> Tensor:
 class RecurrentTranslator(EncoderDecoder):
     def __init__(self, config: ModelConfig, sizes: VocabularySizes) -> None:
         super().__init__(config, sizes, has_bias=True)
-        dim, self.attends = config.dim, config.attention != "none"
+        dim, self.has_attention = config.dim, config.attention != "none"
         encoder = TwoWayRecurrent if config.bidirectional else OneWayRecurrent
         self.encoder = encoder(config, self.tokens.width)
         first, rest = self.target_tokens.width, config.layers - 1
-        widths = [first] + [2 * dim] * rest if self.attends else [first + dim] + [dim] * rest
+        widths = [first] + [2 * dim] * rest if self.has_attention else [first + dim] + [dim] * rest
         self.decoder = nn.ModuleList(RecurrentLayer(config, width) for width in widths)
-        if self.attends:
+        if self.has_attention:
             self.source_norm = nn.LayerNorm(dim)
             self.query, self.key = Linear(dim, dim), Linear(dim, dim)
             scorers = {"additive": Additive(dim), "dot": DotProduct()}
@@ -59,51 +59,53 @@ class RecurrentTranslator(EncoderDecoder):
         self.readout = Linear(2 * dim, config.embedding_width)
         self.norm, self.dropout = nn.LayerNorm(config.embedding_width), Dropout(config.dropout)
 
-    def _remember(self, source: Packed) -> RecurrentState:
+    def _encode(self, source: Packed) -> RecurrentState:
         layout = source.layout
         states, last = self.encoder.run(
             layout.to_rows(self.tokens(source.ids)), None, layout.lengths
         )
         is_visible = layout.is_real()[:, None]
-        if not self.attends:
+        if not self.has_attention:
             return RecurrentState(last, last[:, -1, :1], last[:, -1, :0], is_visible)
         values = self.source_norm(states)
         return RecurrentState(last, values, _project(self.key, values), is_visible)
 
-    def _decode(self, x: Tensor, state: RecurrentState) -> Decoded:
+    def _decode(self, x: Tensor, state: RecurrentState) -> _DecoderOutput:
         x = x if self.config.one_hot else self.dropout(x)
         context, weights = state.values[:, :1].expand(-1, x.shape[1], -1), x[..., :0]
-        x = x if self.attends else torch.cat([x, context], dim=2)
+        x = x if self.has_attention else torch.cat([x, context], dim=2)
         memories = []
         for index, layer in enumerate(self.decoder):
             if index:
-                x = self.dropout(torch.cat([x, context], dim=2) if self.attends else x)
+                x = self.dropout(torch.cat([x, context], dim=2) if self.has_attention else x)
             x, memory = layer(x, state.memory[:, index])
             memories.append(memory)
-            if self.attends and not index:
+            if self.has_attention and not index:
                 scores = self.scorer(_project(self.query, x), state.keys)
                 context, weights = pool(scores, state.values, state.is_visible)
-        after = RecurrentState(torch.stack(memories, 1), state.values, state.keys, state.is_visible)
-        return Decoded(torch.cat([x, context], dim=2), weights, after)
+        next_state = RecurrentState(
+            torch.stack(memories, 1), state.values, state.keys, state.is_visible
+        )
+        return _DecoderOutput(torch.cat([x, context], dim=2), weights, next_state)
 
     def _hidden(self, features: Tensor) -> Tensor:
         hidden: Tensor = self.norm(self.readout(self.dropout(features)).tanh())
         return hidden
 
-    def _teach(self, source: Packed, inputs: Packed) -> Decoded:
+    def _teacher_force(self, source: Packed, inputs: Packed) -> _DecoderOutput:
         x = inputs.layout.to_rows(self.target_tokens(inputs.ids))
-        return self._decode(x, self._remember(source))
+        return self._decode(x, self._encode(source))
 
     def forward(self, source: Packed, inputs: Packed) -> Tensor:
-        features = self._teach(source, inputs).features
+        features = self._teacher_force(source, inputs).features
         return self._hidden(inputs.layout.to_tokens(features, len(inputs.ids)))
 
     def attention(self, source: Packed, inputs: Packed) -> Tensor:
-        return self._teach(source, inputs).weights
+        return self._teacher_force(source, inputs).weights
 
     @torch.no_grad()
     def start(self, source: Tensor) -> RecurrentState:
-        return self._remember(Packed.from_padded(source))
+        return self._encode(Packed.from_padded(source))
 
     @torch.no_grad()
     def advance(self, state: RecurrentState, tokens: Tensor) -> tuple[Tensor, RecurrentState]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -11,180 +10,184 @@ from torch import Tensor, nn
 from seqcore.models.config import ModelConfig, VocabularySizes
 from seqcore.models.interfaces import Encoder, EncoderDecoder
 from seqcore.models.kernels import EPSILON
-from seqcore.models.kernels.attention import Layout
+from seqcore.models.kernels.attention import RowLayout
 from seqcore.models.kernels.norm import dropout
 from seqcore.models.layers import (
     AddNorm,
-    KeyValueLog,
+    AttentionPattern,
+    CrossAttention,
+    EncodedSource,
+    KeyValueCache,
     Linear,
+    ResidualStream,
+    RowAttention,
     SelfAttention,
-    SourceAttention,
-    Span,
-    Stream,
 )
 from seqcore.models.packing import Packed
 from seqcore.models.positions import sinusoids
 
+# `TransformerLayer.forward`, or a compiled version of it.
+LayerFunction = Callable[..., ResidualStream]
 
-class Layer(nn.Module):
-    """Self-attention, then in a decoder attention to the source, then a feed-forward network."""
+
+class TransformerLayer(nn.Module):
+    """Self-attention, then cross-attention if it is a decoder's, then a feed-forward network."""
 
     def __init__(
         self,
         config: ModelConfig,
-        is_decoder: bool,
+        is_decoder: bool = False,
         activation: Callable[[Tensor], Tensor] = F.relu,
         epsilon: float = EPSILON,
     ) -> None:
         super().__init__()
         dim, ff, self.activation = config.dim, config.ff_width, activation
-        ending = (dim, config.dropout, config.norm == "post", epsilon)
-        self.self_attention, self.after_self = SelfAttention(dim, config.heads), AddNorm(*ending)
+        norm = (dim, config.dropout, config.norm == "post", epsilon)
+        self.self_attention, self.after_self = SelfAttention(dim, config.heads), AddNorm(*norm)
         if is_decoder:
-            self.source_attention = SourceAttention(dim, config.heads)
-            self.after_source = AddNorm(*ending)
+            self.source_attention = CrossAttention(dim, config.heads)
+            self.after_source = AddNorm(*norm)
         self.expand, self.contract = Linear(dim, ff), Linear(ff, dim)
-        self.after_feed = AddNorm(*ending)
+        self.after_feed = AddNorm(*norm)
 
     def forward(
-        self,
-        x: Stream,
-        span: Span,
-        source: tuple[Tensor, Layout] | None = None,
-        log: KeyValueLog | None = None,
-    ) -> Stream:
-        x = self.after_self(x.residual, self.self_attention(x.normed, span, log))
+        self, x: ResidualStream, pattern: AttentionPattern, source: EncodedSource | None = None
+    ) -> ResidualStream:
+        x = self.after_self(x.residual, self.self_attention(x.normed, pattern))
         if source is not None:
-            x = self.after_source(x.residual, self.source_attention(x.normed, span.asking, *source))
-        return self.feed(x)
-
-    def feed(self, x: Stream) -> Stream:
+            x = self.after_source(x.residual, self.source_attention(x.normed, source))
         return self.after_feed(x.residual, self.contract(self.activation(self.expand(x.normed))))
 
+    def cross_attention_weights(
+        self, x: ResidualStream, pattern: AttentionPattern, source: EncodedSource
+    ) -> Tensor:
+        x = self.after_self(x.residual, self.self_attention(x.normed, pattern))
+        return self.source_attention.weights(x.normed, source)
 
-class Entry(nn.Module):
-    """What comes before the first layer."""
+
+class InputNorm(nn.Module):
+    """Dropout on the embeddings and, with pre-norm, the first sublayer's layer norm."""
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
         self.dropout = config.dropout
         self.norm = AddNorm(config.dim, config.dropout, False) if config.norm == "pre" else None
 
-    def forward(self, x: Tensor) -> Stream:
+    def forward(self, x: Tensor) -> ResidualStream:
         if self.norm:
             return self.norm(None, x)
         x = dropout(x, self.dropout if self.training else 0.0)
-        return Stream(x, x)
+        return ResidualStream(x, x)
 
 
-class Stack(Encoder):
-    """An encoder or a decoder, without its table of tokens."""
+class TransformerStack(Encoder):
+    """The layers and positions of an encoder or a decoder, without the token embeddings."""
 
     def __init__(self, config: ModelConfig, is_decoder: bool) -> None:
         super().__init__(config)
+        self.is_decoder = is_decoder
         if config.positions == "learned":
             start = sinusoids(torch.arange(config.max_positions), config.max_positions, config.dim)
             self.position_table = nn.Parameter(start)
-        self.entry = Entry(config)
-        self.each_layer = [Layer(config, is_decoder) for _ in range(config.layers)]
-        self.layers = nn.ModuleList(self.each_layer)
+        self.entry = InputNorm(config)
+        # A plain list keeps the layers' type, which a ModuleList loses.
+        self.layer_list = [TransformerLayer(config, is_decoder) for _ in range(config.layers)]
+        self.layers = nn.ModuleList(self.layer_list)
 
-    def enter(self, x: Tensor, tokens: Packed, longest: int) -> tuple[Stream, Tensor | None]:
-        """Return the first layer's input, and the turns for rotary positions."""
-        config, turns = self.config, None
+    def prepare(
+        self, x: Tensor, positions: Tensor, layout: RowLayout
+    ) -> tuple[ResidualStream, RowAttention]:
+        """Return the first layer's input for embeddings x (tokens, dim), and how they attend."""
+        config, longest, rotary = self.config, layout.indices.shape[1], None
         if config.positions == "learned":
-            x = x + F.embedding(
-                tokens.positions.clamp(max=config.max_positions - 1), self.position_table
-            )
+            x = x + F.embedding(positions.clamp(max=config.max_positions - 1), self.position_table)
         elif config.positions == "rotary":
-            turns = sinusoids(tokens.positions, longest, config.dim // config.heads)
+            rotary = sinusoids(positions, longest, config.dim // config.heads)
         else:
-            x = x + sinusoids(tokens.positions, longest, config.dim)
-        return self.entry(x), turns
+            x = x + sinusoids(positions, longest, config.dim)
+        return self.entry(x), RowAttention(layout, layout, self.is_decoder, rotary)
 
 
-class TransformerEncoder(Stack):
+class TransformerEncoder(TransformerStack):
     def __init__(self, config: ModelConfig, inputs: int) -> None:
         super().__init__(config, is_decoder=False)
 
     def forward(
-        self, x: Tensor, tokens: Packed, apply: Callable[..., Stream] = Layer.forward
+        self, x: Tensor, tokens: Packed, run_layer: LayerFunction = TransformerLayer.forward
     ) -> Tensor:
-        stream, turns = self.enter(x, tokens, tokens.layout.places.shape[1])
-        span = Span(tokens.layout, tokens.layout, False, turns)
-        for layer in self.each_layer:
-            stream = apply(layer, stream, span)
+        stream, pattern = self.prepare(x, tokens.positions, tokens.layout)
+        for layer in self.layers:
+            stream = run_layer(layer, stream, pattern)
         return stream.normed
 
 
 @dataclass(frozen=True)
 class TransformerState:
-    remembered: Sequence[Tensor]  # The source's keys and values, for each layer.
-    source: Layout  # Each row's tokens in them.
-    logs: Sequence[KeyValueLog]
-    past: Tensor  # (rows, tokens fed): each row's entries in the logs.
+    source_key_values: Sequence[Tensor]  # For each layer, (source tokens, 2 * dim).
+    source_layout: RowLayout
+    caches: Sequence[KeyValueCache]  # One for each layer.
+    cache_indices: Tensor  # (rows, tokens fed): where each row's tokens are in the caches.
 
     def select(self, rows: Tensor) -> "TransformerState":
-        return replace(self, source=self.source.select(rows), past=self.past[rows])
+        layout, indices = self.source_layout.select(rows), self.cache_indices[rows]
+        return replace(self, source_layout=layout, cache_indices=indices)
 
 
 class Transformer(EncoderDecoder):
     def __init__(self, config: ModelConfig, sizes: VocabularySizes) -> None:
         super().__init__(config, sizes)
         self.encoder = TransformerEncoder(config, config.dim)
-        self.decoder = Stack(config, is_decoder=True)
-        self._compiled_layer: Callable[..., Stream] = Layer.forward
+        self.decoder = TransformerStack(config, is_decoder=True)
+        self._run_training_layer: LayerFunction = TransformerLayer.forward
 
     def compile_layers(self) -> None:
-        """Layers of one kind share their code, and it serves every shape of batch."""
-        self._compiled_layer = torch.compile(Layer.forward, dynamic=True)
+        """Compile one function that serves all layers and all batch shapes."""
+        self._run_training_layer = torch.compile(TransformerLayer.forward, dynamic=True)
 
-    def _apply_layer(self, layer: Layer, *inputs: Any) -> Stream:
-        # Only in training, since decoding meets a new shape at every step.
-        return (self._compiled_layer if self.training else Layer.forward)(layer, *inputs)
+    @property
+    def _run_layer(self) -> LayerFunction:
+        # Decoding meets a new shape at every step, so only training uses compiled code.
+        return self._run_training_layer if self.training else TransformerLayer.forward
 
-    def _remember(self, source: Packed) -> list[Tensor]:
-        states = self.encoder(self.tokens(source.ids), source, self._apply_layer)
-        return [layer.source_attention.key_value(states) for layer in self.decoder.each_layer]
-
-    def _enter(self, inputs: Packed) -> tuple[Stream, Span]:
-        layout = inputs.layout
-        x, turns = self.decoder.enter(
-            self.target_tokens(inputs.ids), inputs, layout.places.shape[1]
-        )
-        return x, Span(layout, layout, True, turns)
+    def _encode(self, source: Packed) -> list[Tensor]:
+        """Return the source's keys and values for each decoder layer."""
+        states = self.encoder(self.tokens(source.ids), source, self._run_layer)
+        return [layer.source_attention.key_value(states) for layer in self.decoder.layer_list]
 
     def attention(self, source: Packed, inputs: Packed) -> Tensor:
-        """Those of the last layer but one, which follow word alignments best (Garg et al. 2019)."""
-        x, span = self._enter(inputs)
-        pairs = list(zip(self.decoder.each_layer, self._remember(source), strict=True))
-        *below, (chosen, keys) = pairs[:-1] or pairs
-        for layer, remembered in below:
-            x = layer(x, span, (remembered, source.layout))
-        x = chosen.after_self(x.residual, chosen.self_attention(x.normed, span, None))
-        return chosen.source_attention.weights(x.normed, inputs.layout, keys, source.layout)
+        """Use the second-to-last layer, which follows word alignments best (Garg et al. 2019)."""
+        embedded = self.target_tokens(inputs.ids)
+        x, pattern = self.decoder.prepare(embedded, inputs.positions, inputs.layout)
+        sources = [EncodedSource(kv, inputs.layout, source.layout) for kv in self._encode(source)]
+        layers, chosen = self.decoder.layer_list, max(self.config.layers - 2, 0)
+        for index in range(chosen):
+            x = layers[index](x, pattern, sources[index])
+        return layers[chosen].cross_attention_weights(x, pattern, sources[chosen])
 
     def forward(self, source: Packed, inputs: Packed) -> Tensor:
-        x, span = self._enter(inputs)
-        for layer, remembered in zip(self.decoder.each_layer, self._remember(source), strict=True):
-            x = self._apply_layer(layer, x, span, (remembered, source.layout))
+        embedded = self.target_tokens(inputs.ids)
+        x, pattern = self.decoder.prepare(embedded, inputs.positions, inputs.layout)
+        for layer, key_values in zip(self.decoder.layers, self._encode(source), strict=True):
+            encoded = EncodedSource(key_values, inputs.layout, source.layout)
+            x = self._run_layer(layer, x, pattern, encoded)
         return x.normed
 
     @torch.no_grad()
     def start(self, source: Tensor) -> TransformerState:
-        """source: (batch, time), padded at the end."""
-        packed, logs = Packed.from_padded(source), [KeyValueLog() for _ in self.decoder.each_layer]
-        return TransformerState(self._remember(packed), packed.layout, logs, source[:, :0])
+        packed, caches = Packed.from_padded(source), [KeyValueCache() for _ in self.decoder.layers]
+        return TransformerState(self._encode(packed), packed.layout, caches, source[:, :0])
 
     @torch.no_grad()
     def advance(self, state: TransformerState, tokens: Tensor) -> tuple[Tensor, TransformerState]:
         rows = torch.arange(len(tokens), device=tokens.device)[:, None]
-        past = torch.cat([state.past, rows + state.logs[0].count], dim=1)
-        lengths = torch.full_like(tokens, past.shape[1])
-        fed = Packed(tokens, lengths - 1, Layout(rows, torch.ones_like(lengths), is_grid=True))
-        x, turns = self.decoder.enter(self.target_tokens(tokens), fed, past.shape[1])
-        span = Span(fed.layout, Layout(past, lengths), False, turns)
-        caches = zip(self.decoder.each_layer, state.remembered, state.logs, strict=True)
-        for layer, remembered, log in caches:
-            x = layer(x, span, (remembered, state.source), log)
-        return self.log_probs(x.normed), replace(state, past=past)
+        indices = torch.cat([state.cache_indices, rows + state.caches[0].count], dim=1)
+        lengths = torch.full_like(tokens, indices.shape[1])
+        all_fed = RowLayout(indices, lengths)
+        newest = RowLayout(rows, torch.ones_like(lengths), is_grid=True)
+        x, whole_rows = self.decoder.prepare(self.target_tokens(tokens), lengths - 1, all_fed)
+        layers = zip(self.decoder.layer_list, state.source_key_values, state.caches, strict=True)
+        for layer, key_values, cache in layers:
+            # Only the newest token is a query, so it needs no causal mask.
+            pattern = RowAttention(newest, all_fed, False, whole_rows.rotary, cache)
+            x = layer(x, pattern, EncodedSource(key_values, newest, state.source_layout))
+        return self.log_probs(x.normed), replace(state, cache_indices=indices)

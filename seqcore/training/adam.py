@@ -1,4 +1,4 @@
-"""AdamW through torch's fused function, with the same `step` as Muon.
+"""AdamW by torch's fused function, with the same `step` method as `Muon`.
 
 torch's optimizer classes import its compiler, which adds seconds to the start of every worker.
 """
@@ -12,7 +12,7 @@ from torch.optim.adamw import adamw
 
 class Adam:
     def __init__(self, parameters: Sequence[Tensor], weight_decay: float) -> None:
-        """Biases and gains, which are vectors, do not decay."""
+        """Weight decay applies to matrices only, and not to biases and gains."""
         self.states = {
             parameter: {
                 "step": parameter.new_zeros((), dtype=torch.float32),
@@ -28,7 +28,7 @@ class Adam:
 
     @torch.no_grad()
     def step(self, rate: float, is_finite: Tensor) -> None:
-        """Change nothing unless `is_finite`."""
+        """Update the parameters. If `is_finite` is false, change nothing."""
         skips = (~is_finite).float()
         for group, weight_decay in self._groups:
             states = [self.states[each] for each in group]

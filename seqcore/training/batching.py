@@ -1,7 +1,7 @@
-"""Which rows make each update.
+"""Plans which rows go into each update.
 
-The plan follows from the seed, the epoch and the rows' lengths. Every worker makes the same one
-and takes its share of each update, so the number of workers changes no update's content.
+The plan depends only on the seed, the epoch and the rows' lengths. Every worker computes the same
+plan and takes its share of each update, so the number of workers does not change any update.
 """
 
 import math
@@ -15,14 +15,14 @@ from seqcore.base.errors import InputError
 from seqcore.base.ragged import Ragged
 from seqcore.training.config import TrainConfig
 
-# Rows are shuffled within a window of shards, which is all of the corpus that a worker holds.
+# Rows are shuffled within a window of shards. A worker holds only one window in memory.
 WINDOW_ROWS = 1_000_000
 
 
 @dataclass(frozen=True)
 class Shard:
     rows: int
-    load: Callable[[], Sequence[Ragged]]  # One entry per side.
+    load: Callable[[], Sequence[Ragged]]  # Returns the ids of each side.
     weight: float = 1.0  # How many times an epoch has each row, on average.
 
 
@@ -38,33 +38,35 @@ class Position:
 def cut_batches(
     order: np.ndarray, sizes: np.ndarray, tokens: int, is_padded: bool
 ) -> list[np.ndarray]:
-    """Cut `order` into runs of at most `tokens`. If they are padded, its sizes must never fall.
+    """Cut the rows in `order` into batches of at most `tokens` tokens.
 
-    A row that is longer than `tokens` makes a batch of its own.
+    With `is_padded`, the rows must be sorted by size. A row longer than `tokens` is a batch alone.
     """
     ordered = sizes[order]
     batches, start = [], 0
     while start < len(order):
         candidates = ordered[start : start + tokens]
-        room = candidates * np.arange(1, len(candidates) + 1) if is_padded else candidates.cumsum()
-        size = max(int(np.searchsorted(room, tokens, side="right")), 1)
+        batch_tokens = (
+            candidates * np.arange(1, len(candidates) + 1) if is_padded else candidates.cumsum()
+        )
+        size = max(int(np.searchsorted(batch_tokens, tokens, side="right")), 1)
         batches.append(order[start : start + size])
         start += size
     return batches
 
 
 def sorted_batches(sizes: np.ndarray, tokens: int, is_padded: bool) -> list[np.ndarray]:
-    """Return every row once, in batches of rows of like size."""
+    """Return the indices of all rows, in batches of rows of similar size."""
     return cut_batches(np.argsort(sizes, kind="stable"), sizes, tokens, is_padded)
 
 
 def row_sizes(sides: Sequence[Ragged]) -> np.ndarray:
-    """Return the room that each row takes in a batch: its longest side and one <eos>."""
+    """Return the tokens that each row takes in a batch: its longest side plus <eos>."""
     return np.max([side.lengths for side in sides], axis=0) + 1
 
 
 def _windows(shards: Sequence[Shard], seed: int, epoch: int) -> list[list[int]]:
-    """A shard enters once for each started unit of its weight, which spreads it over the epoch."""
+    """Return each window's shard indices. A shard appears ceil(weight) times over the epoch."""
     entries = np.repeat(np.arange(len(shards)), [math.ceil(shard.weight) for shard in shards])
     order = np.random.default_rng([seed, epoch]).permutation(entries)
     total = sum(shards[entry].rows for entry in entries.tolist())
@@ -74,11 +76,11 @@ def _windows(shards: Sequence[Shard], seed: int, epoch: int) -> list[list[int]]:
 
 @dataclass(frozen=True)
 class ShuffleWindow:
-    """The rows of some shards, in the shards' order."""
+    """The concatenated rows of the shards that are shuffled together."""
 
     sides: list[Ragged]
-    rows: list[int]  # For each shard.
-    chances: list[float]  # For each shard, that a row of it is used.
+    rows: list[int]  # Each shard's number of rows.
+    keep_probabilities: list[float]  # For each shard, the probability that a row of it is used.
     random: np.random.Generator
     start: Position  # The first batch that is still to come.
 
@@ -87,22 +89,28 @@ class ShuffleWindow:
 
 
 def load_windows(shards: Sequence[Shard], seed: int, start: Position) -> Iterator[ShuffleWindow]:
-    """Yield one epoch's windows after another, without end."""
+    """Yield the windows of every epoch from `start` on, without end."""
     loaded: list[int] = []
     for epoch in count(start.epoch):
         for window, members in enumerate(_windows(shards, seed, epoch)):
             if (epoch, window) < (start.epoch, start.window):
                 continue
             if members != loaded:
-                once = {member: shards[member].load() for member in set(members)}
-                parts = zip(*(once[member] for member in members), strict=True)
+                sides_by_shard = {member: shards[member].load() for member in set(members)}
+                parts = zip(*(sides_by_shard[member] for member in members), strict=True)
                 sides, loaded = [Ragged.concatenate(side) for side in parts], members
-                rows = [len(once[member][0]) for member in members]
-            chances = [shards[each].weight / math.ceil(shards[each].weight) for each in members]
+                rows = [len(sides_by_shard[member][0]) for member in members]
+            keep_probabilities = [
+                shards[each].weight / math.ceil(shards[each].weight) for each in members
+            ]
             random = np.random.default_rng([seed, epoch, window + 1])
             is_resumed = (epoch, window) == (start.epoch, start.window)
             yield ShuffleWindow(
-                sides, rows, chances, random, start if is_resumed else Position(epoch, window)
+                sides,
+                rows,
+                keep_probabilities,
+                random,
+                start if is_resumed else Position(epoch, window),
             )
 
 
@@ -111,9 +119,9 @@ def plan_batches(
     config: TrainConfig,
     seed: int,
     start: Position,
-    measure: Callable[[Sequence[Ragged]], np.ndarray] = row_sizes,
+    sizes_of: Callable[[Sequence[Ragged]], np.ndarray] = row_sizes,
 ) -> Iterator[tuple[list[Ragged], Position]]:
-    """Yield without end each update's rows, one Ragged per side, and the position after it."""
+    """Yield each update's rows, as one Ragged per side, and the position after it, without end."""
     limit, has_usable_rows = config.max_length + 1, False
     for window in load_windows(shards, seed, start):
         if not has_usable_rows and window.start.epoch > start.epoch + 1:
@@ -121,13 +129,13 @@ def plan_batches(
                 f"No row has at most train.max_length ({config.max_length}) tokens. Raise it, "
                 'or set train.too_long = "truncate".'
             )
-        sizes, random = measure(window.sides), window.random
+        sizes, random = sizes_of(window.sides), window.random
         if config.too_long == "truncate":
             sizes = sizes.clip(max=limit)
         if config.fixed_length:
             sizes = sizes.clip(min=limit)
         has_usable_rows |= bool((sizes <= limit).any())
-        is_drawn = random.random(len(sizes)) < np.repeat(window.chances, window.rows)
+        is_drawn = random.random(len(sizes)) < np.repeat(window.keep_probabilities, window.rows)
         rows = random.permutation(np.flatnonzero(is_drawn))
         rows = rows[sizes[rows] <= limit]
         if config.sort_by_length:

@@ -1,19 +1,20 @@
-"""Temperature scaling (Guo et al. 2017) of a language model, kept in its weights."""
+"""Temperature scaling (Guo et al. 2017) of a language model, folded into its weights."""
 
 from collections.abc import Callable
 
 from seqcore.models.heads import CausalLm
 from seqcore.training.checkpoint import Tensors
 
-_FACTOR, _MOST_STEPS = 0.9, 20
+_FACTOR, _MAX_STEPS = 0.9, 20
 
 
 def calibrate(
     model: CausalLm, weights: Tensors, perplexity: float, measure: Callable[[], float]
 ) -> float:
-    """Give `model` the weights, whose perplexity is known, at the output scale that measures best.
+    """Load `weights` at the output scale that gives the lowest perplexity, and return the scale.
 
-    The loss is convex in the scale, which is returned, so a walk downhill finds its least.
+    `perplexity` is the value at scale 1. The loss is convex in the scale, so a walk downhill finds
+    its minimum.
     """
 
     def load(scale: float) -> None:
@@ -23,11 +24,11 @@ def calibrate(
     model.eval()
     best = 1.0
     for factor in (_FACTOR, 1 / _FACTOR):
-        for _ in range(_MOST_STEPS):
+        for _ in range(_MAX_STEPS):
             load(best * factor)
-            if not (found := measure()) < perplexity:
+            if not (scaled_perplexity := measure()) < perplexity:
                 break
-            best, perplexity = best * factor, found
+            best, perplexity = best * factor, scaled_perplexity
         if best != 1:
             break
     load(best)

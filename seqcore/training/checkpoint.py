@@ -1,4 +1,4 @@
-"""Everything that training needs to go on exactly, as safetensors and JSON."""
+"""Checkpoints: everything needed to resume training exactly, as safetensors and JSON."""
 
 import json
 from dataclasses import asdict, dataclass, field
@@ -11,7 +11,7 @@ from seqcore.base.errors import require_format
 from seqcore.training.batching import Position
 
 FORMAT = 1
-_TENSOR_FILES = ("weights", "optimizer", "best_weights", "carried")
+_TENSOR_FILES = ("weights", "optimizer", "best_weights", "carried")  # In `Checkpoint`'s order.
 
 Metrics = dict[str, float]
 Tensors = dict[str, Tensor]
@@ -19,7 +19,7 @@ Tensors = dict[str, Tensor]
 
 @dataclass
 class Progress:
-    """No random state is kept, because each step seeds its own."""
+    """How far training has come. It needs no random state, because each step is seeded afresh."""
 
     step: int = 0
     position: Position = field(default_factory=Position)
@@ -27,8 +27,8 @@ class Progress:
     best_metrics: Metrics = field(default_factory=dict)
     best_is_mean_of: int = 1
     to_average: list[int] = field(default_factory=list)  # The latest scheduled checkpoints' steps.
-    patience_used: int = 0  # The most checkpoints in a row with no gain that training went past.
-    # The rest is kept only under a time budget.
+    patience_used: int = 0  # The longest run of checkpoints without a new best so far.
+    # The next four fields are used only with `train.minutes`.
     seconds: float = 0.0
     start_up_steps: int = 0
     start_up_seconds: float = 0.0
@@ -51,11 +51,12 @@ class Checkpoint:
     weights: Tensors
     optimizer: Tensors
     best_weights: Tensors
-    carried: Tensors = field(default_factory=dict)  # What the task takes from step to step.
+    objective_state: Tensors = field(default_factory=dict)
 
     def save(self, folder: Path) -> None:
-        for name in _TENSOR_FILES:
-            save_file(getattr(self, name), folder / f"{name}.safetensors")
+        groups = self.weights, self.optimizer, self.best_weights, self.objective_state
+        for name, tensors in zip(_TENSOR_FILES, groups, strict=True):
+            save_file(tensors, folder / f"{name}.safetensors")
         document = {"format": FORMAT, **asdict(self.progress)}
         (folder / "progress.json").write_text(json.dumps(document))
 

@@ -1,8 +1,8 @@
 """Muon (Jordan et al. 2024): momentum, made nearly orthogonal, for a network's inner matrices.
 
-Its updates are scaled to AdamW's usual size (Liu et al. 2025), so the two share one rate. Unlike
-torch's own, it takes all matrices of a shape in one batched product, also works in fp32, and can
-skip a step without asking the device whether to.
+Its updates are scaled to AdamW's usual size (Liu et al. 2025), so the two share a learning rate.
+Unlike torch's Muon, it batches all matrices of one shape, also works in fp32, and can skip a step
+without reading a value from the device.
 """
 
 from collections import defaultdict
@@ -43,12 +43,12 @@ class Muon:
 
     @torch.no_grad()
     def step(self, rate: float, is_finite: Tensor) -> None:
-        """Change nothing unless `is_finite`."""
+        """Update the matrices. If `is_finite` is false, change nothing."""
         for group, momenta in self._groups:
             grads = torch.stack([each.grad for each in group if each.grad is not None])
             momenta.lerp_(grads.nan_to_num_(0, 0, 0), (1 - _MOMENTUM) * is_finite.to(grads.dtype))
             direction = orthogonalise(grads.lerp_(momenta, _MOMENTUM), self._dtype)
             change = torch.stack(group).mul_(self._weight_decay)
             change.add_(direction, alpha=0.2 * max(change.shape[1:]) ** 0.5)
-            for matrix, own in zip(group, change.masked_fill_(~is_finite, 0), strict=True):
-                matrix.sub_(own, alpha=rate)
+            for matrix, delta in zip(group, change.masked_fill_(~is_finite, 0), strict=True):
+                matrix.sub_(delta, alpha=rate)

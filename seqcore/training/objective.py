@@ -1,7 +1,6 @@
-"""All that the training loop knows about what it trains."""
+"""The interface between the training loop and what it trains: batches and their losses."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
@@ -16,8 +15,8 @@ B = TypeVar("B")
 class Update(Generic[B]):
     """One step's data.
 
-    `batches` is this worker's share, and may be empty. `counts` gives the number that each loss
-    term is a sum over, for all workers together. `tokens` is what throughput is measured in.
+    `batches` is this worker's share, and may be empty. `counts` has, for each loss term, the number
+    of items that it sums over on all workers. `tokens` counts towards the throughput.
     """
 
     batches: Sequence[B]
@@ -34,18 +33,9 @@ class Objective(Generic[B]):
         """Return named sums. The mean of the term "loss" is minimised; the others are logged."""
         raise NotImplementedError
 
-    def carried(self) -> dict[str, Tensor]:
-        """Return what the next step takes from this one, for all workers. They all call this."""
+    def state(self) -> dict[str, Tensor]:
+        """Return the state that passes from step to step, gathered from all workers."""
         return {}
 
-    def restore(self, carried: Mapping[str, Tensor]) -> None:
-        """Go on from what `carried` gave, on this or any other number of workers."""
-
-
-def prefetched(updates: Iterator[Update[B]]) -> Iterator[Update[B]]:
-    """Make each update on another thread, while the one before it trains."""
-    with ThreadPoolExecutor(1) as thread:
-        coming = thread.submit(next, updates, None)
-        while update := coming.result():
-            coming = thread.submit(next, updates, None)
-            yield update
+    def load_state(self, state: Mapping[str, Tensor]) -> None:
+        """Resume from the result of `state`, on any number of workers."""

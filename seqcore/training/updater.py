@@ -13,14 +13,14 @@ from seqcore.training.objective import B, Objective, Update
 from seqcore.training.worker_group import WorkerGroup
 
 # fp16's loss scale halves at each overflow, and doubles over this many good steps.
-_FIRST_LOSS_SCALE, _STEPS_TO_DOUBLE = 128.0, 2000
+_INITIAL_LOSS_SCALE, _STEPS_TO_DOUBLE = 128.0, 2000
 
 
-class Updater:
-    """Holds all gradients in one flat tensor, which the workers add up in a single exchange.
+class WeightUpdater:
+    """Holds all gradients in one flat tensor, which the workers sum in a single all-reduce.
 
-    Unlike DistributedDataParallel, that lets a worker have any number of batches, even none.
-    Nothing here reads a value from the device, so the host never waits within a step.
+    Unlike DistributedDataParallel, this lets a worker have any number of batches, even none. No
+    value is read from the device, so the host never waits within a step.
     """
 
     def __init__(self, model: nn.Module, config: TrainConfig, worker_group: WorkerGroup) -> None:
@@ -37,30 +37,31 @@ class Updater:
         recurrent = (each for each in model.modules() if isinstance(each, nn.RNNBase))
         inner += [weight for each in recurrent for weight in each.parameters() if weight.ndim == 2]
         muon_dtype = self.dtype if self.dtype == torch.bfloat16 else self._gradients.dtype
-        self._muon = Muon(
-            inner if config.optimizer == "muon" else [], config.weight_decay, muon_dtype
-        )
+        muon_matrices = inner if config.optimizer == "muon" else []
+        self._muon = Muon(muon_matrices, config.weight_decay, muon_dtype)
         rest = [parameter for parameter in parameters if parameter not in self._muon.momenta]
         self._adam = Adam(rest, config.weight_decay)
-        self._scales = self.dtype == torch.float16
-        self._loss_scale = self._gradients.new_full((), _FIRST_LOSS_SCALE if self._scales else 1)
+        self._scales_loss = self.dtype == torch.float16
+        self._loss_scale = self._gradients.new_full(
+            (), _INITIAL_LOSS_SCALE if self._scales_loss else 1
+        )
 
-    def apply(self, task: Objective[B], update: Update[B], rate: float) -> Tensor:
-        """Return each loss term's sum over all workers, then the norm of the gradient.
+    def apply(self, objective: Objective[B], update: Update[B], rate: float) -> Tensor:
+        """Update the weights. Return each loss term's sum over all workers, then the gradient norm.
 
-        If the norm is not finite, no worker has changed its weights.
+        If the norm is not finite, no worker changes its weights.
         """
         self._gradients.zero_()
         sums = self._gradients.new_zeros(len(update.counts))
         for batch in update.batches:
             with self.worker_group.autocast(self.dtype):
-                terms = task.losses(batch)
+                terms = objective.losses(batch)
             (terms["loss"] * (self._loss_scale / max(update.counts["loss"], 1))).backward()
             sums += torch.stack([terms[name].detach() for name in update.counts])
         self.worker_group.all_reduce_sum(self._gradients)
         self.worker_group.all_reduce_sum(sums)
 
-        # A loss can be infinite while its gradient is not.
+        # Adding 0 * sums makes the norm NaN when a loss is infinite but its gradient is not.
         norm = self._gradients.dot(self._gradients).sqrt() / self._loss_scale + 0 * sums.sum()
         clipping = (self.config.clip_norm / norm).clamp(max=1) if self.config.clip_norm else 1
         self._gradients.mul_(clipping / self._loss_scale)
@@ -70,7 +71,7 @@ class Updater:
     def _step(self, rate: float, is_finite: Tensor) -> None:
         self._adam.step(rate, is_finite)
         self._muon.step(rate, is_finite)
-        if self._scales:
+        if self._scales_loss:
             self._loss_scale *= torch.where(is_finite, 2 ** (1 / _STEPS_TO_DOUBLE), 0.5)
 
     def state(self) -> dict[str, Tensor]:
@@ -89,5 +90,5 @@ class Updater:
                 self._muon.momenta[self._parameters[name]].copy_(value)
             elif key:
                 self._adam.states[self._parameters[name]][key].copy_(value)
-        if self._scales:
+        if self._scales_loss:
             self._loss_scale.copy_(state["loss_scale"])

@@ -1,4 +1,4 @@
-"""This process's place among the workers, and the hardware under it."""
+"""The group of training workers: this process's rank and device, and collective operations."""
 
 from contextlib import AbstractContextManager
 from dataclasses import dataclass

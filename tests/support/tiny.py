@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from seqcore.base.ragged import Ragged
-from seqcore.models.building import build_model
+from seqcore.models.building import build_translator
 from seqcore.models.config import ModelConfig, VocabularySizes
 from seqcore.models.packing import Packed
 from seqcore.training.batching import Shard
@@ -19,7 +19,7 @@ CPU = torch.device("cpu")
 def model(vocabulary=12, seed=0, shared=True, **settings):
     torch.manual_seed(seed)
     config = ModelConfig(**{"layers": 2, "dim": 16, "heads": 1, "dropout": 0.0} | settings)
-    return build_model(config, VocabularySizes(vocabulary, vocabulary, shared)).eval()
+    return build_translator(config, VocabularySizes(vocabulary, vocabulary, shared)).eval()
 
 
 def logits(network, source, inputs):
@@ -39,10 +39,10 @@ def reversal_rows(rows, seed=0):
     return sources, [row[::-1] for row in sources]
 
 
-def trainer(network, shards, hooks=None, task=TranslationObjective, **settings):
+def trainer(network, shards, hooks=None, objective=TranslationObjective, **settings):
     config = TrainConfig(**{"batch_tokens": 64, "precision": "fp32"} | settings).resolved(16)
     worker_group = WorkerGroup.current(CPU)
     halves = np.full((12, 2), -1)
     halves[10] = 4, 5
-    work = task(network, shards, config, worker_group, 1, [halves] * 2)
-    return Trainer(network, work, config, worker_group, 1, hooks or Hooks())
+    built = objective(network, shards, config, worker_group, 1, [halves] * 2)
+    return Trainer(network, built, config, worker_group, 1, hooks or Hooks())

@@ -1,3 +1,3 @@
-"""The operations that a step's time goes into, each as a plain formula and as a fast path."""
+"""The operations that take most of a step's time, each with a fast path and a plain fallback."""
 
-EPSILON = 1e-5  # Of layer norms. An export needs it too, without torch.
+EPSILON = 1e-5  # The layer norms' epsilon. It is here so that an export can read it without torch.

@@ -1,4 +1,4 @@
-"""Attention over rows of tokens that lie anywhere in a (tokens, dim) tensor."""
+"""Attention over packed tokens, where a layout says which tokens form each row."""
 
 from ctypes import Structure, c_int64, c_void_p
 from dataclasses import dataclass
@@ -12,102 +12,118 @@ from seqcore.models.kernels import native
 
 
 @dataclass(frozen=True)
-class Layout:
-    """Which tokens make each row."""
+class RowLayout:
+    """Which tokens of a (tokens, dim) tensor form each row."""
 
-    places: Tensor  # (rows, longest). Past a row's length, any token will do.
+    indices: Tensor  # (rows, longest). Past a row's length, they may point at any token.
     lengths: Tensor  # (rows,)
-    is_grid: bool = False  # The places count up from 0, so a reshape finds the rows.
+    is_grid: bool = False  # The indices count up from 0, so a reshape gives the rows.
 
-    def select(self, rows: Tensor) -> "Layout":
-        return Layout(self.places[rows], self.lengths[rows])
+    def select(self, rows: Tensor) -> "RowLayout":
+        return RowLayout(self.indices[rows], self.lengths[rows])
 
     def is_real(self) -> Tensor:
-        columns = torch.arange(self.places.shape[1], device=self.places.device)
+        columns = torch.arange(self.indices.shape[1], device=self.indices.device)
         return columns < self.lengths[:, None]
 
     def to_rows(self, tokens: Tensor) -> Tensor:
-        """(tokens, dim) to (rows, longest, dim)."""
-        found = tokens if self.is_grid else tokens.index_select(0, self.places.flatten())
-        return found.view(*self.places.shape, tokens.shape[1])
+        """Map (tokens, dim) to (rows, longest, dim)."""
+        gathered = tokens if self.is_grid else tokens.index_select(0, self.indices.flatten())
+        return gathered.view(*self.indices.shape, tokens.shape[1])
+
+    def to_heads(self, tokens: Tensor, heads: int) -> Tensor:
+        """Map (tokens, dim) to (rows, heads, longest, dim / heads)."""
+        return self.to_rows(tokens).unflatten(2, (heads, -1)).transpose(1, 2)
 
     def to_tokens(self, rows: Tensor, count: int) -> Tensor:
+        """Map (rows, longest, dim) to (count, dim)."""
         if self.is_grid:
             return rows.flatten(0, 1)
         real = (rows * self.is_real()[..., None]).flatten(0, 1)
-        return real.new_zeros(count, real.shape[1]).index_add(0, self.places.flatten(), real)
+        return real.new_zeros(count, real.shape[1]).index_add(0, self.indices.flatten(), real)
 
 
 def plain_attention(
     queries: Tensor,
     keys: Tensor,
     values: Tensor,
-    asking: Layout,
-    seen: Layout,
+    query_layout: RowLayout,
+    key_layout: RowLayout,
     heads: int,
     is_causal: bool,
 ) -> Tensor:
     q, k, v = (
-        layout.to_rows(tokens).unflatten(2, (heads, -1)).transpose(1, 2)
-        for tokens, layout in ((queries, asking), (keys, seen), (values, seen))
+        query_layout.to_heads(queries, heads),
+        *(key_layout.to_heads(x, heads) for x in (keys, values)),
     )
     # Padding comes after a row's tokens, where a causal mask already hides it.
-    visible = None if is_causal else seen.is_real()[:, None, None]
+    visible = None if is_causal else key_layout.is_real()[:, None, None]
     if q.is_cpu and q.dtype.itemsize == 2:
-        with torch.autocast("cpu", enabled=False):  # The 16-bit backward is several times slower.
+        # On a CPU, the 16-bit backward pass is several times slower than fp32.
+        with torch.autocast("cpu", enabled=False):
             q, k, v = q.float(), k.float(), v.float()
-            mixed = F.scaled_dot_product_attention(q, k, v, visible, is_causal=is_causal)
+            output = F.scaled_dot_product_attention(q, k, v, visible, is_causal=is_causal)
     else:
-        mixed = F.scaled_dot_product_attention(q, k, v, visible, is_causal=is_causal)
-    return asking.to_tokens(mixed.to(queries.dtype).transpose(1, 2).flatten(2), len(queries))
+        output = F.scaled_dot_product_attention(q, k, v, visible, is_causal=is_causal)
+    return query_layout.to_tokens(output.to(queries.dtype).transpose(1, 2).flatten(2), len(queries))
 
 
-class _Rows(Structure):
-    _fields_ = [*native.fields(c_void_p, "places lengths"), ("longest", c_int64)]
+class _RowArguments(Structure):
+    _fields_ = [*native.fields(c_void_p, "indices lengths"), ("longest", c_int64)]
 
 
-class _Call(Structure):
+class _AttentionArguments(Structure):
     _fields_ = [
         *native.fields(c_void_p, "queries keys values"),
         *native.fields(c_int64, "query_stride key_stride value_stride"),
-        *native.fields(_Rows, "asking seen"),
+        *native.fields(_RowArguments, "query_layout key_layout"),
         *native.fields(c_int64, "rows heads width is_causal"),
-        *native.fields(c_void_p, "mixed query_grad key_grad value_grad"),
+        *native.fields(c_void_p, "output query_grad key_grad value_grad"),
     ]
 
 
 class _NativeAttention(torch.autograd.Function):
-    """Saves no weights. The backward pass works them out again, which is faster than reading."""
+    """Saves no attention weights, since recomputing them is faster than reading them back."""
 
     @staticmethod
     def forward(
-        ctx: Any, asking: Layout, seen: Layout, heads: int, is_causal: bool, *inputs: Tensor
+        ctx: Any,
+        query_layout: RowLayout,
+        key_layout: RowLayout,
+        heads: int,
+        is_causal: bool,
+        *inputs: Tensor,
     ) -> Tensor:
         queries = inputs[0]
-        asking, seen = (
-            Layout(each.places.long().contiguous(), each.lengths.long().contiguous())
-            for each in (asking, seen)
+        query_layout, key_layout = (
+            RowLayout(each.indices.long().contiguous(), each.lengths.long().contiguous())
+            for each in (query_layout, key_layout)
         )
         ctx.save_for_backward(*inputs)
-        ctx.layouts = asking, seen  # The call below points into them.
-        ctx.call = _Call(
+        # Keeps alive the memory that the arguments point to.
+        ctx.layouts = query_layout, key_layout
+        ctx.arguments = _AttentionArguments(
             *(each.data_ptr() for each in inputs),
             *(each.stride(0) for each in inputs),
             *(
-                _Rows(each.places.data_ptr(), each.lengths.data_ptr(), each.places.shape[1])
+                _RowArguments(
+                    each.indices.data_ptr(), each.lengths.data_ptr(), each.indices.shape[1]
+                )
                 for each in ctx.layouts
             ),
-            *(len(asking.places), heads, queries.shape[1] // heads, is_causal),
+            *(len(query_layout.indices), heads, queries.shape[1] // heads, is_causal),
         )
-        mixed = queries.new_zeros(queries.shape)
-        native.run("attend", ctx.call, queries.dtype, mixed=mixed)
-        return mixed
+        output = queries.new_zeros(queries.shape)
+        native.run("attend", ctx.arguments, queries.dtype, output=output)
+        return output
 
     @staticmethod
     def backward(ctx: Any, *output_grads: Tensor) -> tuple[Tensor | None, ...]:
         grads = [each.new_zeros(each.shape) for each in ctx.saved_tensors]
         named = dict(zip(("query_grad", "key_grad", "value_grad"), grads, strict=True))
-        native.run("attend", ctx.call, grads[0].dtype, mixed=output_grads[0].contiguous(), **named)
+        native.run(
+            "attend", ctx.arguments, grads[0].dtype, output=output_grads[0].contiguous(), **named
+        )
         return None, None, None, None, *grads
 
 
@@ -115,19 +131,20 @@ def attention(
     queries: Tensor,
     keys: Tensor,
     values: Tensor,
-    asking: Layout,
-    seen: Layout,
+    query_layout: RowLayout,
+    key_layout: RowLayout,
     heads: int,
     is_causal: bool = False,
 ) -> Tensor:
-    """Let each row of `asking` look at the same row of `seen`. All tensors are (tokens, dim).
+    """Attend from each row of `query_layout` to the same row of `key_layout`.
 
-    They share a type, and may be slices of wider ones. For gradients, no two rows share a token.
+    queries, keys, values and the result are (tokens, dim) of one dtype. The inputs may be slices of
+    wider tensors. Gradients are right only if no two rows share a token.
     """
     are_alike = all(x.dtype == queries.dtype and x.stride(1) == 1 for x in (queries, keys, values))
-    if are_alike and native.serves(queries, queries.shape[1] // heads):
-        mixed: Tensor = _NativeAttention.apply(
-            asking, seen, heads, is_causal, queries, keys, values
+    if are_alike and native.supports(queries, queries.shape[1] // heads):
+        output: Tensor = _NativeAttention.apply(
+            query_layout, key_layout, heads, is_causal, queries, keys, values
         )
-        return mixed
-    return plain_attention(queries, keys, values, asking, seen, heads, is_causal)
+        return output
+    return plain_attention(queries, keys, values, query_layout, key_layout, heads, is_causal)

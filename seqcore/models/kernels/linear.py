@@ -1,4 +1,4 @@
-"""Matrix products, by the library that is fastest on this processor."""
+"""Matrix products by torch's default library, or by oneDNN where that is faster."""
 
 from functools import cache
 from typing import Any
@@ -10,15 +10,22 @@ from torch import Tensor
 from seqcore.models.kernels import native
 
 # Below this many multiplications, oneDNN's set-up for a call costs more than it saves.
-_SMALLEST_FOR_ONEDNN = 2**22
+_MIN_PRODUCTS_FOR_ONEDNN = 2**22
+# torch has no public fp32 product by oneDNN on strided tensors. Its private operator may change in
+# any release, so it is used only on these, and later ones fall back to `F.linear`.
+ONEDNN_TORCH_VERSIONS = ("2.11.", "2.12.", "2.13.")
 
 
 @cache
-def _mkl_is_slow() -> bool:
-    """torch gives fp32 products to MKL, which leaves AVX-512 unused on AMD's processors."""
+def _prefers_onednn() -> bool:
+    """Return whether this is an AMD processor with AVX-512, which torch's MKL leaves unused."""
     features = torch.cpu.get_capabilities()
-    is_amd = "AMD" in features.get("cpu_name", "")
-    return is_amd and bool(features.get("avx512_f")) and torch.backends.mkldnn.is_available()
+    return (
+        "AMD" in features.get("cpu_name", "")
+        and bool(features.get("avx512_f"))
+        and torch.backends.mkldnn.is_available()
+        and torch.__version__.startswith(ONEDNN_TORCH_VERSIONS)
+    )
 
 
 def _suits_onednn(x: Tensor, weight: Tensor) -> bool:
@@ -26,14 +33,15 @@ def _suits_onednn(x: Tensor, weight: Tensor) -> bool:
         not torch.compiler.is_compiling()
         and x.is_cpu
         and native.compute_dtype(x) == torch.float32
-        and len(x) * weight.numel() >= _SMALLEST_FOR_ONEDNN
-        and _mkl_is_slow()
+        and len(x) * weight.numel() >= _MIN_PRODUCTS_FOR_ONEDNN
+        and _prefers_onednn()
     )
 
 
 def _onednn(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     if x.T.is_contiguous() and weight.T.is_contiguous() and len(weight) < len(x):
-        return _onednn(weight, x).T  # oneDNN needs its first factor turned, so turn the smaller.
+        # oneDNN copies a transposed first factor, so make the smaller matrix the first.
+        return _onednn(weight, x).T
     result: Tensor = torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
     return result
 

@@ -1,4 +1,4 @@
-"""Calling the C++ kernels for CPUs on tensors."""
+"""Calls the C++ kernels for CPUs on tensors."""
 
 import ctypes
 from functools import cache
@@ -9,8 +9,8 @@ from torch import Tensor
 
 from seqcore.base.native_library import load_library
 
-# The widest vector, in elements. The kernels have no loop for a token's remainder.
-_WIDTH_UNIT = 16
+# Widths must be a multiple of the widest SIMD vector: the kernels have no loop for a remainder.
+_WIDTH_MULTIPLE = 16
 
 
 @cache
@@ -24,12 +24,12 @@ def compute_dtype(tensor: Tensor) -> torch.dtype:
     return torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else tensor.dtype
 
 
-def serves(tensor: Tensor, width: int = _WIDTH_UNIT) -> bool:
-    """Say whether a kernel can take this tensor, in runs of `width` elements."""
+def supports(tensor: Tensor, width: int = _WIDTH_MULTIPLE) -> bool:
+    """Return whether the kernels can process this tensor, `width` elements at a time."""
     return (
         not torch.compiler.is_compiling()
         and tensor.is_cpu
-        and width % _WIDTH_UNIT == 0
+        and width % _WIDTH_MULTIPLE == 0
         and compute_dtype(tensor) in (torch.float32, torch.bfloat16)
         and library() is not None
     )
@@ -39,8 +39,12 @@ def fields(kind: type, names: str) -> list[tuple[str, type]]:
     return [(name, kind) for name in names.split()]
 
 
-def run(kernel: str, call: ctypes.Structure, dtype: torch.dtype, **tensors: Tensor | None) -> None:
-    """Point the call's fields at the tensors, and run the kernel on torch's threads."""
+def run(
+    kernel: str, arguments: ctypes.Structure, dtype: torch.dtype, **tensors: Tensor | None
+) -> None:
+    """Point the named fields of `arguments` at the tensors, and run on torch's thread count."""
     for name, tensor in tensors.items():
-        setattr(call, name, None if tensor is None else tensor.data_ptr())
-    getattr(library(), kernel)(ctypes.byref(call), dtype == torch.bfloat16, torch.get_num_threads())
+        setattr(arguments, name, None if tensor is None else tensor.data_ptr())
+    getattr(library(), kernel)(
+        ctypes.byref(arguments), dtype == torch.bfloat16, torch.get_num_threads()
+    )

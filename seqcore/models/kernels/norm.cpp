@@ -1,17 +1,17 @@
 // Dropout, the residual sum and layer norm, in one pass over each token.
 #include "vectors.h"
 
-// Mirrored in norm.py. `residual` and `carried_grad` may be null.
-struct AddNorm {
-  Index tokens, dim, seed, dropped, carries_normed;  // `dropped` is a share of 2^32.
+// Mirrored in norm.py. `residual` and `next_residual_grad` may be null.
+struct AddNormArguments {
+  Index tokens, dim, seed, dropped, is_post_norm;  // `dropped` is the dropout rate times 2^32.
   double epsilon;
   const float *gain, *bias, *residual;
   const void* update;
-  float *sum, *carried;
+  float *sum, *next_residual;
   void* normed;
-  const float* carried_grad;
+  const float* next_residual_grad;
   const void* normed_grad;
-  float *sum_grad, *parameter_grads;  // The latter is (threads, 2, dim).
+  float *sum_grad, *parameter_grads;  // `parameter_grads` is (threads, 2, dim).
   void* update_grad;
 };
 
@@ -20,7 +20,7 @@ namespace {
 // Dropout's factors are a hash of the seed and the element's index, so no mask is stored.
 class Dropout {
  public:
-  explicit Dropout(const AddNorm& call)
+  explicit Dropout(const AddNormArguments& call)
       : low(call.seed), high(call.seed >> 32), dropped(call.dropped),
         factor(0x1p32 / (0x1p32 - dropped)) {}
 
@@ -55,7 +55,7 @@ struct Standardiser {
 };
 
 template <class T>
-void forward(const AddNorm call, Index first, Index last) {
+void forward(const AddNormArguments call, Index first, Index last) {
   const Index dim = call.dim;
   const Dropout dropout(call);
   for (Index start = first * dim; start < last * dim; start += dim) {
@@ -67,31 +67,31 @@ void forward(const AddNorm call, Index first, Index last) {
     for (Index d = 0; d < dim; d += LANES) {
       Floats normed = standard(call.sum + start + d) * load(call.gain + d) + load(call.bias + d);
       store((T*)call.normed + start + d, normed);
-      if (call.carries_normed) store(call.carried + start + d, normed);
+      if (call.is_post_norm) store(call.next_residual + start + d, normed);
     }
   }
 }
 
 template <class T>
-void backward(const AddNorm call, Index first, Index last, float* gain_grad) {
+void backward(const AddNormArguments call, Index first, Index last, float* gain_grad) {
   const Index dim = call.dim;
   const Dropout dropout(call);
   float* bias_grad = gain_grad + dim;
-  const float* before_norm = call.carries_normed ? nullptr : call.carried_grad;
-  const float* after_norm = call.carries_normed ? call.carried_grad : nullptr;
+  const float* before_norm = call.is_post_norm ? nullptr : call.next_residual_grad;
+  const float* after_norm = call.is_post_norm ? call.next_residual_grad : nullptr;
   for (Index start = first * dim; start < last * dim; start += dim) {
     const Standardiser standard(call.sum + start, dim, call.epsilon);
-    Floats total{}, along{};
+    Floats total{}, projection{};
     for (Index d = 0, at = start; d < dim; d += LANES, at += LANES) {
-      Floats grad = load((const T*)call.normed_grad + at), unit = standard(call.sum + at);
+      Floats grad = load((const T*)call.normed_grad + at), standardised = standard(call.sum + at);
       if (after_norm) grad += load(after_norm + at);
-      store(gain_grad + d, load(gain_grad + d) + grad * unit);
+      store(gain_grad + d, load(gain_grad + d) + grad * standardised);
       store(bias_grad + d, load(bias_grad + d) + grad);
       grad *= load(call.gain + d);
-      total += grad, along += grad * unit;
+      total += grad, projection += grad * standardised;
       store(call.sum_grad + at, grad);
     }
-    const float mean = sum_of(total) / dim, slope = sum_of(along) / dim;
+    const float mean = sum_of(total) / dim, slope = sum_of(projection) / dim;
     for (Index at = start; at < start + dim; at += LANES) {
       Floats grad = load(call.sum_grad + at) - mean - standard(call.sum + at) * slope;
       grad *= standard.scale;
@@ -103,13 +103,13 @@ void backward(const AddNorm call, Index first, Index last, float* gain_grad) {
 }
 
 template <class T>
-void add_norm(const AddNorm& call, int threads) {
-  // Fixed shares keep the order of the parameters' sums, and so their rounding, the same.
+void add_norm(const AddNormArguments& call, int threads) {
+  // Each thread gets a fixed range of tokens, so the gradient sums round alike on every run.
 #pragma omp parallel for num_threads(threads)
-  for (int share = 0; share < threads; share++) {
-    Index first = call.tokens * share / threads, last = call.tokens * (share + 1) / threads;
+  for (int thread = 0; thread < threads; thread++) {
+    Index first = call.tokens * thread / threads, last = call.tokens * (thread + 1) / threads;
     if (call.update_grad)
-      backward<T>(call, first, last, call.parameter_grads + share * 2 * call.dim);
+      backward<T>(call, first, last, call.parameter_grads + thread * 2 * call.dim);
     else
       forward<T>(call, first, last);
   }
@@ -117,6 +117,6 @@ void add_norm(const AddNorm& call, int threads) {
 
 }  // namespace
 
-extern "C" void add_norm(const AddNorm* call, int is_bf16, int threads) {
+extern "C" void add_norm(const AddNormArguments* call, int is_bf16, int threads) {
   is_bf16 ? add_norm<Bf16>(*call, threads) : add_norm<float>(*call, threads);
 }

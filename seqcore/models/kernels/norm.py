@@ -1,4 +1,4 @@
-"""What follows a sublayer: dropout, the sum with the residual stream, and layer norm."""
+"""The fused end of a sublayer: dropout, the residual sum and layer norm."""
 
 import math
 from ctypes import Structure, c_double, c_int64, c_void_p
@@ -27,21 +27,23 @@ def plain_add_norm(
     gain: Tensor,
     bias: Tensor,
     rate: float,
-    carries_normed: bool,
+    is_post_norm: bool,
     epsilon: float = EPSILON,
 ) -> tuple[Tensor, Tensor]:
     total = dropout(update, rate).to(gain.dtype)
     total = total if residual is None else residual + total
     normed = F.layer_norm(total, gain.shape, gain, bias, epsilon)
-    return normed if carries_normed else total, normed.to(native.compute_dtype(normed))
+    return normed if is_post_norm else total, normed.to(native.compute_dtype(normed))
 
 
-class _Call(Structure):
+class _AddNormArguments(Structure):
     _fields_ = [
-        *native.fields(c_int64, "tokens dim seed dropped carries_normed"),
+        *native.fields(c_int64, "tokens dim seed dropped is_post_norm"),
         ("epsilon", c_double),
-        *native.fields(c_void_p, "gain bias residual update sum carried normed"),
-        *native.fields(c_void_p, "carried_grad normed_grad sum_grad parameter_grads update_grad"),
+        *native.fields(c_void_p, "gain bias residual update sum next_residual normed"),
+        *native.fields(
+            c_void_p, "next_residual_grad normed_grad sum_grad parameter_grads update_grad"
+        ),
     ]
 
 
@@ -54,34 +56,44 @@ class _NativeAddNorm(torch.autograd.Function):
         gain: Tensor,
         bias: Tensor,
         rate: float,
-        carries_normed: bool,
+        is_post_norm: bool,
         epsilon: float,
     ) -> tuple[Tensor, Tensor]:
         seed = int(torch.randint(2**62, ())) if rate else 0
-        ctx.call = _Call(*update.shape, seed, int(rate * 2**32), carries_normed, epsilon)
+        ctx.arguments = _AddNormArguments(
+            *update.shape, seed, int(rate * 2**32), is_post_norm, epsilon
+        )
         total, normed = gain.new_empty(update.shape), torch.empty_like(update)
-        carried = torch.empty_like(total) if carries_normed else total
+        next_residual = torch.empty_like(total) if is_post_norm else total
         inputs = {"gain": gain, "bias": bias, "residual": residual, "update": update}
         native.run(
-            "add_norm", ctx.call, update.dtype, **inputs, sum=total, carried=carried, normed=normed
+            "add_norm",
+            ctx.arguments,
+            update.dtype,
+            **inputs,
+            sum=total,
+            next_residual=next_residual,
+            normed=normed,
         )
         ctx.save_for_backward(total, gain)
         ctx.set_materialize_grads(False)
         ctx.dtype = update.dtype
-        return carried, normed
+        return next_residual, normed
 
     @staticmethod
     def backward(ctx: Any, *output_grads: Tensor | None) -> tuple[Tensor | None, ...]:
-        (total, gain), (carried_grad, normed_grad) = ctx.saved_tensors, output_grads
+        (total, gain), (next_residual_grad, normed_grad) = ctx.saved_tensors, output_grads
         if normed_grad is None:
             normed_grad = torch.zeros_like(total, dtype=ctx.dtype)
         sum_grad, update_grad = torch.empty_like(total), torch.empty_like(total, dtype=ctx.dtype)
         parameter_grads = gain.new_zeros(torch.get_num_threads(), 2, len(gain))
         native.run(
             "add_norm",
-            ctx.call,
+            ctx.arguments,
             ctx.dtype,
-            carried_grad=None if carried_grad is None else carried_grad.contiguous(),
+            next_residual_grad=None
+            if next_residual_grad is None
+            else next_residual_grad.contiguous(),
             normed_grad=normed_grad.contiguous(),
             sum_grad=sum_grad,
             parameter_grads=parameter_grads,
@@ -97,18 +109,16 @@ def add_norm(
     gain: Tensor,
     bias: Tensor,
     rate: float,
-    carries_normed: bool,
+    is_post_norm: bool,
     epsilon: float = EPSILON,
 ) -> tuple[Tensor, Tensor]:
-    """Return the next residual stream, and the normed sum in the type that products take.
+    """Return the next residual stream, and the normed sum in the dtype of matrix products.
 
-    The stream carries on with the normed sum (post-norm) or the bare one (pre-norm).
-    Tensors of tokens are (tokens, dim), and the stream has the parameters' type.
+    The next stream is the normed sum (post-norm) or the raw sum (pre-norm), in the parameters'
+    dtype. residual, update and both results are (tokens, dim).
     """
-    if gain.dtype == torch.float32 and native.serves(update, len(gain)):
+    if gain.dtype == torch.float32 and native.supports(update, len(gain)):
         residual = None if residual is None else residual.contiguous()
         update = update.to(native.compute_dtype(update)).contiguous()
-        both: tuple[Tensor, Tensor]
-        both = _NativeAddNorm.apply(residual, update, gain, bias, rate, carries_normed, epsilon)
-        return both
-    return plain_add_norm(residual, update, gain, bias, rate, carries_normed, epsilon)
+        return _NativeAddNorm.apply(residual, update, gain, bias, rate, is_post_norm, epsilon)
+    return plain_add_norm(residual, update, gain, bias, rate, is_post_norm, epsilon)

@@ -1,11 +1,11 @@
-// A step of search reads every token's score twice: to normalise it, and to find the best.
+// Log-softmax and top-k over each row's scores, for a step of search.
 #include "vectors.h"
 
 // Mirrored in ranking.py.
-struct Ranking {
+struct RankingArguments {
   float* scores;  // (rows, vocabulary)
-  Index* best;  // (rows, most)
-  Index rows, vocabulary, most;
+  Index* best;  // (rows, k)
+  Index rows, vocabulary, k;
 };
 
 namespace {
@@ -22,36 +22,36 @@ void normalise(float* row, Index size) {
   for (Index at = 0; at < size; at++) row[at] = row[at] - highest - log_total;
 }
 
-// Keeps `best` sorted. Once it is full, most blocks are passed over with one comparison.
-void find_best(const float* row, Index size, Index* best, Index most) {
+// Finds the top k by insertion sort. One comparison skips a block that has no better score.
+void find_best(const float* row, Index size, Index* best, Index k) {
   constexpr Index BLOCK = 4 * LANES;
-  auto insert = [&](Index token, Index place) {
-    for (; place && row[best[place - 1]] < row[token]; place--) best[place] = best[place - 1];
-    best[place] = token;
+  auto insert = [&](Index token, Index rank) {
+    for (; rank && row[best[rank - 1]] < row[token]; rank--) best[rank] = best[rank - 1];
+    best[rank] = token;
   };
-  for (Index token = 0; token < most; token++) insert(token, token);
-  for (Index at = most; at < size; at += BLOCK) {
+  for (Index token = 0; token < k; token++) insert(token, token);
+  for (Index at = k; at < size; at += BLOCK) {
     if (const float* from = row + at; at + BLOCK <= size) {
       Floats top = larger(larger(load(from), load(from + LANES)),
                           larger(load(from + 2 * LANES), load(from + 3 * LANES)));
-      if (max_of(top) <= row[best[most - 1]]) continue;
+      if (max_of(top) <= row[best[k - 1]]) continue;
     }
     for (Index token = at; token < std::min(size, at + BLOCK); token++)
-      if (row[token] > row[best[most - 1]]) insert(token, most - 1);
+      if (row[token] > row[best[k - 1]]) insert(token, k - 1);
   }
 }
 
 }  // namespace
 
-extern "C" void normalise_rows(const Ranking* call, int, int threads) {
+extern "C" void normalise_rows(const RankingArguments* call, int, int threads) {
 #pragma omp parallel for num_threads(threads)
   for (Index row = 0; row < call->rows; row++)
     normalise(call->scores + row * call->vocabulary, call->vocabulary);
 }
 
-extern "C" void rank_rows(const Ranking* call, int, int threads) {
-  const Index size = call->vocabulary, most = call->most;
+extern "C" void rank_rows(const RankingArguments* call, int, int threads) {
+  const Index size = call->vocabulary, k = call->k;
 #pragma omp parallel for num_threads(threads)
   for (Index row = 0; row < call->rows; row++)
-    find_best(call->scores + row * size, size, call->best + row * most, most);
+    find_best(call->scores + row * size, size, call->best + row * k, k);
 }

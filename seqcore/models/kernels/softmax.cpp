@@ -1,8 +1,8 @@
-// Each token's loss, and its gradient written over its logits, while they are in cache.
+// Computes each token's loss, and overwrites its logits with their gradient while they are cached.
 #include "vectors.h"
 
 // Mirrored in softmax.py.
-struct SoftmaxLoss {
+struct SoftmaxLossArguments {
   void* logits;  // (copies, tokens, vocabulary)
   const Index* targets;
   float* losses;  // (tokens, 2): the loss, and the negative log-likelihood.
@@ -12,17 +12,17 @@ struct SoftmaxLoss {
 
 namespace {
 
-// One token's logits and probabilities, in whole vectors.
+// One token's logits and probabilities, padded to whole SIMD vectors.
 struct Prediction {
-  std::vector<Floats> logits, odds;
-  float share, log_total, mean_logit;
+  std::vector<Floats> logits, exps;
+  float inverse_total, log_total, mean_logit;
 
-  explicit Prediction(Index size) : logits(round_up(size, LANES) / LANES), odds(logits.size()) {}
+  explicit Prediction(Index size) : logits(round_up(size, LANES) / LANES), exps(logits.size()) {}
 
   template <class T>
   void read(const T* from, Index size) {
     const Index whole = size / LANES;
-    Floats *z = logits.data(), *e = odds.data(), sum{}, top = all(VERY_LOW), total{};
+    Floats *z = logits.data(), *e = exps.data(), sum{}, top = all(VERY_LOW), total{};
     for (Index i = 0; i < whole; i++) {
       Floats v = z[i] = load(from + i * LANES);
       sum += v, top = larger(top, v);
@@ -35,34 +35,35 @@ struct Prediction {
     }
     const float highest = max_of(top);
     for (Index i = 0, end = logits.size(); i < end; i++) total += e[i] = exp_of(z[i] - highest);
-    share = 1 / sum_of(total);
+    inverse_total = 1 / sum_of(total);
     log_total = highest + std::log(sum_of(total));
     mean_logit = sum_of(sum) / size;
   }
 
-  Floats probabilities(Index i) const { return odds[i] * share; }
+  Floats probabilities(Index i) const { return exps[i] * inverse_total; }
   float logit(Index token) const { return logits[token / LANES][token % LANES]; }
 };
 
-// Writes error(i) for every vector i, less `wanted` at the target.
-template <class T, class Error>
-void write(T* to, Index size, Index target, float wanted, Error error) {
+// Writes gradient(i) for every SIMD vector i, and subtracts `target_mass` at the target.
+template <class T, class Gradient>
+void write(T* to, Index size, Index target, float target_mass, Gradient gradient) {
   auto put = [&](Index i, Floats v) {
     T tail[LANES];
     store(tail, v);
     std::copy_n(tail, std::min<Index>(LANES, size - i * LANES), to + i * LANES);
   };
-  for (Index i = 0; i < size / LANES; i++) store(to + i * LANES, error(i));
-  if (size % LANES) put(size / LANES, error(size / LANES));
-  Floats at_target = error(target / LANES);
-  at_target[target % LANES] -= wanted;
+  for (Index i = 0; i < size / LANES; i++) store(to + i * LANES, gradient(i));
+  if (size % LANES) put(size / LANES, gradient(size / LANES));
+  Floats at_target = gradient(target / LANES);
+  at_target[target % LANES] -= target_mass;
   put(target / LANES, at_target);
 }
 
 template <class T>
-void softmax_loss(const SoftmaxLoss& call, int threads) {
+void softmax_loss(const SoftmaxLossArguments& call, int threads) {
   const Index size = call.vocabulary, copies = call.copies;
-  const float smoothing = call.smoothing, floor = smoothing / size, pull = call.consistency / 2;
+  const float smoothing = call.smoothing, uniform = smoothing / size;
+  const float kl_weight = call.consistency / 2;
 #pragma omp parallel num_threads(threads)
   {
     std::vector<Prediction> predictions(copies, Prediction(size));
@@ -83,17 +84,18 @@ void softmax_loss(const SoftmaxLoss& call, int threads) {
           std::fill_n(row(copy), size, T{});
         } else if (copies == 1) {
           write(row(copy), size, target, 1 - smoothing,
-                [&](Index i) { return p.probabilities(i) - floor; });
+                [&](Index i) { return p.probabilities(i) - uniform; });
         } else {
           // KL(p, q) + KL(q, p) is the sum, over both copies, of the expected gap in logits.
           auto gap = [&](Index i) { return p.logits[i] - q.logits[i]; };
           Floats gaps{};
-          for (Index i = 0, end = p.odds.size(); i < end; i++) gaps += p.odds[i] * gap(i);
-          const float mean_gap = sum_of(gaps) * p.share;
-          loss += pull * mean_gap;
+          for (Index i = 0, end = p.exps.size(); i < end; i++) gaps += p.exps[i] * gap(i);
+          const float mean_gap = sum_of(gaps) * p.inverse_total;
+          loss += kl_weight * mean_gap;
           write(row(copy), size, target, (1 - smoothing) / 2, [&](Index i) {
-            Floats own = p.probabilities(i);
-            return (own - floor) / 2 + pull * (own * (1 + gap(i) - mean_gap) - q.probabilities(i));
+            Floats probs = p.probabilities(i);
+            return (probs - uniform) / 2 +
+                   kl_weight * (probs * (1 + gap(i) - mean_gap) - q.probabilities(i));
           });
         }
       }
@@ -104,6 +106,6 @@ void softmax_loss(const SoftmaxLoss& call, int threads) {
 
 }  // namespace
 
-extern "C" void softmax_loss(const SoftmaxLoss* call, int is_bf16, int threads) {
+extern "C" void softmax_loss(const SoftmaxLossArguments* call, int is_bf16, int threads) {
   is_bf16 ? softmax_loss<Bf16>(*call, threads) : softmax_loss<float>(*call, threads);
 }

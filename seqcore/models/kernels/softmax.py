@@ -1,4 +1,4 @@
-"""From logits to the loss and its gradient, without autograd's copies of them."""
+"""Cross-entropy and its gradient from logits, without the copies that autograd would keep."""
 
 from collections.abc import Callable
 from ctypes import Structure, c_double, c_int64, c_void_p
@@ -20,16 +20,18 @@ def plain_softmax_loss(
     nll = -log_probs.gather(2, targets[None, :, None].expand(copies, -1, 1)).mean((0, 2))
     loss = (1 - smoothing) * nll - smoothing * log_probs.mean((0, 2))
     is_target = torch.arange(vocabulary, device=targets.device) == targets[:, None]
-    error = (
+    gradient = (
         torch.where(is_target, probs - (1 - smoothing), probs) - smoothing / vocabulary
     ) / copies
     if copies == 2:
         gaps = log_probs - log_probs.flip(0)
         divergences = (probs * gaps).sum(2, keepdim=True)
         loss = loss + consistency / 2 * divergences.sum((0, 2))
-        error = error + consistency / 2 * (probs * (1 + gaps - divergences) - probs.flip(0))
+        gradient = gradient + consistency / 2 * (probs * (1 + gaps - divergences) - probs.flip(0))
     is_real = targets != PAD
-    return (torch.stack([loss, nll]) * is_real).sum(1), (error * is_real[:, None]).to(logits.dtype)
+    return (torch.stack([loss, nll]) * is_real).sum(1), (gradient * is_real[:, None]).to(
+        logits.dtype
+    )
 
 
 @cache
@@ -37,7 +39,7 @@ def _compiled() -> Callable[..., tuple[Tensor, Tensor]]:
     return torch.compile(plain_softmax_loss, dynamic=True)
 
 
-class _Call(Structure):
+class _SoftmaxLossArguments(Structure):
     _fields_ = [
         *native.fields(c_void_p, "logits targets losses"),
         *native.fields(c_int64, "copies tokens vocabulary ignored"),
@@ -48,17 +50,19 @@ class _Call(Structure):
 def softmax_loss(
     logits: Tensor, targets: Tensor, smoothing: float, consistency: float, compiles: bool = False
 ) -> tuple[Tensor, Tensor]:
-    """Return the summed loss beside the summed negative log-likelihood, and the loss's gradient.
+    """Return the sums (loss, negative log-likelihood), and the loss's gradient for the logits.
 
-    logits: (copies, tokens, vocabulary), which may be overwritten. targets: (tokens,), where a
-    <pad> counts for nothing. Two copies share each token's loss, which then also has `consistency`
-    times the mean of their two KL divergences.
+    logits: (copies, tokens, vocabulary), which may be overwritten. targets: (tokens,), with <pad>
+    ignored. With two copies, a token's loss is their mean, plus `consistency` times the mean of
+    their two KL divergences.
     """
-    if not native.serves(logits):
+    if not native.supports(logits):
         formula = _compiled() if compiles else plain_softmax_loss
         return formula(logits, targets, smoothing, consistency)
     logits, targets = logits.contiguous(), targets.to(torch.int64).contiguous()
     losses = torch.empty(len(targets), 2, dtype=torch.float32)
-    call = _Call(None, None, None, *logits.shape, PAD, smoothing, consistency)
-    native.run("softmax_loss", call, logits.dtype, logits=logits, targets=targets, losses=losses)
+    arguments = _SoftmaxLossArguments(None, None, None, *logits.shape, PAD, smoothing, consistency)
+    native.run(
+        "softmax_loss", arguments, logits.dtype, logits=logits, targets=targets, losses=losses
+    )
     return losses.sum(0), logits

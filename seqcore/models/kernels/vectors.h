@@ -1,4 +1,4 @@
-// Vectors as wide as the processor's, in GCC's portable notation. All arithmetic is in fp32.
+// SIMD vectors of the processor's width, in GCC's portable notation. All arithmetic is in fp32.
 #pragma once
 #include <omp.h>
 
@@ -25,7 +25,7 @@ struct Bf16 {
   uint16_t bits;
 };
 
-// Stands for minus infinity where two of them may be subtracted.
+// Replaces minus infinity, for which the difference of two values would be NaN.
 constexpr float VERY_LOW = -1e30f;
 
 inline Index round_up(Index n, Index unit) { return (n + unit - 1) / unit * unit; }

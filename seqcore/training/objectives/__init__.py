@@ -1,1 +1,1 @@
-"""What each task trains on: its batches and its losses."""
+"""Training objectives: how each task makes its batches and computes its losses."""

@@ -11,10 +11,10 @@ from seqcore.models.kernels.linear import linear
 from seqcore.models.kernels.native import compute_dtype
 from seqcore.models.kernels.softmax import softmax_loss
 
-# Logits are the largest tensor of a step, so only about this many exist at once. On a CPU they
-# then stay in cache; a GPU needs larger pieces to be kept busy.
+# Logits are a step's largest tensor, so only about this many exist at once. On a CPU they then stay
+# in the cache, while a GPU needs more at a time to keep busy.
 _LOGITS_AT_ONCE = {"cpu": 2**22, "cuda": 2**27}
-_TOKEN_UNIT = 64
+_TOKEN_MULTIPLE = 64
 
 
 @dataclass(frozen=True)
@@ -25,12 +25,12 @@ class LossOptions:
 
     @property
     def copies(self) -> int:
-        """A consistency loss compares two passes over each row, with different dropout."""
+        """The passes over each row. A consistency loss compares two, with different dropout."""
         return 2 if self.consistency else 1
 
 
 class _OutputLoss(torch.autograd.Function):
-    """Works out the gradients while each piece of the logits is at hand."""
+    """Computes the gradients in the forward pass, one block of logits at a time."""
 
     @staticmethod
     def forward(
@@ -39,30 +39,32 @@ class _OutputLoss(torch.autograd.Function):
         weight: Tensor,
         bias: Tensor | None,
         targets: Tensor,
-        how: LossOptions,
-        learns: bool,
+        options: LossOptions,
+        needs_grad: bool,
     ) -> tuple[Tensor, Tensor]:
         dtype = compute_dtype(hidden)
-        low_hidden, low_weight = hidden.to(dtype), weight.to(dtype)
+        cast_hidden, cast_weight = hidden.to(dtype), weight.to(dtype)
         hidden_grad, weight_grad = torch.empty_like(hidden), torch.zeros_like(weight)
         bias_grad = None if bias is None else torch.zeros_like(bias)
         sums = weight.new_zeros(2)
         fitting = _LOGITS_AT_ONCE[hidden.device.type] // len(weight) // len(hidden)
-        size = max(fitting // _TOKEN_UNIT, 1) * _TOKEN_UNIT
+        size = max(fitting // _TOKEN_MULTIPLE, 1) * _TOKEN_MULTIPLE
         for start in range(0, len(targets), size):
             tokens = slice(start, start + size)
-            piece = low_hidden[:, tokens].flatten(0, 1)
-            logits = linear(piece, low_weight, bias).unflatten(0, (len(hidden), -1))
-            found, error = softmax_loss(
-                logits, targets[tokens], how.smoothing, how.consistency, how.compiles
+            states = cast_hidden[:, tokens].flatten(0, 1)
+            logits = linear(states, cast_weight, bias).unflatten(0, (len(hidden), -1))
+            block_sums, logits_grad = softmax_loss(
+                logits, targets[tokens], options.smoothing, options.consistency, options.compiles
             )
-            sums += found
-            if learns:
-                error = error.flatten(0, 1)
-                hidden_grad[:, tokens] = linear(error, low_weight.T).unflatten(0, (len(hidden), -1))
-                weight_grad += linear(error.T, piece.T)
+            sums += block_sums
+            if needs_grad:
+                logits_grad = logits_grad.flatten(0, 1)
+                hidden_grad[:, tokens] = linear(logits_grad, cast_weight.T).unflatten(
+                    0, (len(hidden), -1)
+                )
+                weight_grad += linear(logits_grad.T, states.T)
                 if bias_grad is not None:
-                    bias_grad += error.sum(0)
+                    bias_grad += logits_grad.sum(0)
         ctx.save_for_backward(hidden_grad, weight_grad, bias_grad)
         loss, nll = sums[0].clone(), sums[1].clone()
         ctx.mark_non_differentiable(nll)
@@ -75,15 +77,19 @@ class _OutputLoss(torch.autograd.Function):
 
 
 def output_loss(
-    hidden: Tensor, weight: Tensor, targets: Tensor, how: LossOptions, bias: Tensor | None = None
+    hidden: Tensor,
+    weight: Tensor,
+    targets: Tensor,
+    options: LossOptions,
+    bias: Tensor | None = None,
 ) -> tuple[Tensor, Tensor]:
     """Return the loss and the plain negative log-likelihood, as sums in nats.
 
     hidden: (copies, tokens, dim). weight: (vocabulary, dim). targets: (tokens,), <pad> or real.
     """
-    return _OutputLoss.apply(hidden, weight, bias, targets, how, torch.is_grad_enabled())
+    return _OutputLoss.apply(hidden, weight, bias, targets, options, torch.is_grad_enabled())
 
 
 def perplexity(mean_nll: float) -> float:
-    # Capped where the result would leave a float's range.
+    # The cap keeps the result within a float's range.
     return math.exp(min(mean_nll, 700))

@@ -1,4 +1,4 @@
-"""Rows of one or two texts as a `Reader` takes them: <bos> first <eos> second <eos>."""
+"""Batches for an `EncoderModel`, whose rows are <bos> first <eos>, or that and second <eos>."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -14,6 +14,7 @@ from seqcore.training.batching import sorted_batches
 
 
 def joined_sizes(texts: Sequence[Ragged]) -> np.ndarray:
+    """Return the tokens that each row takes in a batch: all of its texts, plus one."""
     sizes: np.ndarray = np.sum([each.lengths for each in texts], axis=0) + 1
     return sizes
 
@@ -23,7 +24,7 @@ class EncoderBatch:
     rows: np.ndarray
     tokens: Packed
     segments: Tensor
-    places: Tensor  # The tokens that have a target, row by row.
+    places: Tensor  # The indices of the tokens that have a target, row by row.
     targets: Tensor
     row_targets: Tensor
 
@@ -31,9 +32,9 @@ class EncoderBatch:
 @dataclass(frozen=True)
 class Examples:
     ids: Ragged
-    segments: np.ndarray  # For each token.
+    segments: np.ndarray  # For each token: whether it belongs to the second text.
     targets: np.ndarray  # For each token: what to predict there, or <pad>.
-    row_targets: np.ndarray  # For each row, likewise.
+    row_targets: np.ndarray  # For each row: what to predict for the whole row, or <pad>.
 
     @classmethod
     def of(
@@ -43,26 +44,30 @@ class Examples:
         targets: Ragged | None = None,
         row_targets: np.ndarray | None = None,
     ) -> "Examples":
-        """Cut to `limit` tokens of text, the longer one first. `targets` go with a single text."""
+        """Join the texts, cutting the longer to fit `limit`. `targets` need a single text."""
         first, second = texts[0], texts[1] if len(texts) > 1 else texts[0].cut_to(0)
         first = first.cut_to(np.maximum(limit - second.lengths, (limit + 1) // 2))
         second = second.cut_to(limit - first.lengths)
         second = second.framed(last=EOS).cut_to(np.where(second.lengths, limit + 1, 0))
         ids = first.framed(BOS, EOS).followed_by(second)
         segments = ids.positions() >= np.repeat(first.lengths + 2, ids.lengths)
-        wanted = targets.cut_to(limit).framed(PAD, PAD).values if targets else ids.values * PAD
+        token_targets = (
+            targets.cut_to(limit).framed(PAD, PAD).values if targets else ids.values * PAD
+        )
         by_row = np.full(len(ids), PAD) if row_targets is None else row_targets
-        return cls(ids, segments, wanted, by_row)
+        return cls(ids, segments, token_targets, by_row)
 
-    def batches(self, rows: np.ndarray, tokens: int, on: torch.device) -> Iterator[EncoderBatch]:
-        is_tight = packs_tightly(on)
+    def batches(
+        self, rows: np.ndarray, tokens: int, device: torch.device
+    ) -> Iterator[EncoderBatch]:
+        is_tight = packs_tightly(device)
         for chosen in sorted_batches(self.ids.lengths[rows], tokens, is_padded=not is_tight):
-            some = rows[chosen]
+            batch_rows = rows[chosen]
             segments, targets = (
-                flat_ids(self.ids.with_values(each).take(some), is_tight)
+                flat_ids(self.ids.with_values(each).take(batch_rows), is_tight)
                 for each in (self.segments, self.targets)
             )
-            places = np.flatnonzero(targets != PAD)
-            arrays = segments, places, targets[places], self.row_targets[some]
-            packed = Packed.of(self.ids.take(some), on, is_tight)
-            yield EncoderBatch(some, packed, *(to_device(each, on) for each in arrays))
+            target_indices = np.flatnonzero(targets != PAD)
+            arrays = segments, target_indices, targets[target_indices], self.row_targets[batch_rows]
+            packed = Packed.of(self.ids.take(batch_rows), device, is_tight)
+            yield EncoderBatch(batch_rows, packed, *(to_device(each, device) for each in arrays))

@@ -1,4 +1,4 @@
-"""Classification and tagging as a task: predict a label for each row, or for each word."""
+"""The objective of classification and tagging: predict a label for each row, or each word."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ from seqcore.training.objectives.network import NetworkObjective
 
 @dataclass(frozen=True)
 class LabellingObjective(NetworkObjective[LabelClassifier, EncoderBatch]):
-    """A shard has the texts and then the labels: one a row, or with `is_tagging` one a token."""
+    """A shard's sides are the texts and then the labels: one per row, or per token if tagging."""
 
     is_tagging: bool = False
 
@@ -25,20 +25,18 @@ class LabellingObjective(NetworkObjective[LabelClassifier, EncoderBatch]):
         return joined_sizes(sides[:-1])
 
     def updates(self, start: Position) -> Iterator[Update[EncoderBatch]]:
-        for (*texts, labels), after in self.planned(start):
+        for (*texts, labels), after in self.plan(start):
             targets = (labels, None) if self.is_tagging else (None, labels.values)
-            found = Examples.of(texts, self.config.max_length, *targets)
-            batches = found.batches(
-                self.share(len(labels)), self.tokens_at_once, self.worker_group.device
-            )
-            count = int(np.count_nonzero(found.targets) + np.count_nonzero(found.row_targets))
+            examples = Examples.of(texts, self.config.max_length, *targets)
+            batches = examples.batches(self.own_rows(len(labels)), self.tokens_at_once, self.device)
+            count = int(np.count_nonzero(examples.targets) + np.count_nonzero(examples.row_targets))
             counts = {"loss": count, "accuracy": count}
-            yield Update(list(batches), counts, len(found.ids.values), after)
+            yield Update(list(batches), counts, len(examples.ids.values), after)
 
     def losses(self, batch: EncoderBatch) -> dict[str, Tensor]:
-        places = batch.places if self.is_tagging else None
-        logits = self.model.logits(batch.tokens, batch.segments, places)
-        wanted = (batch.targets if self.is_tagging else batch.row_targets) - 1
+        indices = batch.places if self.is_tagging else None
+        logits = self.model.logits(batch.tokens, batch.segments, indices)
+        labels = (batch.targets if self.is_tagging else batch.row_targets) - 1
         smoothing = self.config.label_smoothing
-        loss = F.cross_entropy(logits, wanted, reduction="sum", label_smoothing=smoothing)
-        return {"loss": loss, "accuracy": (logits.argmax(1) == wanted).sum().to(loss.dtype)}
+        loss = F.cross_entropy(logits, labels, reduction="sum", label_smoothing=smoothing)
+        return {"loss": loss, "accuracy": (logits.argmax(1) == labels).sum().to(loss.dtype)}

@@ -1,4 +1,4 @@
-"""Pretraining as a task: predict hidden tokens, and whether one sentence follows another."""
+"""BERT's pretraining objective: predict masked tokens, and whether two sentences are adjacent."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -17,14 +17,14 @@ from seqcore.training.objectives.encoder_inputs import EncoderBatch, Examples, j
 from seqcore.training.objectives.network import NetworkObjective
 
 FOLLOWS, DOES_NOT_FOLLOW = 1, 2
-# BERT shows a tenth of the chosen tokens as they are, and a tenth as others.
-_SHOWN = _REPLACED = 0.1
+# Of the tokens to predict, BERT leaves a tenth unchanged, and replaces a tenth at random.
+_UNCHANGED = _REPLACED = 0.1
 
 
 def passages(rows: Ragged, limit: int, ends_sentence: np.ndarray | None) -> list[Ragged]:
-    """Return the rows in parts that fit. Given which ids end one, as sentences and their sequels.
+    """Split rows to fit `limit`. With `ends_sentence`, return sentences and their next sentences.
 
-    An empty row breaks the text, so the sentence before it has no sequel.
+    `ends_sentence` has a flag for each id. A sentence before an empty row has no next sentence.
     """
     if ends_sentence is None:
         return [rows.in_parts(limit)[0]]
@@ -40,7 +40,7 @@ def passages(rows: Ragged, limit: int, ends_sentence: np.ndarray | None) -> list
 def with_other_sequels(
     texts: Sequence[Ragged], random: np.random.Generator
 ) -> tuple[list[Ragged], np.ndarray]:
-    """Give about half of the rows another row's sequel, and say for each which it has."""
+    """Swap about half of the next sentences for others. Return the texts, and each row's answer."""
     first, second = texts
     paired, order = np.flatnonzero(second.lengths), np.arange(len(first))
     answers = np.where(second.lengths, FOLLOWS, PAD)
@@ -52,65 +52,72 @@ def with_other_sequels(
 
 
 def cloze_examples(
-    texts: Sequence[Ragged], limit: int, rate: float, random: np.random.Generator, decoys: int = 0
+    texts: Sequence[Ragged],
+    limit: int,
+    rate: float,
+    random: np.random.Generator,
+    vocabulary_size: int = 0,
 ) -> Examples:
-    """Hide `rate` of the tokens, and one in each row at least.
+    """Mask `rate` of the tokens, and at least one in each row.
 
-    With `decoys`, the vocabulary's size, some are shown or replaced in place of being hidden.
+    With `vocabulary_size`, some of the chosen tokens are left unchanged or replaced, as in BERT.
     """
     texts, answers = with_other_sequels(texts, random) if len(texts) > 1 else (texts, None)
-    found = Examples.of(texts, limit, row_targets=answers)
-    ids = found.ids.values
+    examples = Examples.of(texts, limit, row_targets=answers)
+    ids = examples.ids.values
     draws = np.where(np.isin(ids, (BOS, EOS)), 1, random.random(len(ids)))
-    lowest = np.repeat(np.minimum.reduceat(draws, found.ids.offsets[:-1]), found.ids.lengths)
+    lowest = np.repeat(np.minimum.reduceat(draws, examples.ids.offsets[:-1]), examples.ids.lengths)
     is_chosen = (draws < rate) | (draws == lowest)
-    stand_ins = np.full(len(ids), BLANK)
-    if decoys:
-        draws, others = (
-            random.random(len(ids)),
-            random.integers(len(SPECIAL_TOKENS), decoys, len(ids)),
+    replacements = np.full(len(ids), BLANK)
+    if vocabulary_size:
+        draws = random.random(len(ids))
+        others = random.integers(len(SPECIAL_TOKENS), vocabulary_size, len(ids))
+        replacements = np.select(
+            [draws < _UNCHANGED, draws < _UNCHANGED + _REPLACED], [ids, others], BLANK
         )
-        stand_ins = np.select([draws < _SHOWN, draws < _SHOWN + _REPLACED], [ids, others], BLANK)
-    shown = found.ids.with_values(np.where(is_chosen, stand_ins, ids))
-    return replace(found, ids=shown, targets=np.where(is_chosen, ids, PAD))
+    inputs = examples.ids.with_values(np.where(is_chosen, replacements, ids))
+    return replace(examples, ids=inputs, targets=np.where(is_chosen, ids, PAD))
 
 
 @dataclass(frozen=True)
 class MaskedBatch:
-    read: EncoderBatch
-    pair_weight: float  # The loss is a mean over blanks plus a mean over pairs, as one sum.
+    inputs: EncoderBatch
+    # Scales the next-sentence sum, so that the mean loss is a mean over masks plus one over pairs.
+    pair_weight: float
 
 
 @dataclass(frozen=True)
 class MaskedLmObjective(NetworkObjective[MaskedLm, MaskedBatch]):
-    """A shard is what `passages` gives."""
+    """A shard's sides are those that `split_passages` returns."""
 
     def sizes(self, sides: Sequence[Ragged]) -> np.ndarray:
         return joined_sizes(sides)
 
     def updates(self, start: Position) -> Iterator[Update[MaskedBatch]]:
         config = self.config
-        decoys = len(self.model.output_weight) if self.model.config.family.is_bert else 0
-        for texts, after in self.planned(start):
-            found = cloze_examples(
-                texts, config.max_length, config.mask_rate, self.random(after), decoys
+        vocabulary_size = len(self.model.output_weight) if self.model.config.family.is_bert else 0
+        for texts, after in self.plan(start):
+            examples = cloze_examples(
+                texts, config.max_length, config.mask_rate, self.random(after), vocabulary_size
             )
-            blanks, pairs = (int(np.count_nonzero(t)) for t in (found.targets, found.row_targets))
-            mine = found.batches(
-                self.share(len(found.ids)), self.tokens_at_once, self.worker_group.device
+            masks, pairs = (
+                int(np.count_nonzero(t)) for t in (examples.targets, examples.row_targets)
             )
-            batches = [MaskedBatch(each, blanks / max(pairs, 1)) for each in mine]
-            counts = {"loss": blanks, "nll": blanks, "next_sentence_accuracy": pairs}
-            yield Update(batches, counts, len(found.ids.values), after)
+            own_batches = examples.batches(
+                self.own_rows(len(examples.ids)), self.tokens_at_once, self.device
+            )
+            batches = [MaskedBatch(each, masks / max(pairs, 1)) for each in own_batches]
+            counts = {"loss": masks, "nll": masks, "next_sentence_accuracy": pairs}
+            yield Update(batches, counts, len(examples.ids.values), after)
 
     def losses(self, batch: MaskedBatch) -> dict[str, Tensor]:
-        model, read = self.model, batch.read
-        states = model(read.tokens, read.segments)
-        hidden = model.at_blanks(states[read.places])[None]
-        layer = model.output_weight, read.targets, self.objective, model.output_bias
-        loss, nll = output_loss(hidden, *layer)
-        logits, wanted = model.next_sentence_logits(states, read.tokens), read.row_targets - 1
-        of_pairs = F.cross_entropy(logits, wanted, ignore_index=PAD - 1, reduction="sum")
-        right = (logits.argmax(1) == wanted).sum().to(loss.dtype)
-        loss = loss + batch.pair_weight * of_pairs
-        return {"loss": loss, "nll": nll, "next_sentence_accuracy": right}
+        model, inputs = self.model, batch.inputs
+        states = model(inputs.tokens, inputs.segments)
+        hidden = model.at_blanks(states[inputs.places])[None]
+        weight, bias = model.output_weight, model.output_bias
+        loss, nll = output_loss(hidden, weight, inputs.targets, self.loss_options, bias)
+        logits, answers = model.next_sentence_logits(states, inputs.tokens), inputs.row_targets - 1
+        pair_loss = F.cross_entropy(logits, answers, ignore_index=PAD - 1, reduction="sum")
+        correct = (logits.argmax(1) == answers).sum().to(loss.dtype)
+        loss = loss + batch.pair_weight * pair_loss
+        return {"loss": loss, "nll": nll, "next_sentence_accuracy": correct}

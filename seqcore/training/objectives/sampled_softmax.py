@@ -1,7 +1,7 @@
-"""A cheaper output layer for training on a large vocabulary.
+"""Sampled softmax: a cheaper output layer for training with a large vocabulary.
 
-An update scores its own targets, and a sample of the other tokens. Each of those stands for as
-many as its chance of being drawn implies, so the softmax's denominator is right on average.
+An update scores its own targets and a sample of the other tokens. Each sampled token is weighted by
+the inverse of its probability, so the softmax's denominator is right on average.
 """
 
 from collections.abc import Sequence
@@ -15,27 +15,27 @@ from seqcore.models.interfaces import VocabularyHead
 from seqcore.models.packing import to_device
 from seqcore.tokenizers.special_tokens import EOS, PAD
 
-_FLATTENING = 0.75  # Rare tokens are drawn more often than they occur, as in word2vec.
+_NOISE_EXPONENT = 0.75  # Rare tokens are drawn more often than they occur, as in word2vec.
 
 
 def smoothed_counts(counts: Sequence[int]) -> np.ndarray:
-    """A vocabulary does not count <eos>, which is about as frequent as any token."""
+    """Return the counts plus one. <eos> is never counted, so it gets the highest count."""
     smoothed = np.asarray(counts, np.float64) + 1
     smoothed[EOS] = smoothed.max()
     return smoothed
 
 
-def noise_shares(counts: np.ndarray) -> np.ndarray:
-    weights: np.ndarray = counts**_FLATTENING
+def noise_distribution(counts: np.ndarray) -> np.ndarray:
+    weights: np.ndarray = counts**_NOISE_EXPONENT
     return weights / weights.sum()
 
 
-def chances_of(counts: Sequence[int], negatives: int) -> np.ndarray:
-    """Return each token's chance to be drawn, such that `negatives` are drawn on average."""
-    shares = noise_shares(smoothed_counts(counts))
+def sampling_probabilities(counts: Sequence[int], negatives: int) -> np.ndarray:
+    """Return each token's probability of being drawn, so that `negatives` are on average."""
+    shares = noise_distribution(smoothed_counts(counts))
     if negatives >= len(shares):
         return np.ones(len(shares))
-    # The k most frequent are certain, for the least k that leaves no other chance above 1.
+    # The k most frequent tokens are always drawn, for the least k that leaves no value above 1.
     ranked = np.sort(shares)[::-1]
     factors = (negatives - np.arange(len(ranked))) / ranked[::-1].cumsum()[::-1]
     return (shares * factors[np.argmax(factors * ranked <= 1)]).clip(max=1)
@@ -45,19 +45,25 @@ def chances_of(counts: Sequence[int], negatives: int) -> np.ndarray:
 class SampledTokens:
     ids: Tensor  # <pad> comes first, so that it keeps its id.
     log_weights: Tensor
-    places: np.ndarray  # For each token of the vocabulary that is here.
+    indices: np.ndarray  # Maps the id of a sampled token to its index in `ids`.
 
     @classmethod
     def draw(
-        cls, targets: np.ndarray, chances: np.ndarray, random: np.random.Generator, on: torch.device
+        cls,
+        targets: np.ndarray,
+        probabilities: np.ndarray,
+        random: np.random.Generator,
+        device: torch.device,
     ) -> "SampledTokens":
-        chances = chances.copy()
-        chances[targets] = chances[PAD] = 1
-        is_drawn = random.random(len(chances)) < chances
-        log_weights = torch.from_numpy(-np.log(chances[is_drawn])).float().to(on, non_blocking=True)
-        return cls(to_device(np.flatnonzero(is_drawn), on), log_weights, is_drawn.cumsum() - 1)
+        probabilities = probabilities.copy()
+        probabilities[targets] = probabilities[PAD] = 1
+        is_drawn = random.random(len(probabilities)) < probabilities
+        log_weights = (
+            torch.from_numpy(-np.log(probabilities[is_drawn])).float().to(device, non_blocking=True)
+        )
+        return cls(to_device(np.flatnonzero(is_drawn), device), log_weights, is_drawn.cumsum() - 1)
 
-    def layer(self, model: VocabularyHead) -> tuple[Tensor, Tensor]:
+    def output_layer(self, model: VocabularyHead) -> tuple[Tensor, Tensor]:
         """Return the weight and the bias of the output layer over these tokens."""
         assert model.output_bias is not None
         bias = model.output_bias.index_select(0, self.ids) + self.log_weights

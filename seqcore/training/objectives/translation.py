@@ -1,4 +1,4 @@
-"""Translation as a task: predict each target token from the source and the tokens before it."""
+"""The objective of translation: predict each target token from the source and earlier tokens."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -13,22 +13,22 @@ from seqcore.models.packing import Packed, flat_ids, packs_tightly, to_device
 from seqcore.tokenizers.special_tokens import BOS, EOS
 from seqcore.training.batching import Position, sorted_batches
 from seqcore.training.objective import Update
-from seqcore.training.objectives.cross_entropy import LossOptions, output_loss
+from seqcore.training.objectives.cross_entropy import output_loss
 from seqcore.training.objectives.network import NetworkObjective
 from seqcore.training.objectives.subword_dropout import split_at_random
 
 
 @dataclass(frozen=True)
 class Pairs:
-    """Rows as the model reads and writes them."""
+    """Sentence pairs as the model's inputs and targets, for teacher forcing."""
 
     source: Ragged  # Each ends in <eos>.
     inputs: Ragged  # Each starts with <bos>.
-    targets: Ragged  # What follows each input token.
+    targets: Ragged  # The token after each input token.
 
     @classmethod
     def of(cls, source: Ragged, target: Ragged, max_length: int | None = None) -> "Pairs":
-        """A target that is cut has no <eos>, which would teach the model to stop early."""
+        """Add <bos> and <eos>. A cut target gets no <eos>, which would teach stopping early."""
         inputs, targets = target.framed(first=BOS), target.framed(last=EOS)
         if max_length:
             source = source.cut_to(max_length)
@@ -49,22 +49,19 @@ class PairBatch:
 def pair_batches(
     pairs: Pairs, tokens: int, device: torch.device, copies: int = 1, width: int = 0
 ) -> Iterator[PairBatch]:
-    """Yield every row once, in batches that take at most `tokens` with all their copies.
+    """Yield all rows in batches of at most `tokens` tokens, counting every copy.
 
     With a `width`, every row is padded to it.
     """
     is_tight = packs_tightly(device) and not width
     sizes = np.maximum(pairs.source.lengths, pairs.inputs.lengths).clip(min=width)
     for rows in sorted_batches(sizes, tokens // copies, is_padded=not is_tight):
-        some = pairs.take(rows)
-        source, inputs = (Packed.of(s, device, is_tight, width) for s in (some.source, some.inputs))
-        targets = to_device(flat_ids(some.targets, is_tight, width), device)
+        batch = pairs.take(rows)
+        source, inputs = (
+            Packed.of(s, device, is_tight, width) for s in (batch.source, batch.inputs)
+        )
+        targets = to_device(flat_ids(batch.targets, is_tight, width), device)
         yield PairBatch(source.repeat(copies), inputs.repeat(copies), targets)
-
-
-def pair_loss(model: EncoderDecoder, batch: PairBatch, how: LossOptions) -> tuple[Tensor, Tensor]:
-    hidden = model(batch.source, batch.inputs).unflatten(0, (how.copies, -1))
-    return output_loss(hidden, model.output_weight, batch.targets, how, model.output_bias)
 
 
 @dataclass(frozen=True)
@@ -74,8 +71,8 @@ class TranslationObjective(NetworkObjective[EncoderDecoder, PairBatch]):
     def updates(self, start: Position) -> Iterator[Update[PairBatch]]:
         config = self.config
         width = config.max_length + 1 if config.fixed_length else 0
-        how = self.tokens_at_once, self.worker_group.device, self.objective.copies, width
-        for sides, after in self.planned(start):
+        copies = self.loss_options.copies
+        for sides, after in self.plan(start):
             if config.subword_dropout:
                 random = self.random(after)
                 sides = [
@@ -83,10 +80,14 @@ class TranslationObjective(NetworkObjective[EncoderDecoder, PairBatch]):
                     for side, halves in zip(sides, self.halves, strict=True)
                 ]
             pairs = Pairs.of(sides[0], sides[1], config.max_length)
-            batches = list(pair_batches(pairs.take(self.share(len(pairs.source))), *how))
+            own_pairs = pairs.take(self.own_rows(len(pairs.source)))
+            batches = list(pair_batches(own_pairs, self.tokens_at_once, self.device, copies, width))
             tokens = len(pairs.targets.values)
             yield Update(batches, {"loss": tokens, "nll": tokens}, tokens, after)
 
     def losses(self, batch: PairBatch) -> dict[str, Tensor]:
-        loss, nll = pair_loss(self.model, batch, self.objective)
+        model, options = self.model, self.loss_options
+        hidden = model(batch.source, batch.inputs).unflatten(0, (options.copies, -1))
+        weight, bias = model.output_weight, model.output_bias
+        loss, nll = output_loss(hidden, weight, batch.targets, options, bias)
         return {"loss": loss, "nll": nll}

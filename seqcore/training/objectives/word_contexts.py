@@ -1,4 +1,4 @@
-"""word2vec as a task: tell a word's neighbours from noise."""
+"""The objective of word2vec: tell a word's neighbours from noise words."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -11,21 +11,21 @@ from torch import Tensor
 
 from seqcore.models.config import ModelConfig
 from seqcore.models.packing import to_device
-from seqcore.models.word2vec import Blocks, Word2Vec
+from seqcore.models.word2vec import ContextBlocks, Word2Vec
 from seqcore.tokenizers.special_tokens import PAD, SPECIAL_TOKENS, UNK
 from seqcore.training.batching import Position
 from seqcore.training.objective import Update
 from seqcore.training.objectives.network import NetworkObjective
-from seqcore.training.objectives.sampled_softmax import noise_shares
-from seqcore.training.streams import plan_stretches
+from seqcore.training.objectives.sampled_softmax import noise_distribution
+from seqcore.training.streams import plan_segments
 
-_CENTRES, _NOISE_WORDS, _STRETCH = 16, 16, 512
+_CENTRES, _NOISE_WORDS, _SEGMENT_LENGTH = 16, 16, 512
 _BLOCKS_AT_ONCE = 4096
 
 
 @dataclass(frozen=True)
 class ContextBatch:
-    """Draws examples from text, by the vocabulary's counts."""
+    """Draws word2vec's examples from text: it subsamples words, and picks pairs and noise words."""
 
     config: ModelConfig
     counts: Sequence[int]
@@ -38,66 +38,71 @@ class ContextBatch:
         return counts
 
     @cached_property
-    def keep_chances(self) -> np.ndarray:
-        """By the formula of word2vec's own code, which gensim has too. Special ids never stay."""
+    def keep_probabilities(self) -> np.ndarray:
+        """Each id's chance to survive subsampling, by gensim's formula. Special ids have 0."""
         counts = self._word_counts
         ratios = (self.subsample or 1) * counts.sum() / counts.clip(min=1)
         return np.where(counts > 0, np.sqrt(ratios) + ratios, 0).clip(max=1)
 
     @cached_property
-    def _noise_edges(self) -> np.ndarray:
-        return noise_shares(self._word_counts).cumsum()[:-1]
+    def _noise_cdf(self) -> np.ndarray:
+        return noise_distribution(self._word_counts).cumsum()[:-1]
 
     def draw(self, text: np.ndarray, random: np.random.Generator) -> list[np.ndarray]:
-        """Return the fields of `Blocks`. No pair spans an <eos> or a <pad>."""
-        reach, is_kept = self.config.context, random.random(len(text)) < self.keep_chances[text]
+        """Return the fields of `ContextBlocks` as arrays. No pair spans an <eos> or a <pad>."""
+        context, is_kept = (
+            self.config.context,
+            random.random(len(text)) < self.keep_probabilities[text],
+        )
         ids, rows = text[is_kept], (text < UNK).cumsum()[is_kept]
-        margins = reach, reach + _CENTRES - len(ids) % _CENTRES
-        around, owners = (
-            sliding_window_view(np.pad(each, margins, constant_values=fill), _CENTRES + 2 * reach)
+        margins = context, context + _CENTRES - len(ids) % _CENTRES
+        block_ids, line_numbers = (
+            sliding_window_view(np.pad(each, margins, constant_values=fill), _CENTRES + 2 * context)
             for each, fill in ((ids, PAD), (rows, -1))
         )
-        around, owners = around[::_CENTRES], owners[::_CENTRES]
-        distances = np.abs(np.arange(around.shape[1]) - reach - np.arange(_CENTRES)[:, None])
-        # Each word draws its own reach, so that nearer words count for more.
-        reaches = random.integers(1, reach + 1, (len(around), _CENTRES, 1))
-        centres = owners[:, reach:-reach, None]
-        is_near = (distances <= reaches) & (distances > 0)
-        is_pair = is_near & (centres == owners[:, None]) & (centres >= 0)
-        draws = random.random((len(around), _NOISE_WORDS))
-        return [around, is_pair, np.searchsorted(self._noise_edges, draws, side="right")]
+        block_ids, line_numbers = block_ids[::_CENTRES], line_numbers[::_CENTRES]
+        distances = np.abs(np.arange(block_ids.shape[1]) - context - np.arange(_CENTRES)[:, None])
+        # Each word draws its own window size, so that nearer words are paired more often.
+        window_sizes = random.integers(1, context + 1, (len(block_ids), _CENTRES, 1))
+        centres = line_numbers[:, context:-context, None]
+        is_near = (distances <= window_sizes) & (distances > 0)
+        is_pair = is_near & (centres == line_numbers[:, None]) & (centres >= 0)
+        draws = random.random((len(block_ids), _NOISE_WORDS))
+        return [block_ids, is_pair, np.searchsorted(self._noise_cdf, draws, side="right")]
 
     def examples(self, is_pair: np.ndarray) -> int:
         return int(np.count_nonzero(is_pair.any(2) if self.config.objective == "cbow" else is_pair))
 
 
-def in_batches(drawn: Sequence[np.ndarray], blocks: np.ndarray, on: torch.device) -> list[Blocks]:
-    around, is_pair, noise = drawn
+def in_batches(
+    drawn: Sequence[np.ndarray], blocks: np.ndarray, device: torch.device
+) -> list[ContextBlocks]:
+    block_ids, is_pair, noise = drawn
     parts = (blocks[at : at + _BLOCKS_AT_ONCE] for at in range(0, len(blocks), _BLOCKS_AT_ONCE))
     return [
-        Blocks(
-            to_device(around[part], on),
-            torch.from_numpy(is_pair[part]).to(on, non_blocking=True),
-            to_device(noise[part], on),
+        ContextBlocks(
+            to_device(block_ids[part], device),
+            torch.from_numpy(is_pair[part]).to(device, non_blocking=True),
+            to_device(noise[part], device),
         )
         for part in parts
     ]
 
 
 @dataclass(frozen=True)
-class WordContextObjective(NetworkObjective[Word2Vec, Blocks]):
+class WordContextObjective(NetworkObjective[Word2Vec, ContextBlocks]):
     counts: Sequence[int] = ()
 
-    def updates(self, start: Position) -> Iterator[Update[Blocks]]:
+    def updates(self, start: Position) -> Iterator[Update[ContextBlocks]]:
         contexts = ContextBatch(self.model.config, self.counts, self.config.subsample)
-        length = min(_STRETCH, self.config.batch_tokens)
+        length = min(_SEGMENT_LENGTH, self.config.batch_tokens)
         shape = self.config.batch_tokens // length, length, False
-        for found, after in plan_stretches(self.shards, *shape, self.seed, start):
-            text = np.pad(found.targets, ((0, 0), (0, 1)), constant_values=PAD).ravel()
+        for segments, after in plan_segments(self.shards, *shape, self.seed, start):
+            text = np.pad(segments.targets, ((0, 0), (0, 1)), constant_values=PAD).ravel()
             drawn = contexts.draw(text, self.random(after))
-            batches = in_batches(drawn, self.share(len(drawn[0])), self.worker_group.device)
+            batches = in_batches(drawn, self.own_rows(len(drawn[0])), self.device)
             words = int(np.count_nonzero(text >= UNK))
             yield Update(batches, {"loss": contexts.examples(drawn[1])}, words, after)
 
-    def losses(self, batch: Blocks) -> dict[str, Tensor]:
+    def losses(self, batch: ContextBlocks) -> dict[str, Tensor]:
         return {"loss": self.model(batch, self.config.negatives)}

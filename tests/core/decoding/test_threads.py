@@ -11,7 +11,7 @@ import tiny
 from seqcore.base.ragged import Ragged
 from seqcore.decoding.config import DecodeConfig
 from seqcore.decoding.search import search_rows
-from seqcore.decoding.threads import side_by_side
+from seqcore.decoding.threads import map_in_threads
 from seqcore.tokenizers.special_tokens import EOS
 
 CPU = torch.device("cpu")
@@ -42,7 +42,7 @@ def test_a_thread_that_starts_during_a_search_keeps_the_whole_number_of_threads(
         with ThreadPoolExecutor() as other:
             return torch.get_num_threads(), other.submit(torch.get_num_threads).result()
 
-    assert side_by_side(own_and_new, [0, 1], CPU, Event()) == [(2, 4), (2, 4)]
+    assert map_in_threads(own_and_new, [0, 1], CPU, Event()) == [(2, 4), (2, 4)]
     assert torch.get_num_threads() == 4
 
 

@@ -9,6 +9,7 @@ import tiny
 from families import LINES, ROWS, cases
 from seqcore.base.ragged import Ragged
 from seqcore.loading import load_model
+from seqcore.models.heads import CausalLmDecoder
 from seqcore.models.packing import Packed
 from seqcore.tokenizers.special_tokens import BOS, EOS, PAD
 from seqcore.training.checkpoint import Checkpoint
@@ -82,16 +83,17 @@ def whole(network, task, inputs):
 @pytest.mark.parametrize("case", cases("translate", "lm"))
 def test_step_by_step_equals_the_whole_sequence(case):
     model, rows = families.build(*case), torch.arange(2)
-    network = model.model
+    network = decoder = model.model
     if case[0] == "translate":
         state, expected = network.start(SOURCE), whole(network, case[0], INPUTS)
     else:
-        state = model._continuer(PAD).read(None, []).select(rows * 0)
+        decoder = CausalLmDecoder(network, PAD, is_running_text=False)
+        state = decoder.start(SOURCE[:1, :0]).select(rows * 0)
         expected = whole(network, case[0], INPUTS.masked_fill(INPUTS == BOS, EOS))
     for position, selection in enumerate([[0, 1], [1, 0, 1], [2, 1, 0], [0, 1], [1, 0], [1]]):
         state, rows = state.select(torch.tensor(selection)), rows[selection]
-        network.advance(state, INPUTS[rows, 1])  # A step that is thrown away leaves no trace.
-        log_probs, state = network.advance(state, INPUTS[rows, position])
+        decoder.advance(state, INPUTS[rows, 1])  # A step that is thrown away leaves no trace.
+        log_probs, state = decoder.advance(state, INPUTS[rows, position])
         torch.testing.assert_close(log_probs, expected[rows, position])
 
 

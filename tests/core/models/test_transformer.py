@@ -5,7 +5,7 @@ from torch import nn
 import tiny
 from seqcore.base.ragged import Ragged
 from seqcore.models.config import PRESETS
-from seqcore.models.layers import Span, Stream
+from seqcore.models.layers import EncodedSource, ResidualStream, RowAttention
 from seqcore.models.packing import Packed
 from seqcore.models.positions import rotate, sinusoids
 from seqcore.tokenizers.special_tokens import PAD
@@ -77,22 +77,28 @@ def test_presets_have_their_known_sizes(preset, vocabulary, millions):
 
 @pytest.mark.parametrize("norm", ["pre", "post"])
 def test_a_decoder_layer_equals_torchs_own(norm):
-    ours = tiny.model(norm=norm).decoder.each_layer[0]
-    theirs = nn.TransformerDecoderLayer(16, 1, 64, 0.0, batch_first=True, norm_first=norm == "pre")
+    ours = tiny.model(norm=norm).decoder.layer_list[0]
+    reference = nn.TransformerDecoderLayer(
+        16, 1, 64, 0.0, batch_first=True, norm_first=norm == "pre"
+    )
     own, source = ours.self_attention, ours.source_attention
-    theirs.self_attn.in_proj_weight = own.query_key_value.weight
-    theirs.multihead_attn.in_proj_weight.data = torch.cat(
+    reference.self_attn.in_proj_weight = own.query_key_value.weight
+    reference.multihead_attn.in_proj_weight.data = torch.cat(
         [source.query.weight, source.key_value.weight]
     )
-    theirs.self_attn.out_proj.weight = own.output.weight
-    theirs.multihead_attn.out_proj.weight = source.output.weight
-    for other, mine in ((theirs.linear1, ours.expand), (theirs.linear2, ours.contract)):
+    reference.self_attn.out_proj.weight = own.output.weight
+    reference.multihead_attn.out_proj.weight = source.output.weight
+    for other, mine in ((reference.linear1, ours.expand), (reference.linear2, ours.contract)):
         other.weight, other.bias = mine.weight, mine.bias
 
     x, memory = torch.randn(8, 16), torch.randn(10, 16)
-    asking, seen = (Packed.from_padded(each).layout for each in (INPUTS, SOURCE))
-    stream = Stream(x, theirs.norm1(x) if norm == "pre" else x)
-    result = ours(stream, Span(asking, asking, True, None), (source.key_value(memory), seen))
+    target_rows, source_rows = (Packed.from_padded(each).layout for each in (INPUTS, SOURCE))
+    stream = ResidualStream(x, reference.norm1(x) if norm == "pre" else x)
+    result = ours(
+        stream,
+        RowAttention(target_rows, target_rows, True),
+        EncodedSource(source.key_value(memory), target_rows, source_rows),
+    )
     future = torch.ones(4, 4, dtype=torch.bool).triu(1)
-    expected = theirs(x.view(2, 4, 16), memory.view(2, 5, 16), future, None, None, SOURCE == PAD)
+    expected = reference(x.view(2, 4, 16), memory.view(2, 5, 16), future, None, None, SOURCE == PAD)
     torch.testing.assert_close(result.residual, expected.flatten(0, 1))

@@ -76,7 +76,7 @@ def saving_in(folder):
         (folder / str(checkpoint.progress.step)).mkdir(exist_ok=True)
         checkpoint.save(folder / str(checkpoint.progress.step))
 
-    return {"save": save, "recall": lambda step: read_tensors(folder / str(step), "weights")}
+    return {"save": save, "load_weights": lambda step: read_tensors(folder / str(step), "weights")}
 
 
 @pytest.mark.parametrize(
@@ -95,6 +95,7 @@ def test_seven_and_thirteen_steps_equal_twenty(tmp_path, extra):
         model = tiny.model(dropout=0.3)
         hooks = Hooks(
             validate=lambda: {"perplexity": model.tokens.table[4, 0].item()},
+            lower_is_better=True,
             **saving_in(tmp_path),
         )
         settings = {
@@ -129,6 +130,14 @@ def test_the_best_checkpoint_is_returned_and_perplexity_settles_ties():
     trainer = tiny.trainer(model, shards, Hooks(validate), steps=7, checkpoint_every=2)
     assert torch.equal(trainer.run()["tokens.table"], seen[2])
     assert trainer.progress.best_step == 6
+
+
+def test_the_lowest_score_wins_where_lower_is_better():
+    scores, shards = iter([9, 3, 5]), [tiny.shard([[4]], [[5]])]
+    hooks = Hooks(lambda: {"loss": next(scores)}, lower_is_better=True)
+    trainer = tiny.trainer(tiny.model(), shards, hooks, steps=3, checkpoint_every=1, best_by="loss")
+    trainer.run()
+    assert trainer.progress.best_step == 2
 
 
 def scored(*bleus):
@@ -171,7 +180,7 @@ def test_the_last_checkpoints_are_averaged_unless_one_validates_better(
     hooks = Hooks(bleus and scored(*bleus), **saving_in(tmp_path))
     shards = [tiny.shard(*tiny.reversal_rows(20))]
     trainer = tiny.trainer(tiny.model(), shards, hooks, steps=steps, checkpoint_every=2, average=3)
-    weights, saved = trainer.run(), list(map(hooks.recall, expected))
+    weights, saved = trainer.run(), list(map(hooks.load_weights, expected))
     mean = {name: torch.stack([each[name] for each in saved]).mean(0) for name in weights}
     torch.testing.assert_close(weights, mean)
     assert trainer.progress.best_is_mean_of == len(expected)
@@ -243,8 +252,8 @@ def test_a_step_with_an_infinite_loss_is_skipped_and_logged(optimizer):
 def test_a_loss_that_stays_infinite_fails_and_keeps_the_last_good_checkpoint(steps):
     saved = []
     hooks = Hooks(save=lambda checkpoint: saved.append(checkpoint.progress.step))
-    shards, task = [tiny.shard(*tiny.reversal_rows(20))], overflowing_at(range(6, 999))
-    trainer = tiny.trainer(tiny.model(), shards, hooks, task, steps=steps, checkpoint_every=2)
+    shards, objective = [tiny.shard(*tiny.reversal_rows(20))], overflowing_at(range(6, 999))
+    trainer = tiny.trainer(tiny.model(), shards, hooks, objective, steps=steps, checkpoint_every=2)
     with pytest.raises(TrainingError, match="since step 6"):
         trainer.run()
     assert saved == [2, 4]

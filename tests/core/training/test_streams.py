@@ -12,8 +12,8 @@ from seqcore.base.ragged import Ragged
 from seqcore.text.filters.config import Reason
 from seqcore.tokenizers.special_tokens import EOS, PAD
 from seqcore.training.batching import Position, Shard
-from seqcore.training.objectives.sampled_softmax import SampledTokens, chances_of
-from seqcore.training.streams import plan_stretches, with_blank_lines
+from seqcore.training.objectives.sampled_softmax import SampledTokens, sampling_probabilities
+from seqcore.training.streams import plan_segments, with_blank_lines
 
 
 def shard(rows, weight=1.0):
@@ -21,7 +21,7 @@ def shard(rows, weight=1.0):
 
 
 def epoch(shards, *shape, number=0):
-    plan = plan_stretches(shards, *shape, 1, Position(number))
+    plan = plan_segments(shards, *shape, 1, Position(number))
     return [found for found, _ in takewhile(lambda each: each[1].epoch == number, plan)]
 
 
@@ -37,7 +37,7 @@ def test_an_epoch_predicts_each_token_once_from_the_one_before(lengths, rows, le
     ]
     assert Counter(pairs) == Counter(zip([EOS, *text], text, strict=False))
     assert all(u.inputs.shape[0] <= rows and u.inputs.shape[1] <= length for u in updates)
-    assert [u.goes_on for u in updates] == [False] + [consecutive] * (len(updates) - 1)
+    assert [u.is_continuation for u in updates] == [False] + [consecutive] * (len(updates) - 1)
     for before, after in zip(updates, updates[1:] if consecutive else [], strict=False):
         is_real = before.targets[:, -1] != PAD
         assert (after.inputs[is_real, 0] == before.targets[is_real, -1]).all()
@@ -59,19 +59,23 @@ def test_a_run_of_blank_lines_leaves_at_most_two():
 
 def test_only_a_blank_line_is_blank_in_running_text():
     model = families.build("lm", "gru", is_running_text=True)
-    fates = np.array([Reason[n] for n in ("KEPT", "HOLDOUT", "KEPT", "DUPLICATE", "EMPTY", "KEPT")])
-    [text] = model.prepared([Ragged.from_lists([[4], [5], [6]])], fates)
+    reasons = np.array(
+        [Reason[n] for n in ("KEPT", "HOLDOUT", "KEPT", "DUPLICATE", "EMPTY", "KEPT")]
+    )
+    [text] = model.prepared([Ragged.from_lists([[4], [5], [6]])], reasons)
     assert text.to_lists() == [[4], [5], [], [6]]
 
 
 @pytest.mark.parametrize("kind", ["window", "rnn", "gru", "lstm", "transformer"])
 @pytest.mark.parametrize("sampling", ["consecutive", "random"])
-def test_only_consecutive_stretches_carry_their_state(kind, sampling):
+def test_only_consecutive_segments_keep_their_state(kind, sampling):
     model = families.build("lm", kind, is_running_text=True)
-    task = families.trainer(model, sampling=sampling, batch_tokens=6, sequence_length=3).task
-    batches = [update.batches[0] for update in islice(task.updates(Position()), 3)]
-    pieces = sum(task.losses(batch)["nll"].item() for batch in batches)
-    assert not task._memory.requires_grad
+    objective = families.trainer(
+        model, sampling=sampling, batch_tokens=6, sequence_length=3
+    ).objective
+    batches = [update.batches[0] for update in islice(objective.updates(Position()), 3)]
+    total = sum(objective.losses(batch)["nll"].item() for batch in batches)
+    assert not objective._memory.requires_grad
 
     def nll(parts):
         inputs = torch.cat([each.inputs for each in parts], dim=1)
@@ -83,16 +87,16 @@ def test_only_consecutive_stretches_carry_their_state(kind, sampling):
         return torch.nn.functional.nll_loss(log_probs, targets, ignore_index=PAD, reduction="sum")
 
     expected = nll(batches) if sampling == "consecutive" else sum(nll([each]) for each in batches)
-    assert pieces == pytest.approx(expected.item(), rel=1e-5)
+    assert total == pytest.approx(expected.item(), rel=1e-5)
 
 
 def test_a_sampled_softmax_has_the_right_denominator_on_average():
     random, counts = np.random.default_rng(0), 10_000 // np.arange(1, 301)
-    chances, masses = chances_of(counts, 40), random.random(300) * counts
+    chances, masses = sampling_probabilities(counts, 40), random.random(300) * counts
     assert (chances.sum(), chances.max()) == pytest.approx((40, 1))
     targets, sums = np.array([250, 7, PAD]), []
     for _ in range(2000):
         drawn = SampledTokens.draw(targets, chances, random, families.CPU)
-        assert drawn.ids[drawn.places[targets]].tolist() == targets.tolist()
+        assert drawn.ids[drawn.indices[targets]].tolist() == targets.tolist()
         sums.append(masses[drawn.ids] @ drawn.log_weights.exp().numpy())
     assert np.mean(sums) == pytest.approx(masses.sum(), rel=0.005)

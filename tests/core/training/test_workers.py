@@ -32,7 +32,7 @@ def train():
     targets = [[7, 8], [9] * 4, [10], [4] * 9, [5] * 9, [8] * 20]
     shards = [tiny.shard(sources, targets)]
     settings = {"steps": 7, "batch_tokens": 24, "log_every": 1, "subword_dropout": 0.5}
-    trainer = tiny.trainer(tiny.model().double(), shards, task=OverflowsOnOneRow, **settings)
+    trainer = tiny.trainer(tiny.model().double(), shards, objective=OverflowsOnOneRow, **settings)
     weights, history = trainer.run(), trainer.progress.history
     perplexities = [metrics.get("train.perplexity", 0) for _, metrics in history]
     return weights | {"perplexities": torch.tensor(perplexities)}

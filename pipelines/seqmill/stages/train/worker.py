@@ -23,7 +23,7 @@ from seqcore.inference.warm_start import take_vectors, take_weights
 from seqcore.inference.word_vectors import WordVectors
 from seqcore.loading import network_class
 from seqcore.metrics.sums import add_up, metrics_of
-from seqcore.metrics.table import text_sums
+from seqcore.metrics.table import METRICS, text_sums
 from seqcore.metrics.translation import EvaluateConfig, Scorer, Translations
 from seqcore.models.kernels import native
 from seqcore.text.filters.config import Reason
@@ -133,7 +133,8 @@ def _train(
         validate=_validator(model, training, worker_group) if training.valid else None,
         log=lambda step, metrics: send((step, metrics)),
         save=checkpoints.save,
-        recall=checkpoints.recall,
+        load_weights=checkpoints.recall,
+        lower_is_better=METRICS[config.best_by].lower_is_better,
     )
     task = _task(model, training, worker_group)
     trainer = Trainer(model.model, task, config, worker_group, training.seed, hooks)

@@ -17,17 +17,21 @@ def packed(lengths, is_tight):
     return Packed.of(Ragged.from_lists([[5] * n for n in lengths]), tiny.CPU, is_tight)
 
 
-def formula(queries, keys, values, asking, seen, heads, is_causal):
+def formula(queries, keys, values, query_rows, key_rows, heads, is_causal):
     """One row and one head at a time."""
-    mixed = torch.zeros_like(queries)
-    for row in range(len(asking.places)):
-        mine, theirs = (each.places[row, : each.lengths[row]] for each in (asking, seen))
+    output = torch.zeros_like(queries)
+    for row in range(len(query_rows.indices)):
+        query_indices, key_indices = (
+            each.indices[row, : each.lengths[row]] for each in (query_rows, key_rows)
+        )
         for head in torch.arange(queries.shape[1]).chunk(heads):
-            scores = queries[mine][:, head] @ keys[theirs][:, head].T / len(head) ** 0.5
+            scores = (
+                queries[query_indices][:, head] @ keys[key_indices][:, head].T / len(head) ** 0.5
+            )
             if is_causal:
                 scores = scores + torch.full_like(scores, -torch.inf).triu(1)
-            mixed[mine[:, None], head] = scores.softmax(1) @ values[theirs][:, head]
-    return mixed
+            output[query_indices[:, None], head] = scores.softmax(1) @ values[key_indices][:, head]
+    return output
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
@@ -43,16 +47,21 @@ def test_values_and_gradients_match_the_formula(dtype, method, lengths, width, i
     assert native.library(), "the tests need g++"
     torch.manual_seed(0)
     query_lengths, key_lengths = np.array(lengths).T
-    asking = packed(query_lengths, is_tight)
-    seen = asking if is_causal else packed(key_lengths, is_tight)
-    inputs = [torch.randn(len(each.ids), n * HEADS * width) for each, n in ((asking, 1), (seen, 2))]
-    direction = torch.randn_like(inputs[0]).to(dtype) * (asking.ids > 0)[:, None]
+    query_rows = packed(query_lengths, is_tight)
+    key_rows = query_rows if is_causal else packed(key_lengths, is_tight)
+    inputs = [
+        torch.randn(len(each.ids), n * HEADS * width)
+        for each, n in ((query_rows, 1), (key_rows, 2))
+    ]
+    direction = torch.randn_like(inputs[0]).to(dtype) * (query_rows.ids > 0)[:, None]
 
     def outcome(method, compute_in):
         queries, both = (each.to(dtype).to(compute_in).requires_grad_() for each in inputs)
-        mixed = method(queries, *both.chunk(2, 1), asking.layout, seen.layout, HEADS, is_causal)
-        grads = torch.autograd.grad(mixed, [queries, both], direction.to(compute_in))
-        return [each.double() for each in (mixed[asking.ids > 0], *grads)]
+        output = method(
+            queries, *both.chunk(2, 1), query_rows.layout, key_rows.layout, HEADS, is_causal
+        )
+        grads = torch.autograd.grad(output, [queries, both], direction.to(compute_in))
+        return [each.double() for each in (output[query_rows.ids > 0], *grads)]
 
     tolerance = 2e-5 if dtype == torch.float32 else 1e-2
     expected = outcome(formula, torch.float64)

@@ -27,14 +27,14 @@ print(native.library(), norm.add_norm(ones, ones, ones[0], ones[0], 0.0, False)[
 def test_the_kernels_hold_with_narrower_vectors(tmp_path, processor):
     script = f"""
 import sys, pytest
-from seqcore import compiled
-compiled._COMPILE.append("-march={processor}")
+from seqcore.base import native_library
+native_library._COMPILE.append("-march={processor}")
 sys.exit(pytest.main(sys.argv[1:]))
 """
     tests = [
         KERNEL_TESTS / name for name in ("test_attention.py", "test_norm.py", "test_ranking.py")
     ]
     command = [sys.executable, "-c", script, "-q", "-k", "not plain", *tests]
-    command.append(KERNEL_TESTS.parent / "training/test_loss.py")
+    command.append(KERNEL_TESTS.parents[1] / "training/objectives/test_cross_entropy.py")
     subprocess.run(command, env=os.environ | {"XDG_CACHE_HOME": str(tmp_path)}, check=True)
     assert len(list(tmp_path.glob("seqmill/*.so"))) == 1

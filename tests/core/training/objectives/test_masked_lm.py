@@ -30,7 +30,9 @@ def test_a_pair_has_marks_and_segments_and_its_longer_text_is_cut_first():
 def test_masks_and_sequels_come_in_berts_proportions():
     numbers = np.arange(4, 4004)
     first, second = (Ragged.from_lists([[n] * 20 for n in numbers]) for _ in range(2))
-    found = cloze_examples([first, second], 99, 0.15, np.random.default_rng(0), decoys=4004)
+    found = cloze_examples(
+        [first, second], 99, 0.15, np.random.default_rng(0), vocabulary_size=4004
+    )
     shown, is_chosen = found.ids.values, found.targets != PAD
     assert is_chosen.sum() / 160_000 == pytest.approx(0.15, abs=0.005)
     assert not np.isin(found.targets, (BOS, EOS)).any()
@@ -44,8 +46,8 @@ def test_masks_and_sequels_come_in_berts_proportions():
 
 @pytest.mark.parametrize("kind", ["gru", "lstm", "bert"])
 def test_each_epoch_has_fresh_masks_and_a_recurrent_model_never_sees_an_answer(kind):
-    task = families.trainer(families.build("mlm", kind)).task
-    batches = [update.batches[0].read for update in islice(task.updates(Position()), 30)]
+    objective = families.trainer(families.build("mlm", kind)).objective
+    batches = [update.batches[0].inputs for update in islice(objective.updates(Position()), 30)]
     assert len({tuple(sorted(each.targets.tolist())) for each in batches}) > 20
     assert all((each.tokens.ids[each.places] == BLANK).all() for each in batches) == (
         kind != "bert"
@@ -54,15 +56,17 @@ def test_each_epoch_has_fresh_masks_and_a_recurrent_model_never_sees_an_answer(k
 
 def test_berts_loss_is_the_mean_over_blanks_plus_the_mean_over_pairs():
     model = families.build("mlm", "bert", is_running_text=True)
-    task, network = families.trainer(model).task, model.model
-    update = next(task.updates(Position()))
+    objective, network = families.trainer(model).objective, model.model
+    update = next(objective.updates(Position()))
     [batch] = update.batches
-    read, is_pair = batch.read, batch.read.row_targets != PAD
-    states = network(read.tokens, read.segments)
-    of_blanks = F.nll_loss(network.log_probs(network.at_blanks(states[read.places])), read.targets)
-    logits = network.next_sentence_logits(states, read.tokens)[is_pair]
-    of_pairs = F.cross_entropy(logits, (read.row_targets[is_pair] == DOES_NOT_FOLLOW).long())
+    inputs, is_pair = batch.inputs, batch.inputs.row_targets != PAD
+    states = network(inputs.tokens, inputs.segments)
+    of_blanks = F.nll_loss(
+        network.log_probs(network.at_blanks(states[inputs.places])), inputs.targets
+    )
+    logits = network.next_sentence_logits(states, inputs.tokens)[is_pair]
+    of_pairs = F.cross_entropy(logits, (inputs.row_targets[is_pair] == DOES_NOT_FOLLOW).long())
     assert is_pair.sum() == 3
     torch.testing.assert_close(
-        task.losses(batch)["loss"] / update.counts["loss"], of_blanks + of_pairs
+        objective.losses(batch)["loss"] / update.counts["loss"], of_blanks + of_pairs
     )

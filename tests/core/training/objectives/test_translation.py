@@ -1,5 +1,3 @@
-from itertools import islice
-
 import numpy as np
 import pytest
 import torch
@@ -8,7 +6,6 @@ import tiny
 from seqcore.base.ragged import Ragged
 from seqcore.tokenizers.special_tokens import BOS, EOS, PAD
 from seqcore.training.batching import Position
-from seqcore.training.objective import prefetched
 from seqcore.training.objectives import translation
 from seqcore.training.objectives.subword_dropout import split_at_random
 
@@ -17,8 +14,8 @@ SHARDS = [tiny.shard(*tiny.reversal_rows(40))]
 
 def test_a_cut_target_has_no_end_and_one_that_just_fits_has():
     shards = [tiny.shard([[4] * 9, [5]], [[6, 7, 8, 9, 10], [11] * 3])]
-    task = tiny.trainer(tiny.model(), shards, max_length=3, too_long="truncate").task
-    [batch] = next(task.updates(Position())).batches
+    objective = tiny.trainer(tiny.model(), shards, max_length=3, too_long="truncate").objective
+    [batch] = next(objective.updates(Position())).batches
     is_real = batch.inputs.ids != PAD
     sides = (each[is_real].view(2, 4).tolist() for each in (batch.inputs.ids, batch.targets))
     assert sorted(zip(*sides, strict=True)) == [
@@ -59,14 +56,3 @@ def test_compiled_layers_train_as_plain_ones_do_and_serve_all_shapes(monkeypatch
     monkeypatch.setattr(translation, "packs_tightly", lambda device: False)
     with torch.compiler.config.patch(recompile_limit=4, fail_on_recompile_limit_hit=True):
         assert losses(compile=True) == pytest.approx(losses(), rel=1e-3)
-
-
-def test_prefetching_keeps_the_updates_and_passes_errors_on():
-    def updates():
-        yield from islice(tiny.trainer(tiny.model(), SHARDS).task.updates(Position()), 3)
-        raise OSError("a shard is gone")
-
-    coming = prefetched(updates())
-    assert [next(coming).after.batch for _ in range(3)] == [1, 2, 3]
-    with pytest.raises(OSError, match="gone"):
-        next(coming)

@@ -31,13 +31,13 @@ def test_subsampling_and_noise_are_gensims():
     from gensim.models import Word2Vec as Gensim
 
     counts = (20_000 // np.arange(1, 51) ** 2).tolist()
-    theirs = Gensim(min_count=1, sample=0.001)
-    theirs.build_vocab_from_freq(dict(zip(map(str, range(50)), counts, strict=True)))
+    gensim = Gensim(min_count=1, sample=0.001)
+    gensim.build_vocab_from_freq(dict(zip(map(str, range(50)), counts, strict=True)))
     contexts = ContextBatch(ModelConfig(), [0] * 4 + counts, 0.001)
-    chances = [theirs.wv.get_vecattr(str(word), "sample_int") / 2**32 for word in range(50)]
-    assert contexts.keep_chances[4:] == pytest.approx(chances, abs=1e-6)
+    chances = [gensim.wv.get_vecattr(str(word), "sample_int") / 2**32 for word in range(50)]
+    assert contexts.keep_probabilities[4:] == pytest.approx(chances, abs=1e-6)
     noise = contexts.draw(np.full(100_000, 53), np.random.default_rng(0))[2].ravel()
-    shares = np.diff(theirs.cum_table, prepend=0) / theirs.cum_table[-1]
+    shares = np.diff(gensim.cum_table, prepend=0) / gensim.cum_table[-1]
     assert np.bincount(noise) / len(noise) == pytest.approx([0] * 4 + list(shares), abs=0.006)
 
 

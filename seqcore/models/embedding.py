@@ -1,4 +1,4 @@
-"""From ids to a network's input."""
+"""Token embeddings: from ids to a network's input vectors."""
 
 import torch
 import torch.nn.functional as F
@@ -6,21 +6,19 @@ from torch import Tensor, nn
 
 from seqcore.models.config import ModelConfig
 
-BERT_SPREAD = 0.02
+BERT_INIT_STD = 0.02
 
 
-class Tokens(nn.Module):
+class TokenEmbedding(nn.Module):
     def __init__(self, config: ModelConfig, size: int) -> None:
         super().__init__()
         self.width = size if config.one_hot else config.embedding_width
-        # A table that also gives logits must start small, so its rows are scaled up on the way in.
-        # So is a one-hot vector, which picks one row of small weights from the first layer.
+        # A table that is tied to the output layer must start small, so embeddings are scaled up.
+        # One-hot vectors are scaled up too, since each selects small weights of the first layer.
         self.scale = 1.0 if config.family.is_bert else config.embedding_width**0.5
-        spread = BERT_SPREAD if config.family.is_bert else 1 / self.scale
-        self.table = (
-            None if config.one_hot else nn.Parameter(torch.randn(size, self.width) * spread)
-        )
-        self.register_buffer("one", torch.ones(()), persistent=False)
+        std = BERT_INIT_STD if config.family.is_bert else 1 / self.scale
+        self.table = None if config.one_hot else nn.Parameter(torch.randn(size, self.width) * std)
+        self.register_buffer("one", torch.ones(()), persistent=False)  # Tracks the model's dtype.
 
     def forward(self, ids: Tensor) -> Tensor:
         if self.table is None:
@@ -28,5 +26,5 @@ class Tokens(nn.Module):
         return self.scaled(ids, self.table)
 
     def scaled(self, ids: Tensor, table: Tensor) -> Tensor:
-        """Also for tables that are added to the tokens, which would else learn far more slowly."""
+        """Look up scaled rows. Tables added to the embeddings need this to learn at their pace."""
         return F.embedding(ids, table) * self.scale

@@ -1,4 +1,4 @@
-"""Turns the steps since the last report into metrics, reading from the device only then."""
+"""Collects the steps' losses, and reads them from the device only when metrics are logged."""
 
 import math
 import time
@@ -13,7 +13,7 @@ from seqcore.training.objective import Update
 from seqcore.training.objectives.cross_entropy import perplexity
 
 
-class Meter:
+class StepMetrics:
     def __init__(self) -> None:
         self.skipped_in_a_row = 0
         self._steps: list[tuple[dict[str, int], int, Tensor]] = []
@@ -22,17 +22,18 @@ class Meter:
     def restart_clock(self) -> None:
         self._since = time.perf_counter()
 
-    def add(self, update: Update[Any], outcome: Tensor) -> None:
-        """outcome: the loss terms' sums, then the gradient's norm."""
-        self._steps.append((dict(update.counts), update.tokens, outcome))
+    def add(self, update: Update[Any], sums_and_norm: Tensor) -> None:
+        """Record a step. `sums_and_norm` has each loss term's sum, and then the gradient's norm."""
+        self._steps.append((dict(update.counts), update.tokens, sums_and_norm))
 
-    def drain(self) -> Metrics:
-        outcomes = torch.stack([outcome for *_, outcome in self._steps]).tolist()
+    def flush(self) -> Metrics:
+        """Return the metrics of the steps since the last call."""
+        step_values = torch.stack([sums_and_norm for *_, sums_and_norm in self._steps]).tolist()
         seconds = time.perf_counter() - self._since
         sums: dict[str, float] = {}
         counts: Counter[str] = Counter()
         skipped = 0
-        for (step_counts, _, _), (*terms, norm) in zip(self._steps, outcomes, strict=True):
+        for (step_counts, _, _), (*terms, norm) in zip(self._steps, step_values, strict=True):
             if not math.isfinite(norm):
                 skipped += 1
                 self.skipped_in_a_row += 1
