@@ -1,1 +1,1 @@
-"""Cleaning, filtering and tokenizing, on whole columns of text."""
+"""Text before it is tokenized: cleaning, filter rules, languages, sentences and glossaries."""

@@ -1,13 +1,12 @@
-"""Languages as people name them: en, EN-US, en_GB, eng_Latn, sr@latin, English, Englisch.
+"""Reads and compares language tags and names: en, EN-US, en_GB, eng_Latn, sr@latin, Englisch.
 
 Tags, names and each language's scripts come from Unicode's CLDR, through langcodes.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import Any
 from xml.etree import ElementTree
 
 from langcodes import Language
@@ -36,15 +35,15 @@ _HEADER_LANGUAGES = ("en", "de", "fr", "es", "it", "pt", "ru", "zh", "ja", "ko",
 
 
 @cache
-def _names(kind: str, written_in: str) -> Any:
+def _names(kind: str, written_in: str) -> Mapping[str, list[bytes]]:
     path = data_filename(f"trie/{written_in}/name_to_{kind}.marisa")
     return load_trie(path) if Path(path).exists() else {}
 
 
 def _code_named(kind: str, name: str, written_in: str = "und") -> str | None:
-    """Look up the whole name. langcodes' own search takes "German sentence" for German too."""
-    found = _names(kind, written_in).get(normalize_name(name))
-    return str(found[0].decode()) if found else None
+    """Return the code for exactly this name. langcodes' search would accept "German sentence"."""
+    codes = _names(kind, written_in).get(normalize_name(name))
+    return codes[0].decode() if codes else None
 
 
 @cache
@@ -75,7 +74,7 @@ def _from_tag(text: str) -> Language | None:
 
 
 def _from_name(name: str) -> Language | None:
-    """Only widely written languages count, since the names of small ones are often plain words."""
+    """Read a widely written language's name. Those of small languages are often ordinary words."""
     name = name.strip()
     if name.isascii() and len(name) <= 3:
         code = _code_named("language", name, "en") if len(name) == 3 else None
@@ -106,7 +105,7 @@ def _from_qualified_name(text: str) -> Language | None:
 
 @lru_cache(maxsize=4096)
 def parse(tag: str) -> Language | None:
-    """Read a tag or a name. Anything else gives None."""
+    """Return the language that a tag or name stands for, or None if there is none."""
     text = tag.strip().casefold()
     language = _from_tag(text) or _from_name(text) or _from_qualified_name(text)
     if not language:
@@ -123,18 +122,18 @@ def base_code(tag: str) -> str:
 
 
 def _macrolanguage(tag: str) -> str:
-    """Return the code of the macrolanguage, such as ar for Egyptian Arabic, or else its own."""
+    """Return the macrolanguage's code, such as ar for Egyptian Arabic, or else the tag's."""
     code = base_code(tag)
     return str(MACROLANGUAGES.get(code, code))
 
 
 def is_same_language(one: str, other: str) -> bool:
-    """Regions and scripts play no part."""
+    """Say whether two tags name the same language, whatever their regions and scripts."""
     return len({_SAME_LANGUAGE.get(code, code) for code in map(base_code, (one, other))}) == 1
 
 
 def are_close_relatives(one: str, other: str) -> bool:
-    """A language is its own close relative."""
+    """Say whether two tags name the same language, or two that are hard to tell apart."""
     codes = {base_code(one), base_code(other)}
     is_one_group = any(codes <= group for group in _CLOSE_RELATIVES)
     return is_one_group or _macrolanguage(one) == _macrolanguage(other)
@@ -160,10 +159,10 @@ def script_codes(tag: str) -> tuple[str, ...]:
 
 
 def is_surely_a_language(text: str) -> bool:
-    """Say whether the text can hardly be anything else.
+    """Say whether the text, such as a column's name, can only be meant as a language.
 
-    Many short words are three-letter codes, and "Ireland" or "Denis" is a language's name in some
-    small language, so `parse` reads more than this accepts.
+    This is stricter than `parse`. Many short words are also three-letter codes, and "Ireland" or
+    "Denis" is a language's name in some small language.
     """
     text = text.strip().casefold()
     if not (language := parse(text)):
@@ -176,23 +175,21 @@ def is_surely_a_language(text: str) -> bool:
 
 
 def closeness(wanted: str, found: str) -> int:
-    """Return 2 for the same tag, 1 if one only adds a region or script, and otherwise 0.
+    """Return 2 for the same tag, 0 for tags that conflict, and otherwise 1.
 
-    "no" and "nb" give 1.
+    Tags score 1 if one only adds a region or script to the other, and so do "no" and "nb".
     """
     if wanted.strip().casefold() == found.strip().casefold():
         return 2
-    ours, theirs = parse(wanted), parse(found)
-    if not ours or not theirs:
+    first, second = parse(wanted), parse(found)
+    if not first or not second or not is_same_language(wanted, found):
         return 0
-    if ours == theirs:
+    if first == second:
         return 2
-    if not is_same_language(wanted, found):
+    if first.territory and second.territory and first.territory != second.territory:
         return 0
-    if ours.territory and theirs.territory and ours.territory != theirs.territory:
-        return 0
-    both_say_more = all(each.script or each.territory for each in (ours, theirs))
-    return int(not both_say_more or script_codes(wanted)[:1] == script_codes(found)[:1])
+    are_qualified = all(each.script or each.territory for each in (first, second))
+    return int(not are_qualified or script_codes(wanted)[:1] == script_codes(found)[:1])
 
 
 def best_fits(wanted: str, tags: Sequence[str]) -> list[int]:

@@ -1,128 +1,55 @@
-"""What a translation must hold: spans that pass through unchanged, and a glossary's terms."""
+"""Glossaries: finding their terms in a source text, and checking for them in a translation."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from itertools import count
+from collections.abc import Mapping
 
 import regex
 
 from seqcore.base.errors import InputError
-from seqcore.text.long_sentences import joined, spaced
+from seqcore.text.long_sentences import joined
 from seqcore.text.scripts import ANY_UNSPACED
 
-_IN_URL = r"[^\s<>\"()。，、！？；：（）「」“”«»]"
-_URL = rf"(?:https?://|ftp://|www\.)(?:{_IN_URL}|\({_IN_URL}*+\))+(?<![.,;:!?'’\]])"
-_ADDRESS = r"(?<![\w.+-])[\w.+-]++@[\w-]++(?:\.[\w-]++)+"
-_PRINTF = r"(?<!\d)%(?:\d+\$|\(\w+\))?[-+#]?\d*+(?:\.\d+)?[lhz]{0,2}[sdfiuxXgc@](?!\p{L})"
-_PLACEHOLDER = r"[$%#]?\{\{[^{}]*+\}\}|[$%#]?\{[^{}]*+\}|" + _PRINTF
-_NUMBER = r"\d++(?:[.,:/'’\-]\d++|[ \u00a0\u202f]\d{3}(?!\d))*+"
-_SPANS = regex.compile(f"(?:{_URL}|{_ADDRESS}|{_PLACEHOLDER}|{_NUMBER})+")
-_PLAIN_NUMBER = regex.compile(r"[0-9]{1,4}")  # It shapes the words around it, so the model sees it.
-_DIGITS = regex.compile(r"\d+")
-_FIRST_STAND_IN = 21
-_LETTER = rf"(?:(?!{ANY_UNSPACED})\w)"
-_UNITS = regex.compile(rf"{_LETTER}+|\S")
-
-
-def numbers_in(text: str) -> list[str]:
-    """In a masked line, these are the stand-ins."""
-    return list(dict.fromkeys(_DIGITS.findall(text)))
-
-
-@dataclass(frozen=True)
-class Masked:
-    """A line with a short number in place of each span, since models copy those best."""
-
-    text: str
-    spans: dict[str, str]  # By stand-in.
-
-    @classmethod
-    def of(cls, line: str, glossary: "Glossary | None" = None) -> "Masked":
-        """What is part of a glossary's term is the glossary's to translate."""
-        terms = list(glossary.matches(line)) if glossary else []
-        taken, spans = set(numbers_in(line)), {}
-        free = (each for each in map(str, count(_FIRST_STAND_IN)) if each not in taken)
-
-        def mask(span: regex.Match[str]) -> str:
-            if any(start <= span.start() and span.end() <= end for start, end, _ in terms):
-                return span[0]
-            stand_in = span[0] if _PLAIN_NUMBER.fullmatch(span[0]) else next(free)
-            spans[stand_in] = span[0]
-            return stand_in
-
-        return cls(_SPANS.sub(mask, line), spans)
-
-    def within(self, part: str) -> "Masked":
-        """Return a part of the masked text, with the spans that it holds."""
-        held = set(numbers_in(part))
-        return Masked(part, {number: span for number, span in self.spans.items() if number in held})
-
-    def restore(self, output: str) -> str:
-        """A span that the model left out goes about as far into the output as into the line."""
-        present = set(numbers_in(output))
-        for found in _DIGITS.finditer(self.text):
-            if found[0] in self.spans and found[0] not in present:
-                present.add(found[0])
-                output = _inserted(found[0], output, found.start() / len(self.text))
-        left = dict(self.spans)
-
-        def unmask(found: regex.Match[str]) -> str:
-            space, number = found.groups()
-            if self.spans.get(number, number) == number:
-                return found[0]
-            return space + left.pop(number) if number in left else ""
-
-        return regex.sub(r"( ?)(\d+)", unmask, output).strip()
-
-
-def _inserted(word: str, text: str, share: float) -> str:
-    starts = [each.start() for each in regex.finditer(rf"(?<!\S)\S|{ANY_UNSPACED}", text)]
-    end = len(text.rstrip(".!?。！？ "))
-    at = min([*starts, end], key=lambda place: abs(place - share * len(text)))
-    before = joined([text[:at].rstrip(), word])
-    return before + (spaced(before, text[at:]) if at < end else "") + text[at:]
-
-
-def _units(text: str) -> tuple[str, ...]:
-    return tuple(each.casefold().replace("’", "'") for each in _UNITS.findall(text))
-
-
-def _pattern(term: str) -> regex.Pattern[str]:
-    if term.isdecimal():  # "5km" holds 5, and "15" does not.
-        return regex.compile(rf"(?<!\d){term}(?!\d)")
-    whole = (
-        f"(?<!{_LETTER}){each}(?!{_LETTER})" if runs_on(each) else regex.escape(each)
-        for each in _UNITS.findall(term)
-    )
-    # "us" is not "US", but a sentence may open with "Cat" for "cat".
-    case = regex.I if term == term.lower() else 0
-    return regex.compile(r"\s*".join("['’]" if each in "'’" else each for each in whole), case)
+_WORD_CHAR = rf"(?:(?!{ANY_UNSPACED})\w)"
+# Terms are matched token by token. A token is a word, a mark, or a character of unspaced text.
+_TOKEN = regex.compile(rf"{_WORD_CHAR}+|\S")
 
 
 def runs_on(text: str) -> bool:
-    """Say whether the text is all one word, of a script that has spaces."""
-    return bool(regex.fullmatch(f"{_LETTER}+", text))
+    """Say whether the text is a single word, in a script that is written with spaces."""
+    return bool(regex.fullmatch(f"{_WORD_CHAR}+", text))
+
+
+def _pattern(term: str) -> regex.Pattern[str]:
+    if term.isdecimal():  # "5km" contains the term 5, and "15" does not.
+        return regex.compile(rf"(?<!\d){term}(?!\d)")
+    tokens = (
+        f"(?<!{_WORD_CHAR}){token}(?!{_WORD_CHAR})" if runs_on(token) else regex.escape(token)
+        for token in _TOKEN.findall(term)
+    )
+    # "us" is not "US", but a sentence may open with "Cat" for "cat".
+    case = regex.I if term == term.lower() else 0
+    return regex.compile(r"\s*".join("['’]" if each in "'’" else each for each in tokens), case)
 
 
 def holds(text: str, term: str) -> bool:
+    """Say whether the text contains the term as whole words."""
     return bool(_pattern(term).search(text))
 
 
 def respelled(text: str, written: str, term: str) -> str:
-    """Put the term where the model wrote it its own way. A sentence may still open in a capital."""
+    """Replace `written`, the model's spelling of a term, by the term. Keep a sentence's capital."""
 
-    def exact(found: regex.Match[str]) -> str:
-        return found[0] if term.islower() and found[0].lower() == term else term
+    def exact(match: regex.Match[str]) -> str:
+        return match[0] if term.islower() and match[0].lower() == term else term
 
-    if not written:  # Cleaning leaves the model nothing of it.
+    if not written:  # Cleaning removed the whole term, so the model could not write it.
         return joined([text, term])
     text = _pattern(written).sub(exact, text, count=1)
-    tight = rf"(?<={ANY_UNSPACED}) (?={regex.escape(term)})"
-    return regex.sub(tight, "", text) if regex.match(ANY_UNSPACED, term) else text
+    stray_space = rf"(?<={ANY_UNSPACED}) (?={regex.escape(term)})"
+    return regex.sub(stray_space, "", text) if regex.match(ANY_UNSPACED, term) else text
 
 
 class Glossary:
-    """Source terms match as whole words in any case, and the longest wins."""
+    """Source terms with their translations. Terms match as whole words, in any case."""
 
     def __init__(self, terms: Mapping[str, str]) -> None:
         is_dict = isinstance(terms, Mapping)
@@ -130,27 +57,29 @@ class Glossary:
             raise InputError('Give the glossary as a dict of texts, such as {"cat": "chat"}.')
         self._targets: dict[tuple[str, ...], str] = {}
         for source, target in terms.items():
-            if not _units(source) or not _units(target):
+            if not self.key(source) or not self.key(target):
                 raise InputError(f"The glossary pairs {source!r} with {target!r}. Give both terms.")
             target = " ".join(target.split())
-            if self._targets.setdefault(_units(source), target) != target:
+            if self._targets.setdefault(self.key(source), target) != target:
                 raise InputError(f"The glossary has two translations of {source!r}. Keep one.")
         self._longest = max(map(len, self._targets), default=0)
 
     @staticmethod
-    def key(source: str) -> tuple[str, ...]:
-        """Terms with one key are the same term."""
-        return _units(source)
+    def key(text: str) -> tuple[str, ...]:
+        """Return the text's tokens, case-folded. Two terms with equal keys are the same term."""
+        return tuple(token.casefold().replace("’", "'") for token in _TOKEN.findall(text))
 
     def targets(self, line: str) -> list[str]:
-        return [target for _, _, target in self.matches(line)]
+        return list(self.find(line).values())
 
-    def matches(self, line: str) -> Iterator[tuple[int, int, str]]:
-        """Yield where each term starts and ends, and its translation."""
-        units, places, start = _units(line), list(_UNITS.finditer(line)), 0
-        while start < len(units):
-            ends = range(min(start + self._longest, len(units)), start, -1)
-            end = next((end for end in ends if units[start:end] in self._targets), None)
-            if end:
-                yield places[start].start(), places[end - 1].end(), self._targets[units[start:end]]
+    def find(self, line: str) -> dict[tuple[int, int], str]:
+        """Return the translation of each term in the line, by its span. The longest term wins."""
+        tokens, places = self.key(line), list(_TOKEN.finditer(line))
+        start, terms = 0, {}
+        while start < len(tokens):
+            ends = range(min(start + self._longest, len(tokens)), start, -1)
+            if end := next((end for end in ends if tokens[start:end] in self._targets), None):
+                span = places[start].start(), places[end - 1].end()
+                terms[span] = self._targets[tokens[start:end]]
             start = end or start + 1
+        return terms

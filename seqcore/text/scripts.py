@@ -1,4 +1,4 @@
-"""The one table of scripts. Filters count and check text by it, and scores split text by it."""
+"""The table of writing systems, by which filters measure text and metrics split it."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -8,10 +8,10 @@ from seqcore.text.languages import script_codes
 
 @dataclass(frozen=True)
 class Script:
-    name: str  # Unicode's, as in \p{Latin}.
+    name: str  # Unicode's name for it, as in \p{Latin}.
     # For a script that is written without spaces, how many characters make an average word.
     chars_per_word: int | None = None
-    # One character says about as much as this many letters of an alphabet.
+    # How many letters of an alphabet carry about as much meaning as one character.
     letters_per_char: int = 1
 
 
@@ -41,7 +41,7 @@ SCRIPTS = {
     "Kana": Script("Katakana", chars_per_word=2, letters_per_char=2),
     "Yiii": Script("Yi", chars_per_word=2, letters_per_char=3),
 }
-# Codes that stand for a mix or a style of the scripts above.
+# ISO 15924 codes that stand for a mix or a variant of the scripts above.
 _MADE_OF = {
     "Hans": ("Hani",),
     "Hant": ("Hani",),
@@ -51,21 +51,17 @@ _MADE_OF = {
 }
 
 
-def script_class(names: str) -> str:
-    """Return "Han Hiragana" as the inside of a regular expression's character class."""
-    return "".join(rf"\p{{{name.title()}}}" for name in names.split())
-
-
-def character_class(scripts: Iterable[Script]) -> str:
-    return "".join(script_class(each.name) for each in scripts)
+def script_class(names: Iterable[str]) -> str:
+    """Return the inside of a regular expression's character class for scripts such as "Han"."""
+    return "".join(rf"\p{{{name.title()}}}" for name in names)
 
 
 def _classes_by(trait: str, usual: int | None) -> dict[int, str]:
-    """Return a character class for each value of a trait, other than the usual one."""
+    """Group the scripts by a field of `Script`. Return a class for each value but the usual one."""
     classes: dict[int, str] = {}
     for script in SCRIPTS.values():
         if (value := getattr(script, trait)) != usual:
-            classes[value] = classes.get(value, "") + script_class(script.name)
+            classes[value] = classes.get(value, "") + script_class([script.name])
     return classes
 
 
@@ -78,6 +74,11 @@ def scripts_of(language: str) -> list[Script]:
     """Return the scripts that the language is written in, the most usual first, if known."""
     parts = (part for code in script_codes(language) for part in _MADE_OF.get(code, (code,)))
     return [SCRIPTS[code] for code in dict.fromkeys(parts) if code in SCRIPTS]
+
+
+def language_class(language: str) -> str:
+    """Return the `script_class` of the language's scripts. It is empty if they are not known."""
+    return script_class(script.name for script in scripts_of(language))
 
 
 def is_unspaced(language: str) -> bool:

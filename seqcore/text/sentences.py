@@ -1,4 +1,4 @@
-"""Cutting a line into sentences. The sentencex library proposes the cuts, and a few are refused."""
+"""Splits a line into sentences with the sentencex library, and corrects its known mistakes."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -11,12 +11,12 @@ from seqcore.text.languages import base_code
 # sentencex misses the Khmer full stop, and takes the Burmese comma and genitive for full stops.
 _MISREAD_MARKS = str.maketrans("។၊၏", "।,က")
 _AMHARIC_TYPED_STOP = "፡፡"
-# It crashes on a wide or no-break space between a capital and a full stop.
+# sentencex crashes on a wide or no-break space between a capital and a full stop.
 _ODD_SPACES = regex.compile(r"[^\S ]")
 _QUOTES = regex.compile(r"[\"“”«»\p{Ps}\p{Pe}]|(?<!\w)['‘’]|['‘’](?!\w)")
-# sentencex never cuts inside quotes or brackets, where a long speech has many sentences. Those of
-# at least this many bytes are cut apart, and titles and exclamations are not.
-_SHORTEST_QUOTED = 16
+# sentencex never cuts inside quotes or brackets, though a quoted speech may have many sentences.
+# We cut there if both sentences have this many bytes, which leaves titles and exclamations whole.
+_MIN_QUOTED_BYTES = 16
 _CLOSERS = regex.compile(
     r"(?:[\"'\p{Pe}\p{Pf}\p{Cf}]|(?<![。！？])\p{Pi}|\s[\p{Pe}»](?!\S)|</\w+>)*+"
 )
@@ -24,7 +24,7 @@ _MARKUP = regex.compile(r"\{(?:[^{}]++|\{[^{}]*+\})*+\}|</?\w[^<>]*+>")
 _LETTER = regex.compile(r"\p{L}")
 _CJK = r"[\p{Han}\p{Hiragana}\p{Katakana}]"
 
-# Each of these matches at a cut that is wrong.
+# Each of these patterns matches at a place that sentencex wrongly takes for the end of a sentence.
 _FALSE_ENDS = [
     # With no space after it, the mark is inside a URL, a file's name or an abbreviation.
     rf"(?<=[.!?…;:][\p{{P}}\p{{S}}\p{{Cf}}]*|>)(?<![。！？]\p{{P}}*|{_CJK}[.!?]+\p{{P}}*)(?=\S)",
@@ -32,7 +32,7 @@ _FALSE_ENDS = [
     r"(?<=\p{Lu}.{0,300}?(?:\b(?:\w{1,3}|\d+)\.|\.\.|[\"'\p{Pi}\p{Pf}\p{Pe}]))\s+\p{Ll}",
     # A comma shows that the sentence goes on.
     r"\s*[\"'\p{Pf}]?\s*[,;，、]",
-    # Japanese goes on with its verb of saying.
+    # In Japanese, a quotation followed by a quoting particle is part of a longer sentence.
     r"(?<=[」』])(?:と|って)",
 ]
 _INITIAL = r"(?<=(?<![\w'’°])(?!\p{Hangul}|\p{Han})[\p{Lu}\p{Lo}]\p{M}*\.)"
@@ -45,8 +45,6 @@ _FALSE_END_BY_LANGUAGE = {
     "en": regex.compile("|".join(_FALSE_ENDS)),  # sentencex knows English initials itself.
     "de": regex.compile("|".join([*_FALSE_ENDS, _INITIAL, _GERMAN_ORDINAL])),
 }
-
-
 # Ordinary words that sentencex takes for abbreviations, as "me." for Maine. Before a capital,
 # they end a sentence.
 _PLAIN_WORDS = {
@@ -57,13 +55,13 @@ _PLAIN_WORDS = {
     "it": "ore|te",
     "nl": "me|top|ver",
 }
-# Abbreviations that it lacks in some languages: those before a number, and then any.
+# Abbreviations that sentencex lacks in some languages. The first group counts only before a number.
 _BEFORE_A_NUMBER = r"(?i:approx|ca|vol|nr|kl|fig|abb|tab|tel|pp|max|min)(?=\. ?\d)"
 _ABBREVIATION = regex.compile(rf"\b({_BEFORE_A_NUMBER}|Ms|inkl|exkl|zzgl|ggf|evtl|vgl)\.")
 
 
 class SentenceSplitter:
-    """For any language tag. One that sentencex does not know gets its general rules."""
+    """Splits text in one language. A language that sentencex does not know gets general rules."""
 
     def __init__(self, language: str) -> None:
         self._language = base_code(language)
@@ -71,42 +69,43 @@ class SentenceSplitter:
         words = _PLAIN_WORDS.get(self._language, "(?!)")
         self._plain_word = regex.compile(rf"\b(?:{words})(?=\.\W* \W*\p{{Lu}})")
 
-    def _ends(self, shown: str, line: str) -> list[int]:
+    def _sentencex_ends(self, disguised: str, line: str) -> list[int]:
         """Return where each sentence but the last ends in the line, after its closing quotes.
 
-        sentencex is shown a text of the same length. Only places are taken from it, never text.
+        sentencex reads `disguised`, a copy of the line in which misleading characters are replaced
+        one for one, so that the positions it finds hold for the line too.
         """
-        found = sentencex.get_sentence_boundaries(self._language, shown)[:-1]
-        marks = (each["start_index"] + len(each["text"].rstrip()) for each in found)
+        sentences = sentencex.get_sentence_boundaries(self._language, disguised)[:-1]
+        marks = (each["start_index"] + len(each["text"].rstrip()) for each in sentences)
         return sorted({closers.end() for at in marks if (closers := _CLOSERS.match(line, at))})
 
-    def _proposed(self, line: str) -> list[int]:
-        shown = _ODD_SPACES.sub(" ", line)
-        if ". " in shown:
-            shown = _ABBREVIATION.sub(r"\1 ", shown)
-            shown = self._plain_word.sub(lambda word: "x" * len(word[0]), shown)
-        if not shown.isascii():
-            shown = shown.translate(_MISREAD_MARKS).replace(_AMHARIC_TYPED_STOP, " ።")
-        unquoted = _QUOTES.sub(" ", shown)
-        ends = self._ends(unquoted, line)
+    def _candidate_ends(self, line: str) -> list[int]:
+        disguised = _ODD_SPACES.sub(" ", line)
+        if ". " in disguised:
+            disguised = _ABBREVIATION.sub(r"\1 ", disguised)
+            disguised = self._plain_word.sub(lambda word: "x" * len(word[0]), disguised)
+        if not disguised.isascii():
+            disguised = disguised.translate(_MISREAD_MARKS).replace(_AMHARIC_TYPED_STOP, " ።")
+        unquoted = _QUOTES.sub(" ", disguised)
+        ends = self._sentencex_ends(unquoted, line)
         ends = [end for end in ends if not self._false_end.match(line, end)]
-        if not ends or unquoted == shown:
+        if not ends or unquoted == disguised:
             return ends
-        outside_quotes = set(self._ends(shown, line))
+        outside_quotes = set(self._sentencex_ends(disguised, line))
         sizes = [len(line[a:b].strip().encode()) for a, b in pairwise([0, *ends, len(line)])]
         return [
             end
             for end, neighbours in zip(ends, pairwise(sizes), strict=True)
-            if end in outside_quotes or min(neighbours) >= _SHORTEST_QUOTED
+            if end in outside_quotes or min(neighbours) >= _MIN_QUOTED_BYTES
         ]
 
     def split(self, line: str, uncut: Sequence[tuple[int, int]] = ()) -> list[str]:
-        """Return the sentences, which hold all of the line but the spaces between them.
+        """Return the line's sentences. Only the spaces between them are lost.
 
-        No cut falls inside a placeholder, a tag or one of the spans `uncut`. What has no letter,
-        such as a list's number, stays with a sentence.
+        No cut falls inside a placeholder, a markup tag or one of the `uncut` spans. Text without
+        letters, such as a list item's number, is joined to a neighbouring sentence.
         """
-        if not (ends := self._proposed(line)):
+        if not (ends := self._candidate_ends(line)):
             return [line]
         spans = [*uncut, *(each.span() for each in _MARKUP.finditer(line))]
         inside = {place for start, end in spans for place in range(start + 1, end)}

@@ -1,4 +1,4 @@
-"""A column of text as words, dictionary-encoded so that rules run once per distinct word."""
+"""Columns of text: Arrow arrays of strings, and `Words`, which holds each distinct word once."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,11 +9,16 @@ import pyarrow.compute as pc
 
 from seqcore.base.hashing import hash_strings, scramble
 from seqcore.base.ragged import Ragged
-from seqcore.text import native
+from seqcore.text import word_kernels
 
 
 def text_array(strings: Sequence[str]) -> pa.Array:
     return pa.array(strings, pa.large_string())
+
+
+def matches(strings: pa.Array, pattern: str) -> np.ndarray:
+    """Say for each string whether the RE2 pattern occurs in it."""
+    return np.asarray(pc.match_substring_regex(strings, pattern))
 
 
 def check_lines(lines: Sequence[str]) -> None:
@@ -25,7 +30,7 @@ def check_lines(lines: Sequence[str]) -> None:
 
 
 def line_array(lines: Sequence[str]) -> pa.Array:
-    """Take the lines that a caller gave to a model."""
+    """Return a user's lines as an array, or raise a TypeError if they are not a list of str."""
     check_lines(lines)
     return text_array(lines)
 
@@ -46,7 +51,10 @@ def lists_from_arrow(lists: pa.Array) -> Ragged:
 
 @dataclass(frozen=True)
 class Words:
-    """Rows of indexes into a dictionary of distinct strings. Some entries may be unused."""
+    """Rows of words, as indexes into a dictionary of distinct strings. Entries may be unused.
+
+    A rule runs once for each dictionary entry, and reaches the rows by a table look-up.
+    """
 
     rows: Ragged
     dictionary: pa.Array
@@ -61,19 +69,7 @@ class Words:
     @classmethod
     def split(cls, lines: pa.Array) -> "Words":
         """Split at runs of ASCII white space."""
-        if found := native.split_words(lines):
-            return cls(*found)
-        words = cls.from_arrow(pc.ascii_split_whitespace(pc.ascii_trim_whitespace(lines)))
-        # Arrow splits an empty string into one empty word.
-        empty = pc.index(words.dictionary, "").as_py()
-        if empty < 0:
-            return words
-        is_word = words.rows.values != empty
-        blanks_before = np.searchsorted(np.flatnonzero(~is_word), words.rows.offsets)
-        values = words.rows.values[is_word]
-        values -= values > empty
-        dictionary = pa.concat_arrays([words.dictionary[:empty], words.dictionary[empty + 1 :]])
-        return cls(Ragged(values, words.rows.offsets - blanks_before), dictionary)
+        return cls(*word_kernels.split_words(lines))
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -83,8 +79,7 @@ class Words:
 
     def expand(self, table: Ragged) -> Ragged:
         """Replace each dictionary entry by its row of `table`."""
-        rows = native.expand_rows(self.rows, table)
-        return self.rows.expand(table) if rows is None else rows
+        return word_kernels.expand_rows(self.rows, table)
 
     def replace(self, parts: "Words") -> "Words":
         """Replace each dictionary entry by the words in its row of `parts`."""
@@ -95,25 +90,22 @@ class Words:
         return np.bincount(self.rows.values, minlength=len(self.dictionary))
 
     def total(self, per_entry: np.ndarray) -> np.ndarray:
-        """Sum a number given for each dictionary entry over each row."""
+        """Sum `per_entry`, a number for each dictionary entry, over each row's words."""
         return self.rows.with_values(per_entry[self.rows.values]).sums()
 
     def hashes(self) -> np.ndarray:
         """Return 128 bits for each row's text, as uint64 of shape (2, rows).
 
         A row's hash is the sum of its words' hashes, each times an odd number for its position.
-        Stored data rests on it, so it never changes.
+        Stores and model folders hold these hashes, so the formula must never change.
         """
         longest = int(self.rows.lengths.max(initial=0))
         factors = scramble(np.arange(2 * longest, dtype=np.uint64)) | np.uint64(1)
-        halves = enumerate(hash_strings(self.dictionary.to_pylist()))
-        return scramble(np.stack([self._weigh(each, factors[half::2]) for half, each in halves]))
-
-    def _weigh(self, per_entry: np.ndarray, per_position: np.ndarray) -> np.ndarray:
-        rows = self.rows
-        if (sums := native.weigh_rows(rows, per_entry, per_position)) is not None:
-            return sums
-        return rows.with_values(per_entry[rows.values] * per_position[rows.positions()]).sums()
+        halves = [
+            word_kernels.weighted_sums(self.rows, word_hashes, factors[half::2])
+            for half, word_hashes in enumerate(hash_strings(self.dictionary.to_pylist()))
+        ]
+        return scramble(np.stack(halves))
 
     def to_arrow(self) -> pa.Array:
         entries = pa.DictionaryArray.from_arrays(self.rows.values, self.dictionary)

@@ -1,63 +1,21 @@
-"""The filter's settings, and the reasons a row can be dropped for."""
+"""The settings of a job's [filter] table, and their presets."""
 
 from dataclasses import dataclass
-from enum import IntEnum
 from typing import Any, Literal
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from seqcore.base.errors import ConfigError, require_at_least
 from seqcore.base.importing import check_import_path
+from seqcore.text.filters.reasons import Reason, count_reasons, mark  # noqa: F401
 from seqcore.text.scripts import script_class
 
-
-class Reason(IntEnum):
-    """What became of a row. Shards store these numbers, so they never change."""
-
-    KEPT = 0
-    UNDECODABLE = 1
-    MALFORMED = 2
-    EMPTY = 3
-    TOO_LONG = 4
-    RATIO = 5
-    DUPLICATE = 6
-    HOLDOUT = 7
-    OVERLAP = 8
-    FUZZY = 9
-    OBSOLETE = 10
-    OTHER_LANGUAGE = 11
-    TOO_SHORT = 12
-    LONG_WORD = 13
-    LETTERS = 14
-    SCRIPT = 15
-    COPY = 16
-    NUMBERS = 17
-    MARKUP = 18
-    REPETITION = 19
-    PATTERN = 20
-    SCORE = 21
-    WRONG_LANGUAGE = 22
-    FUNCTION = 23
-    NEAR_DUPLICATE = 24
-    OUT_OF_DOMAIN = 25
-    UNTRANSLATED = 26
-    OVER_MAX_LENGTH = 27
-    GARBLED = 28
-    KEYWORDS = 29
-    OMISSION = 30
-
-    @property
-    def label(self) -> str:
-        return self.name.lower()
-
-
-# docs/benchmarks.md says how these were chosen, and how well they do.
+# docs/benchmarks.md says how these values were chosen, and how well they do.
 FILTER_PRESETS: dict[str, dict[str, Any]] = {
     "web": {
         "max_char_ratio": 1.8,
-        "max_word_ratio": 5.0,  # Characters measure length better than spaces do.
+        "max_word_ratio": 5.0,  # Loose, because max_char_ratio compares lengths more reliably.
         "max_word_chars": 40,
         "min_letter_share": 0.5,
         "min_script_share": 0.5,
@@ -83,10 +41,10 @@ def _check_pattern(key: str, pattern: str, fix: str) -> None:
 
 @dataclass(frozen=True, kw_only=True)
 class FilterConfig:
-    """Every rule has a value that switches it off, so that one source can do without it."""
+    """Which rows to drop. Each rule has a value that turns it off, for a source to override it."""
 
     enabled: bool = True
-    preset: Literal["web"] | None = None  # `load_job` fills in its rules.
+    preset: Literal["web"] | None = None  # `load_job` fills in the preset's values.
     min_words: int = 1
     max_words: int = 250
     max_chars: int = 2000
@@ -121,21 +79,15 @@ class FilterConfig:
                 raise ConfigError(key, f"is {getattr(self, key)}; use a number from 0 to 1")
         if self.drop_matching:
             _check_pattern("drop_matching", self.drop_matching, "use RE2's syntax")
-        for names in self.scripts:
-            _check_pattern("scripts", f"[{script_class(names)}]", 'use names such as "Latin"')
+        for characters in self.script_classes:
+            _check_pattern("scripts", f"[{characters}]", 'use names such as "Latin"')
         if self.function:
             check_import_path("function", self.function)
 
     @property
+    def script_classes(self) -> list[str]:
+        return [script_class(names.split()) for names in self.scripts]
+
+    @property
     def needs_usual_ratios(self) -> bool:
         return bool(self.max_char_ratio) or self.drop_omissions
-
-
-def mark(reasons: np.ndarray, rows: np.ndarray, reason: Reason) -> None:
-    """Drop the rows where the mask `rows` is true. A row keeps the first reason it was given."""
-    reasons[rows & (reasons == Reason.KEPT)] = reason
-
-
-def count_reasons(reasons: np.ndarray) -> dict[str, int]:
-    counts = np.bincount(reasons, minlength=len(Reason))
-    return {reason.label: int(counts[reason]) for reason in Reason if counts[reason]}

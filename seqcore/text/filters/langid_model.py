@@ -13,8 +13,8 @@ import pyarrow.compute as pc
 
 from seqcore.base.ragged import Ragged
 
-# A longer word is most likely a run of unspaced text, whose start says enough.
-_MOST_CHARS = 64
+# A longer word is most likely a run of unspaced text, whose start is enough to identify it.
+_MAX_WORD_CHARS = 64
 
 
 def sum_rows(rows: Ragged, table: np.ndarray) -> np.ndarray:
@@ -23,15 +23,14 @@ def sum_rows(rows: Ragged, table: np.ndarray) -> np.ndarray:
 
     ones = np.ones(len(rows.values), table.dtype)
     counts = csr_array((ones, rows.values, rows.offsets), shape=(len(rows), len(table)))
-    sums: np.ndarray = counts @ table
-    return sums
+    return counts @ table
 
 
 @dataclass(frozen=True)
-class Identifier:
-    labels: tuple[str, ...]  # A language with two scripts has two labels that are spelled alike.
+class LanguageIdModel:
+    labels: tuple[str, ...]  # A language with two scripts has its label twice.
     weights: np.ndarray  # (n-grams + 1, labels) log probabilities. The last row is all zeros.
-    # An automaton over bytes finds the n-grams.
+    # The tables of an automaton that reads bytes and recognises the n-grams.
     next_state: np.ndarray
     first_move: np.ndarray  # Where each state's 256 moves start in `next_state`.
     ngram_of_state: np.ndarray
@@ -39,20 +38,20 @@ class Identifier:
     def _ngrams(self, words: pa.Array) -> Ragged:
         """Return the n-gram that ends at each byte of each word, with a space at either end."""
         space, nothing = (pa.scalar(text, pa.large_string()) for text in (" ", ""))
-        starts = pc.utf8_slice_codeunits(words, 0, _MOST_CHARS)
+        starts = pc.utf8_slice_codeunits(words, 0, _MAX_WORD_CHARS)
         spaced = pc.binary_join_element_wise(space, starts, space, nothing)
         _, offset_bytes, text_bytes = spaced.buffers()
         offsets = np.frombuffer(offset_bytes, np.int64, len(words) + 1)
         text = np.frombuffer(text_bytes, np.uint8, offsets[-1])
-        found = np.empty(len(text), np.int32)
+        ngrams = np.empty(len(text), np.int32)
         # All words advance together, a byte at a time.
         places, ends, states = offsets[:-1], offsets[1:], np.zeros(len(words), np.int64)
         while len(places):
             states = self.next_state[self.first_move[states] + text[places]]
-            found[places] = self.ngram_of_state[states]
-            goes_on = places + 1 < ends
-            places, ends, states = places[goes_on] + 1, ends[goes_on], states[goes_on]
-        return Ragged(found, offsets)
+            ngrams[places] = self.ngram_of_state[states]
+            has_more = places + 1 < ends
+            places, ends, states = places[has_more] + 1, ends[has_more], states[has_more]
+        return Ragged(ngrams, offsets)
 
     def scores(self, words: pa.Array) -> np.ndarray:
         """Return each word's log likelihood under each label, in shape (words, labels)."""
@@ -62,15 +61,15 @@ class Identifier:
 
 
 @cache
-def load_identifier() -> Identifier:
-    """This takes about a second, so it waits until there is text to judge."""
+def load_model() -> LanguageIdModel:
+    """Load the model on first use, since that takes about a second."""
     from py3langid.langid import MODEL_FILE, LanguageIdentifier
 
     model = LanguageIdentifier.from_model_file(MODEL_FILE)
     weights = np.zeros((len(model.nb_ptc) + 1, len(model.nb_classes)), np.float32)
     weights[:-1] = model.nb_ptc
     ngrams = np.array(model.tk_output, np.int32)
-    return Identifier(
+    return LanguageIdModel(
         labels=tuple(model.nb_classes),
         weights=weights,
         next_state=np.asarray(model.tk_nextmove),

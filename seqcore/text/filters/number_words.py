@@ -1,17 +1,20 @@
-"""Whether a text spells a number out, by CLDR's number words and month names for its language."""
+"""Finds a number that a text writes in words, using CLDR's number words and month names."""
 
 import re
 import unicodedata
 from contextlib import suppress
 from functools import cache, lru_cache
-from typing import Any
+from typing import TYPE_CHECKING
 
 import regex
 
 from seqcore.text.languages import base_code, is_same_language
-from seqcore.text.scripts import ANY_UNSPACED, character_class, scripts_of
+from seqcore.text.scripts import ANY_UNSPACED, language_class
 
-# Words that stand for a number without being its name. English is one side of most corpora.
+if TYPE_CHECKING:
+    from unicode_rbnf import RbnfEngine
+
+# Words that stand for a number without being its name. Only English, a side of most corpora.
 _ENGLISH_IDIOMS = {
     2: "twice both double couple pair half",
     3: "thrice triple trio",
@@ -31,31 +34,31 @@ _NUMBER_SIGN = regex.compile(r"[\p{No}\p{Nl}]")
 _WORD = regex.compile(r"[\p{L}\p{M}]+")
 _UNSPACED = regex.compile(ANY_UNSPACED)
 # Endings change with case and gender, so only a word's stem is looked for.
-_SHORTEST_STEM, _LONGEST_ENDING = 4, 2
-_LARGEST = 10**12
+_MIN_STEM_CHARS, _MAX_ENDING_CHARS = 4, 2
+_MAX_NUMBER = 10**12
 
 
 @cache
-def _engines(language: str) -> list[Any]:
-    """Return the rules of the language and of its variants, such as Belgian French."""
+def _engines(language: str) -> list["RbnfEngine"]:
+    """Return the spelling rules of the language and its variants, such as Belgian French."""
     from unicode_rbnf import RbnfEngine
 
     locales = RbnfEngine.get_supported_languages()
     engines = [RbnfEngine.for_language(e) for e in locales if is_same_language(language, e)]
-    in_its_script = regex.compile(f"[{character_class(scripts_of(language))}\0]")
+    in_its_script = regex.compile(f"[{language_class(language)}\0]")
     return [each for each in engines if in_its_script.search(each.format_number(3).text)]
 
 
 @cache
 def has_number_words(language: str) -> bool:
-    """Only a state's official language counts, since the spelling of others varies too much."""
+    """Say whether number words are known. Only official languages are spelled regularly enough."""
     from babel.core import get_global
 
     is_official = any(
-        facts["official_status"] in ("official", "de_facto_official")
+        usage["official_status"] in ("official", "de_facto_official")
         and is_same_language(language, code)
         for languages in get_global("territory_languages").values()
-        for code, facts in languages.items()
+        for code, usage in languages.items()
     )
     return is_official and bool(_engines(language))
 
@@ -84,10 +87,10 @@ def _month_names(number: int, language: str) -> list[str]:
 
 
 def _stem_pattern(word: str) -> str:
-    """A short word must start one, since it is part of many others."""
-    if len(word) < _SHORTEST_STEM and not _UNSPACED.match(word):
+    """Return a pattern for a word's stem. A short word only matches at the start of a word."""
+    if len(word) < _MIN_STEM_CHARS and not _UNSPACED.match(word):
         return rf"(?<![^\W\d]){word}"
-    return word[: max(_SHORTEST_STEM, len(word) - _LONGEST_ENDING)]
+    return word[: max(_MIN_STEM_CHARS, len(word) - _MAX_ENDING_CHARS)]
 
 
 @lru_cache(maxsize=20_000)
@@ -108,7 +111,7 @@ def _numbers_in_sign(sign: str) -> set[float]:
 
 def spells_out(text: str, number: int, language: str) -> bool:
     """Say whether the text seems to have the number as a word, month, sign or Roman numeral."""
-    if number > _LARGEST:
+    if number > _MAX_NUMBER:
         return False
     if (pattern := _pattern(number, language)) and pattern.search(text.casefold()):
         return True

@@ -1,4 +1,4 @@
-"""Pairs in which one side stops short of the other, as a crawler's alignment often leaves them."""
+"""Finds pairs in which one side leaves out part of the other, which is common in crawled text."""
 
 from collections.abc import Sequence
 
@@ -11,13 +11,13 @@ from seqcore.text.filters.length_ratios import (
     UsualRatios,
     out_of_proportion,
 )
-from seqcore.text.filters.measures import length_as_if_alphabetic, matches
+from seqcore.text.filters.measures import alphabetic_length
 from seqcore.text.sentences import SentenceSplitter
-from seqcore.text.words import Words
+from seqcore.text.words import Words, matches
 
-# Translators split and join sentences, so their number counts only when the lengths differ too.
+# Translators split and join sentences, so sentence counts matter only above this length ratio.
 _SUSPECT_RATIO = 1.3
-_SHORTEST_EXCERPT = 40  # In characters. A menu's "Save as…" is whole.
+_MIN_EXCERPT_CHARS = 40  # Shorter text with an ellipsis, such as "Save as…", is not cut off.
 
 
 def _count_sentences(texts: pa.Array, language: str) -> np.ndarray:
@@ -26,26 +26,26 @@ def _count_sentences(texts: pa.Array, language: str) -> np.ndarray:
 
 
 def _ends_in_ellipsis(side: Words) -> np.ndarray:
-    found, has_words = np.zeros(len(side), bool), side.rows.lengths > 0
+    has_ellipsis, has_words = np.zeros(len(side), bool), side.rows.lengths > 0
     last_words = side.rows.values[side.rows.offsets[1:][has_words] - 1]
-    found[has_words] = matches(side.dictionary, r"(\.\.\.|…)\]?$")[last_words]
-    return found
+    has_ellipsis[has_words] = matches(side.dictionary, r"(\.\.\.|…)\]?$")[last_words]
+    return has_ellipsis
 
 
 def has_omission(
     sides: Sequence[Words], languages: Sequence[str], usual: UsualRatios
 ) -> np.ndarray:
     """Say where a side is far too short, ends in an ellipsis, or lacks a sentence of the other."""
-    lengths = np.stack(list(map(length_as_if_alphabetic, sides)))
-    found = out_of_proportion(lengths, usual.chars, usual.outlier, LEVELLING_CHARS)
+    lengths = np.stack(list(map(alphabetic_length, sides)))
+    is_omission = out_of_proportion(lengths, usual.chars, usual.outlier, LEVELLING_CHARS)
     is_cut_off = _ends_in_ellipsis(sides[0]) != _ends_in_ellipsis(sides[1])
-    found |= is_cut_off & (lengths.min(axis=0) >= _SHORTEST_EXCERPT)
+    is_omission |= is_cut_off & (lengths.min(axis=0) >= _MIN_EXCERPT_CHARS)
     is_suspect = out_of_proportion(lengths, usual.chars, _SUSPECT_RATIO, SLACK_CHARS)
-    suspects = np.flatnonzero(is_suspect & ~found)
+    suspects = np.flatnonzero(is_suspect & ~is_omission)
     first, second = (
         _count_sentences(side.take(suspects).text(), language)
         for side, language in zip(sides, languages, strict=True)
     )
     is_second_longer = lengths[1, suspects] > usual.chars * lengths[0, suspects]
-    found[suspects] = np.where(is_second_longer, second > first, first > second)
-    return found
+    is_omission[suspects] = np.where(is_second_longer, second > first, first > second)
+    return is_omission

@@ -88,5 +88,5 @@ def test_both_engines_know_every_script_by_its_name_and_its_code():
     letters = "".join(filter(str.isalpha, map(chr, range(0x20000))))
     for code, script in SCRIPTS.items():
         example = regex.search(rf"\p{{Script={code}}}", letters)[0]
-        assert regex.match(script_class(script.name), example)
-        assert matches(text_array([example]), script_class(script.name))[0]
+        assert regex.match(script_class([script.name]), example)
+        assert matches(text_array([example]), script_class([script.name]))[0]

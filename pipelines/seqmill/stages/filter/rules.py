@@ -10,7 +10,7 @@ import pyarrow as pa
 from seqcore.base.hashing import hash_together
 from seqcore.text.filters.config import FilterConfig, Reason
 from seqcore.text.filters.measures import bare_hashes
-from seqcore.text.filters.rules import RuleInput, apply_rules, unjudged
+from seqcore.text.filters.rules import RuleInput, apply_rules, language_warnings
 from seqmill.config.job import Job
 from seqmill.engine.runner import Step
 from seqmill.engine.tables import read_table, read_words, write_for_reducers, write_table
@@ -28,7 +28,7 @@ HASHES = "hashes.arrow"
 def warn_of_unjudged(job: Job) -> None:
     """Say it once, however many sources have the rule."""
     rules = (each for each in map(job.rules_for, job.data.train) if each.enabled)
-    for warning in dict.fromkeys(w for each in rules for w in unjudged(each, job.languages)):
+    for warning in dict.fromkeys(w for each in rules for w in language_warnings(each, job.languages)):
         log.warning("%s", warning)
 
 

@@ -6,9 +6,9 @@ from py3langid.langid import MODEL_FILE, LanguageIdentifier
 
 from seqcore.text.filters import language_id
 from seqcore.text.filters.config import FILTER_PRESETS, FilterConfig
-from seqcore.text.filters.langid_model import load_identifier
-from seqcore.text.filters.language_id import are_swapped, in_another_language
-from seqcore.text.filters.rules import unjudged
+from seqcore.text.filters.langid_model import load_model
+from seqcore.text.filters.language_id import are_swapped, has_wrong_language
+from seqcore.text.filters.rules import language_warnings
 from seqcore.text.words import Words, text_array
 
 FRENCH = "La police a fermé la route à cause de fortes chutes de neige."
@@ -23,7 +23,7 @@ GERMAN = [f"Ich glaube, dass der {each} gestern hier war." for each in THINGS.va
 
 
 def foreign(lines, language):
-    return in_another_language(Words.split(text_array(lines)), language).tolist()
+    return has_wrong_language([Words.split(text_array(lines))], [language]).tolist()
 
 
 def made_up(seed, count=200):
@@ -35,12 +35,12 @@ def made_up(seed, count=200):
 def test_a_words_scores_are_the_librarys():
     library = LanguageIdentifier.from_model_file(MODEL_FILE)
     words = ["weather", "überall", "снега", "明天", "a"]  # No n-gram comes twice in one of them.
-    ours = load_identifier().scores(text_array(words)) + library.nb_pc
-    for word, scores in zip(words, ours, strict=True):
-        theirs = dict(library.rank(f" {word} "))
-        columns = [load_identifier().labels.index(each) for each in ("en", "de", "ru", "zh")]
+    by_word = load_model().scores(text_array(words)) + library.nb_pc
+    for word, scores in zip(words, by_word, strict=True):
+        ranked = dict(library.rank(f" {word} "))
+        columns = [load_model().labels.index(each) for each in ("en", "de", "ru", "zh")]
         # The library weighs an n-gram that occurs once by log 2.
-        expected = np.array([theirs[each] for each in ("en", "de", "ru", "zh")])
+        expected = np.array([ranked[each] for each in ("en", "de", "ru", "zh")])
         prior = library.nb_pc[columns]
         assert (scores[columns] - prior) * np.log(2) == pytest.approx(expected - prior, rel=0.01)
 
@@ -87,9 +87,11 @@ def test_a_verdict_does_not_depend_on_the_other_rows(monkeypatch):
     ],
 )
 def test_a_rule_says_what_it_cannot_judge_and_drops_nothing(language, rules):
-    said = list(unjudged(FilterConfig(**FILTER_PRESETS["web"]), ("en", language)))
-    assert len(said) == len(rules)
-    assert all(rule in text and language in text for rule, text in zip(rules, said, strict=True))
+    warnings = list(language_warnings(FilterConfig(**FILTER_PRESETS["web"]), ("en", language)))
+    assert len(warnings) == len(rules)
+    assert all(
+        rule in text and language in text for rule, text in zip(rules, warnings, strict=True)
+    )
     assert foreign([FRENCH], language) == [not rules]
 
 

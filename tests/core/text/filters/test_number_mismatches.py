@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from seqcore.text.filters.numerals import numbers_differ
+from seqcore.text.filters.number_mismatches import numbers_differ
 from seqcore.text.words import Words, text_array
 
 

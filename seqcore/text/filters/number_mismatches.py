@@ -1,4 +1,4 @@
-"""Whether two sides have the same numbers, however each of them writes a number."""
+"""Finds pairs whose sides have different numbers, allowing for the ways to write a number."""
 
 import math
 import re
@@ -9,20 +9,19 @@ from itertools import chain, product
 import numpy as np
 
 from seqcore.base.hashing import scramble
-from seqcore.text.filters.measures import matches
 from seqcore.text.filters.number_words import has_number_words, spells_out
-from seqcore.text.words import Words
+from seqcore.text.words import Words, matches
 
 _RAISED_OR_LOWERED = "¹²³⁰⁴-⁹₀-₉"
 _DIGIT = re.compile(rf"[\d{_RAISED_OR_LOWERED}]")
-# A longer run is no amount, and is compared in parts.
+# A run of over 18 digits is not an amount, and is compared in parts.
 _NUMBER = re.compile(rf"\d{{1,3}}(?:[,.' ’]\d{{3}}){{1,5}}(?!\d)|\d{{1,18}}|[{_RAISED_OR_LOWERED}]")
 _TIME_OF_DAY = re.compile(
     r"\d ?(?:[ap]\.? ?m\b|h\b|uhr\b|uur\b|heures\b|o.clock|[時时点點시])|\d[:h]\d\d|\d\.[03]0\b",
     re.IGNORECASE,
 )
 _UNIT_WITH_POWER = re.compile(r"(?:[mм]|ft)[23²³](?!\d)")
-# The English names of units that translators convert, and the metric amount for each.
+# The English names of units that translators convert, and how to convert each to metric.
 _TO_METRIC: dict[re.Pattern[str], Callable[[int], float]] = {
     re.compile(rf"\d[ -]?(?:{names})\b"): convert
     for names, convert in {
@@ -36,19 +35,19 @@ _TO_METRIC: dict[re.Pattern[str], Callable[[int], float]] = {
         "degrees?|°? ?F": lambda fahrenheit: (fahrenheit - 32) / 1.8,
     }.items()
 }
-# Where one number may be ten or a hundred times the other: 5 million is 500万, and 1.50 is 1,5.
+# Signs that equal amounts may differ by a zero or two: 5 million is 500万, and 1.50 is 1,5.
 _SCALE = re.compile(
     r"[百千万萬億亿兆백천만억조]|illi?[oóa]|hundred|thousand|lakh|crore"
     r"|\d ?(?:k|m|bn)\b|\d[.,:]\d*0\b",
     re.IGNORECASE,
 )
-_ROUNDING = 0.1
-_MOST_NUMBERS = 100  # A row with more is a table, and must have the very same ones.
-_MOST_PARTS = 4  # Of one number, as in 1億2500万 or 030 12 34 56.
+_CONVERSION_TOLERANCE = 0.1
+_MAX_NUMBERS = 100  # A row with more is a table, and its sides must agree exactly.
+_MAX_PARTS = 4  # Of one number, as in 1億2500万 or 030 12 34 56.
 
 
 def _numbers(text: str) -> list[int]:
-    """Return the runs of digits, in any script, other than 0. Thousands may be set apart."""
+    """Return the runs of digits, in any script, other than 0. Thousands separators are allowed."""
     digits = (map(unicodedata.digit, _DIGIT.findall(each)) for each in _NUMBER.findall(text))
     return [number for each in digits if (number := int("".join(map(str, each))))]
 
@@ -56,16 +55,16 @@ def _numbers(text: str) -> list[int]:
 def _sum_of_hashes(side: Words) -> np.ndarray:
     """Return a value for each row that depends on its numbers, and not on their order."""
     places = np.flatnonzero(matches(side.dictionary, r"\pN"))
-    found = list(map(_numbers, side.dictionary.take(places).to_pylist()))
-    lengths = np.fromiter(map(len, found), np.int64, len(found))
-    hashes = scramble(np.fromiter(chain.from_iterable(found), np.uint64))
+    numbers = list(map(_numbers, side.dictionary.take(places).to_pylist()))
+    lengths = np.fromiter(map(len, numbers), np.int64, len(numbers))
+    hashes = scramble(np.fromiter(chain.from_iterable(numbers), np.uint64))
     by_word = np.zeros(len(side.dictionary), np.uint64)
     np.add.at(by_word, np.repeat(places, lengths), hashes)
     return side.total(by_word)
 
 
 def _is_made_of(number: int, parts: Sequence[int], has_scale: bool) -> bool:
-    """A word may stand for zeros, as in "1.5 million", and 1:05 has one between its parts."""
+    """Say whether the parts spell the number apart from zeros, as in "1.5 million" or 1:05."""
     whole, joined = str(number), "".join(map(str, parts))
     if len(parts) == 1:
         is_plausible = has_scale or abs(len(whole) - len(joined)) not in (1, 2)
@@ -73,23 +72,23 @@ def _is_made_of(number: int, parts: Sequence[int], has_scale: bool) -> bool:
     return whole.replace("0", "") == joined.replace("0", "")
 
 
-def _cancel_in_parts(ours: list[int], theirs: list[int], has_scale: bool) -> None:
-    """Take out each of our numbers that they have too, perhaps in several parts."""
-    for number in list(ours):
-        sizes, starts = range(1, _MOST_PARTS + 1), range(len(theirs))
+def _cancel_in_parts(numbers: list[int], others: list[int], has_scale: bool) -> None:
+    """Remove from both lists each number that `others` has too, perhaps in several parts."""
+    for number in list(numbers):
+        sizes, starts = range(1, _MAX_PARTS + 1), range(len(others))
         spans = (slice(start, start + size) for size, start in product(sizes, starts))
-        fitting = (each for each in spans if _is_made_of(number, theirs[each], has_scale))
+        fitting = (each for each in spans if _is_made_of(number, others[each], has_scale))
         if span := next(fitting, None):
-            ours.remove(number)
-            del theirs[span]
+            numbers.remove(number)
+            del others[span]
 
 
-def _cancel(ours: list[int], theirs: list[int], as_theirs: Callable[[int], int | None]) -> None:
-    """Take out each of our numbers that they have in another form."""
-    for number in list(ours):
-        if (other := as_theirs(number)) and other in theirs:
-            ours.remove(number)
-            theirs.remove(other)
+def _cancel(numbers: list[int], others: list[int], convert: Callable[[int], int | None]) -> None:
+    """Remove from both lists each number that `others` has in its converted form."""
+    for number in list(numbers):
+        if (other := convert(number)) and other in others:
+            numbers.remove(number)
+            others.remove(other)
 
 
 def _on_a_12_hour_clock(hour: int) -> int | None:
@@ -100,46 +99,48 @@ def _without_century(year: int) -> int | None:
     return year % 100 if 1900 < year < 2100 else None
 
 
-def _is_converted(text: str, ours: Sequence[int], theirs: Sequence[int]) -> bool:
-    """Say whether they have one of the amounts in our text in metric units."""
+def _is_converted(text: str, numbers: Sequence[int], others: Sequence[int]) -> bool:
+    """Say whether `others` has one of the text's imperial amounts, converted to metric."""
     units = (convert for unit, convert in _TO_METRIC.items() if unit.search(text))
     return any(
-        math.isclose(convert(amount), metric, rel_tol=_ROUNDING)
-        for convert, amount, metric in product(units, ours, theirs)
+        math.isclose(convert(amount), metric, rel_tol=_CONVERSION_TOLERANCE)
+        for convert, amount, metric in product(units, numbers, others)
     )
 
 
 def _readings(number: int, is_time: bool) -> set[int]:
-    """Return what a word for it may say: 2万 is twenty thousand, and 500万 five million."""
+    """Return the values that words for the number may name: "twenty" for 2万, "five" for 500万."""
     leading = int(str(number).rstrip("0"))
     hour = _on_a_12_hour_clock(number) if is_time else None
     return {number, leading, 10 * leading, hour or number}
 
 
 def _disagree(texts: Sequence[str], languages: Sequence[str]) -> bool:
-    numbers = list(map(_numbers, texts))
-    if max(map(len, numbers)) > _MOST_NUMBERS:
-        return sorted(numbers[0]) != sorted(numbers[1])
+    first, second = sides = list(map(_numbers, texts))
+    if max(len(first), len(second)) > _MAX_NUMBERS:
+        return sorted(first) != sorted(second)
     is_time = any(map(_TIME_OF_DAY.search, texts))
-    _cancel(numbers[0], numbers[1], lambda number: number)
-    for ours, theirs in (numbers, numbers[::-1]):
+    _cancel(first, second, lambda number: number)
+    for numbers, others in ((first, second), (second, first)):
         if is_time:
-            _cancel(ours, theirs, _on_a_12_hour_clock)
-        _cancel_in_parts(ours, theirs, any(map(_SCALE.search, texts)))
-        _cancel(ours, theirs, _without_century)
-    if not all(numbers):
+            _cancel(numbers, others, _on_a_12_hour_clock)
+        _cancel_in_parts(numbers, others, any(map(_SCALE.search, texts)))
+        _cancel(numbers, others, _without_century)
+    implied: set[int] = set()
+    if not (first and second):
         if not all(map(has_number_words, languages)):
             return False  # The side that lacks a number may have it in words that are not known.
         # An article can mean 1, and noon, midnight, square and cubic have words of their own.
-        has_power = any(map(_UNIT_WITH_POWER.search, texts))
-        implied = (1, *(12, 24) * is_time, *(2, 3) * has_power)
-        numbers = [[each for each in side if each not in implied] for side in numbers]
-    elif _is_converted(texts[0], *numbers) or _is_converted(texts[1], *numbers[::-1]):
+        implied = {1, 12, 24} if is_time else {1}
+        if any(map(_UNIT_WITH_POWER.search, texts)):
+            implied |= {2, 3}
+    elif _is_converted(texts[0], first, second) or _is_converted(texts[1], second, first):
         return False
+    # Each number that is left must be written in words on the other side.
     return not all(
-        any(spells_out(text, each, language) for each in _readings(number, is_time))
-        for ours, text, language in zip(numbers, texts[::-1], languages[::-1], strict=True)
-        for number in ours
+        number in implied or any(spells_out(text, n, language) for n in _readings(number, is_time))
+        for numbers, text, language in zip(sides, texts[::-1], languages[::-1], strict=True)
+        for number in numbers
     )
 
 
@@ -148,7 +149,7 @@ def numbers_differ(sides: Sequence[Words], languages: Sequence[str]) -> np.ndarr
 
     Most rows have the same numbers on both sides, and only the rest are read one by one.
     """
-    differ: np.ndarray = _sum_of_hashes(sides[0]) != _sum_of_hashes(sides[1])
+    differ = _sum_of_hashes(sides[0]) != _sum_of_hashes(sides[1])
     suspects = np.flatnonzero(differ)
     rows = zip(*(side.take(suspects).text().to_pylist() for side in sides), strict=True)
     differ[suspects] = [_disagree(texts, languages) for texts in rows]

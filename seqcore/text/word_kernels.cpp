@@ -1,4 +1,4 @@
-// The loops that touch every word of a corpus. words.py has their plain twins.
+// The loops that touch every word of a corpus. word_kernels.py calls them and has their fallbacks.
 
 #include <algorithm>
 #include <cstdint>
@@ -11,8 +11,8 @@ namespace {
 
 inline bool is_space(uint8_t byte) { return byte == ' ' || uint8_t(byte - '\t') < 5; }
 
-// Returns how many of eight bytes come before the first that is a space or a control character.
-inline int plain_bytes(uint64_t bytes) {
+// Counts the bytes before the first space or control character, looking at all eight at once.
+inline int bytes_before_space(uint64_t bytes) {
   constexpr uint64_t ones = 0x0101010101010101u;
   uint64_t low = (bytes - ones * (' ' + 1)) & ~bytes & ones * 0x80;
   return low ? __builtin_ctzll(low) / 8 : 8;
@@ -23,13 +23,14 @@ inline uint64_t mix(uint64_t value) {
   return uint64_t(product) ^ uint64_t(product >> 64);
 }
 
-// Most words fit in `head`, so that finding one reads a single slot and nothing else.
+// An entry of the hash table. Most words fit in `head`, so a look-up reads only the slot.
 struct Slot {
-  uint64_t head;  // The first eight bytes.
+  uint64_t head;  // The word's first eight bytes, padded with zeros.
   uint32_t length;  // 0 while the slot is free.
   int32_t index;
 };
 
+// Numbers distinct words with an open-addressing hash table, and appends each new one to `bytes`.
 class Dictionary {
  public:
   Dictionary(uint8_t* bytes, int64_t* offsets) : bytes_(bytes), offsets_(offsets), slots_(1 << 10) {
@@ -82,8 +83,8 @@ class Dictionary {
 
 }  // namespace
 
-// Splits rows at ASCII white space, and numbers the words in the order in which they first come.
-// Returns how many are distinct.
+// Splits rows at ASCII white space, and numbers the words in order of first occurrence.
+// Returns the number of distinct words.
 extern "C" int64_t split_words(const uint8_t* text, const int64_t* text_offsets, int64_t rows,
                                int32_t* values, int64_t* offsets, uint8_t* spellings,
                                int64_t* spelling_offsets) {
@@ -95,9 +96,9 @@ extern "C" int64_t split_words(const uint8_t* text, const int64_t* text_offsets,
     while (at < end) {
       const uint8_t* word = at;
       uint64_t head = 0;
-      if (last - at >= 8) {  // A short word is found with no branch for each byte.
+      if (last - at >= 8) {  // Read eight bytes at once, to avoid a branch for each byte.
         std::memcpy(&head, at, 8);
-        at += std::min<int64_t>(plain_bytes(head), end - at);
+        at += std::min<int64_t>(bytes_before_space(head), end - at);
         if (at - word < 8) head &= (uint64_t(1) << 8 * (at - word)) - 1;
       }
       for (int shift = 8 * (at - word); at < end && shift < 64 && !is_space(*at); ++at, shift += 8)
@@ -111,9 +112,9 @@ extern "C" int64_t split_words(const uint8_t* text, const int64_t* text_offsets,
   return dictionary.size();
 }
 
-// Sums each row's weights, each times the factor for its position.
-extern "C" void weigh_rows(const int32_t* values, const int64_t* offsets, int64_t rows,
-                           const uint64_t* weights, const uint64_t* factors, uint64_t* sums) {
+// Sums weights[value] * factors[position] over each row.
+extern "C" void weighted_sums(const int32_t* values, const int64_t* offsets, int64_t rows,
+                              const uint64_t* weights, const uint64_t* factors, uint64_t* sums) {
   for (int64_t row = 0; row < rows; ++row) {
     uint64_t sum = 0;
     for (int64_t at = offsets[row]; at < offsets[row + 1]; ++at)
@@ -122,7 +123,7 @@ extern "C" void weigh_rows(const int32_t* values, const int64_t* offsets, int64_
   }
 }
 
-// Replaces each value by its row of the table.
+// Replaces each value v by the whole of the table's row v.
 extern "C" void expand_rows(const int32_t* values, const int64_t* offsets, int64_t rows,
                             const int32_t* table, const int64_t* table_offsets, int32_t* out,
                             int64_t* out_offsets) {
