@@ -11,11 +11,11 @@ from seqmill.engine.user_code import UserCode, find_code
 from seqmill.stages import TRANSLATE, clean, translate
 from seqmill.stages.encode import max_length
 from seqmill.stages.encode import stage as encode
-from seqmill.stages.filter import holdout
 from seqmill.stages.filter import stage as filtering
-from seqmill.stages.filter.earlier_models import seen_by
+from seqmill.stages.filter.earlier_models import EarlierModels
 from seqmill.stages.filter.row_counts import RowCounts
 from seqmill.stages.input_models import InputModels
+from seqmill.stages.job_code import JobCode
 from seqmill.stages.ngram import stage as ngram
 from seqmill.stages.recipe import recipe
 from seqmill.stages.vocab import stage as vocab
@@ -70,10 +70,10 @@ def prepare_data(
     if "filter" not in stages:
         return data
     with runner.stage("filter"):
-        champion = find_champion(job, runner) if holdout.missing_splits(job) else None
         trained = parent.trained if parent else None
-        earlier = seen_by(trained, runner), seen_by(champion, runner)
-        data.filtered = filtered = filtering.run(job, runner, cleaned, rules, *earlier)
+        earlier = EarlierModels(trained, lambda: find_champion(job, runner))
+        settings, job_code = filtering.FilterSettings.of(job), JobCode(rules, tokenizer)
+        data.filtered = filtered = filtering.run(runner, settings, cleaned, job_code, earlier)
     if "vocab" not in stages:
         return data
     if rows := RowCounts.of(cleaned, filtered):

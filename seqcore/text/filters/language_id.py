@@ -110,11 +110,10 @@ def _are_foreign(evidence: _Evidence, language: str) -> np.ndarray:
     scores, rows = evidence.by_row(), evidence.rows
     is_short = rows.with_values(evidence.weights.clip(min=1)[rows.values]).sums() <= _SHORT_WORDS
     lead = scores.max(axis=1) - _score_of(language, scores)
-    is_foreign: np.ndarray = lead > np.where(is_short, _CLEAR_LEAD_IF_SHORT, _CLEAR_LEAD)
+    is_foreign = lead > np.where(is_short, _CLEAR_LEAD_IF_SHORT, _CLEAR_LEAD)
     suspects = np.flatnonzero(is_foreign)
-    is_foreign[suspects] = evidence.has_real_words(
-        suspects, scores[suspects].argmax(axis=1), language
-    )
+    best_labels = scores[suspects].argmax(axis=1)
+    is_foreign[suspects] = evidence.has_real_words(suspects, best_labels, language)
     return is_foreign
 
 

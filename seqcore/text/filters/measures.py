@@ -108,27 +108,23 @@ def bare_hashes(side: Words) -> np.ndarray:
     return hash_strings(_letters_only(side).text("").to_pylist())
 
 
-def _word_and_row_hashes(side: Words) -> np.ndarray:
+def _word_and_row_hashes(side: Words) -> pa.Array:
     """Hash each word together with the number of its row."""
     spellings = hash_strings(side.dictionary.to_pylist())[0]
-    return hash_together([_row_of_each_word(side), spellings[side.rows.values]])
+    return pa.array(hash_together([_row_of_each_word(side), spellings[side.rows.values]]))
 
 
 def _count_shared_words(words: Words, others: Words) -> np.ndarray:
     """Count each row's words that the same row of `others` has too."""
-    found = pc.is_in(
-        pa.array(_word_and_row_hashes(words)), value_set=pa.array(_word_and_row_hashes(others))
-    )
+    is_shared = pc.is_in(_word_and_row_hashes(words), value_set=_word_and_row_hashes(others))
     lengths = length_of_each_word(words.dictionary)[words.rows.values]
-    return words.rows.with_values(lengths * found.to_numpy(zero_copy_only=False)).sums()
+    return words.rows.with_values(lengths * np.asarray(is_shared)).sums()
 
 
 def copied_share(source: Words, target: Words) -> np.ndarray:
     """Return the share of the target's words that the source has too, comparing letters only."""
-    words = _letters_only(target)
-    share = _count_shared_words(words, _letters_only(source)) / np.maximum(
-        length_in_words(words), 1
-    )
+    words, others = _letters_only(target), _letters_only(source)
+    share = _count_shared_words(words, others) / np.maximum(length_in_words(words), 1)
     # Equal rows are copies even if they have no letters.
     return np.where((source.hashes() == target.hashes()).all(axis=0), 1.0, share)
 

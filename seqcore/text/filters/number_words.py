@@ -67,7 +67,7 @@ def _names(number: int, language: str) -> list[str]:
     from unicode_rbnf import FormatPurpose
     from unicode_rbnf.engine import RbnfError
 
-    names = []
+    names: list[str] = []
     for engine in _engines(language):
         for purpose in (FormatPurpose.CARDINAL, FormatPurpose.ORDINAL, FormatPurpose.YEAR):
             # Few languages have rules for every purpose, and some rules fail for some numbers.

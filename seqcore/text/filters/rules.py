@@ -135,7 +135,8 @@ def apply_rules(rows: RuleInput, rules: FilterConfig, reasons: np.ndarray) -> No
     """Mark in `reasons` each row that breaks a rule."""
     usual, languages = _usual_ratios(rows, rules), rows.languages
     for reason, fails in (*_length_rules(rows.sides, rules, usual), *_content_rules(rows, rules)):
-        mark(reasons, np.atleast_2d(fails).any(axis=0), reason)
+        for fails_on_side in np.atleast_2d(fails):
+            mark(reasons, fails_on_side, reason)
 
     def apply_to_kept(reason: Reason, fails: Callable[[list[Words]], np.ndarray]) -> None:
         kept = np.flatnonzero(reasons == Reason.KEPT)

@@ -1,9 +1,10 @@
-"""The filter's last step: keeping the rows that are most like an in-domain sample.
+"""Keeps the rows that are most like an in-domain sample.
 
-One task learns the models, each shard's rows are ranked (map), and one task finds the cut.
+One task learns n-gram models of the sample and of the corpus, a task for each shard ranks its
+rows, and a last task finds the rank at which to cut.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,17 +14,23 @@ import pyarrow as pa
 from seqcore.base.errors import InputError
 from seqcore.base.hashing import hash_together
 from seqcore.counted.ngram.selection import Domain, learn_domain
-from seqcore.text.filters.config import Reason
+from seqcore.text.filters.reasons import Reason
 from seqcore.text.words import Words
-from seqmill.config.job import Job, SelectConfig
-from seqmill.engine.runner import Origin, Runner, Step
+from seqmill.config.job import SelectConfig
+from seqmill.engine.runner import Runner, Step
 from seqmill.engine.tables import array, read_table, read_words, write_table
-from seqmill.store import Stored
+from seqmill.stages.clean import ROWS, Cleaned
+from seqmill.stages.filter.chunks import TrainingChunk, map_chunks
+from seqmill.stages.filter.results import MASK, read_reasons
+from seqmill.stages.filter.settings import FilterSettings
+from seqmill.stages.filter.text_hashes import HASHES
+from seqmill.store import Output, Stored
 
 _MODELS, _RANKS, _CUT = "models", "ranks.arrow", "cut.txt"
-_MOST_SAMPLE_ROWS = 100_000
-# Distances are rounded, so that they can be counted, and a row's hash breaks the ties.
-_STEPS_PER_NAT, _FARTHEST = 4096, 64
+_MAX_SAMPLE_ROWS = 100_000
+# Distances are clipped and rounded to steps, so that a histogram can count them. A rank holds the
+# step in its high 32 bits, and part of the row's hash in the low ones to break ties.
+_STEPS_PER_NAT, _MAX_DISTANCE = 4096, 64
 
 
 @dataclass(frozen=True)
@@ -36,25 +43,26 @@ class Candidates:
 
     def read(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the rows and their hashes."""
-        table, reasons = read_table(self.hashes.path), read_table(self.mask.path)["reason"]
-        table = table.filter(reasons.take(table["row"]).to_numpy() == Reason.KEPT)
+        table = read_table(self.hashes.path)
+        table = table.filter(read_reasons(self.mask)[table["row"].to_numpy()] == Reason.KEPT)
         return table["row"].to_numpy(), table["high"].to_numpy()
 
 
 @dataclass(frozen=True)
 class Unselected:
+    """A shard's rows that rank beyond the cut."""
+
     ranks: Stored
     cut: Stored
 
     def rows(self) -> np.ndarray:
         table = read_table(self.ranks.path)
         is_far = table["rank"].to_numpy() > int(self.cut.path.read_text())
-        rows: np.ndarray = table["row"].to_numpy()[is_far]
-        return rows
+        return table["row"].to_numpy()[is_far]
 
 
-def _lowest(parts: Iterable[tuple[Stored, np.ndarray, np.ndarray]], count: int) -> pa.Table:
-    """Return the text of the distinct rows with the lowest hashes, from each shard's rows."""
+def _sample_by_hash(parts: Iterable[tuple[Stored, np.ndarray, np.ndarray]], count: int) -> pa.Table:
+    """Sample the `count` distinct rows with the lowest hashes. A part is (shard, rows, hashes)."""
     lowest = None
     for shard, rows, hashes in parts:
         if lowest is not None and len(lowest) == count:
@@ -67,7 +75,7 @@ def _lowest(parts: Iterable[tuple[Stored, np.ndarray, np.ndarray]], count: int) 
     return lowest
 
 
-def _sample_rows(shard: Stored) -> tuple[Stored, np.ndarray, np.ndarray]:
+def _in_domain_rows(shard: Stored) -> tuple[Stored, np.ndarray, np.ndarray]:
     table = read_table(shard.path)
     rows = np.flatnonzero(table["reason"].to_numpy() == Reason.KEPT)
     return shard, rows, hash_together([side.hashes()[0, rows] for side in read_words(table)])
@@ -76,11 +84,12 @@ def _sample_rows(shard: Stored) -> tuple[Stored, np.ndarray, np.ndarray]:
 def learn(
     folder: Path, sample: Sequence[Stored], pool: Sequence[Candidates], sides: Sequence[int]
 ) -> None:
-    """`sides` says which of the job's sides the sample has."""
-    wanted = _lowest(map(_sample_rows, sample), _MOST_SAMPLE_ROWS)
+    """Learn the models for each of `sides`, the indexes of the job's sides that the sample has."""
+    wanted = _sample_by_hash(map(_in_domain_rows, sample), _MAX_SAMPLE_ROWS)
     if wanted is None or not len(wanted):
         raise InputError("data.in_domain has no row with text on every side. Check its files.")
-    general = _lowest(((each.shard, *each.read()) for each in pool), 2 * len(wanted))
+    general = _sample_by_hash(((each.shard, *each.read()) for each in pool), 2 * len(wanted))
+    # Each half gets its own general model, so that no row is scored by one that has learnt it.
     halves = [general.filter(general["hash"].to_numpy() % 2 == half) for half in (0, 1)]
     (folder / _MODELS).mkdir()
     for index, side in enumerate(sides):
@@ -94,18 +103,20 @@ def rank(folder: Path, candidates: Candidates, models: Stored, sides: Sequence[i
         Domain.load(models.path / str(side)).distances(words[side].take(rows), hashes % 2)
         for side in sides
     )
-    steps = np.floor(np.clip(distances, -_FARTHEST, _FARTHEST) * _STEPS_PER_NAT).astype(np.int64)
+    steps = np.floor(np.clip(distances, -_MAX_DISTANCE, _MAX_DISTANCE) * _STEPS_PER_NAT).astype(
+        np.int64
+    )
     ranks = steps << 32 | (hashes >> 32).astype(np.int64)
     write_table(folder / _RANKS, pa.table({"row": rows, "rank": ranks}))
 
 
 def _last_kept(files: Sequence[Stored], config: SelectConfig) -> int:
-    """Hold only one shard's ranks at a time: count them by step, then sort one step's."""
+    """Return the worst rank to keep, with only one shard's or one step's ranks in memory."""
 
     def each_shard() -> Iterator[np.ndarray]:
         return (read_table(file.path)["rank"].to_numpy() for file in files)
 
-    zero = _FARTHEST * _STEPS_PER_NAT
+    zero = _MAX_DISTANCE * _STEPS_PER_NAT
     counts = np.zeros(2 * zero + 1, np.int64)
     for ranks in each_shard():
         np.add.at(counts, (ranks >> 32) + zero, 1)
@@ -117,9 +128,9 @@ def _last_kept(files: Sequence[Stored], config: SelectConfig) -> int:
 
 
 def cut(folder: Path, ranks: Sequence[Stored], config: SelectConfig) -> None:
-    (folder / _CUT).write_text(
-        str(_last_kept(ranks, config) if config.rows or config.share else -1)
-    )
+    # By default, rows are kept if they are nearer to the sample than to the corpus: below rank 0.
+    last = _last_kept(ranks, config) if config.rows or config.share else -1
+    (folder / _CUT).write_text(str(last))
 
 
 LEARN = Step("filter.domain", 1, learn)
@@ -127,17 +138,21 @@ RANK = Step("filter.rank", 1, rank)
 CUT = Step("filter.cut", 1, cut)
 
 
-def run(
-    job: Job,
+def select(
     runner: Runner,
-    sample: Sequence[Stored],
-    pool: Sequence[Candidates],
-    origins: Sequence[Origin],
-) -> list[Unselected]:
-    sides = [job.languages.index(language) for language in job.select.languages]
-    sides = sides or list(range(len(job.languages)))
-    models = runner.one(LEARN, sample=sample, pool=pool, sides=sides).folder(_MODELS)
-    calls = [{"candidates": each, "models": models, "sides": sides} for each in pool]
-    ranks = [each.file(_RANKS) for each in runner.map(RANK, calls, origins)]
-    last = runner.one(CUT, ranks=ranks, config=job.select).file(_CUT)
-    return [Unselected(each, last) for each in ranks]
+    settings: FilterSettings,
+    cleaned: Cleaned,
+    screened: Mapping[TrainingChunk, Output],
+    masks: Mapping[TrainingChunk, Output],
+) -> dict[TrainingChunk, Unselected]:
+    config, languages = settings.select, settings.languages
+    if not config or not (chunks := [chunk for chunk in masks if chunk.rules.enabled]):
+        return {}
+    pool = {c: Candidates(c.shard, masks[c].file(MASK), screened[c].file(HASHES)) for c in chunks}
+    sides = list(map(languages.index, config.languages)) or list(range(len(languages)))
+    sample = [output.file(ROWS) for output in cleaned.in_domain]
+    models = runner.one(LEARN, sample=sample, pool=list(pool.values()), sides=sides).folder(_MODELS)
+    calls = {c: {"candidates": pool[c], "models": models, "sides": sides} for c in chunks}
+    ranks = {c: output.file(_RANKS) for c, output in map_chunks(runner, RANK, calls).items()}
+    last = runner.one(CUT, ranks=list(ranks.values()), config=config).file(_CUT)
+    return {chunk: Unselected(ranks[chunk], last) for chunk in chunks}

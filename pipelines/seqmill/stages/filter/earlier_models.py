@@ -1,6 +1,6 @@
-"""What the parent or the champion was trained on, from its record or else from the store."""
+"""Finds what the parent or the champion was trained on, from its record or else from the store."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -8,20 +8,21 @@ import numpy as np
 
 from seqcore.inference.model_folder import WEIGHTS_FILE, checked_extras, read_provenance
 from seqcore.text.words import Words
+from seqmill.base.json_values import JsonDict
 from seqmill.engine.runner import Runner
 from seqmill.engine.tables import read_table, read_words
 from seqmill.stages.filter.seen_rows import Seen, SeenRows, read_record, record_rows
-from seqmill.store import Output, Stored, UnitMetadata
+from seqmill.store import Output, Stored
 from seqmill.store.journal import read_journals
 
-# The names that format 1 gave to a cleaned shard, and to the hashes of the held-out sources.
+# In a store of format 1, the files of a cleaned shard and of the held-out source texts' hashes.
 _SHARD, _HELD_SOURCES = "rows.arrow", "sources.arrow"
 
 
 @dataclass(frozen=True)
 class EarlierModel:
     title: str
-    provenance: UnitMetadata
+    provenance: JsonDict
     record: Seen | None  # Folders from 0.1.0, and published models, have none.
 
     @classmethod
@@ -31,8 +32,14 @@ class EarlierModel:
 
 
 @dataclass(frozen=True)
+class EarlierModels:
+    parent: EarlierModel | None
+    find_champion: Callable[[], EarlierModel | None]  # It asks the registry, so call it on need.
+
+
+@dataclass(frozen=True)
 class _OfferedRows:
-    """A cleaned shard less its held-out rows, which is all that a run can have trained on."""
+    """A cleaned shard without its held-out rows: the most that a run can have trained on."""
 
     shard: Stored
     held_sources: Stored | None
@@ -44,7 +51,7 @@ class _OfferedRows:
         return rows, [side.take(rows) for side in sides]
 
 
-def _units_behind(weights: str, runner: Runner) -> list[Output]:
+def _data_units(weights: str, runner: Runner) -> list[Output]:
     """Return the cleaning and filter units of a run that made those weights, if all are there."""
     store = runner.store
     for journal in reversed(read_journals(store)):
@@ -59,8 +66,8 @@ def _units_behind(weights: str, runner: Runner) -> list[Output]:
     return []
 
 
-def _from_the_store(provenance: UnitMetadata, runner: Runner) -> SeenRows | None:
-    units, recipe = _units_behind(provenance["weights_sha256"], runner), provenance["recipe"]
+def _from_the_store(provenance: JsonDict, runner: Runner) -> SeenRows | None:
+    units, recipe = _data_units(provenance["weights_sha256"], runner), provenance["recipe"]
     held = next((e.file(_HELD_SOURCES) for e in units if _HELD_SOURCES in e.files), None)
     if not (shards := [e for e in units if _SHARD in e.files and "rows" in e.metadata]):
         return None
@@ -69,7 +76,7 @@ def _from_the_store(provenance: UnitMetadata, runner: Runner) -> SeenRows | None
     return record_rows(runner, "filter", recipe["task"], parts, rows, len(recipe["languages"]))
 
 
-def _training_runs(provenance: UnitMetadata) -> Iterator[UnitMetadata]:
+def _training_runs(provenance: JsonDict) -> Iterator[JsonDict]:
     """Yield the provenance of the model, and of each ancestor that gave it weights."""
     while "recipe" in provenance:
         yield provenance
@@ -78,15 +85,15 @@ def _training_runs(provenance: UnitMetadata) -> Iterator[UnitMetadata]:
 
 
 def seen_by(model: EarlierModel | None, runner: Runner) -> Seen:
-    """For a model with no record, make one from what the store still has of its runs."""
+    """Return the model's record. If it has none, rebuild one from its runs' units in the store."""
     if not model:
         return Seen()
     if model.record:
         return replace(model.record, title=model.title)
     runs, files = [], dict[str, list[str]]()
     for provenance in _training_runs(model.provenance):
-        if found := _from_the_store(provenance, runner):
-            runs.append(found)
+        if rows := _from_the_store(provenance, runner):
+            runs.append(rows)
             continue
         recipe = provenance["recipe"]
         sources = (each for each in recipe["sources"] if each["split"] == "train")

@@ -1,9 +1,9 @@
-"""Valid and test sets from one training source, unseen by the parent and the champion."""
+"""Holds valid and test sets out of one training source, avoiding rows that earlier models saw."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NoReturn
 
 import numpy as np
 import pyarrow as pa
@@ -11,43 +11,58 @@ import pyarrow.compute as pc
 
 from seqcore.base.errors import InputError
 from seqcore.text.words import text_array
-from seqmill.config.job import Job
 from seqmill.engine.runner import Runner, Step
 from seqmill.engine.tables import read_table, read_words, write_table
-from seqmill.stages.clean import ROWS, Cleaned, EvalPart, EvalSet, eval_table
-from seqmill.stages.filter.holdout_choice import CHOOSE, CHOSEN, DEFAULT_ROWS, SPLITS, match_of
+from seqmill.sources.chunks import ScannedSource
+from seqmill.stages.clean import Cleaned, EvalPart, EvalSet, eval_table
+from seqmill.stages.filter.chunks import TrainingChunk, map_chunks
+from seqmill.stages.filter.duplicates import ChunkDuplicates
+from seqmill.stages.filter.holdout_choice import CHOOSE, CHOSEN, DEFAULT_ROWS, match_rule_of
 from seqmill.stages.filter.seen_rows import HeldOutChoice, Seen, seen_by_any
-from seqmill.stages.filter.text_hashes import MatchRule
-from seqmill.store import Stored, UnitMetadata
+from seqmill.stages.filter.settings import SPLITS, FilterSettings
+from seqmill.stages.filter.text_hashes import HASHES, MatchRule, match_keys
+from seqmill.store import Output, Stored, UnitMetadata
 
 log = logging.getLogger(__name__)
 
-_NARROWER_RULES = {
+_KEYS = "keys.arrow"
+# What it says about a source that rows could be held out only under a stricter match rule.
+_STRICTER_RULES = {
     MatchRule.EXACT.name: "differ only in case, digits or punctuation",
     MatchRule.SOURCE.name: "share a few targets",
 }
 
 
-def missing_splits(job: Job) -> list[str]:
-    return [split for split in SPLITS if not job.data.splits[split] and job.data.holdout != 0]
+@dataclass(frozen=True)
+class HeldOut:
+    """The held-out sets, and what the masks need to keep their rows out of training."""
 
-
-def _source_index(job: Job) -> int:
-    """Take the first source whose references no model wrote, if there is one."""
-    return next((i for i, each in enumerate(job.data.train) if not each.translate), 0)
-
-
-def source_chunks(job: Job, cleaned: Cleaned) -> range:
-    """Return the places, among the training chunks, of those that rows are held out of."""
-    *before, own = (len(each.chunks) for each in cleaned.sources[: _source_index(job) + 1])
-    return range(sum(before), sum(before) + own * bool(missing_splits(job)))
+    choice: HeldOutChoice | None = None
+    sets: list[EvalSet] = field(default_factory=list)
+    source_chunks: Collection[TrainingChunk] = ()  # The chunks that the rows were chosen from.
+    match_keys: Mapping[TrainingChunk, Stored] = field(default_factory=dict)
 
 
 def unseen_by(model: Seen, task: str, choice: HeldOutChoice) -> bool:
+    """Say whether the model was trained on none of the held-out rows."""
     if model.held_out and model.held_out.rows.digest == choice.rows.digest:
-        return True  # Asking its filter could give a false "yes".
+        return True  # It held out the same rows. Its Bloom filter could give a false hit.
     rows = read_table(choice.rows.path)
-    return not seen_by_any(model.for_task(task), rows, match_of(rows)).any()
+    return not seen_by_any(model.for_task(task), rows, match_rule_of(rows)).any()
+
+
+def write_keys(
+    folder: Path, shard: Stored, passed: Stored, duplicates: ChunkDuplicates | None, texts: int
+) -> None:
+    """Write the match keys of the rows that passed the rules and repeat no earlier row."""
+    table = read_table(shard.path)
+    is_wanted = np.zeros(len(table), bool)
+    is_wanted[read_table(passed.path)["row"].to_numpy()] = True
+    if duplicates:
+        is_wanted[duplicates.rows()] = False
+    rows = np.flatnonzero(is_wanted).astype(np.int32)
+    keys = match_keys(read_words(table)[:texts]).take(rows)
+    write_table(folder / _KEYS, keys.append_column("row", pa.array(rows)))
 
 
 def _texts(rows: pa.Table, shards: Sequence[Stored], sides: int) -> pa.Table:
@@ -65,34 +80,32 @@ def _texts(rows: pa.Table, shards: Sequence[Stored], sides: int) -> pa.Table:
 def write_sets(folder: Path, chosen: Stored, shards: Sequence[Stored]) -> UnitMetadata:
     rows, sides = read_table(chosen.path), len(read_words(read_table(shards[0].path)))
     by_split = {split: rows.filter(pc.field("split") == split) for split in SPLITS}
-    for split, own in by_split.items():
-        write_table(folder / f"{split}.arrow", _texts(own, shards, sides))
-    sizes = {split: len(own) for split, own in by_split.items()}
-    return {"rows": sizes, "match": match_of(rows).name}
+    for split, table in by_split.items():
+        write_table(folder / f"{split}.arrow", _texts(table, shards, sides))
+    sizes = {split: len(table) for split, table in by_split.items()}
+    return {"rows": sizes, "match": match_rule_of(rows).name}
 
 
+WRITE_KEYS = Step("filter.keys", 1, write_keys)
 WRITE_SETS = Step("filter.holdout", 2, write_sets)
 
 
-def _refuse(job: Job, cleaned: Cleaned, problem: str) -> NoReturn:
-    keys = " and ".join(
-        f'data.{each} = [{{ path = "{each}.tsv" }}]' for each in missing_splits(job)
-    )
-    source = cleaned.sources[_source_index(job)].label
-    raise InputError(
-        f"No rows can be held out of {source}: {problem}. Scores on rows that a model has trained "
-        f"on would be too high. Name sets that it never saw, as in {keys}, or put a source with "
-        "new rows first."
+def _refusal(settings: FilterSettings, source: ScannedSource, problem: str) -> InputError:
+    keys = " and ".join(f'data.{s} = [{{ path = "{s}.tsv" }}]' for s in settings.held_out_splits)
+    return InputError(
+        f"No rows can be held out of {source.label}: {problem}. Scores on rows that a model has "
+        f"trained on would be too high. Name sets that it never saw, as in {keys}, or put a source "
+        "with new rows first."
     )
 
 
-def _check_files(job: Job, cleaned: Cleaned, model: Seen) -> None:
-    """Of a run that left no record of its rows, only the files are known."""
-    if not (theirs := model.files.get(job.task)):
+def _check_files(settings: FilterSettings, source: ScannedSource, model: Seen) -> None:
+    """Refuse a source whose files trained a model that has no record of its rows."""
+    if not (training_files := model.files.get(settings.task)):
         return
-    for file, scan in cleaned.sources[_source_index(job)].files:
-        if scan.sha256 in theirs:
-            _refuse(job, cleaned, f"{model.title} was trained on {file.name}")
+    for file, scan in source.files:
+        if scan.sha256 in training_files:
+            raise _refusal(settings, source, f"{model.title} was trained on {file.name}")
     log.warning(
         "There is no record of the rows that %s was trained on. Its files are not this job's first "
         "source; if they share rows all the same, name data.valid and data.test.",
@@ -101,62 +114,80 @@ def _check_files(job: Job, cleaned: Cleaned, model: Seen) -> None:
 
 
 def _choose(
-    job: Job,
     runner: Runner,
-    cleaned: Cleaned,
-    keys: Sequence[Stored],
+    settings: FilterSettings,
+    keys: Mapping[TrainingChunk, Stored],
     parent: Seen,
     champion: Seen,
 ) -> HeldOutChoice:
-    rules = job.rules_for(job.data.train[_source_index(job)])
-    how = {"keys": keys, "splits": missing_splits(job), "rows": job.data.holdout}
-    how["drops_overlap"] = rules.enabled and rules.drop_overlap
-    origin = CHOOSE.key(how | {"avoided": parent.for_task(job.task)})
-    # Taking over the champion's own sets keeps a rerun the same after it has won the alias.
-    if (theirs := champion.held_out) and theirs.origin == origin:
-        return theirs
-    models = parent, champion
-    avoided = [run for each in models for run in each.for_task(job.task)]
-    output = runner.one(CHOOSE, **how, avoided=avoided)
-    who = " or ".join(each.title for each in models if each.for_task(job.task))
+    task, first = settings.task, next(iter(keys))
+    arguments = {
+        "keys": list(keys.values()),
+        "splits": settings.held_out_splits,
+        "rows": settings.holdout,
+        "drops_overlap": first.rules.drop_overlap,
+    }
+    origin = CHOOSE.key(arguments | {"avoided": parent.for_task(task)})
+    # If this very job made the champion, reuse its sets, so that a rerun computes nothing.
+    if champion.held_out and champion.held_out.origin == origin:
+        return champion.held_out
+    avoided = parent.for_task(task) + champion.for_task(task)
+    output = runner.one(CHOOSE, **arguments, avoided=avoided)
+    who = " or ".join(model.title for model in (parent, champion) if model.for_task(task))
     if output.metadata.get("too_few_unseen"):
-        if all(each.bits for each in avoided):
-            _refuse(job, cleaned, f"nearly all of its rows have trained {who}")
-        _refuse(job, cleaned, f"{who} was trained on too many rows to tell which are new")
+        problem = f"nearly all of its rows have trained {who}"
+        if not all(run.bits for run in avoided):
+            problem = f"{who} was trained on too many rows to tell which are new"
+        raise _refusal(settings, first.scanned, problem)
     rows, possible, wanted = (output.metadata.get(k, 0) for k in ("rows", "possible", "wanted"))
     if rows < 0.9 * possible:
         log.warning("A held-out set has only %d rows, since the others trained %s.", rows, who)
-    elif rows < (job.data.holdout or wanted / 2):
+    elif rows < (settings.holdout or wanted / 2):
         log.warning(
             "A held-out set has only %d rows, since the first source can spare no more.", rows
         )
     return HeldOutChoice(output.file(CHOSEN), origin)
 
 
-def run(
-    job: Job,
+def hold_out(
     runner: Runner,
+    settings: FilterSettings,
     cleaned: Cleaned,
-    keys: Sequence[Stored],
+    screened: Mapping[TrainingChunk, Output],
+    duplicates: Mapping[TrainingChunk, ChunkDuplicates],
     parent: Seen,
     champion: Seen,
-) -> tuple[HeldOutChoice, list[EvalSet]]:
-    """`keys` has a file for each training chunk."""
-    places, splits, wanted = source_chunks(job, cleaned), missing_splits(job), job.data.holdout
-    chunks = [cleaned.chunks[index] for index in places]
-    choice = _choose(job, runner, cleaned, [keys[index] for index in places], parent, champion)
-    shards = [cleaned.shards[index].file(ROWS) for index in places]
-    output = runner.one(WRITE_SETS, chosen=choice.rows, shards=shards)
-    if output.digest:
-        splits = [split for split in splits if output.metadata["rows"][split]]
-        for each in (parent, champion) if splits else ():
-            _check_files(job, cleaned, each)
-        if splits and (how := _NARROWER_RULES.get(output.metadata["match"])):
+) -> HeldOut:
+    # Take the first source whose references no model wrote, if there is one.
+    training = [scanned for scanned in cleaned.sources if scanned.split == "train"]
+    source = next((scanned for scanned in training if not scanned.source.translate), training[0])
+    splits, chunks = settings.held_out_splits, [c for c in screened if c.scanned is source]
+    if not splits or not chunks:
+        return HeldOut()
+
+    calls = {
+        chunk: {
+            "shard": chunk.shard,
+            "passed": output.file(HASHES),
+            "duplicates": duplicates.get(chunk),
+            "texts": len(settings.languages),
+        }
+        for chunk, output in screened.items()
+        if chunk.scanned is source or chunk.rules.drop_overlap
+    }
+    keys = {c: output.file(_KEYS) for c, output in map_chunks(runner, WRITE_KEYS, calls).items()}
+    choice = _choose(runner, settings, {chunk: keys[chunk] for chunk in chunks}, parent, champion)
+    written = runner.one(WRITE_SETS, chosen=choice.rows, shards=[chunk.shard for chunk in chunks])
+    # In a plan, the sets may not exist yet. Otherwise those that got no rows are left out.
+    if written.digest and (splits := [s for s in splits if written.metadata["rows"][s]]):
+        _check_files(settings, source, parent)
+        _check_files(settings, source, champion)
+        if likeness := _STRICTER_RULES.get(written.metadata["match"]):
             log.warning(
                 "The first source's rows %s. Held-out rows therefore resemble training rows, "
                 "and their scores will be high.",
-                how,
+                likeness,
             )
-    about = min(wanted or DEFAULT_ROWS, sum(chunk.rows for chunk in chunks))
-    parts = {split: EvalPart(output.file(f"{split}.arrow"), chunks, about) for split in splits}
-    return choice, [EvalSet(split, split, [part]) for split, part in parts.items()]
+    size = min(settings.holdout or DEFAULT_ROWS, sum(chunk.rows for chunk in source.chunks))
+    parts = {s: EvalPart(written.file(f"{s}.arrow"), source.chunks, size) for s in splits}
+    return HeldOut(choice, [EvalSet(s, s, [part]) for s, part in parts.items()], set(chunks), keys)

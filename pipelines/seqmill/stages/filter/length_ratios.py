@@ -1,18 +1,18 @@
-"""Each source's usual ratio of lengths: count each shard's rows (map), and add them up (reduce)."""
+"""Measures each source's usual length ratio, from a histogram for each of its shards."""
 
 import json
 from collections.abc import Sequence
 from dataclasses import asdict
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
 
-from seqcore.text.filters.config import Reason
 from seqcore.text.filters.length_ratios import UsualRatios, count_ratios
-from seqmill.config.job import Job
+from seqcore.text.filters.reasons import Reason
 from seqmill.engine.runner import Runner, Step
 from seqmill.engine.tables import read_table, read_words
-from seqmill.stages.clean import ROWS, Cleaned
+from seqmill.stages.filter.chunks import TrainingChunk, map_chunks
 from seqmill.store import Stored
 
 _COUNTS, _USUAL = "counts.json", "usual.json"
@@ -38,17 +38,11 @@ COUNT = Step("filter.ratios", 1, count)
 ADD_UP = Step("filter.usual_ratios", 1, add_up)
 
 
-def run(job: Job, runner: Runner, cleaned: Cleaned) -> list[Stored | None]:
-    """Return for each chunk its source's usual ratios, where the source's rules need them."""
-    chunks_by_source: dict[int, list[int]] = {}
-    for index, source in enumerate(cleaned.owners):
-        rules = job.rules_for(source)
-        if rules.enabled and rules.needs_usual_ratios and len(job.languages) == 2:
-            chunks_by_source.setdefault(id(source), []).append(index)
-    groups, origins = list(chunks_by_source.values()), cleaned.origins
-    chunks = [index for group in groups for index in group]
-    calls = [{"shard": cleaned.shards[index].file(ROWS)} for index in chunks]
-    counted = dict(zip(chunks, runner.map(COUNT, calls, [origins[i] for i in chunks]), strict=True))
-    sums = runner.map(ADD_UP, [{"counts": [counted[i].file(_COUNTS) for i in g]} for g in groups])
-    usual = {i: each.file(_USUAL) for group, each in zip(groups, sums, strict=True) for i in group}
-    return list(map(usual.get, range(len(cleaned.chunks))))
+def measure(runner: Runner, chunks: Sequence[TrainingChunk]) -> dict[TrainingChunk, Stored]:
+    """Return the usual ratios of each chunk's source, for the chunks whose rules need them."""
+    wanted = [chunk for chunk in chunks if chunk.rules.enabled and chunk.rules.needs_usual_ratios]
+    counted = map_chunks(runner, COUNT, {chunk: {"shard": chunk.shard} for chunk in wanted})
+    by_source = [list(group) for _, group in groupby(wanted, lambda chunk: id(chunk.scanned))]
+    calls = [{"counts": [counted[chunk].file(_COUNTS) for chunk in group]} for group in by_source]
+    totals = zip(by_source, runner.map(ADD_UP, calls), strict=True)
+    return {chunk: total.file(_USUAL) for group, total in totals for chunk in group}

@@ -1,6 +1,6 @@
 """What a model and its ancestors were trained on, as Bloom filters in the model's folder.
 
-A later job reads them to hold out only rows that its parent and the champion never saw.
+A later job reads them, so that it holds out only rows that its parent and the champion never saw.
 """
 
 import json
@@ -16,14 +16,14 @@ from seqcore.base.bloom_filter import BloomFilter
 from seqcore.base.errors import require_format
 from seqcore.text.words import Words
 from seqmill.engine.runner import Runner, Step
-from seqmill.stages.filter.text_hashes import MatchRule, side_keys
+from seqmill.stages.filter.text_hashes import MatchRule, match_keys
 from seqmill.store import Output, Stored
 
 FORMAT = 1
 RECORD = "seen/seen.json"
 _HELD_OUT = "seen/held-out.arrow"
 _BITS = "bits"
-_MOST_BYTES = 64 << 20
+_MAX_BYTES = 64 << 20
 _FILES_PER_TASK = 16
 _USELESS_ERROR_RATE = 0.9
 
@@ -34,52 +34,53 @@ class TrainingRows(Protocol):
 
 @dataclass(frozen=True)
 class SeenRows:
-    """The rows of one training run."""
+    """The rows that one run was trained on."""
 
     task: str
     bloom: BloomFilter
-    bits: Stored | None  # None if they were too many to record, so that any row may be one.
+    bits: Stored | None  # None if the rows were too many to record. Every row then counts as seen.
 
     def has(self, rows: pa.Table, match: MatchRule) -> np.ndarray:
-        """A text counts on whichever side it was, since a parent may run the other way."""
+        """Say which rows the run saw on either side, as a parent may translate the other way."""
         if not self.bits:
             return np.ones(len(rows), bool)
         bits = np.memmap(self.bits.path, np.uint8, "r")
         sides = [self.bloom.contains(bits, rows[name].to_numpy()) for name in match.value]
-        found: np.ndarray = np.any(sides, axis=0)
-        return found
+        return np.any(sides, axis=0)
 
 
 @dataclass(frozen=True)
 class HeldOutChoice:
     rows: Stored
-    origin: str | None  # A digest of all that decided the choice, apart from the champion.
+    origin: str | None  # A digest of everything that decided the choice, except the champion.
 
 
 @dataclass(frozen=True)
 class Seen:
+    """The training data of a model and of its ancestors."""
+
     runs: Sequence[SeenRows] = ()
-    # Of the runs that left no record: by task, the SHA-256 of each training file.
+    # For runs that left no record of their rows: the SHA-256 of each training file, by task.
     files: dict[str, list[str]] = field(default_factory=dict)
-    held_out: HeldOutChoice | None = None  # The model's own, and not an ancestor's.
-    title: str = ""  # The model, for messages.
+    held_out: HeldOutChoice | None = None  # The rows that the model itself held out.
+    title: str = ""  # What messages call the model.
 
     def for_task(self, task: str) -> list[SeenRows]:
-        """A run for another task has seen no answers, such as a classifier's labels."""
+        """Return the runs for this task. Others saw no answers, such as a classifier's labels."""
         return [each for each in self.runs if each.task == task]
 
 
 def seen_by_any(runs: Sequence[SeenRows], rows: pa.Table, match: MatchRule) -> np.ndarray:
-    found = np.zeros(len(rows), bool)
+    is_seen = np.zeros(len(rows), bool)
     for each in runs:
-        found |= each.has(rows, match)
-    return found
+        is_seen |= each.has(rows, match)
+    return is_seen
 
 
 def fill(folder: Path, parts: Sequence[TrainingRows], texts: int, bloom: BloomFilter) -> None:
     bits = np.zeros(bloom.size, np.uint8)
     for part in parts:
-        keys = side_keys(part.read()[1][:texts])
+        keys = match_keys(part.read()[1][:texts])
         bloom.add(bits, np.unique([column.to_numpy() for column in keys.columns]))
     bits.tofile(folder / _BITS)
 
@@ -98,20 +99,20 @@ def _groups(items: Sequence[object]) -> Iterator[Sequence[object]]:
 def record_rows(
     runner: Runner, stage: str, task: str, parts: Sequence[TrainingRows], rows: int, texts: int
 ) -> SeenRows:
-    """`parts` have that many `rows` in all. The work counts towards `stage`."""
-    bloom = BloomFilter.for_keys(2 * texts * rows, _MOST_BYTES)
+    """Build a Bloom filter of `parts`, which have `rows` rows in all, as units of `stage`."""
+    bloom = BloomFilter.for_keys(2 * texts * rows, _MAX_BYTES)
     if bloom.error_rate > _USELESS_ERROR_RATE:
         return SeenRows(task, bloom, None)
     calls = [{"parts": each, "texts": texts, "bloom": bloom} for each in _groups(parts)]
-    made = runner.map(Step(f"{stage}.bloom", 1, fill), calls)
-    while len(made) > 1:
-        calls = [{"parts": each} for each in _groups([one.file(_BITS) for one in made])]
-        made = runner.map(Step(f"{stage}.merged_bloom", 1, merge), calls)
-    return SeenRows(task, bloom, made[0].file(_BITS))
+    outputs = runner.map(Step(f"{stage}.bloom", 1, fill), calls)
+    while len(outputs) > 1:
+        calls = [{"parts": each} for each in _groups([one.file(_BITS) for one in outputs])]
+        outputs = runner.map(Step(f"{stage}.merged_bloom", 1, merge), calls)
+    return SeenRows(task, bloom, outputs[0].file(_BITS))
 
 
 def write_record(seen: Seen, path: Path) -> dict[str, Path]:
-    """Write the index to `path`. Return it and its files, by their names in a model's folder."""
+    """Write the record's JSON to `path`. Return all its files, by their names in a model folder."""
     files, runs = {RECORD: path}, []
     for index, each in enumerate(seen.runs):
         name = f"seen/{index}.bloom"
@@ -127,7 +128,7 @@ def write_record(seen: Seen, path: Path) -> dict[str, Path]:
 
 
 def read_record(folder: Path, home: Output) -> Seen | None:
-    """`home` is where tasks will find the files that are now in `folder`."""
+    """Read a model folder's record. `home` is the stored copy of `folder`, which tasks can read."""
     if RECORD not in home.files:
         return None
     document = json.loads((folder / RECORD).read_bytes())

@@ -1,4 +1,4 @@
-"""When two rows count as the same text: the one rule behind held-out sets and what a model saw."""
+"""The hashes by which rows are compared, for duplicates, held-out sets and overlap."""
 
 from collections.abc import Sequence
 from enum import Enum
@@ -8,35 +8,32 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from seqcore.base.hashing import scramble
+from seqcore.base.hashing import hash_together, scramble
 from seqcore.base.ragged import Ragged
 from seqcore.text.cleaning import NOT_LETTERS
+from seqcore.text.filters.reasons import Reason
 from seqcore.text.words import Words
-from seqmill.engine.runner import Step
-from seqmill.engine.tables import read_table, read_words, write_table
-from seqmill.stages.filter.duplicates import Repeats
-from seqmill.store import Stored
+from seqmill.engine.tables import write_for_reducers
 
-KEYS = "keys.arrow"
-_BASE = np.uint64(0x9E3779B97F4A7C15)  # Model folders store keys, so it never changes.
+HASHES = "hashes.arrow"
+_BASE = np.uint64(0x9E3779B97F4A7C15)  # Model folders store these hashes, so it must never change.
 
 
 class MatchRule(Enum):
-    """Two rows match if they have the same key in one of these columns. The widest is first."""
+    """Two rows match if they agree in any of these columns. The loosest rule comes first."""
 
-    LETTERS = "source_letters", "target_letters"  # Blind to case, spaces, digits and punctuation.
+    LETTERS = "source_letters", "target_letters"  # Ignores case, spaces, digits and punctuation.
     EXACT = "source", "target"
     SOURCE = ("source",)
 
     def between(self, rows: pa.Table, others: pa.Table) -> np.ndarray:
         """Say for each of `rows` whether it matches one of `others`."""
-        found = [pc.is_in(rows[name], others[name].combine_chunks()) for name in self.value]
-        matched: np.ndarray = np.any([each.to_numpy() for each in found], axis=0)
-        return matched
+        hits = [pc.is_in(rows[name], others[name].combine_chunks()) for name in self.value]
+        return np.any([each.to_numpy() for each in hits], axis=0)
 
 
 def _polynomial(parts: Ragged, widths: np.ndarray) -> np.ndarray:
-    """Hash each row from its parts' hashes, where a part covers `widths` places of the text."""
+    """Combine each row's polynomial hashes of its parts, which are `widths` bytes long."""
     ends = np.append(0, np.cumsum(widths))
     places = ends[:-1] - np.repeat(ends[parts.offsets[:-1]], parts.lengths)
     powers = np.append(np.uint64(1), np.cumprod(np.full(places.max(initial=0), _BASE)))
@@ -44,7 +41,7 @@ def _polynomial(parts: Ragged, widths: np.ndarray) -> np.ndarray:
 
 
 def _letter_keys(side: Words, exact: np.ndarray) -> np.ndarray:
-    """A polynomial hash is the same wherever the spaces fall, and needs each distinct word once."""
+    """Hash each row's letters. A polynomial hash ignores spaces, yet can be built from words."""
     letters = pc.replace_substring_regex(side.dictionary, NOT_LETTERS, "").to_pylist()
     encoded = list(map(str.encode, map(str.casefold, letters)))
     sizes = np.fromiter(map(len, encoded), np.int64, len(encoded))
@@ -56,25 +53,28 @@ def _letter_keys(side: Words, exact: np.ndarray) -> np.ndarray:
     return np.where(keys == 0, exact, scramble(keys))
 
 
-def side_keys(texts: Sequence[Words]) -> pa.Table:
-    """Return the columns that `MatchRule` names. Monolingual text is both source and target."""
-    exact = [side.hashes()[0] for side in texts]
-    letters = list(map(_letter_keys, texts, exact))
-    names = *MatchRule.EXACT.value, *MatchRule.LETTERS.value
-    return pa.table([exact[0], exact[-1], letters[0], letters[-1]], names)
+def exact_keys(hashes: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
+    """Return `MatchRule.EXACT`'s columns from each text's hashes. One text serves as both sides."""
+    return {"source": hashes[0][0], "target": hashes[-1][0]}
 
 
-def write_keys(
-    folder: Path, shard: Stored, passed: Stored, duplicates: Repeats | None, texts: int
+def match_keys(texts: Sequence[Words]) -> pa.Table:
+    """Return the columns of every `MatchRule`."""
+    hashes = [side.hashes() for side in texts]
+    letters = [_letter_keys(side, exact[0]) for side, exact in zip(texts, hashes, strict=True)]
+    letter_keys = {"source_letters": letters[0], "target_letters": letters[-1]}
+    return pa.table(exact_keys(hashes) | letter_keys)
+
+
+def write_row_hashes(
+    folder: Path, sides: Sequence[np.ndarray], reasons: np.ndarray, texts: int = 2
 ) -> None:
-    """Cover the rows that passed the rules and repeat no earlier row."""
-    is_wanted = np.zeros(len(table := read_table(shard.path)), bool)
-    is_wanted[read_table(passed.path)["row"].to_numpy()] = True
-    if duplicates:
-        is_wanted[duplicates.rows()] = False
-    rows = np.flatnonzero(is_wanted).astype(np.int32)
-    keys = side_keys(read_words(table)[:texts]).take(rows)
-    write_table(folder / KEYS, keys.append_column("row", pa.array(rows)))
+    """Write each kept row's 128-bit hash, and the exact keys of its first `texts` sides.
 
-
-WRITE_KEYS = Step("filter.keys", 1, write_keys)
+    Any further sides are labels or tags. They count for duplicates, but not for overlap.
+    """
+    rows = np.flatnonzero(reasons == Reason.KEPT).astype(np.int32)
+    hashes = [side[:, rows] for side in sides]
+    high, low = hash_together(hashes)
+    table = pa.table({"row": rows, "high": high, "low": low, **exact_keys(hashes[:texts])})
+    write_for_reducers(folder / HASHES, table, high)

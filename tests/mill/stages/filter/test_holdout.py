@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import seqmill
 from seqcore.text.words import Words, text_array
-from seqmill.stages.filter.text_hashes import side_keys
+from seqmill.stages.filter.text_hashes import match_keys
 from stored import ARCHIVES, unpack
 from workspace import TINY_MODEL, computed
 
@@ -117,13 +117,13 @@ def test_a_chunk_with_no_kept_row_does_no_harm(space):
 
 
 def test_the_keys_in_model_folders_stay_the_same():
-    keys = side_keys([Words.split(text_array(["Öl, 5 kg!", "öl kg", "12:30", "§ 4"]))]).to_pydict()
+    keys = match_keys([Words.split(text_array(["Öl, 5 kg!", "öl kg", "12:30", "§ 4"]))]).to_pydict()
     assert keys["source_letters"] == [12727121858025795221] * 2 + keys["source"][2:]
 
 
 @given(st.lists(st.text("aAbß S1,", min_size=1).filter(letters), min_size=2, max_size=30))
 def test_letter_keys_are_equal_just_where_the_letters_are(texts):
-    keys = side_keys([Words.split(text_array(texts))])["source_letters"].to_pylist()
+    keys = match_keys([Words.split(text_array(texts))])["source_letters"].to_pylist()
     bare = list(map(letters, texts))
     assert list(map(keys.index, keys)) == list(map(bare.index, bare))
 

@@ -1,0 +1,24 @@
+"""The training chunks as the filter's steps see them, and running a step on some of them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from seqcore.text.filters.config import FilterConfig
+from seqmill.engine.runner import Arguments, Runner, Step
+from seqmill.sources.chunks import Chunk, ScannedSource
+from seqmill.store import Output, Stored
+
+
+@dataclass(frozen=True, eq=False)  # Hashed by identity, so that results can be looked up by chunk.
+class TrainingChunk:
+    raw: Chunk
+    shard: Stored  # Its cleaned rows.
+    scanned: ScannedSource  # The source that it belongs to.
+    rules: FilterConfig
+
+
+def map_chunks(
+    runner: Runner, step: Step, calls: Mapping[TrainingChunk, Arguments]
+) -> dict[TrainingChunk, Output]:
+    outputs = runner.map(step, list(calls.values()), [chunk.raw.origin() for chunk in calls])
+    return dict(zip(calls, outputs, strict=True))

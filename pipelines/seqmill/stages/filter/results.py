@@ -1,0 +1,58 @@
+"""What the filter stage hands to later stages."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from seqcore.text.filters.reasons import Reason
+from seqcore.text.words import Words
+from seqmill.engine.tables import read_table, read_words
+from seqmill.stages.clean import EvalPart, EvalSet
+from seqmill.stages.filter.seen_rows import HeldOutChoice, Seen
+from seqmill.store import Output, Stored
+
+MASK = "mask.arrow"
+
+
+def read_reasons(mask: Stored) -> np.ndarray:
+    return read_table(mask.path)["reason"].to_numpy()
+
+
+@dataclass(frozen=True)
+class KeptRows:
+    """A cleaned shard, with the mask that says which of its rows are kept."""
+
+    shard: Stored
+    mask: Stored
+    tag: str | None = None  # A word to put before each kept source text. The rules never see it.
+
+    def reasons(self) -> np.ndarray:
+        return read_reasons(self.mask)
+
+    def read(self, rows: np.ndarray | None = None) -> tuple[np.ndarray, list[Words]]:
+        """Return the line numbers and the sides of the kept rows, or of the rows given."""
+        table = read_table(self.shard.path)
+        lines, sides = table["line"].to_numpy(), read_words(table)
+        if rows is not None:
+            return lines[rows], [side.take(rows) for side in sides]
+        is_kept = self.reasons() == Reason.KEPT
+        sides = [Words(side.rows.where(is_kept), side.dictionary) for side in sides]
+        if self.tag:
+            tag, space = (pa.scalar(text, pa.large_string()) for text in (self.tag, " "))
+            sides[0] = Words.split(pc.binary_join_element_wise(tag, sides[0].text(), space))
+        return lines[is_kept], sides
+
+
+@dataclass(frozen=True)
+class Filtered:
+    kept: list[KeptRows]  # One for each training chunk.
+    masks: list[Output]
+    sets: list[EvalSet]  # The sets that the job names, then the held-out ones.
+    overlap: dict[str, dict[str, int]]  # For each set, how many of its rows are in training data.
+    held_out: HeldOutChoice | None
+    ancestors: Seen  # What the parent model's weights were trained on.
+
+    def parts(self, split: str) -> list[EvalPart]:
+        return [part for each in self.sets if each.split == split for part in each.parts]
