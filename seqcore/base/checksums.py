@@ -1,4 +1,4 @@
-"""A model folder's list of digests, in the form that `sha256sum --check` reads."""
+"""Writes and checks a model folder's digests, in the format that `sha256sum --check` reads."""
 
 import hashlib
 from collections.abc import Iterable, Sequence
@@ -20,7 +20,7 @@ def _names(folder: Path, patterns: Iterable[str]) -> set[str]:
 
 
 def _matches(name: str, pattern: str) -> bool:
-    """The slashes make the pattern match the whole name, and not only its end."""
+    """Return whether the pattern matches the whole name. `match` alone would accept a suffix."""
     return PurePosixPath(f"/{name}").match(f"/{pattern}")
 
 
@@ -30,22 +30,24 @@ def seal(folder: Path) -> None:
 
 
 def verify(folder: Path, patterns: Sequence[str]) -> list[Path]:
-    """Return the files that match the patterns, which must be just those listed, and unchanged.
+    """Return the files that match the patterns, after checking that none is new, gone or changed.
 
-    No other file is read.
+    Files that match no pattern are not read.
     """
-    damaged = CHECKSUMS_FILE
-    if (listing := folder / CHECKSUMS_FILE).is_file():
-        lines = listing.read_text(encoding="utf-8", errors="replace").splitlines()
-        listed = {line[66:]: line[:64] for line in lines}
-        present = _names(folder, patterns)
-        wanted = {name for name in listed if any(_matches(name, each) for each in patterns)}
-        for damaged in sorted(wanted | present):
-            if damaged not in present or file_digest(folder / damaged) != listed.get(damaged):
-                break
-        else:
-            return [folder / name for name in sorted(present)]
-    raise InputError(
-        f"The model in {folder} is damaged: {damaged} is missing, or not as it was written. Copy "
+    if not (folder / CHECKSUMS_FILE).is_file():
+        raise _damaged(folder, CHECKSUMS_FILE)
+    lines = (folder / CHECKSUMS_FILE).read_text(encoding="utf-8", errors="replace").splitlines()
+    digests = {line[66:]: line[:64] for line in lines}  # 64 hex digits, two spaces and the name.
+    present = _names(folder, patterns)
+    expected = {name for name in digests if any(_matches(name, each) for each in patterns)}
+    for name in sorted(expected | present):
+        if name not in present or file_digest(folder / name) != digests.get(name):
+            raise _damaged(folder, name)
+    return [folder / name for name in sorted(present)]
+
+
+def _damaged(folder: Path, name: str) -> InputError:
+    return InputError(
+        f"The model in {folder} is damaged: {name} is missing, or not as it was written. Copy "
         "the model anew, or run its job again."
     )

@@ -1,4 +1,4 @@
-"""Wrappers that unpack or pack a stream of bytes, by a file's suffix in lower case."""
+"""Compressors and decompressors for streams of bytes, by a file's suffix in lower case."""
 
 import bz2
 import gzip

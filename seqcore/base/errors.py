@@ -1,4 +1,4 @@
-"""Failures that the user can mend. Their messages say how, so they need no traceback."""
+"""Errors that the user can fix, and checks that raise them. They are shown without a traceback."""
 
 import math
 from collections.abc import Mapping
@@ -30,7 +30,7 @@ class TrainingError(SeqmillError):
 
 
 def require_at_least(config: object, **minimums: float) -> None:
-    """Check the named fields of a settings object. None stands for an automatic value."""
+    """Check the named fields of a settings object. None, meaning automatic, always passes."""
     for key, minimum in minimums.items():
         value = getattr(config, key)
         if value is not None and not minimum <= value < math.inf:

@@ -1,4 +1,4 @@
-"""Hashes that are the same on every machine and in every release: stored data rests on them."""
+"""Hashes that must be the same on every machine and in every release, since they are stored."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""Importing late: a user's own function, an optional library, or a package's public names."""
+"""Deferred imports: a user's function, an optional library, or a package's public names."""
 
 import pkgutil
 from collections.abc import Callable, Mapping, Sequence
@@ -9,7 +9,7 @@ from typing import Any
 
 from seqcore.base.errors import ConfigError, InputError
 
-# A message names the library itself, since pip would look for "seqmill[...]" on PyPI.
+# The error names the library itself, since pip would look for "seqmill[...]" on PyPI.
 EXTRAS = {"ctranslate2": "ctranslate2>=4.6", "datasets": "datasets>=4"}
 
 
@@ -20,7 +20,7 @@ def check_import_path(key: str, path: str) -> None:
 
 
 def call_user_code(function: Callable[..., Any], *arguments: Any) -> Any:
-    """This frame on the stack shows that a file is opened for a user's function."""
+    """Call a user's function. File tracking looks for this frame to tell the user's reads."""
     return function(*arguments)
 
 
@@ -38,25 +38,26 @@ def import_function(path: str) -> Callable[..., Any]:
 
 
 def import_extra(extra: str) -> ModuleType:
-    """Import a library that only some uses need. Its extra has the same name."""
-    wanted = EXTRAS[extra]
+    """Import an optional library. `extra` names both the module and seqmill's extra."""
+    requirement = EXTRAS[extra]
     try:
         return import_module(extra)
     except ModuleNotFoundError as error:
         raise InputError(
-            f"This needs {error.name}, of seqmill's extra `{extra}`. Run: pip install '{wanted}'"
+            f"This needs {error.name}, of seqmill's extra `{extra}`. "
+            f"Run: pip install '{requirement}'"
         ) from None
 
 
 def on_first_use(
     package: str, names_by_module: Mapping[str, Sequence[str]]
 ) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
-    """Return a package's `__getattr__` and `__dir__`, so that --help and workers start quickly."""
-    homes = {name: module for module, names in names_by_module.items() for name in names}
+    """Return a package's `__getattr__` and `__dir__`, which import each name on first use."""
+    module_of = {name: module for module, names in names_by_module.items() for name in names}
 
     def find(name: str) -> Any:
-        if name not in homes:
+        if name not in module_of:
             raise AttributeError(f"module {package!r} has no attribute {name!r}")
-        return getattr(import_module(homes[name]), name)
+        return getattr(import_module(module_of[name]), name)
 
-    return find, lambda: list(homes)
+    return find, lambda: list(module_of)

@@ -1,4 +1,4 @@
-"""A process's memory: keeping it, and running out of it."""
+"""Tunes the memory allocator, and turns running out of memory into a message for the user."""
 
 import ctypes
 import platform
@@ -15,18 +15,19 @@ _M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_MAX = -1, -2, -4
 
 
 def keep_freed_memory() -> None:
-    """Stop glibc from returning large tensors to the kernel, only to fault them in a step later."""
+    """Stop glibc from returning freed tensors to the kernel, which costs page faults each step."""
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_MAX, 0)
         libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
-        # Off the main thread, memory comes in heaps of 64 MiB, and only this keeps an empty one.
+        # Other threads allocate from heaps of 64 MiB, and only this padding keeps an empty heap.
         libc.mallopt(_M_TOP_PAD, 64 << 20)
 
 
 @contextmanager
 def memory_advice(device: "torch.device", advice: str) -> Iterator[None]:
-    from torch import OutOfMemoryError  # Counted models come here without torch.
+    # Counted models import this module, and must not load torch.
+    from torch import OutOfMemoryError
 
     try:
         yield

@@ -1,4 +1,4 @@
-"""Paths that the user typed, and files that are written there."""
+"""Resolves paths that the user typed, and writes files there."""
 
 import os
 import tempfile
@@ -12,27 +12,27 @@ from seqcore.base.errors import InputError
 
 
 def with_home(path: str | os.PathLike[str]) -> Path:
-    """Unlike `Path.expanduser`, this lets ~data be a folder's name if it is no user's."""
+    """Expand ~. Unlike `Path.expanduser`, this keeps "~data" as it is if data is not a user."""
     return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
 def local_target(path: str | os.PathLike[str]) -> Path:
-    """An address would else pass for a folder named "s3:"."""
+    """Return the path of an output. A URL is refused, as it would create a folder named "s3:"."""
     if "://" in os.fspath(path):
         raise InputError("An export is written on this machine. Name a local path, and copy that.")
     return with_home(path)
 
 
 def write_whole(path: str | os.PathLike[str], blocks: Iterable[Any], overwrite: bool) -> None:
-    """Write the file whole or not at all, packed as its suffix says."""
+    """Write the file completely or not at all, compressed according to its suffix."""
     if (target := local_target(path)).is_dir():
         raise InputError(f"{target} is a folder. Name a file.")
     if target.exists() and not overwrite:
         raise InputError(f"{target} exists. Name another file, or add --overwrite.")
     target.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=".unfinished-") as scratch:
-        packing = COMPRESSORS.get(target.suffix.lower(), nullcontext)
-        with Path(scratch, target.name).open("wb") as file, packing(file) as packed:
+        compress = COMPRESSORS.get(target.suffix.lower(), nullcontext)
+        with Path(scratch, target.name).open("wb") as file, compress(file) as output:
             for block in blocks:
-                packed.write(memoryview(block))
+                output.write(memoryview(block))
         Path(scratch, target.name).replace(target)

@@ -1,4 +1,4 @@
-"""Work in threads, a few calls ahead of whoever takes the results."""
+"""Runs calls in threads, a few ahead of the code that consumes their results."""
 
 import os
 from collections import deque
@@ -8,11 +8,11 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
-THREADS = min(os.cpu_count() or 1, 8)  # NumPy's and Arrow's kernels free the interpreter.
+THREADS = min(os.cpu_count() or 1, 8)  # NumPy's and Arrow's kernels release the GIL.
 
 
 def in_order(calls: Iterable[Callable[[], T]], threads: int = THREADS) -> Iterator[T]:
-    """Only one call more than there are threads is held, so that none pile up in memory."""
+    """Yield the calls' results in order. At most `threads` + 1 are held in memory at once."""
     with ThreadPoolExecutor(threads) as pool:
         ahead: deque[Future[T]] = deque()
         for call in calls:

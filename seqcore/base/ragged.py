@@ -1,4 +1,4 @@
-"""Rows of unequal length, held as one flat array and the offsets that cut it."""
+"""Rows of unequal length, stored as one flat array of values and the offsets of the rows."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -8,6 +8,7 @@ import numpy as np
 
 
 def offsets_of(lengths: np.ndarray) -> np.ndarray:
+    """Return 0 and then the running sums of the lengths."""
     offsets = np.zeros(len(lengths) + 1, np.int64)
     np.cumsum(lengths, out=offsets[1:])
     return offsets
@@ -38,7 +39,7 @@ class Ragged:
         return np.diff(self.offsets)
 
     def positions(self) -> np.ndarray:
-        """Return each value's place within its row."""
+        """Return each value's index within its row."""
         return np.arange(len(self.values)) - np.repeat(self.offsets[:-1], self.lengths)
 
     def with_values(self, values: np.ndarray) -> "Ragged":
@@ -53,7 +54,7 @@ class Ragged:
         return Ragged(self.values[index], offsets)
 
     def in_runs(self, size: int) -> Iterator["Ragged"]:
-        """Yield the rows in order, about `size` values at a time, and at least once."""
+        """Yield the rows in order, in batches of about `size` values. There is always one batch."""
         cuts = np.searchsorted(self.offsets, np.arange(size, len(self.values), size)).tolist()
         for start, end in pairwise([0, *sorted({*cuts, len(self)})]):
             offsets = self.offsets[start : end + 1]
@@ -76,10 +77,10 @@ class Ragged:
         offsets = offsets_of(self.lengths + before + after)
         values = np.empty(offsets[-1], self.values.dtype)
         is_old = np.ones(len(values), bool)
-        for mark, places in ((first, offsets[:-1]), (last, offsets[1:] - 1)):
-            if mark is not None:
-                values[places] = mark
-                is_old[places] = False
+        for marker, indices in ((first, offsets[:-1]), (last, offsets[1:] - 1)):
+            if marker is not None:
+                values[indices] = marker
+                is_old[indices] = False
         values[is_old] = self.values
         return Ragged(values, offsets)
 
@@ -98,13 +99,13 @@ class Ragged:
         return Ragged(kept, offsets_of(lengths))
 
     def in_parts(self, length: int) -> tuple["Ragged", np.ndarray]:
-        """Cut rows into parts of at most `length`, and say where each row's parts start."""
+        """Split rows into parts of at most `length`. Return those, and each row's first part."""
         starts = np.flatnonzero(self.positions() % length == 0)
         parts = Ragged(self.values, np.append(starts, len(self.values)))
         return parts, offsets_of(-(-self.lengths // length))
 
     def followed_by(self, other: "Ragged") -> "Ragged":
-        """Join each row to the same row of `other`."""
+        """Return each row with the same row of `other` appended."""
         order = np.arange(2 * len(self)).reshape(2, -1).T.ravel()
         both = Ragged.concatenate([self, other]).take(order)
         return Ragged(both.values, both.offsets[::2])

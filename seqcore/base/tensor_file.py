@@ -1,6 +1,7 @@
 """Safetensors files that are larger than memory: written in parts, and read by memory mapping.
 
-The safetensors library holds each tensor whole, both to write it and to read it for NumPy.
+The safetensors library holds vector whole tensor in memory, both to write it and to read it for
+NumPy.
 """
 
 import json
@@ -16,34 +17,38 @@ _LENGTH_BYTES = 8
 
 
 @dataclass(frozen=True)
-class Vector:
-    kind: str  # As safetensors names it.
+class StreamedVector:
+    dtype: str  # A safetensors name, such as "F32".
     length: int
     parts: Iterable[np.ndarray]
 
 
-def write_vectors(path: Path, vectors: Mapping[str, Vector]) -> None:
+def write_vectors(path: Path, vectors: Mapping[str, StreamedVector]) -> None:
     header, end = {}, 0
-    for name, each in vectors.items():
-        start, end = end, end + each.length * np.dtype(_TYPES[each.kind]).itemsize
-        header[name] = {"dtype": each.kind, "shape": [each.length], "data_offsets": [start, end]}
+    for name, vector in vectors.items():
+        start, end = end, end + vector.length * np.dtype(_TYPES[vector.dtype]).itemsize
+        header[name] = {
+            "dtype": vector.dtype,
+            "shape": [vector.length],
+            "data_offsets": [start, end],
+        }
     text = json.dumps(header).encode()
     text += b" " * (-len(text) % _LENGTH_BYTES)  # So that the numbers are aligned.
     with path.open("wb") as file:
         file.write(len(text).to_bytes(_LENGTH_BYTES, "little") + text)
-        for each in vectors.values():
-            for part in each.parts:
-                file.write(np.ascontiguousarray(part, _TYPES[each.kind]).data)
+        for vector in vectors.values():
+            for part in vector.parts:
+                file.write(np.ascontiguousarray(part, _TYPES[vector.dtype]).data)
         assert file.tell() == _LENGTH_BYTES + len(text) + end
 
 
 def map_vectors(path: Path) -> dict[str, np.ndarray]:
-    """Return read-only arrays, of which only the pages that are used get read."""
-    with safe_open(path, "numpy"):  # It checks the header, and the file's length against it.
+    """Return read-only arrays. Only the pages that are used are read from disk."""
+    with safe_open(path, "numpy"):  # Opening it validates the header and the file's length.
         data = np.asarray(np.memmap(path, np.uint8, "r"))
     start = _LENGTH_BYTES + int.from_bytes(data[:_LENGTH_BYTES].tobytes(), "little")
     header = json.loads(data[_LENGTH_BYTES:start].tobytes())
     return {
-        name: data[start:][slice(*each["data_offsets"])].view(_TYPES[each["dtype"]])
-        for name, each in header.items()
+        name: data[start:][slice(*vector["data_offsets"])].view(_TYPES[vector["dtype"]])
+        for name, vector in header.items()
     }

@@ -1,6 +1,7 @@
-"""Counting pairs of tags and of word and tag, and a model from those counts.
+"""Counts tag pairs and word-tag pairs, and estimates a hidden Markov model from the counts.
 
-A pair is counted as one string with a tab inside, so its counts add up as a vocabulary's do.
+A pair is counted as one string with a tab inside, so its counts are summed by the same code as a
+vocabulary's.
 """
 
 from collections import Counter
@@ -12,14 +13,14 @@ import pyarrow.compute as pc
 from seqcore.base.errors import InputError
 from seqcore.base.ragged import offsets_of
 from seqcore.counted.hmm.model import Hmm
-from seqcore.counted.hmm.shapes import class_of, learn_classes
+from seqcore.counted.hmm.word_classes import class_of, learn_classes
 from seqcore.text.words import Words, text_array
 from seqcore.tokenizers.special_tokens import SPECIAL_TOKENS, UNK
 from seqcore.tokenizers.vocabulary import Vocabulary, count_table
 
-MOST_TAGS = 2000
-_RARE = 3  # Words seen at most this often stand for those never seen.
-_MOST_RARE_WORDS = 50_000
+_MAX_TAGS = 2000
+_MAX_RARE_COUNT = 3  # Words this rare are the model for unknown words.
+_MAX_RARE_WORDS = 50_000
 
 
 def _count_pairs(sides: list[np.ndarray], names: list[pa.Array]) -> pa.Table:
@@ -36,30 +37,31 @@ def count_emissions(words: Words, tags: Words) -> pa.Table:
 
 
 def count_transitions(tags: Words) -> pa.Table:
-    """An empty name stands for a row's start and end."""
+    """Count adjacent tags. The empty tag stands for a row's start and end."""
     edge, names = len(tags.dictionary), pa.concat_arrays([tags.dictionary, text_array([""])])
     sides = [tags.rows.framed(first=edge).values, tags.rows.framed(last=edge).values]
     return _count_pairs(sides, [names, names])
 
 
 def _split(pairs: pa.Table) -> tuple[pa.Array, pa.Array, np.ndarray]:
+    """Return the pairs' first parts, second parts and counts."""
     pairs = pairs.sort_by("token")
     parts = pc.split_pattern(pairs["token"].combine_chunks(), "\t")
     return pc.list_element(parts, 0), pc.list_element(parts, 1), pairs["count"].to_numpy()
 
 
 def _transitions(pairs: pa.Table) -> tuple[pa.Array, np.ndarray]:
-    """Return the tags, and Witten-Bell estimates, which leave no move impossible."""
+    """Return the tags, and their transition probabilities with Witten-Bell smoothing."""
     before, after, counts = _split(pairs)
     tags = before.unique().sort()[1:]
-    if len(tags) > MOST_TAGS:
+    if len(tags) > _MAX_TAGS:
         raise InputError(
-            f"The corpus has {len(tags):,} distinct tags, and a hidden Markov model takes "
-            f"{MOST_TAGS:,}. Check that each source's `columns` name the words and then the tags."
+            f"The corpus class_names {len(tags):,} distinct tags, and a hidden Markov model takes "
+            f"{_MAX_TAGS:,}. Check that each source's `columns` name the words and then the tags."
         )
     table = np.zeros((len(tags) + 1,) * 2)
-    places = (pc.index_in(each, tags).fill_null(len(tags)).to_numpy() for each in (before, after))
-    table[tuple(places)] = counts
+    indices = (pc.index_in(each, tags).fill_null(len(tags)).to_numpy() for each in (before, after))
+    table[tuple(indices)] = counts
     table += np.count_nonzero(table, axis=1)[:, None] * table.sum(axis=0) / table.sum()
     return tags, table / table.sum(axis=1, keepdims=True)
 
@@ -67,39 +69,41 @@ def _transitions(pairs: pa.Table) -> tuple[pa.Array, np.ndarray]:
 def _rare_words(
     words: pa.DictionaryArray, tags: np.ndarray, counts: np.ndarray, size: int
 ) -> tuple[list[str], np.ndarray]:
-    """Return an even sample of them, and (words, tags): how each one's count is shared."""
-    owners = words.indices.to_numpy()
-    totals = np.bincount(owners, counts)
-    rare = np.flatnonzero(totals <= _RARE)
-    rare = rare[:: len(rare) // _MOST_RARE_WORDS + 1]
-    shares, is_rare = np.zeros((len(rare), size)), np.isin(owners, rare)
-    shares[np.searchsorted(rare, owners[is_rare]), tags[is_rare]] = counts[is_rare]
+    """Return a sample of the rare words, and each one's distribution of tags (words, tags)."""
+    word_indices = words.indices.to_numpy()
+    totals = np.bincount(word_indices, counts)
+    rare = np.flatnonzero(totals <= _MAX_RARE_COUNT)
+    rare = rare[:: len(rare) // _MAX_RARE_WORDS + 1]
+    shares, is_rare = np.zeros((len(rare), size)), np.isin(word_indices, rare)
+    shares[np.searchsorted(rare, word_indices[is_rare]), tags[is_rare]] = counts[is_rare]
     return words.dictionary.take(rare).to_pylist(), shares / totals[rare, None]
 
 
 def estimate(emissions: pa.Table, transitions: pa.Table, vocabulary: Vocabulary) -> Hmm:
-    names, moves = _transitions(transitions)
+    names, transition_table = _transitions(transitions)
     words, tag_names, counts = _split(emissions)
     tags, ids = pc.index_in(tag_names, names).to_numpy(), vocabulary.ids(words)
     totals = np.bincount(tags, counts, len(names))
     rare, shares = _rare_words(words.dictionary_encode(), tags, counts, len(names))
     classes, by_class = learn_classes(rare, shares, totals / totals.sum())
 
-    # Good-Turing: a tag gives new words about as often as it gave words just once.
+    # Good-Turing: a tag emits unseen words about as often as it emitted words seen once.
     is_known = ids != UNK
-    novel = np.bincount(tags, np.where(is_known, counts == 1, counts), len(names)) + 1
+    unseen = np.bincount(tags, np.where(is_known, counts == 1, counts), len(names)) + 1
     known = np.bincount(tags, counts * is_known, len(names))
-    by_class *= novel / (novel + known) / by_class.sum(axis=0)
+    by_class *= unseen / (unseen + known) / by_class.sum(axis=0)
     seen = np.flatnonzero(is_known)[np.argsort(ids[is_known], kind="stable")]
-    has = set(classes)
-    sizes = Counter(class_of(word, has) for word in vocabulary.tokens[len(SPECIAL_TOKENS) :])
+    class_names = set(classes)
+    sizes = Counter(
+        class_of(word, class_names) for word in vocabulary.tokens[len(SPECIAL_TOKENS) :]
+    )
     return Hmm(
         tags=names.to_pylist(),
         classes=classes,
-        transitions=moves,
+        transitions=transition_table,
         class_emissions=by_class,
         class_sizes=np.array([sizes[name] for name in classes]),
         starts=offsets_of(np.bincount(ids[seen], minlength=len(vocabulary))),
         seen_tags=tags[seen],
-        seen_emissions=counts[seen] / (novel + known)[tags[seen]],
+        seen_emissions=counts[seen] / (unseen + known)[tags[seen]],
     )

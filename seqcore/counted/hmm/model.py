@@ -10,43 +10,46 @@ from safetensors import safe_open
 from safetensors.numpy import save_file
 
 from seqcore.base.ragged import Ragged
-from seqcore.counted.hmm.shapes import class_of
+from seqcore.counted.hmm.word_classes import class_of
 from seqcore.tokenizers.special_tokens import UNK
 
 
 @dataclass(frozen=True)
 class Hmm:
-    """A tag emits a word that it was seen with, or else a class of words and then one of those.
+    """A tag emits either a word that it was seen with, or a word class and then a word of it.
 
-    The second way gives half of a class to its unknown words together, and the rest evenly to its
-    known ones. So any word can take any tag.
+    Half of a class's probability goes to its unknown words together, and the rest evenly to its
+    known words. So any word can take any tag.
     """
 
     tags: list[str]
     classes: list[str]
-    transitions: np.ndarray  # As `Chain` takes them.
+    # (tags + 1, tags + 1). The last index stands for a row's start and end.
+    transitions: np.ndarray
     class_emissions: np.ndarray  # (classes, tags)
-    class_sizes: np.ndarray  # How many known words each has.
-    # For each id, the tags that it was seen with and its probability under each.
+    class_sizes: np.ndarray  # The number of known words in each class.
+    # A sparse matrix: each id's tags, and its probability under each, begin at starts[id].
     starts: np.ndarray
     seen_tags: np.ndarray
     seen_emissions: np.ndarray
 
     @cached_property
-    def _places(self) -> dict[str, int]:
+    def _class_indices(self) -> dict[str, int]:
         return {name: index for index, name in enumerate(self.classes)}
 
     def emissions(self, words: list[str], ids: np.ndarray) -> np.ndarray:
-        """Return (words, tags)."""
-        classes = np.array([self._places[class_of(each, self._places)] for each in words], int)
+        """Return each word's probability under each tag: (words, tags)."""
+        classes = np.array(
+            [self._class_indices[class_of(each, self._class_indices)] for each in words], int
+        )
         sizes = self.class_sizes[classes]
         share = np.where(ids == UNK, np.where(sizes, 0.5, 1), 0.5 / np.maximum(sizes, 1))
-        found: np.ndarray = self.class_emissions[classes] * share[:, None]
+        emissions: np.ndarray = self.class_emissions[classes] * share[:, None]
         tags, values = (
             Ragged(a, self.starts).take(ids) for a in (self.seen_tags, self.seen_emissions)
         )
-        found[np.repeat(np.arange(len(ids)), tags.lengths), tags.values] += values.values
-        return found
+        emissions[np.repeat(np.arange(len(ids)), tags.lengths), tags.values] += values.values
+        return emissions
 
     def save(self, path: Path) -> None:
         arrays = {k: v for k, v in vars(self).items() if isinstance(v, np.ndarray)}

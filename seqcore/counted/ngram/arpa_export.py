@@ -11,17 +11,20 @@ from seqcore.base.errors import InputError
 from seqcore.base.prefetch import in_order
 from seqcore.base.ragged import Ragged
 from seqcore.counted.ngram.arpa import SPELLINGS
-from seqcore.counted.ngram.counting import spell
+from seqcore.counted.ngram.counting import ngram_ids
 from seqcore.counted.ngram.model import UNLISTED, NgramModel
 from seqcore.text.words import Words, text_array
 from seqcore.tokenizers.special_tokens import PAD, SPECIAL_TOKENS
 
-_LOG_OF_ZERO = -99  # ARPA's custom.
+_LOG_OF_ZERO = -99  # The convention of ARPA files.
 _NGRAMS_AT_ONCE = 100_000
 
 
 def arpa_spellings(tokens: Sequence[str]) -> pa.Array:
-    """A space is <space>. An ordinary word that is spelled like a marker gains a backslash."""
+    """Return each token's spelling in an ARPA file.
+
+    A space is written as <space>. An ordinary word that is spelled like a marker gets a backslash.
+    """
     ordinary = list(tokens[len(SPECIAL_TOKENS) :])
     taken = {*ordinary, *SPELLINGS, "<space>"}
     markers = {*SPELLINGS, "<UNK>", *(["<space>"] if " " in taken else [])}
@@ -41,6 +44,7 @@ def _logarithms(values: np.ndarray) -> pa.Array:
 
 
 def _listed(model: NgramModel, order: int, start: int) -> np.ndarray:
+    """Return the indices of the n-grams to write, in the block that begins at `start`."""
     own = model.layers[order - 1].own[start : start + _NGRAMS_AT_ONCE]
     nodes = start + np.flatnonzero(own != UNLISTED)
     return nodes[nodes != PAD] if order == 1 else nodes
@@ -48,7 +52,7 @@ def _listed(model: NgramModel, order: int, start: int) -> np.ndarray:
 
 def _lines(model: NgramModel, order: int, start: int, spellings: pa.Array) -> pa.Buffer:
     layers, nodes = model.layers[:order], _listed(model, order, start)
-    ids = spell([each.words for each in layers], [each.starts for each in layers[:-1]], nodes)
+    ids = ngram_ids([each.words for each in layers], [each.starts for each in layers[:-1]], nodes)
     rows = Ragged(ids.ravel(), np.arange(len(nodes) + 1) * order)
     probabilities = model.probabilities(rows)[order - 1 :: order].clip(max=1)
     fields = [_logarithms(probabilities), Words(rows, spellings).text()]
@@ -63,11 +67,13 @@ def _blocks(model: NgramModel, spellings: pa.Array) -> Iterator[bytes | pa.Buffe
     starts = [range(0, len(layer.own), _NGRAMS_AT_ONCE) for layer in model.layers]
     starts += [range(0)] * (len(starts) == 1)  # KenLM loads nothing below a bigram model.
     yield b"\\data\\\n"
-    for order, each in enumerate(starts, start=1):
-        yield f"ngram {order}={sum(len(_listed(model, order, at)) for at in each)}\n".encode()
-    for order, each in enumerate(starts, start=1):
+    for order, block_starts in enumerate(starts, start=1):
+        yield f"ngram {order}={sum(len(_listed(model, order, start)) for start in block_starts)}\n".encode()
+    for order, block_starts in enumerate(starts, start=1):
         yield f"\n\\{order}-grams:\n".encode()
-        yield from in_order(partial(_lines, model, order, at, spellings) for at in each)
+        yield from in_order(
+            partial(_lines, model, order, start, spellings) for start in block_starts
+        )
     yield b"\n\\end\\\n"
 
 

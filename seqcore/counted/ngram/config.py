@@ -29,12 +29,12 @@ class NgramConfig:
             raise ConfigError("prune", f"has more entries than there are orders ({self.order})")
         if self.prune and self.prune[0]:
             raise ConfigError("prune", "must start with 0; tokenizer.min_freq drops rare tokens")
-        # Or an n-gram could outlive its own context.
+        # Otherwise an n-gram could be kept while its context is pruned.
         if list(self.prune) != sorted(self.prune):
             raise ConfigError("prune", "must not fall from one order to the next; try [0, 0, 1]")
 
     def threshold(self, order: int) -> int:
-        """Return the count up to which n-grams are left out. The last entry serves the rest."""
+        """Return the count up to which n-grams are pruned. The last entry covers higher orders."""
         return self.prune[:order][-1] if self.prune else 0
 
 

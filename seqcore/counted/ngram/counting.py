@@ -1,7 +1,7 @@
-"""The counts of every order as a trie, one partition at a time.
+"""Builds a trie with the n-gram counts of every order, one partition at a time.
 
-Partitions are ranges of the first two tokens, so laid end to end they make one trie. Only a
-unigram can be in several of them, each with a part of its count.
+A partition is a range of the first two tokens, so concatenating the partitions gives one trie. Only
+a unigram can be in several partitions, each of which has a part of its count.
 """
 
 from collections.abc import Iterator, Sequence
@@ -10,20 +10,20 @@ from dataclasses import dataclass
 import numpy as np
 
 from seqcore.base.ragged import offsets_of
-from seqcore.counted.ngram.windows import Windows, narrowed, starts_a_run
+from seqcore.counted.ngram.windows import Windows, run_starts, smallest_uint
 from seqcore.tokenizers.special_tokens import BOS, EOS, PAD
 
-_FIRST_BAND, _WIDEST_BAND = 4096, 1 << 20
+_FIRST_BAND_SIZE, _MAX_BAND_SIZE = 4096, 1 << 20
 
 
 @dataclass(frozen=True)
 class Level:
     """One order's n-grams, sorted by their ids."""
 
-    words: np.ndarray  # The last token of each.
+    words: np.ndarray  # Each n-gram's last token.
     counts: np.ndarray
-    # Kneser-Ney's count: how many distinct tokens come before. It is the plain count at the
-    # highest order and from <bos> on. For a unigram it takes all partitions to know it.
+    # Kneser-Ney's count: the number of distinct tokens before the n-gram. It is the plain count at
+    # the highest order and for n-grams that start with <bos>. A unigram's needs all partitions.
     adjusted: np.ndarray
     followers: np.ndarray  # How many n-grams of the next order start with each.
 
@@ -32,18 +32,19 @@ Counts = Sequence[Level]
 
 
 def _distinct_before(is_new: np.ndarray, edges: np.ndarray, before: np.ndarray) -> np.ndarray:
+    """Return, for each run of equal n-grams, how many distinct tokens come before it."""
     keys = np.cumsum(is_new, dtype=np.uint64)
     keys <<= 32
     keys |= before
     keys.sort()
-    return np.diff(offsets_of(starts_a_run([keys])).take(edges))
+    return np.diff(offsets_of(run_starts([keys])).take(edges))
 
 
 def count_levels(windows: Windows) -> list[Level]:
     *ids, before = windows.ids
     running, levels = offsets_of(windows.counts), []
-    opening = np.count_nonzero(ids[0] == BOS)  # These windows come first.
-    is_new = starts_a_run(ids[:1])
+    bos_windows = np.count_nonzero(ids[0] == BOS)  # They sort first.
+    is_new = run_starts(ids[:1])
     firsts = np.flatnonzero(is_new)
     for order, column in enumerate(ids, start=1):
         edges, words = np.append(firsts, len(windows)), column.take(firsts)
@@ -51,30 +52,30 @@ def count_levels(windows: Windows) -> list[Level]:
         followers = np.zeros(len(words), np.uint8)
         if 1 < order < len(ids):
             adjusted = _distinct_before(is_new, edges, before)
-            plain = np.searchsorted(firsts, opening)
-            adjusted[:plain] = counts[:plain]
+            bos_ngrams = np.searchsorted(firsts, bos_windows)
+            adjusted[:bos_ngrams] = counts[:bos_ngrams]
         if order < len(ids):
-            was_new, is_new = is_new, is_new | starts_a_run([ids[order]])
+            was_new, is_new = is_new, is_new | run_starts([ids[order]])
             firsts = np.flatnonzero(is_new)
             followers = np.diff(np.flatnonzero(was_new.take(firsts)), append=len(firsts))
             followers[words == EOS] = 0
         real = np.flatnonzero(words != PAD)
         columns = words, counts, adjusted, followers
-        levels.append(Level(*(narrowed(each).take(real) for each in columns)))
+        levels.append(Level(*(smallest_uint(each).take(real) for each in columns)))
     return levels
 
 
-def spell(
+def ngram_ids(
     words: Sequence[np.ndarray], starts: Sequence[np.ndarray], nodes: np.ndarray
 ) -> np.ndarray:
-    """Return (nodes, order): the ids of n-grams, given by their places in the last of `words`.
+    """Return the ids (nodes, order) of the n-grams with these indices in the last of `words`.
 
-    `starts` says, for each order below, where each n-gram's followers begin.
+    `starts` gives, for each lower order, where each n-gram's followers begin.
     """
     columns = [words[-1][nodes]]
-    for own, edges in zip(words[-2::-1], starts[::-1], strict=True):
+    for level_words, edges in zip(words[-2::-1], starts[::-1], strict=True):
         nodes = np.searchsorted(edges, nodes.astype(edges.dtype), side="right") - 1
-        columns.append(own[nodes])
+        columns.append(level_words[nodes])
     return np.stack(columns[::-1], axis=1).astype(np.int32)
 
 
@@ -86,25 +87,28 @@ def unigram_counts(parts: Sequence[Counts]) -> np.ndarray:
 
 
 def _bands(parts: Sequence[Counts]) -> Iterator[tuple[int, int]]:
-    """Yield falling ranges of counts, each with few n-grams or with a single count."""
+    """Yield ranges of counts from high to low, each with few n-grams or only one count."""
     histograms = [np.unique_counts(part[-1].counts) for part in parts]
     values, sizes = map(np.concatenate, zip(*histograms, strict=True))
     distinct, places = np.unique(values, return_inverse=True)
     distinct, running = distinct[::-1].tolist(), offsets_of(np.bincount(places, sizes)[::-1])
-    start, width = 0, _FIRST_BAND
+    start, width = 0, _FIRST_BAND_SIZE
     while start < len(distinct):
         end = max(int(np.searchsorted(running, running[start] + width, "right")) - 1, start + 1)
         yield distinct[end - 1], distinct[start]
-        start, width = end, min(4 * width, _WIDEST_BAND)
+        start, width = end, min(4 * width, _MAX_BAND_SIZE)
 
 
 def _in_band(part: Counts, low: int, high: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     counts = part[-1].counts
     nodes = np.flatnonzero((counts >= low) & (counts <= high))
     starts = [offsets_of(level.followers) for level in part[:-1]] if len(nodes) else []
-    for at in range(0, len(nodes), _FIRST_BAND):
-        some = nodes[at : at + _FIRST_BAND]
-        yield spell([level.words for level in part], starts, some), counts[some].astype(np.int64)
+    for first in range(0, len(nodes), _FIRST_BAND_SIZE):
+        batch = nodes[first : first + _FIRST_BAND_SIZE]
+        yield (
+            ngram_ids([level.words for level in part], starts, batch),
+            counts[batch].astype(np.int64),
+        )
 
 
 def ranked(parts: Sequence[Counts], order: int) -> Iterator[tuple[list[int], int]]:
@@ -116,11 +120,11 @@ def ranked(parts: Sequence[Counts], order: int) -> Iterator[tuple[list[int], int
         return
     parts = [part[:order] for part in parts]
     for low, high in _bands(parts):
-        found = (each for part in parts for each in _in_band(part, low, high))
+        batches = (each for part in parts for each in _in_band(part, low, high))
         if low < high:
-            ids, counts = map(np.concatenate, zip(*found, strict=True))
+            ids, counts = map(np.concatenate, zip(*batches, strict=True))
             ranking = np.argsort(-counts, kind="stable")
             yield from zip(ids[ranking].tolist(), counts[ranking].tolist(), strict=True)
         else:
-            for ids, counts in found:
+            for ids, counts in batches:
                 yield from zip(ids.tolist(), counts.tolist(), strict=True)

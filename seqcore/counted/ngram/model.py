@@ -10,31 +10,32 @@ from seqcore.base.ragged import Ragged
 from seqcore.counted.ngram.search import find_followers
 from seqcore.tokenizers.special_tokens import BOS, EOS, PAD
 
-UNLISTED = -1.0  # In `own`, marks an n-gram that is there only as the context of longer ones.
-_TOKENS_AT_ONCE = 1 << 16  # So that the arrays of a query stay in the cache.
+UNLISTED = -1.0  # In `own`, marks an n-gram that exists only as the context of longer ones.
+_TOKENS_AT_ONCE = 1 << 16  # Small enough for a query's arrays to stay in the CPU's cache.
 
 
 @dataclass(frozen=True)
 class TrieLevel:
-    """One order's n-grams, sorted by their ids. A unigram's place is its id."""
+    """One order's n-grams, sorted by their ids. A unigram's index is its id."""
 
-    words: np.ndarray
-    own: np.ndarray
-    # The highest order has neither of these.
+    words: np.ndarray  # Each n-gram's last token.
+    own: np.ndarray  # Its probability, without what interpolation adds from lower orders.
+    # These two are empty at the highest order.
     backoff: np.ndarray
-    starts: np.ndarray  # Where each one's followers begin in the next layer, and where all end.
+    starts: np.ndarray  # Offsets of each n-gram's followers in the next level.
 
 
 @dataclass(frozen=True)
 class NgramModel:
-    """With p the probability after a context one token shorter, an n-gram has:
+    """Gives a token's probability from p, its probability after a context one token shorter.
 
-    own + backoff * p if the model is interpolated, and otherwise own, or backoff * p if unseen.
+    An interpolated model gives own + backoff * p. A backoff model gives own for an n-gram that it
+    has, and backoff * p for any other.
     """
 
     layers: Sequence[TrieLevel]
     is_interpolated: bool
-    fixed_backoff: float | None = None  # Stupid backoff has one weight, for unseen contexts too.
+    fixed_backoff: float | None = None  # Stupid backoff's one weight, even for unseen contexts.
 
     @property
     def size(self) -> int:
@@ -46,34 +47,34 @@ class NgramModel:
     def probabilities(self, rows: Ragged) -> np.ndarray:
         """Return each token's probability after the tokens before it in its row."""
         tokens = rows.values
-        found = self.layers[0].own.take(tokens).astype(np.float64)
+        probs = self.layers[0].own.take(tokens).astype(np.float64)
         has_next = np.ones(len(tokens), bool)
         has_next[rows.offsets[1:][rows.lengths > 0] - 1] = False
-        # The tokens at which an n-gram of the present order ends, and those n-grams.
-        places, nodes = np.arange(len(tokens)), tokens.astype(np.int64)
-        for before, (shorter, layer) in enumerate(pairwise(self.layers), start=1):
-            going_on = np.flatnonzero(has_next.take(places))
-            places, contexts = places.take(going_on) + 1, nodes.take(going_on)
+        # The tokens at which an n-gram of the current order ends, and those n-grams' trie nodes.
+        indices, nodes = np.arange(len(tokens)), tokens.astype(np.int64)
+        for context_length, (shorter, layer) in enumerate(pairwise(self.layers), start=1):
+            continued = np.flatnonzero(has_next.take(indices))
+            indices, contexts = indices.take(continued) + 1, nodes.take(continued)
             if self.fixed_backoff is None:
-                found[places] *= shorter.backoff.take(contexts)
+                probs[indices] *= shorter.backoff.take(contexts)
             else:
-                found[rows.positions() >= before] *= self.fixed_backoff
-            nodes = find_followers(shorter.starts, layer.words, contexts, tokens.take(places))
+                probs[rows.positions() >= context_length] *= self.fixed_backoff
+            nodes = find_followers(shorter.starts, layer.words, contexts, tokens.take(indices))
             seen = np.flatnonzero(nodes >= 0)
-            places, nodes = places.take(seen), nodes.take(seen)
-            found[places] = self._combined(layer.own.take(nodes), found.take(places))
-        return found
+            indices, nodes = indices.take(seen), nodes.take(seen)
+            probs[indices] = self._combined(layer.own.take(nodes), probs.take(indices))
+        return probs
 
     def log_probs(self, rows: Ragged) -> np.ndarray:
-        """Return the natural logarithm for each of the rows' ids, and after each row its <eos>."""
-        runs = rows.framed(BOS, EOS).in_runs(_TOKENS_AT_ONCE)
-        found = [np.delete(self.probabilities(run), run.offsets[:-1]) for run in runs]
+        """Return the natural log-probability of each id, and after each row that of its <eos>."""
+        batches = rows.framed(BOS, EOS).in_runs(_TOKENS_AT_ONCE)
+        probs = [np.delete(self.probabilities(batch), batch.offsets[:-1]) for batch in batches]
         with np.errstate(divide="ignore"):
-            logs: np.ndarray = np.log(np.concatenate(found))
+            logs: np.ndarray = np.log(np.concatenate(probs))
         return logs
 
     def _nodes(self, ngrams: np.ndarray) -> np.ndarray:
-        """Return each row's place in its layer, or -1."""
+        """Return each n-gram's index in its level, or -1. ngrams: (rows, order)."""
         nodes = ngrams[:, 0].astype(np.int64)
         for (shorter, layer), tokens in zip(pairwise(self.layers), ngrams.T[1:], strict=False):
             seen = nodes >= 0
@@ -81,16 +82,16 @@ class NgramModel:
         return nodes
 
     def following(self, contexts: np.ndarray) -> np.ndarray:
-        """Return (rows, vocabulary) for contexts of (rows, time), padded at the start."""
-        found = np.tile(self.layers[0].own.astype(np.float64), (len(contexts), 1))
+        """Return next-token probabilities (rows, vocabulary) for left-padded `contexts`."""
+        probs = np.tile(self.layers[0].own.astype(np.float64), (len(contexts), 1))
         lengths = range(1, contexts.shape[1] + 1)
         for length, (shorter, layer) in zip(lengths, pairwise(self.layers), strict=False):
             if self.fixed_backoff is not None:
-                found[contexts[:, -length] != PAD] *= self.fixed_backoff
-            for row, node in zip(found, self._nodes(contexts[:, -length:]).tolist(), strict=True):
+                probs[contexts[:, -length] != PAD] *= self.fixed_backoff
+            for row, node in zip(probs, self._nodes(contexts[:, -length:]).tolist(), strict=True):
                 if node >= 0:
                     row *= shorter.backoff[node] if self.fixed_backoff is None else 1
                     followers = slice(*shorter.starts[node : node + 2])
                     words = layer.words[followers]
                     row[words] = self._combined(layer.own[followers], row[words])
-        return found
+        return probs

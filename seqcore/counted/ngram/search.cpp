@@ -1,11 +1,11 @@
-// The look-up that scoring spends its time in. search.py has its plain twin.
+// The trie look-up that takes most of the time of scoring. search.py has a NumPy fallback.
 
 #include <algorithm>
 #include <cstdint>
 
-// For each query, finds `tokens` among the sorted followers of `contexts`, or writes -1.
-// A large model is far bigger than any cache, so many searches take their steps in turn, and each
-// asks for its next word while the others work.
+// For each query, finds its token among the sorted followers of its context, or writes -1. A large
+// model does not fit the CPU's cache, so a group of binary searches is interleaved: each prefetches
+// its next word while the others take their steps.
 extern "C" void find_followers(const uint32_t* starts, const int32_t* words, int64_t size,
                                const int64_t* contexts, const int32_t* tokens, int64_t queries,
                                int64_t* found) {

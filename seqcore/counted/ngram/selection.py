@@ -1,7 +1,7 @@
-"""Moore and Lewis's (2010) measure of how much a row is like an in-domain sample.
+"""Moore-Lewis data selection (2010): scores how much a row resembles an in-domain sample.
 
-It is the row's cross-entropy under a model of the sample, less that under a model of as much
-general text. There are two general models, so that none ever scores a row that it learnt from.
+The score is the row's cross-entropy under a model of the sample, minus that under a model of as
+much general text. There are two general models, so that neither scores a row that it learnt from.
 """
 
 from collections.abc import Sequence
@@ -12,9 +12,11 @@ import numpy as np
 
 from seqcore.base.ragged import Ragged
 from seqcore.counted.ngram.config import NgramConfig
-from seqcore.counted.ngram.estimation import estimate
+from seqcore.counted.ngram.counting import count_levels
 from seqcore.counted.ngram.model import NgramModel
-from seqcore.counted.ngram.weights import open_weights
+from seqcore.counted.ngram.smoothing import Totals, smooth, tally
+from seqcore.counted.ngram.weights import open_weights, write_weights
+from seqcore.counted.ngram.windows import Windows, count_windows
 from seqcore.text.words import Words
 from seqcore.tokenizers.config import Splitting, TokenizerConfig
 from seqcore.tokenizers.learning import count_tokens, learn_tokenizer
@@ -22,19 +24,26 @@ from seqcore.tokenizers.tokenizer import Tokenizer, load_tokenizers
 from seqcore.tokenizers.vocabulary import sum_counts
 
 # docs/benchmarks.md says how these were chosen.
-_PIECES = TokenizerConfig(kind="bpe", size=768)
+_TOKENIZER = TokenizerConfig(kind="bpe", size=768)
 _MODEL = NgramConfig(order=2)
 _NAMES = ("in-domain", "general-0", "general-1")
+
+
+def _write_model(path: Path, rows: Ragged, vocabulary_size: int) -> None:
+    levels = count_levels(Windows.merge(list(count_windows(rows, _MODEL.order))))
+    totals = Totals.of([tally(levels)], vocabulary_size, _MODEL)
+    smoothed = list(smooth(levels, totals, _MODEL))
+    write_weights(path, lambda order: [smoothed[order - 1]], totals, _MODEL)
 
 
 def learn_domain(folder: Path, sample: Words, halves: Sequence[Words]) -> None:
     """Write one language's tokenizer and models. `halves` are two sets of general rows."""
     counts = sum_counts([count_tokens(each, Splitting()) for each in (sample, *halves)])
-    tokenizer = learn_tokenizer(_PIECES, lambda: [counts])
+    tokenizer = learn_tokenizer(_TOKENIZER, lambda: [counts])
     tokenizer.save(folder)
     for name, words in zip(_NAMES, (sample, *halves), strict=True):
         path = folder / f"{name}.safetensors"
-        estimate(path, tokenizer.encode(words), len(tokenizer.vocabulary), _MODEL)
+        _write_model(path, tokenizer.encode(words), len(tokenizer.vocabulary))
 
 
 def _cross_entropy(model: NgramModel, ids: Ragged) -> np.ndarray:
@@ -49,14 +58,18 @@ class Domain:
 
     @classmethod
     def load(cls, folder: Path) -> "Domain":
-        [tokenizer] = load_tokenizers([folder], _PIECES, [Splitting()])
+        [tokenizer] = load_tokenizers([folder], _TOKENIZER, [Splitting()])
         paths = (folder / f"{name}.safetensors" for name in _NAMES)
         return cls(tokenizer, [open_weights(p, _MODEL, len(tokenizer.vocabulary)) for p in paths])
 
     def distances(self, words: Words, halves: np.ndarray) -> np.ndarray:
-        """Return nats per token, below 0 for rows more like the sample. Each row has its half."""
+        """Return each row's score in nats per token. A lower score is closer to the sample.
+
+        `halves` says which half of the general text each row is in. The other half's model scores
+        it.
+        """
         ids = self.tokenizer.encode(words)
-        found = _cross_entropy(self.models[0], ids)
+        scores = _cross_entropy(self.models[0], ids)
         for half, general in enumerate(self.models[1:]):
-            found[halves != half] -= _cross_entropy(general, ids.where(halves != half))
-        return found
+            scores[halves != half] -= _cross_entropy(general, ids.where(halves != half))
+        return scores

@@ -1,8 +1,10 @@
-"""From partitioned counts to probabilities: `tally` each, `Totals.of` all, `smooth` each.
+"""Turns partitioned n-gram counts into probabilities.
 
-An n-gram gets its own share of its context's mass, and the context keeps the rest for shorter
-n-grams. Queries add the two up, so no partition ever needs an n-gram of another. Kneser-Ney
-follows Chen and Goodman (1998), with the choices that KenLM makes (Heafield et al. 2013).
+`tally` sums each partition, `Totals.of` combines the sums, and `smooth` finishes each partition.
+
+Each n-gram gets a share of its context's mass, and the context keeps the rest for lower orders. A
+query adds the two, so no partition needs an n-gram of another. Kneser-Ney follows Chen and Goodman
+(1998), with the choices that KenLM makes (Heafield et al. 2013).
 """
 
 from collections.abc import Iterable, Iterator
@@ -14,14 +16,14 @@ import numpy as np
 
 from seqcore.counted.ngram.config import NgramConfig
 from seqcore.counted.ngram.counting import Counts, Level
-from seqcore.counted.ngram.windows import narrowed
+from seqcore.counted.ngram.windows import smallest_uint
 from seqcore.tokenizers.special_tokens import BOS, PAD
 
 FALLBACK_DISCOUNTS = (0.5, 1.0, 1.5)
 _NEVER_PREDICTED = [PAD, BOS]
 
 
-def _owners(contexts: Level) -> np.ndarray:
+def _context_indices(contexts: Level) -> np.ndarray:
     """Return the context of each n-gram of the next order."""
     return np.repeat(np.arange(len(contexts.words)), contexts.followers)
 
@@ -36,12 +38,12 @@ def _counts_of_counts(counts: np.ndarray) -> list[int]:
 
 @dataclass(frozen=True)
 class Tally:
-    """One partition's part of the sums that span partitions, for the words that have any."""
+    """One partition's part of the sums over all partitions, for the words that occur in it."""
 
     words: np.ndarray
     counts: np.ndarray
-    endings: np.ndarray  # Distinct bigrams that end in the word.
-    masses: np.ndarray  # The adjusted counts of the bigrams that start with it.
+    endings: np.ndarray  # The number of distinct bigrams that end in the word.
+    masses: np.ndarray  # The summed adjusted counts of the bigrams that start with the word.
     counts_of_counts: np.ndarray  # (order - 1, 4), from the bigrams up.
 
 
@@ -52,32 +54,32 @@ def tally(levels: Counts) -> Tally:
     if len(levels) > 1:
         sums[1] = np.bincount(levels[1].words, minlength=size)
         sums[2, levels[0].words] = np.bincount(
-            _owners(levels[0]), levels[1].adjusted, len(levels[0].words)
+            _context_indices(levels[0]), levels[1].adjusted, len(levels[0].words)
         )
     words = np.flatnonzero(sums.any(axis=0))
     higher = np.array([_counts_of_counts(level.adjusted) for level in levels[1:]], np.int64)
-    counts, endings, masses = (narrowed(each[words]) for each in sums)
-    return Tally(narrowed(words), counts, endings, masses, higher.reshape(-1, 4))
+    counts, endings, masses = (smallest_uint(each[words]) for each in sums)
+    return Tally(smallest_uint(words), counts, endings, masses, higher.reshape(-1, 4))
 
 
 def _discounts(counts_of_counts: list[int]) -> tuple[float, ...] | None:
-    """Return what is taken off counts of 1, 2 and more, if the corpus allows an estimate."""
+    """Return the discounts for counts of 1, 2 and 3 or more, or None if they are undefined."""
     n = [0, *counts_of_counts]
     if not all(n[1:4]):
         return None
     y = n[1] / (n[1] + 2 * n[2])
-    found = tuple(count - (count + 1) * y * n[count + 1] / n[count] for count in (1, 2, 3))
-    return found if all(each > 0 for each in found) else None
+    discounts = tuple(count - (count + 1) * y * n[count + 1] / n[count] for count in (1, 2, 3))
+    return discounts if all(each > 0 for each in discounts) else None
 
 
 @dataclass(frozen=True)
 class Totals:
-    """What every partition needs to know of the others."""
+    """The sums over all partitions that smoothing needs."""
 
     unigrams: np.ndarray  # Each id's probability.
-    masses: np.ndarray  # What the counts of each id's bigrams add up to.
+    masses: np.ndarray  # For each id, the summed counts of the bigrams that start with it.
     discounts: np.ndarray  # (order, 4): for counts of 0, 1, 2 and more.
-    is_fallback: np.ndarray  # For each order.
+    is_fallback: np.ndarray  # For each order, whether it uses `FALLBACK_DISCOUNTS`.
 
     @classmethod
     def of(cls, tallies: Iterable[Tally], size: int, config: NgramConfig) -> "Totals":
@@ -91,23 +93,24 @@ class Totals:
             counts, masses = sums[1], sums[2]
         counts[_NEVER_PREDICTED] = 0
         if config.smoothing == "kneser_ney":
-            found = list(map(_discounts, [_counts_of_counts(counts), *higher.tolist()]))
-            discounts[:, 1:] = [each or FALLBACK_DISCOUNTS for each in found]
-            is_fallback[:] = [each is None for each in found]
+            estimates = list(map(_discounts, [_counts_of_counts(counts), *higher.tolist()]))
+            discounts[:, 1:] = [each or FALLBACK_DISCOUNTS for each in estimates]
+            is_fallback[:] = [each is None for each in estimates]
         return cls(_unigrams(counts, discounts[0], config), masses, discounts, is_fallback)
 
 
 def _unigrams(counts: np.ndarray, discounts: np.ndarray, config: NgramConfig) -> np.ndarray:
     total = max(counts.sum(), 1)
     if config.smoothing == "stupid_backoff":  # An unseen token scores as if seen once.
-        found = np.maximum(counts, 1) / total
+        probs = np.maximum(counts, 1) / total
     else:
         kept = counts - discounts[np.minimum(counts, 3).astype(int)]
         if added := _added_mass(len(counts), config):
-            kept, total = kept * (config.order == 1), total + added
-        found = (kept + (total - kept.sum()) / (len(counts) - len(_NEVER_PREDICTED))) / total
-    found[_NEVER_PREDICTED] = 0
-    return found
+            kept = kept if config.order == 1 else np.zeros_like(kept)
+            total += added
+        probs = (kept + (total - kept.sum()) / (len(counts) - len(_NEVER_PREDICTED))) / total
+    probs[_NEVER_PREDICTED] = 0
+    return probs
 
 
 @dataclass(frozen=True)
@@ -115,13 +118,14 @@ class Smoothed:
     """One partition's n-grams of one order, after pruning."""
 
     words: np.ndarray
-    own: np.ndarray  # Unigrams have theirs in `Totals`.
-    backoff: np.ndarray  # What is left for shorter n-grams; for a unigram, this partition's part.
+    own: np.ndarray  # As in `TrieLevel`. The unigrams' values are in `Totals` instead.
+    # The mass left for lower orders. For a unigram, only this partition's part.
+    backoff: np.ndarray
     followers: np.ndarray
 
 
-def _opening(levels: Counts) -> int:
-    """Return how many n-grams of the last level start with <bos>. They come first."""
+def _count_bos_ngrams(levels: Counts) -> int:
+    """Return how many n-grams of the last level start with <bos>. They sort first."""
     count = int(np.count_nonzero(levels[0].words == BOS))
     for level in levels[:-1]:
         count = int(level.followers[:count].sum())
@@ -129,7 +133,7 @@ def _opening(levels: Counts) -> int:
 
 
 def smooth(levels: Counts, totals: Totals, config: NgramConfig) -> Iterator[Smoothed]:
-    """Yield one for each order."""
+    """Yield the partition's smoothed n-grams of each order, from the unigrams up."""
     added = _added_mass(len(totals.unigrams), config)
     own = np.zeros(len(levels[0].words), np.float32)
     kept: np.ndarray | slice = slice(None)
@@ -137,27 +141,27 @@ def smooth(levels: Counts, totals: Totals, config: NgramConfig) -> Iterator[Smoo
         counts = level.adjusted if config.smoothing == "kneser_ney" else level.counts
         shares = counts - totals.discounts[order - 1].take(np.minimum(counts, 3))
         if added and order < config.order:  # Add-k uses the longest context and no other.
-            shares[_opening(levels[:order]) :] = 0
-        owners, followers = _owners(contexts), contexts.followers
-        total_of = partial(np.bincount, owners, minlength=len(followers))
+            shares[_count_bos_ngrams(levels[:order]) :] = 0
+        context_indices, followers = _context_indices(contexts), contexts.followers
+        total_of = partial(np.bincount, context_indices, minlength=len(followers))
         next_kept: np.ndarray | slice = slice(None)
         if threshold := config.threshold(order):
             next_kept = level.counts > threshold
             shares *= next_kept
-            followers = narrowed(total_of(next_kept).astype(np.int64))
+            followers = smallest_uint(total_of(next_kept).astype(np.int64))
         masses = total_of(counts) + (added if order > 2 else 0)
         left = masses - total_of(shares)
         if order == 2:
             masses = totals.masses[contexts.words] + added
         backoff = np.divide(left, masses, out=np.ones(len(left)), where=masses > 0)
         yield Smoothed(contexts.words[kept], own, backoff.astype(np.float32)[kept], followers[kept])
-        own, kept = (shares / masses.take(owners)).astype(np.float32)[next_kept], next_kept
+        own, kept = (shares / masses.take(context_indices)).astype(np.float32)[next_kept], next_kept
     nothing = np.zeros(len(own), np.uint8)
     yield Smoothed(levels[-1].words[kept], own, nothing, nothing)
 
 
 def join_unigrams(parts: Iterable[Smoothed], totals: Totals, config: NgramConfig) -> Smoothed:
-    """Return every id as a unigram, from the partitions' parts."""
+    """Combine the partitions' unigrams into one level that has every id."""
     size = len(totals.unigrams)
     added, followers = _added_mass(size, config), np.zeros(size, np.int64)
     backoff = added / np.maximum(totals.masses + added, 1)

@@ -1,4 +1,4 @@
-"""An n-gram model's file: the smoothed partitions end to end, as vectors such as "own.3"."""
+"""An n-gram model's file, which holds the concatenated partitions as vectors such as "own.3"."""
 
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -6,14 +6,14 @@ from pathlib import Path
 import numpy as np
 
 from seqcore.base.errors import ConfigError
-from seqcore.base.tensor_file import Vector, map_vectors, write_vectors
+from seqcore.base.tensor_file import StreamedVector, map_vectors, write_vectors
 from seqcore.counted.ngram.config import NgramConfig
 from seqcore.counted.ngram.model import NgramModel, TrieLevel
 from seqcore.counted.ngram.smoothing import Smoothed, Totals, join_unigrams
 
-_MOST_PER_ORDER = 2**32 - 1
+_MAX_PER_ORDER = 2**32 - 1
 
-# Yields an order's part of each partition in turn, so that only one has to be in memory.
+# Given an order, yields its n-grams one partition at a time, so that only one is in memory.
 Parts = Callable[[int], Iterable[Smoothed]]
 
 
@@ -27,30 +27,36 @@ def _starts(parts: Iterable[Smoothed]) -> Iterator[np.ndarray]:
 
 
 def write_weights(path: Path, parts: Parts, totals: Totals, config: NgramConfig) -> list[int]:
-    """Return how many n-grams each order has."""
+    """Write the file, and return how many n-grams each order has."""
     unigrams, vectors, sizes = join_unigrams(parts(1), totals, config), {}, []
 
-    def whole(order: int) -> Iterable[Smoothed]:
+    def parts_of(order: int) -> Iterable[Smoothed]:
         return parts(order) if order > 1 else [unigrams]
 
     for order in range(1, config.order + 1):
-        sizes.append(size := sum(len(part.words) for part in whole(order)))
-        if size > _MOST_PER_ORDER:
+        sizes.append(size := sum(len(part.words) for part in parts_of(order)))
+        if size > _MAX_PER_ORDER:
             raise ConfigError(
                 "ngram.prune",
-                f"leaves {size:,} {order}-grams, and a model holds {_MOST_PER_ORDER:,}; raise it",
+                f"leaves {size:,} {order}-grams, and a model holds {_MAX_PER_ORDER:,}; raise it",
             )
-        vectors[f"words.{order}"] = Vector("I32", size, (part.words for part in whole(order)))
-        vectors[f"own.{order}"] = Vector("F32", size, (part.own for part in whole(order)))
+        vectors[f"words.{order}"] = StreamedVector(
+            "I32", size, (part.words for part in parts_of(order))
+        )
+        vectors[f"own.{order}"] = StreamedVector(
+            "F32", size, (part.own for part in parts_of(order))
+        )
         if order < config.order:
-            vectors[f"backoff.{order}"] = Vector("F32", size, (p.backoff for p in whole(order)))
-            vectors[f"starts.{order}"] = Vector("U32", size + 1, _starts(whole(order)))
+            vectors[f"backoff.{order}"] = StreamedVector(
+                "F32", size, (p.backoff for p in parts_of(order))
+            )
+            vectors[f"starts.{order}"] = StreamedVector("U32", size + 1, _starts(parts_of(order)))
     write_vectors(path, vectors)
-    return [sizes[0] - 1, *sizes[1:]]  # <pad> has a place, and is no unigram.
+    return [sizes[0] - 1, *sizes[1:]]  # <pad> has an entry, but is not a unigram.
 
 
 def open_weights(path: Path, config: NgramConfig, size: int) -> NgramModel:
-    """Map the file of a model whose vocabulary has `size` entries."""
+    """Memory-map the file of a model whose vocabulary has `size` entries."""
     vectors, layers = map_vectors(path), []
     for order in range(1, config.order + 1):
         words, own = vectors.pop(f"words.{order}"), vectors.pop(f"own.{order}")

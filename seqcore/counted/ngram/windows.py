@@ -1,7 +1,8 @@
-"""What map tasks count: for each token, the n-gram that starts there and the token before it.
+"""The map step of n-gram counting.
 
-One sorted table of such windows holds every order at once, since each shorter n-gram is a prefix.
-The token before is what Kneser-Ney's adjusted counts need.
+A window is the longest n-gram that starts at a token, together with the token before it. One sorted
+table of windows covers every order, since each shorter n-gram is a prefix. Kneser-Ney's adjusted
+counts need the token before.
 """
 
 from bisect import bisect_left
@@ -14,24 +15,24 @@ from seqcore.base.ragged import Ragged, offsets_of
 from seqcore.tokenizers.special_tokens import BOS, EOS
 
 _TOKENS_AT_ONCE = 4_000_000
-_SAMPLED = 1024
+_SAMPLE_SIZE = 1024
 
 
-def narrowed(numbers: np.ndarray) -> np.ndarray:
-    """Return whole numbers from 0 up in the smallest type that holds them."""
+def smallest_uint(numbers: np.ndarray) -> np.ndarray:
+    """Return non-negative integers in the smallest dtype that holds them."""
     return numbers.astype(np.min_scalar_type(int(numbers.max(initial=0))), copy=False)
 
 
 def sort_order(columns: Sequence[np.ndarray]) -> np.ndarray:
-    """Return the stable order of rows of unsigned ids, by the first column first.
+    """Return the indices that stably sort rows of unsigned ids, by the first column first.
 
-    NumPy sorts plain integers with vector instructions, many times faster than `lexsort`. So each
-    pass packs as many columns as fit, and the row's place, into one integer.
+    NumPy sorts plain integers with SIMD instructions, many times faster than `lexsort`. So each
+    pass packs as many columns as fit, and the row's index, into one integer.
     """
-    places = np.arange(len(columns[0]), dtype=np.uint64)
-    place_bits = len(places).bit_length()
+    indices = np.arange(len(columns[0]), dtype=np.uint64)
+    index_bits = len(indices).bit_length()
     id_bits = max(int(column.max(initial=1)) for column in columns).bit_length()
-    per_pass = (64 - place_bits) // id_bits
+    per_pass = (64 - index_bits) // id_bits
     order = None
     for end in range(len(columns), 0, -per_pass):
         first, *rest = columns[max(end - per_pass, 0) : end]
@@ -41,16 +42,16 @@ def sort_order(columns: Sequence[np.ndarray]) -> np.ndarray:
             keys |= column
         if order is not None:
             keys = keys.take(order)
-        keys <<= place_bits
-        keys |= places
+        keys <<= index_bits
+        keys |= indices
         keys.sort()
-        keys &= (1 << place_bits) - 1
+        keys &= (1 << index_bits) - 1
         order = keys.view(np.int64) if order is None else order.take(keys.view(np.int64))
     assert order is not None
     return order
 
 
-def starts_a_run(columns: Sequence[np.ndarray]) -> np.ndarray:
+def run_starts(columns: Sequence[np.ndarray]) -> np.ndarray:
     """Return a mask of the rows that differ from the row before."""
     is_new = np.zeros(len(columns[0]), bool)
     is_new[:1] = True
@@ -61,7 +62,7 @@ def starts_a_run(columns: Sequence[np.ndarray]) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Windows:
-    """Distinct windows in sorted order.
+    """Distinct windows in sorted order, with their counts.
 
     `ids` has a column for each token of the n-gram, with <pad> past its row's <eos>, and then one
     for the token before.
@@ -72,12 +73,13 @@ class Windows:
 
     @classmethod
     def summed(cls, ids: Sequence[np.ndarray], counts: np.ndarray | None = None) -> "Windows":
+        """Sort the windows, and add up the counts of equal ones. Without `counts`, each is 1."""
         order = sort_order(ids)
         ids = [column.take(order) for column in ids]
-        firsts = np.flatnonzero(starts_a_run(ids))
+        firsts = np.flatnonzero(run_starts(ids))
         edges = np.append(firsts, len(order))
         totals = np.diff(edges if counts is None else offsets_of(counts.take(order)).take(edges))
-        return cls([column.take(firsts) for column in ids], narrowed(totals))
+        return cls([column.take(firsts) for column in ids], smallest_uint(totals))
 
     @classmethod
     def merge(cls, parts: Sequence["Windows"]) -> "Windows":
@@ -95,7 +97,7 @@ class Windows:
 
     def sample(self) -> tuple[np.ndarray, np.ndarray]:
         """Return evenly spaced keys, and how many windows each stands for."""
-        step = len(self) // _SAMPLED + 1
+        step = len(self) // _SAMPLE_SIZE + 1
         first, second = (column[::step].astype(np.int64) for column in self._leading)
         return first << 32 | second, np.full(len(first), step)
 
@@ -112,7 +114,7 @@ class Windows:
 
 
 def _windows_of(framed: np.ndarray, order: int) -> Windows:
-    # Each row's <bos> follows an <eos>, so that its windows are equal wherever the row stands.
+    # Every <bos> follows an <eos>, so a row's windows do not depend on the row before it.
     stream = np.concatenate([[EOS], framed, [EOS] * order], dtype=framed.dtype, casting="unsafe")
     ids, is_inside = [framed], framed != EOS
     for ahead in range(2, order + 1):
@@ -123,13 +125,13 @@ def _windows_of(framed: np.ndarray, order: int) -> Windows:
 
 
 def count_windows(rows: Ragged, order: int) -> Iterator[Windows]:
-    """Yield one table or more, each for a bounded run of rows, framed by <bos> and <eos>."""
-    for run in rows.in_runs(_TOKENS_AT_ONCE):
-        yield _windows_of(narrowed(run.framed(BOS, EOS).values), order)
+    """Yield at least one table of windows, each for a batch of rows with <bos> and <eos>."""
+    for batch in rows.in_runs(_TOKENS_AT_ONCE):
+        yield _windows_of(smallest_uint(batch.framed(BOS, EOS).values), order)
 
 
 def partition_bounds(keys: np.ndarray, weights: np.ndarray, partitions: int) -> list[int]:
-    """Cut the keys into ranges of about equal weight. A frequent word spans several ranges."""
+    """Cut the keys into ranges of about equal weight. A frequent word can span several."""
     order = np.argsort(keys, kind="stable")
     running = np.cumsum(weights[order])
     shares = weights.sum() * np.arange(1, partitions) / partitions

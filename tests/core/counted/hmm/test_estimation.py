@@ -3,7 +3,7 @@ import pytest
 
 from seqcore.counted.hmm.estimation import count_emissions, count_transitions, estimate
 from seqcore.counted.hmm.model import Hmm
-from seqcore.counted.hmm.shapes import class_of
+from seqcore.counted.hmm.word_classes import class_of
 from seqcore.inference.hmm_tagger import HmmTagger
 from seqcore.text.cleaning import CleanConfig
 from seqcore.text.words import Words, text_array
