@@ -68,7 +68,8 @@ def _blocks(model: NgramModel, spellings: pa.Array) -> Iterator[bytes | pa.Buffe
     starts += [range(0)] * (len(starts) == 1)  # KenLM loads nothing below a bigram model.
     yield b"\\data\\\n"
     for order, block_starts in enumerate(starts, start=1):
-        yield f"ngram {order}={sum(len(_listed(model, order, start)) for start in block_starts)}\n".encode()
+        size = sum(len(_listed(model, order, start)) for start in block_starts)
+        yield f"ngram {order}={size}\n".encode()
     for order, block_starts in enumerate(starts, start=1):
         yield f"\n\\{order}-grams:\n".encode()
         yield from in_order(

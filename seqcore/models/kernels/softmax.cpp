@@ -76,7 +76,8 @@ void softmax_loss(const SoftmaxLossArguments& call, int threads) {
         Prediction& p = predictions[copy];
         p.read(row(copy), size);
         nll += (p.log_total - p.logit(target)) / copies;
-        loss += (p.log_total - (1 - smoothing) * p.logit(target) - smoothing * p.mean_logit) / copies;
+        loss +=
+            (p.log_total - (1 - smoothing) * p.logit(target) - smoothing * p.mean_logit) / copies;
       }
       for (Index copy = 0; copy < copies; copy++) {
         const Prediction &p = predictions[copy], &q = predictions[copies - 1 - copy];
