@@ -11,7 +11,8 @@ from seqcore.base.errors import InputError
 from seqcore.inference.encoder_model import LoadedEncoder, Row, is_pair, label_losses
 from seqcore.inference.loaded_model import check_top
 from seqcore.inference.network import TOKENS_AT_ONCE, MakeObjective
-from seqcore.metrics.sums import ScoredRow, label_sums
+from seqcore.metrics.labels import label_sums
+from seqcore.metrics.sums import ScoredRow
 from seqcore.models.heads import LabelClassifier
 from seqcore.text.cleaning import clean_labels
 from seqcore.text.words import text_array

@@ -12,8 +12,9 @@ from seqcore.counted.hmm.chain import Chain
 from seqcore.counted.hmm.model import Hmm
 from seqcore.inference.model_folder import ModelSettings
 from seqcore.inference.tagger import Tagger, split_tags
+from seqcore.metrics.labels import tag_sums
 from seqcore.metrics.likelihood import LineScores
-from seqcore.metrics.sums import ScoredRow, tag_sums
+from seqcore.metrics.sums import ScoredRow
 from seqcore.text.cleaning import CleanConfig, clean_each_word
 from seqcore.text.words import Words, line_array, text_array
 from seqcore.tokenizers.special_tokens import UNK

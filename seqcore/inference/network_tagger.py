@@ -10,7 +10,8 @@ from seqcore.base.ragged import Ragged
 from seqcore.inference.encoder_model import LoadedEncoder, label_losses
 from seqcore.inference.network import MakeObjective
 from seqcore.inference.tagger import Tagger, split_tags
-from seqcore.metrics.sums import ScoredRow, tag_sums
+from seqcore.metrics.labels import tag_sums
+from seqcore.metrics.sums import ScoredRow
 from seqcore.models.heads import LabelClassifier
 from seqcore.text.cleaning import clean_each_word
 from seqcore.text.words import Words, line_array, text_array

@@ -21,7 +21,7 @@ from seqcore.decoding.search import search_rows
 from seqcore.inference.alignment import Alignment
 from seqcore.inference.network import TOKENS_AT_ONCE, MakeObjective, NetworkModel
 from seqcore.inference.translator import NO_EXPORTS_IN_ENSEMBLES, Translator
-from seqcore.metrics.sums import Sums
+from seqcore.metrics.sums import ScoredRow, Sums
 from seqcore.models.interfaces import EncoderDecoder
 from seqcore.models.packing import Packed, to_device
 from seqcore.text.placeholders import runs_on
@@ -141,6 +141,10 @@ class NetworkTranslator(Translator, NetworkModel[EncoderDecoder]):
             found[rows] = own.cpu().double().sum(1).numpy()
         counted = zip(found.tolist(), pairs.targets.lengths.tolist(), strict=True)
         return [{"log_prob": log_prob, "answers": tokens} for log_prob, tokens in counted]
+
+    def measure_rows(self, sides: Sequence[Sequence[str]]) -> list[ScoredRow]:
+        sources, references = sides
+        return list(map(ScoredRow, self.likelihoods(sources, references), self.translate(sources)))
 
     def _task(self, config: TrainConfig) -> MakeObjective:
         sides = self.processor.tokenizers if config.subword_dropout else ()

@@ -82,6 +82,10 @@ class Translator(LoadedModel):
     settings: ModelSettings
     processor: TextProcessor
 
+    @property
+    def has_attention(self) -> bool:
+        return False
+
     def _check(self, search: Search) -> None:
         """Refuse what this engine cannot do."""
         raise NotImplementedError

@@ -6,7 +6,8 @@ from typing import Any, Literal
 from seqcore.base.errors import ConfigError, require_at_least, require_at_most, require_fraction
 from seqcore.models.families import FAMILIES, Family
 
-BERT_EPSILON = 1e-12  # Of its layer norms.
+BERT_EPSILON = 1e-12  # The epsilon of BERT's layer norms.
+BERT_SPECIAL_POSITIONS = 3  # A row also holds one <bos> and up to two <eos> tokens.
 
 # Transformer-Tiny (Wu et al. 2021), and the two shapes of Vaswani et al. (2017).
 PRESETS: dict[str, dict[str, Any]] = {

@@ -99,6 +99,11 @@ class TaskSpec(ABC, Generic[M]):
     def learns_word_vectors(self) -> bool:
         return "vectors" in self.networks
 
+    def defaults(self) -> dict[str, dict[str, object]]:
+        """Return the task's default settings, by the name of the job's table."""
+        train = {**self.train_defaults, "best_by": self.best_by[0]}
+        return {"train": train, "filter": dict(self.filter_defaults)}
+
     def check(self, train: TrainConfig, tokenizer: TokenizerConfig) -> None:
         """Raise a `ConfigError` for settings that do not suit this task."""
 

@@ -6,6 +6,8 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, ClassVar
 
+from seqcore.metrics.metric import TextMetric
+from seqcore.metrics.table import METRICS, text_metrics
 from seqcore.tasks.spec import TaskSpec
 
 if TYPE_CHECKING:
@@ -29,8 +31,12 @@ class TranslateTask(TaskSpec["Translator"]):
     networks = ("translator",)
     filter_defaults: ClassVar = {}
     train_options = ("consistency", "subword_dropout", "fixed_length")
-    best_by = ("bleu", "chrf", "perplexity")
-    gate_by = ("bleu", "chrf", "chrf_plus_plus", "ter", "tokenized_bleu", "perplexity")
+    best_by = (*(metric.name for metric in text_metrics()), "perplexity")
+    # A gate compares two models, which takes a signature to show that they were scored alike.
+    gate_by = (
+        *(m.name for m in METRICS.values() if isinstance(m, TextMetric) and m.signature),
+        "perplexity",
+    )
 
     def network_config(self, config: ModelConfig) -> ModelConfig:
         if config.kind == "transformer":  # Only a recurrent translator can read its source one way.

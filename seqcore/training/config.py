@@ -52,7 +52,7 @@ class TrainConfig:
     average: int = 1
     calibrate: bool = False
     log_every: int = 10
-    best_by: Literal["bleu", "chrf", "perplexity", "accuracy", "f1", "loss"] = "bleu"
+    best_by: str = "bleu"
     workers: int = 1
     device: Literal["auto", "cpu", "cuda"] = "auto"
 

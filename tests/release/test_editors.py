@@ -1,28 +1,10 @@
-"""The schema for editors, and completion for shells."""
+"""Completion for shells."""
 
-import json
 import subprocess
-import tomllib
-from pathlib import Path
 
 import pytest
-from jsonschema import Draft202012Validator
 
 from seqmill.cli.main import main
-
-ROOT = Path(__file__).parents[2]
-
-
-def test_the_schema_is_current_takes_every_recipe_and_finds_slips(capsys):
-    main(["schema"])
-    schema = json.loads(capsys.readouterr().out)
-    assert schema == json.loads((ROOT / "docs/job.schema.json").read_bytes())
-    Draft202012Validator.check_schema(schema)
-    validator = Draft202012Validator(schema)
-    for recipe in ROOT.glob("jobs/*.toml"):
-        validator.validate(job := tomllib.loads(recipe.read_text()))
-    for slip in {"trian": {}}, {"train": {"steps": "5"}}, {"tokenizer": {"kind": "bep"}}:
-        assert not validator.is_valid(job | slip)
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from seqcore.base.errors import ConfigError, require_at_least
+from seqcore.tasks.spec import LABEL as LABEL
+from seqcore.tasks.spec import TAGS as TAGS
 from seqcore.text.filters.config import FilterConfig
 from seqcore.tokenizers.config import as_tuple
 from seqmill.base.addresses import shown_path
@@ -18,16 +20,14 @@ Format = Literal[
     "tmx", "xliff", "po", "sgml", "xml", "conllu", "tagged", "labelled", "datasets",
 ]  # fmt: skip
 Column = int | str
-# The names of a row's last side, where that is not a text.
-TAGS, LABEL = "tags", "label"
 
 
 @dataclass(frozen=True, kw_only=True)
 class SourceTranslation:
-    """For a source in one language: the model that writes its other side."""
+    """The model that writes the missing side of a source that has one language."""
 
     model: str
-    language: str | None = None  # A run fills in the model's.
+    language: str | None = None  # If unset, a run fills in the language that the model reads.
     beam: int | None = None
     tag: str | None = None
 
@@ -39,6 +39,8 @@ class SourceTranslation:
 
 @dataclass(frozen=True, kw_only=True)
 class Source:
+    """One entry of data.train, data.valid, data.test or data.in_domain."""
+
     path: str | tuple[str, ...]
     name: str | None = None
     format: Format | None = None
@@ -54,7 +56,7 @@ class Source:
     encoding: str = "utf-8"
     undecodable: Literal["error", "drop"] = "error"
     weight: float = 1.0
-    filter: FilterConfig | None = None  # `load_job` fills in what it lacks from [filter].
+    filter: FilterConfig | None = None  # `load_job` fills in its missing keys from [filter].
     translate: SourceTranslation | None = None
 
     def __post_init__(self) -> None:
@@ -95,12 +97,13 @@ class Source:
     def files_per_row(self) -> int:
         return max(len(self.paths), len(self.members))
 
-    def sides(self, of_the_job: Sequence[str]) -> tuple[str, ...]:
-        """Return those that its files have."""
-        return (self.translate.language or "one language",) if self.translate else (*of_the_job,)
+    def sides(self, job_sides: Sequence[str]) -> tuple[str, ...]:
+        """Return the sides that the source's files hold."""
+        return (self.translate.language or "one language",) if self.translate else (*job_sides,)
 
-    def check_sides(self, of_the_job: Sequence[str], key: str) -> None:
-        sides = self.sides(of_the_job)
+    def check_sides(self, job_sides: Sequence[str], key: str) -> None:
+        """Check that the files and columns match the sides. `key` names the source."""
+        sides = self.sides(job_sides)
         is_per_side = self.format in ("text", "sgml") or self.files_per_row > 1
         if is_per_side and self.files_per_row != len(sides):
             raise ConfigError(
@@ -140,15 +143,15 @@ class DataConfig:
         if not self.train:
             raise ConfigError("train", 'is empty; list a source, such as { path = "corpus.tsv" }')
         valid_names = {"valid", *(source.name for source in self.valid)} - {None}
-        names: dict[str, list[str | None]] = {
+        taken_names: dict[str, list[str | None]] = {
             "valid": ["train", "test"],
             "test": ["train", *valid_names],
             "in_domain": [],
         }
-        for split, taken in names.items():
+        for split, taken in taken_names.items():
             for index, source in enumerate(getattr(self, split)):
-                for key, usual in (("filter", None), ("weight", 1), ("translate", None)):
-                    if getattr(source, key) != usual:
+                for key, default in (("filter", None), ("weight", 1), ("translate", None)):
+                    if getattr(source, key) != default:
                         raise ConfigError(f"{split}[{index}].{key}", "is for training sources only")
                 if source.name in taken:
                     raise ConfigError(
@@ -161,14 +164,19 @@ class DataConfig:
 
     @property
     def set_names(self) -> list[str]:
-        """Those that get scores, if the first source is large enough to hold rows out of."""
+        """The names of the scored sets, assuming that there are enough rows to hold some out."""
         is_held_out = self.holdout != 0
-        valid = ["valid"] * bool(self.valid or is_held_out) + [s.name for s in self.valid if s.name]
-        test = [source.name or "test" for source in self.test] or ["test"] * is_held_out
-        return list(dict.fromkeys(valid + test))
+        names = ["valid"] if self.valid or is_held_out else []
+        names += [source.name for source in self.valid if source.name]
+        names += [source.name or "test" for source in self.test]
+        if is_held_out and not self.test:
+            names.append("test")
+        return list(dict.fromkeys(names))
 
 
 def with_shown_paths(data: DataConfig) -> DataConfig:
+    """Return the table with each path as it may be printed or logged."""
+
     def shown(source: Source) -> Source:
         paths = tuple(shown_path(each, data.root) for each in source.paths)
         return replace(source, path=paths[0] if isinstance(source.path, str) else paths)

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from seqcore.base.errors import ConfigError, require_at_least
-from seqmill.config.tasks import either
+from seqcore.base.wording import either
 
 FAILED_GATE_STATUS = 3
-_LEAST_P = 0.0002  # The test's 10,000 trials can show no less.
+_LEAST_P = 0.0002  # The significance test has 10,000 trials, and can show no lower p-value.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,8 +35,10 @@ class GateConfig:
 
 @dataclass(frozen=True)
 class Decision:
+    """Whether a new version takes the alias, and why."""
+
     promoted: bool
     reason: str
     alias: str
     champion: int | None = None  # The version that held the alias.
-    metrics: dict[str, dict[str, Any]] = field(default_factory=dict)  # As `compare` has them.
+    metrics: dict[str, dict[str, Any]] = field(default_factory=dict)  # In `compare`'s format.

@@ -1,8 +1,8 @@
-"""The largest value of each number in a job.
+"""Limits on a job's numbers and names, which come from the machine or from a library.
 
-The limits are far above any real use. Past them a slip would fill the memory, never end, or
-overflow inside a library. They are apart from each table's own checks, which stored models must
-pass too.
+The limits on numbers are far above any real use. Past them, a typing slip would fill the memory,
+never end, or overflow inside a library. They are kept out of the tables' own checks, because a
+stored model's settings pass through those checks and must open even if they exceed these limits.
 """
 
 import math
@@ -13,14 +13,13 @@ from typing import Any
 
 from seqcore.base.errors import ConfigError
 
+_LONGEST_NAME, _LONGEST_EXPERIMENT = 200, 500
 _ANY_64_BITS = 2**63 - 1
 # The first pattern that matches a key decides.
 _LIMITS = {
     "seed": _ANY_64_BITS,
     "*filter.max_*": _ANY_64_BITS,  # A huge value is how a job turns such a rule off.
     "*filter.min_score": _ANY_64_BITS,
-    "data.*.weight": 10**5,
-    "data.partitions": 10**5,
     "tokenizer.size": 10**8,
     "train.batch_tokens": 10**9,
     "train.max_length": 10**9,
@@ -48,8 +47,8 @@ def _numbers(value: Any, key: str) -> Iterator[tuple[str, float]]:
         for index, each in enumerate(value):
             yield from _numbers(each, f"{key}[{index}]")
     elif is_dataclass(value):
-        for each in fields(value):
-            yield from _numbers(getattr(value, each.name), f"{key}.{each.name}".lstrip("."))
+        for field in fields(value):
+            yield from _numbers(getattr(value, field.name), f"{key}.{field.name}".lstrip("."))
 
 
 def check_limits(job: object) -> None:
@@ -59,3 +58,24 @@ def check_limits(job: object) -> None:
             is_number = isinstance(value, int) or math.isfinite(value)
             fix = f"use {most:,} or less" if is_number and value > 0 else "use an ordinary number"
             raise ConfigError(key, f"is {value}; {fix}")
+
+
+def _is_name(text: str, longest: int) -> bool:
+    return text.isprintable() and text == text.strip() and 0 < len(text) <= longest
+
+
+def check_names(name: str, experiment: str | None) -> None:
+    """Refuse names that MLflow would reject at registration, or read as parts of an address."""
+    is_path = name == "." or name.startswith("..")
+    if is_path or set(name) & set("/:@?#%") or not _is_name(name, _LONGEST_NAME):
+        raise ConfigError(
+            "name",
+            f"is {name!r}; use 1 to {_LONGEST_NAME} characters, without / : @ ? # %, spaces at "
+            'the ends or ".." at the start',
+        )
+    if experiment is not None and not _is_name(experiment, _LONGEST_EXPERIMENT):
+        raise ConfigError(
+            "experiment",
+            f"is {experiment!r}; use 1 to {_LONGEST_EXPERIMENT} characters, without spaces at "
+            "the ends",
+        )

@@ -1,6 +1,6 @@
-"""Keys that a job sets although nothing in it reads them.
+"""Warnings about keys that a job sets although nothing in the job reads them.
 
-They get a warning and no error, so that one file can serve several kinds of model.
+Such a key is not an error, so that one file can serve several kinds of model.
 """
 
 import logging
@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from dataclasses import fields
 
 from seqcore.models.families import FAMILIES
+from seqcore.tasks import TASKS
 from seqmill.config.job import Job
-from seqmill.config.tasks import NO_MODEL, TASKS
 
 log = logging.getLogger(__name__)
 
@@ -20,7 +20,8 @@ _RULES_FOR_PAIRS = (
     "drop_number_mismatches",
     "drop_omissions",
 )
-_FAMILY_KEYS = dict.fromkeys(key for each in FAMILIES.values() for key in each.keys)
+_FAMILY_KEYS = dict.fromkeys(key for family in FAMILIES.values() for key in family.keys)
+_TASK_KEYS = dict.fromkeys(key for task in TASKS.values() for key in task.train_keys)
 
 
 def _keys(job: Job, table: str, but: str = "") -> list[str]:
@@ -35,34 +36,37 @@ def _unread(job: Job) -> Iterator[tuple[str, list[str]]]:
         yield kind, [*_keys(job, "model", but="kind"), *_keys(job, "train")]
     else:
         yield kind, [f"model.{key}" for key in _FAMILY_KEYS if key not in job.model.family.keys]
-    if job.task != "translate" or job.model.kind == NO_MODEL:
+    translates = job.task_spec.translates and job.model.is_network
+    if not translates:
         yield task if job.model.is_network else kind, _keys(job, "decode") + _keys(job, "evaluate")
-    if job.model.kind != "ngram" and job.flow != "translate":
+    if job.model.kind != "ngram" and not translates:  # A translator has an n-gram baseline.
         yield kind, _keys(job, "ngram", but="order")  # `show ngrams` reads the order.
-    own_task = {"sampling": "lm", "sequence_length": "lm", "subsample": "embed", "mask_rate": "mlm"}
-    yield task, [f"train.{key}" for key, needed in own_task.items() if needed != job.task]
+    yield task, [f"train.{key}" for key in _TASK_KEYS if key not in job.task_spec.train_keys]
     if job.tokenizer.kind != "word":
         yield f'tokenizer.kind = "{job.tokenizer.kind}"', ["tokenizer.punctuation"]
-    if not any(job.rules_for(source).enabled for source in job.data.train):
+    if not job.is_filtered:
         yield "filter.enabled = false", _keys(job, "filter", but="enabled")
     if len(job.languages) == 1:
         yield "one language", [f"filter.{key}" for key in _RULES_FOR_PAIRS]
 
 
-def _is_set(job: Job, key: str) -> bool:
-    """A job file that `lineage` wrote states every key, most of them at their defaults."""
-    table, name = key.split(".")
-    own, task = getattr(job, table), TASKS[job.task]
-    usual = vars(type(own)()) | {"best_by": task.best_by[0]} | dict(getattr(task, table, {}))
-    if table == "model" and job.model.is_network:
-        usual |= job.model.family.defaults
-    return job.states(key) and name in usual and getattr(own, name) != usual[name]
+def _is_changed(job: Job, key: str) -> bool:
+    """Say whether the job states the key with a value other than its default.
+
+    Stating it is not enough, because a job file that `lineage` wrote states every key.
+    """
+    table_name, name = key.split(".")
+    table = getattr(job, table_name)
+    defaults = vars(type(table)()) | job.task_spec.defaults().get(table_name, {})
+    if table_name == "model":
+        defaults |= job.model.family.defaults
+    return job.states(key) and name in defaults and getattr(table, name) != defaults[name]
 
 
 def warn_of_unused_keys(job: Job) -> None:
-    named: set[str] = set()
+    reported: set[str] = set()
     for cause, keys in _unread(job):
-        if unused := [key for key in keys if key not in named and _is_set(job, key)]:
+        if unused := [key for key in keys if key not in reported and _is_changed(job, key)]:
             verb = "has" if len(unused) == 1 else "have"
             log.warning("%s %s no effect with %s.", ", ".join(unused), verb, cause)
-            named.update(unused)
+            reported.update(unused)

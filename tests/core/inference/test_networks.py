@@ -11,7 +11,7 @@ import families
 from families import LINES, ROWS
 from seqcore.base.errors import InputError
 from seqcore.inference.warm_start import take_vectors, take_weights
-from seqcore.metrics.sums import metrics_of
+from seqcore.metrics.table import metrics_of
 from seqcore.tokenizers.special_tokens import BLANK
 from seqcore.training.loop import Hooks
 

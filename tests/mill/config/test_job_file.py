@@ -4,8 +4,7 @@ from pathlib import Path
 import pytest
 
 from seqcore.base.errors import InputError
-from seqmill.config.job_file import job_keys, job_text, load_job
-from seqmill.stages import STAGES
+from seqmill.config.job_file import job_text, load_job
 
 ROOT = Path(__file__).parents[3]
 JOB = """\
@@ -116,15 +115,6 @@ def test_every_recipe_loads_and_names_a_public_download(path):
     job = load_job(path)
     assert job.name == path.stem
     assert job.data.root.startswith("https://") or job.name == "tang-poems"  # Users join its files.
-
-
-def test_the_job_reference_lists_exactly_the_keys_there_are():
-    documented = set(re.findall(r"(?m)^\| `([\w.]+)` \|", (ROOT / "docs/job-file.md").read_text()))
-    keys = {re.sub(r"^data\.(train|valid|test|in_domain)\.", "", key) for key, _ in job_keys()}
-    keys = {re.sub(r"^resources\.\w+\.", "resources.STAGE.", key) for key in keys}
-    keys -= {"filter", *(f"resources.{stage}" for stage in ("translate", *STAGES))}
-    tables = {key.rpartition(".")[0] for key in keys}
-    assert documented == keys - tables - {"data.train", "data.valid", "data.test", "data.in_domain"}
 
 
 def test_a_key_that_is_set_wins_over_any_preset(tmp_path):

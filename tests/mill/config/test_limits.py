@@ -5,7 +5,7 @@ import pytest
 import tomli_w
 
 import seqmill
-from seqmill.config.job_file import job_schema
+from seqmill.config.schema import job_schema
 from workspace import Workspace
 
 OTHER_SPLITS = [("data", each) for each in ("valid", "test", "in_domain")]  # As data.train.

@@ -1,0 +1,132 @@
+"""The rules that span a job's tables. Each function takes the tables that it ties together."""
+
+from collections.abc import Sequence
+
+from seqcore.base.errors import ConfigError
+from seqcore.base.wording import either
+from seqcore.metrics.translation import EvaluateConfig
+from seqcore.tasks import TASKS, tasks_where
+from seqcore.text.filters.config import FilterConfig
+from seqcore.text.filters.rules import check_rules
+from seqcore.training.config import TrainConfig
+from seqmill.config.data import DataConfig
+from seqmill.config.gate import GateConfig
+from seqmill.config.resources import Resources
+from seqmill.config.tables import ModelTable, SelectConfig, TokenizerTable
+
+
+def check_languages(task: str, languages: Sequence[str]) -> None:
+    if len(languages) not in (counts := TASKS[task].language_counts):
+        wanted = " or ".join({1: "one", 2: "two"}.get(count, str(count)) for count in counts)
+        example = '["en", "de"]' if min(counts) > 1 else '["en"]'
+        raise ConfigError(
+            "languages",
+            f'has {len(languages)} entries; task = "{task}" takes {wanted}, such as {example}. '
+            "Give one for each text of a row.",
+        )
+
+
+def check_sources(
+    task: str, languages: Sequence[str], sides: Sequence[str], data: DataConfig
+) -> None:
+    for split, sources in data.splits.items():
+        for index, source in enumerate(sources):
+            source.check_sides(sides, f"data.{split}[{index}]")
+    for index, source in enumerate(data.train):
+        key = f"data.train[{index}].translate"
+        if source.translate and not TASKS[task].translates:
+            raise ConfigError(key, f"is for task = {either(tasks_where(lambda t: t.translates))}")
+        if source.translate and source.translate.language not in (None, *languages):
+            raise ConfigError(f"{key}.language", f"must be one of {list(languages)}")
+
+
+def check_filters(languages: tuple[str, ...], data: DataConfig, common: FilterConfig) -> None:
+    for index, source in enumerate(data.train):
+        rules = source.filter or common
+        check_rules(rules, languages)
+        if rules.min_score not in (None, common.min_score) and not source.score_column:
+            raise ConfigError(f"data.train[{index}].score_column", "is needed for min_score")
+    if common.min_score is not None and not any(source.score_column for source in data.train):
+        raise ConfigError("filter.min_score", "needs a source that has a score_column")
+
+
+def check_selection(
+    languages: Sequence[str], data: DataConfig, select: SelectConfig, is_filtered: bool
+) -> None:
+    for key, value in vars(select).items():
+        if value and not data.in_domain:
+            raise ConfigError(f"select.{key}", "needs a sample of the domain in data.in_domain")
+    if len(set(select.languages) & set(languages)) < len(select.languages):
+        raise ConfigError("select.languages", f"must name some of {list(languages)}, once")
+    if data.in_domain and not is_filtered:
+        raise ConfigError("data.in_domain", "selects nothing while filter.enabled is false")
+    for index, source in enumerate(data.in_domain):
+        source.check_sides(select.languages or languages, f"data.in_domain[{index}]")
+
+
+def check_family(task: str, model: ModelTable, train: TrainConfig, max_length: int) -> None:
+    """Check that the model suits the task. `max_length` is what the model leaves of [train]'s."""
+    spec, kind = TASKS[task], model.kind
+    if kind not in spec.kinds and not model.is_none:
+        others = tasks_where(lambda other: kind in other.kinds)
+        what = f"for task = {either(others)}" if others else "no kind of model"
+        fix = f'for task = "{task}", use {either(spec.kinds)}'
+        raise ConfigError("model.kind", f'is "{kind}", which is {what}; {fix}')
+    if model.is_network:
+        try:
+            spec.network_config(model)
+        except ConfigError as error:
+            raise ConfigError(f"model.{error.key}", error.problem) from None
+    if max_length < spec.min_length:
+        key = "train.max_length" if train.max_length < spec.min_length else "model.max_positions"
+        raise ConfigError(key, "leaves no room for text; raise it")
+
+
+def check_model(task: str, data: DataConfig, tokenizer: TokenizerTable, model: ModelTable) -> None:
+    if model.from_ and tokenizer.from_ not in (None, model.from_):
+        raise ConfigError("tokenizer.from", "differs from model.from, which brings its own")
+    for index, source in enumerate(data.train):
+        if source.weight != 1 and model.is_counted:
+            raise ConfigError(f"data.train[{index}].weight", "is for networks; remove it")
+    if model.kind == "hmm" and tokenizer.kind != "space":
+        raise ConfigError("tokenizer.kind", 'must be "space", as each word has its own tag')
+    if tokenizer.kind == "bert" and not (model.from_ or tokenizer.from_):
+        raise ConfigError(
+            "tokenizer.kind",
+            'is "bert", which comes only from a published model; to learn one, use "wordpiece"',
+        )
+    if data.labelled and (model.is_counted or not TASKS[task].labels_are_optional):
+        tasks = either(tasks_where(lambda other: other.labels_are_optional))
+        raise ConfigError("data.labelled", f'is for task = {tasks} with a network, such as "lstm"')
+
+
+def check_training(
+    task: str, data: DataConfig, tokenizer: TokenizerTable, train: TrainConfig, resources: Resources
+) -> None:
+    spec = TASKS[task]
+    _check_choice("train.best_by", train.best_by, task, spec.best_by)
+    for key in (key for other in TASKS.values() for key in other.train_options):
+        if getattr(train, key) and key not in spec.train_options:
+            tasks = [name for name, other in TASKS.items() if key in other.train_options]
+            raise ConfigError(f"train.{key}", f"is for task = {either(tasks)}")
+    if train.subword_dropout and not tokenizer.learns_pieces:
+        raise ConfigError("train.subword_dropout", 'needs a subword tokenizer, such as "bpe"')
+    spec.check(train, tokenizer)
+    gpus = resources.train.stated_gpus
+    if (train.device == "cpu" and gpus) or (train.device == "cuda" and gpus == 0):
+        raise ConfigError("train.device", f'is "{train.device}", against [resources.train]')
+    if data.labelled and train.sampling != "rows":
+        raise ConfigError("train.sampling", 'must be "rows", as each row has its own label')
+
+
+def check_gate(task: str, data: DataConfig, evaluate: EvaluateConfig, gate: GateConfig) -> None:
+    if gate.metric:
+        _check_choice("gate.metric", gate.metric, task, TASKS[task].gate_by)
+        if not getattr(evaluate, gate.metric, True):
+            raise ConfigError("gate.metric", f"needs evaluate.{gate.metric} = true")
+    gate.require_set(data.set_names)
+
+
+def _check_choice(key: str, value: str, task: str, choices: Sequence[str]) -> None:
+    if value not in choices:
+        raise ConfigError(key, f'is "{value}"; for task = "{task}", use {either(choices)}')

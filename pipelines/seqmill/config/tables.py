@@ -1,0 +1,85 @@
+"""The job's [tokenizer], [model], [train] and [select] tables.
+
+The first three extend seqcore's settings with what only a job has.
+"""
+
+from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
+
+from pydantic import Field
+
+from seqcore.base.errors import ConfigError, require_at_least
+from seqcore.models.config import ModelConfig
+from seqcore.models.families import FAMILIES
+from seqcore.tasks import TASKS
+from seqcore.tokenizers.config import TokenizerConfig
+from seqcore.training.config import TrainConfig
+
+T = TypeVar("T")
+
+if TYPE_CHECKING:
+    TaskName = str
+    CheckpointMetric = str
+else:  # As literals, these choices reach pydantic's messages and the JSON Schema.
+    TaskName = Literal[*TASKS]
+    CheckpointMetric = Literal[*(name for task in TASKS.values() for name in task.best_by)]
+
+# The key is `from`, which is a keyword in Python.
+ParentModel = Annotated[str | None, Field(alias="from")]
+
+
+def as_base(base: type[T], table: Any) -> T:
+    """Return the table as its base class, without the fields that the subclass adds."""
+    return base(**{field.name: getattr(table, field.name) for field in fields(base)})  # type: ignore[arg-type]
+
+
+@dataclass(frozen=True, kw_only=True)
+class TokenizerTable(TokenizerConfig):
+    from_: ParentModel = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelTable(ModelConfig):
+    preset: Literal["tiny", "base", "big"] | None = None  # `load_job` fills in the preset's shape.
+    from_: ParentModel = None
+    vectors: str | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.from_ and self.is_counted:
+            raise ConfigError("from", f'is not for "{self.kind}", which is counted afresh')
+        is_one_hot = self.one_hot and self.has_free_input
+        if self.vectors and (self.from_ or is_one_hot or self.is_counted):
+            raise ConfigError("vectors", "needs a new network with embeddings to start")
+
+    @property
+    def is_network(self) -> bool:
+        return self.kind in FAMILIES
+
+    @property
+    def is_counted(self) -> bool:
+        return any(self.kind == task.counted_kind for task in TASKS.values())
+
+    @property
+    def is_none(self) -> bool:
+        """Whether the job only prepares data."""
+        return self.kind == "none"
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainTable(TrainConfig):
+    best_by: CheckpointMetric = "bleu"
+
+
+@dataclass(frozen=True, kw_only=True)
+class SelectConfig:
+    share: float | None = None
+    rows: int | None = None
+    languages: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        require_at_least(self, rows=1)
+        if self.share is not None and not 0 < self.share <= 1:
+            raise ConfigError("share", f"is {self.share}; use a number above 0, up to 1")
+        if self.share and self.rows:
+            raise ConfigError("rows", "is set beside select.share; keep one of the two")
