@@ -56,7 +56,5 @@ def job_schema() -> JsonDict:
             key_schema.pop("title", None)
             key = f"{prefix}.{name}".lstrip(".")
             description = descriptions[_described_name(key, descriptions)]
-                _described_name(f"{prefix}.{name}".lstrip("."), descriptions)
-            ]
             key_schema["description"] = _MARKDOWN_LINK.sub(r"\1", description)
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}
