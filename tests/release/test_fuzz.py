@@ -17,7 +17,8 @@ import seqmill
 import stored
 from formats import PAIRS, escaped
 from seqcore.base.checksums import seal
-from seqmill.config.job_file import job_keys, job_text
+from seqmill.config.job_file import job_text
+from seqmill.config.schema import job_keys
 from seqmill.sources.whole_files import read_glossary
 from seqmill.workflows.sweep.space import trial_overrides
 from workspace import Workspace
