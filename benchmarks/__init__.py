@@ -1,1 +1,1 @@
-"""Speed and memory beside other tools. docs/benchmarks.md gives the commands and the results."""
+"""Speed and memory against other tools. docs/benchmarks.md has the commands and the results."""

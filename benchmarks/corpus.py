@@ -1,4 +1,4 @@
-"""Rows of ids to train on."""
+"""Corpora for the benchmarks: read from files, or generated."""
 
 import gzip
 from collections.abc import Sequence
@@ -31,7 +31,7 @@ def encoded(files: Sequence[Path], vocabulary: int) -> list[Ragged]:
 
 
 def generated(rows: int, vocabulary: int, seed: int = 0) -> list[Ragged]:
-    """Random tokens by Zipf's law, in rows of about 28 whose two sides differ by about a sixth."""
+    """Return two sides of Zipfian ids. Rows have about 28, and the sides differ by about 1/6."""
     random, first = np.random.default_rng(seed), len(SPECIAL_TOKENS)
     typical = random.lognormal(3.2, 0.5, rows)
     sides = []

@@ -1,26 +1,21 @@
-"""The data stages beside the tools that they replace, on a corpus spliced from real pairs."""
+"""Times the data stages against the tools that they replace, on pairs spliced from real ones."""
 
 import argparse
 import gzip
 import json
-import os
 import sys
 import tempfile
 import time
-from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import psutil
 import pyarrow as pa
 import pyarrow.compute as pc
 import sentencepiece
 
 from benchmarks.corpus import read_lines
+from benchmarks.processes import Measurement, measure_peer, measure_seqmill
 from seqcore.base.ragged import Ragged
 from seqcore.text.words import text_array
 from seqmill import load_job
@@ -57,49 +52,20 @@ def splice(real: Path, pairs: int, files: Sequence[Path]) -> None:
                 out.write(gzip.compress(data, 1) if file.suffix == ".gz" else data)
 
 
-@dataclass(frozen=True)
-class Measured:
-    seconds: float
-    result: Any  # What the process printed last, as JSON.
-    megabytes: dict[str, float]  # The highest peak among the processes of each kind.
-
-
-def measure(*command: object, folder: Path, watch_memory: bool = False) -> Measured:
-    peaks: dict[str, float] = defaultdict(float)
-    started = time.perf_counter()
-    os.environ["GLIBC_TUNABLES"] = "glibc.malloc.hugetlb=1"  # seqmill's workers have it, so all do.
-    with (folder / "out").open("w+") as out, (folder / "log").open("w+") as log:
-        process = psutil.Popen(list(map(str, command)), cwd=folder, stdout=out, stderr=log)
-        while watch_memory and process.poll() is None:
-            with suppress(psutil.Error, OSError, IndexError):
-                for each in [process, *process.children(recursive=True)]:
-                    kind = "driver" if each is process else each.name().partition("::")[0]
-                    status = Path(f"/proc/{each.pid}/status").read_text()
-                    peaks[kind] = max(peaks[kind], int(status.split("VmHWM:")[1].split()[0]) / 1024)
-            time.sleep(0.5)
-        if process.wait():
-            raise SystemExit((folder / "log").read_text()[-3000:])
-    seconds, printed = time.perf_counter() - started, (folder / "out").read_text().splitlines()
-    return Measured(seconds, json.loads(printed[-1]), peaks)
-
-
-def _seqmill(folder: Path, paths: Any, *arguments: str, watch_memory: bool = False) -> Measured:
+def _seqmill(
+    folder: Path, paths: str | list[str], command: str, *arguments: str, watch_memory: bool = False
+) -> Measurement:
     (folder / "job.toml").write_text(_JOB.format(json.dumps(paths)))
-    command = sys.executable, "-m", "seqmill", arguments[0], "job.toml", *arguments[1:]
-    return measure(*command, "--json", "--store", "store", folder=folder, watch_memory=watch_memory)
+    return measure_seqmill(folder, command, "job.toml", *arguments, watch_memory=watch_memory)
 
 
-def _peer(python: str, work: str, folder: Path) -> Measured:
-    return measure(python, Path(__file__).parent / "data_peers.py", work, folder=folder)
+def _report(peer: str, peer_seconds: float, timings: dict[str, float]) -> None:
+    print(f"{peer:44}{peer_seconds:8.1f} s")
+    for name, seconds in timings.items():
+        print(f"{f'seqmill, {name}':44}{seconds:8.1f} s{peer_seconds / seconds:7.1f}x")
 
 
-def _report(peer: str, theirs: float, ours: dict[str, float]) -> None:
-    print(f"{peer:44}{theirs:8.1f} s")
-    for name, seconds in ours.items():
-        print(f"{f'seqmill, {name}':44}{seconds:8.1f} s{theirs / seconds:7.1f}x")
-
-
-def _stage_seconds(run: Measured) -> dict[str, float]:
+def _stage_seconds(run: Measurement) -> dict[str, float]:
     return {name: round(stage["seconds"], 1) for name, stage in run.result["stages"].items()}
 
 
@@ -107,14 +73,12 @@ def words(real: Path, folder: Path, peers: str, pairs: int = 5_000_000) -> None:
     splice(real, pairs, [folder / "a.tsv"])
     settings = "tokenizer.kind=word", "clean.lowercase=true", "filter.enabled=false"
     ours = _seqmill(folder, "a.tsv", "run", *settings, "--until", "encode")
-    theirs = _peer(peers, "datasets", folder)
-    _report("datasets.map, 2 processes", theirs.seconds, {"whole process": ours.seconds})
-    with stored_data(load_job(folder / "job.toml", settings), folder / "store", "encode") as (
-        _,
-        data,
-    ):
+    peer = measure_peer(peers, "datasets", folder)
+    _report("datasets.map, 2 processes", peer.seconds, {"whole process": ours.seconds})
+    job = load_job(folder / "job.toml", settings)
+    with stored_data(job, folder / "store", "encode") as (_, data):
         tokens = sum(sum(shard.metadata["tokens"]) for shard in data.encoded)
-    print(f"Stages: {_stage_seconds(ours)}. Tokens: {tokens:,} and {theirs.result:,}.")
+    print(f"Stages: {_stage_seconds(ours)}. Tokens: {tokens:,} and {peer.result:,}.")
 
 
 def filters(real: Path, folder: Path, peers: str, pairs: int = 10_000_000) -> None:
@@ -123,27 +87,25 @@ def filters(real: Path, folder: Path, peers: str, pairs: int = 10_000_000) -> No
     ours = _seqmill(folder, paths, "run", "--until", "filter")
     export = _seqmill(folder, paths, "export", "--to", "text", "-o", "kept")
     again = _seqmill(folder, paths, "run", "filter.max_words=12", "--until", "filter")
-    theirs = _peer(peers, "opusfilter", folder)
+    peer = measure_peer(peers, "opusfilter", folder)
     timings = {
         "filter stage": ours.result["stages"]["filter"]["seconds"],
         "a new threshold, whole process": again.seconds,
         "from raw files, whole process": ours.seconds,
         "the same, and export to text": ours.seconds + export.seconds,
     }
-    _report("OpusFilter, 2 jobs", theirs.seconds, timings)
+    _report("OpusFilter, 2 jobs", peer.seconds, timings)
     kept = ours.result["rows"]["kept"]
-    print(f"Stages: {_stage_seconds(ours)}. Kept: {kept:,} and {theirs.result:,}.")
+    print(f"Stages: {_stage_seconds(ours)}. Kept: {kept:,} and {peer.result:,}.")
 
 
 def bpe(real: Path, folder: Path, peers: str, pairs: int = 5_000_000) -> None:
     splice(real, pairs, [folder / "a.tsv"])
     settings = "tokenizer.size=10000", "filter.enabled=false"
     ours = _seqmill(folder, "a.tsv", "run", *settings, "--until", "encode")
-    theirs = different = 0.0
-    with stored_data(load_job(folder / "job.toml", settings), folder / "store", "encode") as (
-        _,
-        data,
-    ):
+    peer_seconds = different = 0.0
+    job = load_job(folder / "job.toml", settings)
+    with stored_data(job, folder / "store", "encode") as (_, data):
         assert data.filtered is not None
         assert data.vocabularies is not None
         model = data.vocabularies.folders[0] / "sentencepiece.model"
@@ -154,21 +116,21 @@ def bpe(real: Path, folder: Path, peers: str, pairs: int = 5_000_000) -> None:
             for side, ids in zip(kept.read()[1], read_ids(shard), strict=True):
                 lines, started = side.text().to_pylist(), time.perf_counter()
                 encoded = peer.encode(lines, num_threads=2)
-                theirs += time.perf_counter() - started
-                found = Ragged.from_lists(encoded)
-                is_same = np.array_equal(our_ids[found.values], ids.values)
-                different += not (is_same and np.array_equal(found.offsets, ids.offsets))
+                peer_seconds += time.perf_counter() - started
+                peer_ids = Ragged.from_lists(encoded)
+                is_same = np.array_equal(our_ids[peer_ids.values], ids.values)
+                different += not (is_same and np.array_equal(peer_ids.offsets, ids.offsets))
     seconds = _stage_seconds(ours)
     timings = {"encode stage": seconds["encode"], "all stages from raw text": sum(seconds.values())}
-    _report("SentencePiece, 2 threads, text in memory", theirs, timings)
+    _report("SentencePiece, 2 threads, text in memory", peer_seconds, timings)
     print(f"Shards with a different piece: {different:.0f}.")
 
 
 def scale(real: Path, folder: Path, peers: str, pairs: int = 20_000_000) -> None:
     for size in (pairs // 10, pairs):
-        with tempfile.TemporaryDirectory(dir=folder) as own:
-            splice(real, size, [Path(own, "a.tsv.gz")])
-            run = _seqmill(Path(own), "a.tsv.gz", "run", "--until", "ngram", watch_memory=True)
+        with tempfile.TemporaryDirectory(dir=folder) as scratch:
+            splice(real, size, [Path(scratch, "a.tsv.gz")])
+            run = _seqmill(Path(scratch), "a.tsv.gz", "run", "--until", "ngram", watch_memory=True)
         peaks = {kind: round(peak) for kind, peak in run.megabytes.items()}
         print(f"{size:,} pairs: {run.seconds / size * 1e6:.2f} µs each. Peak MB: {peaks}.")
         print(f"Stages: {_stage_seconds(run)}.")
@@ -179,13 +141,17 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", choices=works)
     parser.add_argument("real", type=Path, help="tab-separated English and French")
-    parser.add_argument("--peers", metavar="PYTHON", default=sys.executable, help="one with them")
+    parser.add_argument(
+        "--peers",
+        metavar="PYTHON",
+        default=sys.executable,
+        help="an interpreter that has the peers",
+    )
     parser.add_argument("--pairs", type=int, help="a multiple of 100,000")
     options = parser.parse_args()
+    size = {"pairs": options.pairs} if options.pairs else {}
     with tempfile.TemporaryDirectory() as folder:
-        works[options.work](
-            options.real, Path(folder), options.peers, *filter(None, [options.pairs])
-        )
+        works[options.work](options.real, Path(folder), options.peers, **size)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The peers' side of the data benchmarks. It runs in their environment, in the corpus's folder."""
+"""The other tools' side of the benchmarks. It runs in their environment, in the corpus's folder."""
 
 import json
 import re
@@ -17,7 +17,7 @@ Batch = dict[str, Any]
 
 
 def _tokenize(batch: Batch) -> Batch:
-    """Each pattern runs once over the whole batch, which is faster than once for each line."""
+    """Clean and split a batch. One regex pass over the batch is faster than one for each line."""
     text = _MARK.sub(" ", _INVISIBLE.sub("", "\n".join(batch["text"])).lower())
     pairs = [line.split("\t") for line in text.split("\n")]
     return {name: [pair[side].split() for pair in pairs] for side, name in enumerate(_SIDES)}
@@ -66,12 +66,12 @@ def with_opusfilter() -> int:
 
 
 def judge_with_opusfilter() -> list[bool]:
-    """Say which of the pairs in judged.json pass the filters that it lists."""
+    """Return, for each pair in judged.json, whether it passes the filters listed there."""
     from opusfilter.pipeline import FilterPipeline
 
-    asked = json.loads(Path("judged.json").read_bytes())
-    pairs = list(map(tuple, asked["pairs"]))
-    kept = set(FilterPipeline.from_config(asked["filters"]).filter(pairs))
+    request = json.loads(Path("judged.json").read_bytes())
+    pairs = list(map(tuple, request["pairs"]))
+    kept = set(FilterPipeline.from_config(request["filters"]).filter(pairs))
     return [pair in kept for pair in pairs]
 
 

@@ -9,7 +9,7 @@ from itertools import product
 from pathlib import Path
 
 from benchmarks.corpus import read_lines
-from benchmarks.trial import Entry, Trial, compare, write_rows
+from benchmarks.trial import ToolRun, Trial, compare, write_rows
 from seqcore.inference.model_folder import WEIGHTS_FILE, read_processor, read_settings
 from seqcore.text.cleaning import clean
 from seqcore.text.words import text_array
@@ -19,9 +19,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", type=Path, help="a model folder, with tied tables and sinusoids")
     parser.add_argument("lines", type=Path, help="raw text to translate")
-    parser.add_argument("--peers", metavar="PYTHON", required=True, help="one with Transformers")
+    parser.add_argument("--peers", metavar="PYTHON", required=True, help="has Transformers")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
-    parser.add_argument("--precisions", nargs="+", default=["fp32", "bf16"], help="the peer's")
+    parser.add_argument("--precisions", nargs="+", default=["fp32", "bf16"], help="for the peer")
     parser.add_argument("--beam", type=int, default=5)
     parser.add_argument("--batch-size", type=int, default=64)
     parser.add_argument("--rounds", type=int, default=3)
@@ -43,14 +43,14 @@ def main() -> None:
             batch=options.batch_size,
             beam=options.beam,
         )
-        entries = {"seqmill, fp32": Entry(sys.executable, "seqmill", trial)}
+        entries = {"seqmill, fp32": ToolRun(sys.executable, "seqmill", trial)}
         for precision, attention, threaded in product(
             options.precisions, ("eager", "sdpa"), (False, True)
         ):
-            how = {"attention": attention, "side_by_side": threaded}
-            theirs = replace(trial, precision=precision, options=how)
-            name = f"Transformers, {precision}, {attention}" + ", threads" * threaded
-            entries[name] = Entry(options.peers, "transformers", theirs)
+            peer_options = {"attention": attention, "side_by_side": threaded}
+            peer_trial = replace(trial, precision=precision, options=peer_options)
+            name = f"Transformers, {precision}, {attention}" + (", threads" if threaded else "")
+            entries[name] = ToolRun(options.peers, "transformers", peer_trial)
         ours, peer, *_ = compare(entries, options.rounds, "sentences/s").values()
     same = sum(a == b for a, b in zip(ours["outputs"], peer["outputs"], strict=True))
     print(f"In fp32, {same} of {len(rows)} outputs are the same.")

@@ -1,14 +1,13 @@
-"""The driver's time and memory for many small units, beside Ray's own cost for as many tasks."""
+"""The driver's time and memory for many small units, against Ray's cost for as many tasks."""
 
 import argparse
-import multiprocessing
 import resource
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import seqmill
+from benchmarks.processes import in_new_process
 from seqmill.cluster import Cluster
 
 _ROWS_PER_CHUNK = 10
@@ -48,17 +47,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--chunks", type=int, default=10_000)
     parser.add_argument("--until", default="ngram")
-    parser.add_argument("--store", help="an empty one, such as on S3")
+    parser.add_argument("--store", help="an empty store, such as one on S3")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         rows = range(options.chunks * _ROWS_PER_CHUNK)
         Path(scratch, "a.tsv").write_text("".join(f"row {n} here\tligne {n} ici\n" for n in rows))
         Path(scratch, "job.toml").write_text(_JOB)
-        how = Path(scratch), options.store, options.until
-        calls = [(_bare_tasks, options.chunks), (_run, "first run", *how), (_run, "rerun", *how)]
-        for function, *arguments in calls:
-            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-                process.submit(function, *arguments).result()  # type: ignore[arg-type]
+        in_new_process(_bare_tasks, options.chunks)
+        for work in ("first run", "rerun"):
+            in_new_process(_run, work, Path(scratch), options.store, options.until)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""An export's output beside its model's, and its speed beside CTranslate2 on ready tokens."""
+"""Compares a CTranslate2 export's output with its model's, and its speed with the bare engine's."""
 
 import argparse
 import os
@@ -29,7 +29,7 @@ def _seconds(work: Callable[[], object]) -> float:
 
 
 def _piped(folder: Path, lines: list[str], beam: int) -> float:
-    """Time the command from its answer to one line, by which it has started, to its end."""
+    """Time the `translate` command, starting once it has answered a first line."""
     command = [sys.executable, "-m", "seqmill", "translate", str(folder), "--beam", str(beam)]
     pipe = subprocess.PIPE
     with subprocess.Popen(command, stdin=pipe, stdout=pipe, encoding="utf-8") as process:
@@ -41,22 +41,25 @@ def _piped(folder: Path, lines: list[str], beam: int) -> float:
 
 
 def _speeds(folder: Path, lines: list[str], beam: int, rounds: int) -> str:
-    ours: Any = seqmill.load_model(folder)
-    tokenizer = ours.processor.tokenizers[0]
+    model: Any = seqmill.load_model(folder)
+    tokenizer = model.processor.tokenizers[0]
     names = token_names(tokenizer.vocabulary.tokens)
-    ids = tokenizer.encode(clean(text_array(lines), ours.settings.clean)).to_lists()
+    ids = tokenizer.encode(clean(text_array(lines), model.settings.clean)).to_lists()
     tokens = [[names[each] for each in row] for row in ids]
     engine = ctranslate2.Translator(str(folder), inter_threads=os.cpu_count(), intra_threads=1)
-    how = {"beam_size": beam, "max_decoding_length": ours.settings.decode.limit(max(map(len, ids)))}
+    settings = {
+        "beam_size": beam,
+        "max_decoding_length": model.settings.decode.limit(max(map(len, ids))),
+    }
 
     def direct(size: int) -> float:
-        return _seconds(lambda: engine.translate_batch(tokens, max_batch_size=size, **how))
+        return _seconds(lambda: engine.translate_batch(tokens, max_batch_size=size, **settings))
 
     best = min((16, 32, 64, 128, 256), key=direct)
     times = [
         (
             direct(best),
-            _seconds(lambda: ours.translate(lines, beam=beam)),
+            _seconds(lambda: model.translate(lines, beam=beam)),
             _piped(folder, lines, beam),
         )
         for _ in range(rounds)
@@ -88,11 +91,8 @@ def main() -> None:
             before, after = (bleu.corpus_score(each, references).score for each in outputs)
             print(f"{precision}, beam {beam}: {same} of {len(lines)} lines are torch's,", end=" ")
             print(f"BLEU {after:.2f} against {before:.2f}")
-            print(
-                " ",
-                _speeds(Path(scratch), lines * options.repeats, beam, options.rounds),
-                flush=True,
-            )
+            speeds = _speeds(Path(scratch), lines * options.repeats, beam, options.rounds)
+            print(" ", speeds, flush=True)
 
 
 if __name__ == "__main__":

@@ -44,10 +44,12 @@ def fates(texts: Sequence[Sequence[str]], languages: Sequence[str]) -> np.ndarra
 
 def _print_shares(path: Path) -> None:
     table = read_ntrex(path)
-    found = {c: fates([table["eng"], table[c]], ("eng", c)) for c in table if c not in LEFT_OUT}
-    shares = {code: np.mean(reasons == Reason.KEPT) for code, reasons in found.items()}
+    by_language = {
+        c: fates([table["eng"], table[c]], ("eng", c)) for c in table if c not in LEFT_OUT
+    }
+    shares = {code: np.mean(reasons == Reason.KEPT) for code, reasons in by_language.items()}
     for code in sorted(shares, key=shares.__getitem__, reverse=True):
-        print(f"{code:10}{shares[code]:7.1%}  {count_reasons(found[code])}")
+        print(f"{code:10}{shares[code]:7.1%}  {count_reasons(by_language[code])}")
     enough = sum(each >= 0.95 for each in shares.values())
     print(f"{enough} of {len(shares)} languages keep 95%. Mean: {np.mean([*shares.values()]):.1%}.")
     french = fates([table["eng"], table["fra"]], ("en", "de"))

@@ -1,16 +1,15 @@
 """A training worker's peak memory as it reads through corpora of growing size."""
 
 import argparse
-import multiprocessing
 import resource
 import tempfile
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
 
 from benchmarks.corpus import generated
+from benchmarks.processes import in_new_process
 from seqcore.base.memory import keep_freed_memory
 from seqcore.text.words import lists_to_arrow
 from seqcore.training.batching import Position, Shard, plan_batches
@@ -23,7 +22,7 @@ _SHARD_ROWS = 100_000
 
 
 def _peak_megabytes(folders: list[Path]) -> float:
-    """Make every batch of an epoch. The model's own memory does not depend on the corpus."""
+    """Return the peak memory of making one epoch's batches. It leaves out the model's own."""
     keep_freed_memory()
     shards = [Shard(_SHARD_ROWS, partial(read_ids, Output(folder, None))) for folder in folders]
     for _, after in plan_batches(shards, TrainConfig(batch_tokens=25_000), 1, Position()):
@@ -43,8 +42,7 @@ def main() -> None:
             sides = enumerate(generated(_SHARD_ROWS, 32_000, seed))
             write_table(folder / IDS, pa.table({f"ids_{i}": lists_to_arrow(s) for i, s in sides}))
         for rows in sizes:
-            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-                peak = process.submit(_peak_megabytes, folders[: rows // _SHARD_ROWS]).result()
+            peak = in_new_process(_peak_megabytes, folders[: rows // _SHARD_ROWS])
             print(f"{rows:>12,} rows{peak:8,.0f} MB")
 
 

@@ -1,4 +1,4 @@
-"""N-gram models beside KenLM: the same perplexity on real text, and speed on generated text."""
+"""N-gram models against KenLM: agreement on real text, and speed on generated text."""
 
 import argparse
 import json
@@ -16,7 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from benchmarks.corpus import read_lines
-from benchmarks.data import Measured, measure
+from benchmarks.processes import Measurement, measure_peer, measure_seqmill
 from seqcore.base.ragged import Ragged, offsets_of
 from seqcore.inference.ngram_model import NgramLanguageModel
 from seqcore.loading import load_model
@@ -37,7 +37,7 @@ _SCORED_TOKENS, _SCORING_ROUNDS = 2_000_000, 3
 
 
 def _words(path: Path) -> Words:
-    """KenLM cleans nothing, refuses a literal <unk> and learns from blank lines."""
+    """Return text that KenLM reads as seqmill does: cleaned, with no <unk> and no blank line."""
     lines = [line.replace("<unk>", "<rare>") for line in read_lines(path)]
     words = clean(text_array(lines), CleanConfig())
     return words.take(np.flatnonzero(words.rows.lengths))
@@ -66,13 +66,8 @@ def _cuts(random: np.random.Generator, size: int, mean: int) -> np.ndarray:
     return np.append(offsets[offsets < size], size)
 
 
-def _seqmill(folder: Path, *arguments: object, watch_memory: bool = False) -> Measured:
-    command = sys.executable, "-m", "seqmill", *arguments, "--json", "--store", "store"
-    return measure(*command, folder=folder, watch_memory=watch_memory)
-
-
 def _lmplz(folder: Path, kenlm: Path, order: int, memory: str) -> tuple[float, list[int]]:
-    """Return its seconds, and how many n-grams of each order it found."""
+    """Run KenLM's estimator. Return its seconds, and its number of n-grams of each order."""
     files = "--text", "train.txt", "--arpa", "kenlm.arpa", "-T", "."
     started = time.perf_counter()
     _call(folder, kenlm / "lmplz", "-o", order, "-S", memory, "--discount_fallback", *files)
@@ -88,7 +83,7 @@ def _call(folder: Path, *command: object, stdin: bytes = b"") -> str:
     return done.stdout.decode()
 
 
-def _open(run: Measured) -> NgramLanguageModel:
+def _open(run: Measurement) -> NgramLanguageModel:
     model = load_model(run.result["model"]["path"])
     assert isinstance(model, NgramLanguageModel)
     return model
@@ -100,40 +95,38 @@ def agreement(folder: Path, options: argparse.Namespace) -> None:
     test = folder / "test.txt"
 
     def query(arpa: str) -> np.ndarray:
-        said = _call(
+        output = _call(
             folder, options.kenlm / "query", "-v", "summary", arpa, stdin=test.read_bytes()
         )
-        return np.array(re.findall(r"Perplexity .*\t(\S+)", said), float)
+        return np.array(re.findall(r"Perplexity .*\t(\S+)", output), float)
 
     for order in (3, 5):
-        counts, theirs = _lmplz(folder, options.kenlm, order, "1G")[1], query("kenlm.arpa")
-        print(f"Order {order}, KenLM: perplexity {theirs.round(4)}, n-grams {counts}")
+        counts, peer = _lmplz(folder, options.kenlm, order, "1G")[1], query("kenlm.arpa")
+        print(f"Order {order}, KenLM: perplexity {peer.round(4)}, n-grams {counts}")
         for split in ([], ["data.chunk_lines=2500", "data.partitions=7"]):
-            run = _seqmill(folder, "run", "job.toml", f"ngram.order={order}", *split)
+            run = measure_seqmill(folder, "run", "job.toml", f"ngram.order={order}", *split)
             (model := _open(run)).export_arpa(folder / "ours.arpa", overwrite=True)
             scores = model.score(read_lines(test))
             ours = np.array([scores.perplexity, scores.perplexity_without_oov])
             print(
                 f"  seqmill {' '.join(split)}: {ours.round(4)}, "
                 f"{run.result['training']['ngrams']}. "
-                f"Off by {abs(ours / theirs - 1).max():.1e}, "
-                f"and its ARPA file in KenLM by {abs(query('ours.arpa') / theirs - 1).max():.1e}."
+                f"Off by {abs(ours / peer - 1).max():.1e}, "
+                f"and its ARPA file in KenLM by {abs(query('ours.arpa') / peer - 1).max():.1e}."
             )
 
 
 def _scoring(folder: Path, model: NgramLanguageModel, options: argparse.Namespace) -> None:
     _call(folder, options.kenlm / "build_binary", "probing", "kenlm.arpa", "kenlm.bin")
-    lines, ours, theirs = read_lines(folder / "test.txt"), [], []
+    lines, our_rates, peer_rates = read_lines(folder / "test.txt"), [], []
     for _ in range(_SCORING_ROUNDS):
-        peer = measure(
-            options.peers, Path(__file__).parent / "data_peers.py", "kenlm", folder=folder
-        )
-        model.score(lines)  # As the peer does, to have the file's pages mapped.
+        peer = measure_peer(options.peers, "kenlm", folder)
+        model.score(lines)  # Warm up the file's pages, as the peer does.
         started = time.perf_counter()
         total = model.score(lines).total
-        ours.append(total.tokens / (time.perf_counter() - started))
-        theirs.append(total.tokens / peer.result["seconds"])
-    for name, rates in (("kenlm module", theirs), ("seqmill", ours)):
+        our_rates.append(total.tokens / (time.perf_counter() - started))
+        peer_rates.append(total.tokens / peer.result["seconds"])
+    for name, rates in (("kenlm module", peer_rates), ("seqmill", our_rates)):
         shown = (f"{rate / 1e6:.2f}" for rate in (statistics.median(rates), min(rates), max(rates)))
         print("Scoring, {}: {} M tokens/s ({} to {})".format(name, *shown))
     their_perplexity = 10 ** -(peer.result["log10_prob"] / total.tokens)
@@ -145,24 +138,24 @@ def speed(folder: Path, options: argparse.Namespace) -> None:
     generate(real, options.tokens, folder / "train.txt", seed=0)
     generate(real, _SCORED_TOKENS, folder / "test.txt", seed=1)
     command = "run", "job.toml", "ngram.order=5"
-    counting = _seqmill(folder, *command, "--until", "ngram")
+    counting = measure_seqmill(folder, *command, "--until", "ngram")
     shutil.rmtree(folder / "store")
-    whole = _seqmill(folder, *command, watch_memory=True)
-    theirs, counts = _lmplz(folder, options.kenlm, 5, options.memory)
-    export = _seqmill(folder, "export", whole.result["model"]["path"], "--to", "arpa", "-o", "a")
+    whole = measure_seqmill(folder, *command, watch_memory=True)
+    kenlm_seconds, counts = _lmplz(folder, options.kenlm, 5, options.memory)
+    export = measure_seqmill(
+        folder, "export", whole.result["model"]["path"], "--to", "arpa", "-o", "a"
+    )
     (folder / "a").unlink()
-    print(f"{f'lmplz -S {options.memory}':44}{theirs:8.1f} s")
+    print(f"{f'lmplz -S {options.memory}':44}{kenlm_seconds:8.1f} s")
     for name, seconds in {
         "a registered model, whole process": whole.seconds,
         "the same, and export to ARPA": whole.seconds + export.seconds,
         "counts, whole process": counting.seconds,
         "the ngram stage": counting.result["stages"]["ngram"]["seconds"],
     }.items():
-        print(f"{f'seqmill, {name}':44}{seconds:8.1f} s{theirs / seconds:7.1f}x")
-    print(
-        "Stages:",
-        json.dumps({k: round(v["seconds"], 1) for k, v in whole.result["stages"].items()}),
-    )
+        print(f"{f'seqmill, {name}':44}{seconds:8.1f} s{kenlm_seconds / seconds:7.1f}x")
+    stages = {name: round(stage["seconds"], 1) for name, stage in whole.result["stages"].items()}
+    print("Stages:", json.dumps(stages))
     print("Peak MB:", json.dumps({kind: round(peak) for kind, peak in whole.megabytes.items()}))
     print(f"N-grams: {counts} and {whole.result['training']['ngrams']}.", flush=True)
     _scoring(folder, _open(whole), options)
@@ -175,7 +168,7 @@ def main() -> None:
     parser.add_argument("text", type=Path, help="real text, with spaces between its tokens")
     parser.add_argument("test", type=Path, nargs="?", help="for agreement: the text to score")
     parser.add_argument("--kenlm", type=Path, required=True, help="the folder that has lmplz")
-    parser.add_argument("--peers", metavar="PYTHON", default=sys.executable, help="one with kenlm")
+    parser.add_argument("--peers", metavar="PYTHON", default=sys.executable, help="has kenlm")
     parser.add_argument("--tokens", type=int, default=50_000_000, help="a multiple of a million")
     parser.add_argument("--memory", default="8G", help="for lmplz")
     options = parser.parse_args()

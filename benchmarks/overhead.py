@@ -1,13 +1,12 @@
-"""A job's tokens per second inside Ray Train with MLflow logging, beside the bare loop's."""
+"""A job's tokens per second inside Ray Train with MLflow logging, against the bare loop's."""
 
 import argparse
-import multiprocessing
 import os
 import tempfile
-from concurrent.futures import ProcessPoolExecutor
 from statistics import harmonic_mean, median
 
 import seqmill
+from benchmarks.processes import in_new_process
 from seqmill.config.job import Job
 from seqmill.engine.runner import Runner
 from seqmill.stages import needed_for
@@ -53,16 +52,15 @@ def main() -> None:
     parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE")
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_intermixed_args()
-    os.environ["GLIBC_TUNABLES"] = "glibc.malloc.hugetlb=1"  # As a job's workers have it.
+    os.environ["GLIBC_TUNABLES"] = "glibc.malloc.hugetlb=1"  # A job's workers set this too.
     rates: dict[str, list[float]] = {"job": [], "bare": []}
     with tempfile.TemporaryDirectory() as folder:
-        store, fresh = open_store(folder), multiprocessing.get_context("spawn")
+        store = open_store(folder)
         for round_ in range(options.rounds):
-            # A new name makes a new MLflow run, which has all its metrics to send.
+            # A new name makes a new MLflow run, so that every round logs all of its metrics.
             job = seqmill.load_job(options.job, [*options.overrides, f"name=overhead-{round_}"])
             for name, method in (("job", _train_as_job), ("bare", _train_bare)):
-                with ProcessPoolExecutor(1, fresh) as process:
-                    process.submit(method, job, store).result()
+                in_new_process(method, job, store)
                 rates[name].append(_steady_rate(store))
     for name, each in rates.items():
         print(f"{name:5}{median(each):9,.0f} tokens/s ({min(each):,.0f} to {max(each):,.0f})")

@@ -23,7 +23,7 @@ _ESCAPES = re.compile(r"@-@|&\w+;|&#\d+;")
 
 
 def _rows(stems: Iterable[Path]) -> list[str]:
-    """Return distinct pairs as lowercase words alone, so that no corpus shows by its tokenizing."""
+    """Return distinct pairs as bare lowercase words, so that tokenization reveals no corpus."""
     rows, config = [], CleanConfig(lowercase=True, letters_only=True)
     for stem in stems:
         texts = (read_lines(Path(f"{stem}.{language}.gz")) for language in ("de", "en"))

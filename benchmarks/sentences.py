@@ -26,14 +26,14 @@ def main() -> None:
     sources, references = read_lines(options.source), read_lines(options.reference)
 
     for size in (1, 3):
-        lines, wanted = in_paragraphs(sources, size), in_paragraphs(references, size)
+        lines, joined_references = in_paragraphs(sources, size), in_paragraphs(references, size)
         seconds, outputs = {False: float("inf"), True: float("inf")}, {}
         for split in (False, True) * (options.rounds if size == 1 else 1):
             started = time.process_time()
             outputs[split] = model.translate(lines, split_sentences=split)
             seconds[split] = min(seconds[split], time.process_time() - started)
-        for split, written in outputs.items():
-            bleu = sacrebleu.corpus_bleu(written, [wanted])
+        for split, translations in outputs.items():
+            bleu = sacrebleu.corpus_bleu(translations, [joined_references])
             print(
                 f"{size} sentence(s) a line, {'cut' if split else 'whole'}: BLEU {bleu.score:.1f}, "
                 f"{bleu.ratio:.2f} of the reference's length, {seconds[split]:.2f} s of CPU"
@@ -41,8 +41,8 @@ def main() -> None:
 
     splitter, started = SentenceSplitter(model.settings.languages[0]), time.process_time()
     cut = sum(len(splitter.split(line)) > 1 for line in sources)
-    each = (time.process_time() - started) / len(sources)
-    print(f"The splitter takes {each * 1e6:.0f} µs a line, and cuts {cut} of {len(sources)}.")
+    per_line = (time.process_time() - started) / len(sources)
+    print(f"The splitter takes {per_line * 1e6:.0f} µs a line, and cuts {cut} of {len(sources)}.")
 
 
 if __name__ == "__main__":

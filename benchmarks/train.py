@@ -7,13 +7,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from benchmarks import corpus
-from benchmarks.trial import Entry, Trial, compare, write_rows
+from benchmarks.trial import ToolRun, Trial, compare, write_rows
 from seqcore.models.config import PRESETS
 
 
-def _entries(trial: Trial, peers: str | None, names: list[str]) -> dict[str, Entry]:
-    """Each peer runs with every setting that could be its fastest."""
-    entries = {"seqmill": Entry(sys.executable, "seqmill", trial)}
+def _entries(trial: Trial, peers: str | None, names: list[str]) -> dict[str, ToolRun]:
+    """Return seqmill's run, and a run of each peer with every setting that might be fastest."""
+    entries = {"seqmill": ToolRun(sys.executable, "seqmill", trial)}
     variants: dict[str, tuple[str, dict[str, object]]] = {
         "Transformers, eager attention": ("transformers", {"attention": "eager"}),
         "Transformers, SDPA": ("transformers", {"attention": "sdpa"}),
@@ -25,12 +25,12 @@ def _entries(trial: Trial, peers: str | None, names: list[str]) -> dict[str, Ent
         variants["Transformers, compiled"] = "transformers", {"attention": "sdpa", "compile": True}
     for name, (tool, options) in variants.items():
         if peers and tool in names:
-            entries[name] = Entry(peers, tool, replace(trial, options=options))
+            entries[name] = ToolRun(peers, tool, replace(trial, options=options))
     return entries
 
 
 def _flops_per_target_token(trial: Trial, sources_per_target: float) -> float:
-    """Six for each weight that a token passes through. Attention's scores are left out."""
+    """Count six FLOPs for each weight that a token passes through, and none for attention."""
     dim, ff, layers = (trial.model[key] for key in ("dim", "ff", "layers"))
     each_side = layers * (6 * dim * dim + 2 * dim * ff)
     return float(6 * (each_side * (1 + sources_per_target) + dim * trial.vocabulary))

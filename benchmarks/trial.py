@@ -1,4 +1,4 @@
-"""One measurement, as it is handed to the process that makes it."""
+"""A trial is one timed run of one tool. This module starts trials and compares their rates."""
 
 import json
 import os
@@ -15,14 +15,14 @@ import torch
 
 from seqcore.base.ragged import Ragged
 
-# What seqmill sets for itself, so every tool gets it.
+# seqmill tunes malloc for itself, so every tool gets the same settings.
 _TUNED_MALLOC = {
     "MALLOC_MMAP_MAX_": "0",
     "MALLOC_TRIM_THRESHOLD_": str(16 << 30),
     "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
 }
 
-Outcome = dict[str, Any]
+TrialResult = dict[str, Any]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,18 +62,19 @@ def write_rows(folder: Path, side: str, rows: Ragged) -> None:
     (folder / f"{side}.txt").write_text("".join(lines))
 
 
-def serve(**works: Callable[[Trial], Outcome]) -> None:
+def serve(**works: Callable[[Trial], TrialResult]) -> None:
+    """Run the trial given as JSON on the command line, and print its result."""
     trial = Trial(**json.loads(sys.argv[1]))
     print(json.dumps(works[trial.work](trial)))
 
 
 @dataclass(frozen=True)
-class Entry:
+class ToolRun:
     python: str
     tool: str
     trial: Trial
 
-    def run(self) -> Outcome:
+    def run(self) -> TrialResult:
         module, trial = f"benchmarks.tools.{self.tool}", json.dumps(asdict(self.trial))
         done = subprocess.run(
             [self.python, "-m", module, trial],
@@ -84,17 +85,17 @@ class Entry:
         )
         if done.returncode:
             raise SystemExit(f"{module} failed:\n{done.stderr[-3000:]}")
-        outcome: Outcome = json.loads(done.stdout.splitlines()[-1])
-        return outcome
+        result: TrialResult = json.loads(done.stdout.splitlines()[-1])
+        return result
 
 
-def compare(entries: Mapping[str, Entry], rounds: int, unit: str) -> dict[str, Outcome]:
-    """Run the entries in turns, print how the first compares, and return their outcomes."""
-    runs: dict[str, list[Outcome]] = {name: [] for name in entries}
+def compare(entries: Mapping[str, ToolRun], rounds: int, unit: str) -> dict[str, TrialResult]:
+    """Run the entries in turns, print their rates against the first's, and return the results."""
+    runs: dict[str, list[TrialResult]] = {name: [] for name in entries}
     for _ in range(rounds):
         for name, entry in entries.items():
             runs[name].append(entry.run())
-    rates = {name: [outcome["rate"] for outcome in each] for name, each in runs.items()}
+    rates = {name: [result["rate"] for result in each] for name, each in runs.items()}
     ours = median(next(iter(rates.values())))
     print(f"{'':36}{unit:>12}{'range':>20}{'seqmill is':>12}")
     for name, each in rates.items():

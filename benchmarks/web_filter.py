@@ -1,4 +1,4 @@
-"""How well the "web" preset picks the pairs that ParaCrawl's judges accepted, beside OpusFilter."""
+"""How well the "web" preset and OpusFilter keep the pairs that ParaCrawl's judges accepted."""
 
 import argparse
 import json
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.corpus import read_lines
-from benchmarks.data import measure
+from benchmarks.processes import measure_peer
 from seqcore.text.cleaning import CleanConfig, clean
 from seqcore.text.filters.config import FILTER_PRESETS, FilterConfig, Reason
 from seqcore.text.filters.rules import RuleInput, apply_rules
@@ -28,14 +28,14 @@ def judged(folder: Path, release: str, language: str) -> tuple[list[list[str]], 
 
 def judged_sets(folder: Path, release: str) -> dict[str, tuple[list[list[str]], np.ndarray]]:
     """Return the pairs and labels of each language that the release has."""
-    found = [each for each in _SCRIPTS if (folder / f"{release}.en-{each}.tsv.gz").exists()]
-    if not found:
+    languages = [each for each in _SCRIPTS if (folder / f"{release}.en-{each}.tsv.gz").exists()]
+    if not languages:
         raise SystemExit(f"{folder} has no file such as {release}.en-de.tsv.gz.")
-    return {language: judged(folder, release, language) for language in found}
+    return {language: judged(folder, release, language) for language in languages}
 
 
 def keeps(pairs: list[list[str]], language: str, rules: dict[str, Any]) -> np.ndarray:
-    """Duplicates are left aside: the judges saw each pair alone."""
+    """Return which pairs pass the rules. Duplicates stay, as the judges saw each pair alone."""
     sides = [clean(text_array(side), CleanConfig()) for side in zip(*pairs, strict=True)]
     reasons = np.zeros(len(pairs), np.uint8)
     apply_rules(RuleInput(sides, ("en", language)), FilterConfig(**rules), reasons)
@@ -64,8 +64,7 @@ def peer_keeps(pairs: list[list[str]], language: str, python: str) -> np.ndarray
     ]
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "judged.json").write_text(json.dumps({"pairs": pairs, "filters": filters}))
-        script = Path(__file__).parent / "data_peers.py"
-        return np.array(measure(python, script, "judge", folder=Path(folder)).result)
+        return np.array(measure_peer(python, "judge", Path(folder)).result)
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""word2vec's speed and quality beside gensim's, on a text with spaces between its words."""
+"""word2vec's speed and quality against gensim's, on a text with spaces between its words."""
 
 import argparse
 import os
@@ -32,10 +32,8 @@ def _seqmill(rows: list[list[str]], objective: Any, epochs: int) -> tuple[float,
     words, counts = zip(*Counter(word for row in rows for word in row).most_common(), strict=True)
     first = len(SPECIAL_TOKENS)
     ids = {word: index for index, word in enumerate(words, first)}
-    text, size = (
-        Ragged.from_lists([[ids[word] for word in row] for row in rows]),
-        first + len(words),
-    )
+    text = Ragged.from_lists([[ids[word] for word in row] for row in rows])
+    size = first + len(words)
     defaults: dict[str, Any] = dict(TASKS["embed"].train_defaults)
     steps = epochs * len(text.values) // defaults["batch_tokens"]
     config = TrainConfig(**{**defaults, "steps": steps}).resolved(_DIM, kind="word2vec")
@@ -43,8 +41,13 @@ def _seqmill(rows: list[list[str]], objective: Any, epochs: int) -> tuple[float,
     torch.manual_seed(1)
     model = build_word_vectors(shape, VocabularySizes(size, size, True))
     worker_group, shards = WorkerGroup(torch.device("cpu")), [Shard(len(text), lambda: [text])]
-    task = WordContextObjective(model, shards, config, worker_group, 1, [0] * first + list(counts))
-    trainer, started = Trainer(model, task, config, worker_group, 1, Hooks()), time.perf_counter()
+    training = WordContextObjective(
+        model, shards, config, worker_group, 1, [0] * first + list(counts)
+    )
+    trainer, started = (
+        Trainer(model, training, config, worker_group, 1, Hooks()),
+        time.perf_counter(),
+    )
     trainer.run()
     seconds, vectors = time.perf_counter() - started, KeyedVectors(_DIM)
     vectors.add_vectors(list(words), model.vectors[first:].detach().numpy())
@@ -52,7 +55,7 @@ def _seqmill(rows: list[list[str]], objective: Any, epochs: int) -> tuple[float,
 
 
 def _gensim(rows: list[list[str]], objective: str, epochs: int) -> tuple[float, Any]:
-    """It reads a file, which is its fastest way."""
+    """Train gensim from a file, which is its fastest input."""
     shape = {"vector_size": _DIM, "window": _CONTEXT, "sg": objective == "skipgram"}
     model = Word2Vec(**shape, min_count=1, workers=os.cpu_count())
     with tempfile.TemporaryDirectory() as folder:

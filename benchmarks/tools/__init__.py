@@ -1,1 +1,1 @@
-"""Each tool at work on a trial, in a process of its own: python -m MODULE TRIAL."""
+"""One module for each tool, which runs a trial in its own process: python -m MODULE TRIAL."""

@@ -2,13 +2,12 @@
 
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 from eole.bin.run.train import train as run_training
 from eole.config.run import TrainConfig
 from eole.trainer import Trainer
 
-from benchmarks.trial import Outcome, Trial, serve
+from benchmarks.trial import Trial, TrialResult, serve
 from seqcore.tokenizers.special_tokens import SPECIAL_TOKENS
 
 
@@ -62,8 +61,8 @@ def _config(trial: Trial) -> Any:
     )
 
 
-def train(trial: Trial) -> Outcome:
-    # Eole's own report is rounded, and has its start-up in it.
+def train(trial: Trial) -> TrialResult:
+    # Eole's own report is rounded and includes its start-up, so each step is timed here.
     marks, make_step = [], Trainer._train_step
 
     def marked_step(
@@ -72,8 +71,8 @@ def train(trial: Trial) -> Outcome:
         make_step(trainer, batches, scale, totals, *more, **named)
         marks.append((trial.clock(), totals.n_tokens))
 
-    with patch.object(Trainer, "_train_step", marked_step):
-        run_training(_config(trial))
+    Trainer._train_step = marked_step
+    run_training(_config(trial))
     (start, before), (end, after) = marks[trial.warm_steps - 1], marks[-1]
     return {"rate": (after - before) / (end - start)}
 

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from safetensors.torch import load_file
 
-from benchmarks.trial import Outcome, Trial, serve
+from benchmarks.trial import Trial, TrialResult, serve
 from seqcore.decoding.config import DecodeConfig
 from seqcore.decoding.search import search_rows
 from seqcore.models.building import build_translator
@@ -26,7 +26,7 @@ def _model(trial: Trial) -> EncoderDecoder:
     return build_translator(ModelConfig(**trial.model), sizes).to(trial.device)
 
 
-def train(trial: Trial) -> Outcome:
+def train(trial: Trial) -> TrialResult:
     model, sides = _model(trial), [trial.rows("source"), trial.rows("target")]
     steps = trial.warm_steps + trial.steps
     config = TrainConfig(
@@ -38,24 +38,25 @@ def train(trial: Trial) -> Outcome:
         checkpoint_every=steps,
     ).resolved(model.config.dim)
     worker_group = WorkerGroup(torch.device(trial.device))
-    task = TranslationObjective(
+    objective = TranslationObjective(
         model, [Shard(len(sides[0]), lambda: sides)], config, worker_group, seed=1
     )
-    trainer = Trainer(model, task, config, worker_group, 1, Hooks())
+    trainer = Trainer(model, objective, config, worker_group, 1, Hooks())
     trainer.run()
     history = trainer.progress.history
     rates = [each["train.tokens_per_second"] for step, each in history if step > trial.warm_steps]
     return {"rate": harmonic_mean(rates)}
 
 
-def decode(trial: Trial) -> Outcome:
+def decode(trial: Trial) -> TrialResult:
     model, rows = _model(trial).eval(), trial.rows("source")
     model.load_state_dict(load_file(Path(trial.folder) / "weights.safetensors"))
     config, device = DecodeConfig(beam=trial.beam), torch.device(trial.device)
     search_rows(model, rows.take(np.arange(8)), config, device)
     started = trial.clock()
-    found = search_rows(model, rows, config, device, batch_size=trial.batch)
-    return {"rate": len(rows) / (trial.clock() - started), "outputs": [h.tokens for [h] in found]}
+    hypotheses = search_rows(model, rows, config, device, batch_size=trial.batch)
+    rate = len(rows) / (trial.clock() - started)
+    return {"rate": rate, "outputs": [best.tokens for [best] in hypotheses]}
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Hugging Face Transformers: Marian for post-norm, and Pegasus, its twin, for pre-norm.
+"""Hugging Face Transformers: Marian for post-norm, and the similar Pegasus for pre-norm.
 
 It trains in a bare loop with fused AdamW, on seqmill's own length-sorted batches.
 """
@@ -15,7 +15,7 @@ import transformers
 from safetensors.torch import load_file
 from torch import Tensor
 
-from benchmarks.trial import Outcome, Trial, serve
+from benchmarks.trial import Trial, TrialResult, serve
 from seqcore.base.ragged import Ragged
 from seqcore.decoding.config import DecodeConfig
 from seqcore.decoding.threads import map_in_threads
@@ -64,7 +64,7 @@ def _padded(rows: Ragged, trial: Trial) -> Tensor:
     return torch.from_numpy(rows.padded(PAD)).to(trial.device, non_blocking=True)
 
 
-def train(trial: Trial) -> Outcome:
+def train(trial: Trial) -> TrialResult:
     model, sides = _model(trial).train(), [trial.rows("source"), trial.rows("target")]
     optimizer = torch.optim.AdamW(model.parameters(), 1e-4, betas=(0.9, 0.98), fused=True)
     shards, config = [Shard(len(sides[0]), lambda: sides)], TrainConfig(batch_tokens=trial.batch)
@@ -92,7 +92,7 @@ def train(trial: Trial) -> Outcome:
 
 def _renamed(weights: dict[str, Tensor], layers: int, stack: str) -> Iterator[tuple[str, Tensor]]:
     """Yield one stack of seqmill's weights under Transformers' names."""
-    ours, theirs = [], []
+    our_norms, peer_norms = [], []
     for layer in (f"{stack}.layers.{index}" for index in range(layers)):
         for name, parts in _PROJECTIONS.items():
             for kind in ("weight", "bias"):
@@ -100,16 +100,20 @@ def _renamed(weights: dict[str, Tensor], layers: int, stack: str) -> Iterator[tu
                     names = (f"{layer}.{part}.{kind}" for part in parts)
                     yield from zip(names, whole.chunk(len(parts)), strict=True)
         present = [name for name in _NORMS if f"{layer}.{name}.gain" in weights]
-        ours += [f"{layer}.{name}" for name in present]
-        theirs += [f"{layer}.{_NORMS[name]}" for name in present]
-    if f"{stack}.entry.gain" in weights:  # Each norm then belongs to the sublayer after it.
-        ours, theirs = [f"{stack}.entry", *ours], [*theirs, f"{stack}.layer_norm"]
-    for own, other in zip(ours, theirs, strict=True):
-        yield f"{other}.weight", weights[f"{own}.gain"]
-        yield f"{other}.bias", weights[f"{own}.bias"]
+        our_norms += [f"{layer}.{name}" for name in present]
+        peer_norms += [f"{layer}.{_NORMS[name]}" for name in present]
+    # With pre-norm, each norm belongs to the sublayer after it.
+    if f"{stack}.entry.norm.gain" in weights:
+        our_norms, peer_norms = (
+            [f"{stack}.entry.norm", *our_norms],
+            [*peer_norms, f"{stack}.layer_norm"],
+        )
+    for our_name, peer_name in zip(our_norms, peer_norms, strict=True):
+        yield f"{peer_name}.weight", weights[f"{our_name}.gain"]
+        yield f"{peer_name}.bias", weights[f"{our_name}.bias"]
 
 
-def decode(trial: Trial) -> Outcome:
+def decode(trial: Trial) -> TrialResult:
     model, rows = _model(trial).eval(), trial.rows("source")
     weights = load_file(Path(trial.folder) / "weights.safetensors")
     state = {"shared.weight": weights["tokens.table"]}
@@ -123,10 +127,10 @@ def decode(trial: Trial) -> Outcome:
     def search(chosen: np.ndarray) -> None:
         source = _padded(rows.take(chosen).framed(last=EOS), trial)
         limit = DecodeConfig().limit(source.shape[1] - 1) + 1
-        found = model.generate(
+        generated = model.generate(
             source, attention_mask=source != PAD, num_beams=trial.beam, max_new_tokens=limit
         )
-        for row, tokens in zip(chosen, found.tolist(), strict=True):
+        for row, tokens in zip(chosen, generated.tolist(), strict=True):
             outputs[row] = [token for token in tokens if token > EOS]
 
     search(np.arange(8))

@@ -1,0 +1,60 @@
+"""Runs the work to measure in a process of its own."""
+
+import json
+import multiprocessing
+import os
+import sys
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import psutil
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Measurement:
+    seconds: float
+    result: Any  # The last line that the process printed, parsed as JSON.
+    megabytes: dict[str, float]  # The highest peak among the processes of each kind.
+
+
+def measure(*command: object, folder: Path, watch_memory: bool = False) -> Measurement:
+    peaks: dict[str, float] = defaultdict(float)
+    started = time.perf_counter()
+    # seqmill's workers set this, so every tool gets it.
+    os.environ["GLIBC_TUNABLES"] = "glibc.malloc.hugetlb=1"
+    with (folder / "out").open("w+") as out, (folder / "log").open("w+") as log:
+        process = psutil.Popen(list(map(str, command)), cwd=folder, stdout=out, stderr=log)
+        while watch_memory and process.poll() is None:
+            with suppress(psutil.Error, OSError, IndexError):
+                for each in [process, *process.children(recursive=True)]:
+                    kind = "driver" if each is process else each.name().partition("::")[0]
+                    status = Path(f"/proc/{each.pid}/status").read_text()
+                    peaks[kind] = max(peaks[kind], int(status.split("VmHWM:")[1].split()[0]) / 1024)
+            time.sleep(0.5)
+        if process.wait():
+            raise SystemExit((folder / "log").read_text()[-3000:])
+    seconds, printed = time.perf_counter() - started, (folder / "out").read_text().splitlines()
+    return Measurement(seconds, json.loads(printed[-1]), peaks)
+
+
+def measure_seqmill(folder: Path, *arguments: object, watch_memory: bool = False) -> Measurement:
+    command = sys.executable, "-m", "seqmill", *arguments, "--json", "--store", "store"
+    return measure(*command, folder=folder, watch_memory=watch_memory)
+
+
+def measure_peer(python: str, work: str, folder: Path) -> Measurement:
+    """Run one function of data_peers.py, with an interpreter that has the other tool."""
+    return measure(python, Path(__file__).parent / "data_peers.py", work, folder=folder)
+
+
+def in_new_process(function: Callable[..., T], *arguments: object) -> T:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(function, *arguments).result()
