@@ -12,7 +12,7 @@ import tomli_w
 import formats
 import seqmill
 from seqmill.cli.parser import parse, parsers
-from seqmill.config.job_file import job_keys
+from seqmill.config.schema import job_keys
 from seqmill.workflows.demo import generate_corpus
 from workspace import Workspace
 
