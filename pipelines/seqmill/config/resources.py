@@ -1,15 +1,17 @@
 """The [resources] table of a job file."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, make_dataclass
+from typing import Any
 
 from seqcore.base.errors import ConfigError, require_at_least, require_positive
+from seqmill.config.stages import STAGES
 
-SMALLEST_GPU_SHARE = 0.001  # Ray's own way to ask for a type of accelerator.
+SMALLEST_GPU_SHARE = 0.001  # Ray itself asks for a type of accelerator by this amount.
 
 
 @dataclass(frozen=True, kw_only=True)
 class StageResources:
-    """For each task of a stage, or each training worker."""
+    """What each task of a stage, or each training worker, asks Ray for."""
 
     cpus: int | None = None
     gpus: float | None = None
@@ -29,16 +31,23 @@ class StageResources:
         return 1 if self.accelerator and self.gpus is None else self.gpus
 
 
+_TablePerStage: Any = make_dataclass(
+    "_TablePerStage",
+    [
+        (name, StageResources, field(default_factory=StageResources))
+        for name, entry in STAGES.items()
+        if entry.has_resources
+    ],
+    frozen=True,
+    kw_only=True,
+)
+
+
 @dataclass(frozen=True, kw_only=True)
-class Resources:
-    translate: StageResources = field(default_factory=StageResources)
-    clean: StageResources = field(default_factory=StageResources)
-    filter: StageResources = field(default_factory=StageResources)
-    vocab: StageResources = field(default_factory=StageResources)
-    encode: StageResources = field(default_factory=StageResources)
-    ngram: StageResources = field(default_factory=StageResources)
-    train: StageResources = field(default_factory=StageResources)
-    evaluate: StageResources = field(default_factory=StageResources)
+class Resources(_TablePerStage):
+    """A table for each stage that runs on Ray, and the settings of the whole job."""
+
+    train: StageResources = field(default_factory=StageResources)  # Repeated for type checkers.
     max_tasks: int | None = None
     spare_gpu_nodes: bool = True
     wait_minutes: float = 30.0

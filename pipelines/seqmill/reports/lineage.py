@@ -19,10 +19,11 @@ from seqmill.base.json_values import JsonDict
 from seqmill.cluster.code_package import code_digest
 from seqmill.config.data import Source
 from seqmill.config.job import Job
+from seqmill.engine.stage import Results
 from seqmill.reports.record import sources_of
 from seqmill.sources.chunks import ScannedSource
-from seqmill.stages.flow import Data
-from seqmill.stages.input_models import with_versions
+from seqmill.stages.input_models import InputModels
+from seqmill.stages.scan import Corpus
 from seqmill.store import StorePath, open_store
 from seqmill.tracking.client import existing_tracker
 from seqmill.tracking.relocation import job_after_move
@@ -50,24 +51,24 @@ def pinned_source(scanned: ScannedSource) -> Source:
     return replace(scanned.source, sha256=tuple(digests))
 
 
-def pinned_job(job: Job, data: Data) -> Job:
+def pinned_job(job: Job, results: Results) -> Job:
     """Return the job with a checksum for each file, versions for aliases, and no gate."""
     splits = {
-        split: tuple(pinned_source(each) for each in data.cleaned.sources if each.split == split)
+        split: tuple(map(pinned_source, results[Corpus].of_split(split)))
         for split in (*job.data.splits, "in_domain")
     }
     job = replace(job, data=replace(job.data, **splits), gate=None)  # type: ignore[arg-type]
-    return with_versions(job, data.parent)
+    return results[InputModels].pin_versions(job)
 
 
-def make_lineage(pinned: Job, data: Data, folder: Path) -> JsonDict:
+def make_lineage(pinned: Job, results: Results, folder: Path) -> JsonDict:
     provenance = read_provenance(folder)
     return {
         "format": FORMAT,
         "seqmill": {"version": VERSION, "code": code_digest()},
         "weights_sha256": provenance["weights_sha256"],
-        "sources": sources_of(data),
-        "parents": data.parent.tags if data.parent else {},
+        "sources": sources_of(results),
+        "parents": results[InputModels].tags,
         "user_code": provenance["recipe"]["user_code"],
         "settings": pinned.flat(),
         "recipe": provenance["recipe"],

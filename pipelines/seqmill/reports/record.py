@@ -1,6 +1,7 @@
-"""All that a page or a comparison needs of a run, so that neither needs the store."""
+"""The JSON record of a run, from which its page and comparisons are made without the store."""
 
 import json
+import math
 from dataclasses import asdict
 from itertools import islice
 
@@ -9,12 +10,16 @@ import numpy as np
 from seqmill.base.json_values import JsonDict, finite_or_none
 from seqmill.cluster.code_package import code_digest
 from seqmill.config.job import Job
+from seqmill.engine.stage import Results
 from seqmill.reports.result import Result
+from seqmill.stages.adapters import Evaluated
+from seqmill.stages.clean import Cleaned
 from seqmill.stages.evaluate import corpus_profile, corpus_statistics, set_scores
 from seqmill.stages.evaluate.stage import Evaluation
 from seqmill.stages.filter.row_counts import RowCounts
-from seqmill.stages.flow import Data
-from seqmill.stages.train.network import HISTORY, read_history
+from seqmill.stages.train.network import read_history
+from seqmill.stages.train.result import Trained
+from seqmill.stages.train.spec import HISTORY
 from seqmill.store import Output
 from seqmill.version import VERSION
 
@@ -22,18 +27,18 @@ FORMAT = 1
 _MOST_POINTS = 500
 
 
-def sources_of(data: Data) -> list[JsonDict]:
-    assert data.filtered is not None
-    found, masks = list[JsonDict](), iter(data.filtered.masks)
-    for each in data.cleaned.sources:
+def sources_of(results: Results) -> list[JsonDict]:
+    """Return each source's files, and for a training source its numbers of rows."""
+    sources, masks = list[JsonDict](), iter(results[Trained].filtered.masks)
+    for source in results[Cleaned].sources:
         files = [
             {"file": str(file), "sha256": scan.sha256, "bytes": scan.size, "lines": scan.lines}
-            for file, scan in each.files
+            for file, scan in source.files
         ]
-        found.append({"split": each.split, "name": each.label, "files": files})
-        if each.split == "train":
-            found[-1]["rows"] = asdict(RowCounts.in_units(islice(masks, len(each.chunks))))
-    return found
+        sources.append({"split": source.split, "name": source.label, "files": files})
+        if source.split == "train":
+            sources[-1]["rows"] = asdict(RowCounts.in_units(islice(masks, len(source.chunks))))
+    return sources
 
 
 def _curves(trained: Output) -> dict[str, list[tuple[int, float]]]:
@@ -41,15 +46,14 @@ def _curves(trained: Output) -> dict[str, list[tuple[int, float]]]:
     for step, metrics in read_history(trained) if HISTORY in trained.files else ():
         for name, value in metrics.items():
             curves.setdefault(name, []).append((step, value))
-    return {name: own[:: -(-len(own) // _MOST_POINTS)] for name, own in curves.items()}
+    return {name: xy[:: math.ceil(len(xy) / _MOST_POINTS)] for name, xy in curves.items()}
 
 
-def _zipf(job: Job, data: Data, evaluation: Evaluation) -> JsonDict:
-    if found := evaluation.statistics:
-        points = json.loads((found.path / corpus_statistics.ZIPF_POINTS).read_bytes())
+def _zipf(job: Job, results: Results, evaluation: Evaluation) -> JsonDict:
+    if statistics := evaluation.statistics:
+        points = json.loads((statistics.path / corpus_statistics.ZIPF_POINTS).read_bytes())
         return {"of": "words", "names": job.languages, "points": points}
-    assert data.vocabularies is not None
-    counts = np.array(data.vocabularies.load()[0].vocabulary.counts)
+    counts = np.array(results[Trained].vocabularies.load()[0].vocabulary.counts)
     return {
         "of": "tokens",
         "names": job.languages[:1],
@@ -57,30 +61,27 @@ def _zipf(job: Job, data: Data, evaluation: Evaluation) -> JsonDict:
     }
 
 
-def _evaluated(job: Job, data: Data, evaluation: Evaluation) -> JsonDict:
-    looked_at = json.loads((evaluation.profile.path / corpus_profile.PROFILE).read_bytes())
+def _evaluation_parts(job: Job, results: Results, evaluation: Evaluation) -> JsonDict:
+    profile = json.loads((evaluation.profile.path / corpus_profile.PROFILE).read_bytes())
     summaries = (
         json.loads((e.path / set_scores.SUMMARY).read_bytes()) for e in evaluation.measures[0]
     )
     return {
         "sets": dict(zip(evaluation.sets, summaries, strict=True)),
-        "lengths": looked_at["lengths"],
-        "zipf": _zipf(job, data, evaluation),
+        "lengths": profile["lengths"],
+        "zipf": _zipf(job, results, evaluation),
         "dropped_rows": {
             reason: [
-                data.cleaned.chunks[row["chunk"]].origin(row["line"]) | {"text": row["text"]}
+                results[Cleaned].chunks[row["chunk"]].origin(row["line"]) | {"text": row["text"]}
                 for row in rows
             ]
-            for reason, rows in looked_at["samples"].items()
+            for reason, rows in profile["samples"].items()
         },
     }
 
 
-def make_record(
-    job: Job, data: Data, result: Result, trained: Output, evaluation: Evaluation | None
-) -> JsonDict:
-    assert result.rows is not None
-    assert data.vocabularies is not None
+def make_record(job: Job, results: Results, result: Result) -> JsonDict:
+    trained = results[Trained]
     stages = result.stages.items()
     record: JsonDict = {
         "format": FORMAT,
@@ -88,15 +89,17 @@ def make_record(
         "name": job.name,
         "seqmill": {"version": VERSION, "code": code_digest()},
         "settings": job.flat(),
-        "sources": sources_of(data),
-        "rows": asdict(result.rows),
+        "sources": sources_of(results),
+        "rows": result.rows and asdict(result.rows),
         "overlap": result.overlap,
-        "vocabularies": [each.digest for each in data.vocabularies.learnt],
+        "vocabularies": [each.digest for each in trained.vocabularies.learnt],
         "training": result.training,
-        "curves": _curves(trained),
-        # A stage that an earlier run had done has no time.
+        "curves": _curves(trained.unit),
+        # A stage whose units were all reused gets no time.
         "seconds": {name: each.seconds if each.computed else None for name, each in stages},
         "metrics": result.metrics,
         "sets": {},
     }
-    return dict(finite_or_none(record | (_evaluated(job, data, evaluation) if evaluation else {})))
+    if evaluated := results.get(Evaluated):
+        record |= _evaluation_parts(job, results, evaluated.scores)
+    return dict(finite_or_none(record))

@@ -7,15 +7,20 @@ from typing import Any
 from seqmill.base.json_values import finite_or_none
 from seqmill.config.gate import FAILED_GATE_STATUS, Decision
 from seqmill.engine.runner import StageReport
-from seqmill.stages.evaluate.stage import Evaluation
+from seqmill.engine.stage import Results
+from seqmill.stages.adapters import Evaluated
+from seqmill.stages.clean import Cleaned
+from seqmill.stages.encode.stage import final_masks
+from seqmill.stages.filter.results import Filtered
 from seqmill.stages.filter.row_counts import RowCounts
+from seqmill.stages.train.result import Trained
 
 
 @dataclass(frozen=True)
 class RegisteredModel:
     name: str
     version: int
-    path: Path | str  # In a store on S3, an address.
+    path: Path | str  # It is an address if the store is on S3.
 
     @property
     def uri(self) -> str:
@@ -24,7 +29,7 @@ class RegisteredModel:
 
 @dataclass
 class Result:
-    """Its attributes are the fields of `seqmill run --json`."""
+    """The outcome of a run or a plan. Its attributes are the fields of `seqmill run --json`."""
 
     stages: dict[str, StageReport]
     rows: RowCounts | None
@@ -36,19 +41,29 @@ class Result:
     signatures: dict[str, str] = field(default_factory=dict)
     model: RegisteredModel | None = None
     gate: Decision | None = None
-    why: dict[str, str] = field(default_factory=dict)  # In a plan, for each stage that would run.
+    why: dict[str, str] = field(default_factory=dict)  # A plan's reason for each stage to run.
+
+    @classmethod
+    def of_data(cls, stages: dict[str, StageReport], results: Results) -> "Result":
+        filtered = final_masks(results) if results.get(Filtered) else None
+        rows = RowCounts.of(results[Cleaned], filtered)
+        return cls(stages, rows, filtered.overlap if filtered else {})
 
     @property
     def exit_status(self) -> int:
         return FAILED_GATE_STATUS if self.gate and not self.gate.promoted else 0
 
-    def add_scores(self, scores: Evaluation) -> None:
-        overlap = {f"{name}.{k}": n for name, each in self.overlap.items() for k, n in each.items()}
-        self.metrics = scores.metrics | overlap
-        self.signatures = scores.signatures
+    def add_model(self, results: Results) -> None:
+        """Fill in what the train and evaluate stages found, if they are part of the run."""
+        if trained := results.get(Trained):
+            self.training = dict(trained.unit.metadata)
+        if evaluated := results.get(Evaluated):
+            self.metrics, self.signatures = evaluated.scores.metrics, evaluated.scores.signatures
+            for name, counts in self.overlap.items():
+                self.metrics |= {f"{name}.{kind}": count for kind, count in counts.items()}
 
     def to_json(self) -> dict[str, Any]:
-        """Return plain data, without the fields that have nothing to say."""
+        """Return plain data, without the fields that are empty."""
         document = {name: value for name, value in asdict(self).items() if value}
         if self.run_id:
             document["metrics"] = self.metrics

@@ -1,4 +1,4 @@
-"""What MLflow is told of a finished model: scores, samples, its page, and its version."""
+"""Logs a run to MLflow: its job, scores, samples and page, and the model's new version."""
 
 import json
 from dataclasses import dataclass
@@ -8,14 +8,17 @@ from typing import TYPE_CHECKING
 from seqmill.base.json_values import JsonDict
 from seqmill.config.job import Job
 from seqmill.config.job_file import job_text
+from seqmill.engine.stage import Results
 from seqmill.reports.lineage import make_lineage, pinned_job
 from seqmill.reports.model_card import model_card
 from seqmill.reports.record import make_record
 from seqmill.reports.result import Result
+from seqmill.stages.adapters import Evaluated
 from seqmill.stages.evaluate import corpus_statistics
 from seqmill.stages.evaluate.set_scores import OUTPUT, SAMPLES
-from seqmill.stages.evaluate.stage import Evaluation
-from seqmill.stages.flow import Data
+from seqmill.stages.input_models import InputModels
+from seqmill.stages.scan import Corpus
+from seqmill.stages.train.result import Trained
 from seqmill.store import Output
 
 if TYPE_CHECKING:
@@ -26,41 +29,51 @@ if TYPE_CHECKING:
 class RunReporter:
     run: "TrackedRun"
     job: Job
-    data: Data
+    results: Results
     result: Result
-    trained: Output
-    scores: Evaluation | None
 
     @cached_property
     def _record(self) -> JsonDict:
-        return make_record(self.job, self.data, self.result, self.trained, self.scores)
+        return make_record(self.job, self.results, self.result)
 
     @property
-    def _step(self) -> int:
-        return int(self.trained.metadata.get("best_step", 0))
+    def _best_step(self) -> int:
+        return int(self.results[Trained].unit.metadata.get("best_step", 0))
 
-    def log(self) -> None:
+    def log_data(self) -> None:
+        self.run.log_job(self.job, self.results[Corpus].sources, self.results[InputModels].tags)
+        self.run.log_metrics(0, self.result.rows.as_metrics() if self.result.rows else {})
+
+    def log_training(self) -> None:
+        metadata = self.results[Trained].unit.metadata
+        self.run.log_tags({f"training.{name}": value for name, value in metadata.items()})
+
+    def log_scores(self) -> None:
+        """Log the page, and the scores and samples if the model has been evaluated."""
         from seqmill.reports.artifacts import log_report
 
-        assert self.data.vocabularies is not None
-        run, scores = self.run, self.scores
-        run.log_metrics(self._step, self.result.metrics)
+        run, evaluated = self.run, self.results.get(Evaluated)
+        scores = evaluated.scores if evaluated else None
+        run.log_metrics(self._best_step, self.result.metrics)
         sets = dict(zip(scores.sets, scores.measures[0], strict=True)) if scores else {}
         for name, scored in sets.items():
             if OUTPUT in scored.files:
                 files = scored.path / OUTPUT, scored.path / SAMPLES
                 run.log_translations(name, *files, scored.metadata["signatures"])
-        if found := scores and scores.statistics:
+        if scores and scores.statistics:
+            folder = scores.statistics.path
             run.log_corpus(
-                found.path / corpus_statistics.TOP_NGRAMS, found.path / corpus_statistics.ZIPF_PLOT
+                folder / corpus_statistics.TOP_NGRAMS, folder / corpus_statistics.ZIPF_PLOT
             )
-        stage = "evaluate" if scores else "train"
-        log_report(run, stage, lambda: self._record, self.data.vocabularies.learnt, sets)
+        stage, tokenizers = "evaluate" if scores else "train", self.results[Trained].vocabularies
+        log_report(run, stage, lambda: self._record, tokenizers.learnt, sets)
 
     def register(self, folder: Output) -> int:
+        """Register the folder with its card, lineage and job file, and return the version."""
         from seqmill.tracking import registry
 
-        lineage = make_lineage(pinned := pinned_job(self.job, self.data), self.data, folder.path)
+        pinned = pinned_job(self.job, self.results)
+        lineage = make_lineage(pinned, self.results, folder.path)
         documents = {
             registry.CARD: model_card(self.job, self._record, lineage),
             registry.LINEAGE: json.dumps(lineage, indent=2),
@@ -68,4 +81,4 @@ class RunReporter:
         }
         tags = {name: f"{value:.4f}" for name, value in self.result.metrics.items()}
         tags |= lineage["parents"]
-        return registry.register(self.run, self.job, folder.path, self._step, documents, tags)
+        return registry.register(self.run, self.job, folder.path, self._best_step, documents, tags)

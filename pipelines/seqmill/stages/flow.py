@@ -1,93 +1,95 @@
-"""The first half of the flow: from sources to shards and counts."""
+"""Picks the stages that a run needs from the table in config/stages.py, and runs them in order."""
 
-import logging
-from collections.abc import Collection
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from pkgutil import resolve_name
+from typing import Any
 
-from seqcore.text.filters.config import Reason
+from seqcore.base.errors import ConfigError
 from seqmill.config.job import Job
+from seqmill.config.stages import STAGES, TARGETS
 from seqmill.engine.runner import Runner
-from seqmill.engine.user_code import UserCode, find_code
-from seqmill.stages import TRANSLATE, clean, translate
-from seqmill.stages.encode import max_length
-from seqmill.stages.encode import stage as encode
-from seqmill.stages.filter import stage as filtering
-from seqmill.stages.filter.earlier_models import EarlierModels
-from seqmill.stages.filter.row_counts import RowCounts
+from seqmill.engine.stage import AnyStage, Results, Stage
+from seqmill.stages.filter.earlier_models import EarlierModel, EarlierModels
 from seqmill.stages.input_models import InputModels
 from seqmill.stages.job_code import JobCode
-from seqmill.stages.ngram import stage as ngram
-from seqmill.stages.recipe import recipe
-from seqmill.stages.vocab import stage as vocab
-from seqmill.store import INPUTS, Output, UnitMetadata
-from seqmill.tracking.gate.champion import find_champion
+from seqmill.stages.recipe import make_recipe
+from seqmill.stages.scan import scan_corpus
+from seqmill.stages.translate import Translators
+from seqmill.store import INPUTS
 
-log = logging.getLogger(__name__)
+
+def _load_stage(name: str, job: Job) -> AnyStage | None:
+    definition = resolve_name(f"{__package__}.{STAGES[name].definition}")
+    stage: AnyStage | None = definition if isinstance(definition, Stage) else definition(job)
+    return stage
+
+
+def stages_for(job: Job, until: str | None = None) -> dict[str, AnyStage]:
+    """Return the stages that `until` needs, or those of a whole run, in running order."""
+    if until is not None and until not in TARGETS:
+        raise ConfigError("until", f"is {until!r}; use one of {', '.join(TARGETS)}")
+    stages = {name: stage for name in STAGES if (stage := _load_stage(name, job))}
+    needs: dict[str, set[str]] = {}  # For each stage, itself and all the stages that it builds on.
+    for name, stage in stages.items():
+        needs[name] = {name}.union(*(needs[each] for each in stage.follows if each in stages))
+    if job.model.is_none:
+        if until and "train" in needs.get(until, ()):
+            raise ConfigError("until", f'is "{until}", but model.kind is "none"')
+        stages = {name: stage for name, stage in stages.items() if "train" not in needs[name]}
+    if until and until not in stages:
+        raise ConfigError("until", f'is "{until}", but this job has no such stage')
+    targets = [until] if until else [name for name in stages if not stages[name].on_demand]
+    needed = {name for target in targets for name in needs[target]}
+    return {name: stage for name, stage in stages.items() if name in needed}
 
 
 @dataclass
-class Data:
-    """What the data stages made. Those that did not run leave their field empty."""
+class Flow:
+    """One run's stages. The caller advances it, and can act between any two of them."""
 
-    cleaned: clean.Cleaned
-    parent: InputModels | None
-    code: list[UserCode]
-    filtered: filtering.Filtered | None = None
-    vocabularies: vocab.Vocabularies | None = None
-    encoded: list[Output] = field(default_factory=list)
-    ngrams: list[Output] = field(default_factory=list)
+    job: Job
+    stages: dict[str, AnyStage]
+    runner: Runner
+    models: InputModels
+    results: Results = field(default_factory=Results)
+    _finished: set[str] = field(default_factory=set)
 
-    def recipe(self, job: Job) -> UnitMetadata:
-        return recipe(job, self.cleaned, self.parent, self.code)
+    def read_inputs(self, find_champion: Callable[[], EarlierModel | None]) -> None:
+        """Gather what no stage makes: the user's code, other models and the scanned sources."""
+        job, runner, models = self.job, self.runner, self.models
+        code = JobCode.find(job)
+        if runner.journal and models.folders:
+            runner.journal.claim(f"{INPUTS}/{folder.digest}" for folder in models.folders)
+        with runner.stage(next(iter(self.stages))):  # Scanning counts as the first stage's time.
+            corpus = scan_corpus(job, runner)
+        earlier = EarlierModels(models.parent, find_champion)
+        self.results.add(code, corpus, models, Translators(models.translators), earlier)
+        if "train" in self.stages:
+            self.results.add(make_recipe(job, corpus, models, code))
+
+    def run_before(self, name: str) -> None:
+        """Run the remaining stages that the table lists above `name`."""
+        self._run_first(list(STAGES).index(name))
+
+    def run_through(self, name: str) -> None:
+        self._run_first(list(STAGES).index(name) + 1)
+
+    def finish(self) -> None:
+        self._run_first(len(STAGES))
+
+    def _run_first(self, count: int) -> None:
+        for name in list(STAGES)[:count]:
+            if name in self.stages and name not in self._finished:
+                stage = self.stages[name]
+                with self.runner.stage(name):
+                    settings, inputs = stage.settings(self.job), stage.inputs(self.results)
+                    self.results.add(stage.run(self.runner, settings, *inputs))
+                self._finished.add(name)
 
 
-def _warn_of_selection(job: Job, rows: RowCounts) -> None:
-    unselected = rows.dropped.get(Reason.OUT_OF_DOMAIN.label, 0)
-    if not (job.select.share or job.select.rows) and rows.kept < unselected / 100:
-        log.warning(
-            "Only %d rows are kept, since few are like data.in_domain. For more, set select.share "
-            "or select.rows.",
-            rows.kept,
-        )
-
-
-def prepare_data(
-    job: Job, parent: InputModels | None, runner: Runner, stages: Collection[str]
-) -> Data:
-    where = job.python_path, job.python_files
-    rules = {path: code for path in job.filter_functions if (code := find_code([path], *where))}
-    tokenizer = find_code(job.tokenizer.import_paths, *where)
-    if parent and runner.journal:
-        runner.journal.claim(f"{INPUTS}/{each.digest}" for each in parent.folders)
-    has_translations = bool(parent and parent.translators)
-    with runner.stage(TRANSLATE if has_translations else "clean"):
-        sources, other_sides = clean.scan(job, runner), {}
-        if parent and has_translations:
-            other_sides = translate.run(job, runner, sources, parent, tokenizer)
-    with runner.stage("clean"):
-        cleaned = clean.run(job, runner, sources, other_sides)
-    data = Data(cleaned, parent, [*rules.values(), *filter(None, [tokenizer])])
-    if "filter" not in stages:
-        return data
-    with runner.stage("filter"):
-        trained = parent.trained if parent else None
-        earlier = EarlierModels(trained, lambda: find_champion(job, runner))
-        settings, job_code = filtering.FilterSettings.of(job), JobCode(rules, tokenizer)
-        data.filtered = filtered = filtering.run(runner, settings, cleaned, job_code, earlier)
-    if "vocab" not in stages:
-        return data
-    if rows := RowCounts.of(cleaned, filtered):
-        rows.require_some_kept()
-        _warn_of_selection(job, rows)
-    with runner.stage("vocab"):
-        data.vocabularies = vocab.run(job, runner, cleaned, filtered, parent, tokenizer)
-    if "encode" in stages:
-        with runner.stage("encode"):
-            data.encoded = encode.run(
-                runner, cleaned, filtered, data.vocabularies, job.task == "tag"
-            )
-            data.filtered = max_length.run(job, runner, filtered, data.encoded)
-    if "ngram" in stages:
-        with runner.stage("ngram"):
-            data.ngrams = ngram.run(job, runner, cleaned, data.encoded)
-    return data
+def prepare_data(job: Job, parent: None, runner: Runner, until: str) -> Any:
+    flow = Flow(job, stages_for(job, until), runner, InputModels())
+    flow.read_inputs(lambda: None)
+    flow.finish()
+    return flow

@@ -1,62 +1,66 @@
-"""What decides a model: the settings and the bytes, with no path. It names the job's run.
-
-Settings stay dataclasses here, since a key leaves their defaults out.
-"""
+"""The recipe of a model: the settings and file digests that decide it, with no paths."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
+from seqmill.base.json_values import JsonDict
 from seqmill.config.data import Source
 from seqmill.config.job import Job
-from seqmill.engine.user_code import UserCode
-from seqmill.stages.clean import Cleaned
 from seqmill.stages.input_models import InputModels
-from seqmill.store import UnitMetadata, without_defaults
+from seqmill.stages.job_code import JobCode
+from seqmill.stages.scan import Corpus
+from seqmill.store import without_defaults
 
 _HOW_SOURCES_ARE_FOUND = ("path", "member", "sha256", "subset", "split", "revision", "translate")
 
 
-def _without(settings: object, names: Sequence[str]) -> UnitMetadata:
+@dataclass(frozen=True)
+class Recipe:
+    """It identifies the job's MLflow run, and is written into the model's folder."""
+
+    parts: JsonDict  # Settings stay dataclasses here, so that a key leaves out their defaults.
+
+
+def _without(settings: object, names: Sequence[str]) -> JsonDict:
     return {name: each for name, each in without_defaults(settings).items() if name not in names}
 
 
-def _translation(source: Source, parent: InputModels | None) -> UnitMetadata:
-    if not source.translate or not parent:
+def _translation(source: Source, models: InputModels) -> JsonDict:
+    if not source.translate:
         return {}
-    model = parent.translators[source.translate.model].provenance
+    model = models.translators[source.translate.model].provenance
     return {"translate": without_defaults(source.translate) | {"model": model}}
 
 
-def recipe(
-    job: Job, cleaned: Cleaned, parent: InputModels | None, code: Sequence[UserCode]
-) -> UnitMetadata:
+def make_recipe(job: Job, corpus: Corpus, models: InputModels, code: JobCode) -> Recipe:
     sources = [
         {
             "split": each.split,
             **_without(each.source, _HOW_SOURCES_ARE_FOUND),
-            **_translation(each.source, parent),
+            **_translation(each.source, models),
             "files": [
                 {"sha256": scan.sha256, "bytes": scan.size, "lines": scan.lines}
                 for _, scan in each.files
             ],
         }
-        for each in cleaned.sources
+        for each in corpus.sources
     ]
     train = job.resolved_train
-    of_a_network = {
+    network_settings = {
         "seed": job.seed,
         "train": replace(train.course(), steps=train.steps, patience=train.patience),
         "ngram": job.ngram,
         "evaluate": job.evaluate,
     }
-    return {
+    parts = {
         **_without(job.model_settings, job.model_settings.unused),
-        **(of_a_network if job.model.is_network else {}),
+        **(network_settings if job.model.is_network else {}),
         "sources": sources,
         "holdout": job.data.holdout,
         "chunk_lines": job.data.chunk_lines,
         "filter": job.filter,
         "select": job.select,
-        "user_code": {", ".join(each.paths): each.digest for each in code},
-        "parent": parent and parent.provenance,
+        "user_code": {", ".join(each.paths): each.digest for each in code.all},
+        "parent": models.provenance if models.folders else None,
     }
+    return Recipe(parts)

@@ -1,23 +1,34 @@
-"""register: the model's folder, with the digests of everything that it came from."""
+"""The register stage: writes the model's folder, with the digests of all that it came from.
+
+Adding that folder to MLflow's registry is left to workflows/run.py.
+"""
 
 import json
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from seqcore.inference.model_folder import write_folder
-from seqmill.base.json_values import finite_or_none
+from seqmill.base.json_values import JsonDict, finite_or_none
 from seqmill.engine.runner import Runner, Step
+from seqmill.engine.stage import Stage
+from seqmill.stages.adapters import Evaluated
 from seqmill.stages.evaluate.slices import Model
 from seqmill.stages.evaluate.stage import Evaluation
 from seqmill.stages.filter.seen_rows import Seen, write_record
-from seqmill.store import Output, UnitMetadata, Unkeyed
+from seqmill.stages.recipe import Recipe
+from seqmill.store import Output, Unkeyed
 from seqmill.version import VERSION
 
 _MODEL = "model"
 
 
+@dataclass(frozen=True)
+class Assembled:
+    folder: Output
+
+
 def assemble(
-    folder: Path, model: Model, recipe: UnitMetadata, scores: Evaluation, seen: Seen, code: str
+    folder: Path, model: Model, recipe: JsonDict, scores: Evaluation, seen: Seen, code: str
 ) -> None:
     provenance = {
         "seqmill": code,
@@ -28,7 +39,7 @@ def assemble(
     }
     (folder / _MODEL).mkdir()
     tokenizers = model.vocabularies.folders
-    labels = found.path if (found := model.vocabularies.labels) else None
+    labels = model.vocabularies.labels.path if model.vocabularies.labels else None
     extras = write_record(seen, index := folder / "seen.json")
     write_folder(
         folder / _MODEL, model.settings, tokenizers, model.weights.path, provenance, labels, extras
@@ -39,9 +50,17 @@ def assemble(
 ASSEMBLE = Step("register", 2, assemble)
 
 
-def run(
-    runner: Runner, model: Model, recipe: UnitMetadata, scores: Evaluation, seen: Seen
-) -> Output:
-    """Return the model's folder."""
-    parts = {"model": model, "recipe": recipe, "scores": scores, "seen": seen}
-    return runner.here(ASSEMBLE, **parts, code=Unkeyed(VERSION)).folder(_MODEL)
+def run(runner: Runner, _: None, evaluated: Evaluated, recipe: Recipe) -> Assembled:
+    parts = {"model": evaluated.model, "scores": evaluated.scores, "seen": evaluated.seen}
+    unit = runner.here(ASSEMBLE, **parts, recipe=recipe.parts, code=Unkeyed(VERSION))
+    return Assembled(unit.folder(_MODEL))
+
+
+STAGE = Stage(
+    name="register",
+    follows=("evaluate",),
+    settings=lambda _: None,
+    inputs=lambda results: (results[Evaluated], results[Recipe]),
+    run=run,
+    keys=("decode.", "evaluate.", "ngram.", "filter."),
+)

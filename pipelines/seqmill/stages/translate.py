@@ -1,7 +1,6 @@
-"""translate: a model translates text in one language, a slice of a chunk at a time."""
+"""The translate stage: a model writes the missing side of sources that are in one language."""
 
 import logging
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -12,33 +11,71 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from seqcore.base.memory import keep_freed_memory
+from seqcore.inference.model_folder import ModelSettings
 from seqcore.loading import load_model
-from seqcore.text.filters.config import Reason
+from seqcore.text.filters.reasons import Reason
 from seqcore.text.words import text_array
+from seqmill.base.json_values import JsonDict
 from seqmill.cluster.placement import was_given_gpu
 from seqmill.config.job import Job
 from seqmill.engine.runner import Runner, Step
+from seqmill.engine.stage import AnyStage, Stage
 from seqmill.engine.tables import array, read_table, write_table
 from seqmill.engine.user_code import UserCode
-from seqmill.sources.chunks import Chunk, ScannedSource
+from seqmill.sources.chunks import Chunk
 from seqmill.sources.rows import Layout, read_rows
-from seqmill.stages import TRANSLATE
-from seqmill.stages.input_models import InputModels
-from seqmill.store import Stored, UnitMetadata, Unkeyed, read_blob
+from seqmill.stages.job_code import JobCode
+from seqmill.stages.scan import Corpus
+from seqmill.store import Output, Stored, UnitMetadata, Unkeyed, read_blob
 
 log = logging.getLogger(__name__)
 
-ROWS_PER_SLICE = 5000
+_ROWS_PER_UNIT = 5000
 _OUTPUT = "output.arrow"
 
 
-@lru_cache(maxsize=1)  # A worker translates one slice after another.
-def _opened(
-    models: tuple[Stored, ...], use_gpu: bool, trusted: tuple[str, ...], code: object
+@dataclass(frozen=True)
+class InputTranslator:
+    folder: Output
+    settings: ModelSettings
+    provenance: JsonDict
+
+
+@dataclass(frozen=True)
+class Translators:
+    by_name: Mapping[str, InputTranslator]  # By the name that the job has for each.
+
+
+@dataclass(frozen=True)
+class TranslateSettings:
+    source_language: str
+    use_gpu: bool
+
+
+@dataclass(frozen=True)
+class OtherSide:
+    """What a model wrote for a chunk that has one side."""
+
+    slices: Sequence[Stored]  # One file for each batch of rows.
+    is_source: bool
+
+    def beside(self, given: pa.Array) -> list[pa.Array]:
+        written = read_output(self.slices)
+        return [written, given] if self.is_source else [given, written]
+
+
+@dataclass(frozen=True)
+class Translated:
+    other_sides: dict[int, OtherSide]  # By the index of the training chunk.
+
+
+@lru_cache(maxsize=1)  # A worker translates many batches with the same model.
+def _load_translator(
+    models: tuple[Stored, ...], use_gpu: bool, trusted: tuple[str, ...], imported_code: object
 ) -> Any:
     keep_freed_memory()
-    opened = [load_model(each.path, use_gpu=use_gpu, trusted=trusted) for each in models]
-    return opened[0].ensemble(*opened[1:]) if opened[1:] else opened[0]
+    first, *rest = (load_model(each.path, use_gpu=use_gpu, trusted=trusted) for each in models)
+    return first.ensemble(*rest) if rest else first
 
 
 def translate(
@@ -48,85 +85,82 @@ def translate(
     start: int,
     models: tuple[Stored, ...],
     code: UserCode | None,
-    search: Mapping[str, Any],
-    how: Mapping[str, Any],
+    search: JsonDict,
+    how: JsonDict,
 ) -> UnitMetadata:
+    """Translate one batch of a chunk's rows. `how` has the options that are not in the key."""
     imported = code and code.activate()
-    raw, rows = (
-        read_rows(list(map(read_blob, pieces)), layout),
-        slice(start, start + ROWS_PER_SLICE),
-    )
+    raw = read_rows(list(map(read_blob, pieces)), layout)
+    rows = slice(start, start + _ROWS_PER_UNIT)
     lines = pc.if_else(raw.reasons[rows] == Reason.KEPT, raw.sides[0][rows], "").to_pylist()
-    translator = _opened(models, was_given_gpu(), code.paths if code else (), imported)
+    translator = _load_translator(models, was_given_gpu(), code.paths if code else (), imported)
     output = translator.translate(lines, **search, **how)
     write_table(folder / _OUTPUT, pa.table({"text": text_array(output)}))
     splitting = search.get("split_over"), search.get("split_sentences")
     return {"long_lines": translator.count_long(lines, *splitting)}
 
 
-STEP = Step(TRANSLATE, 2, translate)
+TRANSLATE = Step("translate", 2, translate)
 
 
-def read_output(slices: Sequence[Stored]) -> pa.Array:
-    return pa.concat_arrays([array(read_table(each.path), "text") for each in slices])
+def read_output(files: Sequence[Stored]) -> pa.Array:
+    return pa.concat_arrays([array(read_table(file.path), "text") for file in files])
 
 
-def map_chunks(
+def translate_chunks(
     runner: Runner,
     chunks: Sequence[Chunk],
     models: Sequence[Stored],
     code: UserCode | None,
-    search: Mapping[str, Any],
+    search: JsonDict,
     use_gpu: bool,
 ) -> list[list[Stored]]:
-    """Return each chunk's slices of output, in order. Several models are an ensemble."""
-    # The size of a batch changes a translation only by rounding.
-    how = {name: value for name, value in search.items() if name == "batch_size"}
-    search = {name: value for name, value in search.items() if name not in how}
-    shared = {"models": tuple(models), "code": code, "search": search, "how": Unkeyed(how)}
-    slices = [(chunk, at) for chunk in chunks for at in range(0, chunk.rows, ROWS_PER_SLICE)]
-    calls = [shared | {"pieces": c.pieces, "layout": c.layout, "start": at} for c, at in slices]
-    made = runner.map(STEP, calls, [chunk.origin() for chunk, _ in slices], use_gpu)
-    if long := sum(each.metadata.get("long_lines", 0) for each in made):
-        log.warning("%d over-long line(s) are translated in parts.", long)
-    outputs = iter(made)
-    counts = (math.ceil(chunk.rows / ROWS_PER_SLICE) for chunk in chunks)
-    return [[next(outputs).file(_OUTPUT) for _ in range(count)] for count in counts]
-
-
-@dataclass(frozen=True)
-class OtherSide:
-    """What a model wrote for a chunk that has one side."""
-
-    slices: Sequence[Stored]
-    is_source: bool
-
-    def beside(self, given: pa.Array) -> list[pa.Array]:
-        written = read_output(self.slices)
-        return [written, given] if self.is_source else [given, written]
+    """Return each chunk's files of output, in order. Several models form an ensemble."""
+    # The batch size changes a translation only through rounding, so it stays out of the key.
+    unkeyed = {name: value for name, value in search.items() if name == "batch_size"}
+    search = {name: value for name, value in search.items() if name not in unkeyed}
+    shared = {"models": tuple(models), "code": code, "search": search, "how": Unkeyed(unkeyed)}
+    starts = [range(0, chunk.rows, _ROWS_PER_UNIT) for chunk in chunks]
+    batches = [(chunk, at) for chunk, own in zip(chunks, starts, strict=True) for at in own]
+    calls = [shared | {"pieces": c.pieces, "layout": c.layout, "start": at} for c, at in batches]
+    units = runner.map(TRANSLATE, calls, [chunk.origin() for chunk, _ in batches], use_gpu)
+    if long_lines := sum(unit.metadata.get("long_lines", 0) for unit in units):
+        log.warning("%d over-long line(s) are translated in parts.", long_lines)
+    files = (unit.file(_OUTPUT) for unit in units)
+    return [[next(files) for _ in own] for own in starts]
 
 
 def run(
-    job: Job,
     runner: Runner,
-    sources: Sequence[ScannedSource],
-    parent: InputModels,
-    code: UserCode | None,
-) -> dict[int, OtherSide]:
-    """Return the other side of each training chunk that lacks one, by its index."""
-    found, first = {}, 0
-    for scanned in sources[: len(job.data.train)]:
-        if wanted := scanned.source.translate:
-            taken = parent.translators[wanted.model]
-            search = {"beam": wanted.beam} if wanted.beam else {}
-            how = (
-                [taken.folder],
-                code if taken.calls_code else None,
-                search,
-                job.train.device != "cpu",
+    settings: TranslateSettings,
+    corpus: Corpus,
+    translators: Translators,
+    code: JobCode,
+) -> Translated:
+    other_sides, first_chunk = {}, 0
+    for scanned in corpus.of_split("train"):
+        if request := scanned.source.translate:
+            model = translators.by_name[request.model]
+            tokenizer = code.tokenizer if model.settings.tokenizer.import_paths else None
+            search = {"beam": request.beam} if request.beam else {}
+            outputs = translate_chunks(
+                runner, scanned.chunks, [model.folder], tokenizer, search, settings.use_gpu
             )
-            is_source = wanted.language != job.languages[0]
-            for index, slices in enumerate(map_chunks(runner, scanned.chunks, *how), first):
-                found[index] = OtherSide(slices, is_source)
-        first += len(scanned.chunks)
-    return found
+            for index, files in enumerate(outputs, first_chunk):
+                other_sides[index] = OtherSide(files, request.language != settings.source_language)
+        first_chunk += len(scanned.chunks)
+    return Translated(other_sides)
+
+
+STAGE = Stage(
+    name="translate",
+    follows=(),
+    settings=lambda job: TranslateSettings(job.languages[0], job.train.device != "cpu"),
+    inputs=lambda results: (results[Corpus], results[Translators], results[JobCode]),
+    run=run,
+    fixed_reason="the text, the model or the search is new",
+)
+
+
+def stage_for(job: Job) -> AnyStage | None:
+    return STAGE if any(source.translate for source in job.data.train) else None

@@ -20,12 +20,11 @@ from seqcore.text.words import text_array
 from seqmill.config.job_file import JobOrFile, as_job
 from seqmill.engine.tables import read_table, side_columns
 from seqmill.sources.chunks import Chunk
-from seqmill.stages.clean import EvalPart
+from seqmill.stages.clean import Cleaned, EvalPart
+from seqmill.stages.filter.results import Filtered, KeptRows
 from seqmill.stages.filter.row_counts import RowCounts
-from seqmill.stages.filter.stage import KeptRows
-from seqmill.stages.flow import Data
 from seqmill.store import StorePath, describe
-from seqmill.workflows.run import stored_data
+from seqmill.workflows.run import prepared_data
 
 FORMATS = ("parquet", "text", "datasets")
 
@@ -47,11 +46,10 @@ def _eval_batch(part: EvalPart) -> Batch:
     return side_columns(table, "text"), files, lines
 
 
-def _splits(data: Data, to: str) -> dict[str, list[Load]]:
-    assert data.filtered is not None
-    chunks = zip(data.cleaned.chunks, data.filtered.kept, strict=True)
+def _splits(cleaned: Cleaned, filtered: Filtered, to: str) -> dict[str, list[Load]]:
+    chunks = zip(cleaned.chunks, filtered.kept, strict=True)
     splits: dict[str, list[Load]] = {"train": [partial(_train_batch, *each) for each in chunks]}
-    for each in data.filtered.sets:
+    for each in filtered.sets:
         name = each.split if each.name == each.split else f"{each.split}_{each.name}"
         name = re.sub(r"\W+", "_", name)[:100]  # What `datasets` allows, and safe for a file.
         name = "validation" if (name, to) == ("valid", "datasets") else name
@@ -103,8 +101,8 @@ def _write_card(folder: Path, splits: Iterable[str]) -> None:
     (folder / "README.md").write_text(text, encoding="utf-8")
 
 
-def _check_free(files: Sequence[Path], data: Data, overwrite: bool) -> None:
-    sources = {Path(each.address).resolve() for s in data.cleaned.sources for each, _ in s.files}
+def _check_free(files: Sequence[Path], cleaned: Cleaned, overwrite: bool) -> None:
+    sources = {Path(each.address).resolve() for s in cleaned.sources for each, _ in s.files}
     for file in files:
         if file.resolve() in sources:
             raise InputError(f"{file} is one of the job's sources. Export to another folder.")
@@ -136,15 +134,16 @@ def export_rows(
     sides = [re.sub(r"[^\w-]", "_", side) for side in job.sides]
     if len({*sides, "file", "line"}) < len(sides) + 2:
         sides = ["source", "target"][: len(sides)]
-    as_translation = to == "datasets" and job.task == "translate"
+    as_translation = to == "datasets" and job.task_spec.translates
     write = _write_text if to == "text" else partial(_write_parquet, as_translation=as_translation)
-    with stored_data(job, store, "filter", is_kept=True) as (_, data):
-        if counts := RowCounts.of(data.cleaned, data.filtered):
+    with prepared_data(job, store, "filter", is_kept=True) as flow:
+        cleaned, filtered = flow.results[Cleaned], flow.results[Filtered]
+        if counts := RowCounts.of(cleaned, filtered):
             counts.require_some_kept()
-        splits, suffixes = _splits(data, to), sides if to == "text" else ["parquet"]
+        splits, suffixes = _splits(cleaned, filtered, to), sides if to == "text" else ["parquet"]
         names = [f"{name}.{suffix}" for name in splits for suffix in suffixes]
         names += ["README.md"] * (to == "datasets")
-        _check_free([target / name for name in names], data, overwrite)
+        _check_free([target / name for name in names], cleaned, overwrite)
         target.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(dir=target, prefix=".unfinished-") as scratch:
             rows = {n: write(Path(scratch, n), sides, in_order(each)) for n, each in splits.items()}

@@ -7,6 +7,7 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from seqcore.base.errors import ConfigError, InputError
+from seqcore.base.wording import either
 from seqcore.inference.model_folder import (
     UNKNOWN_LANGUAGE,
     WEIGHTS_FILE,
@@ -18,20 +19,20 @@ from seqcore.inference.model_folder import (
     read_settings,
     tokenizer_folders,
 )
+from seqcore.tasks import TASKS
 from seqcore.text.languages import closeness
 from seqmill.config.data import Source
 from seqmill.config.job import Job
-from seqmill.config.tasks import COUNTED, either
 from seqmill.engine.user_code import find_code
 from seqmill.stages.filter.earlier_models import EarlierModel
-from seqmill.stages.input_models import InputModels, InputTranslator
+from seqmill.stages.input_models import InputModels
+from seqmill.stages.translate import InputTranslator
 from seqmill.store import Store, Stored, describe
 from seqmill.tracking.model_folders import model_folder, parent_folder
 
 log = logging.getLogger(__name__)
 
 _TRAINING_ONLY = ("dropout",)
-_ON_ANY_ENCODER = ("classify", "tag")
 
 
 def _inherit(job: Job, name: str, theirs: Any, taken: list[str]) -> Any:
@@ -53,12 +54,13 @@ def _inherit(job: Job, name: str, theirs: Any, taken: list[str]) -> Any:
 
 
 def _check_task(job: Job, settings: ModelSettings) -> None:
-    if settings.task == "embed":
+    if TASKS[settings.task].learns_word_vectors:
         raise ConfigError("model.from", "has word vectors; start from them with model.vectors")
-    if settings.model.kind in COUNTED:
+    if not settings.is_network:
         raise ConfigError("model.from", "is a counted model, which has no weights to start from")
-    if job.task not in (settings.task, *_ON_ANY_ENCODER):
-        tasks = either(list(dict.fromkeys((settings.task, *_ON_ANY_ENCODER))))
+    if job.task != settings.task and not job.task_spec.starts_from_any_encoder:
+        others = (name for name, spec in TASKS.items() if spec.starts_from_any_encoder)
+        tasks = either(list(dict.fromkeys((settings.task, *others))))
         raise ConfigError(
             "model.from", f'is a model for task = "{settings.task}"; it can start task = {tasks}'
         )
@@ -67,7 +69,9 @@ def _check_task(job: Job, settings: ModelSettings) -> None:
 def _with_settings(job: Job, settings: ModelSettings) -> Job:
     if job.model.from_:
         _check_task(job, settings)
-    if job.model.from_ and job.task != "translate":  # A translator's encoder reads its first side.
+    if (
+        job.model.from_ and not job.task_spec.translates
+    ):  # A translator's encoder reads its first side.
         settings = replace(settings, tokenizer=replace(settings.tokenizer, shared=True))
     if not settings.tokenizer.shared and len(settings.languages) != len(job.languages):
         raise ConfigError(
@@ -84,7 +88,7 @@ def _with_settings(job: Job, settings: ModelSettings) -> Job:
         log.info("From the parent model: %s.", ", ".join(taken))
     ours, theirs = job.languages, settings.languages
     if theirs != (UNKNOWN_LANGUAGE,) and (
-        ours != theirs if job.task == "translate" else ours[0] not in theirs
+        ours != theirs if job.task_spec.translates else ours[0] not in theirs
     ):
         names = (" and ".join(each) for each in (theirs, ours))
         log.warning("The parent model's languages are %s, and this job's are %s.", *names)
@@ -122,7 +126,7 @@ def _adopt_model(job: Job, named: str, store: Store, keep: bool) -> tuple[Job, I
         )
     weights = Stored(home.where, found.files[WEIGHTS_FILE])
     tags = {"parent.model": address, "parent.weights_sha256": str(weights.digest)}
-    return job, replace(parent, weights=weights, trained=trained, tags=tags)
+    return job, replace(parent, weights=weights, parent=trained, tags=tags)
 
 
 def _with_vectors(
@@ -130,7 +134,7 @@ def _with_vectors(
 ) -> InputModels:
     with model_folder(named, store) as (folder, address), loading(folder):
         settings, found = read_settings(folder), describe(folder)
-        if settings.task != "embed":
+        if not TASKS[settings.task].learns_word_vectors:
             raise ConfigError("model.vectors", 'must be a model for task = "embed"')
         if (width := settings.network.dim) != job.model.embedding_width:
             key = "embedding" if job.model.has_free_input else "dim"
@@ -155,7 +159,7 @@ def take_translator(
     """Also return an address that will always mean this model."""
     with model_folder(named, store) as (folder, address), loading(folder):
         settings, found = read_settings(folder), describe(folder)
-        if settings.task != "translate":
+        if not TASKS[settings.task].translates:
             raise InputError(f'{named} is a model for task = "{settings.task}". Name a translator.')
         read_processor(folder, settings, trusted)
         provenance = read_provenance(folder)
@@ -204,13 +208,13 @@ def _with_translators(
     return replace(job, data=replace(job.data, train=tuple(sources))), parent
 
 
-def resolve_input_models(job: Job, store: Store, keep: bool) -> tuple[Job, InputModels | None]:
+def resolve_input_models(job: Job, store: Store, keep: bool) -> tuple[Job, InputModels]:
     """Return the job with its parent's settings, and the parent. Without `keep`, write nothing."""
-    parent = None
+    parent = InputModels()
     if named := job.model.from_ or job.tokenizer.from_:
         job, parent = _adopt_model(job, named, store, keep)
     if job.model.vectors:
-        parent = _with_vectors(job, parent or InputModels(), job.model.vectors, store, keep)
+        parent = _with_vectors(job, parent, job.model.vectors, store, keep)
     if any(source.translate for source in job.data.train):
-        job, parent = _with_translators(job, parent or InputModels(), store, keep)
+        job, parent = _with_translators(job, parent, store, keep)
     return job, parent

@@ -1,112 +1,90 @@
-"""Why a plan would run a stage: what differs from the last time that the stage ran for this job."""
+"""Says why a plan would run a stage, by comparing with a note from the stage's last run."""
 
-from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
-from typing import Any
 
 from seqmill.base.json_values import JsonDict
-from seqmill.config.job import Job
-from seqmill.engine.runner import StageReport
-from seqmill.stages import TRANSLATE, inputs_of
-from seqmill.stages.clean import Cleaned
-from seqmill.stages.flow import Data
-from seqmill.stages.input_models import with_versions
-from seqmill.store import Store, digest_of
+from seqmill.engine.stage import AnyStage
+from seqmill.stages.flow import Flow
+from seqmill.stages.job_code import JobCode
+from seqmill.stages.scan import Corpus
+from seqmill.store import digest_of
 
-# The keys and tables that each stage reads. The store's keys decide what runs; this only explains.
-_READS = {
-    "clean": ("clean.", "task", "languages", "data.chunk_lines", "data.labelled"),
-    "filter": ("filter.", "select.", "data.holdout", "data.partitions", "languages"),
-    "vocab": ("tokenizer.", "data.partitions"),
-    "encode": ("tokenizer.",),
-    "ngram": ("ngram.order", "data.partitions"),
-    "train": ("model.", "train.", "seed", "languages"),
-    "evaluate": ("decode.", "evaluate.", "ngram."),
-    "register": ("decode.", "evaluate.", "ngram.", "filter."),
-}
-_SOURCE_READS = {
-    "clean": ("format", "columns", "score_column", "separator", "sheet", "encoding"),
-    "filter": ("filter",),
-}
 _MOST_NAMED = 3
 
 
-def _source_settings(job: Job, cleaned: Cleaned, stage: str) -> JsonDict:
-    settings: JsonDict = {}
-    for each in cleaned.sources:
-        for key in _SOURCE_READS.get(stage, ()):
-            if (value := getattr(each.source, key)) and key == "filter":
-                own = {k: v for k, v in vars(value).items() if v != getattr(job.filter, k)}
-                settings |= {f"filter.{k} of {each.label}": str(v) for k, v in own.items()}
+def _source_settings(flow: Flow, stage: AnyStage) -> JsonDict:
+    """Return the sources' own settings that the stage reads, under names fit for a message."""
+    job, settings = flow.job, JsonDict()
+    for scanned in flow.results[Corpus].sources:
+        for key in stage.source_keys:
+            value = getattr(scanned.source, key)
+            if key == "weight":
+                settings["the sources' weight"] = [source.weight for source in job.data.train]
+            elif key == "filter" and value:
+                rules = {k: v for k, v in vars(value).items() if v != getattr(job.filter, k)}
+                settings |= {f"filter.{k} of {scanned.label}": str(v) for k, v in rules.items()}
             elif value not in (None, "utf-8"):
-                settings[f"{key} of {each.label}"] = str(value)
+                settings[f"{key} of {scanned.label}"] = str(value)
     return settings
 
 
-def _inputs(job: Job, data: Data, stage: str) -> JsonDict:
-    job, cleaned = with_versions(job, data.parent), data.cleaned
-    reads = ("ngram.",) if (stage, job.model.kind) == ("train", "ngram") else _READS[stage]
-    settings = {key: value for key, value in job.flat().items() if key.startswith(reads)}
-    settings |= _source_settings(job, cleaned, stage)
-    if stage == "train":
-        settings["the sources' weight"] = [source.weight for source in job.data.train]
+def _note(flow: Flow, stage: AnyStage) -> JsonDict:
+    """Return the settings that the stage reads, and the names of its files by their digests."""
+    job = flow.models.pin_versions(flow.job)
+    settings = {key: value for key, value in job.flat().items() if key.startswith(stage.keys)}
     files = {
         digest_of([scan.sha256, scan.member]): file.name
-        for each in cleaned.sources
-        for file, scan in each.files
+        for source in flow.results[Corpus].sources
+        for file, scan in source.files
     }
-    if stage != "clean":
-        files |= {each.digest: f"the code of {each.paths[0]}" for each in data.code}
-    return {"settings": settings, "files": files}
+    if stage.depends_on_user_code:
+        files |= {code.digest: f"the code of {code.paths[0]}" for code in flow.results[JobCode].all}
+    return {"settings": settings | _source_settings(flow, stage), "files": files}
 
 
-def record(job: Job, data: Data, store: Store, stages: Iterable[str]) -> None:
-    for stage in stages:
-        store.remember("jobs", digest_of([job.name, stage]), _inputs(job, data, stage))
+def record(flow: Flow) -> None:
+    """Store a note for each stage that has run, for a later plan to compare with."""
+    for name, stage in flow.stages.items():
+        if not stage.fixed_reason:
+            flow.runner.store.remember("jobs", digest_of([flow.job.name, name]), _note(flow, stage))
 
 
 def _differences(before: JsonDict, now: JsonDict) -> list[str]:
-    old: Mapping[str, Any] = before["settings"]
-    found = [
-        f"{key} was {old.get(key, 'unset')}, is {now['settings'].get(key, 'unset')}"
-        for key in sorted(old.keys() | now["settings"].keys())
-        if old.get(key) != now["settings"].get(key)
+    old, new = before["settings"], now["settings"]
+    changes = [
+        f"{key} was {old.get(key, 'unset')}, is {new.get(key, 'unset')}"
+        for key in sorted(old.keys() | new.keys())
+        if old.get(key) != new.get(key)
     ]
-    added, gone = (
-        [name for digest, name in one["files"].items() if digest not in other["files"]]
-        for one, other in ((now, before), (before, now))
-    )
-    found += [f"{name} {'changed' if name in gone else 'is new'}" for name in added]
-    found += [f"{name} is gone" for name in gone if name not in added]
-    is_reordered = not found and list(before["files"]) != list(now["files"])
-    return ["the sources' order changed"] if is_reordered else found
+    added = [name for digest, name in now["files"].items() if digest not in before["files"]]
+    gone = [name for digest, name in before["files"].items() if digest not in now["files"]]
+    changes += [f"{name} {'changed' if name in gone else 'is new'}" for name in added]
+    changes += [f"{name} is gone" for name in gone if name not in added]
+    is_reordered = not changes and list(before["files"]) != list(now["files"])
+    return ["the sources' order changed"] if is_reordered else changes
 
 
-def explain(
-    job: Job,
-    data: Data,
-    store: Store,
-    reports: Mapping[str, StageReport],
-    changed_files: Mapping[str, Collection[str]],
-) -> dict[str, str]:
-    """`changed_files` has, by stage, the files that the user's code reads and that differ."""
-    why = {}
-    for stage, report in reports.items():
-        if not report.computed:
-            continue
-        before = store.recall("jobs", digest_of([job.name, stage]))
-        if files := sorted(Path(name).name for name in changed_files.get(stage, ())):
-            why[stage] = f"your code reads {', '.join(files[:_MOST_NAMED])}, which changed"
-        elif stage == TRANSLATE:
-            why[stage] = "the text, the model or the search is new"
-        elif stage == "clean" and report.undecided == report.computed:
-            why[stage] = f"follows {TRANSLATE}"
-        elif before is None:
-            why[stage] = "has not run for this job yet"
-        elif report.undecided == report.computed:
-            why[stage] = f"if the output of {' or '.join(inputs_of(stage, job.flow))} changes"
-        else:
-            found = _differences(before, _inputs(job, data, stage))
-            more = f", and {len(found) - _MOST_NAMED} more" if len(found) > _MOST_NAMED else ""
-            why[stage] = "; ".join(found[:_MOST_NAMED]) + more or "its output is not in the store"
-    return why
+def _reason(flow: Flow, stage: AnyStage) -> str:
+    runner, report = flow.runner, flow.runner.reports[stage.name]
+    if files := sorted(Path(name).name for name in runner.changed_files.get(stage.name, ())):
+        return f"your code reads {', '.join(files[:_MOST_NAMED])}, which changed"
+    if stage.fixed_reason:
+        return stage.fixed_reason
+    follows = [name for name in stage.follows if name in flow.stages]
+    waits_for_inputs = report.undecided == report.computed
+    if waits_for_inputs and all(flow.stages[name].fixed_reason for name in follows):
+        return f"follows {' and '.join(follows)}"
+    before = runner.store.recall("jobs", digest_of([flow.job.name, stage.name]))
+    if before is None:
+        return "has not run for this job yet"
+    if waits_for_inputs:
+        return f"if the output of {' or '.join(follows)} changes"
+    changes = _differences(before, _note(flow, stage))
+    more = f", and {len(changes) - _MOST_NAMED} more" if len(changes) > _MOST_NAMED else ""
+    return "; ".join(changes[:_MOST_NAMED]) + more or "its output is not in the store"
+
+
+def explain(flow: Flow) -> dict[str, str]:
+    """Return the reason for each stage that has something to compute."""
+    stages = (stage for name, stage in flow.stages.items() if flow.runner.reports[name].computed)
+    return {stage.name: _reason(flow, stage) for stage in stages}

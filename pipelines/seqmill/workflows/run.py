@@ -1,91 +1,46 @@
-"""Running a job, planning it, and opening its data."""
+"""Runs a job, plans it, or prepares its data for another command to read."""
 
-from collections.abc import Collection, Iterator
+import logging
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from types import SimpleNamespace
+from typing import Any
 
-from seqcore.base.errors import ConfigError
+from seqcore.text.filters.reasons import Reason
 from seqmill.cluster import Cluster, may_have_several_nodes
 from seqmill.config.job import Job
 from seqmill.config.job_file import JobOrFile, as_job
-from seqmill.config.tasks import NO_MODEL
 from seqmill.config.unused_keys import warn_of_unused_keys
 from seqmill.engine.runner import Runner
+from seqmill.engine.stage import AnyStage
 from seqmill.engine.user_code import keep_code
-from seqmill.reports.result import Result
-from seqmill.stages import STAGES, needed_for
+from seqmill.reports.result import RegisteredModel, Result
+from seqmill.reports.run_reporter import RunReporter
+from seqmill.stages.adapters import Evaluated
+from seqmill.stages.clean import Cleaned
+from seqmill.stages.encode.stage import Encoded, final_masks
 from seqmill.stages.evaluate import translations
+from seqmill.stages.evaluate.stage import sets_of
+from seqmill.stages.filter.results import Filtered
 from seqmill.stages.filter.row_counts import RowCounts
-from seqmill.stages.flow import Data, prepare_data
-from seqmill.stages.input_models import InputModels
+from seqmill.stages.flow import Flow, stages_for
+from seqmill.stages.job_code import JobCode
+from seqmill.stages.recipe import make_recipe
+from seqmill.stages.register import Assembled
+from seqmill.stages.scan import Corpus
+from seqmill.stages.train.result import Trained
+from seqmill.stages.vocab.stage import Vocabularies
 from seqmill.store import INPUTS, StorePath, open_store
 from seqmill.store.journal import Journal, open_journal
 from seqmill.tracking import client as tracker
+from seqmill.tracking.gate.champion import find_champion
 from seqmill.workflows import plan_reasons
 from seqmill.workflows.input_models import resolve_input_models
-from seqmill.workflows.modelling import Modelling, RunCallback
 from seqmill.workflows.node_checks import NodeCheck
+from seqmill.workflows.run_tracking import RunCallback, track_run
 
-
-def _flow(
-    job: Job,
-    parent: InputModels | None,
-    runner: Runner,
-    stages: Collection[str],
-    watch: RunCallback,
-) -> tuple[Data, Result]:
-    warn_of_unused_keys(job)
-    data = prepare_data(job, parent, runner, stages)
-    result = Result(runner.reports, RowCounts.of(data.cleaned, data.filtered))
-    result.overlap = data.filtered.overlap if data.filtered else {}
-    if result.rows:
-        result.rows.require_some_kept()
-    if "train" in stages:
-        Modelling(job, runner, stages, data, result, watch).run()
-    return data, result
-
-
-def stages_of(job: Job, until: str | None) -> list[str]:
-    if until is not None and until not in STAGES:
-        raise ConfigError("until", f"is {until!r}; use one of {', '.join(STAGES)}")
-    has_model = job.model.kind != NO_MODEL
-    stages = needed_for(until or ("register" if has_model else "ngram"), job.flow)
-    if "train" in stages and not has_model:
-        raise ConfigError("until", f'is "{until}", but model.kind is "none"')
-    return stages
-
-
-def with_code_in_store(job: Job, journal: Journal) -> Job:
-    paths = [*job.filter_functions, *job.tokenizer.import_paths]
-    if not paths or not (
-        kept := keep_code(paths, job.python_path, job.python_files, journal.store)
-    ):
-        return job
-    journal.claim([f"{INPUTS}/{kept.digest}"])
-    return replace(job, python_path=str(kept.address))
-
-
-def _adopt(job: Job, journal: Journal) -> tuple[Job, InputModels | None]:
-    job, parent = resolve_input_models(job, journal.store, keep=True)
-    return with_code_in_store(job, journal) if may_have_several_nodes() else job, parent
-
-
-def run_with_callback(job: Job, store: StorePath, until: str | None, watch: RunCallback) -> Result:
-    stages, opened = stages_of(job, until), open_store(store)
-    is_tracked = "train" in stages
-    with open_journal(opened, job.name) as journal:
-        if is_tracked and not watch.has_checked:
-            tracker.require_usable(opened, job)
-        if is_tracked and job.task == "translate":
-            translations.scorer_of(job).require_usable()
-        job, parent = _adopt(job, journal)
-        training = job.train if is_tracked and job.model.is_network else None
-        check = NodeCheck(journal, is_tracked, is_repeat=watch.has_checked)
-        with Cluster(job.resources, training, check) as cluster:
-            data, result = _flow(job, parent, Runner(opened, cluster, journal), stages, watch)
-        journal.note(finished=list(result.stages))
-        plan_reasons.record(job, data, opened, stages)
-    return result
+log = logging.getLogger(__name__)
 
 
 def run(job: JobOrFile, *, store: StorePath = None, until: str | None = None) -> Result:
@@ -93,31 +48,164 @@ def run(job: JobOrFile, *, store: StorePath = None, until: str | None = None) ->
     return run_with_callback(as_job(job), store, until, RunCallback())
 
 
-@contextmanager
-def stored_data(
-    job: Job, store: StorePath, until: str, is_kept: bool = False
-) -> Iterator[tuple[Job, Data]]:
-    """Run any data stage that is missing, and keep `gc` off the data while it is read.
-
-    With `is_kept`, this counts as a run of the job, whose data stays afterwards too.
-    """
-    stages, opened = stages_of(job, until), open_store(store)
-    with open_journal(opened, job.name if is_kept else None) as journal:
-        job, parent = _adopt(job, journal)
-        with Cluster(job.resources, check=NodeCheck(journal)) as cluster:
-            data = prepare_data(job, parent, runner := Runner(opened, cluster, journal), stages)
-        journal.note(finished=list(runner.reports))
-        if is_kept:
-            plan_reasons.record(job, data, opened, stages)
-        yield job, data
+def run_with_callback(
+    job: Job, store: StorePath, until: str | None, callback: RunCallback
+) -> Result:
+    stages, opened = stages_for(job, until), open_store(store)
+    makes_model = "train" in stages
+    with open_journal(opened, job.name) as journal:
+        if makes_model and not callback.has_checked:
+            tracker.require_usable(opened, job)
+        if makes_model and job.task_spec.translates:
+            translations.scorer_of(job).require_usable()
+        with _open_flow(job, stages, journal, callback.has_checked) as flow:
+            result = _start(flow)
+            if makes_model:
+                _make_model(flow, result, callback)
+            flow.finish()
+        plan_reasons.record(flow)
+    return result
 
 
 def plan(job: JobOrFile, *, store: StorePath = None, until: str | None = None) -> Result:
     """Say what `run` would compute, and why, without computing it."""
     opened = open_store(store)
     opened.require_usable()
-    job, parent = resolve_input_models(as_job(job), opened, keep=False)
-    runner = Runner(opened, None)
-    data, result = _flow(job, parent, runner, stages_of(job, until), RunCallback())
-    result.why = plan_reasons.explain(job, data, opened, result.stages, runner.changed_files)
+    job, models = resolve_input_models(as_job(job), opened, keep=False)
+    flow = Flow(job, stages_for(job, until), Runner(opened, None), models)
+    result = _start(flow)
+    flow.finish()
+    result.add_model(flow.results)
+    result.why = plan_reasons.explain(flow)
     return result
+
+
+@contextmanager
+def prepared_data(job: Job, store: StorePath, until: str, is_kept: bool = False) -> Iterator[Flow]:
+    """Run any data stage that is missing, and keep `gc` off the data while the caller reads it.
+
+    With `is_kept`, this counts as a run of the job, so `gc` also keeps the data afterwards.
+    """
+    stages = stages_for(job, until)
+    with open_journal(open_store(store), job.name if is_kept else None) as journal:
+        with _open_flow(job, stages, journal) as flow:
+            _prepare_data(flow)
+        if is_kept:
+            plan_reasons.record(flow)
+        yield flow
+
+
+def with_code_in_store(job: Job, journal: Journal) -> Job:
+    """Copy the user's code into the store, for other nodes, and point the job at the copy."""
+    paths = [*job.filter_functions, *job.tokenizer.import_paths]
+    copy = keep_code(paths, job.python_path, job.python_files, journal.store) if paths else None
+    if not copy:
+        return job
+    journal.claim([f"{INPUTS}/{copy.digest}"])
+    return replace(job, python_path=str(copy.address))
+
+
+@contextmanager
+def _open_flow(
+    job: Job, stages: dict[str, AnyStage], journal: Journal, has_checked: bool = False
+) -> Iterator[Flow]:
+    """Fetch the job's input models, and yield its flow on a cluster that starts when needed."""
+    job, models = resolve_input_models(job, journal.store, keep=True)
+    if may_have_several_nodes():
+        job = with_code_in_store(job, journal)
+    makes_model = "train" in stages
+    training = job.train if makes_model and job.model.is_network else None
+    check = NodeCheck(journal, makes_model, is_repeat=has_checked)
+    with Cluster(job.resources, training, check) as cluster:
+        runner = Runner(journal.store, cluster, journal)
+        yield Flow(job, stages, runner, models)
+    journal.note(finished=list(runner.reports))
+
+
+def _prepare_data(flow: Flow) -> None:
+    flow.read_inputs(lambda: find_champion(flow.job, flow.runner))
+    flow.run_through("filter")
+    # A run that ends at filter skips this check, so that `show` can list the dropped rows.
+    if "vocab" in flow.stages:
+        _check_kept_rows(flow.job, RowCounts.of(flow.results[Cleaned], flow.results[Filtered]))
+    flow.run_before("train")
+
+
+def _check_kept_rows(job: Job, rows: RowCounts | None) -> None:
+    if not rows:  # A plan may not know them yet.
+        return
+    rows.require_some_kept()
+    unselected = rows.dropped.get(Reason.OUT_OF_DOMAIN.label, 0)
+    if not (job.select.share or job.select.rows) and rows.kept < unselected / 100:
+        log.warning(
+            "Only %d rows are kept, since few are like data.in_domain. For more, set select.share "
+            "or select.rows.",
+            rows.kept,
+        )
+
+
+def _start(flow: Flow) -> Result:
+    """Prepare the data of a run or a plan, and refuse data that no model could be made from."""
+    warn_of_unused_keys(flow.job)
+    _prepare_data(flow)
+    result = Result.of_data(flow.runner.reports, flow.results)
+    if result.rows:
+        result.rows.require_some_kept()
+    if flow.job.gate and "train" in flow.stages:
+        flow.job.gate.require_set([each.name for each in sets_of(flow.results[Filtered])])
+    return result
+
+
+def _make_model(flow: Flow, result: Result, callback: RunCallback) -> None:
+    """Train, evaluate and register, inside one MLflow run."""
+    if not flow.job.model.is_network:
+        # Counting has no progress to log, so the MLflow run opens only once the model exists.
+        flow.run_through("train")
+    with track_run(flow, callback) as (tracked, confirm_lock):
+        result.run_id, result.run_url = tracked.id, tracked.link
+        reporter = RunReporter(tracked, flow.job, flow.results, result)
+        reporter.log_data()
+        flow.run_through("train")
+        reporter.log_training()
+        flow.run_through("evaluate")
+        result.add_model(flow.results)
+        reporter.log_scores()
+        flow.run_through("register")
+        if "register" in flow.stages:
+            with flow.runner.stage("register"):
+                confirm_lock()
+                _register(flow, reporter, result)
+
+
+def _register(flow: Flow, reporter: RunReporter, result: Result) -> None:
+    """Add the model's folder to the registry, and put the new version through the gate."""
+    from seqmill.tracking.gate.promotion import run_gate  # These import MLflow, which is slow.
+    from seqmill.tracking.registry import mark_of
+
+    job, runner, folder = flow.job, flow.runner, flow.results[Assembled].folder
+    version = reporter.register(folder)
+    result.model = RegisteredModel(job.name, version, folder.address)
+    if runner.journal:
+        runner.journal.note(registered=mark_of(job.name, version, runner.store))
+    if job.gate:
+        evaluated = flow.results[Evaluated]
+        scored = flow.results[Trained].filtered, evaluated.model, evaluated.scores
+        result.gate = run_gate(reporter.run.client, version, job, runner, *scored)
+
+
+stages_of = stages_for
+
+
+@contextmanager
+def stored_data(job: Job, store: StorePath, until: str) -> Iterator[tuple[Job, Any]]:
+    with prepared_data(job, store, until) as flow:
+        results = flow.results
+        encoded = results.get(Encoded)
+        recipe = make_recipe(flow.job, results[Corpus], flow.models, results[JobCode])
+        data = SimpleNamespace(
+            filtered=final_masks(results),
+            vocabularies=results.get(Vocabularies),
+            encoded=encoded and encoded.shards,
+            recipe=lambda _: recipe.parts,
+        )
+        yield flow.job, data

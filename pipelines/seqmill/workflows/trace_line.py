@@ -9,21 +9,21 @@ from typing import Any
 import numpy as np
 
 from seqcore.base.errors import InputError
-from seqcore.text.filters.config import Reason
+from seqcore.text.filters.reasons import Reason
 from seqmill.base.credentials import redact
 from seqmill.engine.tables import read_table, side_columns
 from seqmill.sources.chunks import Chunk
 from seqmill.sources.records import from_piece
 from seqmill.sources.rows import Columns, read_rows
-from seqmill.stages.filter.stage import Filtered, KeptRows
-from seqmill.stages.flow import Data
+from seqmill.stages.clean import Cleaned
+from seqmill.stages.filter.results import Filtered, KeptRows
 from seqmill.store import read_blob
 
 Record = dict[str, Any]
 
 
-def _file_named(name: str, data: Data) -> str:
-    names = {str(file): file.spellings for each in data.cleaned.sources for file, _ in each.files}
+def _file_named(name: str, cleaned: Cleaned) -> str:
+    names = {str(file): file.spellings for each in cleaned.sources for file, _ in each.files}
     exact = [file for file, own in names.items() if own & {name, str(Path(name).resolve())}]
     ending = f"/{name.removeprefix('./')}"
     found = exact or [file for file, own in names.items() if any(s.endswith(ending) for s in own)]
@@ -74,17 +74,16 @@ def _training_fates(
             yield {"fate": "dropped", "reason": reason.label, "text": text}
 
 
-def fates(data: Data, place: str) -> list[Record]:
+def trace_line(cleaned: Cleaned, filtered: Filtered, place: str) -> list[Record]:
     """Return a record for each row at FILE:LINE. A file may be in a job more than once."""
     if not (parts := re.fullmatch(r"(.+):0*([1-9]\d{0,17})", place)):
         raise InputError(
             f"{redact(place)!r} is not a place. Write FILE:LINE, such as corpus.tsv:12."
         )
-    file, line, filtered = _file_named(parts[1], data), int(parts[2]), data.filtered
-    assert filtered is not None
-    masks = dict(zip(map(id, data.cleaned.chunks), filtered.kept, strict=True))
+    file, line = _file_named(parts[1], cleaned), int(parts[2])
+    masks = dict(zip(map(id, cleaned.chunks), filtered.kept, strict=True))
     found: list[Record] = []
-    for source in data.cleaned.sources:
+    for source in cleaned.sources:
         sides = ((c, [*map(str, c.files)]) for c in source.chunks)
         chunks = [(chunk, names.index(file)) for chunk, names in sides if file in names]
         starts = [chunk.first_lines[side] for chunk, side in chunks]

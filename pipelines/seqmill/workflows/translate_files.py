@@ -8,7 +8,7 @@ from seqmill.cluster import Cluster
 from seqmill.config.data import DataConfig, Source
 from seqmill.engine.runner import Runner, StageReport
 from seqmill.sources.chunks import scan_sources
-from seqmill.stages import TRANSLATE, translate
+from seqmill.stages import translate
 from seqmill.store import INPUTS, Stored, blob_name
 from seqmill.store.journal import Journal
 from seqmill.workflows.input_models import take_translator
@@ -35,14 +35,16 @@ class FileTranslation:
         search = {name: self.search.get(name) for name in ("beam", "length_penalty", "max_tokens")}
         taken[0].settings.decode.for_search(1, **search, exact=bool(self.search.get("exact")))
         runner = Runner(journal.store, cluster, journal)
-        with runner.stage(TRANSLATE):
+        with runner.stage(translate.STAGE.name):
             sources = scan_sources(self.data, SIDES, journal.store, cluster)
             chunks = [chunk for each in sources for chunk in each.chunks]
             pieces = (blob_name(chunk.pieces[0].digest) for chunk in chunks)
             journal.claim([*(f"{INPUTS}/{each.digest}" for each in folders), *pieces])
             journal.note(has_read_sources=True)
-            by_chunk = translate.map_chunks(runner, chunks, folders, None, self.search, True)
-        return [each for slices in by_chunk for each in slices], runner.reports[TRANSLATE]
+            by_chunk = translate.translate_chunks(runner, chunks, folders, None, self.search, True)
+        return [each for slices in by_chunk for each in slices], runner.reports[
+            translate.STAGE.name
+        ]
 
     def run(self, journal: Journal) -> tuple[list[Stored], StageReport]:
         """Return the slices of output, in order."""

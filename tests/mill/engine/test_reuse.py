@@ -14,11 +14,10 @@ from seqmill.stages.filter import (
     holdout,
     holdout_choice,
     length_ratios,
+    masks,
     overlap,
     rules,
-    text_hashes,
 )
-from seqmill.stages.filter import stage as filtering
 from seqmill.stages.ngram import stage as ngram
 from seqmill.stages.vocab import stage as vocab
 from seqmill.store import digest_of, open_store
@@ -148,16 +147,16 @@ def test_a_stage_whose_output_changes_has_a_new_version(space):
         "clean": [clean.CLEAN, clean.CLEAN_EVAL],
         "filter": [
             rules.SCREEN,
-            rules.HASH_LETTERS,
+            duplicates.HASH_LETTERS,
             overlap.HASH_SETS,
             overlap.COUNT_OVERLAP,
             duplicates.FIND_DUPLICATES,
             length_ratios.COUNT,
             length_ratios.ADD_UP,
-            text_hashes.WRITE_KEYS,
+            holdout.WRITE_KEYS,
             holdout_choice.CHOOSE,
             holdout.WRITE_SETS,
-            filtering.MAKE_MASK,
+            masks.MAKE_MASK,
         ],
         "vocab": [vocab.COUNT, vocab.ADD_UP, vocab.LEARN],
         "encode": [encode.ENCODE],

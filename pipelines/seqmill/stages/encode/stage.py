@@ -1,19 +1,42 @@
-"""encode: each shard's kept rows as ids, with the line that each came from."""
+"""The encode stage: writes each shard's kept rows as ids, with the line that each came from."""
 
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 
 from seqcore.base.ragged import Ragged
+from seqcore.text.filters.reasons import Reason, count_reasons
 from seqcore.text.words import lists_from_arrow, lists_to_arrow
 from seqmill.engine.runner import Runner, Step
+from seqmill.engine.stage import Results, Stage
 from seqmill.engine.tables import read_table, side_columns, write_table
 from seqmill.stages.clean import Cleaned
-from seqmill.stages.filter.stage import Filtered, KeptRows
+from seqmill.stages.encode.max_length import LengthLimit
+from seqmill.stages.filter.results import MASK, Filtered, KeptRows, read_reasons
 from seqmill.stages.vocab.stage import Vocabularies
-from seqmill.store import Output, UnitMetadata
+from seqmill.store import Output, Stored, UnitMetadata
 
 IDS = "ids.arrow"
+
+
+@dataclass(frozen=True)
+class EncodeSettings:
+    is_tagged: bool
+    limit: LengthLimit | None
+
+
+@dataclass(frozen=True)
+class Encoded:
+    shards: list[Output]  # One for each training chunk.
+    filtered: Filtered  # The filter's result, with the rows over the length limit dropped too.
+
+
+def final_masks(results: Results) -> Filtered:
+    """Return the kept and dropped rows after the last stage of this run that drops any."""
+    encoded = results.get(Encoded)
+    return encoded.filtered if encoded else results[Filtered]
 
 
 def encode(
@@ -35,16 +58,57 @@ def read_ids(shard: Output) -> list[Ragged]:
     return [lists_from_arrow(side) for side in side_columns(read_table(shard.path / IDS), "ids")]
 
 
+def mark_long(
+    folder: Path, ids: Output, mask: Stored, limit: int, joined_sides: int
+) -> UnitMetadata:
+    lengths = np.stack([side.lengths for side in read_ids(ids)])
+    tokens = lengths[:joined_sides].sum(axis=0) if joined_sides else lengths.max(axis=0)
+    reasons = read_reasons(mask).copy()
+    reasons[np.flatnonzero(reasons == Reason.KEPT)[tokens > limit]] = Reason.OVER_MAX_LENGTH
+    write_table(folder / MASK, pa.table({"reason": reasons}))
+    return {"rows": count_reasons(reasons)}
+
+
 ENCODE = Step("encode", 2, encode)
+MARK_LONG = Step("encode.max_length", 1, mark_long)
+
+
+def _drop_long_rows(
+    runner: Runner, limit: LengthLimit, filtered: Filtered, shards: list[Output]
+) -> Filtered:
+    shared = {"limit": limit.tokens, "joined_sides": limit.joined_sides}
+    calls = {
+        index: {"ids": ids, "mask": mask.file(MASK), **shared}
+        for index, (ids, mask) in enumerate(zip(shards, filtered.masks, strict=True))
+        if limit.may_exceed(mask, ids.metadata.get("longest", np.inf))
+    }
+    masks, kept = list(filtered.masks), list(filtered.kept)
+    for index, mask in zip(calls, runner.map(MARK_LONG, list(calls.values())), strict=True):
+        masks[index], kept[index] = mask, replace(kept[index], mask=mask.file(MASK))
+    return replace(filtered, masks=masks, kept=kept)
 
 
 def run(
     runner: Runner,
+    settings: EncodeSettings,
     cleaned: Cleaned,
     filtered: Filtered,
     vocabularies: Vocabularies,
-    is_tagged: bool,
-) -> list[Output]:
-    how = {"vocabularies": vocabularies, "is_tagged": is_tagged}
-    calls = [{"kept": kept, **how} for kept in filtered.kept]
-    return runner.map(ENCODE, calls, cleaned.origins)
+) -> Encoded:
+    shared = {"vocabularies": vocabularies, "is_tagged": settings.is_tagged}
+    calls = [{"kept": kept, **shared} for kept in filtered.kept]
+    shards = runner.map(ENCODE, calls, cleaned.origins)
+    if settings.limit:
+        filtered = _drop_long_rows(runner, settings.limit, filtered, shards)
+    return Encoded(shards, filtered)
+
+
+STAGE = Stage(
+    name="encode",
+    follows=("vocab",),
+    settings=lambda job: EncodeSettings(job.task_spec.tags_words, LengthLimit.of(job)),
+    inputs=lambda results: (results[Cleaned], results[Filtered], results[Vocabularies]),
+    run=run,
+    on_demand=True,
+    keys=("tokenizer.",),
+)

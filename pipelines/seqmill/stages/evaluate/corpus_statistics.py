@@ -86,7 +86,9 @@ def run(
     how = {"splittings": vocabularies.word_splittings, "code": vocabularies.code}
     counted = runner.map(COUNT, [{"kept": kept, **how} for kept in filtered.kept], cleaned.origins)
     words = [
-        vocab.reduce_counts(job, runner, cleaned, ADD_UP, vocab.side_counts(counted, [side]))
+        vocab.sum_by_partition(
+            runner, ADD_UP, vocab.side_counts(counted, [side]), job.data.partitions, cleaned.rows
+        )
         for side in range(len(job.languages))
     ]
     about = {"languages": job.languages, "order": job.ngram.order}

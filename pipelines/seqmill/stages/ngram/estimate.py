@@ -1,9 +1,8 @@
-"""An n-gram model from the partitions of counts: tally (map), total, smooth (map) and join.
+"""Estimates an n-gram model from the partitions of counts, in four steps.
 
-It is `train` for an n-gram job, and a part of `evaluate` for a translation job's baseline.
+The train stage uses it for an n-gram job, and the evaluate stage for a translator's baseline.
 """
 
-import logging
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from safetensors.numpy import load_file, save_file
 
 from seqcore.counted.ngram import smoothing
 from seqcore.counted.ngram.config import NgramConfig
-from seqcore.counted.ngram.smoothing import FALLBACK_DISCOUNTS, Smoothed, Tally, Totals
+from seqcore.counted.ngram.smoothing import Smoothed, Tally, Totals
 from seqcore.counted.ngram.weights import write_weights
 from seqcore.inference.model_folder import WEIGHTS_FILE
 from seqmill.engine.runner import Runner, Step
@@ -20,8 +19,6 @@ from seqmill.engine.tables import read_fields, write_fields
 from seqmill.stages.ngram.stage import level_files, read_levels
 from seqmill.stages.vocab.stage import Vocabularies
 from seqmill.store import Output, Stored, UnitMetadata
-
-log = logging.getLogger(__name__)
 
 _SUMS = "sums.safetensors"
 
@@ -58,10 +55,6 @@ def join(
     return metadata
 
 
-def steps(stage: str) -> list[Step]:
-    return [Step(f"{stage}.{each.__name__}", 1, each) for each in (tally, total, smooth, join)]
-
-
 def run(
     runner: Runner,
     stage: str,
@@ -69,20 +62,13 @@ def run(
     vocabularies: Vocabularies,
     config: NgramConfig,
 ) -> Output:
-    """Return the weights of a model of the last side."""
-    side, (tallying, totalling, smoothing, joining) = len(vocabularies.splittings) - 1, steps(stage)
-    calls = [{"levels": level_files(each, side, config.order)} for each in counts]
-    tallies = runner.map(tallying, calls)
-    totals = runner.one(totalling, tallies=tallies, vocabularies=vocabularies, config=config)
-    smoothed = runner.map(smoothing, [c | {"totals": totals, "config": config} for c in calls])
-    return runner.one(joining, smoothed=smoothed, totals=totals, config=config)
-
-
-def warn_of_fallback(joined: Output) -> None:
-    if orders := joined.metadata.get("fallback_orders"):
-        log.warning(
-            "Kneser-Ney discounts cannot be estimated for order %s, as is usual for small, "
-            "repetitive or character corpora. The fallback discounts %s are used.",
-            ", ".join(map(str, orders)),
-            ", ".join(map(str, FALLBACK_DISCOUNTS)),
-        )
+    """Return the unit with the weights of a model of the last side. It counts towards `stage`."""
+    side = len(vocabularies.splittings) - 1
+    calls = [{"levels": level_files(partition, side, config.order)} for partition in counts]
+    tallies = runner.map(Step(f"{stage}.tally", 1, tally), calls)
+    totals = runner.one(
+        Step(f"{stage}.total", 1, total), tallies=tallies, vocabularies=vocabularies, config=config
+    )
+    shared = {"totals": totals, "config": config}
+    smoothed = runner.map(Step(f"{stage}.smooth", 1, smooth), [call | shared for call in calls])
+    return runner.one(Step(f"{stage}.join", 1, join), smoothed=smoothed, **shared)

@@ -1,9 +1,10 @@
-"""ngram: count each shard's windows (map), and add them up by ranges of their tokens (reduce).
+"""The ngram stage: counts each shard's windows of tokens, and sums them by ranges of tokens.
 
-The ranges are cut from samples of the map tasks' output, so that all get about equal work.
+The ranges are cut from samples of the counts, so that each reducer gets about the same work.
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from seqcore.counted.ngram.counting import Level, count_levels
 from seqcore.counted.ngram.windows import Windows, count_windows, partition_bounds
 from seqmill.config.job import Job
 from seqmill.engine.runner import Runner, Step
+from seqmill.engine.stage import AnyStage, Stage
 from seqmill.engine.tables import (
     count_partitions,
     read_fields,
@@ -22,13 +24,25 @@ from seqmill.engine.tables import (
     write_table,
 )
 from seqmill.stages.clean import Cleaned
-from seqmill.stages.encode.stage import read_ids
+from seqmill.stages.encode.stage import Encoded, read_ids
 from seqmill.store import Output, Stored, UnitMetadata
 
 _SAMPLES = "samples.arrow"
 _BOUNDS = "bounds.arrow"
 _WINDOWS_PER_PARTITION = 2_000_000
-_USUAL_WINDOWS_PER_ROW = 20  # For a plan, which has not counted yet.
+_USUAL_WINDOWS_PER_ROW = 20  # An estimate for a plan, which has not counted them yet.
+
+
+@dataclass(frozen=True)
+class NgramSettings:
+    order: int
+    sides: int
+    partitions: int | None
+
+
+@dataclass(frozen=True)
+class NgramCounts:
+    partitions: list[Output]
 
 
 def _level_file(side: int, order: int) -> str:
@@ -70,11 +84,11 @@ def cut(folder: Path, samples: Sequence[Stored], sides: int, partitions: int) ->
 
 
 def _read_range(path: Path, low: int, high: int) -> Windows:
-    """Return a copy, since every mapped file would count toward the task's memory."""
+    """Return a copy of the range, as each memory-mapped file would add to the task's memory."""
     table = read_table(path)
     ids = [column.to_numpy() for column in side_columns(table, "id")]
-    found = Windows(ids, table["count"].to_numpy()).between(low, high)
-    return Windows([column.copy() for column in found.ids], found.counts.copy())
+    windows = Windows(ids, table["count"].to_numpy()).between(low, high)
+    return Windows([column.copy() for column in windows.ids], windows.counts.copy())
 
 
 def add_up(folder: Path, counted: Sequence[Output], bounds: Stored, partition: int) -> None:
@@ -91,15 +105,30 @@ CUT = Step("ngram.ranges", 1, cut)
 ADD_UP = Step("ngram.sum", 2, add_up)
 
 
-def run(job: Job, runner: Runner, cleaned: Cleaned, encoded: Sequence[Output]) -> list[Output]:
-    calls = [{"shard": shard, "order": job.ngram.order} for shard in encoded]
+def run(runner: Runner, settings: NgramSettings, cleaned: Cleaned, encoded: Encoded) -> NgramCounts:
+    calls = [{"shard": shard, "order": settings.order} for shard in encoded.shards]
     counted = runner.map(COUNT, calls, cleaned.origins)
     windows = sum(
-        each.metadata.get("windows", _USUAL_WINDOWS_PER_ROW * chunk.rows)
-        for each, chunk in zip(counted, cleaned.chunks, strict=True)
+        unit.metadata.get("windows", _USUAL_WINDOWS_PER_ROW * chunk.rows)
+        for unit, chunk in zip(counted, cleaned.chunks, strict=True)
     )
-    of = count_partitions(job.data.partitions, windows, _WINDOWS_PER_PARTITION)
-    samples = [each.file(_SAMPLES) for each in counted]
-    bounds = runner.one(CUT, samples=samples, sides=len(job.languages), partitions=of)
+    total = count_partitions(settings.partitions, windows, _WINDOWS_PER_PARTITION)
+    samples = [unit.file(_SAMPLES) for unit in counted]
+    bounds = runner.one(CUT, samples=samples, sides=settings.sides, partitions=total)
     shared = {"counted": counted, "bounds": bounds.file(_BOUNDS)}
-    return runner.map(ADD_UP, [shared | {"partition": partition} for partition in range(of)])
+    return NgramCounts(runner.map(ADD_UP, [shared | {"partition": i} for i in range(total)]))
+
+
+STAGE = Stage(
+    name="ngram",
+    follows=("encode",),
+    settings=lambda job: NgramSettings(job.ngram.order, len(job.languages), job.data.partitions),
+    inputs=lambda results: (results[Cleaned], results[Encoded]),
+    run=run,
+    keys=("ngram.order", "data.partitions"),
+)
+
+
+def stage_for(job: Job) -> AnyStage:
+    """A job that makes no model ends with the counts. Other jobs count only if they need to."""
+    return replace(STAGE, on_demand=not job.model.is_none)

@@ -1,23 +1,31 @@
-"""train, for a hidden Markov model: count pairs (map), add them up (reduce), and estimate."""
+"""The train stage of a hidden Markov model: counts pairs, sums them, and estimates the model."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import pyarrow as pa
 
 from seqcore.base.errors import InputError
 from seqcore.counted.hmm import estimation
-from seqcore.inference.model_folder import WEIGHTS_FILE
-from seqmill.config.job import Job
+from seqcore.inference.model_folder import WEIGHTS_FILE, ModelSettings
 from seqmill.engine.runner import Runner, Step
+from seqmill.engine.stage import Stage
 from seqmill.engine.tables import read_table
 from seqmill.stages.clean import Cleaned
-from seqmill.stages.filter.stage import Filtered, KeptRows
+from seqmill.stages.filter.results import Filtered, KeptRows
+from seqmill.stages.train.result import Trained
 from seqmill.stages.vocab import stage as vocab
-from seqmill.store import Output, Stored, UnitMetadata
+from seqmill.store import Stored, UnitMetadata
 
 _LEAST_WORDS_PER_ROW = 1.1
 _PAIRS = ("emissions", "transitions")
+
+
+@dataclass(frozen=True)
+class HmmSettings:
+    model: ModelSettings
+    partitions: int | None
 
 
 def count(folder: Path, kept: KeptRows) -> None:
@@ -27,13 +35,14 @@ def count(folder: Path, kept: KeptRows) -> None:
         vocab.write_counts(folder / f"{name}.arrow", table)
 
 
-def _check_corpus(tags: Sequence[str], words: int, moves: int) -> None:
-    """Refuse what a file gives when it is read by the wrong layout."""
+def _check_corpus(tags: Sequence[str], words: int, transitions: int) -> None:
+    """Refuse counts that suggest that a file was read with the wrong format or columns."""
     if len(tags) == 1:
         raise InputError(
             f"Every word has the tag {tags[0]!r}. Name the tags in the source's `columns`."
         )
-    if words < _LEAST_WORDS_PER_ROW * (moves - words):  # A row has one move more than words.
+    rows = transitions - words  # Each row has one more transition than it has words.
+    if words < _LEAST_WORDS_PER_ROW * rows:
         raise InputError(
             "Nearly every training row is a single word. For a file with one word a line and a "
             'blank line after each sentence, set the source\'s format = "tagged".'
@@ -43,9 +52,10 @@ def _check_corpus(tags: Sequence[str], words: int, moves: int) -> None:
 def estimate(
     folder: Path, sums: Sequence[Sequence[Stored]], vocabularies: vocab.Vocabularies
 ) -> UnitMetadata:
-    emissions, moves = (pa.concat_tables(read_table(f.path) for f in files) for files in sums)
-    model = estimation.estimate(emissions, moves, vocabularies.load()[0].vocabulary)
-    _check_corpus(model.tags, *(int(each["count"].to_numpy().sum()) for each in (emissions, moves)))
+    emissions, transitions = (pa.concat_tables(read_table(f.path) for f in files) for files in sums)
+    model = estimation.estimate(emissions, transitions, vocabularies.load()[0].vocabulary)
+    words, pairs = (int(table["count"].to_numpy().sum()) for table in (emissions, transitions))
+    _check_corpus(model.tags, words, pairs)
     model.save(folder / WEIGHTS_FILE)
     return {"tags": len(model.tags), "word_classes": len(model.classes)}
 
@@ -56,9 +66,29 @@ ESTIMATE = Step("train.hmm", 1, estimate)
 
 
 def run(
-    job: Job, runner: Runner, cleaned: Cleaned, filtered: Filtered, vocabularies: vocab.Vocabularies
-) -> Output:
+    runner: Runner,
+    settings: HmmSettings,
+    cleaned: Cleaned,
+    filtered: Filtered,
+    vocabularies: vocab.Vocabularies,
+) -> Trained:
     counted = runner.map(COUNT, [{"kept": kept} for kept in filtered.kept], cleaned.origins)
-    files = ([each.file(f"{name}.arrow") for each in counted] for name in _PAIRS)
-    sums = [vocab.reduce_counts(job, runner, cleaned, ADD_UP, each) for each in files]
-    return runner.one(ESTIMATE, sums=sums, vocabularies=vocabularies)
+    sums = []
+    for name in _PAIRS:
+        files = [unit.file(f"{name}.arrow") for unit in counted]
+        sums.append(
+            vocab.sum_by_partition(runner, ADD_UP, files, settings.partitions, cleaned.rows)
+        )
+    unit = runner.one(ESTIMATE, sums=sums, vocabularies=vocabularies)
+    return Trained(unit, settings.model, vocabularies, filtered)
+
+
+STAGE = Stage(
+    name="train",
+    follows=("vocab",),
+    settings=lambda job: HmmSettings(job.model_settings, job.data.partitions),
+    inputs=lambda results: (results[Cleaned], results[Filtered], results[vocab.Vocabularies]),
+    run=run,
+    keys=("model.", "train.", "seed", "languages"),
+    source_keys=("weight",),
+)

@@ -1,4 +1,4 @@
-"""Whether a translator was trained on paragraphs, judged from a sample of its training rows."""
+"""Judges from a sample of its training rows whether a translator was trained on paragraphs."""
 
 import json
 import logging
@@ -9,18 +9,19 @@ from pathlib import Path
 import numpy as np
 
 from seqcore.inference.model_folder import ModelSettings
-from seqcore.text.filters.config import Reason
+from seqcore.text.filters.reasons import Reason
 from seqcore.text.sentences import SentenceSplitter
-from seqmill.config.job import Job
+from seqcore.training.config import TrainConfig
 from seqmill.engine.runner import Runner, Step
-from seqmill.stages.filter.stage import Filtered, KeptRows
+from seqmill.stages.filter.results import KeptRows
 from seqmill.stages.vocab.stage import Vocabularies
-from seqmill.store import Output, UnitMetadata
+from seqmill.store import UnitMetadata
 
 log = logging.getLogger(__name__)
 
-# Corpora of sentences have up to 5% of rows with several, Bible verses 20%, and manuals 30% or
-# more. In doubt a line is cut, since a model that is given too many sentences loses some.
+# The share of rows that have several sentences is up to 5% in corpora of sentences, 20% in Bible
+# verses, and 30% or more in manuals. The threshold errs towards splitting lines, because a model
+# that is given more sentences at once than it was trained on leaves some out.
 _SHARE_FOR_PARAGRAPHS = 0.25
 _MOST_SHARDS, _ROWS_PER_SHARD = 32, 2000
 
@@ -29,7 +30,7 @@ _MOST_SHARDS, _ROWS_PER_SHARD = 32, 2000
 class RowSample:
     """A bounded sample in which each row counts as often as training reads it."""
 
-    shards: Sequence[tuple[KeptRows, float]]  # Each with how many rows of an epoch it stands for.
+    shards: Sequence[tuple[KeptRows, float]]  # Each with the share of an epoch that it stands for.
     language: str
     vocabularies: Vocabularies
     max_length: int | None  # Training leaves out the rows that are longer.
@@ -37,21 +38,21 @@ class RowSample:
     @classmethod
     def of(
         cls,
-        job: Job,
-        filtered: Filtered,
+        kept: Sequence[KeptRows],
+        rows_per_epoch: Sequence[float],
+        language: str,
         vocabularies: Vocabularies,
-        shards: Sequence[tuple[Output, float]],
+        config: TrainConfig,
     ) -> "RowSample":
-        """`shards` has each encoded shard with its source's weight."""
-        sizes = np.array([ids.metadata.get("rows", 1) * weight for ids, weight in shards], float)
+        """`rows_per_epoch` has each shard's number of rows times its source's weight."""
+        sizes = np.array(rows_per_epoch, float)
         if np.count_nonzero(sizes) > _MOST_SHARDS:
-            # Evenly spaced places in an epoch pick the shards, so a larger one is likelier.
+            # Pick the shards at evenly spaced places in an epoch, so a larger one is likelier.
             places = (np.arange(_MOST_SHARDS) + 0.5) * sizes.sum() / _MOST_SHARDS
             sizes = np.bincount(np.searchsorted(sizes.cumsum(), places), minlength=len(sizes))
-        chosen = [(filtered.kept[at], float(sizes[at])) for at in np.flatnonzero(sizes).tolist()]
-        train = job.resolved_train
-        max_length = train.max_length if train.too_long == "drop" else None
-        return cls(chosen, job.languages[0], vocabularies, max_length)
+        chosen = [(kept[index], float(sizes[index])) for index in np.flatnonzero(sizes).tolist()]
+        max_length = config.max_length if config.too_long == "drop" else None
+        return cls(chosen, language, vocabularies, max_length)
 
     def share_of_paragraphs(self) -> float:
         """Return the share of the rows whose source has several sentences."""
@@ -86,7 +87,8 @@ MEASURE = Step("evaluate.paragraphs", 1, measure)
 def decide(runner: Runner, settings: ModelSettings, sample: RowSample | None) -> ModelSettings:
     """Return the settings with `decode.split_sentences` decided, unless the job has set it.
 
-    A parent's rows do not count: a network soon forgets how to write more than it is trained to.
+    A parent's training rows do not count, because a network that is trained on single sentences
+    soon forgets how to write longer texts.
     """
     if sample is None or settings.decode.split_sentences is not None:
         return settings

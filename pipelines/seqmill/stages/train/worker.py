@@ -25,7 +25,6 @@ from seqcore.loading import network_class
 from seqcore.metrics.sums import add_up, metrics_of
 from seqcore.metrics.table import METRICS, text_sums
 from seqcore.metrics.translation import EvaluateConfig, Scorer, Translations
-from seqcore.models.kernels import native
 from seqcore.text.filters.config import Reason
 from seqcore.training.batching import Shard
 from seqcore.training.calibration import calibrate
@@ -37,8 +36,8 @@ from seqmill.engine.tables import read_table, side_columns
 from seqmill.stages.encode.stage import read_ids
 from seqmill.stages.filter.stage import read_reasons
 from seqmill.stages.train.checkpoints import Checkpoints
-from seqmill.stages.train.network import HISTORY, TRAIN, Resumed, Training, TrainingShard
 from seqmill.stages.train.paragraphs import with_splitting
+from seqmill.stages.train.spec import HISTORY, STAGE_NAME, Training, TrainingShard, WorkersStarted
 from seqmill.store import Store, UnitMetadata
 
 # Validation's slices are the same for any number of workers, and so are its figures.
@@ -144,21 +143,17 @@ def _train(
         trainer.restore(Checkpoint.load(latest.path))
     precision = str(worker_group.dtype(config.precision)).removeprefix("torch.")
     hardware = f"{worker_group.size} {worker_group.device.type.upper()} worker(s) in {precision}"
-    progress, lacks_kernels = (
-        trainer.progress,
-        worker_group.device.type == "cpu" and not native.library(),
-    )
+    progress = trainer.progress
     too_long = _count_too_long(task, training) if worker_group.is_rank_zero else 0
     if worker_group.is_rank_zero:
         send(
-            Resumed(
-                hardware,
-                worker_group.device.type == "cuda",
-                lacks_kernels,
-                too_long,
-                lacks_output,
-                progress.step,
-                progress.history,
+            WorkersStarted(
+                hardware=hardware,
+                has_gpus=worker_group.device.type == "cuda",
+                rows_too_long=too_long,
+                lacks_output_layer=lacks_output,
+                step=progress.step,
+                history=progress.history,
             )
         )
     if training.first_weights and not progress.step:
@@ -192,7 +187,7 @@ def _train(
 
     if worker_group.is_rank_zero:
         assert training.key is not None
-        store.publish(TRAIN.stage, training.key, write)
+        store.publish(STAGE_NAME, training.key, write)
 
 
 def train(

@@ -1,4 +1,4 @@
-"""vocab: count each shard's tokens (map), add them up by hash partition (reduce), and rank them."""
+"""The vocab stage: counts each shard's tokens, sums them by hash partition, and ranks them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,12 +9,14 @@ import pyarrow as pa
 
 from seqcore.base.hashing import hash_strings
 from seqcore.inference.text_processor import TextProcessor, read_labels
+from seqcore.tasks.spec import TAGS
 from seqcore.tokenizers.config import Splitting, TokenizerConfig
 from seqcore.tokenizers.learning import count_tokens, learn_tokenizer
 from seqcore.tokenizers.tokenizer import Tokenizer, load_tokenizers
 from seqcore.tokenizers.vocabulary import sum_counts
 from seqmill.config.job import Job
 from seqmill.engine.runner import Runner, Step
+from seqmill.engine.stage import Stage
 from seqmill.engine.tables import (
     count_partitions,
     read_partition,
@@ -24,14 +26,28 @@ from seqmill.engine.tables import (
 )
 from seqmill.engine.user_code import UserCode
 from seqmill.stages.clean import Cleaned
-from seqmill.stages.filter.stage import Filtered, KeptRows
+from seqmill.stages.filter.results import Filtered, KeptRows
 from seqmill.stages.input_models import InputModels
+from seqmill.stages.job_code import JobCode
 from seqmill.stages.vocab import labels
 from seqmill.store import Output, Stored, UnitMetadata
 
 _COUNTS = "counts.arrow"
 _TOKENIZER = "tokenizer"
 _ROWS_PER_PARTITION = 2_000_000
+
+
+@dataclass(frozen=True)
+class VocabSettings:
+    tokenizer: TokenizerConfig
+    languages: tuple[str, ...]
+    label_side: str | None  # Only a network needs a vocabulary of labels.
+    partitions: int | None
+
+    @classmethod
+    def of(cls, job: Job) -> "VocabSettings":
+        label_side = job.label_side if job.model.is_network else None
+        return cls(job.model_settings.tokenizer, job.languages, label_side, job.data.partitions)
 
 
 @dataclass(frozen=True)
@@ -50,26 +66,26 @@ class Vocabularies:
 
     @property
     def word_splittings(self) -> list[Splitting]:
-        """Words are the job's own tokens, unless those are smaller than words."""
+        """How to split into words: by the job's tokenizer, unless its tokens are smaller."""
         if self.config.learns_pieces or self.config.kind == "char":
             return TokenizerConfig(kind="word").splittings(("",) * len(self.splittings))
         return self.splittings
 
     def load(self) -> list[Tokenizer]:
-        """Return one for each side."""
+        """Return a tokenizer for each side."""
         imported = self.code and self.code.activate()
-        return _loaded(tuple(self.learnt), self.config, tuple(self.splittings), imported)
+        return _load_cached(tuple(self.learnt), self.config, tuple(self.splittings), imported)
 
     def processor(self) -> TextProcessor:
         return TextProcessor(self.load(), read_labels(self.labels.path) if self.labels else ())
 
 
-@lru_cache(maxsize=1)  # A worker encodes one shard after another.
-def _loaded(
+@lru_cache(maxsize=1)  # A worker encodes many shards with the same tokenizers.
+def _load_cached(
     learnt: tuple[Stored, ...],
     config: TokenizerConfig,
     splittings: tuple[Splitting, ...],
-    code: object,
+    imported_code: object,
 ) -> list[Tokenizer]:
     return load_tokenizers([each.path for each in learnt], config, splittings)
 
@@ -107,37 +123,47 @@ ADD_UP = Step("vocab.sum", 1, add_up)
 LEARN = Step("vocab.learn", 1, learn)
 
 
-def reduce_counts(
-    job: Job, runner: Runner, cleaned: Cleaned, step: Step, counts: Sequence[Stored]
+def sum_by_partition(
+    runner: Runner, step: Step, counts: Sequence[Stored], partitions: int | None, rows: int
 ) -> list[Stored]:
-    """Return the partitions' sums. `step` runs `add_up`."""
-    of = count_partitions(job.data.partitions, cleaned.rows, _ROWS_PER_PARTITION)
-    calls = [{"counts": counts, "partition": partition, "of": of} for partition in range(of)]
+    """Return a file of summed counts for each partition. `step` must be one that runs `add_up`."""
+    total = count_partitions(partitions, rows, _ROWS_PER_PARTITION)
+    calls = [{"counts": counts, "partition": index, "of": total} for index in range(total)]
     return [output.file(_COUNTS) for output in runner.map(step, calls)]
 
 
 def run(
-    job: Job,
     runner: Runner,
+    settings: VocabSettings,
     cleaned: Cleaned,
     filtered: Filtered,
-    parent: InputModels | None,
-    code: UserCode | None,
+    models: InputModels,
+    code: JobCode,
 ) -> Vocabularies:
-    config, sides = job.model_settings.tokenizer, range(len(job.languages))
-    splittings = config.splittings(job.languages)
-    has_labels = job.label_side and job.model.is_network
-    named = labels.run(runner, cleaned, filtered, job.task == "tag") if has_labels else None
-    if parent and parent.tokenizers:
-        return Vocabularies(config, splittings, code, parent.tokenizers, named)
-    how = {"splittings": splittings, "code": code}
-    counted = runner.map(COUNT, [{"kept": kept, **how} for kept in filtered.kept], cleaned.origins)
+    config, sides = settings.tokenizer, range(len(settings.languages))
+    splittings, label_file = config.splittings(settings.languages), None
+    if settings.label_side:
+        label_file = labels.run(runner, cleaned, filtered, settings.label_side == TAGS)
+    if models.tokenizers:
+        return Vocabularies(config, splittings, code.tokenizer, models.tokenizers, label_file)
+    shared = {"splittings": splittings, "code": code.tokenizer}
+    calls = [{"kept": kept, **shared} for kept in filtered.kept]
+    counted = runner.map(COUNT, calls, cleaned.origins)
 
     to_learn = []
     for group in [list(sides)] if config.shared else [[side] for side in sides]:
-        partitions = reduce_counts(job, runner, cleaned, ADD_UP, side_counts(counted, group))
-        to_learn.append({"partitions": partitions, "config": config})
-    learnt = runner.map(LEARN, to_learn)
-    return Vocabularies(
-        config, splittings, code, [each.folder(_TOKENIZER) for each in learnt], named
-    )
+        counts = side_counts(counted, group)
+        sums = sum_by_partition(runner, ADD_UP, counts, settings.partitions, cleaned.rows)
+        to_learn.append({"partitions": sums, "config": config})
+    learnt = [unit.folder(_TOKENIZER) for unit in runner.map(LEARN, to_learn)]
+    return Vocabularies(config, splittings, code.tokenizer, list(learnt), label_file)
+
+
+STAGE = Stage(
+    name="vocab",
+    follows=("filter",),
+    settings=VocabSettings.of,
+    inputs=lambda got: (got[Cleaned], got[Filtered], got[InputModels], got[JobCode]),
+    run=run,
+    keys=("tokenizer.", "data.partitions"),
+)

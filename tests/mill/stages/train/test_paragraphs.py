@@ -8,8 +8,9 @@ import pytest
 
 import seqmill
 from seqmill.config.job_file import load_job
+from seqmill.stages.clean import Cleaned
 from seqmill.stages.train import network, paragraphs
-from seqmill.workflows.run import stored_data
+from seqmill.workflows.run import prepared_data
 from workspace import TINY_MODEL, computed
 
 
@@ -22,11 +23,14 @@ def test_rows_count_as_often_as_training_reads_them(space, monkeypatch):
     space.write("one.tsv", rows(90, 1))
     space.write("three.tsv", rows(10, 3) + rows(10, 3))  # The repeats are dropped.
     space.job("one.tsv", "three.tsv", data={"chunk_lines": 30})
-    with stored_data(job := load_job(space.job_file), space.store, "encode") as (_, data):
+    with prepared_data(job := load_job(space.job_file), space.store, "encode") as flow:
+        cleaned = flow.results[Cleaned]
 
         def describe(job, weight):
-            shards = zip(data.encoded, [1, 1, 1, weight], strict=True)
-            return network.describe(job, data.filtered, data.vocabularies, shards, None)
+            first, last = cleaned.sources
+            last = replace(last, source=replace(last.source, weight=weight))
+            flow.results.add(replace(cleaned, sources=[first, last]))
+            return network.training_of(job, flow.results)
 
         def share(weight=1, **settings):
             changed = replace(job, train=replace(job.train, **settings))

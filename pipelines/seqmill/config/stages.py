@@ -1,0 +1,30 @@
+"""The table of stages. The flow, `--until`, `plan`, [resources] and `gc` all derive from it.
+
+A stage is listed by where it is defined and is not imported here, so that the command line and the
+job file can know the names without loading any stage. `stages/flow.py` loads them.
+"""
+
+from typing import NamedTuple
+
+
+class StageEntry(NamedTuple):
+    # "module:name" inside seqmill.stages. The name is a `Stage`, or a function that takes the job
+    # and returns its `Stage`, or None if the job has no such stage.
+    definition: str
+    is_target: bool = True  # `--until` accepts it.
+    has_resources: bool = True  # It runs on Ray, so [resources] has a table for it.
+
+
+# In running order.
+STAGES = {
+    "translate": StageEntry("translate:stage_for", is_target=False),
+    "clean": StageEntry("clean:STAGE"),
+    "filter": StageEntry("filter.stage:STAGE"),
+    "vocab": StageEntry("vocab.stage:STAGE"),
+    "encode": StageEntry("encode.stage:STAGE"),
+    "ngram": StageEntry("ngram.stage:stage_for"),
+    "train": StageEntry("train.stage:stage_for"),
+    "evaluate": StageEntry("adapters:evaluate_for"),
+    "register": StageEntry("register:STAGE", has_resources=False),
+}
+TARGETS = tuple(name for name, entry in STAGES.items() if entry.is_target)

@@ -1,0 +1,39 @@
+"""Scans a job's sources into chunks, which the first stage then reads."""
+
+from dataclasses import dataclass
+
+from seqcore.base.errors import InputError
+from seqmill.config.job import Job
+from seqmill.engine.runner import Runner
+from seqmill.sources.chunks import ScannedSource, scan_sources
+from seqmill.store import blob_name
+
+
+@dataclass(frozen=True)
+class Corpus:
+    sources: list[ScannedSource]  # The training sources, then valid and test, then in-domain.
+
+    def of_split(self, *splits: str) -> list[ScannedSource]:
+        return [source for source in self.sources if source.split in splits]
+
+
+def _scan_in_domain(job: Job, runner: Runner) -> list[ScannedSource]:
+    languages = job.select.languages or job.languages
+    try:
+        return scan_sources(job.data, languages, runner.store, runner.cluster, ["in_domain"])
+    except InputError as error:
+        if len(languages) == 1:
+            raise
+        raise InputError(
+            f"{error} If data.in_domain has one language, set select.languages."
+        ) from error
+
+
+def scan_corpus(job: Job, runner: Runner) -> Corpus:
+    sources = scan_sources(job.data, job.sides, runner.store, runner.cluster)
+    sources += _scan_in_domain(job, runner) if job.data.in_domain else []
+    if runner.journal:
+        chunks = (chunk for source in sources for chunk in source.chunks)
+        runner.journal.claim(blob_name(blob.digest) for chunk in chunks for blob in chunk.pieces)
+        runner.journal.note(has_read_sources=True)
+    return Corpus(sources)

@@ -1,0 +1,18 @@
+"""What the train stage returns, whichever kind of model it made."""
+
+from dataclasses import dataclass
+
+from seqcore.inference.model_folder import ModelSettings
+from seqmill.stages.filter.results import Filtered
+from seqmill.stages.train.paragraphs import RowSample
+from seqmill.stages.vocab.stage import Vocabularies
+from seqmill.store import Output
+
+
+@dataclass(frozen=True)
+class Trained:
+    unit: Output  # It holds the weights.
+    settings: ModelSettings
+    vocabularies: Vocabularies
+    filtered: Filtered  # The rows that the model was trained on.
+    sample: RowSample | None = None  # Only a translator has one.

@@ -1,0 +1,71 @@
+"""What the driver gives the workers that train a network, and what they send back."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from seqcore.inference.model_folder import ModelSettings
+from seqcore.training.config import TrainConfig
+from seqmill.stages.train.paragraphs import RowSample
+from seqmill.stages.vocab.stage import Vocabularies
+from seqmill.store import Output, Stored, digest_of, key_of
+
+STAGE_NAME = "train"
+STEP_VERSION = 1
+HISTORY = "history.json"
+
+Metrics = dict[str, float]
+
+
+@dataclass(frozen=True)
+class TrainingShard:
+    ids: Output
+    weight: float
+    mask: Stored | None  # Running text needs it, to know where lines were dropped.
+
+
+@dataclass(frozen=True)
+class Training:
+    """Everything that decides a network's weights. Its field names are part of the keys."""
+
+    settings: ModelSettings
+    vocabularies: Vocabularies
+    shards: Sequence[TrainingShard]
+    valid: Sequence[Stored]
+    config: TrainConfig
+    seed: int
+    first_weights: Stored | None  # The parent model's folder, with the digest of its weights.
+    first_vectors: Stored | None  # The folder of a model of word vectors.
+    # A translator's sample decides whether validation splits lines into sentences. It is drawn
+    # from `shards`, so the keys leave it out.
+    sample: RowSample | None = None
+    bleu_tokenizer: str | None = None  # For validation, if it is not the language's usual one.
+
+    @property
+    def _trajectory(self) -> list[object]:
+        """What decides the weights at each step, regardless of when training stops."""
+        return [STEP_VERSION, replace(self, config=self.config.course(), sample=None)]
+
+    @property
+    def checkpoint_key(self) -> str:
+        """The key shared by runs that differ only in when they stop or where they run."""
+        return digest_of(self._trajectory)
+
+    @property
+    def key(self) -> str | None:
+        config = self.config
+        return key_of([self._trajectory, config.steps, config.patience, config.calibrate])
+
+
+@dataclass(frozen=True, kw_only=True)
+class WorkersStarted:
+    """The workers' first message. Each later message is a step and its metrics."""
+
+    hardware: str
+    has_gpus: bool
+    rows_too_long: int
+    lacks_output_layer: bool  # The parent model has no output layer to start from.
+    step: int  # That of the checkpoint that training resumes from, or 0.
+    history: list[tuple[int, Metrics]]  # The metrics up to that step.
+
+
+WorkerMessage = WorkersStarted | tuple[int, Metrics]
