@@ -10,9 +10,12 @@ import pytest
 import seqmill
 import stored
 from seqmill.reports.page import report_page
+from seqmill.stages.job_code import JobCode
+from seqmill.stages.recipe import make_recipe
+from seqmill.stages.scan import Corpus
 from seqmill.store import digest_of, open_store
 from seqmill.store.journal import read_journals
-from seqmill.workflows.run import stored_data
+from seqmill.workflows.run import prepared_data
 from workspace import computed
 
 
@@ -76,8 +79,9 @@ def test_a_registered_version_serves_reports_and_reproduces(old):
 
 def test_a_new_setting_leaves_a_jobs_run_and_model_as_they_are(old, shared_ray):
     def keys(job):
-        with stored_data(job, old.store, "vocab") as (job, data):
-            return digest_of(data.recipe(job))
+        with prepared_data(job, old.store, "vocab") as flow:
+            recipe = make_recipe(flow.job, flow.results[Corpus], flow.models, flow.results[JobCode])
+            return digest_of(recipe.parts)
 
     def with_new_setting(own):
         # A later release's class takes this one's place, so it equals what this one equals.
