@@ -17,13 +17,13 @@ _LENGTH_BYTES = 8
 
 
 @dataclass(frozen=True)
-class StreamedVector:
+class LazyVector:
     dtype: str  # A safetensors name, such as "F32".
     length: int
     parts: Iterable[np.ndarray]
 
 
-def write_vectors(path: Path, vectors: Mapping[str, StreamedVector]) -> None:
+def write_vectors(path: Path, vectors: Mapping[str, LazyVector]) -> None:
     header, end = {}, 0
     for name, vector in vectors.items():
         start, end = end, end + vector.length * np.dtype(_TYPES[vector.dtype]).itemsize

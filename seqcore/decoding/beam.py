@@ -42,8 +42,7 @@ class _FinishedHypotheses:
 def _best_extensions(totals: Tensor, log_probs: Tensor, k: int) -> tuple[Tensor, Tensor, Tensor]:
     """Return the scores, parent rows and tokens of the k best extensions, each (sentences, k).
 
-    totals: (sentences, beam), each prefix's log-probability. log_probs: (sentences * beam,
-    vocabulary).
+    totals: (sentences, beam). log_probs: (sentences * beam, vocabulary).
     """
     sentences, beam = totals.shape
     scores, tokens = top_tokens(log_probs, k)
@@ -74,7 +73,7 @@ def beam_search(
     finished = [_FinishedHypotheses(limit, length_penalty) for limit in limits.tolist()]
     state = decoder.start(source)
     open_sentences = list(range(len(source)))
-    totals = torch.zeros(len(source), 1, device=source.device)
+    totals = torch.zeros(len(source), 1, device=source.device)  # Each prefix's log-probability.
     prefixes = torch.full((len(source), 1), BOS, device=source.device)
     while open_sentences:
         length = prefixes.shape[1]
@@ -104,9 +103,8 @@ def beam_search(
         open_sentences = [open_sentences[index] for index in unfinished]
         totals = totals[unfinished]
         rows = parents.gather(1, chosen)[unfinished].flatten()
-        prefixes = torch.cat(
-            [prefixes[rows], tokens.gather(1, chosen)[unfinished].view(-1, 1)], dim=1
-        )
+        next_tokens = tokens.gather(1, chosen)[unfinished].view(-1, 1)
+        prefixes = torch.cat([prefixes[rows], next_tokens], dim=1)
         state = state.select(rows)
     if not all(each.hypotheses for each in finished):
         raise SeqmillError(

@@ -17,7 +17,7 @@ from seqcore.tokenizers.special_tokens import BOS, EOS, PAD
 
 Phrase = tuple[int, ...]
 _MAX_PREFIXES = 64
-_PHRASE_LOOKAHEAD = 4  # The output may start any of the next this many phrases.
+_PHRASE_LOOKAHEAD = 4  # The output may start any of this many upcoming phrases.
 _EOS_TOP_K = 2  # An output may end only where <eos> is among this many likeliest tokens.
 
 
@@ -52,9 +52,7 @@ def _best_of_each_bank(prefixes: Sequence[_Prefix], width: int) -> list[_Prefix]
     for prefix in sorted(distinct.values(), key=lambda each: -each.log_prob):
         if len(bank := banks[prefix.missing_tokens]) < width:
             bank.append(prefix)
-    return [prefix for missing_tokens in sorted(banks) for prefix in banks[missing_tokens]][
-        :_MAX_PREFIXES
-    ]
+    return [prefix for missing in sorted(banks) for prefix in banks[missing]][:_MAX_PREFIXES]
 
 
 @torch.inference_mode()
@@ -75,33 +73,30 @@ def constrained_search(
     Scores are not normalised by length, since filler words would then dilute the phrases' cost.
     """
     alive = [_Prefix((), 0.0, 0, tuple((*each,) for each in map(list, phrases) if each))]
-    limit, width = (
-        limit + alive[0].missing_tokens,
-        max(min(width, _MAX_PREFIXES // (alive[0].missing_tokens + 1)), 1),
-    )
+    limit += alive[0].missing_tokens
+    width = max(min(width, _MAX_PREFIXES // (alive[0].missing_tokens + 1)), 1)
     forced = sorted({EOS, *(token for each in phrases for token in each)})
     tails = torch.tensor(word_tails, dtype=torch.long, device=source.device)
     state, finished = decoder.start(source), dict[tuple[int, ...], float]()
     while alive:
         last = [each.tokens[-1] if each.tokens else BOS for each in alive]
         log_probs, state = decoder.advance(state, source.new_tensor(last))
-        forced_log_probs = [
-            dict(zip(forced, row, strict=True)) for row in log_probs[:, forced].tolist()
-        ]
+        forced_scores = log_probs[:, forced].tolist()
         log_probs[:, [PAD, BOS, *banned]] = -torch.inf
         after_phrase = source.new_tensor([row for row, each in enumerate(alive) if each.is_forced])
         log_probs[after_phrase[:, None], tails] = -torch.inf
         best = log_probs.topk(min(width + _EOS_TOP_K, log_probs.shape[1]))
         scores, tokens, extensions = best.values.tolist(), best.indices.tolist(), list[_Prefix]()
         for row, prefix in enumerate(alive):
-            extensions += prefix.forced_extensions(forced_log_probs[row], row)
+            forced_log_probs = dict(zip(forced, forced_scores[row], strict=True))
+            extensions += prefix.forced_extensions(forced_log_probs, row)
             has_room = len(prefix.tokens) + prefix.missing_tokens < limit
             if has_room and not prefix.pending:
                 steps = zip(tokens[row], scores[row], strict=True)
                 free = (each for each in steps if each[0] != EOS and each[1] > -torch.inf)
                 extensions += (prefix.extended(*each, row) for each in free)
             if not prefix.missing_tokens and (not has_room or EOS in tokens[row][:_EOS_TOP_K]):
-                finished[prefix.tokens] = prefix.log_prob + forced_log_probs[row][EOS]
+                finished[prefix.tokens] = prefix.log_prob + forced_log_probs[EOS]
         if len(finished) >= n_best:  # A prefix's log-probability can only fall as it grows.
             to_beat = sorted(finished.values())[-n_best]
             extensions = [each for each in extensions if each.log_prob > to_beat]

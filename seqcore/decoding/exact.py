@@ -52,9 +52,8 @@ def exact_search(
         state, parents, prefixes, totals = stack.pop()
         log_probs, state = decoder.advance(state.select(parents), prefixes[:, -1])
         length = prefixes.shape[1]
-        mask_forbidden(
-            log_probs, length - 1, limits.expand(len(prefixes)), banned, may_be_empty=False
-        )
+        row_limits = limits.expand(len(prefixes))
+        mask_forbidden(log_probs, length - 1, row_limits, banned, may_be_empty=False)
         log_probs += totals[:, None]
         for row in (log_probs[:, EOS] > to_beat(length)).nonzero()[:, 0].tolist():
             ended = Hypothesis(prefixes[row, 1:].tolist(), log_probs[row, EOS].item())

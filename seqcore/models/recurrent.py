@@ -22,7 +22,8 @@ class RecurrentLayer(nn.Module):
 
     def __init__(self, config: ModelConfig, inputs: int, directions: int = 1) -> None:
         super().__init__()
-        self.directions, self.state_shape = directions, (1 + (config.kind == "lstm"), config.dim)
+        parts = 2 if config.kind == "lstm" else 1
+        self.directions, self.state_shape = directions, (parts, config.dim)
         self.kernel = _KERNELS[config.kind](
             inputs, config.dim // directions, batch_first=True, bidirectional=directions == 2
         )

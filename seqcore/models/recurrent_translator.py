@@ -6,7 +6,7 @@ vector goes to the higher layers and the output (Wu et al. 2016). No context is 
 first layer, so each layer can take a whole target in one call of its fused kernel.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import torch
@@ -61,9 +61,8 @@ class RecurrentTranslator(EncoderDecoder):
 
     def _encode(self, source: Packed) -> RecurrentState:
         layout = source.layout
-        states, last = self.encoder.run(
-            layout.to_rows(self.tokens(source.ids)), None, layout.lengths
-        )
+        x = layout.to_rows(self.tokens(source.ids))
+        states, last = self.encoder.run(x, None, layout.lengths)
         is_visible = layout.is_real()[:, None]
         if not self.has_attention:
             return RecurrentState(last, last[:, -1, :1], last[:, -1, :0], is_visible)
@@ -83,9 +82,7 @@ class RecurrentTranslator(EncoderDecoder):
             if self.has_attention and not index:
                 scores = self.scorer(_project(self.query, x), state.keys)
                 context, weights = pool(scores, state.values, state.is_visible)
-        next_state = RecurrentState(
-            torch.stack(memories, 1), state.values, state.keys, state.is_visible
-        )
+        next_state = replace(state, memory=torch.stack(memories, 1))
         return _DecoderOutput(torch.cat([x, context], dim=2), weights, next_state)
 
     def _hidden(self, features: Tensor) -> Tensor:

@@ -45,11 +45,9 @@ def cut_batches(
     ordered = sizes[order]
     batches, start = [], 0
     while start < len(order):
-        candidates = ordered[start : start + tokens]
-        batch_tokens = (
-            candidates * np.arange(1, len(candidates) + 1) if is_padded else candidates.cumsum()
-        )
-        size = max(int(np.searchsorted(batch_tokens, tokens, side="right")), 1)
+        ahead = ordered[start : start + tokens]
+        totals = ahead * np.arange(1, len(ahead) + 1) if is_padded else ahead.cumsum()
+        size = max(int(np.searchsorted(totals, tokens, side="right")), 1)
         batches.append(order[start : start + size])
         start += size
     return batches
@@ -100,18 +98,11 @@ def load_windows(shards: Sequence[Shard], seed: int, start: Position) -> Iterato
                 parts = zip(*(sides_by_shard[member] for member in members), strict=True)
                 sides, loaded = [Ragged.concatenate(side) for side in parts], members
                 rows = [len(sides_by_shard[member][0]) for member in members]
-            keep_probabilities = [
-                shards[each].weight / math.ceil(shards[each].weight) for each in members
-            ]
+            keep = [shards[each].weight / math.ceil(shards[each].weight) for each in members]
             random = np.random.default_rng([seed, epoch, window + 1])
             is_resumed = (epoch, window) == (start.epoch, start.window)
-            yield ShuffleWindow(
-                sides,
-                rows,
-                keep_probabilities,
-                random,
-                start if is_resumed else Position(epoch, window),
-            )
+            first = start if is_resumed else Position(epoch, window)
+            yield ShuffleWindow(sides, rows, keep, random, first)
 
 
 def plan_batches(

@@ -42,9 +42,8 @@ class WeightUpdater:
         rest = [parameter for parameter in parameters if parameter not in self._muon.momenta]
         self._adam = Adam(rest, config.weight_decay)
         self._scales_loss = self.dtype == torch.float16
-        self._loss_scale = self._gradients.new_full(
-            (), _INITIAL_LOSS_SCALE if self._scales_loss else 1
-        )
+        initial_scale = _INITIAL_LOSS_SCALE if self._scales_loss else 1
+        self._loss_scale = self._gradients.new_full((), initial_scale)
 
     def apply(self, objective: Objective[B], update: Update[B], rate: float) -> Tensor:
         """Update the weights. Return each loss term's sum over all workers, then the gradient norm.

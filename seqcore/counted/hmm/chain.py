@@ -32,13 +32,12 @@ class Chain:
         """Return each row's likeliest sequence of states."""
         log_transitions, log_emissions = np.log(self.transitions), np.log(emissions)
         states = np.empty(len(rows.values), np.int32)
+        state_type = np.min_scalar_type(len(self.transitions))
         for steps in self._batches(rows):
             best, backpointers = log_transitions[-1, :-1] + log_emissions[rows.values[steps[0]]], []
             for indices in steps[1:]:
                 paths = best[: len(indices), None, :] + log_transitions[:-1, :-1].T
-                backpointers.append(
-                    paths.argmax(axis=2).astype(np.min_scalar_type(len(log_transitions)))
-                )
+                backpointers.append(paths.argmax(axis=2).astype(state_type))
                 best[: len(indices)] = paths.max(axis=2) + log_emissions[rows.values[indices]]
             last = (best + log_transitions[:-1, -1]).argmax(axis=1)
             for indices, pointers in zip(steps[:0:-1], backpointers[::-1], strict=True):
@@ -57,9 +56,8 @@ class Chain:
         for steps in self._batches(framed):
             belief = np.tile(emissions[-1], (len(steps[0]), 1))
             for indices in steps:
-                belief = (
-                    belief[: len(indices)] @ self.transitions * emissions[framed.values[indices]]
-                )
+                belief = belief[: len(indices)] @ self.transitions
+                belief *= emissions[framed.values[indices]]
                 probabilities[indices] = total = belief.sum(axis=1)
                 belief /= total[:, None]
         return probabilities

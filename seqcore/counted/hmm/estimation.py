@@ -93,10 +93,8 @@ def estimate(emissions: pa.Table, transitions: pa.Table, vocabulary: Vocabulary)
     known = np.bincount(tags, counts * is_known, len(names))
     by_class *= unseen / (unseen + known) / by_class.sum(axis=0)
     seen = np.flatnonzero(is_known)[np.argsort(ids[is_known], kind="stable")]
-    class_names = set(classes)
-    sizes = Counter(
-        class_of(word, class_names) for word in vocabulary.tokens[len(SPECIAL_TOKENS) :]
-    )
+    class_names, known_words = set(classes), vocabulary.tokens[len(SPECIAL_TOKENS) :]
+    sizes = Counter(class_of(word, class_names) for word in known_words)
     return Hmm(
         tags=names.to_pylist(),
         classes=classes,

@@ -39,9 +39,8 @@ class Hmm:
 
     def emissions(self, words: list[str], ids: np.ndarray) -> np.ndarray:
         """Return each word's probability under each tag: (words, tags)."""
-        classes = np.array(
-            [self._class_indices[class_of(each, self._class_indices)] for each in words], int
-        )
+        index_of = self._class_indices
+        classes = np.array([index_of[class_of(word, index_of)] for word in words], int)
         sizes = self.class_sizes[classes]
         share = np.where(ids == UNK, np.where(sizes, 0.5, 1), 0.5 / np.maximum(sizes, 1))
         emissions: np.ndarray = self.class_emissions[classes] * share[:, None]

@@ -77,9 +77,8 @@ def _parse_log10(texts: pa.Array, lines: np.ndarray, what: str, maximum: int) ->
     is_number = pc.match_substring_regex(texts, _NUMBER).to_numpy(zero_copy_only=False)
     _require(is_number, lines, f"the {what} is not a number. Check the count of words too.")
     logs = texts.cast(pa.float64()).to_numpy()
-    _require(
-        logs <= maximum, lines, f"the {what} is above {maximum}. It must be a base-10 logarithm."
-    )
+    problem = f"the {what} is above {maximum}. It must be a base-10 logarithm."
+    _require(logs <= maximum, lines, problem)
     powers: np.ndarray = 10**logs
     return powers
 
@@ -92,14 +91,10 @@ def _parse(block: list[Line], order: int, ids_of: dict[str, int]) -> _Section:
     extra = pc.list_value_length(fields).to_numpy() - order - 1
     problem = f"expected a log-probability, {order} word(s) and perhaps a backoff weight."
     _require((extra == 0) | (extra == 1), lines, problem)
-    own, backoff = (
-        _parse_log10(values.take(starts), lines, "log-probability", 0),
-        np.ones(len(lines)),
-    )
-    has_backoff = extra == 1
-    backoff[has_backoff] = _parse_log10(
-        values.take(starts[has_backoff] + order + 1), lines[has_backoff], "backoff weight", 99
-    )
+    own = _parse_log10(values.take(starts), lines, "log-probability", 0)
+    backoff, has_backoff = np.ones(len(lines)), extra == 1
+    backoff_texts = values.take(starts[has_backoff] + order + 1)
+    backoff[has_backoff] = _parse_log10(backoff_texts, lines[has_backoff], "backoff weight", 99)
     words = pc.dictionary_encode(values.take((starts + np.arange(1, order + 1)[:, None]).ravel()))
     distinct = words.dictionary.to_pylist()
     if order == 1:
@@ -154,7 +149,7 @@ def _build_trie(sections: list[_Section], size: int) -> list[TrieLevel]:
     """Return the trie's levels, with any contexts added that a pruning tool has left out."""
     layers, contexts = [], np.empty((len(sections), 0), np.uint32)
     for order, listed in reversed(list(enumerate(sections, start=1))):
-        every_id = np.arange(size * (order == 1), dtype=np.uint32).reshape(order, -1)
+        every_id = np.arange(size if order == 1 else 0, dtype=np.uint32).reshape(order, -1)
         ids = np.concatenate([listed.ids, contexts, every_id], axis=1)
         ranking = sort_order(list(ids))
         is_new, nodes = run_starts(list(ids[:, ranking])), np.empty(len(ranking), np.int64)

@@ -65,16 +65,15 @@ def _lines(model: NgramModel, order: int, start: int, spellings: pa.Array) -> pa
 
 def _blocks(model: NgramModel, spellings: pa.Array) -> Iterator[bytes | pa.Buffer]:
     starts = [range(0, len(layer.own), _NGRAMS_AT_ONCE) for layer in model.layers]
-    starts += [range(0)] * (len(starts) == 1)  # KenLM loads nothing below a bigram model.
+    if len(starts) == 1:  # KenLM cannot load a unigram model, so add an empty bigram section.
+        starts.append(range(0))
     yield b"\\data\\\n"
-    for order, block_starts in enumerate(starts, start=1):
-        size = sum(len(_listed(model, order, start)) for start in block_starts)
+    for order, blocks in enumerate(starts, start=1):
+        size = sum(len(_listed(model, order, start)) for start in blocks)
         yield f"ngram {order}={size}\n".encode()
-    for order, block_starts in enumerate(starts, start=1):
+    for order, blocks in enumerate(starts, start=1):
         yield f"\n\\{order}-grams:\n".encode()
-        yield from in_order(
-            partial(_lines, model, order, start, spellings) for start in block_starts
-        )
+        yield from in_order(partial(_lines, model, order, at, spellings) for at in blocks)
     yield b"\n\\end\\\n"
 
 

@@ -105,10 +105,8 @@ def _in_band(part: Counts, low: int, high: int) -> Iterator[tuple[np.ndarray, np
     starts = [offsets_of(level.followers) for level in part[:-1]] if len(nodes) else []
     for first in range(0, len(nodes), _FIRST_BAND_SIZE):
         batch = nodes[first : first + _FIRST_BAND_SIZE]
-        yield (
-            ngram_ids([level.words for level in part], starts, batch),
-            counts[batch].astype(np.int64),
-        )
+        ids = ngram_ids([level.words for level in part], starts, batch)
+        yield ids, counts[batch].astype(np.int64)
 
 
 def ranked(parts: Sequence[Counts], order: int) -> Iterator[tuple[list[int], int]]:

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from seqcore.base.errors import ConfigError
-from seqcore.base.tensor_file import StreamedVector, map_vectors, write_vectors
+from seqcore.base.tensor_file import LazyVector, map_vectors, write_vectors
 from seqcore.counted.ngram.config import NgramConfig
 from seqcore.counted.ngram.model import NgramModel, TrieLevel
 from seqcore.counted.ngram.smoothing import Smoothed, Totals, join_unigrams
@@ -30,27 +30,21 @@ def write_weights(path: Path, parts: Parts, totals: Totals, config: NgramConfig)
     """Write the file, and return how many n-grams each order has."""
     unigrams, vectors, sizes = join_unigrams(parts(1), totals, config), {}, []
 
-    def parts_of(order: int) -> Iterable[Smoothed]:
+    def level(order: int) -> Iterable[Smoothed]:
         return parts(order) if order > 1 else [unigrams]
 
     for order in range(1, config.order + 1):
-        sizes.append(size := sum(len(part.words) for part in parts_of(order)))
+        sizes.append(size := sum(len(p.words) for p in level(order)))
         if size > _MAX_PER_ORDER:
             raise ConfigError(
                 "ngram.prune",
                 f"leaves {size:,} {order}-grams, and a model holds {_MAX_PER_ORDER:,}; raise it",
             )
-        vectors[f"words.{order}"] = StreamedVector(
-            "I32", size, (part.words for part in parts_of(order))
-        )
-        vectors[f"own.{order}"] = StreamedVector(
-            "F32", size, (part.own for part in parts_of(order))
-        )
+        vectors[f"words.{order}"] = LazyVector("I32", size, (p.words for p in level(order)))
+        vectors[f"own.{order}"] = LazyVector("F32", size, (p.own for p in level(order)))
         if order < config.order:
-            vectors[f"backoff.{order}"] = StreamedVector(
-                "F32", size, (p.backoff for p in parts_of(order))
-            )
-            vectors[f"starts.{order}"] = StreamedVector("U32", size + 1, _starts(parts_of(order)))
+            vectors[f"backoff.{order}"] = LazyVector("F32", size, (p.backoff for p in level(order)))
+            vectors[f"starts.{order}"] = LazyVector("U32", size + 1, _starts(level(order)))
     write_vectors(path, vectors)
     return [sizes[0] - 1, *sizes[1:]]  # <pad> has an entry, but is not a unigram.
 

@@ -52,10 +52,8 @@ def plain_attention(
     heads: int,
     is_causal: bool,
 ) -> Tensor:
-    q, k, v = (
-        query_layout.to_heads(queries, heads),
-        *(key_layout.to_heads(x, heads) for x in (keys, values)),
-    )
+    q = query_layout.to_heads(queries, heads)
+    k, v = key_layout.to_heads(keys, heads), key_layout.to_heads(values, heads)
     # Padding comes after a row's tokens, where a causal mask already hides it.
     visible = None if is_causal else key_layout.is_real()[:, None, None]
     if q.is_cpu and q.dtype.itemsize == 2:
@@ -87,31 +85,18 @@ class _NativeAttention(torch.autograd.Function):
 
     @staticmethod
     def forward(
-        ctx: Any,
-        query_layout: RowLayout,
-        key_layout: RowLayout,
-        heads: int,
-        is_causal: bool,
-        *inputs: Tensor,
+        ctx: Any, layouts: tuple[RowLayout, RowLayout], heads: int, is_causal: bool, *inputs: Tensor
     ) -> Tensor:
+        """`inputs` are the queries, keys and values. `layouts` are those of queries and keys."""
         queries = inputs[0]
-        query_layout, key_layout = (
-            RowLayout(each.indices.long().contiguous(), each.lengths.long().contiguous())
-            for each in (query_layout, key_layout)
-        )
         ctx.save_for_backward(*inputs)
-        # Keeps alive the memory that the arguments point to.
-        ctx.layouts = query_layout, key_layout
+        # The arguments point into these tensors, so `ctx` keeps them alive.
+        ctx.rows = [(x.indices.long().contiguous(), x.lengths.long().contiguous()) for x in layouts]
         ctx.arguments = _AttentionArguments(
             *(each.data_ptr() for each in inputs),
             *(each.stride(0) for each in inputs),
-            *(
-                _RowArguments(
-                    each.indices.data_ptr(), each.lengths.data_ptr(), each.indices.shape[1]
-                )
-                for each in ctx.layouts
-            ),
-            *(len(query_layout.indices), heads, queries.shape[1] // heads, is_causal),
+            *(_RowArguments(ix.data_ptr(), n.data_ptr(), ix.shape[1]) for ix, n in ctx.rows),
+            *(len(layouts[0].indices), heads, queries.shape[1] // heads, is_causal),
         )
         output = queries.new_zeros(queries.shape)
         native.run("attend", ctx.arguments, queries.dtype, output=output)
@@ -121,10 +106,9 @@ class _NativeAttention(torch.autograd.Function):
     def backward(ctx: Any, *output_grads: Tensor) -> tuple[Tensor | None, ...]:
         grads = [each.new_zeros(each.shape) for each in ctx.saved_tensors]
         named = dict(zip(("query_grad", "key_grad", "value_grad"), grads, strict=True))
-        native.run(
-            "attend", ctx.arguments, grads[0].dtype, output=output_grads[0].contiguous(), **named
-        )
-        return None, None, None, None, *grads
+        output_grad = output_grads[0].contiguous()
+        native.run("attend", ctx.arguments, grads[0].dtype, output=output_grad, **named)
+        return None, None, None, *grads
 
 
 def attention(
@@ -143,8 +127,6 @@ def attention(
     """
     are_alike = all(x.dtype == queries.dtype and x.stride(1) == 1 for x in (queries, keys, values))
     if are_alike and native.supports(queries, queries.shape[1] // heads):
-        output: Tensor = _NativeAttention.apply(
-            query_layout, key_layout, heads, is_causal, queries, keys, values
-        )
-        return output
+        layouts = query_layout, key_layout
+        return _NativeAttention.apply(layouts, heads, is_causal, queries, keys, values)
     return plain_attention(queries, keys, values, query_layout, key_layout, heads, is_causal)

@@ -62,6 +62,5 @@ class OneDnnLinear(torch.autograd.Function):
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """Return x (tokens, inputs) times the transpose of weight (outputs, inputs), plus bias."""
     if _suits_onednn(x, weight):
-        result: Tensor = OneDnnLinear.apply(x, weight, bias)
-        return result
+        return OneDnnLinear.apply(x, weight, bias)
     return F.linear(x, weight, bias)

@@ -1,6 +1,6 @@
 """Calls the C++ kernels for CPUs on tensors."""
 
-import ctypes
+from ctypes import CDLL, Structure, byref
 from functools import cache
 from pathlib import Path
 
@@ -14,7 +14,7 @@ _WIDTH_MULTIPLE = 16
 
 
 @cache
-def library() -> ctypes.CDLL | None:
+def library() -> CDLL | None:
     return load_library(Path(__file__).parent, ["-fopenmp"])
 
 
@@ -39,12 +39,8 @@ def fields(kind: type, names: str) -> list[tuple[str, type]]:
     return [(name, kind) for name in names.split()]
 
 
-def run(
-    kernel: str, arguments: ctypes.Structure, dtype: torch.dtype, **tensors: Tensor | None
-) -> None:
+def run(kernel: str, arguments: Structure, dtype: torch.dtype, **tensors: Tensor | None) -> None:
     """Point the named fields of `arguments` at the tensors, and run on torch's thread count."""
     for name, tensor in tensors.items():
         setattr(arguments, name, None if tensor is None else tensor.data_ptr())
-    getattr(library(), kernel)(
-        ctypes.byref(arguments), dtype == torch.bfloat16, torch.get_num_threads()
-    )
+    getattr(library(), kernel)(byref(arguments), dtype == torch.bfloat16, torch.get_num_threads())

@@ -41,9 +41,8 @@ class _AddNormArguments(Structure):
         *native.fields(c_int64, "tokens dim seed dropped is_post_norm"),
         ("epsilon", c_double),
         *native.fields(c_void_p, "gain bias residual update sum next_residual normed"),
-        *native.fields(
-            c_void_p, "next_residual_grad normed_grad sum_grad parameter_grads update_grad"
-        ),
+        *native.fields(c_void_p, "next_residual_grad normed_grad sum_grad parameter_grads"),
+        ("update_grad", c_void_p),
     ]
 
 
@@ -60,21 +59,13 @@ class _NativeAddNorm(torch.autograd.Function):
         epsilon: float,
     ) -> tuple[Tensor, Tensor]:
         seed = int(torch.randint(2**62, ())) if rate else 0
-        ctx.arguments = _AddNormArguments(
-            *update.shape, seed, int(rate * 2**32), is_post_norm, epsilon
-        )
+        dropped = int(rate * 2**32)
+        ctx.arguments = _AddNormArguments(*update.shape, seed, dropped, is_post_norm, epsilon)
         total, normed = gain.new_empty(update.shape), torch.empty_like(update)
         next_residual = torch.empty_like(total) if is_post_norm else total
         inputs = {"gain": gain, "bias": bias, "residual": residual, "update": update}
-        native.run(
-            "add_norm",
-            ctx.arguments,
-            update.dtype,
-            **inputs,
-            sum=total,
-            next_residual=next_residual,
-            normed=normed,
-        )
+        outputs = {"sum": total, "next_residual": next_residual, "normed": normed}
+        native.run("add_norm", ctx.arguments, update.dtype, **inputs, **outputs)
         ctx.save_for_backward(total, gain)
         ctx.set_materialize_grads(False)
         ctx.dtype = update.dtype
@@ -82,7 +73,7 @@ class _NativeAddNorm(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *output_grads: Tensor | None) -> tuple[Tensor | None, ...]:
-        (total, gain), (next_residual_grad, normed_grad) = ctx.saved_tensors, output_grads
+        (total, gain), (next_grad, normed_grad) = ctx.saved_tensors, output_grads
         if normed_grad is None:
             normed_grad = torch.zeros_like(total, dtype=ctx.dtype)
         sum_grad, update_grad = torch.empty_like(total), torch.empty_like(total, dtype=ctx.dtype)
@@ -91,9 +82,7 @@ class _NativeAddNorm(torch.autograd.Function):
             "add_norm",
             ctx.arguments,
             ctx.dtype,
-            next_residual_grad=None
-            if next_residual_grad is None
-            else next_residual_grad.contiguous(),
+            next_residual_grad=next_grad if next_grad is None else next_grad.contiguous(),
             normed_grad=normed_grad.contiguous(),
             sum_grad=sum_grad,
             parameter_grads=parameter_grads,

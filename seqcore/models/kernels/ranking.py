@@ -26,9 +26,8 @@ def log_softmax(logits: Tensor) -> Tensor:
     """Return log-probabilities in fp32. The logits may be overwritten."""
     if not _has_fast_path(logits):
         return logits.log_softmax(1, dtype=torch.float32)
-    native.run(
-        "normalise_rows", _RankingArguments(None, None, *logits.shape), logits.dtype, scores=logits
-    )
+    arguments = _RankingArguments(None, None, *logits.shape)
+    native.run("normalise_rows", arguments, logits.dtype, scores=logits)
     return logits
 
 

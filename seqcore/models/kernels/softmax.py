@@ -20,18 +20,16 @@ def plain_softmax_loss(
     nll = -log_probs.gather(2, targets[None, :, None].expand(copies, -1, 1)).mean((0, 2))
     loss = (1 - smoothing) * nll - smoothing * log_probs.mean((0, 2))
     is_target = torch.arange(vocabulary, device=targets.device) == targets[:, None]
-    gradient = (
-        torch.where(is_target, probs - (1 - smoothing), probs) - smoothing / vocabulary
-    ) / copies
+    errors = torch.where(is_target, probs - (1 - smoothing), probs) - smoothing / vocabulary
+    gradient = errors / copies
     if copies == 2:
         gaps = log_probs - log_probs.flip(0)
         divergences = (probs * gaps).sum(2, keepdim=True)
         loss = loss + consistency / 2 * divergences.sum((0, 2))
         gradient = gradient + consistency / 2 * (probs * (1 + gaps - divergences) - probs.flip(0))
     is_real = targets != PAD
-    return (torch.stack([loss, nll]) * is_real).sum(1), (gradient * is_real[:, None]).to(
-        logits.dtype
-    )
+    sums = (torch.stack([loss, nll]) * is_real).sum(1)
+    return sums, (gradient * is_real[:, None]).to(logits.dtype)
 
 
 @cache
@@ -62,7 +60,6 @@ def softmax_loss(
     logits, targets = logits.contiguous(), targets.to(torch.int64).contiguous()
     losses = torch.empty(len(targets), 2, dtype=torch.float32)
     arguments = _SoftmaxLossArguments(None, None, None, *logits.shape, PAD, smoothing, consistency)
-    native.run(
-        "softmax_loss", arguments, logits.dtype, logits=logits, targets=targets, losses=losses
-    )
+    tensors = {"logits": logits, "targets": targets, "losses": losses}
+    native.run("softmax_loss", arguments, logits.dtype, **tensors)
     return losses.sum(0), logits

@@ -59,9 +59,8 @@ class _OutputLoss(torch.autograd.Function):
             sums += block_sums
             if needs_grad:
                 logits_grad = logits_grad.flatten(0, 1)
-                hidden_grad[:, tokens] = linear(logits_grad, cast_weight.T).unflatten(
-                    0, (len(hidden), -1)
-                )
+                states_grad = linear(logits_grad, cast_weight.T)
+                hidden_grad[:, tokens] = states_grad.unflatten(0, (len(hidden), -1))
                 weight_grad += linear(logits_grad.T, states.T)
                 if bias_grad is not None:
                     bias_grad += logits_grad.sum(0)

@@ -1,4 +1,4 @@
-"""Batches for an `EncoderModel`, whose rows are <bos> first <eos>, or that and second <eos>."""
+"""Batches for an `EncoderModel`. A row is <bos> first <eos>, and in a pair then second <eos>."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -51,11 +51,11 @@ class Examples:
         second = second.framed(last=EOS).cut_to(np.where(second.lengths, limit + 1, 0))
         ids = first.framed(BOS, EOS).followed_by(second)
         segments = ids.positions() >= np.repeat(first.lengths + 2, ids.lengths)
-        token_targets = (
-            targets.cut_to(limit).framed(PAD, PAD).values if targets else ids.values * PAD
-        )
+        by_token = np.full_like(ids.values, PAD)
+        if targets:
+            by_token = targets.cut_to(limit).framed(PAD, PAD).values
         by_row = np.full(len(ids), PAD) if row_targets is None else row_targets
-        return cls(ids, segments, token_targets, by_row)
+        return cls(ids, segments, by_token, by_row)
 
     def batches(
         self, rows: np.ndarray, tokens: int, device: torch.device

@@ -72,9 +72,8 @@ def cloze_examples(
     if vocabulary_size:
         draws = random.random(len(ids))
         others = random.integers(len(SPECIAL_TOKENS), vocabulary_size, len(ids))
-        replacements = np.select(
-            [draws < _UNCHANGED, draws < _UNCHANGED + _REPLACED], [ids, others], BLANK
-        )
+        choices = [draws < _UNCHANGED, draws < _UNCHANGED + _REPLACED]
+        replacements = np.select(choices, [ids, others], BLANK)
     inputs = examples.ids.with_values(np.where(is_chosen, replacements, ids))
     return replace(examples, ids=inputs, targets=np.where(is_chosen, ids, PAD))
 
@@ -100,12 +99,10 @@ class MaskedLmObjective(NetworkObjective[MaskedLm, MaskedBatch]):
             examples = cloze_examples(
                 texts, config.max_length, config.mask_rate, self.random(after), vocabulary_size
             )
-            masks, pairs = (
-                int(np.count_nonzero(t)) for t in (examples.targets, examples.row_targets)
-            )
-            own_batches = examples.batches(
-                self.own_rows(len(examples.ids)), self.tokens_at_once, self.device
-            )
+            masks = int(np.count_nonzero(examples.targets))
+            pairs = int(np.count_nonzero(examples.row_targets))
+            rows = self.own_rows(len(examples.ids))
+            own_batches = examples.batches(rows, self.tokens_at_once, self.device)
             batches = [MaskedBatch(each, masks / max(pairs, 1)) for each in own_batches]
             counts = {"loss": masks, "nll": masks, "next_sentence_accuracy": pairs}
             yield Update(batches, counts, len(examples.ids.values), after)

@@ -21,12 +21,12 @@ from seqcore.training.streams import TextSegments, plan_segments
 
 @dataclass(frozen=True)
 class TextBatch:
+    is_continuation: bool
+    candidates: SampledTokens | None
     inputs: Tensor  # (rows, time)
     targets: Tensor  # (rows * time,): token ids, or indices into `candidates` if it is set.
     labels: Tensor
     streams: Tensor  # Each row's index in the whole update, and so in the saved memory.
-    is_continuation: bool
-    candidates: SampledTokens | None
 
 
 @dataclass(frozen=True)
@@ -45,9 +45,7 @@ class NextTokenObjective(NetworkObjective[CausalLm, TextBatch]):
         is_consecutive = self.config.sampling == "consecutive"
         return self.model.encoder.fresh_memory(self._stream_count if is_consecutive else 0)
 
-    def _plan_segments(
-        self, start: Position
-    ) -> Iterator[tuple[TextSegments, np.ndarray, Position]]:
+    def _segments(self, start: Position) -> Iterator[tuple[TextSegments, np.ndarray, Position]]:
         config = self.config
         if config.sampling != "rows":
             shape = self._stream_count, config.sequence_length, config.sampling == "consecutive"
@@ -65,9 +63,9 @@ class NextTokenObjective(NetworkObjective[CausalLm, TextBatch]):
     def updates(self, start: Position) -> Iterator[Update[TextBatch]]:
         negatives, device = self.config.negatives, self.device
         probabilities = sampling_probabilities(self.counts, negatives) if negatives else None
-        for segments, labels, after in self._plan_segments(start):
+        for segments, labels, after in self._segments(start):
             targets, candidates = segments.targets, None
-            tokens = np.count_nonzero(targets != PAD)
+            tokens = int(np.count_nonzero(targets != PAD))
             if probabilities is not None:
                 candidates = SampledTokens.draw(targets, probabilities, self.random(after), device)
                 targets = candidates.indices[targets]
@@ -75,28 +73,13 @@ class NextTokenObjective(NetworkObjective[CausalLm, TextBatch]):
             batches = []
             for rows in (own[first : first + size] for first in range(0, len(own), size)):
                 arrays = segments.inputs[rows], targets[rows].ravel(), labels[rows], rows
-                inputs, flat_targets, row_labels, streams = (
-                    to_device(each, device) for each in arrays
-                )
-                batches.append(
-                    TextBatch(
-                        inputs,
-                        flat_targets,
-                        row_labels,
-                        streams,
-                        segments.is_continuation,
-                        candidates,
-                    )
-                )
-            yield Update(batches, {"loss": int(tokens), "nll": int(tokens)}, int(tokens), after)
+                tensors = [to_device(each, device) for each in arrays]
+                batches.append(TextBatch(segments.is_continuation, candidates, *tensors))
+            yield Update(batches, {"loss": tokens, "nll": tokens}, tokens, after)
 
     def losses(self, batch: TextBatch) -> dict[str, Tensor]:
-        model, streams = self.model, batch.streams
-        memory = (
-            self._memory[streams]
-            if batch.is_continuation
-            else model.encoder.fresh_memory(len(streams))
-        )
+        model, streams, resumes = self.model, batch.streams, batch.is_continuation
+        memory = self._memory[streams] if resumes else model.encoder.fresh_memory(len(streams))
         hidden, memory = model(batch.inputs, memory, batch.labels)
         if len(self._memory):  # A step that overflows must not pass NaN on to later steps.
             self._memory[streams] = memory.detach().to(self._memory.dtype).nan_to_num(0, 0, 0)

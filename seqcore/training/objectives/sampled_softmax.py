@@ -58,10 +58,9 @@ class SampledTokens:
         probabilities = probabilities.copy()
         probabilities[targets] = probabilities[PAD] = 1
         is_drawn = random.random(len(probabilities)) < probabilities
-        log_weights = (
-            torch.from_numpy(-np.log(probabilities[is_drawn])).float().to(device, non_blocking=True)
-        )
-        return cls(to_device(np.flatnonzero(is_drawn), device), log_weights, is_drawn.cumsum() - 1)
+        log_weights = torch.from_numpy(-np.log(probabilities[is_drawn])).float()
+        ids = to_device(np.flatnonzero(is_drawn), device)
+        return cls(ids, log_weights.to(device, non_blocking=True), is_drawn.cumsum() - 1)
 
     def output_layer(self, model: VocabularyHead) -> tuple[Tensor, Tensor]:
         """Return the weight and the bias of the output layer over these tokens."""

@@ -57,9 +57,8 @@ def pair_batches(
     sizes = np.maximum(pairs.source.lengths, pairs.inputs.lengths).clip(min=width)
     for rows in sorted_batches(sizes, tokens // copies, is_padded=not is_tight):
         batch = pairs.take(rows)
-        source, inputs = (
-            Packed.of(s, device, is_tight, width) for s in (batch.source, batch.inputs)
-        )
+        source = Packed.of(batch.source, device, is_tight, width)
+        inputs = Packed.of(batch.inputs, device, is_tight, width)
         targets = to_device(flat_ids(batch.targets, is_tight, width), device)
         yield PairBatch(source.repeat(copies), inputs.repeat(copies), targets)
 

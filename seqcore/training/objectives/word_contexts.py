@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -21,6 +22,14 @@ from seqcore.training.streams import plan_segments
 
 _CENTRES, _NOISE_WORDS, _SEGMENT_LENGTH = 16, 16, 512
 _BLOCKS_AT_ONCE = 4096
+
+
+class ContextArrays(NamedTuple):
+    """The fields of `ContextBlocks`, before they are moved to a device."""
+
+    ids: np.ndarray
+    is_pair: np.ndarray
+    noise: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -48,12 +57,10 @@ class ContextBatch:
     def _noise_cdf(self) -> np.ndarray:
         return noise_distribution(self._word_counts).cumsum()[:-1]
 
-    def draw(self, text: np.ndarray, random: np.random.Generator) -> list[np.ndarray]:
-        """Return the fields of `ContextBlocks` as arrays. No pair spans an <eos> or a <pad>."""
-        context, is_kept = (
-            self.config.context,
-            random.random(len(text)) < self.keep_probabilities[text],
-        )
+    def draw(self, text: np.ndarray, random: np.random.Generator) -> ContextArrays:
+        """Cut the text into blocks of examples. No pair spans an <eos> or a <pad>."""
+        context = self.config.context
+        is_kept = random.random(len(text)) < self.keep_probabilities[text]
         ids, rows = text[is_kept], (text < UNK).cumsum()[is_kept]
         margins = context, context + _CENTRES - len(ids) % _CENTRES
         block_ids, line_numbers = (
@@ -68,22 +75,21 @@ class ContextBatch:
         is_near = (distances <= window_sizes) & (distances > 0)
         is_pair = is_near & (centres == line_numbers[:, None]) & (centres >= 0)
         draws = random.random((len(block_ids), _NOISE_WORDS))
-        return [block_ids, is_pair, np.searchsorted(self._noise_cdf, draws, side="right")]
+        return ContextArrays(block_ids, is_pair, np.searchsorted(self._noise_cdf, draws, "right"))
 
     def examples(self, is_pair: np.ndarray) -> int:
         return int(np.count_nonzero(is_pair.any(2) if self.config.objective == "cbow" else is_pair))
 
 
 def in_batches(
-    drawn: Sequence[np.ndarray], blocks: np.ndarray, device: torch.device
+    drawn: ContextArrays, blocks: np.ndarray, device: torch.device
 ) -> list[ContextBlocks]:
-    block_ids, is_pair, noise = drawn
     parts = (blocks[at : at + _BLOCKS_AT_ONCE] for at in range(0, len(blocks), _BLOCKS_AT_ONCE))
     return [
         ContextBlocks(
-            to_device(block_ids[part], device),
-            torch.from_numpy(is_pair[part]).to(device, non_blocking=True),
-            to_device(noise[part], device),
+            to_device(drawn.ids[part], device),
+            torch.from_numpy(drawn.is_pair[part]).to(device, non_blocking=True),
+            to_device(drawn.noise[part], device),
         )
         for part in parts
     ]
@@ -100,9 +106,9 @@ class WordContextObjective(NetworkObjective[Word2Vec, ContextBlocks]):
         for segments, after in plan_segments(self.shards, *shape, self.seed, start):
             text = np.pad(segments.targets, ((0, 0), (0, 1)), constant_values=PAD).ravel()
             drawn = contexts.draw(text, self.random(after))
-            batches = in_batches(drawn, self.own_rows(len(drawn[0])), self.device)
+            batches = in_batches(drawn, self.own_rows(len(drawn.ids)), self.device)
             words = int(np.count_nonzero(text >= UNK))
-            yield Update(batches, {"loss": contexts.examples(drawn[1])}, words, after)
+            yield Update(batches, {"loss": contexts.examples(drawn.is_pair)}, words, after)
 
     def losses(self, batch: ContextBlocks) -> dict[str, Tensor]:
         return {"loss": self.model(batch, self.config.negatives)}

@@ -3,17 +3,15 @@ import pytest
 from safetensors import SafetensorError
 from safetensors.numpy import load_file
 
-from seqcore.base.tensor_file import StreamedVector, map_vectors, write_vectors
+from seqcore.base.tensor_file import LazyVector, map_vectors, write_vectors
 
 
 @pytest.fixture
 def path(tmp_path):
     vectors = {
-        "parts": StreamedVector(
-            "I32", 3, [np.array([1, 2], np.uint8), np.array([]), np.array([-3])]
-        ),
-        "none": StreamedVector("U32", 0, []),
-        "floats": StreamedVector("F32", 1, [np.array([0.5])]),
+        "parts": LazyVector("I32", 3, [np.array([1, 2], np.uint8), np.array([]), np.array([-3])]),
+        "none": LazyVector("U32", 0, []),
+        "floats": LazyVector("F32", 1, [np.array([0.5])]),
     }
     write_vectors(tmp_path / "weights", vectors)
     return tmp_path / "weights"
