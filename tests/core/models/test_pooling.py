@@ -18,7 +18,7 @@ FORMULAS = [
 @pytest.mark.parametrize("at_once", [1, 10**6])
 @pytest.mark.parametrize(("make", "formula"), FORMULAS)
 def test_scores_and_masked_means_follow_their_formulas(make, formula, at_once, monkeypatch):
-    monkeypatch.setattr(pooling, "_MOST_SUMS_AT_ONCE", at_once)
+    monkeypatch.setattr(pooling, "_MAX_SUMS_AT_ONCE", at_once)
     torch.manual_seed(0)
     scorer, (queries, keys, values), lengths = make(), torch.randn(3, 2, 3, 4), [3, 2]
     is_visible = torch.arange(3) < torch.tensor(lengths)[:, None, None]
