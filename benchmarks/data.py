@@ -19,8 +19,9 @@ from benchmarks.processes import Measurement, measure_peer, measure_seqmill
 from seqcore.base.ragged import Ragged
 from seqcore.text.words import text_array
 from seqmill import load_job
-from seqmill.stages.encode.stage import read_ids
-from seqmill.workflows.run import stored_data
+from seqmill.stages.encode.stage import Encoded, final_masks, read_ids
+from seqmill.stages.vocab.stage import Vocabularies
+from seqmill.workflows.run import prepared_data
 
 _ROWS_AT_ONCE = 100_000
 _JOB = 'name = "b"\nlanguages = ["en", "fr"]\n[data]\nholdout = 0\ntrain = [{{ path = {} }}]\n'
@@ -76,8 +77,8 @@ def words(real: Path, folder: Path, peers: str, pairs: int = 5_000_000) -> None:
     peer = measure_peer(peers, "datasets", folder)
     _report("datasets.map, 2 processes", peer.seconds, {"whole process": ours.seconds})
     job = load_job(folder / "job.toml", settings)
-    with stored_data(job, folder / "store", "encode") as (_, data):
-        tokens = sum(sum(shard.metadata["tokens"]) for shard in data.encoded)
+    with prepared_data(job, folder / "store", "encode") as flow:
+        tokens = sum(sum(shard.metadata["tokens"]) for shard in flow.results[Encoded].shards)
     print(f"Stages: {_stage_seconds(ours)}. Tokens: {tokens:,} and {peer.result:,}.")
 
 
@@ -105,14 +106,13 @@ def bpe(real: Path, folder: Path, peers: str, pairs: int = 5_000_000) -> None:
     ours = _seqmill(folder, "a.tsv", "run", *settings, "--until", "encode")
     peer_seconds = different = 0.0
     job = load_job(folder / "job.toml", settings)
-    with stored_data(job, folder / "store", "encode") as (_, data):
-        assert data.filtered is not None
-        assert data.vocabularies is not None
-        model = data.vocabularies.folders[0] / "sentencepiece.model"
+    with prepared_data(job, folder / "store", "encode") as flow:
+        vocabularies, shards = flow.results[Vocabularies], flow.results[Encoded].shards
+        model = vocabularies.folders[0] / "sentencepiece.model"
         peer = sentencepiece.SentencePieceProcessor(model_file=str(model))
         pieces = text_array(peer.id_to_piece(list(range(len(peer)))))
-        our_ids = data.vocabularies.load()[0].vocabulary.ids(pieces)
-        for kept, shard in zip(data.filtered.kept, data.encoded, strict=True):
+        our_ids = vocabularies.load()[0].vocabulary.ids(pieces)
+        for kept, shard in zip(final_masks(flow.results).kept, shards, strict=True):
             for side, ids in zip(kept.read()[1], read_ids(shard), strict=True):
                 lines, started = side.text().to_pylist(), time.perf_counter()
                 encoded = peer.encode(lines, num_threads=2)

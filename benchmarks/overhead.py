@@ -9,8 +9,8 @@ import seqmill
 from benchmarks.processes import in_new_process
 from seqmill.config.job import Job
 from seqmill.engine.runner import Runner
-from seqmill.stages import needed_for
-from seqmill.stages.flow import prepare_data
+from seqmill.stages.flow import Flow, stages_for
+from seqmill.stages.input_models import InputModels
 from seqmill.stages.train import network
 from seqmill.store import PENDING, Store, open_store
 
@@ -34,11 +34,10 @@ def _train_bare(job: Job, store: Store) -> None:
     from seqcore.training.worker_group import WorkerGroup
     from seqmill.stages.train import worker
 
-    data = prepare_data(job, None, Runner(store, None), needed_for("encode", job.model.kind))
-    assert data.filtered is not None
-    assert data.vocabularies is not None
-    shards = zip(data.encoded, data.cleaned.weights, strict=True)
-    training = network.describe(job, data.filtered, data.vocabularies, shards, None)
+    flow = Flow(job, stages_for(job, "encode"), Runner(store, None), InputModels())
+    flow.read_inputs(find_champion=lambda: None)
+    flow.finish()
+    training = network.training_of(job, flow.results)
     worker.train(store, training, WorkerGroup(best_device()), lambda message: None)
 
 

@@ -11,7 +11,8 @@ import seqmill
 from benchmarks.corpus import read_lines
 from seqcore.text.cleaning import CleanConfig, clean
 from seqcore.text.words import text_array
-from seqmill.workflows.run import stored_data
+from seqmill.stages.encode.stage import final_masks
+from seqmill.workflows.run import prepared_data
 
 _JOB = """
 name = "b"
@@ -35,9 +36,9 @@ def _rows(stems: Iterable[Path]) -> list[str]:
 
 def _kept(folder: Path, *overrides: str) -> set[str]:
     job = seqmill.load_job(folder / "job.toml", overrides)
-    with stored_data(job, folder / "store", "filter") as (_, data):
-        assert data.filtered is not None
-        shards = ([side.text().to_pylist() for side in k.read()[1]] for k in data.filtered.kept)
+    with prepared_data(job, folder / "store", "filter") as flow:
+        kept = final_masks(flow.results).kept
+        shards = ([side.text().to_pylist() for side in k.read()[1]] for k in kept)
         return {"\t".join(pair) for sides in shards for pair in zip(*sides, strict=True)}
 
 
