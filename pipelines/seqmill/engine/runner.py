@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from seqcore.base.errors import InputError, SeqmillError
+from seqmill.base.json_values import JsonDict
 from seqmill.base.progress import progress_bar
 from seqmill.cluster import Cluster
 from seqmill.engine.user_code import UserCode
@@ -27,11 +28,11 @@ from seqmill.store.journal import Journal
 Arguments = Mapping[str, Any]
 Origin = Mapping[str, str | int]  # The file and first line of the chunk that a unit works on.
 
-_FILES_READ = "files_read"  # The fact that a unit has if it ran a user's code.
+_FILES_READ = "files_read"  # In the metadata of a unit that ran a user's code.
 
 
 def _user_code_in(values: Iterable[object]) -> UserCode | None:
-    """Find it among a call's arguments, or in their fields. A call has at most one."""
+    """Return the user's code among a call's arguments or their fields. A call has at most one."""
     for value in values:
         if isinstance(value, UserCode):
             return value
@@ -43,11 +44,11 @@ def _user_code_in(values: Iterable[object]) -> UserCode | None:
 
 @dataclass(frozen=True)
 class Step:
-    """A kind of work. `make(folder, **arguments)` writes one unit's files and returns its facts.
+    """A kind of work. `make(folder, **arguments)` writes a unit's files and returns its metadata.
 
     A unit's key is the hash of the name, the version and the arguments, so `make` must read
-    nothing else. Raise the version whenever the same arguments come to give another output.
-    Only a user's function may read other files, and the unit then records which.
+    nothing else. Raise the version whenever a change gives the same arguments another output.
+    Only a user's function may read other files, and the unit then records which ones it read.
     """
 
     name: str
@@ -59,8 +60,8 @@ class Step:
         return self.name.partition(".")[0]
 
     def key(self, arguments: Arguments) -> str | None:
-        is_watched = _user_code_in(arguments.values()) is not None
-        return key_of([self.name, self.version, arguments, *[_FILES_READ] * is_watched])
+        parts = [self.name, self.version, arguments]
+        return key_of([*parts, _FILES_READ] if _user_code_in(arguments.values()) else parts)
 
 
 @dataclass
@@ -69,30 +70,30 @@ class StageReport:
     computed: int = 0
     reused: int = 0
     seconds: float = 0.0
-    # In a plan: the part of `computed` that is reused after all if its inputs come out unchanged.
+    # In a plan: how many of `computed` will be reused after all if their inputs do not change.
     undecided: int = 0
-    units: list[UnitMetadata] = field(default_factory=list)  # In a plan: each one of `computed`.
+    units: list[JsonDict] = field(default_factory=list)  # In a plan: the units to compute.
 
 
 def make_unit(store: Store, step: Step, key: str, arguments: Arguments) -> Output:
-    if isinstance(store, FolderStore) and not store.root.is_dir():  # On a node that came late.
+    # A node that joined after the nodes were checked may not see the store.
+    if isinstance(store, FolderStore) and not store.root.is_dir():
         raise InputError(store.why_unseen())
     plain = {name: v.value if isinstance(v, Unkeyed) else v for name, v in arguments.items()}
     if not (code := _user_code_in(arguments.values())):
         return store.publish(step.stage, key, lambda folder: step.make(folder, **plain))
 
-    read: UnitMetadata = {}
+    files_read: UnitMetadata = {}
 
-    def make_watched(folder: Path) -> UnitMetadata:
+    def make_and_record(folder: Path) -> UnitMetadata:
         with code.running() as accesses:
             metadata = step.make(folder, **plain) or {}
-        read.update(accesses.as_metadata())
-        return metadata | {_FILES_READ: read}
+        files_read.update(accesses.as_metadata())
+        return metadata | {_FILES_READ: files_read}
 
-    output = store.publish(step.stage, key, make_watched)
-    if (theirs := output.metadata[_FILES_READ]) != read and (
-        changed := code.folders.changes(theirs)
-    ):
+    output = store.publish(step.stage, key, make_and_record)
+    published = output.metadata[_FILES_READ]  # Another job's, if that job published first.
+    if published != files_read and (changed := code.folders.changes(published)):
         raise SeqmillError(
             f"Another job made the same unit just now, with another {min(changed)}. Run this job "
             "again."
@@ -105,7 +106,7 @@ def _without_files_read(output: Output) -> Output:
 
 
 class Runner:
-    """With no cluster it only plans: what is missing is counted and comes back as PENDING."""
+    """Finds or computes units. With no cluster it only plans, and a missing unit is PENDING."""
 
     def __init__(
         self, store: Store, cluster: Cluster | None, journal: Journal | None = None
@@ -117,6 +118,7 @@ class Runner:
 
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:
+        """Add the block's time to the report of that stage."""
         report = self.reports.setdefault(name, StageReport(self.store.address(name)))
         started = time.perf_counter()
         yield
@@ -137,15 +139,15 @@ class Runner:
     ) -> tuple[list[str | None], dict[str | None, Output | None]]:
         """Return each call's key, and the unit that the store has under each key.
 
-        What a user's code reads is known only once it has run. So where those files have changed,
-        the unit that records them leads to another key, which holds their new contents too.
+        The files that a user's code reads are known only after it has run. If a stored unit's
+        files have changed, the call gets a new key, from the old key and the files' new digests.
         """
         keys = [step.key(arguments) for arguments in calls]
         found: dict[str | None, Output | None] = {}
-        while new := {k: call for k, call in zip(keys, calls, strict=True) if k not in found}:
+        while todo := {k: call for k, call in zip(keys, calls, strict=True) if k not in found}:
             successors: dict[str | None, str] = {}
-            for key, output in zip(new, self._find(step, list(new)), strict=True):
-                if output and (code := _user_code_in(new[key].values())):
+            for key, output in zip(todo, self._find(step, list(todo)), strict=True):
+                if output and (code := _user_code_in(todo[key].values())):
                     if changed := code.folders.changes(output.metadata[_FILES_READ]):
                         successors[key] = digest_of([key, changed])
                         self.changed_files.setdefault(step.stage, set()).update(changed)

@@ -1,4 +1,4 @@
-"""Arrow files in the store, and the shuffle between map and reduce tasks.
+"""Reads and writes the store's Arrow files, including those that map tasks pass to reducers.
 
 Every file is an uncompressed Arrow stream, which can be memory-mapped and which
 `datasets.Dataset.from_file` opens as it is.
@@ -65,12 +65,13 @@ def rows_between(table: pa.Table, sorted_column: str, start: int, end: int) -> p
 
 
 def read_partition(path: Path, partition: int, partitions: int) -> pa.Table:
-    """Return a copy, since a mapped file keeps its place on the disk after a cache drops it."""
+    """Return one reducer's rows of a file that `write_for_reducers` wrote."""
     start, end = (_BUCKETS * edge // partitions for edge in (partition, partition + 1))
     rows = rows_between(read_table(path), "bucket", start, end)
+    # Copy the rows, as a memory-mapped file takes disk space even after the cache has deleted it.
     return rows.take(np.arange(len(rows)))
 
 
 def count_partitions(chosen: int | None, rows: int, rows_per_partition: int) -> int:
-    """The number of reducers follows the corpus and not the cluster, since it is in their keys."""
+    """Return the number of reducers. It is in their keys, so it must not depend on the cluster."""
     return chosen or max(2, math.ceil(rows / rows_per_partition))

@@ -1,4 +1,4 @@
-"""What a registered version came from, and which versions came from a file."""
+"""Records what a registered version was made from, and finds the versions made from a file."""
 
 import json
 import logging
@@ -43,11 +43,11 @@ _FILL_IN = f"""\
 
 
 def pinned_source(scanned: ScannedSource) -> Source:
-    """A data set from the Hub is pinned by its commit. Members of an archive share its checksum."""
+    """Return the source with its Hub commit, or a checksum for each file or whole archive."""
     if commit := next((file.commit for file, _ in scanned.files), None):
         return replace(scanned.source, revision=commit, sha256=None)
-    each_file = len(scanned.source.paths)
-    digests = [found.sha256 for group in scanned.groups for _, found in group[:each_file]]
+    paths = len(scanned.source.paths)
+    digests = [scan.sha256 for group in scanned.groups for _, scan in group[:paths]]
     return replace(scanned.source, sha256=tuple(digests))
 
 
@@ -75,7 +75,7 @@ def make_lineage(pinned: Job, results: Results, folder: Path) -> JsonDict:
     }
 
 
-def _read(client: "MlflowClient", version: "ModelVersion") -> JsonDict:
+def _read_lineage(client: "MlflowClient", version: "ModelVersion") -> JsonDict:
     from mlflow.exceptions import MlflowException
 
     from seqmill.tracking.registry import LINEAGE, address_of, fetched
@@ -83,76 +83,73 @@ def _read(client: "MlflowClient", version: "ModelVersion") -> JsonDict:
     address = address_of(version)
     try:
         with fetched(client, version, LINEAGE) as file:
-            found: JsonDict = json.loads(file.read_bytes())
+            document: JsonDict = json.loads(file.read_bytes())
     except (MlflowException, OSError, ValueError):
         raise InputError(
             f"The {LINEAGE} of {address} cannot be read. Either seqmill did not register it, or "
             "its artifacts are out of reach."
         ) from None
-    require_format(found, FORMAT, f"The lineage of {address}")
-    return {"uri": address, "run_id": version.run_id} | found
+    require_format(document, FORMAT, f"The lineage of {address}")
+    return {"uri": address, "run_id": version.run_id} | document
 
 
 def lineage(model: str, *, store: StorePath = None) -> JsonDict:
-    """Return what is behind a registered version. Under "job" is a job file that remakes it."""
+    """Return what a registered version was made from. "job" holds a job file that remakes it."""
     from seqmill.tracking.registry import JOB, fetched, find_version
 
     with existing_tracker(open_store(store)) as client:
-        found = _read(client, version := find_version(client, model))
+        document = _read_lineage(client, version := find_version(client, model))
         with fetched(client, version, JOB) as file:
             text = file.read_text(encoding="utf-8")
-    corpora = [each["file"] for source in found["sources"] for each in source["files"]]
+    corpora = [each["file"] for source in document["sources"] for each in source["files"]]
     text = job_after_move(text, corpora, version.source, version.tags)
-    return found | {"job": _FILL_IN + text if has_hidden_values(text) else text}
+    return document | {"job": _FILL_IN + text if has_hidden_values(text) else text}
 
 
 def _uses(recipe: JsonDict, through: tuple[str, ...] = ()) -> Iterator[tuple[str, JsonDict]]:
-    """Yield the digest of each file that had a part in the model, and what part."""
+    """Yield each file behind the model: its digest, its split and the models it came through."""
     parent = recipe.get("parent") or {}
-    others = {
-        "parent" if parent.get("gave_weights") else "tokenizer": parent,
-        "vectors": parent.get("vectors", {}),
-    }
-    ancestors = list(others.items())
+    role = "parent" if parent.get("gave_weights") else "tokenizer"
+    ancestors = [(role, parent), ("vectors", parent.get("vectors", {}))]
     for source in recipe.get("sources", ()):
         for file in source["files"] if source["split"] != "test" else ():
             yield file["sha256"], {"split": source["split"], "through": list(through)}
         if "translate" in source:
             ancestors.append(("translator", source["translate"]["model"]))
     for role, provenance in ancestors:
-        if theirs := provenance.get("recipe"):
-            yield from _uses(theirs, (*through, role))
+        if provenance.get("recipe"):
+            yield from _uses(provenance["recipe"], (*through, role))
 
 
 def _is_from(file: str, url: str) -> bool:
-    """An address with no query stands for that address with any query."""
+    """Say whether a file was read from that URL. A URL with no query matches any query."""
     if not split_query(url)[1]:
         return f"{split_query(file)[0]}/".startswith(f"{shown_url(url).rstrip('/')}/")
-    # A lineage may hold a name with no hash, in which only some values are hidden.
+    # A stored lineage may hold an address without a hash, with only some of its values hidden.
     as_stored = re.escape(file).replace(re.escape(HIDDEN), "[^&#]*")
     return f"{file}/".startswith(f"{shown_url(url)}/") or bool(re.fullmatch(as_stored, url))
 
 
 def _digests(wanted: str, names: dict[str, set[str]]) -> set[str]:
-    """A file counts as it is now, and as it was whenever a job read it from that place."""
+    """Return the digests of a file or folder as it is, and as it was whenever a job read it."""
     if re.fullmatch("[0-9a-f]{64}", wanted.lower()):
         return {wanted.lower()}
     path = with_home(wanted)
     places = (wanted,) if "://" in wanted else (str(path.absolute()), str(path.resolve()))
-    found = {file_digest(each) for each in (path, *path.rglob("*")) if each.is_file()}
+    digests = {file_digest(each) for each in (path, *path.rglob("*")) if each.is_file()}
     for digest, files in names.items():
         for file in files:
             parts = PurePath(split_query(file)[0] if is_web(file) else file).parts[-2:]
             is_named = not path.exists() and wanted in (*parts, *PurePath(file).parts[-2:])
             is_below = any(f"{file}/".startswith(f"{each}/") for each in places)
             if is_named or is_below or (is_web(wanted) and _is_from(file, wanted)):
-                found.add(digest)
-    if not found:
+                digests.add(digest)
+    if not digests:
         raise InputError(
             f"{shown_path(wanted)} is no file here, and no model's job read one of that name. Give "
             "the file, its SHA-256, its path as `seqmill lineage` shows it, or a URL with no query."
         )
-    return found
+    return digests
 
 
 def _versions(client: "MlflowClient") -> Iterator["ModelVersion"]:
@@ -162,9 +159,9 @@ def _versions(client: "MlflowClient") -> Iterator["ModelVersion"]:
         yield from (page := client.search_model_versions(page_token=page.token))
 
 
-def _with_lineage(client: "MlflowClient", version: "ModelVersion") -> JsonDict:
+def _lineage_or_warn(client: "MlflowClient", version: "ModelVersion") -> JsonDict:
     try:
-        return _read(client, version)
+        return _read_lineage(client, version)
     except InputError as error:
         log.warning("%s It is left out.", error)
         return {}
@@ -181,7 +178,7 @@ def list_models(
         aliases = {
             name: client.get_registered_model(name).aliases for name in {v.name for v in versions}
         }
-        lineages = [_with_lineage(client, each) for each in versions if trained_on]
+        lineages = [_lineage_or_warn(client, each) for each in versions if trained_on]
     listed: list[JsonDict] = [
         {
             "uri": address_of(each),
@@ -198,10 +195,10 @@ def list_models(
         names.setdefault(file["sha256"], set()).add(file["file"])
     digests = _digests(os.fspath(trained_on), names)
     given = shown_path(os.fspath(trained_on))
-    for entry, found in zip(listed, lineages, strict=True):
+    for entry, document in zip(listed, lineages, strict=True):
         entry["uses"] = [
             {"file": min(names.get(digest, [given])), "sha256": digest, **how}
-            for digest, how in _uses(found.get("recipe", {}))
+            for digest, how in _uses(document.get("recipe", {}))
             if digest in digests
         ]
     return [each for each in listed if each["uses"]]

@@ -1,4 +1,4 @@
-"""A job's kept rows in files that other tools read."""
+"""Exports a job's kept rows to files that other tools can read."""
 
 import os
 import re
@@ -29,7 +29,7 @@ from seqmill.workflows.run import prepared_data
 FORMATS = ("parquet", "text", "datasets")
 
 Batch = tuple[list[pa.Array], pa.Array, np.ndarray]  # Each side's text, the files and the lines.
-Load = Callable[[], Batch]
+LoadBatch = Callable[[], Batch]
 
 
 def _train_batch(chunk: Chunk, kept: KeptRows) -> Batch:
@@ -46,12 +46,14 @@ def _eval_batch(part: EvalPart) -> Batch:
     return side_columns(table, "text"), files, lines
 
 
-def _splits(cleaned: Cleaned, filtered: Filtered, to: str) -> dict[str, list[Load]]:
+def _splits(cleaned: Cleaned, filtered: Filtered, to: str) -> dict[str, list[LoadBatch]]:
     chunks = zip(cleaned.chunks, filtered.kept, strict=True)
-    splits: dict[str, list[Load]] = {"train": [partial(_train_batch, *each) for each in chunks]}
+    splits: dict[str, list[LoadBatch]] = {
+        "train": [partial(_train_batch, *each) for each in chunks]
+    }
     for each in filtered.sets:
         name = each.split if each.name == each.split else f"{each.split}_{each.name}"
-        name = re.sub(r"\W+", "_", name)[:100]  # What `datasets` allows, and safe for a file.
+        name = re.sub(r"\W+", "_", name)[:100]  # A name that `datasets` and file systems allow.
         name = "validation" if (name, to) == ("valid", "datasets") else name
         while name in splits:
             name += "_"
@@ -60,13 +62,14 @@ def _splits(cleaned: Cleaned, filtered: Filtered, to: str) -> dict[str, list[Loa
 
 
 def _write_text(stem: Path, sides: Sequence[str], batches: Iterator[Batch]) -> int:
-    rows, nothing, end = 0, *(pa.scalar(text, pa.large_string()) for text in ("", "\n"))
+    rows = 0
+    empty, newline = (pa.scalar(text, pa.large_string()) for text in ("", "\n"))
     with ExitStack() as stack:
         files = [stack.enter_context(Path(f"{stem}.{side}").open("wb")) for side in sides]
         for texts, _, lines in batches:
             rows += len(lines)
             for file, text in zip(files, texts, strict=True):
-                ended = pc.binary_join_element_wise(text, nothing, end)
+                ended = pc.binary_join_element_wise(text, empty, newline)
                 file.write(ended.buffers()[2][: pc.sum(pc.binary_length(ended)).as_py() or 0])
     return rows
 
@@ -93,7 +96,7 @@ def _write_parquet(
 
 
 def _write_card(folder: Path, splits: Iterable[str]) -> None:
-    """`datasets` caches a folder by its name and this header, so the header holds its digest."""
+    """Write the README, with the rows' digest, as `datasets` caches by folder name and header."""
     digest = describe(folder).digest
     files = "".join(f"  - split: {name}\n    path: {name}.parquet\n" for name in splits)
     config = f"- config_name: default\n  description: rows-{digest}\n  data_files:\n{files}"
@@ -142,7 +145,7 @@ def export_rows(
             counts.require_some_kept()
         splits, suffixes = _splits(cleaned, filtered, to), sides if to == "text" else ["parquet"]
         names = [f"{name}.{suffix}" for name in splits for suffix in suffixes]
-        names += ["README.md"] * (to == "datasets")
+        names += ["README.md"] if to == "datasets" else []
         _check_free([target / name for name in names], cleaned, overwrite)
         target.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(dir=target, prefix=".unfinished-") as scratch:

@@ -1,16 +1,16 @@
-"""What became of one line of a corpus file."""
+"""Finds what became of one line of a corpus file: kept, held out or dropped, and why."""
 
 import re
 from bisect import bisect_right
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from seqcore.base.errors import InputError
 from seqcore.text.filters.reasons import Reason
 from seqmill.base.credentials import redact
+from seqmill.base.json_values import JsonDict
 from seqmill.engine.tables import read_table, side_columns
 from seqmill.sources.chunks import Chunk
 from seqmill.sources.records import from_piece
@@ -19,27 +19,26 @@ from seqmill.stages.clean import Cleaned
 from seqmill.stages.filter.results import Filtered, KeptRows
 from seqmill.store import read_blob
 
-Record = dict[str, Any]
-
 
 def _file_named(name: str, cleaned: Cleaned) -> str:
-    names = {str(file): file.spellings for each in cleaned.sources for file, _ in each.files}
-    exact = [file for file, own in names.items() if own & {name, str(Path(name).resolve())}]
-    ending = f"/{name.removeprefix('./')}"
-    found = exact or [file for file, own in names.items() if any(s.endswith(ending) for s in own)]
-    if len(found) != 1:
-        problem = "could mean several files" if found else "is not one of the job's files"
-        choices = ", ".join((found or list(names))[:10])
+    """Return the one file of the job that has this path, or else a path that ends in it."""
+    files = {str(file): file.spellings for each in cleaned.sources for file, _ in each.files}
+    paths, ending = {name, str(Path(name).resolve())}, f"/{name.removeprefix('./')}"
+    matches = [file for file in files if files[file] & paths]
+    matches = matches or [file for file in files if any(s.endswith(ending) for s in files[file])]
+    if len(matches) != 1:
+        problem = "could mean several files" if matches else "is not one of the job's files"
+        choices = ", ".join((matches or list(files))[:10])
         raise InputError(f"{redact(name)} {problem}. Name one of {choices}.")
-    return found[0]
+    return matches[0]
 
 
 def _rows_at(chunk: Chunk, side: int, line: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return the rows at a line of one side's file, and their lines as shards have them."""
+    """Return the rows at a line of one side's file, and their values in a shard's `line`."""
     line -= chunk.first_lines[side]
     if chunk.layout != "records":
         skipped = chunk.layout.lines_above_data if isinstance(chunk.layout, Columns) else 0
-        rows = np.array([line - skipped] * (0 <= line - skipped < chunk.rows), int)
+        rows = np.array([line - skipped] if 0 <= line - skipped < chunk.rows else [], int)
         return rows, rows + skipped
     first, own = (from_piece(read_blob(chunk.pieces[each])) for each in (0, side))
     rows = np.flatnonzero((own["line"].to_numpy() <= line) & (line <= own["last_line"].to_numpy()))
@@ -49,6 +48,7 @@ def _rows_at(chunk: Chunk, side: int, line: int) -> tuple[np.ndarray, np.ndarray
 def _in_sets(
     filtered: Filtered, chunk: Chunk, lines: np.ndarray
 ) -> Iterator[tuple[str, list[str]]]:
+    """Yield the set's name and the texts of each valid or test row from those lines."""
     for each in filtered.sets:
         for part in each.parts:
             if places := [index for index, other in enumerate(part.chunks) if other is chunk]:
@@ -60,9 +60,9 @@ def _in_sets(
                     yield each.name, list(text)
 
 
-def _training_fates(
+def _trace_training_rows(
     filtered: Filtered, chunk: Chunk, kept: KeptRows, rows: np.ndarray, lines: np.ndarray
-) -> Iterator[Record]:
+) -> Iterator[JsonDict]:
     texts = (side.text().to_pylist() for side in kept.read(rows)[1])
     for reason, *text in zip(map(Reason, kept.reasons()[rows]), *texts, strict=True):
         if reason == Reason.KEPT:
@@ -74,7 +74,18 @@ def _training_fates(
             yield {"fate": "dropped", "reason": reason.label, "text": text}
 
 
-def trace_line(cleaned: Cleaned, filtered: Filtered, place: str) -> list[Record]:
+def _trace_set_rows(
+    filtered: Filtered, chunk: Chunk, rows: np.ndarray, lines: np.ndarray
+) -> list[JsonDict]:
+    kept = _in_sets(filtered, chunk, lines)
+    records = [{"fate": "kept", "split": name, "text": text} for name, text in kept]
+    if records or not len(rows):
+        return records
+    reasons = read_rows(list(map(read_blob, chunk.pieces)), chunk.layout).reasons[rows]
+    return [{"fate": "dropped", "reason": Reason(each or Reason.EMPTY).label} for each in reasons]
+
+
+def trace_line(cleaned: Cleaned, filtered: Filtered, place: str) -> list[JsonDict]:
     """Return a record for each row at FILE:LINE. A file may be in a job more than once."""
     if not (parts := re.fullmatch(r"(.+):0*([1-9]\d{0,17})", place)):
         raise InputError(
@@ -82,7 +93,7 @@ def trace_line(cleaned: Cleaned, filtered: Filtered, place: str) -> list[Record]
         )
     file, line = _file_named(parts[1], cleaned), int(parts[2])
     masks = dict(zip(map(id, cleaned.chunks), filtered.kept, strict=True))
-    found: list[Record] = []
+    records: list[JsonDict] = []
     for source in cleaned.sources:
         sides = ((c, [*map(str, c.files)]) for c in source.chunks)
         chunks = [(chunk, names.index(file)) for chunk, names in sides if file in names]
@@ -92,16 +103,10 @@ def trace_line(cleaned: Cleaned, filtered: Filtered, place: str) -> list[Record]
         for chunk, side in chunks[max(bisect_right(starts, line - 1) - 1, 0) : end]:
             rows, lines = _rows_at(chunk, side, line)
             if kept := masks.get(id(chunk)):
-                found += _training_fates(filtered, chunk, kept, rows, lines)
+                records += _trace_training_rows(filtered, chunk, kept, rows, lines)
             elif source.split == "in_domain":
-                found += ({"fate": "kept", "split": source.split} for _ in rows)
+                records += ({"fate": "kept", "split": source.split} for _ in rows)
             else:
-                in_sets = _in_sets(filtered, chunk, lines)
-                before = len(found)
-                found += ({"fate": "kept", "split": name, "text": text} for name, text in in_sets)
-                if len(found) == before and len(rows):
-                    reasons = read_rows(list(map(read_blob, chunk.pieces)), chunk.layout).reasons
-                    labels = (Reason(each or Reason.EMPTY).label for each in reasons[rows])
-                    found += ({"fate": "dropped", "reason": label} for label in labels)
+                records += _trace_set_rows(filtered, chunk, rows, lines)
     fields = {"file": file, "line": line} | dict.fromkeys(("fate", "split", "reason", "text"))
-    return [fields | each for each in found or [{"fate": "no_row"}]]
+    return [fields | each for each in records or [{"fate": "no_row"}]]

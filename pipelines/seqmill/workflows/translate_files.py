@@ -1,4 +1,4 @@
-"""Translating whole files on Ray's workers. Each finished slice stays in the store."""
+"""Translates whole files on Ray's workers. Each finished batch of rows stays in the store."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -15,6 +15,7 @@ from seqmill.workflows.input_models import take_translator
 from seqmill.workflows.node_checks import NodeCheck
 
 SIDES = ("text",)
+_STAGE = translate.STAGE.name
 
 
 @dataclass(frozen=True)
@@ -29,32 +30,31 @@ class FileTranslation:
         return DataConfig(root=root, train=sources, chunk_lines=chunk_lines)
 
     def _run(self, journal: Journal, cluster: Cluster | None) -> tuple[list[Stored], StageReport]:
-        taken = [take_translator(each, journal.store, keep=True)[0] for each in self.models]
-        folders = [each.folder for each in taken]
-        # Refuse bad settings before any work.
+        translators = [take_translator(each, journal.store, keep=True)[0] for each in self.models]
+        folders = [each.folder for each in translators]
+        # This call refuses bad search settings before any work starts.
         search = {name: self.search.get(name) for name in ("beam", "length_penalty", "max_tokens")}
-        taken[0].settings.decode.for_search(1, **search, exact=bool(self.search.get("exact")))
+        translators[0].settings.decode.for_search(1, **search, exact=bool(self.search.get("exact")))
         runner = Runner(journal.store, cluster, journal)
-        with runner.stage(translate.STAGE.name):
+        with runner.stage(_STAGE):
             sources = scan_sources(self.data, SIDES, journal.store, cluster)
             chunks = [chunk for each in sources for chunk in each.chunks]
-            pieces = (blob_name(chunk.pieces[0].digest) for chunk in chunks)
-            journal.claim([*(f"{INPUTS}/{each.digest}" for each in folders), *pieces])
+            blobs = (blob_name(chunk.pieces[0].digest) for chunk in chunks)
+            journal.claim([*(f"{INPUTS}/{each.digest}" for each in folders), *blobs])
             journal.note(has_read_sources=True)
             by_chunk = translate.translate_chunks(runner, chunks, folders, None, self.search, True)
-        return [each for slices in by_chunk for each in slices], runner.reports[
-            translate.STAGE.name
-        ]
+        return [file for files in by_chunk for file in files], runner.reports[_STAGE]
 
     def run(self, journal: Journal) -> tuple[list[Stored], StageReport]:
-        """Return the slices of output, in order."""
+        """Return the files of output, in order, and the stage's report."""
         with Cluster(check=NodeCheck(journal)) as cluster:
             return self._run(journal, cluster)
 
     def look_up(self, journal: Journal) -> tuple[list[Stored], StageReport]:
+        """Return what `run` would, without translating what the store lacks."""
         return self._run(journal, None)
 
 
-def output_blocks(slices: Sequence[Stored]) -> Iterator[str]:
-    for each in slices:
-        yield "".join(f"{line}\n" for line in translate.read_output([each]).to_pylist())
+def output_blocks(files: Sequence[Stored]) -> Iterator[str]:
+    for file in files:
+        yield "".join(f"{line}\n" for line in translate.read_output([file]).to_pylist())

@@ -1,4 +1,4 @@
-"""The labels of the training rows: those of each shard (map), and then all together."""
+"""Collects the labels of the training rows, and checks the valid and test sets against them."""
 
 import logging
 from collections import Counter
@@ -15,7 +15,7 @@ from seqcore.text.cleaning import clean_labels
 from seqmill.engine.runner import Runner, Step
 from seqmill.engine.tables import read_table, side_columns
 from seqmill.stages.clean import Cleaned
-from seqmill.stages.filter.holdout import SPLITS
+from seqmill.stages.filter.settings import SPLITS
 from seqmill.stages.filter.stage import Filtered, KeptRows
 from seqmill.store import Output, Stored, UnitMetadata
 
@@ -33,15 +33,15 @@ def _listed(labels: Sequence[str]) -> str:
 
 def collect(folder: Path, kept: KeptRows, is_tagged: bool) -> UnitMetadata:
     side = kept.read()[1][-1]
-    found = side.dictionary.filter(side.counts() > 0) if is_tagged else pc.unique(side.text())
-    write_labels(folder / LABELS_FILE, found.to_pylist())
+    labels = side.dictionary.filter(side.counts() > 0) if is_tagged else pc.unique(side.text())
+    write_labels(folder / LABELS_FILE, labels.to_pylist())
     return {"labels": len(side.rows.values) if is_tagged else len(side)}
 
 
 def join(folder: Path, parts: Sequence[Output]) -> UnitMetadata:
     labels: set[str] = set()
-    for each in parts:
-        labels.update(read_labels(each.path / LABELS_FILE))
+    for part in parts:
+        labels.update(read_labels(part.path / LABELS_FILE))
         if len(labels) > MOST_LABELS:
             raise InputError(f"The training rows have over {MOST_LABELS:,} labels. {_FIX}")
     uses, first = sum(each.metadata["labels"] for each in parts), min(labels)[:60]
@@ -58,7 +58,7 @@ def join(folder: Path, parts: Sequence[Output]) -> UnitMetadata:
 
 
 def compare(folder: Path, labels: Stored, parts: Sequence[Stored], is_tagged: bool) -> UnitMetadata:
-    """Count a set's labels, and those of them that training does not have."""
+    """Count a set's labels, and how many of them no training row has."""
     counts: Counter[str] = Counter()
     for part in parts:
         raw = side_columns(read_table(part.path), "raw")[-1].to_pylist()
@@ -77,19 +77,17 @@ COMPARE = Step("vocab.unseen_labels", 1, compare)
 
 
 def _report(joined: Output, compared: Mapping[str, Output]) -> None:
-    if not joined.digest:  # A plan does not know yet.
+    if not joined.digest:  # A plan does not know the labels yet.
         return
     log.info("Training has %d labels: %s.", joined.metadata["labels"], joined.metadata["some"])
     if alike := joined.metadata["alike"]:
         log.warning("Some labels differ only in case, and count as different: %s.", alike)
-    for split, each in compared.items():
-        if not (unseen := each.metadata.get("unseen")):
+    for split, unit in compared.items():
+        if not (unseen := unit.metadata.get("unseen")):
             continue
-        problem = (
-            f"{unseen:,} of {each.metadata['labels']:,} {split} labels are none of training's, "
-        )
-        problem += f"such as {each.metadata['some']}."
-        if split == "valid" and unseen == each.metadata["labels"]:
+        total, some = unit.metadata["labels"], unit.metadata["some"]
+        problem = f"{unseen:,} of {total:,} {split} labels are none of training's, such as {some}."
+        if split == "valid" and unseen == total:
             raise InputError(f"{problem} Spell them as training does: {joined.metadata['some']}.")
         log.warning("%s No model can predict them.", problem)
 
