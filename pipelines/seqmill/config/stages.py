@@ -15,16 +15,17 @@ class StageEntry(NamedTuple):
     has_resources: bool = True  # It runs on Ray, so [resources] has a table for it.
 
 
-# In running order.
+# In running order. Each `Stage` names the stages that it follows.
 STAGES = {
+    # A model writes the missing side of the sources that are in one language.
     "translate": StageEntry("translate:stage_for", is_target=False),
-    "clean": StageEntry("clean:STAGE"),
-    "filter": StageEntry("filter.stage:STAGE"),
-    "vocab": StageEntry("vocab.stage:STAGE"),
-    "encode": StageEntry("encode.stage:STAGE"),
-    "ngram": StageEntry("ngram.stage:stage_for"),
-    "train": StageEntry("train.stage:stage_for"),
+    "clean": StageEntry("clean:STAGE"),  # Chunks of raw lines become shards of words.
+    "filter": StageEntry("filter.stage:STAGE"),  # Masks drop rows, and sets are held out.
+    "vocab": StageEntry("vocab.stage:STAGE"),  # The kept rows give tokenizers and labels.
+    "encode": StageEntry("encode.stage:STAGE"),  # The kept rows become ids.
+    "ngram": StageEntry("ngram.stage:stage_for"),  # The ids' n-grams are counted.
+    "train": StageEntry("train.stage:stage_for"),  # Ids or counts give the weights.
     "evaluate": StageEntry("adapters:evaluate_for"),
-    "register": StageEntry("register:STAGE", has_resources=False),
+    "register": StageEntry("register:STAGE", has_resources=False),  # It writes the model's folder.
 }
 TARGETS = tuple(name for name, entry in STAGES.items() if entry.is_target)

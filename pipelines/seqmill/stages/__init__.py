@@ -8,7 +8,3 @@ TRANSLATE = "translate"
 
 def inputs_of(stage: str, flow: str) -> tuple[str, ...]:
     return ({"ngram": "ngram", "hmm": "vocab"}.get(flow, "encode"),)
-
-
-def needed_for(until: str, flow: str) -> str:
-    return until

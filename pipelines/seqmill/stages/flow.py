@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pkgutil import resolve_name
-from typing import Any
 
 from seqcore.base.errors import ConfigError
 from seqmill.config.job import Job
@@ -86,10 +85,3 @@ class Flow:
                     settings, inputs = stage.settings(self.job), stage.inputs(self.results)
                     self.results.add(stage.run(self.runner, settings, *inputs))
                 self._finished.add(name)
-
-
-def prepare_data(job: Job, parent: None, runner: Runner, until: str) -> Any:
-    flow = Flow(job, stages_for(job, until), runner, InputModels())
-    flow.read_inputs(lambda: None)
-    flow.finish()
-    return flow

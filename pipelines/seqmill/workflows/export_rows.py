@@ -53,7 +53,7 @@ def _splits(cleaned: Cleaned, filtered: Filtered, to: str) -> dict[str, list[Loa
     }
     for each in filtered.sets:
         name = each.split if each.name == each.split else f"{each.split}_{each.name}"
-        name = re.sub(r"\W+", "_", name)[:100]  # A name that `datasets` and file systems allow.
+        name = re.sub(r"\W+", "_", name)[:100]  # Valid in `datasets`, and as a file name.
         name = "validation" if (name, to) == ("valid", "datasets") else name
         while name in splits:
             name += "_"

@@ -21,7 +21,7 @@ from seqcore.inference.model_folder import (
 )
 from seqcore.tasks import TASKS
 from seqcore.text.languages import closeness
-from seqmill.config.data import Translation
+from seqmill.config.data import SourceTranslation
 from seqmill.config.job import Job
 from seqmill.engine.user_code import find_code
 from seqmill.stages.filter.earlier_models import EarlierModel
@@ -79,9 +79,8 @@ def _inherit_settings(job: Job, settings: ModelSettings) -> Job:
             f"has a vocabulary of its own for each of {' and '.join(settings.languages)}; use a "
             "model with as many languages as this job, or one with tokenizer.shared = true",
         )
-    if (
-        job.model.from_ and job.model.ff == settings.network.ff_width
-    ):  # The parent's `ff` may be unset.
+    # The job may state a width that the parent left to its default.
+    if job.model.from_ and job.model.ff == settings.network.ff_width:
         job = replace(job, model=replace(job.model, ff=settings.network.ff))
     tables = ("clean", "tokenizer", "model") if job.model.from_ else ("clean", "tokenizer")
     changes: list[str] = []
@@ -169,8 +168,8 @@ def take_translator(
 
 
 def _with_language(
-    job: Job, request: Translation, settings: ModelSettings, key: str
-) -> Translation:
+    job: Job, request: SourceTranslation, settings: ModelSettings, key: str
+) -> SourceTranslation:
     """Return a source's `translate` table with the language that the translator reads."""
     if settings.tokenizer.import_paths not in ((), job.tokenizer.import_paths):
         raise ConfigError(f"{key}.model", "has a custom tokenizer that is not this job's")
