@@ -85,9 +85,13 @@ class Words:
         """Replace each dictionary entry by the words in its row of `parts`."""
         return Words(self.expand(parts.rows), parts.dictionary)
 
-    def counts(self) -> np.ndarray:
-        """Return how often each dictionary entry occurs."""
-        return np.bincount(self.rows.values, minlength=len(self.dictionary))
+    def counts(self, row_weights: np.ndarray | None = None) -> np.ndarray:
+        """Return how often each dictionary entry occurs, if each row occurs `row_weights` times."""
+        if row_weights is None:
+            return np.bincount(self.rows.values, minlength=len(self.dictionary))
+        counts = np.zeros(len(self.dictionary), np.int64)
+        np.add.at(counts, self.rows.values, np.repeat(row_weights, self.rows.lengths))
+        return counts
 
     def total(self, per_entry: np.ndarray) -> np.ndarray:
         """Sum `per_entry`, a number for each dictionary entry, over each row's words."""

@@ -1,4 +1,4 @@
-"""The tokenizer of a published BERT, by Hugging Face's library."""
+"""The tokenizer of a published BERT, run by Hugging Face's `tokenizers` library."""
 
 from collections.abc import Sequence
 
@@ -14,7 +14,7 @@ class BertSplitter(WordSplitter):
         super().__init__(",.!?;:()[]{}")
         try:
             self._tokenizer = Tokenizer.from_str(definition)
-        except Exception as error:  # The library raises nothing more exact.
+        except Exception as error:  # The library raises plain Exception.
             raise ValueError(f"its tokenizer is damaged ({error})") from error
         ids = self._tokenizer.get_vocab()
         by_id = {index: token for token, index in ids.items()}

@@ -1,6 +1,7 @@
 """A tokenizer's settings."""
 
 from dataclasses import dataclass
+from itertools import cycle, islice
 from typing import Literal
 
 from seqcore.base.errors import ConfigError, require_at_least
@@ -23,10 +24,13 @@ def as_tuple(value: str | tuple[str, ...] | None) -> tuple[str, ...]:
 
 @dataclass(frozen=True)
 class Splitting:
-    """How one side's words become the units that are counted. It holds no setting beyond that."""
+    """The splitter that one side's tokens are counted with.
+
+    It is apart from `TokenizerConfig` so that changing `size`, say, counts no tokens again.
+    """
 
     kind: str = "space"
-    options: tuple[str, ...] = ()
+    options: tuple[str, ...] = ()  # The arguments of the splitter's class.
     whole_words: tuple[str, ...] = ()
 
     def splitter(self) -> Splitter:
@@ -35,8 +39,7 @@ class Splitting:
 
             return MosesSplitter(*self.options)
         kinds = {"word": WordSplitter, "char": CharSplitter, "custom": CustomSplitter}
-        made: Splitter = kinds.get(self.kind, Splitter)(*self.options)
-        return made
+        return kinds.get(self.kind, Splitter)(*self.options)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,7 +55,7 @@ class TokenizerConfig:
     punctuation: str = DEFAULT_PUNCTUATION
     function: str | tuple[str, ...] | None = None
     detokenizer: str | None = None
-    split_at_joiners: bool = False  # For "moses". Some stored models were trained so.
+    split_at_joiners: bool = False  # Makes "moses" cut at joiners, as old models need.
 
     def __post_init__(self) -> None:
         require_at_least(self, min_freq=1, size=len(SPECIAL_TOKENS) + len(self.reserved) + 1)
@@ -88,18 +91,17 @@ class TokenizerConfig:
         return as_tuple(self.function) + as_tuple(self.detokenizer)
 
     def splittings(self, languages: tuple[str, ...]) -> list[Splitting]:
-        """Return one for each side. Subwords are learnt from whole words."""
+        """Return each side's splitter for counting. Subwords are learnt from counts of words."""
         if self.learns_pieces or self.kind == "space":
             return [Splitting()] * len(languages)
         functions = as_tuple(self.function)
         if len(functions) not in (0, 1, len(languages)):
             raise ConfigError("tokenizer.function", "needs one entry, or one per language")
-        moses_options = ("split",) if self.split_at_joiners else ()
         by_kind: dict[str, list[tuple[str, ...]]] = {
             "word": [(self.punctuation,)],
             "char": [()],
-            "moses": [(language, *moses_options) for language in languages],
+            "moses": [(each, "split") if self.split_at_joiners else (each,) for each in languages],
             "custom": [(function, self.detokenizer or "") for function in functions],
         }
-        options = by_kind[self.kind] * (len(languages) // len(by_kind[self.kind]))
-        return [Splitting(self.kind, each, self.whole_words) for each in options]
+        by_side = islice(cycle(by_kind[self.kind]), len(languages))
+        return [Splitting(self.kind, options, self.whole_words) for options in by_side]

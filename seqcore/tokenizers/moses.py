@@ -1,4 +1,4 @@
-"""Moses' tokenizer and detokenizer, run once per distinct word and kind of neighbour."""
+"""Moses' tokenizer and detokenizer, run once for each distinct word in each distinct context."""
 
 import re
 from collections.abc import Sequence
@@ -8,17 +8,17 @@ import pyarrow.compute as pc
 from sacremoses import MosesDetokenizer, MosesTokenizer
 
 from seqcore.text.cleaning import JOINERS
-from seqcore.text.filters.measures import matches
 from seqcore.text.languages import base_code
-from seqcore.text.words import Words, text_array
+from seqcore.text.words import Words, matches, text_array
 from seqcore.tokenizers.splitters import Splitter, token_lists
 
-# Moses looks past a word's edge only from a period, comma or apostrophe, and only to see whether
-# a neighbour is there and how the next one starts. These words stand in for the real neighbours.
-_NEXT = ("", "a", "1", "A")
+# Moses looks beyond a word only if it starts or ends with a period, comma or apostrophe. It then
+# checks whether there is a neighbour, and how the next word starts. So a span is a word between
+# these stand-ins for its neighbours.
+_PREVIOUS, _NEXT = ("", "A"), ("", "a", "1", "A")
 _AT_THE_END, _LOWER_CASE, _DIGIT, _OTHER = range(4)
 _PLAIN = re.compile("[0-9A-Za-zÀ-ÖØ-öø-ÿ]+")
-_APART = "\t"  # Cleaned text has none.
+_TAB = "\t"  # Separates a word from its stand-ins. Cleaned text has no tabs.
 
 
 class MosesSplitter(Splitter):
@@ -30,32 +30,32 @@ class MosesSplitter(Splitter):
             symbol, padded = self._tokenizer.PAD_NOT_ISALNUM
             self._tokenizer.PAD_NOT_ISALNUM = re.compile(f"(?![{JOINERS}]){symbol.pattern}"), padded
 
-    def units(self, words: Words, is_whole: np.ndarray) -> Words:
+    def spans(self, words: Words, is_whole: np.ndarray) -> Words:
         spellings, rows = words.dictionary, words.rows
         starts = np.where(matches(spellings, "^[0-9]"), _DIGIT, _OTHER)
         lower = text_array(list(self._tokenizer.IsLower))
         is_lower = pc.is_in(pc.utf8_slice_codeunits(spellings, 0, 1), value_set=lower)
-        starts[is_lower.to_numpy(zero_copy_only=False)] = _LOWER_CASE
+        starts[np.asarray(is_lower)] = _LOWER_CASE
         following = np.roll(starts[rows.values], -1)
         following[rows.offsets[1:][rows.lengths > 0] - 1] = _AT_THE_END
-        looks_on = (matches(spellings, "[.,']$") & ~is_whole)[rows.values]
+        looks_ahead = (matches(spellings, "[.,']$") & ~is_whole)[rows.values]
         looks_back = (matches(spellings, "^[.,']") & ~is_whole)[rows.values]
-        context = looks_on * following * 2 + (looks_back & (rows.positions() > 0))
-        distinct, values = np.unique(
-            rows.values.astype(np.int64) * 8 + context, return_inverse=True
-        )
+        # Eight contexts: four kinds of next word, with or without a previous word.
+        context = looks_ahead * following * 2 + (looks_back & (rows.positions() > 0))
+        in_context = rows.values.astype(np.int64) * 8 + context
+        distinct, values = np.unique(in_context, return_inverse=True)
         texts = spellings.take(distinct // 8).to_pylist()
         entries = [
-            f"{'A' * (kind % 2)}{_APART}{text}{_APART}{_NEXT[kind // 2]}" if kind else text
+            _TAB.join((_PREVIOUS[kind % 2], text, _NEXT[kind // 2])) if kind else text
             for text, kind in zip(texts, (distinct % 8).tolist(), strict=True)
         ]
         return Words(rows.with_values(values.astype(np.int32)), text_array(entries))
 
-    def _tokens(self, unit: str) -> list[str]:
-        if _PLAIN.fullmatch(unit):
-            return [unit]
-        before, word, after = unit.split(_APART) if _APART in unit else ("", unit, "")
-        tokens: list[str] = self._tokenizer.tokenize(f"{before} {word} {after}", escape=False)
+    def _tokens(self, span: str) -> list[str]:
+        if _PLAIN.fullmatch(span):
+            return [span]
+        before, word, after = span.split(_TAB) if _TAB in span else ("", span, "")
+        tokens = self._tokenizer.tokenize(f"{before} {word} {after}", escape=False)
         return tokens[bool(before) : len(tokens) - bool(after)]
 
     def split(self, words: list[str]) -> Words:

@@ -2,5 +2,5 @@
 
 PAD, BOS, EOS, UNK = range(4)
 SPECIAL_TOKENS = ("<pad>", "<bos>", "<eos>", "<unk>")
-# Stands for a hidden token in a masked model's input. It is in no vocabulary.
+# The id of a masked token in a masked language model's input. No vocabulary contains it.
 BLANK = -1

@@ -1,4 +1,4 @@
-"""The rules that turn words into tokens and tokens back into text, with nothing to learn."""
+"""Splitters turn words into tokens, and tokens back into text. Those here need no training."""
 
 import re
 from collections.abc import Sequence
@@ -21,27 +21,40 @@ def token_lists(lists: Sequence[Sequence[str]]) -> Words:
 
 
 class Splitter:
-    """Leaves words as they are. Every other splitter builds on this one."""
+    """The base of all splitters. Used as it is, it makes one token of each word.
 
-    def units(self, words: Words, is_whole: np.ndarray) -> Words:
-        """Return what `split` needs to see at once. Entries where `is_whole` must stay alone."""
+    A splitter spans once for each distinct span of text, and a span is usually one word.
+    """
+
+    separator: str | None = None  # A token that `split` puts before the tokens of each span.
+
+    def spans(self, words: Words, is_whole: np.ndarray) -> Words:
+        """Return the rows as spans. A dictionary entry that `is_whole` must be a span by itself."""
         return words
 
     def split(self, words: list[str]) -> Words:
-        """Return one row of tokens for each distinct unit."""
+        """Return one row of tokens for each span."""
         return Words.split(text_array(words))
 
-    def whole(self, word: str) -> list[str]:
-        """Return the tokens of a word that must stay in one piece."""
-        return [word]
+    def expand(self, spans: Words, table: Ragged) -> Ragged:
+        """Replace each span by its row of `table`. No separator precedes a row's first span."""
+        rows = spans.expand(table)
+        return rows.without_first() if self.separator else rows
+
+    def count(self, spans: Words, tokens: Words) -> np.ndarray:
+        """Count each of `tokens`' entries as `expand` would give them, but without expanding."""
+        counts = tokens.counts(row_weights=spans.counts())
+        if self.separator and (rows := np.count_nonzero(spans.rows.lengths)):
+            counts[pc.index(tokens.dictionary, self.separator).as_py()] -= rows
+        return counts
 
     def join(self, tokens: Sequence[str]) -> str:
-        """Return the text for a row's tokens. Extra spaces do no harm."""
+        """Return the text for a row's tokens. The caller removes any extra spaces."""
         return " ".join(tokens)
 
 
 class WordSplitter(Splitter):
-    """Starts a token at each mark, unless it stands between two digits.
+    """Starts a token at each punctuation mark, unless the mark is between two digits.
 
     A mark other than , . ! ? may open a phrase, as brackets and quotes do, so it ends a token too.
     """
@@ -55,7 +68,7 @@ class WordSplitter(Splitter):
         self._extra_space = re.compile(rf" (?=[{closing}](?!\d))|(?<=[{opening}]) ")
 
     def split(self, words: list[str]) -> Words:
-        # Cleaned text has no control characters, so one can flag the marks that stay put.
+        # Cleaned text has no control characters, so one can flag the marks inside numbers.
         text = self._in_number.sub("\x01\\g<0>", "\n".join(words))
         for mark, spaced in self._spaced.items():
             text = text.replace(mark, spaced).replace(f"\x01{spaced}", mark)
@@ -66,35 +79,35 @@ class WordSplitter(Splitter):
 
 
 class CharSplitter(Splitter):
-    """Each word gives a space and then its characters; the caller drops a row's first space."""
+    """Makes a token of each character, including the space between two words."""
+
+    separator = " "
 
     def split(self, words: list[str]) -> Words:
-        # Cleaned text has no control characters, so one can serve as the separator.
+        # Cleaned text has no control characters, so a newline can mark the cuts.
         separated = text_array(["\n".join(f" {word}") for word in words])
         return Words.from_arrow(pc.split_pattern(separated, "\n"))
-
-    def whole(self, word: str) -> list[str]:
-        return [" ", word]
 
     def join(self, tokens: Sequence[str]) -> str:
         return "".join(tokens)
 
 
 class CustomSplitter(Splitter):
-    """A user's function from a line to its tokens, and perhaps one for the way back."""
+    """Calls a user's tokenizer function, and their detokenizer if they gave one."""
 
     def __init__(self, function: str, detokenizer: str | None) -> None:
         self._name, self._function = function, import_function(function)
-        self._joiner = detokenizer
+        self._join_name = detokenizer
         self._join = import_function(detokenizer) if detokenizer else " ".join
 
-    def units(self, words: Words, is_whole: np.ndarray) -> Words:
+    def spans(self, words: Words, is_whole: np.ndarray) -> Words:
+        """The function sees whole lines, cut only around the words that must stay whole."""
         values, offsets = words.rows.values, words.rows.offsets
         alone = np.flatnonzero(is_whole[values])
         edges = np.unique(np.concatenate([offsets, alone, alone + 1]))
-        runs = pc.dictionary_encode(Words(Ragged(values, edges), words.dictionary).text())
-        rows = Ragged(runs.indices.to_numpy(), np.searchsorted(edges, offsets))
-        return Words(rows, runs.dictionary)
+        spans = pc.dictionary_encode(Words(Ragged(values, edges), words.dictionary).text())
+        rows = Ragged(spans.indices.to_numpy(), np.searchsorted(edges, offsets))
+        return Words(rows, spans.dictionary)
 
     def _tokens(self, text: str) -> str:
         try:
@@ -114,6 +127,6 @@ class CustomSplitter(Splitter):
             return str(self._join(list(tokens)))
         except Exception as error:
             raise InputError(
-                f"{self._joiner} failed on {list(tokens)[:20]}: {type(error).__name__}: {error}. "
-                "It gets a list of tokens, and must return their text."
+                f"{self._join_name} failed on {list(tokens)[:20]}: {type(error).__name__}: "
+                f"{error}. It gets a list of tokens, and must return their text."
             ) from error

@@ -18,35 +18,34 @@ _BYTES = 256
 _BYTE_RUN = re.compile(r"(?:\0[0-9A-F]{2})+")
 # SentencePiece reads a "▁" in the text as a space and drops a "▅". Control characters, which
 # cleaned text never holds, stand in for them so that both come back unchanged.
-_REVEAL = str.maketrans("\x11\x12", "▁▅")
-# Its trainer skips any word that holds the name of its unknown piece.
+_UNESCAPE = str.maketrans("\x11\x12", "▁▅")
+# SentencePiece's trainer skips words that contain the unknown piece's name, so no word may have it.
 _UNKNOWN_PIECE = "\x13"
-# Its BPE trainer keeps positions in 16 bits, and a line without spaces is a single word.
-_LONGEST_TRAINING_WORD = 1000
+# The BPE trainer keeps positions in 16 bits, and a line without spaces is a single word.
+_MAX_WORD_CHARS = 1000
 
 
-def hide(text: str) -> str:
+def escape(text: str) -> str:
     return text.replace("▁", "\x11").replace("▅", "\x12")
 
 
 def _alphabet(words: list[str], counts: np.ndarray) -> list[str]:
     """Return the words' characters, most frequent first."""
     characters = CharSplitter().split(words)
-    weights = np.repeat(counts, characters.rows.lengths)
-    frequency = np.bincount(characters.rows.values, weights, len(characters.dictionary))
-    ranked = sorted(zip(-frequency, characters.dictionary.to_pylist(), strict=True))
+    ranked = sorted(zip(-characters.counts(counts), characters.dictionary.to_pylist(), strict=True))
     return [character for _, character in ranked]
 
 
 def learn_pieces(kind: str, words: pa.Table, size: int, taken: int) -> bytes:
-    """Return a SentencePiece model whose pieces fit a vocabulary of `size` with `taken` in use."""
+    """Return a SentencePiece model for a vocabulary of `size` that has `taken` entries already."""
     room = size - taken
-    spellings = [hide(w[:_LONGEST_TRAINING_WORD]) for w in words["token"].to_pylist()]
+    spellings = [escape(w[:_MAX_WORD_CHARS]) for w in words["token"].to_pylist()]
     counts = words["count"].to_numpy()
     alphabet = _alphabet(spellings, counts)
-    # Bytes spell any unseen character, but a very small vocabulary has no room for them.
+    # Byte pieces can spell any unseen character, but a very small vocabulary has no room for them.
     has_bytes = room >= _BYTES + min(len(alphabet), _BYTES)
     if has_bytes and len(alphabet) > room - _BYTES:
+        # Hide the rarest characters, so that a quarter of the room is left for longer pieces.
         rare = dict.fromkeys(map(ord, alphabet[(room - _BYTES) * 3 // 4 :]))
         spellings = [word.translate(rare) for word in spellings]
     elif len(alphabet) > room:
@@ -85,9 +84,10 @@ class SubwordSplitter(Splitter):
         for piece, index in self.text_pieces().items():
             self._tokens[index] = self.token_for(piece)
         self.pieces = text_array(self._tokens)
-        self._spelling = {word: f" {hide(word)}" for word in whole_words}
+        self._spelling = {word: f" {escape(word)}" for word in whole_words}
         for index, piece in enumerate(self._names):
             is_byte = processor.is_byte(index)
+            # The byte piece <0xE2> is spelled as NUL and "E2", which `join` then decodes.
             text = f"\0{piece[3:5]}" if is_byte else piece.replace(WORD_START, " ")
             self._spelling.setdefault(self._tokens[index], text)
 
@@ -100,26 +100,27 @@ class SubwordSplitter(Splitter):
         }
 
     def token_for(self, piece: str) -> str:
+        """Return the vocabulary's spelling of a SentencePiece piece."""
         return piece
 
     def split(self, words: list[str]) -> Words:
-        hidden = hide("\n".join(words)).split("\n")[: len(words)]
-        return Words(Ragged.from_lists(self._processor.encode(hidden, num_threads=1)), self.pieces)
+        escaped = escape("\n".join(words)).split("\n")[: len(words)]
+        return Words(Ragged.from_lists(self._processor.encode(escaped, num_threads=1)), self.pieces)
 
     def halves(self) -> dict[str, tuple[str, str]]:
-        """Return, for each piece that two others can spell, the pair that ranks highest."""
+        """Return, for each piece that two others can spell, the pair with the highest score."""
         scores = {piece: self._processor.get_score(i) for piece, i in self.text_pieces().items()}
-        found = {}
+        halves = {}
         for piece in scores:
             cuts = ((piece[:at], piece[at:]) for at in range(1, len(piece)))
             if pairs := [pair for pair in cuts if pair[0] in scores and pair[1] in scores]:
                 first, last = max(pairs, key=lambda pair: scores[pair[0]] + scores[pair[1]])
-                found[self.token_for(piece)] = self.token_for(first), self.token_for(last)
-        return found
+                halves[self.token_for(piece)] = self.token_for(first), self.token_for(last)
+        return halves
 
     def join(self, tokens: Sequence[str]) -> str:
         text = "".join(self._spelling.get(token, token) for token in tokens)
-        return _BYTE_RUN.sub(_decode_bytes, text).translate(_REVEAL)
+        return _BYTE_RUN.sub(_decode_bytes, text).translate(_UNESCAPE)
 
 
 def _decode_bytes(run: re.Match[str]) -> str:

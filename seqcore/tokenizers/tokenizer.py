@@ -1,7 +1,8 @@
-"""Clean words to ids, and ids back to finished text."""
+"""`Tokenizer` turns cleaned words into ids, and ids back into finished text."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,7 @@ from seqcore.text.cleaning import CleanConfig, clean
 from seqcore.text.words import Words, text_array
 from seqcore.tokenizers.config import Splitting, TokenizerConfig
 from seqcore.tokenizers.special_tokens import UNK
-from seqcore.tokenizers.splitters import CharSplitter, Splitter, token_lists
+from seqcore.tokenizers.splitters import Splitter, token_lists
 from seqcore.tokenizers.subwords import SubwordSplitter
 from seqcore.tokenizers.vocabulary import Vocabulary
 from seqcore.tokenizers.wordpiece import WordPieceSplitter
@@ -26,28 +27,23 @@ _PIECES_FILE = "sentencepiece.model"
 def split_distinct(
     words: Words, splitter: Splitter, whole_words: Sequence[str]
 ) -> tuple[Words, Words]:
-    """Return the rows as the splitter's units, and the tokens of each distinct unit."""
-    is_whole = pc.is_in(words.dictionary, value_set=text_array(whole_words))
-    words = splitter.units(words, is_whole.to_numpy(zero_copy_only=False))
-    parts = splitter.split(words.dictionary.to_pylist())
+    """Return the rows as the splitter's spans, and a row of tokens for each distinct span."""
+    whole = text_array(whole_words)
+    spans = splitter.spans(words, np.asarray(pc.is_in(words.dictionary, value_set=whole)))
+    tokens = splitter.split(spans.dictionary.to_pylist())
     if whole_words:
-        which = pc.index_in(words.dictionary, value_set=text_array(whole_words))
-        which = which.fill_null(-1).to_numpy()
-        wholes = token_lists([splitter.whole(word) for word in whole_words])
-        choices = Words.from_arrow(pa.concat_arrays([parts.to_lists(), wholes.to_lists()]))
-        parts = choices.take(np.where(which < 0, np.arange(len(parts)), len(parts) + which))
-    return words, parts
-
-
-def _rows(units: Words, table: Ragged, splitter: Splitter) -> Ragged:
-    rows = units.expand(table)
-    return rows.without_first() if isinstance(splitter, CharSplitter) else rows
+        which = pc.index_in(spans.dictionary, value_set=whole).fill_null(-1).to_numpy()
+        prefix = [splitter.separator] if splitter.separator else []
+        unsplit = token_lists([[*prefix, word] for word in whole_words])
+        choices = Words.from_arrow(pa.concat_arrays([tokens.to_lists(), unsplit.to_lists()]))
+        tokens = choices.take(np.where(which < 0, np.arange(len(tokens)), len(tokens) + which))
+    return spans, tokens
 
 
 def split_words(words: Words, splitter: Splitter, whole_words: Sequence[str]) -> Words:
     """Return each row's tokens."""
-    units, parts = split_distinct(words, splitter, whole_words)
-    return Words(_rows(units, parts.rows, splitter), parts.dictionary)
+    spans, tokens = split_distinct(words, splitter, whole_words)
+    return Words(splitter.expand(spans, tokens.rows), tokens.dictionary)
 
 
 @dataclass(frozen=True)
@@ -59,24 +55,25 @@ class Tokenizer:
     def tokenize(self, words: Words) -> Words:
         return split_words(words, self.splitter, self.config.whole_words)
 
+    def _span_ids(self, words: Words) -> tuple[Words, Ragged]:
+        spans, tokens = split_distinct(words, self.splitter, self.config.whole_words)
+        ids = self.vocabulary.ids(tokens.dictionary)[tokens.rows.values]
+        return spans, tokens.rows.with_values(ids)
+
     def encode(self, words: Words) -> Ragged:
         """Return each row's ids, without <bos> or <eos>."""
-        units, parts = split_distinct(words, self.splitter, self.config.whole_words)
-        ids = self.vocabulary.ids(parts.dictionary)[parts.rows.values]
-        return _rows(units, parts.rows.with_values(ids), self.splitter)
+        return self.splitter.expand(*self._span_ids(words))
 
     def encode_each(self, words: pa.Array) -> Ragged:
-        """Return each word's ids: one at least, and a space first where that is a token."""
-        ids = self.encode(
-            Words(Ragged(np.arange(len(words), dtype=np.int32), np.arange(len(words) + 1)), words)
-        )
-        if isinstance(self.splitter, CharSplitter):
-            return ids.framed(first=self.vocabulary.ids(text_array([" "]))[0])
+        """Return each word's ids, with its separator. A word with no tokens becomes <unk>."""
+        one_per_row = Ragged(np.arange(len(words), dtype=np.int32), np.arange(len(words) + 1))
+        spans, span_ids = self._span_ids(Words(one_per_row, words))
+        ids = spans.expand(span_ids)
         return ids.framed(last=UNK).cut_to(ids.lengths.clip(min=1))
 
     @property
     def never_written(self) -> tuple[int, ...]:
-        """A model that never saw an unknown token has no reason to write one."""
+        """The ids that search must not write: <unk>, if the training data had none."""
         return () if self.vocabulary.counts[UNK] else (UNK,)
 
     def decode(self, rows: Sequence[Sequence[int]]) -> list[str]:
@@ -89,12 +86,11 @@ class Tokenizer:
         return clean(text_array(lines), CleanConfig()).text().to_pylist()
 
     def halves(self) -> np.ndarray:
-        """Return (vocabulary, 2): the two ids that spell each id, or -1 where there are none."""
+        """Return the two ids that spell each id, or -1, for subword dropout: (vocabulary, 2)."""
         table = np.full((len(self.vocabulary), 2), -1, np.int32)
         if isinstance(self.splitter, SubwordSplitter):
-            pieces = [
-                each for whole, two in self.splitter.halves().items() for each in (whole, *two)
-            ]
+            triples = ((piece, *pair) for piece, pair in self.splitter.halves().items())
+            pieces = list(chain.from_iterable(triples))
             ids = self.vocabulary.ids(text_array(pieces)).reshape(-1, 3)
             table[ids[:, 0]] = ids[:, 1:]
         return table
@@ -122,7 +118,7 @@ def _learnt_splitter(folder: Path, config: TokenizerConfig) -> Splitter:
 def load_tokenizers(
     folders: Sequence[Path], config: TokenizerConfig, splittings: Sequence[Splitting]
 ) -> list[Tokenizer]:
-    """Return one for each side. `folders` has one per side, or one that the sides share."""
+    """Return each side's tokenizer, from a folder for each side or one that the sides share."""
     vocabularies = [Vocabulary.load(folder / VOCABULARY_FILE) for folder in folders]
     splitters: list[Splitter] = (
         [_learnt_splitter(folder, config) for folder in folders]

@@ -47,14 +47,14 @@ class Vocabulary:
         return len(self.tokens)
 
     @cached_property
-    def spellings(self) -> pa.Array:
-        return text_array(self.tokens)
+    def _ordinary_tokens(self) -> pa.Array:
+        return text_array(self.tokens[len(SPECIAL_TOKENS) :])
 
     def ids(self, tokens: pa.Array) -> np.ndarray:
-        """Look tokens up. Text that is spelled like a special token never gets a special id."""
+        """Return each token's id, or UNK. Text such as "<eos>" never gets a special token's id."""
         first = len(SPECIAL_TOKENS)
-        found = pc.index_in(tokens, value_set=self.spellings[first:])
-        return (found.fill_null(UNK - first).to_numpy() + first).astype(np.int32)
+        places = pc.index_in(tokens, value_set=self._ordinary_tokens)
+        return (places.fill_null(UNK - first).to_numpy() + first).astype(np.int32)
 
     def save(self, path: Path) -> None:
         document = {"format": FORMAT, "tokens": self.tokens, "counts": self.counts}

@@ -1,16 +1,16 @@
-"""WordPiece: the longest piece first, with ## before a piece that goes on a word."""
+"""WordPiece: matches the longest piece first, and writes ## before a piece inside a word."""
 
 from collections.abc import Sequence
 
 from seqcore.base.ragged import Ragged
 from seqcore.text.words import Words
-from seqcore.tokenizers.subwords import WORD_START, SubwordSplitter, hide
+from seqcore.tokenizers.subwords import WORD_START, SubwordSplitter, escape
 
-_GOES_ON = "##"
+_CONTINUATION = "##"
 
 
 class WordPieceSplitter(SubwordSplitter):
-    """Its pieces are learnt as BPE's are, which is how Hugging Face's trainer learns them too."""
+    """Uses pieces that were learnt by BPE, as Hugging Face's WordPiece trainer does too."""
 
     def __init__(self, model: bytes, whole_words: Sequence[str]) -> None:
         super().__init__(model, whole_words)
@@ -21,12 +21,12 @@ class WordPieceSplitter(SubwordSplitter):
 
     def token_for(self, piece: str) -> str:
         if not piece.startswith(WORD_START):
-            return _GOES_ON + piece
-        # These two would be taken for something else without their mark.
-        return piece if piece == WORD_START or piece[1:].startswith(_GOES_ON) else piece[1:]
+            return _CONTINUATION + piece
+        # Without its "▁", a lone "▁" would be empty, and "▁##x" would look like a continuation.
+        return piece if piece == WORD_START or piece[1:].startswith(_CONTINUATION) else piece[1:]
 
     def _longest_first(self, word: str) -> list[int]:
-        text, start, ids = WORD_START + hide(word), 0, []
+        text, start, ids = WORD_START + escape(word), 0, []
         while start < len(text):
             end = min(start + self._longest, len(text))
             while end > start and text[start:end] not in self._ids:

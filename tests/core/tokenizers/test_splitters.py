@@ -28,8 +28,8 @@ LINES = st.lists(st.lists(st.sampled_from(WORDS.split()), max_size=5).map(" ".jo
 
 @given(LINES, st.sampled_from(list(MOSES)))
 def test_moses_by_distinct_word_equals_moses_by_line(lines, language):
-    ours, theirs = MOSES[language]
-    assert tokens(ours, lines) == [theirs.tokenize(line, escape=False) for line in lines]
+    splitter, moses = MOSES[language]
+    assert tokens(splitter, lines) == [moses.tokenize(line, escape=False) for line in lines]
 
 
 def test_moses_knows_contractions_and_titles_and_restores_the_text():
