@@ -27,7 +27,7 @@ def sum_rows(rows: Ragged, table: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class LanguageIdModel:
+class LangidModel:
     labels: tuple[str, ...]  # A language with two scripts has its label twice.
     weights: np.ndarray  # (n-grams + 1, labels) log probabilities. The last row is all zeros.
     # The tables of an automaton that reads bytes and recognises the n-grams.
@@ -61,7 +61,7 @@ class LanguageIdModel:
 
 
 @cache
-def load_model() -> LanguageIdModel:
+def load_identifier() -> LangidModel:
     """Load the model on first use, since that takes about a second."""
     from py3langid.langid import MODEL_FILE, LanguageIdentifier
 
@@ -69,7 +69,7 @@ def load_model() -> LanguageIdModel:
     weights = np.zeros((len(model.nb_ptc) + 1, len(model.nb_classes)), np.float32)
     weights[:-1] = model.nb_ptc
     ngrams = np.array(model.tk_output, np.int32)
-    return LanguageIdModel(
+    return LangidModel(
         labels=tuple(model.nb_classes),
         weights=weights,
         next_state=np.asarray(model.tk_nextmove),

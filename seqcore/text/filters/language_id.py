@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from seqcore.base.ragged import Ragged
-from seqcore.text.filters.langid_model import load_model, sum_rows
+from seqcore.text.filters.langid_model import load_identifier, sum_rows
 from seqcore.text.filters.measures import length_of_each_word
 from seqcore.text.languages import are_close_relatives, is_same_language, script_codes
 from seqcore.text.scripts import ANY_UNSPACED, language_class, script_class, scripts_of
@@ -36,7 +36,7 @@ _SWAPPED_PER_STRAIGHT_ROW = 4
 @cache
 def _accepted_labels(language: str) -> np.ndarray:
     """Return a mask of the identifier's labels: the language's own, and its close relatives'."""
-    return np.array([are_close_relatives(language, each) for each in load_model().labels])
+    return np.array([are_close_relatives(language, each) for each in load_identifier().labels])
 
 
 @cache
@@ -46,7 +46,7 @@ def _unlearnt_scripts(language: str) -> str:
     The model has a label for each script that it knows a language in. If it has n labels for this
     language, they are taken to be the language's n most usual scripts.
     """
-    labels = [each for each in load_model().labels if is_same_language(language, each)]
+    labels = [each for each in load_identifier().labels if is_same_language(language, each)]
     learnt = {
         script
         for label in labels
@@ -74,7 +74,7 @@ class _Evidence:
     @classmethod
     def of(cls, rows: Ragged, dictionary: pa.Array, ignored_scripts: str = "") -> "_Evidence":
         is_used = np.bincount(rows.values, minlength=len(dictionary)) > 0
-        words, identifier = dictionary.filter(is_used), load_model()
+        words, identifier = dictionary.filter(is_used), load_identifier()
         weights = length_of_each_word(words) * matches(words, _PLAIN_WORD)
         if ignored_scripts:
             weights *= ~matches(words, f"[{ignored_scripts}]")

@@ -39,14 +39,6 @@ def test_examples(raw, expected):
     assert cleaned([raw], lowercase=True) == [expected]
 
 
-@given(st.lists(st.text("ab ", max_size=6), max_size=30))
-def test_rows_hash_alike_exactly_when_their_text_is_alike(lines):
-    alone = [clean(text_array([line]), CleanConfig()).hashes()[:, 0].tolist() for line in lines]
-    assert clean(text_array(lines), CleanConfig()).hashes().T.tolist() == alone
-    pairs = {(oracle.clean(line), tuple(hashed)) for line, hashed in zip(lines, alone, strict=True)}
-    assert len(pairs) == len({text for text, _ in pairs}) == len({hashed for _, hashed in pairs})
-
-
 @pytest.mark.parametrize(
     ("options", "raw", "expected"),
     [

@@ -16,7 +16,7 @@ from seqcore.base.hashing import hash_together
 from seqcore.counted.ngram.selection import Domain, learn_domain
 from seqcore.text.filters.reasons import Reason
 from seqcore.text.words import Words
-from seqmill.config.job import SelectConfig
+from seqmill.config.tables import SelectConfig
 from seqmill.engine.runner import Runner, Step
 from seqmill.engine.tables import array, read_table, read_words, write_table
 from seqmill.stages.clean import ROWS, Cleaned
@@ -103,10 +103,8 @@ def rank(folder: Path, candidates: Candidates, models: Stored, sides: Sequence[i
         Domain.load(models.path / str(side)).distances(words[side].take(rows), hashes % 2)
         for side in sides
     )
-    steps = np.floor(np.clip(distances, -_MAX_DISTANCE, _MAX_DISTANCE) * _STEPS_PER_NAT).astype(
-        np.int64
-    )
-    ranks = steps << 32 | (hashes >> 32).astype(np.int64)
+    steps = np.floor(np.clip(distances, -_MAX_DISTANCE, _MAX_DISTANCE) * _STEPS_PER_NAT)
+    ranks = steps.astype(np.int64) << 32 | (hashes >> 32).astype(np.int64)
     write_table(folder / _RANKS, pa.table({"row": rows, "rank": ranks}))
 
 
@@ -148,11 +146,14 @@ def select(
     config, languages = settings.select, settings.languages
     if not config or not (chunks := [chunk for chunk in masks if chunk.rules.enabled]):
         return {}
-    pool = {c: Candidates(c.shard, masks[c].file(MASK), screened[c].file(HASHES)) for c in chunks}
+    pool = {
+        chunk: Candidates(chunk.shard, masks[chunk].file(MASK), screened[chunk].file(HASHES))
+        for chunk in chunks
+    }
     sides = list(map(languages.index, config.languages)) or list(range(len(languages)))
     sample = [output.file(ROWS) for output in cleaned.in_domain]
     models = runner.one(LEARN, sample=sample, pool=list(pool.values()), sides=sides).folder(_MODELS)
-    calls = {c: {"candidates": pool[c], "models": models, "sides": sides} for c in chunks}
-    ranks = {c: output.file(_RANKS) for c, output in map_chunks(runner, RANK, calls).items()}
-    last = runner.one(CUT, ranks=list(ranks.values()), config=config).file(_CUT)
-    return {chunk: Unselected(ranks[chunk], last) for chunk in chunks}
+    calls = {chunk: {"candidates": pool[chunk], "models": models, "sides": sides} for chunk in pool}
+    ranks = [output.file(_RANKS) for output in map_chunks(runner, RANK, calls).values()]
+    last = runner.one(CUT, ranks=ranks, config=config).file(_CUT)
+    return {chunk: Unselected(file, last) for chunk, file in zip(chunks, ranks, strict=True)}

@@ -34,7 +34,7 @@ class EarlierModel:
 @dataclass(frozen=True)
 class EarlierModels:
     parent: EarlierModel | None
-    find_champion: Callable[[], EarlierModel | None]  # It asks the registry, so call it on need.
+    find_champion: Callable[[], EarlierModel | None]  # Slow, since it asks the registry.
 
 
 @dataclass(frozen=True)
@@ -55,10 +55,10 @@ def _data_units(weights: str, runner: Runner) -> list[Output]:
     """Return the cleaning and filter units of a run that made those weights, if all are there."""
     store = runner.store
     for journal in reversed(read_journals(store)):
-        names = [each.split("/") for each in sorted(journal.uses)]
-        trained = (store.find(group, key) for group, key in names if group == "train")
-        if any(each and each.files.get(WEIGHTS_FILE) == weights for each in trained):
-            wanted = [each for each in names if each[0] in ("clean", "filter")]
+        names = [name.split("/") for name in sorted(journal.uses)]
+        trained = (store.find(stage, key) for stage, key in names if stage == "train")
+        if any(unit and unit.files.get(WEIGHTS_FILE) == weights for unit in trained):
+            wanted = [(stage, key) for stage, key in names if stage in ("clean", "filter")]
             if runner.journal:
                 runner.journal.claim(map("/".join, wanted))
             if all(units := list(store.each(lambda name: store.find(*name), wanted))):
@@ -68,11 +68,11 @@ def _data_units(weights: str, runner: Runner) -> list[Output]:
 
 def _from_the_store(provenance: JsonDict, runner: Runner) -> SeenRows | None:
     units, recipe = _data_units(provenance["weights_sha256"], runner), provenance["recipe"]
-    held = next((e.file(_HELD_SOURCES) for e in units if _HELD_SOURCES in e.files), None)
-    if not (shards := [e for e in units if _SHARD in e.files and "rows" in e.metadata]):
+    held = next((unit.file(_HELD_SOURCES) for unit in units if _HELD_SOURCES in unit.files), None)
+    if not (shards := [unit for unit in units if _SHARD in unit.files and "rows" in unit.metadata]):
         return None
-    parts = [_OfferedRows(each.file(_SHARD), held) for each in shards]
-    rows = sum(sum(each.metadata["rows"].values()) for each in shards)
+    parts = [_OfferedRows(shard.file(_SHARD), held) for shard in shards]
+    rows = sum(sum(shard.metadata["rows"].values()) for shard in shards)
     return record_rows(runner, "filter", recipe["task"], parts, rows, len(recipe["languages"]))
 
 

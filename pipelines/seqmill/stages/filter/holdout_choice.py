@@ -142,9 +142,9 @@ def choose(
     limits, least = _Limits(splits, size, lost if drops_overlap else 0), min(size, _MIN_SET_ROWS)
     # If all rows follow a few templates, only a stricter match rule leaves anything to hold out.
     for match in MatchRule:
-        if _smallest_set(chosen := _pick(keys, limits, (), match), splits) >= least:
+        chosen = _pick(keys, limits, (), match)
+        if (possible := _smallest_set(chosen, splits)) >= least:
             break
-    possible = _smallest_set(chosen, splits)
     if avoided:
         chosen = _pick(keys, limits, avoided, match)
     write_table(folder / CHOSEN, chosen)

@@ -62,11 +62,11 @@ def count_overlap(
     for table in (read_table(file.path) for file in hits):
         is_offered[table["row"].to_numpy()] = True
         is_kept[table["row"].filter(table["is_kept"]).to_numpy()] = True
-    in_part = [parts == part for part in range(parts.max(initial=0) + 1)]
+    part_masks = [parts == part for part in range(parts.max(initial=0) + 1)]
     return {
         name: [
-            int(np.sum(is_hit & each)) + count_seen(rows.filter(~is_hit & each), ancestors)
-            for each in in_part
+            int(np.sum(is_hit & in_part)) + count_seen(rows.filter(~is_hit & in_part), ancestors)
+            for in_part in part_masks
         ]
         for name, is_hit in (("overlap", is_offered), ("overlap_kept", is_kept))
     }

@@ -25,7 +25,7 @@ _HELD_OUT = "seen/held-out.arrow"
 _BITS = "bits"
 _MAX_BYTES = 64 << 20
 _FILES_PER_TASK = 16
-_USELESS_ERROR_RATE = 0.9
+_USELESS_ERROR_RATE = 0.9  # A Bloom filter with more false hits than this is not stored.
 
 
 class TrainingRows(Protocol):

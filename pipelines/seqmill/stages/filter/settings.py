@@ -3,7 +3,8 @@
 from dataclasses import dataclass, replace
 
 from seqcore.text.filters.config import FilterConfig
-from seqmill.config.job import Job, SelectConfig
+from seqmill.config.job import Job
+from seqmill.config.tables import SelectConfig
 
 SPLITS = ("valid", "test")
 

@@ -6,7 +6,7 @@ from py3langid.langid import MODEL_FILE, LanguageIdentifier
 
 from seqcore.text.filters import language_id
 from seqcore.text.filters.config import FILTER_PRESETS, FilterConfig
-from seqcore.text.filters.langid_model import load_model
+from seqcore.text.filters.langid_model import load_identifier
 from seqcore.text.filters.language_id import are_swapped, has_wrong_language
 from seqcore.text.filters.rules import language_warnings
 from seqcore.text.words import Words, text_array
@@ -35,10 +35,10 @@ def made_up(seed, count=200):
 def test_a_words_scores_are_the_librarys():
     library = LanguageIdentifier.from_model_file(MODEL_FILE)
     words = ["weather", "überall", "снега", "明天", "a"]  # No n-gram comes twice in one of them.
-    by_word = load_model().scores(text_array(words)) + library.nb_pc
+    by_word = load_identifier().scores(text_array(words)) + library.nb_pc
     for word, scores in zip(words, by_word, strict=True):
         ranked = dict(library.rank(f" {word} "))
-        columns = [load_model().labels.index(each) for each in ("en", "de", "ru", "zh")]
+        columns = [load_identifier().labels.index(each) for each in ("en", "de", "ru", "zh")]
         # The library weighs an n-gram that occurs once by log 2.
         expected = np.array([ranked[each] for each in ("en", "de", "ru", "zh")])
         prior = library.nb_pc[columns]

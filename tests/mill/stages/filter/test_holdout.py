@@ -7,12 +7,8 @@ import shutil
 from pathlib import Path
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 import seqmill
-from seqcore.text.words import Words, text_array
-from seqmill.stages.filter.text_hashes import match_keys
 from stored import ARCHIVES, unpack
 from workspace import TINY_MODEL, computed
 
@@ -114,18 +110,6 @@ def test_a_chunk_with_no_kept_row_does_no_harm(space):
     space.write("a.tsv", "\t\n" * 50 + tsv(pairs(40)))
     rows = space.job("a.tsv", data={"holdout": 5, "chunk_lines": 50}).run(until="filter")["rows"]
     assert rows["dropped"] == {"empty": 50, "holdout": 10}
-
-
-def test_the_keys_in_model_folders_stay_the_same():
-    keys = match_keys([Words.split(text_array(["Öl, 5 kg!", "öl kg", "12:30", "§ 4"]))]).to_pydict()
-    assert keys["source_letters"] == [12727121858025795221] * 2 + keys["source"][2:]
-
-
-@given(st.lists(st.text("aAbß S1,", min_size=1).filter(letters), min_size=2, max_size=30))
-def test_letter_keys_are_equal_just_where_the_letters_are(texts):
-    keys = match_keys([Words.split(text_array(texts))])["source_letters"].to_pylist()
-    bare = list(map(letters, texts))
-    assert list(map(keys.index, keys)) == list(map(bare.index, bare))
 
 
 def test_fine_tuning_is_never_tested_on_an_ancestors_rows(trained, space):

@@ -69,7 +69,7 @@ def test_rows_that_share_a_side_with_a_set_are_dropped_and_the_overlap_is_counte
         }
 
 
-def test_any_line_of_any_file_has_a_fate(space):
+def test_any_line_of_any_file_can_be_traced(space):
     space.write("a.tsv", "en\tfr\n" + numbered_pairs(20))
     space.write("b.en", "one\n\n")
     space.write("b.fr", "un\ndeux\n")
@@ -78,16 +78,16 @@ def test_any_line_of_any_file_has_a_fate(space):
     data = {"chunk_lines": 7, "holdout": 2, "test": [{"path": "t.tsv"}]}
     space.job("a.tsv", ["b.en", "b.fr"], "m.tmx", data=data)
 
-    def fate(place):
+    def trace(place):
         [found] = space.show("line", place)
         return found["fate"], found.get("split") or found["reason"], found.get("text")
 
     for split, expected in (("train", "kept"), ("valid", "holdout")):
         for row in space.show("rows", "--split", split)[:8]:
-            assert fate(f"{row['file']}:{row['line']}") == (expected, split, row["text"])
-    assert fate("b.fr:2") == ("dropped", "empty", ["", "deux"])
-    assert fate("m.tmx:3") == ("kept", "train", ["two lines", "x"])
-    assert fate("m.tmx:4")[:2] == ("dropped", "duplicate")
-    assert fate("t.tsv:1") == ("kept", "test", ["five", "cinq"])
-    assert {fate(place)[0] for place in ("a.tsv:1", "a.tsv:22", "m.tmx:1")} == {"no_row"}
+            assert trace(f"{row['file']}:{row['line']}") == (expected, split, row["text"])
+    assert trace("b.fr:2") == ("dropped", "empty", ["", "deux"])
+    assert trace("m.tmx:3") == ("kept", "train", ["two lines", "x"])
+    assert trace("m.tmx:4")[:2] == ("dropped", "duplicate")
+    assert trace("t.tsv:1") == ("kept", "test", ["five", "cinq"])
+    assert {trace(place)[0] for place in ("a.tsv:1", "a.tsv:22", "m.tmx:1")} == {"no_row"}
     assert "b.en" in space.command("show", space.job_file, "line", "c.tsv:1").err

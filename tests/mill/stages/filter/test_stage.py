@@ -59,6 +59,15 @@ def test_a_later_source_leaves_the_held_out_sets_alone_and_cannot_leak_them(spac
     assert space.run()["rows"]["dropped"] == {"holdout": 40, "overlap": 1}
 
 
+def test_match_keys_are_hashed_only_for_the_sources_that_use_them(space):
+    for name in "abc":
+        space.write(f"{name}.tsv", f"{name}\tx\n")
+    unchecked = {"path": "b.tsv", "filter": {"drop_overlap": False}}
+    plan = space.job("a.tsv", unchecked, "c.tsv", data={"holdout": 1}).plan()
+    units = [unit for unit in plan["stages"]["filter"]["units"] if unit["step"] == "filter.keys"]
+    assert [unit["file"][-5:] for unit in units] == ["a.tsv", "c.tsv"]
+
+
 def test_the_default_holdout_suits_a_small_corpus(space):
     for rows, expected in ((30, 0), (400, 40)):
         space.write("a.tsv", numbered_pairs(rows))

@@ -2,6 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import oracle
 from seqcore.text import word_kernels
 from seqcore.text.words import Words, text_array
 
@@ -46,3 +47,11 @@ def test_a_dictionary_that_outgrows_its_table_keeps_every_word_apart():
     words = Words.split(text_array([" ".join(distinct), " ".join(distinct[::-1])]))
     assert words.dictionary.to_pylist() == distinct
     assert words.rows.to_lists() == [list(range(20_000)), list(range(20_000))[::-1]]
+
+
+@given(st.lists(st.text("ab ", max_size=6), max_size=30))
+def test_rows_hash_alike_exactly_when_their_text_is_alike(lines):
+    alone = [Words.split(text_array([line])).hashes()[:, 0].tolist() for line in lines]
+    assert Words.split(text_array(lines)).hashes().T.tolist() == alone
+    pairs = {(oracle.clean(line), tuple(hashed)) for line, hashed in zip(lines, alone, strict=True)}
+    assert len(pairs) == len({text for text, _ in pairs}) == len({hashed for _, hashed in pairs})
