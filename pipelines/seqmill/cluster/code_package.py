@@ -1,4 +1,4 @@
-"""The code that is running: its digest, and a wheel of it for a model to take along."""
+"""seqmill's own running code: its digest, and a wheel of it that registered models carry."""
 
 import base64
 import zipfile
@@ -41,17 +41,17 @@ def _record_line(name: str, content: bytes) -> str:
 
 
 def write_wheel(folder: Path) -> None:
-    """No build tool can, since an installed or submitted seqmill has no project file.
+    """Write the wheel directly: build tools need a project file, which an installed seqmill lacks.
 
-    It names no dependency: a model lists the few that it needs itself.
+    The wheel declares no dependencies, since each model lists the few that it needs.
     """
-    about, version = f"{_distribution()}.dist-info", _distribution().partition("-")[2]
+    info, version = f"{_distribution()}.dist-info", _distribution().partition("-")[2]
     files = _files() | {
-        f"{about}/METADATA": f"Metadata-Version: 2.1\nName: seqmill\nVersion: {version}\n".encode(),
-        f"{about}/WHEEL": b"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+        f"{info}/METADATA": f"Metadata-Version: 2.1\nName: seqmill\nVersion: {version}\n".encode(),
+        f"{info}/WHEEL": b"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
     }
-    record = "".join(_record_line(*each) for each in files.items()) + f"{about}/RECORD,,\n"
+    record = "".join(_record_line(*each) for each in files.items()) + f"{info}/RECORD,,\n"
     folder.mkdir(exist_ok=True)
     with zipfile.ZipFile(folder / wheel_name(), "w", zipfile.ZIP_DEFLATED) as wheel:
-        for name, content in (files | {f"{about}/RECORD": record.encode()}).items():
+        for name, content in (files | {f"{info}/RECORD": record.encode()}).items():
             wheel.writestr(name, content)

@@ -1,4 +1,4 @@
-"""Starting a Ray on this machine, or joining one."""
+"""Starting an embedded Ray on this machine, or joining a cluster."""
 
 import atexit
 import logging
@@ -11,10 +11,11 @@ from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
 from typing import Any
-from unittest.mock import DEFAULT, patch
 
 from seqcore.base.errors import ConfigError
+from seqmill.base.addresses import is_web
 from seqmill.base.credentials import redact
+from seqmill.cluster import ray_internals
 from seqmill.cluster.ray_version import (
     RayVersionError,
     refuse_if_older_than_tokens,
@@ -24,26 +25,26 @@ from seqmill.store import s3
 
 log = logging.getLogger(__name__)
 
-# Ray's processes inherit these. The first keeps every one of them on loopback.
+# Ray's processes inherit these variables. The first one keeps them all on loopback.
 _EMBEDDED_ENVIRONMENT = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",
     "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "1",
-    # With no dashboard these have no reader, and each report would interrupt training.
+    # Without a dashboard nothing reads these metrics, and each report would interrupt training.
     "RAY_TRAIN_METRICS_ENABLED": "0",
     "RAY_enable_metrics_collection": "0",
     "RAY_task_events_report_interval_ms": "0",
 }
 # Only manifests pass through Ray's object store.
 _OBJECT_STORE_BYTES = 256 << 20
-# A socket's path has at most 103 bytes on macOS, and Ray adds up to 64 to that of its folder.
+# A socket's path has at most 103 bytes on macOS, and Ray adds up to 64 to its folder's path.
 _LONGEST_RAY_FOLDER = 39
 _SHORT_FOLDERS = ("/tmp", "/var/tmp", "/dev/shm")
 
 
 def _make_token() -> None:
-    """Ray would make the same file on its first start, and say so on the terminal."""
+    """Create Ray's token file. Ray would do so on its first start, but with a notice on stderr."""
     with suppress(OSError, RuntimeError):
         (folder := Path.home() / ".ray").mkdir(mode=0o700, exist_ok=True)
         with tempfile.NamedTemporaryFile("w", dir=folder) as file:
@@ -51,20 +52,18 @@ def _make_token() -> None:
             os.link(file.name, folder / "auth_token")
 
 
-def _ray_folder() -> str:
-    """Return Ray's temporary folder, by way of a link if its path leaves no room for sockets."""
-    from ray._common.utils import get_default_ray_temp_dir
-
-    folder = Path(get_default_ray_temp_dir()).absolute()
+def _ray_folder() -> Path:
+    """Return Ray's temporary folder, or a short link to it if its path is too long for sockets."""
+    folder = ray_internals.default_temp_folder()
     if len(bytes(folder)) <= _LONGEST_RAY_FOLDER:
-        return str(folder)
+        return folder
     folder.mkdir(parents=True, exist_ok=True)
     for short in _SHORT_FOLDERS:
         with suppress(OSError):
             link = Path(tempfile.mkdtemp(prefix="seqmill-", dir=short), "ray")
             atexit.register(shutil.rmtree, link.parent, ignore_errors=True)
             link.symlink_to(folder)
-            return str(link)
+            return link
     raise ConfigError(
         "TMPDIR",
         f"is too long for Ray's sockets, and {_SHORT_FOLDERS[0]} cannot be written. Set RAY_TMPDIR "
@@ -73,32 +72,14 @@ def _ray_folder() -> str:
 
 
 def start_embedded_ray(**options: Any) -> None:
-    """Start a Ray that listens on loopback alone and contacts nothing."""
+    """Start a Ray that listens only on loopback and contacts no other host."""
     os.environ.update(_EMBEDDED_ENVIRONMENT)
-    # Huge pages spare tasks and workers most page faults. glibc reads this only as they start.
+    # Huge pages save workers most page faults. glibc reads this only when a process starts.
     os.environ.setdefault("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1")
     _make_token()
-    import ray
-    from ray._private import node, ray_constants, utils
-
-    ray_constants.ENABLE_RAY_CLUSTER = False  # In case Ray was imported before.
-    # Even with the dashboard and usage statistics off, Ray starts the dashboard's process, and
-    # that asks three cloud metadata addresses where it is. No setting prevents it.
-    # The autoscaler's monitor has nothing to do on one machine.
-    unstarted = {"start_api_server": DEFAULT, "start_monitor": DEFAULT}
-    if not log.isEnabledFor(logging.DEBUG):
-        unstarted["start_log_monitor"] = DEFAULT  # It polls the logs even if nobody prints them.
-    # Ray then starts its node agent as in a minimal install: sooner, and with no job server.
-    as_minimal = patch.object(utils, "get_dashboard_dependency_error", ImportError)
-    with patch.multiple(node.Node, **unstarted), as_minimal:
-        ray.init(
-            address="local",
-            include_dashboard=False,
-            object_store_memory=_OBJECT_STORE_BYTES,
-            _temp_dir=_ray_folder(),
-            **_logging_options(),
-            **options,
-        )
+    ray_internals.init_on_loopback(
+        _ray_folder(), object_store_memory=_OBJECT_STORE_BYTES, **_logging_options(), **options
+    )
 
 
 def _logging_options() -> dict[str, Any]:
@@ -107,9 +88,9 @@ def _logging_options() -> dict[str, Any]:
 
 
 def address_to_join() -> str | None:
-    """An http address is for `submit`, and leaves the other commands on this machine."""
+    """Return RAY_ADDRESS, or None to run locally. An HTTP address is meant for `submit` only."""
     address = os.environ.get("RAY_ADDRESS", "")
-    if address in ("", "local") or address.startswith(("http://", "https://")):
+    if address in ("", "local") or is_web(address):
         return None
     if "://" in address:
         raise ConfigError(
@@ -138,30 +119,21 @@ def _join(address: str) -> None:
         ) from error
     except RuntimeError as error:
         # Ray's message has the cluster's versions first, and then those of this process.
-        if len(found := re.findall(r"Ray: (\S+)\s+Python: (\S+)", str(error))) != 2:
+        versions = re.findall(r"Ray: (\S+)\s+Python: (\S+)", str(error))
+        if len(versions) != 2:
             raise
-        require_supported(found[0][0], f"The cluster at {address}")
-        theirs, ours = (f"Ray {own} and Python {python}" for own, python in found)
+        require_supported(versions[0][0], f"The cluster at {address}")
+        remote, local = ("Ray {} and Python {}".format(*pair) for pair in versions)
         raise RayVersionError(
-            f"The cluster at {address} has {theirs}, and this command has {ours}. Install the same "
-            "versions here, or use `seqmill submit`."
+            f"The cluster at {address} has {remote}, and this command has {local}. Install the "
+            "same versions here, or use `seqmill submit`."
         ) from None
 
 
 def connect() -> None:
     """Join RAY_ADDRESS, or else start Ray."""
     require_supported(metadata.version("ray"), "This machine")
-    from ray._private import ray_constants, utils, worker
-
-    # Ray would print each retry of a task, and the troubles of other people's jobs.
-    relay = worker.listen_error_messages if log.isEnabledFor(logging.DEBUG) else lambda *_: None
-    # It would also take over SIGTERM twice: to exit with status 15, and in C++ to abort the process
-    # three seconds later.
-    with (
-        patch.object(worker, "listen_error_messages", relay),
-        patch.object(utils, "set_sigterm_handler"),
-        patch.object(ray_constants, "RAY_DISABLE_FAILURE_SIGNAL_HANDLER", True),
-    ):
+    with ray_internals.without_driver_hooks(print_errors=log.isEnabledFor(logging.DEBUG)):
         if address := address_to_join():
             _join(address)
         else:

@@ -1,6 +1,7 @@
-"""What fits on which node."""
+"""Nodes, requests for resources, and the arithmetic of which requests fit on which nodes."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -15,7 +16,7 @@ class Node:
     id: str
     address: str
     resources: Mapping[str, float]
-    group: str = ""  # Empty unless the cluster has an autoscaler.
+    group: str = ""  # The autoscaler's node group. It is empty if there is no autoscaler.
 
     @property
     def cpus(self) -> int:
@@ -30,31 +31,32 @@ def is_autoscaled(nodes: Sequence[Node]) -> bool:
     return any(node.group for node in nodes)
 
 
-def _amounts(cpus: float, gpus: float, memory_gb: float | None, kinds: Sequence[str]) -> str:
-    parts = [f"{cpus:g} CPU{'s' * (cpus != 1)}"]
-    parts += [" ".join([f"{gpus:g}", *kinds, f"GPU{'s' * (gpus > 1)}"])] * bool(gpus)
-    parts += [f"{memory_gb or 0:,.1f} GB"] * bool(memory_gb)
+def _describe(cpus: float, gpus: float, memory_gb: float | None, kinds: Sequence[str]) -> str:
+    parts = [f"{cpus:g} {'CPU' if cpus == 1 else 'CPUs'}"]
+    if gpus:
+        parts.append(" ".join([f"{gpus:g}", *kinds, "GPUs" if gpus > 1 else "GPU"]))
+    if memory_gb:
+        parts.append(f"{memory_gb:,.1f} GB")
     return ", ".join(parts)
 
 
 def describe_nodes(nodes: Sequence[Node]) -> str:
     def describe(node: Node) -> str:
         kinds = [k.removeprefix(_ACCELERATOR) for k in node.resources if k.startswith(_ACCELERATOR)]
-        return _amounts(node.cpus, node.gpus, node.resources.get("memory", 0) / _GB, kinds)
+        return _describe(node.cpus, node.gpus, node.resources.get("memory", 0) / _GB, kinds)
 
-    shapes = list(map(describe, nodes))
-    return "; ".join(f"{shapes.count(each)} × ({each})" for each in dict.fromkeys(shapes))
+    return "; ".join(f"{n} × ({shape})" for shape, n in Counter(map(describe, nodes)).items())
 
 
 @dataclass(frozen=True)
 class ResourceRequest:
-    """What one task or worker takes."""
+    """The resources that one task or training worker needs."""
 
     cpus: int = 1
     gpus: float = 0
     memory_gb: float | None = None
     accelerator: str | None = None
-    avoided: frozenset[str] = frozenset()  # The ids of nodes.
+    avoided: frozenset[str] = frozenset()  # The ids of the nodes that it must not run on.
     avoids_gpu_groups: bool = False
 
     @classmethod
@@ -62,7 +64,7 @@ class ResourceRequest:
         return cls(stated.cpus or 1, gpus, stated.memory_gb, stated.accelerator if gpus else None)
 
     def __str__(self) -> str:
-        return _amounts(self.cpus, self.gpus, self.memory_gb, [*filter(None, [self.accelerator])])
+        return _describe(self.cpus, self.gpus, self.memory_gb, [*filter(None, [self.accelerator])])
 
     @property
     def bundle(self) -> dict[str, float]:
@@ -72,32 +74,30 @@ class ResourceRequest:
 
     @property
     def label_selector(self) -> dict[str, str] | None:
-        """An autoscaler knows the nodes that it has yet to start only by their group's labels."""
+        """Ray's selector for the allowed nodes. An unstarted node has only its group's labels."""
         by_id = {"ray.io/node-id": f"!in({','.join(sorted(self.avoided))})"} if self.avoided else {}
         return by_id | ({"seqmill/gpu": "!true"} if self.avoids_gpu_groups else {}) or None
 
     def slots(self, nodes: Sequence[Node]) -> int:
-        """Return how many fit at once, were the nodes idle."""
+        """Return how many such requests would fit on the nodes at once, if they were idle."""
+        needs = self.bundle.items()
         return sum(
-            min(
-                math.floor(node.resources.get(name, 0) / n + 1e-9)
-                for name, n in self.bundle.items()
-            )
+            min(math.floor(node.resources.get(name, 0) / amount + 1e-9) for name, amount in needs)
             for node in nodes
             if node.id not in self.avoided
         )
 
     def sparing_gpus(self, nodes: Sequence[Node], count: int = 1) -> "ResourceRequest":
-        """Keep work that needs no GPU off the nodes with one, if that many fit on the others."""
+        """Return a request that avoids GPU nodes, if `count` of them fit on the other nodes."""
         avoided = frozenset(node.id for node in nodes if node.gpus)
         sparing = replace(self, avoided=avoided, avoids_gpu_groups=is_autoscaled(nodes))
         return sparing if sparing.slots(nodes) >= count else self
 
     def widened(self, nodes: Sequence[Node], workers: int) -> "ResourceRequest":
-        """Give each worker an even share of its node's CPUs."""
+        """Return a request that gives each of the workers an even share of its node's CPUs."""
         if self.gpus:
-            shares_of_gpus = (n.cpus // min(n.cpus, n.gpus) for n in nodes if self.slots([n]))
-            return replace(self, cpus=min(shares_of_gpus, default=self.cpus))
+            cpus_per_gpu = (n.cpus // min(n.cpus, n.gpus) for n in nodes if self.slots([n]))
+            return replace(self, cpus=min(cpus_per_gpu, default=self.cpus))
         shares = (replace(self, cpus=n) for n in range(max(node.cpus for node in nodes), 0, -1))
         return next((each for each in shares if each.slots(nodes) >= workers), self)
 
@@ -105,20 +105,18 @@ class ResourceRequest:
 @dataclass(frozen=True)
 class Placement:
     workers: int
-    each: ResourceRequest
-    awaited: ResourceRequest | None = (
-        None  # A worker on a GPU, which an autoscaler has yet to give.
-    )
-    may_narrow: bool = False  # It has more CPUs than it needs.
+    each: ResourceRequest  # The resources of each training worker.
+    awaited: ResourceRequest | None = None  # What each will get once an autoscaler adds a GPU.
+    may_narrow: bool = False  # Whether the workers could do with fewer CPUs than `each` has.
 
     def is_outdated(self, nodes: Sequence[Node]) -> bool:
-        """Say whether the workers need placing again: a node is lost, or a GPU has come."""
+        """Return whether the workers need placing again, as a node is lost or a GPU has come."""
         has_gpu_come = self.awaited is not None and self.awaited.slots(nodes) > 0
         return has_gpu_come or self.each.slots(nodes) < self.workers
 
 
 def was_given_gpu() -> bool:
-    """Ray hides no GPU from a task, so one that was given none must not look for any."""
+    """Return whether Ray assigned this task a GPU. A task without one can still see the GPUs."""
     import ray
 
     return bool(ray.get_gpu_ids())

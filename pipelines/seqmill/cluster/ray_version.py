@@ -1,56 +1,41 @@
-"""Which release of Ray a cluster must run."""
+"""Checking that a machine or cluster runs the release of Ray that seqmill supports."""
 
-import os
 import subprocess
-import sys
 from contextlib import suppress
 
 from seqcore.base.errors import InputError
+from seqmill.base.addresses import is_web
+from seqmill.cluster import ray_internals
 
-# This package uses private parts of Ray, so pyproject.toml allows only this release too.
+# ray_internals.py is written for this release, and pyproject.toml allows no other.
 SUPPORTED = "2.61"
-_SECONDS = 20
-_ASK_HEAD = """
-import sys, ray
-from ray._common.usage.usage_lib import get_cluster_metadata
-from ray._private.services import canonicalize_bootstrap_address
-
-head = ray._raylet.GcsClient(address=canonicalize_bootstrap_address(sys.argv[1]))
-print(get_cluster_metadata(head)["ray_version"])
-"""
+_TIMEOUT = 20
 
 
 class RayVersionError(InputError):
     pass
 
 
-def require_supported(version: str, whose: str) -> None:
+def require_supported(version: str, subject: str) -> None:
     if version.split(".")[:2] != SUPPORTED.split("."):
         raise RayVersionError(
-            f"{whose} has Ray {version}, and seqmill needs Ray {SUPPORTED}. Run `pip install "
+            f"{subject} has Ray {version}, and seqmill needs Ray {SUPPORTED}. Run `pip install "
             f"'ray[default,train,tune]=={SUPPORTED}.*'` on every node, and start Ray again."
         )
 
 
 def _version_without_token(address: str) -> str:
-    if address.startswith(("http://", "https://")):
-        import requests
+    if not is_web(address):
+        return ray_internals.head_version_without_token(address, _TIMEOUT)
+    import requests
 
-        return str(requests.get(f"{address}/api/version", timeout=_SECONDS).json()["ray_version"])
-    return subprocess.run(  # Ray reads its mode once in each process.
-        [sys.executable, "-c", _ASK_HEAD, address],
-        env=os.environ | {"RAY_AUTH_MODE": "disabled"},
-        capture_output=True,
-        check=True,
-        text=True,
-        timeout=_SECONDS,
-    ).stdout.split()[-1]
+    return str(requests.get(f"{address}/api/version", timeout=_TIMEOUT).json()["ray_version"])
 
 
 def refuse_if_older_than_tokens(address: str) -> None:
-    """Ray's client blames the token when a cluster is too old to know of tokens.
+    """Raise if the cluster's Ray is too old for tokens, which Ray reports as a wrong token.
 
-    A cluster that does want a token tells nothing here, and the caller reports that.
+    A cluster that does require a token refuses to give its version, and then nothing is raised.
     """
     with suppress(OSError, ValueError, LookupError, subprocess.SubprocessError):
         require_supported(_version_without_token(address), f"The cluster at {address}")

@@ -1,4 +1,4 @@
-"""Running calls as Ray tasks: a bounded number at a time, on whatever nodes there are."""
+"""Running calls as Ray tasks, a bounded number at a time, on nodes that may come and go."""
 
 import math
 import time
@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from seqcore.base.errors import SeqmillError
+from seqcore.base.native_library import first_build_failure, report_build_failure
 from seqmill.cluster.capacity import alive_nodes
 from seqmill.cluster.placement import ResourceRequest
 from seqmill.store import s3
@@ -16,87 +17,89 @@ T = TypeVar("T")
 Call = tuple[Any, ...]
 
 _IN_FLIGHT_PER_SLOT = 4
-# Ray ends a process after one task on a GPU, and a new one takes seconds to load a model.
+# Ray ends a process after one GPU task, and a new process takes seconds to load a model.
 _CALLS_PER_GPU_TASK = 16
-_RETRIES = 5  # After the death of a task's process or node.
-_SECONDS_BETWEEN_LOOKS = 2
+_RETRIES = 5  # How often a task is retried after its process or node dies.
+_POLL_SECONDS = 2
 
 
-def _in_task(function: Callable[..., T], calls: Sequence[Call]) -> list[T]:
+def _run_calls(function: Callable[..., T], calls: Sequence[Call]) -> tuple[list[T], str | None]:
+    """Return the results, and any warning about native code, which only the driver can show."""
     s3.expect_answers()
     try:
-        return [function(*call) for call in calls]
+        return [function(*call) for call in calls], first_build_failure()
     finally:
         release_pins()
 
 
-def _task_for(demand: ResourceRequest) -> Any:
+def _remote_function(request: ResourceRequest) -> Any:
     import ray
 
     return ray.remote(  # type: ignore[call-overload]
-        num_cpus=demand.cpus,
-        num_gpus=demand.gpus,
-        memory=demand.bundle.get("memory"),
-        accelerator_type=demand.accelerator,
-        label_selector=demand.label_selector,
+        num_cpus=request.cpus,
+        num_gpus=request.gpus,
+        memory=request.bundle.get("memory"),
+        accelerator_type=request.accelerator,
+        label_selector=request.label_selector,
         max_retries=_RETRIES,
-        # Or a task of a sweep's trial would be held to that trial's own resources.
+        # Without this, the tasks of a sweep's trial could use only that trial's own resources.
         scheduling_strategy="DEFAULT",
-    )(_in_task)
+    )(_run_calls)
 
 
-def _result(finished: Any, stage: str) -> Any:
+def _results(finished: Any, stage: str) -> Any:
     import ray
 
     try:
-        return ray.get(finished)
+        results, build_failure = ray.get(finished)
     except ray.exceptions.RayTaskError as error:
-        # The task's own error is for the user to read, without Ray's wrapping.
+        # Errors that are written for the user are raised without Ray's wrapping.
         raise error.cause if isinstance(error.cause, SeqmillError | OSError) else error from None
     except ray.exceptions.RayError as error:
         raise SeqmillError(
             f"A task of {stage} kept dying. If it ran out of memory, set resources.{stage}."
             f"memory_gb, or lower data.chunk_lines. Finished work is kept.\n{error}"
         ) from None
+    report_build_failure(build_failure)
+    return results
 
 
 def run_tasks(
     function: Callable[..., T],
     calls: Sequence[Call],
     stage: str,
-    settle: Callable[[], ResourceRequest],
-    most: int | None,
+    current_request: Callable[[], ResourceRequest],
+    max_tasks: int | None,
 ) -> Iterator[tuple[int, T]]:
-    """Yield each call's index and result, as they finish.
+    """Yield each call's index and result, in the order in which they finish.
 
-    `settle` returns what a task is to take from now on, once that fits on some node.
+    `current_request` is polled for the resources of new tasks. It blocks until they fit on a node.
     """
     import ray
 
-    waiting, looked_at = deque(range(len(calls))), -float("inf")
+    waiting, polled_at = deque(range(len(calls))), -math.inf
     running: dict[Any, tuple[list[int], ResourceRequest]] = {}
-    tasks: dict[ResourceRequest, Any] = {}
+    remotes: dict[ResourceRequest, Any] = {}
     try:
         while waiting or running:
-            if time.monotonic() - looked_at > _SECONDS_BETWEEN_LOOKS:
-                demand, nodes, looked_at = settle(), alive_nodes(), time.monotonic()
-                slots = max(demand.slots(nodes), 1)
-                if demand not in tasks:
-                    tasks[demand] = _task_for(demand)
-                # What was meant for nodes that are gone would wait for good.
-                stranded = {each for each in tasks if each != demand and not each.slots(nodes)}
-                for task in [task for task, (_, own) in running.items() if own in stranded]:
+            if time.monotonic() - polled_at > _POLL_SECONDS:
+                request, nodes, polled_at = current_request(), alive_nodes(), time.monotonic()
+                slots = max(request.slots(nodes), 1)
+                if request not in remotes:
+                    remotes[request] = _remote_function(request)
+                # A task that fits on none of the remaining nodes would wait forever.
+                stranded = {old for old in remotes if old != request and not old.slots(nodes)}
+                for task in [task for task, (_, asked) in running.items() if asked in stranded]:
                     ray.cancel(task)
                     waiting.extendleft(running.pop(task)[0])
-            while waiting and len(running) < (most or _IN_FLIGHT_PER_SLOT * slots):
-                count = (
-                    min(math.ceil(len(waiting) / slots), _CALLS_PER_GPU_TASK) if demand.gpus else 1
-                )
+            while waiting and len(running) < (max_tasks or _IN_FLIGHT_PER_SLOT * slots):
+                even_share = math.ceil(len(waiting) / slots)
+                count = min(even_share, _CALLS_PER_GPU_TASK) if request.gpus else 1
                 indexes = [waiting.popleft() for _ in range(count)]
-                task = tasks[demand].remote(function, [calls[index] for index in indexes])
-                running[task] = indexes, demand
-            for finished in ray.wait(list(running), timeout=_SECONDS_BETWEEN_LOOKS)[0]:
-                yield from zip(running.pop(finished)[0], _result(finished, stage), strict=True)
+                task = remotes[request].remote(function, [calls[index] for index in indexes])
+                running[task] = indexes, request
+            for finished in ray.wait(list(running), timeout=_POLL_SECONDS)[0]:
+                yield from zip(running.pop(finished)[0], _results(finished, stage), strict=True)
     finally:
         for task in running if ray.is_initialized() else ():
             ray.cancel(task)

@@ -1,14 +1,11 @@
-"""Runs a function on Ray Train's workers, joined by torch.distributed, and relays its messages."""
+"""Running a function on Ray Train's workers, and relaying their messages to the driver."""
 
-import atexit
 import logging
-import os
 import time
 import uuid
 from collections.abc import Callable
 from concurrent.futures import Future, wait
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,14 +13,12 @@ import ray
 import ray.train
 from ray.train.backend import Backend, BackendConfig
 from ray.train.collective import broadcast_from_rank_zero
-from ray.train.v2._internal.execution.callback import ControllerCallback
-from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
-from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from seqcore.base.errors import ConfigError, SeqmillError, TrainingError
+from seqcore.base.native_library import first_build_failure, report_build_failure
 from seqmill.base.background import in_background
-from seqmill.cluster import process_group
-from seqmill.cluster.capacity import alive_nodes, free_nodes
+from seqmill.cluster import process_group, ray_internals
+from seqmill.cluster.capacity import alive_nodes, free_nodes, on_node
 from seqmill.cluster.placement import Placement
 from seqmill.store import s3
 
@@ -42,24 +37,24 @@ _SECONDS_TO_START = 90
 
 
 class NodeLostError(Exception):
-    """The workers need placing again."""
+    """The cluster's nodes have changed, so the workers must be placed again."""
 
 
 class CrowdedError(Exception):
-    """Other work holds some of the CPUs that the workers were to have."""
+    """Other work holds some of the CPUs that were planned for the workers."""
 
 
 class _Mailbox:
-    """Carries messages to the driver. `ray.train.report` would stop every worker to do that."""
+    """An actor that carries messages to the driver. `ray.train.report` would block all workers."""
 
     def __init__(self) -> None:
-        self._messages: list[Any] = []
+        self._messages: list[tuple[Any, str | None]] = []
         self._controller: Any = None
 
-    def put(self, message: Any) -> None:
-        self._messages.append(message)
+    def put(self, message: Any, build_failure: str | None = None) -> None:
+        self._messages.append((message, build_failure))
 
-    def take_all(self) -> list[Any]:
+    def take_all(self) -> list[tuple[Any, str | None]]:
         messages, self._messages = self._messages, []
         return messages
 
@@ -68,54 +63,26 @@ class _Mailbox:
 
     def abort_training(self) -> None:
         if self._controller:
-            self._controller.abort.remote()
+            ray_internals.abort_training(self._controller)
 
     def kill_controller(self) -> None:
         if self._controller:
             ray.kill(self._controller)
 
 
-class _Introduction(ControllerCallback):
-    """Ray Train keeps its controller to itself, and only that can end the workers."""
-
-    def __init__(self, mailbox: Any) -> None:
-        self._mailbox = mailbox
-
-    def after_controller_start(self, train_run_context: object) -> None:
-        self._mailbox.set_controller.remote(ray.get_runtime_context().current_actor)
-
-
-class _CertainExit(ControllerCallback):
-    """Skips Ray's C++ destructors, in which a finished controller's process can hang for good."""
-
-    def after_controller_start(self, train_run_context: object) -> None:
-        atexit.register(os._exit, 0)
-
-
 class _PeerVisibleGpus(Backend):
-    share_cuda_visible_devices = True  # NCCL needs that to copy between a node's GPUs directly.
+    share_cuda_visible_devices = True  # NCCL needs this to copy directly between a node's GPUs.
 
 
 class _BackendConfig(BackendConfig):
-    """Leaves the process group to `_join_team`. Ray's own would listen on every interface."""
+    """A backend that makes no process group, since Ray's would listen on every interface."""
 
     @property
     def backend_cls(self) -> type[Backend]:
         return _PeerVisibleGpus
 
 
-class _Trainer(DataParallelTrainer):
-    def _create_default_callbacks(self) -> list[Any]:
-        # Each of these starts a process. One serves Ray Data, which is not used. The other needs
-        # the dashboard, and without one holds up the end of training for twelve seconds.
-        unused = {"DatasetsCallback"}
-        if not ray._private.worker.get_dashboard_url():
-            unused.add("PlacementGroupCleanerCallback")
-        callbacks = super()._create_default_callbacks()
-        return [callback for callback in callbacks if type(callback).__name__ not in unused]
-
-
-def _join_team(placement: Placement, needs_cuda: bool) -> "WorkerGroup":
+def _join_group(placement: Placement, needs_cuda: bool) -> "WorkerGroup":
     import torch
 
     torch.set_num_threads(placement.each.cpus)
@@ -133,74 +100,76 @@ def _join_team(placement: Placement, needs_cuda: bool) -> "WorkerGroup":
     context = ray.train.get_context()
     rank, size = context.get_world_rank(), context.get_world_size()
     listener = process_group.listen() if size > 1 and rank == 0 else None
-    meeting = listener.getsockname() if listener else ("", 0)
+    master = listener.getsockname() if listener else ("", 0)
     if size > 1:
-        meeting = broadcast_from_rank_zero(meeting)
-    return process_group.join(rank, size, meeting, listener, gpu)
+        master = broadcast_from_rank_zero(master)
+    return process_group.join(rank, size, master, listener, gpu)
 
 
-def _work_as_member(work: Work, join: Callable[[], "WorkerGroup"], mailbox: Any) -> None:
+def _run_worker(work: Work, placement: Placement, needs_cuda: bool, mailbox: Any) -> None:
     s3.expect_answers()
-    # Waiting for the message before, never the latest, keeps training from stalling, and still
-    # ends it once the driver has closed the mailbox.
+    # `send` waits for the previous message and not the new one. Training then never stalls, but
+    # still fails once the driver has killed the mailbox.
     last_sent = mailbox.put.remote(None)
 
     def send(message: Any) -> None:
         nonlocal last_sent
         ray.get(last_sent)
-        last_sent = mailbox.put.remote(message)
+        last_sent = mailbox.put.remote(message, first_build_failure())
 
     try:
-        work(join(), send)
+        work(_join_group(placement, needs_cuda), send)
+        send(None)  # A worker that sent nothing else may still have a build failure to report.
     except (SeqmillError, OSError) as error:
-        send(error)  # A restart would only meet it again.
+        send(error)  # Raising would restart the workers, which would only fail again.
     ray.get(last_sent)
 
 
-def _stop(fitting: Future[Any], mailbox: Any) -> None:
-    """End the workers, which would otherwise train on in a Ray that outlives this call."""
+def _stop(fit: Future[Any], mailbox: Any) -> None:
+    """End the workers, which would otherwise keep training if Ray outlives this call."""
     deadline = time.monotonic() + _SECONDS_TO_STOP
     with suppress(ray.exceptions.RayError):
-        while not fitting.done() and time.monotonic() < deadline:
+        while not fit.done() and time.monotonic() < deadline:
             mailbox.abort_training.remote()
-            wait([fitting], _POLL_SECONDS)
-        if not fitting.done():
+            wait([fit], _POLL_SECONDS)
+        if not fit.done():
             ray.get(mailbox.kill_controller.remote())
         ray.kill(mailbox)
 
 
-def _relay(fitting: Future[Any], mailbox: Any, placement: Placement, receive: Send) -> None:
-    overdue: float | None = time.monotonic() + _SECONDS_TO_START
+def _relay(fit: Future[Any], mailbox: Any, placement: Placement, receive: Send) -> None:
+    start_deadline: float | None = time.monotonic() + _SECONDS_TO_START
     is_done = False
     while not is_done:
-        is_done = bool(wait([fitting], _POLL_SECONDS).done)
-        for message in ray.get(mailbox.take_all.remote()):
-            overdue = None
+        is_done = bool(wait([fit], _POLL_SECONDS).done)
+        for message, build_failure in ray.get(mailbox.take_all.remote()):
+            report_build_failure(build_failure)
+            start_deadline = None
             if isinstance(message, Exception):
                 raise message
             if message is not None:
                 receive(message)
         if not is_done and placement.is_outdated(alive_nodes()):
-            raise NodeLostError  # Ray Train would wait for good.
-        if overdue and time.monotonic() > overdue:
+            raise NodeLostError  # Ray Train would wait forever.
+        if start_deadline and time.monotonic() > start_deadline:
             if placement.may_narrow and placement.each.slots(free_nodes()) < placement.workers:
                 raise CrowdedError
-            overdue = None
+            start_deadline = None
             log.info("Waiting for %d × (%s) to be free.", placement.workers, placement.each)
 
 
 def run_on_workers(
     work: Work, placement: Placement, needs_cuda: bool, scratch: Path, receive: Send
 ) -> None:
-    """Call `work(team, send)` on each worker, and again on all of them if one dies.
+    """Call `work(worker_group, send)` on each worker, and again on all of them if one dies.
 
-    `receive` gets, in this thread, whatever the workers send.
+    `receive` is called in this thread with each message that the workers send.
     """
-    here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
-    mailbox: Any = ray.remote(_Mailbox).options(num_cpus=0, scheduling_strategy=here).remote()
-    join, nodes = partial(_join_team, placement, needs_cuda), {each.id for each in alive_nodes()}
-    trainer = _Trainer(
-        lambda: _work_as_member(work, join, mailbox),
+    driver_node = ray.get_runtime_context().get_node_id()
+    mailbox: Any = ray.remote(_Mailbox).options(**on_node(driver_node)).remote()
+    nodes_at_start = {node.id for node in alive_nodes()}
+    trainer = ray_internals.create_trainer(
+        lambda: _run_worker(work, placement, needs_cuda, mailbox),
         backend_config=_BackendConfig(),
         scaling_config=ray.train.ScalingConfig(
             num_workers=placement.workers,
@@ -212,18 +181,20 @@ def run_on_workers(
             name=uuid.uuid4().hex,
             storage_path=str(scratch),
             failure_config=ray.train.FailureConfig(max_failures=MOST_RESTARTS),
-            callbacks=[_Introduction(mailbox), _CertainExit()],  # type: ignore[list-item]
+            callbacks=[
+                ray_internals.controller_callback(lambda c: mailbox.set_controller.remote(c))
+            ],
         ),
     )
     # On the main thread, Ray Train would take over Ctrl-C and exit with status 0.
-    fitting = in_background(trainer.fit)
+    fit = in_background(trainer.fit)
     try:
-        _relay(fitting, mailbox, placement, receive)
+        _relay(fit, mailbox, placement, receive)
     finally:
-        _stop(fitting, mailbox)
-    if error := fitting.exception():
-        if nodes - {each.id for each in alive_nodes()}:  # Such restarts are not the job's fault.
-            raise NodeLostError
+        _stop(fit, mailbox)
+    if error := fit.exception():
+        if nodes_at_start - {node.id for node in alive_nodes()}:
+            raise NodeLostError  # The failures are then not the job's fault.
         raise TrainingError(
             f"Training failed {MOST_RESTARTS + 1} times. If a worker ran out of memory, lower "
             "train.device_tokens; if compiling failed, set train.compile = false. The same "

@@ -16,10 +16,10 @@ from pathlib import Path
 from stat import S_ISDIR, S_ISREG
 from types import FrameType
 from typing import Any
-from unittest.mock import patch
 
 from seqcore.base.checksums import file_digest
 from seqcore.base.importing import call_user_code
+from seqmill.base.overrides import override_attributes
 from seqmill.cluster import code_package
 from seqmill.store import UnitMetadata, digest_of
 
@@ -155,9 +155,10 @@ class AccessLog:
         with ExitStack() as stack:
             if self.folders.working.is_dir():  # Another node may lack it.
                 stack.enter_context(chdir(self.folders.working))
-            for name in () if self.is_recording else _PROBES:
-                stack.enter_context(patch.object(os, name, _observed(getattr(os, name))))
-            stack.enter_context(patch.object(self, "is_recording", True))
+            if not self.is_recording:
+                probes = {name: _observed(getattr(os, name)) for name in _PROBES}
+                stack.enter_context(override_attributes(os, **probes))
+            stack.enter_context(override_attributes(self, is_recording=True))
             yield
 
 

@@ -13,10 +13,10 @@ from importlib import invalidate_caches, metadata
 from importlib.machinery import PathFinder
 from importlib.util import resolve_name
 from pathlib import Path
-from unittest.mock import patch
 
 from seqcore.base.errors import ConfigError, InputError
 from seqcore.base.importing import import_function
+from seqmill.base.overrides import override_attributes
 from seqmill.engine.file_access import AccessLog, Folders, files_named_in
 from seqmill.store import INPUTS, Output, Store, Unkeyed, describe, digest_of, sha256
 from seqmill.store.bucket import local_folder
@@ -96,7 +96,7 @@ class UserCode:
         if not _active or _active.code != self or not _active.accesses.is_current():
             _active = self._start_import(_active)
         # Cached bytecode misses an edit that keeps a file's size and second.
-        with patch.object(sys, "dont_write_bytecode", True), _active.accesses.recording():
+        with override_attributes(sys, dont_write_bytecode=True), _active.accesses.recording():
             for path in self.paths:
                 import_function(path)
         return _active

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from seqcore.base.errors import SeqmillError
 from seqmill.base.credentials import redact
 from seqmill.cluster import Cluster, may_have_several_nodes
-from seqmill.cluster.capacity import alive_nodes, free_nodes, is_a_node_coming
+from seqmill.cluster.capacity import alive_nodes, free_nodes
 from seqmill.cluster.placement import ResourceRequest, describe_nodes, is_autoscaled
+from seqmill.cluster.ray_internals import has_pending_nodes
 from seqmill.store import StorePath, open_store
 from seqmill.store.journal import open_journal
 from seqmill.tracking import client as tracker
@@ -62,7 +63,7 @@ def examine(store: StorePath = None) -> list[Finding]:
         cluster.connect()
         if is_autoscaled(alive_nodes()):  # It may have no worker now, and those need checking most.
             cluster.has_room(ResourceRequest(), 1)
-            if not cluster.has_gpus() and is_a_node_coming():
+            if not cluster.has_gpus() and has_pending_nodes():
                 late = "A node is still on its way, and is not checked. Run doctor again later."
                 findings.append(Finding("gpus", "cluster", "warning", late))
         findings.append(Finding("nodes", "cluster", "ok", describe_nodes(alive_nodes())))

@@ -37,7 +37,7 @@ DRIVER = """
 import logging, pathlib, time
 from seqcore.base.errors import ConfigError
 from seqcore.training.config import TrainConfig
-from seqmill.cluster import Cluster, capacity
+from seqmill.cluster import Cluster, capacity, ray_internals
 from seqmill.config.resources import Resources, StageResources
 
 def node():
@@ -50,7 +50,7 @@ capacity.GRACE_SECONDS, capacity.OPTIONAL_GPU_SECONDS = 12, 6
 with Cluster(Resources(vocab=StageResources(cpus=99)), TrainConfig()) as cluster:
     used = {each for _, each in cluster.map(node, [()] * 6, "clean")}
     print([(each.cpus, each.gpus) for each in capacity.alive_nodes() if each.id in used])
-    print(capacity.is_a_node_coming())
+    print(ray_internals.has_pending_nodes())
     print((placement := cluster.place(TrainConfig())).each)
     pathlib.Path("gpu").touch()
     while not placement.is_outdated(capacity.alive_nodes()):

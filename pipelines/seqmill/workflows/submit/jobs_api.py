@@ -13,12 +13,12 @@ from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
-from unittest.mock import patch
 from urllib.parse import quote
 
 from seqcore.base.errors import InputError, SeqmillError
 from seqmill.base.credentials import redact
-from seqmill.cluster import code_package
+from seqmill.base.overrides import override_environment
+from seqmill.cluster import code_package, ray_internals
 from seqmill.cluster.ray_version import refuse_if_older_than_tokens, require_supported
 from seqmill.config.gate import FAILED_GATE_STATUS
 from seqmill.store import s3
@@ -113,9 +113,10 @@ class Jobs:
             for name in ("ray", "ray.dashboard.modules.dashboard_sdk"):
                 logging.getLogger(name).setLevel(logging.ERROR)
         # Ray would let those variables win over the argument.
-        with self._explained(), patch.dict(os.environ, RAY_API_SERVER_ADDRESS=self.address):
+        with self._explained(), override_environment(RAY_API_SERVER_ADDRESS=self.address):
             self._client = JobSubmissionClient(self.address)
-        require_supported(str(self._client._server_ray_version), f"The cluster at {self.address}")
+        version = ray_internals.jobs_server_version(self._client)
+        require_supported(version, f"The cluster at {self.address}")
 
     @contextmanager
     def _explained(self, job_id: str | None = None) -> Iterator[None]:

@@ -8,13 +8,13 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from seqcore.base.errors import ConfigError, InputError, SeqmillError
+from seqcore.base.wording import either
 from seqcore.metrics import LOWER_IS_BETTER
 from seqmill.base.credentials import redact
 from seqmill.cluster import Cluster
 from seqmill.cluster.capacity import alive_nodes
 from seqmill.cluster.placement import is_autoscaled
 from seqmill.config.job import Job
-from seqmill.config.tasks import TASKS, either
 from seqmill.reports.result import Result
 from seqmill.stages import inputs_of
 from seqmill.store import StorePath, digest_of, open_store
@@ -49,7 +49,7 @@ def metric_for(jobs: Sequence[Job], metric: str | None) -> str:
     metric = metric and metric.removeprefix("valid.")  # As the result prints it.
     for job in jobs:
         run.stages_of(job, "evaluate")
-        if (chosen := metric or jobs[0].train.best_by) not in (known := TASKS[job.task].best_by):
+        if (chosen := metric or jobs[0].train.best_by) not in (known := job.task_spec.best_by):
             raise ConfigError(
                 "--metric", f'is "{chosen}"; for task = "{job.task}", use {either(known)}'
             )

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from seqcore.base.errors import SeqmillError
+from seqcore.base.native_library import first_build_failure
 from seqmill.base.credentials import redact
 from seqmill.config.job import Job
 from seqmill.workflows.modelling import RunCallback
@@ -95,4 +96,4 @@ def run_trial(config: Mapping[str, Any], trials: Trials) -> None:
         outcome.error = redact(str(error))
     if not math.isfinite(outcome.score or 0):
         outcome.score = None
-    tune.report({"outcome": asdict(outcome)})
+    tune.report({"outcome": asdict(outcome), "build_failure": first_build_failure()})

@@ -1,19 +1,19 @@
 """Running the trials on Ray Tune, which stops those that fall behind."""
 
 import logging
-import os
 from concurrent.futures import wait
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 import ray
 from ray import tune
 from ray.tune.schedulers import ASHAScheduler
 
+from seqcore.base.native_library import report_build_failure
 from seqcore.metrics import LOWER_IS_BETTER
 from seqmill.base.background import in_background
 from seqmill.base.credentials import redact
+from seqmill.base.overrides import override_environment
 from seqmill.workflows.sweep.trial import STOP_ALL, Outcome, Trials, run_trial
 
 log = logging.getLogger(__name__)
@@ -51,6 +51,7 @@ class _Outcomes(tune.Callback):
         self, iteration: int, trials: Any, trial: Any, result: dict[str, Any], **info: Any
     ) -> None:
         if "outcome" in result:
+            report_build_failure(result["build_failure"])
             found = self.all[trial.config["number"]] = Outcome(**result["outcome"])
             detail = found.error or f"valid {self._metric} {found.score or float('nan'):.4g}"
             log.info("%s: %s, %s", redact(" ".join(found.overrides)), found.status, detail)
@@ -64,7 +65,7 @@ def run_trials(trials: Trials, parallel: int, stop_early: bool, scratch: Path) -
     # A trial only directs its work, so it takes no CPU. The stop files keep it on this node.
     beside_driver = {f"node:{ray.util.get_node_ip_address()}": 0.001}
     outcomes = _Outcomes(trials)
-    with patch.dict(os.environ, _SETTINGS):
+    with override_environment(**_SETTINGS):
         tuner = tune.Tuner(
             tune.with_resources(
                 tune.with_parameters(run_trial, trials=trials),

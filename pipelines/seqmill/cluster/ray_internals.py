@@ -1,0 +1,186 @@
+"""Every use of Ray's private or experimental parts, each with the reason why it is needed.
+
+These parts may change in any release, so pyproject.toml allows one minor version of Ray. Check this
+file before allowing another. Ray is slow to import, so only the functions import it.
+"""
+
+import atexit
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from seqmill.base.overrides import override_attributes
+
+if TYPE_CHECKING:
+    from ray.actor import ActorHandle
+    from ray.job_submission import JobSubmissionClient
+    from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
+
+HEAD_RESOURCE = "node:__internal_head__"  # Nothing else in `ray.nodes()` marks the head.
+
+_PRINT_HEAD_VERSION = """
+import sys, ray
+from ray._common.usage.usage_lib import get_cluster_metadata
+from ray._private.services import canonicalize_bootstrap_address
+
+head = ray._raylet.GcsClient(address=canonicalize_bootstrap_address(sys.argv[1]))
+print(get_cluster_metadata(head)["ray_version"])
+"""
+
+
+def _do_nothing(*_: object, **__: object) -> None:
+    pass
+
+
+def default_temp_folder() -> Path:
+    """Return Ray's temporary folder. The public API gives it only after Ray has started."""
+    from ray._common.utils import get_default_ray_temp_dir
+
+    return Path(get_default_ray_temp_dir()).absolute()
+
+
+def init_on_loopback(temp_folder: Path, **options: Any) -> None:
+    """Start a local Ray that listens only on loopback, without the processes that it can spare."""
+    import ray
+    from ray._private import node, ray_constants, utils
+
+    # Ray reads the matching variable on import, and the caller may have imported Ray already.
+    ray_constants.ENABLE_RAY_CLUSTER = False
+    # The dashboard's process asks three cloud metadata addresses which cloud it is on, and Ray
+    # starts it even with the dashboard and usage statistics off. The autoscaler's monitor is idle
+    # on one machine, and the log monitor polls the logs even if nobody prints them.
+    skipped = {"start_api_server": _do_nothing, "start_monitor": _do_nothing}
+    if not options["log_to_driver"]:
+        skipped["start_log_monitor"] = _do_nothing
+    # In what looks like a minimal install, the node's agent starts sooner and runs no job server.
+    as_minimal_install = override_attributes(utils, get_dashboard_dependency_error=ImportError)
+    with override_attributes(node.Node, **skipped), as_minimal_install:
+        ray.init(address="local", include_dashboard=False, _temp_dir=str(temp_folder), **options)
+
+
+@contextmanager
+def without_driver_hooks(print_errors: bool) -> Iterator[None]:
+    """Keep a `ray.init` in the block from taking over this process's SIGTERM and stdout."""
+    from ray._private import ray_constants, utils, worker
+
+    with ExitStack() as stack:
+        # Ray's Python handler exits with status 15, and its C++ one aborts three seconds later.
+        stack.enter_context(override_attributes(utils, set_sigterm_handler=_do_nothing))
+        stack.enter_context(
+            override_attributes(ray_constants, RAY_DISABLE_FAILURE_SIGNAL_HANDLER=True)
+        )
+        # This thread prints each retry of a task, and cluster-wide errors that other jobs cause.
+        # It writes to stdout, where results go, and ignores `log_to_driver` and `logging_level`.
+        if not print_errors:
+            stack.enter_context(override_attributes(worker, listen_error_messages=_do_nothing))
+        yield
+
+
+def head_version_without_token(address: str, timeout: float) -> str:
+    """Return a cluster's version of Ray, which `ray.init` hides if the cluster predates tokens."""
+    return subprocess.run(  # Ray reads RAY_AUTH_MODE only once in each process.
+        [sys.executable, "-c", _PRINT_HEAD_VERSION, address],
+        env=os.environ | {"RAY_AUTH_MODE": "disabled"},
+        capture_output=True,
+        check=True,
+        text=True,
+        timeout=timeout,
+    ).stdout.split()[-1]
+
+
+def jobs_server_version(client: "JobSubmissionClient") -> str:
+    """Return the server's version of Ray. The public `get_version` gives that of the Jobs API."""
+    return str(client._server_ray_version)
+
+
+def free_resources_by_node() -> dict[str, dict[str, float]]:
+    """Return each node's unused resources. The public `available_resources` gives only the sum."""
+    from ray._private.state import available_resources_per_node
+
+    return available_resources_per_node()
+
+
+# Ray has no public way to ask whether it has an autoscaler, or what that autoscaler is doing.
+
+
+def has_monitor() -> bool:
+    """Return whether an autoscaler's monitor has started. Every monitor writes this key."""
+    from ray.experimental.internal_kv import _internal_kv_get
+
+    return bool(_internal_kv_get(b"AutoscalerMetricsAddress"))
+
+
+def monitor_can_add_nodes() -> bool:
+    """Return whether the monitor has an autoscaling configuration. Call this on the head."""
+    import psutil
+    import ray
+
+    node: Any = ray._private.worker._global_node
+    logs_option = f"--logs-dir={node.get_logs_dir_path()}"
+    for process in psutil.process_iter(["cmdline"]):
+        words = process.info["cmdline"] or []
+        is_monitor = any("/autoscaler/" in word and word.endswith("/monitor.py") for word in words)
+        if is_monitor and logs_option in words:
+            return any(word.startswith("--autoscaling-config") for word in words)
+    return True  # KubeRay's autoscaler runs in a container of its own.
+
+
+def has_pending_nodes() -> bool:
+    """Return whether the autoscaler is starting a node."""
+    import ray
+    from ray._private.ray_constants import DEBUG_AUTOSCALING_STATUS
+    from ray.autoscaler.v2.sdk import get_cluster_status
+    from ray.autoscaler.v2.utils import is_autoscaler_v2
+    from ray.experimental.internal_kv import _internal_kv_get
+
+    if is_autoscaler_v2():
+        report = vars(get_cluster_status(ray.get_runtime_context().gcs_address))
+    else:
+        status = json.loads(_internal_kv_get(DEBUG_AUTOSCALING_STATUS) or "{}")
+        report = status.get("autoscaler_report", {})
+    return bool(report.get("pending_launches") or report.get("pending_nodes"))
+
+
+def controller_callback(on_start: Callable[["ActorHandle"], object]) -> Any:
+    """Return a callback for Ray Train that passes its controller actor to `on_start`.
+
+    Only the controller can end the workers, and Ray Train gives no handle to it.
+    """
+    import ray
+    from ray.train.v2._internal.execution.callback import ControllerCallback
+
+    class ShareController(ControllerCallback):
+        def after_controller_start(self, train_run_context: object) -> None:
+            on_start(ray.get_runtime_context().current_actor)
+            # A finished controller can hang forever in Ray's C++ destructors, so skip them.
+            atexit.register(os._exit, 0)
+
+    return ShareController()
+
+
+def abort_training(controller: "ActorHandle") -> None:
+    """Ask Ray Train's controller to end its workers. Ray itself does so only on Ctrl-C."""
+    controller.abort.remote()
+
+
+def create_trainer(train_loop: Callable[[], None], **configs: Any) -> "DataParallelTrainer":
+    """Return a Ray Train trainer without two default callbacks that each start a process."""
+    import ray
+    from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
+
+    unused = {"DatasetsCallback"}  # It serves Ray Data, which seqmill does not use.
+    if not ray._private.worker.get_dashboard_url():
+        # Without a dashboard, this callback delays the end of training by twelve seconds.
+        unused.add("PlacementGroupCleanerCallback")
+
+    class Trainer(DataParallelTrainer):
+        def _create_default_callbacks(self) -> list[Any]:
+            callbacks = super()._create_default_callbacks()
+            return [callback for callback in callbacks if type(callback).__name__ not in unused]
+
+    return Trainer(train_loop, **configs)
