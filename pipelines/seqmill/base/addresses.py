@@ -1,4 +1,4 @@
-"""Telling addresses apart: local paths, URLs, S3, the registry and Hugging Face."""
+"""Telling kinds of address apart: local paths, URLs, S3, registered models and Hub names."""
 
 import re
 from pathlib import Path
@@ -8,9 +8,13 @@ from seqcore.base.errors import InputError
 from seqcore.base.paths import with_home
 from seqmill.base.credentials import redact, shown_url, split_query
 
+S3_SCHEME = "s3://"
+# OWNER/NAME, or one of the original BERT models, which the Hub also knows without an owner.
+_HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*|bert-[\w.-]+")
+
 
 def is_s3(address: str) -> bool:
-    return address.startswith("s3://")
+    return address.startswith(S3_SCHEME)
 
 
 def is_web(address: str) -> bool:
@@ -30,17 +34,14 @@ def local_path(address: str) -> Path:
     return with_home(address)
 
 
-def _is_below_url(path: str, root: str) -> bool:
-    return is_url(root) and "://" not in path and not with_home(path).is_absolute()
-
-
 def full_address(path: str, root: str) -> str:
-    """Return the URL of a path below a root that is a URL, and any other path as it is."""
-    return f"{root.rstrip('/')}/{path}" if _is_below_url(path, root) else path
+    """Join a relative path to `root` if that is a URL. Return any other path unchanged."""
+    is_below_url = is_url(root) and "://" not in path and not with_home(path).is_absolute()
+    return f"{root.rstrip('/')}/{path}" if is_below_url else path
 
 
 def shown_path(path: str, root: str = ".") -> str:
-    """Return a source's path as it may be stored and shown."""
+    """Return a source's path with its credentials hidden, fit to be stored and shown."""
     if not is_web(address := full_address(path, root)):
         return redact(path) if is_url(path) else path
     if address == path:
@@ -49,12 +50,8 @@ def shown_path(path: str, root: str = ".") -> str:
     return split_query(path)[0] + query if split_query(path)[1] else path
 
 
-# OWNER/NAME, or one of the first BERTs, which are known without their owner too.
-_HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*|bert-[\w.-]+")
-
-
 def is_hub_name(model: str, folder: Path | None = None) -> bool:
-    """A path that starts with something in the folder is none."""
+    """Return whether `model` is a Hugging Face name, and not a path that starts in `folder`."""
     is_local = folder is not None and (folder / model.partition("/")[0]).exists()
     return bool(_HUB_NAME.fullmatch(model)) and not is_local
 

@@ -1,4 +1,4 @@
-"""Running a call in a thread that does not keep the process from ending."""
+"""Running a call in a daemon thread. An executor's threads would keep the process alive."""
 
 import threading
 from collections.abc import Callable

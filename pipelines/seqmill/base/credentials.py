@@ -1,27 +1,28 @@
-"""Keeping the credentials that an address may hold out of everything that is stored or shown."""
+"""Hiding the credentials in an address, so that they are never stored or shown."""
 
 import hashlib
 import re
 from functools import lru_cache
 
 HIDDEN = "***"
-# Up to the last @, since people leave one in a password unescaped, and a slash too.
+# The user part runs to the last @, since people leave @ and / unescaped in passwords.
 _USER = re.compile(r"""(?<=://)(?:[^\s/?#"]+|[^\s/?#":[]+:(?!\d+[/?#])[^\s"]*?)@(?![^\s/?#"]*@)""")
-# Where the text starts with the address, spaces and quotes are no sign of its end.
+# If the text starts with the address, its password may also hold spaces and quotes.
 _FIRST_USER = re.compile(r"^(\w[\w+.-]*://)[^/?#:]+:(?!\d+\b)[^/?#]*@")
 _SECRET_PARAMETER = re.compile(
     r"""[?&;#](?:code|[\w.-]*(?:auth|credential|key|pass|pwd|secret|sig|token)[\w.-]*)=[^\s&#"]*""",
     re.IGNORECASE,
 )
-_NAME = r"[\w.%\[\]-]{1,40}=(?=[^=])"  # A token that is padded with = is not a name.
+# A parameter's name. A token that ends in = padding is not a name.
+_NAME = r"[\w.%\[\]-]{1,40}=(?=[^=])"
 # A query or fragment in running text. Outside a web address, a ? with no name after it is a
-# wildcard or punctuation. A fragment that starts with a slash is a page of MLflow.
+# wildcard or punctuation. A fragment that starts with a slash names a page of MLflow's UI.
 _QUERY = re.compile(
     rf"""(https?://[^\s?#"]*)((?:\?|#(?!/))[^\s"]+)|([\w/])((?:\?|;(?=pass|pwd)){_NAME}[^\s"]*)""",
     re.IGNORECASE,
 )
-_ONE_HIDDEN = rf"[?&#](?:{_NAME})?{re.escape(HIDDEN)}"
-_MARKED_QUERY = re.compile(rf"(?:{_ONE_HIDDEN})+~[0-9a-f]{{6}}")
+_HIDDEN_PARAMETER = rf"[?&#](?:{_NAME})?{re.escape(HIDDEN)}"
+_HIDDEN_QUERY = re.compile(rf"(?:{_HIDDEN_PARAMETER})+~[0-9a-f]{{6}}")
 
 
 def _hide_user(text: str) -> str:
@@ -29,9 +30,9 @@ def _hide_user(text: str) -> str:
 
 
 def _hide_values(query: str) -> str:
-    """The query starts with its ? or #. Only the names of its parameters stay."""
-    if _MARKED_QUERY.match(query):
-        return query  # It is hidden already, and a line number or a member's name may follow.
+    """Return a query or fragment, which starts with ? or #, with only its parameters' names."""
+    if _HIDDEN_QUERY.match(query):
+        return query  # A line number or an archive member's name may follow the hidden part.
     hidden = ""
     for part in re.findall(r".[^&#]*", query, re.DOTALL):
         name = re.match(_NAME, part[1:]) if part[0] != "#" else None
@@ -42,19 +43,19 @@ def _hide_values(query: str) -> str:
 def redact(text: str) -> str:
     """Hide the user, password, query values and fragment of each address in a message."""
     return _QUERY.sub(
-        lambda found: (found[1] or found[3]) + _hide_values(found[2] or found[4]), _hide_user(text)
+        lambda match: (match[1] or match[3]) + _hide_values(match[2] or match[4]), _hide_user(text)
     )
 
 
 @lru_cache(1 << 16)
 def slow_digest(secret: str) -> str:
-    """Tell secrets apart by a password hash, from which they are costly to guess."""
+    """Return a password hash, which tells secrets apart and is costly to guess them from."""
     encoded = secret.encode(errors="surrogatepass")
     return hashlib.scrypt(encoded, salt=b"seqmill", n=1 << 12, r=8, p=1, dklen=16).hex()
 
 
 def split_query(address: str) -> tuple[str, str]:
-    """Return a web address with its user hidden, and apart from it the query and fragment."""
+    """Split a web address before its query or fragment, and hide its user and password."""
     address = _hide_user(address)
     base = re.split("[?#]", address)[0]
     return base, address.removeprefix(base)
@@ -67,19 +68,19 @@ def shown_url(address: str) -> str:
     those values have two names.
     """
     base, query = split_query(address)
-    if not query or _MARKED_QUERY.fullmatch(query):
+    if not query or _HIDDEN_QUERY.fullmatch(query):
         return base + query
     return f"{base}{_hide_values(query)}~{slow_digest(base + query)[:6]}"
 
 
 def has_hidden_values(address: str) -> bool:
-    """Say whether the address was copied from what seqmill stores or shows."""
-    return f"://{HIDDEN}@" in address or bool(re.search(_ONE_HIDDEN, address))
+    """Return whether the address is one in which seqmill has hidden something."""
+    return f"://{HIDDEN}@" in address or bool(re.search(_HIDDEN_PARAMETER, address))
 
 
 def without_credentials(address: str) -> str:
-    """Return a server's address that still works where the credentials come from elsewhere."""
+    """Return a server's address for a client that gets its credentials from elsewhere."""
     plain = _SECRET_PARAMETER.sub(
-        lambda found: "?" * found[0].startswith("?"), _USER.sub("", _hide_user(address))
+        lambda match: "?" * match[0].startswith("?"), _USER.sub("", _hide_user(address))
     )
     return plain.replace("?&", "?").removesuffix("?")

@@ -1,4 +1,4 @@
-"""Results as data that JSON can hold."""
+"""The type of a JSON object, and making results fit for JSON."""
 
 import math
 from collections.abc import Mapping
@@ -8,7 +8,7 @@ JsonDict = dict[str, Any]
 
 
 def finite_or_none(value: Any) -> Any:
-    """JSON has no infinity, which is the perplexity of a model that rules a token out."""
+    """Replace infinities and NaNs, which JSON lacks, by None. A perplexity can be infinite."""
     if isinstance(value, Mapping):
         return {key: finite_or_none(each) for key, each in value.items()}
     if isinstance(value, list | tuple):

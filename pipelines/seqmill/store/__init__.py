@@ -1,4 +1,4 @@
-"""The content-addressed store. A unit of work appears in it whole, or not at all."""
+"""The content-addressed store, in which the result of a step appears whole or not at all."""
 
 import os
 

@@ -1,6 +1,6 @@
-"""What a store does, on top of the few operations that a folder and a bucket each provide.
+"""The `Store` class: units, blobs and notes, built on operations that each kind of store has.
 
-A name is a path within the store, such as "clean/KEY".
+A `name` is a path within the store, such as "clean/KEY", and a `group` is its first part.
 """
 
 import json
@@ -15,6 +15,7 @@ from typing import TypeVar
 import pyarrow as pa
 
 from seqcore.base.errors import require_format
+from seqmill.base.json_values import JsonDict
 from seqmill.store import s3
 from seqmill.store.stored import (
     DamagedError,
@@ -35,11 +36,10 @@ B = TypeVar("B")
 FORMAT = 1
 MANIFEST = "manifest.json"
 INPUTS = "inputs"
-_KEPT = "files"
+_INPUT_FILES = "files"
 _UNREADABLE = ValueError, KeyError, TypeError, RecursionError
 
-# Raises if the lock has gone to another process.
-Confirm = Callable[[], None]
+ConfirmLock = Callable[[], None]  # Raises if another process has taken over the lock.
 
 
 def blob_name(digest: str | None) -> str:
@@ -47,20 +47,21 @@ def blob_name(digest: str | None) -> str:
 
 
 def read_blob(blob: Stored) -> bytes:
-    where = blob.address
+    """Return a blob's bytes. A damaged blob is deleted, so that the next run writes it again."""
+    address = blob.address
     try:
-        packed = where.read_bytes() if isinstance(where, Path) else s3.read(where)
+        compressed = address.read_bytes() if isinstance(address, Path) else s3.read(address)
     except FileNotFoundError:
-        raise DamagedError(where) from None
+        raise DamagedError(address) from None
     with suppress(OSError):
-        data: bytes = pa.input_stream(pa.py_buffer(packed), compression="zstd").read()
+        data: bytes = pa.input_stream(pa.py_buffer(compressed), compression="zstd").read()
         if sha256(data) == blob.digest:
             return data
-    if isinstance(where, Path):
-        where.unlink(missing_ok=True)
+    if isinstance(address, Path):
+        address.unlink(missing_ok=True)
     else:
-        s3.delete([where])
-    raise DamagedError(where)
+        s3.delete([address])
+    raise DamagedError(address)
 
 
 class Store(ABC):
@@ -69,7 +70,7 @@ class Store(ABC):
 
     @abstractmethod
     def require_usable(self) -> None:
-        """Fail soon, and with the reason, where every later step would fail."""
+        """Raise an error that gives the reason if the store cannot be reached."""
 
     @abstractmethod
     def require_writable(self) -> None:
@@ -85,33 +86,32 @@ class Store(ABC):
 
     @abstractmethod
     def why_unseen(self) -> str:
-        """Explain why this machine does not find what another has just written."""
+        """Return a message for a machine that does not see what another has just written."""
 
     @abstractmethod
     def read(self, name: str) -> bytes | None: ...
 
     @abstractmethod
     def write(self, name: str, data: bytes) -> None:
-        """Replace the file in one step."""
+        """Create or replace the file atomically."""
 
     @abstractmethod
-    def has(self, name: str) -> bool:
-        """Say whether that file is there."""
+    def has(self, name: str) -> bool: ...
 
     @abstractmethod
     def keys(self, group: str) -> list[str]: ...
 
     @abstractmethod
     def sizes(self, name: str) -> dict[str, int]:
-        """Return the size of each file below the name, by its relative name."""
+        """Return the size of each file below `name`, by its relative path."""
 
     @abstractmethod
     def removing(self) -> AbstractContextManager[Callable[[Iterable[str]], None]]:
-        """Yield a function that takes files and units out. Their space is free by the end."""
+        """Yield a function that removes files and units. Their space is freed by the exit."""
 
     @abstractmethod
-    def exclusive(self, key: str, waiting_for: str) -> AbstractContextManager[Confirm]:
-        """Hold a lock, which does not outlast this process for long."""
+    def exclusive(self, key: str, waiting_for: str) -> AbstractContextManager[ConfirmLock]:
+        """Hold the lock named `key`. If this process dies, the lock is soon released."""
 
     @abstractmethod
     def is_held(self, key: str) -> bool: ...
@@ -121,24 +121,24 @@ class Store(ABC):
     def scratch_folder(self) -> Path: ...
 
     @abstractmethod
-    def _place(self, name: str, manifest: UnitMetadata | None = None) -> Path | Remote:
-        """Return where a file is, or the files of the unit with that manifest."""
+    def _locate(self, name: str, manifest: JsonDict | None = None) -> Path | Remote:
+        """Return where a file is or, given a unit's manifest, where that unit's files are."""
 
     @abstractmethod
-    def _move_in(self, attempt: Path, group: str, key: str, manifest: UnitMetadata) -> UnitMetadata:
-        """Make the folder the unit, unless a whole one is there. Return the unit's manifest."""
+    def _commit(self, attempt: Path, group: str, key: str, manifest: JsonDict) -> JsonDict:
+        """Make `attempt` the unit unless a valid one exists, and return the winner's manifest."""
 
-    def each(self, function: Callable[[A], B], items: Iterable[A]) -> Iterator[B]:
-        """Map a function that looks at the store."""
+    def map(self, function: Callable[[A], B], items: Iterable[A]) -> Iterator[B]:
+        """Apply a function that reads the store to each item, in threads if the store is remote."""
         return map(function, items)
 
-    def _is_unaltered(self, name: str, manifest: UnitMetadata) -> bool:
-        """A store that fetches its files compares them with their digests only then."""
+    def _is_unaltered(self, name: str, manifest: JsonDict) -> bool:
+        """Return whether the files match their digests. A remote store checks on download."""
         return True
 
-    def _whole_manifest(self, name: str) -> UnitMetadata | None:
+    def _valid_manifest(self, name: str) -> JsonDict | None:
         try:
-            manifest: UnitMetadata = json.loads(self.read(f"{name}/{MANIFEST}") or b"")
+            manifest: JsonDict = json.loads(self.read(f"{name}/{MANIFEST}") or b"")
             require_format(manifest, FORMAT, self.address(name))
             if manifest["checksum"] != digest_of([manifest["files"], manifest["facts"]]):
                 return None
@@ -148,66 +148,72 @@ class Store(ABC):
         is_whole = all(sizes.get(file) == each["size"] for file, each in manifest["files"].items())
         return manifest if is_whole and self._is_unaltered(name, manifest) else None
 
-    def _output(self, name: str, manifest: UnitMetadata) -> Output:
+    def _output(self, name: str, manifest: JsonDict) -> Output:
         digests = digests_in(manifest["files"])
-        return Output(self._place(name, manifest), digest_of(digests), digests, manifest["facts"])
+        return Output(self._locate(name, manifest), digest_of(digests), digests, manifest["facts"])
 
     def find(self, group: str, key: str) -> Output | None:
-        """Return the unit if it is there and whole."""
-        manifest = self._whole_manifest(f"{group}/{key}")
+        """Return the unit, or None if it is missing or damaged."""
+        manifest = self._valid_manifest(f"{group}/{key}")
         return self._output(f"{group}/{key}", manifest) if manifest else None
 
     def publish(self, group: str, key: str, make: Callable[[Path], UnitMetadata | None]) -> Output:
-        """Have `make` fill a private folder, which then becomes the unit in one atomic step.
+        """Have `make` fill a private folder, which then becomes the unit atomically.
 
-        When two attempts race, either may win, and both get the winner.
+        When two attempts race, either may win, and both return the winner's output.
         """
         with self.scratch() as attempt:
             attempt.mkdir()
-            metadata, files = json.loads(json.dumps(make(attempt) or {})), describe_files(attempt)
+            metadata = json.loads(json.dumps(make(attempt) or {}))  # As a later run will read it.
+            files = describe_files(attempt)
             manifest = {"format": FORMAT, "files": files, "facts": metadata}
             manifest["checksum"] = digest_of([files, metadata])
-            manifest = self._move_in(attempt, group, key, manifest)
+            manifest = self._commit(attempt, group, key, manifest)
         return self._output(f"{group}/{key}", manifest)
 
-    def keep(self, found: Output) -> Output:
-        """Return the store's copy of a described folder, which is made only once."""
+    def keep(self, source: Output) -> Output:
+        """Return the store's copy of a folder from outside it, and make the copy if needed."""
 
-        def copy(folder: Path) -> None:
-            shutil.copytree(found.path, folder / _KEPT)
+        def copy(attempt: Path) -> None:
+            shutil.copytree(source.path, attempt / _INPUT_FILES)
 
-        key = str(found.digest)
-        return (self.find(INPUTS, key) or self.publish(INPUTS, key, copy)).folder(_KEPT)
+        key = str(source.digest)
+        return (self.find(INPUTS, key) or self.publish(INPUTS, key, copy)).folder(_INPUT_FILES)
 
     def remove(self, group: str, key: str) -> None:
         with self.removing() as remove:
             remove([f"{group}/{key}"])
 
     def blob(self, digest: str) -> Stored:
-        return Stored(self._place(blob_name(digest)), digest)
+        return Stored(self._locate(blob_name(digest)), digest)
 
     def has_blobs(self, digests: Iterable[str]) -> bool:
-        return all(self.each(self.has, map(blob_name, digests)))
+        return all(self.map(self.has, map(blob_name, digests)))
 
     def put_blob(self, digest: str, data: bytes) -> None:
         if not self.has(blob_name(digest)):
             self.write(blob_name(digest), pa.compress(data, "zstd", asbytes=True))
 
-    def remember(self, group: str, key: str, document: UnitMetadata) -> None:
-        """Keep a note that saves time or explains a plan. No result depends on one."""
+    def write_note(self, group: str, key: str, document: JsonDict) -> None:
+        """Save a note that saves time or explains a plan. No result may depend on a note."""
         with suppress(ReadOnlyError, PermissionError):
             self.write(f"{group}/{key}.json", json.dumps([digest_of(document), document]).encode())
 
-    def recall(self, group: str, key: str) -> UnitMetadata | None:
+    def read_note(self, group: str, key: str) -> JsonDict | None:
         try:
             checksum, document = json.loads(self.read(f"{group}/{key}.json") or b"")
         except _UNREADABLE:
             return None
         return document if checksum == digest_of(document) else None
 
+    remember, recall = write_note, read_note
+
+    def each(self, function: Callable[[A], B], items: Iterable[A]) -> Iterator[B]:
+        return self.map(function, items)
+
     @contextmanager
     def scratch(self) -> Iterator[Path]:
-        """Yield a local path that is free, and remove what is there afterwards."""
+        """Yield an unused local path, and afterwards remove whatever is there."""
         path = self.scratch_folder / uuid.uuid4().hex
         path.parent.mkdir(parents=True, exist_ok=True)
         try:

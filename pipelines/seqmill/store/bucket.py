@@ -1,7 +1,7 @@
 """A store on S3-compatible storage, for nodes that share no disk.
 
-There is no rename. An attempt uploads its files to a folder that is named by their digest, and then
-creates the manifest, on condition that there is none.
+S3 has no rename. To publish a unit, an attempt uploads its files to a folder named by their digest,
+and then creates the manifest on condition that none exists.
 """
 
 import json
@@ -12,17 +12,19 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import TypeVar
 
 from seqcore.base.checksums import file_digest
 from seqcore.base.errors import InputError
-from seqmill.base.addresses import is_s3
+from seqmill.base.addresses import S3_SCHEME, is_s3
 from seqmill.base.credentials import redact
+from seqmill.base.json_values import JsonDict
 from seqmill.store import lease, s3
-from seqmill.store.base import MANIFEST, Confirm, Store
-from seqmill.store.cache import Cache, Wanted
-from seqmill.store.stored import DamagedError, ReadOnlyError, UnitMetadata, digest_of, digests_in
+from seqmill.store.base import MANIFEST, ConfirmLock, Store
+from seqmill.store.cache import Cache, CacheFile
+from seqmill.store.stored import DamagedError, ReadOnlyError, digest_of, digests_in
 
 log = logging.getLogger(__name__)
 
@@ -33,23 +35,23 @@ _ADDRESS = re.compile(r"s3://[\w.-]+(/[^?#]*)?")
 
 
 @dataclass(frozen=True)
-class InBucket:
-    """A unit's files, or those of them below `inner`."""
+class BucketPath:
+    """The path `inner` within a unit on S3. `folder` and `files` come from its manifest."""
 
     unit: str
     folder: str = ""
     inner: str = ""
-    files: Mapping[str, UnitMetadata] = field(default_factory=dict, compare=False, repr=False)
+    files: Mapping[str, JsonDict] = field(default_factory=dict, compare=False, repr=False)
 
     def __str__(self) -> str:
         return "/".join(filter(None, (self.unit, self.folder, self.inner)))
 
-    def __truediv__(self, name: str) -> "InBucket":
+    def __truediv__(self, name: str) -> "BucketPath":
         return replace(self, inner=f"{self.inner}/{name}".lstrip("/"))
 
     def fetch(self) -> Path:
         wanted = {
-            name: Wanted(each["size"], partial(self._download, name))
+            name: CacheFile(each["size"], partial(self._download, name))
             for name, each in self.files.items()
             if not self.inner or f"{name}/".startswith(f"{self.inner}/")
         }
@@ -57,11 +59,11 @@ class InBucket:
 
     def _download(self, name: str, target: Path) -> None:
         address = str(replace(self, inner=name))
-        with suppress(FileNotFoundError):  # Then `find` no longer takes the unit for whole.
-            s3.download(address, self.files[name]["size"], target)
+        with suppress(FileNotFoundError):
+            s3.download(address, target)
             if file_digest(target) == self.files[name]["sha256"]:
                 return
-            s3.delete([address])
+            s3.delete([address])  # `find` then sees the damage, and the unit is made again.
         raise DamagedError(address)
 
 
@@ -76,7 +78,7 @@ class BucketStore(Store):
                 f"The store is {redact(address)}; write s3://BUCKET/PREFIX alone. Keys go in "
                 "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and a server in AWS_ENDPOINT_URL."
             )
-        return cls(s3.SCHEME + "/".join(filter(None, address.removeprefix(s3.SCHEME).split("/"))))
+        return cls(S3_SCHEME + "/".join(filter(None, address.removeprefix(S3_SCHEME).split("/"))))
 
     def address(self, name: str = "") -> str:
         return f"{self.root}/{name}".rstrip("/")
@@ -88,7 +90,7 @@ class BucketStore(Store):
             raise InputError(f"The store cannot be used. {error}.") from None
 
     def require_writable(self) -> None:
-        try:  # S3 has no way to ask.
+        try:  # Only a write shows whether S3 allows one.
             s3.write(probe := self.address("locks/probe"), b"")
         except PermissionError:
             raise ReadOnlyError(self.root) from None
@@ -117,9 +119,9 @@ class BucketStore(Store):
         return s3.children(self.address(group))
 
     def sizes(self, name: str) -> dict[str, int]:
-        return {file: each.size for file, each in s3.objects(self.address(name)).items()}
+        return {file: size for file, (size, _) in s3.objects(self.address(name)).items()}
 
-    def each(self, function: Callable[[A], B], items: Iterable[A]) -> Iterator[B]:
+    def map(self, function: Callable[[A], B], items: Iterable[A]) -> Iterator[B]:
         pool = ThreadPoolExecutor(s3.THREADS)
         try:
             yield from pool.map(function, items)
@@ -128,17 +130,19 @@ class BucketStore(Store):
 
     @contextmanager
     def removing(self) -> Iterator[Callable[[Iterable[str]], None]]:
+        """Delete manifests first, so that nobody finds a unit whose files are going."""
+
         def objects(name: str) -> list[str]:
             below = [self.address(f"{name}/{file}") for file in self.sizes(name)]
             return below or [self.address(name)]
 
         def remove(names: Iterable[str]) -> None:
-            doomed = [each for found in self.each(objects, names) for each in found]
-            s3.delete(sorted(doomed, key=lambda each: not each.endswith(MANIFEST)))
+            addresses = chain.from_iterable(self.map(objects, names))
+            s3.delete(sorted(addresses, key=lambda each: not each.endswith(MANIFEST)))
 
         yield remove
 
-    def exclusive(self, key: str, waiting_for: str) -> AbstractContextManager[Confirm]:
+    def exclusive(self, key: str, waiting_for: str) -> AbstractContextManager[ConfirmLock]:
         return lease.held(self.address(f"locks/{key}"), waiting_for)
 
     def is_held(self, key: str) -> bool:
@@ -148,45 +152,47 @@ class BucketStore(Store):
     def scratch_folder(self) -> Path:
         return Cache.here().scratch_folder
 
-    def _place(self, name: str, manifest: UnitMetadata | None = None) -> InBucket:
-        about = manifest or {}
-        return InBucket(self.address(name), about.get("folder", ""), files=about.get("files", {}))
+    def _locate(self, name: str, manifest: JsonDict | None = None) -> BucketPath:
+        entries = manifest or {}
+        return BucketPath(
+            self.address(name), entries.get("folder", ""), files=entries.get("files", {})
+        )
 
-    def _move_in(self, attempt: Path, group: str, key: str, manifest: UnitMetadata) -> UnitMetadata:
+    def _commit(self, attempt: Path, group: str, key: str, manifest: JsonDict) -> JsonDict:
         name, digest = f"{group}/{key}", digest_of(digests_in(manifest["files"]))
         manifest, target = manifest | {"folder": digest}, self.address(f"{name}/{MANIFEST}")
 
         def upload(file: str) -> None:
             s3.upload(attempt / file, self.address(f"{name}/{digest}/{file}"))
 
-        list(self.each(upload, manifest["files"]))
+        list(self.map(upload, manifest["files"]))
         document = json.dumps(manifest, indent=1).encode()
         try:
             s3.write(target, document, IfNoneMatch="*")
         except s3.ConditionError:
-            if winner := self._whole_manifest(name):
+            if winner := self._valid_manifest(name):
                 return winner
             log.warning("%s was damaged, and is replaced.", self.address(name))
             s3.write(target, document)
         sizes = {file: each["size"] for file, each in manifest["files"].items()}
-        moves = {file: Wanted(size, (attempt / file).replace) for file, size in sizes.items()}
+        moves = {file: CacheFile(size, (attempt / file).replace) for file, size in sizes.items()}
         Cache.here().fetch(digest, moves)
         return manifest
 
 
 def local_folder(address: str, is_kept: bool = False) -> Path:
-    """Return a folder as it is, or a copy of one on S3. `is_kept` keeps that until the exit."""
+    """Return a local folder, or a cached copy of one on S3. `is_kept` pins it until the exit."""
     if not is_s3(address):
         return Path(address)
     address = address.rstrip("/")
     try:
-        found = s3.objects(address)
+        objects = s3.objects(address)
     except OSError as error:
         raise InputError(f"{error}.") from None
-    if not found:
+    if not objects:
         raise InputError(f"{address} is not a folder of files. Check the address.")
     wanted = {
-        name: Wanted(each.size, partial(s3.download, f"{address}/{name}", each.size))
-        for name, each in found.items()
+        name: CacheFile(size, partial(s3.download, f"{address}/{name}"))
+        for name, (size, _) in objects.items()
     }
-    return Cache.here().fetch(digest_of([address, found]), wanted, is_kept)
+    return Cache.here().fetch(digest_of([address, objects]), wanted, is_kept)

@@ -1,7 +1,7 @@
-"""Copies of a bucket's files on this machine's disk, shared by its processes, within a size limit.
+"""A size-limited cache of files from S3, shared by the processes of one machine.
 
-An entry is a folder that is named by its content. The least recently used go first, and a process
-holds a shared lock on the few that it asked for last, which keeps those from going.
+Each entry is a folder that is named by its content, and the least recently used is evicted first. A
+process pins the last few entries that it fetched with a shared lock, which prevents eviction.
 """
 
 import fcntl
@@ -24,17 +24,17 @@ from seqcore.base.errors import ConfigError, InputError
 from seqcore.base.paths import with_home
 
 _DEFAULT_GB = "20"
-_PINS = 8
-_SHARE_AFTER_EVICTING = 0.9  # So that the entries need not be counted for every file.
+_MAX_PINS = 8
+_SHARE_AFTER_EVICTING = 0.9  # The slack spares measuring all entries again for each new file.
 _ABANDONED_SECONDS = 86_400
 
 _pins: OrderedDict[Path, int] = OrderedDict()
 _pinning = threading.Lock()
 
 
-class Wanted(NamedTuple):
+class CacheFile(NamedTuple):
     size: int
-    write: Callable[[Path], object]
+    write: Callable[[Path], object]  # Puts the file at the given path.
 
 
 def _lock_shared(entry: Path) -> int:
@@ -43,7 +43,7 @@ def _lock_shared(entry: Path) -> int:
         with suppress(FileNotFoundError):
             descriptor = os.open(entry, os.O_RDONLY)
             fcntl.flock(descriptor, fcntl.LOCK_SH)
-            if os.fstat(descriptor).st_nlink:  # Or it was evicted before it was locked.
+            if os.fstat(descriptor).st_nlink:  # With no links, it was evicted before the lock.
                 return descriptor
             os.close(descriptor)
 
@@ -53,7 +53,7 @@ def _pin(entry: Path, descriptor: int) -> None:
         if entry in _pins:
             os.close(_pins.pop(entry))
         _pins[entry] = descriptor
-        while len(_pins) > _PINS:
+        while len(_pins) > _MAX_PINS:
             os.close(_pins.popitem(last=False)[1])
 
 
@@ -90,21 +90,23 @@ class Cache:
 
     @classmethod
     def here(cls) -> "Cache":
-        usual = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "seqmill", "store")
+        default = Path(
+            os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "seqmill", "store"
+        )
         text, gigabytes = os.environ.get("SEQMILL_CACHE_GB") or _DEFAULT_GB, math.nan
         with suppress(ValueError):
             gigabytes = float(text)
         if not 0 <= gigabytes < math.inf:
             raise ConfigError("SEQMILL_CACHE_GB", f"is {text!r}; use a number, such as 20")
-        root = with_home(os.environ.get("SEQMILL_CACHE") or usual).absolute()
+        root = with_home(os.environ.get("SEQMILL_CACHE") or default).absolute()
         return cls(root, int(gigabytes * 1e9))
 
     @property
     def scratch_folder(self) -> Path:
         return self.root / "unfinished"
 
-    def fetch(self, key: str, wanted: Mapping[str, Wanted], is_kept: bool = False) -> Path:
-        """Return the entry's folder, with at least those files in it."""
+    def fetch(self, key: str, wanted: Mapping[str, CacheFile], is_kept: bool = False) -> Path:
+        """Return the entry's folder with the wanted files in it. `is_kept` pins it for good."""
         entry = self.root / "entries" / key
         descriptor, files = _lock_shared(entry), entry / "files"
         try:
@@ -118,14 +120,14 @@ class Cache:
                 _pin(entry, descriptor)
         return files
 
-    def _missing(self, files: Path, wanted: Mapping[str, Wanted]) -> dict[str, Wanted]:
+    def _missing(self, files: Path, wanted: Mapping[str, CacheFile]) -> dict[str, CacheFile]:
         return {
             name: each
             for name, each in wanted.items()
             if not (files / name).exists() or (files / name).stat().st_size != each.size
         }
 
-    def _fill(self, files: Path, missing: Mapping[str, Wanted]) -> None:
+    def _fill(self, files: Path, missing: Mapping[str, CacheFile]) -> None:
         self.scratch_folder.mkdir(exist_ok=True)
         if unsafe := [name for name in missing if {"", ".", ".."} & set(name.split("/"))]:
             raise InputError(f"The stored file {unsafe[0]!r} leads out of its folder. Delete it.")
@@ -148,15 +150,15 @@ class Cache:
                 used = self._shrink(int(self.limit * _SHARE_AFTER_EVICTING) - size)
             ledger.write_text(str(used + size))
 
-    def _shrink(self, most: int) -> int:
-        """Return the bytes that are left."""
+    def _shrink(self, target: int) -> int:
+        """Evict unpinned entries until `target` bytes are left, and return the bytes in use."""
         entries = sorted((self.root / "entries").iterdir(), key=lambda each: each.stat().st_mtime)
         sizes = list(map(_size, entries))
         used = sum(sizes)
         for entry, size in zip(entries, sizes, strict=True):
-            if used > most and _evict(entry):
+            if used > target and _evict(entry):
                 used -= size
-        for path in self.scratch_folder.iterdir():  # A killed process leaves its attempt.
+        for path in self.scratch_folder.iterdir():  # Killed processes leave files here.
             with suppress(FileNotFoundError):
                 if time.time() - path.stat().st_mtime > _ABANDONED_SECONDS:
                     shutil.rmtree(path) if path.is_dir() else path.unlink()

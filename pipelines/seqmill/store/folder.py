@@ -1,4 +1,4 @@
-"""A store in a folder, where a rename publishes a unit and the system holds the locks."""
+"""A store in a folder. It publishes a unit by renaming it, and its locks are file locks."""
 
 import fcntl
 import json
@@ -16,17 +16,18 @@ from seqcore.base.checksums import file_digest
 from seqcore.base.errors import InputError
 from seqcore.base.paths import with_home
 from seqmill.base.credentials import redact
-from seqmill.store.base import MANIFEST, Confirm, Store
-from seqmill.store.stored import ReadOnlyError, UnitMetadata, digest_of
+from seqmill.base.json_values import JsonDict
+from seqmill.store.base import MANIFEST, ConfirmLock, Store
+from seqmill.store.stored import ReadOnlyError, digest_of
 
 log = logging.getLogger(__name__)
 
 _STAMPS = "stamps"
-_BYTES_TO_STAMP = 1 << 20  # A smaller unit is read again each time.
+_BYTES_TO_STAMP = 1 << 20  # A smaller unit has no stamp, and is hashed on every look-up.
 
 
 def is_writable(path: Path) -> bool:
-    """A path that does not exist is writable if it could be made."""
+    """Return whether the path can be written or, if it does not exist, created."""
     return os.access(next(filter(Path.exists, [path, *path.parents])), os.W_OK)
 
 
@@ -47,7 +48,7 @@ class FolderStore(Store):
         return self.root / name
 
     def require_usable(self) -> None:
-        """`at` has checked all that can be known before a write."""
+        """Do nothing, since `at` has checked all that can be known before a write."""
 
     def require_writable(self) -> None:
         if not is_writable(self.root):
@@ -87,7 +88,7 @@ class FolderStore(Store):
         top, sizes = f"{self.root}/{name}/", {}
         for folder, _, files in os.walk(top):
             for path in (f"{folder.rstrip('/')}/{file}" for file in files):
-                with suppress(FileNotFoundError):  # `gc` or a running job may be at it.
+                with suppress(FileNotFoundError):  # `gc` or a running job may remove it.
                     sizes[path.removeprefix(top)] = os.stat(path).st_size  # noqa: PTH116
         return sizes
 
@@ -98,15 +99,15 @@ class FolderStore(Store):
         def remove(names: Iterable[str]) -> None:
             for name in names:
                 with suppress(FileNotFoundError):
-                    (self.root / name).rename(bin_ / str(next(numbers)))
+                    (self.root / name).rename(trash / str(next(numbers)))
                     (self.root / _STAMPS / f"{digest_of(name)}.json").unlink()
 
-        with self.scratch() as bin_:
-            bin_.mkdir()
+        with self.scratch() as trash:
+            trash.mkdir()
             yield remove
 
     @contextmanager
-    def exclusive(self, key: str, waiting_for: str) -> Iterator[Confirm]:
+    def exclusive(self, key: str, waiting_for: str) -> Iterator[ConfirmLock]:
         self.require_writable()
         lock = filelock.FileLock(self.root / "locks" / key, thread_local=False)
         try:
@@ -133,33 +134,33 @@ class FolderStore(Store):
     def scratch_folder(self) -> Path:
         return self.root / "tmp"
 
-    def _place(self, name: str, manifest: UnitMetadata | None = None) -> Path:
+    def _locate(self, name: str, manifest: JsonDict | None = None) -> Path:
         return self.root / name / str((manifest or {}).get("folder", ""))
 
-    def _stamp(self, name: str, manifest: UnitMetadata) -> UnitMetadata | None:
-        """No write leaves a file's ctime as it was, and no copy has its inode."""
+    def _stamp(self, name: str, manifest: JsonDict) -> JsonDict | None:
+        """Return the inode and ctime of each file. While they hold, no file needs hashing again."""
         if sum(each["size"] for each in manifest["files"].values()) < _BYTES_TO_STAMP:
             return None
-        found = {file: (self._place(name, manifest) / file).stat() for file in manifest["files"]}
-        stamps = {file: [each.st_ino, each.st_ctime_ns] for file, each in found.items()}
+        stats = {file: (self._locate(name, manifest) / file).stat() for file in manifest["files"]}
+        stamps = {file: [each.st_ino, each.st_ctime_ns] for file, each in stats.items()}
         return {"checksum": manifest["checksum"], "files": stamps}
 
-    def _is_unaltered(self, name: str, manifest: UnitMetadata) -> bool:
-        folder, files = self._place(name, manifest), manifest["files"].items()
+    def _is_unaltered(self, name: str, manifest: JsonDict) -> bool:
+        folder, files = self._locate(name, manifest), manifest["files"].items()
         try:
             stamp = self._stamp(name, manifest)
-            if stamp and stamp == self.recall(_STAMPS, digest_of(name)):
+            if stamp and stamp == self.read_note(_STAMPS, digest_of(name)):
                 return True
             if any(file_digest(folder / file) != each["sha256"] for file, each in files):
                 return False
         except FileNotFoundError:
             return False
         if stamp:
-            with suppress(OSError):  # It only saves time.
-                self.remember(_STAMPS, digest_of(name), stamp)
+            with suppress(OSError):  # A stamp only saves time.
+                self.write_note(_STAMPS, digest_of(name), stamp)
         return True
 
-    def _move_in(self, attempt: Path, group: str, key: str, manifest: UnitMetadata) -> UnitMetadata:
+    def _commit(self, attempt: Path, group: str, key: str, manifest: JsonDict) -> JsonDict:
         target = self.root / group / key
         (attempt / MANIFEST).write_text(json.dumps(manifest, indent=1))
         target.parent.mkdir(parents=True, exist_ok=True)
@@ -169,9 +170,9 @@ class FolderStore(Store):
         try:
             attempt.rename(target)
         except OSError:
-            if winner := self._whole_manifest(f"{group}/{key}"):
+            if winner := self._valid_manifest(f"{group}/{key}"):
                 return winner
             raise
         if stamp := self._stamp(f"{group}/{key}", manifest):
-            self.remember(_STAMPS, digest_of(f"{group}/{key}"), stamp)
+            self.write_note(_STAMPS, digest_of(f"{group}/{key}"), stamp)
         return manifest

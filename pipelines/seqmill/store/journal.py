@@ -1,4 +1,4 @@
-"""Each run's journal of what it uses in the store. `gc` frees what no journal that counts names."""
+"""Each run lists the units that it uses in a journal, which tells `gc` what to keep."""
 
 import json
 import re
@@ -10,19 +10,20 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from seqcore.base.errors import InputError, require_format
+from seqmill.base.json_values import JsonDict
 from seqmill.store import FolderStore, Store
 
 FORMAT = 1
 GC_LOCK = "gc"
 _GROUP = "usage"
-_OUR_NAME = re.compile(r"\d{20}-\w+\.jsonl")
+_JOURNAL_NAME = re.compile(r"\d{20}-\w+\.jsonl")
 
 
-def _lock_of(journal: str) -> str:
+def _lock_name(journal: str) -> str:
     return journal.removesuffix(".jsonl").replace("/", "-")
 
 
-def _line(entry: dict[str, Any]) -> bytes:
+def _line(entry: JsonDict) -> bytes:
     return f"{json.dumps(entry)}\n".encode()
 
 
@@ -30,7 +31,7 @@ def _line(entry: dict[str, Any]) -> bytes:
 class Journal:
     store: Store
     name: str
-    is_written: bool = True  # A read-only store has no journal.
+    is_written: bool = True  # False on a read-only store, where nothing is recorded.
     _text: bytes = b""
     _claimed: set[str] = field(default_factory=set)
 
@@ -42,7 +43,7 @@ class Journal:
             self.store.write(self.name, self._text)
 
     def claim(self, names: Iterable[str]) -> None:
-        """Claim before looking: then `gc` either sees the claim, or has already taken the unit."""
+        """List units as in use. Call this before looking them up, or `gc` may take them after."""
         if new := [name for name in dict.fromkeys(names) if name not in self._claimed]:
             self.note(uses=new)
             self._claimed.update(new)
@@ -50,38 +51,40 @@ class Journal:
 
 @contextmanager
 def open_journal(store: Store, job_name: str | None, is_upload: bool = False) -> Iterator[Journal]:
-    """Keep a journal. One with no job's name counts only while its process lives.
+    """Open a journal for the block. Without a job's name, it is deleted when the block ends.
 
-    That of an upload outlasts it, for the sake of the submitted job.
+    An upload's journal always stays, to protect the files that the submitted job will need.
     """
     store.require_usable()
     name = f"{_GROUP}/{time.time_ns():020}-{uuid.uuid4().hex[:8]}.jsonl"
-    if store.is_read_only:  # Reading goes on, and the first write is refused.
+    if store.is_read_only:  # The command can still read, and fails at its first write.
         yield Journal(store, name, is_written=False)
         return
     try:
-        with store.exclusive(_lock_of(name), "a look at this run's journal"):
+        with store.exclusive(_lock_name(name), "a look at this run's journal"):
             journal = Journal(store, name)
             journal.note(format=FORMAT, job=job_name, is_upload=is_upload)
             yield journal
     finally:
         if isinstance(store, FolderStore):
-            store.address(f"locks/{_lock_of(name)}").unlink(missing_ok=True)
+            store.address(f"locks/{_lock_name(name)}").unlink(missing_ok=True)
         if job_name is None and not is_upload:
             store.remove(*name.split("/"))
 
 
 @dataclass
 class JournalRecord:
+    """A journal as read back. Its entries set the fields of the same names."""
+
     name: str
-    is_live: bool
+    is_live: bool  # Whether its run is still going.
     job: str | None = None
     uses: set[str] = field(default_factory=set)
     has_read_sources: bool = False
     is_upload: bool = False
-    is_sweep: bool = False  # While it runs, it may yet choose any run that started later.
-    finished: list[str] = field(default_factory=list)  # Its stages, if the run came to its end.
-    registered: dict[str, Any] | None = None
+    is_sweep: bool = False  # A running sweep may still need any run that started after it.
+    finished: list[str] = field(default_factory=list)  # The run's stages, if it ended well.
+    registered: JsonDict | None = None
 
     @property
     def started(self) -> float:
@@ -93,10 +96,11 @@ class JournalRecord:
 
 
 def read_journals(store: Store) -> list[JournalRecord]:
-    """Return them, the newest first."""
+    """Return the store's journals, the newest first."""
 
     def read(key: str) -> JournalRecord | None:
-        journal = JournalRecord(name := f"{_GROUP}/{key}", store.is_held(_lock_of(name)))
+        name = f"{_GROUP}/{key}"
+        journal = JournalRecord(name, store.is_held(_lock_name(name)))
         if (text := store.read(name)) is None:
             return None
         try:
@@ -110,5 +114,5 @@ def read_journals(store: Store) -> list[JournalRecord]:
             ) from None
         return journal
 
-    keys = filter(_OUR_NAME.fullmatch, reversed(store.keys(_GROUP)))
-    return list(filter(None, store.each(read, keys)))
+    keys = filter(_JOURNAL_NAME.fullmatch, reversed(store.keys(_GROUP)))
+    return list(filter(None, store.map(read, keys)))

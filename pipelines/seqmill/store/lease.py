@@ -1,4 +1,4 @@
-"""A lock on S3: an object that one process creates and renews, and that expires if it stops."""
+"""A lock on S3: an object that its holder keeps renewing, and that expires otherwise."""
 
 import logging
 import threading
@@ -16,49 +16,49 @@ from seqmill.store import s3
 log = logging.getLogger(__name__)
 
 SECONDS = 60.0
-_RENEWALS = 6  # Within that time.
+_RENEWALS = 6  # Per lifetime of a lease.
 _LONGEST_PAUSE = 2
 
 
-def _expired(address: str) -> str | None:
-    """Return the ETag of a lease that has run out."""
-    found, age = s3.describe(address)
-    return found.etag if age > SECONDS else None
+def _expired_etag(address: str) -> str | None:
+    stat = s3.stat(address)
+    return stat.etag if stat.age > SECONDS else None
 
 
 def is_held(address: str) -> bool:
     try:
-        return _expired(address) is None
+        return _expired_etag(address) is None
     except FileNotFoundError:
         return False
 
 
 class _Lease:
     def __init__(self, address: str) -> None:
-        self._address, self._owner, self._turns = address, uuid.uuid4().hex, count()
+        self._address, self._owner, self._writes = address, uuid.uuid4().hex, count()
         self._etag = ""
         self._is_lost = False
         self._released = threading.Event()
         self._renewing = threading.Thread(target=self._keep_renewing, daemon=True)
 
     def _write(self, **condition: str) -> bool:
-        # Each text is new, and so is its ETag: nobody can take over a lease that was just renewed.
-        text = f"{self._owner} {next(self._turns)}".encode()
+        # Each write has new text and so a new ETag, which stops a takeover of a renewed lease.
+        text = f"{self._owner} {next(self._writes)}".encode()
         with suppress(FileNotFoundError):
             try:
                 self._etag = s3.write(self._address, text, **condition)
             except s3.ConditionError:
-                # A write whose answer was lost is made again, and then meets itself.
-                found, self._etag = s3.read_with_etag(self._address)
-                return found.startswith(self._owner.encode())
+                # If a reply was lost, the retry conflicts with this owner's own write.
+                current, self._etag = s3.read_with_etag(self._address)
+                return current.startswith(self._owner.encode())
             return True
         return False
 
     def _try_to_take(self) -> bool:
         with suppress(FileNotFoundError):
-            return self._write(IfNoneMatch="*") or bool(
-                (etag := _expired(self._address)) and self._write(IfMatch=etag)
-            )
+            if self._write(IfNoneMatch="*"):
+                return True
+            if etag := _expired_etag(self._address):
+                return self._write(IfMatch=etag)
         return False
 
     def take(self, waiting_for: str) -> None:
@@ -82,17 +82,17 @@ class _Lease:
                 f"for {SECONDS:.0f} s. The same command goes on from that job's work."
             )
 
-    def release(self, is_in_haste: bool) -> None:
-        """In haste, a store that does not answer is not waited for. The lease then expires."""
+    def release(self, has_failed: bool) -> None:
+        """Delete the lease. After a failure, wait only briefly for S3, and else let it expire."""
         self._released.set()
 
         def delete() -> None:
             self._renewing.join()
             with suppress(OSError):
-                if not self._is_lost and s3.describe(self._address)[0].etag == self._etag:
+                if not self._is_lost and s3.stat(self._address).etag == self._etag:
                     s3.delete([self._address])
 
-        wait([in_background(delete)], _LONGEST_PAUSE if is_in_haste else SECONDS)
+        wait([in_background(delete)], _LONGEST_PAUSE if has_failed else SECONDS)
 
 
 @contextmanager
@@ -103,4 +103,4 @@ def held(address: str, waiting_for: str) -> Iterator[Callable[[], None]]:
         yield lease.confirm
         has_failed = False
     finally:
-        lease.release(is_in_haste=has_failed)
+        lease.release(has_failed)

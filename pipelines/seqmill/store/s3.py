@@ -1,4 +1,4 @@
-"""Objects on S3-compatible storage. A request that fails for a passing reason is made again."""
+"""Requests to S3-compatible storage through s3fs, with retries and readable errors."""
 
 import io
 import logging
@@ -6,25 +6,25 @@ import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from email.utils import parsedate_to_datetime
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from typing import IO, Any, NamedTuple, TypeVar
 
+from seqmill.base.addresses import S3_SCHEME
 from seqmill.base.credentials import without_credentials
 
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-SCHEME = "s3://"
-# The endpoint of whoever started the job, for nodes that have none of their own.
-_CLIENTS_ENDPOINT = "SEQMILL_CLIENT_S3_ENDPOINT"
+# This variable passes the endpoint of the job's client to nodes that have none set.
+_CLIENT_ENDPOINT = "SEQMILL_CLIENT_S3_ENDPOINT"
 THREADS = 16
 _OUTAGE_SECONDS = 600
-# A server that has never answered is more likely misnamed than down.
+# If a server has never answered, a wrong address is more likely than an outage.
 _FIRST_CONTACT_SECONDS = 10
-_LONGEST_PAUSE = 5
-_PASSING = ("RequestTimeout", "ConditionalRequestConflict", "SlowDown")
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 5
+_TRANSIENT_CODES = ("RequestTimeout", "ConditionalRequestConflict", "SlowDown")
 _DELETES_AT_ONCE = 1000
 _BLOCK_BYTES = 16 << 20
 
@@ -35,32 +35,31 @@ class ConditionError(OSError):
     """The object is not in the state that a conditional request asked for."""
 
 
-class Listed(NamedTuple):
+class ObjectStat(NamedTuple):
     size: int
     etag: str
+    age: float  # Seconds since the object was written, by the server's clock alone.
+    content_encoding: str
 
 
 def endpoint() -> str | None:
-    names = "AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", _CLIENTS_ENDPOINT
+    names = "AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", _CLIENT_ENDPOINT
     return next(filter(None, map(os.environ.get, names)), None)
 
 
 def variables_for_nodes() -> dict[str, str]:
-    return {_CLIENTS_ENDPOINT: without_credentials(own)} if (own := endpoint()) else {}
+    return {_CLIENT_ENDPOINT: without_credentials(url)} if (url := endpoint()) else {}
 
 
 def expect_answers() -> None:
-    """Wait through an outage from the first request on, as another process has had answers."""
+    """Treat the server as known to work, so that even a first request waits out an outage."""
     global _is_known_to_answer
     _is_known_to_answer = True
 
 
 @cache
-def _files(endpoint_url: str | None) -> Any:
-    """Credentials come from the usual AWS variables, files and roles.
-
-    Where there are none, requests go unsigned, which is how a public bucket is read.
-    """
+def _filesystem(endpoint_url: str | None) -> Any:
+    """Return a client with the usual AWS credentials, or an anonymous one if there are none."""
     import s3fs
     from aiobotocore.session import AioSession
     from fsspec.asyn import get_loop, sync
@@ -68,7 +67,7 @@ def _files(endpoint_url: str | None) -> Any:
     session = AioSession()
     is_anonymous = sync(get_loop(), session.get_credentials) is None
     settings = {"retries": {"total_max_attempts": 1}, "max_pool_connections": 2 * THREADS}
-    files = s3fs.S3FileSystem(
+    fs = s3fs.S3FileSystem(
         anon=is_anonymous,
         session=session,
         endpoint_url=endpoint_url,
@@ -76,12 +75,12 @@ def _files(endpoint_url: str | None) -> Any:
         skip_instance_cache=True,
         config_kwargs=settings,
     )
-    files.retries, files.read_timeout = 1, 60
-    files.connect()
-    return files
+    fs.retries, fs.read_timeout = 1, 60  # `_with_retries` does the retrying.
+    fs.connect()
+    return fs
 
 
-def _reply_to(error: BaseException) -> dict[str, Any]:
+def _response_of(error: BaseException) -> dict[str, Any]:
     return getattr(error.__cause__, "response", None) or getattr(error, "response", None) or {}
 
 
@@ -89,18 +88,20 @@ def _is_transient(error: Exception) -> bool:
     import aiohttp
     from botocore import exceptions
 
-    if reply := _reply_to(error):
+    if reply := _response_of(error):
         status = reply["ResponseMetadata"]["HTTPStatusCode"]
-        return status >= 500 or status == 429 or reply["Error"].get("Code") in _PASSING
+        return status >= 500 or status == 429 or reply["Error"].get("Code") in _TRANSIENT_CODES
     broken = exceptions.HTTPClientError, exceptions.ConnectionError, exceptions.IncompleteReadError
     return isinstance(error, (*broken, aiohttp.ClientError, ConnectionError, TimeoutError))
 
 
 def _explained(error: Exception, address: str) -> Exception:
     from botocore.exceptions import BotoCoreError
+    from s3fs.utils import FileExpired
 
-    reply = _reply_to(error)
-    if reply.get("ResponseMetadata", {}).get("HTTPStatusCode") == 412:
+    reply = _response_of(error)
+    status = reply.get("ResponseMetadata", {}).get("HTTPStatusCode")
+    if status == 412 or isinstance(error, FileExpired):
         return ConditionError(f"{address} has changed")
     if _is_transient(error):
         where = endpoint() or "Amazon S3"
@@ -113,21 +114,20 @@ def _explained(error: Exception, address: str) -> Exception:
             "or the machine's role"
         )
     if isinstance(error, FileNotFoundError) and reply:
-        is_bucket = reply["Error"].get("Code") == "NoSuchBucket"
-        return (
-            OSError(f"The bucket of {address} does not exist. Correct its name, or create it")
-            if is_bucket
-            else FileNotFoundError(f"{address} does not exist")
-        )
+        if reply["Error"].get("Code") != "NoSuchBucket":
+            return FileNotFoundError(f"{address} does not exist")
+        return OSError(f"The bucket of {address} does not exist. Correct its name, or create it")
     return error
 
 
 def _with_retries(address: str, action: Callable[[Any], T]) -> T:
-    started, pause = time.monotonic(), 0.1
+    started, pause = time.monotonic(), _FIRST_PAUSE
     while True:
         try:
-            result = action(_files(endpoint()))
+            result = action(_filesystem(endpoint()))
         except Exception as error:
+            if pause == _FIRST_PAUSE and _is_known_to_answer:
+                started = time.monotonic()  # The time of a long transfer is no part of the outage.
             patience = _OUTAGE_SECONDS if _is_known_to_answer else _FIRST_CONTACT_SECONDS
             if not _is_transient(error) or time.monotonic() - started > patience:
                 raise _explained(error, address) from None
@@ -141,23 +141,23 @@ def _with_retries(address: str, action: Callable[[Any], T]) -> T:
 
 
 def _split(address: str) -> tuple[str, str]:
-    bucket, _, key = address.removeprefix(SCHEME).partition("/")
+    bucket, _, key = address.removeprefix(S3_SCHEME).partition("/")
     return bucket, key
 
 
 def _request(method: str, address: str, **arguments: Any) -> dict[str, Any]:
     bucket, key = _split(address)
     where = {"Bucket": bucket} | ({"Key": key} if method.endswith("_object") else {})
-    return _with_retries(address, lambda files: files.call_s3(method, **where, **arguments))
+    return _with_retries(address, lambda fs: fs.call_s3(method, **where, **arguments))
 
 
 def read_with_etag(address: str, **conditions: str) -> tuple[bytes, str]:
     from fsspec.asyn import sync
 
-    def get(files: Any) -> tuple[bytes, str]:
+    def get(fs: Any) -> tuple[bytes, str]:
         bucket, key = _split(address)
-        reply = files.call_s3("get_object", Bucket=bucket, Key=key, **conditions)
-        return sync(files.loop, reply["Body"].read), reply["ETag"]
+        reply = fs.call_s3("get_object", Bucket=bucket, Key=key, **conditions)
+        return sync(fs.loop, reply["Body"].read), reply["ETag"]
 
     return _with_retries(address, get)
 
@@ -167,28 +167,28 @@ def read(address: str) -> bytes:
 
 
 def write(address: str, data: bytes, **conditions: str) -> str:
-    """Return the ETag. The conditions are `IfNoneMatch="*"` and `IfMatch=etag`."""
+    """Write an object and return its ETag. A condition is `IfNoneMatch="*"` or `IfMatch=etag`."""
     return str(_request("put_object", address, Body=data, **conditions)["ETag"])
 
 
 def upload(file: Path, address: str) -> None:
-    """The object appears whole, or not at all."""
-    _with_retries(address, lambda files: files.put_file(str(file), address, ContentType=""))
+    """Upload a file. The object appears whole or not at all."""
+    _with_retries(address, lambda fs: fs.put_file(str(file), address, ContentType=""))
 
 
-def download(address: str, size: int, target: Path) -> None:
-    with target.open("wb") as file:
-        for start in range(0, size, _BLOCK_BYTES):
-            end = min(start + _BLOCK_BYTES, size) - 1
-            file.write(read_with_etag(address, Range=f"bytes={start}-{end}")[0])
+def download(address: str, target: Path) -> None:
+    _with_retries(address, lambda fs: fs.get_file(address, str(target), max_concurrency=1))
 
 
-def describe(address: str) -> tuple[Listed, float]:
-    """Also return the seconds since the object was written, by the server's clock alone."""
+def stat(address: str) -> ObjectStat:
     reply = _request("head_object", address)
     now = parsedate_to_datetime(reply["ResponseMetadata"]["HTTPHeaders"]["date"])
     age = (now - reply["LastModified"]).total_seconds()
-    return Listed(reply["ContentLength"], reply["ETag"]), age
+    return ObjectStat(reply["ContentLength"], reply["ETag"], age, reply.get("ContentEncoding", ""))
+
+
+def describe(address: str) -> tuple[ObjectStat]:
+    return (stat(address),)
 
 
 def content_encoding(address: str) -> str:
@@ -197,38 +197,22 @@ def content_encoding(address: str) -> str:
 
 def exists(address: str) -> bool:
     try:
-        describe(address)
+        stat(address)
     except FileNotFoundError:
         return False
     return True
 
 
-class _Blocks(io.RawIOBase):
-    """Reads one version of an object, a request at a time, so that an outage loses nothing."""
-
-    def __init__(self, address: str) -> None:
-        self._size, etag = describe(address)[0]
-        self._get, self._position = partial(read_with_etag, address, IfMatch=etag), 0
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        count = min(len(buffer), self._size - self._position)
-        if count:
-            buffer[:count] = self._get(
-                Range=f"bytes={self._position}-{self._position + count - 1}"
-            )[0]
-        self._position += count
-        return count
-
-
 def open_stream(address: str) -> IO[bytes]:
-    return io.BufferedReader(_Blocks(address), _BLOCK_BYTES)
+    """Open an existing object. Reads wait out an outage, and fail if the object has changed."""
+    file = _with_retries(address, lambda fs: fs.open(address, cache_type="none"))
+    fetch = file.cache.fetcher
+    file.cache.fetcher = lambda start, end: _with_retries(address, lambda _: fetch(start, end))
+    return io.BufferedReader(file, _BLOCK_BYTES)
 
 
 def _pages(folder: str, **arguments: Any) -> Iterator[tuple[dict[str, Any], int]]:
-    """Yield each page of a listing, and the length of the folder's part of a key."""
+    """Yield each page of a listing, with the length of the folder's prefix in its keys."""
     prefix = _split(folder.rstrip("/") + "/")[1]
     while True:
         page = _request("list_objects_v2", folder, Prefix=prefix, **arguments)
@@ -238,10 +222,10 @@ def _pages(folder: str, **arguments: Any) -> Iterator[tuple[dict[str, Any], int]
         arguments["ContinuationToken"] = page["NextContinuationToken"]
 
 
-def objects(folder: str) -> dict[str, Listed]:
-    """Return all that is below the folder, by relative name."""
+def objects(folder: str) -> dict[str, tuple[int, str]]:
+    """Return the size and ETag of each object below the folder, by its relative name."""
     return {
-        each["Key"][start:]: Listed(each["Size"], each["ETag"])
+        each["Key"][start:]: (each["Size"], each["ETag"])
         for page, start in _pages(folder)
         for each in page.get("Contents", ())
         if not each["Key"].endswith("/")
@@ -259,7 +243,7 @@ def children(folder: str) -> list[str]:
 
 
 def delete(addresses: Sequence[str]) -> None:
-    """They are of one bucket, and need not exist."""
+    """Delete objects, which must all be in one bucket. Missing ones are ignored."""
     for start in range(0, len(addresses), _DELETES_AT_ONCE):
         keys = [{"Key": _split(each)[1]} for each in addresses[start : start + _DELETES_AT_ONCE]]
         reply = _request("delete_objects", addresses[0], Delete={"Objects": keys, "Quiet": True})

@@ -1,4 +1,4 @@
-"""Handles on what is in a store, and the keys that are made from them."""
+"""References to stored files and folders, and the digests that make up a unit's key."""
 
 import dataclasses
 import hashlib
@@ -11,22 +11,17 @@ from typing import Any, Protocol
 
 from seqcore.base.checksums import file_digest
 from seqcore.base.errors import InputError, SeqmillError
+from seqmill.base.json_values import JsonDict
 
-UnitMetadata = dict[str, Any]
+UnitMetadata = JsonDict  # What a step returns, which is kept in its unit's manifest.
 
 
 class DamagedError(SeqmillError):
-    def __init__(self, what: object) -> None:
-        super().__init__(what)
-
     def __str__(self) -> str:
         return f"{self.args[0]} is missing or damaged. Run the job again, which makes it anew."
 
 
 class ReadOnlyError(InputError):
-    def __init__(self, store: object) -> None:
-        super().__init__(store)
-
     def __str__(self) -> str:
         return (
             f"The store {self.args[0]} is read-only, and this command must write to it. Allow "
@@ -35,7 +30,7 @@ class ReadOnlyError(InputError):
 
 
 class Remote(Protocol):
-    """A file or folder that is not on this machine. As text, it is its address."""
+    """A file or folder that is not on this machine. `str` gives its address."""
 
     def __truediv__(self, name: str) -> "Remote": ...
 
@@ -44,14 +39,14 @@ class Remote(Protocol):
 
 @dataclass(frozen=True)
 class Stored:
-    """A file or folder in the store. In a plan, one that is yet to be made has no digest."""
+    """A file or folder in the store. In a plan, its digest is None if it is yet to be made."""
 
     where: Path | Remote
     digest: str | None
 
     @property
     def path(self) -> Path:
-        """Open it at once: a copy in the cache stays only until a few more are asked for."""
+        """A local path. Open it at once, since a cached copy of a remote file may be evicted."""
         return self.where if isinstance(self.where, Path) else self.where.fetch()
 
     @property
@@ -61,7 +56,7 @@ class Stored:
 
 @dataclass(frozen=True)
 class Output(Stored):
-    """A folder and its files' digests. That of a unit of work has a few facts about them too."""
+    """A folder with the digest of each file. If it is a unit, it also has the step's metadata."""
 
     files: Mapping[str, str] = field(default_factory=dict, hash=False)
     metadata: UnitMetadata = field(default_factory=dict, hash=False)
@@ -70,13 +65,13 @@ class Output(Stored):
         return Stored(self.where / name, self.files[name] if self.digest else None)
 
     def folder(self, name: str) -> "Output":
-        """Its digest is that of any folder with the same files, wherever that is."""
+        """Return a subfolder. Its digest depends only on the files in it, not on its place."""
         inside = (each for each in self.files if each.startswith(f"{name}/"))
         digests = {each.removeprefix(f"{name}/"): self.files[each] for each in inside}
         return Output(self.where / name, digest_of(digests) if self.digest else None, digests)
 
     def is_unaltered(self) -> bool:
-        """Read every file and compare it with its digest."""
+        """Read every file, and return whether all match their digests."""
         try:
             folder = self.path
         except DamagedError:
@@ -84,12 +79,12 @@ class Output(Stored):
         return all(file_digest(folder / name) == digest for name, digest in self.files.items())
 
 
-PENDING = Output(Path(), None)
+PENDING = Output(Path(), None)  # Stands for a unit that is not in the store yet.
 
 
 @dataclass(frozen=True)
 class Unkeyed:
-    """An argument that stays out of a unit's key, because it does not decide the result."""
+    """A step's argument that is left out of the unit's key, as it does not affect the result."""
 
     value: Any
 
@@ -116,11 +111,11 @@ def _canonical(value: Any) -> Any:
     return without_defaults(value)
 
 
-def without_defaults(value: Any) -> UnitMetadata:
-    """Keys hold only these fields, so a release with a new setting still finds earlier units."""
+def without_defaults(value: Any) -> JsonDict:
+    """Return a dataclass's `kind` and non-default fields, so that a new field changes no key."""
     defaults = _defaults(value.__class__)
-    own = ((name, getattr(value, name), usual) for name, usual in defaults.items())
-    return {name: each for name, each, usual in own if each != usual or name == "kind"}
+    fields = {name: getattr(value, name) for name in defaults}
+    return {name: each for name, each in fields.items() if each != defaults[name] or name == "kind"}
 
 
 def sha256(data: bytes) -> str:
@@ -128,7 +123,7 @@ def sha256(data: bytes) -> str:
 
 
 def digest_of(value: Any) -> str:
-    """Hash plain data and dataclasses. What is in the store counts by its content."""
+    """Hash plain data and dataclasses. A stored file or folder counts by its content."""
     return sha256(json.dumps(value, sort_keys=True, default=_canonical).encode())[:32]
 
 
@@ -140,21 +135,17 @@ def key_of(value: Any) -> str | None:
         return None
 
 
-def describe_files(folder: Path) -> dict[str, UnitMetadata]:
-    return {
-        path.relative_to(folder).as_posix(): {
-            "sha256": file_digest(path),
-            "size": path.stat().st_size,
-        }
-        for path in sorted(filter(Path.is_file, folder.rglob("*")))
-    }
+def describe_files(folder: Path) -> dict[str, JsonDict]:
+    paths = sorted(filter(Path.is_file, folder.rglob("*")))
+    entries = {path: {"sha256": file_digest(path), "size": path.stat().st_size} for path in paths}
+    return {path.relative_to(folder).as_posix(): entry for path, entry in entries.items()}
 
 
-def digests_in(files: Mapping[str, UnitMetadata]) -> dict[str, str]:
+def digests_in(files: Mapping[str, JsonDict]) -> dict[str, str]:
     return {name: each["sha256"] for name, each in files.items()}
 
 
 def describe(folder: Path) -> Output:
-    """Return the digests of any folder."""
+    """Hash the files of a local folder, which need not be in a store."""
     digests = digests_in(describe_files(folder))
     return Output(folder, digest_of(digests), digests)

@@ -129,6 +129,16 @@ def test_reads_and_writes_wait_through_a_restart_of_the_server(store, server):
     assert store.find("stage", "key").metadata == {"size": 4}
 
 
+def test_an_object_that_changes_while_it_is_read_is_refused(store, monkeypatch):
+    monkeypatch.setattr(s3, "_BLOCK_BYTES", 4)
+    store.write("text", b"old text")
+    stream = s3.open_stream(store.address("text"))
+    assert stream.read(2) == b"ol"
+    store.write("text", b"new word")
+    with pytest.raises(OSError, match="text has changed"):
+        stream.read()
+
+
 def test_a_missing_bucket_and_wrong_keys_are_named(monkeypatch):
     with pytest.raises(InputError, match="bucket of s3://absent"):
         open_store("s3://absent/x").require_usable()

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from seqcore.base.errors import InputError
-from seqmill.store.cache import Cache, Wanted, release_pins
+from seqmill.store.cache import Cache, CacheFile, release_pins
 
 
 def fetch(cache, key, size, fetched=None):
@@ -16,11 +16,11 @@ def fetch(cache, key, size, fetched=None):
         if fetched is not None:
             fetched.append(key)
 
-    return cache.fetch(str(key), {"a/file": Wanted(size, write)}) / "a/file"
+    return cache.fetch(str(key), {"a/file": CacheFile(size, write)}) / "a/file"
 
 
 @given(st.lists(st.integers(0, 30), max_size=25))
-def test_it_gives_the_right_bytes_and_stays_within_its_limit(tmp_path_factory, keys):
+def test_the_cache_gives_the_right_bytes_and_stays_within_its_limit(tmp_path_factory, keys):
     cache = Cache(tmp_path_factory.mktemp("cache"), limit=1000)
     for key in keys:
         assert fetch(cache, key, 10 * key).read_bytes() == bytes([key]) * 10 * key
@@ -40,8 +40,8 @@ def test_the_least_recently_used_goes_first(tmp_path):
 def test_another_process_takes_nothing_that_is_in_use(tmp_path):
     script = f"""
 from pathlib import Path
-from seqmill.store.cache import Cache, Wanted
-Cache(Path({str(tmp_path)!r}), 0).fetch("other", {{"x": Wanted(0, Path.touch)}})
+from seqmill.store.cache import Cache, CacheFile
+Cache(Path({str(tmp_path)!r}), 0).fetch("other", {{"x": CacheFile(0, Path.touch)}})
 """
     cache = Cache(tmp_path, limit=1000)
     old = fetch(cache, 1, 100)
@@ -53,4 +53,4 @@ Cache(Path({str(tmp_path)!r}), 0).fetch("other", {{"x": Wanted(0, Path.touch)}})
 
 def test_a_stored_name_cannot_lead_out_of_the_cache(tmp_path):
     with pytest.raises(InputError, match="leads out"):
-        Cache(tmp_path, 10).fetch("key", {"../../../x": Wanted(0, lambda path: path.touch())})
+        Cache(tmp_path, 10).fetch("key", {"../../../x": CacheFile(0, lambda path: path.touch())})

@@ -46,7 +46,7 @@ def test_a_unit_from_a_later_release_is_refused(tmp_path):
         open_store(tmp_path).find("stage", "key")
 
 
-def test_a_damaged_raw_piece_is_never_read(tmp_path):
+def test_a_damaged_blob_is_never_read(tmp_path):
     store, digest = open_store(tmp_path), sha256(b"text")
     store.put_blob(digest, b"other text")
     with pytest.raises(SeqmillError, match="damaged"):
