@@ -1,17 +1,17 @@
-"""What the cluster's head runs for a submitted job: the order in its working folder."""
+"""The entry point of a submitted job. It imports little, so it can report a missing library."""
 
 import sys
 
 from seqmill.cli.main import guarded
 
 
-def _carry_out() -> int | None:
+def _main() -> int | None:
     from seqcore.base.errors import InputError
 
     try:
-        from seqmill.cli.submitted import carry_out
+        from seqmill.cli.submitted import run_submission
 
-        return carry_out()
+        return run_submission()
     except ModuleNotFoundError as error:
         raise InputError(
             f"The cluster's head lacks {error.name}. A job brings seqmill, but not its libraries: "
@@ -20,4 +20,4 @@ def _carry_out() -> int | None:
 
 
 if __name__ == "__main__":
-    sys.exit(guarded(_carry_out))
+    sys.exit(guarded(_main))

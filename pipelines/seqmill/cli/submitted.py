@@ -1,4 +1,4 @@
-"""A submitted command, on the cluster's side."""
+"""Running the submitted command in the working folder, on the cluster's head."""
 
 import json
 from argparse import Namespace
@@ -9,23 +9,23 @@ from seqmill.cli.commands import clusters, translate_files
 from seqmill.cli.commands import jobs as commands
 from seqmill.store import open_store
 from seqmill.workflows.submit.submission import (
-    ORDER_FILE,
+    SUBMISSION_FILE,
     Submission,
     apply_environment,
     unpack_job,
 )
 
 
-def carry_out() -> int | None:
-    order = Submission(**json.loads(Path(ORDER_FILE).read_bytes()))
-    options = Namespace(**order.options, store=order.store)
+def run_submission() -> int | None:
+    submission = Submission(**json.loads(Path(SUBMISSION_FILE).read_bytes()))
+    options = Namespace(**submission.options, store=submission.store)
     commands.set_up_output(options.verbose)
-    apply_environment(order.environment)
-    store = open_store(order.store)
+    apply_environment(submission.environment)
+    store = open_store(submission.store)
     store.require_usable()
-    if not store.has(order.journal):
+    if not store.has(submission.journal):
         raise InputError(store.why_unseen())
-    jobs = [unpack_job(each, store) for each in order.jobs]
+    jobs = [unpack_job(each, store) for each in submission.jobs]
     if options.command == "doctor":
         return clusters.doctor_here(options)
     if options.command == "translate":

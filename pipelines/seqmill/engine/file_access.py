@@ -1,9 +1,8 @@
-"""Which files a user's function reads, and whether they still hold what it found there.
+"""Recording which files a user's function reads, and finding out later whether they changed.
 
-A path is kept as the function gave it. One that ends in a slash stands for a folder's listing.
+A path is recorded as the function gave it. A trailing slash stands for a folder's listing.
 """
 
-import ast
 import os
 import sys
 import sysconfig
@@ -24,20 +23,20 @@ from seqmill.cluster import code_package
 from seqmill.store import UnitMetadata, digest_of
 
 _FOLDER = "folder"
-_NOT_DATA = tuple(
+_LIBRARY_FOLDERS = tuple(
     f"{each}/"
     for each in ("/dev", "/proc", "/sys", sysconfig.get_path("stdlib"), *code_package.FOLDERS)
 )
-# Python has no audit event for these, and `Path.exists` and its like are built on them.
+# These functions of `os` raise no audit event, and `Path.exists` and the like rely on them.
 _PROBES = ("stat", "lstat", "access")
 
-# The log that notes accesses. It stays set between units, since `show` calls a tokenizer then.
-_latest: "AccessLog | None" = None
+# It stays set after a unit ends, since `show` calls a tokenizer outside any unit.
+_current_log: "AccessLog | None" = None
 
 
 @lru_cache(maxsize=4096)
 def _digest(path: Path, *stamp: int) -> str:
-    """A file is hashed once in each process, and again only when its stamp changes."""
+    """Hash a file. `stamp` is part of the cache's key, so a changed file is hashed again."""
     return file_digest(path)
 
 
@@ -48,38 +47,40 @@ def _state(folder: Path, name: str) -> str | None:
         if name.endswith("/"):
             names = (each.name for each in path.iterdir())
             return digest_of(sorted(n for n in names if n[0] != "." and n != "__pycache__"))
-        found = path.stat()
-        if S_ISREG(found.st_mode):
-            return _digest(path, found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns)
-        return _FOLDER if S_ISDIR(found.st_mode) else None
+        stat = path.stat()
+        if S_ISREG(stat.st_mode):
+            return _digest(path, stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+        return _FOLDER if S_ISDIR(stat.st_mode) else None
     return None
 
 
-def _is_library(path: str) -> bool:
-    return path.startswith(_NOT_DATA) or "/site-packages/" in path or "/dist-packages/" in path
+def is_library(path: str) -> bool:
+    return (
+        path.startswith(_LIBRARY_FOLDERS) or "/site-packages/" in path or "/dist-packages/" in path
+    )
 
 
 @dataclass(frozen=True)
-class Folders:
-    """The two places that a function finds its files from."""
+class CodeFolders:
+    """The two folders that a user's function may build its paths on."""
 
     code: Path
     working: Path
 
     def _states(self, name: str, recorded: UnitMetadata) -> list[str]:
-        """Return what a file of a log holds today, perhaps in a project that has moved.
+        """Return the current digests of a recorded file, in a project that may have moved.
 
-        An absolute path may have been written out in full, or built on either folder. Nothing
-        tells which, so the file counts in each of these places where there is one.
+        An absolute path may have been written out in full, or built on either folder. The record
+        does not say which, so the file is looked for in all of these places.
         """
-        places, slash = [], "/" * name.endswith("/")
-        for key, now in vars(self).items():
-            if Path(name).is_absolute() and recorded[key] != str(now):
-                places.append((now, os.path.relpath(name, recorded[key]) + slash))
+        places, slash = [], "/" if name.endswith("/") else ""
+        for key, folder in vars(self).items():
+            if Path(name).is_absolute() and recorded[key] != str(folder):
+                places.append((folder, os.path.relpath(name, recorded[key]) + slash))
         return [state for each in (*places, (self.working, name)) if (state := _state(*each))]
 
     def changes(self, recorded: UnitMetadata) -> dict[str, str | None]:
-        """Return the files of a log that hold something else today, and what that is."""
+        """Return the recorded files that have changed, each with its new digest or None."""
         changed = {}
         for name, old in recorded["files"].items():
             if set(states := self._states(name, recorded)) != {old} - {None}:
@@ -89,12 +90,12 @@ class Folders:
 
 @dataclass
 class AccessLog:
-    """All that some code has read since its import, since it may keep what it read."""
+    """Everything that a user's code has read since its import, as it may have cached any of it."""
 
-    folders: Folders
-    modules: Collection[str]  # The user's own, and those that the job names.
+    folders: CodeFolders
+    modules: Collection[str]  # The user's own modules, and those that the job names.
     read: dict[str, str | None] = field(default_factory=dict)
-    written: set[Path] = field(default_factory=set)  # What the code writes is not its input.
+    written: set[Path] = field(default_factory=set)  # These files do not count as inputs.
     is_recording: bool = False
 
     def as_metadata(self) -> UnitMetadata:
@@ -106,12 +107,12 @@ class AccessLog:
         return {key: str(each) for key, each in vars(self.folders).items()} | {"files": files}
 
     def is_current(self) -> bool:
-        """Within one unit the code keeps what it has read, and the next run sees any change."""
+        """Return whether what was read is unchanged. Changes during a unit wait for the next."""
         return self.is_recording or not self.folders.changes(self.as_metadata())
 
     def note(self, name: str) -> None:
         if name not in self.read:
-            self.read[name] = None  # Hashing the file comes back here.
+            self.read[name] = None  # Hashing opens the file, which must not be noted again.
             self.read[name] = _state(self.folders.working, name)
 
     def _is_user_code_running(self) -> bool:
@@ -122,16 +123,16 @@ class AccessLog:
                 return True
             if code is AccessLog.note.__code__:
                 return False
-            if code.co_name == "<module>" and _is_library(code.co_filename):
+            if code.co_name == "<module>" and is_library(code.co_filename):
                 return False  # What a library reads on import describes the machine, not the job.
             frame = frame.f_back
         return False
 
     def observe(self, path: object, is_write: bool = False, suffix: str = "") -> None:
-        if not isinstance(path, str | bytes | os.PathLike):  # A descriptor.
+        if not isinstance(path, str | bytes | os.PathLike):  # It is a file descriptor.
             return
         name = os.fsdecode(path).rstrip("/") + suffix
-        if _is_library(name) or (name in self.read and not is_write):
+        if is_library(name) or (name in self.read and not is_write):
             return
         if not name or not self._is_user_code_running():
             return
@@ -148,9 +149,9 @@ class AccessLog:
 
     @contextmanager
     def recording(self) -> Iterator[None]:
-        """Run the block in the working folder, and note what the user's code reads in it."""
-        global _latest
-        _latest = self
+        """Run the block in the working folder, and record what the user's code reads meanwhile."""
+        global _current_log
+        _current_log = self
         _add_audit_hook()
         with ExitStack() as stack:
             if self.folders.working.is_dir():  # Another node may lack it.
@@ -165,56 +166,32 @@ class AccessLog:
 def _observed(probe: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(probe)
     def observed(path: Any, *arguments: Any, **options: Any) -> Any:
-        if _latest:
-            _latest.observe(path)
+        if _current_log:
+            _current_log.observe(path)
         return probe(path, *arguments, **options)
 
     return observed
 
 
 def _audit(event: str, arguments: tuple[Any, ...]) -> None:
-    if _latest is None:
+    if _current_log is None:
         return
     if event == "open":
         flags = arguments[2]
         is_write = flags & (os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
-        _latest.observe(arguments[0], bool(is_write))
+        _current_log.observe(arguments[0], bool(is_write))
     elif event == "sqlite3.connect":
-        _latest.observe(arguments[0])
+        _current_log.observe(arguments[0])
     elif event == "os.rename":
-        _latest.observe(arguments[1], is_write=True)
+        _current_log.observe(arguments[1], is_write=True)
     elif event in ("os.listdir", "os.scandir"):
         caller = sys._getframe(1).f_globals.get("__name__", "")
-        # Importing lists every folder on sys.path, the project's own among them.
+        # An import lists every folder on sys.path, which is no input of the user's code.
         if not caller.startswith("importlib"):
-            _latest.observe("." if arguments[0] is None else arguments[0], suffix="/")
+            _current_log.observe("." if arguments[0] is None else arguments[0], suffix="/")
 
 
 @cache
 def _add_audit_hook() -> None:
-    """A hook cannot be removed, so only a process that runs a user's code gets one."""
+    """Install the hook on first use only, since an audit hook can never be removed."""
     sys.addaudithook(_audit)
-
-
-def _joined_strings(node: ast.AST) -> str:
-    """Return the path in "a.txt", in `HERE / "lists" / "a.txt"` or in `join(HERE, "a.txt")`."""
-    if isinstance(node, ast.Constant) and isinstance(node.value, str):
-        return node.value
-    if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Div):
-        return "/".join(filter(None, map(_joined_strings, (node.left, node.right))))
-    if isinstance(node, ast.Call):
-        return "/".join(filter(None, map(_joined_strings, node.args)))
-    return ""
-
-
-def files_named_in(source: Path, folders: Folders) -> Iterator[str]:
-    """Yield the files that a module's strings name.
-
-    A compiled library, such as SentencePiece, opens its model with no event that Python can see.
-    """
-    with suppress(SyntaxError, ValueError):  # Importing it will say what is wrong.
-        for text in set(map(_joined_strings, ast.walk(ast.parse(source.read_bytes())))) - {""}:
-            for name in (text, str(source.parent / text), str(folders.code / text)):
-                # Unlike Path's, this test takes any text, however long.
-                if os.path.isfile(folders.working / name) and not _is_library(name):  # noqa: PTH113
-                    yield name

@@ -2,5 +2,5 @@
 
 import os
 
-# MLflow reads this when it is imported, and every import of it passes through this package.
+# MLflow reads this variable on import, and seqmill imports this package before MLflow.
 os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")

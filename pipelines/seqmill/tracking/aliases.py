@@ -1,4 +1,4 @@
-"""Who holds an alias, and a lock for moving it, which MLflow itself does not offer."""
+"""Reading a registered model's alias, and a lock for moving it, which MLflow does not offer."""
 
 import logging
 import os
@@ -17,7 +17,7 @@ from mlflow.exceptions import MlflowException
 log = logging.getLogger(__name__)
 
 LOCK_TAG = "seqmill.promoting."
-# It is held for a few requests. MLflow's client retries one for about four minutes.
+# The lock is held for a few requests, and MLflow's client retries each for about four minutes.
 SECONDS_UNTIL_STALE = 600.0
 
 
@@ -26,13 +26,13 @@ def holder(client: MlflowClient, name: str, alias: str) -> int | None:
     return int(number) if number else None
 
 
-def _remove(client: MlflowClient, name: str, tag: str) -> None:
-    with suppress(MlflowException):  # Then it goes stale.
+def _remove_tag(client: MlflowClient, name: str, tag: str) -> None:
+    with suppress(MlflowException):  # A tag that stays behind goes stale in time.
         client.delete_registered_model_tag(name, tag)
 
 
-def _place() -> str:
-    """Name the set of processes in which this one's id means something."""
+def _pid_namespace() -> str:
+    """Return a name for the set of processes within which this process's id is unique."""
     place = socket.gethostname()
     with suppress(OSError):  # Containers may share a host name, and so may cloned machines.
         boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
@@ -42,36 +42,38 @@ def _place() -> str:
 
 def _is_known_dead(owner: str) -> bool:
     process, _, place = owner.partition(" on ")
-    return place == _place() and not psutil.pid_exists(int(process))
+    return place == _pid_namespace() and not psutil.pid_exists(int(process))
 
 
 @contextmanager
 def locked(client: MlflowClient, name: str) -> Iterator[None]:
-    """Set a tag, and go on only if no other is there. Of two that try, one sees the other's.
+    """Lock a registered model by setting a tag on it, and retry while it has another such tag.
 
-    It is in the registry, since jobs that share a model need not share a store.
+    Of two jobs that try at once, at least one sees the other's tag. The lock lives in the registry
+    because jobs that share a model need not share a store.
     """
     first_seen: dict[str, float] = {}
-    has_said = False
+    has_logged = False
     while True:
-        own = f"{LOCK_TAG}{uuid.uuid4().hex}"
+        own_tag = f"{LOCK_TAG}{uuid.uuid4().hex}"
         try:
-            client.set_registered_model_tag(name, own, f"{os.getpid()} on {_place()}")
+            client.set_registered_model_tag(name, own_tag, f"{os.getpid()} on {_pid_namespace()}")
             tags = client.get_registered_model(name).tags
-            if not (others := [each for each in tags if each.startswith(LOCK_TAG) and each != own]):
+            others = [tag for tag in tags if tag.startswith(LOCK_TAG) and tag != own_tag]
+            if not others:
                 yield
                 return
         finally:
-            _remove(client, name, own)
-        if any(first_seen.get(each) for each in others) and not has_said:
+            _remove_tag(client, name, own_tag)
+        if any(first_seen.get(each) for each in others) and not has_logged:
             log.info(
                 "Waiting for another job that promotes %s. If it died on another machine, that "
                 "takes ten minutes.",
                 name,
             )
-            has_said = True
-        for tag in others:  # By this machine's clock alone, since another's may be wrong.
+            has_logged = True
+        for tag in others:  # Ages are timed here, since another machine's clock may be wrong.
             age = time.monotonic() - first_seen.setdefault(tag, time.monotonic())
             if age > SECONDS_UNTIL_STALE or _is_known_dead(tags[tag]):
-                _remove(client, name, tag)
+                _remove_tag(client, name, tag)
         time.sleep(random.uniform(0.05, 1))

@@ -1,4 +1,4 @@
-"""Which MLflow to talk to, and names that it accepts."""
+"""Choosing the MLflow tracker, checking that it works, and connecting to it."""
 
 import logging
 import os
@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 import requests
 
 from seqcore.base.errors import ConfigError, InputError, SeqmillError
+from seqmill.base.addresses import is_web
 from seqmill.base.credentials import redact, without_credentials
 from seqmill.store import FolderStore, Store, sha256
 from seqmill.tracking import database as sqlite
@@ -29,7 +30,7 @@ log = logging.getLogger(__name__)
 
 NOT_FOUND = ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE")
 WHERE_TO_LOOK = "Give the job's store with --store, or set MLFLOW_TRACKING_URI."
-OLDEST_SERVER = (3, 0)  # Logged models came with it.
+OLDEST_SERVER = (3, 0)  # The first release that has logged models.
 _LONGEST_KEY = 200
 _SECONDS_TO_ANSWER = 15
 
@@ -47,10 +48,6 @@ def tracking_uri(store: Store) -> str:
         f"The store {store.address()} cannot hold MLflow's database. Set MLFLOW_TRACKING_URI to an "
         "MLflow server."
     )
-
-
-def is_server(uri: str) -> bool:
-    return uri.startswith(("http://", "https://"))
 
 
 def registry_uri(uri: str) -> str:
@@ -71,14 +68,14 @@ def is_node_local(uri: str) -> bool:
 
 def run_link(uri: str, experiment_id: str, run_id: str) -> str | None:
     page = f"{without_credentials(uri).rstrip('/')}/#/experiments/{experiment_id}/runs/{run_id}"
-    return page if is_server(uri) else None
+    return page if is_web(uri) else None
 
 
 def why_unreachable(uri: str) -> str | None:
-    """Any answer will do, since the credentials are not tried."""
+    """Return a message if the server does not answer at all. Credentials are not tested."""
     try:
         parts = urlsplit(uri)
-        if is_server(uri):
+        if is_web(uri):
             requests.get(f"{uri.rstrip('/')}/health", timeout=_SECONDS_TO_ANSWER)
         elif parts.hostname and parts.port:
             socket.create_connection((parts.hostname, parts.port), _SECONDS_TO_ANSWER).close()
@@ -91,12 +88,12 @@ def why_unreachable(uri: str) -> str | None:
 
 
 def _require_recent(server: str) -> None:
-    """A server that does not state its version, as some managed ones do not, passes."""
+    """Refuse a server that is too old. Some managed servers state no version, and they pass."""
     from mlflow.utils.credentials import get_default_host_creds
     from mlflow.utils.rest_utils import http_request
 
-    how: dict[str, Any] = {"max_retries": 0, "raise_on_status": False}
-    reply = http_request(get_default_host_creds(server), "/version", "GET", **how)
+    options: dict[str, Any] = {"max_retries": 0, "raise_on_status": False}
+    reply = http_request(get_default_host_creds(server), "/version", "GET", **options)
     stated = re.fullmatch(r"(\d+)\.(\d+)\S*", reply.text.strip())
     if reply.ok and stated and tuple(map(int, stated.groups())) < OLDEST_SERVER:
         raise InputError(
@@ -106,7 +103,7 @@ def _require_recent(server: str) -> None:
         )
 
 
-def _experiment_of(job: "Job") -> str:
+def _experiment_name(job: "Job") -> str:
     return job.experiment or job.name
 
 
@@ -121,7 +118,7 @@ def find_experiment(client: "MlflowClient", name: str) -> "Experiment | None":
 
 
 def _require_databricks_names(job: "Job", uri: str) -> None:
-    if _is_databricks(uri) and not _experiment_of(job).startswith("/"):
+    if _is_databricks(uri) and not _experiment_name(job).startswith("/"):
         raise ConfigError(
             "experiment",
             "must be a path in the workspace for a Databricks tracker, such as "
@@ -132,7 +129,7 @@ def _require_databricks_names(job: "Job", uri: str) -> None:
 
 
 def require_usable(store: Store, job: "Job | None" = None) -> None:
-    """Find a wrong address, password, version or name now, and not after the data stages."""
+    """Refuse a wrong address, password, version or name before any stage spends time."""
     uri = tracking_uri(store)
     if job:
         store.require_writable()
@@ -144,18 +141,19 @@ def require_usable(store: Store, job: "Job | None" = None) -> None:
     if problem := why_unreachable(uri):
         raise InputError(problem)
     with explained():
-        if is_server(uri):
+        if is_web(uri):
             _require_recent(uri)
         with store.exclusive("mlflow", "another job to open MLflow"):
             client = connect(uri)
             client.search_experiments(max_results=1)
-        # Only Databricks can refuse a new experiment's name: its folder may be missing.
-        if job and not find_experiment(client, _experiment_of(job)) and _is_databricks(uri):
-            client.create_experiment(_experiment_of(job), tags=EXPERIMENT_TAGS)
+        # Create the experiment early on Databricks, which refuses it if its folder is missing.
+        if job and not find_experiment(client, _experiment_name(job)) and _is_databricks(uri):
+            client.create_experiment(_experiment_name(job), tags=EXPERIMENT_TAGS)
 
 
 @contextmanager
 def explained() -> Iterator[None]:
+    """Turn MLflow's errors in the block into messages that say what to do."""
     from mlflow.exceptions import MlflowException
 
     try:
@@ -173,10 +171,10 @@ def explained() -> Iterator[None]:
         ) from error
 
 
-def _quieten() -> None:
+def _silence_mlflow() -> None:
     os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
     os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
-    import mlflow  # It sets its logger's level as it is imported.
+    import mlflow  # This comes first, since MLflow sets its logger's level on import.
 
     if not log.isEnabledFor(logging.DEBUG):
         for name in (mlflow.__name__, "alembic"):
@@ -187,14 +185,14 @@ def _client(tracker: str, registry: str) -> "MlflowClient":
     from mlflow import MlflowClient
     from mlflow.tracking._tracking_service import utils
 
-    # MLflow remembers where a run's files are by its id alone, which a copied store shares.
+    # MLflow caches a run's artifact location by the run's id, which a copied store shares.
     utils._artifact_repos_cache.clear()
     return MlflowClient(tracker, registry)
 
 
 def connect(uri: str) -> "MlflowClient":
-    """Return a client that may write. A SQLite tracker is made if there is none."""
-    _quieten()
+    """Return a client that may write, and create a SQLite tracker if it is missing."""
+    _silence_mlflow()
     for database in set(filter(None, map(database_file, (uri, registry_uri(uri))))):
         sqlite.prepare(database)
     return _client(uri, registry_uri(uri))
@@ -202,7 +200,7 @@ def connect(uri: str) -> "MlflowClient":
 
 @contextmanager
 def existing_tracker(store: Store) -> Iterator["MlflowClient"]:
-    """For a command that only reads, and must not leave an empty database behind."""
+    """Yield a client for reading. Unlike `connect`, this never creates a database."""
     uri = tracking_uri(store)
     if problem := why_unreachable(uri):
         raise InputError(problem)
@@ -211,7 +209,7 @@ def existing_tracker(store: Store) -> Iterator["MlflowClient"]:
         for each in readable:
             if (database := database_file(each)) and not database.exists():
                 raise InputError(f"There is no registry at {database}. {WHERE_TO_LOOK}")
-            _quieten()
+            _silence_mlflow()
             if database:
                 readable[each] = sqlite.database_uri(stack.enter_context(sqlite.readable(database)))
         with explained():
@@ -219,6 +217,6 @@ def existing_tracker(store: Store) -> Iterator["MlflowClient"]:
 
 
 def safe_name(name: str) -> str:
-    """Return a name fit for a metric key or a file. Different names stay different."""
+    """Return a name that is valid as a metric key or file name. Different names stay different."""
     safe = re.sub(r"[^\w.\- ]|^\.|(?<=\.)\.", "_", name)[:_LONGEST_KEY]
     return safe if safe == name else f"{safe}-{sha256(name.encode())[:6]}"

@@ -1,4 +1,4 @@
-"""A SQLite tracker's file: made in one step, mended if it was left half made, and read anywhere."""
+"""A SQLite tracker's file: creating it atomically, repairing it, and reading a read-only one."""
 
 import logging
 import os
@@ -19,10 +19,10 @@ log = logging.getLogger(__name__)
 
 DEFAULT_NAME = "mlflow.db"
 _SCHEME = "sqlite:///"
-# MLflow puts one row in each of these as it makes a database.
+# A new MLflow database already has one row in each of these tables.
 _SEEDED_TABLES = ("alembic_version", "experiments", "workspaces")
 _SQLITE_SUFFIXES = ("", "-journal", "-wal", "-shm")
-_SECONDS_TO_WAIT_FOR_A_WRITER = 60
+_BUSY_TIMEOUT = 60
 
 
 def database_uri(database: Path) -> str:
@@ -41,12 +41,12 @@ def database_file(uri: str) -> Path | None:
     return Path(make_url(uri).database or "").resolve()
 
 
-def _beside(database: Path, suffix: str) -> Path:
+def _with_suffix(database: Path, suffix: str) -> Path:
     return database.with_name(database.name + suffix)
 
 
-def _opened(database: Path) -> closing[sqlite3.Connection]:
-    return closing(sqlite3.connect(database, timeout=_SECONDS_TO_WAIT_FOR_A_WRITER))
+def _connect(database: Path) -> closing[sqlite3.Connection]:
+    return closing(sqlite3.connect(database, timeout=_BUSY_TIMEOUT))
 
 
 def _damaged(database: Path, cause: object) -> InputError:
@@ -58,9 +58,9 @@ def _damaged(database: Path, cause: object) -> InputError:
 
 
 def _holds_records(database: Path) -> bool:
-    """Say whether anything but MLflow's own setup has written to it."""
+    """Return whether the database holds any rows besides those of MLflow's own setup."""
     try:
-        with _opened(database) as connection:
+        with _connect(database) as connection:
             tables = connection.execute("SELECT name FROM sqlite_master WHERE type = 'table'")
             for (table,) in tables.fetchall():
                 quoted, seeded = table.replace('"', '""'), int(table in _SEEDED_TABLES)
@@ -76,17 +76,17 @@ def _holds_records(database: Path) -> bool:
 
 
 def _open_in_mlflow(database: Path) -> None:
-    """This makes the tables that are missing, and checks the schema's version."""
-    # A pooled connection would go on using a file that has since been moved or replaced.
+    """Have MLflow create any missing tables and check the schema's version."""
+    # A pooled connection would keep using the file after it is moved or replaced.
     os.environ.setdefault("MLFLOW_SQLALCHEMYSTORE_POOLCLASS", "NullPool")
     from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
-    with _opened(database) as connection:  # MLflow would retry an unreadable file for minutes.
+    with _connect(database) as connection:  # MLflow would retry an unreadable file for minutes.
         connection.execute("PRAGMA schema_version")
     SqlAlchemyStore(database_uri(database), artifact_folder(database).as_uri())
 
 
-def _why_broken(database: Path) -> Exception | None:
+def _open_error(database: Path) -> Exception | None:
     try:
         _open_in_mlflow(database)
     except Exception as error:  # From SQLite, SQLAlchemy, Alembic or MLflow itself.
@@ -95,14 +95,14 @@ def _why_broken(database: Path) -> Exception | None:
 
 
 def _create(database: Path) -> None:
-    """MLflow commits each of its many migrations alone, so they run on a file of another name."""
-    draft = _beside(database, ".new")
+    """Build the database under another name and rename it, as MLflow's setup is not atomic."""
+    draft = _with_suffix(database, ".new")
     for suffix in _SQLITE_SUFFIXES:
-        _beside(draft, suffix).unlink(missing_ok=True)
-        _beside(database, suffix).unlink(missing_ok=True)  # A stale journal would be replayed.
+        _with_suffix(draft, suffix).unlink(missing_ok=True)
+        _with_suffix(database, suffix).unlink(missing_ok=True)  # A stale journal would be replayed.
     _open_in_mlflow(draft)
-    with _opened(draft) as connection, connection:
-        # A job may be named "Default", and its files must then move with the store too.
+    with _connect(draft) as connection, connection:
+        # A job named "Default" uses MLflow's first experiment, so that must be movable too.
         folder = artifact_folder(database).as_uri()
         connection.execute("UPDATE experiments SET artifact_location = ?", [folder])
         connection.executemany(
@@ -112,16 +112,16 @@ def _create(database: Path) -> None:
     draft.replace(database)
 
 
-def _require_whole(database: Path) -> None:
+def _create_or_check(database: Path) -> None:
     if not database.exists() or not _holds_records(database):
-        with filelock.FileLock(_beside(database, ".lock")):
+        with filelock.FileLock(_with_suffix(database, ".lock")):
             is_unused = database.exists() and not _holds_records(database)
-            if is_unused and (not database.stat().st_size or _why_broken(database)):
+            if is_unused and (not database.stat().st_size or _open_error(database)):
                 log.info("%s was left half made and has no runs, so it is made again.", database)
-                database.replace(_beside(database, ".broken"))
+                database.replace(_with_suffix(database, ".broken"))
             if not database.exists():
                 _create(database)
-    if cause := _why_broken(database):
+    if cause := _open_error(database):
         raise _damaged(database, cause)
 
 
@@ -134,14 +134,15 @@ def require_writable(database: Path) -> None:
 
 
 def _is_writable(database: Path) -> bool:
-    return is_writable(database) and is_writable(database.parent)  # The journal goes beside it.
+    # SQLite writes its journal beside the file.
+    return is_writable(database) and is_writable(database.parent)
 
 
 def prepare(database: Path) -> None:
-    """Make the database ready for MLflow, with addresses that fit the place where it is."""
+    """Create or check the database, and update its addresses if its folder has moved."""
     require_writable(database)
-    _require_whole(database)
-    with _opened(database) as connection:
+    _create_or_check(database)
+    with _connect(database) as connection:
         relocate(connection, artifact_folder(database), may_copy=True)
 
 
@@ -155,10 +156,10 @@ def readable(database: Path) -> Iterator[Path]:
     with tempfile.TemporaryDirectory() as scratch:
         copy = Path(scratch, "copy.db")
         for suffix in _SQLITE_SUFFIXES:
-            if _beside(database, suffix).exists():
-                shutil.copyfile(_beside(database, suffix), _beside(copy, suffix))
-        if cause := _why_broken(copy):
+            if _with_suffix(database, suffix).exists():
+                shutil.copyfile(_with_suffix(database, suffix), _with_suffix(copy, suffix))
+        if cause := _open_error(copy):
             raise _damaged(database, cause)
-        with _opened(copy) as connection:
+        with _connect(copy) as connection:
             relocate(connection, artifact_folder(database), may_copy=False)
         yield copy

@@ -1,4 +1,4 @@
-"""Sends metrics to MLflow in batches, off the calling thread, and through outages."""
+"""Sending metrics to MLflow in batches, from a thread that keeps trying during an outage."""
 
 import logging
 import threading

@@ -1,4 +1,4 @@
-"""Model folders into MLflow's registry, and out again."""
+"""Registering model folders in MLflow's registry, and downloading them again."""
 
 import logging
 import os
@@ -50,29 +50,31 @@ def _description(card: str) -> str:
 
 
 def _version_of(run: TrackedRun, name: str) -> ModelVersion | None:
-    # Unity Catalog can search only by name, and other registries' names may hold any quote.
+    # Unity Catalog searches only by name. Elsewhere a name may hold quotes, so the id is safer.
     is_by_name = is_unity_catalog(registry_uri(run.client.tracking_uri))
-    found = run.client.search_model_versions(
+    versions = run.client.search_model_versions(
         f"name = '{name}'" if is_by_name else f"run_id = '{run.id}'"
     )
-    own = (each for each in found if each.run_id == run.id and each.name.lower() == name.lower())
-    return min(own, key=lambda each: int(each.version), default=None)
+    matching = (
+        each for each in versions if each.run_id == run.id and each.name.lower() == name.lower()
+    )
+    return min(matching, key=lambda each: int(each.version), default=None)
 
 
 def _logged_model(run: TrackedRun) -> LoggedModel:
-    """Return the one that an earlier, perhaps interrupted, attempt made, or else a new one."""
-    found = run.client.search_logged_models([run.experiment_id], f"source_run_id = '{run.id}'")
-    if own := [each for each in found if each.name == _LOGGED_NAME]:
-        return max(own, key=lambda each: each.creation_timestamp)
+    """Return the run's logged model, which an interrupted attempt may have made, or a new one."""
+    models = run.client.search_logged_models([run.experiment_id], f"source_run_id = '{run.id}'")
+    if matching := [each for each in models if each.name == _LOGGED_NAME]:
+        return max(matching, key=lambda each: each.creation_timestamp)
     return run.client.create_logged_model(run.experiment_id, _LOGGED_NAME, source_run_id=run.id)
 
 
-def _files_at(client: MlflowClient, location: str) -> ArtifactRepository:
+def _artifacts_at(client: MlflowClient, location: str) -> ArtifactRepository:
     return get_artifact_repository(location, client.tracking_uri, registry_uri(client.tracking_uri))
 
 
 def _has_files(client: MlflowClient, location: str, documents: Iterable[str]) -> bool:
-    repository = _files_at(client, location)
+    repository = _artifacts_at(client, location)
     with tempfile.TemporaryDirectory() as scratch:
         return bool(repository.list_artifacts()) and is_whole(
             Path(repository.download_artifacts("", scratch)), documents
@@ -85,7 +87,7 @@ def _upload(
     with tempfile.TemporaryDirectory() as scratch:
         root = Path(scratch, "pyfunc")
         write_model(root, job, folder, Model(run_id=run.id, model_id=id_), documents)
-        _files_at(run.client, location).log_artifacts(str(root))
+        _artifacts_at(run.client, location).log_artifacts(str(root))
 
 
 def register(
@@ -96,7 +98,7 @@ def register(
     documents: Mapping[str, str],
     tags: Mapping[str, str],
 ) -> int:
-    """Return the run's registered version. Each step is done only if it is not done yet."""
+    """Register the run's model and return its version. A retry skips the steps that are done."""
     client = run.client
     if version := _version_of(run, job.name):
         location = client.get_model_version_download_uri(version.name, str(version.version))
@@ -119,7 +121,7 @@ def register(
     except MlflowException as error:
         if error.error_code != "RESOURCE_ALREADY_EXISTS":
             raise
-    made = client.create_model_version(
+    created = client.create_model_version(
         job.name,
         # With a models:/ address, MLflow would look in its default tracker and not in this one.
         logged.artifact_location,
@@ -128,13 +130,13 @@ def register(
         description=_description(documents[CARD]),
         model_id=logged.model_id,
     )
-    return int(made.version)
+    return int(created.version)
 
 
 def mark_of(name: str, number: int, store: Store) -> JsonDict:
-    """Name a version in a way that holds none of the address's secrets."""
+    """Return a reference to a version for a journal. It holds none of the registry's secrets."""
     registry = registry_uri(tracking_uri(store))
-    # A registry in the store moves with it, so its address says nothing.
+    # A registry inside the store moves with the store, so its address does not identify it.
     is_in_store = database_file(registry) == (default_database(store) or "")
     return {
         "name": name,
@@ -143,16 +145,16 @@ def mark_of(name: str, number: int, store: Store) -> JsonDict:
     }
 
 
-def is_deleted(mark: JsonDict, store: Store) -> bool:
-    """A version in another registry than the present one is taken to exist."""
-    is_unnamed = not os.environ.get("MLFLOW_TRACKING_URI") and not default_database(store)
-    if is_unnamed or mark != mark_of(mark["name"], mark["version"], store):
+def is_deleted(reference: JsonDict, store: Store) -> bool:
+    """Return whether the version is known to be gone. One in another registry is not."""
+    has_no_registry = not os.environ.get("MLFLOW_TRACKING_URI") and not default_database(store)
+    if has_no_registry or reference != mark_of(reference["name"], reference["version"], store):
         return False
     if (database := database_file(tracking_uri(store))) and not database.exists():
         return True
     with existing_tracker(store) as client:
         try:
-            client.get_model_version(mark["name"], str(mark["version"]))
+            client.get_model_version(reference["name"], str(reference["version"]))
         except MlflowException as error:
             if error.error_code not in NOT_FOUND:
                 raise
@@ -160,7 +162,7 @@ def is_deleted(mark: JsonDict, store: Store) -> bool:
     return False
 
 
-def _offer(client: MlflowClient, name: str) -> str | None:
+def _available_versions(client: MlflowClient, name: str) -> str | None:
     with suppress(MlflowException):
         model = client.get_registered_model(name)
         if numbers := [int(each.version) for each in model.latest_versions]:
@@ -187,7 +189,7 @@ def find_version(client: MlflowClient, address: str) -> ModelVersion:
         if error.error_code not in NOT_FOUND:
             raise
         raise InputError(
-            f"{address} is not in the registry. {_offer(client, name) or WHERE_TO_LOOK}"
+            f"{address} is not in the registry. {_available_versions(client, name) or WHERE_TO_LOOK}"
         ) from None
 
 
@@ -206,11 +208,11 @@ def fetched(client: MlflowClient, version: ModelVersion, file: str = "") -> Iter
 
 @contextmanager
 def downloaded(address: str, store: Store) -> Iterator[tuple[Path, str]]:
-    """Yield the folder of a models:/ address, and the address with the version's number."""
+    """Yield the model folder at a models:/ address, and that address with the version's number."""
     with existing_tracker(store) as client:
         exact = address_of(version := find_version(client, address))
         source = client.get_model_version_download_uri(version.name, str(version.version))
-        if not _files_at(client, source).list_artifacts():
+        if not _artifacts_at(client, source).list_artifacts():
             raise InputError(
                 f"The files of {exact} are gone from {redact(source)}. Run its job again, which "
                 "puts them back."

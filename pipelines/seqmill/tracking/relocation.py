@@ -1,7 +1,7 @@
-"""Keeps a SQLite tracker's addresses true after its folder was renamed or copied.
+"""Updating the addresses in a SQLite tracker after its folder was renamed or copied.
 
 MLflow stores the absolute address of each experiment's, run's and model's files, and has no call
-that changes one. They are rewritten in the database, so that MLflow's own tools see the change too.
+that changes one. They are rewritten in the database, so that MLflow's own tools see the change.
 """
 
 import logging
@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 EXPERIMENT_TAGS = {"mlflow.experimentKind": "custom_model_development"}
 _ARTIFACTS = "mlartifacts"
-_FIRST_ADDRESS_TAG = "seqmill.first_address"  # Only a version that has moved has it.
+_FIRST_ADDRESS_TAG = "seqmill.first_address"  # Only versions that have moved have this tag.
 _ADDRESS_COLUMNS = (
     ("runs", "artifact_uri"),
     ("logged_models", "artifact_location"),
@@ -38,8 +38,18 @@ def _path_of(uri: str) -> Path:
     return Path(url2pathname(urlsplit(uri).path))
 
 
+def move_of(source: str | None, tags: Mapping[str, str]) -> tuple[Path, Path] | None:
+    """Return the old and new name of the folder that a model version moved with, if it moved."""
+    if not source or _FIRST_ADDRESS_TAG not in tags:
+        return None
+    old, new = _path_of(tags[_FIRST_ADDRESS_TAG]), _path_of(source)
+    while old.name and old.name == new.name:
+        old, new = old.parent, new.parent
+    return old, new
+
+
 def _former_roots(connection: sqlite3.Connection, root: str) -> list[str]:
-    """An experiment that seqmill did not make keeps the place that its owner gave it."""
+    """Return the outdated artifact folders of seqmill's experiments. Others are left alone."""
     query = (
         "SELECT DISTINCT artifact_location FROM experiments JOIN experiment_tags "
         "USING (experiment_id) WHERE key = ? AND value = ? AND artifact_location GLOB ? "
@@ -66,7 +76,8 @@ def _rebase(connection: sqlite3.Connection, former: str, root: str, may_copy: bo
         for row, old in connection.execute(query, [f"{former}/"]).fetchall():
             new = root + old.removeprefix(former)
             source, target = _path_of(old), _path_of(new)
-            # The database may have moved alone, or have been written to while it was still stale.
+            # The files are still at the old place if the database was moved without them, or if
+            # MLflow wrote to it before its addresses were updated.
             if not target.exists() and ".." not in target.parts and source.is_dir():
                 if not may_copy:
                     continue

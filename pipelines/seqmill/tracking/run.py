@@ -1,4 +1,4 @@
-"""A job's MLflow run. It is found again by its key, so a rerun or a resume never makes another."""
+"""A job's MLflow run. It is looked up by a key, so a rerun or resume continues the same run."""
 
 import json
 import logging
@@ -36,11 +36,11 @@ log = logging.getLogger(__name__)
 _KEY_TAG = "seqmill.key"
 _CORPUS_TAG = "seqmill.statistics"
 _LONGEST_PARAMETER = 6000
-_DIGEST_LENGTH = 32  # MLflow keeps no more. The whole digest is in the profile.
+_DIGEST_LENGTH = 32  # MLflow's limit. The dataset's profile has the whole digest.
 
 
 def _artifact_location(uri: str, store: Store) -> str | None:
-    """With a bare database, MLflow would choose the working folder."""
+    """Return where a database tracker's artifacts go. MLflow would use the working folder."""
     if not re.match(r"(sqlite|postgresql|mysql|mssql)\b", uri):
         return None
     database = database_file(uri)
@@ -86,7 +86,7 @@ class TrackedRun:
         self.sender = MetricSender(client, self.id, last_steps)
 
     def has(self, artifact: str) -> bool:
-        """A tag says only that a file was once logged. It may have been deleted since."""
+        """Return whether the artifact exists. A tag shows only that it was once logged."""
         listed = self.client.list_artifacts(self.id, posixpath.dirname(artifact) or None)
         return any(each.path == artifact for each in listed)
 
@@ -99,7 +99,7 @@ class TrackedRun:
         self.client.log_batch(self.id, tags=[RunTag(k, str(v)) for k, v in tags.items()])
 
     def log_job(self, job: Job, sources: Sequence[ScannedSource], tags: Mapping[str, str]) -> None:
-        """Record the job as it first ran. A resume may differ in paths and workers, but no more."""
+        """Log the job as it first ran. A resumed job can differ only in paths and workers."""
         if self._has_job and self.has("data.json"):
             return
         self.client.log_text(self.id, job_text(job), "job.toml")
@@ -149,11 +149,11 @@ class TrackedRun:
 def tracked_run(
     store: Store, name: str, key: str, has_work: bool, experiment: str | None = None
 ) -> Iterator[TrackedRun]:
-    """Open the run with this key, and give it a true status at the end."""
-    if experiment not in (None, name):  # Jobs that share an experiment share no run.
+    """Open or create the run with this key, and end it as FINISHED, FAILED or KILLED."""
+    if experiment not in (None, name):  # Jobs that share an experiment must not share a run.
         key = digest_of([name, key])
     with explained():
-        # MLflow makes its tables, and this makes the experiment, without guarding against a race.
+        # Two jobs must not create MLflow's tables, or the experiment, at the same time.
         with store.exclusive("mlflow", "another job to open MLflow"):
             client = connect(tracking_uri(store))
             experiment_id = _experiment(client, experiment or name, store)
@@ -170,11 +170,10 @@ def tracked_run(
             yield tracked
             tracked.sender.flush()
         except BaseException as error:
+            status = "FAILED" if isinstance(error, Exception) else "KILLED"
             with suppress(MlflowException):
                 tracked.sender.flush()
-                client.set_terminated(
-                    tracked.id, "FAILED" if isinstance(error, Exception) else "KILLED"
-                )
+                client.set_terminated(tracked.id, status)
             raise
         finally:
             tracked.sender.stop()

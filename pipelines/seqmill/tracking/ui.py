@@ -1,4 +1,4 @@
-"""MLflow's web page for a local tracker."""
+"""The `ui` command, which serves MLflow's web pages for a local tracker."""
 
 import logging
 import os
@@ -7,9 +7,10 @@ import sys
 from typing import NoReturn
 
 from seqcore.base.errors import InputError
+from seqmill.base.addresses import is_web
 from seqmill.base.credentials import without_credentials
 from seqmill.store import Store
-from seqmill.tracking.client import existing_tracker, is_server, tracking_uri
+from seqmill.tracking.client import existing_tracker, tracking_uri
 from seqmill.tracking.database import database_file
 from seqmill.tracking.relocation import artifact_folder
 
@@ -19,9 +20,9 @@ _HOST = "127.0.0.1"
 
 
 def serve(store: Store, port: int) -> None:
-    """Become an MLflow server on loopback, or say where the job's own server is."""
+    """Replace this process by an MLflow server on loopback, or print a remote server's address."""
     uri = tracking_uri(store)
-    if is_server(uri):
+    if is_web(uri):
         print(without_credentials(uri))
         return
     if (database := database_file(uri)) and not database.exists():
@@ -33,21 +34,21 @@ def serve(store: Store, port: int) -> None:
             f"Port {port} cannot be used: {error}. Choose another with --port."
         ) from None
     if not database:
-        _become_server(uri, port, [])
+        _exec_server(uri, port, [])
     flags = ["--default-artifact-root", artifact_folder(database).as_uri(), "--no-serve-artifacts"]
     with existing_tracker(store) as client:
         if database_file(client.tracking_uri) != database:
             log.warning("%s is read-only, so changes in MLflow's pages are not kept.", database)
-        _become_server(client.tracking_uri, port, flags)
+        _exec_server(client.tracking_uri, port, flags)
 
 
-def _become_server(uri: str, port: int, flags: list[str]) -> NoReturn:
+def _exec_server(uri: str, port: int, flags: list[str]) -> NoReturn:
     print(f"http://{_HOST}:{port}", flush=True)
     log.info("MLflow is starting at that address. Ctrl-C stops it.")
     command = ["-m", "mlflow", "server", "--host", _HOST, "--port", str(port), "--workers", "1"]
     environment = os.environ | {
         "MLFLOW_BACKEND_STORE_URI": uri,
-        # Its background jobs serve features for language-model apps, and cost several processes.
+        # seqmill needs none of MLflow's background jobs, which cost several processes.
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
     }
     if not log.isEnabledFor(logging.DEBUG):

@@ -1,6 +1,7 @@
-"""Every check of a cluster, with those that are too slow to make before each job."""
+"""The `doctor` command: every check of a cluster, including those too slow for each job."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from seqcore.base.errors import SeqmillError
 from seqmill.base.credentials import redact
@@ -19,34 +20,28 @@ def _try_all_reduce(findings: Sequence[Finding]) -> Finding:
 
     from seqmill.cluster.all_reduce import bytes_per_second
 
-    real = {each.where for each in findings if each.check == "gpus" and each.status == "ok"}
-    gpus = [node for node in free_nodes() if node.address in real for _ in range(node.gpus)]
+    finding = partial(Finding, "all-reduce", "cluster")
+    gpu_nodes = {each.where for each in findings if each.check == "gpus" and each.status == "ok"}
+    gpus = [node for node in free_nodes() if node.address in gpu_nodes for _ in range(node.gpus)]
     use_gpu = len(gpus) > 1
-    members = gpus if use_gpu else [node for node in alive_nodes() if node.cpus]
+    workers = gpus if use_gpu else [node for node in alive_nodes() if node.cpus]
     skipped = "" if use_gpu else f" NCCL was not tried, with {len(gpus)} free GPU(s)."
-    if len(members) < 2:
-        return Finding(
-            "all-reduce",
-            "cluster",
-            "ok",
-            f"Not tried, with {len(members)} worker node(s).{skipped}",
-        )
-    what = f"NCCL over {len(gpus)} GPUs" if use_gpu else f"Gloo over {len(members)} nodes"
+    if len(workers) < 2:
+        return finding("ok", f"Not tried, with {len(workers)} worker node(s).{skipped}")
+    trial = f"NCCL over {len(gpus)} GPUs" if use_gpu else f"Gloo over {len(workers)} nodes"
     try:
-        rate = bytes_per_second(members, use_gpu)
+        rate = bytes_per_second(workers, use_gpu)
     except ray.exceptions.RayError as error:
-        return Finding(
-            "all-reduce",
-            "cluster",
+        return finding(
             "failed",
-            f"{what} failed ({str(error).strip().splitlines()[-1]}). Open all TCP ports between "
+            f"{trial} failed ({str(error).strip().splitlines()[-1]}). Open all TCP ports between "
             "the nodes, or name their interface in NCCL_SOCKET_IFNAME and GLOO_SOCKET_IFNAME.",
         )
-    return Finding("all-reduce", "cluster", "ok", f"{what}: {rate / 1e6:,.0f} MB/s.{skipped}")
+    return finding("ok", f"{trial}: {rate / 1e6:,.0f} MB/s.{skipped}")
 
 
-def check_client(store: StorePath) -> Finding:
-    """A fault is only a warning, since submitting needs no tracker on this side."""
+def check_client_tracker(store: StorePath) -> Finding:
+    """Check the tracker from a client. A fault is only a warning, as `submit` does not use it."""
     try:
         tracker.require_usable(opened := open_store(store))
     except SeqmillError as error:
@@ -54,14 +49,15 @@ def check_client(store: StorePath) -> Finding:
     return Finding("tracker", "client", "ok", redact(tracker.tracking_uri(opened)))
 
 
-def examine(store: StorePath = None) -> list[Finding]:
+def check_cluster(store: StorePath = None) -> list[Finding]:
     """Check the Ray that a run would use, with the store and the tracker."""
-    opened, findings, uri = open_store(store), [], None
+    findings: list[Finding] = []
+    opened, uri = open_store(store), None
     opened.require_usable()
     opened.require_writable()
     with open_journal(opened, None) as journal, Cluster() as cluster:
         cluster.connect()
-        if is_autoscaled(alive_nodes()):  # It may have no worker now, and those need checking most.
+        if is_autoscaled(alive_nodes()):  # Start workers, which need checking most.
             cluster.has_room(ResourceRequest(), 1)
             if not cluster.has_gpus() and has_pending_nodes():
                 late = "A node is still on its way, and is not checked. Run doctor again later."
@@ -75,10 +71,8 @@ def examine(store: StorePath = None) -> list[Finding]:
         else:
             unshared = list(check_shared_tracker(uri)) if may_have_several_nodes() else []
             findings += unshared or [Finding("tracker", "driver", "ok", redact(uri))]
-        findings += [
-            *check_leases(journal),
-            *check_nodes(alive_nodes(), journal, uri, count_gpus=True),
-        ]
+        findings += check_leases(journal)
+        findings += check_nodes(alive_nodes(), journal, uri, count_gpus=True)
         if not any(each.status == "failed" for each in findings if each.check == "versions"):
             findings.append(_try_all_reduce(findings))
     return findings

@@ -1,4 +1,4 @@
-"""Freeing what no kept run or registered model needs."""
+"""The `gc` command, which deletes the units that no kept run or registered model needs."""
 
 import math
 import re
@@ -13,42 +13,45 @@ from seqmill.stages import STAGES, TRANSLATE
 from seqmill.store import INPUTS, FolderStore, Store, StorePath, open_store
 from seqmill.store.journal import GC_LOCK, JournalRecord, open_journal, read_journals
 
-# A run learns the names of these only by making or finding them, so it cannot claim them ahead.
-_INPUTS = ("raw", INPUTS)
-_GROUPS = (*_INPUTS, TRANSLATE, *STAGES, "checkpoints")
-_OF_A_MODEL = ("train/", "evaluate/", "register/")
-# A store may be given a folder that has the user's own raw/ or train/ in it.
-_OUR_NAME = re.compile(r"[0-9a-f]{32}|[0-9a-f]{64}\.zst")
-_TRACES = ("jobs", "scans", "raw")
+# A run learns these units' names only when it has read its inputs, so cannot claim them before.
+_INPUT_GROUPS = ("raw", INPUTS)
+_GROUPS = (*_INPUT_GROUPS, TRANSLATE, *STAGES, "checkpoints")
+_MODEL_GROUPS = ("train/", "evaluate/", "register/")
+# Only names like these are deleted, since the folder may also hold a user's raw/ or train/.
+_KEY = re.compile(r"[0-9a-f]{32}|[0-9a-f]{64}\.zst")
+_SIGNS_OF_A_RUN = ("jobs", "scans", "raw")
 _DAY_SECONDS = 86_400
 
 
 @dataclass
 class Freed:
     dry_run: bool
-    jobs: list[str]  # Those that are kept.
+    jobs: list[str]  # The names of the jobs that are kept.
     running: int
     bytes: int = 0
-    groups: dict[str, dict[str, int]] = field(default_factory=dict)  # Units and bytes of each.
+    groups: dict[str, dict[str, int]] = field(default_factory=dict)  # Units and bytes, by group.
 
 
 def _kept_runs(
     journals: Sequence[JournalRecord], forget: Collection[str], days: float
 ) -> list[JournalRecord]:
-    """Keep each job's last run to finish each stage, and the unfinished runs since its last."""
+    """Return each job's last run to finish each stage, and its unfinished runs since then.
+
+    Live, queued and recent runs are kept too, and so are those that started during a live sweep.
+    """
     covered: dict[str, set[str]] = defaultdict(set)
     kept, yesterday = [], time.time() - _DAY_SECONDS
-    sweeps = [each.started for each in journals if each.is_live and each.is_sweep]
-    for each in journals:
-        is_queued = each.is_upload and each.job not in forget and each.started > yesterday
-        is_kept = each.is_live or is_queued or each.started > min(sweeps, default=math.inf)
-        if each.job is not None and each.job not in forget:
-            stages = set(each.finished) or {path.partition("/")[0] for path in each.uses}
-            is_recent = time.time() - each.started < days * _DAY_SECONDS
-            is_kept |= is_recent or bool((stages & {TRANSLATE, *STAGES}) - covered[each.job])
-            covered[each.job] |= set(each.finished)
+    sweeps = [run.started for run in journals if run.is_live and run.is_sweep]
+    for run in journals:
+        is_queued = run.is_upload and run.job not in forget and run.started > yesterday
+        is_kept = run.is_live or is_queued or run.started > min(sweeps, default=math.inf)
+        if run.job is not None and run.job not in forget:
+            stages = set(run.finished) or {path.partition("/")[0] for path in run.uses}
+            is_recent = time.time() - run.started < days * _DAY_SECONDS
+            is_kept |= is_recent or bool((stages & {TRANSLATE, *STAGES}) - covered[run.job])
+            covered[run.job] |= set(run.finished)
         if is_kept:
-            kept.append(each)
+            kept.append(run)
     return kept
 
 
@@ -67,25 +70,26 @@ def _unneeded(
     kept: Sequence[JournalRecord],
     unregistered: set[str],
 ) -> Iterator[str]:
-    needed = {name for each in kept for name in each.uses}
-    counting, models = {each.name for each in kept}, []
-    for each in journals:
-        if each.registered and each.name not in unregistered and each.registered not in models:
-            needed |= {name for name in each.uses if name.startswith(_OF_A_MODEL)}
-            models.append(each.registered)
-        elif each.name not in counting:
-            yield each.name
-    live = [each for each in journals if each.is_live]
+    """Yield the names of the journals, units and abandoned attempts that can be deleted."""
+    needed = {name for run in kept for name in run.uses}
+    kept_names, models = {run.name for run in kept}, []
+    for run in journals:
+        if run.registered and run.name not in unregistered and run.registered not in models:
+            needed |= {name for name in run.uses if name.startswith(_MODEL_GROUPS)}
+            models.append(run.registered)
+        elif run.name not in kept_names:
+            yield run.name
+    live = [run for run in journals if run.is_live]
     for group in _GROUPS:
-        if group not in _INPUTS or all(each.has_read_sources for each in live):
-            ours = (f"{group}/{key}" for key in store.keys(group) if _OUR_NAME.fullmatch(key))
-            yield from (name for name in ours if name not in needed)
+        if group not in _INPUT_GROUPS or all(run.has_read_sources for run in live):
+            names = (f"{group}/{key}" for key in store.keys(group) if _KEY.fullmatch(key))
+            yield from (name for name in names if name not in needed)
     if isinstance(store, FolderStore):
-        # Nothing says whose an attempt is, but it cannot be from a run that started later.
-        since = min((each.started for each in live), default=time.time() + 60) - 1
+        # An attempt names no run, but one that is older than every live run is abandoned.
+        since = min((run.started for run in live), default=time.time() + 60) - 1
         for path in store.scratch_folder.glob("*"):
             with suppress(FileNotFoundError):
-                if _OUR_NAME.fullmatch(path.name) and path.stat().st_mtime < since:
+                if _KEY.fullmatch(path.name) and path.stat().st_mtime < since:
                     yield path.relative_to(store.root).as_posix()
 
 
@@ -93,15 +97,11 @@ def _measure(store: Store, names: Sequence[str]) -> dict[str, dict[str, int]]:
     keys: dict[str, set[str]] = defaultdict(set)
     for group, _, key in (name.partition("/") for name in names):
         keys[group].add(key)
-    return {
-        group: {
-            "units": len(doomed),
-            "bytes": sum(
-                n for file, n in store.sizes(group).items() if file.split("/")[0] in doomed
-            ),
-        }
-        for group, doomed in keys.items()
-    }
+    totals = {}
+    for group, group_keys in keys.items():
+        sizes = (n for file, n in store.sizes(group).items() if file.split("/")[0] in group_keys)
+        totals[group] = {"units": len(group_keys), "bytes": sum(sizes)}
+    return totals
 
 
 def gc(
@@ -111,28 +111,33 @@ def gc(
     forget: Collection[str] = (),
     keep_days: float = 0,
 ) -> Freed:
-    """`forget` names jobs to keep no longer. Runs of the last `keep_days` days are all kept."""
+    """Free the store's space. Jobs in `forget` are dropped, and the last `keep_days` are kept."""
     opened = open_store(store)
     opened.require_usable()
-    if not (before := read_journals(opened)) and not any(map(opened.keys, _TRACES)):
+    if not (earlier := read_journals(opened)) and not any(map(opened.keys, _SIGNS_OF_A_RUN)):
         raise InputError(f"No job has run in {opened.address()}. Give the store with --store.")
-    jobs = {each.job for each in before if each.job}
+    jobs = {each.job for each in earlier if each.job}
     if unknown := set(forget) - jobs:
         raise InputError(f"The store has no job {min(unknown)!r}. It has {sorted(jobs)}.")
     if not dry_run:
         opened.require_writable()
-    unregistered = _unregistered(before, opened)  # Slow, so before runs are made to wait.
-    with open_journal(opened, None) as own, ExitStack() as until_removed, ExitStack() as locked:
-        if own.is_written:  # Otherwise this is a dry run on a read-only store.
+    unregistered = _unregistered(earlier, opened)  # This is slow, so it comes before the lock.
+    # The stacks unwind in reverse, so running jobs get the lock back before the slow deletion.
+    with (
+        open_journal(opened, None) as gc_journal,
+        ExitStack() as until_removed,
+        ExitStack() as locked,
+    ):
+        if gc_journal.is_written:  # Otherwise this is a dry run on a read-only store.
             confirm = locked.enter_context(opened.exclusive(GC_LOCK, "another gc"))
-        journals = [each for each in read_journals(opened) if each.name != own.name]
+        journals = [each for each in read_journals(opened) if each.name != gc_journal.name]
         kept = _kept_runs(journals, forget, keep_days)
-        doomed = list(_unneeded(opened, journals, kept, unregistered))
-        groups = _measure(opened, doomed)
+        unneeded = list(_unneeded(opened, journals, kept, unregistered))
+        groups = _measure(opened, unneeded)
         if not dry_run:
             confirm()
-            until_removed.enter_context(opened.removing())(doomed)
-            # A journal that stays for its model must not keep the job's data the next time.
+            until_removed.enter_context(opened.removing())(unneeded)
+            # A journal that stays for its model's sake must not keep the job's data next time.
             for each in journals:
                 if each.job in forget and not each.is_live:
                     each.forget_job(opened)

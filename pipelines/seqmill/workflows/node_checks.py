@@ -1,4 +1,4 @@
-"""Whether every node can do its part of a job, and what to fix where it cannot."""
+"""Checking that every node can do its part of a job, and saying what to fix where it cannot."""
 
 import logging
 import platform
@@ -6,11 +6,12 @@ import uuid
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from importlib import metadata
-from typing import Any, Literal
+from typing import Literal
 
 from seqcore.base.errors import InputError, SeqmillError
 from seqmill.base.credentials import redact
-from seqmill.cluster.capacity import alive_nodes
+from seqmill.base.json_values import JsonDict
+from seqmill.cluster.capacity import alive_nodes, on_node
 from seqmill.cluster.code_package import code_digest
 from seqmill.cluster.placement import Node
 from seqmill.store import FolderStore, Store, s3
@@ -21,8 +22,8 @@ from seqmill.version import VERSION
 
 log = logging.getLogger(__name__)
 
-_SECONDS = 120
-# Those that decide what a task writes, or that it cannot do without.
+_TIMEOUT = 120
+# The libraries that affect what a task writes, or that a task cannot run without.
 _LIBRARIES = (
     *("numpy", "pyarrow", "py3langid", "language-data", "s3fs", "sacrebleu", "sacremoses"),
     *("safetensors", "sentencepiece", "tokenizers", "torch", "xxhash", "babel", "unicode-rbnf"),
@@ -41,16 +42,16 @@ class Finding:
 
 
 def _versions() -> dict[str, str]:
-    found = {
+    versions = {
         "Python": ".".join(platform.python_version_tuple()[:2]),
         "seqmill": f"{VERSION} (code {code_digest()[:8]})",
     }
     for name in _LIBRARIES:
         try:
-            found[name] = metadata.version(name).partition("+")[0]  # A CPU build matches CUDA's.
+            versions[name] = metadata.version(name).partition("+")[0]  # Ignore +cpu and the like.
         except metadata.PackageNotFoundError:
-            found[name] = "missing"
-    return found
+            versions[name] = "missing"
+    return versions
 
 
 def _store_problem(store: Store, journal: str) -> str | None:
@@ -69,78 +70,82 @@ def _store_problem(store: Store, journal: str) -> str | None:
 
 
 def _inspect(
-    store: Store, journal: str, uri: str | None, count_gpus: bool, is_late: bool
-) -> dict[str, Any]:
-    if is_late:
+    store: Store, journal: str, uri: str | None, count_gpus: bool, is_mid_job: bool
+) -> JsonDict:
+    if is_mid_job:
         s3.expect_answers()
-    found: dict[str, Any] = {"versions": _versions(), "store": _store_problem(store, journal)}
+    report: JsonDict = {"versions": _versions(), "store": _store_problem(store, journal)}
     if uri:
-        found["tracker"] = tracker.why_unreachable(uri)
-    if count_gpus and found["versions"]["torch"] != "missing":
+        report["tracker"] = tracker.why_unreachable(uri)
+    if count_gpus and report["versions"]["torch"] != "missing":
         import torch
 
-        found["gpus"] = torch.cuda.device_count()
-    return found
+        report["gpus"] = torch.cuda.device_count()
+    return report
 
 
-def _ask(
-    nodes: Sequence[Node], journal: Journal, uri: str | None, count_gpus: bool, is_late: bool
-) -> dict[str, Any]:
-    """Return each node's answer by its id, or the error that came in its place."""
+def _inspect_nodes(
+    nodes: Sequence[Node], journal: Journal, uri: str | None, count_gpus: bool, is_mid_job: bool
+) -> dict[str, JsonDict | Exception]:
+    """Return each node's report by its id, or the error that came in its place."""
     import ray
-    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+    from ray.exceptions import RayError, RayTaskError, RuntimeEnvSetupError
 
-    task = ray.remote(num_cpus=0, max_retries=0)(_inspect)
-    asked = {
-        node.id: task.options(
-            scheduling_strategy=NodeAffinitySchedulingStrategy(node.id, soft=False)
-        ).remote(journal.store, journal.name, uri, count_gpus and node.gpus > 0, is_late)
+    inspect = ray.remote(max_retries=0)(_inspect)
+    tasks = {
+        node.id: inspect.options(**on_node(node.id)).remote(
+            journal.store, journal.name, uri, count_gpus and node.gpus > 0, is_mid_job
+        )
         for node in nodes
     }
-    ray.wait(list(asked.values()), num_returns=len(asked), timeout=_SECONDS)
-    answers: dict[str, Any] = {}
-    for node, answer in asked.items():
+    ray.wait(list(tasks.values()), num_returns=len(tasks), timeout=_TIMEOUT)
+    reports: dict[str, JsonDict | Exception] = {}
+    for node_id, task in tasks.items():
         try:
-            answers[node] = ray.get(answer, timeout=0)
-        except ray.exceptions.RayError as error:
-            # A node that is dying fails its task some time before Ray lists it as dead.
-            is_tasks_own = isinstance(
-                error, ray.exceptions.RayTaskError | ray.exceptions.RuntimeEnvSetupError
-            )
-            answers[node] = error if is_tasks_own else TimeoutError()
-    return answers
+            reports[node_id] = ray.get(task, timeout=0)
+        except (RayTaskError, RuntimeEnvSetupError) as error:
+            reports[node_id] = error
+        except RayError:  # A dying node fails its task some time before Ray lists it as dead.
+            reports[node_id] = TimeoutError()
+    return reports
 
 
-def _judge(node: Node, answer: Any, own: dict[str, str], is_late: bool) -> Iterator[Finding]:
-    def finding(check: str, problem: str | None, fine: str, is_grave: bool = True) -> Finding:
-        status: Any = "ok" if not problem else "failed" if is_grave else "warning"
-        return Finding(check, node.address, status, redact(problem or fine))
+def _findings(
+    node: Node, report: JsonDict | Exception, expected: dict[str, str], is_mid_job: bool
+) -> Iterator[Finding]:
+    def finding(
+        check: str, problem: str | None, success: str = "", is_fatal: bool = True
+    ) -> Finding:
+        if not problem:
+            return Finding(check, node.address, "ok", success)
+        return Finding(check, node.address, "failed" if is_fatal else "warning", redact(problem))
 
-    if isinstance(answer, TimeoutError):
+    if isinstance(report, TimeoutError):
         problem = "It gave no answer. Check that this node is sound and reaches the store."
-        yield finding("store", problem, "", is_grave=not is_late)
+        yield finding("store", problem, is_fatal=not is_mid_job)
         return
-    if isinstance(answer, Exception):
-        cause = str(answer).strip().splitlines()[-1]
+    if isinstance(report, Exception):
+        cause = str(report).strip().splitlines()[-1]
         fix = "Install seqmill there, or use `seqmill submit`, which ships it."
-        yield finding("versions", f"A task cannot run ({cause}). {fix}", "")
+        yield finding("versions", f"A task cannot run ({cause}). {fix}")
         return
     differences = [
-        f"{name} is {theirs}, and the driver's is {own[name]}"
-        for name, theirs in answer["versions"].items()
-        if theirs != own[name]
+        f"{name} is {version}, and the driver's is {expected[name]}"
+        for name, version in report["versions"].items()
+        if version != expected[name]
     ]
     fix = f"{'; '.join(differences)}. Install the same versions everywhere."
     yield finding("versions", fix if differences else None, "Same as the driver's.")
-    yield finding("store", answer["store"], "Read and written.")
-    if "tracker" in answer:  # Only the driver talks to it.
-        yield finding("tracker", answer["tracker"], "Reached.", is_grave=False)
-    if "gpus" in answer:
-        problem = answer["gpus"] < node.gpus and (
-            f"Ray lists {node.gpus} GPU(s) and torch finds {answer['gpus']}, so training here "
+    yield finding("store", report["store"], "Read and written.")
+    if "tracker" in report:  # A fault is not fatal, since only the driver uses the tracker.
+        yield finding("tracker", report["tracker"], "Reached.", is_fatal=False)
+    if "gpus" in report:
+        problem = (
+            f"Ray lists {node.gpus} GPU(s) and torch finds {report['gpus']}, so training here "
             "would use CPUs. Install a CUDA build of torch and a driver."
         )
-        yield finding("gpus", problem or None, f"torch finds {answer['gpus']}.", is_grave=False)
+        success, is_short = f"torch finds {report['gpus']}.", report["gpus"] < node.gpus
+        yield finding("gpus", problem if is_short else None, success, is_fatal=False)
 
 
 def check_nodes(
@@ -148,12 +153,12 @@ def check_nodes(
     journal: Journal,
     uri: str | None,
     count_gpus: bool = False,
-    is_late: bool = False,
+    is_mid_job: bool = False,
 ) -> list[Finding]:
-    """`is_late` is for the middle of a job, which an outage of the store must not end."""
-    answers, own = _ask(nodes, journal, uri, count_gpus, is_late), _versions()
-    still_there = (node for node in alive_nodes() if node.id in answers)
-    return [each for node in still_there for each in _judge(node, answers[node.id], own, is_late)]
+    """Check each node. With `is_mid_job`, an outage of the store is waited out or only warned of."""
+    reports, versions = _inspect_nodes(nodes, journal, uri, count_gpus, is_mid_job), _versions()
+    alive = (node for node in alive_nodes() if node.id in reports)
+    return [f for node in alive for f in _findings(node, reports[node.id], versions, is_mid_job)]
 
 
 def check_leases(journal: Journal) -> Iterator[Finding]:
@@ -162,29 +167,25 @@ def check_leases(journal: Journal) -> Iterator[Finding]:
             s3.write(address, s3.read(address), IfNoneMatch="*")
         except s3.ConditionError:
             return
-        yield Finding(
-            "store",
-            "driver",
-            "failed",
+        problem = (
             "The S3 server ignores If-None-Match, which keeps two jobs from training one model. "
-            "Use a server that supports conditional writes.",
+            "Use a server that supports conditional writes."
         )
+        yield Finding("store", "driver", "failed", problem)
 
 
 def check_shared_tracker(uri: str) -> Iterator[Finding]:
     if tracker.is_node_local(uri):
-        yield Finding(
-            "tracker",
-            "driver",
-            "failed",
+        problem = (
             f"The tracker {uri} is SQLite or files on one node, and the cluster has several. Set "
-            "MLFLOW_TRACKING_URI to an MLflow server.",
+            "MLFLOW_TRACKING_URI to an MLflow server."
         )
+        yield Finding("tracker", "driver", "failed", problem)
 
 
 @dataclass
 class NodeCheck:
-    """A cluster calls it with its nodes before any work, and then with each that joins."""
+    """The check that a `Cluster` makes of its nodes before any work, and of each that joins."""
 
     journal: Journal
     is_tracked: bool = False
@@ -193,7 +194,7 @@ class NodeCheck:
     def __call__(self, nodes: Sequence[Node]) -> None:
         uri = tracker.tracking_uri(self.journal.store) if self.is_tracked else None
         if self.is_repeat:
-            findings = check_nodes(nodes, self.journal, None, is_late=True)
+            findings = check_nodes(nodes, self.journal, None, is_mid_job=True)
         else:
             findings = [*check_nodes(nodes, self.journal, uri), *check_leases(self.journal)]
             findings += check_shared_tracker(uri) if uri else ()

@@ -293,7 +293,7 @@ def test_a_job_outlives_two_nodes_and_both_servers(client, tmp_path, served, sha
         written.append(client.s3.get_object(Bucket="mlflow", Key=each["Key"])["Body"].read())
     on_nodes = (stack.disk(node) / "ray" for node in ("head", "cpu", "gpu"))
     for folder in on_nodes:
-        files = [*folder.rglob("order.json"), *folder.rglob("job-driver-*.log")]
+        files = [*folder.rglob("submission.json"), *folder.rglob("job-driver-*.log")]
         written += map(Path.read_bytes, files)
     everything = "".join(map(str, written))
     assert f"***@{served}" in everything

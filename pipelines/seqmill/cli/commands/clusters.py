@@ -19,7 +19,7 @@ from seqmill.config.job_file import load_job
 from seqmill.store import open_store
 from seqmill.store.journal import open_journal
 from seqmill.workflows import run
-from seqmill.workflows.doctor import check_client, examine
+from seqmill.workflows.doctor import check_client_tracker, check_cluster
 from seqmill.workflows.node_checks import Finding
 from seqmill.workflows.submit.jobs_api import Jobs
 from seqmill.workflows.submit.sending import send, send_jobs, state_of, wait_for
@@ -29,13 +29,14 @@ from seqmill.workflows.sweep.space import trial_overrides
 log = logging.getLogger(__name__)
 
 
-def _shared(options: Namespace, *names: str) -> JsonDict:
+def _forwarded(options: Namespace, *names: str) -> JsonDict:
+    """Return the options that the command needs when it runs on the cluster."""
     return {name: getattr(options, name) for name in ("command", "json", "verbose", *names)}
 
 
-def _submit_jobs(jobs: Sequence[Job], options: Namespace, theirs: JsonDict) -> int | None:
+def _submit_jobs(jobs: Sequence[Job], options: Namespace, forwarded: JsonDict) -> int | None:
     api = Jobs(options.address)
-    job_id = send_jobs(api, jobs, theirs, options.store, not options.no_upload)
+    job_id = send_jobs(api, jobs, forwarded, options.store, not options.no_upload)
     if not options.wait:
         command = ["seqmill", "jobs", "logs", job_id, "--follow", "--address", api.address]
         log.info("To follow it: %s", shlex.join(command))
@@ -47,7 +48,7 @@ def _submit_jobs(jobs: Sequence[Job], options: Namespace, theirs: JsonDict) -> i
 def submit(options: Namespace) -> int | None:
     job = load_job(options.job, options.overrides)
     run.stages_of(job, options.until)
-    return _submit_jobs([job], options, _shared(options, "until") | {"command": "run"})
+    return _submit_jobs([job], options, _forwarded(options, "until") | {"command": "run"})
 
 
 def jobs(options: Namespace) -> None:
@@ -75,7 +76,7 @@ def jobs(options: Namespace) -> None:
 
 def doctor_here(options: Namespace) -> int:
     with redirect_stdout(sys.stderr):
-        findings = examine(options.store)
+        findings = check_cluster(options.store)
     is_ok = not any(each.status == "failed" for each in findings)
     return _print_doctor({"ok": is_ok, "checks": list(map(asdict, findings))}, options.json)
 
@@ -87,28 +88,28 @@ def _print_doctor(report: JsonDict, as_json: bool) -> int:
 
 def doctor(options: Namespace) -> int:
     try:
-        return _doctor_there(options) if Jobs.is_named(options.address) else doctor_here(options)
+        return _doctor_remotely(options) if Jobs.is_named(options.address) else doctor_here(options)
     except RayVersionError as error:  # No other check can run on such a cluster.
         failed = Finding("versions", "cluster", "failed", str(error))
         return _print_doctor({"ok": False, "checks": [asdict(failed)]}, options.json)
 
 
-def _doctor_there(options: Namespace) -> int:
+def _doctor_remotely(options: Namespace) -> int:
     api = Jobs(options.address)
     (store := open_store(options.store)).require_writable()
     with open_journal(store, None) as journal:
-        job_id = send(api, journal, "", _shared(options) | {"json": True})
+        job_id = send(api, journal, "", _forwarded(options) | {"json": True})
         state, report = wait_for(api, job_id)
     if not report:
         raise SeqmillError(f"The check ended as {state.status}, for the reason above.")
     if os.environ.get("MLFLOW_TRACKING_URI"):
-        report["checks"].append(asdict(check_client(options.store)))
+        report["checks"].append(asdict(check_client_tracker(options.store)))
     return _print_doctor(report, options.json)
 
 
 def sweep_here(jobs: Sequence[Job], options: Namespace) -> int:
     with redirect_stdout(sys.stderr):
-        found = running.sweep(
+        result = running.sweep(
             jobs,
             options.varied,
             store=options.store,
@@ -117,10 +118,10 @@ def sweep_here(jobs: Sequence[Job], options: Namespace) -> int:
             stop_early=not options.no_early_stop,
         )
     if options.json:
-        printing.print_json(found.to_json())
+        printing.print_json(result.to_json())
     else:
-        printing.print_sweep(found, jobs[found.best].task, options.store)
-    return found.result.exit_status
+        printing.print_sweep(result, jobs[result.best].task, options.store)
+    return result.result.exit_status
 
 
 def sweep(options: Namespace) -> int | None:
@@ -131,5 +132,5 @@ def sweep(options: Namespace) -> int | None:
     if not options.address:
         return sweep_here(trials, options)
     running.metric_for(trials, options.metric)
-    theirs = _shared(options, "varied", "metric", "parallel", "no_early_stop")
-    return _submit_jobs(trials, options, theirs)
+    forwarded = _forwarded(options, "varied", "metric", "parallel", "no_early_stop")
+    return _submit_jobs(trials, options, forwarded)

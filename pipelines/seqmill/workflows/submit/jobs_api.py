@@ -1,4 +1,4 @@
-"""A cluster's Jobs API: submitting an order, and the status, logs and end of a job."""
+"""A client for Ray's Jobs API: submitting a job, reading its status and log, and stopping it."""
 
 import json
 import logging
@@ -16,35 +16,41 @@ from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 from seqcore.base.errors import InputError, SeqmillError
+from seqmill.base.addresses import is_web
 from seqmill.base.credentials import redact
 from seqmill.base.overrides import override_environment
 from seqmill.cluster import code_package, ray_internals
 from seqmill.cluster.ray_version import refuse_if_older_than_tokens, require_supported
 from seqmill.config.gate import FAILED_GATE_STATUS
 from seqmill.store import s3
-from seqmill.tracking.client import is_server, run_link
-from seqmill.workflows.submit.submission import ORDER_FILE, Submission
+from seqmill.tracking.client import run_link
+from seqmill.workflows.submit.submission import SUBMISSION_FILE, Submission
 
 if TYPE_CHECKING:
     from ray.job_submission import JobDetails
 
 log = logging.getLogger(__name__)
 
-# It passes through a shell, so it holds nothing that a user wrote.
+# A shell runs this command, so it must hold nothing that a user wrote.
 _ENTRY_POINT = "exec python -m seqmill.cli.cluster_entry"
 _ADDRESS_VARIABLES = ("RAY_API_SERVER_ADDRESS", "RAY_ADDRESS")
 _RUN_LINE = re.compile(r"^MLflow run: (\S+)/#/experiments/(\w+)/runs/(\w+)$", re.MULTILINE)
-_RAYS_LINE = re.compile(r"Running entrypoint for job |[\d-]+ [\d:,]+\tINFO job_manager\.py")
+_RAY_LOG_LINE = re.compile(r"Running entrypoint for job |[\d-]+ [\d:,]+\tINFO job_manager\.py")
 _OUTAGE_SECONDS = 600
-_LOG_CHARACTERS_PER_SECOND = 100_000  # Each look fetches the whole log.
+# Each poll fetches the whole log, so a longer log is polled less often.
+_LOG_CHARACTERS_PER_SECOND = 100_000
 _SECONDS_TO_STOP = 45
 _STOPPED_STATUS = 143
+
+
+class UnreachableError(InputError):
+    """The Jobs API failed in a way that may pass."""
 
 
 @dataclass(frozen=True)
 class JobState:
     job_id: str
-    status: str  # Ray's name for it.
+    status: str  # As Ray names it, such as RUNNING.
     command: str | None
     name: str | None
     started: str | None
@@ -57,11 +63,11 @@ class JobState:
 
 def _exit_status(details: "JobDetails") -> int | None:
     by_status = {"SUCCEEDED": 0, "STOPPED": _STOPPED_STATUS, "FAILED": 1}
-    own = details.driver_exit_code
-    return own if own and own > 0 else by_status.get(details.status.value)
+    code = details.driver_exit_code
+    return code if code and code > 0 else by_status.get(details.status.value)
 
 
-def _own_error(details: "JobDetails", logs: str) -> str | None:
+def _seqmill_error(details: "JobDetails", logs: str) -> str | None:
     if details.status.value != "FAILED":
         return None
     if details.driver_exit_code == FAILED_GATE_STATUS:
@@ -71,34 +77,35 @@ def _own_error(details: "JobDetails", logs: str) -> str | None:
 
 
 def _state(details: "JobDetails", logs: str) -> JobState:
-    about, run_id, link = details.metadata or {}, None, None
+    metadata, run_id, link = details.metadata or {}, None, None
     if found := _RUN_LINE.search(logs):
         server, experiment, run_id = found.groups()
-        link = run_link(about.get("seqmill.tracker", server), experiment, run_id)
+        link = run_link(metadata.get("seqmill.tracker", server), experiment, run_id)
     start, end = (each and each / 1000 for each in (details.start_time, details.end_time))
-    is_rays_own = details.status.value in ("PENDING", "FAILED") and not details.driver_exit_code
+    is_from_ray = details.status.value in ("PENDING", "FAILED") and not details.driver_exit_code
     return JobState(
         str(details.submission_id),
         details.status.value,
-        about.get("seqmill.command"),
-        about.get("seqmill.name"),
+        metadata.get("seqmill.command"),
+        metadata.get("seqmill.name"),
         datetime.fromtimestamp(start, UTC).isoformat(timespec="seconds") if start else None,
         round((end or time.time()) - start, 1) if start else None,
         _exit_status(details),
         run_id,
         link,
-        details.message if is_rays_own else _own_error(details, logs),
+        details.message if is_from_ray else _seqmill_error(details, logs),
     )
 
 
 class Jobs:
     @staticmethod
     def is_named(address: str | None) -> bool:
-        return bool(address) or any(is_server(os.getenv(each, "")) for each in _ADDRESS_VARIABLES)
+        """Return whether the argument or the environment names a Jobs API."""
+        return bool(address) or any(is_web(os.getenv(each, "")) for each in _ADDRESS_VARIABLES)
 
     def __init__(self, address: str | None = None) -> None:
         address = address or next(filter(None, map(os.environ.get, _ADDRESS_VARIABLES)), "")
-        if not is_server(address) or redact(address) != address:
+        if not is_web(address) or redact(address) != address:
             given = f"The address is {redact(address)}. " if address else ""
             raise InputError(
                 f"{given}Give the cluster's Jobs API as --address http://HOST:8265, or in "
@@ -112,7 +119,7 @@ class Jobs:
         if not log.isEnabledFor(logging.DEBUG):
             for name in ("ray", "ray.dashboard.modules.dashboard_sdk"):
                 logging.getLogger(name).setLevel(logging.ERROR)
-        # Ray would let those variables win over the argument.
+        # Ray's client prefers its environment variables to the address that it is given.
         with self._explained(), override_environment(RAY_API_SERVER_ADDRESS=self.address):
             self._client = JobSubmissionClient(self.address)
         version = ray_internals.jobs_server_version(self._client)
@@ -140,14 +147,14 @@ class Jobs:
                 raise InputError(f"There is no job {job_id!r}. See `seqmill jobs list`.") from None
             raise UnreachableError(f"{self.address} failed: {redact(str(error))}") from None
 
-    def submit(self, order: Submission, name: str) -> str:
-        """Ship this very package, so that the cluster runs the code that checked the job."""
+    def submit(self, submission: Submission, name: str) -> str:
+        """Submit with this process's own seqmill, so the cluster runs the code that checked it."""
         variables = {"RAY_JOB_STOP_WAIT_TIME_S": str(_SECONDS_TO_STOP), **s3.variables_for_nodes()}
-        about = {"seqmill.command": order.options["command"], "seqmill.name": name}
-        if is_server(tracker := order.environment.get("MLFLOW_TRACKING_URI", "")):
-            about["seqmill.tracker"] = tracker
+        metadata = {"seqmill.command": submission.options["command"], "seqmill.name": name}
+        if is_web(tracker := submission.environment.get("MLFLOW_TRACKING_URI", "")):
+            metadata["seqmill.tracker"] = tracker
         with tempfile.TemporaryDirectory() as folder, self._explained():
-            Path(folder, ORDER_FILE).write_text(json.dumps(asdict(order)))
+            Path(folder, SUBMISSION_FILE).write_text(json.dumps(asdict(submission)))
             environment = {
                 "working_dir": folder,
                 "py_modules": list(map(str, code_package.FOLDERS)),
@@ -155,37 +162,38 @@ class Jobs:
                 "env_vars": variables,
             }
             return self._client.submit_job(
-                entrypoint=_ENTRY_POINT, runtime_env=environment, metadata=about
+                entrypoint=_ENTRY_POINT, runtime_env=environment, metadata=metadata
             )
 
     def _logs(self, job_id: str) -> str:
         with self._explained(job_id):
-            return self._client.get_job_logs(_in_url(job_id))
+            return self._client.get_job_logs(_quoted_id(job_id))
 
     def _details(self, job_id: str) -> "JobDetails":
         with self._explained(job_id):
-            return self._client.get_job_info(_in_url(job_id))
+            return self._client.get_job_info(_quoted_id(job_id))
 
-    def _with_run(self, details: "JobDetails") -> JobState:
+    def _state_with_logs(self, details: "JobDetails") -> JobState:
         logs = ""
-        with suppress(SeqmillError):  # They go with the node that has them.
+        with suppress(SeqmillError):  # A job's log is lost with its node.
             logs = self._logs(str(details.submission_id))
         return _state(details, logs)
 
     def status(self, job_id: str) -> JobState:
-        return self._with_run(self._details(job_id))
+        return self._state_with_logs(self._details(job_id))
 
     def latest(self, count: int) -> list[JobState]:
         """Return seqmill's jobs, the newest first."""
         with self._explained():
-            ours = [e for e in self._client.list_jobs() if "seqmill" in (e.entrypoint or "")]
-        submitted = sorted(ours, key=lambda each: -(each.start_time or 0))
+            jobs = [job for job in self._client.list_jobs() if job.submission_id]
+        jobs = [job for job in jobs if "seqmill" in (job.entrypoint or "")]
+        jobs.sort(key=lambda job: -(job.start_time or 0))
         with ThreadPoolExecutor(8) as pool:
-            return list(pool.map(self._with_run, [e for e in submitted if e.submission_id][:count]))
+            return list(pool.map(self._state_with_logs, jobs[:count]))
 
     def stop(self, job_id: str) -> JobState:
         with self._explained(job_id):
-            if not self._client.stop_job(_in_url(job_id)):
+            if not self._client.stop_job(_quoted_id(job_id)):
                 log.info("The job had ended already.")
         deadline = time.monotonic() + 2 * _SECONDS_TO_STOP
         while not self._details(job_id).status.is_terminal() and time.monotonic() < deadline:
@@ -193,7 +201,7 @@ class Jobs:
         return self.status(job_id)
 
     def lines(self, job_id: str) -> list[str]:
-        return _own_lines(self._logs(job_id))
+        return _without_ray_lines(self._logs(job_id))
 
     def follow(self, job_id: str) -> Iterator[str]:
         """Yield the lines of the log until the job ends."""
@@ -206,24 +214,20 @@ class Jobs:
                     raise
             else:
                 end = len(logs) if is_over else logs.rfind("\n") + 1
-                yield from _own_lines(logs[seen:end])
+                yield from _without_ray_lines(logs[seen:end])
                 seen, answered_at = max(seen, end), time.monotonic()
                 if is_over:
                     return
             time.sleep(1 + seen / _LOG_CHARACTERS_PER_SECOND)
 
 
-def _own_lines(logs: str) -> list[str]:
+def _without_ray_lines(logs: str) -> list[str]:
     lines = logs.removesuffix("\n").split("\n") if logs else []
     is_verbose = log.isEnabledFor(logging.DEBUG)
-    return [each for each in lines if is_verbose or not _RAYS_LINE.match(each)]
+    return [each for each in lines if is_verbose or not _RAY_LOG_LINE.match(each)]
 
 
-class UnreachableError(InputError):
-    pass
-
-
-def _in_url(job_id: str) -> str:
+def _quoted_id(job_id: str) -> str:
     if not job_id.strip("."):
         raise InputError(f"There is no job {job_id!r}. See `seqmill jobs list`.")
     return quote(job_id, safe="")

@@ -1,4 +1,4 @@
-"""Sending work to a cluster, and waiting for its result."""
+"""The client's side of `submit`: sending a command to a cluster, and waiting for its result."""
 
 import json
 import logging
@@ -23,15 +23,15 @@ log = logging.getLogger(__name__)
 def send(
     api: Jobs, journal: Journal, name: str, options: JsonDict, jobs: Sequence[JsonDict] = ()
 ) -> str:
-    where = str(journal.store.address()), journal.name
-    order = Submission(*where, options, list(jobs), forwarded_environment())
-    job_id = api.submit(order, name)
+    store = str(journal.store.address())
+    submission = Submission(store, journal.name, options, list(jobs), forwarded_environment())
+    job_id = api.submit(submission, name)
     log.info("Submitted as %s.", job_id)
     return job_id
 
 
 def wait_for(api: Jobs, job_id: str) -> tuple[JobState, JsonDict | None]:
-    """Follow the logs on stderr. Also return the JSON that the job printed, if it was asked to."""
+    """Copy the job's log to stderr, and return its final state and any JSON that it printed."""
     result, line = None, ""
     try:
         for line in api.follow(job_id):
@@ -54,9 +54,8 @@ def send_jobs(
     api: Jobs, jobs: Sequence[Job], options: JsonDict, store: StorePath, upload: bool
 ) -> str:
     with open_journal(open_store(store), jobs[0].name, is_upload=True) as journal:
-        return send(
-            api, journal, jobs[0].name, options, [pack_job(j, journal, upload) for j in jobs]
-        )
+        packed = [pack_job(job, journal, upload) for job in jobs]
+        return send(api, journal, jobs[0].name, options, packed)
 
 
 def submit(
@@ -68,7 +67,7 @@ def submit(
     wait: bool = False,
     upload: bool = True,
 ) -> JsonDict:
-    """Run the job on a cluster. Return what `seqmill submit --json` prints, also if it failed."""
+    """Run the job on a cluster, and return what `seqmill submit --json` prints, even on failure."""
     stages_of(job := as_job(job), until)
     options = {"command": "run", "json": True, "verbose": False, "until": until}
     job_id = send_jobs(api := Jobs(address), [job], options, store, upload)

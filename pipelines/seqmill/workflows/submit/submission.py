@@ -1,4 +1,4 @@
-"""What a client hands to a cluster. All that is large goes into the store, and no secret goes."""
+"""What a client sends to a cluster. Large files go through the store, and secrets stay behind."""
 
 import json
 import logging
@@ -27,30 +27,29 @@ from seqmill.workflows.run import with_code_in_store
 
 log = logging.getLogger(__name__)
 
-ORDER_FILE = "order.json"
-_ADDRESSES = ("MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI")
+SUBMISSION_FILE = "submission.json"
+_MLFLOW_VARIABLES = ("MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI")
 
 
 @dataclass(frozen=True)
 class Submission:
     store: str
-    journal: str  # The client's, which shows whether the cluster sees the same store.
-    options: (
-        JsonDict  # The command and its flags. The same code reads them, so they have no version.
-    )
+    journal: str  # The client's journal. If the cluster finds it, both see the same store.
+    options: JsonDict  # The command and its flags. Both sides run one seqmill, so need no version.
     jobs: list[JsonDict] = field(default_factory=list)
     environment: dict[str, str] = field(default_factory=dict)
 
 
 def forwarded_environment() -> dict[str, str]:
-    found = {name: os.environ[name] for name in (*_ADDRESSES, "SEQMILL_TRUST") if os.getenv(name)}
-    for name in found.keys() & _ADDRESSES:
-        if database := database_file(found[name]):
-            found[name] = database_uri(database)
-        elif (plain := without_credentials(found[name])) != found[name]:
+    names = *_MLFLOW_VARIABLES, "SEQMILL_TRUST"
+    values = {name: os.environ[name] for name in names if os.getenv(name)}
+    for name in values.keys() & _MLFLOW_VARIABLES:
+        if database := database_file(values[name]):
+            values[name] = database_uri(database)
+        elif (plain := without_credentials(values[name])) != values[name]:
             log.warning("%s goes without its credentials, so the cluster needs its own.", name)
-            found[name] = plain
-    return found
+            values[name] = plain
+    return values
 
 
 def _is_loopback(uri: str) -> bool:
@@ -62,10 +61,14 @@ def _is_loopback(uri: str) -> bool:
 
 
 def apply_environment(forwarded: dict[str, str]) -> None:
-    """A client that forwards a port knows a server by an address that means nothing here."""
+    """Set the client's variables on the cluster, unless the cluster's own value is better.
+
+    It is better if it only adds credentials, or if the client reached the server by a forwarded
+    port.
+    """
     for name, value in forwarded.items():
-        own = os.environ.get(name)
-        if not own or not (_is_loopback(value) or without_credentials(own) == value):
+        current = os.environ.get(name)
+        if not current or not (_is_loopback(value) or without_credentials(current) == value):
             os.environ[name] = value
 
 
@@ -80,32 +83,32 @@ def _needs_upload(source: Source, root: str, has_local_files: bool) -> bool:
 def upload_sources(
     data: DataConfig, sides: dict[str, tuple[str, ...]], journal: Journal, has_local_files: bool
 ) -> str:
-    """Read into the store what only this machine can: local files, and URLs with hidden values.
+    """Store the sources that only this machine can read, and return the digest of their list.
 
-    `sides` has those of each split. The pieces are named by content, so none is sent twice. Return
-    the digest of the blob that lists them.
+    These are local files and URLs with credentials. Chunks are named by content, so none is sent
+    twice. `sides` has the sides of each split.
     """
 
     def is_wanted(source: Source) -> bool:
         return _needs_upload(source, data.root, has_local_files)
 
-    uploads, pieces = {}, set[str]()
-    for split, own in sides.items():
-        scanned = scan_sources(data, own, journal.store, None, [split], is_wanted)
+    uploads, digests = {}, set[str]()
+    for split, split_sides in sides.items():
+        scanned = scan_sources(data, split_sides, journal.store, None, [split], is_wanted)
         for index, each in enumerate(scanned):
             uploads[f"data.{split}[{index}]"] = as_upload(each.groups)
-            pieces.update(piece for _, found in each.files for piece in found.pieces)
+            digests.update(digest for _, scan in each.files for digest in scan.pieces)
     digest = sha256(listing := json.dumps(uploads).encode())
-    journal.claim(map(blob_name, [*pieces, digest]))
+    journal.claim(map(blob_name, [*digests, digest]))
     journal.store.put_blob(digest, listing)
     return digest
 
 
-def upload_model(named: str, journal: Journal) -> str:
+def upload_model(model: str, journal: Journal) -> str:
     """Return an address under which the cluster finds the model."""
-    if is_registered(named) or is_url(named) or is_hub_name(named):
-        return named
-    with parent_folder(named, journal.store) as (folder, _), loading(folder):
+    if is_registered(model) or is_url(model) or is_hub_name(model):
+        return model
+    with parent_folder(model, journal.store) as (folder, _), loading(folder):
         kept = journal.store.keep(describe(folder))
     journal.claim([f"{INPUTS}/{kept.digest}"])
     return str(kept.address)
@@ -115,13 +118,12 @@ def pack_job(job: Job, journal: Journal, has_local_files: bool) -> JsonDict:
     """Check the job as far as this machine can, and put its files in the store."""
     for paths in (job.filter_functions, job.tokenizer.import_paths):
         find_code(paths, job.python_path, job.python_files)
-    adopted, _ = resolve_input_models(job, journal.store, keep=False)
+    resolved, _ = resolve_input_models(job, journal.store, keep=False)
     sides = dict.fromkeys(job.data.splits, job.sides)
     sides["in_domain"] = job.select.languages or job.languages
-    uploads = upload_sources(adopted.data, sides, journal, has_local_files)
-    job = with_code_in_store(job, journal).with_models(
-        lambda named, _: upload_model(named, journal)
-    )
+    uploads = upload_sources(resolved.data, sides, journal, has_local_files)
+    job = with_code_in_store(job, journal)
+    job = job.with_models(lambda model, _: upload_model(model, journal))
     return {
         "text": job_text(job),
         "stated": list(filter(job.states, job.flat())),
@@ -129,7 +131,7 @@ def pack_job(job: Job, journal: Journal, has_local_files: bool) -> JsonDict:
     }
 
 
-@cache  # A sweep's trials share it.
+@cache  # All trials of a sweep have the same list.
 def _listing(blob: Stored) -> Uploads:
     uploads: Uploads = json.loads(read_blob(blob))
     return uploads

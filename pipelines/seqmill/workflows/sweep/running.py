@@ -1,16 +1,16 @@
-"""A sweep from start to end: the shared data, the trials, and the best one's model."""
+"""Driving a sweep: preparing the shared data, running the trials, and registering the best."""
 
 import logging
 import os
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, replace
-from typing import Any
 
 from seqcore.base.errors import ConfigError, InputError, SeqmillError
 from seqcore.base.wording import either
 from seqcore.metrics import LOWER_IS_BETTER
 from seqmill.base.credentials import redact
+from seqmill.base.json_values import JsonDict
 from seqmill.cluster import Cluster
 from seqmill.cluster.capacity import alive_nodes
 from seqmill.cluster.placement import is_autoscaled
@@ -22,31 +22,32 @@ from seqmill.store.journal import open_journal
 from seqmill.tracking import client as tracker
 from seqmill.workflows import run
 from seqmill.workflows.node_checks import NodeCheck
-from seqmill.workflows.sweep.trial import InSweep, Outcome, Trials
+from seqmill.workflows.sweep.trial import SweepCallback, SweepPlan, TrialOutcome
 
 log = logging.getLogger(__name__)
 
-# What a trial needs of the driver's variables, which a joined cluster's processes do not inherit.
+# The driver's variables that trials need. A joined cluster's processes do not inherit them.
 _INHERITED = ("MLFLOW_", "SEQMILL_TRUST")
-_PARALLEL_IF_AUTOSCALED = 4  # What would fit is not known.
+_NOT_FOR_DATA = ("train.", "decode.", "seed")  # Settings that no data stage reads.
+_PARALLEL_IF_AUTOSCALED = 4  # How many trials would fit is unknown until the nodes start.
 
 
 @dataclass(frozen=True)
 class SweepResult:
-    run_id: str  # Of the MLflow run that the trials' runs are nested in.
+    run_id: str  # The parent MLflow run, in which the trials' runs are nested.
     run_url: str | None
     metric: str
-    trials: list[Outcome]
+    trials: list[TrialOutcome]
     best: int
-    result: Result  # Of the best trial.
+    result: Result  # The best trial's result.
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self) -> JsonDict:
         return asdict(self) | {"result": self.result.to_json()}
 
 
 def metric_for(jobs: Sequence[Job], metric: str | None) -> str:
     """Check that the jobs make a sweep, and return what to rank them by."""
-    metric = metric and metric.removeprefix("valid.")  # As the result prints it.
+    metric = metric and metric.removeprefix("valid.")  # Results print it with this prefix.
     for job in jobs:
         run.stages_of(job, "evaluate")
         if (chosen := metric or jobs[0].train.best_by) not in (known := job.task_spec.best_by):
@@ -59,14 +60,12 @@ def metric_for(jobs: Sequence[Job], metric: str | None) -> str:
 
 
 def _prepare_data(jobs: Sequence[Job], store: StorePath, stack: ExitStack) -> None:
-    """Make each distinct preparation once, so that trials do not race to do the same work."""
+    """Run the data stages once for each distinct setting, so that trials do not duplicate work."""
     valid, prepared = set(), set()
     for job in jobs:
         until = "ngram" if "ngram" in run.stages_of(job, "evaluate") else None
-        own = {
-            k: v for k, v in job.flat().items() if not k.startswith(("train.", "decode.", "seed"))
-        }
-        if (key := digest_of(own)) not in prepared:
+        settings = {k: v for k, v in job.flat().items() if not k.startswith(_NOT_FOR_DATA)}
+        if (key := digest_of(settings)) not in prepared:
             prepared.add(key)
             last = until or inputs_of("train", job.flow)[0]
             _, data = stack.enter_context(run.stored_data(job, store, last))
@@ -78,31 +77,30 @@ def _prepare_data(jobs: Sequence[Job], store: StorePath, stack: ExitStack) -> No
         log.warning("The trials hold out different valid rows. For a fair ranking, set data.valid.")
 
 
-def _shared_out(
+def _share_cpus(
     jobs: Sequence[Job], cluster: Cluster, parallel: int | None
 ) -> tuple[list[Job], int]:
     """Return the jobs with a share of the CPUs each, and how many are to run at once."""
     first = jobs[0]
-    if not first.model.is_network:  # Its tasks fill the cluster.
+    if not first.model.is_network:  # A counted model's tasks fill the cluster anyway.
         return list(jobs), parallel or 1
     placement, nodes = cluster.place(first.train), alive_nodes()
     if not parallel:
         fitting = placement.each.slots(nodes) // placement.workers
         return list(jobs), max(fitting, _PARALLEL_IF_AUTOSCALED if is_autoscaled(nodes) else 1)
-    least = replace(placement.each, cpus=1)
+    one_cpu = replace(placement.each, cpus=1)
 
     def with_share(job: Job) -> Job:
         if placement.each.gpus or job.resources.train.cpus:
             return job
-        cpus = least.widened(nodes, min(parallel * job.train.workers, least.slots(nodes))).cpus
-        return replace(
-            job, resources=replace(job.resources, train=replace(job.resources.train, cpus=cpus))
-        )
+        workers = min(parallel * job.train.workers, one_cpu.slots(nodes))
+        train = replace(job.resources.train, cpus=one_cpu.widened(nodes, workers).cpus)
+        return replace(job, resources=replace(job.resources, train=train))
 
     return list(map(with_share, jobs)), parallel
 
 
-def _best(outcomes: Sequence[Outcome], metric: str) -> int:
+def _best(outcomes: Sequence[TrialOutcome], metric: str) -> int:
     scores = {n: each.score for n, each in enumerate(outcomes) if each.status == "finished"}
     if not (ranked := {n: score for n, score in scores.items() if score is not None}):
         reason = next((each.error for each in outcomes if each.error), "No score is finite.")
@@ -119,22 +117,23 @@ def sweep(
     parallel: int | None = None,
     stop_early: bool = True,
 ) -> SweepResult:
-    """`overrides` says for each job how it differs from the others."""
+    """Run one trial per job and register the best. `overrides` has what each job varies."""
     metric, opened = metric_for(jobs, metric), open_store(store)
     shown = [list(map(redact, each)) for each in overrides]
     with ExitStack() as stack:
         journal = stack.enter_context(open_journal(opened, None))
         journal.note(is_sweep=True)
         tracker.require_usable(opened, jobs[0])
-        cluster = stack.enter_context(
-            Cluster(jobs[0].resources, check=NodeCheck(journal, is_tracked=True))
-        )
+        check = NodeCheck(journal, is_tracked=True)
+        cluster = stack.enter_context(Cluster(jobs[0].resources, check=check))
         cluster.connect()
         _prepare_data(jobs, store, stack)
         journal.note(has_read_sources=True)
         if stop_early and any(job.train.minutes for job in jobs):
-            log.warning("Trials are stopped by their share of train.steps, not of train.minutes.")
-        sized, parallel = _shared_out(jobs, cluster, parallel)
+            log.warning(
+                "SweepPlan are stopped by their share of train.steps, not of train.minutes."
+            )
+        sized, parallel = _share_cpus(jobs, cluster, parallel)
 
         from seqmill.tracking.run import tracked_run
         from seqmill.workflows.sweep.tuning import run_trials
@@ -147,17 +146,14 @@ def sweep(
         parent.log_tags({"mlflow.runName": f"sweep of {varied}"[:200]})
         log.info("%d trials, %d at a time, ranked by valid %s.", len(jobs), parallel, metric)
         scratch = stack.enter_context(opened.scratch())
-        inherited = {
-            name: value for name, value in os.environ.items() if name.startswith(_INHERITED)
-        }
+        inherited = {k: v for k, v in os.environ.items() if k.startswith(_INHERITED)}
         where = str(opened.address())
-        trials = Trials(sized, shown, where, metric, parent.id, scratch / "stops", inherited)
-        outcomes = run_trials(trials, parallel, stop_early, scratch)
+        plan = SweepPlan(sized, shown, where, metric, parent.id, scratch / "stops", inherited)
+        outcomes = run_trials(plan, parallel, stop_early, scratch)
         best = _best(outcomes, metric)
-        result = run.run_with_callback(sized[best], store, None, InSweep())
+        result = run.run_with_callback(sized[best], store, None, SweepCallback())
         parent.client.log_dict(parent.id, {"trials": list(map(asdict, outcomes))}, "trials.json")
-        parent.log_tags(
-            {"sweep.best_run": result.run_id, "sweep.best": " ".join(shown[best])[:5000]}
-        )
+        best_overrides = " ".join(shown[best])[:5000]
+        parent.log_tags({"sweep.best_run": result.run_id, "sweep.best": best_overrides})
         parent.log_metrics(0, result.metrics)
         return SweepResult(parent.id, parent.link, f"valid.{metric}", outcomes, best, result)

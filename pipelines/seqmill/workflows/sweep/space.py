@@ -1,4 +1,4 @@
-"""From `--vary` arguments to the overrides of each trial."""
+"""Turning `--vary` arguments into the overrides of each trial."""
 
 import json
 import math
@@ -13,7 +13,7 @@ from typing import Any
 from seqcore.base.errors import InputError
 from seqmill.config.job_file import TOML_ERRORS
 
-MOST_TRIALS = 1000
+MAX_TRIALS = 1000
 _NUMBER = r"[-+]?\d+(?:\.\d+)?(?:e[-+]?\d+)?"
 _RANGE = re.compile(rf"(log:)?({_NUMBER})\.\.({_NUMBER})", re.IGNORECASE)
 _FORMS = "KEY=A,B,C or KEY=[A,B,C], or with --trials a range: KEY=LOW..HIGH or KEY=log:LOW..HIGH"
@@ -24,17 +24,17 @@ class Range:
     low: float
     high: float
     is_log: bool
-    is_whole: bool
+    is_integer: bool
 
     def draw(self, generator: random.Random) -> str:
-        high = self.high + self.is_whole
+        high = self.high + 1 if self.is_integer else self.high
         if self.is_log:
             value = math.exp(generator.uniform(math.log(self.low), math.log(high)))
         else:
             value = generator.uniform(self.low, high)
-        value = math.floor(value) if self.is_whole else float(f"{value:.3g}")
+        value = math.floor(value) if self.is_integer else float(f"{value:.3g}")
         value = min(max(value, self.low), self.high)
-        return str(int(value) if self.is_whole else value)
+        return str(int(value) if self.is_integer else value)
 
 
 def _as_toml(value: Any) -> str:
@@ -46,11 +46,11 @@ def _as_toml(value: Any) -> str:
 
 
 def _values(argument: str, text: str) -> list[str] | Range:
-    if found := _RANGE.fullmatch(text):
-        is_log, low, high = bool(found[1]), float(found[2]), float(found[3])
+    if match := _RANGE.fullmatch(text):
+        is_log, low, high = bool(match[1]), float(match[2]), float(match[3])
         if not low < high < math.inf or (is_log and low <= 0):
             raise InputError(f"--vary {argument}: LOW must be below HIGH, and for log: above 0.")
-        return Range(low, high, is_log, not set(found[2] + found[3]) & set(".eE"))
+        return Range(low, high, is_log, not set(match[2] + match[3]) & set(".eE"))
     values = [each.strip() for each in text.split(",")]
     if text.startswith("["):
         try:
@@ -63,7 +63,7 @@ def _values(argument: str, text: str) -> list[str] | Range:
 
 
 def trial_overrides(arguments: Sequence[str], trials: int | None, seed: int) -> list[list[str]]:
-    """Return the whole grid, or with `trials` up to that many distinct random points."""
+    """Return each trial's overrides: the whole grid, or up to `trials` distinct random points."""
     space: dict[str, list[str] | Range] = {}
     for argument in arguments:
         key, _, text = (part.strip() for part in argument.partition("="))
@@ -73,15 +73,15 @@ def trial_overrides(arguments: Sequence[str], trials: int | None, seed: int) -> 
     lists = [each for each in space.values() if isinstance(each, list)]
     if not trials and len(lists) < len(space):
         raise InputError("A range needs a random search. Give its size with --trials.")
-    if (count := trials or math.prod(map(len, lists))) > MOST_TRIALS:
-        raise InputError(f"That is {count:,} trials, and a sweep takes {MOST_TRIALS:,} at most.")
+    if (count := trials or math.prod(map(len, lists))) > MAX_TRIALS:
+        raise InputError(f"That is {count:,} trials, and a sweep takes {MAX_TRIALS:,} at most.")
     points = dict.fromkeys(() if trials else product(*lists))
     generator = random.Random(seed)
+
+    def draw(values: list[str] | Range) -> str:
+        return values.draw(generator) if isinstance(values, Range) else generator.choice(values)
+
     for _ in range(100 * (trials or 0)):
         if len(points) < count:
-            drawn = (
-                e.draw(generator) if isinstance(e, Range) else generator.choice(e)
-                for e in space.values()
-            )
-            points[tuple(drawn)] = None
+            points[tuple(map(draw, space.values()))] = None
     return [[f"{key}={value}" for key, value in zip(space, each, strict=True)] for each in points]

@@ -1,4 +1,4 @@
-"""One trial: a job's run up to its scores, in a process that Ray Tune starts beside the driver."""
+"""One trial of a sweep: a run up to `evaluate`, in a process that Ray Tune starts."""
 
 import math
 import os
@@ -21,74 +21,74 @@ STOP_ALL = "all"
 
 
 @dataclass
-class Outcome:
+class TrialOutcome:
     overrides: list[str]
     status: Literal["finished", "stopped", "failed"] = "failed"
-    score: float | None = None  # On the valid set. A stopped trial's is its last checkpoint's.
+    score: float | None = None  # The validation score, which for a stopped trial is its last one.
     step: int | None = None
     run_id: str | None = None
     error: str | None = None
 
 
 @dataclass(frozen=True)
-class Trials:
-    """It may hold credentials, so it goes through Ray's object store and not Tune's files."""
+class SweepPlan:
+    """What all trials need. It may hold credentials, so it must stay out of Tune's files."""
 
     jobs: Sequence[Job]
     overrides: Sequence[list[str]]
     store: str
     metric: str
     parent_run: str
-    stops: Path  # A file in it, named by a trial's number, tells that trial to stop.
+    stop_folder: Path  # A file in it that is named by a trial's number stops that trial.
     environment: Mapping[str, str] = field(repr=False)
     working_folder: Path = field(default_factory=Path.cwd)
 
 
 class _Stopped(BaseException):
-    """Like Ctrl-C, it leaves the run KILLED and not FAILED."""
+    """Ends a trial. It is no `Exception`, so the MLflow run is marked KILLED and not FAILED."""
 
 
-class InSweep(RunCallback):
-    """A server that is restarting is waited for, where a first check would give up."""
+class SweepCallback(RunCallback):
+    """Skips a run's first checks, which would fail while a server is only restarting."""
 
     has_checked = True
 
 
-class _Reporting(InSweep):
-    def __init__(self, trials: Trials, number: int) -> None:
-        self._trials, self._number = trials, number
-        self.outcome = Outcome(trials.overrides[number])
+class _TrialCallback(SweepCallback):
+    def __init__(self, plan: SweepPlan, number: int) -> None:
+        self._plan, self._number = plan, number
+        self.outcome = TrialOutcome(plan.overrides[number])
 
     def opened(self, tracked: "TrackedRun") -> None:
         self.outcome.run_id = tracked.id
         name = redact(" ".join(self.outcome.overrides))[:200]
-        tracked.log_tags({"mlflow.parentRunId": self._trials.parent_run, "mlflow.runName": name})
+        tracked.log_tags({"mlflow.parentRunId": self._plan.parent_run, "mlflow.runName": name})
 
     def log_metrics(self, step: int, metrics: Mapping[str, float]) -> None:
         from ray import tune
 
-        score = metrics.get(f"valid.checkpoint.{self._trials.metric}")
+        score = metrics.get(f"valid.checkpoint.{self._plan.metric}")
         if score is not None and step > (self.outcome.step or 0):
             self.outcome.score, self.outcome.step = score, step
-            if (percent := 100 * step / self._trials.jobs[self._number].train.steps) < 100:
+            if (percent := 100 * step / self._plan.jobs[self._number].train.steps) < 100:
                 tune.report({"percent": percent, "score": score})
 
     def check(self) -> None:
-        if any((self._trials.stops / name).exists() for name in (str(self._number), STOP_ALL)):
+        if any((self._plan.stop_folder / name).exists() for name in (str(self._number), STOP_ALL)):
             raise _Stopped
 
 
-def run_trial(config: Mapping[str, Any], trials: Trials) -> None:
+def run_trial(config: Mapping[str, Any], plan: SweepPlan) -> None:
     from ray import tune
 
-    os.environ.update(trials.environment)
-    os.chdir(trials.working_folder)  # Tune has left it, and a user's code may read files there.
-    watch = _Reporting(trials, config["number"])
-    outcome = watch.outcome
+    os.environ.update(plan.environment)
+    os.chdir(plan.working_folder)  # Tune changes folder, but a user's code may read files here.
+    callback = _TrialCallback(plan, config["number"])
+    outcome = callback.outcome
     try:
-        watch.check()
-        result = run_with_callback(trials.jobs[config["number"]], trials.store, "evaluate", watch)
-        outcome.score, outcome.status = result.metrics[f"valid.{trials.metric}"], "finished"
+        callback.check()
+        result = run_with_callback(plan.jobs[config["number"]], plan.store, "evaluate", callback)
+        outcome.score, outcome.status = result.metrics[f"valid.{plan.metric}"], "finished"
         outcome.step = result.training.get("steps")
     except _Stopped:
         outcome.status = "stopped"

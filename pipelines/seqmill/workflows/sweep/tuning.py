@@ -1,4 +1,4 @@
-"""Running the trials on Ray Tune, which stops those that fall behind."""
+"""Running the trials on Ray Tune, which stop_folder those that fall behind."""
 
 import logging
 from concurrent.futures import wait
@@ -14,77 +14,79 @@ from seqcore.metrics import LOWER_IS_BETTER
 from seqmill.base.background import in_background
 from seqmill.base.credentials import redact
 from seqmill.base.overrides import override_environment
-from seqmill.workflows.sweep.trial import STOP_ALL, Outcome, Trials, run_trial
+from seqmill.workflows.sweep.trial import STOP_ALL, SweepPlan, TrialOutcome, run_trial
 
 log = logging.getLogger(__name__)
 
 _FIRST_RUNG_PERCENT = 25
 _SECONDS_TO_STOP = 30
 _SETTINGS = {
-    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",  # MLflow has it all.
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",  # The trials log to MLflow themselves.
     "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
-    "RAY_AIR_NEW_OUTPUT": "0",  # That one prints a banner even when told to be silent.
+    "RAY_AIR_NEW_OUTPUT": "0",  # Tune's newer output prints a banner even with verbose=0.
 }
 
 
-class _Halving(ASHAScheduler):
-    """Asks a trial to stop. Tune would end its process, with its run open and its lock held."""
+class _GracefulASHA(ASHAScheduler):
+    """Asks a poor trial to stop. Tune would kill it with its MLflow run open and its lock held."""
 
-    def __init__(self, trials: Trials) -> None:
-        mode = "min" if trials.metric in LOWER_IS_BETTER else "max"
+    def __init__(self, plan: SweepPlan) -> None:
+        mode = "min" if plan.metric in LOWER_IS_BETTER else "max"
         super().__init__("percent", "score", mode, 100, _FIRST_RUNG_PERCENT, reduction_factor=2)
-        self._stops = trials.stops
+        self._stop_folder = plan.stop_folder
 
     def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> str:
         if super().on_trial_result(tune_controller, trial, result) == self.STOP:
-            (self._stops / str(trial.config["number"])).touch()
+            (self._stop_folder / str(trial.config["number"])).touch()
         return self.CONTINUE
 
 
-class _Outcomes(tune.Callback):
-    def __init__(self, trials: Trials) -> None:
-        self._metric = trials.metric
-        self.all = [Outcome(each, error="Its process died.") for each in trials.overrides]
+class _OutcomeCollector(tune.Callback):
+    def __init__(self, plan: SweepPlan) -> None:
+        self._metric = plan.metric
+        self.outcomes = [TrialOutcome(each, error="Its process died.") for each in plan.overrides]
 
     def on_trial_result(
         self, iteration: int, trials: Any, trial: Any, result: dict[str, Any], **info: Any
     ) -> None:
         if "outcome" in result:
             report_build_failure(result["build_failure"])
-            found = self.all[trial.config["number"]] = Outcome(**result["outcome"])
-            detail = found.error or f"valid {self._metric} {found.score or float('nan'):.4g}"
-            log.info("%s: %s, %s", redact(" ".join(found.overrides)), found.status, detail)
+            outcome = self.outcomes[trial.config["number"]] = TrialOutcome(**result["outcome"])
+            detail = outcome.error or f"valid {self._metric} {outcome.score or float('nan'):.4g}"
+            log.info("%s: %s, %s", redact(" ".join(outcome.overrides)), outcome.status, detail)
 
     def on_trial_error(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
-        self.all[trial.config["number"]].error = redact(str(trial.get_error()))
+        self.outcomes[trial.config["number"]].error = redact(str(trial.get_error()))
 
 
-def run_trials(trials: Trials, parallel: int, stop_early: bool, scratch: Path) -> list[Outcome]:
-    trials.stops.mkdir(parents=True)
-    # A trial only directs its work, so it takes no CPU. The stop files keep it on this node.
+def run_trials(
+    plan: SweepPlan, parallel: int, stop_early: bool, scratch: Path
+) -> list[TrialOutcome]:
+    plan.stop_folder.mkdir(parents=True)
+    # A trial only drives its tasks, so it needs no CPU. It runs here to see the stop files.
     beside_driver = {f"node:{ray.util.get_node_ip_address()}": 0.001}
-    outcomes = _Outcomes(trials)
+    collector = _OutcomeCollector(plan)
     with override_environment(**_SETTINGS):
         tuner = tune.Tuner(
             tune.with_resources(
-                tune.with_parameters(run_trial, trials=trials),
+                tune.with_parameters(run_trial, plan=plan),
                 tune.PlacementGroupFactory([beside_driver]),
             ),
-            param_space={"number": tune.grid_search(range(len(trials.jobs)))},
+            param_space={"number": tune.grid_search(range(len(plan.jobs)))},
             tune_config=tune.TuneConfig(
-                scheduler=_Halving(trials) if stop_early else None,
+                scheduler=_GracefulASHA(plan) if stop_early else None,
                 max_concurrent_trials=parallel,
                 reuse_actors=True,
             ),
             run_config=tune.RunConfig(
-                storage_path=str(scratch / "tune"), verbose=0, callbacks=[outcomes]
+                storage_path=str(scratch / "tune"), verbose=0, callbacks=[collector]
             ),
         )
-        fitting = in_background(tuner.fit)
+        fit = in_background(tuner.fit)
         try:
-            fitting.result()
+            fit.result()
         finally:
-            (trials.stops / STOP_ALL).touch()
-            wait([fitting], _SECONDS_TO_STOP)
-    return outcomes.all
+            (plan.stop_folder / STOP_ALL).touch()
+            wait([fit], _SECONDS_TO_STOP)
+    return collector.outcomes
