@@ -12,7 +12,7 @@ RUN apt-get update \
 # No virtual environment: the launcher and KubeRay may use login shells, which reset PATH.
 WORKDIR /opt/seqmill
 
-# PyTorch's index of CPU wheels gives a CPU image. Empty, it gives pip's default, the CUDA build.
+# Set this to PyTorch's index of CPU wheels for a CPU image. By default pip takes the CUDA build.
 ARG TORCH_INDEX=""
 COPY constraints.txt ./
 # hadolint ignore=DL3013
@@ -25,7 +25,7 @@ COPY pipelines/seqmill pipelines/seqmill
 RUN pip install --no-cache-dir -c constraints.txt ".[${EXTRAS}]" && rm -rf build ./*.egg-info
 
 # 1000 is also the launcher's SSH user, who owns the token that it mounts in ~/.ray.
-# The folders exist so that mounts do not leave them to root.
+# The folders are made here, since a mount would create them with root as their owner.
 RUN useradd --create-home --uid 1000 --user-group --shell /bin/bash seqmill \
     && install -d -o seqmill -g seqmill /home/seqmill/.cache /home/seqmill/.ray
 

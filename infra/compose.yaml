@@ -1,7 +1,7 @@
 # Ray, MLflow, PostgreSQL and S3 on one machine. docs/deploying.md has the commands.
 name: seqmill
 
-# Not read from AWS_*, so that a shell's keys to Amazon never become this server's.
+# These are not read from AWS_*, so that a shell's Amazon keys never become this server's keys.
 x-s3-keys: &s3-keys
   AWS_ACCESS_KEY_ID: ${S3_ACCESS_KEY:?set it in infra/.env, as docs/deploying.md shows}
   AWS_SECRET_ACCESS_KEY: ${S3_SECRET_KEY:?set it in infra/.env, as docs/deploying.md shows}

@@ -48,7 +48,7 @@ available_node_types:
     min_workers: 0
     max_workers: 4
     resources: {CPU: 8, GPU: 1}
-    labels: {seqmill/gpu: "true"}  # Data tasks then start none of these.
+    labels: {seqmill/gpu: "true"}  # Keeps data tasks from starting these nodes.
     docker:
       worker_image: REGISTRY/seqmill:cuda
       worker_run_options: [--gpus=all]
@@ -68,7 +68,7 @@ initialization_commands:
     umask 077 && aws ssm get-parameter --region us-east-1 --name /seqmill/env --with-decryption
     --query Parameter.Value --output text > /home/ubuntu/seqmill.env
 
-# The image has everything. Left out, these would be Ray's own, which install packages.
+# The image has everything. Without these empty lists, Ray's defaults would install packages.
 setup_commands: []
 head_setup_commands: []
 worker_setup_commands: []

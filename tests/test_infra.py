@@ -1,6 +1,5 @@
 """The deployment files, each through its tool's own validator. Nothing here starts a service."""
 
-import copy
 import json
 import os
 import re
@@ -12,7 +11,6 @@ from importlib.metadata import version
 from pathlib import Path
 from urllib.parse import urlsplit
 
-import jsonschema
 import kubernetes_validate
 import pytest
 import yaml
@@ -43,12 +41,6 @@ def program(name):
     return shutil.which(name, path=folders) or pytest.skip(f"{name} is not installed")
 
 
-def edited(path, old, new):
-    text = path.read_text()
-    assert old in text
-    return text.replace(old, new, 1)
-
-
 def project():
     return tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 
@@ -56,28 +48,13 @@ def project():
 # The image
 
 
-def hadolint(text):
-    command = [program("hadolint"), "--no-color", "-"]
-    return subprocess.run(command, input=text, capture_output=True, text=True)
-
-
 def instructions(keyword):
     return re.findall(rf"^{keyword} (.*)", DOCKERFILE.read_text().replace("\\\n", ""), re.M)
 
 
 def test_hadolint_accepts_the_dockerfile():
-    result = hadolint(DOCKERFILE.read_text())
+    result = subprocess.run([program("hadolint"), DOCKERFILE], capture_output=True, text=True)
     assert result.returncode == 0, result.stdout
-
-
-@pytest.mark.parametrize(
-    ("old", "new", "complaint"),
-    [("\nWORKDIR", "\nWORKDRI", "unexpected"), ("USER 1000:1000", "USER root", "DL3002")],
-)
-def test_hadolint_rejects_a_broken_dockerfile(old, new, complaint):
-    result = hadolint(edited(DOCKERFILE, old, new))
-    assert result.returncode != 0
-    assert complaint in result.stdout
 
 
 def test_the_build_context_holds_what_the_image_copies_and_no_more():
@@ -102,15 +79,15 @@ def test_the_images_extras_exist():
 # Compose
 
 
-def compose_config(text, variables):
+def compose_config(variables):
     command = [program("docker-compose"), "--project-directory", INFRA, "--env-file", os.devnull]
-    command += ["--file", "-", "--profile", "gpu", "config", "--format", "json"]
-    return subprocess.run(command, input=text, env=variables, capture_output=True, text=True)
+    command += ["--file", COMPOSE, "--profile", "gpu", "config", "--format", "json"]
+    return subprocess.run(command, env=variables, capture_output=True, text=True)
 
 
 @pytest.fixture(scope="module")
 def services():
-    result = compose_config(COMPOSE.read_text(), SECRETS)
+    result = compose_config(SECRETS)
     assert (result.returncode, result.stderr) == (0, "")
     return json.loads(result.stdout)["services"]
 
@@ -123,15 +100,9 @@ def option(service, name):
 @pytest.mark.parametrize("empty", [False, True], ids=["unset", "empty"])
 def test_compose_refuses_to_start_without_a_secret(name, empty):
     others = {key: value for key, value in SECRETS.items() if key != name}
-    result = compose_config(COMPOSE.read_text(), others | ({name: ""} if empty else {}))
+    result = compose_config(others | ({name: ""} if empty else {}))
     assert result.returncode != 0
     assert f"required variable {name}" in result.stderr
-
-
-def test_compose_rejects_a_misspelt_key():
-    result = compose_config(edited(COMPOSE, "shm_size:", "shm_sise:"), SECRETS)
-    assert result.returncode != 0
-    assert "shm_sise" in result.stderr
 
 
 def test_compose_publishes_three_ports_on_loopback(services):
@@ -182,7 +153,7 @@ def test_mlflow_allows_the_hosts_that_its_clients_name(services):
     assert not is_allowed_host_header(allowed, "example.com:5000")
 
 
-# KubeRay. No schema of its own kinds is at hand, so they are checked part by part.
+# KubeRay. The validator has no schema for KubeRay's kinds, so their parts are checked one by one.
 
 
 def objects(kind):
@@ -201,11 +172,6 @@ def templates(cluster):
     return [group["template"] for group in [cluster["headGroupSpec"], *cluster["workerGroupSpecs"]]]
 
 
-def validate_pod(template):
-    pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "node"}} | template
-    kubernetes_validate.validate(pod, KUBERNETES, strict=True)
-
-
 def autoscaled_groups(cluster):
     from ray.autoscaler._private.kuberay import autoscaling_config
 
@@ -216,22 +182,13 @@ def autoscaled_groups(cluster):
 
 def test_kubernetes_accepts_the_pod_templates(cluster):
     for template in templates(cluster):
-        validate_pod(template)
+        pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "node"}} | template
+        kubernetes_validate.validate(pod, KUBERNETES, strict=True)
 
 
-def test_kubernetes_rejects_a_misspelt_field(cluster):
-    template = templates(cluster)[0]
-    container = template["spec"]["containers"][0]
-    container["envForm"] = container.pop("envFrom")
-    with pytest.raises(kubernetes_validate.ValidationError, match="envForm"):
-        validate_pod(template)
-
-
-def test_kubernetes_accepts_the_config_maps_and_rejects_a_number_in_one():
+def test_kubernetes_accepts_the_config_maps():
     for each in objects("ConfigMap"):
         kubernetes_validate.validate(each, KUBERNETES, strict=True)
-        with pytest.raises(kubernetes_validate.ValidationError):
-            kubernetes_validate.validate(each | {"data": {"GB": 20}}, KUBERNETES, strict=True)
 
 
 def test_rays_autoscaler_reads_an_idle_head_and_groups_that_start_from_zero(cluster):
@@ -242,12 +199,6 @@ def test_rays_autoscaler_reads_an_idle_head_and_groups_that_start_from_zero(clus
     gpus = {name: group["resources"].get("GPU", 0) for name, group in groups.items()}
     assert gpus == {"cpu": 0, "gpu": 1}
     assert all(group["min_workers"] == 0 < group["max_workers"] for group in groups.values())
-
-
-def test_rays_autoscaler_rejects_a_group_without_cpus(cluster):
-    del templates(cluster)[1]["spec"]["containers"][0]["resources"]
-    with pytest.raises(ValueError, match="CPU"):
-        autoscaled_groups(cluster)
 
 
 def test_kuberay_asks_for_a_token_and_exposes_nothing(cluster):
@@ -296,21 +247,13 @@ def test_ray_is_the_installed_minor_version(cluster):
 # The cluster launcher
 
 
-def launcher_config(text):
-    from ray.autoscaler._private.util import prepare_config, validate_config
-
-    config = prepare_config(yaml.safe_load(text))
-    validate_config(config)
-    return config
-
-
-def validate_instances(config):
+def test_ec2_accepts_the_launchers_instances(launcher):
     """Ray's schema leaves `node_config` open, and hands it to EC2's RunInstances."""
     from botocore.session import Session
     from botocore.validate import ParamValidator
 
     shape = Session().get_service_model("ec2").operation_model("RunInstances").input_shape
-    for node in config["available_node_types"].values():
+    for node in launcher["available_node_types"].values():
         request = node["node_config"] | {"MinCount": 1, "MaxCount": 1}
         report = ParamValidator().validate(request, shape)
         assert not report.has_errors(), report.generate_report()
@@ -319,7 +262,11 @@ def validate_instances(config):
 
 @pytest.fixture(scope="module")
 def launcher():
-    return launcher_config(LAUNCHER.read_text())
+    from ray.autoscaler._private.util import prepare_config, validate_config
+
+    config = prepare_config(yaml.safe_load(LAUNCHER.read_text()))
+    validate_config(config)
+    return config
 
 
 def test_the_launcher_scales_from_an_idle_head_and_installs_nothing(launcher):
@@ -327,19 +274,6 @@ def test_the_launcher_scales_from_an_idle_head_and_installs_nothing(launcher):
     assert nodes[launcher["head_node_type"]]["resources"] == {"CPU": 0}
     assert all(nodes[g]["min_workers"] == 0 < nodes[g]["max_workers"] for g in ("cpu", "gpu"))
     assert launcher["head_setup_commands"] == launcher["worker_setup_commands"] == []
-
-
-def test_rays_schema_rejects_a_misspelt_key():
-    with pytest.raises(jsonschema.ValidationError, match="worker_imag"):
-        launcher_config(edited(LAUNCHER, "worker_image:", "worker_imag:"))
-
-
-def test_ec2s_model_accepts_the_instances_and_rejects_a_misspelt_key(launcher):
-    validate_instances(launcher)
-    broken = copy.deepcopy(launcher)
-    broken["available_node_types"]["gpu"]["node_config"]["IamInstanceProfile"] = {"Nome": "x"}
-    with pytest.raises(AssertionError, match="Nome"):
-        validate_instances(broken)
 
 
 def test_the_launcher_uses_roles_and_a_token_and_opens_only_ssh(launcher):

@@ -95,7 +95,7 @@ spec:
                 volumeMounts: [*cache-mount]
             volumes: [*cache]
       - groupName: gpu
-        labels: {seqmill/gpu: "true"}  # Data tasks then start none of these.
+        labels: {seqmill/gpu: "true"}  # Keeps data tasks from starting these pods.
         replicas: 0
         minReplicas: 0
         maxReplicas: 4

@@ -1,4 +1,4 @@
-# The environment of every Ray pod, less the secrets. Edit it before you apply it.
+# The environment of every Ray pod, except for the secrets. Edit it before you apply it.
 apiVersion: v1
 kind: ConfigMap
 metadata:

@@ -9,7 +9,7 @@ from pathlib import Path
 from secrets import token_hex
 
 from . import nodes, services
-from .nodes import NODES, Network
+from .nodes import NODES, Bridge
 from .processes import Process, Server, StackError, write_private
 
 __all__ = ["PARTS", "Stack", "StackError"]
@@ -24,8 +24,8 @@ _START_SECONDS = 300
 class Stack:
     """Starts `parts` and what they need on entry, and stops them on exit.
 
-    Data, secrets and logs stay in `folder`; addresses are new on each entry.
-    Nodes see each folder in `hidden` as empty.
+    Data, secrets and logs stay in `folder`, but addresses are new on each entry. To the nodes, each
+    folder in `hidden` looks empty.
     """
 
     def __init__(
@@ -37,8 +37,8 @@ class Stack:
         self.folder = Path(folder).resolve()
         self.parts = [name for name in PARTS if name in wanted]
         self._hidden = [Path(path).resolve() for path in hidden]
-        self._network = Network() if "head" in wanted else None
-        self._host = self._network.host if self._network else services.LOOPBACK
+        self._bridge = Bridge() if "head" in wanted else None
+        self._host = self._bridge.host if self._bridge else services.LOOPBACK
         self._running: dict[str, Process] = {}
 
     def __enter__(self) -> "Stack":
@@ -52,8 +52,8 @@ class Stack:
             self._secrets = self._load_secrets()
             names = ["postgres", "mlflow", *services.S3_PORTS]
             self._ports = dict(zip(names, services.free_ports(len(names)), strict=True))
-            if self._network:
-                cleanup.enter_context(self._network)
+            if self._bridge:
+                cleanup.enter_context(self._bridge)
             for name in self.parts:
                 cleanup.callback(self.kill, name)
             self._start(self.parts)
@@ -78,17 +78,17 @@ class Stack:
     @property
     def address(self) -> str:
         """The URL of Ray's Jobs API and dashboard."""
-        return self._network_of("head").jobs_api
+        return self._bridge_of("head").jobs_api
 
     @property
     def secrets(self) -> list[str]:
         return list(self._secrets.values())
 
     def ip(self, node: str) -> str:
-        return self._network_of(node).ip(node)
+        return self._bridge_of(node).ip(node)
 
     def disk(self, node: str) -> Path:
-        """Return the folder that is the node's /tmp. Its HOME is `home` in there."""
+        """Return the folder that the node sees as /tmp. The node's HOME is `home` inside it."""
         _check(node, list(NODES))
         (self.folder / node / "home").mkdir(parents=True, exist_ok=True)
         return self.folder / node
@@ -100,7 +100,7 @@ class Stack:
             self._running[name].stop()
             del self._running[name]
             if name in NODES:
-                self._network_of(name).unplug(name)
+                self._bridge_of(name).unplug(name)
 
     def start(self, name: str) -> None:
         """Start a part, unless it runs, and return once it is ready."""
@@ -141,8 +141,8 @@ class Stack:
             return services.s3(folder, self._host, ports, self._aws())
         if name == "mlflow":
             return services.mlflow(folder, self._host, ports, self._aws(), self._secrets)
-        network = self._network_of(name)
-        return nodes.node(name, self.disk(name), network, self._hidden, self._credentials())
+        bridge = self._bridge_of(name)
+        return nodes.node(name, self.disk(name), bridge, self._hidden, self._credentials())
 
     def _aws(self) -> dict[str, str]:
         return {
@@ -154,7 +154,7 @@ class Stack:
         }
 
     def _credentials(self) -> dict[str, str]:
-        """What nodes and clients both have. A job must name its store and tracker itself."""
+        """Return the variables that nodes and clients share. A job names its store and tracker."""
         variables = self._aws() if "s3" in self.parts else {}
         if "mlflow" in self.parts:
             variables["MLFLOW_TRACKING_USERNAME"] = services.MLFLOW_USER
@@ -164,16 +164,16 @@ class Stack:
         return variables
 
     def _load_secrets(self) -> dict[str, str]:
-        """They are kept because the database holds two of them."""
+        """Return the secrets, which are kept on disk because the database holds two of them."""
         path = self.folder / "secrets.json"
         if not path.exists():
             write_private(path, json.dumps({name: token_hex(16) for name in _SECRETS}))
         return json.loads(path.read_text())
 
-    def _network_of(self, node: str) -> Network:
+    def _bridge_of(self, node: str) -> Bridge:
         _check(node, [name for name in self.parts if name in NODES])
-        assert self._network
-        return self._network
+        assert self._bridge
+        return self._bridge
 
 
 def _check(name: str, known: Sequence[str]) -> None:

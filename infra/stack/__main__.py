@@ -8,7 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-if not __package__:  # Run as a folder, which puts the package's inside on the path.
+if not __package__:  # Running a folder puts the folder itself on the path, not its parent.
     sys.path[0] = str(Path(__file__).resolve().parents[1])
 
 from stack import Stack, StackError

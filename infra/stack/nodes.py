@@ -1,4 +1,4 @@
-"""Ray nodes that share nothing but a bridge and the Python environment."""
+"""Ray nodes in Linux namespaces, which share only a network bridge and the Python environment."""
 
 import ipaddress
 import json
@@ -14,11 +14,11 @@ from pathlib import Path
 from .processes import SYSTEM_PATH, Server, StackError, find_program
 from .services import get
 
-# CPUs and GPUs. The GPU is only a number for Ray's scheduler.
+# Each node's CPUs and GPUs. The GPU exists only as a number in Ray's scheduler.
 NODES = {"head": (0, 0), "cpu": (1, 0), "gpu": (1, 1)}
 _GCS_PORT, _DASHBOARD_PORT, _AGENT_PORT = 6379, 8265, 52365
 _CHECKOUT = Path(__file__).resolve().parents[2]
-# The `ray` command, less the Ray Client server, which no option turns off.
+# The `ray` command without the Ray Client server, which no option turns off.
 _RAY = "from ray.scripts import scripts as s; s.get_ray_client_dependency_error = OSError; s.main()"
 _ENVIRONMENT = {
     "HOME": "/tmp/home",
@@ -27,9 +27,9 @@ _ENVIRONMENT = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_enable_metrics_collection": "0",
     "REPORTER_UPDATE_INTERVAL_MS": "30000",
-    # Two jobs that take turns on one CPU would start a process for every task.
+    # Keep idle workers, or two jobs that share a CPU would start a process for every task.
     "RAY_idle_worker_killing_time_threshold_ms": "30000",
-    # Each node would count the whole machine's memory as its own.
+    # The memory monitor is off, since each node would count the whole machine's memory as its own.
     "RAY_memory_monitor_refresh_ms": "0",
     # A node is dead after at most 15 s of silence, and sooner if it refuses connections.
     "RAY_health_check_period_ms": "500",
@@ -38,31 +38,31 @@ _ENVIRONMENT = {
 }
 
 
-class Network:
+class Bridge:
     """A bridge with a private /24 that no route of this machine overlaps."""
 
     def __init__(self) -> None:
         if os.geteuid() != 0:
             raise StackError("Ray nodes need root to make their namespaces. Run this with sudo.")
         self.ip_program = find_program("ip", "iproute2")
-        self.bridge = f"sm{secrets.token_hex(4)}"
+        self.name = f"sm{secrets.token_hex(4)}"
         self._prefix = self._free_prefix()
         self.host = f"{self._prefix}.1"
         self.jobs_api = f"http://{self.ip('head')}:{_DASHBOARD_PORT}"
 
-    def __enter__(self) -> "Network":
-        # It acts when its input ends, so also after this process gets SIGKILL.
+    def __enter__(self) -> "Bridge":
+        # The script deletes the links when its input ends, so also if this process is killed.
         script = 'read -r _; for link; do "$0" link delete "$link"; done'
         self._remover = subprocess.Popen(
-            ["/bin/sh", "-c", script, self.ip_program, *map(self.link, NODES), self.bridge],
+            ["/bin/sh", "-c", script, self.ip_program, *map(self.link, NODES), self.name],
             stdin=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
             start_new_session=True,
         )
         try:
-            self._run("link", "add", self.bridge, "address", _mac(self.host), "type", "bridge")
-            self._run("address", "add", f"{self.host}/24", "dev", self.bridge)
-            self._run("link", "set", self.bridge, "up")
+            self._run("link", "add", self.name, "address", _mac(self.host), "type", "bridge")
+            self._run("address", "add", f"{self.host}/24", "dev", self.name)
+            self._run("link", "set", self.name, "up")
         except BaseException:
             self.__exit__()
             raise
@@ -75,10 +75,10 @@ class Network:
         return f"{self._prefix}.{10 + list(NODES).index(node)}"
 
     def link(self, node: str) -> str:
-        return f"{self.bridge}{node}"
+        return f"{self.name}{node}"
 
     def unplug(self, node: str) -> None:
-        """A dead node's link lasts for as long as its sockets linger."""
+        """Delete a dead node's link, which would otherwise last while its sockets linger."""
         subprocess.run([self.ip_program, "link", "delete", self.link(node)], capture_output=True)
 
     def _free_prefix(self) -> str:
@@ -104,21 +104,17 @@ class Network:
 
 
 def _mac(ip: str) -> str:
-    """Fixed, so that the neighbours' ARP entries hold when a node restarts."""
+    """Return a fixed MAC address, so that ARP entries stay valid when a node restarts."""
     return "02:00:" + socket.inet_aton(ip).hex(":")
 
 
 def node(
-    name: str,
-    disk: Path,
-    network: Network,
-    hidden: Sequence[Path],
-    environment: Mapping[str, str],
+    name: str, disk: Path, bridge: Bridge, hidden: Sequence[Path], environment: Mapping[str, str]
 ) -> Server:
-    ip, start_id = network.ip(name), secrets.token_hex(4)
-    _prepare_disk(name, disk, network)
+    ip, start_id = bridge.ip(name), secrets.token_hex(4)
+    _prepare_disk(name, disk, bridge)
     script = [
-        *_plug_in(name, network),
+        *_plug_in(name, bridge),
         *_mounts(disk, hidden),
         "mount -t tmpfs tmpfs /dev/shm",
         # Gloo finds a node's address through its host name.
@@ -126,7 +122,7 @@ def node(
         "mount --bind /tmp/.hosts /etc/hosts",
         "cd $HOME",
         "unset OLDPWD",
-        shlex.join(_ray_command(name, network, start_id)),
+        shlex.join(_ray_command(name, bridge, start_id)),
         "exit",  # The shell stays as process 1, to reap orphans.
     ]
     command = ["/bin/sh", "-c", 'exec "$@" 4</proc/self/ns/net', "sh"]
@@ -137,7 +133,7 @@ def node(
 
     def is_ready() -> bool:
         socket.create_connection((ip, _AGENT_PORT), timeout=1).close()
-        answer = get(f"{network.jobs_api}/api/v0/nodes?detail=1&limit=1000", headers=headers)
+        answer = get(f"{bridge.jobs_api}/api/v0/nodes?detail=1&limit=1000", headers=headers)
         answer.raise_for_status()
         known = answer.json()["data"]["result"]["result"]
         alive = [each for each in known if each["node_ip"] == ip and each["state"] == "ALIVE"]
@@ -149,8 +145,8 @@ def node(
     )
 
 
-def _prepare_disk(name: str, disk: Path, network: Network) -> None:
-    hosts = "".join(f"{network.ip(each)} {each}\n" for each in NODES)
+def _prepare_disk(name: str, disk: Path, bridge: Bridge) -> None:
+    hosts = "".join(f"{bridge.ip(each)} {each}\n" for each in NODES)
     (disk / ".hosts").write_text(f"127.0.0.1 localhost\n{hosts}")
     python = disk / ".bin" / "python"
     python.parent.mkdir(exist_ok=True)
@@ -161,13 +157,13 @@ def _prepare_disk(name: str, disk: Path, network: Network) -> None:
         (disk / "home" / "ray_bootstrap_config.yaml").write_text("{}\n")
 
 
-def _plug_in(name: str, network: Network) -> list[str]:
+def _plug_in(name: str, bridge: Bridge) -> list[str]:
     """Return shell lines that join the bridge, whose namespace is open as descriptor 4."""
-    ip, link, address = shlex.quote(network.ip_program), network.link(name), network.ip(name)
+    ip, link, address = shlex.quote(bridge.ip_program), bridge.link(name), bridge.ip(name)
     nsenter, outside = shlex.quote(find_program("nsenter", "util-linux")), "/proc/self/fd/4"
     return [
         f"{ip} link add eth0 address {_mac(address)} type veth peer name {link} netns {outside}",
-        f"{nsenter} --net={outside} {ip} link set {link} master {network.bridge} up",
+        f"{nsenter} --net={outside} {ip} link set {link} master {bridge.name} up",
         "exec 4<&-",
         f"{ip} address add {address}/24 dev eth0",
         f"{ip} link set eth0 up",
@@ -176,7 +172,7 @@ def _plug_in(name: str, network: Network) -> list[str]:
 
 
 def _mounts(disk: Path, hidden: Sequence[Path]) -> list[str]:
-    """Return shell lines that cover the client's files, and uncover Python and the checkout."""
+    """Return shell lines that hide the client's files, but keep Python and the checkout."""
     needed = [Path(sys.prefix), Path(sys.base_prefix), _CHECKOUT]
     # What each folder shows: itself, another folder, or nothing.
     views: dict[Path, Path | None] = {Path.home().resolve(): None, disk.parent: None}
@@ -200,13 +196,13 @@ def _mounts(disk: Path, hidden: Sequence[Path]) -> list[str]:
     return opens + mounts
 
 
-def _ray_command(name: str, network: Network, start_id: str) -> list[str]:
+def _ray_command(name: str, bridge: Bridge, start_id: str) -> list[str]:
     cpus, gpus = NODES[name]
     command = [sys.executable, "-c", _RAY, "start", "--block"]
-    command += [f"--node-ip-address={network.ip(name)}", f"--labels=start={start_id}"]
+    command += [f"--node-ip-address={bridge.ip(name)}", f"--labels=start={start_id}"]
     command += [f"--num-cpus={cpus}", f"--num-gpus={gpus}", f"--object-store-memory={128 << 20}"]
     command += [f"--dashboard-agent-listen-port={_AGENT_PORT}", "--disable-usage-stats"]
     if name != "head":
-        return [*command, f"--address={network.ip('head')}:{_GCS_PORT}"]
+        return [*command, f"--address={bridge.ip('head')}:{_GCS_PORT}"]
     command += ["--head", f"--port={_GCS_PORT}"]
-    return [*command, f"--dashboard-host={network.ip(name)}", f"--dashboard-port={_DASHBOARD_PORT}"]
+    return [*command, f"--dashboard-host={bridge.ip(name)}", f"--dashboard-port={_DASHBOARD_PORT}"]

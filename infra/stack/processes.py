@@ -13,26 +13,26 @@ from pathlib import Path
 
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
-# Standard input is a pipe from the starter, so it ends even if the starter gets SIGKILL.
-# A parent-death signal would come too soon: as soon as the starting thread ends.
+# The server is stopped when its standard input, a pipe from the starting process, ends. That works
+# even after SIGKILL. A parent-death signal would fire as soon as the starting thread ends.
 _WATCHED = 'exec 3<&0; (read -r _ <&3; kill -s "$0" 0) & exec "$@" </dev/null 3<&-'
 _GRACE_SECONDS = 10
 
 
 class StackError(RuntimeError):
-    """The message says what to do, or which log to read."""
+    """A fault whose message says what to do, or which log to read."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Server:
-    """How to start one part. `is_ready` may raise OSError to say no."""
+    """How to start one part of the stack. An OSError from `is_ready` counts as not ready."""
 
     command: Sequence[str]
     folder: Path
     is_ready: Callable[[], bool]
     environment: Mapping[str, str] = field(default_factory=dict)
     stop_signal: signal.Signals = signal.SIGKILL
-    litter: Sequence[Path] = ()
+    leftover_files: Sequence[Path] = ()
 
 
 class Process:
@@ -74,7 +74,7 @@ class Process:
         self._leader.wait()
         while _group_is_running(self._leader.pid):
             time.sleep(0.02)
-        for path in self.server.litter:
+        for path in self.server.leftover_files:
             path.unlink(missing_ok=True)
 
     def _signal(self, number: signal.Signals) -> None:
@@ -83,7 +83,7 @@ class Process:
 
 
 def _group_is_running(group: int) -> bool:
-    """Zombies do not count, since a container's first process may never reap them."""
+    """Return whether the group has a live process. A container may never reap its zombies."""
     for process in Path("/proc").glob("[0-9]*"):
         with suppress(OSError, ValueError):
             state, _, its_group = (process / "stat").read_bytes().rpartition(b")")[2].split()[:3]

@@ -1,4 +1,4 @@
-"""PostgreSQL, SeaweedFS and MLflow."""
+"""How to start the stack's PostgreSQL, SeaweedFS and MLflow servers."""
 
 import json
 import os
@@ -14,10 +14,10 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
-import boto3  # type: ignore[import-untyped, unused-ignore]
+import boto3
 import requests
-from botocore import exceptions as errors  # type: ignore[import-untyped, unused-ignore]
-from botocore.config import Config  # type: ignore[import-untyped, unused-ignore]
+from botocore import exceptions as errors
+from botocore.config import Config
 
 from .processes import Server, find_program, write_private
 
@@ -42,7 +42,7 @@ exec "$0/postgres" -D $here/data "$@"
 
 
 def free_ports(count: int) -> list[int]:
-    """Stay below the ephemeral range, or a client could take the port of a killed server."""
+    """Return ports below the ephemeral range, where no client can take a killed server's port."""
     ports: set[int] = set()
     while len(ports) < count:
         port = random.SystemRandom().randrange(20000, 32000)
@@ -90,7 +90,7 @@ def _postgres_programs() -> Path:
 
 
 def s3_master(folder: Path, ports: Mapping[str, int]) -> Server:
-    """It runs apart from the rest of SeaweedFS, since it refuses writes for its first 15 s."""
+    """Return SeaweedFS's master. It runs on its own, as it refuses writes for its first 15 s."""
     port, grpc_port = ports["master.port"], ports["master.port.grpc"]
     command = [*_weed("master"), "-mdir=.", f"-port={port}", f"-port.grpc={grpc_port}"]
     command += ["-telemetry=false", "-volumeSizeLimitMB=1024"]
@@ -99,9 +99,9 @@ def s3_master(folder: Path, ports: Mapping[str, int]) -> Server:
     return Server(
         command=command,
         folder=folder,
-        environment={"WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"},  # Not seven volumes to a bucket.
+        environment={"WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"},  # The default is 7 for each bucket.
         is_ready=lambda: get(f"http://{LOOPBACK}:{port}/cluster/status").ok,
-        litter=_weed_sockets(ports, "master"),
+        leftover_files=_weed_sockets(ports, "master"),
     )
 
 
@@ -137,7 +137,7 @@ def s3(folder: Path, host: str, ports: Mapping[str, int], aws: Mapping[str, str]
         return False
 
     sockets = _weed_sockets(ports, "volume", "filer", "s3")
-    return Server(command=command, folder=folder, is_ready=is_ready, litter=sockets)
+    return Server(command=command, folder=folder, is_ready=is_ready, leftover_files=sockets)
 
 
 def _weed(verb: str) -> list[str]:
@@ -146,7 +146,7 @@ def _weed(verb: str) -> list[str]:
 
 
 def _weed_sockets(ports: Mapping[str, int], *names: str) -> list[Path]:
-    """No flag moves these out of /tmp."""
+    """Return the sockets that SeaweedFS leaves in /tmp, where no flag can move them from."""
     return [Path(f"/tmp/seaweedfs-{n}-grpc-{ports[f'{n}.port.grpc']}.sock") for n in names]
 
 
@@ -162,7 +162,7 @@ def mlflow(
     folder.mkdir(mode=0o700, exist_ok=True)
     (folder / "auth.ini").write_text(
         f"[mlflow]\ndefault_permission = READ\ndatabase_uri = {database}\n"
-        "auth_cache_ttl_seconds = 3600\n"  # Else each request hashes the password.
+        "auth_cache_ttl_seconds = 3600\n"  # Otherwise each request hashes the password.
     )
     command = [sys.executable, "-m", "mlflow", "server", "--app-name=basic-auth", "--workers=1"]
     command += [f"--host={host}", f"--port={ports['mlflow']}", f"--allowed-hosts={address}"]
@@ -176,7 +176,7 @@ def mlflow(
         "MLFLOW_AUTH_ADMIN_PASSWORD": secrets["mlflow"],
         "MLFLOW_FLASK_SERVER_SECRET_KEY": secrets["flask"],
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
-        "MLFLOW_MODEL_CATALOG_URI": "",  # Else it may fetch model prices from GitHub.
+        "MLFLOW_MODEL_CATALOG_URI": "",  # Otherwise MLflow may fetch model prices from GitHub.
     }
     url = f"http://{address}/api/2.0/mlflow/experiments/search?max_results=1"
     return Server(

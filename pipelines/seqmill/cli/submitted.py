@@ -6,7 +6,8 @@ from pathlib import Path
 
 from seqcore.base.errors import InputError
 from seqmill.cli.commands import clusters, translate_files
-from seqmill.cli.commands import jobs as commands
+from seqmill.cli.commands.jobs import run_job
+from seqmill.cli.output_setup import set_up_output
 from seqmill.store import open_store
 from seqmill.workflows.submit.submission import (
     SUBMISSION_FILE,
@@ -19,7 +20,7 @@ from seqmill.workflows.submit.submission import (
 def run_submission() -> int | None:
     submission = Submission(**json.loads(Path(SUBMISSION_FILE).read_bytes()))
     options = Namespace(**submission.options, store=submission.store)
-    commands.set_up_output(options.verbose)
+    set_up_output(options.verbose)
     apply_environment(submission.environment)
     store = open_store(submission.store)
     store.require_usable()
@@ -33,4 +34,4 @@ def run_submission() -> int | None:
         return None
     if options.command == "sweep":
         return clusters.sweep_here(jobs, options)
-    return commands.run_job(jobs[0], options)
+    return run_job(jobs[0], options)

@@ -113,16 +113,13 @@ class Cluster:
     def has_room(self, request: ResourceRequest, count: int, wait_briefly: bool = False) -> bool:
         """Return whether `count` requests fit at once, after waiting for any nodes that may join.
 
-        A request that fitted before has lost its nodes, so it waits for all of `wait_minutes`.
+        If the request fitted earlier, nodes were lost, and the wait lasts all of `wait_minutes`.
         """
         max_wait = 60 * self._resources.wait_minutes
-        min_wait = (
-            max_wait
-            if request in self._fitted_before and not wait_briefly
-            else capacity.GRACE_SECONDS
-        )
+        has_fitted = request in self._fitted_before
+        min_wait = max_wait if has_fitted and not wait_briefly else capacity.GRACE_SECONDS
         fits = request.slots(alive_nodes()) >= count
-        may_come = self._is_external if request in self._fitted_before else self._expects_nodes()
+        may_come = self._is_external if has_fitted else self._expects_nodes()
         if fits or (may_come and wait_for_room(request, count, min_wait, max_wait)):
             self._fitted_before.add(request)
             return True
@@ -139,7 +136,7 @@ class Cluster:
         )
 
     def has_gpus(self) -> bool:
-        """Return whether there are GPUs. An autoscaler is asked for one, since only that tells."""
+        """Return whether there are GPUs. An autoscaler is asked for one, to learn if it has any."""
         if is_autoscaled(alive_nodes()) and self._autoscaler_gave_gpu is None:
             max_wait = min(60 * self._resources.wait_minutes, capacity.OPTIONAL_GPU_SECONDS)
             self._autoscaler_gave_gpu = wait_for_room(_ONE_GPU, 1, capacity.GRACE_SECONDS, max_wait)

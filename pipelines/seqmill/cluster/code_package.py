@@ -10,7 +10,7 @@ from seqmill.store import digest_of, sha256
 from seqmill.version import VERSION
 
 FOLDERS = [Path(seqcore.__file__).parent, Path(__file__).parents[1]]
-_SUFFIXES = (".py", ".cpp", ".h", ".html", ".css", ".md", ".typed")
+_SUFFIXES = (".py", ".cpp", ".h", ".html", ".css", ".md", ".toml", ".typed")
 
 
 @cache

@@ -146,7 +146,7 @@ def mark_of(name: str, number: int, store: Store) -> JsonDict:
 
 
 def is_deleted(reference: JsonDict, store: Store) -> bool:
-    """Return whether the version is known to be gone. One in another registry is not."""
+    """Return whether the version is gone. One in another registry is assumed to exist."""
     has_no_registry = not os.environ.get("MLFLOW_TRACKING_URI") and not default_database(store)
     if has_no_registry or reference != mark_of(reference["name"], reference["version"], store):
         return False
@@ -188,9 +188,8 @@ def find_version(client: MlflowClient, address: str) -> ModelVersion:
     except MlflowException as error:
         if error.error_code not in NOT_FOUND:
             raise
-        raise InputError(
-            f"{address} is not in the registry. {_available_versions(client, name) or WHERE_TO_LOOK}"
-        ) from None
+        hint = _available_versions(client, name) or WHERE_TO_LOOK
+        raise InputError(f"{address} is not in the registry. {hint}") from None
 
 
 def address_of(version: ModelVersion) -> str:

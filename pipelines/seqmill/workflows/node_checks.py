@@ -155,7 +155,7 @@ def check_nodes(
     count_gpus: bool = False,
     is_mid_job: bool = False,
 ) -> list[Finding]:
-    """Check each node. With `is_mid_job`, an outage of the store is waited out or only warned of."""
+    """Check each node. With `is_mid_job`, an outage of the store does not fail the check."""
     reports, versions = _inspect_nodes(nodes, journal, uri, count_gpus, is_mid_job), _versions()
     alive = (node for node in alive_nodes() if node.id in reports)
     return [f for node in alive for f in _findings(node, reports[node.id], versions, is_mid_job)]

@@ -44,7 +44,7 @@ _STOPPED_STATUS = 143
 
 
 class UnreachableError(InputError):
-    """The Jobs API failed in a way that may pass."""
+    """The Jobs API gave no usable answer, perhaps only for a while."""
 
 
 @dataclass(frozen=True)
@@ -148,7 +148,7 @@ class Jobs:
             raise UnreachableError(f"{self.address} failed: {redact(str(error))}") from None
 
     def submit(self, submission: Submission, name: str) -> str:
-        """Submit with this process's own seqmill, so the cluster runs the code that checked it."""
+        """Submit a job that ships this process's seqmill, so that both sides run the same code."""
         variables = {"RAY_JOB_STOP_WAIT_TIME_S": str(_SECONDS_TO_STOP), **s3.variables_for_nodes()}
         metadata = {"seqmill.command": submission.options["command"], "seqmill.name": name}
         if is_web(tracker := submission.environment.get("MLFLOW_TRACKING_URI", "")):

@@ -92,14 +92,14 @@ def upload_sources(
     def is_wanted(source: Source) -> bool:
         return _needs_upload(source, data.root, has_local_files)
 
-    uploads, digests = {}, set[str]()
+    uploads, chunks = {}, set[str]()
     for split, split_sides in sides.items():
         scanned = scan_sources(data, split_sides, journal.store, None, [split], is_wanted)
         for index, each in enumerate(scanned):
             uploads[f"data.{split}[{index}]"] = as_upload(each.groups)
-            digests.update(digest for _, scan in each.files for digest in scan.pieces)
+            chunks.update(chunk for _, scan in each.files for chunk in scan.pieces)
     digest = sha256(listing := json.dumps(uploads).encode())
-    journal.claim(map(blob_name, [*digests, digest]))
+    journal.claim(map(blob_name, [*chunks, digest]))
     journal.store.put_blob(digest, listing)
     return digest
 

@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass, replace
 
 from seqcore.base.errors import ConfigError, InputError, SeqmillError
 from seqcore.base.wording import either
-from seqcore.metrics import LOWER_IS_BETTER
+from seqcore.metrics.table import METRICS
 from seqmill.base.credentials import redact
 from seqmill.base.json_values import JsonDict
 from seqmill.cluster import Cluster
@@ -39,7 +39,7 @@ class SweepResult:
     metric: str
     trials: list[TrialOutcome]
     best: int
-    result: Result  # The best trial's result.
+    result: Result  # The result of the best trial's run.
 
     def to_json(self) -> JsonDict:
         return asdict(self) | {"result": self.result.to_json()}
@@ -47,13 +47,13 @@ class SweepResult:
 
 def metric_for(jobs: Sequence[Job], metric: str | None) -> str:
     """Check that the jobs make a sweep, and return what to rank them by."""
-    metric = metric and metric.removeprefix("valid.")  # Results print it with this prefix.
+    # A user may copy the metric's name from a result, where it has this prefix.
+    chosen = (metric or "").removeprefix("valid.") or jobs[0].train.best_by
     for job in jobs:
         run.stages_of(job, "evaluate")
-        if (chosen := metric or jobs[0].train.best_by) not in (known := job.task_spec.best_by):
-            raise ConfigError(
-                "--metric", f'is "{chosen}"; for task = "{job.task}", use {either(known)}'
-            )
+        if chosen not in job.task_spec.best_by:
+            known = either(job.task_spec.best_by)
+            raise ConfigError("--metric", f'is "{chosen}"; for task = "{job.task}", use {known}')
     if chosen == "perplexity" and len({digest_of([j.clean, j.tokenizer]) for j in jobs}) > 1:
         log.warning("Perplexity does not compare between tokenizers, and these trials' differ.")
     return chosen
@@ -105,7 +105,7 @@ def _best(outcomes: Sequence[TrialOutcome], metric: str) -> int:
     if not (ranked := {n: score for n, score in scores.items() if score is not None}):
         reason = next((each.error for each in outcomes if each.error), "No score is finite.")
         raise SeqmillError(f"No trial came to a score. {reason}")
-    return (min if metric in LOWER_IS_BETTER else max)(ranked, key=ranked.__getitem__)
+    return (min if METRICS[metric].lower_is_better else max)(ranked, key=ranked.__getitem__)
 
 
 def sweep(
@@ -130,30 +130,30 @@ def sweep(
         _prepare_data(jobs, store, stack)
         journal.note(has_read_sources=True)
         if stop_early and any(job.train.minutes for job in jobs):
-            log.warning(
-                "SweepPlan are stopped by their share of train.steps, not of train.minutes."
-            )
+            log.warning("Trials are stopped by their share of train.steps, not of train.minutes.")
         sized, parallel = _share_cpus(jobs, cluster, parallel)
 
         from seqmill.tracking.run import tracked_run
         from seqmill.workflows.sweep.tuning import run_trials
 
         key = digest_of(["sweep", [job.flat() for job in jobs], metric])
-        parent = stack.enter_context(
+        sweep_run = stack.enter_context(
             tracked_run(opened, jobs[0].name, key, has_work=True, experiment=jobs[0].experiment)
         )
         varied = ", ".join(each.partition("=")[0] for each in shown[0])
-        parent.log_tags({"mlflow.runName": f"sweep of {varied}"[:200]})
+        sweep_run.log_tags({"mlflow.runName": f"sweep of {varied}"[:200]})
         log.info("%d trials, %d at a time, ranked by valid %s.", len(jobs), parallel, metric)
         scratch = stack.enter_context(opened.scratch())
         inherited = {k: v for k, v in os.environ.items() if k.startswith(_INHERITED)}
-        where = str(opened.address())
-        plan = SweepPlan(sized, shown, where, metric, parent.id, scratch / "stops", inherited)
+        address = str(opened.address())
+        plan = SweepPlan(sized, shown, address, metric, sweep_run.id, scratch / "stops", inherited)
         outcomes = run_trials(plan, parallel, stop_early, scratch)
         best = _best(outcomes, metric)
         result = run.run_with_callback(sized[best], store, None, SweepCallback())
-        parent.client.log_dict(parent.id, {"trials": list(map(asdict, outcomes))}, "trials.json")
+        sweep_run.client.log_dict(
+            sweep_run.id, {"trials": list(map(asdict, outcomes))}, "trials.json"
+        )
         best_overrides = " ".join(shown[best])[:5000]
-        parent.log_tags({"sweep.best_run": result.run_id, "sweep.best": best_overrides})
-        parent.log_metrics(0, result.metrics)
-        return SweepResult(parent.id, parent.link, f"valid.{metric}", outcomes, best, result)
+        sweep_run.log_tags({"sweep.best_run": result.run_id, "sweep.best": best_overrides})
+        sweep_run.log_metrics(0, result.metrics)
+        return SweepResult(sweep_run.id, sweep_run.link, f"valid.{metric}", outcomes, best, result)

@@ -45,7 +45,7 @@ class SweepPlan:
 
 
 class _Stopped(BaseException):
-    """Ends a trial. It is no `Exception`, so the MLflow run is marked KILLED and not FAILED."""
+    """Ends a trial. As a `BaseException`, it marks the MLflow run KILLED and not FAILED."""
 
 
 class SweepCallback(RunCallback):

@@ -1,4 +1,4 @@
-"""Running the trials on Ray Tune, which stop_folder those that fall behind."""
+"""Running the trials on Ray Tune, which stops those that fall behind."""
 
 import logging
 from concurrent.futures import wait
@@ -10,7 +10,7 @@ from ray import tune
 from ray.tune.schedulers import ASHAScheduler
 
 from seqcore.base.native_library import report_build_failure
-from seqcore.metrics import LOWER_IS_BETTER
+from seqcore.metrics.table import METRICS
 from seqmill.base.background import in_background
 from seqmill.base.credentials import redact
 from seqmill.base.overrides import override_environment
@@ -32,7 +32,7 @@ class _GracefulASHA(ASHAScheduler):
     """Asks a poor trial to stop. Tune would kill it with its MLflow run open and its lock held."""
 
     def __init__(self, plan: SweepPlan) -> None:
-        mode = "min" if plan.metric in LOWER_IS_BETTER else "max"
+        mode = "min" if METRICS[plan.metric].lower_is_better else "max"
         super().__init__("percent", "score", mode, 100, _FIRST_RUNG_PERCENT, reduction_factor=2)
         self._stop_folder = plan.stop_folder
 
