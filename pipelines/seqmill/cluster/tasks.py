@@ -23,7 +23,7 @@ _RETRIES = 5  # How often a task is retried after its process or node dies.
 _POLL_SECONDS = 2
 
 
-def _run_calls(function: Callable[..., T], calls: Sequence[Call]) -> tuple[list[T], str | None]:
+def _in_task(function: Callable[..., T], calls: Sequence[Call]) -> tuple[list[T], str | None]:
     """Return the results, and any warning about native code, which only the driver can show."""
     s3.expect_answers()
     try:
@@ -44,7 +44,7 @@ def _remote_function(request: ResourceRequest) -> Any:
         max_retries=_RETRIES,
         # Without this, the tasks of a sweep's trial could use only that trial's own resources.
         scheduling_strategy="DEFAULT",
-    )(_run_calls)
+    )(_in_task)
 
 
 def _results(finished: Any, stage: str) -> Any:

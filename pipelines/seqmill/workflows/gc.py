@@ -9,14 +9,14 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 
 from seqcore.base.errors import InputError
-from seqmill.stages import STAGES, TRANSLATE
+from seqmill.config.stages import STAGES
 from seqmill.store import INPUTS, FolderStore, Store, StorePath, open_store
 from seqmill.store.journal import GC_LOCK, JournalRecord, open_journal, read_journals
 
 # A run learns these units' names only when it has read its inputs, so cannot claim them before.
 _INPUT_GROUPS = ("raw", INPUTS)
-_GROUPS = (*_INPUT_GROUPS, TRANSLATE, *STAGES, "checkpoints")
-_MODEL_GROUPS = ("train/", "evaluate/", "register/")
+_GROUPS = (*_INPUT_GROUPS, *STAGES, "checkpoints")
+_MODEL_GROUPS = tuple(f"{stage}/" for stage in list(STAGES)[list(STAGES).index("train") :])
 # Only names like these are deleted, since the folder may also hold a user's raw/ or train/.
 _KEY = re.compile(r"[0-9a-f]{32}|[0-9a-f]{64}\.zst")
 _SIGNS_OF_A_RUN = ("jobs", "scans", "raw")
@@ -48,7 +48,7 @@ def _kept_runs(
         if run.job is not None and run.job not in forget:
             stages = set(run.finished) or {path.partition("/")[0] for path in run.uses}
             is_recent = time.time() - run.started < days * _DAY_SECONDS
-            is_kept |= is_recent or bool((stages & {TRANSLATE, *STAGES}) - covered[run.job])
+            is_kept |= is_recent or bool((stages & STAGES.keys()) - covered[run.job])
             covered[run.job] |= set(run.finished)
         if is_kept:
             kept.append(run)

@@ -16,9 +16,9 @@ from seqmill.cli import printing
 from seqmill.cluster.ray_version import RayVersionError
 from seqmill.config.job import Job
 from seqmill.config.job_file import load_job
+from seqmill.stages.flow import stages_for
 from seqmill.store import open_store
 from seqmill.store.journal import open_journal
-from seqmill.workflows import run
 from seqmill.workflows.doctor import check_client_tracker, check_cluster
 from seqmill.workflows.node_checks import Finding
 from seqmill.workflows.submit.jobs_api import Jobs
@@ -47,7 +47,7 @@ def _submit_jobs(jobs: Sequence[Job], options: Namespace, forwarded: JsonDict) -
 
 def submit(options: Namespace) -> int | None:
     job = load_job(options.job, options.overrides)
-    run.stages_of(job, options.until)
+    stages_for(job, options.until)
     return _submit_jobs([job], options, _forwarded(options, "until") | {"command": "run"})
 
 

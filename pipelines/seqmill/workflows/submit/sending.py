@@ -11,9 +11,9 @@ from dataclasses import asdict
 from seqmill.base.json_values import JsonDict
 from seqmill.config.job import Job
 from seqmill.config.job_file import JobOrFile, as_job
+from seqmill.stages.flow import stages_for
 from seqmill.store import StorePath, open_store
 from seqmill.store.journal import Journal, open_journal
-from seqmill.workflows.run import stages_of
 from seqmill.workflows.submit.jobs_api import Jobs, JobState
 from seqmill.workflows.submit.submission import Submission, forwarded_environment, pack_job
 
@@ -68,7 +68,7 @@ def submit(
     upload: bool = True,
 ) -> JsonDict:
     """Run the job on a cluster, and return what `seqmill submit --json` prints, even on failure."""
-    stages_of(job := as_job(job), until)
+    stages_for(job := as_job(job), until)
     options = {"command": "run", "json": True, "verbose": False, "until": until}
     job_id = send_jobs(api := Jobs(address), [job], options, store, upload)
     return state_of(api, job_id, wait)

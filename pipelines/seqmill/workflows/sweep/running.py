@@ -16,7 +16,8 @@ from seqmill.cluster.capacity import alive_nodes
 from seqmill.cluster.placement import is_autoscaled
 from seqmill.config.job import Job
 from seqmill.reports.result import Result
-from seqmill.stages import inputs_of
+from seqmill.stages.filter.results import Filtered
+from seqmill.stages.flow import stages_for
 from seqmill.store import StorePath, digest_of, open_store
 from seqmill.store.journal import open_journal
 from seqmill.tracking import client as tracker
@@ -50,7 +51,7 @@ def metric_for(jobs: Sequence[Job], metric: str | None) -> str:
     # A user may copy the metric's name from a result, where it has this prefix.
     chosen = (metric or "").removeprefix("valid.") or jobs[0].train.best_by
     for job in jobs:
-        run.stages_of(job, "evaluate")
+        stages_for(job, "evaluate")
         if chosen not in job.task_spec.best_by:
             known = either(job.task_spec.best_by)
             raise ConfigError("--metric", f'is "{chosen}"; for task = "{job.task}", use {known}')
@@ -63,14 +64,13 @@ def _prepare_data(jobs: Sequence[Job], store: StorePath, stack: ExitStack) -> No
     """Run the data stages once for each distinct setting, so that trials do not duplicate work."""
     valid, prepared = set(), set()
     for job in jobs:
-        until = "ngram" if "ngram" in run.stages_of(job, "evaluate") else None
         settings = {k: v for k, v in job.flat().items() if not k.startswith(_NOT_FOR_DATA)}
         if (key := digest_of(settings)) not in prepared:
             prepared.add(key)
-            last = until or inputs_of("train", job.flow)[0]
-            _, data = stack.enter_context(run.stored_data(job, store, last))
-            assert data.filtered is not None
-            if not (parts := data.filtered.parts("valid")):
+            stages = list(stages_for(job, "evaluate"))
+            last_data_stage = stages[stages.index("train") - 1]
+            flow = stack.enter_context(run.prepared_data(job, store, last_data_stage))
+            if not (parts := flow.results[Filtered].parts("valid")):
                 raise InputError("A sweep ranks by the valid set. Give data.valid or data.holdout.")
             valid.add(None if job.data.valid else digest_of([part.rows for part in parts]))
     if len(valid) > 1:

@@ -11,8 +11,8 @@ from seqcore.base.errors import SeqmillError
 from seqcore.base.native_library import first_build_failure
 from seqmill.base.credentials import redact
 from seqmill.config.job import Job
-from seqmill.workflows.modelling import RunCallback
 from seqmill.workflows.run import run_with_callback
+from seqmill.workflows.run_tracking import RunCallback
 
 if TYPE_CHECKING:
     from seqmill.tracking.run import TrackedRun
