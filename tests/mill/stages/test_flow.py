@@ -111,10 +111,7 @@ def test_a_new_stage_is_one_file_and_one_line(tmp_path):
     assert (list(result["stages"]), computed(result)["toy"]) == (["clean", "filter", "toy"], 2)
     files = Path(result["stages"]["toy"]["path"]).glob("*/toy.json")
     written = sorted(tuple(json.loads(file.read_text()).values()) for file in files)
-    assert written == [
-        (2, 1, pytest.approx(0.25e9, rel=0.1)),
-        (4, 1, pytest.approx(0.25e9, rel=0.1)),
-    ]
+    assert written == [(2, 1, 0.25e9), (4, 1, 0.25e9)]
 
     again = command("run", "--until", "toy")["stages"]["toy"]
     assert (again["computed"], again["reused"]) == (0, 2)
