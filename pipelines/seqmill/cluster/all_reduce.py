@@ -11,7 +11,7 @@ from seqmill.cluster.capacity import on_node
 from seqmill.cluster.placement import Node
 
 _NUMBERS = 4 << 20
-_TIMEOUT = 180
+_TIMEOUT_SECONDS = 180
 
 
 class _Worker:
@@ -39,9 +39,9 @@ def bytes_per_second(nodes: Sequence[Node], use_gpu: bool) -> float:
     actor: Any = ray.remote(_Worker)
     workers = [actor.options(num_gpus=int(use_gpu), **on_node(node.id)).remote() for node in nodes]
     try:
-        master = ray.get(workers[0].listen.remote(), timeout=_TIMEOUT)
+        master = ray.get(workers[0].listen.remote(), timeout=_TIMEOUT_SECONDS)
         rates = [each.measure.remote(rank, len(nodes), master) for rank, each in enumerate(workers)]
-        return min(ray.get(rates, timeout=_TIMEOUT))
+        return min(ray.get(rates, timeout=_TIMEOUT_SECONDS))
     finally:
         for worker in workers:
             ray.kill(worker)

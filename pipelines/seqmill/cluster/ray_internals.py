@@ -146,8 +146,8 @@ def has_pending_nodes() -> bool:
     return bool(report.get("pending_launches") or report.get("pending_nodes"))
 
 
-def controller_callback(on_start: Callable[["ActorHandle"], object]) -> Any:
-    """Return a callback for Ray Train that passes its controller actor to `on_start`.
+def controller_callback(recipient: "ActorHandle") -> Any:
+    """Return a callback for Ray Train that gives its controller to `recipient.set_controller`.
 
     Only the controller can end the workers, and Ray Train gives no handle to it.
     """
@@ -156,7 +156,7 @@ def controller_callback(on_start: Callable[["ActorHandle"], object]) -> Any:
 
     class ShareController(ControllerCallback):
         def after_controller_start(self, train_run_context: object) -> None:
-            on_start(ray.get_runtime_context().current_actor)
+            recipient.set_controller.remote(ray.get_runtime_context().current_actor)
             # A finished controller can hang forever in Ray's C++ destructors, so skip them.
             atexit.register(os._exit, 0)
 

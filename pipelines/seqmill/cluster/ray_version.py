@@ -9,7 +9,7 @@ from seqmill.cluster import ray_internals
 
 # ray_internals.py is written for this release, and pyproject.toml allows no other.
 SUPPORTED = "2.61"
-_TIMEOUT = 20
+_TIMEOUT_SECONDS = 20
 
 
 class RayVersionError(InputError):
@@ -26,10 +26,12 @@ def require_supported(version: str, subject: str) -> None:
 
 def _version_without_token(address: str) -> str:
     if not is_web(address):
-        return ray_internals.head_version_without_token(address, _TIMEOUT)
+        return ray_internals.head_version_without_token(address, _TIMEOUT_SECONDS)
     import requests
 
-    return str(requests.get(f"{address}/api/version", timeout=_TIMEOUT).json()["ray_version"])
+    return str(
+        requests.get(f"{address}/api/version", timeout=_TIMEOUT_SECONDS).json()["ray_version"]
+    )
 
 
 def refuse_if_older_than_tokens(address: str) -> None:

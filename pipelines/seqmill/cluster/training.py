@@ -181,9 +181,7 @@ def run_on_workers(
             name=uuid.uuid4().hex,
             storage_path=str(scratch),
             failure_config=ray.train.FailureConfig(max_failures=MOST_RESTARTS),
-            callbacks=[
-                ray_internals.controller_callback(lambda c: mailbox.set_controller.remote(c))
-            ],
+            callbacks=[ray_internals.controller_callback(mailbox)],
         ),
     )
     # On the main thread, Ray Train would take over Ctrl-C and exit with status 0.

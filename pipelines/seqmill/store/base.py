@@ -107,7 +107,7 @@ class Store(ABC):
 
     @abstractmethod
     def removing(self) -> AbstractContextManager[Callable[[Iterable[str]], None]]:
-        """Yield a function that removes files and units. Their space is freed by the exit."""
+        """Yield a function that removes files and units. Their space is free after the block."""
 
     @abstractmethod
     def exclusive(self, key: str, waiting_for: str) -> AbstractContextManager[ConfirmLock]:
@@ -195,7 +195,7 @@ class Store(ABC):
             self.write(blob_name(digest), pa.compress(data, "zstd", asbytes=True))
 
     def write_note(self, group: str, key: str, document: JsonDict) -> None:
-        """Save a note that saves time or explains a plan. No result may depend on a note."""
+        """Write a note that saves time or explains a plan. No result may depend on a note."""
         with suppress(ReadOnlyError, PermissionError):
             self.write(f"{group}/{key}.json", json.dumps([digest_of(document), document]).encode())
 

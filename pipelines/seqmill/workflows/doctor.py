@@ -57,7 +57,7 @@ def check_cluster(store: StorePath = None) -> list[Finding]:
     opened.require_writable()
     with open_journal(opened, None) as journal, Cluster() as cluster:
         cluster.connect()
-        if is_autoscaled(alive_nodes()):  # Start workers, which need checking most.
+        if is_autoscaled(alive_nodes()):  # It may have no workers yet, so ask for some to check.
             cluster.has_room(ResourceRequest(), 1)
             if not cluster.has_gpus() and has_pending_nodes():
                 late = "A node is still on its way, and is not checked. Run doctor again later."

@@ -13,7 +13,7 @@ from seqmill.config.stages import STAGES
 from seqmill.store import INPUTS, FolderStore, Store, StorePath, open_store
 from seqmill.store.journal import GC_LOCK, JournalRecord, open_journal, read_journals
 
-# A run learns these units' names only when it has read its inputs, so cannot claim them before.
+# A run cannot claim these units in advance, as it learns their names by reading its inputs.
 _INPUT_GROUPS = ("raw", INPUTS)
 _GROUPS = (*_INPUT_GROUPS, *STAGES, "checkpoints")
 _MODEL_GROUPS = tuple(f"{stage}/" for stage in list(STAGES)[list(STAGES).index("train") :])
@@ -27,7 +27,7 @@ _DAY_SECONDS = 86_400
 class Freed:
     dry_run: bool
     jobs: list[str]  # The names of the jobs that are kept.
-    running: int
+    running: int  # How many runs were in progress.
     bytes: int = 0
     groups: dict[str, dict[str, int]] = field(default_factory=dict)  # Units and bytes, by group.
 
@@ -111,7 +111,7 @@ def gc(
     forget: Collection[str] = (),
     keep_days: float = 0,
 ) -> Freed:
-    """Free the store's space. Jobs in `forget` are dropped, and the last `keep_days` are kept."""
+    """Delete unneeded units. Keep all runs of the last `keep_days`, but no job in `forget`."""
     opened = open_store(store)
     opened.require_usable()
     if not (earlier := read_journals(opened)) and not any(map(opened.keys, _SIGNS_OF_A_RUN)):
@@ -123,20 +123,16 @@ def gc(
         opened.require_writable()
     unregistered = _unregistered(earlier, opened)  # This is slow, so it comes before the lock.
     # The stacks unwind in reverse, so running jobs get the lock back before the slow deletion.
-    with (
-        open_journal(opened, None) as gc_journal,
-        ExitStack() as until_removed,
-        ExitStack() as locked,
-    ):
+    with open_journal(opened, None) as gc_journal, ExitStack() as removal, ExitStack() as lock:
         if gc_journal.is_written:  # Otherwise this is a dry run on a read-only store.
-            confirm = locked.enter_context(opened.exclusive(GC_LOCK, "another gc"))
+            confirm = lock.enter_context(opened.exclusive(GC_LOCK, "another gc"))
         journals = [each for each in read_journals(opened) if each.name != gc_journal.name]
         kept = _kept_runs(journals, forget, keep_days)
         unneeded = list(_unneeded(opened, journals, kept, unregistered))
         groups = _measure(opened, unneeded)
         if not dry_run:
             confirm()
-            until_removed.enter_context(opened.removing())(unneeded)
+            removal.enter_context(opened.removing())(unneeded)
             # A journal that stays for its model's sake must not keep the job's data next time.
             for each in journals:
                 if each.job in forget and not each.is_live:

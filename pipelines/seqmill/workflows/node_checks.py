@@ -22,7 +22,7 @@ from seqmill.version import VERSION
 
 log = logging.getLogger(__name__)
 
-_TIMEOUT = 120
+_TIMEOUT_SECONDS = 120
 # The libraries that affect what a task writes, or that a task cannot run without.
 _LIBRARIES = (
     *("numpy", "pyarrow", "py3langid", "language-data", "s3fs", "sacrebleu", "sacremoses"),
@@ -98,7 +98,7 @@ def _inspect_nodes(
         )
         for node in nodes
     }
-    ray.wait(list(tasks.values()), num_returns=len(tasks), timeout=_TIMEOUT)
+    ray.wait(list(tasks.values()), num_returns=len(tasks), timeout=_TIMEOUT_SECONDS)
     reports: dict[str, JsonDict | Exception] = {}
     for node_id, task in tasks.items():
         try:
@@ -113,11 +113,9 @@ def _inspect_nodes(
 def _findings(
     node: Node, report: JsonDict | Exception, expected: dict[str, str], is_mid_job: bool
 ) -> Iterator[Finding]:
-    def finding(
-        check: str, problem: str | None, success: str = "", is_fatal: bool = True
-    ) -> Finding:
+    def finding(check: str, problem: str | None, ok: str = "", is_fatal: bool = True) -> Finding:
         if not problem:
-            return Finding(check, node.address, "ok", success)
+            return Finding(check, node.address, "ok", ok)
         return Finding(check, node.address, "failed" if is_fatal else "warning", redact(problem))
 
     if isinstance(report, TimeoutError):
@@ -144,8 +142,8 @@ def _findings(
             f"Ray lists {node.gpus} GPU(s) and torch finds {report['gpus']}, so training here "
             "would use CPUs. Install a CUDA build of torch and a driver."
         )
-        success, is_short = f"torch finds {report['gpus']}.", report["gpus"] < node.gpus
-        yield finding("gpus", problem if is_short else None, success, is_fatal=False)
+        success, lacks_gpus = f"torch finds {report['gpus']}.", report["gpus"] < node.gpus
+        yield finding("gpus", problem if lacks_gpus else None, success, is_fatal=False)
 
 
 def check_nodes(
@@ -168,7 +166,7 @@ def check_leases(journal: Journal) -> Iterator[Finding]:
         except s3.ConditionError:
             return
         problem = (
-            "The S3 server ignores If-None-Match, which keeps two jobs from training one model. "
+            "The S3 server ignores If-None-Match, so two jobs could train one model at once. "
             "Use a server that supports conditional writes."
         )
         yield Finding("store", "driver", "failed", problem)
@@ -189,7 +187,7 @@ class NodeCheck:
 
     journal: Journal
     is_tracked: bool = False
-    is_repeat: bool = False
+    is_repeat: bool = False  # The full check was made, so nodes get the mid-job one.
 
     def __call__(self, nodes: Sequence[Node]) -> None:
         uri = tracker.tracking_uri(self.journal.store) if self.is_tracked else None

@@ -1,4 +1,3 @@
-import os
 from urllib.parse import quote
 
 import pytest
@@ -6,7 +5,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from seqmill.base.credentials import redact, without_credentials
-from seqmill.workflows.submit.submission import apply_environment, forwarded_environment
 from workspace import Workspace
 
 
@@ -69,20 +67,3 @@ def test_errors_do_not_show_them(tmp_path, monkeypatch):
     assert [("hunter2" in each, each.startswith("seqmill: ")) for each in errors] == [
         (False, True)
     ] * 5
-
-
-@pytest.mark.parametrize(
-    ("clients", "clusters", "used"),
-    [
-        ("http://me:hunter2@mlflow:5000", None, "http://mlflow:5000"),
-        ("http://mlflow:5000", "http://other:5000", "http://mlflow:5000"),
-        ("http://localhost:5000", "http://mlflow:5000", "http://mlflow:5000"),
-        ("http://me:hunter2@mlflow", "http://it:own@mlflow", "http://it:own@mlflow"),
-    ],
-)
-def test_which_tracker_a_submitted_job_uses(clients, clusters, used, monkeypatch):
-    monkeypatch.setenv("MLFLOW_TRACKING_URI", clients)
-    forwarded = forwarded_environment()
-    monkeypatch.setenv("MLFLOW_TRACKING_URI", clusters or "")
-    apply_environment(forwarded)
-    assert os.environ["MLFLOW_TRACKING_URI"] == used

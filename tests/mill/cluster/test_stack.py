@@ -128,7 +128,7 @@ def client(tmp_path_factory):
     hidden = [Path(each.__file__).parent for each in (seqcore, seqmill)]
     hidden += [each._path for each in metadata.distributions(name="seqmill")]
     with Stack(tmp_path_factory.mktemp("stack"), hidden=hidden) as stack:
-        for node in ("head", "cpu", "gpu"):  # Or each node would compile the same kernels.
+        for node in ("head", "cpu", "gpu"):  # Spare each node compiling the same kernels.
             kernels = stack.disk(node) / "home/.cache/seqmill"
             kernels.mkdir(parents=True, exist_ok=True)
             for file in Path.home().glob(".cache/seqmill/*.so"):

@@ -19,7 +19,7 @@ def units(space):
     return {path for path in space.store.glob("*/*") if path.parent.name not in ("locks", "jobs")}
 
 
-def test_gc_keeps_each_jobs_last_run_and_a_dry_run_only_tells(space):
+def test_gc_keeps_each_jobs_last_run_and_a_dry_run_deletes_nothing(space):
     space.write("a.tsv", numbered_pairs(20))
     space.write("b.tsv", numbered_pairs(20, start=20))
     space.job("b.tsv", name="other").run()
@@ -45,8 +45,8 @@ def test_gc_keeps_a_model_as_long_as_it_is_registered(trained, tmp_path, monkeyp
     space = Workspace(tmp_path)
     shutil.copytree(original.store, space.store)
     folder = space.store / Path(result["model"]["path"]).relative_to(original.store)
-    for _ in range(2):
-        gc(space, *["--forget", "test"] * any((space.store / "clean").iterdir()))
+    for arguments in (["--forget", "test"], []):
+        gc(space, *arguments)
         assert not any((space.store / "encode").iterdir())
         assert seqmill.load_model(folder).translate(["The cat sees a dog."]) != [""]
     space.mlflow().delete_model_version("test", "1")
