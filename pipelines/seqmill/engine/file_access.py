@@ -30,7 +30,7 @@ _LIBRARY_FOLDERS = tuple(
 # These functions of `os` raise no audit event, and `Path.exists` and the like rely on them.
 _PROBES = ("stat", "lstat", "access")
 
-# It stays set after a unit ends, since `show` calls a tokenizer outside any unit.
+# The log in use. It stays set after a unit ends, as `show` calls a tokenizer outside any unit.
 _current_log: "AccessLog | None" = None
 
 
@@ -107,7 +107,7 @@ class AccessLog:
         return {key: str(each) for key, each in vars(self.folders).items()} | {"files": files}
 
     def is_current(self) -> bool:
-        """Return whether what was read is unchanged. Changes during a unit wait for the next."""
+        """Return whether the files read are unchanged. While a unit runs, they count as such."""
         return self.is_recording or not self.folders.changes(self.as_metadata())
 
     def note(self, name: str) -> None:

@@ -130,7 +130,7 @@ class BucketStore(Store):
 
     @contextmanager
     def removing(self) -> Iterator[Callable[[Iterable[str]], None]]:
-        """Delete manifests first, so that nobody finds a unit whose files are going."""
+        """Delete manifests first, so that no reader finds a half-deleted unit."""
 
         def objects(name: str) -> list[str]:
             below = [self.address(f"{name}/{file}") for file in self.sizes(name)]
@@ -181,7 +181,7 @@ class BucketStore(Store):
 
 
 def local_folder(address: str, is_kept: bool = False) -> Path:
-    """Return a local folder, or a cached copy of one on S3. `is_kept` pins it until the exit."""
+    """Return a local folder, or a cached copy of one on S3. `is_kept` prevents its eviction."""
     if not is_s3(address):
         return Path(address)
     address = address.rstrip("/")

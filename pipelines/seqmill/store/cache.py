@@ -106,7 +106,7 @@ class Cache:
         return self.root / "unfinished"
 
     def fetch(self, key: str, wanted: Mapping[str, CacheFile], is_kept: bool = False) -> Path:
-        """Return the entry's folder with the wanted files in it. `is_kept` pins it for good."""
+        """Return a folder with the wanted files. `is_kept` pins it until this process ends."""
         entry = self.root / "entries" / key
         descriptor, files = _lock_shared(entry), entry / "files"
         try:

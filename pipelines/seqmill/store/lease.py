@@ -83,7 +83,7 @@ class _Lease:
             )
 
     def release(self, has_failed: bool) -> None:
-        """Delete the lease. After a failure, wait only briefly for S3, and else let it expire."""
+        """Delete the lease. After a failure, give up soon if S3 is down, and let it expire."""
         self._released.set()
 
         def delete() -> None:

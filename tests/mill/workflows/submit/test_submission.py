@@ -1,24 +1,10 @@
 import os
-from urllib.parse import quote
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from seqmill.base.credentials import redact, without_credentials
-from seqmill.workflows.submit.submission import apply_environment, forwarded_environment
 from seqmill.config.job_file import job_from_text, job_text, load_job
+from seqmill.workflows.submit.submission import apply_environment, forwarded_environment
 from workspace import Workspace
-
-
-
-
-
-
-
-
-
-
 
 
 @pytest.mark.parametrize(
