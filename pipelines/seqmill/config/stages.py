@@ -13,6 +13,7 @@ class StageEntry(NamedTuple):
     definition: str
     is_target: bool = True  # `--until` accepts it.
     has_resources: bool = True  # It runs on Ray, so [resources] has a table for it.
+    has_cpu_steps: bool = False  # Only its steps that run a network get the GPUs of [resources].
 
 
 # In running order. Each `Stage` names the stages that it follows.
@@ -24,8 +25,10 @@ STAGES = {
     "vocab": StageEntry("vocab.stage:STAGE"),  # The kept rows give tokenizers and labels.
     "encode": StageEntry("encode.stage:STAGE"),  # The kept rows become ids.
     "ngram": StageEntry("ngram.stage:stage_for"),  # The ids' n-grams are counted.
-    "train": StageEntry("train.stage:stage_for"),  # Ids or counts give the weights.
-    "evaluate": StageEntry("adapters:evaluate_for"),
+    # Ids or counts give the model's weights.
+    "train": StageEntry("train.stage:stage_for", has_cpu_steps=True),
+    # The model is scored on the valid and test sets.
+    "evaluate": StageEntry("adapters:evaluate_for", has_cpu_steps=True),
     "register": StageEntry("register:STAGE", has_resources=False),  # It writes the model's folder.
 }
 TARGETS = tuple(name for name, entry in STAGES.items() if entry.is_target)

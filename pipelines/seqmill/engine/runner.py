@@ -132,7 +132,7 @@ class Runner:
     def _find(self, step: Step, keys: Sequence[str | None]) -> Iterator[Output | None]:
         if self.journal and keys:
             self.journal.claim(f"{step.stage}/{key}" for key in keys if key)
-        return self.store.each(lambda key: self.store.find(step.stage, key) if key else None, keys)
+        return self.store.map(lambda key: self.store.find(step.stage, key) if key else None, keys)
 
     def _resolve(
         self, step: Step, calls: Sequence[Arguments]

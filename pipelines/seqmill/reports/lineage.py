@@ -4,10 +4,13 @@ import json
 import logging
 import os
 import re
+import tomllib
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path, PurePath
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+import tomli_w
 
 from seqcore.base.checksums import file_digest
 from seqcore.base.errors import InputError, require_format
@@ -26,7 +29,7 @@ from seqmill.stages.input_models import InputModels
 from seqmill.stages.scan import Corpus
 from seqmill.store import StorePath, open_store
 from seqmill.tracking.client import existing_tracker
-from seqmill.tracking.relocation import job_after_move
+from seqmill.tracking.relocation import move_of
 from seqmill.version import VERSION
 
 if TYPE_CHECKING:
@@ -93,6 +96,24 @@ def _read_lineage(client: "MlflowClient", version: "ModelVersion") -> JsonDict:
     return {"uri": address, "run_id": version.run_id} | document
 
 
+def _job_after_move(job: str, corpora: list[str], old: Path, new: Path) -> str:
+    """Return the job file with its paths renamed, if its corpora moved along with the store."""
+
+    def renamed(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: renamed(each) for key, each in value.items()}
+        if isinstance(value, list):
+            return list(map(renamed, value))
+        is_inside = isinstance(value, str) and Path(value).is_relative_to(old)
+        return str(new / Path(value).relative_to(old)) if is_inside else value
+
+    moved = [Path(renamed(file)) for file in corpora if renamed(file) != file]
+    # A member of an archive is named as if the archive were a folder, so a parent may be the file.
+    if moved and all(any(map(Path.is_file, [path, *path.parents])) for path in moved):
+        return tomli_w.dumps(renamed(tomllib.loads(job)))
+    return job
+
+
 def lineage(model: str, *, store: StorePath = None) -> JsonDict:
     """Return what a registered version was made from. "job" holds a job file that remakes it."""
     from seqmill.tracking.registry import JOB, fetched, find_version
@@ -102,7 +123,8 @@ def lineage(model: str, *, store: StorePath = None) -> JsonDict:
         with fetched(client, version, JOB) as file:
             text = file.read_text(encoding="utf-8")
     corpora = [each["file"] for source in document["sources"] for each in source["files"]]
-    text = job_after_move(text, corpora, version.source, version.tags)
+    if move := move_of(version.source, version.tags):
+        text = _job_after_move(text, corpora, *move)
     return document | {"job": _FILL_IN + text if has_hidden_values(text) else text}
 
 

@@ -42,11 +42,15 @@ def _note(flow: Flow, stage: AnyStage) -> JsonDict:
     return {"settings": settings | _source_settings(flow, stage), "files": files}
 
 
+def _note_key(flow: Flow, stage: AnyStage) -> str:
+    return digest_of([flow.job.name, stage.name])
+
+
 def record(flow: Flow) -> None:
     """Store a note for each stage that has run, for a later plan to compare with."""
-    for name, stage in flow.stages.items():
+    for stage in flow.stages.values():
         if not stage.fixed_reason:
-            flow.runner.store.remember("jobs", digest_of([flow.job.name, name]), _note(flow, stage))
+            flow.runner.store.write_note("jobs", _note_key(flow, stage), _note(flow, stage))
 
 
 def _differences(before: JsonDict, now: JsonDict) -> list[str]:
@@ -74,7 +78,7 @@ def _reason(flow: Flow, stage: AnyStage) -> str:
     waits_for_inputs = report.undecided == report.computed
     if waits_for_inputs and all(flow.stages[name].fixed_reason for name in follows):
         return f"follows {' and '.join(follows)}"
-    before = runner.store.recall("jobs", digest_of([flow.job.name, stage.name]))
+    before = runner.store.read_note("jobs", _note_key(flow, stage))
     if before is None:
         return "has not run for this job yet"
     if waits_for_inputs:
