@@ -42,8 +42,10 @@ class Checkpoints:
             return {step}
         return {step, *Progress.load(unit.path).to_average}
 
-    def recall(self, step: int) -> Tensors:
+    def load_weights(self, step: int) -> Tensors:
         return read_tensors(self._get(step).path, "weights")
+
+    recall = load_weights
 
     def save(self, checkpoint: Checkpoint) -> None:
         step = checkpoint.progress.step

@@ -29,7 +29,7 @@ def test_only_the_latest_stay_and_a_damaged_one_is_passed_over(tmp_path):
 def test_those_that_a_kept_checkpoint_would_average_stay_too(tmp_path):
     checkpoints, kept = saved_up_to(8, tmp_path, keep_checkpoints=2, average=3)
     assert sorted(kept) == [5, 6, 7, 8]
-    assert checkpoints.recall(5)["w"].tolist() == [5] * 4
+    assert checkpoints.load_weights(5)["w"].tolist() == [5] * 4
     os.truncate(kept[7] / "weights.safetensors", 10)
     assert checkpoints.latest() is None
 

@@ -7,24 +7,24 @@ import pytest
 
 from workspace import Workspace, computed, numbered_pairs, wait_until
 
-# At one row of the last chunk, the first task to get there does as it is told. The order is a
-# folder, since a file that the function looks at is an input, and a change to it reruns the stage.
+# The first task to reach one row of the last chunk dies or hangs. The trigger is a folder, because
+# a file that the function looks at counts as an input, and a change to it would rerun the stage.
 RULES = """
 import os, time
 
 def keep(source, target):
-    order = os.path.join(os.path.dirname(__file__), "order")
-    if source.endswith(" 55") and os.path.isdir(order):
-        os.rmdir(order)
-        os.kill(os.getpid(), 9) if TOLD == "die" else time.sleep(600)
+    trigger = os.path.join(os.path.dirname(__file__), "trigger")
+    if source.endswith(" 55") and os.path.isdir(trigger):
+        os.rmdir(trigger)
+        os.kill(os.getpid(), 9) if FAULT == "die" else time.sleep(600)
     return True
 """
 
 
-def prepared(space, order):
+def prepared(space, fault):
     space.write("a.tsv", numbered_pairs(60))
-    space.write("faulty.py", f"TOLD = {order!r}\n{RULES}")
-    (space.folder / "order").mkdir()
+    space.write("faulty.py", f"FAULT = {fault!r}\n{RULES}")
+    (space.folder / "trigger").mkdir()
     return space.job("a.tsv", data={"chunk_lines": 10}, filter={"function": "faulty:keep"})
 
 
@@ -38,14 +38,14 @@ def undisturbed(space):
 
 def test_a_killed_task_is_retried(space):
     assert prepared(space, "die").run()["rows"]["kept"] == 60
-    assert not (space.folder / "order").exists()
+    assert not (space.folder / "trigger").exists()
     assert shards(space) == undisturbed(space)
 
 
 @pytest.mark.slow
 def test_a_killed_run_resumes_from_its_finished_units_even_after_gc(space):
     run = prepared(space, "hang").start("run", space.job_file, "--until", "ngram")
-    wait_until(lambda: not (space.folder / "order").exists())
+    wait_until(lambda: not (space.folder / "trigger").exists())
     wait_until(lambda: len(list(space.store.glob("filter/*"))) == 5)
     for process in [run, *psutil.Process(run.pid).children(recursive=True)]:
         process.kill()

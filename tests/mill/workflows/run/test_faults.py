@@ -102,7 +102,7 @@ def test_a_stopped_or_killed_driver_leaves_no_process_and_resumes_exactly(tmp_pa
     assert_as_if_unbroken(space.mlflow(), json.loads(outcome.out), unbroken)
 
 
-def test_a_killed_worker_restarts_the_team_from_the_last_whole_checkpoint(tmp_path, unbroken):
+def test_a_killed_worker_restarts_the_workers_from_the_last_whole_checkpoint(tmp_path, unbroken):
     space = prepared(tmp_path)
     process = start_training(space)
     wait_until(lambda: last_checkpoint(space) >= 80)
