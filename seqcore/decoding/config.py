@@ -1,11 +1,11 @@
-"""Search settings, apart from the code so that reading a job file loads no torch."""
+"""Search settings. They are apart from the search, so that reading a job imports no torch."""
 
 from dataclasses import dataclass, replace
 
 from seqcore.base.errors import ConfigError, require_at_least, require_at_most
 
 DEFAULT_BATCH_SIZE = 64
-_MOST_PENALTY = 10  # Above it, a length to that power can leave the range of a float.
+_MOST_PENALTY = 10  # A length to a higher power can overflow a float.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -14,7 +14,7 @@ class DecodeConfig:
     length_penalty: float = 1.0
     max_length_ratio: float = 2.0
     max_length_extra: int = 10
-    # In a job, None leaves it to the training rows. A model that has None cuts lines.
+    # In a job, None lets the training rows decide. In a stored model, None counts as True.
     split_sentences: bool | None = None
 
     def __post_init__(self) -> None:
@@ -29,14 +29,15 @@ class DecodeConfig:
         max_tokens: int | None = None,
         exact: bool = False,
     ) -> "DecodeConfig":
-        """Apply one search's own choices. A beam that is not chosen widens to hold `n_best`."""
+        """Return the settings with one call's options. The default beam widens to `n_best`."""
         if exact and beam:
             raise ConfigError("beam", "cannot be used with exact search")
-        usual_penalty = 0.0 if exact else self.length_penalty  # A penalty weakens the bounds.
+        # A length penalty weakens the bounds by which exact search prunes.
+        default_penalty = 0.0 if exact else self.length_penalty
         config = replace(
             self,
             beam=max(self.beam, n_best) if beam is None else beam,
-            length_penalty=usual_penalty if length_penalty is None else length_penalty,
+            length_penalty=default_penalty if length_penalty is None else length_penalty,
         )
         if max_tokens is not None:
             if max_tokens < 1:
@@ -53,7 +54,7 @@ class DecodeConfig:
 
 @dataclass(frozen=True)
 class Search:
-    """All that one call asks of an engine."""
+    """What one call to a translator asks of its search engine."""
 
     decode: DecodeConfig
     n_best: int

@@ -1,1 +1,1 @@
-"""Models as users hold them: raw text in, and finished text or scores out."""
+"""The model classes that users call, which take raw text, and the folder that stores a model."""

@@ -1,4 +1,4 @@
-"""Where a translator looked for each token that it wrote, and a picture of that."""
+"""A translator's attention to the source for each output token, and its heat map."""
 
 import os
 import warnings
@@ -28,7 +28,7 @@ class Alignment:
         return vars(self) | {"weights": self.weights.astype(float).round(5).tolist()}
 
     def save_heat_map(self, path: str | os.PathLike[str]) -> None:
-        """An SVG file leaves its text to the viewer's fonts, so it shows any script."""
+        """Draw the weights. An SVG file uses the viewer's fonts, so it can show any script."""
         from matplotlib import rc_context  # Slow to import.
         from matplotlib.figure import Figure
 

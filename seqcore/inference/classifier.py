@@ -1,4 +1,4 @@
-"""A classifier from raw text, or a pair of texts, to a label."""
+"""The classifier, which labels a raw text or a pair of texts."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -38,7 +38,7 @@ class Classifier(LoadedEncoder[LabelClassifier]):
         return len(self.settings.languages) == 2
 
     def rows_from(self, lines: Sequence[str], first_line: int = 1) -> Sequence[Row]:
-        """Read lines in which a tab stands between the texts of a pair."""
+        """Return lines as rows. If the model takes pairs, a tab separates a line's two texts."""
         if not self.takes_pairs:
             return lines
         cells = [line.split("\t") if line.strip() else ["", ""] for line in lines]
@@ -50,23 +50,24 @@ class Classifier(LoadedEncoder[LabelClassifier]):
         return [(first, second) for first, second in cells]
 
     def _log_probs(self, rows: Sequence[Row]) -> Iterator[tuple[np.ndarray, Tensor]]:
-        """Yield batches of the rows that have text: their places, and (rows, labels).
+        """Yield batches of row indexes and their (rows, labels) log-probabilities.
 
-        Logits are linear in the mean of a row's states, so the parts of a long row weigh by length.
+        Rows without text are skipped. The parts of a long row are weighted by their length, since
+        the logits are linear in the mean of a row's states.
         """
-        examples, owners = self._examples(rows)
+        examples, part_rows = self._examples(rows)
         if any(is_pair(row) != self.takes_pairs for row in rows):
             wanted = "pairs of texts" if self.takes_pairs else "single texts"
             raise InputError(f"This classifier was trained on {wanted}, and takes only those.")
         has_text = examples.ids.with_values(1 - np.isin(examples.ids.values, (BOS, EOS))).sums()
-        is_whole = np.bincount(owners)[owners] == 1
-        for places, logits in self._logits(examples, np.flatnonzero(is_whole & (has_text > 0))):
-            yield owners[places], logits.log_softmax(1)
-        for row in np.unique(owners[~is_whole]):
-            parts = np.arange(*np.searchsorted(owners, [row, row + 1]))
+        is_whole = np.bincount(part_rows)[part_rows] == 1
+        for indexes, logits in self._logits(examples, np.flatnonzero(is_whole & (has_text > 0))):
+            yield part_rows[indexes], logits.log_softmax(1)
+        for row in np.unique(part_rows[~is_whole]):
+            parts = np.arange(*np.searchsorted(part_rows, [row, row + 1]))
             lengths = torch.from_numpy(examples.ids.take(parts).lengths)
             batches = self._logits(examples, parts)
-            total = sum(lengths[own - parts[0]].float() @ logits for own, logits in batches)
+            total = sum(lengths[batch - parts[0]].float() @ logits for batch, logits in batches)
             yield np.array([row]), (total / lengths.sum())[None].log_softmax(1)
 
     def _logits(
@@ -79,14 +80,15 @@ class Classifier(LoadedEncoder[LabelClassifier]):
     def rank(self, rows: Sequence[Row], *, top: int | None = None) -> list[list[Label]]:
         """Return each row's labels, the likeliest first. A row with no text has none."""
         labels = self.processor.labels
-        check_top(top := len(labels) if top is None else min(top, len(labels)))
-        found: dict[int, list[Label]] = {}
-        for places, log_probs in self._log_probs(rows):
+        top = len(labels) if top is None else min(top, len(labels))
+        check_top(top)
+        ranked: list[list[Label]] = [[] for _ in rows]
+        for indexes, log_probs in self._log_probs(rows):
             scores, best = log_probs.topk(top)
-            columns = (each.tolist() for each in (places, best, scores.exp()))
-            for place, own, probabilities in zip(*columns, strict=True):
-                found[place] = list(map(Label, (labels[i] for i in own), probabilities))
-        return [found.get(place, []) for place in range(len(rows))]
+            columns = (each.tolist() for each in (indexes, best, scores.exp()))
+            for row, ids, probabilities in zip(*columns, strict=True):
+                ranked[row] = list(map(Label, (labels[i] for i in ids), probabilities))
+        return ranked
 
     def predict(self, rows: Sequence[Row]) -> list[str]:
         """Return each row's likeliest label, and "" for a row with no text."""
@@ -97,15 +99,14 @@ class Classifier(LoadedEncoder[LabelClassifier]):
         rows = list(zip(sides[0], sides[1], strict=True)) if self.takes_pairs else sides[0]
         labels, measured = clean_labels(sides[-1]), [ScoredRow({})] * len(rows)
         ids = self.processor.label_ids(text_array(labels))
-        for places, log_probs in self._log_probs(rows):
-            columns = places, log_probs.argmax(1), label_losses(log_probs, ids[places])
-            for at, best, loss in zip(*(each.tolist() for each in columns), strict=True):
-                found, sums = (
-                    self.processor.labels[best],
-                    {"loss": loss, "examples": int(ids[at] > 0)},
-                )
-                if labels[at]:  # Aligned files may have a blank line for a label.
-                    measured[at] = ScoredRow(label_sums([found], [labels[at]]) | sums, found)
+        for indexes, log_probs in self._log_probs(rows):
+            columns = indexes, log_probs.argmax(1), label_losses(log_probs, ids[indexes])
+            for row, best, loss in zip(*(each.tolist() for each in columns), strict=True):
+                if labels[row]:  # Aligned files may have a blank line for a label.
+                    predicted = self.processor.labels[best]
+                    sums = label_sums([predicted], [labels[row]])
+                    sums |= {"loss": loss, "examples": int(ids[row] > 0)}
+                    measured[row] = ScoredRow(sums, predicted)
         return measured
 
     def _task(self, config: TrainConfig) -> MakeObjective:

@@ -1,4 +1,4 @@
-"""What masked models, classifiers and taggers share: an encoder that reads whole rows."""
+"""The base class of masked models, classifiers and taggers, whose encoder reads whole rows."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -27,38 +27,39 @@ def is_pair(row: object) -> bool:
 
 
 def label_losses(log_probs: Tensor, label_ids: np.ndarray) -> np.ndarray:
-    """A label that training never had gets 0 and is not counted, since its loss has no bound."""
-    wanted = torch.from_numpy(label_ids).long() - 1
-    return F.nll_loss(log_probs, wanted, ignore_index=PAD - 1, reduction="none").numpy()
+    """Return each row's loss. A label unseen in training gets 0, since its loss is infinite."""
+    targets = torch.from_numpy(label_ids).long() - 1
+    return F.nll_loss(log_probs, targets, ignore_index=PAD - 1, reduction="none").numpy()
 
 
 def _in_parts(first: Ragged, second: Ragged, limit: int) -> tuple[list[Ragged], np.ndarray]:
-    """Return rows of at most `limit` tokens that hold all of both texts, and the row of each.
+    """Cut pairs of texts into parts of at most `limit` tokens. Also return each part's row.
 
-    Of a pair, the text with fewer parts starts again, so every part of one has some of the other.
+    The text with fewer parts is repeated, so that every part holds some of both texts.
     """
     room = np.minimum(first.lengths, np.maximum(limit - second.lengths, (limit + 1) // 2))
     sides = [(first, room.clip(min=1)), (second, (limit - room).clip(min=1))]
     counts = [np.ceil(text.lengths / size).astype(int).clip(min=1) for text, size in sides]
-    owners = np.repeat(np.arange(len(first)), most := np.maximum(*counts))
-    numbers, texts = np.arange(len(owners)) - offsets_of(most)[owners], []
+    part_counts = np.maximum(*counts)
+    part_rows = np.repeat(np.arange(len(first)), part_counts)
+    numbers, texts = np.arange(len(part_rows)) - offsets_of(part_counts)[part_rows], []
     for (text, size), count in zip(sides, counts, strict=True):
-        skipped = numbers % count[owners] * size[owners]
-        lengths = np.minimum(size[owners], text.lengths[owners] - skipped)
+        skipped = numbers % count[part_rows] * size[part_rows]
+        lengths = np.minimum(size[part_rows], text.lengths[part_rows] - skipped)
         offsets = offsets_of(lengths)
-        shifts = np.repeat(text.offsets[owners] + skipped - offsets[:-1], lengths)
+        shifts = np.repeat(text.offsets[part_rows] + skipped - offsets[:-1], lengths)
         texts.append(Ragged(text.values[shifts + np.arange(len(shifts))], offsets))
-    return texts, owners
+    return texts, part_rows
 
 
 @dataclass(frozen=True)
 class Features:
-    tokens: list[str]  # With <bos> and <eos>, which a row that is read in parts has for each.
+    tokens: list[str]  # With <bos> and <eos>. A row that is read in parts has them for each part.
     vectors: np.ndarray  # (tokens, dim): the encoder's last states.
 
     @property
     def sentence(self) -> np.ndarray:
-        """The mean over the tokens."""
+        """The mean of the tokens' vectors."""
         mean: np.ndarray = self.vectors.mean(0)
         return mean
 
@@ -68,30 +69,31 @@ class LoadedEncoder(NetworkModel[R]):
         return examples.batches(np.arange(len(examples.ids)), TOKENS_AT_ONCE, self.device)
 
     def _examples(self, rows: Sequence[Row]) -> tuple[Examples, np.ndarray]:
-        """Also return each example's row: one that is too long is read in parts."""
+        """Return the rows as examples, and each example's row. A long row makes several."""
         if isinstance(rows, str):
             check_lines(rows)
         pairs: list[Any] = [tuple(row) if is_pair(row) else (row, "") for row in rows]
         if any(len(pair) != 2 for pair in pairs):
             raise InputError("Each row must be a text, or a pair of texts.")
         first, second = (self._encode([pair[side] for pair in pairs]) for side in (0, 1))
-        texts, owners = _in_parts(first, second, self.settings.max_length)
-        return Examples.of(texts, self.settings.max_length), owners
+        texts, part_rows = _in_parts(first, second, self.settings.max_length)
+        return Examples.of(texts, self.settings.max_length), part_rows
 
     @torch.inference_mode()
     def features(self, rows: Sequence[Row]) -> list[Features]:
         """Return the vectors of each text, or of each pair of texts."""
-        (examples, owners), found = self._examples(rows), {}
+        examples, part_rows = self._examples(rows)
+        vectors = {}
         spellings, ids = self.tokenizer.vocabulary.tokens, examples.ids.to_lists()
         for batch in self._batches(examples):
             states = batch.tokens.layout.to_rows(self.model(batch.tokens, batch.segments))
-            for part, own in zip(batch.rows.tolist(), states.cpu().numpy(), strict=True):
-                found[part] = own[: len(ids[part])].copy()
-        edges = np.searchsorted(owners, np.arange(len(rows) + 1)).tolist()
+            for part, padded in zip(batch.rows.tolist(), states.cpu().numpy(), strict=True):
+                vectors[part] = padded[: len(ids[part])].copy()
+        edges = np.searchsorted(part_rows, np.arange(len(rows) + 1)).tolist()
         return [
             Features(
                 [spellings[each] for part in ids[start:end] for each in part],
-                np.concatenate([found[part] for part in range(start, end)]),
+                np.concatenate([vectors[part] for part in range(start, end)]),
             )
             for start, end in pairwise(edges)
         ]

@@ -1,4 +1,4 @@
-"""A hidden Markov tagger, which can score the words too."""
+"""A tagger that is a hidden Markov model, and so can also score text."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -36,7 +36,7 @@ class HmmTagger(Tagger):
         return cls(Hmm.load(weights, len(vocabulary)), vocabulary, settings.clean)
 
     def _read(self, lines: Sequence[str]) -> tuple[Words, np.ndarray, np.ndarray]:
-        """Return the words, and the distinct ones' ids and emissions."""
+        """Return the words, and the id and emission probabilities of each distinct word."""
         words = clean_each_word(line_array(lines), self.cleaning)
         ids = self.vocabulary.ids(words.dictionary)
         return words, ids, self.model.emissions(words.dictionary.to_pylist(), ids)
@@ -50,16 +50,17 @@ class HmmTagger(Tagger):
     def score(self, lines: Sequence[str]) -> LineScores:
         """Score the words, summed over all the ways to tag them."""
         words, ids, emissions = self._read(lines)
-        found = Chain(self.model.transitions).probabilities(words.rows, emissions)
-        return LineScores.of(words.rows.with_values(ids[words.rows.values]), np.log(found), words)
+        probabilities = Chain(self.model.transitions).probabilities(words.rows, emissions)
+        word_ids = words.rows.with_values(ids[words.rows.values])
+        return LineScores.of(word_ids, np.log(probabilities), words)
 
     def measure_rows(self, sides: Sequence[Sequence[str]]) -> list[ScoredRow]:
-        found, wanted = self.predict(sides[0]), split_tags(sides[1])
+        predicted, gold = self.predict(sides[0]), split_tags(sides[1])
         words, ids, _ = self._read(sides[0])
-        is_right = np.array(list(map(eq, chain(*found), chain(*wanted))), np.int64)
+        is_right = np.array(list(map(eq, chain(*predicted), chain(*gold))), np.int64)
         right_oov = words.rows.with_values(is_right * (ids[words.rows.values] == UNK)).sums()
-        rows = zip(found, wanted, self.score(sides[0]).sums, right_oov.tolist(), strict=True)
+        rows = zip(predicted, gold, self.score(sides[0]).sums, right_oov.tolist(), strict=True)
         return [
-            ScoredRow(sums | tag_sums([ours], [theirs]) | {"right_oov": right}, " ".join(ours))
-            for ours, theirs, sums, right in rows
+            ScoredRow(sums | tag_sums([tags], [truth]) | {"right_oov": right}, " ".join(tags))
+            for tags, truth, sums, right in rows
         ]

@@ -1,4 +1,4 @@
-"""A language model of any kind, from raw text to scores, likely tokens and finished text."""
+"""The base class of language models, which score, predict and continue raw text."""
 
 import os
 from collections.abc import Sequence
@@ -21,7 +21,9 @@ from seqcore.tokenizers.special_tokens import BOS, EOS, PAD
 from seqcore.tokenizers.tokenizer import Tokenizer
 
 if TYPE_CHECKING:
-    from seqcore.decoding.continuation import Continuer
+    import torch
+
+    from seqcore.decoding.interface import Decoder
 
 DEFAULT_TOP = 5
 DEFAULT_MAX_TOKENS = 100
@@ -35,10 +37,10 @@ class Prediction:
 
 @dataclass(frozen=True)
 class GenerationState:
-    """Where `generate` stopped. It never changes, so several continuations can start from it."""
+    """Where `generate` stopped. It is immutable, so several continuations can start from it."""
 
-    line: tuple[str, ...]  # The tokens of the unfinished line. An ended one leaves none.
-    written: int  # By the model, in all lines. Sampling draws anew for each.
+    line: tuple[str, ...]  # The tokens of the unfinished line. Empty if the line has ended.
+    written: int  # How many tokens the model has generated, which seeds the next token's draw.
     past: Any = field(repr=False)
 
 
@@ -49,21 +51,23 @@ class LanguageModel(LoadedModel):
 
     tokenizer: Tokenizer
     cleaning: CleanConfig | None
+    device: "torch.device | str" = "cpu"
 
     @property
     def labels(self) -> Sequence[str]:
-        """Those that its text can be conditioned on."""
+        """The labels that the model can be conditioned on."""
         return ()
 
     def _log_probs(self, ids: Ragged, labels: np.ndarray, separately: bool) -> np.ndarray:
-        """Return an entry for each of the rows' ids, and then for the row's <eos>."""
+        """Return, row by row, the log-probability of each token and of the closing <eos>."""
         raise NotImplementedError
 
-    def _following(self, ids: list[int], label: int) -> np.ndarray:
-        """Return each token's probability after these at the start of a line."""
+    def _next_probabilities(self, ids: list[int], label: int) -> np.ndarray:
+        """Return each token's probability of coming next in a line that starts with `ids`."""
         raise NotImplementedError
 
-    def _continuer(self, label: int) -> "Continuer[Any]":
+    def _decoder(self, label: int, past: Any = None) -> "Decoder[Any]":
+        """Return a decoder that reads after the state `past`, or else at the start of a text."""
         raise NotImplementedError
 
     def _label_id(self, label: str | None) -> int:
@@ -86,7 +90,7 @@ class LanguageModel(LoadedModel):
         rows: list[list[str]] = Words(ids, self._spellings).to_lists().to_pylist()
         return rows
 
-    if TYPE_CHECKING:  # An n-gram model has it.
+    if TYPE_CHECKING:  # Only an n-gram model has this method.
 
         def export_arpa(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None: ...
 
@@ -101,19 +105,21 @@ class LanguageModel(LoadedModel):
     def score(
         self, lines: Sequence[str], *, label: str | None = None, separately: bool = False
     ) -> LineScores:
-        """A model of running text reads each line after those before it, unless `separately`."""
+        """Score the lines. A model of running text reads them as one text, unless `separately`."""
         return self._score(lines, np.full(len(lines), self._label_id(label)), separately)
 
     def measure_rows(self, sides: Sequence[Sequence[str]]) -> list[ScoredRow]:
         return list(map(ScoredRow, self.score(sides[-1]).sums))
 
-    def _prefixes(self, lines: Sequence[str], goes_on: bool = False) -> list[list[str]]:
-        """Return each line's tokens. A space at an open end counts, where a space is a token."""
+    def _prefixes(self, lines: Sequence[str], continues_line: bool = False) -> list[list[str]]:
+        """Return each line's tokens. For characters, a space at an open end is kept."""
         rows: list[list[str]] = self.tokenizer.tokenize(self._words(lines)).to_lists().to_pylist()
-        for row, line in zip(rows, lines, strict=True):
-            if self.tokenizer.config.kind == "char":
-                row += [" "] * (bool(row) and line.rstrip("\r\n").endswith(" "))
-                row[:0] = [" "] * (goes_on and line.startswith(" "))
+        if self.tokenizer.config.kind == "char":
+            for row, line in zip(rows, lines, strict=True):
+                if row and line.rstrip("\r\n").endswith(" "):
+                    row.append(" ")
+                if continues_line and line.startswith(" "):
+                    row.insert(0, " ")
         return rows
 
     def _ids(self, rows: Sequence[Sequence[str]]) -> list[list[int]]:
@@ -125,23 +131,23 @@ class LanguageModel(LoadedModel):
     ) -> list[list[Prediction]]:
         """Return the likeliest tokens after each line's text, <eos> among them."""
         check_top(top)
-        tokens, label_id, found = self.tokenizer.vocabulary.tokens, self._label_id(label), []
+        tokens, label_id = self.tokenizer.vocabulary.tokens, self._label_id(label)
+        top, predictions = min(top, len(tokens)), []
         for ids in self._ids(self._prefixes(lines)):
-            following = self._following(ids, label_id)
-            following[[PAD, BOS, *self.tokenizer.never_written]] = 0
-            least = np.partition(following, -min(top, len(following)))[-min(top, len(following))]
-            best = np.flatnonzero((following >= least) & (following > 0))
-            ranking = best[np.argsort(-following[best], kind="stable")[:top]].tolist()
-            found.append([Prediction(tokens[index], float(following[index])) for index in ranking])
-        return found
+            chances = self._next_probabilities(ids, label_id)
+            chances[[PAD, BOS, *self.tokenizer.never_written]] = 0
+            best = np.flatnonzero((chances >= np.partition(chances, -top)[-top]) & (chances > 0))
+            ranking = best[np.argsort(-chances[best], kind="stable")[:top]].tolist()
+            predictions.append([Prediction(tokens[i], float(chances[i])) for i in ranking])
+        return predictions
 
     @overload
     def generate(
-        self, prefix: str = "", *, return_state: Literal[True], **how: Any
+        self, prefix: str = "", *, return_state: Literal[True], **options: Any
     ) -> tuple[str, GenerationState]: ...
 
     @overload
-    def generate(self, prefix: str = "", **how: Any) -> str: ...
+    def generate(self, prefix: str = "", **options: Any) -> str: ...
 
     def generate(  # type: ignore[misc]
         self,
@@ -159,29 +165,37 @@ class LanguageModel(LoadedModel):
     ) -> str | tuple[str, GenerationState]:
         """Return the line so far: the cleaned prefix and its continuation, up to the line's end.
 
-        Any of `temperature`, `top_k`, `top_p` and `seed` makes it sample. With the `state` that an
-        earlier call returned, it goes on from there, under the label that it had.
+        Any of `temperature`, `top_k`, `top_p` and `seed` turns on sampling. Given the `state` that
+        an earlier call returned, the model continues from there, under that call's label.
         """
-        # An n-gram model's other uses need no torch.
-        from seqcore.decoding.continuation import continue_line
+        # This imports torch, which an n-gram model needs for nothing else.
+        from seqcore.decoding.continuation import as_source, generate_tokens
 
         if not isinstance(prefix, str):
             raise TypeError("give the prefix as one str")
         options = {"temperature": temperature, "top_k": top_k, "top_p": top_p, "seed": seed}
         sampling = {name: value for name, value in options.items() if value is not None}
-        decoder, tokenizer = (
-            self._continuer(PAD if state else self._label_id(label)),
-            self.tokenizer,
-        )
+        label_id, tokenizer = PAD if state else self._label_id(label), self.tokenizer
         state = state or GenerationState((), 0, None)
-        [tokens] = self._prefixes([prefix], goes_on=bool(state.line))
-        past, line = decoder.read(state.past, self._ids([tokens])[0]), [*state.line, *tokens]
-        how = max_tokens, beam, sampling, tokenizer.never_written
-        more = continue_line(decoder, past, bool(line), state.written, *how)
-        line += [tokenizer.vocabulary.tokens[each] for each in more]
+        [tokens] = self._prefixes([prefix], continues_line=bool(state.line))
+        line, source = [*state.line, *tokens], as_source(self._ids([tokens])[0], self.device)
+        # The prefix is read once, here, so that each search starts from the state after it.
+        decoder = self._decoder(label_id, self._decoder(label_id, state.past).start(source))
+        new_ids = generate_tokens(
+            decoder,
+            as_source([], self.device),
+            max_tokens=max_tokens,
+            beam=beam,
+            sampling=sampling,
+            first_step=state.written,
+            banned=tokenizer.never_written,
+            may_be_empty=bool(line),
+        )
+        line += [tokenizer.vocabulary.tokens[each] for each in new_ids]
         [text] = tokenizer.join([line])
         if not return_state:
             return text
-        ending = [EOS] * (len(more) < max_tokens)
-        past, written = decoder.read(past, more + ending), state.written + len(more + ending)
-        return text, GenerationState(() if ending else tuple(line), written, past)
+        if len(new_ids) < max_tokens:  # The model ended the line.
+            new_ids, line = [*new_ids, EOS], []
+        past = decoder.start(as_source(new_ids, self.device))
+        return text, GenerationState(tuple(line), state.written + len(new_ids), past)

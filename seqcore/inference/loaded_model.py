@@ -1,4 +1,4 @@
-"""What a model of any kind says of itself, and of being asked for what it cannot do."""
+"""The base class of every model that `load_model` returns."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, ClassVar
@@ -6,23 +6,25 @@ from typing import TYPE_CHECKING, ClassVar
 from seqcore.base.errors import ConfigError
 from seqcore.metrics.sums import ScoredRow, Sums, add_up
 
-_USES = (
+_PUBLIC_METHODS = (
     *("translate", "n_best", "score", "predict", "rank", "generate", "tokenize", "fill"),
     *("features", "ensemble", "neighbours", "vector", "export_arpa", "export_word2vec"),
 )
-_BLOCKS = 100
+_BLOCKS = 100  # A set that cannot be measured row by row is cut into about this many blocks.
 
 
 class LoadedModel:
-    title: ClassVar[str]
-    commands: ClassVar[tuple[str, ...]]
-    is_measured_by_row: ClassVar[bool] = True
+    """A model that can be scored. A subclass overrides `measure_rows` or `measure`."""
+
+    title: ClassVar[str]  # How messages refer to the model, such as "a translator".
+    commands: ClassVar[tuple[str, ...]]  # The commands that can use the model.
+    is_measured_by_row: ClassVar[bool] = True  # False if its examples span rows.
 
     def measure_rows(self, sides: Sequence[Sequence[str]]) -> list[ScoredRow]:
-        """Return what `metrics_of` needs, for each raw row of a valid or test set.
+        """Return the metrics' statistics for each raw row of a valid or test set.
 
-        A model that draws its examples across rows has only `measure`. Then the first row of each
-        block stands for the block.
+        This default is for a model whose examples span rows. It measures blocks of rows, and gives
+        each block's statistics to the block's first row.
         """
         rows = [ScoredRow({})] * len(sides[0])
         size = max(len(rows) // _BLOCKS, 1)
@@ -31,15 +33,16 @@ class LoadedModel:
         return rows
 
     def measure(self, sides: Sequence[Sequence[str]]) -> Sums:
+        """Return the metrics' statistics, summed over the rows."""
         return add_up(each.sums for each in self.measure_rows(sides))
 
-    if not TYPE_CHECKING:  # A type checker would take any name for valid.
+    if not TYPE_CHECKING:  # A type checker that saw `__getattr__` would accept any attribute.
 
         def __getattr__(self, name):
-            if name not in _USES:
+            if name not in _PUBLIC_METHODS:
                 return super().__getattribute__(name)
-            own = ", ".join(each for each in _USES if hasattr(type(self), each))
-            raise AttributeError(f"This is {self.title}, which has no `{name}`. It has: {own}.")
+            methods = ", ".join(each for each in _PUBLIC_METHODS if hasattr(type(self), each))
+            raise AttributeError(f"This is {self.title}, which has no `{name}`. It has: {methods}.")
 
 
 def check_top(top: int) -> None:

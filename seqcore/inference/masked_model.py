@@ -1,4 +1,4 @@
-"""A masked model from text with blanks to text without."""
+"""The masked language model, which fills blanks in raw text."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -31,7 +31,7 @@ from seqcore.training.objectives.masked_lm import (
 from seqcore.training.streams import with_blank_lines
 
 BLANKS = re.compile(r"<mask>|\[mask\]|_{3,}", re.IGNORECASE)
-_STAND_IN = "a"  # With a word in a blank's place, the text around it is split as in training.
+_STAND_IN = "a"  # Takes a blank's place, so that the text around it is tokenized as in training.
 _SENTENCE_ENDS = tuple(".!?。！？")
 _MEASURED_RATE = 0.15
 _MOST_BLANKS_IN_A_LINE = 256
@@ -58,6 +58,7 @@ class MaskedModel(LoadedEncoder[MaskedLm]):
     )
 
     def _with_blanks(self, lines: Sequence[str]) -> Ragged:
+        """Return the lines' ids, with `BLANK` for each blank."""
         parts = [BLANKS.split(line) for line in lines]
         if max(map(len, parts), default=0) > _MOST_BLANKS_IN_A_LINE + 1:
             raise InputError(f"A line has over {_MOST_BLANKS_IN_A_LINE} blanks. Split it up.")
@@ -70,7 +71,8 @@ class MaskedModel(LoadedEncoder[MaskedLm]):
             raise InputError("Two blanks fall within one token. Put a space between them.")
         values = ids.values.copy()
         values[places] = BLANK
-        # Pieces for another script spell the stand-in's start apart, and that is part of the blank.
+        # A vocabulary for another script encodes the stand-in as a word-start mark and a letter.
+        # The mark belongs to the blank, so it is removed.
         before, tokens = places[places > ids.offsets[rows]] - 1, self.tokenizer.vocabulary.tokens
         stray = before[np.array([tokens[each] == WORD_START for each in ids.values[before]], bool)]
         return Ragged(np.delete(values, stray), ids.offsets - np.searchsorted(stray, ids.offsets))
@@ -83,16 +85,17 @@ class MaskedModel(LoadedEncoder[MaskedLm]):
         limit, tokens = self.settings.max_length, self.tokenizer.vocabulary.tokens
         ids, _ = self._with_blanks(lines).in_parts(limit)
         is_blank, first = ids.values == BLANK, len(SPECIAL_TOKENS)
-        found = {}
+        candidates = {}
         numbers = ids.with_values(np.where(is_blank, is_blank.cumsum(), PAD))
         for batch in self._batches(Examples.of([ids], limit, numbers)):
             states = self.model(batch.tokens, batch.segments)[batch.places]
             log_probs = self.model.log_probs(self.model.at_blanks(states))[:, first:]
             scores, best = log_probs.topk(min(top, log_probs.shape[1]))
             columns = (each.tolist() for each in (batch.targets, best + first, scores.exp()))
-            for number, own, probabilities in zip(*columns, strict=True):
-                found[number] = list(map(Prediction, (tokens[i] for i in own), probabilities))
-        in_order = (found[number] for number in sorted(found))
+            for number, best_ids, probabilities in zip(*columns, strict=True):
+                best_tokens = (tokens[i] for i in best_ids)
+                candidates[number] = list(map(Prediction, best_tokens, probabilities))
+        in_order = (candidates[number] for number in sorted(candidates))
         return [
             self._filled(line, [next(in_order) for _ in BLANKS.findall(line)]) for line in lines
         ]
@@ -112,8 +115,8 @@ class MaskedModel(LoadedEncoder[MaskedLm]):
         ends = self._ends_sentence if self.settings.is_running_text else None
         return passages(rows, self.settings.max_length, ends)
 
-    def prepared(self, sides: list[Ragged], fates: np.ndarray) -> list[Ragged]:
-        return self._passages(with_blank_lines(sides[0], fates == Reason.KEPT))
+    def prepare_shard(self, sides: list[Ragged], reasons: np.ndarray) -> list[Ragged]:
+        return self._passages(with_blank_lines(sides[0], reasons == Reason.KEPT))
 
     def _blank_sums(self, rows: Ragged, random: np.random.Generator) -> Iterator[Sums]:
         limit = self.settings.max_length
@@ -127,7 +130,7 @@ class MaskedModel(LoadedEncoder[MaskedLm]):
                 "answers": len(batch.targets),
             }
 
-    def _sequel_sums(self, rows: Ragged, random: np.random.Generator) -> Iterator[Sums]:
+    def _next_sentence_sums(self, rows: Ragged, random: np.random.Generator) -> Iterator[Sums]:
         texts, answers = with_other_sequels(self._passages(rows), random)
         for batch in self._batches(Examples.of(texts, self.settings.max_length, None, answers)):
             states = self.model(batch.tokens, batch.segments)
@@ -137,12 +140,12 @@ class MaskedModel(LoadedEncoder[MaskedLm]):
 
     @torch.inference_mode()
     def measure(self, sides: Sequence[Sequence[str]]) -> Sums:
-        """Every family gets the rows as `fill` would, with the same tokens hidden each time."""
+        """Rows are read as `fill` reads them. A fixed seed hides the same tokens every time."""
         rows, random = self._encode(sides[0]), np.random.default_rng(0)
         if not len(rows.values):
             return {}
-        sequels = self._sequel_sums(rows, random) if self.settings.is_running_text else ()
-        return add_up([*self._blank_sums(rows, random), *sequels])
+        pairs = self._next_sentence_sums(rows, random) if self.settings.is_running_text else ()
+        return add_up([*self._blank_sums(rows, random), *pairs])
 
     def _task(self, config: TrainConfig) -> MakeObjective:
         return MaskedLmObjective

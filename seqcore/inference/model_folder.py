@@ -1,4 +1,4 @@
-"""A model as a folder that stands alone: settings, tokenizers and weights, with no pickle."""
+"""The model folder: settings, tokenizers and weights, self-contained and with no pickle."""
 
 import json
 import os
@@ -28,17 +28,17 @@ SETTINGS_FILE = "model.json"
 WEIGHTS_FILE = "weights.safetensors"
 PROVENANCE_FILE = "provenance.json"
 _EXPORTED_WEIGHTS = "model.bin"
-_READ = (
+_NEEDED_FILES = (
     *(SETTINGS_FILE, WEIGHTS_FILE, PROVENANCE_FILE, LABELS_FILE, "tokenizer-*/[!.]*"),
     *(_EXPORTED_WEIGHTS, "config.json", "*_vocabulary.json"),
 )
 UNKNOWN_LANGUAGE = "und"
-_TRUSTED = "SEQMILL_TRUST"
+_TRUST_VARIABLE = "SEQMILL_TRUST"
 _LOADING_ERRORS = (
     *(OSError, ValueError, LookupError, TypeError, AttributeError, ArithmeticError),
     *(RuntimeError, SafetensorError),
 )
-_KINDS: dict[str, Any] = {
+_CONFIG_CLASSES: dict[str, Any] = {
     **dict.fromkeys(FAMILIES, ModelConfig),
     "ngram": NgramModelConfig,
     "hmm": HmmConfig,
@@ -47,7 +47,7 @@ _KINDS: dict[str, Any] = {
 
 @dataclass(frozen=True, kw_only=True)
 class ModelSettings:
-    """All that it takes, besides the learnt files, to get from raw text to finished text."""
+    """The contents of model.json: all that a model needs besides its tokenizers and weights."""
 
     task: str
     languages: tuple[str, ...]
@@ -57,7 +57,7 @@ class ModelSettings:
     # Only a network has these.
     decode: DecodeConfig = field(default_factory=DecodeConfig)
     max_length: int = 0
-    is_running_text: bool = False  # It was trained on lines as they follow one another.
+    is_running_text: bool = False  # Training read the lines as one continuous text.
 
     @property
     def is_network(self) -> bool:
@@ -70,11 +70,8 @@ class ModelSettings:
 
     @property
     def unused(self) -> tuple[str, ...]:
-        is_network = isinstance(self.model, ModelConfig)
-        return () if is_network else ("decode", "max_length", "is_running_text")
-
-    def as_document(self) -> dict[str, Any]:
-        return {key: value for key, value in asdict(self).items() if key not in self.unused}
+        """The fields that do not apply to this kind of model, and are not stored."""
+        return () if self.is_network else ("decode", "max_length", "is_running_text")
 
 
 def write_folder(
@@ -86,14 +83,13 @@ def write_folder(
     labels: Path | None = None,
     extras: Mapping[str, Path] | None = None,
 ) -> None:
-    """`tokenizers` has one folder per side, or one that the sides share.
+    """Write a model into an empty folder.
 
-    `extras` are further files, by their names in the folder. Using the model does not read them.
+    `tokenizers` has one folder for each side, or one that the sides share. `extras` are further
+    files, by their names in the folder, which using the model does not read.
     """
-    documents = {
-        SETTINGS_FILE: {"format": FORMAT, **settings.as_document()},
-        PROVENANCE_FILE: provenance,
-    }
+    stored = {key: value for key, value in asdict(settings).items() if key not in settings.unused}
+    documents = {SETTINGS_FILE: {"format": FORMAT, **stored}, PROVENANCE_FILE: provenance}
     for name, document in documents.items():
         (folder / name).write_text(json.dumps(document, indent=2) + "\n")
     for side, tokenizer in enumerate(tokenizers):
@@ -112,7 +108,7 @@ def _with_tuples(table: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def read_settings(folder: Path) -> ModelSettings:
-    """Every use of a folder starts here, so this checks the files that the model needs."""
+    """Return the settings. Every use of a folder starts here, so this also checks its files."""
     if not (folder / SETTINGS_FILE).is_file():
         cause = f"it has no {SETTINGS_FILE}" if folder.exists() else "it does not exist"
         raise InputError(
@@ -120,11 +116,11 @@ def read_settings(folder: Path) -> ModelSettings:
             "Use the folder or the models:/ address that `seqmill run` printed."
         )
     text = (folder / SETTINGS_FILE).read_bytes()
-    with suppress(ValueError, KeyError, TypeError):  # Then the next line names the damage.
+    with suppress(ValueError, KeyError, TypeError):  # The checksums then report the damage.
         require_format(json.loads(text), FORMAT, folder)
-    verify(folder, _READ)
+    verify(folder, _NEEDED_FILES)
     document = json.loads(text)
-    # A model whose settings do not say was trained on words that were cut at U+200C and U+200D.
+    # A model stored without `split_at_joiners` was trained on words cut at U+200C and U+200D.
     clean = {"split_at_joiners": document["clean"]["letters_only"]} | document["clean"]
     is_moses = document["tokenizer"]["kind"] == "moses"
     tokenizer = {"split_at_joiners": is_moses} | document["tokenizer"]
@@ -133,7 +129,7 @@ def read_settings(folder: Path) -> ModelSettings:
         languages=tuple(document["languages"]),
         clean=CleanConfig(**clean),
         tokenizer=TokenizerConfig(**_with_tuples(tokenizer)),
-        model=_KINDS[document["model"]["kind"]](**_with_tuples(document["model"])),
+        model=_CONFIG_CLASSES[document["model"]["kind"]](**_with_tuples(document["model"])),
         decode=DecodeConfig(**document.get("decode", {})),
         max_length=document.get("max_length", 0),
         is_running_text=document.get("is_running_text", False),
@@ -145,7 +141,7 @@ def read_provenance(folder: Path) -> dict[str, Any]:
 
 
 def checked_extras(folder: Path, pattern: str) -> list[Path]:
-    """Return the extra files whose names match, such as "seen/*", if they are as written."""
+    """Return the extra files that match a pattern such as "seen/*". Raise if one is damaged."""
     return verify(folder, [pattern])
 
 
@@ -162,12 +158,12 @@ def tokenizer_folders(folder: Path, settings: ModelSettings) -> list[Path]:
 def read_processor(
     folder: Path, settings: ModelSettings, trusted: Sequence[str] = ()
 ) -> TextProcessor:
-    """A model may call only functions that the user has named."""
+    """Load the tokenizers and labels. A tokenizer may call only functions that the user trusts."""
     config = settings.tokenizer
-    if set(config.import_paths) - {*trusted, *os.environ.get(_TRUSTED, "").split(",")}:
+    if set(config.import_paths) - {*trusted, *os.environ.get(_TRUST_VARIABLE, "").split(",")}:
         raise InputError(
             "This model's tokenizer calls Python code. If you trust it, set "
-            f"{_TRUSTED}={','.join(config.import_paths)}"
+            f"{_TRUST_VARIABLE}={','.join(config.import_paths)}"
         )
     folders = tokenizer_folders(folder, settings)
     labels = read_labels(folder / LABELS_FILE) if (folder / LABELS_FILE).exists() else ()

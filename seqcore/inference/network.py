@@ -1,4 +1,4 @@
-"""What the models that have a network share."""
+"""The base class of the models that run a torch network."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -8,6 +8,7 @@ from typing import Any, Generic, Self
 import numpy as np
 import torch
 from safetensors.torch import load_file
+from torch import Tensor
 
 from seqcore.base.ragged import Ragged
 from seqcore.inference.loaded_model import LoadedModel
@@ -37,16 +38,27 @@ def best_device(use_gpu: bool = True) -> torch.device:
     return torch.device("cuda" if use_gpu and torch.cuda.is_available() else "cpu")
 
 
+def target_log_probs(
+    network: VocabularyHead, hidden: Tensor, targets: Tensor, logits_at_once: int
+) -> Tensor:
+    """Return each target's log-probability, in the targets' shape. hidden: (targets, width)."""
+    size = max(logits_at_once // len(network.output_weight), 1)
+    batches = zip(hidden.split(size), targets.reshape(-1, 1).split(size), strict=True)
+    return torch.cat([network.log_probs(h).gather(1, ids) for h, ids in batches]).view(
+        targets.shape
+    )
+
+
 class NetworkModel(LoadedModel, Generic[N]):
     def __init__(
         self, settings: ModelSettings, processor: TextProcessor, device: torch.device, network: N
     ) -> None:
-        """Start with random weights."""
+        """Wrap a network that has random weights."""
         self.settings, self.processor, self.device = settings, processor, device
         self.tokenizer, self.cleaning = processor.tokenizers[0], settings.clean
         self.model = network
         if isinstance(self.model, VocabularyHead) and self.model.output_bias is not None:
-            # The first guess is each token's frequency, which would take many steps to learn.
+            # The output starts at the tokens' frequencies, which would take many steps to learn.
             counts = smoothed_counts(processor.tokenizers[-1].vocabulary.counts)
             self.model.output_bias.data.copy_(torch.from_numpy(np.log(counts / counts.mean())))
         self.model.to(device).eval()
@@ -69,12 +81,16 @@ class NetworkModel(LoadedModel, Generic[N]):
     def _encode(self, lines: Sequence[str], side: int = 0) -> Ragged:
         return self.processor.tokenizers[side].encode(clean(line_array(lines), self.cleaning))
 
-    def prepared(self, sides: list[Ragged], fates: np.ndarray) -> list[Ragged]:
-        """Return a shard as the task takes it. Running text comes with each read row's `Reason`."""
+    def prepare_shard(self, sides: list[Ragged], reasons: np.ndarray) -> list[Ragged]:
+        """Return a shard's ids as the objective takes them.
+
+        `reasons` has the filter's `Reason` for each row of the chunk, which shows where running
+        text has gaps.
+        """
         return sides
 
-    def prepare_shard(self, sides: list[Ragged], reasons: np.ndarray) -> list[Ragged]:
-        return self.prepared(sides, reasons)
+    def prepared(self, sides: list[Ragged], reasons: np.ndarray) -> list[Ragged]:
+        return self.prepare_shard(sides, reasons)
 
     def task(
         self, shards: Sequence[Shard], config: TrainConfig, worker_group: WorkerGroup, seed: int

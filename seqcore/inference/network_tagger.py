@@ -1,4 +1,4 @@
-"""A network that tags words, where words are what spaces set apart."""
+"""A tagger that runs a network."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -24,34 +24,34 @@ class NetworkTagger(LoadedEncoder[LabelClassifier], Tagger):
     commands = ("predict",)
 
     @torch.inference_mode()
-    def _tag(self, lines: Sequence[str], wanted: Sequence[str]) -> tuple[list[list[str]], Ragged]:
-        """Return each line's likeliest tags, and each word's loss if its tag is wanted."""
+    def _tag(self, lines: Sequence[str], gold: Sequence[str]) -> tuple[list[list[str]], Ragged]:
+        """Return each line's likeliest tags, and each word's loss if `gold` has the true tags."""
         words, limit = clean_each_word(line_array(lines), self.cleaning), self.settings.max_length
-        found, losses = (np.zeros(len(words.rows.values), kind) for kind in (np.int32, float))
-        wanted_ids = self.processor.label_ids(text_array(wanted))
-        # Each word's number stands where its tag would, and tells whose a prediction is.
-        sides = self.processor.encode_tagged(words, np.arange(1, len(found) + 1))
+        predicted, losses = (np.zeros(len(words.rows.values), kind) for kind in (np.int32, float))
+        gold_ids = self.processor.label_ids(text_array(gold))
+        # Each word's number takes the place of its tag, to match predictions to words.
+        sides = self.processor.encode_tagged(words, np.arange(1, len(predicted) + 1))
         ids, numbers = (side.in_parts(limit)[0] for side in sides)
         for batch in self._batches(Examples.of([ids], limit, numbers)):
             logits = self.model.logits(batch.tokens, batch.segments, batch.places).cpu()
-            places = batch.targets.cpu().numpy() - 1
-            found[places] = logits.argmax(1).numpy()
-            if wanted:
-                losses[places] = label_losses(logits.log_softmax(1), wanted_ids[places])
-        named = Words(words.rows.with_values(found), text_array(self.processor.labels))
-        return named.to_lists().to_pylist(), words.rows.with_values(losses)
+            indexes = batch.targets.cpu().numpy() - 1
+            predicted[indexes] = logits.argmax(1).numpy()
+            if gold:
+                losses[indexes] = label_losses(logits.log_softmax(1), gold_ids[indexes])
+        tagged = Words(words.rows.with_values(predicted), text_array(self.processor.labels))
+        return tagged.to_lists().to_pylist(), words.rows.with_values(losses)
 
     def predict(self, lines: Sequence[str]) -> list[list[str]]:
-        """A line that is too long is read in parts."""
+        """Return each line's likeliest tags. A line that is too long is read in parts."""
         return self._tag(lines, [])[0]
 
     def measure_rows(self, sides: Sequence[Sequence[str]]) -> list[ScoredRow]:
-        wanted = split_tags(sides[1])
-        found, losses = self._tag(sides[0], [tag for row in wanted for tag in row])
+        gold = split_tags(sides[1])
+        predicted, losses = self._tag(sides[0], [tag for row in gold for tag in row])
         known, measured = set(self.processor.labels), []
-        for ours, theirs, loss in zip(found, wanted, losses.sums().tolist(), strict=True):
-            sums = {"loss": loss, "examples": sum(tag in known for tag in theirs)}
-            measured.append(ScoredRow(tag_sums([ours], [theirs]) | sums, " ".join(ours)))
+        for tags, gold_tags, loss in zip(predicted, gold, losses.sums().tolist(), strict=True):
+            sums = {"loss": loss, "examples": sum(tag in known for tag in gold_tags)}
+            measured.append(ScoredRow(tag_sums([tags], [gold_tags]) | sums, " ".join(tags)))
         return measured
 
     def _task(self, config: TrainConfig) -> MakeObjective:

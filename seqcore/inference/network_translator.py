@@ -19,7 +19,7 @@ from seqcore.decoding.hypothesis import Hypothesis
 from seqcore.decoding.interface import Decoder
 from seqcore.decoding.search import search_rows
 from seqcore.inference.alignment import Alignment
-from seqcore.inference.network import TOKENS_AT_ONCE, MakeObjective, NetworkModel
+from seqcore.inference.network import TOKENS_AT_ONCE, MakeObjective, NetworkModel, target_log_probs
 from seqcore.inference.translator import NO_EXPORTS_IN_ENSEMBLES, Translator
 from seqcore.metrics.sums import ScoredRow, Sums
 from seqcore.models.interfaces import EncoderDecoder
@@ -35,6 +35,7 @@ _LESS_MEMORY = "Use a narrower beam, smaller batches or shorter lines."
 
 
 def _text_rules(model: Translator) -> dict[str, object]:
+    """Return what the models of an ensemble must have in common."""
     vocabularies = [each.vocabulary.tokens for each in model.processor.tokenizers]
     return {
         "languages": model.settings.languages,
@@ -48,7 +49,7 @@ class NetworkTranslator(Translator, NetworkModel[EncoderDecoder]):
     _others: Sequence[EncoderDecoder] = ()
 
     def ensemble(self, *others: Translator) -> Self:
-        together = copy.copy(self)
+        ensemble = copy.copy(self)
         for other in others:
             if not isinstance(other, NetworkTranslator):
                 raise InputError(NO_EXPORTS_IN_ENSEMBLES)
@@ -58,11 +59,12 @@ class NetworkTranslator(Translator, NetworkModel[EncoderDecoder]):
                         f"The models of an ensemble differ in their {name}. Train each with "
                         "tokenizer.from set to the first."
                     )
-            if other.settings.decode.split_sentences is not False:  # It cannot take a paragraph.
-                decode = replace(together.settings.decode, split_sentences=True)
-                together.settings = replace(together.settings, decode=decode)
-            together._others = [*together._others, other.model, *other._others]
-        return together
+            # If one model was trained on single sentences, the ensemble must split paragraphs.
+            if other.settings.decode.split_sentences is not False:
+                decode = replace(ensemble.settings.decode, split_sentences=True)
+                ensemble.settings = replace(ensemble.settings, decode=decode)
+            ensemble._others = [*ensemble._others, other.model, *other._others]
+        return ensemble
 
     @property
     def _decoder(self) -> Decoder[Any]:
@@ -79,20 +81,19 @@ class NetworkTranslator(Translator, NetworkModel[EncoderDecoder]):
             raise ConfigError("glossary", "cannot be used with exact search")
 
     def _search(self, sources: Ragged, search: Search) -> list[list[Hypothesis]]:
-        how = search.n_best, search.batch_size, self.processor.tokenizers[1].never_written
+        banned = self.processor.tokenizers[1].never_written
+        options = search.n_best, search.batch_size, banned, search.exact
         with memory_advice(self.device, _LESS_MEMORY):
-            return search_rows(
-                self._decoder, sources, search.decode, self.device, *how, search.exact
-            )
+            return search_rows(self._decoder, sources, search.decode, self.device, *options)
 
     @cached_property
     def _word_tails(self) -> list[int]:
-        """The tokens that would make a longer word of what they follow."""
+        """The ids of the tokens that continue the word before them."""
         target, first = self.processor.tokenizers[1], len(SPECIAL_TOKENS)
         twice = target.decode([[each, each] for each in range(first, len(target.vocabulary))])
         return [index for index, text in enumerate(twice, first) if runs_on(text)]
 
-    def _search_with(
+    def _constrained_search(
         self, source: Ragged, phrases: list[list[int]], search: Search
     ) -> list[Hypothesis]:
         with memory_advice(self.device, _LESS_MEMORY):
@@ -109,7 +110,7 @@ class NetworkTranslator(Translator, NetworkModel[EncoderDecoder]):
 
     @torch.inference_mode()
     def _align(self, sources: list[list[int]], outputs: list[list[int]]) -> Alignment:
-        """A line's parts were translated apart, so none attends to another."""
+        """Return a line's attention. It is block-diagonal, as each part was translated alone."""
         blocks = []
         for source, output in zip(sources, outputs, strict=True):
             rows = (
@@ -126,20 +127,15 @@ class NetworkTranslator(Translator, NetworkModel[EncoderDecoder]):
     def likelihoods(self, sources: Sequence[str], targets: Sequence[str]) -> list[Sums]:
         """Return each target's log-probability, and its number of tokens with the <eos>."""
         pairs = Pairs.of(self._encode(sources, 0), self._encode(targets, 1))
-        sizes, found = (
-            np.maximum(pairs.source.lengths, pairs.inputs.lengths),
-            np.zeros(len(sources)),
-        )
-        most = max(_LOGITS_AT_ONCE // len(self.model.output_weight), 1)
+        sizes = np.maximum(pairs.source.lengths, pairs.inputs.lengths)
+        totals = np.zeros(len(sources))
         for rows in sorted_batches(sizes, TOKENS_AT_ONCE, is_padded=True):
-            some = vars(pairs.take(rows)).values()
-            source, inputs, wanted = (to_device(each.padded(PAD), self.device) for each in some)
+            batch = vars(pairs.take(rows)).values()
+            source, inputs, outputs = (to_device(each.padded(PAD), self.device) for each in batch)
             hidden = self.model(Packed.from_padded(source), Packed.from_padded(inputs))
-            pieces = zip(hidden.split(most), wanted.reshape(-1, 1).split(most), strict=True)
-            picked = torch.cat([self.model.log_probs(h).gather(1, ids) for h, ids in pieces])
-            own = picked.view_as(wanted).masked_fill(wanted == PAD, 0)
-            found[rows] = own.cpu().double().sum(1).numpy()
-        counted = zip(found.tolist(), pairs.targets.lengths.tolist(), strict=True)
+            log_probs = target_log_probs(self.model, hidden, outputs, _LOGITS_AT_ONCE)
+            totals[rows] = log_probs.masked_fill(outputs == PAD, 0).cpu().double().sum(1).numpy()
+        counted = zip(totals.tolist(), pairs.targets.lengths.tolist(), strict=True)
         return [{"log_prob": log_prob, "answers": tokens} for log_prob, tokens in counted]
 
     def measure_rows(self, sides: Sequence[Sequence[str]]) -> list[ScoredRow]:

@@ -23,7 +23,7 @@ from seqcore.tokenizers.splitters import Splitter
 from seqcore.tokenizers.tokenizer import Tokenizer
 
 if TYPE_CHECKING:
-    from seqcore.models.ngram import NgramDecoder
+    from seqcore.models.ngram import NgramDecoder, NgramState
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class NgramLanguageModel(LanguageModel):
 
     @classmethod
     def from_arpa(cls, path: str | os.PathLike[str]) -> "NgramLanguageModel":
-        """The file says nothing of cleaning or tokenizing, so text is only split at spaces."""
+        """Read an ARPA file. It names no cleaning or tokenizer, so text is only split at spaces."""
         model, vocabulary = read_arpa(Path(path))
         tokenizer = Tokenizer(TokenizerConfig(kind="space"), Splitter(), vocabulary)
         return cls(model, tokenizer, None)
@@ -52,15 +52,15 @@ class NgramLanguageModel(LanguageModel):
     def _log_probs(self, ids: Ragged, labels: np.ndarray, separately: bool) -> np.ndarray:
         return self.model.log_probs(ids)
 
-    def _following(self, ids: list[int], label: int) -> np.ndarray:
-        following: np.ndarray = self.model.following(np.array([[BOS, *ids]]))[0]
-        return following
+    def _next_probabilities(self, ids: list[int], label: int) -> np.ndarray:
+        probabilities: np.ndarray = self.model.following(np.array([[BOS, *ids]]))[0]
+        return probabilities
 
-    def _continuer(self, label: int) -> "NgramDecoder":
+    def _decoder(self, label: int, past: "NgramState | None" = None) -> "NgramDecoder":
         from seqcore.models.ngram import NgramDecoder
 
-        return NgramDecoder(self.model)
+        return NgramDecoder(self.model, past)
 
     def export_arpa(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
-        """Write the file whole or not at all. A suffix such as .gz compresses it."""
+        """Write an ARPA file, atomically. A suffix such as .gz compresses it."""
         write_whole(path, arpa_blocks(self.model, self._spellings), overwrite)

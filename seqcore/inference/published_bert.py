@@ -1,4 +1,4 @@
-"""A Hugging Face BERT as a model folder that a job can start from. It needs no torch."""
+"""Converting a Hugging Face BERT, without torch, to a model folder that a job can start from."""
 
 import json
 import re
@@ -13,7 +13,7 @@ from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
 
 from seqcore.base.checksums import file_digest
 from seqcore.inference.model_folder import UNKNOWN_LANGUAGE, ModelSettings, write_folder
-from seqcore.models.config import BERT_EPSILON, ModelConfig
+from seqcore.models.config import BERT_EPSILON, BERT_SPECIAL_POSITIONS, ModelConfig
 from seqcore.text.cleaning import CleanConfig
 from seqcore.tokenizers.config import TokenizerConfig
 from seqcore.tokenizers.special_tokens import SPECIAL_TOKENS
@@ -53,38 +53,33 @@ def _read_json(path: Path) -> Any:
 
 
 def _config(folder: Path) -> ModelConfig:
-    theirs = _read_json(folder / CONFIG_FILE)
+    bert = _read_json(folder / CONFIG_FILE)
     for key, value in _REQUIRED.items():
-        if theirs.get(key, value) != value:
+        if bert.get(key, value) != value:
             raise ValueError(
-                f"its {key} is {json.dumps(theirs[key])}, and only {json.dumps(value)} is read. "
+                f"its {key} is {json.dumps(bert[key])}, and only {json.dumps(value)} is read. "
                 "Use a BERT, such as google-bert/bert-base-uncased."
             )
     if not (folder / _WEIGHTS_FILE).exists():
         raise ValueError(f"it has no {_WEIGHTS_FILE}. Load it in Transformers and save it again.")
     return ModelConfig(
         kind="bert",
-        layers=theirs["num_hidden_layers"],
-        dim=theirs["hidden_size"],
-        heads=theirs["num_attention_heads"],
-        ff=theirs["intermediate_size"],
-        max_positions=theirs["max_position_embeddings"],
+        layers=bert["num_hidden_layers"],
+        dim=bert["hidden_size"],
+        heads=bert["num_attention_heads"],
+        ff=bert["intermediate_size"],
+        max_positions=bert["max_position_embeddings"],
         bidirectional=True,
     )
 
 
 def _tokenizer(folder: Path) -> Tokenizer:
-    """It knows no special tokens, so that text that is spelled like one stays text."""
+    """Return the tokenizer without special tokens, so that text spelled like one stays text."""
     if saved := _read_json(folder / "tokenizer.json"):
         if saved["model"].get("type", "WordPiece") != "WordPiece":
             raise ValueError(f"it is {saved['model']['type']}, and only WordPiece is read.")
-        return Tokenizer.from_str(
-            json.dumps(
-                saved
-                | dict.fromkeys(("padding", "truncation", "post_processor"))
-                | {"added_tokens": []}
-            )
-        )
+        saved |= {"padding": None, "truncation": None, "post_processor": None, "added_tokens": []}
+        return Tokenizer.from_str(json.dumps(saved))
     options = _read_json(folder / "tokenizer_config.json")
     tokenizer = Tokenizer(models.WordPiece.from_file(str(folder / "vocab.txt"), unk_token="[UNK]"))
     tokenizer.normalizer = normalizers.BertNormalizer(
@@ -97,56 +92,56 @@ def _tokenizer(folder: Path) -> Tokenizer:
 
 
 def _plain_name(name: str) -> str:
-    """Older files say gamma and beta, and those with a head put "bert." before the rest."""
+    """Undo the variants of a name: older files' gamma and beta, and the prefix "bert."."""
     return re.sub(r"gamma$", "weight", re.sub(r"beta$", "bias", name.removeprefix("bert.")))
 
 
 def _weights(
-    theirs: Mapping[str, np.ndarray], layers: int, rows: list[int], mask: int
+    bert: Mapping[str, np.ndarray], layers: int, rows: list[int], mask: int
 ) -> dict[str, np.ndarray]:
-    """The heads are taken where the file has them. `rows` has their id for each of ours."""
-    table = theirs["embeddings.word_embeddings.weight"]
-    ours = {
+    """Return the tensors under seqcore's names, with any heads. `rows` maps our ids to BERT's."""
+    table = bert["embeddings.word_embeddings.weight"]
+    weights = {
         "tokens.table": table[rows],
         "blank": table[mask],
-        "segment_table": theirs["embeddings.token_type_embeddings.weight"],
-        "encoder.position_table": theirs["embeddings.position_embeddings.weight"],
+        "segment_table": bert["embeddings.token_type_embeddings.weight"],
+        "encoder.position_table": bert["embeddings.position_embeddings.weight"],
     }
-    if "cls.predictions.bias" in theirs:
-        ours["output_bias"] = theirs["cls.predictions.bias"][rows]
+    if "cls.predictions.bias" in bert:
+        weights["output_bias"] = bert["cls.predictions.bias"][rows]
     for part in ("weight", "bias"):
-        for name, other in _MODULES.items():
-            if name.startswith("encoder") or f"{other}.{part}" in theirs:
-                ours[f"{name}.{part}"] = theirs[f"{other}.{part}"]
+        for name, bert_name in _MODULES.items():
+            if name.startswith("encoder") or f"{bert_name}.{part}" in bert:
+                weights[f"{name}.{part}"] = bert[f"{bert_name}.{part}"]
         for index in range(layers):
             layer, source = f"encoder.layers.{index}", f"encoder.layer.{index}"
-            ours[f"{layer}.self_attention.query_key_value.{part}"] = np.concatenate(
-                [theirs[f"{source}.attention.self.{r}.{part}"] for r in ("query", "key", "value")]
+            weights[f"{layer}.self_attention.query_key_value.{part}"] = np.concatenate(
+                [bert[f"{source}.attention.self.{r}.{part}"] for r in ("query", "key", "value")]
             )
-            for name, other in _LAYER_MODULES.items():
-                own = "gain" if name.startswith("after") and part == "weight" else part
-                ours[f"{layer}.{name}.{own}"] = theirs[f"{source}.{other}.{part}"]
-    return {name: value.astype(np.float32) for name, value in ours.items()}
+            for name, bert_name in _LAYER_MODULES.items():
+                kind = "gain" if name.startswith("after") and part == "weight" else part
+                weights[f"{layer}.{name}.{kind}"] = bert[f"{source}.{bert_name}.{part}"]
+    return {name: value.astype(np.float32) for name, value in weights.items()}
 
 
 def convert_bert(source: Path, folder: Path) -> None:
-    """Fill an empty folder from one that has `FILES`."""
+    """Write a model into the empty `folder`, from a `source` folder that has `FILES`."""
     config = _config(source)
     try:
         tokenizer = _tokenizer(source)
-    except Exception as error:  # The library raises nothing narrower.
+    except Exception as error:  # The tokenizers library raises a plain Exception.
         raise ValueError(f"its tokenizer cannot be read: {error}") from error
     ids = tokenizer.get_vocab()
     words = sorted(set(ids) - {*_SPECIALS, _MASK}, key=ids.__getitem__)
-    theirs = {_plain_name(name): each for name, each in load_file(source / _WEIGHTS_FILE).items()}
-    weights = _weights(theirs, config.layers, [ids[t] for t in (*_SPECIALS, *words)], ids[_MASK])
+    bert = {_plain_name(name): each for name, each in load_file(source / _WEIGHTS_FILE).items()}
+    weights = _weights(bert, config.layers, [ids[t] for t in (*_SPECIALS, *words)], ids[_MASK])
     settings = ModelSettings(
         task="mlm",
         languages=(UNKNOWN_LANGUAGE,),
         clean=CleanConfig(),
         tokenizer=TokenizerConfig(kind="bert"),
         model=config,
-        max_length=config.max_positions - 3,
+        max_length=config.max_positions - BERT_SPECIAL_POSITIONS,
     )
     with tempfile.TemporaryDirectory() as scratch:
         learnt, saved = Path(scratch, "tokenizer"), Path(scratch, "weights")

@@ -1,4 +1,4 @@
-"""A tagger of any kind, from raw text to a tag for each word that spaces set apart."""
+"""The base class of taggers, which give a tag to each space-separated word of raw text."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -26,7 +26,7 @@ class Tagger(LoadedModel):
         """Return each line's likeliest tags."""
         raise NotImplementedError
 
-    if TYPE_CHECKING:  # A hidden Markov model has the first, and a network the second.
+    if TYPE_CHECKING:  # Only a hidden Markov model has `score`, and only a network `features`.
 
         def score(self, lines: Sequence[str]) -> "LineScores": ...
 

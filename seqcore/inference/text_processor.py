@@ -1,4 +1,4 @@
-"""All that a model has learnt of its data before training: its tokenizers, and its labels."""
+"""A model's tokenizers and labels, which turn cleaned rows into ids."""
 
 import json
 from collections.abc import Iterable, Sequence
@@ -31,8 +31,8 @@ def read_labels(path: Path) -> tuple[str, ...]:
     return tuple(document["labels"])
 
 
-def at_word_ends(words: Ragged, values: np.ndarray) -> np.ndarray:
-    """Give each word's value to its last token, which even a one-way encoder reads it all for."""
+def _at_word_ends(words: Ragged, values: np.ndarray) -> np.ndarray:
+    """Put each word's value on its last token, where a one-way encoder has read the whole word."""
     spread = np.full(len(words.values), PAD, np.int32)
     spread[words.offsets[1:] - 1] = values
     return spread
@@ -49,15 +49,15 @@ class TextProcessor:
         return VocabularySizes(source, target, self.tokenizers[0].config.shared, len(self.labels))
 
     def label_ids(self, labels: pa.Array) -> np.ndarray:
-        """They count from 1. A label that training never had gets <pad>."""
-        found = pc.index_in(labels, value_set=text_array(self.labels)).fill_null(-1)
-        return (found.to_numpy() + 1).astype(np.int32)
+        """Return the labels' ids, which count from 1. A label unseen in training gets <pad>."""
+        indexes = pc.index_in(labels, value_set=text_array(self.labels)).fill_null(-1)
+        return (indexes.to_numpy() + 1).astype(np.int32)
 
     def encode_tagged(self, words: Words, tags: np.ndarray) -> list[Ragged]:
-        """Return the rows' ids, and beside them each word's entry of `tags`."""
+        """Return the rows' ids, and rows of the same shape that hold each word's tag."""
         tokens = self.tokenizers[0].encode_each(words.dictionary).take(words.rows.values)
         ids = Ragged(tokens.values, tokens.offsets[words.rows.offsets])
-        return [ids, ids.with_values(at_word_ends(tokens, tags))]
+        return [ids, ids.with_values(_at_word_ends(tokens, tags))]
 
     def encode(self, sides: Sequence[Words], is_tagged: bool) -> list[Ragged]:
         """Return the ids of each text, and then of the labels if there are any."""

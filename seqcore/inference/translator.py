@@ -1,4 +1,4 @@
-"""A translator on any engine, from raw text to finished text."""
+"""The base class of translators. It handles the text, and leaves the search to an engine."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -26,9 +26,9 @@ from seqcore.text.words import check_lines, line_array
 
 log = logging.getLogger(__name__)
 
-Written = tuple[Hypothesis, str]
+Candidate = tuple[Hypothesis, str]  # A hypothesis and its decoded text.
 NO_EXPORTS_IN_ENSEMBLES = "An ensemble takes translators as they were trained, not exports."
-_NOTHING: list[Written] = [(Hypothesis([], 0.0), "")]
+_EMPTY_OUTPUT: list[Candidate] = [(Hypothesis([], 0.0), "")]
 
 
 @dataclass(frozen=True)
@@ -53,11 +53,11 @@ class SearchOptions(TypedDict, total=False):
     glossary: Mapping[str, str] | Glossary | None
 
 
-def _of_a_line(parts: Sequence[Sequence[Written]], search: Search) -> list[Translation]:
+def _join_parts(parts: Sequence[Sequence[Candidate]], search: Search) -> list[Translation]:
     """Return the best combinations of the outputs for one line's parts.
 
-    A line's score is a weighted sum of its parts' scores, so the best has the best of each part.
-    The weights give that one the score that it would have as a single output.
+    A line's score is a weighted sum of its parts' scores, so the best combination has the best
+    output for each part. The weights give it the score that it would have as a single output.
     """
     penalty = search.decode.length_penalty
     if len(parts) == 1:
@@ -87,16 +87,16 @@ class Translator(LoadedModel):
         return False
 
     def _check(self, search: Search) -> None:
-        """Refuse what this engine cannot do."""
+        """Raise for a search that this engine cannot do."""
         raise NotImplementedError
 
     def _search(self, sources: Ragged, search: Search) -> list[list[Hypothesis]]:
         raise NotImplementedError
 
-    def _search_with(
+    def _constrained_search(
         self, source: Ragged, phrases: list[list[int]], search: Search
     ) -> list[Hypothesis] | None:
-        """Return one row's outputs that hold the phrases, if this engine can enforce any."""
+        """Return one row's outputs that hold the phrases, or None if the engine cannot."""
         return None
 
     def _align(self, sources: list[list[int]], outputs: list[list[int]]) -> Alignment:
@@ -114,12 +114,12 @@ class Translator(LoadedModel):
     ) -> list[list[Translation]]:
         """Return up to `n` translations of each line, best first.
 
-        With `attention`, the best has its alignment, unless the line is empty.
+        With `attention`, the best translation has its alignment, unless the line is empty.
         """
         return self._translate(lines, n, True, **search)
 
     def ensemble(self, *others: "Translator") -> "Translator":
-        """Return a translator that averages the models. It searches by this one's settings."""
+        """Return a translator that averages the models, and has this model's search settings."""
         raise InputError(NO_EXPORTS_IN_ENSEMBLES)
 
     def _translate(
@@ -144,24 +144,26 @@ class Translator(LoadedModel):
         self._check(search)
         check_lines(lines)
         cutter = self._cutter(split_sentences, split_over)
-        by_line, long = replace(cutter, protect=protect, glossary=terms).cut(lines)
-        if long := self._lines_over(lines, split_over) or long:
-            log.warning("%d line(s) of over %d tokens are translated in parts.", long, cutter.limit)
+        by_line, long_lines = replace(cutter, protect=protect, glossary=terms).cut(lines)
+        long_lines = self._lines_over(lines, split_over) or long_lines
+        if long_lines:
+            message = "%d line(s) of over %d tokens are translated in parts."
+            log.warning(message, long_lines, cutter.limit)
         parts = [part for each in by_line for part in each]
         sources = self._encode([part.source for part in parts]).cut_to(self.settings.max_length)
-        written = self._written(sources, search)
+        candidates = self._candidates(sources, search)
         for row, part in enumerate(parts) if protect or terms else ():
-            wanted = list(part.masked.spans) if part.masked else []
-            wanted += terms.targets(part.text) if terms else []
-            if wanted and sources.lengths[row]:
+            required = list(part.masked.spans) if part.masked else []
+            required += terms.targets(part.text) if terms else []
+            if required and sources.lengths[row]:
                 source = sources.take(np.array([row]))
-                written[row] = self._holding(wanted, source, written[row], search)
-            written[row] = [(each, part.restore(text)) for each, text in written[row]]
+                candidates[row] = self._with_terms(required, source, candidates[row], search)
+            candidates[row] = [(each, part.restore(text)) for each, text in candidates[row]]
         spans = list(pairwise(accumulate(map(len, by_line), initial=0)))
-        results = [_of_a_line(written[start:end], search) for start, end in spans]
+        results = [_join_parts(candidates[start:end], search) for start, end in spans]
         for result, (start, end) in zip(results, spans, strict=True) if attention else ():
             if rows := [row for row in range(start, end) if sources.lengths[row]]:
-                outputs = [written[row][0][0].tokens for row in rows]
+                outputs = [candidates[row][0][0].tokens for row in rows]
                 aligned = self._align(sources.take(np.array(rows)).to_lists(), outputs)
                 result[0] = replace(result[0], alignment=aligned)
         return results
@@ -182,7 +184,7 @@ class Translator(LoadedModel):
         )
 
     def _lines_over(self, lines: Sequence[str], split_over: int | None) -> int:
-        """A caller who names a limit is told of each line over it, even if its sentences fit."""
+        """Count the lines over an explicit `split_over`, even those whose sentences each fit."""
         limit = min(split_over or 0, self.settings.max_length)
         return int(np.sum(self._encode(lines).lengths > limit)) if limit else 0
 
@@ -196,27 +198,30 @@ class Translator(LoadedModel):
         cutter = self._cutter(split_sentences, split_over)
         return self._lines_over(lines, split_over) or cutter.cut(lines)[1]
 
-    def _with_texts(self, found: Sequence[Sequence[Hypothesis]]) -> list[list[Written]]:
-        texts = iter(self.processor.tokenizers[1].decode([h.tokens for row in found for h in row]))
-        return [[(each, next(texts)) for each in row] for row in found]
+    def _with_texts(self, hypotheses: Sequence[Sequence[Hypothesis]]) -> list[list[Candidate]]:
+        texts = iter(
+            self.processor.tokenizers[1].decode([h.tokens for row in hypotheses for h in row])
+        )
+        return [[(each, next(texts)) for each in row] for row in hypotheses]
 
-    def _written(self, sources: Ragged, search: Search) -> list[list[Written]]:
+    def _candidates(self, sources: Ragged, search: Search) -> list[list[Candidate]]:
         has_text = sources.lengths > 0
-        found = iter(self._with_texts(self._search(sources.where(has_text), search)))
-        return [next(found) if each else _NOTHING for each in has_text.tolist()]
+        hypotheses = iter(self._with_texts(self._search(sources.where(has_text), search)))
+        return [next(hypotheses) if each else _EMPTY_OUTPUT for each in has_text.tolist()]
 
-    def _holding(
-        self, terms: list[str], source: Ragged, written: list[Written], search: Search
-    ) -> list[Written]:
-        """Search again, under constraints, only if the model left a term out by itself."""
+    def _with_terms(
+        self, terms: list[str], source: Ragged, candidates: list[Candidate], search: Search
+    ) -> list[Candidate]:
+        """Return candidates that hold the terms. Search again only if the model left one out."""
         terms = list(dict.fromkeys(terms))
         spellings = [term.lower() for term in terms] if self.settings.clean.lowercase else terms
-        if not all(holds(text, each) for _, text in written for each in spellings):
+        if not all(holds(text, each) for _, text in candidates for each in spellings):
             phrases = self._encode(terms, 1).to_lists()
-            if not (found := self._search_with(source, phrases, search)):
-                return written
-            [written] = self._with_texts([found])
+            hypotheses = self._constrained_search(source, phrases, search)
+            if not hypotheses:
+                return candidates
+            [candidates] = self._with_texts([hypotheses])
             spellings = self.processor.tokenizers[1].decode(phrases)  # Lowercased, or with <unk>.
         for spelling, term in zip(spellings, terms, strict=True):
-            written = [(each, respelled(text, spelling, term)) for each, text in written]
-        return written
+            candidates = [(each, respelled(text, spelling, term)) for each, text in candidates]
+        return candidates

@@ -1,4 +1,4 @@
-"""Giving a new network what an earlier model has learnt."""
+"""Initialising a new network from an earlier model's weights or word vectors."""
 
 from pathlib import Path
 from typing import Any
@@ -19,28 +19,28 @@ from seqcore.tokenizers.subwords import WORD_START
 
 @torch.no_grad()
 def take_weights(model: NetworkModel[Any], folder: Path) -> set[str]:
-    """Take each tensor that both have, and return the others' names.
+    """Copy the tensors that the folder's model has too, and return the names of the rest.
 
-    Of the tensors for labels, only the rows of the shared labels are taken.
+    In a tensor that has a row for each label, only the rows of shared labels are copied.
     """
-    ours, theirs = model.model.state_dict(), load_file(folder / WEIGHTS_FILE)
+    weights, parent = model.model.state_dict(), load_file(folder / WEIGHTS_FILE)
     labels = model.processor.labels
-    old = read_labels(folder / LABELS_FILE) if (folder / LABELS_FILE).exists() else ()
-    places = {label: place for place, label in enumerate(old)}
-    # From the end, since a table of labels may start with a row for none.
-    shared = [(n - len(labels), places[x] - len(old)) for n, x in enumerate(labels) if x in places]
-    for name in ours.keys() & theirs.keys():
+    old_labels = read_labels(folder / LABELS_FILE) if (folder / LABELS_FILE).exists() else ()
+    old_row = {label: row - len(old_labels) for row, label in enumerate(old_labels)}
+    # Rows are counted from the end, since a table of labels may start with a row for no label.
+    shared = [(row - len(labels), old_row[x]) for row, x in enumerate(labels) if x in old_row]
+    for name in weights.keys() & parent.keys():
         if not name.startswith("label_"):
-            ours[name].copy_(theirs[name])
+            weights[name].copy_(parent[name])
         elif shared:
             rows, old_rows = map(list, zip(*shared, strict=True))
-            ours[name][rows] = theirs[name][old_rows].to(model.device)
-    return set(ours) - set(theirs)
+            weights[name][rows] = parent[name][old_rows].to(model.device)
+    return set(weights) - set(parent)
 
 
 @torch.no_grad()
 def take_vectors(model: NetworkModel[Any], source: WordVectors) -> int:
-    """Start each token's embedding from the vector of its spelling. Return how many have one."""
+    """Initialise the embedding of each token that has a word vector, and return how many do."""
     network, first, taken = model.model, len(SPECIAL_TOKENS), 0
     rows = {token: row for row, token in enumerate(source.tokens)}
     tables = [(network.tokens.table, model.processor.tokenizers[0])]
@@ -48,10 +48,10 @@ def take_vectors(model: NetworkModel[Any], source: WordVectors) -> int:
         tables.append((network.target.table, model.processor.tokenizers[1]))
     for table, tokenizer in tables:
         tokens = tokenizer.vocabulary.tokens[first:]
-        found = np.array([rows.get(t, rows.get(t.removeprefix(WORD_START), -1)) for t in tokens])
-        if len(ids := np.flatnonzero(found >= 0)):
-            vectors = torch.from_numpy(source.vectors[found[ids]]).to(table.device)
-            # One factor for all keeps their angles, and gives the size that the layers expect.
+        matches = np.array([rows.get(t, rows.get(t.removeprefix(WORD_START), -1)) for t in tokens])
+        if len(ids := np.flatnonzero(matches >= 0)):
+            vectors = torch.from_numpy(source.vectors[matches[ids]]).to(table.device)
+            # One common factor keeps their angles, and gives the scale that the layers expect.
             table[ids + first] = vectors * (table.std() / vectors.square().mean().sqrt())
             taken += len(ids)
     if not taken:

@@ -1,4 +1,4 @@
-"""Word vectors: a word's own, its neighbours, and word2vec's text format."""
+"""Word vectors: looking them up, finding neighbours, and exporting word2vec's text format."""
 
 import difflib
 import os
@@ -22,7 +22,7 @@ from seqcore.training.config import TrainConfig
 from seqcore.training.objectives.word_contexts import ContextBatch, WordContextObjective, in_batches
 
 DEFAULT_NEIGHBOURS = 10
-_FIRST = len(SPECIAL_TOKENS)
+_FIRST_WORD = len(SPECIAL_TOKENS)
 _MEASURED_SUBSAMPLE, _MEASURED_NEGATIVES = 0.001, 5
 
 
@@ -40,31 +40,31 @@ class WordVectors(NetworkModel[Word2Vec]):
 
     @property
     def tokens(self) -> Sequence[str]:
-        return self.tokenizer.vocabulary.tokens[_FIRST:]
+        return self.tokenizer.vocabulary.tokens[_FIRST_WORD:]
 
     @property
     def vectors(self) -> np.ndarray:
         """One row for each of `tokens`."""
-        return self.model.vectors[_FIRST:].detach().cpu().numpy()
+        return self.model.vectors[_FIRST_WORD:].detach().cpu().numpy()
 
     @cached_property
     def _directions(self) -> np.ndarray:
         return F.normalize(torch.from_numpy(self.vectors), dim=1).numpy()
 
     def _rows(self, word: str) -> np.ndarray:
-        """A token as it is spelled, or else the tokens of the cleaned text."""
+        """Return the row of the token so spelled, or else the rows of the cleaned text's tokens."""
         if not isinstance(word, str):
             raise TypeError("give each word as a str of its own")
         ids = self.tokenizer.vocabulary.ids(text_array([word]))
-        ids = ids if ids[0] >= _FIRST else self._encode([word]).values
-        if not len(ids) or ids.min() < _FIRST:
+        ids = ids if ids[0] >= _FIRST_WORD else self._encode([word]).values
+        if not len(ids) or ids.min() < _FIRST_WORD:
             close = difflib.get_close_matches(word[:100], self.tokens[:50_000], n=3)
             fix = f"Did you mean {' or '.join(map(repr, close))}?" if close else "Try another word."
             raise InputError(f"{word[:100]!r} is not in the model's vocabulary. {fix}")
-        return ids - _FIRST
+        return ids - _FIRST_WORD
 
     def vector(self, word: str) -> np.ndarray:
-        """Text of several tokens gets their mean."""
+        """Return the word's vector. A text of several tokens gets the mean of their vectors."""
         mean: np.ndarray = self.vectors[self._rows(word)].mean(0)
         return mean
 
@@ -82,19 +82,18 @@ class WordVectors(NetworkModel[Word2Vec]):
         cosines = self._directions @ (query / max(np.linalg.norm(query), 1e-12)).astype(np.float32)
         order = np.argsort(-cosines, kind="stable")
         best = order[~np.isin(order, np.concatenate(rows))][:top].tolist()
-        return [
-            Neighbour(self.tokenizer.vocabulary.tokens[i + _FIRST], float(cosines[i])) for i in best
-        ]
+        tokens = self.tokenizer.vocabulary.tokens
+        return [Neighbour(tokens[i + _FIRST_WORD], float(cosines[i])) for i in best]
 
     def _lines(self) -> Iterator[bytes]:
         vectors = self.vectors
         yield f"{len(vectors)} {vectors.shape[1]}\n".encode()
-        numbers = " %.9g" * vectors.shape[1]  # Enough digits to give each float32 back.
+        numbers = " %.9g" * vectors.shape[1]  # Nine digits restore a float32 exactly.
         for token, row in zip(self.tokens, vectors, strict=True):
             yield f"{token.replace(' ', '▁')}{numbers % tuple(row.tolist())}\n".encode()
 
     def export_word2vec(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
-        """Write the file whole or not at all. A suffix such as .gz compresses it."""
+        """Write word2vec's text format, atomically. A suffix such as .gz compresses it."""
         write_whole(path, self._lines(), overwrite)
 
     @cached_property

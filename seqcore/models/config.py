@@ -1,4 +1,4 @@
-"""A model's settings, apart from its code so that reading a job file loads no torch."""
+"""A network's settings. They are apart from its code, so that reading a job imports no torch."""
 
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -19,7 +19,7 @@ PRESETS: dict[str, dict[str, Any]] = {
 
 @dataclass(frozen=True, kw_only=True)
 class ModelConfig:
-    """A family reads the settings that it has a use for, so that `kind` alone can be changed."""
+    """The settings of all families. Each ignores those of the others, so `kind` can be swapped."""
 
     kind: str = "transformer"
     layers: int = 4
@@ -41,7 +41,7 @@ class ModelConfig:
     def __post_init__(self) -> None:
         require_at_least(self, layers=1, dim=2, heads=1, ff=1, max_positions=1)
         require_at_least(self, embedding=1, context=1)
-        # Far above any real model. A slip would else fill the memory before it failed.
+        # These are far above any real model. Without them, a typing slip would fill the memory.
         require_at_most(self, layers=256, dim=2**14, embedding=2**14, ff=2**16)
         require_at_most(self, max_positions=2**16, context=2**16)
         require_fraction(self, "dropout")
@@ -57,12 +57,12 @@ class ModelConfig:
 
     @property
     def family(self) -> Family:
-        """An empty one for a kind that is no network."""
+        """The family of `kind`, or a family without networks if `kind` is not a network."""
         return FAMILIES.get(self.kind, Family())
 
     @property
     def has_free_input(self) -> bool:
-        """Say whether the input may have another width than `dim`."""
+        """Whether the input vectors may have a width other than `dim`."""
         return not (self.family.has_heads or self.family.vectors)
 
     @property

@@ -1,6 +1,7 @@
-"""The table of network families. It names their classes, so reading a job file loads no torch.
+"""The table of network families. A new family is a file in this folder and a line in `FAMILIES`.
 
-A family gives any of four networks, as "module:Class", and its tasks follow from which.
+A family has any of four networks, which decide the tasks that it can do. The table names their
+classes as "module:Class", so that reading a job file imports no torch.
 """
 
 from collections.abc import Callable, Mapping
@@ -10,15 +11,15 @@ from typing import Literal
 NetworkRole = Literal["one_way", "two_way", "translator", "vectors"]
 
 
-def _usual_rate(dim: int, is_fine_tuning: bool) -> float:
+def _default_rate(dim: int, is_fine_tuning: bool) -> float:
     rate: float = min(0.004 * (128 / dim) ** 0.75, 0.008)
     return rate / 4 if is_fine_tuning else rate
 
 
 def _bert_rate(dim: int, is_fine_tuning: bool) -> float:
-    """Its norms come after each sublayer, which bears lower rates only."""
-    usual = _usual_rate(dim, is_fine_tuning)
-    return min(0.04 / dim, usual) if is_fine_tuning else usual / 2
+    """BERT has its layer norms after each sublayer, so it trains stably only at lower rates."""
+    default = _default_rate(dim, is_fine_tuning)
+    return min(0.04 / dim, default) if is_fine_tuning else default / 2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,13 +27,13 @@ class Family:
     one_way: str | None = None  # A `OneWayEncoder`.
     two_way: str | None = None  # An `Encoder` whose every token sees the whole row.
     translator: str | None = None  # An `EncoderDecoder`.
-    vectors: str | None = None
-    keys: tuple[str, ...] = ()  # Those of [model] that it reads, of the ones that not all do.
+    vectors: str | None = None  # A `Word2Vec`.
+    keys: tuple[str, ...] = ()  # The keys of [model] that it reads and some other families do not.
     has_heads: bool = False
-    is_bert: bool = False  # It has BERT's embeddings, bounded positions and way to pretrain.
-    tokenizer: str = "bpe"
-    learning_rate: Callable[[int, bool], float] = _usual_rate
-    defaults: Mapping[str, int] = field(default_factory=dict)  # Where a job's [model] is silent.
+    is_bert: bool = False  # It has BERT's embeddings, bounded positions and pretraining.
+    tokenizer: str = "bpe"  # The default `tokenizer.kind`.
+    learning_rate: Callable[[int, bool], float] = _default_rate
+    defaults: Mapping[str, int] = field(default_factory=dict)  # Its own defaults for [model].
 
     def has_any(self, roles: tuple[NetworkRole, ...]) -> bool:
         return any(getattr(self, role) for role in roles)

@@ -121,7 +121,9 @@ class TaskSpec(ABC, Generic[M]):
     ) -> NetworkModel[Any]:
         """Return a model around a network with random weights."""
 
-    def open_counted(self, settings: ModelSettings, processor: TextProcessor, weights: Path) -> M:
+    def open_counted(
+        self, settings: ModelSettings, processor: TextProcessor, weights: Path
+    ) -> LoadedModel:
         """Open a model of `counted_kind`."""
         raise NotImplementedError
 

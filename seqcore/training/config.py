@@ -1,4 +1,4 @@
-"""Training settings, apart from the code so that reading a job file loads no torch."""
+"""Training settings. They are apart from the trainer, so that reading a job imports no torch."""
 
 import math
 from collections.abc import Callable
@@ -8,7 +8,7 @@ from typing import Literal
 from seqcore.base.errors import require_at_least, require_fraction, require_positive
 from seqcore.models.families import FAMILIES, Family
 
-# The share of the peak rate after warm-up, from the step, the warm-up and the run's length.
+# Each gives the learning rate after warm-up, as a share of the peak rate.
 _DECAYS: dict[str, Callable[[int, int, int], float]] = {
     "linear": lambda step, warmup, steps: (steps + 1 - step) / (steps + 1 - warmup),
     "cosine": lambda step, warmup, steps: (
@@ -89,18 +89,21 @@ class TrainConfig:
         return self.learning_rate * _DECAYS[self.schedule](step, warmup, steps)
 
     def course(self) -> "TrainConfig":
-        """Reset what leaves every checkpoint as it is. Runs with one course can share them."""
-        plain = TrainConfig()
-        ends_by_plan = self.schedule in ("linear", "cosine") or self.minutes
+        """Return these settings with defaults for the keys that change no checkpoint.
+
+        Runs for which the result is equal can resume from each other's checkpoints.
+        """
+        default = TrainConfig()
+        steps_shape_schedule = self.schedule in ("linear", "cosine") or self.minutes
         return replace(
             self,
-            steps=self.steps if ends_by_plan else plain.steps,
-            patience=plain.patience,
-            calibrate=plain.calibrate,
-            device_tokens=plain.device_tokens,
-            keep_checkpoints=plain.keep_checkpoints,
-            log_every=plain.log_every,
-            workers=plain.workers,
-            device=plain.device,
-            compile=plain.compile,
+            steps=self.steps if steps_shape_schedule else default.steps,
+            patience=default.patience,
+            calibrate=default.calibrate,
+            device_tokens=default.device_tokens,
+            keep_checkpoints=default.keep_checkpoints,
+            log_every=default.log_every,
+            workers=default.workers,
+            device=default.device,
+            compile=default.compile,
         )

@@ -17,14 +17,15 @@ def model_folder(model: str, store: Store) -> Iterator[tuple[Path, str]]:
     """Yield the model's folder, and an address that will always mean this model."""
     if not is_registered(model):
         folder = local_folder(model)
-        if is_s3(model) and not (folder / SETTINGS_FILE).is_file():  # Or its copy would be named.
+        # This is checked here, because a later error would name the local copy and not the URL.
+        if is_s3(model) and not (folder / SETTINGS_FILE).is_file():
             raise InputError(f"{model} is not a model folder: it has no {SETTINGS_FILE}.")
         yield folder, model
         return
     from seqmill.tracking.registry import downloaded
 
-    with downloaded(model, store) as found:
-        yield found
+    with downloaded(model, store) as folder_and_address:
+        yield folder_and_address
 
 
 def _download(name: str) -> Path:
@@ -34,7 +35,7 @@ def _download(name: str) -> Path:
 
     try:
         return Path(snapshot_download(name, allow_patterns=list(FILES)))
-    except Exception as error:  # Those of its HTTP library have no common base with its own.
+    except Exception as error:  # The Hub's errors and its HTTP library's share no base class.
         raise InputError(
             f"There is no folder {name}, and Hugging Face did not give a model of that name: "
             f"{str(error).partition(chr(10))[0]}"
@@ -43,7 +44,7 @@ def _download(name: str) -> Path:
 
 @contextmanager
 def parent_folder(model: str, store: Store) -> Iterator[tuple[Path, str]]:
-    """As `model_folder`, but a Hugging Face BERT, by name or folder, will do too."""
+    """As `model_folder`, but also for a Hugging Face BERT, given by its name or its folder."""
     source = _download(model) if is_hub_name(model) else local_folder(model)
     if not is_registered(model) and not source.exists():
         raise InputError(
@@ -51,8 +52,8 @@ def parent_folder(model: str, store: Store) -> Iterator[tuple[Path, str]]:
             "or a Hugging Face BERT with its owner, such as google-bert/bert-base-uncased."
         )
     if is_registered(model) or is_exported(source) or not (source / "config.json").is_file():
-        with model_folder(model, store) as found:
-            yield found
+        with model_folder(model, store) as folder_and_address:
+            yield folder_and_address
         return
     from seqcore.inference.published_bert import convert_bert
 

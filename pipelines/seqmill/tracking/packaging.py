@@ -1,9 +1,8 @@
-"""A model folder inside an MLflow model, with all that it takes to serve it elsewhere."""
+"""Packaging a model folder as an MLflow model, with all that is needed to serve it elsewhere."""
 
 from collections.abc import Iterable, Mapping
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from mlflow import pyfunc
@@ -25,33 +24,32 @@ _EXAMPLE = "One line of raw text."
 
 
 def _requirements(job: Job) -> list[str]:
-    """seqmill comes from the model's own wheel, since PyPI's package of that name is not it."""
-    names = [*_LIBRARIES, *["torch"] * job.model.is_network]
+    """Return pinned libraries and the model's own wheel. PyPI's `seqmill` is not this project."""
+    names = [*_LIBRARIES, "torch"] if job.model.is_network else _LIBRARIES
     pinned = [f"{name}=={version(name).split('+')[0]}" for name in names]
     return [*pinned, f"{_WHEELS}/{code_package.wheel_name()}"]
 
 
 def _signature(job: Job) -> ModelSignature:
-    """A pair of texts, or a text and its label, come as one string with a tab between."""
-    outputs: dict[str, Any] = {
-        "lm": ColSpec("double"),
-        "embed": TensorSpec(np.dtype("float32"), (-1, job.model.dim)),
-    }
-    return ModelSignature(
-        Schema([ColSpec("string")]), Schema([outputs.get(job.task, ColSpec("string"))])
-    )
+    """Each input is one string. A tab separates the texts of a pair, or a text and its label."""
+    answer_type = job.task_spec.answer_type
+    if answer_type == "vector":
+        output = Schema([TensorSpec(np.dtype("float32"), (-1, job.model.dim))])
+    else:
+        output = Schema([ColSpec("double" if answer_type == "number" else "string")])
+    return ModelSignature(Schema([ColSpec("string")]), output)
 
 
 def _example(job: Job, folder: Path) -> str:
     if job.data.labelled:
         return f"{_EXAMPLE}\t{read_labels(folder / LABELS_FILE)[0]}"
-    return "\t".join([_EXAMPLE] * (len(job.languages) if job.task == "classify" else 1))
+    return "\t".join([_EXAMPLE] * (len(job.languages) if job.task_spec.joins_texts else 1))
 
 
 def write_model(
     root: Path, job: Job, folder: Path, identity: Model, documents: Mapping[str, str]
 ) -> None:
-    """`documents` are texts to put beside the MLmodel file, by name."""
+    """Write an MLflow model to `root`. `documents` are texts to put beside it, by file name."""
     pyfunc.save_model(
         root,
         loader_module="seqmill.pyfunc",
@@ -72,6 +70,7 @@ def folder_in(root: Path) -> Path:
 
 
 def is_whole(root: Path, documents: Iterable[str]) -> bool:
+    """Say whether `write_model` finished, and the model's files are undamaged."""
     needed = ("MLmodel", "requirements.txt", "conda.yaml", "python_env.yaml", *documents)
     if not all((root / name).is_file() for name in needed) or not any(root.glob(f"{_WHEELS}/*")):
         return False

@@ -2,11 +2,11 @@
 
 import os
 from collections.abc import Sequence
-from typing import Any
 
-from seqcore import loading as opening
+from seqcore import loading
 from seqcore.base.errors import InputError
 from seqcore.base.paths import local_target
+from seqcore.inference.any_model import AnyModel
 from seqcore.inference.loaded_model import LoadedModel
 from seqmill.store import StorePath, open_store
 from seqmill.tracking.model_folders import model_folder
@@ -18,10 +18,10 @@ def load_model(
     store: StorePath = None,
     use_gpu: bool = True,
     trusted: Sequence[str] = (),
-) -> Any:
+) -> AnyModel:
     """As `seqcore.load_model`, and also for models:/NAME/VERSION, models:/NAME@ALIAS and s3://."""
     with model_folder(os.fspath(model), open_store(store)) as (folder, _):
-        return opening.load_model(folder, use_gpu=use_gpu, trusted=trusted)
+        return loading.load_model(folder, use_gpu=use_gpu, trusted=trusted)
 
 
 def require_command(model: LoadedModel, command: str, address: object) -> None:
@@ -51,5 +51,6 @@ def export_model(
         return
     if precision:
         raise InputError("--precision is for --to ctranslate2.")
-    require_command(opened := load_model(model, store=store), f"export --to {to}", model)
+    opened = load_model(model, store=store)
+    require_command(opened, f"export --to {to}", model)
     getattr(opened, f"export_{to}")(output, overwrite=overwrite)

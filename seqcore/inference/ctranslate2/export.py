@@ -1,4 +1,4 @@
-"""A model folder as one that CTranslate2 opens, and that still goes from raw text to text."""
+"""Exporting a translator to a folder that both CTranslate2 and `load_model` can open."""
 
 import json
 import shutil
@@ -31,7 +31,7 @@ from seqcore.tokenizers.vocabulary import Vocabulary
 
 Weights = dict[str, np.ndarray]
 PRECISIONS = {"fp32": None, "int8": "int8"}
-_NEVER = -1e4  # As a logit. It still fits a GPU's half precision.
+_BANNED_LOGIT = -1e4  # Low enough to ban a token, and still within half precision.
 
 
 def _check(settings: ModelSettings) -> None:
@@ -44,7 +44,7 @@ def _check(settings: ModelSettings) -> None:
 
 
 def _positions(config: ModelConfig, learnt: np.ndarray | None, longest: int) -> np.ndarray:
-    """CTranslate2's own sinusoids have other rates, so it gets a table in any case."""
+    """Return a table of positions, even for sinusoids, since CTranslate2's have other rates."""
     places = np.arange(longest)
     if learnt is not None:
         table: np.ndarray = learnt[places.clip(max=len(learnt) - 1)]
@@ -54,11 +54,11 @@ def _positions(config: ModelConfig, learnt: np.ndarray | None, longest: int) -> 
 
 
 def _fill_stack(spec: Any, name: str, weights: Weights, config: ModelConfig, longest: int) -> None:
-    """`spec` is the encoder's or the decoder's."""
+    """Copy the weights of the "encoder" or the "decoder" into its CTranslate2 `spec`."""
     sublayers: list[Any] = []
-    norms = [f"{name}.entry.norm"] * (config.norm == "pre")
+    norms = [f"{name}.entry.norm"] if config.norm == "pre" else []
     for index, layer in enumerate(spec.layer):
-        ours = f"{name}.layers.{index}"
+        prefix = f"{name}.layers.{index}"
         linears = {
             "self_attention.query_key_value": layer.self_attention.linear[0],
             "self_attention.output": layer.self_attention.linear[1],
@@ -71,9 +71,11 @@ def _fill_stack(spec: Any, name: str, weights: Weights, config: ModelConfig, lon
             linears |= zip(parts, layer.attention.linear, strict=True)
             steps = {"self": layer.self_attention, "source": layer.attention, "feed": layer.ffn}
         for part, linear in linears.items():
-            linear.weight, linear.bias = (weights[f"{ours}.{part}.{k}"] for k in ("weight", "bias"))
+            linear.weight, linear.bias = (
+                weights[f"{prefix}.{part}.{k}"] for k in ("weight", "bias")
+            )
         sublayers += steps.values()
-        norms += (f"{ours}.after_{step}" for step in steps)
+        norms += (f"{prefix}.after_{step}" for step in steps)
     # In a pre-norm model, the norm that ends one of our sublayers opens CTranslate2's next.
     for owner, norm in zip([*sublayers, spec], norms, strict=False):
         owner.layer_norm.gamma = weights[f"{norm}.gain"]
@@ -99,9 +101,10 @@ def _spec(settings: ModelSettings, weights: Weights, vocabularies: list[Vocabula
     encoder.embeddings[0].weight = weights["tokens.table"]
     decoder.embeddings.weight = table = weights.get("target.table", weights["tokens.table"])
     decoder.projection.weight = weights.get("output_table", table)
-    # As a bias, the ban holds for those who call CTranslate2 directly too.
+    # Tokens are banned by a bias, so that the ban also holds when CTranslate2 is called directly.
     decoder.projection.bias = np.zeros(len(table), np.float32)
-    decoder.projection.bias[[PAD, BOS, *[UNK] * (not vocabularies[-1].counts[UNK])]] = _NEVER
+    banned = [PAD, BOS] if vocabularies[-1].counts[UNK] else [PAD, BOS, UNK]
+    decoder.projection.bias[banned] = _BANNED_LOGIT
     spec = specs.TransformerSpec(encoder, decoder)
     spec.register_source_vocabulary(token_names(vocabularies[0].tokens))
     spec.register_target_vocabulary(token_names(vocabularies[-1].tokens))
@@ -123,7 +126,7 @@ def _check_free(target: Path, overwrite: bool) -> None:
 
 
 def export_ctranslate2(source: Path, target: Path, precision: str, overwrite: bool) -> None:
-    """Write the folder whole or not at all."""
+    """Write the export to `target`, atomically."""
     if precision not in PRECISIONS:
         raise ConfigError("precision", f"is {precision!r}; use {' or '.join(PRECISIONS)}")
     if is_exported(source):

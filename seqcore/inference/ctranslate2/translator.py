@@ -1,4 +1,4 @@
-"""An exported folder as a translator."""
+"""A translator that runs an exported model in CTranslate2."""
 
 import os
 from itertools import pairwise
@@ -21,7 +21,7 @@ _HYPOTHESES_ON_A_CORE = 100  # Larger batches are slower on a CPU.
 
 
 def _threads() -> int:
-    """Ray tells a task its share of the machine by this variable."""
+    """Return how many cores to use. Ray tells a task its share through OMP_NUM_THREADS."""
     stated = os.environ.get("OMP_NUM_THREADS", "")
     return (stated.isdecimal() and int(stated)) or len(os.sched_getaffinity(0))
 
@@ -36,7 +36,7 @@ class ExportedTranslator(Translator):
         source, target = (token_names(each.vocabulary.tokens) for each in processor.tokenizers)
         self._names, self._ids = np.array(source, object), {n: i for i, n in enumerate(target)}
         is_on_gpu = use_gpu and engine.get_cuda_device_count() > 0
-        # Threads that share one translation are many times slower than with a batch each.
+        # One batch for each thread is many times faster than threads that share a batch.
         self.engine = engine.Translator(
             str(folder),
             device="cuda" if is_on_gpu else "cpu",
@@ -57,7 +57,7 @@ class ExportedTranslator(Translator):
             )
 
     def _hypotheses(self, result: Any, limit: int, penalty: float) -> list[Hypothesis]:
-        """A batch has one limit, so a sentence that ran past its own is cut here."""
+        """Return one row's hypotheses, cut to its `limit`, since a batch has only one limit."""
         scores = result.scores or [0.0] * len(result.hypotheses)
         return [
             Hypothesis([self._ids[name] for name in names[:limit]], s * (len(names) + 1) ** penalty)
@@ -69,7 +69,7 @@ class ExportedTranslator(Translator):
         names = self._names[sources.values].tolist()
         rows = [names[start:end] for start, end in pairwise(sources.offsets.tolist())]
         limits = [min(decode.limit(len(row)), most) for row in rows]
-        # The longest go first, so that no thread is left alone with them at the end.
+        # The longest rows go first, so that no thread is still busy with them at the end.
         order, pending = np.argsort(-sources.lengths, kind="stable").tolist(), []
         size = search.batch_size
         if self.engine.device == "cpu":
@@ -85,8 +85,8 @@ class ExportedTranslator(Translator):
                 max_decoding_length=limits[order[at]],
                 return_scores=search.has_scores,
             )
-        found = {
+        by_row = {
             row: self._hypotheses(each.result(), limits[row], decode.length_penalty)
             for row, each in zip(order, pending, strict=True)
         }
-        return [found[row] for row in range(len(rows))]
+        return [by_row[row] for row in range(len(rows))]

@@ -128,9 +128,11 @@ def test_attention_is_a_distribution_over_the_source_for_each_output_token(kind)
 
 def test_fixed_length_makes_every_row_as_wide_and_every_batch_as_tall():
     model = families.build("translate", "gru", max_length=4)
-    task = families.trainer(model, fixed_length=True, too_long="truncate", batch_tokens=10).task
+    task = families.trainer(
+        model, fixed_length=True, too_long="truncate", batch_tokens=10
+    ).objective
     updates = task.updates(families.trainer(model).progress.position)
-    shapes = {b.source.layout.places.shape for _ in range(4) for b in next(updates).batches}
+    shapes = {b.source.layout.indices.shape for _ in range(4) for b in next(updates).batches}
     assert shapes == {(2, 5)}
 
 

@@ -7,19 +7,20 @@ from seqcore.base.errors import InputError
 from seqcore.inference.language_model import LanguageModel
 from seqcore.metrics.likelihood import Likelihood
 from seqmill.base.json_values import finite_or_none
-from seqmill.cli.model_input import argument, batches, chosen, load
+from seqmill.cli.model_input import checked_utf8, chosen, load, stdin_batches
 from seqmill.cli.printing import print_json
 
 log = logging.getLogger(__name__)
 
 _SCORED_LINES_AT_ONCE = 100_000
+_SUMMARY = "perplexity", "perplexity_without_oov", "bits_per_character", "tokens", "oov", "log_prob"
 
 
 def score(options: Namespace) -> None:
     model, total = load(options.model, options), Likelihood()
-    how = chosen(options, "label", "separately") if isinstance(model, LanguageModel) else {}
-    for _, lines in batches(_SCORED_LINES_AT_ONCE, may_wait=True):
-        scores = model.score(lines, **how)
+    flags = chosen(options, "label", "separately") if isinstance(model, LanguageModel) else {}
+    for _, lines in stdin_batches(_SCORED_LINES_AT_ONCE, may_wait=True):
+        scores = model.score(lines, **flags)
         total += scores.total
         columns = (each.tolist() for each in (scores.log_probs, scores.tokens, scores.oov))
         for log_prob, tokens, oov in zip(*columns, strict=True) if options.each_line else ():
@@ -31,15 +32,7 @@ def score(options: Namespace) -> None:
         return
     if not total.tokens:
         raise InputError("stdin has no line to score. Send it some, as in: seqmill score M < FILE")
-    names = (
-        "perplexity",
-        "perplexity_without_oov",
-        "bits_per_character",
-        "tokens",
-        "oov",
-        "log_prob",
-    )
-    summary = {name: getattr(total, name) for name in names}
+    summary = {name: getattr(total, name) for name in _SUMMARY}
     if options.json:
         print_json(finite_or_none(summary))
     else:
@@ -48,13 +41,14 @@ def score(options: Namespace) -> None:
 
 def generate(options: Namespace) -> None:
     names = "max_tokens", "beam", "temperature", "top_k", "top_p", "seed", "label"
-    model, prefix, state = load(options.model, options), argument(options.prefix), None
+    model: LanguageModel = load(options.model, options)
+    prefix, state = checked_utf8(options.prefix), None
     for left in reversed(range(options.lines)):
         text, state = model.generate(
             prefix, state=state, return_state=True, **chosen(options, *names)
         )
         print(text)
-        if state.line:  # It is unfinished, so no other can follow.
+        if state.line:  # The line is unfinished, so no other line can follow it.
             if left:
                 log.warning("This line reached --max-tokens. Raise that to get the other %d.", left)
             break
@@ -63,5 +57,5 @@ def generate(options: Namespace) -> None:
 
 def tokenize(options: Namespace) -> None:
     model: LanguageModel = load(options.model, options)
-    for _, lines in batches():
+    for _, lines in stdin_batches():
         print("\n".join(map(" ".join, model.tokenize(lines))))

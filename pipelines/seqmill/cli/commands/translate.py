@@ -10,22 +10,23 @@ from typing import IO, Any
 from seqcore.base.errors import InputError
 from seqcore.base.memory import keep_freed_memory
 from seqcore.inference.alignment import Alignment, check_picture_name
+from seqcore.inference.translator import Translator
 from seqcore.text.placeholders import Glossary
 from seqmill.base.addresses import is_s3
 from seqmill.cli.commands.translate_files import check_output, translate_files
-from seqmill.cli.model_input import batches, chosen, load
+from seqmill.cli.model_input import chosen, load, stdin_batches
 from seqmill.sources.whole_files import read_glossary
 
 
 def _write_alignment(
-    number: int, found: Alignment | None, file: IO[str] | None, picture: str | None
+    number: int, alignment: Alignment | None, file: IO[str] | None, picture: str | None
 ) -> None:
     if file:
-        record = found.to_json() if found else {"source": [], "output": [], "weights": []}
+        record = alignment.to_json() if alignment else {"source": [], "output": [], "weights": []}
         print(json.dumps({"line": number} | record, ensure_ascii=False), file=file, flush=True)
-    if picture and found:
+    if picture and alignment:
         path = Path(picture)
-        found.save_heat_map(path.with_stem(f"{path.stem}-{number}") if number > 1 else path)
+        alignment.save_heat_map(path.with_stem(f"{path.stem}-{number}") if number > 1 else path)
 
 
 def translate(options: Namespace) -> int | None:
@@ -56,27 +57,27 @@ def translate(options: Namespace) -> int | None:
 
 def _translate_stdin(options: Namespace, search: dict[str, Any]) -> None:
     keep_freed_memory()
-    model = load(options.model, options)
+    model: Translator = load(options.model, options)
     if options.ensemble:
         model = model.ensemble(*(load(each, options) for each in options.ensemble))
     if options.glossary:
         terms = read_glossary(options.glossary, model.settings.languages, options.encoding)
         search["glossary"] = Glossary(terms)
     search["attention"] = bool(options.attention or options.heat_map)
-    model.n_best([], options.n_best or 1, **search)  # Refuse bad settings before making a file.
+    model.n_best([], options.n_best or 1, **search)  # Check the settings before making a file.
     with ExitStack() as stack:
         file = options.attention and stack.enter_context(
             Path(options.attention).open("w", encoding="utf-8")
         )
-        for numbers, lines in batches(1) if options.exact else batches():
+        for numbers, lines in stdin_batches(1) if options.exact else stdin_batches():
             try:
-                if not (options.n_best or search["attention"]):  # Scores cost an export time.
+                if not (options.n_best or search["attention"]):  # An export is faster unscored.
                     sys.stdout.writelines(f"{text}\n" for text in model.translate(lines, **search))
                     continue
-                found = model.n_best(lines, options.n_best or 1, **search)
+                results = model.n_best(lines, options.n_best or 1, **search)
             except InputError as error:  # Only exact search refuses a line.
                 raise InputError(f"stdin:{numbers[0]}: {error}") from None
-            for number, ranked in zip(numbers, found, strict=True):
+            for number, ranked in zip(numbers, results, strict=True):
                 for each in ranked:
                     print(
                         f"{number}\t{each.score:.4f}\t{each.text}" if options.n_best else each.text
