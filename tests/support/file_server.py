@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
-class Files(BaseHTTPRequestHandler):
+class FileHandler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
 
     def handle(self):
@@ -65,7 +65,7 @@ class Files(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def serving(handler=Files):
+def serving(handler=FileHandler):
     """Each GET takes the next of `faults`: a status with headers, or a share of the body."""
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         server.url = f"http://127.0.0.1:{server.server_port}"

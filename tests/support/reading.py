@@ -4,8 +4,7 @@ import oracle
 from seqcore.text.filters.config import Reason
 from seqmill.config.data import DataConfig, Source
 from seqmill.sources.chunks import scan_sources
-from seqmill.sources.rows import read_rows
-from seqmill.store import open_store, read_blob
+from seqmill.store import open_store
 
 
 def read_source(folder, sides, chunk_lines=4, **keys):
@@ -14,8 +13,18 @@ def read_source(folder, sides, chunk_lines=4, **keys):
     [source] = scan_sources(data, sides, open_store(folder / "store"), None, to_upload=bool)
     rows = []
     for chunk in source.chunks:
-        raw = read_rows(list(map(read_blob, chunk.pieces)), chunk.layout)
+        raw = chunk.read_rows()
         texts = (map(oracle.clean, side.to_pylist()) for side in raw.sides)
-        for line, reason, *own in zip(raw.lines.tolist(), raw.reasons, *texts, strict=True):
-            rows.append((chunk.first_line + line, Reason(reason).label, *own))
+        for line, reason, *sides in zip(raw.lines.tolist(), raw.reasons, *texts, strict=True):
+            rows.append((chunk.first_line + line, Reason(reason).label, *sides))
     return rows
+
+
+def read_saved(workspace, name, content, **keys):
+    """Write an English-French file, and return its rows."""
+    workspace.write(name, content)
+    return read_source(workspace.folder, ("en", "fr"), chunk_lines=2, path=name, **keys)
+
+
+def saved_texts(workspace, name, content, **keys):
+    return [row[2:] for row in read_saved(workspace, name, content, **keys)]

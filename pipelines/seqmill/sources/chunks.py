@@ -6,27 +6,28 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Any
 
 from seqcore.base.errors import InputError
 from seqcore.base.prefetch import THREADS
 from seqmill.base.addresses import shown_path
+from seqmill.base.json_values import JsonDict
 from seqmill.base.progress import progress_bar
 from seqmill.cluster import Cluster
 from seqmill.config.data import DataConfig, Source
-from seqmill.sources.columns.quoting import is_quoted
-from seqmill.sources.files.archives import with_only_members
-from seqmill.sources.files.locate import Location, locate
+from seqmill.sources.base.interface import ReadOptions
+from seqmill.sources.files.archives import with_sole_members
+from seqmill.sources.files.locate import locate
+from seqmill.sources.files.location import Location
 from seqmill.sources.formats import QUOTED_TSV, READERS
-from seqmill.sources.layouts import find_layout
-from seqmill.sources.read_options import check_keys, reading_of
-from seqmill.sources.records import ReadOptions
-from seqmill.sources.rows import Columns, Layout
-from seqmill.sources.scan import Request, Scan, recall, scan
-from seqmill.sources.uploaded import Files, UploadedData
-from seqmill.store import Store, Stored
+from seqmill.sources.rows import Columns, Layout, RawRows, read_rows
+from seqmill.sources.scanning.chunk_layout import find_layout
+from seqmill.sources.scanning.format_choice import check_keys, read_options
+from seqmill.sources.scanning.scan import Scan, ScannedFiles, ScanRequest, recall, scan_file
+from seqmill.sources.scanning.tsv_quoting import is_quoted
+from seqmill.sources.uploaded import UploadedData
+from seqmill.store import Store, Stored, read_blob
 
-# Below this, files are read and checked before Ray starts, so that a fault shows at once.
+# Local files up to this total are read and checked before Ray starts, so a fault shows at once.
 _WORTH_RAY_BYTES = 32 << 20
 
 
@@ -35,29 +36,36 @@ class Chunk:
     """A run of rows from one file, or from one group of line-aligned files."""
 
     files: tuple[Location, ...]
-    first_lines: tuple[int, ...]
+    first_lines: tuple[int, ...]  # One for each file.
     rows: int
-    pieces: tuple[Stored, ...]
+    raw_chunks: tuple[Stored, ...]  # Each file's part of the chunk, as the store keeps it.
     layout: Layout
+
+    @property
+    def pieces(self) -> tuple[Stored, ...]:
+        return self.raw_chunks
 
     @property
     def first_line(self) -> int:
         return self.first_lines[0]
 
-    def origin(self, line: int = 0) -> dict[str, Any]:
+    def origin(self, line: int = 0) -> JsonDict:
         return {"file": str(self.files[0]), "line": self.first_line + line}
+
+    def read_rows(self) -> RawRows:
+        return read_rows(list(map(read_blob, self.raw_chunks)), self.layout)
 
 
 @dataclass(frozen=True)
 class ScannedSource:
     split: str
     source: Source
-    groups: list[Files]  # Of line-aligned files.
+    groups: list[ScannedFiles]  # Each group is one file, or several line-aligned files.
     chunks: list[Chunk]
     root: str = "."
 
     @property
-    def files(self) -> Files:
+    def files(self) -> ScannedFiles:
         return [each for group in self.groups for each in group]
 
     @property
@@ -66,35 +74,34 @@ class ScannedSource:
 
 
 @dataclass
-class _Group:
-    """One file, or several that are line-aligned, with the scans that are known so far."""
+class _FileGroup:
+    """One file of a source, or several line-aligned files, while they are being scanned."""
 
     owner: ScannedSource
-    reading: ReadOptions
-    files: Sequence[tuple[Location, Scan | None]]
+    options: ReadOptions
+    locations: Sequence[Location]
+    uploaded: ScannedFiles | None = None  # Set if a submitting client has scanned the files.
 
     @property
-    def unread(self) -> list[Request]:
-        return [_request(file, self.reading) for file, found in self.files if not found]
+    def requests(self) -> list[ScanRequest]:
+        options = self.options
+        if options.format not in READERS:
+            # Lines are stored as they are, so a new choice of columns reads no file again.
+            options = ReadOptions("text", options.encoding, options.chunk_lines)
+        return [] if self.uploaded else [ScanRequest(each, options) for each in self.locations]
 
-    def with_scans(self, scans: Mapping[Request, Scan]) -> Files:
-        read = ((file, found or scans[_request(file, self.reading)]) for file, found in self.files)
-        return [(replace(file, member=found.member), found) for file, found in read]
-
-
-def _request(location: Location, reading: ReadOptions) -> Request:
-    """Lines are stored as they are, so a new choice of columns reads no file again."""
-    as_lines = ReadOptions("text", reading.encoding, reading.chunk_lines)
-    return Request(location, reading if reading.format in READERS else as_lines)
+    def with_scans(self, scans: Mapping[ScanRequest, Scan]) -> ScannedFiles:
+        pairs = ((request.location, scans[request]) for request in self.requests)
+        return self.uploaded or [(replace(file, member=scan.member), scan) for file, scan in pairs]
 
 
-def _local_bytes(requests: Iterable[Request]) -> int:
-    places = (each.location for each in requests)
-    return sum(Path(each.address).stat().st_size for each in places if not each.is_remote)
+def _local_bytes(requests: Iterable[ScanRequest]) -> int:
+    locations = (each.location for each in requests)
+    return sum(Path(each.address).stat().st_size for each in locations if not each.is_remote)
 
 
-def _for_tasks(unread: Collection[Request], cluster: Cluster) -> list[Request]:
-    """Other nodes can fetch a remote file, and only this one is sure to see a local one."""
+def _requests_for_tasks(unread: Collection[ScanRequest], cluster: Cluster) -> list[ScanRequest]:
+    """Pick the files that Ray tasks scan. Other nodes may not see this node's local files."""
     if unread and cluster.has_several_nodes:
         return [each for each in unread if each.location.is_remote]
     if _local_bytes(unread) <= _WORTH_RAY_BYTES:
@@ -103,99 +110,95 @@ def _for_tasks(unread: Collection[Request], cluster: Cluster) -> list[Request]:
 
 
 def _scan_all(
-    requests: list[Request], store: Store, cluster: Cluster | None, keep: bool
-) -> dict[Request, Scan]:
-    """Read in threads, so that a job with nothing to do never starts Ray. Parse much in tasks."""
+    requests: list[ScanRequest], store: Store, cluster: Cluster | None, may_write: bool
+) -> dict[ScanRequest, Scan]:
+    """Recall or scan each file, mostly in threads, so that a finished job never starts Ray."""
     pool = ThreadPoolExecutor(THREADS)
     try:
-        keys = dict(zip(requests, pool.map(Request.note_key, requests), strict=True))
+        keys = dict(zip(requests, pool.map(ScanRequest.note_key, requests), strict=True))
         recalled = zip(requests, pool.map(partial(recall, store=store), keys.values()), strict=True)
-        scans = {each: found for each, found in recalled if found}
-        unread = {r: (r, keys[r], store if keep else None) for r in requests if r not in scans}
-        tasks = [unread.pop(each) for each in _for_tasks(unread, cluster)] if cluster else []
-        results = pool.map(lambda call: scan(*call), unread.values())
-        if cluster and (tasks or _local_bytes(unread) > _WORTH_RAY_BYTES):
-            results = chain((each for _, each in cluster.map(scan, tasks, "clean")), results)
+        scans = {request: known for request, known in recalled if known}
+        calls = {r: (r, keys[r], store if may_write else None) for r in requests if r not in scans}
+        tasks = [calls.pop(each) for each in _requests_for_tasks(calls, cluster)] if cluster else []
+        results = pool.map(lambda call: scan_file(*call), calls.values())
+        # With much to read, this starts Ray while the threads work, even if there are no tasks.
+        if cluster and (tasks or _local_bytes(calls) > _WORTH_RAY_BYTES):
+            results = chain((each for _, each in cluster.map(scan_file, tasks, "clean")), results)
         with progress_bar("read", len(requests)) as bar:
-            for request, found in results:
-                scans[request] = found
+            for request, scan in results:
+                scans[request] = scan
                 bar.show(len(scans))
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
     return scans
 
 
-def _check_decodable(location: Location, found: Scan, source: Source, split: str) -> None:
-    if found.first_undecodable and (source.undecodable == "error" or split != "train"):
-        can_drop = ', or set undecodable = "drop" to drop and count such rows' * (split == "train")
+def _check_decodable(location: Location, scan: Scan, source: Source, split: str) -> None:
+    can_drop = split == "train"
+    if scan.first_undecodable and (source.undecodable == "error" or not can_drop):
+        other_fix = ', or set undecodable = "drop" to drop and count such rows' if can_drop else ""
         raise InputError(
-            f"{location}:{found.first_undecodable}: the bytes are not valid {source.encoding}. "
-            f'Set the source\'s `encoding`, such as "cp1252" or "utf-16"{can_drop}.'
+            f"{location}:{scan.first_undecodable}: the bytes are not valid {source.encoding}. "
+            f'Set the source\'s `encoding`, such as "cp1252" or "utf-16"{other_fix}.'
         )
 
 
-def _check_aligned(files: Sequence[tuple[Location, Scan]], unit: str) -> None:
-    if len({found.lines for _, found in files}) > 1:
-        counts = " but ".join(f"{location} has {found.lines} {unit}" for location, found in files)
-        raise InputError(
-            f"{counts}. Aligned files need the same number of {unit}, blank ones included."
-        )
-    if len({found.keys for _, found in files}) > 1:
+def _check_aligned(files: ScannedFiles, rows: str) -> None:
+    if len({scan.lines for _, scan in files}) > 1:
+        counts = " but ".join(f"{location} has {scan.lines} {rows}" for location, scan in files)
+        rule = f"Aligned files need the same number of {rows}, blank ones included."
+        raise InputError(f"{counts}. {rule}")
+    if len({scan.keys for _, scan in files}) > 1:
         names = " and ".join(str(location) for location, _ in files)
-        raise InputError(
-            f"{names} differ in their documents or segment ids. Put both in one order."
-        )
+        fix = "Put both in one order."
+        raise InputError(f"{names} differ in their documents or segment ids. {fix}")
 
 
-def _cut(
-    files: Files, source: Source, reading: ReadOptions, store: Store, keep: bool
-) -> list[Chunk]:
-    _check_aligned(files, "segments" if reading.format in READERS else "lines")
-    if len(files) > 1 and reading.columns:
-        files = [files[int(number) - 1] for number in reading.columns]
+def _chunks_of(
+    files: ScannedFiles, source: Source, options: ReadOptions, store: Store, may_write: bool
+) -> Iterable[Chunk]:
+    _check_aligned(files, "segments" if options.format in READERS else "lines")
+    if len(files) > 1 and options.columns:
+        files = [files[int(number) - 1] for number in options.columns]
     locations, scans = zip(*files, strict=True)
-    layout, chunks = find_layout(files, reading, bool(source.format), store, keep), []
-    for index, start in enumerate(range(0, scans[0].lines, reading.chunk_lines)):
-        rows, own = min(reading.chunk_lines, scans[0].lines - start), layout
+    file_layout = find_layout(files, options, bool(source.format), store, may_write)
+    for index, start in enumerate(range(0, scans[0].lines, options.chunk_lines)):
+        rows, layout = min(options.chunk_lines, scans[0].lines - start), file_layout
         if isinstance(layout, Columns):
-            own = replace(layout, lines_above_data=max(layout.lines_above_data - start, 0))
-            rows -= own.lines_above_data
+            layout = replace(layout, lines_above_data=max(layout.lines_above_data - start, 0))
+            rows -= layout.lines_above_data
         if rows > 0:
-            first_lines = tuple(found.first_lines[index] for found in scans)
-            pieces = tuple(store.blob(found.pieces[index]) for found in scans)
-            chunks.append(Chunk(locations, first_lines, rows, pieces, own))
-    return chunks
+            first_lines = tuple(scan.first_lines[index] for scan in scans)
+            raw_chunks = tuple(store.blob(scan.pieces[index]) for scan in scans)
+            yield Chunk(locations, first_lines, rows, raw_chunks, layout)
 
 
-def _groups(
+def _file_groups(
     owner: ScannedSource,
     data: DataConfig,
-    sides: tuple[str, ...],
+    languages: tuple[str, ...],
     key: str,
     store: Store,
-    keep: bool,
-) -> list[_Group]:
-    source = owner.source
-    if isinstance(data, UploadedData) and (uploaded := data.groups(key)):
-        return [
-            _Group(owner, reading_of(source, [at for at, _ in f], sides, data.chunk_lines, key), f)
-            for f in uploaded
-        ]
+    may_write: bool,
+) -> list[_FileGroup]:
+    source, sides = owner.source, owner.source.sides(languages)
+
+    def group(locations: Sequence[Location], uploaded: ScannedFiles | None = None) -> _FileGroup:
+        options = read_options(source, locations, sides, data.chunk_lines, key)
+        return _FileGroup(owner, options, locations, uploaded)
+
+    if isinstance(data, UploadedData) and (uploads := data.groups(key)):
+        return [group([location for location, _ in files], files) for files in uploads]
     located = locate(source, data.root, sides, owner.split, key)
-    groups = [
-        _Group(
-            owner, reading_of(source, each, sides, data.chunk_lines, key), [(f, None) for f in each]
-        )
-        for each in (with_only_members(group, store, keep) for group in located)
-    ]
-    check_keys(source, data.root, {each.reading.format for each in groups}, key)
+    groups = [group(with_sole_members(each, store, may_write)) for each in located]
+    check_keys(source, data.root, {each.options.format for each in groups}, key)
     return groups
 
 
-def _is_quoted_tsv(reading: ReadOptions, found: Scan) -> bool:
-    return reading.format == "tsv" and (
-        found.format == QUOTED_TSV
-        or is_quoted(found.quotes, found.opening, len(reading.languages), reading.encoding)
+def _is_quoted_tsv(options: ReadOptions, scan: Scan) -> bool:
+    return options.format == "tsv" and (
+        scan.format == QUOTED_TSV
+        or is_quoted(scan.quotes, scan.opening, len(options.languages), options.encoding)
     )
 
 
@@ -207,35 +210,35 @@ def scan_sources(
     splits: Sequence[str] = ("train", "valid", "test"),
     to_upload: Callable[[Source], bool] | None = None,
 ) -> list[ScannedSource]:
-    """Return the sources in job order. With no cluster, write nothing.
+    """Scan the sources, and return them in job order. With no cluster, nothing is stored.
 
-    With `to_upload`, read only the sources that it picks, and write them in any case.
+    With `to_upload`, only the sources that it accepts are scanned, and they are always stored.
     """
-    scanned, keep = [], bool(cluster or to_upload)
-    groups: list[_Group] = []
+    sources, may_write = [], bool(cluster or to_upload)
+    groups: list[_FileGroup] = []
     for split in splits:
         for index, source in enumerate(getattr(data, split)):
-            scanned.append(owner := ScannedSource(split, source, [], [], data.root))
+            sources.append(owner := ScannedSource(split, source, [], [], data.root))
             if not to_upload or to_upload(source):
                 key = f"data.{split}[{index}]"
-                groups += _groups(owner, data, source.sides(languages), key, store, keep)
-    scans: dict[Request, Scan] = {}
+                groups += _file_groups(owner, data, languages, key, store, may_write)
+    scans: dict[ScanRequest, Scan] = {}
 
     def scan_unread() -> None:
-        wanted = (each for group in groups for each in group.unread if each not in scans)
-        if requests := list(dict.fromkeys(wanted)):
-            scans.update(_scan_all(requests, store, cluster, keep))
+        unread = (each for group in groups for each in group.requests if each not in scans)
+        if requests := list(dict.fromkeys(unread)):
+            scans.update(_scan_all(requests, store, cluster, may_write))
 
     scan_unread()
-    # Only a pass over a tab-separated file shows that its cells are quoted, and need a parser.
+    # Only a scan shows that a TSV file's cells are quoted. Such a file is parsed in a second scan.
     for group in groups:
-        if _is_quoted_tsv(group.reading, group.with_scans(scans)[0][1]):
-            group.reading = replace(group.reading, format=QUOTED_TSV)
+        if _is_quoted_tsv(group.options, group.with_scans(scans)[0][1]):
+            group.options = replace(group.options, format=QUOTED_TSV)
     scan_unread()
     for group in groups:
         owner, files = group.owner, group.with_scans(scans)
-        for location, found in files:
-            _check_decodable(location, found, owner.source, owner.split)
+        for location, scan in files:
+            _check_decodable(location, scan, owner.source, owner.split)
         owner.groups.append(files)
-        owner.chunks.extend(_cut(files, owner.source, group.reading, store, keep))
-    return scanned
+        owner.chunks.extend(_chunks_of(files, owner.source, group.options, store, may_write))
+    return sources

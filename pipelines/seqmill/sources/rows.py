@@ -1,7 +1,8 @@
-"""A chunk's pieces as rows. In line-based text only LF ends a line, and quotes are text."""
+"""Turning raw chunks into rows. In plain text and TSV, only LF ends a line, and quotes are text."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Literal
 
 import numpy as np
@@ -10,10 +11,9 @@ import pyarrow.compute as pc
 
 from seqcore.text.filters.config import Reason, mark
 from seqcore.text.filters.measures import matches
-from seqcore.text.words import text_array
 from seqmill.engine.tables import array, side_columns
-from seqmill.sources.columns.direction import LanguageFields
-from seqmill.sources.decoding import is_valid_utf8, line_ends
+from seqmill.sources.base.lines import is_valid_utf8, line_ends
+from seqmill.sources.columns.language_fields import LanguageFields
 from seqmill.sources.records import from_piece
 
 _BLANK = r"^[\s\p{Z}\x{feff}]*$"
@@ -22,18 +22,17 @@ _NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 
 @dataclass(frozen=True)
 class Columns:
-    """Which tab-separated fields, counted from 0, hold the sides."""
+    """Which fields of a TSV file hold the sides and the score. Fields are counted from 0."""
 
     picked: tuple[int, ...]
-    # False where rows have no other fields as a rule, so that one more means a stray tab.
-    allows_more: bool
+    allows_more: bool  # If False, a row with text in an extra field has a stray tab.
     score: int | None = None
     lines_above_data: int = 0
     fields: LanguageFields | None = None
-    width: int = 0  # Where rows have further fields as a rule, how many they have in all.
+    width: int = 0  # If nearly all rows have the same unread fields: the number of all fields.
 
 
-# Pieces hold one side's lines each, or records; or the one piece holds tab-separated lines.
+# What a chunk's raw chunks hold: the lines of one side each, records, or tab-separated lines.
 Layout = Literal["lines", "records"] | Columns
 
 
@@ -45,17 +44,19 @@ class RawRows:
     scores: np.ndarray | None = None  # NaN where a row has no number.
 
 
-def _lines(piece: bytes) -> tuple[pa.Array, np.ndarray]:
-    """Return the lines, with their ends, and a mask of those that are not UTF-8."""
-    offsets = np.append(0, line_ends(piece))
-    count = len(offsets) - 1
-    lines = pa.LargeStringArray.from_buffers(count, pa.py_buffer(offsets), pa.py_buffer(piece))
-    if not is_valid_utf8(piece):
-        raw = piece.split(b"\n")[:-1]
-        texts = [line.decode(errors="replace") for line in raw]
-        changed = [text.encode() != line for text, line in zip(texts, raw, strict=True)]
-        return text_array(texts), np.array(changed)
-    return lines, np.zeros(count, bool)
+def _repair(raw_chunk: bytes) -> tuple[bytes, list[int]]:
+    """Return the chunk as valid UTF-8, and the indexes of the lines that were not valid."""
+    if is_valid_utf8(raw_chunk):
+        return raw_chunk, []
+    repaired = raw_chunk.decode(errors="replace").encode()
+    pairs = zip(raw_chunk.split(b"\n"), repaired.split(b"\n"), strict=True)
+    return repaired, [index for index, (before, after) in enumerate(pairs) if before != after]
+
+
+def _strings(text: bytes, offsets: np.ndarray) -> pa.Array:
+    """Cut text into strings without copying it. So each keeps the tab or line end after it."""
+    buffers = pa.py_buffer(offsets), pa.py_buffer(text)
+    return pa.LargeStringArray.from_buffers(len(offsets) - 1, *buffers)
 
 
 def _has_text(strings: pa.Array) -> np.ndarray:
@@ -63,62 +64,59 @@ def _has_text(strings: pa.Array) -> np.ndarray:
 
 
 def _numbers(texts: pa.Array) -> np.ndarray:
-    """Spreadsheets in many countries write a decimal comma."""
+    """Parse scores, with NaN for other text. Many countries' spreadsheets write a decimal comma."""
     texts = pc.replace_substring(pc.utf8_trim_whitespace(texts), ",", ".")
     numbers = pc.if_else(pc.match_substring_regex(texts, _NUMBER), texts, "nan")
     values: np.ndarray = numbers.cast(pa.float64()).to_numpy()
     return values
 
 
-def _split_columns(piece: bytes, columns: Columns) -> RawRows:
-    lines, undecodable = _lines(piece)
-    if undecodable.any():
-        piece = piece.decode(errors="replace").encode()
-    # Each field keeps the tab or line end after it, so that none has to be copied.
-    data = np.frombuffer(piece, np.uint8)
-    ends = np.flatnonzero(data - np.uint8(ord("\t")) < 2)
-    buffers = pa.py_buffer(np.append(0, ends + 1)), pa.py_buffer(piece)
-    fields = pa.LargeStringArray.from_buffers(len(ends), *buffers)
-    edges = np.append(0, np.flatnonzero(data[ends] == ord("\n")) + 1)[columns.lines_above_data :]
-    starts, widths = edges[:-1], np.diff(edges)
-    lines, undecodable = lines[columns.lines_above_data :], undecodable[columns.lines_above_data :]
+def _split_tsv(raw_chunk: bytes, layout: Columns) -> RawRows:
+    text, undecodable = _repair(raw_chunk)
+    data, skipped = np.frombuffer(text, np.uint8), layout.lines_above_data
+    separators = np.flatnonzero(data - np.uint8(ord("\t")) < 2)  # Tab is 9, and LF is 10.
+    offsets = np.append(0, separators + 1)
+    first_fields = np.append(0, np.flatnonzero(data[separators] == ord("\n")) + 1)[skipped:]
+    fields, lines = _strings(text, offsets), _strings(text, offsets[first_fields])
+    starts, widths = first_fields[:-1], np.diff(first_fields)
+    line_numbers = np.arange(len(lines)) + skipped
     reasons = np.zeros(len(lines), np.uint8)
-    mark(reasons, undecodable, Reason.UNDECODABLE)
-    picked = columns.picked + (columns.fields.columns if columns.fields else ())
-    needed = max(*picked, columns.score or 0) + 1
+    mark(reasons, np.isin(line_numbers, undecodable), Reason.UNDECODABLE)
+    picked = layout.picked + (layout.fields.columns if layout.fields else ())
+    needed = max(*picked, layout.score or 0) + 1
     malformed = np.zeros(len(lines), bool)
     short = np.flatnonzero(widths < needed)
     malformed[short] = _has_text(lines.take(short))
-    if not columns.allows_more:
-        most = max(needed, columns.width)
+    if not layout.allows_more:
+        most = max(needed, layout.width)
         long = np.flatnonzero(widths > most)
         rest = pc.split_pattern(lines.take(long), "\t", max_splits=most)
         malformed[long] = _has_text(pc.list_element(rest, most))
     mark(reasons, malformed, Reason.MALFORMED)
 
     def column(index: int) -> pa.Array:
-        return fields.take(pa.array(starts + index, mask=malformed | (widths <= index))).fill_null(
-            ""
-        )
+        is_missing = malformed | (widths <= index)
+        return fields.take(pa.array(starts + index, mask=is_missing)).fill_null("")
 
     sides = list(map(column, picked))
-    if columns.fields:
-        sides = columns.fields.arrange(sides, reasons)
+    if layout.fields:
+        sides = layout.fields.arrange(sides, reasons)
     if malformed.any():  # Such a row keeps its whole line on the first side, for `show dropped`.
         sides[0] = pc.if_else(malformed, lines, sides[0])
-    scores = None if columns.score is None else _numbers(column(columns.score))
-    return RawRows(np.arange(len(lines)) + columns.lines_above_data, sides, reasons, scores)
+    scores = None if layout.score is None else _numbers(column(layout.score))
+    return RawRows(line_numbers, sides, reasons, scores)
 
 
-def read_rows(pieces: Sequence[bytes], layout: Layout) -> RawRows:
+def read_rows(raw_chunks: Sequence[bytes], layout: Layout) -> RawRows:
     if isinstance(layout, Columns):
-        return _split_columns(pieces[0], layout)
+        return _split_tsv(raw_chunks[0], layout)
     if layout == "lines":
-        sides, undecodable = zip(*map(_lines, pieces), strict=True)
+        texts, undecodable = zip(*map(_repair, raw_chunks), strict=True)
+        sides = [_strings(text, np.append(0, line_ends(text))) for text in texts]
         reasons = np.zeros(len(sides[0]), np.uint8)
-        mark(reasons, np.any(undecodable, axis=0), Reason.UNDECODABLE)
-        return RawRows(np.arange(len(reasons)), list(sides), reasons)
-    tables = list(map(from_piece, pieces))
+        reasons[list(chain(*undecodable))] = Reason.UNDECODABLE
+        return RawRows(np.arange(len(reasons)), sides, reasons)
+    tables = list(map(from_piece, raw_chunks))
     scores = _numbers(array(tables[0], "score"))
     return RawRows(
         tables[0]["line"].to_numpy(),

@@ -1,34 +1,33 @@
-"""The sources of a submitted job that its client has read into the store."""
+"""The sources of a submitted job that the client has scanned and uploaded to the store."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any
 
 from seqmill.base.addresses import shown_path
+from seqmill.base.json_values import JsonDict
 from seqmill.config.data import DataConfig
-from seqmill.sources.files.locate import Location
-from seqmill.sources.scan import Scan
+from seqmill.sources.files.location import Location
+from seqmill.sources.scanning.scan import Scan, ScannedFiles
 
-Files = list[tuple[Location, Scan]]
-# Under a source's key, such as "data.train[0]": its groups of line-aligned files, as plain data.
-Uploads = Mapping[str, Sequence[Sequence[Sequence[Any]]]]
+# Each source's groups of files, as [location, scan] pairs, under a key such as "data.train[0]".
+Uploads = Mapping[str, Sequence[Sequence[Sequence[JsonDict]]]]
 
 
-def as_upload(groups: Sequence[Files]) -> list[list[list[Any]]]:
-    def plain(file: Location) -> dict[str, Any]:
+def as_upload(groups: Sequence[ScannedFiles]) -> list[list[list[JsonDict]]]:
+    def plain(file: Location) -> JsonDict:
         return asdict(replace(file, address=shown_path(file.address)))
 
-    return [[[plain(file), asdict(found)] for file, found in files] for files in groups]
+    return [[[plain(file), asdict(scan)] for file, scan in files] for files in groups]
 
 
 @dataclass(frozen=True, kw_only=True)
 class UploadedData(DataConfig):
-    """Rows still trace to the client's files, which the cluster never opens."""
+    """A job's data with the client's scans. The cluster never opens the client's files."""
 
     uploads: Uploads = field(compare=False, repr=False)
 
-    def groups(self, key: str) -> list[Files]:
+    def groups(self, key: str) -> list[ScannedFiles]:
         return [
-            [(Location(**location), Scan(**found)) for location, found in group]
+            [(Location(**location), Scan(**scan)) for location, scan in group]
             for group in self.uploads.get(key, ())
         ]

@@ -1,9 +1,12 @@
-"""Files that a command reads whole, by the readers that corpora go through."""
+"""Small files that a command reads whole, such as references and glossaries."""
 
 import re
 import tempfile
 from itertools import accumulate
 from pathlib import Path
+from typing import NamedTuple
+
+import pyarrow.compute as pc
 
 from seqcore.base.errors import InputError
 from seqcore.text.filters.config import Reason
@@ -12,12 +15,15 @@ from seqmill.base.addresses import is_url
 from seqmill.config.data import DataConfig, Source
 from seqmill.sources.chunks import scan_sources
 from seqmill.sources.formats import format_of, keys_of
-from seqmill.sources.rows import read_rows
 from seqmill.store import FolderStore, read_blob
 
-Row = tuple[int, Reason, list[str]]  # Its line, what the reader made of it, and its sides.
-
 _MOST_BYTES = 1 << 30
+
+
+class _FileRow(NamedTuple):
+    line: int
+    reason: Reason
+    texts: list[str]
 
 
 def _require_small(path: str, size: int) -> None:
@@ -25,11 +31,12 @@ def _require_small(path: str, size: int) -> None:
         raise InputError(f"{path} holds over {_MOST_BYTES >> 30} GiB. Give a part of it.")
 
 
-def _rows(path: str, sides: tuple[str, ...], encoding: str, is_text: bool) -> list[Row]:
+def _read_file(path: str, sides: tuple[str, ...], encoding: str, is_text: bool) -> list[_FileRow]:
+    """Read a file with the readers of corpora, through a temporary store."""
     if not is_url(path) and not Path(path).is_file():
         raise InputError(f"There is no file {path}.")
     _require_small(path, 0 if is_url(path) else Path(path).stat().st_size)
-    # One --encoding serves all of a command's files, so it is no fault if it does not apply.
+    # One --encoding serves all of a command's files, so formats with no encoding ignore it.
     keys = keys_of("text" if is_text else format_of(path) or "tsv")
     source = Source(
         path=path,
@@ -46,33 +53,31 @@ def _rows(path: str, sides: tuple[str, ...], encoding: str, is_text: bool) -> li
                 f"{path}:{line}: the bytes are not valid {encoding}. Give the file's --encoding, "
                 "such as cp1252 or utf-16."
             )
-        sizes = (len(read_blob(piece)) for chunk in scanned.chunks for piece in chunk.pieces)
+        sizes = (len(read_blob(raw)) for chunk in scanned.chunks for raw in chunk.raw_chunks)
         for unpacked in accumulate(sizes):
             _require_small(path, unpacked)
         for chunk in scanned.chunks:
-            raw = read_rows(list(map(read_blob, chunk.pieces)), chunk.layout)
-            columns = raw.lines.tolist(), raw.reasons, *(side.to_pylist() for side in raw.sides)
-            rows += [
-                (chunk.first_line + at, Reason(why), [each.strip("\t\r\n\ufeff") for each in texts])
-                for at, why, *texts in zip(*columns, strict=True)
-            ]
+            raw = chunk.read_rows()
+            cells = (pc.utf8_trim(side, "\t\r\n\ufeff").to_pylist() for side in raw.sides)
+            for line, reason, *texts in zip(raw.lines.tolist(), raw.reasons, *cells, strict=True):
+                rows.append(_FileRow(chunk.first_line + line, Reason(reason), texts))
     return rows
 
 
 def read_lines(path: str, encoding: str) -> list[str]:
-    """A blank line holds its place. SGML gives a line for each segment."""
-    return [text for _, _, [text] in _rows(path, ("text",), encoding, format_of(path) != "sgml")]
+    """Return a file's lines, blank ones included. SGML gives a line for each segment."""
+    rows = _read_file(path, ("text",), encoding, is_text=format_of(path) != "sgml")
+    return [row.texts[0] for row in rows]
 
 
 def read_glossary(path: str, languages: tuple[str, ...], encoding: str) -> dict[str, str]:
     terms: dict[tuple[str, ...], tuple[int, str, str]] = {}
     try:
-        rows = _rows(path, languages, encoding, is_text=False)
-    except InputError as error:  # A glossary has none of a source's settings.
+        rows = _read_file(path, languages, encoding, is_text=False)
+    except InputError as error:  # Replace advice about a source's keys, which a glossary lacks.
         fix = f"Save it as .tsv or .csv, with a column headed {' and one headed '.join(languages)}."
-        raise InputError(
-            re.sub(r"Set the source's `(columns|separator)`.*", fix, str(error))
-        ) from None
+        message = re.sub(r"Set the source's `(columns|separator)`.*", fix, str(error))
+        raise InputError(message) from None
     for line, reason, texts in rows:
         source, target = (" ".join(each.split()) for each in texts)
         if reason not in (Reason.KEPT, Reason.MALFORMED) or not (source or target):

@@ -1,1 +1,1 @@
-"""Deciding which of a file's columns hold the job's languages."""
+"""Deciding which of a file's columns hold the job's sides. Start at `table_layout.py`."""

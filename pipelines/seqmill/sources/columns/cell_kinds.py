@@ -1,4 +1,4 @@
-"""What a table's column holds, judged from a sample of its cells."""
+"""Classifying a column as text, numbers, URLs and so on, from a sample of its cells."""
 
 import re
 from collections import Counter
@@ -8,11 +8,11 @@ from enum import Enum
 from seqmill.sources.columns.names import fits_any, is_language
 
 
-class Kind(Enum):
-    """Each value is what a message calls such cells."""
+class CellKind(Enum):
+    """What a column holds. Each value is the wording that messages use."""
 
     TEXT = "text"
-    WORD = "single words"  # Terms or names. Only the other columns can tell which.
+    WORD = "single words"  # Terms or identifiers: only the other columns can tell which.
     LABEL = "labels"
     LANGUAGE = "language codes"
     NUMBER = "numbers"
@@ -23,28 +23,35 @@ class Kind(Enum):
     EMPTY = "nothing"
 
 
-NOT_TEXT = (Kind.LANGUAGE, Kind.NUMBER, Kind.DATE, Kind.ADDRESS, Kind.KEY, Kind.CREDIT)
+NOT_TEXT = (
+    CellKind.LANGUAGE,
+    CellKind.NUMBER,
+    CellKind.DATE,
+    CellKind.ADDRESS,
+    CellKind.KEY,
+    CellKind.CREDIT,
+)
 
 _TIME = r"\d\d?:\d\d(:\d\d([.,]\d+)?)?( ?[AP]M| ?Z| ?UTC| ?[-+]\d\d:?\d\d)?"
 _DAY = (
     r"(\d{1,4}([-/.])(\d\d?|[A-Z][a-z]{2})\2\d{1,4}"
     r"|([A-Z][a-z]{2,8} \d\d?,|\d\d?\.? [A-Z][a-z]{2,8}) \d{4})"
 )
-# The first that matches a whole cell gives its kind. All but URLs and credits are ASCII, since
-# a sentence of a script without spaces would otherwise pass for a key.
+# The first pattern that matches a whole cell gives its kind. \w matches only ASCII here, since a
+# sentence in a script without spaces would otherwise pass for a key.
 _PATTERNS = {
-    Kind.DATE: rf"{_DAY}([ T]{_TIME})?|{_TIME}",
-    Kind.NUMBER: r"[-+#]?[.,]?\d[\d.,]*([eE][-+]?\d+)? ?%?",
-    Kind.ADDRESS: (
+    CellKind.DATE: rf"{_DAY}([ T]{_TIME})?|{_TIME}",
+    CellKind.NUMBER: r"[-+#]?[.,]?\d[\d.,]*([eE][-+]?\d+)? ?%?",
+    CellKind.ADDRESS: (
         r"(\w+://|www\.|urn:)\S+|[\w.+-]+@[\w.-]+|([a-z\d-]+\.)+[a-z]{2,}([/:]\S*)?"
         r"|(\.{0,2}/|[A-Z]:\\)\S+"
     ),
-    Kind.KEY: (
+    CellKind.KEY: (
         r"(?=.*(\d|_|[a-z][A-Z]|\w[.:/#|]+\w))[{<#@$]?[\w.:/#|@+=~-]*[\w=][}>]?"
         r"|[a-f]{16,}|[a-z]+(-[a-z]+){2,}"
     ),
-    Kind.CREDIT: r"(CC[- ]BY|CC0|Attribution:).*",
-    Kind.WORD: r"[A-Za-z][A-Za-z-]*",
+    CellKind.CREDIT: r"(CC[- ]BY|CC0|Attribution:).*",
+    CellKind.WORD: r"[A-Za-z][A-Za-z-]*",
 }
 _MATCHERS = {kind: re.compile(each, re.ASCII).fullmatch for kind, each in _PATTERNS.items()}
 _NO_VALUE = {"", "-", "\\n", "n/a", "na", "nan", "null", "none"}
@@ -55,40 +62,40 @@ _MOST_LABELS = 60
 _MOST_NUMBER_WORDS = 60
 
 
-def _kind_of_cell(cell: str) -> Kind:
+def _kind_of_cell(cell: str) -> CellKind:
     if len(cell) > _LONGEST_JUDGED:
-        return Kind.TEXT if " " in cell or "://" not in cell else Kind.ADDRESS
-    return next((kind for kind, matches in _MATCHERS.items() if matches(cell)), Kind.TEXT)
+        return CellKind.TEXT if " " in cell or "://" not in cell else CellKind.ADDRESS
+    return next((kind for kind, matches in _MATCHERS.items() if matches(cell)), CellKind.TEXT)
 
 
-def filled(cells: Sequence[str]) -> list[str]:
-    """Leave out what databases and spreadsheets write for no value."""
+def filled_cells(cells: Sequence[str]) -> list[str]:
+    """Return the cells with a value, leaving out markers such as "NULL" and "n/a"."""
     return [cell for cell in cells if cell.casefold() not in _NO_VALUE]
 
 
-def kind_of(cells: Sequence[str], languages: tuple[str, ...]) -> Kind:
-    """The cells are stripped, and `languages` are the job's."""
-    values = filled(cells)
+def kind_of(cells: Sequence[str], languages: tuple[str, ...]) -> CellKind:
+    """Classify a column by its stripped cells. `languages` are the job's."""
+    values = filled_cells(cells)
     if not values:
-        return Kind.WORD if any(cells) and len(cells) < 3 else Kind.EMPTY
+        return CellKind.WORD if any(cells) and len(cells) < 3 else CellKind.EMPTY
     distinct, enough = Counter(values), _USUAL_SHARE * len(values)
     repeats = len(distinct) <= len(values) / 2
     if repeats or all(fits_any(each, languages) for each in distinct):
         tags = (count for each, count in distinct.items() if is_language(each, languages))
         if sum(tags) >= enough:
-            return Kind.LANGUAGE
+            return CellKind.LANGUAGE
     kinds = Counter(map(_kind_of_cell, values))
     if sum(kinds[each] for each in NOT_TEXT) >= enough:
         return max(NOT_TEXT, key=kinds.__getitem__)
     is_few = repeats and len(values) > 2 and len(distinct) <= _MOST_LABELS
     if is_few and all(map(_SHORT_PHRASE.fullmatch, distinct)):
-        return Kind.LABEL
-    is_words = kinds[Kind.TEXT] <= len(values) - enough
-    return Kind.WORD if is_words else Kind.TEXT
+        return CellKind.LABEL
+    is_words = kinds[CellKind.TEXT] <= len(values) - enough
+    return CellKind.WORD if is_words else CellKind.TEXT
 
 
 def _spell_out(numbers: Sequence[str], texts: Sequence[str]) -> bool:
-    """In the names of numbers, most words always come with one digit, as "twenty" does with 2."""
+    """Say whether the texts spell out the numbers: "twenty" always comes with the digit 2."""
     everywhere = set.intersection(*map(set, numbers))
     digits_with: dict[str, set[str]] = {}
     for number, text in zip(numbers, texts, strict=True):
@@ -98,15 +105,15 @@ def _spell_out(numbers: Sequence[str], texts: Sequence[str]) -> bool:
     return is_words and sum(map(bool, digits_with.values())) > len(digits_with) / 2
 
 
-def is_a_task_on(values: Sequence[str], texts: Sequence[str]) -> bool:
-    """Say whether numbers, dates or symbols are what is translated, as in 12+7 to 19.
+def is_conversion_task(values: Sequence[str], texts: Sequence[str]) -> bool:
+    """Say whether a model is meant to convert between these values and texts.
 
-    The other cases are a date written in two ways, and a number and its name.
+    Examples are "12+7" and "19", a date written in two ways, and a number and its name.
     """
     if not any(map(str.isalpha, "".join(texts))):
         return True
     if all(map(str.isdecimal, values)):
         return _spell_out(values, texts)
     numbers = ([set(re.findall(r"[1-9]\d*", cell)) for cell in side] for side in (values, texts))
-    shared = sum(bool(ours & theirs) for ours, theirs in zip(*numbers, strict=True))
+    shared = sum(bool(in_value & in_text) for in_value, in_text in zip(*numbers, strict=True))
     return shared >= _USUAL_SHARE * len(values)

@@ -1,4 +1,4 @@
-"""What a column's name says, such as `text_en`, `Source (de-DE)` or `target_lang`."""
+"""Parsing a column's name, such as `text_en`, `Source (de-DE)` or `target_lang`."""
 
 import re
 from dataclasses import dataclass
@@ -9,11 +9,11 @@ from seqcore.text.languages import base_code, closeness, is_surely_a_language
 LONGEST_NAME = 100
 _MOST_WORDS = 6
 
-_SIDES = {
+_SIDE_WORDS = {
     "source": 0, "src": 0, "original": 0,
     "target": 1, "tgt": 1, "trg": 1, "translation": 1, "translated": 1,
 }  # fmt: skip
-_SIDES_OF_LANGUAGES = {
+_LANGUAGE_SIDE_WORDS = {
     "source": 0, "src": 0, "from": 0, "sl": 0, "1": 0,
     "target": 1, "tgt": 1, "trg": 1, "to": 1, "tl": 1, "dest": 1, "2": 1,
 }  # fmt: skip
@@ -22,13 +22,13 @@ _TEXT_WORDS = set(
     "content version side in".split()
 )
 _LANGUAGE_WORDS = {"lang", "language", "locale", "sprache", "langue", "idioma"}
-# A column with one of these in its name is about a text, and does not hold it.
-_ABOUT_WORDS = set(
+# A column with one of these words in its name holds metadata, not text.
+_METADATA_WORDS = set(
     "id idx index no nr num number key url uri link domain score date time hash label class "  # noqa: SIM905
     "category comment note context code file path count length len author user status license "
     "quality type".split()
 )
-# These may be a side, but only a language beside them tells which.
+# These words may name a side, but only a language beside them tells which side.
 _UNSURE_SIDE_WORDS = set(
     "quelle ziel quelltext zieltext ausgangstext übersetzung cible traduction origen destino "  # noqa: SIM905
     "input output reference ref col column".split()
@@ -37,20 +37,15 @@ _OTHER_WORDS = set(
     "question answer prompt response title body summary review tweet message sentiment rating "  # noqa: SIM905
     "star topic intent".split()
 )
-_KNOWN = {
-    *_SIDES,
-    *_TEXT_WORDS,
-    *_LANGUAGE_WORDS,
-    *_ABOUT_WORDS,
-    *_UNSURE_SIDE_WORDS,
-    *_OTHER_WORDS,
-}
+_HEADER_WORDS = _OTHER_WORDS.union(
+    _SIDE_WORDS, _TEXT_WORDS, _LANGUAGE_WORDS, _METADATA_WORDS, _UNSURE_SIDE_WORDS
+)
 
 _PROSE = re.compile(r'[,;!?"|\t]|\.$|://')
 _WORD_BREAK = re.compile(r"[\s_.:/#*()\[\]-]+|(?<=[a-z])(?=[A-Z\d])")
 _RUN_TOGETHER = re.compile(r"^(source|src|target|tgt|trg)(lang|language|text)$")
 _GERMAN_ENDING = re.compile(r"(?<=sch)e[rs]?$")  # As in "Englischer Satz".
-_REMARK = re.compile(r"[(\[](.*)[)\]]")
+_IN_BRACKETS = re.compile(r"[(\[](.*)[)\]]")
 _TAG = re.compile(r"[a-z]{2,3}(-[a-z]{4})?(-([a-z]{2}|\d{3}))?")
 
 
@@ -59,7 +54,7 @@ def fits_any(tag: str, languages: tuple[str, ...]) -> bool:
 
 
 def is_language(text: str, languages: tuple[str, ...]) -> bool:
-    """Many short words are a code of some language, so only the job's and major ones count."""
+    """Say whether the text names a job's or a major language. Rare codes are often just words."""
     if len(text) >= LONGEST_NAME:
         return False
     is_long_code = _TAG.fullmatch(text.casefold().replace("_", "-")) and len(text) > 2
@@ -69,18 +64,18 @@ def is_language(text: str, languages: tuple[str, ...]) -> bool:
 
 
 @dataclass(frozen=True)
-class Name:
+class ColumnName:
     language: str | None = None
-    words: tuple[str, ...] = ()  # Those besides the language, in lower case and the singular.
+    words: tuple[str, ...] = ()  # The other words of the name, in lower case and singular.
 
     @property
     def side(self) -> int | None:
         """0 for the source and 1 for the target."""
-        return _only({_SIDES[word] for word in self.words if word in _SIDES})
+        return _sole({_SIDE_WORDS[word] for word in self.words if word in _SIDE_WORDS})
 
     @property
-    def is_about_text(self) -> bool:
-        return self.is_language_field or not _ABOUT_WORDS.isdisjoint(self.words)
+    def is_metadata(self) -> bool:
+        return self.is_language_field or not _METADATA_WORDS.isdisjoint(self.words)
 
     @property
     def is_language_field(self) -> bool:
@@ -89,34 +84,39 @@ class Name:
     @property
     def side_of_language(self) -> int | None:
         """For a column of language codes, the side whose language it gives."""
-        return _only({_SIDES_OF_LANGUAGES[w] for w in self.words if w in _SIDES_OF_LANGUAGES})
+        return _sole({_LANGUAGE_SIDE_WORDS[w] for w in self.words if w in _LANGUAGE_SIDE_WORDS})
 
     @property
     def stem(self) -> tuple[str, ...]:
-        """The words that say neither side nor language, such as the `title` of `title_en`."""
-        usual = (_SIDES, _TEXT_WORDS, _LANGUAGE_WORDS, _UNSURE_SIDE_WORDS if self.language else ())
+        """The words that name neither a side nor a language, such as `title` in `title_en`."""
+        usual = (
+            _SIDE_WORDS,
+            _TEXT_WORDS,
+            _LANGUAGE_WORDS,
+            _UNSURE_SIDE_WORDS if self.language else (),
+        )
         return tuple(word for word in self.words if not any(word in each for each in usual))
 
     @property
     def may_be_a_side(self) -> bool:
         has_words = self.words and not self.stem
-        return bool(self.language or has_words) and not self.is_about_text
+        return bool(self.language or has_words) and not self.is_metadata
 
     @property
     def is_usual(self) -> bool:
-        """Whether it has only words that headers commonly have."""
+        """Whether the name has only words that are common in headers."""
         words = [word for word in self.words if not word.isdecimal()]
-        return bool(words or self.language) and _KNOWN.issuperset(words)
+        return bool(words or self.language) and _HEADER_WORDS.issuperset(words)
 
 
-def _only(found: set[int]) -> int | None:
-    return min(found) if len(found) == 1 else None
+def _sole(sides: set[int]) -> int | None:
+    return min(sides) if len(sides) == 1 else None
 
 
 def _words(text: str) -> list[str]:
     parts = (part.casefold() for part in _WORD_BREAK.split(text) if part)
     words = (word for part in parts for word in _RUN_TOGETHER.sub(r"\1 \2", part).split())
-    return [word[:-1] if word[-1] == "s" and word[:-1] in _KNOWN else word for word in words]
+    return [word[:-1] if word[-1] == "s" and word[:-1] in _HEADER_WORDS else word for word in words]
 
 
 def _language_among(words: list[str], languages: tuple[str, ...]) -> tuple[str | None, list[str]]:
@@ -124,7 +124,7 @@ def _language_among(words: list[str], languages: tuple[str, ...]) -> tuple[str |
     for length in (3, 2, 1):
         for start in range(len(words) - length + 1):
             run = words[start : start + length]
-            if any(len(word) > 2 and word in _KNOWN for word in run):
+            if any(len(word) > 2 and word in _HEADER_WORDS for word in run):
                 continue
             tag = code if _TAG.fullmatch(code := "-".join(run)) else " ".join(run)
             tag = _GERMAN_ENDING.sub("", tag)
@@ -135,22 +135,22 @@ def _language_among(words: list[str], languages: tuple[str, ...]) -> tuple[str |
 
 
 @lru_cache(4096)
-def read_name(cell: str, languages: tuple[str, ...]) -> Name:
-    """A cell that is not written as a name gives an empty one. `languages` are the job's."""
+def parse_name(cell: str, languages: tuple[str, ...]) -> ColumnName:
+    """Parse a header's cell. Prose gives an empty name. `languages` are the job's."""
     text = cell.strip()
     if len(text) >= LONGEST_NAME or _PROSE.search(text) or len(words := _words(text)) > _MOST_WORDS:
-        return Name()
-    if len(words) > 1 and _KNOWN.isdisjoint(words) and is_surely_a_language(text):
-        return Name(text)
+        return ColumnName()
+    if len(words) > 1 and _HEADER_WORDS.isdisjoint(words) and is_surely_a_language(text):
+        return ColumnName(text)
     language, others = _language_among(words, languages)
     if not language:
-        return Name(None, tuple(words))
-    # As in German (Germany) and German (de-DE).
-    remarks = set(_words(" ".join(_REMARK.findall(text)))) - _KNOWN
-    own = (w for w in others if w not in remarks and (w in _KNOWN or not closeness(language, w)))
-    name = Name(language, tuple(own))
+        return ColumnName(None, tuple(words))
+    # Drop words that only qualify the language, as in "German (Germany)" and "German (de-DE)".
+    remarks = _words(" ".join(_IN_BRACKETS.findall(text)))
+    kept = (w for w in others if w in _HEADER_WORDS or not (w in remarks or closeness(language, w)))
+    name = ColumnName(language, tuple(kept))
     # Among ordinary words, as in "pomme de terre", a short code is just another word.
     is_in_a_phrase = " " in text and len(language) <= 3 and not name.is_usual
     if is_in_a_phrase and language.upper() not in text and f"({language})" not in text:
-        return Name(None, tuple(words))
+        return ColumnName(None, tuple(words))
     return name

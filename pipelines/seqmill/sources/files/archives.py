@@ -1,4 +1,4 @@
-"""Zip archives that hold one corpus file, which is then read by its own name and format."""
+"""Finding the one corpus file in a zip archive, so that its name can decide its format."""
 
 import re
 import tempfile
@@ -7,13 +7,13 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 
 from seqmill.sources.files import remote
-from seqmill.sources.files.locate import Location
-from seqmill.sources.files.streams import explained, member_names, version_stamp
+from seqmill.sources.files.location import Location
+from seqmill.sources.files.streams import explaining_read_errors, member_names, version_stamp
 from seqmill.store import Store, digest_of
 
-# A zip's table of contents is at its end. One that is longer than this lists many files.
+# A zip's table of contents is at its end. If the table is longer than this, it lists many files.
 _CONTENTS_BYTES = 1 << 20
-_ABOUT_THE_CORPUS = re.compile(
+_NOT_A_CORPUS = re.compile(
     r"(_about|readme|licen[cs]e|copying|notice|citation)(\.(txt|md|rst|html|pdf|bib|cff))?"
     r"|\.ds_store|thumbs\.db|desktop\.ini",
     re.IGNORECASE,
@@ -34,32 +34,30 @@ def _members(location: Location) -> list[str]:
             return []  # If the archive is damaged, reading it will say so.
 
 
-def _only_member(location: Location, store: Store, keep: bool) -> str | None:
+def _sole_member(location: Location, store: Store, may_write: bool) -> str | None:
     stamp = version_stamp(location) if location.is_remote else None
     key = digest_of(["only member", stamp])
     if stamp and (note := store.recall("scans", key)):
         return str(note["member"]) or None
-    with explained(location):
+    with explaining_read_errors(location):
         names = _members(location)
-    corpora = [name for name in names if not _ABOUT_THE_CORPUS.fullmatch(PurePosixPath(name).name)]
+    corpora = [name for name in names if not _NOT_A_CORPUS.fullmatch(PurePosixPath(name).name)]
     candidates = corpora or names
     member = candidates[0] if len(candidates) == 1 else None
-    if stamp and keep:
+    if stamp and may_write:
         store.remember("scans", key, {"member": member or ""})
     return member
 
 
-def with_only_members(
-    group: tuple[Location, ...], store: Store, keep: bool
-) -> tuple[Location, ...]:
-    """Name the member of each archive that has one. The store remembers it for a remote one."""
+def with_sole_members(group: list[Location], store: Store, may_write: bool) -> list[Location]:
+    """Set `member` for each archive with one corpus file. For a remote one, the store keeps it."""
 
-    def named(location: Location) -> Location:
-        is_unopened = not location.member and location.name.lower().endswith(".zip")
-        member = _only_member(location, store, keep) if is_unopened else None
+    def with_member(location: Location) -> Location:
+        lacks_member = not location.member and location.name.lower().endswith(".zip")
+        member = _sole_member(location, store, may_write) if lacks_member else None
         return replace(location, member=member, language=None) if member else location
 
-    if group[0].language:  # The same archive stands once for each language.
-        archive = named(group[0])
-        return (archive,) if archive.member else group
-    return tuple(map(named, group))
+    if group[0].language:  # The group lists the same archive once for each language.
+        archive = with_member(group[0])
+        return [archive] if archive.member else group
+    return list(map(with_member, group))

@@ -1,11 +1,11 @@
-"""The files that a glob matches, and which of them are partners across a source's globs."""
+"""Expanding globs, and pairing up the files that the globs of a source's sides match."""
 
 import glob
 import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from fnmatch import fnmatchcase
-from itertools import product
+from itertools import chain, product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,10 +17,10 @@ from seqmill.store import s3
 _WILDCARD = re.compile(r"((?<![^/])\*\*(?:/|$)|\*+|\?|\[!?+.[^]/]*\])")
 _WORD = re.compile(r"[^\W\d_]+|\d+")
 _TAG_WITH_REGION = re.compile(r"(?<![^\W_])([a-z]{2,3})[-_](?:[A-Z]{2}|[A-Z][a-z]{3})(?![^\W_])")
-# What file names call the first side, and the others.
+# Words in a file's name that stand for the first side, and for any later side.
 _SOURCE_WORDS = frozenset({"src", "source"})
 _TARGET_WORDS = frozenset({"tgt", "trg", "target", "ref", "reference"})
-_MOST_NAMED = 3
+_MOST_NAMED = 3  # In a message.
 
 
 class GlobMatch(NamedTuple):
@@ -40,36 +40,38 @@ def _as_regex(pattern: str) -> str:
 
     ends_in_folders = pattern.rpartition("/")[2] == "**"
     return "".join(
-        group(piece, ends_in_folders) if index % 2 else re.escape(piece)
-        for index, piece in enumerate(_WILDCARD.split(pattern))
+        group(part, ends_in_folders) if index % 2 else re.escape(part)
+        for index, part in enumerate(_WILDCARD.split(pattern))
     )
 
 
-def _in_order(files: list[str], prefix: str, pattern: str) -> list[GlobMatch]:
+def _sorted_matches(files: list[str], prefix: str, pattern: str) -> list[GlobMatch]:
     regex = re.compile(re.escape(prefix) + _as_regex(pattern), re.DOTALL)
-    # Without its fixed ending, so that x.en comes before x.old.en.
+    # Sort the names without the pattern's fixed ending, so that x.en comes before x.old.en.
     ending = re.split(r"[]*?]", pattern)[-1]
-    found = map(regex.fullmatch, sorted(files, key=lambda file: file.removesuffix(ending)))
-    return [GlobMatch(each[0], tuple(filter(None, each.groups()))) for each in found if each]
+    matches = map(regex.fullmatch, sorted(files, key=lambda file: file.removesuffix(ending)))
+    return [GlobMatch(each[0], tuple(filter(None, each.groups()))) for each in matches if each]
 
 
 def local_matches(root: str, pattern: Path) -> list[GlobMatch]:
-    found = glob.glob(str(Path(glob.escape(root)) / pattern), recursive=True)  # noqa: PTH207
+    paths = glob.glob(str(Path(glob.escape(root)) / pattern), recursive=True)  # noqa: PTH207
     prefix = str(Path(root) / pattern).removesuffix(str(pattern))
     # For missing/**, glob gives "missing/" although there is no such folder.
-    files = [each for each in found if not each.endswith("/") and not Path(each).is_dir()]
-    return _in_order(files, prefix, str(pattern))
+    files = [each for each in paths if not each.endswith("/") and not Path(each).is_dir()]
+    return _sorted_matches(files, prefix, str(pattern))
 
 
 def s3_matches(pattern: str) -> list[GlobMatch]:
     names = pattern.split("/")
     folder = "/".join(names[: next(i for i, name in enumerate(names) if glob.has_magic(name))])
     try:
-        found = [f"{folder}/{name}" for name in s3.objects(folder)]
+        files = [f"{folder}/{name}" for name in s3.objects(folder)]
     except OSError as error:
         raise InputError(f"{pattern} cannot be listed: {error}") from error
     # fnmatch checks the letters of a [class]. The regular expression keeps a * within one folder.
-    return _in_order([f for f in found if fnmatchcase(f, pattern.replace("**/", "*"))], "", pattern)
+    return _sorted_matches(
+        [f for f in files if fnmatchcase(f, pattern.replace("**/", "*"))], "", pattern
+    )
 
 
 def _words(match: GlobMatch, languages: Sequence[str]) -> list[str]:
@@ -84,7 +86,7 @@ def _words(match: GlobMatch, languages: Sequence[str]) -> list[str]:
     return _WORD.findall(_TAG_WITH_REGION.sub(without_region, text))
 
 
-def _names_of_sides(
+def _side_word_test(
     patterns: Sequence[str], languages: Sequence[str]
 ) -> Callable[[str, int], bool]:
     """Return a test of whether a word in a file's name stands for a given side."""
@@ -102,36 +104,37 @@ def _names_of_sides(
 def _partners_by_side_names(
     sides: list[list[GlobMatch]], patterns: Sequence[str], languages: Sequence[str]
 ) -> list[tuple[GlobMatch, ...]]:
-    """Pair names that differ only where each names its own side, as a.en.txt and a.de.txt do."""
-    names_side, count = _names_of_sides(patterns, languages), len(sides)
+    """Pair names that differ only in a word for their side, such as a.en.txt and a.de.txt."""
+    names_side, count = _side_word_test(patterns, languages), len(sides)
     words = {match: _words(match, languages) for side in sides for match in side}
-    of_any_side = {
-        word
-        for word in {word for own in words.values() for word in own}
-        if any(names_side(word, side) for side in range(count))
-    }
-    alike: dict[tuple[str, ...], list[list[GlobMatch]]] = defaultdict(lambda: [[] for _ in sides])
+    all_words = set(chain(*words.values()))
+    side_words = {w for w in all_words if any(names_side(w, side) for side in range(count))}
+    by_other_words: dict[tuple[str, ...], list[list[GlobMatch]]] = defaultdict(
+        lambda: [[] for _ in sides]
+    )
     for side, matches in enumerate(sides):
         for match in matches:
-            alike[tuple("" if w in of_any_side else w for w in words[match])][side].append(match)
+            by_other_words[tuple("" if w in side_words else w for w in words[match])][side].append(
+                match
+            )
 
     def are_partners(group: tuple[GlobMatch, ...]) -> bool:
         columns = zip(*(words[match] for match in group), strict=True)
         return all(len(set(c)) == 1 or all(map(names_side, c, range(count))) for c in columns)
 
     groups = []
-    for candidates in alike.values():
-        found = list(filter(are_partners, product(*candidates)))
-        if all(len(set(side)) == len(found) for side in zip(*found, strict=True)):
-            groups += found  # Otherwise a file has two partners, and the names do not decide.
+    for candidates in by_other_words.values():
+        paired = list(filter(are_partners, product(*candidates)))
+        if all(len(set(side)) == len(paired) for side in zip(*paired, strict=True)):
+            groups += paired  # Skipped if a file has two possible partners.
     return groups
 
 
-def _left_over(
+def _unpaired(
     sides: list[list[GlobMatch]], groups: list[tuple[GlobMatch, ...]]
 ) -> list[list[GlobMatch]]:
     taken = {(side, match) for group in groups for side, match in enumerate(group)}
-    return [[each for each in own if (side, each) not in taken] for side, own in enumerate(sides)]
+    return [[m for m in matches if (side, m) not in taken] for side, matches in enumerate(sides)]
 
 
 def pair_up(
@@ -148,15 +151,15 @@ def pair_up(
         for parts in by_parts[0]
         if all(parts in side for side in by_parts)
     ]
-    groups += _partners_by_side_names(_left_over(sides, groups), patterns, languages)
-    if lonely := [match.file for side in _left_over(sides, groups) for match in side]:
+    groups += _partners_by_side_names(_unpaired(sides, groups), patterns, languages)
+    if unpaired := [match.file for side in _unpaired(sides, groups) for match in side]:
         counts = (f"{p} matches {len(side)}" for p, side in zip(patterns, sides, strict=True))
-        more = f" and {len(lonely) - _MOST_NAMED} more" * (len(lonely) > _MOST_NAMED)
+        more = f" and {len(unpaired) - _MOST_NAMED} more" if unpaired[_MOST_NAMED:] else ""
         raise InputError(
             f"In {key}.path, {' and '.join(counts)}, and there is no partner for "
-            f"{', '.join(lonely[:_MOST_NAMED])}{more}. Files pair up where the wildcards match the "
-            "same text. Add or rename the partner, narrow the globs, or give each pair of files "
-            "a source of its own."
+            f"{', '.join(unpaired[:_MOST_NAMED])}{more}. Files pair up where the wildcards match "
+            "the same text. Add or rename the partner, narrow the globs, or give each pair of "
+            "files a source of its own."
         )
     first_side = {match: index for index, match in enumerate(sides[0])}
     groups.sort(key=lambda group: first_side[group[0]])

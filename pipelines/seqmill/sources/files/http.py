@@ -1,7 +1,8 @@
-"""Downloads over HTTP that outlast a busy server and a broken connection.
+"""HTTP downloads that survive a busy server and a broken connection.
 
-urllib3 repeats a request that fails. A body that breaks off is continued here: by a range
-request if the server can show that the file is the same, and otherwise by reading it again.
+urllib3 retries a request that fails, but neither it nor fsspec resumes a body that breaks off. This
+module does: with a range request if the server can show that the file is unchanged, and otherwise
+by downloading the file again.
 """
 
 import hashlib
@@ -14,7 +15,7 @@ from typing import IO, Any
 
 import requests
 from requests.adapters import HTTPAdapter
-from urllib3 import Retry
+from urllib3 import BaseHTTPResponse, Retry
 from urllib3.exceptions import HTTPError, ProtocolError, ReadTimeoutError, SSLError
 
 from seqcore.base.errors import InputError
@@ -25,14 +26,14 @@ log = logging.getLogger(__name__)
 _TIMEOUT_SECONDS = 60
 _LONGEST_WAIT_SECONDS = 300
 _BLOCK_BYTES = 1 << 20
-_BROKEN = (ProtocolError, ReadTimeoutError, SSLError, requests.ConnectionError)
+_CONNECTION_ERRORS = (ProtocolError, ReadTimeoutError, SSLError, requests.ConnectionError)
 
 # Takes a body and its Content-Encoding, and returns the file.
 Decode = Callable[[io.BufferedReader, str], IO[bytes]]
 
 
-class _Retry(Retry):
-    def get_retry_after(self, response: Any) -> float | None:
+class _RetryWithWaitLimit(Retry):
+    def get_retry_after(self, response: BaseHTTPResponse) -> float | None:
         seconds = super().get_retry_after(response)
         if seconds and seconds > _LONGEST_WAIT_SECONDS:
             raise OSError(f"the server answers {response.status}, and asks to wait {seconds:.0f} s")
@@ -40,7 +41,7 @@ class _Retry(Retry):
 
 
 # A server that cannot be reached at all is more likely misnamed than down, so it gets few tries.
-_REQUEST_RETRY = _Retry(
+_REQUEST_RETRY = _RetryWithWaitLimit(
     total=5,
     connect=2,
     other=0,
@@ -48,12 +49,12 @@ _REQUEST_RETRY = _Retry(
     status_forcelist=(408, 429, 500, 502, 503, 504),
     raise_on_status=False,
 )
-# For breaks that follow each other with no new byte between them.
+# This limits only consecutive breaks, with no new byte between them.
 _BODY_RETRY = Retry(total=4, backoff_factor=0.25)
 
 
 def _without_queries(text: str) -> str:
-    """The libraries quote an address from its path on, where `redact` would not know it."""
+    """Hide queries also in addresses with no host, which urllib3 logs and `redact` would miss."""
     return redact(re.sub(r"\?\S+", f"?{HIDDEN}", text))
 
 
@@ -75,7 +76,7 @@ def _session(address: str, retry: Retry = _REQUEST_RETRY) -> Iterator[requests.S
         )
     try:
         with requests.Session() as session:
-            # A server that compresses on the way usually cannot continue from the middle.
+            # A server that compresses on the fly usually cannot resume a download.
             session.headers["Accept-Encoding"] = "identity"
             for scheme in ("http://", "https://"):
                 session.mount(scheme, HTTPAdapter(max_retries=retry))
@@ -95,14 +96,14 @@ def _require_ok(reply: requests.Response) -> None:
 
 
 def etag(address: str) -> str | None:
-    # Some servers fail every HEAD. The download that follows is the one to be patient with.
+    # Some servers fail every HEAD request, so retry only once. The download gets more tries.
     with _session(address, _REQUEST_RETRY.new(status=1)) as session:
         reply = session.head(address, allow_redirects=True, timeout=_TIMEOUT_SECONDS)
     return reply.headers.get("ETag") if reply.ok else None
 
 
 def _validator(headers: Mapping[str, str]) -> str | None:
-    """Return what names this version of the file byte for byte, if the server gives it."""
+    """Return a value for If-Range that identifies the file's exact bytes, if there is one."""
     if (tag := headers.get("ETag")) and not tag.startswith("W/"):
         return tag
     modified = headers.get("Last-Modified")
@@ -110,8 +111,8 @@ def _validator(headers: Mapping[str, str]) -> str | None:
     return modified if modified != headers.get("Date") else None
 
 
-class _Body(io.RawIOBase):
-    """The bytes of one reply as they were sent. After a break, a range request gets the rest."""
+class _ResumableBody(io.RawIOBase):
+    """A reply's body, not yet decoded. After a break, a range request fetches the rest."""
 
     def __init__(self, session: requests.Session, address: str) -> None:
         self._session, self._address = session, address
@@ -134,13 +135,13 @@ class _Body(io.RawIOBase):
         if not validator or self._position == self._reply_start:
             return False
         self._reply.close()
-        asked = {"Range": f"bytes={self._position}-", "If-Range": validator}
-        self._reply = reply = _get(self._session, self._address, asked)
+        headers = {"Range": f"bytes={self._position}-", "If-Range": validator}
+        self._reply = reply = _get(self._session, self._address, headers)
         self._reply_start = self._position
         span = re.fullmatch(r"bytes (\d+)-\d+/(\d+)", reply.headers.get("Content-Range", ""))
         if reply.status_code != 206 or not span or int(span[1]) != self._position:
             return False
-        # Not every server heeds If-Range, so what the reply says of its file is checked too.
+        # Not every server heeds If-Range, so also compare the reply's headers with the first's.
         names = ("ETag", "Last-Modified", "Content-Encoding")
         is_same = all(reply.headers.get(name) in (None, self.headers.get(name)) for name in names)
         known_size, self._size = self._size, int(span[2])
@@ -149,11 +150,11 @@ class _Body(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         while True:
             try:
-                # Unlike `read`, it loses none of the bytes that came before a break.
+                # Unlike `read`, `read1` loses none of the bytes that came before a break.
                 data = self._reply.raw.read1(len(buffer))
                 if not data and self._position < (self._size or 0):
                     raise ProtocolError("the server sent only a part of the file")
-            except _BROKEN:
+            except _CONNECTION_ERRORS:
                 if not self._resume():
                     raise
             else:
@@ -162,12 +163,12 @@ class _Body(io.RawIOBase):
                 return len(data)
 
 
-class _Download(io.RawIOBase):
-    """A decoded file. If its body cannot be resumed, it is read again up to the same place."""
+class _RestartableDownload(io.RawIOBase):
+    """A decoded file. If its body cannot be resumed, it is fetched again from its start."""
 
     def __init__(self, session: requests.Session, address: str, decode: Decode) -> None:
         self._session, self._address, self._decode = session, address, decode
-        self._body: _Body | None = None
+        self._body: _ResumableBody | None = None
         self._file: IO[bytes] | None = None
         self._position, self._digest = 0, hashlib.sha256()
 
@@ -180,9 +181,10 @@ class _Download(io.RawIOBase):
         super().close()
 
     def _open_at_position(self) -> IO[bytes]:
+        """Start a download, and skip the bytes already delivered, checking that they are equal."""
         if self._body:
             self._body.close()
-        self._body = body = _Body(self._session, self._address)
+        self._body = body = _ResumableBody(self._session, self._address)
         file = self._decode(io.BufferedReader(body), body.headers.get("Content-Encoding", ""))
         digest, left = hashlib.sha256(), self._position
         while left and (block := file.read(min(left, _BLOCK_BYTES))):
@@ -201,8 +203,8 @@ class _Download(io.RawIOBase):
                 self._file = self._file or self._open_at_position()
                 data = self._file.read(len(buffer))
                 break
-            except _BROKEN as error:
-                if not self._body or not retry.total:  # urllib3 has repeated the first request.
+            except _CONNECTION_ERRORS as error:
+                if not self._body or not retry.total:  # urllib3 already retried the first request.
                     raise
                 self._file, retry = None, retry.increment()
                 log.debug("%s broke off (%s).", shown_url(self._address), type(error).__name__)
@@ -215,7 +217,7 @@ class _Download(io.RawIOBase):
 
 @contextmanager
 def download(address: str, decode: Decode) -> Iterator[io.RawIOBase]:
-    with _session(address) as session, _Download(session, address, decode) as file:
+    with _session(address) as session, _RestartableDownload(session, address, decode) as file:
         yield file
 
 
@@ -231,5 +233,5 @@ def last_bytes(address: str, count: int) -> tuple[int, bytes] | None:
             return None
         try:
             return int(span[2]), reply.raw.read(count)
-        except _BROKEN:
+        except _CONNECTION_ERRORS:
             return None

@@ -1,4 +1,4 @@
-"""Files behind an http(s) or s3 address."""
+"""Reading a file at an http(s) or s3 address, as the bytes that a saved copy would have."""
 
 import gzip
 import io
@@ -23,8 +23,8 @@ def etag(address: str) -> str | None:
     return s3.describe(address)[0].etag if is_s3(address) else http.etag(address)
 
 
-class _Rejoined(io.RawIOBase):
-    """A stream with the bytes that were taken from its start put back."""
+class _PrefixedStream(io.RawIOBase):
+    """A stream whose first bytes, which were read to look at them, are put back."""
 
     def __init__(self, opening: bytes, rest: Any) -> None:
         self._opening, self._rest = io.BytesIO(opening), rest
@@ -37,19 +37,19 @@ class _Rejoined(io.RawIOBase):
 
 
 def _decoded(body: Any, encoding: str, is_gzip_file: bool) -> Any:
-    """Undo the Content-Encoding, so that the file and its digest are those of a saved copy."""
+    """Undo the Content-Encoding, so that the file's digest equals that of a saved copy."""
     encoding = encoding.strip().lower()
     if encoding in ("", "identity"):
         return body
     if encoding not in ("gzip", "x-gzip"):
         return HTTPResponse(body, {"Content-Encoding": encoding}, preload_content=False)
     if is_gzip_file:
-        # Most servers send this header to describe the .gz file itself. A few pack it again.
+        # Most servers send this header to describe the .gz file itself. A few compress it twice.
         opening = body.read(_OPENING_BYTES)
-        body = io.BufferedReader(_Rejoined(opening, body))
+        body = io.BufferedReader(_PrefixedStream(opening, body))
         if zlib.decompressobj(wbits=31).decompress(opening, 2) != _GZIP_MAGIC:
             return body
-    return gzip.open(body)  # Unlike urllib3, it notices a stream that ends too soon.
+    return gzip.open(body)  # Unlike urllib3, gzip notices a stream that ends too soon.
 
 
 @contextmanager
@@ -69,8 +69,8 @@ def last_bytes(address: str, count: int) -> tuple[int, bytes]:
         size = s3.describe(address)[0].size
         asked = f"bytes={max(size - count, 0)}-"
         return size, s3.read_with_etag(address, Range=asked)[0] if size else b""
-    if found := http.last_bytes(address, count):
-        return found
+    if size_and_tail := http.last_bytes(address, count):
+        return size_and_tail
     size, tail = 0, b""
     with download(address) as file:
         while block := file.read(count):

@@ -20,17 +20,17 @@ from seqcore.base.errors import InputError
 from seqcore.text.languages import best_fits
 from seqmill.base.credentials import redact, slow_digest
 from seqmill.sources.files import remote
-from seqmill.sources.files.locate import Location
+from seqmill.sources.files.location import Location
 
 _BUFFER_BYTES = 1 << 20
-# A file's ctime ticks coarsely, so one that changed just now may change again unnoticed.
+# ctime has a coarse resolution, so a file that has just changed may change again unnoticed.
 _SETTLED_SECONDS = 2
-_ZIP_ERRORS = (zipfile.BadZipFile, NotImplementedError)  # The second is for an unknown feature.
+_ZIP_ERRORS = (zipfile.BadZipFile, NotImplementedError)  # The latter: an unknown zip feature.
 _READ_ERRORS = (*READ_ERRORS, *_ZIP_ERRORS, UnicodeError, urllib3.exceptions.HTTPError)
 
 
-class Fingerprint(io.RawIOBase):
-    """Passes a stream through, and takes the SHA-256 and size of what was read."""
+class HashingStream(io.RawIOBase):
+    """Passes a stream through, and computes the SHA-256 and size of what was read."""
 
     def __init__(self, stream: Any) -> None:
         self._stream = stream
@@ -52,19 +52,19 @@ class Fingerprint(io.RawIOBase):
 
 
 @dataclass(frozen=True)
-class Opened:
+class OpenFile:
     stream: IO[bytes]
-    fingerprint: Fingerprint  # Of the stored bytes. It is whole once the file is closed.
+    hashed: HashingStream  # The bytes before unpacking. Its digest is final after `open_file`.
     member: str | None
 
 
 @contextmanager
-def explained(location: Location) -> Iterator[None]:
+def explaining_read_errors(location: Location) -> Iterator[None]:
     try:
         yield
     except _READ_ERRORS as error:
         if getattr(error, "errno", None) in (ENOSPC, EDQUOT):
-            raise  # The store's disk is full; the input is sound.
+            raise  # The store's disk is full, which is no fault of the file.
         fix = (
             "Check the address, or download the file and name the copy."
             if location.is_remote
@@ -73,13 +73,13 @@ def explained(location: Location) -> Iterator[None]:
         raise InputError(f"{location} cannot be read: {redact(str(error))}. {fix}") from None
 
 
-def version_stamp(location: Location) -> list[Any] | None:
-    """Return what changes whenever the file's content does, if that can be known unread."""
-    with explained(location):
+def version_stamp(location: Location) -> list[str] | list[int] | None:
+    """Return values that change whenever the file does, or None if only reading it can tell."""
+    with explaining_read_errors(location):
         if location.is_remote:
             if location.sha256:
                 return [location.sha256]
-            # An ETag only tells the versions of one address apart, and its query is part of it.
+            # ETags are only unique within one address, so include the address with its query.
             address, tag = location.address, remote.etag(location.address)
             is_public = location.shown == address
             return [address if is_public else slow_digest(address), tag] if tag else None
@@ -90,7 +90,7 @@ def version_stamp(location: Location) -> list[Any] | None:
 
 
 def member_names(archive: zipfile.ZipFile) -> list[str]:
-    """Leave out folders, and the hidden twin that macOS adds to each file."""
+    """Return an archive's files, without the hidden "._" twin that macOS adds to each."""
     files = (each.filename for each in archive.infolist() if not each.is_dir())
     return [name for name in files if not PurePosixPath(name).name.startswith("._")]
 
@@ -99,15 +99,15 @@ def _member(archive: zipfile.ZipFile, location: Location) -> str:
     names = member_names(archive)
     if location.language:
         suffixes = [name.rpartition(".")[2] for name in names]
-        found = [names[index] for index in best_fits(location.language, suffixes)]
+        matching = [names[index] for index in best_fits(location.language, suffixes)]
     else:
-        found = [name for name in names if name == location.member]
-    if len(found) != 1:
+        matching = [name for name in names if name == location.member]
+    if len(matching) != 1:
         raise InputError(
             f"{location.shown} is a zip archive of {', '.join(names[:10])}. "
             "Name one of these, or one per language, in the source's `member`."
         )
-    return found[0]
+    return matching[0]
 
 
 def _copy_on_disk(stream: IO[bytes], stack: ExitStack) -> IO[bytes]:
@@ -118,41 +118,41 @@ def _copy_on_disk(stream: IO[bytes], stack: ExitStack) -> IO[bytes]:
 
 
 @contextmanager
-def open_file(location: Location, must_seek: bool) -> Iterator[Opened]:
+def open_file(location: Location, must_seek: bool) -> Iterator[OpenFile]:
     suffix = Path(location.name).suffix.lower()
     is_zip = bool(location.member or location.language) or suffix == ".zip"
-    with explained(location), ExitStack() as stack:
-        stored = stack.enter_context(
+    with explaining_read_errors(location), ExitStack() as stack:
+        packed = stack.enter_context(
             remote.download(location.address)
             if location.is_remote
             else Path(location.address).open("rb")  # noqa: SIM115
         )
-        fingerprint, member = Fingerprint(stored), None
-        stream: IO[bytes] = io.BufferedReader(fingerprint, _BUFFER_BYTES)
-        buffered = stream  # Once unreferenced, it would close the fingerprint.
+        hashed, member = HashingStream(packed), None
+        stream: IO[bytes] = io.BufferedReader(hashed, _BUFFER_BYTES)
+        buffered = stream  # Keep a reference, or garbage collection would close `hashed`.
         if is_zip or must_seek:
             if location.is_remote:
                 stream = _copy_on_disk(buffered, stack)
             else:
-                fingerprint.read_to_end()
+                hashed.read_to_end()
                 stream = stack.enter_context(Path(location.address).open("rb"))
         if is_zip:
             archive = stack.enter_context(zipfile.ZipFile(stream))
             member = _member(archive, location)
             try:
                 stream = stack.enter_context(archive.open(member))
-            except RuntimeError as error:  # It is encrypted, or packed by a method unknown here.
+            except RuntimeError as error:  # It is encrypted, or its compression is unsupported.
                 raise InputError(f"{location} cannot be read: {error}. Unpack it first.") from None
-            if must_seek:  # Each step back in a member would unpack it again from its start.
+            if must_seek:  # Each backward seek in a member would unpack it again from its start.
                 stream = _copy_on_disk(stream, stack)
         if suffix in DECOMPRESSORS:
             if must_seek:
                 raise InputError(f"{location}: this format packs itself. Decompress the file.")
             stream = DECOMPRESSORS[suffix](stream)
-        yield Opened(stream, fingerprint, member)
-        fingerprint.read_to_end()
-    if location.sha256 not in (None, found := fingerprint.sha256.hexdigest()):
+        yield OpenFile(stream, hashed, member)
+        hashed.read_to_end()
+    if location.sha256 not in (None, digest := hashed.sha256.hexdigest()):
         raise InputError(
-            f"{location.shown} has the SHA-256 {found}, and the job expects {location.sha256}. "
+            f"{location.shown} has the SHA-256 {digest}, and the job expects {location.sha256}. "
             "Fetch the file again, or correct the source's `sha256`."
         )

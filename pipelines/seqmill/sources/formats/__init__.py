@@ -1,7 +1,11 @@
-"""One reader per structured format. Line-based text needs none: tasks split it themselves."""
+"""The table of structured formats, each with its reader.
 
-from collections.abc import Callable, Iterator
+Plain text and TSV need no reader: their lines are stored as they are, and `rows.py` splits them.
+"""
+
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from importlib import import_module
 from pathlib import PurePosixPath
 from typing import IO
@@ -9,63 +13,63 @@ from typing import IO
 import pyarrow as pa
 
 from seqcore.base.compression import DECOMPRESSORS
-from seqmill.sources.records import ReadOptions
+from seqmill.sources.base.interface import ReadOptions
+from seqmill.sources.records import records_to_tables
 
-Read = Callable[[IO[bytes], ReadOptions], Iterator[pa.Table]]
-
-_LINES = "encoding undecodable columns"
-_TABLE = f"{_LINES} score_column"
-_BINARY_TABLE = "columns score_column"
-_DOCUMENT = "encoding columns"
+# The keys of a source that apply to each kind of format.
+_LINE_KEYS = ("encoding", "undecodable", "columns")
+_TABLE_KEYS = (*_LINE_KEYS, "score_column")
+_BINARY_KEYS = ("columns", "score_column")
+_DOCUMENT_KEYS = ("encoding", "columns")
 
 
 @dataclass(frozen=True)
-class Reader:
-    module: str
-    function: str
+class FormatReader:
+    module: str  # In this package. It is imported on first use, since some load large libraries.
     suffixes: str
+    keys: tuple[str, ...]
+    function: str = "read"  # It takes a stream and `ReadOptions`, and yields `CorpusRecord`s.
+    yields_tables: bool = False  # The function yields Arrow tables of records instead.
     must_seek: bool = False
-    keys: str = _TABLE  # Those of a source that apply to the format.
-    may_lack_languages: bool = False  # For formats other than tables, which check for themselves.
+    may_lack_languages: bool = False  # If so, the scan checks that the sides are not swapped.
 
-    @property
-    def read(self) -> Read:
-        found: Read = getattr(import_module(f"{__name__}.{self.module}"), self.function)
-        return found
+    def read(self, stream: IO[bytes], options: ReadOptions) -> Iterator[pa.Table]:
+        rows = getattr(import_module(f"{__name__}.{self.module}"), self.function)(stream, options)
+        return rows if self.yields_tables else records_to_tables(rows)
 
 
-QUOTED_TSV = "quoted tsv"  # No source names it: a scan shows that a file is one.
+_TEXT_TABLE = partial(FormatReader, yields_tables=True)
+_BINARY_TABLE = partial(FormatReader, yields_tables=True, must_seek=True)
+_XLIFF_SUFFIXES = ".xlf .xliff .sdlxliff .mxliff .mqxliff"
+
+QUOTED_TSV = "quoted tsv"  # A job cannot name this format. The scan of a TSV file detects it.
 READERS = {
-    "csv": Reader("delimited", "read_csv", ".csv", keys=f"{_TABLE} separator"),
-    QUOTED_TSV: Reader("delimited", "read_quoted_tsv", ""),
-    "xlsx": Reader("workbook", "read", ".xlsx .xlsm", True, f"{_BINARY_TABLE} sheet"),
-    "jsonl": Reader("jsonl", "read", ".jsonl .ndjson .json"),
-    "parquet": Reader("columnar", "read_parquet", ".parquet", True, _BINARY_TABLE),
-    "arrow": Reader("columnar", "read_arrow", ".arrow .arrows .feather", True, _BINARY_TABLE),
-    "tmx": Reader("xml", "read", ".tmx", keys=_DOCUMENT),
-    "xliff": Reader(
-        "xml",
-        "read",
-        ".xlf .xliff .sdlxliff .mxliff .mqxliff",
-        keys=_DOCUMENT,
-        may_lack_languages=True,
-    ),
-    "xml": Reader("xml", "read", ".xml", keys=_DOCUMENT),
-    "po": Reader("po", "read", ".po", keys=_DOCUMENT, may_lack_languages=True),
-    "sgml": Reader("sgml", "read", ".sgm .sgml", keys=_LINES),
-    "conllu": Reader("conllu", "read", ".conllu", keys=_LINES),
-    "tagged": Reader("tagged", "read", ".conll", keys=_LINES),
-    "labelled": Reader("labelled", "read", ".label", keys=_LINES),
+    "csv": _TEXT_TABLE("csv", ".csv", (*_TABLE_KEYS, "separator")),
+    QUOTED_TSV: _TEXT_TABLE("csv", "", _TABLE_KEYS, "read_quoted_tsv"),
+    "xlsx": _BINARY_TABLE("xlsx", ".xlsx .xlsm", (*_BINARY_KEYS, "sheet")),
+    "jsonl": _TEXT_TABLE("jsonl", ".jsonl .ndjson .json", _TABLE_KEYS),
+    "parquet": _BINARY_TABLE("parquet_arrow", ".parquet", _BINARY_KEYS, "read_parquet"),
+    "arrow": _BINARY_TABLE("parquet_arrow", ".arrow .arrows .feather", _BINARY_KEYS, "read_arrow"),
+    "tmx": FormatReader("xml", ".tmx", _DOCUMENT_KEYS),
+    "xliff": FormatReader("xml", _XLIFF_SUFFIXES, _DOCUMENT_KEYS, may_lack_languages=True),
+    "xml": FormatReader("xml", ".xml", _DOCUMENT_KEYS),
+    "po": FormatReader("po", ".po", _DOCUMENT_KEYS, may_lack_languages=True),
+    "sgml": FormatReader("sgml", ".sgm .sgml", _LINE_KEYS),
+    "conllu": FormatReader("conllu", ".conllu", _LINE_KEYS),
+    "tagged": FormatReader("tagged", ".conll", _LINE_KEYS),
+    "labelled": FormatReader("labelled", ".label", _LINE_KEYS),
 }
 
 
-def keys_of(kind: str) -> list[str]:
-    """Return the keys of a source that apply to a format, of those that do not apply to all."""
-    return (READERS[kind].keys if kind in READERS else _TABLE if kind == "tsv" else _LINES).split()
+def keys_of(format_name: str) -> tuple[str, ...]:
+    """Return which of a source's format-specific keys apply to this format."""
+    if format_name in READERS:
+        return READERS[format_name].keys
+    return _TABLE_KEYS if format_name == "tsv" else _LINE_KEYS
 
 
 def suffix_of(name: str) -> str:
-    """Return the last suffix that is not a compressor's."""
+    """Return a file's suffix, ignoring a compressor's: ".tsv" for "a.tsv.gz"."""
     path = PurePosixPath(name.lower())
     return (path.with_suffix("") if path.suffix in DECOMPRESSORS else path).suffix
 

@@ -1,29 +1,22 @@
-"""A label, a space and a text on each line, as in TREC's files and, after __label__, fastText's."""
+"""A label, a space and a text on each line, as in TREC's files and in fastText's."""
 
 from collections.abc import Iterator
 from typing import IO
 
-import pyarrow as pa
-
 from seqmill.config.data import LABEL
-from seqmill.sources.decoding import FormatError, text_lines
-from seqmill.sources.records import ReadOptions, Record, in_tables
+from seqmill.sources.base.interface import CorpusRecord, FormatError, ReadOptions
+from seqmill.sources.base.lines import text_lines
 
-_MARK = "__label__"
+_FASTTEXT_PREFIX = "__label__"
 
 
-def _records(stream: IO[bytes], reading: ReadOptions) -> Iterator[Record]:
-    if reading.columns or reading.languages[1:] not in ((), (LABEL,)):
+def read(stream: IO[bytes], options: ReadOptions) -> Iterator[CorpusRecord]:
+    if options.columns or options.languages[1:] not in ((), (LABEL,)):
         raise FormatError(1, 'this format gives one text and its label. Use format = "tsv".')
-    for number, line in enumerate(text_lines(stream, reading.encoding), start=1):
+    for number, line in enumerate(text_lines(stream, options.encoding), start=1):
         label, text = [*line.split(maxsplit=1), "", ""][:2]
-        if text.startswith(_MARK):
+        if text.startswith(_FASTTEXT_PREFIX):
             raise FormatError(number, "the row has several labels. Keep one.")
         if label:
-            yield Record(
-                number, number, [text, label.removeprefix(_MARK)][: len(reading.languages)]
-            )
-
-
-def read(stream: IO[bytes], reading: ReadOptions) -> Iterator[pa.Table]:
-    return in_tables(_records(stream, reading))
+            sides = [text, label.removeprefix(_FASTTEXT_PREFIX)]
+            yield CorpusRecord(number, number, sides[: len(options.languages)])

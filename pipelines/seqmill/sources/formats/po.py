@@ -5,32 +5,31 @@ import re
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 import polib
-import pyarrow as pa
 
 from seqcore.text.filters.config import Reason
-from seqmill.sources.columns.matching import mismatch, order_of
-from seqmill.sources.decoding import FormatError, is_utf8, pieces, utf8_blocks
-from seqmill.sources.records import ReadOptions, Record, in_tables
+from seqmill.sources.base.interface import CorpusRecord, FormatError, ReadOptions
+from seqmill.sources.base.lines import cut_into_chunks, is_utf8, utf8_blocks
+from seqmill.sources.columns.by_name import mismatch_error, side_order
 
-MAX_CATALOGUE_BYTES = 64 << 20  # It is parsed whole.
-_MANY = 5  # Languages with a dual or a form for a few have their plain plural here.
+MAX_CATALOGUE_BYTES = 64 << 20  # polib holds a whole catalogue in memory.
+_MANY = 5  # This count gives the plain plural, also in languages with forms for two or a few.
 
 _STRING_LINE = re.compile(r'(?:#~\s*)?(?:msg\w+(?:\[\d+\])?\s*)?(".*)')
 _WHOLE_STRING = re.compile(r'"(?:[^\\]|\\.)*"')
 
 
-def _cut_short(line: int) -> FormatError:
+def _truncated_error(line: int) -> FormatError:
     return FormatError(
         line, "the file ends inside an entry. Fetch the whole file again, or remove that entry."
     )
 
 
 def _check_entries_end(lines: Iterable[str]) -> None:
-    """polib takes a string with no closing quote, or an entry with no msgstr, as it finds it."""
-    unfinished = unclosed = 0  # The line at which each starts, or 0.
+    """Refuse a string with no closing quote, or an entry with no msgstr, which polib accepts."""
+    unfinished = unclosed = 0  # The line of an entry with no msgstr yet, and of an open string.
     for number, line in enumerate(map(str.strip, lines), start=1):
         if unclosed and line:
             raise FormatError(unclosed, "the line does not end with its closing quote. Mend it.")
@@ -42,25 +41,25 @@ def _check_entries_end(lines: Iterable[str]) -> None:
         elif keyword.startswith(("msg", "#:", "#,", "#.", "#|")):
             unfinished = unfinished or number
     if unclosed or unfinished:
-        raise _cut_short(unclosed or unfinished)
+        raise _truncated_error(unclosed or unfinished)
 
 
-def _check_last_plural(catalogue: Any, plural_forms: str) -> None:
-    """A last entry with fewer forms than the header and all other entries have was cut off."""
+def _check_last_plural(catalogue: polib.POFile, plural_forms: str) -> None:
+    """Refuse a truncated last entry, with fewer plural forms than the header and all others."""
     counts = [len(entry.msgstr_plural) for entry in catalogue if entry.msgid_plural]
     if counts and catalogue[-1].msgid_plural:
         stated = map(int, re.findall(r"nplurals\s*=\s*(\d{1,3})", plural_forms))
         if counts[-1] < min([*counts[:-1], *stated], default=0):
-            raise _cut_short(catalogue[-1].linenum)
+            raise _truncated_error(catalogue[-1].linenum)
 
 
-def _parse(stream: IO[bytes], encoding: str) -> tuple[Any, int]:
+def _parse(stream: IO[bytes], encoding: str) -> tuple[polib.POFile, int]:
     """Return the catalogue, and its number of lines."""
     lines = 0
     with tempfile.NamedTemporaryFile() as copy:
-        for piece in pieces(utf8_blocks(stream, encoding), 256):
-            copy.write(piece.replace(b"\r\n", b"\n").replace(b"\r", b" "))
-            lines += piece.count(b"\n")
+        for batch in cut_into_chunks(utf8_blocks(stream, encoding), 256):
+            copy.write(batch.replace(b"\r\n", b"\n").replace(b"\r", b" "))
+            lines += batch.count(b"\n")
             if copy.tell() > MAX_CATALOGUE_BYTES:
                 limit = MAX_CATALOGUE_BYTES >> 20
                 raise FormatError(lines, f"the catalogue is over {limit} MiB. Split it.")
@@ -85,7 +84,7 @@ def _parse(stream: IO[bytes], encoding: str) -> tuple[Any, int]:
             raise FormatError(int(where[1]) if where else 1, problem) from None
 
 
-def _pairs(entry: Any, form_for: Callable[[int], int]) -> list[tuple[str, str]]:
+def _pairs(entry: polib.POEntry, form_for: Callable[[int], int]) -> list[tuple[str, str]]:
     if not entry.msgid_plural:
         return [(entry.msgid, entry.msgstr)]
     sources = {form_for(_MANY): entry.msgid_plural, form_for(1): entry.msgid}
@@ -93,20 +92,21 @@ def _pairs(entry: Any, form_for: Callable[[int], int]) -> list[tuple[str, str]]:
 
 
 def _plural_rule(header: str) -> Callable[[int], int]:
-    found = re.search(r"\bplural\s*=([^;]+)", header)
+    formula = re.search(r"\bplural\s*=([^;]+)", header)
     try:
-        rule: Callable[[int], int] = gettext.c2py(found[1] if found else "")
+        rule: Callable[[int], int] = gettext.c2py(formula[1] if formula else "")
         rule(1), rule(_MANY)
     except (ValueError, ArithmeticError):  # A template's header has no rule yet.
         return lambda count: int(count != 1)
     return rule
 
 
-def _records(catalogue: Any, lines: int, reading: ReadOptions) -> Iterator[Record]:
+def read(stream: IO[bytes], options: ReadOptions) -> Iterator[CorpusRecord]:
+    catalogue, lines = _parse(stream, options.encoding)
     header = {key.casefold(): value for key, value in catalogue.metadata.items()}
     stated = header.get("x-source-language"), header.get("language")
-    if not (order := order_of(*stated, reading)):
-        raise mismatch(1, list(filter(None, stated)), reading)
+    if not (order := side_order(*stated, options.wanted_columns)):
+        raise mismatch_error(1, list(filter(None, stated)), options)
     _check_last_plural(catalogue, header.get("plural-forms", ""))
     form_for = _plural_rule(header.get("plural-forms", ""))
     starts = [max(entry.linenum or 1, 1) for entry in catalogue] + [lines + 1]
@@ -118,8 +118,5 @@ def _records(catalogue: Any, lines: int, reading: ReadOptions) -> Iterator[Recor
                 Reason.EMPTY: not all(map(str.strip, pair)),
             }
             reason = next((each for each, holds in faults.items() if holds), Reason.KEPT)
-            yield Record(line, max(line, following - 1), [pair[place] for place in order], reason)
-
-
-def read(stream: IO[bytes], reading: ReadOptions) -> Iterator[pa.Table]:
-    return in_tables(_records(*_parse(stream, reading.encoding), reading))
+            texts = [pair[side] for side in order]
+            yield CorpusRecord(line, max(line, following - 1), texts, reason)

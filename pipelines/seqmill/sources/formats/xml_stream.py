@@ -1,9 +1,9 @@
-"""XML as a stream of small trees, one per unit. Nothing outside the file is ever opened."""
+"""Parsing XML as a stream of small trees, one per unit of translation. No entity is resolved."""
 
 import codecs
 import re
 import unicodedata
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import chain
 from typing import IO
@@ -11,13 +11,14 @@ from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
 from seqcore.text.filters.config import Reason
-from seqmill.sources.decoding import MAX_ROW_BYTES, FormatError, is_utf8, row_too_large, utf8_blocks
-from seqmill.sources.records import Record
+from seqmill.sources.base.interface import MAX_ROW_BYTES, CorpusRecord, FormatError, row_too_large
+from seqmill.sources.base.lines import is_utf8, utf8_blocks
 
 _FED_BYTES = 1 << 18
 _DEEPEST = 200
 _MOST_ELEMENTS = 100_000
-# Inline elements that stand for the original file's codes, by whether a word may go on past them.
+# Inline elements stand for the original file's codes. A paired code, such as bold, may be inside
+# a word. A placeholder may be a line break, so it separates words.
 _PAIRED_CODES = {"bpt", "ept", "it", "bx", "ex", "sc", "ec", "sm", "em"}
 _PLACEHOLDERS = {"ph", "x", "ut"}
 _BLOCK_TAG = re.compile(r"</?(br|p|div|li|td|th|tr|h\d)\b", re.IGNORECASE)
@@ -32,23 +33,25 @@ _UTF16_BY_OPENING = {
 _SPACE_CONTROLS = b"\x0b\x0c\x1c\x1d\x1e\x1f"
 _OTHER_CONTROLS = bytes([*range(0x01, 0x09), *range(0x0E, 0x1C)])
 _AS_SPACES = bytes.maketrans(_SPACE_CONTROLS, b" " * len(_SPACE_CONTROLS))
-_LONE_NUL = re.compile(rb"\0(?<!\0\0)(?!\0)")  # A run of them is damage, or another encoding.
+_LONE_NUL = re.compile(rb"\0(?<!\0\0)(?!\0)")  # A run of NULs is damage or another encoding.
 _REFERENCE = re.compile(rb"&#(?:x0*([0-9a-fA-F]{1,4})|0*([0-9]{1,5}));")
 _REFERENCES = re.compile(b"%s(?:%s)*" % (_REFERENCE.pattern, _REFERENCE.pattern))
+
+_UnitTags = Mapping[str, Collection[str]]  # For each accepted root tag, the tags of its units.
 
 
 def line_of(element: Element) -> int:
     return int(element.attrib[" line"])
 
 
-def record(where: Element, texts: list[str], reason: Reason = Reason.KEPT) -> Record:
+def record_of(element: Element, texts: list[str], reason: Reason = Reason.KEPT) -> CorpusRecord:
     if reason == Reason.KEPT and not all(map(str.strip, texts)):
         reason = Reason.EMPTY
-    return Record(line_of(where), int(where.attrib[" last"]), texts, reason)
+    return CorpusRecord(line_of(element), int(element.attrib[" last"]), texts, reason)
 
 
 def _code_point(element: Element) -> str:
-    """XLIFF 2 writes a character that XML forbids as <cp hex="000B"/>."""
+    """Return the character of a <cp hex="000B"/>, XLIFF 2's way to write those XML forbids."""
     try:
         return chr(int(element.get("hex", ""), 16)).replace("\0", "")
     except (ValueError, OverflowError):
@@ -56,7 +59,8 @@ def _code_point(element: Element) -> str:
         raise FormatError(line_of(element), problem) from None
 
 
-def _marked_text(element: Element) -> str:
+def _text_with_gaps(element: Element) -> str:
+    """Return an element's text, with a NUL for each code that may separate words."""
     parts = [element.text or ""]
     for child in element:
         if child.tag == "cp":
@@ -66,7 +70,7 @@ def _marked_text(element: Element) -> str:
         ):
             parts.append("\0")
         elif child.tag not in _PAIRED_CODES and child.get("mtype") != "x-sdl-deleted":
-            parts.append(_marked_text(child))
+            parts.append(_text_with_gaps(child))
         parts.append(child.tail or "")
     return "".join(parts)
 
@@ -76,49 +80,52 @@ def _is_spaced_letter(character: str) -> bool:
     return unicodedata.category(character)[0] in "LMN" and not is_cjk
 
 
-def _gap(found: re.Match[str]) -> str:
-    ends_a_word = _is_spaced_letter(found[1]) or found[1] in ".,;:!?"
-    return " " if ends_a_word and _is_spaced_letter(found[2]) else ""
+def _fill_gap(match: re.Match[str]) -> str:
+    ends_a_word = _is_spaced_letter(match[1]) or match[1] in ".,;:!?"
+    return " " if ends_a_word and _is_spaced_letter(match[2]) else ""
 
 
 def inline_text(element: Element | None) -> str:
-    """Return the text without its inline codes. A placeholder may be a line break."""
-    text = "" if element is None else _marked_text(element)
+    """Return an element's text without its inline codes, with a space where one divides words."""
+    text = "" if element is None else _text_with_gaps(element)
     if "\0" not in text:
         return text
-    return _GAP.sub(_gap, text).replace("\0", "")
+    return _GAP.sub(_fill_gap, text).replace("\0", "")
 
 
 @dataclass(frozen=True)
-class Unit:
+class XmlUnit:
     element: Element
-    around: list[tuple[str, dict[str, str]]]  # Each enclosing element's tag and attributes.
+    ancestors: list[tuple[str, dict[str, str]]]  # Each enclosing element's tag and attributes.
 
     @property
     def root(self) -> str:
-        return self.around[0][0]
+        return self.ancestors[0][0]
 
     def inherited(self, *names: str) -> str | None:
-        """Return the value that the unit, or else the nearest element around it, gives a name."""
-        nearest_first = [self.element.attrib, *(each for _, each in reversed(self.around))]
-        return next((own[name] for own in nearest_first for name in names if own.get(name)), None)
+        """Return an attribute of the unit, or else of the nearest enclosing element that has it."""
+        nearest_first = [self.element.attrib, *(each for _, each in reversed(self.ancestors))]
+        return next(
+            (attrs[name] for attrs in nearest_first for name in names if attrs.get(name)), None
+        )
 
 
-class _Collector:
-    """Builds the wanted elements, with their lines and without namespaces, and forgets the rest."""
+class _UnitCollector:
+    """Builds a tree for each wanted element, with line numbers and without namespaces."""
 
-    def __init__(self, parser: expat.XMLParserType, wanted: dict[str, Collection[str]]) -> None:
+    def __init__(self, parser: expat.XMLParserType, wanted: _UnitTags) -> None:
         self._parser, self._wanted = parser, wanted
         self._open: list[tuple[str, dict[str, str]]] = []
         self._builder = TreeBuilder()
         self._depth_in_unit = self._elements = 0
-        self.unit_start = (0, 0)  # The byte and the line.
-        self.done: list[Unit] = []
+        self.unit_start = (0, 0)  # A byte offset and a line.
+        self.done: list[XmlUnit] = []
         parser.buffer_text = True
         parser.StartElementHandler, parser.EndElementHandler = self._start, self._end
         parser.EntityDeclHandler = parser.SkippedEntityHandler = self._refuse_entity
 
     def held_since(self) -> tuple[int, int]:
+        """Return the byte offset and line from which on the input is still held in memory."""
         if self._depth_in_unit:
             return self.unit_start
         return self._parser.CurrentByteIndex, self._parser.CurrentLineNumber
@@ -157,14 +164,14 @@ class _Collector:
         self._depth_in_unit -= 1
         if not self._depth_in_unit:
             self._parser.CharacterDataHandler = None
-            self.done.append(Unit(element, self._open.copy()))
+            self.done.append(XmlUnit(element, self._open.copy()))
 
 
-def _allowed_references(found: re.Match[bytes]) -> bytes:
+def _allowed_references(match: re.Match[bytes]) -> bytes:
     """Rewrite a run of character references so that XML allows each."""
-    codes = [int(x, 16) if x else int(decimal) for x, decimal in _REFERENCE.findall(found[0])]
+    codes = [int(x, 16) if x else int(decimal) for x, decimal in _REFERENCE.findall(match[0])]
     if all(0x20 <= code < 0xD800 for code in codes):
-        return found[0]
+        return match[0]
     # Tools in Java and C# write a character above U+FFFF as its two UTF-16 halves.
     halves = "".join(map(chr, codes)).encode("utf-16", "surrogatepass")
     allowed = (
@@ -175,8 +182,8 @@ def _allowed_references(found: re.Match[bytes]) -> bytes:
     return b"".join(b"&#%d;" % code for code in allowed)
 
 
-def _without_forbidden(blocks: Iterator[bytes]) -> Iterator[bytes]:
-    """A control character that separates words becomes a space, and the others are left out."""
+def _without_forbidden_characters(blocks: Iterator[bytes]) -> Iterator[bytes]:
+    """Replace control characters that separate words with spaces, and drop the others."""
 
     def mended(part: bytes) -> bytes:
         part = _LONE_NUL.sub(b"", part).translate(_AS_SPACES, _OTHER_CONTROLS)
@@ -184,15 +191,17 @@ def _without_forbidden(blocks: Iterator[bytes]) -> Iterator[bytes]:
 
     held = b""
     for block in blocks:
-        # No reference holds a <, so none is cut in two there.
+        # Cut before a <, where no character reference can be split in two.
         before, bracket, after = block.rpartition(b"<")
         ready, held = (held + before, bracket + after) if bracket else (held + after, b"")
         yield mended(ready)
     yield mended(held)
 
 
-def _blocks(stream: IO[bytes], encoding: str) -> tuple[Iterator[bytes], str | None]:
-    """Return bytes in which ASCII is itself, and their encoding unless the file is to state it."""
+def _ascii_compatible_blocks(
+    stream: IO[bytes], encoding: str
+) -> tuple[Iterator[bytes], str | None]:
+    """Return the file's blocks, and their encoding, or None if the XML declaration gives it."""
     blocks = utf8_blocks(stream, encoding)
     if not is_utf8(encoding):
         return blocks, "utf-8"
@@ -204,13 +213,13 @@ def _blocks(stream: IO[bytes], encoding: str) -> tuple[Iterator[bytes], str | No
     return blocks, None
 
 
-def units(stream: IO[bytes], encoding: str, wanted: dict[str, Collection[str]]) -> Iterator[Unit]:
-    """`wanted` gives the units' tags for each root. Unless one is set, XML states its encoding."""
-    blocks, known_encoding = _blocks(stream, encoding)
+def stream_units(stream: IO[bytes], encoding: str, wanted: _UnitTags) -> Iterator[XmlUnit]:
+    """Yield a file's units. If `encoding` is UTF-8, the default, the file's declaration counts."""
+    blocks, known_encoding = _ascii_compatible_blocks(stream, encoding)
     parser = expat.ParserCreate(known_encoding)
-    collector, fed = _Collector(parser, wanted), 0
+    collector, fed = _UnitCollector(parser, wanted), 0
     try:
-        for block in _without_forbidden(blocks):
+        for block in _without_forbidden_characters(blocks):
             for start in range(0, len(block), _FED_BYTES):
                 parser.Parse(part := block[start : start + _FED_BYTES])
                 fed += len(part)

@@ -109,7 +109,7 @@ def test_the_client_reads_such_addresses_for_a_submitted_job(tmp_path, server):
     server.files.clear()
     job = unpack_job(packed, store)
     one, other = scan_sources(job.data, job.sides, store, None)
-    assert (one.label != other.label, one.chunks[0].pieces != other.chunks[0].pieces) == (
+    assert (one.label != other.label, one.chunks[0].raw_chunks != other.chunks[0].raw_chunks) == (
         True,
         True,
     )

@@ -12,7 +12,7 @@ import oracle
 from formats import PAIRS
 from seqcore.base.errors import InputError
 from seqmill.sources import chunks
-from seqmill.sources.decoding import MAX_ROW_BYTES
+from seqmill.sources.base.interface import MAX_ROW_BYTES
 from workspace import Workspace, computed
 
 MARKUP = f.escaped(PAIRS)
@@ -46,11 +46,6 @@ FILES = {
     "wmt.xml": f.wmt_xml(MARKUP),
     "en-fr.txt.zip": f.opus(PAIRS),
 }
-
-
-@pytest.fixture
-def folder(tmp_path):
-    return Workspace(tmp_path)
 
 
 def read(folder, name, content, **options):

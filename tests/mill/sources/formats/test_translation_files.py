@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 import formats as f
 from seqcore.base.errors import InputError
-from seqmill.sources import decoding as texts
+from seqmill.sources.base import lines
 from workspace import Workspace
 
 
@@ -107,7 +107,7 @@ def test_a_character_that_xml_forbids_loses_no_unit(tmp_path, written, meant, en
 @given(st.integers(40, 200))
 def test_wherever_a_block_ends(tmp_path_factory, block_bytes):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(texts, "BLOCK_BYTES", block_bytes)
+        patch.setattr(lines, "BLOCK_BYTES", block_bytes)
         rows = read(tmp_path_factory.mktemp("xml"), "a.tmx", f.tmx([("a&#xB;b", "c&#12;d")] * 5))
     assert rows == [("kept", "a b", "c d")] * 5
 

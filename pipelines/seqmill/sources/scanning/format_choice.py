@@ -1,4 +1,4 @@
-"""How a source's files are to be read, from their names and the source's keys."""
+"""Choosing a file's format and read options, from its name and its source's keys."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -8,12 +8,12 @@ from seqcore.base.errors import ConfigError, InputError
 from seqcore.text.languages import closeness
 from seqmill.base.addresses import is_url, local_path
 from seqmill.config.data import TAGS, Source
-from seqmill.sources.files.locate import Location
+from seqmill.sources.base.interface import ReadOptions
+from seqmill.sources.files.location import Location
 from seqmill.sources.formats import format_of, keys_of, suffix_of
-from seqmill.sources.records import ReadOptions
 
 _AS_TEXT = "Save its text as plain lines."
-# What each is called, what to do about it, and its suffixes.
+# Formats that seqmill does not read: what a message calls each, the fix, and its suffixes.
 _UNSUPPORTED = (
     ("subtitles", "Align them by their times, and save the pairs as TSV.",
      "srt vtt ass ssa sbv ttml dfxp smi"),
@@ -37,7 +37,7 @@ _FORMAT_KEYS = ("columns", "score_column", "separator", "sheet", "encoding", "un
 def _check_supported(location: Location, languages: Sequence[str]) -> None:
     suffix = suffix_of(location.name).removeprefix(".")
     for what, fix, suffixes in _UNSUPPORTED:
-        # Some are language codes too, such as mo.
+        # Some suffixes are language codes too, such as "mo".
         if suffix in suffixes.split() and suffix not in map(str.casefold, languages):
             raise InputError(
                 f"{location}: .{suffix} is {what}, which seqmill does not read. {fix} If it is "
@@ -46,52 +46,52 @@ def _check_supported(location: Location, languages: Sequence[str]) -> None:
 
 
 def order_by_names(group: Sequence[Location], languages: Sequence[str]) -> tuple[int, ...] | None:
-    """For two aligned files named as a.en and a.de are, return the place of each language."""
+    """Return which of two files, named like a.en and a.de, holds each language, if names tell."""
     if len(group) != 2 or len(languages) != 2:
         return None
     first, second = (
         {suffix_of(each.name)[1:], *re.split(r"[._-]", each.name.lower())} for each in group
     )
     suffixes = [{suffix_of(each.name)[1:]} for each in group]
-    for own in (suffixes, (first - second, second - first)):
-        orders = [
-            order
-            for order in ((0, 1), (1, 0))
+    for words_by_file in (suffixes, (first - second, second - first)):
+        for order in ((0, 1), (1, 0)):
             if all(
-                any(closeness(language, word) for word in own[place] if word)
-                for language, place in zip(languages, order, strict=True)
-            )
-        ]
-        if orders:
-            return orders[0]
+                any(closeness(language, word) for word in words_by_file[file] if word)
+                for language, file in zip(languages, order, strict=True)
+            ):
+                return order
     return None
 
 
-def _format(source: Source, group: Sequence[Location], sides: tuple[str, ...], key: str) -> str:
+def _choose_format(
+    source: Source, group: Sequence[Location], sides: tuple[str, ...], key: str
+) -> str:
     stated = None if source.format == "datasets" else source.format
-    for location in () if stated else group:
-        _check_supported(location, sides)
+    if not stated:
+        for location in group:
+            _check_supported(location, sides)
     by_name = ("tsv" if suffix_of(each.name) == ".tsv" else format_of(each.name) for each in group)
-    kind: str | None = stated or next((each for each in by_name if each), None)
-    if len(group) > 1 and kind != "sgml":
-        if kind and kind != "text":
+    format_name: str | None = stated or next((each for each in by_name if each), None)
+    if len(group) > 1 and format_name != "sgml":
+        if format_name and format_name != "text":
             raise ConfigError(
                 f"{key}.path",
-                f"lists {kind} files as one per language. Give each its own source, or set "
+                f"lists {format_name} files as one per language. Give each its own source, or set "
                 'format = "text".',
             )
         return "text"
-    if sides[-1] == TAGS and not stated and kind in (None, "tsv"):
+    if sides[-1] == TAGS and not stated and format_name in (None, "tsv"):
         return "tagged"
-    if kind == "sgml" and len(group) != len(sides):
+    if format_name == "sgml" and len(group) != len(sides):
         raise ConfigError(f"{key}.path", "is SGML, which needs a list with one file per language")
-    return kind or ("tsv" if len(sides) > 1 or source.columns or source.score_column else "text")
+    needs_columns = len(sides) > 1 or source.columns or source.score_column
+    return format_name or ("tsv" if needs_columns else "text")
 
 
-def reading_of(
+def read_options(
     source: Source, group: Sequence[Location], sides: tuple[str, ...], lines: int, key: str
 ) -> ReadOptions:
-    kind = _format(source, group, sides, key)
+    format_name = _choose_format(source, group, sides, key)
     if len(group) > 1 and source.columns and {*source.columns} != {*range(1, len(group) + 1)}:
         raise ConfigError(f"{key}.columns", "must number the files, as in [1, 2], or be left out")
     if not source.columns and order_by_names(group, sides) == (1, 0):
@@ -100,22 +100,22 @@ def reading_of(
             f"must list its files in the order {list(sides)}. If their names mislead, set "
             "columns = [1, 2].",
         )
-    options = source.columns, source.score_column, source.separator, source.sheet
-    return ReadOptions(kind, source.encoding, lines, sides, *options)
+    table_keys = source.columns, source.score_column, source.separator, source.sheet
+    return ReadOptions(format_name, source.encoding, lines, sides, *table_keys)
 
 
 def check_keys(source: Source, root: str, formats: Collection[str], key: str) -> None:
     """Refuse a key that applies to none of the source's files."""
-    path, usual = source.paths[0], Source(path=source.path)
+    path, defaults = source.paths[0], Source(path=source.path)
     is_folder = not is_url(path) and (Path(root) / local_path(path)).is_dir()
     is_dataset = source.format == "datasets" or is_folder
-    applying = {name for kind in formats for name in keys_of(kind)}
+    applicable = {name for format_name in formats for name in keys_of(format_name)}
     if is_dataset:
-        applying.update(_DATASETS_KEYS)
+        applicable.update(_DATASETS_KEYS)
     elif not (format_of(path) or suffix_of(path) in (".tsv", ".txt")):
-        applying.add("member")
+        applicable.add("member")
     for name in (*_DATASETS_KEYS, "member", *_FORMAT_KEYS):
-        if name not in applying and getattr(source, name) != getattr(usual, name):
+        if name not in applicable and getattr(source, name) != getattr(defaults, name):
             use = 'format = "datasets"' if name in _DATASETS_KEYS else "a zip archive"
             fix = "check its `format`" if name in _FORMAT_KEYS else f"use it with {use}"
             raise ConfigError(

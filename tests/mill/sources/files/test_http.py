@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from file_server import serving
 from seqcore.base.errors import InputError
-from seqmill.sources.files.locate import Location
+from seqmill.sources.files.location import Location
 from seqmill.sources.files.streams import open_file
 
 TEXT = random.Random(0).randbytes(20_000).hex("\n", 8).encode()

@@ -9,7 +9,7 @@ import sys
 from urllib.parse import unquote, urlsplit
 
 import formats as f
-from file_server import Files, serving
+from file_server import FileHandler, serving
 
 OLD, NEW = "a" * 40, "b" * 40
 REVISIONS = {"v1": OLD, OLD: OLD, "main": NEW, NEW: NEW}
@@ -43,7 +43,7 @@ def entry(path, content):
     return {"type": "file", "path": path, "size": len(content), "oid": digest}
 
 
-class Hub(Files):
+class Hub(FileHandler):
     def answer(self):
         path = unquote(urlsplit(self.path).path)
         asked = re.fullmatch(r"(?:/api)?/datasets/org/pairs(?:/([\w-]+)/(\w+)/?(.*))?", path)

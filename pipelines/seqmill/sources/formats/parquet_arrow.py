@@ -1,4 +1,4 @@
-"""Parquet and Arrow: flat columns, or a `translation` struct. A row's number is its line."""
+"""Parquet and Arrow files, with flat columns or a `translation` struct. Lines are row numbers."""
 
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -13,26 +13,33 @@ import pyarrow.parquet as pq
 
 from seqcore.text.filters.config import Reason
 from seqcore.text.words import text_array
-from seqmill.sources.columns.direction import in_job_order
-from seqmill.sources.columns.header import Header, header_of_records
+from seqmill.sources.base.interface import (
+    MAX_CHUNK_BYTES,
+    MAX_ROW_BYTES,
+    FormatError,
+    ReadOptions,
+    as_words,
+    row_too_large,
+)
+from seqmill.sources.columns.language_fields import in_job_order
 from seqmill.sources.columns.sample import SAMPLE_ROWS
-from seqmill.sources.decoding import MAX_CHUNK_BYTES, MAX_ROW_BYTES, FormatError, row_too_large
-from seqmill.sources.records import ReadOptions, as_words, record_table
+from seqmill.sources.columns.table_layout import TableLayout, layout_of_records
+from seqmill.sources.records import record_table
 
 _ROWS_AT_ONCE = 8192
 _ARROW_FILE_MARK = b"ARROW1"
 _SAMPLED_CHARACTERS = 2000
 _MOST_SAMPLED_BYTES_PER_ROW = 64 << 10
-_UNSEEN = "(too long, or not one value)"  # Judged as text, so no other column is taken for it.
+_NOT_SAMPLED = "(too long, or not one value)"  # It counts as text, so it can be a side.
 
-Sampled = list[dict[str, str]]
+SampleRecords = list[dict[str, str]]
 
 
 @dataclass(frozen=True)
-class _Wanted:
-    """The dotted names of the columns to read."""
+class _Selection:
+    """The columns to read, by their dotted names."""
 
-    header: Header
+    layout: TableLayout
     texts: list[str]  # The sides, and then the language fields.
     score: str | None
     class_names: Mapping[str, Sequence[str]]
@@ -54,7 +61,7 @@ def _class_names(features: Any, path: str = "") -> dict[str, list[str]]:
     if "_type" in features:
         return _class_names(features.get("feature"), path)
     inner = (_class_names(each, f"{path}.{name}".lstrip(".")) for name, each in features.items())
-    return {name: names for found in inner for name, names in found.items()}
+    return {name: names for each in inner for name, names in each.items()}
 
 
 def _recorded_class_names(schema: pa.Schema) -> dict[str, list[str]]:
@@ -66,49 +73,56 @@ def _recorded_class_names(schema: pa.Schema) -> dict[str, list[str]]:
         raise FormatError(1, "the features that it records are damaged. Write it anew.") from None
 
 
-def _sampled_cells(column: pa.ChunkedArray) -> list[str]:
+def _validated(column: pa.ChunkedArray) -> pa.Array:
     column.validate(full=True)
-    values = column.combine_chunks()
+    return column.combine_chunks()
+
+
+def _is_list(values: pa.Array) -> bool:
+    return bool(pa.types.is_list(values.type) or pa.types.is_large_list(values.type))
+
+
+def _sampled_cells(column: pa.ChunkedArray) -> list[str]:
+    values = _validated(column)
     is_coded = pa.types.is_dictionary(values.type)
     entries = values.dictionary if is_coded else values
     try:
         texts = pc.utf8_slice_codeunits(entries.cast(pa.large_string()), 0, _SAMPLED_CHARACTERS)
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
-        return [_UNSEEN] * len(values)
+        return [_NOT_SAMPLED] * len(values)
     cells: list[str] = (texts.take(values.indices) if is_coded else texts).fill_null("").to_pylist()
     return cells
 
 
-def _sampled(batch: pa.RecordBatch) -> Sampled:
+def _sample_records(batch: pa.RecordBatch) -> SampleRecords:
     batch.validate()
     table = pa.table(batch[:SAMPLE_ROWS]).flatten()
     rows = zip(*map(_sampled_cells, table.columns), strict=True)
     return [dict(zip(table.column_names, cells, strict=True)) for cells in rows]
 
 
-def _wanted(schema: pa.Schema, sample: Sampled, reading: ReadOptions) -> _Wanted:
+def _select_columns(schema: pa.Schema, sample: SampleRecords, options: ReadOptions) -> _Selection:
     paths = schema.empty_table().flatten().column_names
     names = [path.removeprefix("translation.") for path in paths]
     records = [
-        (line, {name: row.get(path, _UNSEEN) for name, path in zip(names, paths, strict=True)})
+        (line, {name: row.get(path, _NOT_SAMPLED) for name, path in zip(names, paths, strict=True)})
         for line, row in enumerate(sample[:SAMPLE_ROWS], start=1)
     ]
-    header = header_of_records(records, names, reading)
-    score = None if header.score is None else paths[header.score]
-    texts = [paths[place] for place in header.picked]
-    wanted = _Wanted(header, texts, score, _recorded_class_names(schema))
-    if any(paths.count(name) > 1 for name in wanted.paths):
+    layout = layout_of_records(records, names, options)
+    score = None if layout.score is None else paths[layout.score]
+    texts = [paths[place] for place in layout.picked]
+    selection = _Selection(layout, texts, score, _recorded_class_names(schema))
+    if any(paths.count(name) > 1 for name in selection.paths):
         raise FormatError(1, f"two columns have one name among {names}. Rename one.")
-    return wanted
+    return selection
 
 
 def _with_class_names(
     column: pa.ChunkedArray, names: Sequence[str], first: int
 ) -> tuple[pa.ChunkedArray, np.ndarray]:
-    """Return the column with names for numbers, and a mask of the rows that lack a label."""
-    column.validate(full=True)
-    values = column.combine_chunks()
-    is_list = pa.types.is_list(values.type) or pa.types.is_large_list(values.type)
+    """Replace class numbers with their names. Also return a mask of the rows with no label."""
+    values = _validated(column)
+    is_list = _is_list(values)
     flat = values.flatten() if is_list else values
     if not pa.types.is_integer(flat.type):
         return column, np.zeros(len(values), bool)
@@ -128,12 +142,11 @@ def _with_class_names(
 
 
 def _as_text(column: pa.ChunkedArray, name: str, first: int, is_tagged: bool) -> pa.Array:
-    column.validate(full=True)
-    values = column.combine_chunks()
-    if is_tagged and (pa.types.is_list(values.type) or pa.types.is_large_list(values.type)):
+    values = _validated(column)
+    if is_tagged and _is_list(values):
         return text_array([as_words(row or ()) for row in values.to_pylist()])
     if pa.types.is_dictionary(values.type):
-        # One long entry that many rows repeat is small until it is spelled out.
+        # Check the sizes first: a long entry that many rows repeat grows when it is decoded.
         entries = values.dictionary.cast(pa.large_string())
         sizes = pc.binary_length(entries).take(values.indices).fill_null(0).to_numpy()
         if sizes.max(initial=0) > MAX_ROW_BYTES:
@@ -148,89 +161,90 @@ def _as_text(column: pa.ChunkedArray, name: str, first: int, is_tagged: bool) ->
     return text
 
 
-def _record_table(table: pa.Table, wanted: _Wanted, first: int, is_tagged: bool) -> pa.Table:
+def _record_table(table: pa.Table, selection: _Selection, first: int, is_tagged: bool) -> pa.Table:
     texts, reasons = [], np.zeros(len(table), np.uint8)
-    for name in wanted.texts:
+    for name in selection.texts:
         column = table[name]
-        if name in wanted.class_names:
-            column, is_unlabelled = _with_class_names(column, wanted.class_names[name], first)
+        if name in selection.class_names:
+            column, is_unlabelled = _with_class_names(column, selection.class_names[name], first)
             reasons[is_unlabelled] = Reason.EMPTY
         texts.append(_as_text(column, name, first, is_tagged))
     blank = pa.repeat(pa.scalar("", pa.large_string()), len(table))
-    scores = _as_text(table[wanted.score], wanted.score, first, False) if wanted.score else blank
+    scores = (
+        _as_text(table[selection.score], selection.score, first, False)
+        if selection.score
+        else blank
+    )
     lines = first + np.arange(len(table))
     return record_table(lines, lines, reasons, scores, blank, texts)
 
 
 def _tables(
-    batches: Iterable[pa.RecordBatch], wanted: _Wanted, reading: ReadOptions
+    batches: Iterable[pa.RecordBatch], selection: _Selection, is_tagged: bool
 ) -> Iterator[pa.Table]:
-    def as_they_are() -> Iterator[pa.Table]:
-        first = 1
-        for batch in batches:
-            batch.validate()  # Arrow trusts a file's lengths and offsets, and crashes on bad ones.
-            for start in range(0, len(batch), _ROWS_AT_ONCE):
-                table = pa.table(batch[start : start + _ROWS_AT_ONCE]).flatten()
-                yield _record_table(table, wanted, first, reading.is_tagged)
-                first += len(table)
-
-    return in_job_order(as_they_are(), wanted.header.fields)
+    first_line = 1
+    for batch in batches:
+        batch.validate()  # Arrow trusts a file's lengths and offsets, and crashes on bad ones.
+        for start in range(0, len(batch), _ROWS_AT_ONCE):
+            table = pa.table(batch[start : start + _ROWS_AT_ONCE]).flatten()
+            yield _record_table(table, selection, first_line, is_tagged)
+            first_line += len(table)
 
 
-def _batches(
-    stream: IO[bytes], metadata: pq.FileMetaData, wanted: list[str]
+def _open_parquet(stream: IO[bytes], metadata: pq.FileMetaData, coded: list[str]) -> pq.ParquetFile:
+    """Open the file for streaming, with the `coded` columns left dictionary-encoded."""
+    return pq.ParquetFile(
+        stream, metadata=metadata, read_dictionary=coded, buffer_size=1 << 20, pre_buffer=False
+    )
+
+
+def _parquet_batches(
+    stream: IO[bytes], metadata: pq.FileMetaData, paths: list[str]
 ) -> Iterator[pa.RecordBatch]:
     first = 1
     for index in range(metadata.num_row_groups):
         group = metadata.row_group(index)
-        columns = (
-            c
-            for c in map(group.column, range(group.num_columns))
-            if c.path_in_schema.partition(".list.")[0] in wanted
-        )
+        columns = map(group.column, range(group.num_columns))
         sizes = {each.path_in_schema: each.total_uncompressed_size for each in columns}
-        size = sum(sizes.values())
+        size = sum(sizes[path] for path in sizes if path.partition(".list.")[0] in paths)
         if size / max(group.num_rows, 1) > MAX_ROW_BYTES:
             raise row_too_large(first)
         if size / max(group.num_rows / _ROWS_AT_ONCE, 1) > MAX_CHUNK_BYTES:
             raise FormatError(first, f"{group.num_rows} rows take {size >> 20} MiB. Split them.")
-        # A dictionary shows long repeats before they are spelled out, but grows with its group.
-        coded = [name for name in sizes if name in wanted and sizes[name] < 2 * MAX_ROW_BYTES]
-        file = pq.ParquetFile(
-            stream, metadata=metadata, read_dictionary=coded, buffer_size=1 << 20, pre_buffer=False
-        )
-        yield from file.iter_batches(_ROWS_AT_ONCE, [index], wanted, use_threads=False)
+        # Dictionaries let `_as_text` check sizes before decoding, but grow with the row group.
+        coded = [name for name in sizes if name in paths and sizes[name] < 2 * MAX_ROW_BYTES]
+        file = _open_parquet(stream, metadata, coded)
+        yield from file.iter_batches(_ROWS_AT_ONCE, [index], paths, use_threads=False)
         first += group.num_rows
 
 
-def _parquet_sample(stream: IO[bytes], metadata: pq.FileMetaData) -> Sampled:
-    """Leave out lists, and columns of large values such as images."""
-    sample: Sampled = []
+def _parquet_sample(stream: IO[bytes], metadata: pq.FileMetaData) -> SampleRecords:
+    """Sample the first rows, without lists and without columns of large values such as images."""
+    sample: SampleRecords = []
     for index in range(min(metadata.num_row_groups, SAMPLE_ROWS)):
         group = metadata.row_group(index)
         sizes = {
             column.path_in_schema: column.total_uncompressed_size
-            for at, column in enumerate(map(group.column, range(group.num_columns)))
-            if not metadata.schema.column(at).max_repetition_level
+            for col, column in enumerate(map(group.column, range(group.num_columns)))
+            if not metadata.schema.column(col).max_repetition_level
         }
         paths = [p for p in sizes if sizes[p] <= group.num_rows * _MOST_SAMPLED_BYTES_PER_ROW]
-        file = pq.ParquetFile(
-            stream, metadata=metadata, read_dictionary=paths, buffer_size=1 << 20, pre_buffer=False
-        )
+        file = _open_parquet(stream, metadata, paths)
         if paths and (batch := next(file.iter_batches(SAMPLE_ROWS, [index], paths, False), None)):
-            sample += _sampled(batch)
+            sample += _sample_records(batch)
         if len(sample) >= SAMPLE_ROWS:
             break
     return sample
 
 
-def read_parquet(stream: IO[bytes], reading: ReadOptions) -> Iterator[pa.Table]:
+def read_parquet(stream: IO[bytes], options: ReadOptions) -> Iterator[pa.Table]:
     file = pq.ParquetFile(stream)
-    wanted = _wanted(file.schema_arrow, _parquet_sample(stream, file.metadata), reading)
-    return _tables(_batches(stream, file.metadata, wanted.paths), wanted, reading)
+    selection = _select_columns(file.schema_arrow, _parquet_sample(stream, file.metadata), options)
+    batches = _parquet_batches(stream, file.metadata, selection.paths)
+    return in_job_order(_tables(batches, selection, options.is_tagged), selection.layout.fields)
 
 
-def read_arrow(stream: IO[bytes], reading: ReadOptions) -> Iterator[pa.Table]:
+def read_arrow(stream: IO[bytes], options: ReadOptions) -> Iterator[pa.Table]:
     is_file = stream.read(len(_ARROW_FILE_MARK)) == _ARROW_FILE_MARK
     stream.seek(0)
     try:
@@ -239,10 +253,11 @@ def read_arrow(stream: IO[bytes], reading: ReadOptions) -> Iterator[pa.Table]:
         opening, sample = [], []
         for batch in (batches := iter(batches)):
             opening.append(batch)
-            sample += _sampled(batch)
+            sample += _sample_records(batch)
             if max(len(sample), len(opening)) >= SAMPLE_ROWS or batch.nbytes > MAX_ROW_BYTES:
                 break
-        wanted = _wanted(reader.schema, sample, reading)
-        yield from _tables(chain(opening, batches), wanted, reading)
+        selection = _select_columns(reader.schema, sample, options)
+        tables = _tables(chain(opening, batches), selection, options.is_tagged)
+        yield from in_job_order(tables, selection.layout.fields)
     except MemoryError:
         raise FormatError(1, "a batch claims more bytes than memory has. Write it anew.") from None

@@ -1,4 +1,4 @@
-"""A stream as whole lines of UTF-8, within the limits that keep memory bounded."""
+"""Decoding a stream of bytes into UTF-8, and cutting it into whole lines and chunks of lines."""
 
 import codecs
 import re
@@ -8,34 +8,20 @@ from typing import IO
 import numpy as np
 import pyarrow as pa
 
+from seqmill.sources.base.interface import (
+    MAX_CHUNK_BYTES,
+    MAX_ROW_BYTES,
+    FormatError,
+    chunk_too_large,
+    row_too_large,
+)
+
 BLOCK_BYTES = 4 << 20
-MAX_ROW_BYTES = 16 << 20
-MAX_CHUNK_BYTES = 128 << 20
 _CR_WITHIN_A_LINE = re.compile(rb"\r(?<=[^\r\n]\r)\r*+[^\r\n]")
 _CR_SAMPLE_BYTES = 1 << 20
 
-# Turns bytes that an encoding rejects into a byte that UTF-8 rejects, so one check finds both.
+# This handler keeps undecodable bytes invalid in UTF-8, so one check serves all encodings.
 codecs.register_error("seqmill.keep_invalid", lambda error: ("\udcff", error.end))
-
-
-class FormatError(Exception):
-    """A fault at a line of a file. Whoever opened the file adds its name."""
-
-    def __init__(self, line: int, problem: str) -> None:
-        super().__init__(f"{line}: {problem}")
-
-
-def row_too_large(line: int) -> FormatError:
-    return FormatError(
-        line,
-        f"the row is over {MAX_ROW_BYTES >> 20} MiB long. Remove it, and check that the file has "
-        "one sentence per row.",
-    )
-
-
-def chunk_too_large(line: int, rows: int) -> FormatError:
-    limit = MAX_CHUNK_BYTES >> 20
-    return FormatError(line, f"{rows} rows take over {limit} MiB. Lower data.chunk_lines.")
 
 
 def is_utf8(encoding: str) -> bool:
@@ -56,7 +42,7 @@ def line_ends(data: bytes) -> np.ndarray:
 
 
 def is_valid_utf8(data: bytes) -> bool:
-    """Arrow checks eight times faster than `bytes.decode`, and lets other threads run."""
+    """Check with Arrow, which is eight times faster than `bytes.decode` and releases the GIL."""
     ends = pa.py_buffer(np.array([0, len(data)], np.int64))
     try:
         pa.LargeStringArray.from_buffers(1, ends, pa.py_buffer(data)).validate(full=True)
@@ -66,17 +52,17 @@ def is_valid_utf8(data: bytes) -> bool:
 
 
 def _check_line_ends(opening: bytes) -> None:
-    """A stray CR is text, but where CRs far outnumber LFs they are the file's line ends."""
-    if b"\r" in opening and b"\0" not in opening:  # With NULs it is UTF-16, which is told later.
-        within = len(_CR_WITHIN_A_LINE.findall(opening))
+    """Refuse a file whose lines end in CR alone. A few stray CRs count as text."""
+    if b"\r" in opening and b"\0" not in opening:  # NULs mean UTF-16, which is reported later.
+        lone_crs = len(_CR_WITHIN_A_LINE.findall(opening))
         lines = sum(1 for line in opening.split(b"\n") if line.strip())
-        if within and (lines == 1 or within >= 2 * lines):
+        if lone_crs and (lines == 1 or lone_crs >= 2 * lines):
             raise FormatError(1, "lines end in CR alone. Save it with LF or CRLF line ends.")
 
 
-def pieces(blocks: Iterator[bytes], lines: int) -> Iterator[bytes]:
-    """Regroup blocks into pieces of `lines` whole lines. The last piece may have fewer."""
-    held: list[memoryview] = []
+def cut_into_chunks(blocks: Iterator[bytes], lines: int) -> Iterator[bytes]:
+    """Regroup blocks into raw chunks of `lines` whole lines. The last chunk may have fewer."""
+    pending: list[memoryview] = []
     lines_seen = open_line_bytes = 0
     for index, block in enumerate(blocks):
         if index == 0:
@@ -87,13 +73,13 @@ def pieces(blocks: Iterator[bytes], lines: int) -> Iterator[bytes]:
         open_line_bytes = len(block) - ends[-1] if len(ends) else open_line_bytes + len(block)
         start = 0
         for end in ends[lines - 1 - lines_seen % lines :: lines].tolist():
-            yield b"".join([*held, view[start:end]])
-            held, start = [], end
-        held.append(view[start:])
+            yield b"".join([*pending, view[start:end]])
+            pending, start = [], end
+        pending.append(view[start:])
         lines_seen += len(ends)
-        if sum(map(len, held)) > MAX_CHUNK_BYTES:
+        if sum(map(len, pending)) > MAX_CHUNK_BYTES:
             raise chunk_too_large(lines_seen, lines_seen % lines)
-    if rest := b"".join(held):
+    if rest := b"".join(pending):
         yield rest + b"\n" if open_line_bytes else rest
 
 
@@ -103,8 +89,8 @@ def text_lines(stream: IO[bytes], encoding: str) -> Iterator[str]:
 
 def lines_of(blocks: Iterator[bytes]) -> Iterator[str]:
     """Yield lines with no CR or LF. Bytes that do not fit the encoding become surrogates."""
-    for index, piece in enumerate(pieces(blocks, 256)):
-        if index == 0 and piece.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+    for index, batch in enumerate(cut_into_chunks(blocks, 256)):
+        if index == 0 and batch.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
             raise FormatError(1, 'the file is UTF-16. Set the source\'s encoding = "utf-16".')
-        text = piece.decode("utf-8" if index else "utf-8-sig", "surrogateescape")
+        text = batch.decode("utf-8" if index else "utf-8-sig", "surrogateescape")
         yield from text.replace("\r\n", "\n").replace("\r", " ").split("\n")[:-1]

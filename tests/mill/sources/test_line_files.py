@@ -1,3 +1,5 @@
+"""Plain text and TSV files, from a job's paths to its cleaned rows."""
+
 import bz2
 import gzip
 import lzma
@@ -6,7 +8,7 @@ import zipfile
 import pyarrow as pa
 import pytest
 
-from seqmill.sources import decoding
+from seqmill.sources.base.interface import MAX_ROW_BYTES
 
 PAIRS = [("red car", "voiture rouge"), ("a café", "un café"), ("blue sky", "ciel bleu")]
 TSV = "".join(f"{source}\t{target}\n" for source, target in PAIRS)
@@ -126,7 +128,7 @@ def test_unequal_line_counts_are_refused_and_nothing_is_published(space):
         ("a.tsv.zst", pa.compress(TSV.encode(), "zstd", asbytes=True)[:-4], "cannot be read"),
         ("a.tsv.gz", gzip.compress(TSV.encode())[:-9], "cannot be read"),
         ("a.tsv.gz", TSV, "cannot be read"),
-        ("a.tsv.gz", gzip.compress(b"a\tb\n" + b"x" * (decoding.MAX_ROW_BYTES + 1)), "a.tsv.gz:2"),
+        ("a.tsv.gz", gzip.compress(b"a\tb\n" + b"x" * (MAX_ROW_BYTES + 1)), "a.tsv.gz:2"),
     ],
     ids=lambda value: value if isinstance(value, str) and "\n" not in value else "",
 )

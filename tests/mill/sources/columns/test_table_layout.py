@@ -70,7 +70,7 @@ def table(suffix, rows, names=None):
 
 
 @pytest.fixture
-def fates(tmp_path):
+def outcomes(tmp_path):
     def read(suffix, rows, names=None, sides=("en", "de"), **keys):
         Workspace(tmp_path).write(path := f"a.{suffix}", table(suffix, rows, names))
         first = read_source(tmp_path, sides, path=path, **keys)
@@ -82,8 +82,8 @@ def fates(tmp_path):
 
 
 @pytest.fixture
-def read(fates):
-    return lambda *table, **job: [row[1:] for row in fates(*table, **job) if row[0] == "kept"]
+def read(outcomes):
+    return lambda *table, **job: [row[1:] for row in outcomes(*table, **job) if row[0] == "kept"]
 
 
 @pytest.mark.parametrize("kind", NOT_TEXT)
@@ -214,7 +214,7 @@ def test_an_id_column_is_not_indonesian_and_pandas_numbers_are_no_row(read):
 
 
 @pytest.mark.parametrize("suffix", ALL)
-def test_each_rows_language_fields_decide(fates, suffix):
+def test_each_rows_language_fields_decide(outcomes, suffix):
     rows = [
         [("en", "de-DE", a, b), ("deu", "English", b, a), ("en", "fr", a, "Bonjour.")][n % 3]
         for n, (a, b) in enumerate(PAIRS)
@@ -224,17 +224,17 @@ def test_each_rows_language_fields_decide(fates, suffix):
         for n, (a, b) in enumerate(PAIRS)
     ]
     names = ("source_lang", "targetLanguage", "source", "target")
-    assert fates(suffix, rows, names) == expected
-    assert fates(suffix, [row[::-1] for row in rows], names[::-1]) == expected
+    assert outcomes(suffix, rows, names) == expected
+    assert outcomes(suffix, [row[::-1] for row in rows], names[::-1]) == expected
     directions = [(f"{a[:2]}-{b[:2]}".lower(), *texts) for a, b, *texts in rows]
-    assert fates(suffix, directions, ("lp", "src", "tgt")) == expected
+    assert outcomes(suffix, directions, ("lp", "src", "tgt")) == expected
     if suffix in WITHOUT_NAMES:
-        assert fates(suffix, rows) == expected
-        assert fates(suffix, [(a, x, b, y) for a, b, x, y in rows]) == expected
-    insisted = fates(suffix, rows, names, columns=("source", "target"))
+        assert outcomes(suffix, rows) == expected
+        assert outcomes(suffix, [(a, x, b, y) for a, b, x, y in rows]) == expected
+    insisted = outcomes(suffix, rows, names, columns=("source", "target"))
     assert insisted == [("kept", *row[2:]) for row in rows]
     with pytest.raises(InputError, match="no row has that"):
-        fates(suffix, rows, names, sides=("en", "es"))
+        outcomes(suffix, rows, names, sides=("en", "es"))
 
 
 def test_a_sorted_file_of_several_language_pairs_is_judged_by_all_its_rows(read):
@@ -319,6 +319,6 @@ def test_a_classifiers_text_and_label_are_told_apart(read, labels):
             read("tsv", rows, **CLASSIFY)
 
 
-def test_a_stray_tab_before_a_further_column_breaks_its_row_alone(fates):
+def test_a_stray_tab_before_a_further_column_breaks_its_row_alone(outcomes):
     rows = [(*pair, "CC-BY 2.0") for pair in PAIRS * 2] + [("A stray", "tab.", "Tab.", "CC-BY 2.0")]
-    assert [row[0] for row in fates("tsv", rows)] == ["kept"] * 28 + ["malformed"]
+    assert [row[0] for row in outcomes("tsv", rows)] == ["kept"] * 28 + ["malformed"]

@@ -11,11 +11,11 @@ import pyarrow as pa
 from openpyxl.cell.cell import ERROR_CODES
 from openpyxl.utils.escape import unescape
 
-from seqmill.sources.columns.direction import in_job_order
-from seqmill.sources.columns.header import Header, find_header, without_header
-from seqmill.sources.decoding import MAX_ROW_BYTES, FormatError
-from seqmill.sources.formats.cells import Cells, as_records, as_sample, take_opening
-from seqmill.sources.records import ReadOptions, as_text, in_tables
+from seqmill.sources.base.interface import MAX_ROW_BYTES, FormatError, ReadOptions, as_text
+from seqmill.sources.columns.language_fields import in_job_order
+from seqmill.sources.columns.table_layout import TableLayout, find_header, infer_layout
+from seqmill.sources.formats.table_rows import CellRow, as_records, as_sample, take_opening_rows
+from seqmill.sources.records import records_to_tables
 
 log = logging.getLogger(__name__)
 
@@ -26,13 +26,13 @@ MAX_ROWS, MAX_COLUMNS = 1 << 20, 1 << 14  # Excel's own limits.
 _FREE_CELLS, _CELLS_PER_BYTE, _CELLS_PER_ROW = 32 << 20, 4, 8
 
 
-class _Sheets:
-    """Reads a workbook's rows, with one allowance of work for all its sheets."""
+class _SheetReader:
+    """Reads the rows of a workbook's sheets, within one limit on cells for all of them."""
 
     def __init__(self, unpacked_bytes: int) -> None:
         self._cells_left = _FREE_CELLS + _CELLS_PER_BYTE * unpacked_bytes
 
-    def rows(self, sheet: Any, columns: int | None = None) -> Iterator[Cells]:
+    def rows(self, sheet: Any, columns: int | None = None) -> Iterator[CellRow]:
         sheet.reset_dimensions()  # Some programs record too small a range.
         for line, values in enumerate(sheet.iter_rows(max_col=columns, values_only=True), start=1):
             self._cells_left -= len(values) + _CELLS_PER_ROW
@@ -55,7 +55,7 @@ class _Sheets:
 
 
 def _unpacked_bytes(stream: IO[bytes]) -> int:
-    """A workbook's strings are all in memory at once."""
+    """Return the unpacked size. It is limited, since all strings are in memory at once."""
     parts = zipfile.ZipFile(stream).infolist()
     packed, size = sum(each.compress_size for each in parts), sum(each.file_size for each in parts)
     if size > min(MAX_WORKBOOK_BYTES, max(MAX_ROW_BYTES, MAX_WORKBOOK_EXPANSION * packed)):
@@ -63,28 +63,32 @@ def _unpacked_bytes(stream: IO[bytes]) -> int:
     return size
 
 
-def _choose_sheet(workbook: Any, sheets: _Sheets, reading: ReadOptions) -> tuple[Any, Header]:
-    wanted = (reading.sheet or "").casefold()
+def _choose_sheet(
+    workbook: Any, sheets: _SheetReader, options: ReadOptions
+) -> tuple[Any, TableLayout]:
+    wanted = (options.sheet or "").casefold()
     named = [each for each in workbook.worksheets if wanted in ("", each.title.casefold())]
-    openings = {s: rows for s in named if (rows := as_sample(take_opening(sheets.rows(s))))}
-    headers = {each: found for each in openings if (found := find_header(openings[each], reading))}
-    candidates = list(headers or openings)
+    openings = {s: rows for s in named if (rows := as_sample(take_opening_rows(sheets.rows(s))))}
+    with_header = {
+        each: layout for each in openings if (layout := find_header(openings[each], options))
+    }
+    candidates = list(with_header or openings)
     if len(candidates) != 1:
         names = ", ".join(f'"{each.title}"' for each in candidates or workbook.worksheets)
         raise FormatError(1, f"set the source's `sheet` to the one that has the text: {names}.")
     [sheet] = candidates
     if len(openings) > 1:
         log.warning('Only the sheet "%s" names the languages, so it alone is read.', sheet.title)
-    return sheet, headers.get(sheet) or without_header(openings[sheet], reading, True)
+    return sheet, with_header.get(sheet) or infer_layout(openings[sheet], options, True)
 
 
-def read(stream: IO[bytes], reading: ReadOptions) -> Iterator[pa.Table]:
-    sheets = _Sheets(_unpacked_bytes(stream))
-    warnings.filterwarnings("ignore", module="openpyxl")  # About styles, which are not read.
+def read(stream: IO[bytes], options: ReadOptions) -> Iterator[pa.Table]:
+    sheets = _SheetReader(_unpacked_bytes(stream))
+    warnings.filterwarnings("ignore", module="openpyxl")  # It warns of styles, which are unused.
     try:
         workbook = openpyxl.load_workbook(stream, read_only=True, data_only=True, keep_links=False)
-        sheet, header = _choose_sheet(workbook, sheets, reading)
-        rows = sheets.rows(sheet, header.needed)
-        yield from in_job_order(in_tables(as_records(rows, header, False)), header.fields)
+        sheet, layout = _choose_sheet(workbook, sheets, options)
+        rows = sheets.rows(sheet, layout.needed)
+        yield from in_job_order(records_to_tables(as_records(rows, layout, False)), layout.fields)
     except (KeyError, IndexError, TypeError, ValueError, SyntaxError) as error:
         raise FormatError(1, f"the workbook is damaged ({error}). Save it again.") from error

@@ -1,0 +1,89 @@
+"""What a reader takes (`ReadOptions`), yields (`CorpusRecord`) and raises (`FormatError`)."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from seqcore.base.errors import InputError
+from seqcore.text.filters.config import Reason
+from seqmill.config.data import LABEL, TAGS, Column
+
+# These limits keep memory bounded, whatever a file holds.
+MAX_ROW_BYTES = 16 << 20
+MAX_CHUNK_BYTES = 128 << 20
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """Everything besides a file's bytes that decides its rows."""
+
+    format: str
+    encoding: str = "utf-8"
+    chunk_lines: int = 100_000
+    languages: tuple[str, ...] = ()  # One for each side. The last may be LABEL or TAGS.
+    columns: tuple[Column, ...] | None = None
+    score_column: Column | None = None
+    separator: str | None = None
+    sheet: str | None = None
+
+    @property
+    def is_tagged(self) -> bool:
+        return self.languages[-1:] == (TAGS,)
+
+    @property
+    def is_labelled(self) -> bool:
+        return self.languages[-1:] == (LABEL,)
+
+    @property
+    def text_languages(self) -> tuple[str, ...]:
+        return self.languages[:-1] if self.is_tagged or self.is_labelled else self.languages
+
+    @property
+    def wanted_columns(self) -> tuple[Column, ...]:
+        return self.columns or self.languages
+
+
+class CorpusRecord(NamedTuple):
+    """One row of a structured file, with a text for each side and the lines that it spans."""
+
+    line: int
+    last_line: int
+    texts: Sequence[str]
+    reason: Reason = Reason.KEPT
+    score: str = ""
+    key: str = ""  # A segment's id. Aligned files, which hold one side each, must agree on it.
+
+
+def as_text(value: object) -> str:
+    return "" if value is None else str(value)
+
+
+def as_words(values: Iterable[object]) -> str:
+    """Join words or tags with spaces. A space inside a value, or an empty value, becomes "_"."""
+    return " ".join("_".join(as_text(each).split()) or "_" for each in values)
+
+
+class FormatError(Exception):
+    """A fault at a line of a file. `naming_file` adds the file's name."""
+
+    def __init__(self, line: int, problem: str) -> None:
+        super().__init__(f"{line}: {problem}")
+
+
+@contextmanager
+def naming_file(file: object) -> Iterator[None]:
+    try:
+        yield
+    except FormatError as error:
+        raise InputError(f"{file}:{error}") from None
+
+
+def row_too_large(line: int) -> FormatError:
+    fix = "Remove it, and check that the file has one sentence per row."
+    return FormatError(line, f"the row is over {MAX_ROW_BYTES >> 20} MiB long. {fix}")
+
+
+def chunk_too_large(line: int, rows: int) -> FormatError:
+    limit = MAX_CHUNK_BYTES >> 20
+    return FormatError(line, f"{rows} rows take over {limit} MiB. Lower data.chunk_lines.")

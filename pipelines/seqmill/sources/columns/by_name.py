@@ -1,0 +1,210 @@
+"""Matching the names of a file's columns, keys or language tags to the job's sides."""
+
+from collections.abc import Sequence
+from itertools import product
+
+from seqcore.text.languages import best_fits, closeness
+from seqmill.config.data import LABEL, TAGS, Column
+from seqmill.sources.base.interface import FormatError, ReadOptions
+from seqmill.sources.columns.names import LONGEST_NAME, parse_name
+
+OPENING_ROWS = 20  # A header must be among a table's first rows.
+# Names that state no language, by the number of sides.
+_NEUTRAL: dict[int, list[tuple[str, ...]]] = {
+    1: [("text",), ("sentence",)],
+    2: [
+        ("source", "target"),
+        ("src", "tgt"),
+        ("src", "trg"),
+        *((name, "translation") for name in ("text", "sentence")),
+        *((f"{name}1", f"{name}2") for name in ("text", "sentence")),
+    ],
+}
+_WORDS = ("text", "sentence", "words", "tokens")
+_TAGGED = list(product(_WORDS, (TAGS, "labels", "upos")))
+_LABELLED: dict[int, list[tuple[str, ...]]] = {
+    2: list(product(("text", "sentence"), (LABEL, "class", "category"))),
+    3: [
+        (*texts, LABEL)
+        for texts in (
+            *_NEUTRAL[2],
+            ("premise", "hypothesis"),
+            ("question", "sentence"),
+            ("question1", "question2"),
+        )
+    ],
+}
+_MOST_LISTED = 20
+
+Indexes = tuple[int | None, ...]
+
+
+class ColumnNamesError(FormatError):
+    """The file's names do not identify the job's sides."""
+
+
+def mismatch_error(line: int, names: Sequence[str], options: ReadOptions) -> FormatError:
+    wanted = [*(options.wanted_columns), *filter(None, [options.score_column])]
+    listed = ", ".join(repr(name[:40]) for name in names[:_MOST_LISTED])
+    parts = "each language"
+    if options.is_labelled or options.is_tagged:
+        wanted = wanted if options.columns else ["text", *wanted[len(options.languages) - 1 :]]
+        parts = f"each text and then for the {options.languages[-1]}"
+    return ColumnNamesError(
+        line,
+        f"the job asks for {' and '.join(map(str, wanted))}, and the file has "
+        f"{listed or 'no names'}. Set the source's `columns` to one name, or one number from 1, "
+        f"for {parts}.",
+    )
+
+
+def _ambiguity_error(line: int, names: Sequence[str], wanted: str) -> FormatError:
+    choices = " and ".join(f'"{name}"' for name in names[:_MOST_LISTED])
+    return ColumnNamesError(
+        line, f'{choices} both fit "{wanted}". Choose with the source\'s `columns`.'
+    )
+
+
+def _find_column(
+    wanted: Column, names: Sequence[str], line: int, preferred: str = "", tags: Sequence[str] = ()
+) -> int | None:
+    """Return the column that fits `wanted` best. `tags`, if given, are matched instead of names."""
+    if isinstance(wanted, int):
+        return wanted - 1 if wanted <= len(names) else None
+    best = best_fits(wanted, [tag if len(tag) < LONGEST_NAME else "" for tag in tags or names])
+    best = [index for index in best if names[index].casefold() == preferred] or best
+    if len({names[index].casefold() for index in best}) > 1:
+        raise _ambiguity_error(line, [names[index] for index in best], wanted)
+    return best[0] if best else None
+
+
+def _is_complete(columns: Indexes) -> bool:
+    return None not in columns and len(set(columns)) == len(columns)
+
+
+def _by_neutral_names(names: Sequence[str], options: ReadOptions) -> Indexes | None:
+    plain = [name.strip().casefold() for name in names]
+    by_count = _LABELLED if options.is_labelled else _NEUTRAL
+    choices: Sequence[tuple[str, ...]] = by_count.get(len(options.languages), [])
+    if options.is_tagged:
+        tags = [name for name in plain if name.endswith("_tags")]  # Such as ner_tags.
+        choices = _TAGGED + list(product(_WORDS, tags if len(tags) == 1 else ()))
+    matches = (tuple(map(plain.index, each)) for each in choices if set(each) <= set(plain))
+    return next(matches, None)
+
+
+def _by_side_words(names: Sequence[str], options: ReadOptions) -> Indexes | None:
+    """Match names like `source_text` and `Target (en-US)`. A stated language outranks the word."""
+    if len(options.languages) != 2 or options.is_labelled or options.is_tagged:
+        return None
+    parsed, wanted = [parse_name(name, options.languages) for name in names], options.languages
+    sides = (
+        [col for col, name in enumerate(parsed) if name.side == side and name.may_be_a_side]
+        for side in (0, 1)
+    )
+    matches = [
+        tuple(pair[side] for side in order)
+        for pair in product(*(each[:_MOST_LISTED] for each in sides))
+        if not any(parsed[col].stem for col in pair)
+        and (order := side_order(parsed[pair[0]].language, parsed[pair[1]].language, wanted))
+    ]
+    return matches[0] if len(matches) == 1 else None
+
+
+def _by_languages_within(names: Sequence[str], options: ReadOptions, line: int) -> Indexes | None:
+    """Match names that contain a language, like `German sentence`, or `title_en` and `title_de`."""
+    parsed = [parse_name(name, options.languages) for name in names]
+    stems = {
+        name.stem
+        for name, cell in zip(parsed, names, strict=True)
+        if name.language
+        and name.may_be_a_side
+        and not any(map(str.isdecimal, name.stem))
+        # In a job with one language, a sentence such as "I like English" would pass for a name.
+        and not (name.stem and " " in cell.strip() and len(options.text_languages) == 1)
+    }
+    matches = []
+    for stem in sorted(stems):
+        tags = [
+            name.language if name.language and name.stem == stem else cell
+            for name, cell in zip(parsed, names, strict=True)
+        ]
+        columns = tuple(_find_column(each, names, line, tags=tags) for each in options.languages)
+        if _is_complete(columns):
+            if not stem:
+                return columns
+            matches.append(columns)
+    matches = list(dict.fromkeys(matches))
+    if len(matches) > 1:
+        raise _ambiguity_error(
+            line, [names[each[0] or 0] for each in matches], options.languages[0]
+        )
+    return matches[0] if matches else None
+
+
+def find_sides(
+    names: Sequence[str], options: ReadOptions, line: int, preferred: str = ""
+) -> Indexes:
+    """Return each side's index in `names`, or None. The name `preferred` wins among equal fits."""
+    columns = tuple(_find_column(each, names, line, preferred) for each in options.wanted_columns)
+    if options.columns or _is_complete(columns):
+        return columns
+    return (
+        _by_neutral_names(names, options)
+        or _by_side_words(names, options)
+        or _by_languages_within(names, options, line)
+        or tuple(None if index in columns[:side] else index for side, index in enumerate(columns))
+    )
+
+
+def find_score(names: Sequence[str], options: ReadOptions, line: int) -> int | None:
+    return _find_column(options.score_column, names, line) if options.score_column else None
+
+
+class SideFinder:
+    """Finds the sides in formats where each record has its own names, and may lack some sides."""
+
+    def __init__(self, options: ReadOptions) -> None:
+        self._reading = options
+        self._cache: dict[tuple[str, ...], Indexes] = {}
+        self._names: dict[str, None] = {}
+        self._unseen = set(range(len(options.languages) + bool(options.score_column)))
+        self._first_line = 0
+
+    def find(self, names: tuple[str, ...], line: int, preferred: str = "") -> Indexes:
+        """Return the index in `names` of each side, and then that of the score."""
+        if names not in self._cache:
+            if len(self._cache) > 4096:
+                self._cache.clear()
+            sides = find_sides(names, self._reading, line, preferred)
+            self._cache[names] = indexes = (*sides, find_score(names, self._reading, line))
+            self._unseen -= {side for side, index in enumerate(indexes) if index is not None}
+            if len(self._names) < _MOST_LISTED:
+                self._names |= dict.fromkeys(names)
+            self._first_line = self._first_line or line
+        return self._cache[names]
+
+    def require_all_seen(self) -> None:
+        """Refuse the file if some side, or the score, was in none of its records."""
+        if self._first_line and self._unseen:
+            raise mismatch_error(self._first_line, list(self._names), self._reading)
+
+
+def side_order(
+    source: str | None, target: str | None, wanted: Sequence[Column]
+) -> tuple[int, ...] | None:
+    """Match a bilingual file's stated languages to the wanted sides, or return None.
+
+    For each wanted side, the result has 0 for the file's source or 1 for its target.
+    """
+
+    def fit(side: Column, place: int) -> float:
+        if isinstance(side, int):
+            return side - 1 == place
+        if side.casefold() in ("source", "target"):
+            return side.casefold() == ("source", "target")[place]
+        return closeness(side, tag) if (tag := (source, target)[place]) else 0.5
+
+    orders = [(0, 1), (1, 0)] if len(wanted) == 2 else [(1,), (0,)]
+    fits = {order: list(map(fit, wanted, order)) for order in orders}
+    return max((o for o in orders if all(fits[o])), key=lambda o: sum(fits[o]), default=None)

@@ -1,0 +1,289 @@
+"""Finding a table's header and the columns of its sides. The readers of all tables use this."""
+
+import logging
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from seqcore.text.languages import best_fits, is_surely_a_language, parse
+from seqmill.config.data import LABEL
+from seqmill.sources.base.interface import FormatError, ReadOptions
+from seqmill.sources.columns.by_content import (
+    pairs_text_with_ids,
+    sides_by_content,
+    unclear_columns_error,
+)
+from seqmill.sources.columns.by_name import OPENING_ROWS, find_score, find_sides, mismatch_error
+from seqmill.sources.columns.cell_kinds import NOT_TEXT, CellKind
+from seqmill.sources.columns.language_fields import LanguageFields, find_language_fields
+from seqmill.sources.columns.sample import SampleRow, TableSample, cells_at, width_of
+from seqmill.sources.columns.swapped_sides import check_not_swapped
+
+log = logging.getLogger(__name__)
+
+_ONE_NAME = re.compile(r"[^\W\d][\w-]*")
+# If more rows than this above a row of names have text on every side, that row may be data too.
+_MOST_FULL_TITLE_ROWS = 2
+
+
+@dataclass(frozen=True)
+class TableLayout:
+    """Where a table's data is. Columns are counted from 0."""
+
+    line: int  # The header's line, or 0 if there is no header.
+    sides: tuple[int, ...]
+    score: int | None
+    width: int
+    fields: LanguageFields | None = None
+
+    @property
+    def picked(self) -> tuple[int, ...]:
+        return self.sides + (self.fields.columns if self.fields else ())
+
+    @property
+    def needed(self) -> int:
+        """The number of columns up to the last that is read."""
+        return max(*self.picked, self.score or 0) + 1
+
+
+def _checked_layout(
+    sample: TableSample, options: ReadOptions, line: int, sides: tuple[int, ...], score: int | None
+) -> TableLayout:
+    """Build the layout. Unless `columns` fixes the direction, find language fields or check it.
+
+    Named sides are checked for a swap too, since a row of data can look like names.
+    """
+    width = max(len(sample.names), *(col + 1 for col in (*sides, score or 0)))
+    if options.columns or options.is_labelled or options.is_tagged or not sample.rows:
+        return TableLayout(line, sides, score, width)
+    first_line = line or sample.rows[0][0]
+    fields = find_language_fields(sample, sides, first_line)
+    if len(sides) == 2 and not fields:
+        first, second = (col + 1 for col in sides)
+        names = f"column {first}", f"column {second}"
+        fix = (
+            f"Set the source's `columns` to [{second}, {first}], or to [{first}, {second}] if "
+            "they are right as they are."
+        )
+        check_not_swapped(list(map(sample.cells, sides)), sample.languages, first_line, names, fix)
+    return TableLayout(line, sides, score, width, fields)
+
+
+def _find_all_sides(
+    names: Sequence[str], options: ReadOptions, line: int
+) -> tuple[int, ...] | None:
+    columns = find_sides(names, options, line)
+    return None if None in columns else tuple(col for col in columns if col is not None)
+
+
+def _is_misnamed(sample: TableSample, column: int) -> bool:
+    """Say whether a column belies its name, like a `source` of URLs or an `id` of numbers."""
+    name, kind = sample.name(column), sample.kind(column)
+    return (
+        sample.holds_job_languages(column)
+        or (kind == CellKind.ADDRESS and (name.side is not None or bool(name.stem)))
+        or (kind in NOT_TEXT and name.language in ("id", "no"))
+        or sample.resembles_its_name(column)
+    )
+
+
+def _named_sides(sample: TableSample, options: ReadOptions, line: int) -> tuple[int, ...] | None:
+    """Find the sides by name. Text columns are preferred, but `en` may hold numbers too."""
+    if options.columns:
+        return _find_all_sides(sample.names, options, line)
+    named = [col for col in range(len(sample.names)) if sample.name(col).may_be_a_side]
+    try:
+        if not _find_all_sides(sample.names, options, line):
+            return None
+    except FormatError:  # Two names fit one side. Their columns' contents may tell them apart.
+        stated = [name.language for name in map(sample.name, named) if name.language]
+        if not all(best_fits(language, stated) for language in options.text_languages):
+            return None  # The row is data, such as "English" beside "Englisch".
+    misnamed = {col for col in named if _is_misnamed(sample, col)}
+    not_text = {
+        col
+        for col in named
+        if sample.kind(col) in NOT_TEXT
+        or (sample.kind(col) == CellKind.LABEL and not sample.name(col).language)
+    }
+    for hidden in (misnamed | not_text, misnamed):
+        names = ["" if col in hidden else name for col, name in enumerate(sample.names)]
+        if sides := _find_all_sides(names, options, line):
+            is_stated = all(sample.name(col).language for col in sides)
+            is_pair = len(options.text_languages) == len(sides)
+            if is_pair and not is_stated and pairs_text_with_ids(sample, sides):
+                raise unclear_columns_error(sample, options)
+            return sides
+    return None
+
+
+def _only_languages(options: ReadOptions) -> ReadOptions:
+    return ReadOptions(options.format, languages=options.languages)
+
+
+def _is_second_header(
+    rows: Sequence[SampleRow], sides: Sequence[int], options: ReadOptions
+) -> bool:
+    """Say whether the first of `rows` names the sides again, like codes below language names."""
+    if not rows:
+        return False
+    below = [(line, cells_at(sides, cells)) for line, cells in rows[1:]]
+    sample = TableSample(below, options.languages, cells_at(sides, rows[0][1]))
+    return bool(_named_sides(sample, _only_languages(options), rows[0][0]))
+
+
+def find_header(rows: Sequence[SampleRow], options: ReadOptions) -> TableLayout | None:
+    """Return the layout if one of the table's first rows names the job's sides."""
+    is_by_name = any(isinstance(c, str) for c in (*(options.columns or ()), options.score_column))
+    is_by_number = bool(options.columns) and not is_by_name
+    for index, (line, cells) in enumerate(rows[:OPENING_ROWS]):
+        below = rows[index + 1 :]
+        others = below if len(below) >= index else [*rows[:index], *below]
+        sample = TableSample(others, options.languages, cells)
+        sides, score = _named_sides(sample, options, line), find_score(cells, options, line)
+        if not sides or (options.score_column and score is None):
+            continue
+        picked = cells_at(sides, cells)
+        if is_by_number:
+            are_languages = all(map(is_surely_a_language, picked))
+            is_named = are_languages or _find_all_sides(picked, _only_languages(options), line)
+            if not is_named or any(map(sample.resembles_its_name, sides)):
+                continue
+        full_above = [row for row in rows[:index] if all(cells_at(sides, row[1]))]
+        if is_by_number and full_above:
+            return None
+        is_phrase = any(" " in cell for cell in picked) and not sample.name(sides[0]).language
+        if is_phrase and len(full_above) > _MOST_FULL_TITLE_ROWS and not is_by_name:
+            continue  # The row is data, like "Original text" among a program's strings.
+        is_repeated = bool(below) and cells_at(sides, below[0][1]) == picked
+        if is_repeated or (len(full_above) > _MOST_FULL_TITLE_ROWS and not is_by_name):
+            raise mismatch_error(
+                *(full_above[0] if is_repeated and full_above else (line, cells)), options
+            )
+        if full_above:
+            title = " ".join(full_above[0][1])[:60]
+            log.warning("%r is taken for a title above the header, and is no row.", title)
+        if _is_second_header(below, sides, options):
+            line, below = below[0][0], below[1:]
+        return _checked_layout(
+            TableSample(below, options.languages, cells), options, line, sides, score
+        )
+    return None
+
+
+def _hints_at_sides(sample: TableSample) -> bool:
+    """Say whether the names mention two languages or sides, even if not the job's."""
+    hints = set()
+    for column in sample.columns[: len(sample.names)]:
+        name = sample.name(column)
+        if not (name.language or name.side is not None) or len(name.stem) > 2:
+            continue
+        if any(map(str.isdecimal, name.stem)) or _is_misnamed(sample, column):
+            continue
+        if sample.lists_languages(column):
+            continue
+        is_sure = not name.language or is_surely_a_language(name.language)
+        if is_sure or sample.kind(column) == CellKind.TEXT:
+            # "English" beside "Englisch" is a translation, so each language counts once.
+            hints.add(str(parse(name.language)) if name.language else name.side)
+    return len(hints) > 1
+
+
+def _looks_like_header(sample: TableSample, expects_header: bool) -> bool:
+    """Say whether the sample's names are a header, although they do not name the job's sides."""
+    columns = [col for col in sample.columns[: len(sample.names)] if sample.names[col].strip()]
+    names = [sample.name(col) for col in columns]
+    if _hints_at_sides(sample):
+        return True
+    if not sample.rows or not all(name.words or name.language for name in names):
+        return False
+    meanings = {(name.language, name.side, name.stem) for name in names}
+    is_usual = all(name.is_usual for name in names) and len(meanings) > 1
+    is_numbered = any(word.isdecimal() for name in names for word in name.words)
+    if is_usual and not (is_numbered and all(map(sample.resembles_its_name, columns))):
+        like_names = (TableSample((), sample.languages, cells) for _, cells in sample.rows)
+        usual_rows = sum(all(each.name(col).is_usual for col in columns) for each in like_names)
+        return usual_rows <= len(sample.rows) / 2
+    is_one_name = [bool(_ONE_NAME.fullmatch(sample.names[col].strip())) for col in columns]
+    above_data = (
+        is_name and sample.kind(col) in (CellKind.NUMBER, CellKind.DATE, CellKind.ADDRESS)
+        for col, is_name in zip(columns, is_one_name, strict=True)
+        if sample.names[col].strip().casefold() not in ("nan", "null", "none", "na")
+    )
+    if any(above_data) and (all(is_one_name) or any(name.is_usual for name in names)):
+        return True
+    rows = (cells_at(columns, cells) for _, cells in sample.rows)
+    like_names_below = sum(all(map(_ONE_NAME.fullmatch, cells)) for cells in rows)
+    return expects_header and all(is_one_name) and like_names_below < len(sample.rows) / 2
+
+
+def _has_default_names(sample: TableSample) -> bool:
+    """Say whether the names are 0, 1 and so on, which pandas writes for unnamed columns."""
+    names = [name.strip() for name in sample.names if name.strip()]
+    is_counted = len(names) > 1 and names == list(map(str, range(len(names))))
+    return is_counted and any(
+        sample.kind(col) in (CellKind.TEXT, CellKind.WORD) for col in sample.columns
+    )
+
+
+def _sides_under_other_names(
+    sample: TableSample, options: ReadOptions, line: int, score: int | None
+) -> tuple[int, ...]:
+    """Pick sides under unknown names. Only one text is safe: two may be a title and a body."""
+    if len(options.text_languages) == 1 and sample.rows and not options.is_tagged:
+        with suppress(FormatError):
+            sides = sides_by_content(sample, options, score, allows_more=False)
+            if not sample.name(sides[0]).language:
+                return sides
+    names = [name.strip().casefold() for name in sample.names]
+    if options.is_labelled and LABEL in names and len(names) == len(options.languages):
+        return tuple(sorted(range(len(names)), key=lambda col: names[col] == LABEL))
+    raise mismatch_error(line, sample.names, options)
+
+
+def infer_layout(
+    rows: Sequence[SampleRow], options: ReadOptions, expects_header: bool
+) -> TableLayout:
+    """Lay out a table in which no row names the sides, by `columns` or by what the cells hold."""
+    count = len(options.languages)
+    width = max((width_of(cells) for _, cells in rows), default=count)
+    wide = [row for row in rows if width_of(row[1]) >= count] or list(rows) or [(1, [])]
+    start = max(range(len(wide)), key=lambda col: width_of(wide[col][1]) > width / 2)
+    line, first = wide[start]
+    first, score = first[: width_of(first)], options.score_column
+    numbers = options.columns or tuple(range(1, count + 1))
+    sides = tuple(number - 1 for number in numbers if isinstance(number, int))
+    if len(sides) < count or isinstance(score, str):
+        raise mismatch_error(line, first, options)
+    score = score - 1 if score else None
+    cells_per_row = max((len(cells) for _, cells in rows), default=0)
+    if expects_header and max(*sides, score or 0) >= cells_per_row > 0:
+        raise mismatch_error(line, first, options)
+    sample = TableSample(wide[start + 1 :], options.languages, first)
+    has_label = options.is_labelled and LABEL in (name.strip().casefold() for name in first)
+    if _has_default_names(sample):
+        sample = TableSample(sample.rows, options.languages)
+    elif has_label or _looks_like_header(sample, expects_header and not options.columns):
+        if not options.columns:
+            sides = _sides_under_other_names(sample, options, line, score)
+        return _checked_layout(sample, options, line, sides, score)
+    else:
+        line, sample = 0, TableSample(wide, options.languages)
+    if not options.columns:
+        sides = sides_by_content(sample, options, score, allows_more=not expects_header)
+    layout = _checked_layout(sample, options, line, sides, score)
+    return replace(layout, width=max(len(first), layout.needed))
+
+
+def layout_of_records(
+    records: Sequence[tuple[int, Mapping[str, str]]], names: Sequence[str], options: ReadOptions
+) -> TableLayout:
+    """Lay out JSON, Parquet or Arrow records, whose names are not a row of the table."""
+    rows = [(line, [fields.get(name, "") for name in names]) for line, fields in records]
+    sample, line = TableSample(rows, options.languages, names), rows[0][0] if rows else 1
+    sides, score = _named_sides(sample, options, line), find_score(names, options, line)
+    if (options.columns and not sides) or (options.score_column and score is None):
+        raise mismatch_error(line, names, options)
+    sides = sides or _sides_under_other_names(sample, options, line, score)
+    return replace(_checked_layout(sample, options, line, sides, score), line=0)

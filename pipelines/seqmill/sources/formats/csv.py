@@ -1,0 +1,133 @@
+"""CSV and quoted TSV as spreadsheets save them: any usual separator, a title, empty rows."""
+
+import csv
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import chain, islice
+from typing import IO, NamedTuple
+
+import pyarrow as pa
+
+from seqcore.text.filters.config import Reason
+from seqmill.sources.base.interface import MAX_ROW_BYTES, FormatError, ReadOptions, row_too_large
+from seqmill.sources.base.lines import text_lines
+from seqmill.sources.columns.by_name import OPENING_ROWS
+from seqmill.sources.columns.language_fields import in_job_order
+from seqmill.sources.columns.sample import SAMPLE_ROWS, SampleRow
+from seqmill.sources.columns.table_layout import TableLayout, find_header, infer_layout
+from seqmill.sources.formats.table_rows import (
+    CellRow,
+    as_records,
+    as_sample,
+    take_opening,
+    take_opening_rows,
+)
+from seqmill.sources.records import records_to_tables
+
+_SEPARATORS = ",;\t|"
+_OPENING_LINES = 2 * SAMPLE_ROWS
+
+
+class _Dialect(NamedTuple):
+    separator: str
+    skips_spaces: bool  # If set, a quote after `, ` opens a cell.
+
+
+def _rows(lines: Iterable[str], dialect: _Dialect) -> Iterator[CellRow]:
+    last = size = 0
+
+    def bounded() -> Iterator[str]:
+        nonlocal size
+        for line in lines:
+            if (size := size + len(line) + 1) > MAX_ROW_BYTES:
+                raise row_too_large(last + 1)
+            yield line + "\n"
+
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_BYTES))
+    reader = csv.reader(
+        bounded(), delimiter=dialect.separator, skipinitialspace=dialect.skips_spaces, strict=True
+    )
+    try:
+        for cells in reader:
+            if any(map(str.strip, cells)):
+                yield last + 1, reader.line_num, cells
+            last, size = reader.line_num, 0
+    except csv.Error as error:
+        raise FormatError(
+            last + 1,
+            f"a quoted cell is not closed properly ({error}). Double each quote inside quotes"
+            + ("." if dialect.separator == "\t" else ", or set the source's `separator`."),
+        ) from None
+
+
+def _parse_sample(lines: Sequence[str], dialect: _Dialect) -> tuple[list[CellRow], bool]:
+    """Return the rows before the first fault, and whether all lines could be parsed."""
+    rows: list[CellRow] = []
+    with suppress(FormatError):  # The sample may end inside a cell.
+        rows.extend(_rows(lines, dialect))
+        return rows, True
+    return rows, False
+
+
+def _try_separator(lines: Sequence[str], separator: str) -> tuple[_Dialect, list[SampleRow]]:
+    """Parse a sample, skipping spaces before quotes unless that breaks `a, "Go," I said`."""
+    dialect, literal = _Dialect(separator, separator != " "), _Dialect(separator, False)
+    rows, is_sound = _parse_sample(lines, dialect)
+    if not is_sound:
+        others, _ = _parse_sample(lines, literal)
+        if sum(last - first + 1 for first, last, _ in others) > sum(b - a + 1 for a, b, _ in rows):
+            dialect, rows = literal, others
+    return dialect, as_sample(take_opening_rows(iter(rows)))
+
+
+def _detect_dialect(lines: Sequence[str], options: ReadOptions) -> tuple[_Dialect, TableLayout]:
+    """Return the dialect that shows a header, or else the one that splits rows most evenly."""
+    samples = dict(_try_separator(lines, each) for each in options.separator or _SEPARATORS)
+    evenness = {}
+    for dialect, rows in samples.items():
+        widths = Counter(len(cells) for _, cells in rows[:OPENING_ROWS] if len(cells) > 1)
+        evenness[dialect] = max(widths.values(), default=0)
+    ranked = sorted(samples, key=lambda each: -evenness[each])
+    for dialect in ranked:
+        if layout := find_header(samples[dialect], options):
+            return dialect, layout
+    best, *others = ranked
+    if not evenness[best] and len(options.languages) > 1 and samples[best]:
+        raise FormatError(1, "no row has two columns. Set the source's `separator` or `format`.")
+    layout = infer_layout(samples[best], options, expects_header=True)
+    if others and 0 < evenness[best] == evenness[others[0]]:
+        both = f"{best.separator!r} and {others[0].separator!r}"
+        raise FormatError(1, f"both {both} make columns. Set the source's `separator`.")
+    return best, layout
+
+
+def _tables(rows: Iterable[CellRow], layout: TableLayout, separator: str) -> Iterator[pa.Table]:
+    records = as_records(rows, layout, is_ragged=True)
+    first = list(islice(records, SAMPLE_ROWS))
+    broken = [each.line for each in first if each.reason == Reason.MALFORMED]
+    if len(broken) > max(len(first) / 2, 2):
+        raise FormatError(
+            broken[0],
+            f"most rows do not have {layout.width} cells split by {separator!r}. Use one "
+            "separator throughout, and quote the cells that hold it.",
+        )
+    return in_job_order(records_to_tables(chain(first, records)), layout.fields)
+
+
+def read(stream: IO[bytes], options: ReadOptions) -> Iterator[pa.Table]:
+    lines = text_lines(stream, options.encoding)
+    opening = take_opening(lines, len, _OPENING_LINES)
+    dialect, layout = _detect_dialect(opening, options)
+    return _tables(_rows(chain(opening, lines), dialect), layout, dialect.separator)
+
+
+def read_quoted_tsv(stream: IO[bytes], options: ReadOptions) -> Iterator[pa.Table]:
+    rows = _rows(text_lines(stream, options.encoding), _Dialect("\t", False))
+    sample = as_sample(opening := take_opening_rows(rows))
+    layout = find_header(sample, options) or infer_layout(sample, options, expects_header=False)
+    # A last column of comments may be empty in the first row, so allow the most common width.
+    usual = Counter(len(cells) for _, cells in sample).most_common(1)
+    layout = replace(layout, width=max(layout.width, *(width for width, _ in usual), 0))
+    return _tables(chain(opening, rows), layout, "\t")

@@ -1,0 +1,54 @@
+"""Rows of cells as records, for the readers of CSV, XLSX and JSON arrays."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TypeVar
+
+from seqcore.text.filters.config import Reason
+from seqmill.sources.base.interface import MAX_ROW_BYTES, CorpusRecord
+from seqmill.sources.columns.sample import SAMPLE_ROWS, SampleRow
+from seqmill.sources.columns.table_layout import TableLayout
+
+CellRow = tuple[int, int, Sequence[str]]  # A row's first line, last line and cells.
+_T = TypeVar("_T")
+
+
+def take_opening(
+    items: Iterator[_T], size_of: Callable[[_T], int], count: int = SAMPLE_ROWS
+) -> list[_T]:
+    """Take the first `count` items for a sample, or fewer if they are large."""
+    taken, size = [], 0
+    for item in items:
+        taken.append(item)
+        size += size_of(item)
+        if len(taken) == count or size > MAX_ROW_BYTES:
+            break
+    return taken
+
+
+def take_opening_rows(rows: Iterator[CellRow]) -> list[CellRow]:
+    return take_opening(rows, lambda row: len(row[2]) + sum(map(len, row[2])))
+
+
+def as_sample(rows: Iterable[CellRow]) -> list[SampleRow]:
+    return [(line, cells) for line, _, cells in rows]
+
+
+def malformed_record(line: int, last_line: int, text: str, sides: int) -> CorpusRecord:
+    """Keep a broken row's whole text on the first side, for `show dropped`."""
+    return CorpusRecord(line, last_line, [text, *[""] * (sides - 1)], Reason.MALFORMED)
+
+
+def as_records(
+    rows: Iterable[CellRow], layout: TableLayout, is_ragged: bool
+) -> Iterator[CorpusRecord]:
+    """Yield the rows below the header. If `is_ragged`, a row of the wrong width is malformed."""
+    picked, needed = layout.picked, layout.needed
+    for line, last, cells in rows:
+        if line <= layout.line:
+            continue
+        if is_ragged and (any(map(str.strip, cells[layout.width :])) or len(cells) <= max(picked)):
+            yield malformed_record(line, last, " ".join(cells), len(picked))
+            continue
+        cells = [*cells, *[""] * (needed - len(cells))]
+        score = "" if layout.score is None else cells[layout.score]
+        yield CorpusRecord(line, last, [cells[col] for col in picked], score=score)

@@ -1,0 +1,120 @@
+"""Inferring from a file's scan how its raw chunks are split into rows and sides."""
+
+import re
+from dataclasses import asdict, replace
+
+import numpy as np
+
+from seqcore.base.errors import InputError
+from seqcore.text.filters.config import Reason
+from seqcore.text.filters.measures import matches
+from seqmill.base.json_values import JsonDict
+from seqmill.sources.base.interface import ReadOptions, naming_file
+from seqmill.sources.columns.cell_kinds import NOT_TEXT, CellKind
+from seqmill.sources.columns.language_fields import LanguageFields
+from seqmill.sources.columns.sample import SAMPLE_ROWS, TableSample
+from seqmill.sources.columns.swapped_sides import check_not_swapped
+from seqmill.sources.files.location import Location
+from seqmill.sources.formats import READERS
+from seqmill.sources.rows import Columns, Layout, read_rows
+from seqmill.sources.scanning.format_choice import order_by_names
+from seqmill.sources.scanning.scan import VERSION, Scan, ScannedFiles
+from seqmill.sources.scanning.tsv_layout import find_tsv_layout, opening_rows
+from seqmill.store import Store, digest_of, read_blob
+
+# Formats that seqmill does not read, recognised by their first lines whatever the file's name.
+_UNSUPPORTED_OPENINGS = {
+    "subtitles": r"WEBVTT\b|\[Script Info\]|\d+\s*\n\d+:\d\d:\d\d[,.]\d+ --> ",
+    "RTF": r"\{\\rtf",
+    "PDF": r"%PDF-\d",
+    "a web page": r"(?i:<!doctype html)",
+}
+_FEWEST_ROWS_OF_A_TABLE = 3
+
+
+def _check_supported_content(location: Location, scan: Scan) -> None:
+    for what, pattern in _UNSUPPORTED_OPENINGS.items():
+        if re.match(pattern, scan.opening.lstrip()):
+            raise InputError(
+                f"{location}:1: the file is {what}, which seqmill does not read. Save its text "
+                "as plain lines. If it is that already, set the source's `format`."
+            )
+
+
+def _check_not_a_table(location: Location, scan: Scan, options: ReadOptions) -> None:
+    """Refuse plain text with columns, or a numbered list would keep its numbers as words."""
+    rows = opening_rows(scan)
+    if len(rows) < _FEWEST_ROWS_OF_A_TABLE or any(len(cells) < 2 for _, cells in rows):
+        return
+    sample = TableSample(rows, options.languages)
+    kinds = [sample.kind(col) for col in sample.columns if sample.is_dense(col)]
+    if CellKind.TEXT in kinds and any(kind in NOT_TEXT for kind in kinds):
+        fix = "Set the source's `columns` to the number of the text's"
+        raise InputError(
+            f"{location}:{rows[0][0]}: its lines have tab-separated columns ({sample.describe()}). "
+            f"{fix if len(options.languages) == 1 else 'Keep only the text'}, or set format = "
+            '"text" to read whole lines.'
+        )
+
+
+def _check_file_order(files: ScannedFiles, options: ReadOptions) -> None:
+    """Refuse two aligned files that seem swapped, unless their names or `columns` order them."""
+    locations = [location for location, _ in files]
+    is_pair = len(files) == len(options.text_languages) == 2
+    if not is_pair or options.columns or order_by_names(locations, options.languages):
+        return
+    sides = [scan.opening.split("\n")[:SAMPLE_ROWS] for _, scan in files]
+    sides = [lines[: min(map(len, sides))] for lines in sides]
+    fix = "Reverse the source's `path`, or set its `columns` to [1, 2] if the order is right."
+    with naming_file(locations[0]):
+        check_not_swapped(sides, options.languages, 1, ("this file", str(locations[1])), fix)
+
+
+def _check_has_job_languages(scan: Scan, layout: Columns, store: Store) -> None:
+    """Look at every chunk if need be, since a file may be sorted by its language pairs."""
+    if not layout.fields or not store.has_blobs(scan.pieces):
+        return
+    for digest in scan.pieces:
+        raw = read_rows([read_blob(store.blob(digest))], replace(layout, lines_above_data=0))
+        if np.any((raw.reasons == Reason.KEPT) & matches(raw.sides[0], r"\S")):
+            return
+    raise layout.fields.no_row_error(layout.lines_above_data + 1)
+
+
+def _infer_layout(files: ScannedFiles, options: ReadOptions, store: Store) -> Columns | None:
+    if options.format == "text":
+        _check_file_order(files, options)
+        return None
+    [(location, scan)] = files
+    with naming_file(location):
+        layout = find_tsv_layout(scan, options)
+        _check_has_job_languages(scan, layout, store)
+    return layout
+
+
+def find_layout(
+    files: ScannedFiles, options: ReadOptions, is_format_stated: bool, store: Store, may_write: bool
+) -> Layout:
+    """Return the files' layout. The store keeps it, since language identification is slow."""
+    if options.format in READERS:
+        return "records"
+    contents = [(location.name, scan.sha256) for location, scan in files]
+    key = digest_of(["layout", VERSION, contents, options, is_format_stated])
+    if note := store.recall("scans", key):
+        return _from_note(note["columns"]) if note["columns"] else "lines"
+    if not is_format_stated:
+        for location, scan in files:
+            _check_supported_content(location, scan)
+            if options.format == "text":
+                _check_not_a_table(location, scan, options)
+    columns = _infer_layout(files, options, store)
+    if may_write:
+        store.remember("scans", key, {"columns": columns and asdict(columns)})
+    return columns or "lines"
+
+
+def _from_note(note: JsonDict) -> Columns:
+    """Rebuild a stored layout, whose tuples JSON has turned into lists."""
+    layout = Columns(**note)
+    fields = note["fields"] and LanguageFields(**{k: tuple(v) for k, v in note["fields"].items()})
+    return replace(layout, picked=tuple(layout.picked), fields=fields)
