@@ -10,32 +10,26 @@ from numpy.typing import ArrayLike
 from seqcore.text.filters.config import Reason
 from seqcore.text.words import text_array
 from seqmill.sources.base.interface import (
-    MAX_CHUNK_BYTES,
     MAX_ROW_BYTES,
     CorpusRecord,
-    chunk_too_large,
-    row_too_large,
+    check_chunk_size,
+    check_row_size,
 )
 
 _RECORDS_AT_ONCE = 4096
+_COLUMN_TYPES = {
+    "line": pa.int64(),
+    "last_line": pa.int64(),
+    "reason": pa.uint8(),
+    "score": pa.large_string(),
+    "key": pa.large_string(),
+}
 
 
-def record_table(
-    lines: ArrayLike,
-    last_lines: ArrayLike,
-    reasons: ArrayLike,
-    scores: ArrayLike,
-    keys: ArrayLike,
-    sides: Sequence[pa.Array],
-) -> pa.Table:
-    columns = {
-        "line": pa.array(lines, pa.int64()),
-        "last_line": pa.array(last_lines, pa.int64()),
-        "reason": pa.array(reasons, pa.uint8()),
-        "score": pa.array(scores, pa.large_string()),
-        "key": pa.array(keys, pa.large_string()),
-    }
-    return pa.table(columns | {f"text_{index}": side for index, side in enumerate(sides)})
+def record_table(sides: Sequence[pa.Array], **columns: ArrayLike) -> pa.Table:
+    """Build a table of records from their texts and the columns in `_COLUMN_TYPES`."""
+    typed = {name: pa.array(columns[name], type_) for name, type_ in _COLUMN_TYPES.items()}
+    return pa.table(typed | {f"text_{index}": side for index, side in enumerate(sides)})
 
 
 def _without_surrogates(record: CorpusRecord) -> CorpusRecord:
@@ -49,7 +43,14 @@ def _table(records: Sequence[CorpusRecord]) -> pa.Table:
     lines, last_lines, texts, reasons, scores, keys = zip(*records, strict=True)
     try:
         sides = [text_array(side) for side in zip(*texts, strict=True)]
-        return record_table(lines, last_lines, np.array(reasons), scores, keys, sides)
+        return record_table(
+            sides,
+            line=lines,
+            last_line=last_lines,
+            reason=np.array(reasons),
+            score=scores,
+            key=keys,
+        )
     except UnicodeEncodeError:
         return _table(list(map(_without_surrogates, records)))
 
@@ -72,16 +73,14 @@ def regroup_into_chunks(tables: Iterable[pa.Table], rows: int) -> Iterator[pa.Ta
     for table in filter(len, tables):
         sides = (table[name] for name in table.column_names if name.startswith("text_"))
         sizes = sum(pc.binary_length(side).to_numpy() for side in sides)
-        if np.max(sizes) > MAX_ROW_BYTES:
-            raise row_too_large(table["line"][int(np.argmax(sizes))].as_py())
+        check_row_size(np.max(sizes), table["line"][int(np.argmax(sizes))].as_py())
         pending.append(table)
         count, size = count + len(table), size + table.nbytes
         while count >= rows:
             whole = pa.concat_tables(pending)
             yield whole[:rows]
             pending, count, size = [whole[rows:]], count - rows, whole[rows:].nbytes
-        if size > MAX_CHUNK_BYTES:
-            raise chunk_too_large(table["line"][-1].as_py(), count)
+        check_chunk_size(size, count, table["line"][-1].as_py())
     if count:
         yield pa.concat_tables(pending)
 

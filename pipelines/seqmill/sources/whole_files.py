@@ -4,7 +4,6 @@ import re
 import tempfile
 from itertools import accumulate
 from pathlib import Path
-from typing import NamedTuple
 
 import pyarrow.compute as pc
 
@@ -13,6 +12,7 @@ from seqcore.text.filters.config import Reason
 from seqcore.text.placeholders import Glossary
 from seqmill.base.addresses import is_url
 from seqmill.config.data import DataConfig, Source
+from seqmill.sources.base.interface import CorpusRecord
 from seqmill.sources.chunks import scan_sources
 from seqmill.sources.formats import format_of, keys_of
 from seqmill.store import FolderStore, read_blob
@@ -20,18 +20,14 @@ from seqmill.store import FolderStore, read_blob
 _MOST_BYTES = 1 << 30
 
 
-class _FileRow(NamedTuple):
-    line: int
-    reason: Reason
-    texts: list[str]
-
-
 def _require_small(path: str, size: int) -> None:
     if size > _MOST_BYTES:
         raise InputError(f"{path} holds over {_MOST_BYTES >> 30} GiB. Give a part of it.")
 
 
-def _read_file(path: str, sides: tuple[str, ...], encoding: str, is_text: bool) -> list[_FileRow]:
+def _read_file(
+    path: str, sides: tuple[str, ...], encoding: str, is_text: bool
+) -> list[CorpusRecord]:
     """Read a file with the readers of corpora, through a temporary store."""
     if not is_url(path) and not Path(path).is_file():
         raise InputError(f"There is no file {path}.")
@@ -59,8 +55,9 @@ def _read_file(path: str, sides: tuple[str, ...], encoding: str, is_text: bool) 
         for chunk in scanned.chunks:
             raw = chunk.read_rows()
             cells = (pc.utf8_trim(side, "\t\r\n\ufeff").to_pylist() for side in raw.sides)
-            for line, reason, *texts in zip(raw.lines.tolist(), raw.reasons, *cells, strict=True):
-                rows.append(_FileRow(chunk.first_line + line, Reason(reason), texts))
+            lines = (chunk.first_line + raw.lines).tolist()
+            for line, reason, *texts in zip(lines, raw.reasons, *cells, strict=True):
+                rows.append(CorpusRecord(line, line, texts, Reason(reason)))
     return rows
 
 
@@ -78,7 +75,7 @@ def read_glossary(path: str, languages: tuple[str, ...], encoding: str) -> dict[
         fix = f"Save it as .tsv or .csv, with a column headed {' and one headed '.join(languages)}."
         message = re.sub(r"Set the source's `(columns|separator)`.*", fix, str(error))
         raise InputError(message) from None
-    for line, reason, texts in rows:
+    for line, _, texts, reason, *_ in rows:
         source, target = (" ".join(each.split()) for each in texts)
         if reason not in (Reason.KEPT, Reason.MALFORMED) or not (source or target):
             continue

@@ -54,6 +54,11 @@ class CorpusRecord(NamedTuple):
     score: str = ""
     key: str = ""  # A segment's id. Aligned files, which hold one side each, must agree on it.
 
+    @classmethod
+    def malformed(cls, line: int, last_line: int, text: str, sides: int) -> "CorpusRecord":
+        """A broken row keeps its whole text on the first side, for `show dropped`."""
+        return cls(line, last_line, [text, *[""] * (sides - 1)], Reason.MALFORMED)
+
 
 def as_text(value: object) -> str:
     return "" if value is None else str(value)
@@ -79,11 +84,13 @@ def naming_file(file: object) -> Iterator[None]:
         raise InputError(f"{file}:{error}") from None
 
 
-def row_too_large(line: int) -> FormatError:
-    fix = "Remove it, and check that the file has one sentence per row."
-    return FormatError(line, f"the row is over {MAX_ROW_BYTES >> 20} MiB long. {fix}")
+def check_row_size(size: float, line: int) -> None:
+    if size > MAX_ROW_BYTES:
+        fix = "Remove it, and check that the file has one sentence per row."
+        raise FormatError(line, f"the row is over {MAX_ROW_BYTES >> 20} MiB long. {fix}")
 
 
-def chunk_too_large(line: int, rows: int) -> FormatError:
-    limit = MAX_CHUNK_BYTES >> 20
-    return FormatError(line, f"{rows} rows take over {limit} MiB. Lower data.chunk_lines.")
+def check_chunk_size(size: int, rows: int, line: int) -> None:
+    if size > MAX_CHUNK_BYTES:
+        limit = MAX_CHUNK_BYTES >> 20
+        raise FormatError(line, f"{rows} rows take over {limit} MiB. Lower data.chunk_lines.")

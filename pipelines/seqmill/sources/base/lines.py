@@ -8,13 +8,7 @@ from typing import IO
 import numpy as np
 import pyarrow as pa
 
-from seqmill.sources.base.interface import (
-    MAX_CHUNK_BYTES,
-    MAX_ROW_BYTES,
-    FormatError,
-    chunk_too_large,
-    row_too_large,
-)
+from seqmill.sources.base.interface import FormatError, check_chunk_size, check_row_size
 
 BLOCK_BYTES = 4 << 20
 _CR_WITHIN_A_LINE = re.compile(rb"\r(?<=[^\r\n]\r)\r*+[^\r\n]")
@@ -68,8 +62,7 @@ def cut_into_chunks(blocks: Iterator[bytes], lines: int) -> Iterator[bytes]:
         if index == 0:
             _check_line_ends(block[:_CR_SAMPLE_BYTES])
         ends, view = line_ends(block), memoryview(block)
-        if open_line_bytes + (ends[0] if len(ends) else len(block)) > MAX_ROW_BYTES:
-            raise row_too_large(lines_seen + 1)
+        check_row_size(open_line_bytes + (ends[0] if len(ends) else len(block)), lines_seen + 1)
         open_line_bytes = len(block) - ends[-1] if len(ends) else open_line_bytes + len(block)
         start = 0
         for end in ends[lines - 1 - lines_seen % lines :: lines].tolist():
@@ -77,8 +70,7 @@ def cut_into_chunks(blocks: Iterator[bytes], lines: int) -> Iterator[bytes]:
             pending, start = [], end
         pending.append(view[start:])
         lines_seen += len(ends)
-        if sum(map(len, pending)) > MAX_CHUNK_BYTES:
-            raise chunk_too_large(lines_seen, lines_seen % lines)
+        check_chunk_size(sum(map(len, pending)), lines_seen % lines, lines_seen)
     if rest := b"".join(pending):
         yield rest + b"\n" if open_line_bytes else rest
 

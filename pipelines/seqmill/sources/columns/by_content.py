@@ -4,22 +4,19 @@ from collections.abc import Sequence
 from itertools import permutations
 
 from seqmill.config.data import LABEL
-from seqmill.sources.base.interface import FormatError, ReadOptions
+from seqmill.sources.base.interface import FormatError
 from seqmill.sources.columns.cell_kinds import NOT_TEXT, CellKind, filled_cells, is_conversion_task
 from seqmill.sources.columns.sample import TableSample
 from seqmill.sources.columns.swapped_sides import seem_swapped
 
-ColumnIndexes = tuple[int, ...]
+Sides = tuple[int, ...]  # The column of each side.
 
-_PROSE = (CellKind.TEXT, CellKind.WORD)
 _FEWEST_ROWS_OF_IDS = 3
 _FEWEST_ROWS_OF_LABELS = 20
 _MOST_COLUMNS_IDENTIFIED = 6
 
 
-def _has_other_language_columns(
-    sample: TableSample, picked: ColumnIndexes, others: Sequence[int]
-) -> bool:
+def _has_other_language_columns(sample: TableSample, picked: Sides, others: Sequence[int]) -> bool:
     """Say whether other columns than `picked` hold the job's two languages."""
     if len(picked) != 2:
         return False
@@ -33,22 +30,17 @@ def _has_other_language_columns(
 
 def _pick_among_texts(
     sample: TableSample, texts: Sequence[int], count: int, allows_more: bool
-) -> ColumnIndexes | None:
+) -> Sides | None:
     """Return the first `count` columns of text, or None if others could as well be the sides."""
     picked = tuple(texts[:count])
     kinds, is_leading = set(map(sample.kind, picked)), picked == tuple(range(count))
     rest = [col for col in texts[count:] if sample.is_dense(col)]
-    rivals = [col for col in rest if sample.kind(col) == CellKind.TEXT or kinds != {CellKind.TEXT}]
+    rivals = sample.of_kind(rest, CellKind.TEXT) if kinds == {CellKind.TEXT} else rest
     if not rivals:
-        skips_a_label = any(sample.kind(col) == CellKind.LABEL for col in range(picked[-1]))
+        skips_a_label = sample.of_kind(range(picked[-1]), CellKind.LABEL)
         return None if len(kinds) > 1 and skips_a_label and not is_leading else picked
-    sentences = [
-        col
-        for col in (*picked, *rivals)
-        if sample.kind(col) == CellKind.TEXT
-        and sample.is_dense(col)
-        and not sample.is_numbering(col)
-    ]
+    prose = sample.of_kind([*picked, *rivals], CellKind.TEXT)
+    sentences = [col for col in prose if sample.is_dense(col) and not sample.is_numbering(col)]
     may_be_names = len(sentences) >= count and not {*picked} <= {*sentences}
     if not (is_leading and allows_more) or may_be_names:
         return None
@@ -83,23 +75,23 @@ def _starts_with_labels(sample: TableSample, source: int, target: int) -> bool:
     )
 
 
-def _leading_are_sides(sample: TableSample, leading: ColumnIndexes, used: Sequence[int]) -> bool:
+def _leading_are_sides(sample: TableSample, leading: Sides, used: Sequence[int]) -> bool:
     """Say whether the first columns are the sides although they are not text, as in arithmetic."""
     not_text = [col for col in leading if _is_not_text(sample, col)]
     if len(used) > len(leading) and not_text:
-        alike = tuple(col for col in used if sample.kind(col) == sample.kind(leading[0]))
-        if alike != leading or any(sample.kind(col) == CellKind.TEXT for col in used):
+        alike = tuple(sample.of_kind(used, sample.kind(leading[0])))
+        if alike != leading or sample.of_kind(used, CellKind.TEXT):
             return False
     if len(leading) == 1 or len(sample.rows) < _FEWEST_ROWS_OF_IDS:
         return True
     return not (
-        any(sample.kind(col) == CellKind.ADDRESS for col in not_text)
+        sample.of_kind(not_text, CellKind.ADDRESS)
         or pairs_text_with_ids(sample, leading)
         or _starts_with_labels(sample, *leading[:2])
     )
 
 
-def _one_side_is_numbering(sample: TableSample, sides: ColumnIndexes) -> bool:
+def _one_side_is_numbering(sample: TableSample, sides: Sides) -> bool:
     """Say whether one side only numbers the other's sentences, like "Gen 1:3" or "(12)"."""
     if len(sides) != 2 or len(sample.rows) < _FEWEST_ROWS_OF_LABELS:
         return False
@@ -114,13 +106,13 @@ def _one_side_is_numbering(sample: TableSample, sides: ColumnIndexes) -> bool:
 
 def _text_sides(
     sample: TableSample, used: Sequence[int], count: int, allows_more: bool
-) -> ColumnIndexes | None:
-    texts = [col for col in used if sample.kind(col) in _PROSE]
+) -> Sides | None:
+    texts = sample.of_kind(used, CellKind.TEXT, CellKind.WORD)
     if len(texts) >= count:
         picked = _pick_among_texts(sample, texts, count, allows_more)
         return None if picked and _one_side_is_numbering(sample, picked) else picked
     # A small or generated corpus repeats its few texts, so they look like labels.
-    repeated = [col for col in used if sample.kind(col) == CellKind.LABEL]
+    repeated = sample.of_kind(used, CellKind.LABEL)
     if len(repeated) == count and not texts:
         return tuple(repeated)
     is_wider = len(used) > count and not allows_more
@@ -128,47 +120,42 @@ def _text_sides(
     return leading if not is_wider and _leading_are_sides(sample, leading, used) else None
 
 
-def _text_and_label_sides(
-    sample: TableSample, used: Sequence[int], count: int
-) -> ColumnIndexes | None:
+def _text_and_label_sides(sample: TableSample, used: Sequence[int], count: int) -> Sides | None:
     def repeats(column: int) -> bool:
         values = filled_cells(sample.cells(column))
         return len(set(values)) < len(values) or len(values) < _FEWEST_ROWS_OF_IDS
 
-    texts = [col for col in used if sample.kind(col) == CellKind.TEXT and sample.is_dense(col)]
+    texts = [col for col in sample.of_kind(used, CellKind.TEXT) if sample.is_dense(col)]
     if not texts:  # A generated corpus repeats its few texts, so they look like labels.
         rest = [col for col in used if sample.kind(col) != CellKind.NUMBER]
-        texts = rest if all(sample.kind(col) == CellKind.LABEL for col in rest) else []
+        texts = rest if sample.of_kind(rest, CellKind.LABEL) == rest else []
     others = [col for col in used if col not in texts]
     if len(used) <= count:
         last = used[-1] if len(used) == count else count - 1
         if last not in texts or not others:
             return tuple(used) if len(used) == count else tuple(range(count))
         first, labels = (set(sample.cells(col)) for col in (others[0], last))
-        if len(labels) <= len(first) / 2 or (
-            sample.kind(others[0]) == CellKind.WORD and not repeats(others[0])
-        ):
+        are_terms = sample.kind(others[0]) == CellKind.WORD and not repeats(others[0])
+        if len(labels) <= len(first) / 2 or are_terms:
             return tuple(used)
     named = [col for col in others if sample.name(col).words == (LABEL,)]
     label_columns = named or [col for col in others if repeats(col) and sample.is_dense(col)]
     return (*texts, *label_columns) if len(texts) == count - 1 and len(label_columns) == 1 else None
 
 
-def unclear_columns_error(sample: TableSample, options: ReadOptions) -> FormatError:
+def unclear_columns_error(sample: TableSample) -> FormatError:
     line, first = sample.rows[0]
     return FormatError(
         line,
         f"it is unclear which columns to read ({sample.describe()}). The first row has "
         f"{', '.join(repr(cell.strip()[:40]) for cell in first[:10])}. Set the source's `columns` "
-        f"to a number from 1 for {' and one for '.join(options.languages)}.",
+        f"to a number from 1 for {' and one for '.join(sample.languages)}.",
     )
 
 
-def sides_by_content(
-    sample: TableSample, options: ReadOptions, score: int | None, allows_more: bool
-) -> ColumnIndexes:
+def sides_by_content(sample: TableSample, score: int | None, allows_more: bool) -> Sides:
     """Return the sides' columns. `allows_more` lets further text, such as comments, follow them."""
-    count = len(options.languages)
+    options, count = sample.options, len(sample.languages)
     used = [col for col in sample.columns if col != score and sample.kind(col) != CellKind.EMPTY]
     if options.is_labelled:
         picked = _text_and_label_sides(sample, used, count)
@@ -177,5 +164,5 @@ def sides_by_content(
     else:
         picked = _text_sides(sample, used, count, allows_more)
     if picked is None:
-        raise unclear_columns_error(sample, options)
+        raise unclear_columns_error(sample)
     return picked

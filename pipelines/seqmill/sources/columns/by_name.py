@@ -22,17 +22,10 @@ _NEUTRAL: dict[int, list[tuple[str, ...]]] = {
 }
 _WORDS = ("text", "sentence", "words", "tokens")
 _TAGGED = list(product(_WORDS, (TAGS, "labels", "upos")))
+_GLUE_PAIRS = [("premise", "hypothesis"), ("question", "sentence"), ("question1", "question2")]
 _LABELLED: dict[int, list[tuple[str, ...]]] = {
     2: list(product(("text", "sentence"), (LABEL, "class", "category"))),
-    3: [
-        (*texts, LABEL)
-        for texts in (
-            *_NEUTRAL[2],
-            ("premise", "hypothesis"),
-            ("question", "sentence"),
-            ("question1", "question2"),
-        )
-    ],
+    3: [(*texts, LABEL) for texts in (*_NEUTRAL[2], *_GLUE_PAIRS)],
 }
 _MOST_LISTED = 20
 
@@ -44,7 +37,7 @@ class ColumnNamesError(FormatError):
 
 
 def mismatch_error(line: int, names: Sequence[str], options: ReadOptions) -> FormatError:
-    wanted = [*(options.wanted_columns), *filter(None, [options.score_column])]
+    wanted = [*options.wanted_columns, *filter(None, [options.score_column])]
     listed = ", ".join(repr(name[:40]) for name in names[:_MOST_LISTED])
     parts = "each language"
     if options.is_labelled or options.is_tagged:
@@ -60,9 +53,8 @@ def mismatch_error(line: int, names: Sequence[str], options: ReadOptions) -> For
 
 def _ambiguity_error(line: int, names: Sequence[str], wanted: str) -> FormatError:
     choices = " and ".join(f'"{name}"' for name in names[:_MOST_LISTED])
-    return ColumnNamesError(
-        line, f'{choices} both fit "{wanted}". Choose with the source\'s `columns`.'
-    )
+    fix = "Choose with the source's `columns`."
+    return ColumnNamesError(line, f'{choices} both fit "{wanted}". {fix}')
 
 
 def _find_column(
@@ -136,9 +128,8 @@ def _by_languages_within(names: Sequence[str], options: ReadOptions, line: int) 
             matches.append(columns)
     matches = list(dict.fromkeys(matches))
     if len(matches) > 1:
-        raise _ambiguity_error(
-            line, [names[each[0] or 0] for each in matches], options.languages[0]
-        )
+        rivals = [names[each[0] or 0] for each in matches]
+        raise _ambiguity_error(line, rivals, options.languages[0])
     return matches[0] if matches else None
 
 
@@ -165,7 +156,7 @@ class SideFinder:
     """Finds the sides in formats where each record has its own names, and may lack some sides."""
 
     def __init__(self, options: ReadOptions) -> None:
-        self._reading = options
+        self._options = options
         self._cache: dict[tuple[str, ...], Indexes] = {}
         self._names: dict[str, None] = {}
         self._unseen = set(range(len(options.languages) + bool(options.score_column)))
@@ -176,8 +167,8 @@ class SideFinder:
         if names not in self._cache:
             if len(self._cache) > 4096:
                 self._cache.clear()
-            sides = find_sides(names, self._reading, line, preferred)
-            self._cache[names] = indexes = (*sides, find_score(names, self._reading, line))
+            sides = find_sides(names, self._options, line, preferred)
+            self._cache[names] = indexes = (*sides, find_score(names, self._options, line))
             self._unseen -= {side for side, index in enumerate(indexes) if index is not None}
             if len(self._names) < _MOST_LISTED:
                 self._names |= dict.fromkeys(names)
@@ -187,7 +178,7 @@ class SideFinder:
     def require_all_seen(self) -> None:
         """Refuse the file if some side, or the score, was in none of its records."""
         if self._first_line and self._unseen:
-            raise mismatch_error(self._first_line, list(self._names), self._reading)
+            raise mismatch_error(self._first_line, list(self._names), self._options)
 
 
 def side_order(

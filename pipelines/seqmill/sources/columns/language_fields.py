@@ -88,17 +88,18 @@ def in_job_order(tables: Iterable[pa.Table], fields: LanguageFields | None) -> I
         sides = fields.arrange(side_columns(table, "text"), reasons)
         first_line = first_line or table["line"][0].as_py()
         has_job_pair = has_job_pair or not reasons.all()
-        other_columns = {
-            name: table[name] for name in table.column_names if not name.startswith("text_")
-        }
+        rest = {name: table[name] for name in table.column_names if not name.startswith("text_")}
         texts = {f"text_{index}": side for index, side in enumerate(sides)}
-        yield pa.table(other_columns | {"reason": reasons} | texts)
+        yield pa.table(rest | {"reason": reasons} | texts)
     if first_line and not has_job_pair:
         raise fields.no_row_error(first_line)
 
 
 def _holds_languages(sample: TableSample, column: int) -> bool:
-    if sample.name(column).is_language_field:
+    name = sample.name(column)
+    if any(word.startswith("orig") for word in name.words):
+        return False  # The language in which a text was first written belongs to no side.
+    if name.is_language_field:
         values = filled_cells(sample.cells(column))
         return sum(len(v) < LONGEST_NAME and bool(parse(v)) for v in values) > len(values) / 2
     return sample.kind(column) == CellKind.LANGUAGE
@@ -110,52 +111,35 @@ def _holds_directions(sample: TableSample, column: int) -> bool:
     if not values or any(len(each) > 2 * len("zho_Hant_TW") + 4 for each in values):
         return False
     pairs = [_split_pair(each, sample.languages) for each in values]
+    fits = [[fits_any(tag, sample.languages) for tag in pair] for pair in pairs if pair]
     is_named = not {"pair", "langpair", "lp", "direction"}.isdisjoint(sample.name(column).words)
-    has_job_pair = any(
-        all(fits_any(tag, sample.languages) for tag in each) for each in pairs if each
-    )
     is_locale = any(re.fullmatch(r"[a-z]{2,3}[-_][A-Z]{2}", each) for each in values)
-    shares_one = any(fits_any(tag, sample.languages) for each in pairs if each for tag in each)
-    return all(pairs) and (has_job_pair or is_named or (shares_one and not is_locale))
+    has_job_pair, has_job_language = any(map(all, fits)), any(map(any, fits))
+    return all(pairs) and (has_job_pair or is_named or (has_job_language and not is_locale))
 
 
-def find_language_fields(
-    sample: TableSample, sides: Sequence[int], line: int
-) -> LanguageFields | None:
+def find_language_fields(sample: TableSample, sides: Sequence[int]) -> LanguageFields | None:
     languages = sample.languages
     if not all(map(parse, languages)) or any(sample.name(col).language for col in sides):
         return None
     others = [col for col in sample.columns if col not in sides]
-    if len(sides) == 2 and (
-        directions := [col for col in others if _holds_directions(sample, col)]
-    ):
-        return LanguageFields((directions[0], directions[0]), languages)
-    # A column such as `origlang`, the language that a text was first written in, fits no side.
-    candidates = [
-        col
-        for col in others
-        if _holds_languages(sample, col)
-        and not any(word.startswith("orig") for word in sample.name(col).words)
-    ]
+    for column in others:
+        if len(sides) == 2 and _holds_directions(sample, column):
+            return LanguageFields((column, column), languages)
+    fields = [col for col in others if _holds_languages(sample, col)]
     if len(sides) == 1:
-        fitting = [
-            col for col in candidates if sample.name(col).is_language_field or not sample.names
-        ]
-        return LanguageFields((fitting[0],), languages) if len(fitting) == 1 else None
-    named = [
-        [col for col in candidates if sample.name(col).side_of_language == side] for side in (0, 1)
-    ]
+        fields = [col for col in fields if sample.name(col).is_language_field or not sample.names]
+        return LanguageFields((fields[0],), languages) if len(fields) == 1 else None
+    named = [[col for col in fields if sample.name(col).side_of_language == s] for s in (0, 1)]
     if any(named) and all(len(each) <= 1 for each in named):
         return LanguageFields(tuple(each[0] if each else None for each in named), languages)
-    if len(candidates) == 2:
-        return LanguageFields(
-            tuple(candidates if sides[0] < sides[1] else candidates[::-1]), languages
-        )
-    for column in candidates:
+    if len(fields) == 2:
+        return LanguageFields(tuple(fields if sides[0] < sides[1] else fields[::-1]), languages)
+    for column in fields:
         stated = set(filled_cells(sample.cells(column)))
         if len(set(map(base_code, stated))) > 1 or not fits_any(min(stated), languages):
             raise FormatError(
-                line,
+                sample.first_line,
                 f"column {column + 1} has the language codes {', '.join(sorted(stated)[:10])}, "
                 "and it is unclear which side they belong to. Name it source_lang or target_lang, "
                 "or set the source's `columns` to read every row as it is.",

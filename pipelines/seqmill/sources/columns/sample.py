@@ -1,8 +1,10 @@
 """A sample of a table's first rows, from which the contents of its columns are inferred."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
+from seqmill.sources.base.interface import ReadOptions
 from seqmill.sources.columns.cell_kinds import CellKind, filled_cells, kind_of
 from seqmill.sources.columns.names import ColumnName, fits_any, parse_name
 
@@ -25,14 +27,22 @@ def _without_numbers(cell: str) -> str:
     return re.sub(r"\d+", "", cell).strip()
 
 
+@dataclass
 class TableSample:
-    """A table's first rows of data, and the `names` in its header if it has one."""
+    """A table's first rows of data, with the names and the line of its header if it has one."""
 
-    def __init__(
-        self, rows: Sequence[SampleRow], languages: tuple[str, ...], names: Sequence[str] = ()
-    ) -> None:
-        self.rows, self.languages, self.names = rows, languages, names
+    rows: Sequence[SampleRow]
+    options: ReadOptions
+    names: Sequence[str] = ()
+    line: int = 0
+
+    def __post_init__(self) -> None:
+        self.languages = self.options.languages
         self._kinds: dict[int, CellKind] = {}
+
+    @property
+    def first_line(self) -> int:
+        return self.line or self.rows[0][0]
 
     @property
     def columns(self) -> range:
@@ -46,6 +56,9 @@ class TableSample:
         if column not in self._kinds:
             self._kinds[column] = kind_of(self.cells(column), self.languages)
         return self._kinds[column]
+
+    def of_kind(self, columns: Iterable[int], *kinds: CellKind) -> list[int]:
+        return [col for col in columns if self.kind(col) in kinds]
 
     def name(self, column: int) -> ColumnName:
         return parse_name(cells_at([column], self.names)[0], self.languages)
@@ -81,7 +94,5 @@ class TableSample:
         return alike > len(cells) / 2
 
     def describe(self) -> str:
-        kinds = ((col, self.kind(col)) for col in self.columns[:20])
-        return ", ".join(
-            f"{col + 1}: {kind.value}" for col, kind in kinds if kind != CellKind.EMPTY
-        )
+        used = (col for col in self.columns[:20] if self.kind(col) != CellKind.EMPTY)
+        return ", ".join(f"{col + 1}: {self.kind(col).value}" for col in used)

@@ -1,6 +1,6 @@
 """The check that two sides are not swapped, for files that do not state their languages."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from seqmill.sources.base.interface import FormatError
 
@@ -14,13 +14,10 @@ def seem_swapped(first: Sequence[str], second: Sequence[str], languages: Sequenc
 
 
 def check_not_swapped(
-    sides: Sequence[Sequence[str]],
-    languages: Sequence[str],
-    line: int,
-    names: Sequence[str],
-    fix: str,
+    sides: Mapping[str, Sequence[str]], languages: Sequence[str], line: int, fix: str
 ) -> None:
-    """Refuse two sides that seem swapped. The message calls the sides by `names`."""
-    if seem_swapped(sides[0], sides[1], languages):
-        evidence = f"{names[0]} reads as {languages[1]} and {names[1]} as {languages[0]}"
+    """Refuse two sides that seem swapped. Each side is under its name for the message."""
+    (first, first_texts), (second, second_texts) = sides.items()
+    if seem_swapped(first_texts, second_texts, languages):
+        evidence = f"{first} reads as {languages[1]} and {second} as {languages[0]}"
         raise FormatError(line, f"the sides seem swapped: {evidence}. {fix}")

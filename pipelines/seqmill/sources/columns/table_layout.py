@@ -10,6 +10,7 @@ from seqcore.text.languages import best_fits, is_surely_a_language, parse
 from seqmill.config.data import LABEL
 from seqmill.sources.base.interface import FormatError, ReadOptions
 from seqmill.sources.columns.by_content import (
+    Sides,
     pairs_text_with_ids,
     sides_by_content,
     unclear_columns_error,
@@ -32,7 +33,7 @@ class TableLayout:
     """Where a table's data is. Columns are counted from 0."""
 
     line: int  # The header's line, or 0 if there is no header.
-    sides: tuple[int, ...]
+    sides: Sides
     score: int | None
     width: int
     fields: LanguageFields | None = None
@@ -47,32 +48,21 @@ class TableLayout:
         return max(*self.picked, self.score or 0) + 1
 
 
-def _checked_layout(
-    sample: TableSample, options: ReadOptions, line: int, sides: tuple[int, ...], score: int | None
-) -> TableLayout:
-    """Build the layout. Unless `columns` fixes the direction, find language fields or check it.
-
-    Named sides are checked for a swap too, since a row of data can look like names.
-    """
-    width = max(len(sample.names), *(col + 1 for col in (*sides, score or 0)))
+def _checked_layout(sample: TableSample, sides: Sides, score: int | None) -> TableLayout:
+    """Build the layout. Unless `columns` fixes the direction, find language fields or check it."""
+    options, width = sample.options, max(len(sample.names), max(*sides, score or 0) + 1)
     if options.columns or options.is_labelled or options.is_tagged or not sample.rows:
-        return TableLayout(line, sides, score, width)
-    first_line = line or sample.rows[0][0]
-    fields = find_language_fields(sample, sides, first_line)
-    if len(sides) == 2 and not fields:
-        first, second = (col + 1 for col in sides)
-        names = f"column {first}", f"column {second}"
-        fix = (
-            f"Set the source's `columns` to [{second}, {first}], or to [{first}, {second}] if "
-            "they are right as they are."
-        )
-        check_not_swapped(list(map(sample.cells, sides)), sample.languages, first_line, names, fix)
-    return TableLayout(line, sides, score, width, fields)
+        return TableLayout(sample.line, sides, score, width)
+    fields = find_language_fields(sample, sides)
+    if len(sides) == 2 and not fields:  # Named sides too, since a row of data can look like names.
+        texts = {f"column {col + 1}": sample.cells(col) for col in sides}
+        numbers = [col + 1 for col in sides]
+        fix = f"Set the source's `columns` to {numbers[::-1]}, or to {numbers} if they are right."
+        check_not_swapped(texts, sample.languages, sample.first_line, fix)
+    return TableLayout(sample.line, sides, score, width, fields)
 
 
-def _find_all_sides(
-    names: Sequence[str], options: ReadOptions, line: int
-) -> tuple[int, ...] | None:
+def _find_all_sides(names: Sequence[str], options: ReadOptions, line: int) -> Sides | None:
     columns = find_sides(names, options, line)
     return None if None in columns else tuple(col for col in columns if col is not None)
 
@@ -88,8 +78,9 @@ def _is_misnamed(sample: TableSample, column: int) -> bool:
     )
 
 
-def _named_sides(sample: TableSample, options: ReadOptions, line: int) -> tuple[int, ...] | None:
+def _named_sides(sample: TableSample) -> Sides | None:
     """Find the sides by name. Text columns are preferred, but `en` may hold numbers too."""
+    options, line = sample.options, sample.line
     if options.columns:
         return _find_all_sides(sample.names, options, line)
     named = [col for col in range(len(sample.names)) if sample.name(col).may_be_a_side]
@@ -101,19 +92,14 @@ def _named_sides(sample: TableSample, options: ReadOptions, line: int) -> tuple[
         if not all(best_fits(language, stated) for language in options.text_languages):
             return None  # The row is data, such as "English" beside "Englisch".
     misnamed = {col for col in named if _is_misnamed(sample, col)}
-    not_text = {
-        col
-        for col in named
-        if sample.kind(col) in NOT_TEXT
-        or (sample.kind(col) == CellKind.LABEL and not sample.name(col).language)
-    }
-    for hidden in (misnamed | not_text, misnamed):
+    labels = [col for col in sample.of_kind(named, CellKind.LABEL) if not sample.name(col).language]
+    for hidden in (misnamed.union(labels, sample.of_kind(named, *NOT_TEXT)), misnamed):
         names = ["" if col in hidden else name for col, name in enumerate(sample.names)]
         if sides := _find_all_sides(names, options, line):
             is_stated = all(sample.name(col).language for col in sides)
             is_pair = len(options.text_languages) == len(sides)
             if is_pair and not is_stated and pairs_text_with_ids(sample, sides):
-                raise unclear_columns_error(sample, options)
+                raise unclear_columns_error(sample)
             return sides
     return None
 
@@ -122,15 +108,10 @@ def _only_languages(options: ReadOptions) -> ReadOptions:
     return ReadOptions(options.format, languages=options.languages)
 
 
-def _is_second_header(
-    rows: Sequence[SampleRow], sides: Sequence[int], options: ReadOptions
-) -> bool:
+def _is_second_header(rows: Sequence[SampleRow], sides: Sides, options: ReadOptions) -> bool:
     """Say whether the first of `rows` names the sides again, like codes below language names."""
-    if not rows:
-        return False
-    below = [(line, cells_at(sides, cells)) for line, cells in rows[1:]]
-    sample = TableSample(below, options.languages, cells_at(sides, rows[0][1]))
-    return bool(_named_sides(sample, _only_languages(options), rows[0][0]))
+    (line, names), *below = [(line, cells_at(sides, cells)) for line, cells in rows]
+    return bool(_named_sides(TableSample(below, _only_languages(options), names, line)))
 
 
 def find_header(rows: Sequence[SampleRow], options: ReadOptions) -> TableLayout | None:
@@ -140,8 +121,8 @@ def find_header(rows: Sequence[SampleRow], options: ReadOptions) -> TableLayout 
     for index, (line, cells) in enumerate(rows[:OPENING_ROWS]):
         below = rows[index + 1 :]
         others = below if len(below) >= index else [*rows[:index], *below]
-        sample = TableSample(others, options.languages, cells)
-        sides, score = _named_sides(sample, options, line), find_score(cells, options, line)
+        sample = TableSample(others, options, cells, line)
+        sides, score = _named_sides(sample), find_score(cells, options, line)
         if not sides or (options.score_column and score is None):
             continue
         picked = cells_at(sides, cells)
@@ -158,17 +139,14 @@ def find_header(rows: Sequence[SampleRow], options: ReadOptions) -> TableLayout 
             continue  # The row is data, like "Original text" among a program's strings.
         is_repeated = bool(below) and cells_at(sides, below[0][1]) == picked
         if is_repeated or (len(full_above) > _MOST_FULL_TITLE_ROWS and not is_by_name):
-            raise mismatch_error(
-                *(full_above[0] if is_repeated and full_above else (line, cells)), options
-            )
+            suspect = full_above[0] if is_repeated and full_above else (line, cells)
+            raise mismatch_error(*suspect, options)
         if full_above:
             title = " ".join(full_above[0][1])[:60]
             log.warning("%r is taken for a title above the header, and is no row.", title)
-        if _is_second_header(below, sides, options):
+        if below and _is_second_header(below, sides, options):
             line, below = below[0][0], below[1:]
-        return _checked_layout(
-            TableSample(below, options.languages, cells), options, line, sides, score
-        )
+        return _checked_layout(TableSample(below, options, cells, line), sides, score)
     return None
 
 
@@ -202,7 +180,7 @@ def _looks_like_header(sample: TableSample, expects_header: bool) -> bool:
     is_usual = all(name.is_usual for name in names) and len(meanings) > 1
     is_numbered = any(word.isdecimal() for name in names for word in name.words)
     if is_usual and not (is_numbered and all(map(sample.resembles_its_name, columns))):
-        like_names = (TableSample((), sample.languages, cells) for _, cells in sample.rows)
+        like_names = (TableSample((), sample.options, cells) for _, cells in sample.rows)
         usual_rows = sum(all(each.name(col).is_usual for col in columns) for each in like_names)
         return usual_rows <= len(sample.rows) / 2
     is_one_name = [bool(_ONE_NAME.fullmatch(sample.names[col].strip())) for col in columns]
@@ -222,24 +200,21 @@ def _has_default_names(sample: TableSample) -> bool:
     """Say whether the names are 0, 1 and so on, which pandas writes for unnamed columns."""
     names = [name.strip() for name in sample.names if name.strip()]
     is_counted = len(names) > 1 and names == list(map(str, range(len(names))))
-    return is_counted and any(
-        sample.kind(col) in (CellKind.TEXT, CellKind.WORD) for col in sample.columns
-    )
+    return is_counted and bool(sample.of_kind(sample.columns, CellKind.TEXT, CellKind.WORD))
 
 
-def _sides_under_other_names(
-    sample: TableSample, options: ReadOptions, line: int, score: int | None
-) -> tuple[int, ...]:
+def _sides_under_other_names(sample: TableSample, score: int | None) -> Sides:
     """Pick sides under unknown names. Only one text is safe: two may be a title and a body."""
+    options = sample.options
     if len(options.text_languages) == 1 and sample.rows and not options.is_tagged:
         with suppress(FormatError):
-            sides = sides_by_content(sample, options, score, allows_more=False)
+            sides = sides_by_content(sample, score, allows_more=False)
             if not sample.name(sides[0]).language:
                 return sides
     names = [name.strip().casefold() for name in sample.names]
     if options.is_labelled and LABEL in names and len(names) == len(options.languages):
         return tuple(sorted(range(len(names)), key=lambda col: names[col] == LABEL))
-    raise mismatch_error(line, sample.names, options)
+    raise mismatch_error(sample.line, sample.names, options)
 
 
 def infer_layout(
@@ -249,7 +224,8 @@ def infer_layout(
     count = len(options.languages)
     width = max((width_of(cells) for _, cells in rows), default=count)
     wide = [row for row in rows if width_of(row[1]) >= count] or list(rows) or [(1, [])]
-    start = max(range(len(wide)), key=lambda col: width_of(wide[col][1]) > width / 2)
+    # A title is narrow, so the table starts at the first row with over half of the full width.
+    start = next((i for i, (_, cells) in enumerate(wide) if width_of(cells) > width / 2), 0)
     line, first = wide[start]
     first, score = first[: width_of(first)], options.score_column
     numbers = options.columns or tuple(range(1, count + 1))
@@ -260,19 +236,19 @@ def infer_layout(
     cells_per_row = max((len(cells) for _, cells in rows), default=0)
     if expects_header and max(*sides, score or 0) >= cells_per_row > 0:
         raise mismatch_error(line, first, options)
-    sample = TableSample(wide[start + 1 :], options.languages, first)
+    sample = TableSample(wide[start + 1 :], options, first, line)
     has_label = options.is_labelled and LABEL in (name.strip().casefold() for name in first)
     if _has_default_names(sample):
-        sample = TableSample(sample.rows, options.languages)
+        sample = TableSample(sample.rows, options, line=line)
     elif has_label or _looks_like_header(sample, expects_header and not options.columns):
         if not options.columns:
-            sides = _sides_under_other_names(sample, options, line, score)
-        return _checked_layout(sample, options, line, sides, score)
+            sides = _sides_under_other_names(sample, score)
+        return _checked_layout(sample, sides, score)
     else:
-        line, sample = 0, TableSample(wide, options.languages)
+        sample = TableSample(wide, options)
     if not options.columns:
-        sides = sides_by_content(sample, options, score, allows_more=not expects_header)
-    layout = _checked_layout(sample, options, line, sides, score)
+        sides = sides_by_content(sample, score, allows_more=not expects_header)
+    layout = _checked_layout(sample, sides, score)
     return replace(layout, width=max(len(first), layout.needed))
 
 
@@ -281,9 +257,10 @@ def layout_of_records(
 ) -> TableLayout:
     """Lay out JSON, Parquet or Arrow records, whose names are not a row of the table."""
     rows = [(line, [fields.get(name, "") for name in names]) for line, fields in records]
-    sample, line = TableSample(rows, options.languages, names), rows[0][0] if rows else 1
-    sides, score = _named_sides(sample, options, line), find_score(names, options, line)
+    line = rows[0][0] if rows else 1
+    sample = TableSample(rows, options, names, line)
+    sides, score = _named_sides(sample), find_score(names, options, line)
     if (options.columns and not sides) or (options.score_column and score is None):
         raise mismatch_error(line, names, options)
-    sides = sides or _sides_under_other_names(sample, options, line, score)
-    return replace(_checked_layout(sample, options, line, sides, score), line=0)
+    sides = sides or _sides_under_other_names(sample, score)
+    return replace(_checked_layout(sample, sides, score), line=0)

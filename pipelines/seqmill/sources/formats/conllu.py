@@ -6,12 +6,11 @@ from itertools import chain
 from typing import IO
 
 from seqmill.sources.base.interface import (
-    MAX_ROW_BYTES,
     CorpusRecord,
     FormatError,
     ReadOptions,
     as_words,
-    row_too_large,
+    check_row_size,
 )
 from seqmill.sources.base.lines import text_lines
 from seqmill.sources.columns.by_name import mismatch_error
@@ -42,8 +41,7 @@ def sentences(lines: Iterable[NumberedLine], parse: LineParser) -> Iterator[Corp
         elif cells := parse(number, line):
             first, last, size = first if words else number, number, size + len(line)
             words.append(cells)
-            if size > MAX_ROW_BYTES:
-                raise row_too_large(first)
+            check_row_size(size, first)
 
 
 def line_parser(options: ReadOptions) -> LineParser:

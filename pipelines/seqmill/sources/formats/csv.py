@@ -11,20 +11,18 @@ from typing import IO, NamedTuple
 import pyarrow as pa
 
 from seqcore.text.filters.config import Reason
-from seqmill.sources.base.interface import MAX_ROW_BYTES, FormatError, ReadOptions, row_too_large
+from seqmill.sources.base.interface import MAX_ROW_BYTES, FormatError, ReadOptions, check_row_size
 from seqmill.sources.base.lines import text_lines
 from seqmill.sources.columns.by_name import OPENING_ROWS
-from seqmill.sources.columns.language_fields import in_job_order
 from seqmill.sources.columns.sample import SAMPLE_ROWS, SampleRow
 from seqmill.sources.columns.table_layout import TableLayout, find_header, infer_layout
 from seqmill.sources.formats.table_rows import (
     CellRow,
     as_records,
-    as_sample,
+    as_tables,
+    peek_sample,
     take_opening,
-    take_opening_rows,
 )
-from seqmill.sources.records import records_to_tables
 
 _SEPARATORS = ",;\t|"
 _OPENING_LINES = 2 * SAMPLE_ROWS
@@ -41,8 +39,8 @@ def _rows(lines: Iterable[str], dialect: _Dialect) -> Iterator[CellRow]:
     def bounded() -> Iterator[str]:
         nonlocal size
         for line in lines:
-            if (size := size + len(line) + 1) > MAX_ROW_BYTES:
-                raise row_too_large(last + 1)
+            size += len(line) + 1
+            check_row_size(size, last + 1)
             yield line + "\n"
 
     csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_BYTES))
@@ -79,7 +77,7 @@ def _try_separator(lines: Sequence[str], separator: str) -> tuple[_Dialect, list
         others, _ = _parse_sample(lines, literal)
         if sum(last - first + 1 for first, last, _ in others) > sum(b - a + 1 for a, b, _ in rows):
             dialect, rows = literal, others
-    return dialect, as_sample(take_opening_rows(iter(rows)))
+    return dialect, peek_sample(iter(rows))[0]
 
 
 def _detect_dialect(lines: Sequence[str], options: ReadOptions) -> tuple[_Dialect, TableLayout]:
@@ -113,7 +111,7 @@ def _tables(rows: Iterable[CellRow], layout: TableLayout, separator: str) -> Ite
             f"most rows do not have {layout.width} cells split by {separator!r}. Use one "
             "separator throughout, and quote the cells that hold it.",
         )
-    return in_job_order(records_to_tables(chain(first, records)), layout.fields)
+    return as_tables(chain(first, records), layout)
 
 
 def read(stream: IO[bytes], options: ReadOptions) -> Iterator[pa.Table]:
@@ -124,10 +122,9 @@ def read(stream: IO[bytes], options: ReadOptions) -> Iterator[pa.Table]:
 
 
 def read_quoted_tsv(stream: IO[bytes], options: ReadOptions) -> Iterator[pa.Table]:
-    rows = _rows(text_lines(stream, options.encoding), _Dialect("\t", False))
-    sample = as_sample(opening := take_opening_rows(rows))
+    sample, rows = peek_sample(_rows(text_lines(stream, options.encoding), _Dialect("\t", False)))
     layout = find_header(sample, options) or infer_layout(sample, options, expects_header=False)
     # A last column of comments may be empty in the first row, so allow the most common width.
     usual = Counter(len(cells) for _, cells in sample).most_common(1)
     layout = replace(layout, width=max(layout.width, *(width for width, _ in usual), 0))
-    return _tables(chain(opening, rows), layout, "\t")
+    return _tables(rows, layout, "\t")

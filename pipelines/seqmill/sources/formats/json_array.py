@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from seqmill.sources.base.interface import MAX_ROW_BYTES, FormatError, row_too_large
+from seqmill.sources.base.interface import FormatError, check_row_size
 
 DECODER = json.JSONDecoder(parse_constant=lambda _: None)  # pandas writes NaN for no value.
 _SPACE = re.compile(r"\s*")
@@ -28,8 +28,7 @@ class _ArrayScanner:
         self._text, self._pos, self.line = "", 0, 1
 
     def _read_more(self) -> bool:
-        if len(self._text) - self._pos > MAX_ROW_BYTES:
-            raise row_too_large(self.line)
+        check_row_size(len(self._text) - self._pos, self.line)
         if more := next(self._texts, ""):
             self._text, self._pos = self._text[self._pos :] + more, 0
         return bool(more)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, islice
 from typing import IO, Any
 
 import pyarrow as pa
@@ -11,7 +11,6 @@ import pyarrow as pa
 from seqmill.sources.base.interface import CorpusRecord, FormatError, ReadOptions, as_text, as_words
 from seqmill.sources.base.lines import lines_of, utf8_blocks
 from seqmill.sources.columns.by_name import ColumnNamesError, SideFinder, find_sides
-from seqmill.sources.columns.language_fields import in_job_order
 from seqmill.sources.columns.names import parse_name
 from seqmill.sources.columns.sample import SAMPLE_ROWS
 from seqmill.sources.columns.table_layout import (
@@ -21,14 +20,7 @@ from seqmill.sources.columns.table_layout import (
     layout_of_records,
 )
 from seqmill.sources.formats.json_array import DECODER, JsonItem, array_items
-from seqmill.sources.formats.table_rows import (
-    as_records,
-    as_sample,
-    malformed_record,
-    take_opening,
-    take_opening_rows,
-)
-from seqmill.sources.records import records_to_tables
+from seqmill.sources.formats.table_rows import as_records, as_tables, peek_sample, take_opening
 
 _ARRAY_START = re.compile(rb"(\xef\xbb\xbf)?\s*\[")
 
@@ -101,10 +93,7 @@ def _check_no_new_language_field(keys: Iterable[str], line: int, options: ReadOp
 
 
 def _records(
-    items: Iterable[JsonItem],
-    layout: TableLayout | None,
-    names: Sequence[str],
-    options: ReadOptions,
+    items: Iterable[JsonItem], layout: TableLayout | None, names: list[str], options: ReadOptions
 ) -> Iterator[CorpusRecord]:
     finder, count = SideFinder(options), 0
     broken: list[int] = []
@@ -120,18 +109,17 @@ def _records(
                 _check_no_new_language_field(fields.keys() - known, item.line, options)
             values = [*map(fields.get, keys), None if score_key is None else fields.get(score_key)]
             if not layout or not sides <= fields.keys():
-                indexes, all_values = finder.find((*fields,), item.line), list(fields.values())
+                # Match this object by its own keys, and keep any language fields.
+                indexes, row = finder.find((*fields,), item.line), list(fields.values())
                 if not layout or None not in indexes[:-1]:
-                    *side_values, score = (
-                        None if col is None else all_values[col] for col in indexes
-                    )
-                    values = [*side_values, *values[len(side_values) : len(keys)], score]
+                    *matched, score = (None if col is None else row[col] for col in indexes)
+                    values = [*matched, *values[len(matched) : len(keys)], score]
             if options.is_tagged:
                 values = [as_words(each) if isinstance(each, list) else each for each in values]
         if any(isinstance(value, list | dict) for value in values):
             if count <= SAMPLE_ROWS:
                 broken.append(item.line)
-            yield malformed_record(item.line, item.last_line, item.text, width)
+            yield CorpusRecord.malformed(item.line, item.last_line, item.text, width)
         else:
             *texts, score = map(as_text, values)
             yield CorpusRecord(item.line, item.last_line, texts, score=score)
@@ -151,14 +139,12 @@ def _table_of_lists(items: Iterable[JsonItem], options: ReadOptions) -> Iterator
             raise FormatError(item.line, "the item is not a list of texts. Mend or delete it.")
         return list(map(as_text, values))
 
-    rows = ((item.line, item.last_line, cells(item)) for item in items)
-    opening = take_opening_rows(rows)
-    sample = as_sample(opening)
+    sample, rows = peek_sample((item.line, item.last_line, cells(item)) for item in items)
     layout = find_header(sample, options) or infer_layout(sample, options, expects_header=True)
     if layout.line and [line for line, _ in sample].count(layout.line) > 1:
-        opening, layout = opening[1:], replace(layout, line=0)
-    records = as_records(chain(opening, rows), layout, is_ragged=True)
-    return in_job_order(records_to_tables(records), layout.fields)
+        # Data shares the header's line, so skip the header by position and not by line.
+        rows, layout = islice(rows, 1, None), replace(layout, line=0)
+    return as_tables(as_records(rows, layout, is_ragged=True), layout)
 
 
 def read(stream: IO[bytes], options: ReadOptions) -> Iterator[pa.Table]:
@@ -170,5 +156,4 @@ def read(stream: IO[bytes], options: ReadOptions) -> Iterator[pa.Table]:
     if is_array and opening and isinstance(opening[0].value, list | str):
         return _table_of_lists(chain(opening, items), options)
     layout, names = _find_layout(opening, options)
-    records = _records(chain(opening, items), layout, names, options)
-    return in_job_order(records_to_tables(records), layout.fields if layout else None)
+    return as_tables(_records(chain(opening, items), layout, names, options), layout)

@@ -19,7 +19,7 @@ from seqmill.sources.base.interface import (
     FormatError,
     ReadOptions,
     as_words,
-    row_too_large,
+    check_row_size,
 )
 from seqmill.sources.columns.language_fields import in_job_order
 from seqmill.sources.columns.sample import SAMPLE_ROWS
@@ -149,8 +149,7 @@ def _as_text(column: pa.ChunkedArray, name: str, first: int, is_tagged: bool) ->
         # Check the sizes first: a long entry that many rows repeat grows when it is decoded.
         entries = values.dictionary.cast(pa.large_string())
         sizes = pc.binary_length(entries).take(values.indices).fill_null(0).to_numpy()
-        if sizes.max(initial=0) > MAX_ROW_BYTES:
-            raise row_too_large(first + int(sizes.argmax()))
+        check_row_size(sizes.max(), first + int(sizes.argmax()))
         if sizes.sum() > MAX_CHUNK_BYTES:
             raise FormatError(first, f"{len(sizes)} rows take {sizes.sum() >> 20} MiB. Split them.")
         values = entries.take(values.indices)
@@ -176,7 +175,7 @@ def _record_table(table: pa.Table, selection: _Selection, first: int, is_tagged:
         else blank
     )
     lines = first + np.arange(len(table))
-    return record_table(lines, lines, reasons, scores, blank, texts)
+    return record_table(texts, line=lines, last_line=lines, reason=reasons, score=scores, key=blank)
 
 
 def _tables(
@@ -207,8 +206,7 @@ def _parquet_batches(
         columns = map(group.column, range(group.num_columns))
         sizes = {each.path_in_schema: each.total_uncompressed_size for each in columns}
         size = sum(sizes[path] for path in sizes if path.partition(".list.")[0] in paths)
-        if size / max(group.num_rows, 1) > MAX_ROW_BYTES:
-            raise row_too_large(first)
+        check_row_size(size / max(group.num_rows, 1), first)
         if size / max(group.num_rows / _ROWS_AT_ONCE, 1) > MAX_CHUNK_BYTES:
             raise FormatError(first, f"{group.num_rows} rows take {size >> 20} MiB. Split them.")
         # Dictionaries let `_as_text` check sizes before decoding, but grow with the row group.

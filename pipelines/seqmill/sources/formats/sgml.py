@@ -5,13 +5,7 @@ from collections.abc import Iterator
 from typing import IO
 from xml.sax.saxutils import unescape
 
-from seqmill.sources.base.interface import (
-    MAX_ROW_BYTES,
-    CorpusRecord,
-    FormatError,
-    ReadOptions,
-    row_too_large,
-)
+from seqmill.sources.base.interface import CorpusRecord, FormatError, ReadOptions, check_row_size
 from seqmill.sources.base.lines import text_lines
 
 _TAG = re.compile(r"<(doc|seg|/seg)(\s[^<>]*)?>", re.IGNORECASE)
@@ -45,7 +39,7 @@ def read(stream: IO[bytes], options: ReadOptions) -> Iterator[CorpusRecord]:
             position = tag.end()
         if open_line:
             parts.append(line[position:])
-            if (size := size + len(line) + 1) > MAX_ROW_BYTES:
-                raise row_too_large(open_line)
+            size += len(line) + 1
+            check_row_size(size, open_line)
     if open_line:
         raise _unclosed_error(open_line)

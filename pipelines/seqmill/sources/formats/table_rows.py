@@ -1,12 +1,16 @@
 """Rows of cells as records, for the readers of CSV, XLSX and JSON arrays."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
 from typing import TypeVar
 
-from seqcore.text.filters.config import Reason
+import pyarrow as pa
+
 from seqmill.sources.base.interface import MAX_ROW_BYTES, CorpusRecord
+from seqmill.sources.columns.language_fields import in_job_order
 from seqmill.sources.columns.sample import SAMPLE_ROWS, SampleRow
 from seqmill.sources.columns.table_layout import TableLayout
+from seqmill.sources.records import records_to_tables
 
 CellRow = tuple[int, int, Sequence[str]]  # A row's first line, last line and cells.
 _T = TypeVar("_T")
@@ -25,17 +29,15 @@ def take_opening(
     return taken
 
 
-def take_opening_rows(rows: Iterator[CellRow]) -> list[CellRow]:
-    return take_opening(rows, lambda row: len(row[2]) + sum(map(len, row[2])))
+def peek_sample(rows: Iterator[CellRow]) -> tuple[list[SampleRow], Iterator[CellRow]]:
+    """Return a sample of the first rows, and an iterator that still has all rows."""
+    opening = take_opening(rows, lambda row: len(row[2]) + sum(map(len, row[2])))
+    return [(line, cells) for line, _, cells in opening], chain(opening, rows)
 
 
-def as_sample(rows: Iterable[CellRow]) -> list[SampleRow]:
-    return [(line, cells) for line, _, cells in rows]
-
-
-def malformed_record(line: int, last_line: int, text: str, sides: int) -> CorpusRecord:
-    """Keep a broken row's whole text on the first side, for `show dropped`."""
-    return CorpusRecord(line, last_line, [text, *[""] * (sides - 1)], Reason.MALFORMED)
+def as_tables(records: Iterable[CorpusRecord], layout: TableLayout | None) -> Iterator[pa.Table]:
+    """Batch records into tables, and apply the layout's language fields if it has any."""
+    return in_job_order(records_to_tables(records), layout.fields if layout else None)
 
 
 def as_records(
@@ -47,7 +49,7 @@ def as_records(
         if line <= layout.line:
             continue
         if is_ragged and (any(map(str.strip, cells[layout.width :])) or len(cells) <= max(picked)):
-            yield malformed_record(line, last, " ".join(cells), len(picked))
+            yield CorpusRecord.malformed(line, last, " ".join(cells), len(picked))
             continue
         cells = [*cells, *[""] * (needed - len(cells))]
         score = "" if layout.score is None else cells[layout.score]

@@ -33,9 +33,8 @@ def _marked_segments(element: Element | None) -> dict[str | None, Element]:
 def _pairs(unit: Element) -> list[_SegmentPair]:
     """Return a unit's pairs, without the suggested matches in deeper elements."""
     if unit.tag == "unit":
-        return [
-            _SegmentPair(s, s.find("source"), s.find("target")) for s in unit.findall("segment")
-        ]
+        segments = unit.findall("segment")
+        return [_SegmentPair(each, each.find("source"), each.find("target")) for each in segments]
     source, target = unit.find("source"), unit.find("target")
     sources, targets = _marked_segments(unit.find("seg-source")), _marked_segments(target)
     if targets and targets.keys() <= sources.keys():
@@ -66,12 +65,8 @@ def _reason(unit: XmlUnit, pair: _SegmentPair, source: str, target: str) -> Reas
         or _is_gettext_header(unit, target)
     ):
         return Reason.UNTRANSLATED
-    if (
-        stated.get("state-qualifier", "").startswith(_MACHINE_SUGGESTIONS)
-        and state not in _APPROVED_STATES
-    ):
-        return Reason.FUZZY
-    return Reason.KEPT
+    is_suggestion = stated.get("state-qualifier", "").startswith(_MACHINE_SUGGESTIONS)
+    return Reason.FUZZY if is_suggestion and state not in _APPROVED_STATES else Reason.KEPT
 
 
 def xliff_records(units: Iterator[XmlUnit], options: ReadOptions) -> Iterator[CorpusRecord]:

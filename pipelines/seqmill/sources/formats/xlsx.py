@@ -12,10 +12,8 @@ from openpyxl.cell.cell import ERROR_CODES
 from openpyxl.utils.escape import unescape
 
 from seqmill.sources.base.interface import MAX_ROW_BYTES, FormatError, ReadOptions, as_text
-from seqmill.sources.columns.language_fields import in_job_order
 from seqmill.sources.columns.table_layout import TableLayout, find_header, infer_layout
-from seqmill.sources.formats.table_rows import CellRow, as_records, as_sample, take_opening_rows
-from seqmill.sources.records import records_to_tables
+from seqmill.sources.formats.table_rows import CellRow, as_records, as_tables, peek_sample
 
 log = logging.getLogger(__name__)
 
@@ -68,18 +66,16 @@ def _choose_sheet(
 ) -> tuple[Any, TableLayout]:
     wanted = (options.sheet or "").casefold()
     named = [each for each in workbook.worksheets if wanted in ("", each.title.casefold())]
-    openings = {s: rows for s in named if (rows := as_sample(take_opening_rows(sheets.rows(s))))}
-    with_header = {
-        each: layout for each in openings if (layout := find_header(openings[each], options))
-    }
-    candidates = list(with_header or openings)
+    samples = {sheet: rows for sheet in named if (rows := peek_sample(sheets.rows(sheet))[0])}
+    headers = {sheet: find_header(rows, options) for sheet, rows in samples.items()}
+    candidates = [sheet for sheet in samples if headers[sheet]] or list(samples)
     if len(candidates) != 1:
         names = ", ".join(f'"{each.title}"' for each in candidates or workbook.worksheets)
         raise FormatError(1, f"set the source's `sheet` to the one that has the text: {names}.")
     [sheet] = candidates
-    if len(openings) > 1:
+    if len(samples) > 1:
         log.warning('Only the sheet "%s" names the languages, so it alone is read.', sheet.title)
-    return sheet, with_header.get(sheet) or infer_layout(openings[sheet], options, True)
+    return sheet, headers[sheet] or infer_layout(samples[sheet], options, expects_header=True)
 
 
 def read(stream: IO[bytes], options: ReadOptions) -> Iterator[pa.Table]:
@@ -89,6 +85,6 @@ def read(stream: IO[bytes], options: ReadOptions) -> Iterator[pa.Table]:
         workbook = openpyxl.load_workbook(stream, read_only=True, data_only=True, keep_links=False)
         sheet, layout = _choose_sheet(workbook, sheets, options)
         rows = sheets.rows(sheet, layout.needed)
-        yield from in_job_order(records_to_tables(as_records(rows, layout, False)), layout.fields)
+        yield from as_tables(as_records(rows, layout, is_ragged=False), layout)
     except (KeyError, IndexError, TypeError, ValueError, SyntaxError) as error:
         raise FormatError(1, f"the workbook is damaged ({error}). Save it again.") from error

@@ -11,7 +11,7 @@ from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
 from seqcore.text.filters.config import Reason
-from seqmill.sources.base.interface import MAX_ROW_BYTES, CorpusRecord, FormatError, row_too_large
+from seqmill.sources.base.interface import CorpusRecord, FormatError, check_row_size
 from seqmill.sources.base.lines import is_utf8, utf8_blocks
 
 _FED_BYTES = 1 << 18
@@ -224,8 +224,7 @@ def stream_units(stream: IO[bytes], encoding: str, wanted: _UnitTags) -> Iterato
                 parser.Parse(part := block[start : start + _FED_BYTES])
                 fed += len(part)
                 byte, line = collector.held_since()
-                if fed - byte > MAX_ROW_BYTES:
-                    raise row_too_large(line)
+                check_row_size(fed - byte, line)
                 yield from collector.done
                 collector.done.clear()
         parser.Parse(b"", True)

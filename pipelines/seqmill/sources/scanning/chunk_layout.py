@@ -46,7 +46,7 @@ def _check_not_a_table(location: Location, scan: Scan, options: ReadOptions) -> 
     rows = opening_rows(scan)
     if len(rows) < _FEWEST_ROWS_OF_A_TABLE or any(len(cells) < 2 for _, cells in rows):
         return
-    sample = TableSample(rows, options.languages)
+    sample = TableSample(rows, options)
     kinds = [sample.kind(col) for col in sample.columns if sample.is_dense(col)]
     if CellKind.TEXT in kinds and any(kind in NOT_TEXT for kind in kinds):
         fix = "Set the source's `columns` to the number of the text's"
@@ -63,11 +63,11 @@ def _check_file_order(files: ScannedFiles, options: ReadOptions) -> None:
     is_pair = len(files) == len(options.text_languages) == 2
     if not is_pair or options.columns or order_by_names(locations, options.languages):
         return
-    sides = [scan.opening.split("\n")[:SAMPLE_ROWS] for _, scan in files]
-    sides = [lines[: min(map(len, sides))] for lines in sides]
+    first, second = (scan.opening.split("\n")[:SAMPLE_ROWS] for _, scan in files)
+    sides = {"this file": first[: len(second)], str(locations[1]): second[: len(first)]}
     fix = "Reverse the source's `path`, or set its `columns` to [1, 2] if the order is right."
     with naming_file(locations[0]):
-        check_not_swapped(sides, options.languages, 1, ("this file", str(locations[1])), fix)
+        check_not_swapped(sides, options.languages, 1, fix)
 
 
 def _check_has_job_languages(scan: Scan, layout: Columns, store: Store) -> None:
@@ -79,17 +79,6 @@ def _check_has_job_languages(scan: Scan, layout: Columns, store: Store) -> None:
         if np.any((raw.reasons == Reason.KEPT) & matches(raw.sides[0], r"\S")):
             return
     raise layout.fields.no_row_error(layout.lines_above_data + 1)
-
-
-def _infer_layout(files: ScannedFiles, options: ReadOptions, store: Store) -> Columns | None:
-    if options.format == "text":
-        _check_file_order(files, options)
-        return None
-    [(location, scan)] = files
-    with naming_file(location):
-        layout = find_tsv_layout(scan, options)
-        _check_has_job_languages(scan, layout, store)
-    return layout
 
 
 def find_layout(
@@ -107,7 +96,14 @@ def find_layout(
             _check_supported_content(location, scan)
             if options.format == "text":
                 _check_not_a_table(location, scan, options)
-    columns = _infer_layout(files, options, store)
+    columns = None
+    if options.format == "text":
+        _check_file_order(files, options)
+    else:
+        [(location, scan)] = files
+        with naming_file(location):
+            columns = find_tsv_layout(scan, options)
+            _check_has_job_languages(scan, columns, store)
     if may_write:
         store.remember("scans", key, {"columns": columns and asdict(columns)})
     return columns or "lines"

@@ -113,13 +113,13 @@ def _checking_sides(tables: Iterator[pa.Table], options: ReadOptions) -> Iterato
         kept = first.filter(pc.equal(first["reason"], int(Reason.KEPT)))[:SAMPLE_ROWS]
         if kept and not options.columns and len(options.text_languages) == 2:
             source = options.languages[0]
-            sides = [kept[f"text_{side}"].to_pylist() for side in (0, 1)]
-            names = f"what is taken for {source}", "the other side"
+            sources, targets = kept["text_0"].to_pylist(), kept["text_1"].to_pylist()
+            sides = {f"what is taken for {source}": sources, "the other side": targets}
             fix = (
                 f"Set the source's `columns` to [2, 1] if the file's targets are {source}, or to "
                 "[1, 2] if its sources are."
             )
-            check_not_swapped(sides, options.languages, kept["line"][0].as_py(), names, fix)
+            check_not_swapped(sides, options.languages, kept["line"][0].as_py(), fix)
         yield first
     yield from tables
 
