@@ -75,8 +75,9 @@ def read_glossary(path: str, languages: tuple[str, ...], encoding: str) -> dict[
         fix = f"Save it as .tsv or .csv, with a column headed {' and one headed '.join(languages)}."
         message = re.sub(r"Set the source's `(columns|separator)`.*", fix, str(error))
         raise InputError(message) from None
-    for line, _, texts, reason, *_ in rows:
-        source, target = (" ".join(each.split()) for each in texts)
+    for row in rows:
+        line, reason = row.line, row.reason
+        source, target = (" ".join(each.split()) for each in row.texts)
         if reason not in (Reason.KEPT, Reason.MALFORMED) or not (source or target):
             continue
         if reason == Reason.MALFORMED or not (source and target):

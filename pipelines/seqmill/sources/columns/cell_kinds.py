@@ -23,14 +23,8 @@ class CellKind(Enum):
     EMPTY = "nothing"
 
 
-NOT_TEXT = (
-    CellKind.LANGUAGE,
-    CellKind.NUMBER,
-    CellKind.DATE,
-    CellKind.ADDRESS,
-    CellKind.KEY,
-    CellKind.CREDIT,
-)
+_TEXT_OR_EMPTY = (CellKind.TEXT, CellKind.WORD, CellKind.LABEL, CellKind.EMPTY)
+NOT_TEXT = tuple(kind for kind in CellKind if kind not in _TEXT_OR_EMPTY)
 
 _TIME = r"\d\d?:\d\d(:\d\d([.,]\d+)?)?( ?[AP]M| ?Z| ?UTC| ?[-+]\d\d:?\d\d)?"
 _DAY = (

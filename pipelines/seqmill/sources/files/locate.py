@@ -73,7 +73,6 @@ def locate(
         return _with_checksums([[file] for file in files], source, key)
     matches = [_expand(pattern, root, key) for pattern in source.paths]
     patterns = [shown_path(each, root) for each in source.paths]
-    groups = [
-        list(map(Location, each)) for each in globs.pair_up(matches, patterns, languages, key)
-    ]
-    return [_with_members(each, source, languages) for each in _with_checksums(groups, source, key)]
+    paths = globs.pair_up(matches, patterns, languages, key)
+    groups = _with_checksums([list(map(Location, group)) for group in paths], source, key)
+    return [_with_members(files, source, languages) for files in groups]

@@ -147,7 +147,9 @@ def open_file(location: Location, must_seek: bool) -> Iterator[OpenFile]:
                 stream = _copy_on_disk(stream, stack)
         if suffix in DECOMPRESSORS:
             if must_seek:
-                raise InputError(f"{location}: this format packs itself. Decompress the file.")
+                raise InputError(
+                    f"{location}: this format is compressed already. Decompress the file."
+                )
             stream = DECOMPRESSORS[suffix](stream)
         yield OpenFile(stream, hashed, member)
         hashed.read_to_end()

@@ -43,6 +43,7 @@ class _Selection:
     texts: list[str]  # The sides, and then the language fields.
     score: str | None
     class_names: Mapping[str, Sequence[str]]
+    is_tagged: bool
 
     @property
     def paths(self) -> list[str]:
@@ -110,8 +111,8 @@ def _select_columns(schema: pa.Schema, sample: SampleRecords, options: ReadOptio
     ]
     layout = layout_of_records(records, names, options)
     score = None if layout.score is None else paths[layout.score]
-    texts = [paths[place] for place in layout.picked]
-    selection = _Selection(layout, texts, score, _recorded_class_names(schema))
+    texts = [paths[col] for col in layout.picked]
+    selection = _Selection(layout, texts, score, _recorded_class_names(schema), options.is_tagged)
     if any(paths.count(name) > 1 for name in selection.paths):
         raise FormatError(1, f"two columns have one name among {names}. Rename one.")
     return selection
@@ -160,33 +161,28 @@ def _as_text(column: pa.ChunkedArray, name: str, first: int, is_tagged: bool) ->
     return text
 
 
-def _record_table(table: pa.Table, selection: _Selection, first: int, is_tagged: bool) -> pa.Table:
+def _record_table(table: pa.Table, selection: _Selection, first: int) -> pa.Table:
     texts, reasons = [], np.zeros(len(table), np.uint8)
     for name in selection.texts:
         column = table[name]
         if name in selection.class_names:
             column, is_unlabelled = _with_class_names(column, selection.class_names[name], first)
             reasons[is_unlabelled] = Reason.EMPTY
-        texts.append(_as_text(column, name, first, is_tagged))
-    blank = pa.repeat(pa.scalar("", pa.large_string()), len(table))
-    scores = (
-        _as_text(table[selection.score], selection.score, first, False)
-        if selection.score
-        else blank
-    )
+        texts.append(_as_text(column, name, first, selection.is_tagged))
+    scores = blank = pa.repeat(pa.scalar("", pa.large_string()), len(table))
+    if selection.score:
+        scores = _as_text(table[selection.score], selection.score, first, is_tagged=False)
     lines = first + np.arange(len(table))
     return record_table(texts, line=lines, last_line=lines, reason=reasons, score=scores, key=blank)
 
 
-def _tables(
-    batches: Iterable[pa.RecordBatch], selection: _Selection, is_tagged: bool
-) -> Iterator[pa.Table]:
+def _tables(batches: Iterable[pa.RecordBatch], selection: _Selection) -> Iterator[pa.Table]:
     first_line = 1
     for batch in batches:
         batch.validate()  # Arrow trusts a file's lengths and offsets, and crashes on bad ones.
         for start in range(0, len(batch), _ROWS_AT_ONCE):
             table = pa.table(batch[start : start + _ROWS_AT_ONCE]).flatten()
-            yield _record_table(table, selection, first_line, is_tagged)
+            yield _record_table(table, selection, first_line)
             first_line += len(table)
 
 
@@ -239,7 +235,7 @@ def read_parquet(stream: IO[bytes], options: ReadOptions) -> Iterator[pa.Table]:
     file = pq.ParquetFile(stream)
     selection = _select_columns(file.schema_arrow, _parquet_sample(stream, file.metadata), options)
     batches = _parquet_batches(stream, file.metadata, selection.paths)
-    return in_job_order(_tables(batches, selection, options.is_tagged), selection.layout.fields)
+    return in_job_order(_tables(batches, selection), selection.layout.fields)
 
 
 def read_arrow(stream: IO[bytes], options: ReadOptions) -> Iterator[pa.Table]:
@@ -255,7 +251,8 @@ def read_arrow(stream: IO[bytes], options: ReadOptions) -> Iterator[pa.Table]:
             if max(len(sample), len(opening)) >= SAMPLE_ROWS or batch.nbytes > MAX_ROW_BYTES:
                 break
         selection = _select_columns(reader.schema, sample, options)
-        tables = _tables(chain(opening, batches), selection, options.is_tagged)
-        yield from in_job_order(tables, selection.layout.fields)
+        yield from in_job_order(
+            _tables(chain(opening, batches), selection), selection.layout.fields
+        )
     except MemoryError:
         raise FormatError(1, "a batch claims more bytes than memory has. Write it anew.") from None

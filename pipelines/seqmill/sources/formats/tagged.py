@@ -17,7 +17,7 @@ _HEADER_NAMES = re.compile(r"(word|token|form)s?"), re.compile(r"(\w+_)?(tag|lab
 _COMMENT = re.compile(r"# [a-z_]{4,}")  # "#" can be a word too.
 _WITH_DOUBLED_QUOTES = re.compile(r'"[^"]*(""[^"]*)+"')
 _OPENING_LINES = 200
-_LAYOUT_ADVICE = (
+_ADVICE = (
     "Write one word a line, then a tab and its tag, with a blank line after each sentence. Or "
     "write one sentence a line, as word/TAG word/TAG."
 )
@@ -44,9 +44,10 @@ def _unquoted(cell: str) -> str:
 
 
 def _splitter(separator: str, is_quoted: bool) -> CellSplitter:
+    quoting: Literal[0, 3] = csv.QUOTE_MINIMAL if is_quoted else csv.QUOTE_NONE
+
     def split(line: str) -> list[str]:
         try:
-            quoting: Literal[0, 3] = csv.QUOTE_MINIMAL if is_quoted else csv.QUOTE_NONE
             cells = next(csv.reader([line], delimiter=separator, quoting=quoting))
         except csv.Error:  # A stray CR, or a cell of over 128 KiB.
             cells = line.split(separator)
@@ -58,19 +59,15 @@ def _splitter(separator: str, is_quoted: bool) -> CellSplitter:
 
 def _header_columns(header: Sequence[str], line: int, options: ReadOptions) -> list[int] | None:
     """Return the columns of the word and its tag, or None if these cells are not a header."""
-    names = [cell.lower() for cell in header]
-    matches = [
-        [col for col, name in enumerate(names) if pattern.fullmatch(name)]
-        for pattern in _HEADER_NAMES
-    ]
+    keys = [(number, cell.lower()) for number, cell in enumerate(header, start=1)]
+    matches = [[n - 1 for n, name in keys if pattern.fullmatch(name)] for pattern in _HEADER_NAMES]
     if not all(matches):
         return None
     if not options.columns:
         matches = matches[: len(options.languages)]
     else:
-        keys = list(enumerate(names, start=1))
         wanted = (each.lower() if isinstance(each, str) else each for each in options.columns)
-        matches = [[key[0] - 1 for key in keys if each in key] for each in wanted]
+        matches = [[n - 1 for n, name in keys if each in (n, name)] for each in wanted]
     if any(len(each) != 1 for each in matches):
         raise mismatch_error(line, header, options)
     return [col for [col] in matches]
@@ -86,7 +83,7 @@ def _line_parser(split: CellSplitter, columns: Sequence[int], widths: range) -> 
         if line.startswith("#"):
             return None
         count = len(list(filter(None, cells)))
-        raise FormatError(number, f"found {count} column(s), not {widths[-1]}. {_LAYOUT_ADVICE}")
+        raise FormatError(number, f"found {count} column(s), not {widths[-1]}. {_ADVICE}")
 
     return parse
 
@@ -117,17 +114,13 @@ def _column_records(
     rows = [(number, line) for number, line in opening if line.strip() and line[:2] != "# "]
     separator = _separator(texts := [line for _, line in rows])
     if len(opening) == _OPENING_LINES and all(line.strip(f"{separator} ") for _, line in opening):
-        raise FormatError(
-            1, f"its first {_OPENING_LINES} lines have no blank one. {_LAYOUT_ADVICE}"
-        )
+        raise FormatError(1, f"its first {_OPENING_LINES} lines have no blank one. {_ADVICE}")
     is_quoted = separator in ";," or sum(line[0] == '"' for line in texts) > len(texts) / 2
     split, above = _splitter(separator, is_quoted), 0
     for number, line in rows[:OPENING_ROWS]:
         if columns := _header_columns(header := split(line), number, options):
-            parse, above = (
-                _line_parser(split, columns, range(max(columns) + 1, len(header) + 1)),
-                number,
-            )
+            parse = _line_parser(split, columns, range(max(columns) + 1, len(header) + 1))
+            above = number
             break
     else:
         parse = _headerless_parser(texts, split, options)
