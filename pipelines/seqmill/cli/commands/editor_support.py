@@ -5,7 +5,7 @@ import re
 from argparse import Namespace
 
 from seqmill.cli.parser import VIEWS, parsers
-from seqmill.config.job_file import job_schema
+from seqmill.config.schema import job_schema
 
 
 def schema(_: Namespace) -> None:

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from seqcore.base.errors import InputError
+from seqcore.tasks.spec import LABEL, TAGS
 from seqcore.text.filters.config import Reason
-from seqmill.config.data import LABEL, TAGS, Column
+from seqmill.config.data import Column
 
 # These limits keep memory bounded, whatever a file holds.
 MAX_ROW_BYTES = 16 << 20

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import permutations
 
-from seqmill.config.data import LABEL
+from seqcore.tasks.spec import LABEL
 from seqmill.sources.base.interface import FormatError
 from seqmill.sources.columns.cell_kinds import NOT_TEXT, CellKind, filled_cells, is_conversion_task
 from seqmill.sources.columns.sample import TableSample

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from itertools import product
 
+from seqcore.tasks.spec import LABEL, TAGS
 from seqcore.text.languages import best_fits, closeness
-from seqmill.config.data import LABEL, TAGS, Column
+from seqmill.config.data import Column
 from seqmill.sources.base.interface import FormatError, ReadOptions
 from seqmill.sources.columns.names import LONGEST_NAME, parse_name
 

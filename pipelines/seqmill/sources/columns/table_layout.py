@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
+from seqcore.tasks.spec import LABEL
 from seqcore.text.languages import best_fits, is_surely_a_language, parse
-from seqmill.config.data import LABEL
 from seqmill.sources.base.interface import FormatError, ReadOptions
 from seqmill.sources.columns.by_content import (
     Sides,

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import IO
 
-from seqmill.config.data import LABEL
+from seqcore.tasks.spec import LABEL
 from seqmill.sources.base.interface import CorpusRecord, FormatError, ReadOptions
 from seqmill.sources.base.lines import text_lines
 

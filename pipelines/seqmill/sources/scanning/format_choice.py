@@ -5,9 +5,10 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from seqcore.base.errors import ConfigError, InputError
+from seqcore.tasks.spec import TAGS
 from seqcore.text.languages import closeness
 from seqmill.base.addresses import is_url, local_path
-from seqmill.config.data import TAGS, Source
+from seqmill.config.data import Source
 from seqmill.sources.base.interface import ReadOptions
 from seqmill.sources.files.location import Location
 from seqmill.sources.formats import format_of, keys_of, suffix_of
