@@ -16,7 +16,9 @@ def cleaned(pairs):
     return [tuple(map(oracle.clean, pair)) for pair in pairs]
 
 
-CELL = st.text(st.sampled_from(list('ab ,"\n\t')), max_size=6).map(lambda t: f"x {t} y")
+# A cell with both a tab and a line end can look like two whole rows of a plain file.
+TEXTS = [st.text(st.sampled_from(list(f'ab ,"{mark}')), max_size=6) for mark in "\n\t"]
+CELL = st.one_of(TEXTS).map(lambda text: f"x {text} y")
 
 
 @given(
@@ -27,6 +29,11 @@ CELL = st.text(st.sampled_from(list('ab ,"\n\t')), max_size=6).map(lambda t: f"x
 def test_what_pandas_writes_with_tabs_gives_the_cells_text(tmp_path_factory, pairs, quoting, index):
     saved = pd.DataFrame(pairs, columns=["en", "fr"]).to_csv(sep="\t", quoting=quoting, index=index)
     assert saved_texts(Workspace(tmp_path_factory.mktemp("any")), "a.tsv", saved) == cleaned(pairs)
+
+
+def test_quotes_around_a_tab_and_a_line_end_are_text_only_if_the_lines_are_whole_rows(folder):
+    assert saved_texts(folder, "a.tsv", 'en\tfr\n"a\nb\t\tc"\td\n') == [("a b c", "d")]
+    assert saved_texts(folder, "a.tsv", 'en\tfr\n"a\tb\nc"\td\n') == [('"a', "b"), ('c"', "d")]
 
 
 def test_a_quoted_cell_is_noticed_far_into_a_file_and_rows_keep_their_lines(folder):
