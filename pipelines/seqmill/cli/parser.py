@@ -8,7 +8,7 @@ import argparse
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from collections.abc import Callable, Sequence
 
-from seqmill.stages import STAGES
+from seqmill.config.stages import TARGETS
 from seqmill.version import VERSION
 
 VIEWS = ("rows", "dropped", "funnel", "line", "vocab", "ngrams", "shards")
@@ -47,7 +47,7 @@ class _Command:
         self.add("job", metavar="JOB", help="a TOML job file")
 
     def until(self) -> None:
-        self.add("--until", choices=STAGES, help="only this stage and the stages that it needs")
+        self.add("--until", choices=TARGETS, help="only this stage and the stages that it needs")
 
 
 _NewCommand = Callable[..., _Command]

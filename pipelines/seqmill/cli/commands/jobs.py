@@ -10,7 +10,6 @@ from pathlib import Path
 
 from seqmill.cli import printing
 from seqmill.cli.model_input import chosen
-from seqmill.cli.output_setup import set_up_output as set_up_output
 from seqmill.config.job import Job
 from seqmill.config.job_file import load_job
 from seqmill.workflows import run as run_workflow

@@ -37,7 +37,7 @@ def _members(location: Location) -> list[str]:
 def _sole_member(location: Location, store: Store, may_write: bool) -> str | None:
     stamp = version_stamp(location) if location.is_remote else None
     key = digest_of(["only member", stamp])
-    if stamp and (note := store.recall("scans", key)):
+    if stamp and (note := store.read_note("scans", key)):
         return str(note["member"]) or None
     with explaining_read_errors(location):
         names = _members(location)
@@ -45,7 +45,7 @@ def _sole_member(location: Location, store: Store, may_write: bool) -> str | Non
     candidates = corpora or names
     member = candidates[0] if len(candidates) == 1 else None
     if stamp and may_write:
-        store.remember("scans", key, {"member": member or ""})
+        store.write_note("scans", key, {"member": member or ""})
     return member
 
 

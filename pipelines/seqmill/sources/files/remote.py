@@ -20,7 +20,7 @@ _OPENING_BYTES = 4096
 
 
 def etag(address: str) -> str | None:
-    return s3.describe(address)[0].etag if is_s3(address) else http.etag(address)
+    return s3.stat(address).etag if is_s3(address) else http.etag(address)
 
 
 class _PrefixedStream(io.RawIOBase):
@@ -57,7 +57,8 @@ def download(address: str) -> Iterator[Any]:
     path = address if is_s3(address) else urlsplit(address).path
     decode = partial(_decoded, is_gzip_file=path.lower().endswith(".gz"))
     if is_s3(address):
-        yield decode(s3.open_stream(address), s3.content_encoding(address))
+        encoding = s3.stat(address).content_encoding  # First, since it reports a missing object.
+        yield decode(s3.open_stream(address), encoding)
     else:
         with http.download(address, decode) as file:
             yield file
@@ -66,7 +67,7 @@ def download(address: str) -> Iterator[Any]:
 def last_bytes(address: str, count: int) -> tuple[int, bytes]:
     """Return the file's size and its last bytes."""
     if is_s3(address):
-        size = s3.describe(address)[0].size
+        size = s3.stat(address).size
         asked = f"bytes={max(size - count, 0)}-"
         return size, s3.read_with_etag(address, Range=asked)[0] if size else b""
     if size_and_tail := http.last_bytes(address, count):

@@ -89,7 +89,7 @@ def find_layout(
         return "records"
     contents = [(location.name, scan.sha256) for location, scan in files]
     key = digest_of(["layout", VERSION, contents, options, is_format_stated])
-    if note := store.recall("scans", key):
+    if note := store.read_note("scans", key):
         return _from_note(note["columns"]) if note["columns"] else "lines"
     if not is_format_stated:
         for location, scan in files:
@@ -105,7 +105,7 @@ def find_layout(
             columns = find_tsv_layout(scan, options)
             _check_has_job_languages(scan, columns, store)
     if may_write:
-        store.remember("scans", key, {"columns": columns and asdict(columns)})
+        store.write_note("scans", key, {"columns": columns and asdict(columns)})
     return columns or "lines"
 
 

@@ -155,7 +155,7 @@ class ScanRequest:
 
 def recall(key: str | None, store: Store) -> Scan | None:
     """Return the stored scan under `key`, if the store still has all of its raw chunks."""
-    if key and (note := store.recall("scans", key)):
+    if key and (note := store.read_note("scans", key)):
         scan = Scan(**note)
         if store.has_blobs(scan.pieces):
             return scan
@@ -176,5 +176,5 @@ def scan_file(
     scan.sha256, scan.size = file.hashed.sha256.hexdigest(), file.hashed.size
     scan.member = file.member
     if store and key:
-        store.remember("scans", key, asdict(scan))
+        store.write_note("scans", key, asdict(scan))
     return request, scan
