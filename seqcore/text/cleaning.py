@@ -32,7 +32,7 @@ class CleanConfig:
     normalize: Literal["NFC", "NFD", "NFKC", "NFKD"] | None = None
     lowercase: bool = False
     letters_only: bool = False
-    split_at_joiners: bool = False  # Makes `letters_only` cut at joiners, as old models need.
+    split_at_joiners: bool = False  # `letters_only` cuts at joiners. Some stored models need this.
 
 
 def _decode_entity(entity: re.Match[str]) -> str:

@@ -55,7 +55,7 @@ class TokenizerConfig:
     punctuation: str = DEFAULT_PUNCTUATION
     function: str | tuple[str, ...] | None = None
     detokenizer: str | None = None
-    split_at_joiners: bool = False  # Makes "moses" cut at joiners, as old models need.
+    split_at_joiners: bool = False  # "moses" cuts at joiners. Some stored models need this.
 
     def __post_init__(self) -> None:
         require_at_least(self, min_freq=1, size=len(SPECIAL_TOKENS) + len(self.reserved) + 1)

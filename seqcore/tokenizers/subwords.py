@@ -19,7 +19,7 @@ _BYTE_RUN = re.compile(r"(?:\0[0-9A-F]{2})+")
 # SentencePiece reads a "▁" in the text as a space and drops a "▅". Control characters, which
 # cleaned text never holds, stand in for them so that both come back unchanged.
 _UNESCAPE = str.maketrans("\x11\x12", "▁▅")
-# SentencePiece's trainer skips words that contain the unknown piece's name, so no word may have it.
+# The trainer skips words that contain the unknown piece's name, so that is a control character too.
 _UNKNOWN_PIECE = "\x13"
 # The BPE trainer keeps positions in 16 bits, and a line without spaces is a single word.
 _MAX_WORD_CHARS = 1000

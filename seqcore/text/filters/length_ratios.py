@@ -38,9 +38,8 @@ def _histogram(lengths: np.ndarray) -> np.ndarray:
 
 def count_ratios(sides: Sequence[Words]) -> np.ndarray:
     """Return histograms of the ratio in words, characters and levelled characters: (3, bins)."""
-    words, chars = (
-        np.stack(list(map(length, sides))) for length in (length_in_words, alphabetic_length)
-    )
+    words = np.stack(list(map(length_in_words, sides)))
+    chars = np.stack(list(map(alphabetic_length, sides)))
     is_counted = (chars.min(axis=0) > 0) & (chars.sum(axis=0) >= _MIN_CHARS)
     measures = words, chars, chars + LEVELLING_CHARS
     return np.stack([_histogram(each[:, is_counted]) for each in measures])

@@ -14,7 +14,7 @@ from seqcore.text.scripts import ANY_UNSPACED, language_class
 if TYPE_CHECKING:
     from unicode_rbnf import RbnfEngine
 
-# Words that stand for a number without being its name. Only English, a side of most corpora.
+# Words that imply a number. Only English has such a list, since it is one side of most corpora.
 _ENGLISH_IDIOMS = {
     2: "twice both double couple pair half",
     3: "thrice triple trio",

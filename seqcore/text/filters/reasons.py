@@ -1,4 +1,4 @@
-"""Why a row is dropped. A shard or a mask stores one `Reason` for each row, as a byte."""
+"""Why a row is dropped. Each row has one `Reason`, which takes a byte."""
 
 from enum import IntEnum
 
@@ -6,7 +6,8 @@ import numpy as np
 
 
 class Reason(IntEnum):
-    # Stores hold these numbers, so they must never change.
+    """Shards and masks store these numbers, so they must never change."""
+
     KEPT = 0
     UNDECODABLE = 1
     MALFORMED = 2

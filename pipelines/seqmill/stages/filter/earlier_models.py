@@ -61,7 +61,7 @@ def _data_units(weights: str, runner: Runner) -> list[Output]:
             wanted = [(stage, key) for stage, key in names if stage in ("clean", "filter")]
             if runner.journal:
                 runner.journal.claim(map("/".join, wanted))
-            if all(units := list(store.each(lambda name: store.find(*name), wanted))):
+            if all(units := list(store.map(lambda name: store.find(*name), wanted))):
                 return list(filter(None, units))
     return []
 
