@@ -27,7 +27,7 @@ class Columns:
     picked: tuple[int, ...]
     allows_more: bool  # If False, a row with text in an extra field has a stray tab.
     score: int | None = None
-    lines_above_data: int = 0
+    lines_above_data: int = 0  # A title and a header.
     fields: LanguageFields | None = None
     width: int = 0  # If nearly all rows have the same unread fields: the number of all fields.
 
@@ -54,7 +54,7 @@ def _repair(raw_chunk: bytes) -> tuple[bytes, list[int]]:
 
 
 def _strings(text: bytes, offsets: np.ndarray) -> pa.Array:
-    """Cut text into strings without copying it. So each keeps the tab or line end after it."""
+    """Cut text into strings without a copy, so each keeps the tab or line end after it."""
     buffers = pa.py_buffer(offsets), pa.py_buffer(text)
     return pa.LargeStringArray.from_buffers(len(offsets) - 1, *buffers)
 

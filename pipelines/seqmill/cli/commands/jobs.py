@@ -29,7 +29,7 @@ def run_job(job: Job, options: Namespace) -> int:
     with redirect_stdout(sys.stderr):  # Ray prints warnings, and stdout is only for results.
         result = action(job, store=options.store, until=options.until)
     if options.json:
-        print(json.dumps(result.to_json(), ensure_ascii=False))
+        printing.print_json(result.to_json())
     elif options.command == "plan":
         printing.print_plan(result)
     else:

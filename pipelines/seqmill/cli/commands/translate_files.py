@@ -75,10 +75,8 @@ def _write(outputs: Sequence[Stored], output: str | None) -> None:
 def _check_input(name: str) -> None:
     if not ("://" in name or glob.has_magic(name) or with_home(name).exists()):
         raise InputError(f"There is no file {name}. To translate a text, pipe it in.")
-    if format_name := format_of(name):
-        raise InputError(
-            f"{name} is {format_name}, and `translate` takes plain lines. Extract those."
-        )
+    if kind := format_of(name):
+        raise InputError(f"{name} is {kind}, and `translate` takes plain lines. Extract those.")
 
 
 def translate_files(options: Namespace, search: JsonDict) -> int | None:
@@ -92,15 +90,13 @@ def translate_files(options: Namespace, search: JsonDict) -> int | None:
     data = FileTranslation.data_of(options.files, **data_options)
     api = Jobs(options.address) if options.address else None
     with ExitStack() as stack:
-        store, model_names = open_store(options.store), [options.model, *options.ensemble]
+        store, names = open_store(options.store), [options.model, *options.ensemble]
         if not api and store.is_read_only:  # Work in a temporary store, which keeps nothing.
-            model_names = [
-                str(stack.enter_context(model_folder(each, store))[0]) for each in model_names
-            ]
+            names = [str(stack.enter_context(model_folder(each, store))[0]) for each in names]
             store = open_store(stack.enter_context(tempfile.TemporaryDirectory()))
         journal = stack.enter_context(open_journal(store, None, is_upload=bool(api)))
         # An alias may move to another version meanwhile, so use copies of the models in the store.
-        translators = [take_translator(each, journal.store, keep=True)[0] for each in model_names]
+        translators = [take_translator(each, journal.store, keep=True)[0] for each in names]
         models = [str(each.folder.address) for each in translators]
         if options.glossary:
             languages = translators[0].settings.languages

@@ -190,12 +190,12 @@ def side_order(
     For each wanted side, the result has 0 for the file's source or 1 for its target.
     """
 
-    def fit(side: Column, place: int) -> float:
+    def fit(side: Column, position: int) -> float:
         if isinstance(side, int):
-            return side - 1 == place
+            return side - 1 == position
         if side.casefold() in ("source", "target"):
-            return side.casefold() == ("source", "target")[place]
-        return closeness(side, tag) if (tag := (source, target)[place]) else 0.5
+            return side.casefold() == ("source", "target")[position]
+        return closeness(side, tag) if (tag := (source, target)[position]) else 0.5
 
     orders = [(0, 1), (1, 0)] if len(wanted) == 2 else [(1,), (0,)]
     fits = {order: list(map(fit, wanted, order)) for order in orders}

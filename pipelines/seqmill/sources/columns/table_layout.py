@@ -263,4 +263,6 @@ def layout_of_records(
     if (options.columns and not sides) or (options.score_column and score is None):
         raise mismatch_error(line, names, options)
     sides = sides or _sides_under_other_names(sample, score)
+    if max(sides) >= len(names):
+        raise mismatch_error(line, names, options)
     return replace(_checked_layout(sample, sides, score), line=0)

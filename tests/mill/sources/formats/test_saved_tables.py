@@ -3,6 +3,7 @@
 import io
 import zipfile
 
+import pandas as pd
 import pytest
 
 import formats as f
@@ -55,6 +56,15 @@ def test_class_labels_give_their_names_and_minus_one_is_no_label(folder):
             found = folder.job(source, task=task, languages=["en"], tokenizer={}).read()
             assert [row[1] for row in found] == ["kept", "empty", "kept"]
             assert [found[0][2:], found[2][2:]] == [("a b", first), ("d", "O")]
+
+
+@pytest.mark.parametrize("name", ["a.parquet", "a.jsonl"])
+def test_a_classifiers_records_without_a_label_are_refused(folder, name):
+    frame = pd.DataFrame({"text": ["A red car.", "The sky is blue.", "We go home."]})
+    saved = frame.to_json(orient="records", lines=True) if "json" in name else frame.to_parquet()
+    folder.write(name, saved)
+    with pytest.raises(InputError, match=rf"{name}:1: the job asks for text and label.*'text'"):
+        folder.job(name, task="classify", languages=["en"], tokenizer={}).read()
 
 
 def with_rows(markup):
