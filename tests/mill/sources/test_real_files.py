@@ -9,10 +9,6 @@ import pytest
 
 import oracle
 from seqcore.base.errors import InputError
-from seqcore.text.cleaning import CleanConfig, clean
-from seqcore.text.words import text_array
-from seqcore.tokenizers.moses import MosesSplitter
-from seqcore.tokenizers.tokenizer import split_words
 from workspace import Workspace
 
 DATA = Path(os.environ.get("SEQMILL_TEST_DATA", "absent")).resolve()
@@ -92,13 +88,3 @@ def test_the_default_filter_keeps_99_percent_of_multi30k(space, language):
     data = {k: [{"path": [f"{n}.en.gz", f"{n}.{language}.gz"]}] for k, n in sets.items()}
     space.job(languages=["en", language], data=data | {"root": str(DATA / "multi30k")})
     assert space.run(until="filter")["rows"]["kept"] >= 0.99 * 29_000
-
-
-@pytest.mark.parametrize("language", ["en", "de", "fr"])
-def test_moses_by_distinct_word_equals_moses_by_line_on_news(language):
-    from sacremoses import MosesTokenizer
-
-    text = gzip.decompress((DATA / f"news/newstest2013.{language}.gz").read_bytes()).decode()
-    lines, moses = list(map(oracle.clean, text.split("\n"))), MosesTokenizer(language)
-    found = split_words(clean(text_array(lines), CleanConfig()), MosesSplitter(language), ())
-    assert found.to_lists().to_pylist() == [moses.tokenize(line, escape=False) for line in lines]

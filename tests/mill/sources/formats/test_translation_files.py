@@ -5,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import formats as f
+from reading import read_saved
 from seqcore.base.errors import InputError
 from seqmill.sources.base import lines
 from workspace import Workspace
@@ -145,7 +146,7 @@ def test_a_catalogue_that_is_cut_anywhere_in_its_last_entry_is_refused(tmp_path,
         with pytest.raises(
             InputError, match=r"a\.po:\d+: (the file ends inside|this is not gettext)"
         ):
-            read(tmp_path, "a.po", whole[:size])
+            read_saved(Workspace(tmp_path), "a.po", whole[:size])
 
 
 def test_a_string_with_no_closing_quote_is_refused_at_its_line(tmp_path):
