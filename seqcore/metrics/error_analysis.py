@@ -8,15 +8,17 @@ from typing import Any
 
 import numpy as np
 
+from seqcore.metrics.metric import Metric
 from seqcore.metrics.sums import Sums, add_up
-from seqcore.metrics.table import metrics_of
+from seqcore.metrics.table import METRICS, metrics_of
 from seqcore.text.cleaning import CleanConfig, clean
 from seqcore.text.filters.measures import bare_hashes, length_in_words, repeats_over
 from seqcore.text.words import Words, text_array
 
-_LENGTHS = (0, 10, 20, 30, 50)  # Where each bucket starts.
+_BUCKET_STARTS = (0, 10, 20, 30, 50)  # In words.
 _MOST_REPEATS = 2
-_FOR_ONE_ROW = ("chrf", "accuracy", "bits_per_character")
+# These mean something for a single row. The first that a set has ranks its rows.
+_ROW_METRICS = ("chrf", "accuracy", "bits_per_character")
 _DIGITS = re.compile(r"\d+")
 _THOUSANDS = re.compile(r"(?<=\d)[,.' ’](?=\d{3}(?!\d))")
 
@@ -26,37 +28,42 @@ def _words(lines: Sequence[str]) -> Words:
 
 
 def by_length(lines: Sequence[str], rows: Sequence[Sums]) -> list[dict[str, Any]]:
-    """Score the rows in groups, by how many words their lines have."""
-    buckets = np.searchsorted(_LENGTHS, length_in_words(_words(lines)), side="right") - 1
-    ends = [*(each - 1 for each in _LENGTHS[1:]), None]
-    return [
-        {"min_words": _LENGTHS[bucket], "max_words": ends[bucket], "lines": len(own)}
-        | metrics_of(add_up(rows[index] for index in own))
-        for bucket in np.unique(buckets).tolist()
-        for own in [np.flatnonzero(buckets == bucket).tolist()]
-    ]
+    """Score the rows in buckets, by how many words their lines have."""
+    buckets = np.searchsorted(_BUCKET_STARTS, length_in_words(_words(lines)), side="right") - 1
+    ends = [*(start - 1 for start in _BUCKET_STARTS[1:]), None]
+    scores = []
+    for bucket in np.unique(buckets).tolist():
+        members = [rows[index] for index in np.flatnonzero(buckets == bucket).tolist()]
+        limits = {"min_words": _BUCKET_STARTS[bucket], "max_words": ends[bucket]}
+        scores.append(limits | {"lines": len(members)} | metrics_of(add_up(members)))
+    return scores
 
 
-def row_scores(rows: Sequence[Sums]) -> tuple[str | None, np.ndarray]:
-    """Return a metric that means something for a single row, and each row's value or NaN."""
-    found = [metrics_of(row) for row in rows]
-    name = next((name for name in _FOR_ONE_ROW if any(name in each for each in found)), None)
-    return name, np.array([each.get(name or "", np.nan) for each in found], float)
+def row_scores(rows: Sequence[Sums]) -> tuple[Metric | None, np.ndarray]:
+    """Return the metric that ranks single rows, and each row's value or NaN."""
+    for metric in (METRICS[name] for name in _ROW_METRICS):
+        values = list(map(metric.value, rows))
+        if any(value is not None for value in values):
+            return metric, np.array(values, float)
+    return None, np.full(len(rows), np.nan)
 
 
 def _numbers(line: str) -> Counter[str]:
-    """1,000.5 and 1 000,5 have the same, in any script's digits."""
+    """Count a line's runs of digits, in any script. 1,000.5 and 1 000,5 give the same runs."""
     runs = _DIGITS.findall(_THOUSANDS.sub("", line))
     return Counter("".join(str(unicodedata.digit(d)) for d in run).lstrip("0") for run in runs)
 
 
 def _loses_numbers(source: Words, output: Words, references: Sequence[Words]) -> np.ndarray:
-    """A number counts only if every reference keeps it, since some are rightly spelled out."""
+    """Say for each row whether the output lacks a number of the source.
+
+    A number counts only if every reference keeps it, since some are rightly spelled out.
+    """
     lost = []
     texts = (side.text().to_pylist() for side in (output, source, *references))
-    for written, wanted, *others in (map(_numbers, row) for row in zip(*texts, strict=True)):
-        for each in others:
-            wanted &= each
+    for written, wanted, *in_references in (map(_numbers, row) for row in zip(*texts, strict=True)):
+        for numbers in in_references:
+            wanted &= numbers
         lost.append(bool(wanted - written))
     return np.array(lost, bool)
 
@@ -64,7 +71,7 @@ def _loses_numbers(source: Words, output: Words, references: Sequence[Words]) ->
 def faulty_lines(
     outputs: Sequence[str], references: Sequence[Sequence[str]], sources: Sequence[str] | None
 ) -> dict[str, list[int]]:
-    """Return the numbers of the lines with each fault. What a reference does too is no fault."""
+    """Return the numbers of the lines with each fault, unless a reference has that fault too."""
     written, wanted = _words(outputs), list(map(_words, references))
     tests = {
         "empty": lambda side: side.rows.lengths == 0,
@@ -73,10 +80,10 @@ def faulty_lines(
     if sources is not None:
         given = _words(sources)
         tests["copied"] = lambda side: (bare_hashes(side) == bare_hashes(given)).all(axis=0)
-    found = {
+    faults = {
         name: test(written) & ~np.any(list(map(test, wanted)), axis=0)
         for name, test in tests.items()
     }
     if sources is not None:
-        found["lost_numbers"] = _loses_numbers(given, written, wanted)
-    return {name: (np.flatnonzero(rows) + 1).tolist() for name, rows in found.items()}
+        faults["lost_numbers"] = _loses_numbers(given, written, wanted)
+    return {name: (np.flatnonzero(rows) + 1).tolist() for name, rows in faults.items()}

@@ -1,6 +1,6 @@
 """What a metric is: its name, its direction, its formula, and when two of its values compare."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -26,11 +26,15 @@ def ratio(numerator: str, denominator: str) -> Formula:
 class ModelPair:
     """What decides whether two models' scores on the same rows can be compared."""
 
-    predict_own_tokens: bool  # Their task is to predict tokens of their own vocabularies.
+    score_own_tokens: bool  # Their task is to predict tokens of their own vocabularies.
     have_same_cleaning: bool
     have_same_vocabulary: bool
-    know_all_tokens: bool  # Neither model met an unknown token in the rows.
+    scores: Sequence[Mapping[str, float]] = ()  # Both models' scores on those rows.
     signatures: tuple[Mapping[str, str], Mapping[str, str]] = ({}, {})  # By metric name.
+
+    @property
+    def know_all_tokens(self) -> bool:
+        return bool(self.scores) and all(each.get("oov_rate") == 0 for each in self.scores)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,10 +62,6 @@ class Metric:
         """Return the value as text. With `sign="+"`, a positive one has a plus in front."""
         return "–" if value is None else format(value, sign + self.number_format)
 
-    def depends_on_tokens(self, predicts_own_tokens: bool) -> bool:
-        """Say whether the value depends on the model's own cleaning and vocabulary."""
-        return self.is_per_token or predicts_own_tokens
-
     def obstacle(self, pair: ModelPair) -> Literal["signature", "cleaning", "vocabulary"] | None:
         """Return the difference that keeps two models' values from being compared, if any.
 
@@ -70,7 +70,7 @@ class Metric:
         old, new = pair.signatures
         if old.get(self.name) != new.get(self.name):
             return "signature"
-        if not self.depends_on_tokens(pair.predict_own_tokens):
+        if not (self.is_per_token or pair.score_own_tokens):
             return None
         if not pair.have_same_cleaning:
             return "cleaning"

@@ -1,7 +1,7 @@
 """Statistics that can be added, so that a set scores the same however it is split into batches."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 Sums = dict[str, float]
 
@@ -19,12 +19,3 @@ def add_up(parts: Iterable[Mapping[str, float]]) -> Sums:
         for name, value in part.items():
             total[name] = total.get(name, 0) + value
     return total
-
-
-def __getattr__(name: str) -> Any:
-    from importlib import import_module
-
-    if name not in ("metrics_of", "label_sums", "tag_sums"):
-        raise AttributeError(name)
-    module = "table" if name == "metrics_of" else "labels"
-    return getattr(import_module(f"seqcore.metrics.{module}"), name)

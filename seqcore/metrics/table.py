@@ -1,11 +1,10 @@
-"""The table of all metrics, and scoring by it. A new metric is one more line in `METRICS`."""
+"""The table of all metrics. A new metric is one more line in `METRICS`."""
 
 from collections.abc import Mapping
 
 from seqcore.metrics import d2l_bleu, labels, likelihood, sacrebleu_metrics
 from seqcore.metrics.metric import Metric, TextMetric
-from seqcore.metrics.sums import Sums
-from seqcore.metrics.translation import EvaluateConfig, Scorer, Translations
+from seqcore.metrics.translation import EvaluateConfig
 
 # Scores are stored in this order.
 METRICS: dict[str, Metric] = {
@@ -48,20 +47,3 @@ def text_metrics(config: EvaluateConfig | None = None) -> list[TextMetric]:
         for name, metric in METRICS.items()
         if isinstance(metric, TextMetric) and switches.get(name, True)
     ]
-
-
-def text_sums(texts: Translations) -> list[Sums]:
-    """Return each row's statistics for the text metrics that are on."""
-    rows: list[Sums] = [{} for _ in texts.outputs]
-    for metric in text_metrics(texts.config) if rows else ():
-        for row, sums in zip(rows, metric.row_sums(texts), strict=True):
-            row.update(sums)
-    return rows
-
-
-def signatures(scorer: Scorer, config: EvaluateConfig, references: int = 1) -> dict[str, str]:
-    return {
-        metric.name: metric.signature(scorer, references)
-        for metric in text_metrics(config)
-        if metric.signature
-    }

@@ -59,9 +59,6 @@ class Scorer:
         """Whether the script has no spaces between words, and is not Chinese or Japanese."""
         return is_unspaced(self.language) and not self.has_han
 
-    def metric(self, name: str) -> "BLEU":
-        return self.bleu()
-
     def bleu(self) -> "BLEU":
         return bleu_with(self.tokenizer or usual_tokenizer(self.language), self.lowercase)
 

@@ -1,4 +1,4 @@
-"""Results as text for people."""
+"""Prints the results of commands, as tables for people or as JSON."""
 
 import json
 import shlex
@@ -7,9 +7,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import PurePath
 from typing import Any
 
+from seqcore.metrics.table import METRICS
+from seqcore.tasks import TASKS
 from seqcore.text.filters.config import Reason
-from seqmill.config.tasks import TASKS
-from seqmill.reports.metric_format import TITLES, figure
+from seqmill.reports.metric_format import by_set, shown
 from seqmill.reports.result import Result
 from seqmill.workflows.gc import Freed
 from seqmill.workflows.submit.jobs_api import JobState
@@ -17,6 +18,7 @@ from seqmill.workflows.sweep.running import SweepResult
 
 
 def print_table(rows: Sequence[Sequence[object]], alignments: str) -> None:
+    """Print rows in columns. `alignments` has "<" or ">" for each column."""
     cells = [[str(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
@@ -34,19 +36,16 @@ def print_plan(result: Result) -> None:
     by_file = Counter((u["step"], u["file"]) for u in units if "file" in u and not u["undecided"])
     if by_file:
         print()
-        sure = [(step, count, PurePath(file).name) for (step, file), count in by_file.items()]
-        print_table([("step", "chunks", "of"), *sure], "<><")
+        counts = [(step, count, PurePath(file).name) for (step, file), count in by_file.items()]
+        print_table([("step", "chunks", "of"), *counts], "<><")
 
 
 def print_funnel(sources: Sequence[dict[str, Any]]) -> None:
     """Print a row for each source, and a column for each rule that dropped a row."""
     reasons = [r.label for r in Reason if any(r.label in each["dropped"] for each in sources)]
     counts = [
-        (
-            each["source"],
-            [each["read"], *(each["dropped"].get(r, 0) for r in reasons), each["kept"]],
-        )
-        for each in sources
+        (s["source"], [s["read"], *(s["dropped"].get(r, 0) for r in reasons), s["kept"]])
+        for s in sources
     ]
     if len(counts) > 1:
         counts.append(("all", [sum(c) for c in zip(*(row for _, row in counts), strict=True)]))
@@ -64,8 +63,17 @@ def print_freed(freed: Freed) -> None:
     print(f"Kept jobs: {', '.join(freed.jobs) or 'none'}. Running now: {freed.running}.")
 
 
-def _score(metrics: dict[str, float], key: str) -> str:
-    return figure(key, metrics[key]) if key in metrics else ""
+def _print_scores(result: Result) -> None:
+    sets = by_set(result.metrics)
+    metrics = shown({name for scores in sets.values() for name in scores})
+    rows = [
+        (name, *(m.format(scores[m.name]) if m.name in scores else "" for m in metrics))
+        for name, scores in sets.items()
+    ]
+    print()
+    print_table([("set", *(m.title for m in metrics)), *rows], "<" + ">" * len(metrics))
+    if result.signatures:
+        print(f"BLEU signature: {result.signatures[f'{next(iter(sets))}.bleu']}")
 
 
 def print_summary(result: Result, task: str, store: str | None) -> None:
@@ -74,56 +82,47 @@ def print_summary(result: Result, task: str, store: str | None) -> None:
     if rows := result.rows:
         reasons = ", ".join(f"{count:,} {reason}" for reason, count in rows.dropped.items())
         print(f"\nRead {rows.read:,} rows, kept {rows.kept:,}, dropped {reasons or 'none'}.")
-    for name, found in result.overlap.items():
-        if kept := found["overlap_kept"]:
+    for name, overlap in result.overlap.items():
+        if kept := overlap["overlap_kept"]:
             print(f"This model or an ancestor is trained on {kept:,} row(s) of {name}.")
-        elif shared := found["overlap"]:
+        elif shared := overlap["overlap"]:
             print(
                 f"{shared:,} row(s) of {name} also appeared in the training data, "
                 "and were removed from it."
             )
-    if metrics := result.metrics:
-        present = {key.rpartition(".")[2] for key in metrics}
-        kinds = {kind: title for kind, title in TITLES.items() if kind in present}
-        sets = list(dict.fromkeys(key.rpartition(".")[0] for key in metrics))
-        scores = [(name, *(_score(metrics, f"{name}.{k}") for k in kinds)) for name in sets]
-        print()
-        print_table([("set", *kinds.values()), *scores], "<" + ">" * len(kinds))
-        if result.signatures:
-            print(f"BLEU signature: {result.signatures[f'{sets[0]}.bleu']}")
+    if result.metrics:
+        _print_scores(result)
     flag = f" --store {shlex.quote(store)}" if store else ""
     if result.run_id:
         print(f"\nMLflow run {result.run_id}. To see it: {result.run_url or f'seqmill ui{flag}'}")
         print(f"For its page: seqmill report {result.run_id} -o report.html{flag}")
     if model := result.model:
         print(f"Model folder {model.path}")
-        print(
-            f"Registered. To use it: seqmill {TASKS[task].command} {shlex.quote(model.uri)}{flag}"
-        )
+        command = TASKS[task].command
+        print(f"Registered. To use it: seqmill {command} {shlex.quote(model.uri)}{flag}")
     if gate := result.gate:
-        print(
-            f"{'Promoted to' if gate.promoted else 'Not promoted to'} @{gate.alias}: {gate.reason}"
-        )
+        print(f"{'Promoted' if gate.promoted else 'Not promoted'} to @{gate.alias}: {gate.reason}")
 
 
-def print_sweep(found: SweepResult, task: str, store: str | None) -> None:
+def print_sweep(sweep: SweepResult, task: str, store: str | None) -> None:
+    metric = METRICS[sweep.metric.removeprefix("valid.")]
     rows = [
         (
             " ".join(each.overrides),
-            "" if each.score is None else figure(found.metric, each.score),
+            "" if each.score is None else metric.format(each.score),
             each.step or "",
-            "best" if number == found.best else each.status,
+            "best" if number == sweep.best else each.status,
         )
-        for number, each in enumerate(found.trials)
+        for number, each in enumerate(sweep.trials)
     ]
-    print_table([("trial", found.metric, "step", "status"), *rows], "<>><")
+    print_table([("trial", sweep.metric, "step", "status"), *rows], "<>><")
     print()
-    print_summary(found.result, task, store)
+    print_summary(sweep.result, task, store)
 
 
 def print_job(state: Mapping[str, Any]) -> None:
-    shown = {**state, "run_id": None if state["run_url"] else state["run_id"]}
-    print_table([(k, v) for k, v in shown.items() if v not in (None, "")], "<<")
+    fields = {**state, "run_id": None if state["run_url"] else state["run_id"]}
+    print_table([(k, v) for k, v in fields.items() if v not in (None, "")], "<<")
 
 
 def print_jobs(states: Sequence[JobState]) -> None:

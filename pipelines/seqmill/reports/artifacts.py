@@ -1,4 +1,4 @@
-"""A run's record, page, vocabularies and scored rows as MLflow artifacts, and read back."""
+"""Logs a run's record, page, vocabularies and scored rows to MLflow, and reads them back."""
 
 import json
 import re
@@ -28,11 +28,13 @@ from seqmill.tracking.registry import find_version
 from seqmill.tracking.run import TrackedRun
 
 _RECORD, _PAGE = "report.json", "report.html"
-_TAG = "seqmill.report"  # The last stage that the record covers.
+_TAG = "seqmill.report"  # Its value is the last stage that the record covers.
 
 
 @dataclass
 class LoggedRun:
+    """A run in MLflow. Its artifacts are downloaded into the folder `scratch` when needed."""
+
     client: MlflowClient
     id: str
     scratch: str
@@ -62,19 +64,19 @@ def log_report(
     tokenizers: Sequence[Stored],
     sets: Mapping[str, Stored],
 ) -> None:
-    """Do nothing if the run has a record that reaches as far."""
+    """Log the run's artifacts, unless it has a record that covers `stage` already."""
     logged = run.tags.get(_TAG) if run.has(_RECORD) else None
     if logged in (stage, "evaluate"):
         return
     record = make_record()
-    if logged:
+    if logged:  # The stages that are reused keep the times of the earlier record.
         with tempfile.TemporaryDirectory() as scratch:
             earlier = LoggedRun(run.client, run.id, scratch).record["seconds"]
         record["seconds"] = {k: v or earlier.get(k) for k, v in record["seconds"].items()}
-    for side, each in enumerate(tokenizers):
-        run.client.log_artifact(run.id, str(each.path / VOCABULARY_FILE), f"vocabularies/{side}")
-    for name, each in sets.items():
-        run.client.log_artifact(run.id, str(each.path / ROWS), f"sets/{safe_name(name)}")
+    for side, unit in enumerate(tokenizers):
+        run.client.log_artifact(run.id, str(unit.path / VOCABULARY_FILE), f"vocabularies/{side}")
+    for name, unit in sets.items():
+        run.client.log_artifact(run.id, str(unit.path / ROWS), f"sets/{safe_name(name)}")
     run.client.log_text(run.id, json.dumps(record), _RECORD)
     run.client.log_text(run.id, report_page(record), _PAGE)
     run.log_tags({_TAG: stage})
@@ -102,6 +104,6 @@ def _run_id(client: MlflowClient, address: str) -> str:
 
 @contextmanager
 def logged_runs(addresses: Sequence[str], store: Store) -> Iterator[list[LoggedRun]]:
-    """An address is a run's id, or a registered version that stands for its run."""
+    """Open runs by their ids, or by the addresses of the versions that they registered."""
     with existing_tracker(store) as client, tempfile.TemporaryDirectory() as scratch:
         yield [LoggedRun(client, _run_id(client, each), scratch) for each in addresses]

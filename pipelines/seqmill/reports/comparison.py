@@ -1,137 +1,159 @@
 """Two runs side by side: what differs, whether the scores really moved, and on which rows."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 
-from seqcore.metrics import LOWER_IS_BETTER
+from seqcore.metrics.comparison import ScoredSet, change, compare_sets, untested_change
 from seqcore.metrics.error_analysis import row_scores
-from seqcore.metrics.significance import RowSums, paired_test
+from seqcore.metrics.metric import ModelPair
+from seqcore.tasks import TASKS
 from seqmill.base.json_values import JsonDict, finite_or_none
-from seqmill.config.tasks import counts_tokens
 from seqmill.engine.tables import array
 from seqmill.reports import differences
-from seqmill.reports.metric_format import TITLES
+from seqmill.reports.artifacts import LoggedRun
+from seqmill.reports.metric_format import shown
 from seqmill.stages.evaluate.set_scores import sums_of
 
-if TYPE_CHECKING:
-    from seqmill.reports.artifacts import LoggedRun
-
-_SENTENCES = 10
+_ROWS_LISTED = 10
 
 
-def _vocabularies(old: "LoggedRun", new: "LoggedRun") -> list[JsonDict]:
-    """One for each side that has its own, and none if they are the same."""
-    digests = [each.record["vocabularies"] for each in (old, new)]
+def _vocabulary_changes(old: LoggedRun, new: LoggedRun) -> list[JsonDict]:
+    """Return an entry for each side with a vocabulary of its own, or none if nothing changed."""
+    digests = old.record["vocabularies"], new.record["vocabularies"]
+    if digests[0] == digests[1]:
+        return []
     sides, languages = max(map(len, digests)), new.record["settings"]["languages"]
     return [
         {"languages": languages[side : side + 1] if sides > 1 else languages}
         | differences.vocabulary(old.vocabulary(side), new.vocabulary(side))
-        for side in range(sides if digests[0] != digests[1] else 0)
+        for side in range(sides)
     ]
 
 
-def _sentences(old: pa.Table, new: pa.Table) -> JsonDict:
-    (metric, before), (_, after) = (row_scores(sums_of(each)) for each in (old, new))
-    gains = np.nan_to_num((after - before) * (-1 if metric in LOWER_IS_BETTER else 1))
+def _row_changes(old: pa.Table, new: pa.Table) -> JsonDict:
+    """Count the rows that score better and worse, and list those that moved most."""
+    (metric, before), (_, after) = row_scores(sums_of(old)), row_scores(sums_of(new))
+    assert metric is not None
+    gains = np.nan_to_num((after - before) * metric.sign)
 
-    def ranked(gains: np.ndarray) -> list[JsonDict]:
+    def largest(gains: np.ndarray) -> list[JsonDict]:
         return [
-            {"line": row + 1, **{name: new[name][row].as_py() for name in ("source", "reference")}}
-            | {
+            {
+                "line": row + 1,
+                "source": new["source"][row].as_py(),
+                "reference": new["reference"][row].as_py(),
                 "output_before": old["output"][row].as_py(),
                 "output_after": new["output"][row].as_py(),
+                **change(float(before[row]), float(after[row])),
             }
-            | differences.change(float(before[row]), float(after[row]))
-            for row in np.argsort(-gains, kind="stable")[:_SENTENCES].tolist()
+            for row in np.argsort(-gains, kind="stable")[:_ROWS_LISTED].tolist()
             if gains[row] > 0
         ]
 
-    counts = {"better": int(np.sum(gains > 0)), "worse": int(np.sum(gains < 0))}
     return {
-        "metric": metric,
+        "metric": metric.name,
         "lines": len(new),
-        **counts,
-        "gained": ranked(gains),
-        "lost": ranked(-gains),
+        "better": int(np.sum(gains > 0)),
+        "worse": int(np.sum(gains < 0)),
+        "gained": largest(gains),
+        "lost": largest(-gains),
     }
-
-
-def _warnings(old: JsonDict, new: JsonDict) -> Iterator[str]:
-    if len({each["settings"]["task"] for each in (old, new)}) > 1:
-        yield "The runs have different tasks, so no score is tested."
-    for which, one, other in (("first", old, new), ("second", new, old)):
-        if not one["sets"]:
-            yield f"The {which} run has no scores."
-        elif other["sets"] and (own := [n for n in one["sets"] if n not in other["sets"]]):
-            yield f"The test sets differ: only the {which} run has {', '.join(own)}."
-        for name, found in one["overlap"].items():
-            if count := found["overlap_kept"]:
-                yield f"{count:,} rows of {name} overlap the {which} run's training data."
-    signatures: dict[str, tuple[str, str]] = {}
-    for name in filter(new["sets"].get, old["sets"]):
-        one, other = old["sets"][name], new["sets"][name]
-        if one["digest"] != other["digest"]:
-            yield f"The test sets differ: {name} has other rows in each run, so it is not tested."
-        for metric, text in one["signatures"].items():
-            if other["signatures"].get(metric, text) != text:
-                signatures[metric] = text, other["signatures"][metric]
-    for metric, both in signatures.items():
-        yield f"The {TITLES[metric]} signatures differ, so it is not tested: {' and '.join(both)}."
 
 
 def _cleaning(record: JsonDict) -> JsonDict:
     return {key: value for key, value in record["settings"].items() if key.startswith("clean.")}
 
 
-def _testable(old: JsonDict, new: JsonDict, name: str, has_same_tokens: bool) -> Iterator[str]:
-    one, other = old["sets"][name], new["sets"][name]
-    spells_all = not any(each["metrics"].get("oov_rate", 1) for each in (one, other))
-    for metric in one["metrics"]:
-        is_fair = has_same_tokens or (spells_all and metric == "bits_per_character")
-        is_fair &= _cleaning(old) == _cleaning(new)
-        is_fair |= not counts_tokens(new["settings"]["task"], metric)
-        if is_fair and one["signatures"].get(metric) == other["signatures"].get(metric):
-            yield metric
+def _model_pair(old: JsonDict, new: JsonDict, vocabularies: list[JsonDict]) -> ModelPair:
+    unshared = (side[how]["entries"] for side in vocabularies for how in ("added", "removed"))
+    return ModelPair(
+        score_own_tokens=TASKS[new["settings"]["task"]].scores_own_tokens,
+        have_same_cleaning=_cleaning(old) == _cleaning(new),
+        have_same_vocabulary=not any(unshared),
+    )
 
 
-def compare_runs(first: "LoggedRun", second: "LoggedRun") -> JsonDict:
-    old, new = first.record, second.record
-    vocabularies, warnings = _vocabularies(first, second), list(_warnings(old, new))
-    has_same_tokens = not any(v[k]["entries"] for v in vocabularies for k in ("added", "removed"))
-    metrics = {
-        key: differences.change(old["metrics"].get(key), new["metrics"].get(key))
-        | {"interval": None, "p_value": None}
-        for key in old["metrics"] | new["metrics"]
-    }
-    sentences = {}
-    for name, own in (
-        old["sets"].items() if old["settings"]["task"] == new["settings"]["task"] else ()
-    ):
-        if own["digest"] != new["sets"].get(name, {}).get("digest"):
-            continue
-        tables = first.rows(name), second.rows(name)
-        tested = paired_test(*(RowSums.of(array(each, "sums")) for each in tables))
-        for metric in tested.keys() & _testable(old, new, name, has_same_tokens):
-            found = tested[metric]
-            metrics[f"{name}.{metric}"] |= {"interval": found.interval, "p_value": found.p_value}
-        if own.get("row_metric"):
-            sentences[name] = _sentences(*tables)
-    by_token = any(counts_tokens(new["settings"]["task"], key) for key in metrics)
-    if by_token and not (has_same_tokens and _cleaning(old) == _cleaning(new)):
-        warnings.append(
+def _comparable_metrics(models: ModelPair, old_set: JsonDict, new_set: JsonDict) -> list[str]:
+    pair = replace(
+        models,
+        scores=(old_set["metrics"], new_set["metrics"]),
+        signatures=(old_set["signatures"], new_set["signatures"]),
+    )
+    return [metric.name for metric in shown(old_set["metrics"]) if not metric.obstacle(pair)]
+
+
+def _sets_with_same_rows(old: JsonDict, new: JsonDict) -> list[str]:
+    if old["settings"]["task"] != new["settings"]["task"]:
+        return []
+    digests = {name: summary["digest"] for name, summary in new["sets"].items()}
+    return [name for name, summary in old["sets"].items() if summary["digest"] == digests.get(name)]
+
+
+def _set_warnings(old: JsonDict, new: JsonDict) -> Iterator[str]:
+    if old["settings"]["task"] != new["settings"]["task"]:
+        yield "The runs have different tasks, so no score is tested."
+    for which, run, other in (("first", old, new), ("second", new, old)):
+        unshared = [name for name in run["sets"] if name not in other["sets"]]
+        if not run["sets"]:
+            yield f"The {which} run has no scores."
+        elif other["sets"] and unshared:
+            yield f"The test sets differ: only the {which} run has {', '.join(unshared)}."
+        for name, overlap in run["overlap"].items():
+            if count := overlap["overlap_kept"]:
+                yield f"{count:,} rows of {name} overlap the {which} run's training data."
+    for name in filter(new["sets"].get, old["sets"]):
+        if old["sets"][name]["digest"] != new["sets"][name]["digest"]:
+            yield f"The test sets differ: {name} has other rows in each run, so it is not tested."
+
+
+def _metric_warnings(old: JsonDict, new: JsonDict, models: ModelPair) -> Iterator[str]:
+    signatures: dict[str, str] = {}
+    for name in filter(new["sets"].get, old["sets"]):
+        before, after = old["sets"][name]["signatures"], new["sets"][name]["signatures"]
+        for metric in shown(before.keys() & after.keys()):
+            if before[metric.name] != after[metric.name]:
+                signatures[metric.title] = f"{before[metric.name]} and {after[metric.name]}"
+    for title, both in signatures.items():
+        yield f"The {title} signatures differ, so it is not tested: {both}."
+    names = {key.rpartition(".")[2] for key in old["metrics"] | new["metrics"]}
+    if any(metric.obstacle(models) for metric in shown(names)):
+        yield (
             "The vocabularies or the cleaning differ, so scores per token, such as perplexity, do "
             "not compare and are not tested."
         )
+
+
+def compare_runs(first: LoggedRun, second: LoggedRun) -> JsonDict:
+    """Return what `compare --json` prints."""
+    old, new = first.record, second.record
+    vocabularies = _vocabulary_changes(first, second)
+    models = _model_pair(old, new, vocabularies)
+    metrics = {
+        key: untested_change(old["metrics"].get(key), new["metrics"].get(key))
+        for key in old["metrics"] | new["metrics"]
+    }
+    sentences = {}
+    for name in _sets_with_same_rows(old, new):
+        old_set, new_set = old["sets"][name], new["sets"][name]
+        old_rows, new_rows = first.rows(name), second.rows(name)
+        changes = compare_sets(
+            ScoredSet(old_set["metrics"], array(old_rows, "sums")),
+            ScoredSet(new_set["metrics"], array(new_rows, "sums")),
+            _comparable_metrics(models, old_set, new_set),
+        )
+        metrics |= {f"{name}.{metric}": each for metric, each in changes.items()}
+        if old_set.get("row_metric"):
+            sentences[name] = _row_changes(old_rows, new_rows)
     comparison = {
-        "runs": [{key: each[key] for key in ("run_id", "name", "seqmill")} for each in (old, new)],
+        "runs": [{key: run[key] for key in ("run_id", "name", "seqmill")} for run in (old, new)],
         "settings": differences.settings(old, new),
         "data": differences.corpora(old, new)
         | {"rows": differences.rows(old, new), "vocabularies": vocabularies},
         "metrics": metrics,
         "sentences": sentences,
-        "warnings": warnings,
+        "warnings": [*_set_warnings(old, new), *_metric_warnings(old, new, models)],
     }
     return dict(finite_or_none(comparison))

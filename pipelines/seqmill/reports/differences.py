@@ -1,77 +1,77 @@
-"""How two runs' settings and data differ."""
+"""How two runs' settings, corpora and vocabularies differ, as JSON and in words."""
 
+import json
 from collections.abc import Iterator
 
+from seqcore.metrics.comparison import change
 from seqcore.tokenizers.special_tokens import SPECIAL_TOKENS
 from seqcore.tokenizers.vocabulary import Vocabulary
 from seqmill.base.json_values import JsonDict
 
 _SPLITS = ("train", "valid", "test", "in_domain")
-# These say where the bytes are, and the bytes themselves are compared.
-_PLACES = {"data.root", "python_path", *(f"data.{split}" for split in _SPLITS)}
-_SOURCE_PLACES = ("path", "name", "sha256")
+# These keys only say where files are. They are left out, because the files' digests are compared.
+_LOCATION_KEYS = {"data.root", "python_path", *(f"data.{split}" for split in _SPLITS)}
+_SOURCE_LOCATION_KEYS = ("path", "name", "sha256")
 _MOST_TOKENS = 15
 
-Pair = tuple[JsonDict | None, JsonDict | None]
-
-
-def change(before: float | None, after: float | None) -> JsonDict:
-    moved = None if before is None or after is None else after - before
-    return {"before": before, "after": after, "change": moved}
+# A source in the old run and in the new one. None stands for a run that lacks it.
+SourcePair = tuple[JsonDict | None, JsonDict | None]
 
 
 def _sources(record: JsonDict, split: str) -> list[JsonDict]:
-    own = [each for each in record["sources"] if each["split"] == split]
-    stated = record["settings"][f"data.{split}"]
-    return [each | {"settings": settings} for each, settings in zip(own, stated, strict=True)]
+    sources = [source for source in record["sources"] if source["split"] == split]
+    pairs = zip(sources, record["settings"][f"data.{split}"], strict=True)
+    return [source | {"settings": settings} for source, settings in pairs]
 
 
 def _digests(source: JsonDict) -> list[str]:
     return [file["sha256"] for file in source["files"]]
 
 
-def _paired(old: list[JsonDict], new: list[JsonDict]) -> list[Pair]:
+def _match(old: list[JsonDict], new: list[JsonDict]) -> Iterator[SourcePair]:
     """Match by content and name, then by content, which follows a renamed file, then by name."""
-    left, partners = list(old), dict[int, JsonDict]()
+    unmatched, partners = list(old), dict[int, JsonDict]()
     for key in (lambda s: (_digests(s), s["name"]), _digests, lambda s: s["name"]):
         for index, source in enumerate(new):
-            alike = [each for each in left if key(each) == key(source)]
+            alike = [each for each in unmatched if key(each) == key(source)]
             if alike and index not in partners:
                 partners[index] = alike[0]
-                left.remove(alike[0])
-    return [
-        *((partners.get(i), each) for i, each in enumerate(new)),
-        *((each, None) for each in left),
-    ]
+                unmatched.remove(alike[0])
+    yield from ((partners.get(index), source) for index, source in enumerate(new))
+    yield from ((source, None) for source in unmatched)
 
 
-def _pairs(old: JsonDict, new: JsonDict) -> Iterator[Pair]:
+def _source_pairs(old: JsonDict, new: JsonDict) -> Iterator[SourcePair]:
     for split in _SPLITS:
-        yield from _paired(_sources(old, split), _sources(new, split))
+        yield from _match(_sources(old, split), _sources(new, split))
 
 
-def _own_settings(source: JsonDict, name: str) -> JsonDict:
+def _source_settings(source: JsonDict, name: str) -> JsonDict:
+    """Return a source's settings under keys such as "data.train[NAME].weight"."""
     prefix, flat = f"data.{source['split']}[{name}]", dict[str, object]()
     for key, value in source["settings"].items():
         if isinstance(value, dict):
             flat |= {f"{prefix}.{key}.{inner}": each for inner, each in value.items()}
-        elif key not in _SOURCE_PLACES:
+        elif key not in _SOURCE_LOCATION_KEYS:
             flat[f"{prefix}.{key}"] = value
     return flat
 
 
 def settings(old: JsonDict, new: JsonDict) -> JsonDict:
+    """Return the settings that differ. A new order of the training sources counts as one."""
     before, after = (
-        {key: value for key, value in each["settings"].items() if key not in _PLACES}
-        for each in (old, new)
+        {key: value for key, value in record["settings"].items() if key not in _LOCATION_KEYS}
+        for record in (old, new)
     )
-    kept = [(one, other) for one, other in _pairs(old, new) if one and other]
-    for one, other in kept:
-        before |= _own_settings(one, other["name"])
-        after |= _own_settings(other, other["name"])
-    now = [one for one, _ in kept if one["split"] == "train"]
-    if now != (then := sorted(now, key=_sources(old, "train").index)):
-        before["data.train"], after["data.train"] = ([s["name"] for s in o] for o in (then, now))
+    in_both = [(was, now) for was, now in _source_pairs(old, new) if was and now]
+    for was, now in in_both:
+        before |= _source_settings(was, now["name"])
+        after |= _source_settings(now, now["name"])
+    new_order = [was for was, _ in in_both if was["split"] == "train"]
+    old_order = sorted(new_order, key=_sources(old, "train").index)
+    if new_order != old_order:
+        before["data.train"] = [source["name"] for source in old_order]
+        after["data.train"] = [source["name"] for source in new_order]
     return {
         key: {"before": before.get(key), "after": after.get(key)}
         for key in before | after
@@ -79,19 +79,19 @@ def settings(old: JsonDict, new: JsonDict) -> JsonDict:
     }
 
 
-def _about(source: JsonDict) -> JsonDict:
+def _without_settings(source: JsonDict) -> JsonDict:
     return {key: value for key, value in source.items() if key != "settings"}
 
 
 def corpora(old: JsonDict, new: JsonDict) -> dict[str, list[JsonDict]]:
-    pairs = list(_pairs(old, new))
+    pairs = list(_source_pairs(old, new))
     return {
-        "added": [_about(other) for one, other in pairs if other and not one],
-        "removed": [_about(one) for one, other in pairs if one and not other],
+        "added": [_without_settings(now) for was, now in pairs if now and not was],
+        "removed": [_without_settings(was) for was, now in pairs if was and not now],
         "changed": [
-            _about(other) | {"before": _about(one)}
-            for one, other in pairs
-            if one and other and _digests(one) != _digests(other)
+            _without_settings(now) | {"before": _without_settings(was)}
+            for was, now in pairs
+            if was and now and _digests(was) != _digests(now)
         ],
     }
 
@@ -108,14 +108,45 @@ def rows(old: JsonDict, new: JsonDict) -> JsonDict:
 def _only_in(one: Vocabulary, other: Vocabulary) -> JsonDict:
     known, first = set(other.tokens), len(SPECIAL_TOKENS)
     entries = zip(one.tokens[first:], one.counts[first:], strict=True)
-    own = {token: count for token, count in entries if token not in known}
+    counts = {token: count for token, count in entries if token not in known}
     return {
-        "entries": len(own),
-        "share_of_text": sum(own.values()) / max(sum(one.counts), 1),
-        "most_frequent": sorted(own, key=lambda token: -own[token])[:_MOST_TOKENS],
+        "entries": len(counts),
+        "share_of_text": sum(counts.values()) / max(sum(one.counts), 1),
+        "most_frequent": sorted(counts, key=lambda token: -counts[token])[:_MOST_TOKENS],
     }
 
 
 def vocabulary(old: Vocabulary, new: Vocabulary) -> JsonDict:
     size = change(len(old), len(new))
     return {"size": size, "added": _only_in(new, old), "removed": _only_in(old, new)}
+
+
+def format_setting(value: object) -> str:
+    return "unset" if value is None else json.dumps(value, ensure_ascii=False)
+
+
+def _format_size(source: JsonDict) -> str:
+    if "rows" in source:
+        return "{kept:,} of {read:,} rows kept".format(**source["rows"])
+    return f"{sum(file['lines'] for file in source['files']):,} lines in its files"
+
+
+def describe_corpora(data: JsonDict) -> list[str]:
+    return [
+        f"{how.capitalize()} in {source['split']}: {source['name']}, {_format_size(source)}"
+        + (f" (before: {_format_size(source['before'])})." if "before" in source else ".")
+        for how in ("added", "removed", "changed")
+        for source in data[how]
+    ] or ["The corpora are the same."]
+
+
+def describe_vocabularies(data: JsonDict) -> Iterator[str]:
+    if not data["vocabularies"]:
+        yield "The vocabulary is the same."
+    for side in data["vocabularies"]:
+        size = "{before:,} entries, and has {after:,}".format(**side["size"])
+        yield f"The vocabulary of {' and '.join(side['languages'])} had {size}."
+        for how in ("added", "removed"):
+            if (tokens := side[how])["entries"]:
+                amount = f"{tokens['entries']:,} {how}, {tokens['share_of_text']:.1%} of the text"
+                yield f"{amount}: {' '.join(tokens['most_frequent'])}"

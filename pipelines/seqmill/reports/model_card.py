@@ -3,35 +3,35 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from seqcore.metrics.table import METRICS
 from seqmill.base.json_values import JsonDict
 from seqmill.config.job import Job
-from seqmill.config.tasks import TASKS
-from seqmill.reports.metric_format import TITLES, figure, interval
+from seqmill.reports.metric_format import format_range, shown
 
 
-def _text(value: object) -> str:
-    """A name must not become a link, a tag or another cell."""
+def _escape(value: object) -> str:
+    """Escape Markdown, so that a name cannot become a link, a tag or another cell."""
     return re.sub(r"[\\`*_\[\]<>|&#~!:@]", r"\\\g<0>", " ".join(str(value).split()))
 
 
 def _table(head: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
-    lines = [head, ["---"] * len(head), *(list(map(_text, row)) for row in rows)]
+    lines = [head, ["---"] * len(head), *(list(map(_escape, row)) for row in rows)]
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
 
 
-def _summary(job: Job, metadata: JsonDict) -> str:
-    languages = " to ".join(job.languages) if job.task == "translate" else job.languages[0]
-    does = f"{TASKS[job.task].does} {_text(languages)}."
+def _summary(job: Job, training: JsonDict) -> str:
+    languages = " to ".join(job.languages) if job.task_spec.translates else job.languages[0]
+    opening = f"{job.task_spec.description} {_escape(languages)}."
     if job.model.kind == "ngram":
         return (
-            f"{does} A {job.ngram.order}-gram model with {job.ngram.smoothing} smoothing and "
-            f"{sum(metadata['ngrams']):,} n-grams."
+            f"{opening} A {job.ngram.order}-gram model with {job.ngram.smoothing} smoothing and "
+            f"{sum(training['ngrams']):,} n-grams."
         )
     if job.model.kind == "hmm":
-        return f"{does} A hidden Markov model with {metadata['tags']:,} tags."
+        return f"{opening} A hidden Markov model with {training['tags']:,} tags."
     return (
-        f"{does} A {job.model.kind} network of {metadata['parameters']:,} parameters, from step "
-        f"{metadata['best_step']} of {metadata['steps']}."
+        f"{opening} A {job.model.kind} network of {training['parameters']:,} parameters, from step "
+        f"{training['best_step']} of {training['steps']}."
     )
 
 
@@ -39,20 +39,19 @@ def _scores(record: JsonDict) -> Iterator[str]:
     rows = [
         (
             name,
-            own["lines"],
-            title,
-            figure(m, own["metrics"][m]),
-            interval(m, own["intervals"].get(m)),
+            summary["lines"],
+            metric.title,
+            metric.format(summary["metrics"][metric.name]),
+            format_range(metric, summary["intervals"].get(metric.name)),
         )
-        for name, own in record["sets"].items()
-        for m, title in TITLES.items()
-        if m in own["metrics"]
+        for name, summary in record["sets"].items()
+        for metric in shown(summary["metrics"])
     ]
     head = "set", "rows", "metric", "score", "95% interval"
     yield _table(head, rows) if rows else "None: the job has no valid or test set."
-    signatures = {k: v for own in record["sets"].values() for k, v in own["signatures"].items()}
-    for name, text in signatures.items():
-        yield f"{TITLES[name]} signature: `{text}`"
+    for summary in list(record["sets"].values())[:1]:  # All sets have the same signatures.
+        for name, signature in summary["signatures"].items():
+            yield f"{METRICS[name].title} signature: `{signature}`"
 
 
 def _limits(job: Job, record: JsonDict) -> Iterator[str]:
@@ -63,10 +62,10 @@ def _limits(job: Job, record: JsonDict) -> Iterator[str]:
     if job.model.is_network and not job.model_settings.is_running_text:
         yield f"It was trained on rows of up to {job.resolved_train.max_length} tokens."
     if job.tokenizer.import_paths:
-        yield f"Its tokenizer calls {_text(', '.join(job.tokenizer.import_paths))}."
-    for name, found in record["overlap"].items():
-        if count := found["overlap_kept"]:
-            yield f"{count:,} rows of {_text(name)} share a side with its training rows."
+        yield f"Its tokenizer calls {_escape(', '.join(job.tokenizer.import_paths))}."
+    for name, overlap in record["overlap"].items():
+        if count := overlap["overlap_kept"]:
+            yield f"{count:,} rows of {_escape(name)} share a side with its training rows."
 
 
 def model_card(job: Job, record: JsonDict, lineage: JsonDict) -> str:
@@ -79,7 +78,7 @@ def model_card(job: Job, record: JsonDict, lineage: JsonDict) -> str:
         )
         for each in record["sources"]
     ]
-    parents = [f"{name}: {_text(value)}" for name, value in lineage["parents"].items()]
+    parents = [f"{name}: {_escape(value)}" for name, value in lineage["parents"].items()]
     code = "seqmill {version}, code `{code}`".format(**lineage["seqmill"])
     parts = [
         _summary(job, record["training"]),
@@ -88,7 +87,7 @@ def model_card(job: Job, record: JsonDict, lineage: JsonDict) -> str:
         "## Limits",
         "\n".join(f"- {each}" for each in _limits(job, record)),
         "## Use",
-        f"`seqmill {TASKS[job.task].command} models:/NAME/VERSION`, or `mlflow models serve`.",
+        f"`seqmill {job.task_spec.command} models:/NAME/VERSION`, or `mlflow models serve`.",
         "## Data",
         _table(("split", "source", "rows used", "SHA-256 begins"), sources),
         "## Origin",

@@ -1,6 +1,5 @@
-"""A record or a comparison as one HTML page, with no script and nothing to fetch."""
+"""A run's record, or a comparison of two, as one HTML page with no script or linked file."""
 
-import json
 from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import PurePath
@@ -8,19 +7,16 @@ from pathlib import PurePath
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from seqcore.metrics.comparison import format_p_value
+from seqcore.metrics.table import METRICS
+from seqcore.tasks import TASKS
 from seqcore.text.filters.config import Reason
 from seqmill.base.json_values import JsonDict
-from seqmill.reports import metric_format
+from seqmill.reports import differences, metric_format
 from seqmill.reports.charts import chart
 
-_CURVES = {
-    "train.loss": "Training loss",
-    **{
-        f"valid.checkpoint.{name}": f"Valid {title}" for name, title in metric_format.TITLES.items()
-    },
-    "train.tokens_per_second": "Tokens a second",
-}
-_SHOWN_SHARE = 0.999  # Of the rows, by length. The longest would squeeze the others into a corner.
+# The chart of lengths covers this share of the rows. The longest would squeeze it into a corner.
+_SHOWN_SHARE = 0.999
 
 
 def _count(number: int, sign: str = "") -> str:
@@ -37,23 +33,30 @@ def _templates() -> Environment:
         lstrip_blocks=True,
     )
     templates.globals |= {
-        "figures": metric_format,
+        "METRICS": METRICS,
+        "TASKS": TASKS,
+        "differences": differences,
+        "metric_format": metric_format,
         "REASONS": [each.label for each in Reason],
         "zip": zip,
     }
     templates.filters |= {
         "count": _count,
         "file_name": lambda path: PurePath(path).name,
-        "value": lambda value: "unset" if value is None else json.dumps(value, ensure_ascii=False),
+        "p_value": format_p_value,
+        "setting": differences.format_setting,
     }
     return templates
 
 
 def _curves(records: Sequence[JsonDict], names: Sequence[str]) -> Iterator[JsonDict]:
-    for key, title in _CURVES.items():
+    """Yield a chart of each training curve, with a line for each record."""
+    valid = {f"valid.checkpoint.{m.name}": f"Valid {m.title}" for m in metric_format.shown(METRICS)}
+    titles = {"train.loss": "Training loss", **valid, "train.tokens_per_second": "Tokens a second"}
+    for key, title in titles.items():
         curves = [record["curves"].get(key, []) for record in records]
         if max(map(len, curves)) > 1:
-            lines = [([step for step, _ in own], [value for _, value in own]) for own in curves]
+            lines = [([step for step, _ in c], [value for _, value in c]) for c in curves]
             yield {"title": title, "names": names, "svg": chart(lines, "step")}
 
 
@@ -67,11 +70,8 @@ def _corpus_charts(record: JsonDict) -> Iterator[JsonDict]:
     yield {"title": "Kept rows by length", "names": names, "svg": chart(lines, "words")}
     if all(ranks for ranks, _ in zipf["points"]):
         svg = chart(zipf["points"], "rank", is_logarithmic=True)
-        yield {
-            "title": f"Counts of {zipf['of']} by rank (Zipf)",
-            "names": zipf["names"],
-            "svg": svg,
-        }
+        title = f"Counts of {zipf['of']} by rank (Zipf)"
+        yield {"title": title, "names": zipf["names"], "svg": svg}
 
 
 def report_page(record: JsonDict) -> str:

@@ -12,10 +12,9 @@ from seqmill.cluster.code_package import code_digest
 from seqmill.config.job import Job
 from seqmill.engine.stage import Results
 from seqmill.reports.result import Result
-from seqmill.stages.adapters import Evaluated
 from seqmill.stages.clean import Cleaned
 from seqmill.stages.evaluate import corpus_profile, corpus_statistics, set_scores
-from seqmill.stages.evaluate.stage import Evaluation
+from seqmill.stages.evaluate.stage import Evaluated, Evaluation
 from seqmill.stages.filter.row_counts import RowCounts
 from seqmill.stages.train.network import read_history
 from seqmill.stages.train.result import Trained

@@ -13,9 +13,9 @@ from seqmill.reports.lineage import make_lineage, pinned_job
 from seqmill.reports.model_card import model_card
 from seqmill.reports.record import make_record
 from seqmill.reports.result import Result
-from seqmill.stages.adapters import Evaluated
 from seqmill.stages.evaluate import corpus_statistics
 from seqmill.stages.evaluate.set_scores import OUTPUT, SAMPLES
+from seqmill.stages.evaluate.stage import Evaluated
 from seqmill.stages.input_models import InputModels
 from seqmill.stages.scan import Corpus
 from seqmill.stages.train.result import Trained

@@ -11,9 +11,8 @@ from seqcore.inference.model_folder import write_folder
 from seqmill.base.json_values import JsonDict, finite_or_none
 from seqmill.engine.runner import Runner, Step
 from seqmill.engine.stage import Stage
-from seqmill.stages.adapters import Evaluated
 from seqmill.stages.evaluate.slices import Model
-from seqmill.stages.evaluate.stage import Evaluation
+from seqmill.stages.evaluate.stage import Evaluated, Evaluation
 from seqmill.stages.filter.seen_rows import Seen, write_record
 from seqmill.stages.recipe import Recipe
 from seqmill.store import Output, Unkeyed

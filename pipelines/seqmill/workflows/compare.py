@@ -1,4 +1,4 @@
-"""`compare` and `report`, which need MLflow and nothing else of the store."""
+"""The commands `compare` and `report`. They read only what runs have logged to MLflow."""
 
 import os
 
@@ -13,17 +13,17 @@ from seqmill.store import StorePath, open_store
 File = str | os.PathLike[str]
 
 
-def _check_name(output: File) -> None:
-    """A page replaces what is there, so a slip must not cost a job file or a corpus."""
+def _check_output(output: File) -> None:
+    """Refuse to overwrite anything but a page, so a slip cannot cost a job file or a corpus."""
     if not os.fspath(output).lower().endswith((".html", ".htm")) and os.path.isfile(output):  # noqa: PTH113
         raise InputError(f"{output} exists, and is not an HTML file. Name one such as report.html.")
 
 
 def report(run: str, output: File, *, store: StorePath = None) -> None:
     """Write a run's page. `run` is its id, or a models:/ address."""
-    _check_name(output)
-    with logged_runs([run], open_store(store)) as [found]:
-        write_whole(output, [report_page(found.record).encode()], overwrite=True)
+    _check_output(output)
+    with logged_runs([run], open_store(store)) as [logged]:
+        write_whole(output, [report_page(logged.record).encode()], overwrite=True)
 
 
 def compare(
@@ -31,10 +31,10 @@ def compare(
 ) -> JsonDict:
     """Return what changed from one run to the other, and write it as a page to `output`."""
     if output:
-        _check_name(output)
+        _check_output(output)
     with logged_runs([before, after], open_store(store)) as [old, new]:
-        found = compare_runs(old, new)
+        comparison = compare_runs(old, new)
         if output:
-            page = comparison_page(found, old.record, new.record)
+            page = comparison_page(comparison, old.record, new.record)
             write_whole(output, [page.encode()], overwrite=True)
-    return found
+    return comparison

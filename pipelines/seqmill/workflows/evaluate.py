@@ -1,21 +1,21 @@
-"""Scoring any system's output, or a translator, against references."""
+"""The command `evaluate`: scores any system's output, or a translator, against references."""
 
 import logging
 import os
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import regex
 
 from seqcore.base.errors import InputError
-from seqcore.metrics import table
+from seqcore.inference.translator import Translator
 from seqcore.metrics.bleu_tokenizers import usual_tokenizer
 from seqcore.metrics.error_analysis import by_length, faulty_lines
 from seqcore.metrics.sacrebleu_metrics import why_no_ter
+from seqcore.metrics.scoring import signatures, text_sums
 from seqcore.metrics.significance import RowSums, intervals
-from seqcore.metrics.sums import add_up, metrics_of
-from seqcore.metrics.table import text_sums
+from seqcore.metrics.sums import add_up
+from seqcore.metrics.table import metrics_of
 from seqcore.metrics.translation import EvaluateConfig, Scorer, Translations
 from seqcore.text.scripts import ANY_UNSPACED
 from seqmill.base.json_values import JsonDict
@@ -39,24 +39,18 @@ def _read_aligned(paths: Sequence[File], encoding: str) -> list[list[str]]:
     return texts
 
 
-def _translator(model: File, store: StorePath) -> Any:
-    opened = load_model(model, store=store)
-    if "evaluate" not in opened.commands:
+def _load_translator(model: File, store: StorePath) -> Translator:
+    loaded = load_model(model, store=store)
+    if not isinstance(loaded, Translator):
         raise InputError(
-            f"{model} is {opened.title}, and `evaluate` scores translations. To measure it, list "
+            f"{model} is {loaded.title}, and `evaluate` scores translations. To measure it, list "
             "the file in its job's data.test."
         )
-    return opened
+    return loaded
 
 
-def _scores(
-    scorer: Scorer,
-    outputs: list[str],
-    references: list[list[str]],
-    sources: list[str] | None,
-    config: EvaluateConfig,
-) -> JsonDict:
-    sample = "".join(references[0][:200])
+def _warn_if_unspaced(texts: Translations) -> None:
+    scorer, sample = texts.scorer, "".join(texts.references[0][:200])
     is_unspaced = 2 * len(regex.findall(ANY_UNSPACED, sample)) > len(sample)
     if is_unspaced and not scorer.tokenizer and usual_tokenizer(scorer.language) == "13a":
         log.warning(
@@ -64,19 +58,22 @@ def _scores(
             "little. Check --language (zh, ja, th…), or give --tokenizer char.",
             scorer.language,
         )
-    texts = Translations(outputs, references, scorer, config)
-    if config.ter and (problem := why_no_ter(texts)):
+
+
+def _score(texts: Translations, sources: list[str] | None) -> JsonDict:
+    _warn_if_unspaced(texts)
+    if texts.config.ter and (problem := why_no_ter(texts)):
         log.warning("TER is left out. %s", problem)
-        texts = replace(texts, config=replace(config, ter=False))
+        texts = replace(texts, config=replace(texts.config, ter=False))
     rows = text_sums(texts)
-    signatures = table.signatures(scorer, texts.config, len(references))
-    faults = faulty_lines(outputs, references, sources)
+    signed = signatures(texts.scorer, texts.config, len(texts.references))
+    faults = faulty_lines(texts.outputs, texts.references, sources)
     return metrics_of(add_up(rows)) | {
-        "signature": signatures["bleu"],
-        "signatures": signatures,
+        "signature": signed["bleu"],
+        "signatures": signed,
         "intervals": {name: list(ends) for name, ends in intervals(RowSums.of(rows)).items()},
         "lines": len(rows),
-        "by_length": by_length(sources or references[0], rows),
+        "by_length": by_length(sources or texts.references[0], rows),
         "faults": {name: len(lines) for name, lines in faults.items()},
         "faulty_lines": faults,
     }
@@ -112,12 +109,13 @@ def evaluate(
             raise InputError(f"{path} has no text. Give the reference translations.")
     config = EvaluateConfig(ter=ter, chrf_plus_plus=chrf_plus_plus)
     if model is None:
-        scorer = Scorer(str(language), bool(lowercase), tokenizer)
-        return _scores(scorer, texts[0], references, sources, config)
-    translator = _translator(model, store)
-    settings = translator.settings
-    scorer = Scorer.for_model(language or settings.languages[1], settings.clean, tokenizer)
-    if lowercase is not None:
-        scorer = replace(scorer, lowercase=lowercase)
-    scorer.require_usable()
-    return _scores(scorer, translator.translate(sources, beam=beam), references, sources, config)
+        outputs, scorer = texts[0], Scorer(str(language), bool(lowercase), tokenizer)
+    else:
+        translator = _load_translator(model, store)
+        settings = translator.settings
+        scorer = Scorer.for_model(language or settings.languages[1], settings.clean, tokenizer)
+        if lowercase is not None:
+            scorer = replace(scorer, lowercase=lowercase)
+        scorer.require_usable()
+        outputs = translator.translate(texts[0], beam=beam)
+    return _score(Translations(outputs, references, scorer, config), sources)

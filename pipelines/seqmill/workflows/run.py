@@ -17,11 +17,10 @@ from seqmill.engine.stage import AnyStage
 from seqmill.engine.user_code import keep_code
 from seqmill.reports.result import RegisteredModel, Result
 from seqmill.reports.run_reporter import RunReporter
-from seqmill.stages.adapters import Evaluated
 from seqmill.stages.clean import Cleaned
 from seqmill.stages.encode.stage import Encoded, final_masks
-from seqmill.stages.evaluate import translations
-from seqmill.stages.evaluate.stage import sets_of
+from seqmill.stages.evaluate.scoring import ScoringSettings
+from seqmill.stages.evaluate.stage import Evaluated, sets_of
 from seqmill.stages.filter.results import Filtered
 from seqmill.stages.filter.row_counts import RowCounts
 from seqmill.stages.flow import Flow, stages_for
@@ -34,7 +33,8 @@ from seqmill.stages.vocab.stage import Vocabularies
 from seqmill.store import INPUTS, StorePath, open_store
 from seqmill.store.journal import Journal, open_journal
 from seqmill.tracking import client as tracker
-from seqmill.tracking.gate.champion import find_champion
+from seqmill.tracking.gate.champion import Champions
+from seqmill.tracking.gate.judging import Challenger
 from seqmill.workflows import plan_reasons
 from seqmill.workflows.input_models import resolve_input_models
 from seqmill.workflows.node_checks import NodeCheck
@@ -56,8 +56,8 @@ def run_with_callback(
     with open_journal(opened, job.name) as journal:
         if makes_model and not callback.has_checked:
             tracker.require_usable(opened, job)
-        if makes_model and job.task_spec.translates:
-            translations.scorer_of(job).require_usable()
+        if makes_model and (scorer := ScoringSettings.of(job).scorer):
+            scorer.require_usable()
         with _open_flow(job, stages, journal, callback.has_checked) as flow:
             result = _start(flow)
             if makes_model:
@@ -123,7 +123,8 @@ def _open_flow(
 
 
 def _prepare_data(flow: Flow) -> None:
-    flow.read_inputs(lambda: find_champion(flow.job, flow.runner))
+    flow.results.add(champions := Champions(flow.job.name, flow.job.gate, flow.runner))
+    flow.read_inputs(champions.current)
     flow.run_through("filter")
     # A run that ends at filter skips this check, so that `show` can list the dropped rows.
     if "vocab" in flow.stages:
@@ -188,9 +189,8 @@ def _register(flow: Flow, reporter: RunReporter, result: Result) -> None:
     if runner.journal:
         runner.journal.note(registered=mark_of(job.name, version, runner.store))
     if job.gate:
-        evaluated = flow.results[Evaluated]
-        scored = flow.results[Trained].filtered, evaluated.model, evaluated.scores
-        result.gate = run_gate(reporter.run.client, version, job, runner, *scored)
+        challenger = Challenger.of(job, flow.results[Trained].filtered, flow.results[Evaluated])
+        result.gate = run_gate(reporter.run.client, version, challenger, flow.results[Champions])
 
 
 stages_of = stages_for

@@ -6,7 +6,7 @@ import pytest
 
 import families
 from families import LINES
-from seqcore.metrics.sums import metrics_of
+from seqcore.metrics.table import metrics_of
 from seqcore.training.calibration import calibrate
 
 SHUFFLED = [" ".join(reversed(line.split())) for line in LINES]

@@ -1,7 +1,7 @@
 """The commands that measure and explain: evaluate, compare, report, lineage and models."""
 
-import json
 import logging
+import re
 import shutil
 import sys
 import tempfile
@@ -9,37 +9,53 @@ from argparse import Namespace
 from pathlib import Path
 
 from seqcore.base.paths import write_whole
+from seqcore.metrics.comparison import format_p_value
+from seqcore.metrics.metric import Metric
+from seqcore.metrics.table import METRICS
 from seqmill.base.json_values import JsonDict
 from seqmill.cli.model_input import chosen
 from seqmill.cli.printing import print_json, print_table
 from seqmill.reports import lineage as origins
-from seqmill.reports import metric_format
-from seqmill.reports.metric_format import TITLES, figure
+from seqmill.reports.differences import describe_corpora, describe_vocabularies, format_setting
+from seqmill.reports.metric_format import (
+    FAULTS,
+    by_set,
+    format_bucket,
+    format_range,
+    shown,
+    verdict,
+)
 from seqmill.workflows import evaluate as evaluation
 
 log = logging.getLogger(__name__)
 
-_SENTENCES_ON_A_TERMINAL = 3
+_ROWS_ON_A_TERMINAL = 3
 
 
-def _print_evaluation(found: JsonDict) -> None:
-    names = list(found["signatures"])
+def _print_evaluation(scores: JsonDict) -> None:
+    metrics, intervals, signatures = shown(scores), scores["intervals"], scores["signatures"]
     rows = [
-        (TITLES[m], figure(m, found[m]), metric_format.interval(m, found["intervals"].get(m)), text)
-        for m, text in found["signatures"].items()
+        (
+            metric.title,
+            metric.format(scores[metric.name]),
+            format_range(metric, intervals.get(metric.name)),
+            signatures.get(metric.name, ""),
+        )
+        for metric in metrics
     ]
     print_table([("", "score", "95% interval", "signature"), *rows], "<>><")
     buckets = [
-        (metric_format.words(each), f"{each['lines']:,}", *(figure(m, each[m]) for m in names))
-        for each in found["by_length"]
+        (format_bucket(each), f"{each['lines']:,}", *(m.format(each[m.name]) for m in metrics))
+        for each in scores["by_length"]
     ]
     print()
-    print_table([("words", "lines", *map(TITLES.get, names)), *buckets], "<>" + ">" * len(names))
+    head = "words", "lines", *(metric.title for metric in metrics)
+    print_table([head, *buckets], "<>" + ">" * len(metrics))
     print()
-    for fault, lines in found["faulty_lines"].items():
-        some = f", such as line {', '.join(map(str, lines[:5]))}" if lines else ""
-        print(f"{len(lines):,} {metric_format.FAULTS[fault]}{some}")
-    if "copied" not in found["faults"]:
+    for fault, lines in scores["faulty_lines"].items():
+        examples = f", such as line {', '.join(map(str, lines[:5]))}" if lines else ""
+        print(f"{len(lines):,} {FAULTS[fault]}{examples}")
+    if "copied" not in scores["faults"]:
         print("With --source, copied lines and lost numbers are counted too.")
 
 
@@ -51,116 +67,113 @@ def evaluate(options: Namespace) -> None:
             given["hyp"] = Path(scratch, "stdin")
             with given["hyp"].open("wb") as file:
                 shutil.copyfileobj(sys.stdin.buffer, file)
-        found = evaluation.evaluate(options.model, **given)
-    print_json(found) if options.json else _print_evaluation(found)
+        scores = evaluation.evaluate(options.model, **given)
+    print_json(scores) if options.json else _print_evaluation(scores)
 
 
-def _shown(value: object) -> str:
-    return "unset" if value is None else json.dumps(value, ensure_ascii=False)
+def _without_controls(text: str) -> str:
+    """Blank out control characters, so that a corpus cannot send commands to the terminal."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text)
 
 
-def _line(text: str) -> str:
-    """A corpus must not steer the terminal."""
-    return "".join(" " if each < " " or "\x7f" <= each <= "\x9f" else each for each in text)
-
-
-def _print_sentences(name: str, found: JsonDict) -> None:
-    metric = found["metric"]
-    counts = f"{found['better']:,} of {found['lines']:,} rows are better by {TITLES[metric]}"
-    print(f"\nIn {name}, {counts}, and {found['worse']:,} worse.")
+def _print_row_changes(name: str, changes: JsonDict) -> None:
+    metric = METRICS[changes["metric"]]
+    counts = f"{changes['better']:,} of {changes['lines']:,} rows are better by {metric.title}"
+    print(f"\nIn {name}, {counts}, and {changes['worse']:,} worse.")
     for end in ("gained", "lost"):
-        for row in found[end][:_SENTENCES_ON_A_TERMINAL]:
-            moved = metric_format.interval(metric, [row["before"], row["after"]])
-            print(f"Row {row['line']} {end}: {moved}")
+        for row in changes[end][:_ROWS_ON_A_TERMINAL]:
+            print(f"Row {row['line']} {end}: {format_range(metric, [row['before'], row['after']])}")
             for key in filter(row.get, ("source", "reference", "output_before", "output_after")):
-                print(f"  {key.removeprefix('output_'):9}  {_line(row[key])}")
+                print(f"  {key.removeprefix('output_'):9}  {_without_controls(row[key])}")
 
 
-def _print_comparison(found: JsonDict) -> None:
-    changed = [(key, *map(_shown, each.values())) for key, each in found["settings"].items()]
-    if changed:
+def _score_cells(metric: Metric, change: JsonDict) -> list[str]:
+    return [
+        metric.title,
+        metric.format(change["before"]),
+        metric.format(change["after"]),
+        metric.format(change["change"], "+"),
+        format_range(metric, change["interval"], "+"),
+        format_p_value(change["p_value"]),
+        verdict(metric, change),
+    ]
+
+
+def _print_comparison(comparison: JsonDict) -> None:
+    data, settings = comparison["data"], comparison["settings"]
+    if changed := [(key, *map(format_setting, each.values())) for key, each in settings.items()]:
         print_table([("setting", "before", "after"), *changed], "<<<")
     else:
         print("The settings are the same.")
-    data = found["data"]
-    print(
-        "",
-        *metric_format.corpus_changes(data),
-        *metric_format.vocabulary_changes(data),
-        "",
-        sep="\n",
-    )
+    print("", *describe_corpora(data), *describe_vocabularies(data), "", sep="\n")
     counts = {"read": data["rows"]["read"], **data["rows"]["dropped"], "kept": data["rows"]["kept"]}
     rows = [(k, *"{before:,} {after:,} {change:+,}".format(**v).split()) for k, v in counts.items()]
     print_table([("rows", "before", "after", "change"), *rows], "<>>>")
     scores = [
-        (
-            *(name, TITLES[m], figure(m, each["before"]), figure(m, each["after"])),
-            *(figure(m, each["change"], "+"), metric_format.interval(m, each["interval"], "+")),
-            *(metric_format.p_value(each["p_value"]), metric_format.verdict(m, each)),
-        )
-        for name, own in metric_format.by_set(found["metrics"]).items()
-        for m, each in own.items()
+        (name, *_score_cells(metric, changes[metric.name]))
+        for name, changes in by_set(comparison["metrics"]).items()
+        for metric in shown(changes)
     ]
     print()
     head = "set", "metric", "before", "after", "change", "95% interval", "p", ""
     print_table([head, *scores], "<<>>>>><")
-    for name, each in found["sentences"].items():
-        _print_sentences(name, each)
+    for name, changes in comparison["sentences"].items():
+        _print_row_changes(name, changes)
 
 
 def compare(options: Namespace) -> None:
-    from seqmill.workflows import compare as runs
+    from seqmill.workflows.compare import compare  # It imports MLflow, which is slow.
 
-    found = runs.compare(options.before, options.after, output=options.output, store=options.store)
-    print_json(found) if options.json else _print_comparison(found)
-    for each in found["warnings"]:
-        log.warning("%s", each)
+    comparison = compare(options.before, options.after, output=options.output, store=options.store)
+    print_json(comparison) if options.json else _print_comparison(comparison)
+    for warning in comparison["warnings"]:
+        log.warning("%s", warning)
     if options.output:
         log.info("Wrote %s.", options.output)
 
 
 def report(options: Namespace) -> None:
-    from seqmill.workflows import compare as runs
+    from seqmill.workflows.compare import report
 
-    runs.report(options.run, options.output, store=options.store)
+    report(options.run, options.output, store=options.store)
     print_json({"path": options.output}) if options.json else print(f"Wrote {options.output}.")
 
 
-def _print_lineage(found: JsonDict) -> None:
-    code = "{version}, code {code}".format(**found["seqmill"])
-    about = {"model": found["uri"], "run": found["run_id"], "seqmill": code}
-    about |= {"weights": found["weights_sha256"], **found["parents"], **found["user_code"]}
+def _print_lineage(model: JsonDict) -> None:
+    code = "{version}, code {code}".format(**model["seqmill"])
+    about = {"model": model["uri"], "run": model["run_id"], "seqmill": code}
+    about |= {"weights": model["weights_sha256"], **model["parents"], **model["user_code"]}
     print_table(list(about.items()), "<<")
     files = [
         (each["split"], f"{file['lines']:,}", file["sha256"], file["file"])
-        for each in found["sources"]
+        for each in model["sources"]
         for file in each["files"]
     ]
     print()
     print_table([("split", "lines", "SHA-256", "file"), *files], "<><<")
     tables: dict[str, list[str]] = {}
-    for key, value in found["settings"].items():
+    for key, value in model["settings"].items():
         table, _, name = key.rpartition(".")
         if table != "data" or not isinstance(value, list):  # The sources are above.
-            tables.setdefault(table or "job", []).append(f"{name}={_shown(value)}")
+            tables.setdefault(table or "job", []).append(f"{name}={format_setting(value)}")
     print()
-    print_table([(table, " ".join(own)) for table, own in tables.items()], "<<")
+    print_table([(table, " ".join(keys)) for table, keys in tables.items()], "<<")
 
 
 def lineage(options: Namespace) -> None:
-    found = origins.lineage(options.model, store=options.store)
+    model = origins.lineage(options.model, store=options.store)
     if options.output:
-        write_whole(options.output, [found["job"].encode()], options.overwrite)
-    print_json(found) if options.json else _print_lineage(found)
+        write_whole(options.output, [model["job"].encode()], options.overwrite)
+    print_json(model) if options.json else _print_lineage(model)
     if options.output:
         log.info("Wrote %s, which makes this model again.", options.output)
     elif not options.json:
         log.info("For a job file that makes it again, add: -o again.toml")
 
 
-def _uses(found: JsonDict) -> str:
-    how = (" of its ".join([use["split"], *use["through"][::-1]]) for use in found.get("uses", ()))
+def _uses(model: JsonDict) -> str:
+    """Say where the file of --trained-on went into a model, as in "train of its tokenizer"."""
+    how = (" of its ".join([use["split"], *use["through"][::-1]]) for use in model.get("uses", ()))
     return ", ".join(dict.fromkeys(how))
 
 
@@ -174,7 +187,7 @@ def models(options: Namespace) -> None:
             (e["uri"], ", ".join(e["aliases"]), e["gate_decision"] or "", e["run_id"], _uses(e))
             for e in listed
         ]
-        head = "model", "aliases", "gate", "run", "used in" * bool(options.trained_on)
+        head = "model", "aliases", "gate", "run", "used in" if options.trained_on else ""
         print_table([head, *rows], "<" * 5)
     if not listed:
         log.info("No registered model %s.", "comes from that" if options.trained_on else "is there")

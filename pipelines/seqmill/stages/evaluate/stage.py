@@ -1,91 +1,125 @@
-"""evaluate: which measures each task gets on its valid and test sets."""
+"""The evaluate stage's flow. A translator also gets a baseline and statistics of its corpus."""
 
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
-from seqcore.counted.ngram.config import NgramModelConfig
+from seqcore.counted.ngram.config import NgramConfig
 from seqcore.inference.model_folder import WEIGHTS_FILE, ModelSettings
+from seqcore.tasks import TASKS
 from seqmill.config.job import Job
 from seqmill.engine.runner import Runner
+from seqmill.engine.stage import AnyStage, Stage
 from seqmill.stages.clean import Cleaned, EvalSet
-from seqmill.stages.evaluate import (
-    corpus_profile,
-    corpus_statistics,
-    measuring,
-    translations,
-    unknown_words,
-)
+from seqmill.stages.evaluate import baseline, corpus_profile, corpus_statistics, unknown_words
+from seqmill.stages.evaluate.scoring import ScoringSettings, score_sets
 from seqmill.stages.evaluate.slices import Model
-from seqmill.stages.filter.stage import Filtered
-from seqmill.stages.ngram import estimate
+from seqmill.stages.filter.results import Filtered
+from seqmill.stages.filter.row_counts import RowCounts
+from seqmill.stages.filter.seen_rows import Seen, record_rows
+from seqmill.stages.ngram.stage import NgramCounts
+from seqmill.stages.train import paragraphs
+from seqmill.stages.train.result import Trained
 from seqmill.store import Output
 
 
 @dataclass(frozen=True)
+class EvaluateSettings:
+    scoring: ScoringSettings
+    ngram: NgramConfig
+    partitions: int | None
+
+    @classmethod
+    def of(cls, job: Job) -> "EvaluateSettings":
+        return cls(ScoringSettings.of(job), job.ngram, job.data.partitions)
+
+
+@dataclass(frozen=True)
 class Evaluation:
+    """The units that describe a model and its corpus. The field names are in register's key."""
+
     sets: list[str]
-    measures: list[list[Output]]  # Each has an output for each set. The model's own comes first.
+    measures: list[list[Output]]  # Each list has a unit for each set. The model's scores are first.
     profile: Output
     statistics: Output | None = None
 
-    def _by_name(self, fact: str) -> dict[str, Any]:
+    def _by_set_and_metric(self, field: str) -> dict[str, Any]:
         return {
             f"{name}.{metric}": value
-            for name, *outputs in zip(self.sets, *self.measures, strict=True)
-            for output in outputs
-            for metric, value in output.metadata.get(fact, {}).items()
+            for name, *units in zip(self.sets, *self.measures, strict=True)
+            for unit in units
+            for metric, value in unit.metadata.get(field, {}).items()
         }
 
     @property
+    def model_scores(self) -> list[Output]:
+        return self.measures[0]
+
+    @property
     def metrics(self) -> dict[str, float]:
-        """Under names such as "valid.bleu"."""
-        return self._by_name("metrics")
+        """All scores, under names such as "valid.bleu"."""
+        return self._by_set_and_metric("metrics")
 
     @property
     def signatures(self) -> dict[str, str]:
-        return self._by_name("signatures")
+        return self._by_set_and_metric("signatures")
 
 
-def _baseline(job: Job, runner: Runner, counts: Sequence[Output], model: Model) -> Model:
-    weights = estimate.run(runner, "evaluate", counts, model.vocabularies, job.ngram)
-    settings = ModelSettings(
-        task="lm",
-        languages=job.languages[-1:],
-        clean=job.clean,
-        tokenizer=model.settings.tokenizer,
-        model=NgramModelConfig(**asdict(job.ngram)),
-    )
-    return replace(model, settings=settings, weights=weights.file(WEIGHTS_FILE))
+@dataclass(frozen=True)
+class Evaluated:
+    model: Model
+    scores: Evaluation
+    seen: Seen  # The rows that this model and its ancestors were trained on.
 
 
 def sets_of(filtered: Filtered) -> list[EvalSet]:
-    """The set "valid" is all the valid rows, whatever their sources are named."""
+    """Return the sets to score. The set "valid" joins all valid sources, whatever their names."""
     sets = [each for each in filtered.sets if each.name != "valid"]
     return [EvalSet("valid", "valid", valid), *sets] if (valid := filtered.parts("valid")) else sets
 
 
-def score(job: Job, runner: Runner, sets: Sequence[EvalSet], model: Model) -> list[Output]:
-    if job.task == "translate":
-        return translations.run(job, runner, sets, model)
-    return measuring.run(runner, sets, model, job.may_use_gpu)
+def _seen_rows(runner: Runner, model: ModelSettings, cleaned: Cleaned, filtered: Filtered) -> Seen:
+    counts, texts = RowCounts.of(cleaned, filtered), len(model.languages)
+    kept = counts.kept if counts else 0  # A plan may not know the counts yet.
+    rows = record_rows(runner, "evaluate", model.task, filtered.kept, kept, texts)
+    return Seen([*filtered.ancestors.runs, rows], filtered.ancestors.files, filtered.held_out)
 
 
 def run(
-    job: Job,
     runner: Runner,
+    settings: EvaluateSettings,
     cleaned: Cleaned,
-    filtered: Filtered,
-    counts: Sequence[Output],
-    model: Model,
-) -> Evaluation:
-    sets = sets_of(filtered)
-    names, measures = [each.name for each in sets], [score(job, runner, sets, model)]
-    looked_at = corpus_profile.run(runner, cleaned, filtered, len(job.languages))
-    if job.task != "translate":
-        return Evaluation(names, measures, looked_at)
-    if sets:
-        measures.append(measuring.run_baseline(runner, sets, _baseline(job, runner, counts, model)))
-        measures.append(unknown_words.run(runner, cleaned, filtered, sets, model.vocabularies))
-    described = corpus_statistics.run(job, runner, cleaned, filtered, counts, model.vocabularies)
-    return Evaluation(names, measures, looked_at, described)
+    trained: Trained,
+    counts: NgramCounts | None,
+) -> Evaluated:
+    filtered, vocabularies, sets = trained.filtered, trained.vocabularies, sets_of(trained.filtered)
+    model_settings = paragraphs.decide(runner, trained.settings, trained.sample)
+    model = Model(model_settings, vocabularies, trained.unit.file(WEIGHTS_FILE))
+    languages, statistics = model_settings.languages, None
+    measures = [score_sets(runner, settings.scoring, sets, model)]
+    profile = corpus_profile.run(runner, cleaned, filtered, len(languages))
+    if counts and TASKS[model_settings.task].translates:
+        if sets:
+            measures.append(baseline.run(runner, sets, model, counts, settings.ngram))
+            measures.append(unknown_words.run(runner, cleaned, filtered, sets, vocabularies))
+        words = corpus_statistics.count_words(runner, cleaned, trained, settings.partitions)
+        statistics = runner.one(
+            corpus_statistics.DESCRIBE,
+            counts=counts.partitions,
+            words=words,
+            vocabularies=vocabularies,
+            languages=languages,
+            order=settings.ngram.order,
+        )
+    scores = Evaluation([each.name for each in sets], measures, profile, statistics)
+    return Evaluated(model, scores, _seen_rows(runner, model_settings, cleaned, filtered))
+
+
+def stage_for(job: Job) -> AnyStage:
+    return Stage(
+        name="evaluate",
+        follows=("train", "ngram") if job.task_spec.translates else ("train",),
+        keys=("decode.", "evaluate.", "ngram."),
+        settings=EvaluateSettings.of,
+        inputs=lambda results: (results[Cleaned], results[Trained], results.get(NgramCounts)),
+        run=run,
+    )

@@ -1,97 +1,142 @@
-"""Scoring the champion on a job's own sets, and holding the new model against that."""
+"""Scoring the champion on a job's own sets, and judging the new model against it."""
 
+import logging
 from collections.abc import Mapping
+from dataclasses import dataclass
 
-import pyarrow.parquet as pq
+import pyarrow as pa
 
-from seqcore.inference.model_folder import WEIGHTS_FILE, read_settings, tokenizer_folders
-from seqcore.inference.text_processor import LABELS_FILE
-from seqcore.metrics import LOWER_IS_BETTER
-from seqcore.metrics.significance import RowSums, paired_test
+from seqcore.metrics.comparison import compare_sets, format_p_value
+from seqcore.metrics.metric import Metric, ModelPair
+from seqcore.metrics.table import METRICS
+from seqcore.tasks import TASKS
 from seqmill.base.json_values import JsonDict
-from seqmill.config.gate import GateConfig
+from seqmill.config.gate import Decision, GateConfig
 from seqmill.config.job import Job
-from seqmill.config.tasks import counts_tokens
 from seqmill.engine.runner import Runner
-from seqmill.engine.tables import array
-from seqmill.reports.differences import change
-from seqmill.reports.metric_format import TITLES, figure, p_value
-from seqmill.stages.evaluate.set_scores import ROWS
+from seqmill.stages.evaluate.scoring import ScoringSettings, score_sets
+from seqmill.stages.evaluate.set_scores import read_scored_set
 from seqmill.stages.evaluate.slices import Model
-from seqmill.stages.vocab.stage import Vocabularies
+from seqmill.stages.evaluate.stage import Evaluated, sets_of
+from seqmill.stages.filter.earlier_models import EarlierModel, seen_by
+from seqmill.stages.filter.holdout import unseen_by
+from seqmill.stages.filter.overlap import count_seen, set_keys
+from seqmill.stages.filter.stage import Filtered
 from seqmill.store import Output
-from seqmill.tracking.gate.champion import champion_folder
+from seqmill.tracking.gate.champion import Champion
+
+log = logging.getLogger(__name__)
 
 
-def take_champion(job: Job, version: int, runner: Runner, new: Model) -> Model:
-    """Its parts get the digests that they had in its own job, whose scores are then reused."""
-    with champion_folder(job, version, runner) as (folder, home):
-        settings = read_settings(folder)
-    vocabularies = Vocabularies(
-        settings.tokenizer,
-        settings.tokenizer.splittings(settings.languages),
-        new.vocabularies.code if settings.tokenizer.import_paths else None,
-        [home.folder(each.name) for each in tokenizer_folders(folder, settings)],
-        home.file(LABELS_FILE) if LABELS_FILE in home.files else None,
-    )
-    return Model(settings, vocabularies, home.file(WEIGHTS_FILE))
-
-
-def why_unfit(old: Model, new: Model) -> str | None:
+def _why_cannot_score(champion: Model, challenger: Model) -> str | None:
     """Say why the champion cannot read the job's rows, if it cannot."""
-    theirs, ours = old.settings, new.settings
-    if (theirs.task, theirs.languages) != (ours.task, ours.languages):
-        return f'it is for task = "{theirs.task}" in {" and ".join(theirs.languages)}'
-    if bool(old.vocabularies.labels) != bool(new.vocabularies.labels) and ours.task == "lm":
+    old, new = champion.settings, challenger.settings
+    if (old.task, old.languages) != (new.task, new.languages):
+        return f'it is for task = "{old.task}" in {" and ".join(old.languages)}'
+    labels_differ = bool(champion.vocabularies.labels) != bool(challenger.vocabularies.labels)
+    if labels_differ and TASKS[new.task].labels_are_optional:
         return "only one of the two takes labels"
-    if theirs.tokenizer.import_paths not in ((), ours.tokenizer.import_paths):
+    if old.tokenizer.import_paths not in ((), new.tokenizer.import_paths):
         return "its custom tokenizer is not this job's"
     return None
 
 
-def why_unfair(job: Job, old: Model, new: Model, scored: list[Output]) -> str | None:
-    """A model with fewer tokens, or more unknown ones, has an easier text to predict."""
-    if not counts_tokens(job.task, metric := job.gate_metric):
-        return None
-    entries = [[t.vocabulary.tokens for t in m.vocabularies.load()] for m in (old, new)]
-    is_alike = all(set(one) == set(other) for one, other in zip(*entries, strict=True))
-    spells_all = not any(each.metadata["metrics"].get("oov_rate", 1) for each in scored)
-    if old.settings.clean != new.settings.clean:
-        return f"its [clean] differs, and {metric} does not compare across that"
-    if not is_alike and not (metric == "bits_per_character" and spells_all):
-        return f"its vocabulary differs, so {metric} needs tokenizer.from set to the champion"
-    return None
+def _why_incomparable(metric: Metric, old: Model, new: Model, scores: list[Output]) -> str | None:
+    old_tokens, new_tokens = (
+        [set(side.vocabulary.tokens) for side in model.vocabularies.load()] for model in (old, new)
+    )
+    pair = ModelPair(
+        score_own_tokens=TASKS[new.settings.task].scores_own_tokens,
+        have_same_cleaning=old.settings.clean == new.settings.clean,
+        have_same_vocabulary=old_tokens == new_tokens,
+        scores=[unit.metadata["metrics"] for unit in scores],
+    )
+    name, obstacle = metric.name, metric.obstacle(pair)
+    if obstacle == "cleaning":
+        return f"its [clean] differs, and {name} does not compare across that"
+    if obstacle == "vocabulary":
+        return f"its vocabulary differs, so {name} needs tokenizer.from set to the champion"
+    return None  # Signatures cannot differ, since the job's settings scored both models.
 
 
-def compare_set(old: Output, new: Output, metric: str) -> JsonDict:
-    before, after = (each.metadata["metrics"].get(metric) for each in (old, new))
-    tables = (pq.read_table(each.path / ROWS, columns=["sums"]) for each in (old, new))
-    tested = paired_test(*(RowSums.of(array(each, "sums")) for each in tables)).get(metric)
-    return change(before, after) | {
-        "interval": tested and tested.interval,
-        "p_value": tested and tested.p_value,
-    }
-
-
-def verdict(gate: GateConfig, metric: str, changes: Mapping[str, JsonDict]) -> tuple[bool, str]:
-    """`changes` has each set's, by its name."""
+def _verdict(gate: GateConfig, metric: Metric, changes: Mapping[str, JsonDict]) -> tuple[bool, str]:
+    """Say whether the changes, which are keyed by set, pass the gate, and why."""
 
     def gain(name: str) -> float:
-        return float(changes[name]["change"] or 0) * (-1 if metric in LOWER_IS_BETTER else 1)
+        return metric.sign * float(changes[name]["change"] or 0)
 
     def movement(name: str) -> str:
-        before, after = (figure(metric, changes[name][key]) for key in ("before", "after"))
-        return f"{TITLES[metric]} on {name} goes from {before} to {after}"
+        before, after = (metric.format(changes[name][key]) for key in ("before", "after"))
+        return f"{metric.title} on {name} goes from {before} to {after}"
 
     if (p := changes[gate.set]["p_value"]) is None:
         return False, f"{movement(gate.set)}, which cannot be tested."
-    main = f"{movement(gate.set)} (p {p_value(p)})"
+    main = f"{movement(gate.set)} (p {format_p_value(p)})"
     if gain(gate.set) <= 0:
         return False, f"{main}, which is no better."
     if p > gate.max_p:
         return False, f"{main}, which may be chance: gate.max_p is {gate.max_p:g}."
-    margin = figure(metric, gate.margin)
+    margin = metric.format(gate.margin)
+    # Written with `not`, so that a gain of NaN fails too.
     if fallen := [movement(name) for name in changes if not gain(name) >= -gate.margin]:
         return False, f"{main}, but {' and '.join(fallen)}, past gate.margin ({margin})."
-    others = f", and the other sets are within gate.margin ({margin})" * (len(changes) > 1)
-    return True, f"{main}{others}."
+    if len(changes) > 1:
+        return True, f"{main}, and the other sets are within gate.margin ({margin})."
+    return True, f"{main}."
+
+
+@dataclass(frozen=True)
+class Challenger:
+    """A new model, and everything that judging it against a champion takes."""
+
+    gate: GateConfig
+    metric: Metric
+    scoring: ScoringSettings
+    filtered: Filtered
+    model: Model
+    scores: list[Output]  # A unit for each of `sets_of(filtered)`.
+
+    @classmethod
+    def of(cls, job: Job, filtered: Filtered, evaluated: Evaluated) -> "Challenger":
+        assert job.gate is not None
+        metric, scoring = METRICS[job.gate_metric], ScoringSettings.of(job)
+        return cls(
+            job.gate, metric, scoring, filtered, evaluated.model, evaluated.scores.model_scores
+        )
+
+    def _why_rows_not_new(self, runner: Runner, history: EarlierModel, version: int) -> str | None:
+        """Say if the champion was trained on held-out rows, and warn of other rows that it saw.
+
+        The held-out rows avoid the champion of the job's start, which another may have replaced.
+        """
+        settings, held_out = self.model.settings, self.filtered.held_out
+        seen = seen_by(history, runner)
+        if held_out and not unseen_by(seen, settings.task, held_out):
+            return "it was trained on rows that this job held out, so run the job again"
+        for eval_set in sets_of(self.filtered):
+            keys = (set_keys(part.rows, len(settings.languages)) for part in eval_set.parts)
+            if count := count_seen(pa.concat_tables(keys), seen.for_task(settings.task)):
+                message = "%d rows of %s trained version %d, which flatters it."
+                log.warning(message, count, eval_set.name, version)
+        return None
+
+    def judge(self, runner: Runner, champion: Champion, version: int) -> Decision:
+        alias, name, sets = self.gate.alias, self.metric.name, sets_of(self.filtered)
+        log.info("Scoring the %s, version %d, on this job's sets.", alias, version)
+        old, new = champion.model(self.model.vocabularies.code), self.model
+        problem = _why_cannot_score(old, new)
+        problem = problem or self._why_rows_not_new(runner, champion.history, version)
+        if not problem:
+            old_scores = score_sets(runner, self.scoring, sets, old)
+            problem = _why_incomparable(self.metric, old, new, [*old_scores, *self.scores])
+        if problem:
+            advice = "Or move the alias in MLflow."
+            reason = f"Version {version} cannot be compared: {problem}. {advice}"
+            return Decision(False, reason, alias, version)
+        changes = {
+            each.name: compare_sets(read_scored_set(before), read_scored_set(after), [name])[name]
+            for each, before, after in zip(sets, old_scores, self.scores, strict=True)
+        }
+        promoted, reason = _verdict(self.gate, self.metric, changes)
+        metrics = {f"{set_name}.{name}": change for set_name, change in changes.items()}
+        return Decision(promoted, f"Against version {version}, {reason}", alias, version, metrics)

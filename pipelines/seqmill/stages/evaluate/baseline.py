@@ -1,0 +1,55 @@
+"""The perplexity of a translator's references under an n-gram model of its training targets."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+from seqcore.counted.ngram.config import NgramConfig, NgramModelConfig
+from seqcore.inference.model_folder import WEIGHTS_FILE, ModelSettings
+from seqcore.metrics.sums import add_up
+from seqcore.metrics.table import metrics_of
+from seqmill.engine.runner import Runner, Step
+from seqmill.stages.clean import EvalSet
+from seqmill.stages.evaluate.batches import RowBatch, map_batches
+from seqmill.stages.evaluate.scoring import ROWS_TO_MEASURE
+from seqmill.stages.evaluate.set_scores import write_metrics
+from seqmill.stages.evaluate.slices import Model
+from seqmill.stages.ngram import estimate
+from seqmill.stages.ngram.stage import NgramCounts
+from seqmill.store import Output, UnitMetadata
+
+_SUMS = "sums.json"
+
+
+def measure(folder: Path, model: Model, rows: RowBatch) -> None:
+    (folder / _SUMS).write_text(json.dumps(model.open(use_gpu=False).measure(rows.raw_sides())))
+
+
+def score(folder: Path, slices: Sequence[Output]) -> UnitMetadata:
+    sums = add_up(json.loads((batch.path / _SUMS).read_bytes()) for batch in slices)
+    return write_metrics(folder, {"ngram_perplexity": metrics_of(sums)["perplexity"]})
+
+
+MEASURE = Step("evaluate.baseline", 1, measure)
+SCORE = Step("evaluate.baseline_score", 1, score)
+
+
+def run(
+    runner: Runner,
+    sets: Sequence[EvalSet],
+    translator: Model,
+    counts: NgramCounts,
+    config: NgramConfig,
+) -> list[Output]:
+    unit = estimate.run(runner, "evaluate", counts.partitions, translator.vocabularies, config)
+    settings = ModelSettings(
+        task="lm",
+        languages=translator.settings.languages[-1:],
+        clean=translator.settings.clean,
+        tokenizer=translator.settings.tokenizer,
+        model=NgramModelConfig(**asdict(config)),
+    )
+    model = Model(settings, translator.vocabularies, unit.file(WEIGHTS_FILE))
+    by_set = map_batches(runner, MEASURE, sets, ROWS_TO_MEASURE, {"model": model})
+    return runner.map(SCORE, [{"slices": batches} for batches in by_set])

@@ -1,0 +1,87 @@
+"""Scoring a model on valid and test sets, one batch of rows to a task (map)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from seqcore.inference.translator import Translator
+from seqcore.metrics.scoring import score_translator, signatures
+from seqcore.metrics.table import text_metrics
+from seqcore.metrics.translation import EvaluateConfig, Scorer
+from seqmill.base.json_values import JsonDict
+from seqmill.config.job import Job
+from seqmill.engine.runner import Runner, Step
+from seqmill.stages.clean import EvalSet
+from seqmill.stages.evaluate import set_scores
+from seqmill.stages.evaluate.batches import RowBatch, map_batches
+from seqmill.stages.evaluate.slices import Model
+from seqmill.store import Output, Unkeyed
+
+ROWS_TO_MEASURE, _ROWS_TO_TRANSLATE = 20_000, 500  # In one batch.
+# A map of attention can be read only if its sentence is short.
+_CHARACTERS_IN_A_MAP, _MOST_TOKENS_IN_A_MAP = 45, 60
+
+
+@dataclass(frozen=True)
+class ScoringSettings:
+    """How a job scores a model. The gate scores the champion by the same settings."""
+
+    scorer: Scorer | None  # For a translator's outputs.
+    config: EvaluateConfig
+    use_gpu: bool
+
+    @classmethod
+    def of(cls, job: Job) -> "ScoringSettings":
+        scorer = None
+        if job.task_spec.translates:
+            scorer = Scorer.for_model(job.languages[1], job.clean, job.evaluate.tokenizer)
+            scorer = replace(scorer, standard_metrics=tuple(m.name for m in text_metrics()))
+        return cls(scorer, job.evaluate, job.may_use_gpu)
+
+
+def measure(folder: Path, model: Model, rows: RowBatch, use_gpu: bool) -> None:
+    loaded, sides = model.open(use_gpu), rows.raw_sides()
+    total = None if loaded.is_measured_by_row else loaded.measure(sides)
+    set_scores.write_batch(folder, sides, loaded.measure_rows(sides), total)
+
+
+def _attention_map(translator: Translator, sources: Sequence[str]) -> JsonDict | None:
+    if not sources or not translator.has_attention:
+        return None
+    line = min(sources, key=lambda source: abs(len(source) - _CHARACTERS_IN_A_MAP))
+    alignment = translator.n_best([line], 1, attention=True)[0][0].alignment
+    if not alignment or max(alignment.weights.shape) > _MOST_TOKENS_IN_A_MAP:
+        return None
+    return alignment.to_json()
+
+
+def translate(
+    folder: Path,
+    model: Model,
+    rows: RowBatch,
+    scorer: Scorer,
+    config: EvaluateConfig,
+    use_gpu: bool,
+) -> None:
+    translator, sides = model.open(use_gpu), rows.raw_sides()
+    assert isinstance(translator, Translator)
+    scored = score_translator(translator, sides, scorer, config)
+    set_scores.write_batch(folder, sides, scored, attention=_attention_map(translator, sides[0]))
+
+
+MEASURE = Step("evaluate.measure", 2, measure)
+TRANSLATE = Step("evaluate.translate", 2, translate)
+
+
+def score_sets(
+    runner: Runner, settings: ScoringSettings, sets: Sequence[EvalSet], model: Model
+) -> list[Output]:
+    """Return a unit with the scores of each set."""
+    scorer, config, use_gpu = settings.scorer, settings.config, settings.use_gpu
+    arguments = {"model": model, "use_gpu": Unkeyed(use_gpu)}
+    if scorer is None:
+        by_set = map_batches(runner, MEASURE, sets, ROWS_TO_MEASURE, arguments, use_gpu)
+        return set_scores.run(runner, by_set, signatures={})
+    arguments |= {"scorer": scorer, "config": config}
+    by_set = map_batches(runner, TRANSLATE, sets, _ROWS_TO_TRANSLATE, arguments, use_gpu)
+    return set_scores.run(runner, by_set, signatures(scorer, config))
