@@ -108,7 +108,7 @@ def _train(store: Store, training: Training, group: WorkerGroup, send: Send) -> 
         validate=validate,
         log=lambda step, metrics: send((step, metrics)),
         save=checkpoints.save,
-        load_weights=checkpoints.recall,
+        load_weights=checkpoints.load_weights,
         lower_is_better=METRICS[config.best_by].lower_is_better,
     )
     objective = _objective(model, training, group)
