@@ -16,7 +16,7 @@ _HOW_SOURCES_ARE_FOUND = ("path", "member", "sha256", "subset", "split", "revisi
 
 @dataclass(frozen=True)
 class Recipe:
-    """It identifies the job's MLflow run, and is written into the model's folder."""
+    """The recipe identifies the job's MLflow run, and is written into the model's folder."""
 
     parts: JsonDict  # Settings stay dataclasses here, so that a key leaves out their defaults.
 
@@ -35,15 +35,15 @@ def _translation(source: Source, models: InputModels) -> JsonDict:
 def make_recipe(job: Job, corpus: Corpus, models: InputModels, code: JobCode) -> Recipe:
     sources = [
         {
-            "split": each.split,
-            **_without(each.source, _HOW_SOURCES_ARE_FOUND),
-            **_translation(each.source, models),
+            "split": scanned.split,
+            **_without(scanned.source, _HOW_SOURCES_ARE_FOUND),
+            **_translation(scanned.source, models),
             "files": [
                 {"sha256": scan.sha256, "bytes": scan.size, "lines": scan.lines}
-                for _, scan in each.files
+                for _, scan in scanned.files
             ],
         }
-        for each in corpus.sources
+        for scanned in corpus.sources
     ]
     train = job.resolved_train
     network_settings = {

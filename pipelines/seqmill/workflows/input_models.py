@@ -69,9 +69,8 @@ def _check_task(job: Job, settings: ModelSettings) -> None:
 def _inherit_settings(job: Job, settings: ModelSettings) -> Job:
     if job.model.from_:
         _check_task(job, settings)
-    if (
-        job.model.from_ and not job.task_spec.translates
-    ):  # A translator's encoder reads its first side.
+    # Other tasks take only a translator's encoder, and with it the tokenizer of its first side.
+    if job.model.from_ and not job.task_spec.translates:
         settings = replace(settings, tokenizer=replace(settings.tokenizer, shared=True))
     if not settings.tokenizer.shared and len(settings.languages) != len(job.languages):
         raise ConfigError(
