@@ -63,7 +63,7 @@ def _zipf(job: Job, results: Results, evaluation: Evaluation) -> JsonDict:
 def _evaluation_parts(job: Job, results: Results, evaluation: Evaluation) -> JsonDict:
     profile = json.loads((evaluation.profile.path / corpus_profile.PROFILE).read_bytes())
     summaries = (
-        json.loads((e.path / set_scores.SUMMARY).read_bytes()) for e in evaluation.measures[0]
+        json.loads((e.path / set_scores.SUMMARY).read_bytes()) for e in evaluation.model_scores
     )
     return {
         "sets": dict(zip(evaluation.sets, summaries, strict=True)),

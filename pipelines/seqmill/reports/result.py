@@ -58,7 +58,8 @@ class Result:
         if trained := results.get(Trained):
             self.training = dict(trained.unit.metadata)
         if evaluated := results.get(Evaluated):
-            self.metrics, self.signatures = evaluated.scores.metrics, evaluated.scores.signatures
+            self.metrics = dict(evaluated.scores.metrics)
+            self.signatures = evaluated.scores.signatures
             for name, counts in self.overlap.items():
                 self.metrics |= {f"{name}.{kind}": count for kind, count in counts.items()}
 

@@ -55,7 +55,7 @@ class RunReporter:
         run, evaluated = self.run, self.results.get(Evaluated)
         scores = evaluated.scores if evaluated else None
         run.log_metrics(self._best_step, self.result.metrics)
-        sets = dict(zip(scores.sets, scores.measures[0], strict=True)) if scores else {}
+        sets = dict(zip(scores.sets, scores.model_scores, strict=True)) if scores else {}
         for name, scored in sets.items():
             if OUTPUT in scored.files:
                 files = scored.path / OUTPUT, scored.path / SAMPLES

@@ -1,5 +1,1 @@
 """The stages and their steps. config/stages.py lists them, and flow.py runs them."""
-
-from seqmill.config.stages import TARGETS
-
-STAGES = TARGETS

@@ -147,7 +147,7 @@ CLEAN_EVAL = Step("clean.eval", 2, clean_eval_chunk)
 
 def _call(chunk: Chunk, settings: CleanSettings) -> dict[str, object]:
     return {
-        "pieces": chunk.pieces,
+        "pieces": chunk.raw_chunks,
         "layout": chunk.layout,
         "config": settings.config,
         "labels": settings.label_side,

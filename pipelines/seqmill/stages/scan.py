@@ -34,6 +34,8 @@ def scan_corpus(job: Job, runner: Runner) -> Corpus:
     sources += _scan_in_domain(job, runner) if job.data.in_domain else []
     if runner.journal:
         chunks = (chunk for source in sources for chunk in source.chunks)
-        runner.journal.claim(blob_name(blob.digest) for chunk in chunks for blob in chunk.pieces)
+        runner.journal.claim(
+            blob_name(blob.digest) for chunk in chunks for blob in chunk.raw_chunks
+        )
         runner.journal.note(has_read_sources=True)
     return Corpus(sources)

@@ -122,7 +122,9 @@ def translate_chunks(
     shared = {"models": tuple(models), "code": code, "search": search, "how": Unkeyed(unkeyed)}
     starts = [range(0, chunk.rows, _ROWS_PER_UNIT) for chunk in chunks]
     batches = [(chunk, at) for chunk, own in zip(chunks, starts, strict=True) for at in own]
-    calls = [shared | {"pieces": c.pieces, "layout": c.layout, "start": at} for c, at in batches]
+    calls = [
+        shared | {"pieces": c.raw_chunks, "layout": c.layout, "start": at} for c, at in batches
+    ]
     units = runner.map(TRANSLATE, calls, [chunk.origin() for chunk, _ in batches], use_gpu)
     if long_lines := sum(unit.metadata.get("long_lines", 0) for unit in units):
         log.warning("%d over-long line(s) are translated in parts.", long_lines)

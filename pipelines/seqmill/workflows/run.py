@@ -4,8 +4,6 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from types import SimpleNamespace
-from typing import Any
 
 from seqcore.text.filters.reasons import Reason
 from seqmill.cluster import Cluster, may_have_several_nodes
@@ -18,18 +16,13 @@ from seqmill.engine.user_code import keep_code
 from seqmill.reports.result import RegisteredModel, Result
 from seqmill.reports.run_reporter import RunReporter
 from seqmill.stages.clean import Cleaned
-from seqmill.stages.encode.stage import Encoded, final_masks
 from seqmill.stages.evaluate.scoring import ScoringSettings
 from seqmill.stages.evaluate.stage import Evaluated, sets_of
 from seqmill.stages.filter.results import Filtered
 from seqmill.stages.filter.row_counts import RowCounts
 from seqmill.stages.flow import Flow, stages_for
-from seqmill.stages.job_code import JobCode
-from seqmill.stages.recipe import make_recipe
 from seqmill.stages.register import Assembled
-from seqmill.stages.scan import Corpus
 from seqmill.stages.train.result import Trained
-from seqmill.stages.vocab.stage import Vocabularies
 from seqmill.store import INPUTS, StorePath, open_store
 from seqmill.store.journal import Journal, open_journal
 from seqmill.tracking import client as tracker
@@ -191,21 +184,3 @@ def _register(flow: Flow, reporter: RunReporter, result: Result) -> None:
     if job.gate:
         challenger = Challenger.of(job, flow.results[Trained].filtered, flow.results[Evaluated])
         result.gate = run_gate(reporter.run.client, version, challenger, flow.results[Champions])
-
-
-stages_of = stages_for
-
-
-@contextmanager
-def stored_data(job: Job, store: StorePath, until: str) -> Iterator[tuple[Job, Any]]:
-    with prepared_data(job, store, until) as flow:
-        results = flow.results
-        encoded = results.get(Encoded)
-        recipe = make_recipe(flow.job, results[Corpus], flow.models, results[JobCode])
-        data = SimpleNamespace(
-            filtered=final_masks(results),
-            vocabularies=results.get(Vocabularies),
-            encoded=encoded and encoded.shards,
-            recipe=lambda _: recipe.parts,
-        )
-        yield flow.job, data

@@ -14,7 +14,7 @@ from seqmill.base.json_values import JsonDict
 from seqmill.engine.tables import read_table, side_columns
 from seqmill.sources.chunks import Chunk
 from seqmill.sources.records import from_piece
-from seqmill.sources.rows import Columns, read_rows
+from seqmill.sources.rows import Columns
 from seqmill.stages.clean import Cleaned
 from seqmill.stages.filter.results import Filtered, KeptRows
 from seqmill.store import read_blob
@@ -40,7 +40,7 @@ def _rows_at(chunk: Chunk, side: int, line: int) -> tuple[np.ndarray, np.ndarray
         skipped = chunk.layout.lines_above_data if isinstance(chunk.layout, Columns) else 0
         rows = np.array([line - skipped] if 0 <= line - skipped < chunk.rows else [], int)
         return rows, rows + skipped
-    first, own = (from_piece(read_blob(chunk.pieces[each])) for each in (0, side))
+    first, own = (from_piece(read_blob(chunk.raw_chunks[each])) for each in (0, side))
     rows = np.flatnonzero((own["line"].to_numpy() <= line) & (line <= own["last_line"].to_numpy()))
     return rows, first["line"].to_numpy()[rows]
 
@@ -81,7 +81,7 @@ def _trace_set_rows(
     records = [{"fate": "kept", "split": name, "text": text} for name, text in kept]
     if records or not len(rows):
         return records
-    reasons = read_rows(list(map(read_blob, chunk.pieces)), chunk.layout).reasons[rows]
+    reasons = chunk.read_rows().reasons[rows]
     return [{"fate": "dropped", "reason": Reason(each or Reason.EMPTY).label} for each in reasons]
 
 

@@ -39,7 +39,7 @@ class FileTranslation:
         with runner.stage(_STAGE):
             sources = scan_sources(self.data, SIDES, journal.store, cluster)
             chunks = [chunk for each in sources for chunk in each.chunks]
-            blobs = (blob_name(chunk.pieces[0].digest) for chunk in chunks)
+            blobs = (blob_name(chunk.raw_chunks[0].digest) for chunk in chunks)
             journal.claim([*(f"{INPUTS}/{each.digest}" for each in folders), *blobs])
             journal.note(has_read_sources=True)
             by_chunk = translate.translate_chunks(runner, chunks, folders, None, self.search, True)

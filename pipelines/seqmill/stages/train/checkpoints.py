@@ -45,8 +45,6 @@ class Checkpoints:
     def load_weights(self, step: int) -> Tensors:
         return read_tensors(self._get(step).path, "weights")
 
-    recall = load_weights
-
     def save(self, checkpoint: Checkpoint) -> None:
         step = checkpoint.progress.step
         self._store.remove(self._group, _name_of(step))
