@@ -119,7 +119,7 @@ def test_the_client_reads_such_addresses_for_a_submitted_job(tmp_path, server):
 @pytest.mark.parametrize(
     "address", ["http://127.0.0.1:1/a?{0}", "{1}/gone?x={0} {0}", "ftp://host/a?{0}", "http://?{0}"]
 )
-def test_neither_an_error_nor_a_librarys_log_has_it(tmp_path, server, caplog, address):
+def test_neither_an_error_nor_a_librarys_log_shows_the_secret(tmp_path, server, caplog, address):
     caplog.set_level(logging.DEBUG)
     with pytest.raises(InputError) as refusal:
         Workspace(tmp_path).job(address.format(SECRET, server.url)).read()

@@ -71,7 +71,7 @@ def test_no_byte_of_a_cut_download_is_fetched_twice(server, setup):
 @pytest.mark.parametrize(
     "setup", [{"has_ranges": False}, {"has_etags": False}, {"headers": {"ETag": 'W/"1"'}}]
 )
-def test_where_it_cannot_be_resumed_it_is_read_again(server, setup):
+def test_a_download_that_cannot_be_resumed_is_read_again(server, setup):
     vars(server).update(setup, faults=[0.9, 0.5, 0.2])
     assert fetch(server) == TEXT
 

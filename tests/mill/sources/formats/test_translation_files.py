@@ -72,7 +72,9 @@ def test_an_xliff_1_unit_that_is_no_translation_is_dropped_and_counted(tmp_path,
         ("", "", segment(target='xml:lang="de"'), "other_language"),
     ],
 )
-def test_so_is_an_xliff_2_segment(tmp_path, file, own, body, fate):
+def test_an_xliff_2_segment_that_is_no_translation_is_dropped_and_counted(
+    tmp_path, file, own, body, fate
+):
     files = f"<file><unit>{segment()}</unit></file><file {file}><unit {own}>{body}</unit></file>"
     rows = read(tmp_path, "a.xlf", f'<xliff srcLang="en" trgLang="fr">{files}</xliff>')
     assert [row[0] for row in rows] == ["kept", fate]
@@ -106,7 +108,7 @@ def test_a_character_that_xml_forbids_loses_no_unit(tmp_path, written, meant, en
 
 @settings(max_examples=15)
 @given(st.integers(40, 200))
-def test_wherever_a_block_ends(tmp_path_factory, block_bytes):
+def test_forbidden_characters_are_mended_wherever_a_block_ends(tmp_path_factory, block_bytes):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(lines, "BLOCK_BYTES", block_bytes)
         rows = read(tmp_path_factory.mktemp("xml"), "a.tmx", f.tmx([("a&#xB;b", "c&#12;d")] * 5))
