@@ -20,14 +20,13 @@ from seqmill.cluster.placement import (
 )
 from seqmill.cluster.tasks import Call, run_tasks
 from seqmill.config.resources import Resources
+from seqmill.config.stages import STAGES
 
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
 _ONE_GPU = ResourceRequest(gpus=1)
-# In these stages, only the steps that run a network get the GPUs that the job asks for.
-_MIXED_STAGES = ("train", "evaluate")
 
 
 def _cannot_fit(request: ResourceRequest, stage: str) -> ConfigError:
@@ -207,7 +206,7 @@ class Cluster:
         for node in previous.keys() - self._addresses.keys():
             log.info("The node at %s has left. Any task that it had runs again.", previous[node])
         stated = getattr(self._resources, stage)
-        gpus = 0 if stage in _MIXED_STAGES and not use_gpu else stated.stated_gpus
+        gpus = 0 if STAGES[stage].has_cpu_steps and not use_gpu else stated.stated_gpus
         if gpus is None:
             gpus = int(use_gpu and self.has_gpus())
         request = ResourceRequest.of(stated, gpus)

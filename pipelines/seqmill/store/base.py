@@ -206,11 +206,6 @@ class Store(ABC):
             return None
         return document if checksum == digest_of(document) else None
 
-    remember, recall = write_note, read_note
-
-    def each(self, function: Callable[[A], B], items: Iterable[A]) -> Iterator[B]:
-        return self.map(function, items)
-
     @contextmanager
     def scratch(self) -> Iterator[Path]:
         """Yield an unused local path, and afterwards remove whatever is there."""

@@ -187,14 +187,6 @@ def stat(address: str) -> ObjectStat:
     return ObjectStat(reply["ContentLength"], reply["ETag"], age, reply.get("ContentEncoding", ""))
 
 
-def describe(address: str) -> tuple[ObjectStat]:
-    return (stat(address),)
-
-
-def content_encoding(address: str) -> str:
-    return str(_request("head_object", address).get("ContentEncoding", ""))
-
-
 def exists(address: str) -> bool:
     try:
         stat(address)

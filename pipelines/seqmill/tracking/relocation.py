@@ -7,14 +7,10 @@ that changes one. They are rewritten in the database, so that MLflow's own tools
 import logging
 import shutil
 import sqlite3
-import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
-
-import tomli_w
 
 log = logging.getLogger(__name__)
 
@@ -97,31 +93,3 @@ def relocate(connection: sqlite3.Connection, folder: Path, may_copy: bool) -> No
         connection.execute("BEGIN IMMEDIATE")
         for former in _former_roots(connection, root):
             _rebase(connection, former, root, may_copy)
-
-
-def job_after_move(
-    job: str, corpora: Iterable[str], source: str | None, tags: Mapping[str, str]
-) -> str:
-    """Return a version's job file, with its paths renamed if its corpora moved with the store.
-
-    `source` and `tags` are the version's, and `corpora` are the files that its job read.
-    """
-    if not source or _FIRST_ADDRESS_TAG not in tags:
-        return job
-    old, new = _path_of(tags[_FIRST_ADDRESS_TAG]), _path_of(source)
-    while old.name and old.name == new.name:
-        old, new = old.parent, new.parent
-
-    def renamed(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: renamed(each) for key, each in value.items()}
-        if isinstance(value, list):
-            return list(map(renamed, value))
-        is_inside = isinstance(value, str) and Path(value).is_relative_to(old)
-        return str(new / Path(value).relative_to(old)) if is_inside else value
-
-    # A member of an archive is named as if the archive were a folder.
-    moved = [Path(renamed(each)) for each in corpora if renamed(each) != each]
-    if moved and all(any(map(Path.is_file, [each, *each.parents])) for each in moved):
-        return tomli_w.dumps(renamed(tomllib.loads(job)))
-    return job

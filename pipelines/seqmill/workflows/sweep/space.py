@@ -11,7 +11,7 @@ from itertools import product
 from typing import Any
 
 from seqcore.base.errors import InputError
-from seqmill.config.job_file import TOML_ERRORS
+from seqmill.config.overrides import TOML_ERRORS
 
 MAX_TRIALS = 1000
 _NUMBER = r"[-+]?\d+(?:\.\d+)?(?:e[-+]?\d+)?"
