@@ -122,4 +122,4 @@ def test_the_requirements_hold_a_wheel_of_this_code_that_pip_installs(space):
     script = "import seqmill.cluster.code_package as p; print(p.__file__, p.code_digest())"
     printed = subprocess.check_output([sys.executable, "-c", script], cwd=target, text=True)
     code = seqmill.lineage("models:/test/1", store=space.store)["seqmill"]["code"]
-    assert printed.split() == [str(target / "seqmill/package.py"), code]
+    assert printed.split() == [str(target / "seqmill/cluster/code_package.py"), code]
