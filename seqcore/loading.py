@@ -1,9 +1,9 @@
 """Opening a model of any kind."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import cast
 
 from seqcore.inference.any_model import AnyModel
 from seqcore.inference.loaded_model import LoadedModel
@@ -18,13 +18,6 @@ from seqcore.inference.model_folder import (
 from seqcore.inference.ngram_model import NgramLanguageModel
 from seqcore.inference.text_processor import TextProcessor
 from seqcore.tasks import TASKS
-
-if TYPE_CHECKING:
-    from seqcore.inference.network import NetworkModel
-
-
-def network_class(task: str) -> Callable[..., "NetworkModel[Any]"]:
-    return TASKS[task].new_model
 
 
 def open_parts(

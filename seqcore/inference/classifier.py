@@ -10,16 +10,14 @@ from torch import Tensor
 from seqcore.base.errors import InputError
 from seqcore.inference.encoder_model import LoadedEncoder, Row, is_pair, label_losses
 from seqcore.inference.loaded_model import check_top
-from seqcore.inference.network import TOKENS_AT_ONCE, MakeObjective
+from seqcore.inference.network import TOKENS_AT_ONCE
 from seqcore.metrics.labels import label_sums
 from seqcore.metrics.sums import ScoredRow
 from seqcore.models.heads import LabelClassifier
 from seqcore.text.cleaning import clean_labels
 from seqcore.text.words import text_array
 from seqcore.tokenizers.special_tokens import BOS, EOS
-from seqcore.training.config import TrainConfig
 from seqcore.training.objectives.encoder_inputs import Examples
-from seqcore.training.objectives.labelling import LabellingObjective
 
 
 @dataclass(frozen=True)
@@ -108,6 +106,3 @@ class Classifier(LoadedEncoder[LabelClassifier]):
                     sums |= {"loss": loss, "examples": int(ids[row] > 0)}
                     measured[row] = ScoredRow(sums, predicted)
         return measured
-
-    def _task(self, config: TrainConfig) -> MakeObjective:
-        return LabellingObjective

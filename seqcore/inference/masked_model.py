@@ -13,17 +13,14 @@ from seqcore.base.ragged import Ragged
 from seqcore.inference.encoder_model import LoadedEncoder
 from seqcore.inference.language_model import DEFAULT_TOP, Prediction
 from seqcore.inference.loaded_model import check_top
-from seqcore.inference.network import MakeObjective
 from seqcore.metrics.sums import Sums, add_up
 from seqcore.models.heads import MaskedLm
 from seqcore.text.filters.config import Reason
 from seqcore.text.words import check_lines
 from seqcore.tokenizers.special_tokens import BLANK, PAD, SPECIAL_TOKENS
 from seqcore.tokenizers.subwords import WORD_START
-from seqcore.training.config import TrainConfig
 from seqcore.training.objectives.encoder_inputs import Examples
 from seqcore.training.objectives.masked_lm import (
-    MaskedLmObjective,
     cloze_examples,
     passages,
     with_other_sequels,
@@ -146,6 +143,3 @@ class MaskedModel(LoadedEncoder[MaskedLm]):
             return {}
         pairs = self._next_sentence_sums(rows, random) if self.settings.is_running_text else ()
         return add_up([*self._blank_sums(rows, random), *pairs])
-
-    def _task(self, config: TrainConfig) -> MakeObjective:
-        return MaskedLmObjective

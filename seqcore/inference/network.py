@@ -1,9 +1,8 @@
 """The base class of the models that run a torch network."""
 
-import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Generic, Self
+from typing import Generic
 
 import numpy as np
 import torch
@@ -12,26 +11,15 @@ from torch import Tensor
 
 from seqcore.base.ragged import Ragged
 from seqcore.inference.loaded_model import LoadedModel
-from seqcore.inference.model_folder import (
-    WEIGHTS_FILE,
-    ModelSettings,
-    loading,
-    read_processor,
-    read_settings,
-)
+from seqcore.inference.model_folder import ModelSettings
 from seqcore.inference.text_processor import TextProcessor
-from seqcore.models.building import build_model
 from seqcore.models.interfaces import VocabularyHead
 from seqcore.text.cleaning import clean
 from seqcore.text.words import line_array
-from seqcore.training.batching import Shard
-from seqcore.training.config import TrainConfig
-from seqcore.training.objectives.network import N, NetworkObjective
+from seqcore.training.objectives.network import N
 from seqcore.training.objectives.sampled_softmax import smoothed_counts
-from seqcore.training.worker_group import WorkerGroup
 
 TOKENS_AT_ONCE = 4096
-MakeObjective = Callable[..., NetworkObjective[Any, Any]]
 
 
 def best_device(use_gpu: bool = True) -> torch.device:
@@ -44,9 +32,8 @@ def target_log_probs(
     """Return each target's log-probability, in the targets' shape. hidden: (targets, width)."""
     size = max(logits_at_once // len(network.output_weight), 1)
     batches = zip(hidden.split(size), targets.reshape(-1, 1).split(size), strict=True)
-    return torch.cat([network.log_probs(h).gather(1, ids) for h, ids in batches]).view(
-        targets.shape
-    )
+    log_probs = [network.log_probs(states).gather(1, ids) for states, ids in batches]
+    return torch.cat(log_probs).view(targets.shape)
 
 
 class NetworkModel(LoadedModel, Generic[N]):
@@ -63,18 +50,6 @@ class NetworkModel(LoadedModel, Generic[N]):
             self.model.output_bias.data.copy_(torch.from_numpy(np.log(counts / counts.mean())))
         self.model.to(device).eval()
 
-    @classmethod
-    def load(cls, folder: str | os.PathLike[str], device: str | None = None) -> Self:
-        """Open a model folder, on a GPU if there is one and no device is named."""
-        path, where = Path(folder), torch.device(device) if device else best_device()
-        with loading(path):
-            settings = read_settings(path)
-            processor = read_processor(path, settings)
-            network = build_model(settings.network, processor.sizes, settings.task)
-            model = cls(settings, processor, where, network)
-            model.load_weights(path / WEIGHTS_FILE)
-        return model
-
     def load_weights(self, path: Path) -> None:
         self.model.load_state_dict(load_file(path))
 
@@ -88,14 +63,3 @@ class NetworkModel(LoadedModel, Generic[N]):
         text has gaps.
         """
         return sides
-
-    def prepared(self, sides: list[Ragged], reasons: np.ndarray) -> list[Ragged]:
-        return self.prepare_shard(sides, reasons)
-
-    def task(
-        self, shards: Sequence[Shard], config: TrainConfig, worker_group: WorkerGroup, seed: int
-    ) -> NetworkObjective[Any, Any]:
-        return self._task(config)(self.model, shards, config, worker_group, seed)
-
-    def _task(self, config: TrainConfig) -> MakeObjective:
-        raise NotImplementedError

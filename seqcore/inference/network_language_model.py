@@ -1,7 +1,6 @@
 """A language model that runs a network."""
 
 from collections.abc import Sequence
-from functools import partial
 
 import numpy as np
 import torch
@@ -9,7 +8,7 @@ import torch
 from seqcore.base.ragged import Ragged
 from seqcore.decoding.continuation import as_source
 from seqcore.inference.language_model import LanguageModel
-from seqcore.inference.network import TOKENS_AT_ONCE, MakeObjective, NetworkModel, target_log_probs
+from seqcore.inference.network import TOKENS_AT_ONCE, NetworkModel, target_log_probs
 from seqcore.metrics.sums import ScoredRow
 from seqcore.models.heads import CausalLm, CausalLmDecoder, LmState
 from seqcore.models.packing import to_device
@@ -18,8 +17,6 @@ from seqcore.text.filters.config import Reason
 from seqcore.text.words import text_array
 from seqcore.tokenizers.special_tokens import EOS, PAD
 from seqcore.training.batching import sorted_batches
-from seqcore.training.config import TrainConfig
-from seqcore.training.objectives.next_token import NextTokenObjective
 from seqcore.training.streams import with_blank_lines
 
 _STEPS_AT_ONCE, _MOST_ROWS, _LOGITS_AT_ONCE = 256, 128, 2**23
@@ -79,6 +76,3 @@ class NetworkLanguageModel(LanguageModel, NetworkModel[CausalLm]):  # type: igno
             return sides
         lines = reasons[np.isin(reasons, (Reason.KEPT, Reason.EMPTY))]
         return [with_blank_lines(sides[0], lines == Reason.KEPT)]
-
-    def _task(self, config: TrainConfig) -> MakeObjective:
-        return partial(NextTokenObjective, counts=self.tokenizer.vocabulary.counts)

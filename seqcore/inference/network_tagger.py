@@ -1,23 +1,19 @@
 """A tagger that runs a network."""
 
 from collections.abc import Sequence
-from functools import partial
 
 import numpy as np
 import torch
 
 from seqcore.base.ragged import Ragged
 from seqcore.inference.encoder_model import LoadedEncoder, label_losses
-from seqcore.inference.network import MakeObjective
 from seqcore.inference.tagger import Tagger, split_tags
 from seqcore.metrics.labels import tag_sums
 from seqcore.metrics.sums import ScoredRow
 from seqcore.models.heads import LabelClassifier
 from seqcore.text.cleaning import clean_each_word
 from seqcore.text.words import Words, line_array, text_array
-from seqcore.training.config import TrainConfig
 from seqcore.training.objectives.encoder_inputs import Examples
-from seqcore.training.objectives.labelling import LabellingObjective
 
 
 class NetworkTagger(LoadedEncoder[LabelClassifier], Tagger):
@@ -53,6 +49,3 @@ class NetworkTagger(LoadedEncoder[LabelClassifier], Tagger):
             sums = {"loss": loss, "examples": sum(tag in known for tag in gold_tags)}
             measured.append(ScoredRow(tag_sums([tags], [gold_tags]) | sums, " ".join(tags)))
         return measured
-
-    def _task(self, config: TrainConfig) -> MakeObjective:
-        return partial(LabellingObjective, is_tagging=True)

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -19,7 +19,7 @@ from seqcore.decoding.hypothesis import Hypothesis
 from seqcore.decoding.interface import Decoder
 from seqcore.decoding.search import search_rows
 from seqcore.inference.alignment import Alignment
-from seqcore.inference.network import TOKENS_AT_ONCE, MakeObjective, NetworkModel, target_log_probs
+from seqcore.inference.network import TOKENS_AT_ONCE, NetworkModel, target_log_probs
 from seqcore.inference.translator import NO_EXPORTS_IN_ENSEMBLES, Translator
 from seqcore.metrics.sums import ScoredRow, Sums
 from seqcore.models.interfaces import EncoderDecoder
@@ -27,8 +27,7 @@ from seqcore.models.packing import Packed, to_device
 from seqcore.text.placeholders import runs_on
 from seqcore.tokenizers.special_tokens import BOS, EOS, PAD, SPECIAL_TOKENS
 from seqcore.training.batching import sorted_batches
-from seqcore.training.config import TrainConfig
-from seqcore.training.objectives.translation import Pairs, TranslationObjective
+from seqcore.training.objectives.translation import Pairs
 
 _LOGITS_AT_ONCE = 1 << 22
 _LESS_MEMORY = "Use a narrower beam, smaller batches or shorter lines."
@@ -141,7 +140,3 @@ class NetworkTranslator(Translator, NetworkModel[EncoderDecoder]):
     def measure_rows(self, sides: Sequence[Sequence[str]]) -> list[ScoredRow]:
         sources, references = sides
         return list(map(ScoredRow, self.likelihoods(sources, references), self.translate(sources)))
-
-    def _task(self, config: TrainConfig) -> MakeObjective:
-        sides = self.processor.tokenizers if config.subword_dropout else ()
-        return partial(TranslationObjective, halves=[side.halves() for side in sides])

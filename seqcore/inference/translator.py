@@ -152,7 +152,7 @@ class Translator(LoadedModel):
         parts = [part for each in by_line for part in each]
         sources = self._encode([part.source for part in parts]).cut_to(self.settings.max_length)
         candidates = self._candidates(sources, search)
-        for row, part in enumerate(parts) if protect or terms else ():
+        for row, part in enumerate(parts if protect or terms else ()):
             required = list(part.masked.spans) if part.masked else []
             required += terms.targets(part.text) if terms else []
             if required and sources.lengths[row]:
@@ -161,7 +161,9 @@ class Translator(LoadedModel):
             candidates[row] = [(each, part.restore(text)) for each, text in candidates[row]]
         spans = list(pairwise(accumulate(map(len, by_line), initial=0)))
         results = [_join_parts(candidates[start:end], search) for start, end in spans]
-        for result, (start, end) in zip(results, spans, strict=True) if attention else ():
+        if not attention:
+            return results
+        for result, (start, end) in zip(results, spans, strict=True):
             if rows := [row for row in range(start, end) if sources.lengths[row]]:
                 outputs = [candidates[row][0][0].tokens for row in rows]
                 aligned = self._align(sources.take(np.array(rows)).to_lists(), outputs)

@@ -4,7 +4,7 @@ import difflib
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -13,13 +13,12 @@ import torch.nn.functional as F
 from seqcore.base.errors import InputError
 from seqcore.base.paths import write_whole
 from seqcore.inference.loaded_model import check_top
-from seqcore.inference.network import MakeObjective, NetworkModel
+from seqcore.inference.network import NetworkModel
 from seqcore.metrics.sums import Sums
 from seqcore.models.word2vec import Word2Vec
 from seqcore.text.words import text_array
 from seqcore.tokenizers.special_tokens import EOS, SPECIAL_TOKENS
-from seqcore.training.config import TrainConfig
-from seqcore.training.objectives.word_contexts import ContextBatch, WordContextObjective, in_batches
+from seqcore.training.objectives.word_contexts import ContextBatch, in_batches
 
 DEFAULT_NEIGHBOURS = 10
 _FIRST_WORD = len(SPECIAL_TOKENS)
@@ -109,6 +108,3 @@ class WordVectors(NetworkModel[Word2Vec]):
         batches = in_batches(drawn, np.arange(len(drawn[0])), self.device)
         loss = sum(self.model(each, _MEASURED_NEGATIVES).item() for each in batches)
         return {"loss": loss, "examples": self._contexts.examples(drawn[1])}
-
-    def _task(self, config: TrainConfig) -> MakeObjective:
-        return partial(WordContextObjective, counts=self.tokenizer.vocabulary.counts)

@@ -35,7 +35,3 @@ def build_with_head(
 
 def _network_class(name: str | None) -> Any:
     return resolve_name(f"{__package__}.{name}")
-
-
-def build_model(config: ModelConfig, sizes: VocabularySizes, task: str = "translate") -> Any:
-    return (build_word_vectors if task == "embed" else build_translator)(config, sizes)

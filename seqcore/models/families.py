@@ -38,13 +38,6 @@ class Family:
     def has_any(self, roles: tuple[NetworkRole, ...]) -> bool:
         return any(getattr(self, role) for role in roles)
 
-    @property
-    def tasks(self) -> list[str]:
-        encoder = self.one_way or self.two_way
-        needs = {"translate": self.translator, "lm": self.one_way, "mlm": self.two_way}
-        needs |= {"classify": encoder, "tag": encoder, "embed": self.vectors}
-        return [task for task, name in needs.items() if name]
-
 
 _ATTENTION_KEYS = ("layers", "dropout", "heads", "ff", "max_positions")
 _RECURRENT = Family(

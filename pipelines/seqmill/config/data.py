@@ -6,8 +6,6 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from seqcore.base.errors import ConfigError, require_at_least
-from seqcore.tasks.spec import LABEL as LABEL
-from seqcore.tasks.spec import TAGS as TAGS
 from seqcore.text.filters.config import FilterConfig
 from seqcore.tokenizers.config import as_tuple
 from seqmill.base.addresses import shown_path

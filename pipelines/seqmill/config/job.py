@@ -109,11 +109,6 @@ class Job:
         return (*self.languages, self.label_side) if self.label_side else self.languages
 
     @property
-    def flow(self) -> str:
-        """What decides the stages that it needs."""
-        return self.task if self.model.is_network else self.model.kind
-
-    @property
     def may_use_gpu(self) -> bool:
         return self.model.is_network and self.train.device != "cpu"
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import tomli_w
-from pydantic import TypeAdapter, ValidationError
+from pydantic import ValidationError
 
 from seqcore.base.errors import InputError
 from seqcore.models.config import PRESETS
@@ -23,8 +23,7 @@ from seqmill.base.json_values import JsonDict
 from seqmill.config.job import Job, WrittenJob
 from seqmill.config.key_errors import explain, find_line
 from seqmill.config.overrides import TOML_ERRORS, parse_overrides
-from seqmill.config.schema import job_keys as job_keys
-from seqmill.config.schema import job_schema as job_schema
+from seqmill.config.schema import job_adapter
 
 JobOrFile = Job | str | os.PathLike[str]
 
@@ -88,14 +87,15 @@ def _fill_defaults(document: JsonDict) -> None:
     common = document.get("filter", {})
     document["filter"] = _with_preset(common, FILTER_PRESETS)
     sources = _table(document, "data").get("train")
-    for source in sources if isinstance(sources, list) and isinstance(common, dict) else ():
-        if isinstance(source, dict) and isinstance(own := source.get("filter"), dict):
-            source["filter"] = _with_preset(common | own, FILTER_PRESETS)
+    if isinstance(sources, list) and isinstance(common, dict):
+        for source in sources:
+            if isinstance(source, dict) and isinstance(source.get("filter"), dict):
+                source["filter"] = _with_preset(common | source["filter"], FILTER_PRESETS)
 
 
 def _validated(document: Mapping[str, Any]) -> Job:
     as_json = json.dumps(document, default=str)
-    return TypeAdapter(Job).validate_json(as_json, strict=True, extra="forbid")
+    return job_adapter().validate_json(as_json, strict=True, extra="forbid")
 
 
 def load_job(

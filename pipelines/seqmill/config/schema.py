@@ -5,6 +5,7 @@ import re
 import tomllib
 import typing
 from collections.abc import Iterator
+from functools import cache
 from importlib.resources import files
 from typing import Any
 
@@ -14,6 +15,11 @@ from seqmill.base.json_values import JsonDict
 from seqmill.config.job import Job
 
 _MARKDOWN_LINK = re.compile(r"\[([^][]+)\]\([^)]+\)")
+
+
+@cache
+def job_adapter() -> TypeAdapter[Job]:
+    return TypeAdapter(Job)
 
 
 def _table_type(hint: Any) -> Any:
@@ -46,7 +52,7 @@ def _described_name(key: str, descriptions: dict[str, str]) -> str:
 
 def job_schema() -> JsonDict:
     """Return a JSON Schema for editors. It cannot hold the rules that tie keys together."""
-    schema, descriptions = TypeAdapter(Job).json_schema(), key_descriptions()
+    schema, descriptions = job_adapter().json_schema(), key_descriptions()
     tables, hints = {"": schema}, dict(job_keys())
     tables |= {k: schema["$defs"][t.__name__] for k, h in hints.items() if (t := _table_type(h))}
     for prefix, table in tables.items():

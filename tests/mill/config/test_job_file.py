@@ -5,6 +5,7 @@ import pytest
 
 from seqcore.base.errors import InputError
 from seqmill.config.job_file import job_text, load_job
+from workspace import Workspace
 
 ROOT = Path(__file__).parents[3]
 JOB = """\
@@ -124,9 +125,9 @@ def test_a_key_that_is_set_wins_over_any_preset(tmp_path):
     assert (rules.max_char_ratio, rules.max_repeats, rules.drop_markup) == (3, 9, True)
 
 
-def test_an_override_reaches_one_source_and_a_dict_is_merged(space):
+def test_an_override_reaches_one_source_and_a_dict_is_merged(tmp_path):
     data = {"train": [{"path": "a"}, {"path": "b"}]}
-    file = space.job("a", data=data, train={"batch_tokens": 99}).job_file
+    file = Workspace(tmp_path).job("a", data=data, train={"batch_tokens": 99}).job_file
     job = load_job(file, ["data.train[1].filter.min_words=3", "data.train[1].name=2024"])
     first, second = job.data.train
     assert (first.filter, second.filter.min_words, second.name) == (None, 3, "2024")

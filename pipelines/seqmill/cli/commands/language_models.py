@@ -5,7 +5,7 @@ from argparse import Namespace
 
 from seqcore.base.errors import InputError
 from seqcore.inference.language_model import LanguageModel
-from seqcore.metrics.likelihood import Likelihood
+from seqcore.metrics.likelihood import Likelihood, LineScores
 from seqmill.base.json_values import finite_or_none
 from seqmill.cli.model_input import checked_utf8, chosen, load, stdin_batches
 from seqmill.cli.printing import print_json
@@ -16,18 +16,23 @@ _SCORED_LINES_AT_ONCE = 100_000
 _SUMMARY = "perplexity", "perplexity_without_oov", "bits_per_character", "tokens", "oov", "log_prob"
 
 
+def _print_lines(scores: LineScores, as_json: bool) -> None:
+    columns = (each.tolist() for each in (scores.log_probs, scores.tokens, scores.oov))
+    for log_prob, tokens, oov in zip(*columns, strict=True):
+        if as_json:
+            print_json(finite_or_none({"log_prob": log_prob, "tokens": tokens, "oov": oov}))
+        else:
+            print(f"{log_prob:.4f}\t{tokens}\t{oov}")
+
+
 def score(options: Namespace) -> None:
     model, total = load(options.model, options), Likelihood()
     flags = chosen(options, "label", "separately") if isinstance(model, LanguageModel) else {}
     for _, lines in stdin_batches(_SCORED_LINES_AT_ONCE, may_wait=True):
         scores = model.score(lines, **flags)
         total += scores.total
-        columns = (each.tolist() for each in (scores.log_probs, scores.tokens, scores.oov))
-        for log_prob, tokens, oov in zip(*columns, strict=True) if options.each_line else ():
-            if options.json:
-                print_json(finite_or_none({"log_prob": log_prob, "tokens": tokens, "oov": oov}))
-            else:
-                print(f"{log_prob:.4f}\t{tokens}\t{oov}")
+        if options.each_line:
+            _print_lines(scores, options.json)
     if options.each_line:
         return
     if not total.tokens:
