@@ -4,7 +4,10 @@ import tomllib
 import pytest
 import tomli_w
 
+import families
+import seqcore
 import seqmill
+from seqcore.decoding.config import DecodeConfig
 from seqmill.config.schema import job_schema
 from workspace import Workspace
 
@@ -48,3 +51,10 @@ def test_every_absurd_number_is_refused_by_its_key(tmp_path, value):
         space.job_file.write_text(tomli_w.dumps(with_value(job, path, number)))
         with pytest.raises(seqmill.InputError, match=f"{name}|{number}"):
             seqmill.load_job(space.job_file)
+
+
+def test_a_stored_model_opens_with_a_number_that_a_job_may_not_have(tmp_path):
+    with pytest.raises(seqmill.InputError, match=r"decode\.beam is 20000"):
+        seqmill.load_job(Workspace(tmp_path).job("a.tsv").job_file, {"decode.beam": 20_000})
+    model = families.build("translate", "gru", decode=DecodeConfig(beam=20_000))
+    assert seqcore.load_model(families.save(model, tmp_path)).settings.decode.beam == 20_000
