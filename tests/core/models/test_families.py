@@ -71,7 +71,7 @@ def test_it_survives_a_save_and_a_load(trained, tmp_path):
     np.testing.assert_equal(outputs(loaded, LINES), outputs(trained, LINES))
 
 
-def whole(network, task, inputs):
+def teacher_forced(network, task, inputs):
     """Return the log-probabilities after each input token, (rows, time, vocabulary)."""
     if task == "translate":
         hidden = network(Packed.from_padded(SOURCE), Packed.from_padded(inputs))
@@ -85,11 +85,11 @@ def test_step_by_step_equals_the_whole_sequence(case):
     model, rows = families.build(*case), torch.arange(2)
     network = decoder = model.model
     if case[0] == "translate":
-        state, expected = network.start(SOURCE), whole(network, case[0], INPUTS)
+        state, expected = network.start(SOURCE), teacher_forced(network, case[0], INPUTS)
     else:
         decoder = CausalLmDecoder(network, PAD, is_running_text=False)
         state = decoder.start(SOURCE[:1, :0]).select(rows * 0)
-        expected = whole(network, case[0], INPUTS.masked_fill(INPUTS == BOS, EOS))
+        expected = teacher_forced(network, case[0], INPUTS.masked_fill(INPUTS == BOS, EOS))
     for position, selection in enumerate([[0, 1], [1, 0, 1], [2, 1, 0], [0, 1], [1, 0], [1]]):
         state, rows = state.select(torch.tensor(selection)), rows[selection]
         decoder.advance(state, INPUTS[rows, 1])  # A step that is thrown away leaves no trace.
@@ -104,7 +104,7 @@ def test_only_a_two_way_encoder_sees_the_future(case):
 
     def states(inputs):
         if case[0] in ("translate", "lm"):
-            return whole(network, case[0], inputs)
+            return teacher_forced(network, case[0], inputs)
         return network(Packed.from_padded(inputs), inputs.flatten() * 0).unflatten(0, inputs.shape)
 
     differs = ((states(INPUTS) - states(changed)).abs().amax(dim=(0, 2)) > 1e-6).tolist()
@@ -123,7 +123,7 @@ def test_a_gpus_rectangles_give_what_tight_packing_gives(case):
     torch.testing.assert_close(found[1:], found[:1] * 2)
 
 
-def busy(case, hooks=None, dropout=0.2, **settings):
+def stateful_trainer(case, hooks=None, dropout=0.2, **settings):
     """A run with all that could make one step depend on another."""
     task, kind, own = case
     is_running_text = task == "lm" or (task, kind) == ("mlm", "bert")
@@ -140,8 +140,8 @@ def test_a_resumed_run_ends_with_the_same_weights(case, tmp_path):
             checkpoint.save(tmp_path)
 
     unbroken, resumed = (
-        busy(case, Hooks(save=save), optimizer="muon").run(),
-        busy(case, optimizer="muon"),
+        stateful_trainer(case, Hooks(save=save), optimizer="muon").run(),
+        stateful_trainer(case, optimizer="muon"),
     )
     resumed.restore(Checkpoint.load(tmp_path))
     torch.testing.assert_close(resumed.run(), unbroken, atol=0, rtol=0)
@@ -150,7 +150,7 @@ def test_a_resumed_run_ends_with_the_same_weights(case, tmp_path):
 @pytest.mark.parametrize("case", cases())
 def test_splitting_an_update_changes_no_loss_and_bf16_little(case):
     runs = [
-        busy(case, dropout=0.0, steps=3, log_every=1, **settings)
+        stateful_trainer(case, dropout=0.0, steps=3, log_every=1, **settings)
         for settings in ({}, {"device_tokens": 1}, {"precision": "bf16"})
     ]
     for each in runs:

@@ -17,16 +17,18 @@ def test_singular_vectors_stay_and_singular_values_come_near_one(shape):
 def test_steps_match_torchs_muon_and_a_skipped_step_leaves_no_trace():
     torch.manual_seed(0)
     start = [torch.randn(shape) for shape in [(8, 24), (24, 8), (8, 24)]]
-    ours, theirs = ([each.clone().requires_grad_() for each in start] for _ in range(2))
+    ours, references = ([each.clone().requires_grad_() for each in start] for _ in range(2))
     muon = Muon(ours, 0.1, torch.float32)
-    peer = torch.optim.Muon(theirs, lr=0.1, weight_decay=0.1, adjust_lr_fn="match_rms_adamw")
+    peer = torch.optim.Muon(references, lr=0.1, weight_decay=0.1, adjust_lr_fn="match_rms_adamw")
     for _ in range(4):
-        for mine in ours:
-            mine.grad = torch.full_like(mine, torch.nan)
+        for matrix in ours:
+            matrix.grad = torch.full_like(matrix, torch.nan)
         muon.step(0.1, torch.tensor(False))
-        for mine, other in zip(ours, theirs, strict=True):
-            mine.grad = other.grad = torch.randn_like(mine)
+        for matrix, reference in zip(ours, references, strict=True):
+            matrix.grad = reference.grad = torch.randn_like(matrix)
         muon.step(0.1, torch.tensor(True))
         peer.step()
-    for mine, other, first in zip(ours, theirs, start, strict=True):
-        assert (mine - other).norm() < 0.02 * (other - first).norm()  # torch's works in bf16.
+    for matrix, reference, first in zip(ours, references, start, strict=True):
+        assert (matrix - reference).norm() < 0.02 * (
+            reference - first
+        ).norm()  # torch's Muon computes in bf16.

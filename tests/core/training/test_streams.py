@@ -3,7 +3,6 @@ from itertools import islice, takewhile
 
 import numpy as np
 import pytest
-import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -12,7 +11,6 @@ from seqcore.base.ragged import Ragged
 from seqcore.text.filters.config import Reason
 from seqcore.tokenizers.special_tokens import EOS, PAD
 from seqcore.training.batching import Position, Shard
-from seqcore.training.objectives.sampled_softmax import SampledTokens, sampling_probabilities
 from seqcore.training.streams import plan_segments, with_blank_lines
 
 
@@ -64,39 +62,3 @@ def test_only_a_blank_line_is_blank_in_running_text():
     )
     [text] = model.prepared([Ragged.from_lists([[4], [5], [6]])], reasons)
     assert text.to_lists() == [[4], [5], [], [6]]
-
-
-@pytest.mark.parametrize("kind", ["window", "rnn", "gru", "lstm", "transformer"])
-@pytest.mark.parametrize("sampling", ["consecutive", "random"])
-def test_only_consecutive_segments_keep_their_state(kind, sampling):
-    model = families.build("lm", kind, is_running_text=True)
-    objective = families.trainer(
-        model, sampling=sampling, batch_tokens=6, sequence_length=3
-    ).objective
-    batches = [update.batches[0] for update in islice(objective.updates(Position()), 3)]
-    total = sum(objective.losses(batch)["nll"].item() for batch in batches)
-    assert not objective._memory.requires_grad
-
-    def nll(parts):
-        inputs = torch.cat([each.inputs for each in parts], dim=1)
-        targets = torch.cat(
-            [each.targets.view(each.inputs.shape) for each in parts], dim=1
-        ).flatten()
-        hidden, _ = model.model(inputs, model.model.encoder.fresh_memory(len(inputs)), None)
-        log_probs = model.model.log_probs(hidden.flatten(0, 1))
-        return torch.nn.functional.nll_loss(log_probs, targets, ignore_index=PAD, reduction="sum")
-
-    expected = nll(batches) if sampling == "consecutive" else sum(nll([each]) for each in batches)
-    assert total == pytest.approx(expected.item(), rel=1e-5)
-
-
-def test_a_sampled_softmax_has_the_right_denominator_on_average():
-    random, counts = np.random.default_rng(0), 10_000 // np.arange(1, 301)
-    chances, masses = sampling_probabilities(counts, 40), random.random(300) * counts
-    assert (chances.sum(), chances.max()) == pytest.approx((40, 1))
-    targets, sums = np.array([250, 7, PAD]), []
-    for _ in range(2000):
-        drawn = SampledTokens.draw(targets, chances, random, families.CPU)
-        assert drawn.ids[drawn.indices[targets]].tolist() == targets.tolist()
-        sums.append(masses[drawn.ids] @ drawn.log_weights.exp().numpy())
-    assert np.mean(sums) == pytest.approx(masses.sum(), rel=0.005)

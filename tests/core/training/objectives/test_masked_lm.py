@@ -27,7 +27,7 @@ def test_a_pair_has_marks_and_segments_and_its_longer_text_is_cut_first():
     assert "".join(map(str, found.segments.astype(int))) == "0000011" + "000" + "0000111"
 
 
-def test_masks_and_sequels_come_in_berts_proportions():
+def test_masks_and_next_sentences_come_in_berts_proportions():
     numbers = np.arange(4, 4004)
     first, second = (Ragged.from_lists([[n] * 20 for n in numbers]) for _ in range(2))
     found = cloze_examples(
@@ -61,12 +61,12 @@ def test_berts_loss_is_the_mean_over_blanks_plus_the_mean_over_pairs():
     [batch] = update.batches
     inputs, is_pair = batch.inputs, batch.inputs.row_targets != PAD
     states = network(inputs.tokens, inputs.segments)
-    of_blanks = F.nll_loss(
+    mask_loss = F.nll_loss(
         network.log_probs(network.at_blanks(states[inputs.places])), inputs.targets
     )
     logits = network.next_sentence_logits(states, inputs.tokens)[is_pair]
-    of_pairs = F.cross_entropy(logits, (inputs.row_targets[is_pair] == DOES_NOT_FOLLOW).long())
+    pair_loss = F.cross_entropy(logits, (inputs.row_targets[is_pair] == DOES_NOT_FOLLOW).long())
     assert is_pair.sum() == 3
     torch.testing.assert_close(
-        objective.losses(batch)["loss"] / update.counts["loss"], of_blanks + of_pairs
+        objective.losses(batch)["loss"] / update.counts["loss"], mask_loss + pair_loss
     )

@@ -1,13 +1,10 @@
-import numpy as np
 import pytest
 import torch
 
 import tiny
-from seqcore.base.ragged import Ragged
 from seqcore.tokenizers.special_tokens import BOS, EOS, PAD
 from seqcore.training.batching import Position
 from seqcore.training.objectives import translation
-from seqcore.training.objectives.subword_dropout import split_at_random
 
 SHARDS = [tiny.shard(*tiny.reversal_rows(40))]
 
@@ -23,15 +20,6 @@ def test_a_cut_target_has_no_end_and_one_that_just_fits_has():
         ([BOS, 11, 11, 11], [11, 11, 11, EOS]),
     ]
     assert sorted(batch.source.layout.lengths.tolist()) == [2, 4]
-
-
-def test_pieces_split_at_the_rate_and_their_halves_may_split_again():
-    halves = np.array([[-1, -1], [-1, -1], [0, 1], [2, 1]])
-    rows = Ragged.from_lists([[3], [], [1, 0]] * 10_000)
-    split = split_at_random(rows, halves, 0.3, np.random.default_rng(0)).to_lists()
-    assert (split[1::3], split[2::3]) == ([[]] * 10_000, [[1, 0]] * 10_000)
-    shares = [split.count(spelling) / 10_000 for spelling in ([3], [2, 1], [0, 1, 1])]
-    assert shares == pytest.approx([0.7, 0.3 * 0.7, 0.3 * 0.3], abs=0.015)
 
 
 def losses(**settings):

@@ -1,0 +1,49 @@
+"""The warning that seqmill's C++ cannot be built, from commands that start their own Ray."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from workspace import TINY_MODEL, numbered_pairs
+
+
+@pytest.fixture
+def warnings_without_compiler(workspace, tmp_path):
+    """Return a function that runs a command with no g++ and an empty cache."""
+    programs = tmp_path / "programs"
+    programs.mkdir()
+    for name, path in {each.name: each for each in programs_on_path()}.items():
+        if name != "g++":
+            (programs / name).symlink_to(path)
+
+    def run(*arguments, **variables):
+        environment = {"PATH": str(programs), "XDG_CACHE_HOME": str(tmp_path / "cache")}
+        process = workspace.start(*arguments, environment=environment | variables)
+        _, err = process.communicate(timeout=240)
+        assert process.returncode == 0, err
+        return [line for line in err.splitlines() if "C++" in line]
+
+    workspace.write("a.tsv", numbered_pairs(60))
+    data = {"chunk_lines": 15, "holdout": 4}
+    workspace.job("a.tsv", data=data, **TINY_MODEL | {"tokenizer": {"kind": "word"}})
+    return run
+
+
+def programs_on_path():
+    return (each for folder in reversed(os.get_exec_path()) for each in Path(folder).glob("*"))
+
+
+def test_many_tasks_give_one_warning(warnings_without_compiler):
+    [warning] = warnings_without_compiler("run", "job.toml", "--until", "clean")
+    assert warning.startswith("warning: ")
+    assert "g++ is not on PATH. Install g++" in warning
+
+
+@pytest.mark.slow
+def test_training_and_a_sweep_warn_once_and_a_finished_job_not_at_all(warnings_without_compiler):
+    run, train = warnings_without_compiler, ["run", "job.toml", "--until", "train"]
+    assert run("run", "job.toml", "--until", "encode", SEQMILL_KERNELS="plain") == []
+    assert len(run(*train)) == 1
+    assert run(*train) == []
+    assert len(run("sweep", "job.toml", "--vary", "model.dropout=0.2,0.3")) == 1
