@@ -64,13 +64,6 @@ class CausalLm(VocabularyHead):
         hidden, memory = self(ids, past.memory, past.labels)
         return replace(past, memory=memory, hidden=hidden[:, -1])
 
-    @torch.no_grad()
-    def advance(self, state: LmState, tokens: Tensor) -> tuple[Tensor, LmState]:
-        # A search opens with <bos>, but the prefix has been read by then.
-        if not (tokens == BOS).all():
-            state = self.read(state, tokens[:, None])
-        return self.log_probs(state.hidden), state
-
 
 @dataclass(frozen=True)
 class CausalLmDecoder:

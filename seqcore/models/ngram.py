@@ -1,6 +1,5 @@
 """An n-gram model behind the decoder interface."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -30,15 +29,14 @@ class NgramDecoder:
     past: NgramState | None = None
 
     def start(self, source: Tensor) -> NgramState:
-        return self.read(self.past, source[0].tolist())
-
-    device = torch.device("cpu")
-
-    def read(self, state: NgramState | None, ids: Sequence[int]) -> NgramState:
-        order = len(self.model.layers)
-        if state is None or EOS in ids:
-            state, ids = NgramState(np.full((1, order), PAD)), [BOS] if state else [BOS, *ids]
-        return NgramState(np.array([[*state.tokens[0], *ids][-order:]]))
+        order, ids = len(self.model.layers), source[0].tolist()
+        if self.past is None:
+            history = [BOS, *ids]
+        elif EOS in ids:  # The line has ended, and a new one has no context.
+            history = [BOS]
+        else:
+            history = [*self.past.tokens[0], *ids]
+        return NgramState(np.array([([PAD] * order + history)[-order:]]))
 
     def advance(self, state: NgramState, tokens: Tensor) -> tuple[Tensor, NgramState]:
         if not (tokens == BOS).all():  # A search first feeds <bos>, which is no part of the text.

@@ -1,21 +1,19 @@
 """The warning that seqmill's C++ cannot be built, from commands that start their own Ray."""
 
-import os
-from pathlib import Path
+import shutil
 
 import pytest
 
-from workspace import TINY_MODEL, numbered_pairs
+from workspace import TINY_MODEL, Workspace, numbered_pairs
 
 
 @pytest.fixture
-def warnings_without_compiler(workspace, tmp_path):
+def warnings_without_compiler(tmp_path):
     """Return a function that runs a command with no g++ and an empty cache."""
-    programs = tmp_path / "programs"
+    workspace, programs = Workspace(tmp_path / "project"), tmp_path / "programs"
     programs.mkdir()
-    for name, path in {each.name: each for each in programs_on_path()}.items():
-        if name != "g++":
-            (programs / name).symlink_to(path)
+    for name in ("bash", "sh", "uname"):  # Ray and Python's own library start these.
+        (programs / name).symlink_to(shutil.which(name))
 
     def run(*arguments, **variables):
         environment = {"PATH": str(programs), "XDG_CACHE_HOME": str(tmp_path / "cache")}
@@ -28,10 +26,6 @@ def warnings_without_compiler(workspace, tmp_path):
     data = {"chunk_lines": 15, "holdout": 4}
     workspace.job("a.tsv", data=data, **TINY_MODEL | {"tokenizer": {"kind": "word"}})
     return run
-
-
-def programs_on_path():
-    return (each for folder in reversed(os.get_exec_path()) for each in Path(folder).glob("*"))
 
 
 def test_many_tasks_give_one_warning(warnings_without_compiler):
