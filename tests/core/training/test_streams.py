@@ -60,5 +60,5 @@ def test_only_a_blank_line_is_blank_in_running_text():
     reasons = np.array(
         [Reason[n] for n in ("KEPT", "HOLDOUT", "KEPT", "DUPLICATE", "EMPTY", "KEPT")]
     )
-    [text] = model.prepared([Ragged.from_lists([[4], [5], [6]])], reasons)
+    [text] = model.prepare_shard([Ragged.from_lists([[4], [5], [6]])], reasons)
     assert text.to_lists() == [[4], [5], [], [6]]
