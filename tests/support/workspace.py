@@ -20,8 +20,7 @@ from seqmill.cli.main import main
 from seqmill.cluster import Cluster
 from seqmill.config.job_file import load_job
 from seqmill.sources.chunks import scan_sources
-from seqmill.sources.rows import read_rows
-from seqmill.store import open_store, read_blob
+from seqmill.store import open_store
 
 TINY_MODEL = {
     "tokenizer": {"size": 600},
@@ -95,7 +94,7 @@ class Workspace:
         with Cluster() as unstarted:
             sources = scan_sources(job.data, job.sides, store, unstarted)
         for chunk in (chunk for each in sources for chunk in each.chunks):
-            raw = read_rows(list(map(read_blob, chunk.pieces)), chunk.layout)
+            raw = chunk.read_rows()
             sides = (map(oracle.clean, side.to_pylist()) for side in raw.sides)
             for line, reason, *texts in zip(raw.lines.tolist(), raw.reasons, *sides, strict=True):
                 fate = Reason(reason or (Reason.KEPT if all(texts) else Reason.EMPTY))

@@ -42,10 +42,6 @@ class Chunk:
     layout: Layout
 
     @property
-    def pieces(self) -> tuple[Stored, ...]:
-        return self.raw_chunks
-
-    @property
     def first_line(self) -> int:
         return self.first_lines[0]
 
