@@ -89,12 +89,14 @@ def test_scores_on_other_rows_or_by_other_rules_are_not_tested(translators):
     space, first, _ = translators
     space.write("other.tsv", "Zebras.\tZèbres.\n")
     rows = 'data.test=[{name="news (2024) é", path="other.tsv"}]'
-    other = space.run(rows, 'languages=["en", "zh"]', until="evaluate")
+    brief = "train.steps=2", "train.workers=1", "decode.beam=1"
+    other = space.run(rows, 'languages=["en", "zh"]', *brief, until="evaluate")
     found = compared(space, first, other)
     assert "news (2024) é has other rows" in " ".join(found["warnings"])
     assert "The BLEU signatures differ" in " ".join(found["warnings"])
     names = "valid.bleu", "news (2024) é.chrf", "valid.chrf"
-    assert [found["metrics"][name]["p_value"] for name in names] == [None, None, 1]
+    p_values = [found["metrics"][name]["p_value"] for name in names]
+    assert p_values == [None, None, pytest.approx(0, abs=0.001)]
 
 
 def test_what_is_no_finished_run_is_refused(counted):
