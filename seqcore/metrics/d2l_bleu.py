@@ -40,9 +40,5 @@ def _row_sums(texts: Translations) -> list[Sums]:
 
 
 D2L_BLEU = TextMetric(
-    name="d2l_bleu",
-    title="D2L BLEU",
-    value=ratio("d2l_bleu", "rows"),
-    row_sums=_row_sums,
-    number_format=".3f",
+    "d2l_bleu", "D2L BLEU", ratio("d2l_bleu", "rows"), row_sums=_row_sums, number_format=".3f"
 )

@@ -69,14 +69,9 @@ ACCURACY = Metric(
     number_format=".2%",
     progress_format="accuracy {:.2%}",
 )
-OOV_ACCURACY = Metric(
-    name="oov_accuracy", title="on unknown", value=ratio("right_oov", "oov"), number_format=".2%"
-)
+OOV_ACCURACY = Metric("oov_accuracy", "on unknown", ratio("right_oov", "oov"), number_format=".2%")
 NEXT_SENTENCE_ACCURACY = Metric(
-    name="next_sentence_accuracy",
-    title="next sentence",
-    value=ratio("right_pairs", "pairs"),
-    number_format=".2%",
+    "next_sentence_accuracy", "next sentence", ratio("right_pairs", "pairs"), number_format=".2%"
 )
-F1 = Metric(name="f1", title="macro F1", value=_macro_f1, number_format=".2%")
-SPAN_F1 = Metric(name="span_f1", title="span F1", value=_span_f1, number_format=".2%")
+F1 = Metric("f1", "macro F1", _macro_f1, number_format=".2%")
+SPAN_F1 = Metric("span_f1", "span F1", _span_f1, number_format=".2%")

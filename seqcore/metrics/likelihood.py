@@ -140,11 +140,7 @@ BITS_PER_CHARACTER = Metric(
     is_per_character=True,
 )
 OOV_RATE = Metric(
-    name="oov_rate",
-    title="unknown",
-    value=ratio("oov", "words"),
-    lower_is_better=True,
-    number_format=".2%",
+    "oov_rate", "unknown", ratio("oov", "words"), lower_is_better=True, number_format=".2%"
 )
 LOSS = Metric(
     name="loss",

@@ -1,7 +1,7 @@
 """What a metric is: its name, its direction, its formula, and when two of its values compare."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Literal
 
 from seqcore.metrics.sums import Sums
@@ -37,7 +37,7 @@ class ModelPair:
         return bool(self.scores) and all(each.get("oov_rate") == 0 for each in self.scores)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Metric:
     """A score of a set of rows, computed from statistics that are summed over the rows.
 
@@ -47,6 +47,7 @@ class Metric:
     name: str  # As in JSON, MLflow and job files.
     title: str  # As in tables and messages.
     value: Formula
+    _: KW_ONLY
     lower_is_better: bool = False
     number_format: str = ".2f"
     progress_format: str | None = None  # If given, the training log shows the metric so.

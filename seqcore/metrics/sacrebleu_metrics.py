@@ -5,8 +5,8 @@ counts, or a chrF or TER score from summed counts. Its own significance tests ma
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import replace
+from functools import cache
 from importlib.metadata import version
 from typing import TYPE_CHECKING
 
@@ -33,55 +33,39 @@ _SYLLABLE = regex.compile(
 )
 
 
-@dataclass(frozen=True)
-class _Adapter:
-    """Makes a `TextMetric` of one of sacreBLEU's metrics."""
+def _metric(
+    name: str,
+    title: str,
+    counts: int,
+    build: Callable[[Scorer], "Sacrebleu"],
+    prepare: Callable[[Translations], list[list[str]]] = lambda texts: texts.cleaned,
+    describe: Callable[[Scorer], str] = lambda scorer: "",
+) -> TextMetric:
+    """Wrap the sacreBLEU metric that `build` returns, which has `counts` statistics for a row.
 
-    name: str
-    counts: int  # How many statistics sacreBLEU has for a row.
-    build: Callable[[Scorer], "Sacrebleu"]
-    # Returns the outputs and then each reference, as sacreBLEU should get them.
-    prepare: Callable[[Translations], list[list[str]]] = lambda texts: texts.cleaned
-    # Returns what the signature must say about `prepare`.
-    describe: Callable[[Scorer], str] = lambda scorer: ""
+    `prepare` returns the outputs and then each reference, as sacreBLEU should get them. `describe`
+    returns what the signature must say about that.
+    """
+    keys = [f"{name}/{index}" for index in range(counts)]
+    formula = cache(lambda: build(Scorer("en")))  # Language and case matter only for counting.
 
-    @cached_property
-    def _keys(self) -> list[str]:
-        return [f"{self.name}/{index}" for index in range(self.counts)]
+    def row_sums(texts: Translations) -> list[Sums]:
+        outputs, *references = prepare(texts)
+        rows = build(texts.scorer)._extract_corpus_statistics(outputs, references)
+        return [dict(zip(keys, row, strict=True)) for row in rows]
 
-    @cached_property
-    def _formula(self) -> "Sacrebleu":
-        return self.build(Scorer("en"))  # Language and case play no part once rows are counted.
-
-    def _row_sums(self, texts: Translations) -> list[Sums]:
-        outputs, *references = self.prepare(texts)
-        rows = self.build(texts.scorer)._extract_corpus_statistics(outputs, references)
-        return [dict(zip(self._keys, counts, strict=True)) for counts in rows]
-
-    def _value(self, sums: Mapping[str, float]) -> float | None:
-        if self._keys[0] not in sums:
+    def value(sums: Mapping[str, float]) -> float | None:
+        if keys[0] not in sums:
             return None
-        return float(self._formula._compute_score_from_stats([sums[k] for k in self._keys]).score)
+        return float(formula()._compute_score_from_stats([sums[key] for key in keys]).score)
 
-    def _signature(self, scorer: Scorer, references: int) -> str:
-        """Return sacreBLEU's signature, followed by what is done to the text beforehand."""
-        metric = self.build(scorer)
+    def signature(scorer: Scorer, references: int) -> str:
+        metric = build(scorer)
         metric.num_refs = references
         unicode = "|unicode:NFC" if scorer.composes_accents else ""
-        return f"{metric.get_signature()}{self.describe(scorer)}{unicode}"
+        return f"{metric.get_signature()}{describe(scorer)}{unicode}"
 
-    def metric(
-        self, title: str, lower_is_better: bool = False, progress_format: str | None = None
-    ) -> TextMetric:
-        return TextMetric(
-            name=self.name,
-            title=title,
-            value=self._value,
-            row_sums=self._row_sums,
-            signature=self._signature,
-            lower_is_better=lower_is_better,
-            progress_format=progress_format,
-        )
+    return TextMetric(name, title, value, row_sums=row_sums, signature=signature)
 
 
 def _chrf(scorer: Scorer, word_order: int = 0) -> "Sacrebleu":
@@ -143,20 +127,18 @@ def _texts_for_ter(texts: Translations) -> list[list[str]]:
     return _syllables(texts)
 
 
-BLEU = _Adapter("bleu", 10, Scorer.bleu).metric("BLEU", progress_format="greedy BLEU {:.1f}")
-CHRF = _Adapter("chrf", 18, _chrf).metric("chrF")
-CHRF_PLUS_PLUS = _Adapter("chrf_plus_plus", 24, lambda scorer: _chrf(scorer, 2)).metric("chrF++")
-TER = _Adapter(
-    "ter",
-    2,
-    _ter,
-    prepare=_texts_for_ter,
-    describe=lambda scorer: "|split:syllables" if scorer.is_unspaced_alphabet else "",
-).metric("TER", lower_is_better=True)
-TOKENIZED_BLEU = _Adapter(
-    "tokenized_bleu",
-    10,
-    _multi_bleu,
-    prepare=_moses_tokens,
-    describe=lambda scorer: f"|sacremoses:{version('sacremoses')}",
-).metric("tokenized BLEU")
+def _describe_ter(scorer: Scorer) -> str:
+    return "|split:syllables" if scorer.is_unspaced_alphabet else ""
+
+
+def _describe_moses(_: Scorer) -> str:
+    return f"|sacremoses:{version('sacremoses')}"
+
+
+BLEU = replace(_metric("bleu", "BLEU", 10, Scorer.bleu), progress_format="greedy BLEU {:.1f}")
+CHRF = _metric("chrf", "chrF", 18, _chrf)
+CHRF_PLUS_PLUS = _metric("chrf_plus_plus", "chrF++", 24, lambda scorer: _chrf(scorer, 2))
+TER = replace(_metric("ter", "TER", 2, _ter, _texts_for_ter, _describe_ter), lower_is_better=True)
+TOKENIZED_BLEU = _metric(
+    "tokenized_bleu", "tokenized BLEU", 10, _multi_bleu, _moses_tokens, _describe_moses
+)

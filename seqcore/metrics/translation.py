@@ -3,16 +3,46 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from http.client import HTTPException
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal, get_args
 
-from seqcore.base.errors import ConfigError, require_at_least
-from seqcore.metrics.bleu_tokenizers import TOKENIZERS, BleuTokenizer, bleu_with, usual_tokenizer
+from seqcore.base.errors import ConfigError, InputError, require_at_least
 from seqcore.text.cleaning import CleanConfig, clean
+from seqcore.text.languages import script_codes
 from seqcore.text.scripts import SCRIPTS, is_unspaced, scripts_of
 from seqcore.text.words import text_array
 
 if TYPE_CHECKING:
     from sacrebleu.metrics import BLEU
+
+# sacreBLEU's tokenizers. Two need MeCab, and the last four a SentencePiece model that it downloads.
+BleuTokenizer = Literal[
+    "13a", "intl", "zh", "char", "none", "ja-mecab", "ko-mecab",
+    "spm", "flores101", "flores200", "spBLEU-1K",
+]  # fmt: skip
+TOKENIZERS: tuple[str, ...] = get_args(BleuTokenizer)
+
+
+def usual_tokenizer(language: str) -> str:
+    """Return the tokenizer that suits the language's script and needs no other package."""
+    if not is_unspaced(language):
+        return "13a"
+    return "zh" if script_codes(language)[0] in ("Hans", "Hant", "Hani") else "char"
+
+
+def _why_unusable(tokenizer: str, error: BaseException) -> str:
+    from sacrebleu.tokenizers.tokenizer_spm import SACREBLEU_DIR, SPM_MODELS
+
+    if tokenizer not in SPM_MODELS:
+        fix = f"pip install 'sacrebleu[{tokenizer[:2]}]'"
+        return f"BLEU's tokenizer {tokenizer} needs MeCab. Install it: {fix}"
+    url = SPM_MODELS[tokenizer]["url"]
+    path = Path(SACREBLEU_DIR, "models", url.rpartition("/")[2])
+    return (
+        f"BLEU's tokenizer {tokenizer} needs a model that could not be loaded ({error}). "
+        f"Download {url} as {path}, or choose another tokenizer."
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,7 +90,14 @@ class Scorer:
         return is_unspaced(self.language) and not self.has_han
 
     def bleu(self) -> "BLEU":
-        return bleu_with(self.tokenizer or usual_tokenizer(self.language), self.lowercase)
+        from sacrebleu.metrics import BLEU  # Slow to import, and job files do not need it.
+
+        tokenizer = self.tokenizer or usual_tokenizer(self.language)
+        try:
+            return BLEU(lowercase=self.lowercase, tokenize=tokenizer, force=True)
+        # sacreBLEU exits when a download fails with an SSL error.
+        except (RuntimeError, OSError, HTTPException, SystemExit) as error:
+            raise InputError(_why_unusable(tokenizer, error)) from error
 
     def require_usable(self) -> None:
         """Report a missing MeCab or SentencePiece model before any long work."""

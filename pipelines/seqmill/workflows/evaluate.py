@@ -9,14 +9,13 @@ import regex
 
 from seqcore.base.errors import InputError
 from seqcore.inference.translator import Translator
-from seqcore.metrics.bleu_tokenizers import usual_tokenizer
 from seqcore.metrics.error_analysis import by_length, faulty_lines
 from seqcore.metrics.sacrebleu_metrics import why_no_ter
 from seqcore.metrics.scoring import signatures, text_sums
 from seqcore.metrics.significance import RowSums, intervals
 from seqcore.metrics.sums import add_up
 from seqcore.metrics.table import metrics_of
-from seqcore.metrics.translation import EvaluateConfig, Scorer, Translations
+from seqcore.metrics.translation import EvaluateConfig, Scorer, Translations, usual_tokenizer
 from seqcore.text.scripts import ANY_UNSPACED
 from seqmill.base.json_values import JsonDict
 from seqmill.sources.whole_files import read_lines

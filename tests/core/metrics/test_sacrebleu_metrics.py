@@ -7,11 +7,10 @@ from hypothesis import strategies as st
 from sacrebleu.tokenizers import tokenizer_spm
 
 from seqcore.base.errors import InputError
-from seqcore.metrics.bleu_tokenizers import TOKENIZERS
 from seqcore.metrics.sacrebleu_metrics import moses_tokenize
 from seqcore.metrics.sums import add_up
 from seqcore.metrics.table import METRICS, metrics_of
-from seqcore.metrics.translation import EvaluateConfig, Scorer, Translations
+from seqcore.metrics.translation import TOKENIZERS, EvaluateConfig, Scorer, Translations
 from seqcore.text.cleaning import CleanConfig
 
 lines = st.lists(st.sampled_from(["a", "B", "cat.", "3,5", "é"]), max_size=9).map(" ".join)

@@ -11,8 +11,7 @@ from seqcore.metrics.sums import add_up
 from seqcore.metrics.table import metrics_of
 from seqmill.engine.runner import Runner, Step
 from seqmill.stages.clean import EvalSet
-from seqmill.stages.evaluate.batches import RowBatch, map_batches
-from seqmill.stages.evaluate.scoring import ROWS_TO_MEASURE
+from seqmill.stages.evaluate.scoring import ROWS_TO_MEASURE, RowBatch, map_batches
 from seqmill.stages.evaluate.set_scores import write_metrics
 from seqmill.stages.evaluate.slices import Model
 from seqmill.stages.ngram import estimate

@@ -1,21 +1,22 @@
 """Scoring a model on valid and test sets, one batch of rows to a task (map)."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from seqcore.inference.translator import Translator
-from seqcore.metrics.scoring import score_translator, signatures
+from seqcore.metrics.scoring import add_text_sums, signatures
 from seqcore.metrics.table import text_metrics
 from seqcore.metrics.translation import EvaluateConfig, Scorer
 from seqmill.base.json_values import JsonDict
 from seqmill.config.job import Job
-from seqmill.engine.runner import Runner, Step
+from seqmill.engine.runner import Arguments, Runner, Step
+from seqmill.engine.tables import read_table, side_columns
 from seqmill.stages.clean import EvalSet
 from seqmill.stages.evaluate import set_scores
-from seqmill.stages.evaluate.batches import RowBatch, map_batches
 from seqmill.stages.evaluate.slices import Model
-from seqmill.store import Output, Unkeyed
+from seqmill.store import Output, Stored, Unkeyed
 
 ROWS_TO_MEASURE, _ROWS_TO_TRANSLATE = 20_000, 500  # In one batch.
 # A map of attention can be read only if its sentence is short.
@@ -37,6 +38,39 @@ class ScoringSettings:
             scorer = Scorer.for_model(job.languages[1], job.clean, job.evaluate.tokenizer)
             scorer = replace(scorer, standard_metrics=tuple(m.name for m in text_metrics()))
         return cls(scorer, job.evaluate, job.may_use_gpu)
+
+
+@dataclass(frozen=True)
+class RowBatch:
+    """Part number `index` of a file that is cut into `of` equal parts."""
+
+    rows: Stored
+    index: int
+    of: int
+
+    def raw_sides(self) -> list[list[str]]:
+        table = read_table(self.rows.path)
+        start, end = (len(table) * edge // self.of for edge in (self.index, self.index + 1))
+        return [side.to_pylist() for side in side_columns(table[start:end], "raw")]
+
+
+def map_batches(
+    runner: Runner,
+    step: Step,
+    sets: Sequence[EvalSet],
+    batch_rows: int,
+    arguments: Arguments,
+    use_gpu: bool = False,
+) -> list[list[Output]]:
+    """Call the step with each batch as its argument `rows`, and return the units of each set."""
+    by_set: list[list[RowBatch]] = [[] for _ in sets]
+    for batches, eval_set in zip(by_set, sets, strict=True):
+        for part in eval_set.parts:
+            count = math.ceil(part.about_rows / batch_rows)
+            batches += [RowBatch(part.rows, index, count) for index in range(count)]
+    calls = [{**arguments, "rows": batch} for batches in by_set for batch in batches]
+    units = iter(runner.map(step, calls, use_gpu=use_gpu))
+    return [[next(units) for _ in batches] for batches in by_set]
 
 
 def measure(folder: Path, model: Model, rows: RowBatch, use_gpu: bool) -> None:
@@ -65,7 +99,7 @@ def translate(
 ) -> None:
     translator, sides = model.open(use_gpu), rows.raw_sides()
     assert isinstance(translator, Translator)
-    scored = score_translator(translator, sides, scorer, config)
+    scored = add_text_sums(translator.measure_rows(sides), sides[1], scorer, config)
     set_scores.write_batch(folder, sides, scored, attention=_attention_map(translator, sides[0]))
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from seqcore.inference.network import NetworkModel
-from seqcore.metrics.scoring import Sides, score_translator
+from seqcore.metrics.scoring import add_text_sums
 from seqcore.metrics.sums import Sums, add_up
 from seqcore.metrics.table import metrics_of
 from seqcore.metrics.translation import EvaluateConfig, Scorer
@@ -16,6 +16,8 @@ from seqcore.tasks import TASKS
 from seqcore.training.worker_group import WorkerGroup
 from seqmill.engine.tables import read_table, side_columns
 from seqmill.stages.train.spec import Metrics, Training
+
+Sides = Sequence[Sequence[str]]
 
 _BATCH_ROWS = 256  # Batches do not depend on the number of workers, so neither do the scores.
 
@@ -43,7 +45,8 @@ def validator(
     scorer.require_usable()
 
     def translate(batch: Sides) -> Sums:
-        return add_up(row.sums for row in score_translator(model, batch, scorer, EvaluateConfig()))
+        rows = add_text_sums(model.measure_rows(batch), batch[1], scorer, EvaluateConfig())
+        return add_up(row.sums for row in rows)
 
     # Search is slow, so each worker gets an equal share of the rows, as one batch.
     shares = [slice(rank, None, group.size) for rank in range(group.size)]
