@@ -145,19 +145,17 @@ CLEAN = Step("clean", 2, clean_chunk)
 CLEAN_EVAL = Step("clean.eval", 2, clean_eval_chunk)
 
 
-def _call(chunk: Chunk, settings: CleanSettings) -> dict[str, object]:
-    return {
-        "pieces": chunk.raw_chunks,
-        "layout": chunk.layout,
-        "config": settings.config,
-        "labels": settings.label_side,
-    }
-
-
 def _clean_chunks(
-    runner: Runner, step: Step, chunks: Sequence[Chunk], settings: CleanSettings
+    runner: Runner,
+    step: Step,
+    chunks: Sequence[Chunk],
+    settings: CleanSettings,
+    translated: Translated | None = None,
 ) -> list[Output]:
-    calls = [_call(chunk, settings) for chunk in chunks]
+    shared: dict[str, object] = {"config": settings.config, "labels": settings.label_side}
+    calls = [shared | {"pieces": chunk.raw_chunks, "layout": chunk.layout} for chunk in chunks]
+    for index, other_side in translated.other_sides.items() if translated else ():
+        calls[index]["other_side"] = other_side
     return runner.map(step, calls, [chunk.origin() for chunk in chunks])
 
 
@@ -201,10 +199,7 @@ def run(
     sets = _eval_sets(runner, corpus, settings)
     samples = [chunk for source in corpus.of_split("in_domain") for chunk in source.chunks]
     in_domain = _clean_chunks(runner, CLEAN, samples, replace(settings, label_side=None))
-    calls = [_call(chunk, settings) for chunk in chunks]
-    for index, other_side in translated.other_sides.items() if translated else ():
-        calls[index]["other_side"] = other_side
-    shards = runner.map(CLEAN, calls, [chunk.origin() for chunk in chunks])
+    shards = _clean_chunks(runner, CLEAN, chunks, settings, translated)
     return Cleaned(corpus.sources, chunks, shards, sets, in_domain)
 
 
