@@ -24,7 +24,7 @@ def _bert_rate(dim: int, is_fine_tuning: bool) -> float:
 
 @dataclass(frozen=True, kw_only=True)
 class Family:
-    one_way: str | None = None  # A `OneWayEncoder`.
+    one_way: str | None = None  # A `CausalEncoder`.
     two_way: str | None = None  # An `Encoder` whose every token sees the whole row.
     translator: str | None = None  # An `EncoderDecoder`.
     vectors: str | None = None  # A `Word2Vec`.

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
@@ -17,7 +16,6 @@ if TYPE_CHECKING:
     from seqcore.inference.model_folder import ModelSettings
     from seqcore.inference.network_language_model import NetworkLanguageModel
     from seqcore.inference.text_processor import TextProcessor
-    from seqcore.models.config import ModelConfig
     from seqcore.tasks.spec import MakeObjective
     from seqcore.tokenizers.config import TokenizerConfig
     from seqcore.training.config import TrainConfig
@@ -40,15 +38,6 @@ class LmTask(TaskSpec["LanguageModel"]):
     def check(self, train: TrainConfig, tokenizer: TokenizerConfig) -> None:
         if train.negatives and train.label_smoothing:
             raise ConfigError("train.label_smoothing", "cannot be used with train.negatives")
-
-    def network_config(self, config: ModelConfig) -> ModelConfig:
-        if config.bidirectional:
-            raise ConfigError(
-                "bidirectional",
-                'is true, which does not suit task = "lm". Leave it out. Task "lm" reads one way, '
-                'and "mlm" both.',
-            )
-        return replace(config, bidirectional=False).resolved()
 
     def reads_running_text(self, train: TrainConfig) -> bool:
         return train.sampling != "rows"

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from seqcore.base.errors import ConfigError
 from seqcore.tasks.spec import ENCODER_DEFAULTS, TaskSpec
 
 if TYPE_CHECKING:
@@ -13,7 +12,6 @@ if TYPE_CHECKING:
     from seqcore.inference.masked_model import MaskedModel
     from seqcore.inference.model_folder import ModelSettings
     from seqcore.inference.text_processor import TextProcessor
-    from seqcore.models.config import ModelConfig
     from seqcore.tasks.spec import MakeObjective
     from seqcore.training.config import TrainConfig
 
@@ -30,15 +28,6 @@ class MlmTask(TaskSpec["MaskedModel"]):
     min_length = 2
     best_by = gate_by = ("perplexity", "accuracy")
     scores_own_tokens = True
-
-    def network_config(self, config: ModelConfig) -> ModelConfig:
-        if config.bidirectional is False:
-            raise ConfigError(
-                "bidirectional",
-                'is false, which does not suit task = "mlm". Leave it out. Task "lm" reads one '
-                'way, and "mlm" both.',
-            )
-        return config.resolved()
 
     def reads_running_text(self, train: TrainConfig) -> bool:
         return bool(train.next_sentence)

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, TypeVar
 
@@ -109,6 +110,8 @@ class TaskSpec(ABC, Generic[M]):
 
     def network_config(self, config: ModelConfig) -> ModelConfig:
         """Return the network's settings with its input and its direction of reading settled."""
+        if self.networks == ("one_way",):
+            config = replace(config, bidirectional=False)
         return config.resolved()
 
     def reads_running_text(self, train: TrainConfig) -> bool:

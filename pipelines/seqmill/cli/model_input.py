@@ -81,6 +81,6 @@ def chosen(options: Namespace, *names: str) -> dict[str, Any]:
 
 
 def input_lines(options: Namespace) -> Iterable[tuple[range, list[str]]]:
-    return (
-        stdin_batches() if options.text is None else [(range(1, 2), [checked_utf8(options.text)])]
-    )
+    if options.text is None:
+        return stdin_batches()
+    return [(range(1, 2), [checked_utf8(options.text)])]

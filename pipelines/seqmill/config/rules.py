@@ -73,6 +73,12 @@ def check_family(task: str, model: ModelTable, train: TrainConfig, max_length: i
         fix = f'for task = "{task}", use {either(spec.kinds)}'
         raise ConfigError("model.kind", f'is "{kind}", which is {what}; {fix}')
     if model.is_network:
+        if (spec.networks, model.bidirectional) in ((("one_way",), True), (("two_way",), False)):
+            raise ConfigError(
+                "model.bidirectional",
+                f'is {str(model.bidirectional).lower()}, which does not suit task = "{task}". '
+                'Leave it out. Task "lm" reads one way, and "mlm" both.',
+            )
         try:
             spec.network_config(model)
         except ConfigError as error:
