@@ -19,13 +19,13 @@ def encoded(files: Sequence[Path], vocabulary: int) -> list[Ragged]:
     """Lowercase line-aligned files, and encode them with one BPE vocabulary."""
     # Imported here, since a bare GPU machine may lack what these need.
     from seqcore.text.cleaning import CleanConfig, clean
-    from seqcore.text.words import text_array
-    from seqcore.tokenizers.config import Splitting, TokenizerConfig
+    from seqcore.text.columns import text_array
+    from seqcore.tokenizers.config import SplitterConfig, TokenizerConfig
     from seqcore.tokenizers.learning import count_tokens, learn_tokenizer
     from seqcore.tokenizers.vocabulary import sum_counts
 
     sides = [clean(text_array(read_lines(file)), CleanConfig(lowercase=True)) for file in files]
-    counts = sum_counts([count_tokens(side, Splitting()) for side in sides])
+    counts = sum_counts([count_tokens(side, SplitterConfig()) for side in sides])
     tokenizer = learn_tokenizer(TokenizerConfig(size=vocabulary), lambda: [counts])
     return [tokenizer.encode(side) for side in sides]
 

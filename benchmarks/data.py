@@ -17,7 +17,7 @@ import sentencepiece
 from benchmarks.corpus import read_lines
 from benchmarks.processes import Measurement, measure_peer, measure_seqmill
 from seqcore.base.ragged import Ragged
-from seqcore.text.words import text_array
+from seqcore.text.columns import text_array
 from seqmill import load_job
 from seqmill.stages.encode.stage import Encoded, final_masks, read_ids
 from seqmill.stages.vocab.stage import Vocabularies

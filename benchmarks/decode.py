@@ -12,7 +12,7 @@ from benchmarks.corpus import read_lines
 from benchmarks.trial import ToolRun, Trial, compare, write_rows
 from seqcore.inference.model_folder import WEIGHTS_FILE, read_processor, read_settings
 from seqcore.text.cleaning import clean
-from seqcore.text.words import text_array
+from seqcore.text.columns import text_array
 
 
 def main() -> None:

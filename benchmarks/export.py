@@ -19,7 +19,7 @@ from benchmarks.corpus import read_lines
 from seqcore.inference.ctranslate2 import token_names
 from seqcore.metrics.translation import Scorer
 from seqcore.text.cleaning import clean
-from seqcore.text.words import text_array
+from seqcore.text.columns import text_array
 
 
 def _seconds(work: Callable[[], object]) -> float:

@@ -10,10 +10,11 @@ import numpy as np
 
 from benchmarks.corpus import read_lines
 from seqcore.text.cleaning import CleanConfig, clean
-from seqcore.text.filters.config import FILTER_PRESETS, FilterConfig, Reason, count_reasons, mark
-from seqcore.text.filters.measures import bare_hashes
+from seqcore.text.columns import Words, text_array
+from seqcore.text.filters.config import FILTER_PRESETS, FilterConfig
+from seqcore.text.filters.reasons import Reason, count_reasons, mark_dropped
+from seqcore.text.filters.row_measures import letter_hashes
 from seqcore.text.filters.rules import RuleInput, apply_rules
-from seqcore.text.words import Words, text_array
 
 _WEB = FilterConfig(**FILTER_PRESETS["web"])
 # The variants of English are copies, and NTREX's Burmese is in Zawgyi, not in standard Unicode.
@@ -31,28 +32,28 @@ def _cleaned(texts: Sequence[Sequence[str]]) -> list[Words]:
     return [clean(text_array(each), CleanConfig()) for each in texts]
 
 
-def fates(texts: Sequence[Sequence[str]], languages: Sequence[str]) -> np.ndarray:
+def drop_reasons(texts: Sequence[Sequence[str]], languages: Sequence[str]) -> np.ndarray:
     """Return each row's reason under the preset, near-duplicates included."""
     sides, reasons = _cleaned(texts), np.zeros(len(texts[0]), np.uint8)
     apply_rules(RuleInput(sides, languages), _WEB, reasons)
-    hashes = np.concatenate(list(map(bare_hashes, sides)))
+    hashes = np.concatenate(list(map(letter_hashes, sides)))
     is_repeat = np.ones(len(reasons), bool)
     is_repeat[np.unique(hashes, axis=1, return_index=True)[1]] = False
-    mark(reasons, is_repeat, Reason.NEAR_DUPLICATE)
+    mark_dropped(reasons, is_repeat, Reason.NEAR_DUPLICATE)
     return reasons
 
 
 def _print_shares(path: Path) -> None:
     table = read_ntrex(path)
     by_language = {
-        c: fates([table["eng"], table[c]], ("eng", c)) for c in table if c not in LEFT_OUT
+        c: drop_reasons([table["eng"], table[c]], ("eng", c)) for c in table if c not in LEFT_OUT
     }
     shares = {code: np.mean(reasons == Reason.KEPT) for code, reasons in by_language.items()}
     for code in sorted(shares, key=shares.__getitem__, reverse=True):
         print(f"{code:10}{shares[code]:7.1%}  {count_reasons(by_language[code])}")
     enough = sum(each >= 0.95 for each in shares.values())
     print(f"{enough} of {len(shares)} languages keep 95%. Mean: {np.mean([*shares.values()]):.1%}.")
-    french = fates([table["eng"], table["fra"]], ("en", "de"))
+    french = drop_reasons([table["eng"], table["fra"]], ("en", "de"))
     print(f"French under de: {np.mean(french != Reason.KEPT):.1%} dropped.")
 
 

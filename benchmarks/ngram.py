@@ -21,7 +21,7 @@ from seqcore.base.ragged import Ragged, offsets_of
 from seqcore.inference.ngram_model import NgramLanguageModel
 from seqcore.loading import load_model
 from seqcore.text.cleaning import CleanConfig, clean
-from seqcore.text.words import Words, text_array
+from seqcore.text.columns import Words, text_array
 
 _JOB = """
 name = "b"

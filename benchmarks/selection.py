@@ -10,7 +10,7 @@ from pathlib import Path
 import seqmill
 from benchmarks.corpus import read_lines
 from seqcore.text.cleaning import CleanConfig, clean
-from seqcore.text.words import text_array
+from seqcore.text.columns import text_array
 from seqmill.stages.encode.stage import final_masks
 from seqmill.workflows.run import prepared_data
 

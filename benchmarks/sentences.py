@@ -8,7 +8,7 @@ import sacrebleu
 
 from benchmarks.corpus import read_lines
 from seqcore.loading import load_model
-from seqcore.text.sentences import SentenceSplitter
+from seqcore.text.sentence_splitting import SentenceSplitter
 
 
 def in_paragraphs(lines: list[str], size: int) -> list[str]:

@@ -11,9 +11,10 @@ import numpy as np
 from benchmarks.corpus import read_lines
 from benchmarks.processes import measure_peer
 from seqcore.text.cleaning import CleanConfig, clean
-from seqcore.text.filters.config import FILTER_PRESETS, FilterConfig, Reason
+from seqcore.text.columns import text_array
+from seqcore.text.filters.config import FILTER_PRESETS, FilterConfig
+from seqcore.text.filters.reasons import Reason
 from seqcore.text.filters.rules import RuleInput, apply_rules
-from seqcore.text.words import text_array
 
 _SCRIPTS = {"de": "Latin", "fr": "Latin", "es": "Latin", "bg": "Cyrillic"}
 _LABEL_COLUMN = {"v3": 7, "v6": 5, "v7": 5}

@@ -21,7 +21,7 @@ from seqcore.tasks import TASKS
 from seqcore.tokenizers.special_tokens import SPECIAL_TOKENS
 from seqcore.training.batching import Shard
 from seqcore.training.config import TrainConfig
-from seqcore.training.loop import Hooks, Trainer
+from seqcore.training.loop import Trainer, TrainerCallbacks
 from seqcore.training.objectives.word_contexts import WordContextObjective
 from seqcore.training.worker_group import WorkerGroup
 
@@ -45,7 +45,7 @@ def _seqmill(rows: list[list[str]], objective: Any, epochs: int) -> tuple[float,
         model, shards, config, worker_group, 1, [0] * first + list(counts)
     )
     trainer, started = (
-        Trainer(model, training, config, worker_group, 1, Hooks()),
+        Trainer(model, training, config, worker_group, 1, TrainerCallbacks()),
         time.perf_counter(),
     )
     trainer.run()

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from seqcore.base.importing import on_first_use
+from seqcore.base.importing import lazy_exports
 
 if TYPE_CHECKING:
     from seqcore.base.errors import InputError, SeqmillError
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from seqcore.inference.word_vectors import WordVectors
     from seqcore.loading import load_model
 else:
-    __getattr__, __dir__ = on_first_use(
+    __getattr__, __dir__ = lazy_exports(
         __name__,
         {
             "seqcore.base.errors": ["InputError", "SeqmillError"],

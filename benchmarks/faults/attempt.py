@@ -13,7 +13,7 @@ from threading import Event
 import psutil
 
 from benchmarks.faults.plan import PROCESS_TITLES, Fault
-from seqmill.cluster.training import MOST_RESTARTS
+from seqmill.cluster.training import MAX_RESTARTS
 
 _DATA_GROUPS = ("clean", "filter", "vocab", "encode", "ngram")
 _POLL_SECONDS = 0.02
@@ -133,7 +133,7 @@ class Attempt:
         if status is None:
             yield f"A run hung in {self.stage()}."
             self.kill()
-        elif status and not self.was_hit and self._workers_struck <= MOST_RESTARTS:
+        elif status and not self.was_hit and self._workers_struck <= MAX_RESTARTS:
             yield f"A run ended with status {status}: {self._log.read_text()[-1500:]}"
         self._ended_at = time.monotonic()
 

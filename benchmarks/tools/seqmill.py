@@ -16,7 +16,7 @@ from seqcore.models.config import ModelConfig, VocabularySizes
 from seqcore.models.interfaces import EncoderDecoder
 from seqcore.training.batching import Shard
 from seqcore.training.config import TrainConfig
-from seqcore.training.loop import Hooks, Trainer
+from seqcore.training.loop import Trainer, TrainerCallbacks
 from seqcore.training.objectives.translation import TranslationObjective
 from seqcore.training.worker_group import WorkerGroup
 
@@ -41,7 +41,7 @@ def train(trial: Trial) -> TrialResult:
     objective = TranslationObjective(
         model, [Shard(len(sides[0]), lambda: sides)], config, worker_group, seed=1
     )
-    trainer = Trainer(model, objective, config, worker_group, 1, Hooks())
+    trainer = Trainer(model, objective, config, worker_group, 1, TrainerCallbacks())
     trainer.run()
     history = trainer.progress.history
     rates = [each["train.tokens_per_second"] for step, each in history if step > trial.warm_steps]

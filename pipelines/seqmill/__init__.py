@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from seqcore.base.importing import on_first_use
+from seqcore.base.importing import lazy_exports
 
 if TYPE_CHECKING:
     from seqcore.base.errors import InputError, SeqmillError
@@ -17,9 +17,9 @@ if TYPE_CHECKING:
     from seqmill.workflows.models import export_model, load_model
     from seqmill.workflows.run import plan, run
     from seqmill.workflows.show import show
-    from seqmill.workflows.submit.sending import job_status, submit
+    from seqmill.workflows.submit.client import job_status, submit
 else:
-    __getattr__, __dir__ = on_first_use(
+    __getattr__, __dir__ = lazy_exports(
         __name__,
         {
             "seqcore.base.errors": ["InputError", "SeqmillError"],
@@ -33,7 +33,7 @@ else:
             "seqmill.workflows.models": ["export_model", "load_model"],
             "seqmill.workflows.run": ["plan", "run"],
             "seqmill.reports.result": ["Result"],
-            "seqmill.workflows.submit.sending": ["job_status", "submit"],
+            "seqmill.workflows.submit.client": ["job_status", "submit"],
             "seqmill.workflows.show": ["show"],
         },
     )

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from seqcore.base.hashing import scramble
+from seqcore.base.hashing import splitmix64
 
 # With this many bits for each key, about one answer in three million is a false positive.
 _BITS_PER_KEY, _MAX_PROBES = 32, 16
@@ -33,7 +33,7 @@ class BloomFilter:
     def _bit_positions(self, keys: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yield, for each probe, the byte that each key falls in and its bit there."""
         for _ in range(self.probes):
-            keys = scramble(keys)
+            keys = splitmix64(keys)
             byte = (keys >> np.uint64(3)) % np.uint64(self.size)
             yield byte.astype(np.intp), np.uint8(1) << (keys.astype(np.uint8) & 7)
 

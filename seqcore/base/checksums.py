@@ -24,12 +24,12 @@ def _matches(name: str, pattern: str) -> bool:
     return PurePosixPath(f"/{name}").match(f"/{pattern}")
 
 
-def seal(folder: Path) -> None:
+def write_checksums(folder: Path) -> None:
     lines = (f"{file_digest(folder / name)}  {name}\n" for name in sorted(_names(folder, ["**/*"])))
     (folder / CHECKSUMS_FILE).write_text("".join(lines), encoding="utf-8")
 
 
-def verify(folder: Path, patterns: Sequence[str]) -> list[Path]:
+def verify_checksums(folder: Path, patterns: Sequence[str]) -> list[Path]:
     """Return the files that match the patterns, after checking that none is new, gone or changed.
 
     Files that match no pattern are not read.

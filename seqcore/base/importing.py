@@ -49,7 +49,7 @@ def import_extra(extra: str) -> ModuleType:
         ) from None
 
 
-def on_first_use(
+def lazy_exports(
     package: str, names_by_module: Mapping[str, Sequence[str]]
 ) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
     """Return a package's `__getattr__` and `__dir__`, which import each name on first use."""

@@ -25,7 +25,7 @@ def keep_freed_memory() -> None:
 
 
 @contextmanager
-def memory_advice(device: "torch.device", advice: str) -> Iterator[None]:
+def explain_out_of_memory(device: "torch.device", advice: str) -> Iterator[None]:
     # Counted models import this module, and must not load torch.
     from torch import OutOfMemoryError
 

@@ -11,7 +11,7 @@ from seqcore.base.compression import COMPRESSORS
 from seqcore.base.errors import InputError
 
 
-def with_home(path: str | os.PathLike[str]) -> Path:
+def expand_home(path: str | os.PathLike[str]) -> Path:
     """Expand ~. Unlike `Path.expanduser`, this keeps "~data" as it is if data is not a user."""
     return Path(os.path.expanduser(path))  # noqa: PTH111
 
@@ -20,10 +20,10 @@ def local_target(path: str | os.PathLike[str]) -> Path:
     """Return the path of an output. A URL is refused, as it would create a folder named "s3:"."""
     if "://" in os.fspath(path):
         raise InputError("An export is written on this machine. Name a local path, and copy that.")
-    return with_home(path)
+    return expand_home(path)
 
 
-def write_whole(path: str | os.PathLike[str], blocks: Iterable[Any], overwrite: bool) -> None:
+def write_atomically(path: str | os.PathLike[str], blocks: Iterable[Any], overwrite: bool) -> None:
     """Write the file completely or not at all, compressed according to its suffix."""
     if (target := local_target(path)).is_dir():
         raise InputError(f"{target} is a folder. Name a file.")

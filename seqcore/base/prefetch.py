@@ -11,7 +11,7 @@ T = TypeVar("T")
 THREADS = min(os.cpu_count() or 1, 8)  # NumPy's and Arrow's kernels release the GIL.
 
 
-def in_order(calls: Iterable[Callable[[], T]], threads: int = THREADS) -> Iterator[T]:
+def run_prefetched(calls: Iterable[Callable[[], T]], threads: int = THREADS) -> Iterator[T]:
     """Yield the calls' results in order. At most `threads` + 1 are held in memory at once."""
     with ThreadPoolExecutor(threads) as pool:
         ahead: deque[Future[T]] = deque()

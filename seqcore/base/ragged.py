@@ -53,7 +53,7 @@ class Ragged:
         index += np.arange(len(index))
         return Ragged(self.values[index], offsets)
 
-    def in_runs(self, size: int) -> Iterator["Ragged"]:
+    def in_batches_of(self, size: int) -> Iterator["Ragged"]:
         """Yield the rows in order, in batches of about `size` values. There is always one batch."""
         cuts = np.searchsorted(self.offsets, np.arange(size, len(self.values), size)).tolist()
         for start, end in pairwise([0, *sorted({*cuts, len(self)})]):
@@ -90,7 +90,7 @@ class Ragged:
         values = np.delete(self.values, self.offsets[:-1][lengths > 0])
         return Ragged(values, offsets_of(np.maximum(lengths - 1, 0)))
 
-    def cut_to(self, length: int | np.ndarray) -> "Ragged":
+    def truncated(self, length: int | np.ndarray) -> "Ragged":
         """Keep the first `length` values of each row."""
         if (self.lengths <= length).all():
             return self
@@ -98,13 +98,13 @@ class Ragged:
         kept = self.values[self.positions() < np.repeat(lengths, self.lengths)]
         return Ragged(kept, offsets_of(lengths))
 
-    def in_parts(self, length: int) -> tuple["Ragged", np.ndarray]:
+    def split_long_rows(self, length: int) -> tuple["Ragged", np.ndarray]:
         """Split rows into parts of at most `length`. Return those, and each row's first part."""
         starts = np.flatnonzero(self.positions() % length == 0)
         parts = Ragged(self.values, np.append(starts, len(self.values)))
         return parts, offsets_of(-(-self.lengths // length))
 
-    def followed_by(self, other: "Ragged") -> "Ragged":
+    def append_rows(self, other: "Ragged") -> "Ragged":
         """Return each row with the same row of `other` appended."""
         order = np.arange(2 * len(self)).reshape(2, -1).T.ravel()
         both = Ragged.concatenate([self, other]).take(order)

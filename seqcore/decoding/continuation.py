@@ -10,7 +10,7 @@ from seqcore.base.errors import ConfigError
 from seqcore.decoding.beam import beam_search
 from seqcore.decoding.greedy import greedy_search
 from seqcore.decoding.interface import Decoder, S
-from seqcore.decoding.sampling import Sampler, Sampling
+from seqcore.decoding.sampling import Sampler, SamplingConfig
 
 
 def as_source(ids: Sequence[int], device: torch.device | str) -> Tensor:
@@ -31,7 +31,7 @@ def generate_tokens(
 ) -> list[int]:
     """Return the tokens that follow source (1, time), without the <eos>.
 
-    `sampling` has the `Sampling` fields that the user gave. If it is empty, nothing is random.
+    `sampling` has the `SamplingConfig` fields that the user set. With none, nothing is random.
     """
     for key, value in (("max_tokens", max_tokens), ("beam", beam)):
         if value < 1:
@@ -39,7 +39,7 @@ def generate_tokens(
     if sampling and beam > 1:
         raise ConfigError("beam", f"cannot be used with {min(sampling)}, which samples")
     limits = source.new_tensor([max_tokens])
-    sampler = Sampler(Sampling(**sampling), first_step) if sampling else None
+    sampler = Sampler(SamplingConfig(**sampling), first_step) if sampling else None
     hypotheses = greedy_search(decoder, source, limits, banned, may_be_empty, sampler)
     if beam > 1:  # Normalising by length would reward a model for repeating itself.
         hypotheses += beam_search(

@@ -11,7 +11,7 @@ from seqcore.base.errors import ConfigError, require_at_least, require_positive
 
 
 @dataclass(frozen=True, kw_only=True)
-class Sampling:
+class SamplingConfig:
     temperature: float = 1.0
     top_k: int | None = None
     top_p: float = 1.0
@@ -27,7 +27,7 @@ class Sampling:
 class Sampler:
     """Draws each row's next token from log-probabilities (rows, vocabulary)."""
 
-    def __init__(self, config: Sampling, step: int = 0) -> None:
+    def __init__(self, config: SamplingConfig, step: int = 0) -> None:
         """Start at `step`. Each step has its own seed, so a resumed text comes out the same."""
         self._config, self._steps = config, count(step)
 

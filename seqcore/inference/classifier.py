@@ -15,9 +15,9 @@ from seqcore.metrics.labels import label_sums
 from seqcore.metrics.sums import ScoredRow
 from seqcore.models.heads import LabelClassifier
 from seqcore.text.cleaning import clean_labels
-from seqcore.text.words import text_array
+from seqcore.text.columns import text_array
 from seqcore.tokenizers.special_tokens import BOS, EOS
-from seqcore.training.objectives.encoder_inputs import Examples
+from seqcore.training.objectives.encoder_inputs import EncoderExamples
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ class Classifier(LoadedEncoder[LabelClassifier]):
             yield np.array([row]), (total / lengths.sum())[None].log_softmax(1)
 
     def _logits(
-        self, examples: Examples, chosen: np.ndarray
+        self, examples: EncoderExamples, chosen: np.ndarray
     ) -> Iterator[tuple[np.ndarray, Tensor]]:
         for batch in examples.batches(chosen, TOKENS_AT_ONCE, self.device):
             yield batch.rows, self.model.logits(batch.tokens, batch.segments, None).cpu()

@@ -14,9 +14,9 @@ from seqcore.base.errors import InputError
 from seqcore.base.ragged import Ragged, offsets_of
 from seqcore.inference.network import TOKENS_AT_ONCE, NetworkModel
 from seqcore.models.heads import EncoderModel
-from seqcore.text.words import check_lines
+from seqcore.text.columns import check_lines
 from seqcore.tokenizers.special_tokens import PAD
-from seqcore.training.objectives.encoder_inputs import EncoderBatch, Examples
+from seqcore.training.objectives.encoder_inputs import EncoderBatch, EncoderExamples
 
 R = TypeVar("R", bound=EncoderModel)
 Row = str | tuple[str, str]
@@ -65,10 +65,10 @@ class Features:
 
 
 class LoadedEncoder(NetworkModel[R]):
-    def _batches(self, examples: Examples) -> Iterator[EncoderBatch]:
+    def _batches(self, examples: EncoderExamples) -> Iterator[EncoderBatch]:
         return examples.batches(np.arange(len(examples.ids)), TOKENS_AT_ONCE, self.device)
 
-    def _examples(self, rows: Sequence[Row]) -> tuple[Examples, np.ndarray]:
+    def _examples(self, rows: Sequence[Row]) -> tuple[EncoderExamples, np.ndarray]:
         """Return the rows as examples, and each example's row. A long row makes several."""
         if isinstance(rows, str):
             check_lines(rows)
@@ -77,7 +77,7 @@ class LoadedEncoder(NetworkModel[R]):
             raise InputError("Each row must be a text, or a pair of texts.")
         first, second = (self._encode([pair[side] for pair in pairs]) for side in (0, 1))
         texts, part_rows = _in_parts(first, second, self.settings.max_length)
-        return Examples.of(texts, self.settings.max_length), part_rows
+        return EncoderExamples.of(texts, self.settings.max_length), part_rows
 
     @torch.inference_mode()
     def features(self, rows: Sequence[Row]) -> list[Features]:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from seqcore.counted.hmm.chain import Chain
+from seqcore.counted.hmm.inference import HmmInference
 from seqcore.counted.hmm.model import Hmm
 from seqcore.inference.model_folder import ModelSettings
 from seqcore.inference.tagger import Tagger, split_tags
@@ -16,7 +16,7 @@ from seqcore.metrics.labels import tag_sums
 from seqcore.metrics.likelihood import LineScores
 from seqcore.metrics.sums import ScoredRow
 from seqcore.text.cleaning import CleanConfig, clean_each_word
-from seqcore.text.words import Words, line_array, text_array
+from seqcore.text.columns import Words, line_array, text_array
 from seqcore.tokenizers.special_tokens import UNK
 from seqcore.tokenizers.tokenizer import Tokenizer
 from seqcore.tokenizers.vocabulary import Vocabulary
@@ -43,14 +43,14 @@ class HmmTagger(Tagger):
 
     def predict(self, lines: Sequence[str]) -> list[list[str]]:
         words, _, emissions = self._read(lines)
-        states = Chain(self.model.transitions).best_states(words.rows, emissions)
+        states = HmmInference(self.model.transitions).viterbi(words.rows, emissions)
         tags: list[list[str]] = Words(states, text_array(self.model.tags)).to_lists().to_pylist()
         return tags
 
     def score(self, lines: Sequence[str]) -> LineScores:
         """Score the words, summed over all the ways to tag them."""
         words, ids, emissions = self._read(lines)
-        probabilities = Chain(self.model.transitions).probabilities(words.rows, emissions)
+        probabilities = HmmInference(self.model.transitions).probabilities(words.rows, emissions)
         word_ids = words.rows.with_values(ids[words.rows.values])
         return LineScores.of(word_ids, np.log(probabilities), words)
 

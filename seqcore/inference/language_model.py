@@ -16,7 +16,7 @@ from seqcore.inference.loaded_model import LoadedModel, check_top
 from seqcore.metrics.likelihood import LineScores
 from seqcore.metrics.sums import ScoredRow
 from seqcore.text.cleaning import CleanConfig, clean
-from seqcore.text.words import Words, line_array, text_array
+from seqcore.text.columns import Words, line_array, text_array
 from seqcore.tokenizers.special_tokens import BOS, EOS, PAD
 from seqcore.tokenizers.tokenizer import Tokenizer
 
@@ -135,7 +135,7 @@ class LanguageModel(LoadedModel):
         top, predictions = min(top, len(tokens)), []
         for ids in self._ids(self._prefixes(lines)):
             chances = self._next_probabilities(ids, label_id)
-            chances[[PAD, BOS, *self.tokenizer.never_written]] = 0
+            chances[[PAD, BOS, *self.tokenizer.banned_ids]] = 0
             best = np.flatnonzero((chances >= np.partition(chances, -top)[-top]) & (chances > 0))
             ranking = best[np.argsort(-chances[best], kind="stable")[:top]].tolist()
             predictions.append([Prediction(tokens[i], float(chances[i])) for i in ranking])
@@ -188,7 +188,7 @@ class LanguageModel(LoadedModel):
             beam=beam,
             sampling=sampling,
             first_step=state.written,
-            banned=tokenizer.never_written,
+            banned=tokenizer.banned_ids,
             may_be_empty=bool(line),
         )
         line += [tokenizer.vocabulary.tokens[each] for each in new_ids]

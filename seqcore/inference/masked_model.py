@@ -15,15 +15,15 @@ from seqcore.inference.language_model import DEFAULT_TOP, Prediction
 from seqcore.inference.loaded_model import check_top
 from seqcore.metrics.sums import Sums, add_up
 from seqcore.models.heads import MaskedLm
-from seqcore.text.filters.config import Reason
-from seqcore.text.words import check_lines
+from seqcore.text.columns import check_lines
+from seqcore.text.filters.reasons import Reason
 from seqcore.tokenizers.special_tokens import BLANK, PAD, SPECIAL_TOKENS
 from seqcore.tokenizers.subwords import WORD_START
-from seqcore.training.objectives.encoder_inputs import Examples
+from seqcore.training.objectives.encoder_inputs import EncoderExamples
 from seqcore.training.objectives.masked_lm import (
-    cloze_examples,
-    passages,
-    with_other_sequels,
+    masked_examples,
+    split_passages,
+    swap_next_sentences,
 )
 from seqcore.training.streams import with_blank_lines
 
@@ -80,13 +80,13 @@ class MaskedModel(LoadedEncoder[MaskedLm]):
         check_top(top)
         check_lines(lines)
         limit, tokens = self.settings.max_length, self.tokenizer.vocabulary.tokens
-        ids, _ = self._with_blanks(lines).in_parts(limit)
+        ids, _ = self._with_blanks(lines).split_long_rows(limit)
         is_blank, first = ids.values == BLANK, len(SPECIAL_TOKENS)
         candidates = {}
         numbers = ids.with_values(np.where(is_blank, is_blank.cumsum(), PAD))
-        for batch in self._batches(Examples.of([ids], limit, numbers)):
-            states = self.model(batch.tokens, batch.segments)[batch.places]
-            log_probs = self.model.log_probs(self.model.at_blanks(states))[:, first:]
+        for batch in self._batches(EncoderExamples.of([ids], limit, numbers)):
+            states = self.model(batch.tokens, batch.segments)[batch.target_indices]
+            log_probs = self.model.log_probs(self.model.transform_masked(states))[:, first:]
             scores, best = log_probs.topk(min(top, log_probs.shape[1]))
             columns = (each.tolist() for each in (batch.targets, best + first, scores.exp()))
             for number, best_ids, probabilities in zip(*columns, strict=True):
@@ -110,17 +110,19 @@ class MaskedModel(LoadedEncoder[MaskedLm]):
 
     def _passages(self, rows: Ragged) -> list[Ragged]:
         ends = self._ends_sentence if self.settings.is_running_text else None
-        return passages(rows, self.settings.max_length, ends)
+        return split_passages(rows, self.settings.max_length, ends)
 
     def prepare_shard(self, sides: list[Ragged], reasons: np.ndarray) -> list[Ragged]:
         return self._passages(with_blank_lines(sides[0], reasons == Reason.KEPT))
 
     def _blank_sums(self, rows: Ragged, random: np.random.Generator) -> Iterator[Sums]:
         limit = self.settings.max_length
-        examples = cloze_examples(passages(rows, limit, None), limit, _MEASURED_RATE, random)
+        examples = masked_examples(split_passages(rows, limit, None), limit, _MEASURED_RATE, random)
         for batch in self._batches(examples):
             states = self.model(batch.tokens, batch.segments)
-            log_probs = self.model.log_probs(self.model.at_blanks(states[batch.places]))
+            log_probs = self.model.log_probs(
+                self.model.transform_masked(states[batch.target_indices])
+            )
             yield {
                 "log_prob": log_probs.gather(1, batch.targets[:, None]).sum().item(),
                 "right": (log_probs.argmax(1) == batch.targets).sum().item(),
@@ -128,8 +130,10 @@ class MaskedModel(LoadedEncoder[MaskedLm]):
             }
 
     def _next_sentence_sums(self, rows: Ragged, random: np.random.Generator) -> Iterator[Sums]:
-        texts, answers = with_other_sequels(self._passages(rows), random)
-        for batch in self._batches(Examples.of(texts, self.settings.max_length, None, answers)):
+        texts, answers = swap_next_sentences(self._passages(rows), random)
+        for batch in self._batches(
+            EncoderExamples.of(texts, self.settings.max_length, None, answers)
+        ):
             states = self.model(batch.tokens, batch.segments)
             guesses = self.model.next_sentence_logits(states, batch.tokens).argmax(1) + 1
             right, pairs = (guesses == batch.row_targets).sum(), batch.row_targets.count_nonzero()

@@ -11,7 +11,7 @@ from typing import Any
 
 from safetensors import SafetensorError
 
-from seqcore.base.checksums import seal, verify
+from seqcore.base.checksums import verify_checksums, write_checksums
 from seqcore.base.errors import InputError, require_format
 from seqcore.counted.hmm.config import HmmConfig
 from seqcore.counted.ngram.config import NgramModelConfig
@@ -100,7 +100,7 @@ def write_folder(
     for name, extra in (extras or {}).items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(extra, folder / name)
-    seal(folder)
+    write_checksums(folder)
 
 
 def _with_tuples(table: Mapping[str, Any]) -> dict[str, Any]:
@@ -118,7 +118,7 @@ def read_settings(folder: Path) -> ModelSettings:
     text = (folder / SETTINGS_FILE).read_bytes()
     with suppress(ValueError, KeyError, TypeError):  # The checksums then report the damage.
         require_format(json.loads(text), FORMAT, folder)
-    verify(folder, _NEEDED_FILES)
+    verify_checksums(folder, _NEEDED_FILES)
     document = json.loads(text)
     # A model stored without `split_at_joiners` was trained on words cut at U+200C and U+200D.
     clean = {"split_at_joiners": document["clean"]["letters_only"]} | document["clean"]
@@ -142,7 +142,7 @@ def read_provenance(folder: Path) -> dict[str, Any]:
 
 def checked_extras(folder: Path, pattern: str) -> list[Path]:
     """Return the extra files that match a pattern such as "seen/*". Raise if one is damaged."""
-    return verify(folder, [pattern])
+    return verify_checksums(folder, [pattern])
 
 
 def is_exported(folder: Path) -> bool:

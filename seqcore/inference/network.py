@@ -15,7 +15,7 @@ from seqcore.inference.model_folder import ModelSettings
 from seqcore.inference.text_processor import TextProcessor
 from seqcore.models.interfaces import VocabularyHead
 from seqcore.text.cleaning import clean
-from seqcore.text.words import line_array
+from seqcore.text.columns import line_array
 from seqcore.training.objectives.network import N
 from seqcore.training.objectives.sampled_softmax import smoothed_counts
 

@@ -13,8 +13,8 @@ from seqcore.metrics.sums import ScoredRow
 from seqcore.models.heads import CausalLm, CausalLmDecoder, LmState
 from seqcore.models.packing import to_device
 from seqcore.text.cleaning import clean_labels
-from seqcore.text.filters.config import Reason
-from seqcore.text.words import text_array
+from seqcore.text.columns import text_array
+from seqcore.text.filters.reasons import Reason
 from seqcore.tokenizers.special_tokens import EOS, PAD
 from seqcore.training.batching import sorted_batches
 from seqcore.training.streams import with_blank_lines

@@ -12,8 +12,8 @@ from seqcore.metrics.labels import tag_sums
 from seqcore.metrics.sums import ScoredRow
 from seqcore.models.heads import LabelClassifier
 from seqcore.text.cleaning import clean_each_word
-from seqcore.text.words import Words, line_array, text_array
-from seqcore.training.objectives.encoder_inputs import Examples
+from seqcore.text.columns import Words, line_array, text_array
+from seqcore.training.objectives.encoder_inputs import EncoderExamples
 
 
 class NetworkTagger(LoadedEncoder[LabelClassifier], Tagger):
@@ -27,9 +27,9 @@ class NetworkTagger(LoadedEncoder[LabelClassifier], Tagger):
         gold_ids = self.processor.label_ids(text_array(gold))
         # Each word's number takes the place of its tag, to match predictions to words.
         sides = self.processor.encode_tagged(words, np.arange(1, len(predicted) + 1))
-        ids, numbers = (side.in_parts(limit)[0] for side in sides)
-        for batch in self._batches(Examples.of([ids], limit, numbers)):
-            logits = self.model.logits(batch.tokens, batch.segments, batch.places).cpu()
+        ids, numbers = (side.split_long_rows(limit)[0] for side in sides)
+        for batch in self._batches(EncoderExamples.of([ids], limit, numbers)):
+            logits = self.model.logits(batch.tokens, batch.segments, batch.target_indices).cpu()
             indexes = batch.targets.cpu().numpy() - 1
             predicted[indexes] = logits.argmax(1).numpy()
             if gold:

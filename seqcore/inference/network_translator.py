@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from seqcore.base.errors import ConfigError, InputError
-from seqcore.base.memory import memory_advice
+from seqcore.base.memory import explain_out_of_memory
 from seqcore.base.ragged import Ragged
 from seqcore.decoding.config import Search
 from seqcore.decoding.constrained import constrained_search
@@ -23,11 +23,11 @@ from seqcore.inference.network import TOKENS_AT_ONCE, NetworkModel, target_log_p
 from seqcore.inference.translator import NO_EXPORTS_IN_ENSEMBLES, Translator
 from seqcore.metrics.sums import ScoredRow, Sums
 from seqcore.models.interfaces import EncoderDecoder
-from seqcore.models.packing import Packed, to_device
-from seqcore.text.placeholders import runs_on
+from seqcore.models.packing import PackedTokens, to_device
+from seqcore.text.glossary import is_single_word
 from seqcore.tokenizers.special_tokens import BOS, EOS, PAD, SPECIAL_TOKENS
 from seqcore.training.batching import sorted_batches
-from seqcore.training.objectives.translation import Pairs
+from seqcore.training.objectives.translation import TranslationPairs
 
 _LOGITS_AT_ONCE = 1 << 22
 _LESS_MEMORY = "Use a narrower beam, smaller batches or shorter lines."
@@ -80,9 +80,9 @@ class NetworkTranslator(Translator, NetworkModel[EncoderDecoder]):
             raise ConfigError("glossary", "cannot be used with exact search")
 
     def _search(self, sources: Ragged, search: Search) -> list[list[Hypothesis]]:
-        banned = self.processor.tokenizers[1].never_written
+        banned = self.processor.tokenizers[1].banned_ids
         options = search.n_best, search.batch_size, banned, search.exact
-        with memory_advice(self.device, _LESS_MEMORY):
+        with explain_out_of_memory(self.device, _LESS_MEMORY):
             return search_rows(self._decoder, sources, search.decode, self.device, *options)
 
     @cached_property
@@ -90,12 +90,12 @@ class NetworkTranslator(Translator, NetworkModel[EncoderDecoder]):
         """The ids of the tokens that continue the word before them."""
         target, first = self.processor.tokenizers[1], len(SPECIAL_TOKENS)
         twice = target.decode([[each, each] for each in range(first, len(target.vocabulary))])
-        return [index for index, text in enumerate(twice, first) if runs_on(text)]
+        return [index for index, text in enumerate(twice, first) if is_single_word(text)]
 
     def _constrained_search(
         self, source: Ragged, phrases: list[list[int]], search: Search
     ) -> list[Hypothesis]:
-        with memory_advice(self.device, _LESS_MEMORY):
+        with explain_out_of_memory(self.device, _LESS_MEMORY):
             return constrained_search(
                 self._decoder,
                 to_device(source.framed(last=EOS).padded(PAD), self.device),
@@ -103,7 +103,7 @@ class NetworkTranslator(Translator, NetworkModel[EncoderDecoder]):
                 phrases,
                 width=max(search.decode.beam, 2),
                 n_best=search.n_best,
-                banned=self.processor.tokenizers[1].never_written,
+                banned=self.processor.tokenizers[1].banned_ids,
                 word_tails=self._word_tails,
             )
 
@@ -115,7 +115,7 @@ class NetworkTranslator(Translator, NetworkModel[EncoderDecoder]):
             rows = (
                 torch.tensor([ids], device=self.device) for ids in ([*source, EOS], [BOS, *output])
             )
-            blocks.append(self.model.attention(*map(Packed.from_padded, rows))[0].cpu())
+            blocks.append(self.model.attention(*map(PackedTokens.from_padded, rows))[0].cpu())
         source_tokens, output_tokens = (
             [tokenizer.vocabulary.tokens[each] for part in parts for each in (*part, EOS)]
             for tokenizer, parts in zip(self.processor.tokenizers, (sources, outputs), strict=True)
@@ -125,13 +125,13 @@ class NetworkTranslator(Translator, NetworkModel[EncoderDecoder]):
     @torch.inference_mode()
     def likelihoods(self, sources: Sequence[str], targets: Sequence[str]) -> list[Sums]:
         """Return each target's log-probability, and its number of tokens with the <eos>."""
-        pairs = Pairs.of(self._encode(sources, 0), self._encode(targets, 1))
+        pairs = TranslationPairs.of(self._encode(sources, 0), self._encode(targets, 1))
         sizes = np.maximum(pairs.source.lengths, pairs.inputs.lengths)
         totals = np.zeros(len(sources))
         for rows in sorted_batches(sizes, TOKENS_AT_ONCE, is_padded=True):
             batch = vars(pairs.take(rows)).values()
             source, inputs, outputs = (to_device(each.padded(PAD), self.device) for each in batch)
-            hidden = self.model(Packed.from_padded(source), Packed.from_padded(inputs))
+            hidden = self.model(PackedTokens.from_padded(source), PackedTokens.from_padded(inputs))
             log_probs = target_log_probs(self.model, hidden, outputs, _LOGITS_AT_ONCE)
             totals[rows] = log_probs.masked_fill(outputs == PAD, 0).cpu().double().sum(1).numpy()
         counted = zip(totals.tolist(), pairs.targets.lengths.tolist(), strict=True)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from seqcore.base.paths import write_whole
+from seqcore.base.paths import write_atomically
 from seqcore.base.ragged import Ragged
 from seqcore.counted.ngram.arpa import read_arpa
 from seqcore.counted.ngram.arpa_export import arpa_blocks
@@ -63,4 +63,4 @@ class NgramLanguageModel(LanguageModel):
 
     def export_arpa(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write an ARPA file, atomically. A suffix such as .gz compresses it."""
-        write_whole(path, arpa_blocks(self.model, self._spellings), overwrite)
+        write_atomically(path, arpa_blocks(self.model, self._spellings), overwrite)

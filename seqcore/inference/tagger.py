@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from seqcore.inference.loaded_model import LoadedModel
 from seqcore.text.cleaning import CleanConfig, clean_each_word
-from seqcore.text.words import text_array
+from seqcore.text.columns import text_array
 
 if TYPE_CHECKING:
     from seqcore.inference.encoder_model import Features

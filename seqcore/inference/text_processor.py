@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from seqcore.base.errors import require_format
 from seqcore.base.ragged import Ragged
 from seqcore.models.config import VocabularySizes
-from seqcore.text.words import Words, text_array
+from seqcore.text.columns import Words, text_array
 from seqcore.tokenizers.special_tokens import PAD
 from seqcore.tokenizers.tokenizer import Tokenizer
 
@@ -55,7 +55,7 @@ class TextProcessor:
 
     def encode_tagged(self, words: Words, tags: np.ndarray) -> list[Ragged]:
         """Return the rows' ids, and rows of the same shape that hold each word's tag."""
-        tokens = self.tokenizers[0].encode_each(words.dictionary).take(words.rows.values)
+        tokens = self.tokenizers[0].encode_each_word(words.dictionary).take(words.rows.values)
         ids = Ragged(tokens.values, tokens.offsets[words.rows.offsets])
         return [ids, ids.with_values(_at_word_ends(tokens, tags))]
 

@@ -18,11 +18,11 @@ from seqcore.inference.loaded_model import LoadedModel
 from seqcore.inference.model_folder import ModelSettings
 from seqcore.inference.text_processor import TextProcessor
 from seqcore.text.cleaning import clean
-from seqcore.text.line_splitting import LineCutter
-from seqcore.text.long_sentences import joined
-from seqcore.text.placeholders import Glossary, holds, respelled
-from seqcore.text.sentences import SentenceSplitter
-from seqcore.text.words import check_lines, line_array
+from seqcore.text.columns import check_lines, line_array
+from seqcore.text.glossary import Glossary, contains_term, respell_term
+from seqcore.text.segments import LineSegmenter
+from seqcore.text.sentence_splitting import SentenceSplitter
+from seqcore.text.spacing import join_texts
 
 log = logging.getLogger(__name__)
 
@@ -71,7 +71,7 @@ def _join_parts(parts: Sequence[Sequence[Candidate]], search: Search) -> list[Tr
             for (score, texts), (each, text) in product(best, ranked)
         )
         best = nlargest(search.n_best, longer, key=lambda scored: scored[0])
-    return [Translation(joined(texts), score) for score, texts in best]
+    return [Translation(join_texts(texts), score) for score, texts in best]
 
 
 class Translator(LoadedModel):
@@ -150,7 +150,7 @@ class Translator(LoadedModel):
             message = "%d line(s) of over %d tokens are translated in parts."
             log.warning(message, long_lines, cutter.limit)
         parts = [part for each in by_line for part in each]
-        sources = self._encode([part.source for part in parts]).cut_to(self.settings.max_length)
+        sources = self._encode([part.source for part in parts]).truncated(self.settings.max_length)
         candidates = self._candidates(sources, search)
         for row, part in enumerate(parts if protect or terms else ()):
             required = list(part.masked.spans) if part.masked else []
@@ -170,13 +170,13 @@ class Translator(LoadedModel):
                 result[0] = replace(result[0], alignment=aligned)
         return results
 
-    def _cutter(self, split_sentences: bool | None, split_over: int | None) -> LineCutter:
+    def _cutter(self, split_sentences: bool | None, split_over: int | None) -> LineSegmenter:
         if split_over is not None and split_over < 1:
             raise ConfigError("split_over", f"is {split_over}; use 1 or more")
         settings = self.settings
         if split_sentences is None:
             split_sentences = settings.decode.split_sentences is not False
-        return LineCutter(
+        return LineSegmenter(
             splitter=SentenceSplitter(settings.languages[0]),
             split_sentences=split_sentences,
             limit=min(split_over or settings.max_length, settings.max_length),
@@ -217,7 +217,7 @@ class Translator(LoadedModel):
         """Return candidates that hold the terms. Search again only if the model left one out."""
         terms = list(dict.fromkeys(terms))
         spellings = [term.lower() for term in terms] if self.settings.clean.lowercase else terms
-        if not all(holds(text, each) for _, text in candidates for each in spellings):
+        if not all(contains_term(text, each) for _, text in candidates for each in spellings):
             phrases = self._encode(terms, 1).to_lists()
             hypotheses = self._constrained_search(source, phrases, search)
             if not hypotheses:
@@ -225,5 +225,5 @@ class Translator(LoadedModel):
             [candidates] = self._with_texts([hypotheses])
             spellings = self.processor.tokenizers[1].decode(phrases)  # Lowercased, or with <unk>.
         for spelling, term in zip(spellings, terms, strict=True):
-            candidates = [(each, respelled(text, spelling, term)) for each, text in candidates]
+            candidates = [(each, respell_term(text, spelling, term)) for each, text in candidates]
         return candidates

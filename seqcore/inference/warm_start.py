@@ -18,7 +18,7 @@ from seqcore.tokenizers.subwords import WORD_START
 
 
 @torch.no_grad()
-def take_weights(model: NetworkModel[Any], folder: Path) -> set[str]:
+def copy_parent_weights(model: NetworkModel[Any], folder: Path) -> set[str]:
     """Copy the tensors that the folder's model has too, and return the names of the rest.
 
     In a tensor that has a row for each label, only the rows of shared labels are copied.
@@ -39,7 +39,7 @@ def take_weights(model: NetworkModel[Any], folder: Path) -> set[str]:
 
 
 @torch.no_grad()
-def take_vectors(model: NetworkModel[Any], source: WordVectors) -> int:
+def copy_word_vectors(model: NetworkModel[Any], source: WordVectors) -> int:
     """Initialise the embedding of each token that has a word vector, and return how many do."""
     network, first, taken = model.model, len(SPECIAL_TOKENS), 0
     rows = {token: row for row, token in enumerate(source.tokens)}

@@ -11,14 +11,14 @@ import torch
 import torch.nn.functional as F
 
 from seqcore.base.errors import InputError
-from seqcore.base.paths import write_whole
+from seqcore.base.paths import write_atomically
 from seqcore.inference.loaded_model import check_top
 from seqcore.inference.network import NetworkModel
 from seqcore.metrics.sums import Sums
 from seqcore.models.word2vec import Word2Vec
-from seqcore.text.words import text_array
+from seqcore.text.columns import text_array
 from seqcore.tokenizers.special_tokens import EOS, SPECIAL_TOKENS
-from seqcore.training.objectives.word_contexts import ContextBatch, in_batches
+from seqcore.training.objectives.word_contexts import ContextSampler, context_batches
 
 DEFAULT_NEIGHBOURS = 10
 _FIRST_WORD = len(SPECIAL_TOKENS)
@@ -93,11 +93,11 @@ class WordVectors(NetworkModel[Word2Vec]):
 
     def export_word2vec(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write word2vec's text format, atomically. A suffix such as .gz compresses it."""
-        write_whole(path, self._lines(), overwrite)
+        write_atomically(path, self._lines(), overwrite)
 
     @cached_property
-    def _contexts(self) -> ContextBatch:
-        return ContextBatch(
+    def _contexts(self) -> ContextSampler:
+        return ContextSampler(
             self.model.config, self.tokenizer.vocabulary.counts, _MEASURED_SUBSAMPLE
         )
 
@@ -105,6 +105,6 @@ class WordVectors(NetworkModel[Word2Vec]):
     def measure(self, sides: Sequence[Sequence[str]]) -> Sums:
         text = self._encode(sides[0]).framed(last=EOS).values
         drawn = self._contexts.draw(text, np.random.default_rng(0))
-        batches = in_batches(drawn, np.arange(len(drawn[0])), self.device)
+        batches = context_batches(drawn, np.arange(len(drawn[0])), self.device)
         loss = sum(self.model(each, _MEASURED_NEGATIVES).item() for each in batches)
         return {"loss": loss, "examples": self._contexts.examples(drawn[1])}

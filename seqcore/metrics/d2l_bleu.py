@@ -8,7 +8,7 @@ from seqcore.metrics.metric import TextMetric, ratio
 from seqcore.metrics.sums import Sums
 from seqcore.metrics.translation import Translations
 from seqcore.text.cleaning import CleanConfig, clean
-from seqcore.text.words import text_array
+from seqcore.text.columns import text_array
 from seqcore.tokenizers.splitters import WordSplitter
 from seqcore.tokenizers.tokenizer import split_words
 

@@ -12,8 +12,8 @@ from seqcore.metrics.metric import Metric
 from seqcore.metrics.sums import Sums, add_up
 from seqcore.metrics.table import METRICS, metrics_of
 from seqcore.text.cleaning import CleanConfig, clean
-from seqcore.text.filters.measures import bare_hashes, length_in_words, repeats_over
-from seqcore.text.words import Words, text_array
+from seqcore.text.columns import Words, text_array
+from seqcore.text.filters.row_measures import has_repetition, length_in_words, letter_hashes
 
 _BUCKET_STARTS = (0, 10, 20, 30, 50)  # In words.
 _MOST_REPEATS = 2
@@ -75,11 +75,11 @@ def faulty_lines(
     written, wanted = _words(outputs), list(map(_words, references))
     tests = {
         "empty": lambda side: side.rows.lengths == 0,
-        "repeating": lambda side: repeats_over(side, _MOST_REPEATS),
+        "repeating": lambda side: has_repetition(side, _MOST_REPEATS),
     }
     if sources is not None:
         given = _words(sources)
-        tests["copied"] = lambda side: (bare_hashes(side) == bare_hashes(given)).all(axis=0)
+        tests["copied"] = lambda side: (letter_hashes(side) == letter_hashes(given)).all(axis=0)
     faults = {
         name: test(written) & ~np.any(list(map(test, wanted)), axis=0)
         for name, test in tests.items()

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from seqcore.base.ragged import Ragged
 from seqcore.metrics.metric import Metric, ratio
 from seqcore.metrics.sums import Sums
-from seqcore.text.words import Words
+from seqcore.text.columns import Words
 from seqcore.tokenizers.special_tokens import UNK
 
 

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Literal, get_args
 
 from seqcore.base.errors import ConfigError, InputError, require_at_least
 from seqcore.text.cleaning import CleanConfig, clean
+from seqcore.text.columns import text_array
 from seqcore.text.languages import script_codes
 from seqcore.text.scripts import SCRIPTS, is_unspaced, scripts_of
-from seqcore.text.words import text_array
 
 if TYPE_CHECKING:
     from sacrebleu.metrics import BLEU

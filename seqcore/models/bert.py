@@ -10,7 +10,7 @@ from seqcore.models.config import BERT_EPSILON, ModelConfig
 from seqcore.models.embedding import BERT_INIT_STD
 from seqcore.models.interfaces import Encoder
 from seqcore.models.layers import Dropout, ResidualStream, RowAttention
-from seqcore.models.packing import Packed
+from seqcore.models.packing import PackedTokens
 from seqcore.models.positions import sinusoids
 from seqcore.models.transformer import TransformerLayer
 
@@ -27,7 +27,7 @@ class Bert(Encoder):
             TransformerLayer(post_norm, False, F.gelu, BERT_EPSILON) for _ in range(config.layers)
         )
 
-    def forward(self, x: Tensor, tokens: Packed) -> Tensor:
+    def forward(self, x: Tensor, tokens: PackedTokens) -> Tensor:
         x = self.dropout(self.norm(x + F.embedding(tokens.positions, self.position_table)))
         stream, pattern = ResidualStream(x, x), RowAttention(tokens.layout, tokens.layout)
         for layer in self.layers:

@@ -12,7 +12,7 @@ from seqcore.models.config import BERT_EPSILON, ModelConfig, VocabularySizes
 from seqcore.models.embedding import TokenEmbedding
 from seqcore.models.interfaces import CausalEncoder, Network, VocabularyHead
 from seqcore.models.layers import Dropout, Linear
-from seqcore.models.packing import Packed
+from seqcore.models.packing import PackedTokens
 from seqcore.tokenizers.special_tokens import BLANK, BOS, EOS
 
 MakeEncoder = Callable[[ModelConfig, int], Any]
@@ -105,14 +105,14 @@ class EncoderModel(Network):
         x: Tensor = self.tokens(ids)
         return x
 
-    def forward(self, tokens: Packed, segments: Tensor) -> Tensor:
+    def forward(self, tokens: PackedTokens, segments: Tensor) -> Tensor:
         """Return (tokens, dim)."""
         x = self.embed(tokens.ids) + self.tokens.scaled(segments, self.segment_table)
         states: Tensor = self.encoder(x, tokens)
         return states
 
 
-def _mean_pool(states: Tensor, tokens: Packed) -> Tensor:
+def _mean_pool(states: Tensor, tokens: PackedTokens) -> Tensor:
     layout = tokens.layout
     real = layout.to_rows(states).masked_fill(~layout.is_real()[..., None], 0)
     return real.sum(1) / layout.lengths[:, None]
@@ -132,11 +132,11 @@ class MaskedLm(EncoderModel, VocabularyHead):
     def embed(self, ids: Tensor) -> Tensor:
         return torch.where((ids == BLANK)[:, None], self.blank, self.tokens(ids.clamp(min=0)))
 
-    def at_blanks(self, states: Tensor) -> Tensor:
+    def transform_masked(self, states: Tensor) -> Tensor:
         hidden: Tensor = self.norm(F.gelu(self.transform(states)))
         return hidden
 
-    def next_sentence_logits(self, states: Tensor, tokens: Packed) -> Tensor:
+    def next_sentence_logits(self, states: Tensor, tokens: PackedTokens) -> Tensor:
         """Return logits (rows, 2) for "is the next sentence" and "is not"."""
         logits: Tensor = self.is_next(self.pooler(states[tokens.layout.indices[:, 0]]).tanh())
         return logits
@@ -150,7 +150,7 @@ class LabelClassifier(EncoderModel):
         self.dropout = Dropout(config.dropout)
         self.label_layer = nn.Linear(config.dim, sizes.labels)
 
-    def logits(self, tokens: Packed, segments: Tensor, indices: Tensor | None) -> Tensor:
+    def logits(self, tokens: PackedTokens, segments: Tensor, indices: Tensor | None) -> Tensor:
         """Return logits for the tokens at `indices`, or with None for each row's mean state."""
         states = self(tokens, segments)
         chosen = _mean_pool(states, tokens) if indices is None else states[indices]

@@ -9,7 +9,7 @@ from seqcore.models.config import ModelConfig, VocabularySizes
 from seqcore.models.embedding import TokenEmbedding
 from seqcore.models.kernels.linear import linear
 from seqcore.models.kernels.ranking import log_softmax
-from seqcore.models.packing import Packed
+from seqcore.models.packing import PackedTokens
 
 
 class Network(nn.Module):
@@ -62,11 +62,11 @@ class EncoderDecoder(VocabularyHead):
     def target_tokens(self) -> TokenEmbedding:
         return self.target or self.tokens
 
-    def forward(self, source: Packed, inputs: Packed) -> Tensor:
+    def forward(self, source: PackedTokens, inputs: PackedTokens) -> Tensor:
         """Return hidden states (tokens, width) for the target inputs, by teacher forcing."""
         raise NotImplementedError
 
-    def attention(self, source: Packed, inputs: Packed) -> Tensor:
+    def attention(self, source: PackedTokens, inputs: PackedTokens) -> Tensor:
         """Return the attention weights on the source: (rows, input tokens, source tokens)."""
         raise NotImplementedError
 
@@ -80,7 +80,7 @@ class EncoderDecoder(VocabularyHead):
 class Encoder(Network):
     """Turns input vectors into hidden states. It is built as `Encoder(config, input_width)`."""
 
-    def forward(self, x: Tensor, tokens: Packed) -> Tensor:
+    def forward(self, x: Tensor, tokens: PackedTokens) -> Tensor:
         """Map x (tokens, input width) to (tokens, dim)."""
         raise NotImplementedError
 
@@ -98,6 +98,6 @@ class CausalEncoder(Encoder):
         weight = next(self.parameters())
         return torch.zeros(rows, *self.memory_shape, dtype=weight.dtype, device=weight.device)
 
-    def forward(self, x: Tensor, tokens: Packed) -> Tensor:
+    def forward(self, x: Tensor, tokens: PackedTokens) -> Tensor:
         rows = tokens.layout.to_rows(x)
         return tokens.layout.to_tokens(self.read(rows, self.fresh_memory(len(rows)))[0], len(x))

@@ -32,13 +32,15 @@ def flat_ids(rows: Ragged, is_tight: bool, width: int = 0) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Packed:
+class PackedTokens:
     ids: Tensor  # (tokens,), with <pad> where a token belongs to no row.
     positions: Tensor  # (tokens,)
     layout: RowLayout
 
     @classmethod
-    def of(cls, rows: Ragged, device: torch.device, is_tight: bool, width: int = 0) -> "Packed":
+    def of(
+        cls, rows: Ragged, device: torch.device, is_tight: bool, width: int = 0
+    ) -> "PackedTokens":
         if not is_tight:
             return cls.from_padded(to_device(rows.padded(PAD, width), device))
         indices = rows.with_values(np.arange(len(rows.values))).padded(0)
@@ -48,15 +50,15 @@ class Packed:
         return cls(to_device(ids, device), to_device(positions, device), layout)
 
     @classmethod
-    def from_padded(cls, ids: Tensor) -> "Packed":
+    def from_padded(cls, ids: Tensor) -> "PackedTokens":
         """ids: (rows, time), padded at the end."""
         indices = torch.arange(ids.numel(), device=ids.device)
         layout = RowLayout(indices.view(ids.shape), (ids != PAD).sum(1), is_grid=True)
         return cls(ids.flatten(), indices % ids.shape[1], layout)
 
-    def repeat(self, copies: int) -> "Packed":
+    def repeat(self, copies: int) -> "PackedTokens":
         if copies == 1:
             return self
         indices = torch.cat([self.layout.indices + copy * len(self.ids) for copy in range(copies)])
         layout = RowLayout(indices, self.layout.lengths.repeat(copies), self.layout.is_grid)
-        return Packed(self.ids.repeat(copies), self.positions.repeat(copies), layout)
+        return PackedTokens(self.ids.repeat(copies), self.positions.repeat(copies), layout)

@@ -9,7 +9,7 @@ from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 from seqcore.models.config import ModelConfig
 from seqcore.models.interfaces import CausalEncoder, Encoder
 from seqcore.models.layers import Dropout
-from seqcore.models.packing import Packed
+from seqcore.models.packing import PackedTokens
 
 _KERNELS = {"rnn": nn.RNN, "gru": nn.GRU, "lstm": nn.LSTM}
 
@@ -72,7 +72,7 @@ class RecurrentStack(Encoder):
             states.append(state)
         return x, torch.stack(states, dim=1)
 
-    def forward(self, x: Tensor, tokens: Packed) -> Tensor:
+    def forward(self, x: Tensor, tokens: PackedTokens) -> Tensor:
         layout = tokens.layout
         return layout.to_tokens(self.run(layout.to_rows(x), None, layout.lengths)[0], len(x))
 

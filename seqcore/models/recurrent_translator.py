@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from seqcore.models.config import ModelConfig, VocabularySizes
 from seqcore.models.interfaces import EncoderDecoder
 from seqcore.models.layers import Dropout, Linear
-from seqcore.models.packing import Packed
+from seqcore.models.packing import PackedTokens
 from seqcore.models.pooling import Additive, DotProduct, GaussianKernel, pool
 from seqcore.models.recurrent import OneWayRecurrent, RecurrentLayer, TwoWayRecurrent
 
@@ -59,7 +59,7 @@ class RecurrentTranslator(EncoderDecoder):
         self.readout = Linear(2 * dim, config.embedding_width)
         self.norm, self.dropout = nn.LayerNorm(config.embedding_width), Dropout(config.dropout)
 
-    def _encode(self, source: Packed) -> RecurrentState:
+    def _encode(self, source: PackedTokens) -> RecurrentState:
         layout = source.layout
         x = layout.to_rows(self.tokens(source.ids))
         states, last = self.encoder.run(x, None, layout.lengths)
@@ -89,20 +89,20 @@ class RecurrentTranslator(EncoderDecoder):
         hidden: Tensor = self.norm(self.readout(self.dropout(features)).tanh())
         return hidden
 
-    def _teacher_force(self, source: Packed, inputs: Packed) -> _DecoderOutput:
+    def _teacher_force(self, source: PackedTokens, inputs: PackedTokens) -> _DecoderOutput:
         x = inputs.layout.to_rows(self.target_tokens(inputs.ids))
         return self._decode(x, self._encode(source))
 
-    def forward(self, source: Packed, inputs: Packed) -> Tensor:
+    def forward(self, source: PackedTokens, inputs: PackedTokens) -> Tensor:
         features = self._teacher_force(source, inputs).features
         return self._hidden(inputs.layout.to_tokens(features, len(inputs.ids)))
 
-    def attention(self, source: Packed, inputs: Packed) -> Tensor:
+    def attention(self, source: PackedTokens, inputs: PackedTokens) -> Tensor:
         return self._teacher_force(source, inputs).weights
 
     @torch.no_grad()
     def start(self, source: Tensor) -> RecurrentState:
-        return self._encode(Packed.from_padded(source))
+        return self._encode(PackedTokens.from_padded(source))
 
     @torch.no_grad()
     def advance(self, state: RecurrentState, tokens: Tensor) -> tuple[Tensor, RecurrentState]:

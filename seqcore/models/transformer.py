@@ -23,7 +23,7 @@ from seqcore.models.layers import (
     RowAttention,
     SelfAttention,
 )
-from seqcore.models.packing import Packed
+from seqcore.models.packing import PackedTokens
 from seqcore.models.positions import sinusoids
 
 # `TransformerLayer.forward`, or a compiled version of it.
@@ -113,7 +113,7 @@ class TransformerEncoder(TransformerStack):
         super().__init__(config, is_decoder=False)
 
     def forward(
-        self, x: Tensor, tokens: Packed, run_layer: LayerFunction = TransformerLayer.forward
+        self, x: Tensor, tokens: PackedTokens, run_layer: LayerFunction = TransformerLayer.forward
     ) -> Tensor:
         stream, pattern = self.prepare(x, tokens.positions, tokens.layout)
         for layer in self.layers:
@@ -149,12 +149,12 @@ class Transformer(EncoderDecoder):
         # Decoding meets a new shape at every step, so only training uses compiled code.
         return self._run_training_layer if self.training else TransformerLayer.forward
 
-    def _encode(self, source: Packed) -> list[Tensor]:
+    def _encode(self, source: PackedTokens) -> list[Tensor]:
         """Return the source's keys and values for each decoder layer."""
         states = self.encoder(self.tokens(source.ids), source, self._run_layer)
         return [layer.source_attention.key_value(states) for layer in self.decoder.layer_list]
 
-    def attention(self, source: Packed, inputs: Packed) -> Tensor:
+    def attention(self, source: PackedTokens, inputs: PackedTokens) -> Tensor:
         """Use the second-to-last layer, which follows word alignments best (Garg et al. 2019)."""
         embedded = self.target_tokens(inputs.ids)
         x, pattern = self.decoder.prepare(embedded, inputs.positions, inputs.layout)
@@ -164,7 +164,7 @@ class Transformer(EncoderDecoder):
             x = layers[index](x, pattern, sources[index])
         return layers[chosen].cross_attention_weights(x, pattern, sources[chosen])
 
-    def forward(self, source: Packed, inputs: Packed) -> Tensor:
+    def forward(self, source: PackedTokens, inputs: PackedTokens) -> Tensor:
         embedded = self.target_tokens(inputs.ids)
         x, pattern = self.decoder.prepare(embedded, inputs.positions, inputs.layout)
         for layer, key_values in zip(self.decoder.layers, self._encode(source), strict=True):
@@ -174,7 +174,10 @@ class Transformer(EncoderDecoder):
 
     @torch.no_grad()
     def start(self, source: Tensor) -> TransformerState:
-        packed, caches = Packed.from_padded(source), [KeyValueCache() for _ in self.decoder.layers]
+        packed, caches = (
+            PackedTokens.from_padded(source),
+            [KeyValueCache() for _ in self.decoder.layers],
+        )
         return TransformerState(self._encode(packed), packed.layout, caches, source[:, :0])
 
     @torch.no_grad()

@@ -12,7 +12,7 @@ from typing import Literal
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from seqcore.text.words import Words, text_array
+from seqcore.text.columns import Words, text_array
 
 _SPACES = r"[\p{Z}\t-\r\x1c-\x1f\x{85}]"
 # Control characters, the BOM, zero-width space, word joiner and soft hyphen. Zero-width joiners

@@ -10,8 +10,8 @@ from itertools import count
 
 import regex
 
-from seqcore.text.long_sentences import joined
 from seqcore.text.scripts import ANY_UNSPACED
+from seqcore.text.spacing import join_texts
 
 _IN_URL = r"[^\s<>\"()。，、！？；：（）「」“”«»]"
 _URL = rf"(?:https?://|ftp://|www\.)(?:{_IN_URL}|\({_IN_URL}*+\))+(?<![.,;:!?'’\]])"
@@ -74,5 +74,5 @@ def _insert(word: str, text: str, share: float) -> str:
     starts = [match.start() for match in regex.finditer(rf"(?<!\S)\S|{ANY_UNSPACED}", text)]
     end = len(text.rstrip(".!?。！？ "))
     at = min([*starts, end], key=lambda place: abs(place - share * len(text)))
-    before = joined([text[:at].rstrip(), word])
-    return joined([before, text[at:]]) if at < end else before + text[at:]
+    before = join_texts([text[:at].rstrip(), word])
+    return join_texts([before, text[at:]]) if at < end else before + text[at:]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from tokenizers import Tokenizer
 
 from seqcore.base.ragged import Ragged
-from seqcore.text.words import Words, text_array
+from seqcore.text.columns import Words, text_array
 from seqcore.tokenizers.splitters import WordSplitter
 
 

@@ -23,7 +23,7 @@ def as_tuple(value: str | tuple[str, ...] | None) -> tuple[str, ...]:
 
 
 @dataclass(frozen=True)
-class Splitting:
+class SplitterConfig:
     """The splitter that one side's tokens are counted with.
 
     It is apart from `TokenizerConfig` so that changing `size`, say, counts no tokens again.
@@ -90,10 +90,10 @@ class TokenizerConfig:
     def import_paths(self) -> tuple[str, ...]:
         return as_tuple(self.function) + as_tuple(self.detokenizer)
 
-    def splittings(self, languages: tuple[str, ...]) -> list[Splitting]:
+    def splittings(self, languages: tuple[str, ...]) -> list[SplitterConfig]:
         """Return each side's splitter for counting. Subwords are learnt from counts of words."""
         if self.learns_pieces or self.kind == "space":
-            return [Splitting()] * len(languages)
+            return [SplitterConfig()] * len(languages)
         functions = as_tuple(self.function)
         if len(functions) not in (0, 1, len(languages)):
             raise ConfigError("tokenizer.function", "needs one entry, or one per language")
@@ -104,4 +104,4 @@ class TokenizerConfig:
             "custom": [(function, self.detokenizer or "") for function in functions],
         }
         by_side = islice(cycle(by_kind[self.kind]), len(languages))
-        return [Splitting(self.kind, options, self.whole_words) for options in by_side]
+        return [SplitterConfig(self.kind, options, self.whole_words) for options in by_side]

@@ -7,12 +7,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from seqcore.base.errors import ConfigError
-from seqcore.text.words import Words, text_array
-from seqcore.tokenizers.config import DEFAULT_SUBWORDS, Splitting, TokenizerConfig
+from seqcore.text.columns import Words, text_array
+from seqcore.tokenizers.config import DEFAULT_SUBWORDS, SplitterConfig, TokenizerConfig
 from seqcore.tokenizers.special_tokens import SPECIAL_TOKENS
 from seqcore.tokenizers.splitters import Splitter
 from seqcore.tokenizers.subwords import learn_pieces
-from seqcore.tokenizers.tokenizer import Tokenizer, split_distinct, subword_splitter
+from seqcore.tokenizers.tokenizer import Tokenizer, split_into_spans, subword_splitter
 from seqcore.tokenizers.vocabulary import Vocabulary, count_table, sum_counts
 
 # Pieces are learnt from this many of the most frequent words. Rarer words hardly change them.
@@ -22,12 +22,12 @@ _MAX_TRAINING_WORDS = 2_000_000
 ReadCounts = Callable[[], Iterable[pa.Table]]
 
 
-def count_tokens(words: Words, splitting: Splitting) -> pa.Table:
-    if splitting == Splitting():
+def count_tokens(words: Words, splitting: SplitterConfig) -> pa.Table:
+    if splitting == SplitterConfig():
         tokens, counts = words, words.counts()
     else:
         splitter = splitting.splitter()
-        spans, tokens = split_distinct(words, splitter, splitting.whole_words)
+        spans, tokens = split_into_spans(words, splitter, splitting.whole_words)
         counts = splitter.count(spans, tokens)
     return count_table(tokens.dictionary, counts).filter(pc.field("count") > 0)
 

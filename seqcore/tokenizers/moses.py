@@ -8,8 +8,8 @@ import pyarrow.compute as pc
 from sacremoses import MosesDetokenizer, MosesTokenizer
 
 from seqcore.text.cleaning import JOINERS
+from seqcore.text.columns import Words, matches, text_array
 from seqcore.text.languages import base_code
-from seqcore.text.words import Words, matches, text_array
 from seqcore.tokenizers.splitters import Splitter, token_lists
 
 # Moses looks beyond a word only if it starts or ends with a period, comma or apostrophe. It then

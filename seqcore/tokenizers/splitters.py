@@ -11,7 +11,7 @@ from seqcore.base.errors import InputError
 from seqcore.base.importing import import_function
 from seqcore.base.ragged import Ragged
 from seqcore.text.cleaning import CleanConfig, clean
-from seqcore.text.words import Words, text_array
+from seqcore.text.columns import Words, text_array
 
 DEFAULT_PUNCTUATION = ",.!?"
 

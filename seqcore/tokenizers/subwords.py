@@ -10,7 +10,7 @@ import sentencepiece
 
 from seqcore.base.errors import ConfigError
 from seqcore.base.ragged import Ragged
-from seqcore.text.words import Words, text_array
+from seqcore.text.columns import Words, text_array
 from seqcore.tokenizers.splitters import CharSplitter, Splitter
 
 WORD_START = "▁"

@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 
 from seqcore.base.ragged import Ragged
 from seqcore.text.cleaning import CleanConfig, clean
-from seqcore.text.words import Words, text_array
-from seqcore.tokenizers.config import Splitting, TokenizerConfig
+from seqcore.text.columns import Words, text_array
+from seqcore.tokenizers.config import SplitterConfig, TokenizerConfig
 from seqcore.tokenizers.special_tokens import UNK
 from seqcore.tokenizers.splitters import Splitter, token_lists
 from seqcore.tokenizers.subwords import SubwordSplitter
@@ -24,7 +24,7 @@ BERT_FILE = "tokenizer.json"
 _PIECES_FILE = "sentencepiece.model"
 
 
-def split_distinct(
+def split_into_spans(
     words: Words, splitter: Splitter, whole_words: Sequence[str]
 ) -> tuple[Words, Words]:
     """Return the rows as the splitter's spans, and a row of tokens for each distinct span."""
@@ -42,7 +42,7 @@ def split_distinct(
 
 def split_words(words: Words, splitter: Splitter, whole_words: Sequence[str]) -> Words:
     """Return each row's tokens."""
-    spans, tokens = split_distinct(words, splitter, whole_words)
+    spans, tokens = split_into_spans(words, splitter, whole_words)
     return Words(splitter.expand(spans, tokens.rows), tokens.dictionary)
 
 
@@ -56,7 +56,7 @@ class Tokenizer:
         return split_words(words, self.splitter, self.config.whole_words)
 
     def _span_ids(self, words: Words) -> tuple[Words, Ragged]:
-        spans, tokens = split_distinct(words, self.splitter, self.config.whole_words)
+        spans, tokens = split_into_spans(words, self.splitter, self.config.whole_words)
         ids = self.vocabulary.ids(tokens.dictionary)[tokens.rows.values]
         return spans, tokens.rows.with_values(ids)
 
@@ -64,15 +64,15 @@ class Tokenizer:
         """Return each row's ids, without <bos> or <eos>."""
         return self.splitter.expand(*self._span_ids(words))
 
-    def encode_each(self, words: pa.Array) -> Ragged:
+    def encode_each_word(self, words: pa.Array) -> Ragged:
         """Return each word's ids, with its separator. A word with no tokens becomes <unk>."""
         one_per_row = Ragged(np.arange(len(words), dtype=np.int32), np.arange(len(words) + 1))
         spans, span_ids = self._span_ids(Words(one_per_row, words))
         ids = spans.expand(span_ids)
-        return ids.framed(last=UNK).cut_to(ids.lengths.clip(min=1))
+        return ids.framed(last=UNK).truncated(ids.lengths.clip(min=1))
 
     @property
-    def never_written(self) -> tuple[int, ...]:
+    def banned_ids(self) -> tuple[int, ...]:
         """The ids that search must not write: <unk>, if the training data had none."""
         return () if self.vocabulary.counts[UNK] else (UNK,)
 
@@ -116,7 +116,7 @@ def _learnt_splitter(folder: Path, config: TokenizerConfig) -> Splitter:
 
 
 def load_tokenizers(
-    folders: Sequence[Path], config: TokenizerConfig, splittings: Sequence[Splitting]
+    folders: Sequence[Path], config: TokenizerConfig, splittings: Sequence[SplitterConfig]
 ) -> list[Tokenizer]:
     """Return each side's tokenizer, from a folder for each side or one that the sides share."""
     vocabularies = [Vocabulary.load(folder / VOCABULARY_FILE) for folder in folders]

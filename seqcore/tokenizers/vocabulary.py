@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from seqcore.base.errors import require_format
-from seqcore.text.words import text_array
+from seqcore.text.columns import text_array
 from seqcore.tokenizers.special_tokens import SPECIAL_TOKENS, UNK
 
 FORMAT = 1

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from seqcore.base.ragged import Ragged
-from seqcore.text.words import Words
+from seqcore.text.columns import Words
 from seqcore.tokenizers.subwords import WORD_START, SubwordSplitter, escape
 
 _CONTINUATION = "##"

@@ -88,7 +88,7 @@ class TrainConfig:
             return self.learning_rate * step / warmup
         return self.learning_rate * _DECAYS[self.schedule](step, warmup, steps)
 
-    def course(self) -> "TrainConfig":
+    def checkpoint_settings(self) -> "TrainConfig":
         """Return these settings with defaults for the keys that change no checkpoint.
 
         Runs for which the result is equal can resume from each other's checkpoints.

@@ -12,7 +12,7 @@ import torch
 from torch import nn
 
 from seqcore.base.errors import TrainingError
-from seqcore.base.prefetch import in_order
+from seqcore.base.prefetch import run_prefetched
 from seqcore.training.checkpoint import Checkpoint, Metrics, Progress, Tensors
 from seqcore.training.config import TrainConfig
 from seqcore.training.objective import B, Objective
@@ -25,7 +25,7 @@ _MAX_SKIPPED_IN_A_ROW = 20
 
 
 @dataclass(frozen=True)
-class Hooks:
+class TrainerCallbacks:
     """The trainer's links to the outside. Only rank 0 calls `log` and `save`.
 
     Every worker calls `validate` and `load_weights`, and all must get the same result.
@@ -49,7 +49,7 @@ class Trainer(Generic[B]):
         config: TrainConfig,
         worker_group: WorkerGroup,
         seed: int,
-        callbacks: Hooks,
+        callbacks: TrainerCallbacks,
     ) -> None:
         self.model, self.objective, self.config = model, objective, config
         self.worker_group, self.seed, self.callbacks = worker_group, seed, callbacks
@@ -72,7 +72,7 @@ class Trainer(Generic[B]):
         updates = self.objective.updates(progress.position)
         if self.worker_group.device.type != "cpu":
             # Another thread prepares the next update while the GPU trains on this one.
-            updates = in_order(repeat(updates.__next__), threads=1)
+            updates = run_prefetched(repeat(updates.__next__), threads=1)
         started = time.monotonic() - progress.seconds
         self.model.train()
         while not self._reason_to_stop():

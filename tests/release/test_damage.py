@@ -7,7 +7,7 @@ import re
 import pytest
 
 import seqmill
-from seqcore.base.checksums import seal
+from seqcore.base.checksums import write_checksums
 from seqmill.store import open_store
 from workspace import computed
 
@@ -82,7 +82,7 @@ def test_a_model_with_right_digests_still_runs_no_code(latest):
 
     for file in latest.folder.glob("models/*/weights.safetensors"):
         file.write_bytes(pickle.dumps(Trap()))
-        seal(file.parent)
+        write_checksums(file.parent)
         with pytest.raises(seqmill.InputError, match="cannot be loaded"):
             seqmill.load_model(file.parent)
     assert not (latest.folder / "sprung").exists()

@@ -16,7 +16,7 @@ import formats
 import seqmill
 import stored
 from formats import PAIRS, escaped
-from seqcore.base.checksums import seal
+from seqcore.base.checksums import write_checksums
 from seqmill.config.job_file import job_text
 from seqmill.config.schema import job_keys
 from seqmill.sources.whole_files import read_glossary
@@ -150,7 +150,7 @@ def test_model_folders_whose_digests_were_made_to_fit(latest, name):
         file, data = change
         whole = file.read_bytes()
         file.write_bytes(data)
-        seal(folder)
+        write_checksums(folder)
         try:
             seqmill.load_model(folder)
         finally:

@@ -23,12 +23,13 @@ from seqcore.inference.ngram_model import NgramLanguageModel
 from seqcore.inference.translator import SearchOptions
 from seqcore.models.families import FAMILIES
 from seqcore.tasks import TASKS
-from seqcore.text.filters.config import FILTER_PRESETS, Reason
+from seqcore.text.filters.config import FILTER_PRESETS
+from seqcore.text.filters.reasons import Reason
 from seqmill.cli.parser import VIEWS, parsers
 from seqmill.config.schema import job_keys
 from seqmill.workflows.node_checks import Finding
 from seqmill.workflows.submit.jobs_api import JobState
-from seqmill.workflows.sweep.running import SweepResult
+from seqmill.workflows.sweep.driver import SweepResult
 from stored import JOBS
 
 SNAPSHOT = Path(__file__).with_name("surface.txt")

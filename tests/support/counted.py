@@ -9,7 +9,7 @@ import numpy as np
 from seqcore.base.ragged import Ragged
 from seqcore.counted.ngram.config import NgramConfig
 from seqcore.counted.ngram.counting import count_levels
-from seqcore.counted.ngram.smoothing import Totals, smooth, tally
+from seqcore.counted.ngram.smoothing import CorpusSums, smooth, tally
 from seqcore.counted.ngram.weights import open_weights, write_weights
 from seqcore.counted.ngram.windows import Windows, count_windows, partition_bounds
 from seqcore.inference.ngram_model import NgramLanguageModel
@@ -33,7 +33,7 @@ def partitions(shards, order, count):
 def model(shards, size, count=1, **settings):
     config = NgramConfig(**settings)
     parts = partitions(shards, config.order, count)
-    totals = Totals.of(map(tally, parts), size, config)
+    totals = CorpusSums.of(map(tally, parts), size, config)
     smoothed = [list(smooth(each, totals, config)) for each in parts]
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "weights")

@@ -10,13 +10,13 @@ from seqcore.models.config import ModelConfig
 from seqcore.models.families import FAMILIES
 from seqcore.tasks import TASKS
 from seqcore.text.cleaning import CleanConfig, clean
-from seqcore.text.words import text_array
+from seqcore.text.columns import text_array
 from seqcore.tokenizers.config import TokenizerConfig
 from seqcore.tokenizers.learning import count_tokens, learn_tokenizer
 from seqcore.tokenizers.tokenizer import Tokenizer
 from seqcore.training.batching import Shard
 from seqcore.training.config import TrainConfig
-from seqcore.training.loop import Hooks, Trainer
+from seqcore.training.loop import Trainer, TrainerCallbacks
 from seqcore.training.worker_group import WorkerGroup
 
 CPU = torch.device("cpu")
@@ -102,7 +102,7 @@ def trainer(model, rows=None, hooks=None, **settings):
     objective = TASKS[task].new_objective(
         model, [Shard(len(ids[0]), lambda: ids)], config, worker_group, 1
     )
-    return Trainer(model.model, objective, config, worker_group, 1, hooks or Hooks())
+    return Trainer(model.model, objective, config, worker_group, 1, hooks or TrainerCallbacks())
 
 
 def train(model, rows=None, **settings):

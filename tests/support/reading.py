@@ -1,7 +1,7 @@
 """Reading one source with no job file, which is quick enough for hundreds of small files."""
 
 import oracle
-from seqcore.text.filters.config import Reason
+from seqcore.text.filters.reasons import Reason
 from seqmill.config.data import DataConfig, Source
 from seqmill.sources.chunks import scan_sources
 from seqmill.store import open_store

@@ -20,9 +20,9 @@ from published import write_bert
 from seqcore.models.families import FAMILIES
 from seqcore.tasks import TASKS
 from seqcore.training.checkpoint import Checkpoint
-from seqcore.training.loop import Hooks
+from seqcore.training.loop import TrainerCallbacks
 from seqmill.cluster.connection import start_embedded_ray
-from seqmill.tracking.registry import fetched
+from seqmill.tracking.registry import download_version
 from seqmill.workflows.demo import generate_corpus
 from workspace import Workspace
 
@@ -117,7 +117,7 @@ def _keep_from_mlflow(space):
     """The database names this folder, so only the files that seqmill reads back are kept."""
     version = space.mlflow().get_model_version("transformer", "1")
     kept = space.folder / "registered"
-    with fetched(space.mlflow(), version) as folder:
+    with download_version(space.mlflow(), version) as folder:
         shutil.copytree(folder, kept, ignore=shutil.ignore_patterns("wheels"))
     space.mlflow().download_artifacts(version.run_id, "report.json", kept)
     for name in ("mlartifacts", "scans", "locks", "tmp"):
@@ -141,7 +141,7 @@ def make(name):
         for pair in PAIRS:
             (saved := space.folder / "checkpoints" / pair).mkdir(parents=True)
             model, _ = losses(
-                pair, hooks=Hooks(save=lambda each, to=saved: each.save(to)), steps=30
+                pair, hooks=TrainerCallbacks(save=lambda each, to=saved: each.save(to)), steps=30
             )
             with tempfile.TemporaryDirectory() as scratch:
                 shutil.copytree(families.save(model, Path(scratch)), models / pair)

@@ -6,10 +6,10 @@ import torch
 from seqcore.base.ragged import Ragged
 from seqcore.models.building import build_translator
 from seqcore.models.config import ModelConfig, VocabularySizes
-from seqcore.models.packing import Packed
+from seqcore.models.packing import PackedTokens
 from seqcore.training.batching import Shard
 from seqcore.training.config import TrainConfig
-from seqcore.training.loop import Hooks, Trainer
+from seqcore.training.loop import Trainer, TrainerCallbacks
 from seqcore.training.objectives.translation import TranslationObjective
 from seqcore.training.worker_group import WorkerGroup
 
@@ -24,7 +24,7 @@ def model(vocabulary=12, seed=0, shared=True, **settings):
 
 def logits(network, source, inputs):
     """From padded ids to (rows, time, vocabulary)."""
-    hidden = network(Packed.from_padded(source), Packed.from_padded(inputs))
+    hidden = network(PackedTokens.from_padded(source), PackedTokens.from_padded(inputs))
     return (hidden @ network.output_weight.T).unflatten(0, inputs.shape)
 
 
@@ -45,4 +45,4 @@ def trainer(network, shards, hooks=None, objective=TranslationObjective, **setti
     halves = np.full((12, 2), -1)
     halves[10] = 4, 5
     built = objective(network, shards, config, worker_group, 1, [halves] * 2)
-    return Trainer(network, built, config, worker_group, 1, hooks or Hooks())
+    return Trainer(network, built, config, worker_group, 1, hooks or TrainerCallbacks())

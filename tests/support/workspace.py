@@ -15,7 +15,7 @@ import psutil
 import tomli_w
 
 import oracle
-from seqcore.text.filters.config import Reason
+from seqcore.text.filters.reasons import Reason
 from seqmill.cli.main import main
 from seqmill.cluster import Cluster
 from seqmill.config.job_file import load_job

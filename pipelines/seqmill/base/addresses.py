@@ -5,7 +5,7 @@ from pathlib import Path
 from urllib.request import url2pathname
 
 from seqcore.base.errors import InputError
-from seqcore.base.paths import with_home
+from seqcore.base.paths import expand_home
 from seqmill.base.credentials import redact, shown_url, split_query
 
 S3_SCHEME = "s3://"
@@ -31,12 +31,12 @@ def local_path(address: str) -> Path:
     if "://" in address or "\0" in address:
         shown = shown_url(address) if "://" in address else address
         raise InputError(f"{shown!r} cannot be opened. Use a local path, http(s):// or s3://.")
-    return with_home(address)
+    return expand_home(address)
 
 
 def full_address(path: str, root: str) -> str:
     """Join a relative path to `root` if that is a URL. Return any other path unchanged."""
-    is_below_url = is_url(root) and "://" not in path and not with_home(path).is_absolute()
+    is_below_url = is_url(root) and "://" not in path and not expand_home(path).is_absolute()
     return f"{root.rstrip('/')}/{path}" if is_below_url else path
 
 

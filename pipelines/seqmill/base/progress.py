@@ -20,7 +20,7 @@ console = Console(stderr=True, highlight=False)
 _SECONDS_BETWEEN_LINES = 20
 
 
-class Bar:
+class ProgressBar:
     def __init__(self, display: Progress, label: str, total: int) -> None:
         self._display, self._label, self._total = display, label, total
         self._task = display.add_task(label, total=total, note="")
@@ -34,7 +34,7 @@ class Bar:
 
 
 @contextmanager
-def progress_bar(label: str, total: int) -> Iterator[Bar]:
+def progress_bar(label: str, total: int) -> Iterator[ProgressBar]:
     display = Progress(
         TextColumn("{task.description}"),
         BarColumn(bar_width=24),
@@ -48,4 +48,4 @@ def progress_bar(label: str, total: int) -> Iterator[Bar]:
         disable=not (console.is_terminal and log.isEnabledFor(logging.INFO)),
     )
     with display:
-        yield Bar(display, label, total)
+        yield ProgressBar(display, label, total)

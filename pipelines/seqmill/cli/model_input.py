@@ -75,7 +75,7 @@ def checked_utf8(text: str) -> str:
     return text
 
 
-def chosen(options: Namespace, *names: str) -> dict[str, Any]:
+def given_flags(options: Namespace, *names: str) -> dict[str, Any]:
     """Return those of the named flags that were given, to pass on as keywords."""
     return {name: value for name in names if (value := getattr(options, name)) is not None}
 

@@ -9,12 +9,12 @@ from typing import Any
 
 from seqcore.metrics.table import METRICS
 from seqcore.tasks import TASKS
-from seqcore.text.filters.config import Reason
+from seqcore.text.filters.reasons import Reason
 from seqmill.reports.metric_format import by_set, shown
 from seqmill.reports.result import Result
-from seqmill.workflows.gc import Freed
+from seqmill.workflows.gc import GcResult
 from seqmill.workflows.submit.jobs_api import JobState
-from seqmill.workflows.sweep.running import SweepResult
+from seqmill.workflows.sweep.driver import SweepResult
 
 
 def print_table(rows: Sequence[Sequence[object]], alignments: str) -> None:
@@ -55,7 +55,7 @@ def print_funnel(sources: Sequence[dict[str, Any]]) -> None:
     print_table([("source", "read", *reasons, "kept", ""), *rows], "<" + ">" * (len(reasons) + 3))
 
 
-def print_freed(freed: Freed) -> None:
+def print_freed(freed: GcResult) -> None:
     rows = [(name, g["units"], f"{g['bytes'] / 1e6:,.1f}") for name, g in freed.groups.items()]
     if rows:
         print_table([("folder", "units", "MB"), *rows], "<>>")

@@ -25,7 +25,7 @@ def run_submission() -> int | None:
     store = open_store(submission.store)
     store.require_usable()
     if not store.has(submission.journal):
-        raise InputError(store.why_unseen())
+        raise InputError(store.not_shared_message())
     jobs = [unpack_job(each, store) for each in submission.jobs]
     if options.command == "doctor":
         return clusters.doctor_here(options)

@@ -30,13 +30,13 @@ log = logging.getLogger(__name__)
 Send = Callable[[Any], None]
 Work = Callable[["WorkerGroup", Send], None]
 
-MOST_RESTARTS = 3
+MAX_RESTARTS = 3
 _POLL_SECONDS = 1.0
 _SECONDS_TO_STOP = 10
 _SECONDS_TO_START = 90
 
 
-class NodeLostError(Exception):
+class NodesChangedError(Exception):
     """The cluster's nodes have changed, so the workers must be placed again."""
 
 
@@ -150,7 +150,7 @@ def _relay(fit: Future[Any], mailbox: Any, placement: Placement, receive: Send) 
             if message is not None:
                 receive(message)
         if not is_done and placement.is_outdated(alive_nodes()):
-            raise NodeLostError  # Ray Train would wait forever.
+            raise NodesChangedError  # Ray Train would wait forever.
         if start_deadline and time.monotonic() > start_deadline:
             if placement.may_narrow and placement.each.slots(free_nodes()) < placement.workers:
                 raise CrowdedError
@@ -180,7 +180,7 @@ def run_on_workers(
         run_config=ray.train.RunConfig(
             name=uuid.uuid4().hex,
             storage_path=str(scratch),
-            failure_config=ray.train.FailureConfig(max_failures=MOST_RESTARTS),
+            failure_config=ray.train.FailureConfig(max_failures=MAX_RESTARTS),
             callbacks=[ray_internals.controller_callback(mailbox)],
         ),
     )
@@ -192,9 +192,9 @@ def run_on_workers(
         _stop(fit, mailbox)
     if error := fit.exception():
         if nodes_at_start - {node.id for node in alive_nodes()}:
-            raise NodeLostError  # The failures are then not the job's fault.
+            raise NodesChangedError  # The failures are then not the job's fault.
         raise TrainingError(
-            f"Training failed {MOST_RESTARTS + 1} times. If a worker ran out of memory, lower "
+            f"Training failed {MAX_RESTARTS + 1} times. If a worker ran out of memory, lower "
             "train.device_tokens; if compiling failed, set train.compile = false. The same "
             f"command resumes from the last checkpoint.\n{error}"
         ) from error

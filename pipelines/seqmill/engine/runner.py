@@ -15,13 +15,13 @@ from seqmill.engine.user_code import UserCode
 from seqmill.store import (
     PENDING,
     FolderStore,
-    Output,
     Store,
-    Stored,
+    StoredFolder,
+    StoredPath,
     UnitMetadata,
     Unkeyed,
+    digest_if_known,
     digest_of,
-    key_of,
 )
 from seqmill.store.journal import Journal
 
@@ -36,7 +36,7 @@ def _user_code_in(values: Iterable[object]) -> UserCode | None:
     for value in values:
         if isinstance(value, UserCode):
             return value
-        has_fields = is_dataclass(value) and not isinstance(value, Stored | Unkeyed)
+        has_fields = is_dataclass(value) and not isinstance(value, StoredPath | Unkeyed)
         if has_fields and (code := _user_code_in(vars(value).values())):
             return code
     return None
@@ -61,7 +61,9 @@ class Step:
 
     def key(self, arguments: Arguments) -> str | None:
         parts = [self.name, self.version, arguments]
-        return key_of([*parts, _FILES_READ] if _user_code_in(arguments.values()) else parts)
+        return digest_if_known(
+            [*parts, _FILES_READ] if _user_code_in(arguments.values()) else parts
+        )
 
 
 @dataclass
@@ -75,10 +77,10 @@ class StageReport:
     units: list[JsonDict] = field(default_factory=list)  # In a plan: the units to compute.
 
 
-def make_unit(store: Store, step: Step, key: str, arguments: Arguments) -> Output:
+def make_unit(store: Store, step: Step, key: str, arguments: Arguments) -> StoredFolder:
     # A node that joined after the nodes were checked may not see the store.
     if isinstance(store, FolderStore) and not store.root.is_dir():
-        raise InputError(store.why_unseen())
+        raise InputError(store.not_shared_message())
     plain = {name: v.value if isinstance(v, Unkeyed) else v for name, v in arguments.items()}
     if not (code := _user_code_in(arguments.values())):
         return store.publish(step.stage, key, lambda folder: step.make(folder, **plain))
@@ -101,7 +103,7 @@ def make_unit(store: Store, step: Step, key: str, arguments: Arguments) -> Outpu
     return _without_files_read(output)
 
 
-def _without_files_read(output: Output) -> Output:
+def _without_files_read(output: StoredFolder) -> StoredFolder:
     return replace(output, metadata={k: v for k, v in output.metadata.items() if k != _FILES_READ})
 
 
@@ -124,26 +126,26 @@ class Runner:
         yield
         report.seconds += time.perf_counter() - started
 
-    def look_up(self, step: Step, key: str | None) -> Output:
+    def look_up(self, step: Step, key: str | None) -> StoredFolder:
         """Return the unit, or count it as one to compute and return PENDING."""
         [found] = self._find(step, [key])
         return self._count(step, key, found, {})
 
-    def _find(self, step: Step, keys: Sequence[str | None]) -> Iterator[Output | None]:
+    def _find(self, step: Step, keys: Sequence[str | None]) -> Iterator[StoredFolder | None]:
         if self.journal and keys:
             self.journal.claim(f"{step.stage}/{key}" for key in keys if key)
         return self.store.map(lambda key: self.store.find(step.stage, key) if key else None, keys)
 
     def _resolve(
         self, step: Step, calls: Sequence[Arguments]
-    ) -> tuple[list[str | None], dict[str | None, Output | None]]:
+    ) -> tuple[list[str | None], dict[str | None, StoredFolder | None]]:
         """Return each call's key, and the unit that the store has under each key.
 
         The files that a user's code reads are known only after it has run. If a stored unit's
         files have changed, the call gets a new key, from the old key and the files' new digests.
         """
         keys = [step.key(arguments) for arguments in calls]
-        found: dict[str | None, Output | None] = {}
+        found: dict[str | None, StoredFolder | None] = {}
         while todo := {k: call for k, call in zip(keys, calls, strict=True) if k not in found}:
             successors: dict[str | None, str] = {}
             for key, output in zip(todo, self._find(step, list(todo)), strict=True):
@@ -157,7 +159,9 @@ class Runner:
             keys = [successors.get(key, key) for key in keys]
         return keys, found
 
-    def _count(self, step: Step, key: str | None, found: Output | None, origin: Origin) -> Output:
+    def _count(
+        self, step: Step, key: str | None, found: StoredFolder | None, origin: Origin
+    ) -> StoredFolder:
         report = self.reports[step.stage]
         if found:
             report.reused += 1
@@ -174,10 +178,10 @@ class Runner:
         calls: Sequence[Arguments],
         origins: Sequence[Origin] = (),
         use_gpu: bool = False,
-    ) -> list[Output]:
+    ) -> list[StoredFolder]:
         """Return one output per call. The missing ones run as Ray tasks."""
         keys, found = self._resolve(step, calls)
-        outputs: dict[str | None, Output] = {}
+        outputs: dict[str | None, StoredFolder] = {}
         missing: dict[str, Arguments] = {}
         for index, (key, arguments) in enumerate(zip(keys, calls, strict=True)):
             if key and key in outputs:
@@ -195,10 +199,10 @@ class Runner:
                     bar.show(done)
         return [outputs[key] for key in keys]
 
-    def one(self, step: Step, **arguments: Any) -> Output:
+    def one(self, step: Step, **arguments: Any) -> StoredFolder:
         return self.map(step, [arguments])[0]
 
-    def here(self, step: Step, **arguments: Any) -> Output:
+    def here(self, step: Step, **arguments: Any) -> StoredFolder:
         """Run a unit in this process, for work too small to start Ray for."""
         [key], found = self._resolve(step, [arguments])
         output = self._count(step, key, found[key], {})

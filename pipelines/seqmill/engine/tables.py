@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 import pyarrow as pa
 
-from seqcore.text.words import Words
+from seqcore.text.columns import Words
 
 T = TypeVar("T")
 

@@ -16,9 +16,9 @@ from seqcore.base.importing import import_function
 from seqmill.base.overrides import override_attributes
 from seqmill.engine import code_files
 from seqmill.engine.file_access import AccessLog, CodeFolders
-from seqmill.store import INPUTS, Output, Store, Unkeyed, describe, digest_of, sha256
+from seqmill.store import INPUTS, Store, StoredFolder, Unkeyed, digest_of, hash_folder, sha256
 from seqmill.store.bucket import local_folder
-from seqmill.store.stored import DamagedError
+from seqmill.store.references import DamagedError
 
 _STORED_COPY = re.compile(rf"/{INPUTS}/([0-9a-f]{{32}})/")
 
@@ -28,7 +28,7 @@ def _local_code_folder(folder: str) -> Path:
     """Return the code's folder on this machine. A copy from the store must match its digest."""
     local = local_folder(folder, is_kept=True).resolve()
     if stored := _STORED_COPY.search(folder):
-        files = describe(local).files
+        files = hash_folder(local).files
         if digest_of({k: v for k, v in files.items() if not k.endswith(".pyc")}) != stored[1]:
             raise DamagedError(folder)
     return local
@@ -137,9 +137,9 @@ def _read_files(accesses: AccessLog) -> set[Path]:
     return files
 
 
-def keep_code(
+def copy_code_to_store(
     paths: Sequence[str], folder: str, patterns: Sequence[str], store: Store
-) -> Output | None:
+) -> StoredFolder | None:
     """Copy the user's modules and listed files into the store, where every node finds them."""
     root = _local_code_folder(folder)
     local = _local_modules(paths, root)
@@ -160,7 +160,7 @@ def keep_code(
         for file in files:
             (copy / file.relative_to(root)).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(file, copy / file.relative_to(root))
-        return store.keep(describe(copy))
+        return store.keep(hash_folder(copy))
 
 
 def _locate(folder: str, sources: Collection[Path]) -> CodeLocation:

@@ -22,7 +22,7 @@ from seqmill.base.json_values import JsonDict
 from seqmill.reports.page import report_page
 from seqmill.reports.record import FORMAT
 from seqmill.stages.evaluate.set_scores import ROWS
-from seqmill.store import Store, Stored
+from seqmill.store import Store, StoredPath
 from seqmill.tracking.client import NOT_FOUND, WHERE_TO_LOOK, existing_tracker, safe_name
 from seqmill.tracking.registry import find_version
 from seqmill.tracking.run import TrackedRun
@@ -61,8 +61,8 @@ def log_report(
     run: TrackedRun,
     stage: str,
     make_record: Callable[[], JsonDict],
-    tokenizers: Sequence[Stored],
-    sets: Mapping[str, Stored],
+    tokenizers: Sequence[StoredPath],
+    sets: Mapping[str, StoredPath],
 ) -> None:
     """Log the run's artifacts, unless it has a record that covers `stage` already."""
     logged = run.tags.get(_TAG) if run.has(_RECORD) else None

@@ -14,7 +14,7 @@ import tomli_w
 
 from seqcore.base.checksums import file_digest
 from seqcore.base.errors import InputError, require_format
-from seqcore.base.paths import with_home
+from seqcore.base.paths import expand_home
 from seqcore.inference.model_folder import read_provenance
 from seqmill.base.addresses import is_web, shown_path
 from seqmill.base.credentials import HIDDEN, has_hidden_values, shown_url, split_query
@@ -27,7 +27,7 @@ from seqmill.reports.record import sources_of
 from seqmill.sources.chunks import ScannedSource
 from seqmill.stages.input_models import InputModels
 from seqmill.stages.scan import Corpus
-from seqmill.store import StorePath, open_store
+from seqmill.store import StoreAddress, open_store
 from seqmill.tracking.client import existing_tracker
 from seqmill.tracking.relocation import move_of
 from seqmill.version import VERSION
@@ -81,11 +81,11 @@ def make_lineage(pinned: Job, results: Results, folder: Path) -> JsonDict:
 def _read_lineage(client: "MlflowClient", version: "ModelVersion") -> JsonDict:
     from mlflow.exceptions import MlflowException
 
-    from seqmill.tracking.registry import LINEAGE, address_of, fetched
+    from seqmill.tracking.registry import LINEAGE, address_of, download_version
 
     address = address_of(version)
     try:
-        with fetched(client, version, LINEAGE) as file:
+        with download_version(client, version, LINEAGE) as file:
             document: JsonDict = json.loads(file.read_bytes())
     except (MlflowException, OSError, ValueError):
         raise InputError(
@@ -114,13 +114,13 @@ def _job_after_move(job: str, corpora: list[str], old: Path, new: Path) -> str:
     return job
 
 
-def lineage(model: str, *, store: StorePath = None) -> JsonDict:
+def lineage(model: str, *, store: StoreAddress = None) -> JsonDict:
     """Return what a registered version was made from. "job" holds a job file that remakes it."""
-    from seqmill.tracking.registry import JOB, fetched, find_version
+    from seqmill.tracking.registry import JOB, download_version, find_version
 
     with existing_tracker(open_store(store)) as client:
         document = _read_lineage(client, version := find_version(client, model))
-        with fetched(client, version, JOB) as file:
+        with download_version(client, version, JOB) as file:
             text = file.read_text(encoding="utf-8")
     corpora = [each["file"] for source in document["sources"] for each in source["files"]]
     if move := move_of(version.source, version.tags):
@@ -156,7 +156,7 @@ def _digests(wanted: str, names: dict[str, set[str]]) -> set[str]:
     """Return the digests of a file or folder as it is, and as it was whenever a job read it."""
     if re.fullmatch("[0-9a-f]{64}", wanted.lower()):
         return {wanted.lower()}
-    path = with_home(wanted)
+    path = expand_home(wanted)
     places = (wanted,) if "://" in wanted else (str(path.absolute()), str(path.resolve()))
     digests = {file_digest(each) for each in (path, *path.rglob("*")) if each.is_file()}
     for digest, files in names.items():
@@ -190,7 +190,7 @@ def _lineage_or_warn(client: "MlflowClient", version: "ModelVersion") -> JsonDic
 
 
 def list_models(
-    *, trained_on: str | os.PathLike[str] | None = None, store: StorePath = None
+    *, trained_on: str | os.PathLike[str] | None = None, store: StoreAddress = None
 ) -> list[JsonDict]:
     """Return the registered versions, or those that a file, a folder or a digest went into."""
     from seqmill.tracking.registry import address_of

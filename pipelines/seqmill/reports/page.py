@@ -10,7 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from seqcore.metrics.comparison import format_p_value
 from seqcore.metrics.table import METRICS
 from seqcore.tasks import TASKS
-from seqcore.text.filters.config import Reason
+from seqcore.text.filters.reasons import Reason
 from seqmill.base.json_values import JsonDict
 from seqmill.reports import differences, metric_format
 from seqmill.reports.charts import chart

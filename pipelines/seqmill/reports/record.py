@@ -19,7 +19,7 @@ from seqmill.stages.filter.row_counts import RowCounts
 from seqmill.stages.train.network import read_history
 from seqmill.stages.train.result import Trained
 from seqmill.stages.train.spec import HISTORY
-from seqmill.store import Output
+from seqmill.store import StoredFolder
 from seqmill.version import VERSION
 
 FORMAT = 1
@@ -40,7 +40,7 @@ def sources_of(results: Results) -> list[JsonDict]:
     return sources
 
 
-def _curves(trained: Output) -> dict[str, list[tuple[int, float]]]:
+def _curves(trained: StoredFolder) -> dict[str, list[tuple[int, float]]]:
     curves: dict[str, list[tuple[int, float]]] = {}
     for step, metrics in read_history(trained) if HISTORY in trained.files else ():
         for name, value in metrics.items():

@@ -19,7 +19,7 @@ from seqmill.stages.evaluate.stage import Evaluated
 from seqmill.stages.input_models import InputModels
 from seqmill.stages.scan import Corpus
 from seqmill.stages.train.result import Trained
-from seqmill.store import Output
+from seqmill.store import StoredFolder
 
 if TYPE_CHECKING:
     from seqmill.tracking.run import TrackedRun
@@ -68,7 +68,7 @@ class RunReporter:
         stage, tokenizers = "evaluate" if scores else "train", self.results[Trained].vocabularies
         log_report(run, stage, lambda: self._record, tokenizers.learnt, sets)
 
-    def register(self, folder: Output) -> int:
+    def register(self, folder: StoredFolder) -> int:
         """Register the folder with its card, lineage and job file, and return the version."""
         from seqmill.tracking import registry
 

@@ -19,13 +19,13 @@ from seqmill.sources.files.archives import with_sole_members
 from seqmill.sources.files.locate import locate
 from seqmill.sources.files.location import Location
 from seqmill.sources.formats import QUOTED_TSV, READERS
-from seqmill.sources.rows import Columns, Layout, RawRows, read_rows
+from seqmill.sources.rows import ChunkLayout, RawRows, TsvLayout, read_rows
 from seqmill.sources.scanning.chunk_layout import find_layout
 from seqmill.sources.scanning.format_choice import check_keys, read_options
 from seqmill.sources.scanning.scan import Scan, ScannedFiles, ScanRequest, recall, scan_file
 from seqmill.sources.scanning.tsv_quoting import is_quoted
 from seqmill.sources.uploaded import UploadedData
-from seqmill.store import Store, Stored, read_blob
+from seqmill.store import Store, StoredPath, read_blob
 
 # Local files up to this total are read and checked before Ray starts, so a fault shows at once.
 _WORTH_RAY_BYTES = 32 << 20
@@ -38,8 +38,8 @@ class Chunk:
     files: tuple[Location, ...]
     first_lines: tuple[int, ...]  # One for each file.
     rows: int
-    raw_chunks: tuple[Stored, ...]  # Each file's part of the chunk, as the store keeps it.
-    layout: Layout
+    raw_chunks: tuple[StoredPath, ...]  # Each file's part of the chunk, as the store keeps it.
+    layout: ChunkLayout
 
     @property
     def first_line(self) -> int:
@@ -160,7 +160,7 @@ def _chunks_of(
     file_layout = find_layout(files, options, bool(source.format), store, may_write)
     for index, start in enumerate(range(0, scans[0].lines, options.chunk_lines)):
         rows, layout = min(options.chunk_lines, scans[0].lines - start), file_layout
-        if isinstance(layout, Columns):
+        if isinstance(layout, TsvLayout):
             layout = replace(layout, lines_above_data=max(layout.lines_above_data - start, 0))
             rows -= layout.lines_above_data
         if rows > 0:

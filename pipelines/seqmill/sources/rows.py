@@ -9,19 +9,19 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from seqcore.text.filters.config import Reason, mark
-from seqcore.text.filters.measures import matches
+from seqcore.text.columns import matches
+from seqcore.text.filters.reasons import Reason, mark_dropped
 from seqmill.engine.tables import array, side_columns
 from seqmill.sources.base.lines import is_valid_utf8, line_ends
+from seqmill.sources.base.records import deserialize_records
 from seqmill.sources.columns.language_fields import LanguageFields
-from seqmill.sources.records import from_piece
 
 _BLANK = r"^[\s\p{Z}\x{feff}]*$"
 _NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 
 
 @dataclass(frozen=True)
-class Columns:
+class TsvLayout:
     """Which fields of a TSV file hold the sides and the score. Fields are counted from 0."""
 
     picked: tuple[int, ...]
@@ -33,7 +33,7 @@ class Columns:
 
 
 # What a chunk's raw chunks hold: the lines of one side each, records, or tab-separated lines.
-Layout = Literal["lines", "records"] | Columns
+ChunkLayout = Literal["lines", "records"] | TsvLayout
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ def _numbers(texts: pa.Array) -> np.ndarray:
     return values
 
 
-def _split_tsv(raw_chunk: bytes, layout: Columns) -> RawRows:
+def _split_tsv(raw_chunk: bytes, layout: TsvLayout) -> RawRows:
     text, undecodable = _repair(raw_chunk)
     data, skipped = np.frombuffer(text, np.uint8), layout.lines_above_data
     separators = np.flatnonzero(data - np.uint8(ord("\t")) < 2)  # Tab is 9, and LF is 10.
@@ -81,7 +81,7 @@ def _split_tsv(raw_chunk: bytes, layout: Columns) -> RawRows:
     starts, widths = first_fields[:-1], np.diff(first_fields)
     line_numbers = np.arange(len(lines)) + skipped
     reasons = np.zeros(len(lines), np.uint8)
-    mark(reasons, np.isin(line_numbers, undecodable), Reason.UNDECODABLE)
+    mark_dropped(reasons, np.isin(line_numbers, undecodable), Reason.UNDECODABLE)
     picked = layout.picked + (layout.fields.columns if layout.fields else ())
     needed = max(*picked, layout.score or 0) + 1
     malformed = np.zeros(len(lines), bool)
@@ -92,7 +92,7 @@ def _split_tsv(raw_chunk: bytes, layout: Columns) -> RawRows:
         long = np.flatnonzero(widths > most)
         rest = pc.split_pattern(lines.take(long), "\t", max_splits=most)
         malformed[long] = _has_text(pc.list_element(rest, most))
-    mark(reasons, malformed, Reason.MALFORMED)
+    mark_dropped(reasons, malformed, Reason.MALFORMED)
 
     def column(index: int) -> pa.Array:
         is_missing = malformed | (widths <= index)
@@ -107,8 +107,8 @@ def _split_tsv(raw_chunk: bytes, layout: Columns) -> RawRows:
     return RawRows(line_numbers, sides, reasons, scores)
 
 
-def read_rows(raw_chunks: Sequence[bytes], layout: Layout) -> RawRows:
-    if isinstance(layout, Columns):
+def read_rows(raw_chunks: Sequence[bytes], layout: ChunkLayout) -> RawRows:
+    if isinstance(layout, TsvLayout):
         return _split_tsv(raw_chunks[0], layout)
     if layout == "lines":
         texts, undecodable = zip(*map(_repair, raw_chunks), strict=True)
@@ -116,7 +116,7 @@ def read_rows(raw_chunks: Sequence[bytes], layout: Layout) -> RawRows:
         reasons = np.zeros(len(sides[0]), np.uint8)
         reasons[list(chain(*undecodable))] = Reason.UNDECODABLE
         return RawRows(np.arange(len(reasons)), sides, reasons)
-    tables = list(map(from_piece, raw_chunks))
+    tables = list(map(deserialize_records, raw_chunks))
     scores = _numbers(array(tables[0], "score"))
     return RawRows(
         tables[0]["line"].to_numpy(),

@@ -8,8 +8,8 @@ from pathlib import Path
 import pyarrow.compute as pc
 
 from seqcore.base.errors import InputError
-from seqcore.text.filters.config import Reason
-from seqcore.text.placeholders import Glossary
+from seqcore.text.filters.reasons import Reason
+from seqcore.text.glossary import Glossary
 from seqmill.base.addresses import is_url
 from seqmill.config.data import DataConfig, Source
 from seqmill.sources.base.interface import CorpusRecord

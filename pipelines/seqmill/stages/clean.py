@@ -14,17 +14,17 @@ import pyarrow.compute as pc
 from seqcore.base.errors import InputError
 from seqcore.tasks.spec import TAGS
 from seqcore.text.cleaning import CleanConfig, clean, clean_each_word
-from seqcore.text.filters.reasons import Reason, count_reasons, mark
-from seqcore.text.words import Words
+from seqcore.text.columns import Words
+from seqcore.text.filters.reasons import Reason, count_reasons, mark_dropped
 from seqmill.config.data import Source
 from seqmill.engine.runner import Origin, Runner, Step
 from seqmill.engine.stage import Stage
 from seqmill.engine.tables import write_table
 from seqmill.sources.chunks import Chunk, ScannedSource
-from seqmill.sources.rows import Layout, RawRows, read_rows
+from seqmill.sources.rows import ChunkLayout, RawRows, read_rows
 from seqmill.stages.scan import Corpus
 from seqmill.stages.translate import OtherSide, Translated
-from seqmill.store import Output, Stored, UnitMetadata, read_blob
+from seqmill.store import StoredFolder, StoredPath, UnitMetadata, read_blob
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +49,7 @@ class CleanSettings:
 class EvalPart:
     """A file of valid or test rows. Each row's `chunk` column is an index into `chunks`."""
 
-    rows: Stored
+    rows: StoredPath
     chunks: Sequence[Chunk]
     about_rows: int
 
@@ -65,9 +65,9 @@ class EvalSet:
 class Cleaned:
     sources: list[ScannedSource]
     chunks: list[Chunk]  # The training chunks, in job order.
-    shards: list[Output]  # One for each training chunk.
+    shards: list[StoredFolder]  # One for each training chunk.
     sets: list[EvalSet]
-    in_domain: list[Output]
+    in_domain: list[StoredFolder]
 
     @property
     def owners(self) -> list[Source]:
@@ -85,8 +85,8 @@ class Cleaned:
 
 
 def _read_and_clean(
-    pieces: Sequence[Stored],
-    layout: Layout,
+    pieces: Sequence[StoredPath],
+    layout: ChunkLayout,
     config: CleanConfig,
     labels: str | None,
     other_side: OtherSide | None = None,
@@ -99,13 +99,15 @@ def _read_and_clean(
         last_config = CleanConfig() if labels else config  # [clean] does not apply to a label.
         return raw, [*(clean(text, config) for text in texts), clean(last, last_config)]
     words, tags = map(clean_each_word, raw.sides, (config, CleanConfig()))
-    mark(raw.reasons, words.rows.lengths != tags.rows.lengths, Reason.MALFORMED)
+    mark_dropped(raw.reasons, words.rows.lengths != tags.rows.lengths, Reason.MALFORMED)
     return raw, [words, tags]
 
 
 def clean_chunk(folder: Path, **arguments: Any) -> UnitMetadata:
     raw, sides = _read_and_clean(**arguments)
-    mark(raw.reasons, np.any([side.rows.lengths == 0 for side in sides], axis=0), Reason.EMPTY)
+    mark_dropped(
+        raw.reasons, np.any([side.rows.lengths == 0 for side in sides], axis=0), Reason.EMPTY
+    )
     words = {f"words_{index}": side.to_arrow() for index, side in enumerate(sides)}
     columns = {"line": raw.lines.astype(np.int32), "reason": raw.reasons}
     scores = {} if raw.scores is None else {"score": raw.scores}
@@ -124,7 +126,7 @@ def eval_table(
     )
 
 
-def clean_eval_chunk(folder: Path, layout: Layout, **arguments: Any) -> UnitMetadata:
+def clean_eval_chunk(folder: Path, layout: ChunkLayout, **arguments: Any) -> UnitMetadata:
     raw, sides = _read_and_clean(layout=layout, **arguments)
     has_text = np.any([side.rows.lengths > 0 for side in sides], axis=0)
     is_left_out = np.isin(raw.reasons, _NOT_PAIRS)
@@ -151,7 +153,7 @@ def _clean_chunks(
     chunks: Sequence[Chunk],
     settings: CleanSettings,
     translated: Translated | None = None,
-) -> list[Output]:
+) -> list[StoredFolder]:
     shared: dict[str, object] = {"config": settings.config, "labels": settings.label_side}
     calls = [shared | {"pieces": chunk.raw_chunks, "layout": chunk.layout} for chunk in chunks]
     for index, other_side in translated.other_sides.items() if translated else ():

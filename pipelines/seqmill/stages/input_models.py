@@ -6,18 +6,18 @@ from seqmill.base.json_values import JsonDict
 from seqmill.config.job import Job
 from seqmill.stages.filter.earlier_models import EarlierModel
 from seqmill.stages.translate import InputTranslator
-from seqmill.store import Output, Stored
+from seqmill.store import StoredFolder, StoredPath
 
 
 @dataclass(frozen=True)
 class InputModels:
     """What a job takes from other models. It is empty for a job that names none."""
 
-    folders: list[Output] = field(default_factory=list)
-    tokenizers: list[Stored] = field(default_factory=list)
-    weights: Stored | None = None
+    folders: list[StoredFolder] = field(default_factory=list)
+    tokenizers: list[StoredPath] = field(default_factory=list)
+    weights: StoredPath | None = None
     parent: EarlierModel | None = None  # The model that `weights` come from.
-    vectors: Stored | None = None
+    vectors: StoredPath | None = None
     translators: dict[str, InputTranslator] = field(default_factory=dict)
     provenance: JsonDict = field(default_factory=dict)
     # Both of these give models by version and never by alias: under the names of MLflow tags, and

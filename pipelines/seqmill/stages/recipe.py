@@ -48,7 +48,7 @@ def make_recipe(job: Job, corpus: Corpus, models: InputModels, code: JobCode) ->
     train = job.resolved_train
     network_settings = {
         "seed": job.seed,
-        "train": replace(train.course(), steps=train.steps, patience=train.patience),
+        "train": replace(train.checkpoint_settings(), steps=train.steps, patience=train.patience),
         "ngram": job.ngram,
         "evaluate": job.evaluate,
     }

@@ -11,11 +11,11 @@ from seqcore.inference.model_folder import write_folder
 from seqmill.base.json_values import JsonDict, finite_or_none
 from seqmill.engine.runner import Runner, Step
 from seqmill.engine.stage import Stage
-from seqmill.stages.evaluate.slices import Model
 from seqmill.stages.evaluate.stage import Evaluated, Evaluation
-from seqmill.stages.filter.seen_rows import Seen, write_record
+from seqmill.stages.evaluate.stored_model import StoredModel
+from seqmill.stages.filter.seen_rows import TrainingHistory, write_record
 from seqmill.stages.recipe import Recipe
-from seqmill.store import Output, Unkeyed
+from seqmill.store import StoredFolder, Unkeyed
 from seqmill.version import VERSION
 
 _MODEL = "model"
@@ -23,11 +23,16 @@ _MODEL = "model"
 
 @dataclass(frozen=True)
 class Assembled:
-    folder: Output
+    folder: StoredFolder
 
 
 def assemble(
-    folder: Path, model: Model, recipe: JsonDict, scores: Evaluation, seen: Seen, code: str
+    folder: Path,
+    model: StoredModel,
+    recipe: JsonDict,
+    scores: Evaluation,
+    seen: TrainingHistory,
+    code: str,
 ) -> None:
     provenance = {
         "seqmill": code,

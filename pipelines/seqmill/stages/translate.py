@@ -13,8 +13,8 @@ import pyarrow.compute as pc
 from seqcore.base.memory import keep_freed_memory
 from seqcore.inference.model_folder import ModelSettings
 from seqcore.loading import load_model
+from seqcore.text.columns import text_array
 from seqcore.text.filters.reasons import Reason
-from seqcore.text.words import text_array
 from seqmill.base.json_values import JsonDict
 from seqmill.cluster.placement import was_given_gpu
 from seqmill.config.job import Job
@@ -23,10 +23,10 @@ from seqmill.engine.stage import AnyStage, Stage
 from seqmill.engine.tables import array, read_table, write_table
 from seqmill.engine.user_code import UserCode
 from seqmill.sources.chunks import Chunk
-from seqmill.sources.rows import Layout, read_rows
+from seqmill.sources.rows import ChunkLayout, read_rows
 from seqmill.stages.job_code import JobCode
 from seqmill.stages.scan import Corpus
-from seqmill.store import Output, Stored, UnitMetadata, Unkeyed, read_blob
+from seqmill.store import StoredFolder, StoredPath, UnitMetadata, Unkeyed, read_blob
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +36,7 @@ _OUTPUT = "output.arrow"
 
 @dataclass(frozen=True)
 class InputTranslator:
-    folder: Output
+    folder: StoredFolder
     settings: ModelSettings
     provenance: JsonDict
 
@@ -56,7 +56,7 @@ class TranslateSettings:
 class OtherSide:
     """What a model wrote for a chunk that has one side."""
 
-    slices: Sequence[Stored]  # One file for each batch of rows.
+    slices: Sequence[StoredPath]  # One file for each batch of rows.
     is_source: bool
 
     def beside(self, given: pa.Array) -> list[pa.Array]:
@@ -71,7 +71,7 @@ class Translated:
 
 @lru_cache(maxsize=1)  # A worker translates many batches with the same model.
 def _load_translator(
-    models: tuple[Stored, ...], use_gpu: bool, trusted: tuple[str, ...], imported_code: object
+    models: tuple[StoredPath, ...], use_gpu: bool, trusted: tuple[str, ...], imported_code: object
 ) -> Any:
     keep_freed_memory()
     first, *rest = (load_model(each.path, use_gpu=use_gpu, trusted=trusted) for each in models)
@@ -80,10 +80,10 @@ def _load_translator(
 
 def translate(
     folder: Path,
-    pieces: Sequence[Stored],
-    layout: Layout,
+    pieces: Sequence[StoredPath],
+    layout: ChunkLayout,
     start: int,
-    models: tuple[Stored, ...],
+    models: tuple[StoredPath, ...],
     code: UserCode | None,
     search: JsonDict,
     how: JsonDict,
@@ -103,18 +103,18 @@ def translate(
 TRANSLATE = Step("translate", 2, translate)
 
 
-def read_output(files: Sequence[Stored]) -> pa.Array:
+def read_output(files: Sequence[StoredPath]) -> pa.Array:
     return pa.concat_arrays([array(read_table(file.path), "text") for file in files])
 
 
 def translate_chunks(
     runner: Runner,
     chunks: Sequence[Chunk],
-    models: Sequence[Stored],
+    models: Sequence[StoredPath],
     code: UserCode | None,
     search: JsonDict,
     use_gpu: bool,
-) -> list[list[Stored]]:
+) -> list[list[StoredPath]]:
     """Return each chunk's files of output, in order. Several models form an ensemble."""
     # The batch size changes a translation only through rounding, so it stays out of the key.
     unkeyed = {name: value for name, value in search.items() if name == "batch_size"}

@@ -6,16 +6,16 @@ from seqmill.base.addresses import is_s3
 from seqmill.store.base import INPUTS, Store, blob_name, read_blob
 from seqmill.store.bucket import BucketStore
 from seqmill.store.folder import FolderStore
-from seqmill.store.stored import (
+from seqmill.store.references import (
     PENDING,
-    Output,
     ReadOnlyError,
-    Stored,
+    StoredFolder,
+    StoredPath,
     UnitMetadata,
     Unkeyed,
-    describe,
+    digest_if_known,
     digest_of,
-    key_of,
+    hash_folder,
     sha256,
     without_defaults,
 )
@@ -24,26 +24,26 @@ __all__ = [
     "INPUTS",
     "PENDING",
     "FolderStore",
-    "Output",
     "ReadOnlyError",
     "Store",
-    "StorePath",
-    "Stored",
+    "StoreAddress",
+    "StoredFolder",
+    "StoredPath",
     "UnitMetadata",
     "Unkeyed",
     "blob_name",
-    "describe",
+    "digest_if_known",
     "digest_of",
-    "key_of",
+    "hash_folder",
     "open_store",
     "read_blob",
     "sha256",
     "without_defaults",
 ]
 
-StorePath = str | os.PathLike[str] | None
+StoreAddress = str | os.PathLike[str] | None
 
 
-def open_store(address: StorePath = None) -> Store:
+def open_store(address: StoreAddress = None) -> Store:
     address = os.fspath(address or os.environ.get("SEQMILL_STORE") or ".seqmill")
     return BucketStore.at(address) if is_s3(address) else FolderStore.at(address)

@@ -17,12 +17,12 @@ import pyarrow as pa
 from seqcore.base.errors import require_format
 from seqmill.base.json_values import JsonDict
 from seqmill.store import s3
-from seqmill.store.stored import (
+from seqmill.store.references import (
     DamagedError,
-    Output,
     ReadOnlyError,
     Remote,
-    Stored,
+    StoredFolder,
+    StoredPath,
     UnitMetadata,
     describe_files,
     digest_of,
@@ -46,7 +46,7 @@ def blob_name(digest: str | None) -> str:
     return f"raw/{digest}.zst"
 
 
-def read_blob(blob: Stored) -> bytes:
+def read_blob(blob: StoredPath) -> bytes:
     """Return a blob's bytes. A damaged blob is deleted, so that the next run writes it again."""
     address = blob.address
     try:
@@ -85,7 +85,7 @@ class Store(ABC):
         return False
 
     @abstractmethod
-    def why_unseen(self) -> str:
+    def not_shared_message(self) -> str:
         """Return a message for a machine that does not see what another has just written."""
 
     @abstractmethod
@@ -148,16 +148,20 @@ class Store(ABC):
         is_whole = all(sizes.get(file) == each["size"] for file, each in manifest["files"].items())
         return manifest if is_whole and self._is_unaltered(name, manifest) else None
 
-    def _output(self, name: str, manifest: JsonDict) -> Output:
+    def _output(self, name: str, manifest: JsonDict) -> StoredFolder:
         digests = digests_in(manifest["files"])
-        return Output(self._locate(name, manifest), digest_of(digests), digests, manifest["facts"])
+        return StoredFolder(
+            self._locate(name, manifest), digest_of(digests), digests, manifest["facts"]
+        )
 
-    def find(self, group: str, key: str) -> Output | None:
+    def find(self, group: str, key: str) -> StoredFolder | None:
         """Return the unit, or None if it is missing or damaged."""
         manifest = self._valid_manifest(f"{group}/{key}")
         return self._output(f"{group}/{key}", manifest) if manifest else None
 
-    def publish(self, group: str, key: str, make: Callable[[Path], UnitMetadata | None]) -> Output:
+    def publish(
+        self, group: str, key: str, make: Callable[[Path], UnitMetadata | None]
+    ) -> StoredFolder:
         """Have `make` fill a private folder, which then becomes the unit atomically.
 
         When two attempts race, either may win, and both return the winner's output.
@@ -171,7 +175,7 @@ class Store(ABC):
             manifest = self._commit(attempt, group, key, manifest)
         return self._output(f"{group}/{key}", manifest)
 
-    def keep(self, source: Output) -> Output:
+    def keep(self, source: StoredFolder) -> StoredFolder:
         """Return the store's copy of a folder from outside it, and make the copy if needed."""
 
         def copy(attempt: Path) -> None:
@@ -184,8 +188,8 @@ class Store(ABC):
         with self.removing() as remove:
             remove([f"{group}/{key}"])
 
-    def blob(self, digest: str) -> Stored:
-        return Stored(self._locate(blob_name(digest)), digest)
+    def blob(self, digest: str) -> StoredPath:
+        return StoredPath(self._locate(blob_name(digest)), digest)
 
     def has_blobs(self, digests: Iterable[str]) -> bool:
         return all(self.map(self.has, map(blob_name, digests)))

@@ -24,7 +24,7 @@ from seqmill.base.json_values import JsonDict
 from seqmill.store import lease, s3
 from seqmill.store.base import MANIFEST, ConfirmLock, Store
 from seqmill.store.cache import Cache, CacheFile
-from seqmill.store.stored import DamagedError, ReadOnlyError, digest_of, digests_in
+from seqmill.store.references import DamagedError, ReadOnlyError, digest_of, digests_in
 
 log = logging.getLogger(__name__)
 
@@ -97,7 +97,7 @@ class BucketStore(Store):
         with suppress(PermissionError):
             s3.delete([probe])
 
-    def why_unseen(self) -> str:
+    def not_shared_message(self) -> str:
         return (
             f"{self.root} at {redact(s3.endpoint() or 'Amazon S3')} is not the store that the job "
             "was started with. Point AWS_ENDPOINT_URL at the same server everywhere."

@@ -21,7 +21,7 @@ from typing import NamedTuple
 import filelock
 
 from seqcore.base.errors import ConfigError, InputError
-from seqcore.base.paths import with_home
+from seqcore.base.paths import expand_home
 
 _DEFAULT_GB = "20"
 _MAX_PINS = 8
@@ -98,7 +98,7 @@ class Cache:
             gigabytes = float(text)
         if not 0 <= gigabytes < math.inf:
             raise ConfigError("SEQMILL_CACHE_GB", f"is {text!r}; use a number, such as 20")
-        root = with_home(os.environ.get("SEQMILL_CACHE") or default).absolute()
+        root = expand_home(os.environ.get("SEQMILL_CACHE") or default).absolute()
         return cls(root, int(gigabytes * 1e9))
 
     @property

@@ -14,11 +14,11 @@ import filelock
 
 from seqcore.base.checksums import file_digest
 from seqcore.base.errors import InputError
-from seqcore.base.paths import with_home
+from seqcore.base.paths import expand_home
 from seqmill.base.credentials import redact
 from seqmill.base.json_values import JsonDict
 from seqmill.store.base import MANIFEST, ConfirmLock, Store
-from seqmill.store.stored import ReadOnlyError, digest_of
+from seqmill.store.references import ReadOnlyError, digest_of
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +37,7 @@ class FolderStore(Store):
 
     @classmethod
     def at(cls, address: str) -> "FolderStore":
-        root = with_home(address).resolve()
+        root = expand_home(address).resolve()
         if "://" in address or not next(filter(Path.exists, [root, *root.parents])).is_dir():
             raise InputError(
                 f"The store must be a folder or s3://BUCKET/PREFIX, and {redact(address)} is not."
@@ -60,7 +60,7 @@ class FolderStore(Store):
         with super().scratch() as path:
             yield path
 
-    def why_unseen(self) -> str:
+    def not_shared_message(self) -> str:
         return (
             f"The store {self.root} is a node-local folder, which other machines do not see. Use "
             "--store s3://BUCKET/PREFIX, or a folder that every node mounts at that path."

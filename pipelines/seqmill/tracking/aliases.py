@@ -21,7 +21,7 @@ LOCK_TAG = "seqmill.promoting."
 SECONDS_UNTIL_STALE = 600.0
 
 
-def holder(client: MlflowClient, name: str, alias: str) -> int | None:
+def aliased_version(client: MlflowClient, name: str, alias: str) -> int | None:
     number = client.get_registered_model(name).aliases.get(alias)
     return int(number) if number else None
 
@@ -46,7 +46,7 @@ def _is_known_dead(owner: str) -> bool:
 
 
 @contextmanager
-def locked(client: MlflowClient, name: str) -> Iterator[None]:
+def promotion_lock(client: MlflowClient, name: str) -> Iterator[None]:
     """Lock a registered model by setting a tag on it, and retry while it has another such tag.
 
     Of two jobs that try at once, at least one sees the other's tag. The lock lives in the registry

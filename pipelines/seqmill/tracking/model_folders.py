@@ -22,9 +22,9 @@ def model_folder(model: str, store: Store) -> Iterator[tuple[Path, str]]:
             raise InputError(f"{model} is not a model folder: it has no {SETTINGS_FILE}.")
         yield folder, model
         return
-    from seqmill.tracking.registry import downloaded
+    from seqmill.tracking.registry import download_model_folder
 
-    with downloaded(model, store) as folder_and_address:
+    with download_model_folder(model, store) as folder_and_address:
         yield folder_and_address
 
 

@@ -9,7 +9,7 @@ from mlflow import pyfunc
 from mlflow.models import Model, ModelSignature
 from mlflow.types import ColSpec, Schema, TensorSpec
 
-from seqcore.base.checksums import verify
+from seqcore.base.checksums import verify_checksums
 from seqcore.base.errors import InputError
 from seqcore.inference.text_processor import LABELS_FILE, read_labels
 from seqmill.cluster import code_package
@@ -64,7 +64,7 @@ def write_model(
         (root / name).write_text(text, encoding="utf-8")
 
 
-def folder_in(root: Path) -> Path:
+def packaged_folder(root: Path) -> Path:
     """Return the model folder inside an MLflow model."""
     return root / str(Model.load(root).flavors["python_function"]["data"])
 
@@ -75,7 +75,7 @@ def is_whole(root: Path, documents: Iterable[str]) -> bool:
     if not all((root / name).is_file() for name in needed) or not any(root.glob(f"{_WHEELS}/*")):
         return False
     try:
-        verify(folder_in(root), ["*", "*/*"])
+        verify_checksums(packaged_folder(root), ["*", "*/*"])
     except InputError:
         return False
     return True

@@ -32,7 +32,7 @@ from seqmill.tracking.client import (
     tracking_uri,
 )
 from seqmill.tracking.database import database_file
-from seqmill.tracking.packaging import folder_in, is_whole, write_model
+from seqmill.tracking.packaging import is_whole, packaged_folder, write_model
 from seqmill.tracking.run import TrackedRun
 
 log = logging.getLogger(__name__)
@@ -133,7 +133,7 @@ def register(
     return int(created.version)
 
 
-def mark_of(name: str, number: int, store: Store) -> JsonDict:
+def version_reference(name: str, number: int, store: Store) -> JsonDict:
     """Return a reference to a version for a journal. It holds none of the registry's secrets."""
     registry = registry_uri(tracking_uri(store))
     # A registry inside the store moves with the store, so its address does not identify it.
@@ -148,7 +148,9 @@ def mark_of(name: str, number: int, store: Store) -> JsonDict:
 def is_deleted(reference: JsonDict, store: Store) -> bool:
     """Return whether the version is gone. One in another registry is assumed to exist."""
     has_no_registry = not os.environ.get("MLFLOW_TRACKING_URI") and not default_database(store)
-    if has_no_registry or reference != mark_of(reference["name"], reference["version"], store):
+    if has_no_registry or reference != version_reference(
+        reference["name"], reference["version"], store
+    ):
         return False
     if (database := database_file(tracking_uri(store))) and not database.exists():
         return True
@@ -197,7 +199,7 @@ def address_of(version: ModelVersion) -> str:
 
 
 @contextmanager
-def fetched(client: MlflowClient, version: ModelVersion, file: str = "") -> Iterator[Path]:
+def download_version(client: MlflowClient, version: ModelVersion, file: str = "") -> Iterator[Path]:
     """Yield a copy of the version's MLflow model, or of one file in it."""
     source = client.get_model_version_download_uri(version.name, str(version.version))
     with tempfile.TemporaryDirectory() as scratch:
@@ -206,7 +208,7 @@ def fetched(client: MlflowClient, version: ModelVersion, file: str = "") -> Iter
 
 
 @contextmanager
-def downloaded(address: str, store: Store) -> Iterator[tuple[Path, str]]:
+def download_model_folder(address: str, store: Store) -> Iterator[tuple[Path, str]]:
     """Yield the model folder at a models:/ address, and that address with the version's number."""
     with existing_tracker(store) as client:
         exact = address_of(version := find_version(client, address))
@@ -216,5 +218,5 @@ def downloaded(address: str, store: Store) -> Iterator[tuple[Path, str]]:
                 f"The files of {exact} are gone from {redact(source)}. Run its job again, which "
                 "puts them back."
             )
-        with fetched(client, version) as root:
-            yield folder_in(root), exact
+        with download_version(client, version) as root:
+            yield packaged_folder(root), exact

@@ -27,7 +27,7 @@ from seqmill.tracking.client import (
     tracking_uri,
 )
 from seqmill.tracking.database import database_file
-from seqmill.tracking.metrics import MetricSender
+from seqmill.tracking.metric_sender import MetricSender
 from seqmill.tracking.relocation import EXPERIMENT_TAGS, artifact_folder
 from seqmill.version import VERSION
 

@@ -3,12 +3,12 @@
 import os
 
 from seqcore.base.errors import InputError
-from seqcore.base.paths import write_whole
+from seqcore.base.paths import write_atomically
 from seqmill.base.json_values import JsonDict
 from seqmill.reports.artifacts import logged_runs
 from seqmill.reports.comparison import compare_runs
 from seqmill.reports.page import comparison_page, report_page
-from seqmill.store import StorePath, open_store
+from seqmill.store import StoreAddress, open_store
 
 File = str | os.PathLike[str]
 
@@ -19,15 +19,15 @@ def _check_output(output: File) -> None:
         raise InputError(f"{output} exists, and is not an HTML file. Name one such as report.html.")
 
 
-def report(run: str, output: File, *, store: StorePath = None) -> None:
+def report(run: str, output: File, *, store: StoreAddress = None) -> None:
     """Write a run's page. `run` is its id, or a models:/ address."""
     _check_output(output)
     with logged_runs([run], open_store(store)) as [logged]:
-        write_whole(output, [report_page(logged.record).encode()], overwrite=True)
+        write_atomically(output, [report_page(logged.record).encode()], overwrite=True)
 
 
 def compare(
-    before: str, after: str, *, output: File | None = None, store: StorePath = None
+    before: str, after: str, *, output: File | None = None, store: StoreAddress = None
 ) -> JsonDict:
     """Return what changed from one run to the other, and write it as a page to `output`."""
     if output:
@@ -36,5 +36,5 @@ def compare(
         comparison = compare_runs(old, new)
         if output:
             page = comparison_page(comparison, old.record, new.record)
-            write_whole(output, [page.encode()], overwrite=True)
+            write_atomically(output, [page.encode()], overwrite=True)
     return comparison

@@ -9,7 +9,7 @@ from seqmill.cluster import Cluster, may_have_several_nodes
 from seqmill.cluster.capacity import alive_nodes, free_nodes
 from seqmill.cluster.placement import ResourceRequest, describe_nodes, is_autoscaled
 from seqmill.cluster.ray_internals import has_pending_nodes
-from seqmill.store import StorePath, open_store
+from seqmill.store import StoreAddress, open_store
 from seqmill.store.journal import open_journal
 from seqmill.tracking import client as tracker
 from seqmill.workflows.node_checks import Finding, check_leases, check_nodes, check_shared_tracker
@@ -40,7 +40,7 @@ def _try_all_reduce(findings: Sequence[Finding]) -> Finding:
     return finding("ok", f"{trial}: {rate / 1e6:,.0f} MB/s.{skipped}")
 
 
-def check_client_tracker(store: StorePath) -> Finding:
+def check_client_tracker(store: StoreAddress) -> Finding:
     """Check the tracker from a client. A fault is only a warning, as `submit` does not use it."""
     try:
         tracker.require_usable(opened := open_store(store))
@@ -49,7 +49,7 @@ def check_client_tracker(store: StorePath) -> Finding:
     return Finding("tracker", "client", "ok", redact(tracker.tracking_uri(opened)))
 
 
-def check_cluster(store: StorePath = None) -> list[Finding]:
+def check_cluster(store: StoreAddress = None) -> list[Finding]:
     """Check the Ray that a run would use, with the store and the tracker."""
     findings: list[Finding] = []
     opened, uri = open_store(store), None

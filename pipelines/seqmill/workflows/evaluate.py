@@ -19,7 +19,7 @@ from seqcore.metrics.translation import EvaluateConfig, Scorer, Translations, us
 from seqcore.text.scripts import ANY_UNSPACED
 from seqmill.base.json_values import JsonDict
 from seqmill.sources.whole_files import read_lines
-from seqmill.store import StorePath
+from seqmill.store import StoreAddress
 from seqmill.workflows.models import load_model
 
 log = logging.getLogger(__name__)
@@ -38,7 +38,7 @@ def _read_aligned(paths: Sequence[File], encoding: str) -> list[list[str]]:
     return texts
 
 
-def _load_translator(model: File, store: StorePath) -> Translator:
+def _load_translator(model: File, store: StoreAddress) -> Translator:
     loaded = load_model(model, store=store)
     if not isinstance(loaded, Translator):
         raise InputError(
@@ -91,7 +91,7 @@ def evaluate(
     chrf_plus_plus: bool = False,
     beam: int | None = None,
     encoding: str = "utf-8",
-    store: StorePath = None,
+    store: StoreAddress = None,
 ) -> JsonDict:
     """Score the file `hyp`, or what `model` writes for `source`. Return what `--json` prints."""
     refs = [ref] if isinstance(ref, str | os.PathLike) else list(ref)

@@ -15,15 +15,15 @@ import pyarrow.parquet as pq
 
 from seqcore.base.errors import ConfigError, InputError
 from seqcore.base.paths import local_target
-from seqcore.base.prefetch import in_order
-from seqcore.text.words import text_array
+from seqcore.base.prefetch import run_prefetched
+from seqcore.text.columns import text_array
 from seqmill.config.job_file import JobOrFile, as_job
 from seqmill.engine.tables import read_table, side_columns
 from seqmill.sources.chunks import Chunk
 from seqmill.stages.clean import Cleaned, EvalPart
 from seqmill.stages.filter.results import Filtered, KeptRows
 from seqmill.stages.filter.row_counts import RowCounts
-from seqmill.store import StorePath, describe
+from seqmill.store import StoreAddress, hash_folder
 from seqmill.workflows.run import prepared_data
 
 FORMATS = ("parquet", "text", "datasets")
@@ -97,7 +97,7 @@ def _write_parquet(
 
 def _write_card(folder: Path, splits: Iterable[str]) -> None:
     """Write the README, with the rows' digest, as `datasets` caches by folder name and header."""
-    digest = describe(folder).digest
+    digest = hash_folder(folder).digest
     files = "".join(f"  - split: {name}\n    path: {name}.parquet\n" for name in splits)
     config = f"- config_name: default\n  description: rows-{digest}\n  data_files:\n{files}"
     text = f"---\nconfigs:\n{config}---\n\nCleaned and filtered rows, exported by seqmill.\n"
@@ -125,7 +125,7 @@ def export_rows(
     output: str | os.PathLike[str],
     *,
     to: str = "parquet",
-    store: StorePath = None,
+    store: StoreAddress = None,
     overwrite: bool = False,
 ) -> dict[str, int]:
     """Write each split's cleaned text into that folder, and return how many rows each has."""
@@ -149,7 +149,10 @@ def export_rows(
         _check_free([target / name for name in names], cleaned, overwrite)
         target.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(dir=target, prefix=".unfinished-") as scratch:
-            rows = {n: write(Path(scratch, n), sides, in_order(each)) for n, each in splits.items()}
+            rows = {
+                n: write(Path(scratch, n), sides, run_prefetched(each))
+                for n, each in splits.items()
+            }
             if to == "datasets":
                 _write_card(Path(scratch), filter(rows.get, splits))
             for name in names:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 from seqcore.base.errors import InputError
 from seqmill.config.stages import STAGES
-from seqmill.store import INPUTS, FolderStore, Store, StorePath, open_store
+from seqmill.store import INPUTS, FolderStore, Store, StoreAddress, open_store
 from seqmill.store.journal import GC_LOCK, JournalRecord, open_journal, read_journals
 
 # A run cannot claim these units in advance, as it learns their names by reading its inputs.
@@ -24,7 +24,7 @@ _DAY_SECONDS = 86_400
 
 
 @dataclass
-class Freed:
+class GcResult:
     dry_run: bool
     jobs: list[str]  # The names of the jobs that are kept.
     running: int  # How many runs were in progress.
@@ -106,11 +106,11 @@ def _measure(store: Store, names: Sequence[str]) -> dict[str, dict[str, int]]:
 
 def gc(
     *,
-    store: StorePath = None,
+    store: StoreAddress = None,
     dry_run: bool = False,
     forget: Collection[str] = (),
     keep_days: float = 0,
-) -> Freed:
+) -> GcResult:
     """Delete unneeded units. Keep all runs of the last `keep_days`, but no job in `forget`."""
     opened = open_store(store)
     opened.require_usable()
@@ -139,4 +139,4 @@ def gc(
                     each.forget_job(opened)
     names = sorted({each.job for each in kept if each.job})
     running = sum(each.is_live for each in journals)
-    return Freed(dry_run, names, running, sum(each["bytes"] for each in groups.values()), groups)
+    return GcResult(dry_run, names, running, sum(each["bytes"] for each in groups.values()), groups)

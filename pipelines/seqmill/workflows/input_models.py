@@ -27,7 +27,7 @@ from seqmill.engine.user_code import find_code
 from seqmill.stages.filter.earlier_models import EarlierModel
 from seqmill.stages.input_models import InputModels
 from seqmill.stages.translate import InputTranslator
-from seqmill.store import Store, Stored, describe
+from seqmill.store import Store, StoredPath, hash_folder
 from seqmill.tracking.model_folders import model_folder, parent_folder
 
 log = logging.getLogger(__name__)
@@ -98,7 +98,7 @@ def _inherit_settings(job: Job, settings: ModelSettings) -> Job:
 
 def _take_parent(job: Job, named: str, store: Store, keep: bool) -> tuple[Job, InputModels]:
     with parent_folder(named, store) as (folder, address), loading(folder):
-        settings, local = read_settings(folder), describe(folder)
+        settings, local = read_settings(folder), hash_folder(folder)
         if job.model.from_ and is_exported(folder):
             raise ConfigError("model.from", "is an export; name the model that it was made from")
         find_code(job.tokenizer.import_paths, job.python_path, job.python_files)
@@ -124,7 +124,7 @@ def _take_parent(job: Job, named: str, store: Store, keep: bool) -> tuple[Job, I
             "the same command trains again, from its own result. Name a version to avoid that.",
             address,
         )
-    weights = Stored(stored.where, local.files[WEIGHTS_FILE])
+    weights = StoredPath(stored.where, local.files[WEIGHTS_FILE])
     tags = {"parent.model": address, "parent.weights_sha256": str(weights.digest)}
     return job, replace(models, weights=weights, parent=trained, tags=tags)
 
@@ -133,7 +133,7 @@ def _with_vectors(
     job: Job, models: InputModels, named: str, store: Store, keep: bool
 ) -> InputModels:
     with model_folder(named, store) as (folder, address), loading(folder):
-        settings, local = read_settings(folder), describe(folder)
+        settings, local = read_settings(folder), hash_folder(folder)
         if not TASKS[settings.task].learns_word_vectors:
             raise ConfigError("model.vectors", 'must be a model for task = "embed"')
         if (width := settings.network.dim) != job.model.embedding_width:
@@ -158,7 +158,7 @@ def take_translator(
 ) -> tuple[InputTranslator, str]:
     """Return the translator, and an address for it that has a version in place of any alias."""
     with model_folder(named, store) as (folder, address), loading(folder):
-        settings, local = read_settings(folder), describe(folder)
+        settings, local = read_settings(folder), hash_folder(folder)
         if not TASKS[settings.task].translates:
             raise InputError(f'{named} is a model for task = "{settings.task}". Name a translator.')
         read_processor(folder, settings, trusted)

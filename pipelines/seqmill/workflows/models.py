@@ -8,14 +8,14 @@ from seqcore.base.errors import InputError
 from seqcore.base.paths import local_target
 from seqcore.inference.any_model import AnyModel
 from seqcore.inference.loaded_model import LoadedModel
-from seqmill.store import StorePath, open_store
+from seqmill.store import StoreAddress, open_store
 from seqmill.tracking.model_folders import model_folder
 
 
 def load_model(
     model: str | os.PathLike[str],
     *,
-    store: StorePath = None,
+    store: StoreAddress = None,
     use_gpu: bool = True,
     trusted: Sequence[str] = (),
 ) -> AnyModel:
@@ -40,7 +40,7 @@ def export_model(
     to: str,
     precision: str | None = None,
     overwrite: bool = False,
-    store: StorePath = None,
+    store: StoreAddress = None,
 ) -> None:
     """Write the model as "ctranslate2" (a folder, in "fp32" or "int8"), "arpa" or "word2vec"."""
     if to == "ctranslate2":

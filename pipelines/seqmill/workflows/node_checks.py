@@ -59,7 +59,7 @@ def _store_problem(store: Store, journal: str) -> str | None:
     try:
         store.require_usable()
         if not store.has(journal):
-            return store.why_unseen()
+            return store.not_shared_message()
         store.write(name, b"")
         store.remove(*name.split("/"))
         if not isinstance(store, FolderStore):

@@ -12,7 +12,7 @@ from seqmill.config.job_file import JobOrFile, as_job
 from seqmill.config.unused_keys import warn_of_unused_keys
 from seqmill.engine.runner import Runner
 from seqmill.engine.stage import AnyStage
-from seqmill.engine.user_code import keep_code
+from seqmill.engine.user_code import copy_code_to_store
 from seqmill.reports.result import RegisteredModel, Result
 from seqmill.reports.run_reporter import RunReporter
 from seqmill.stages.clean import Cleaned
@@ -23,7 +23,7 @@ from seqmill.stages.filter.row_counts import RowCounts
 from seqmill.stages.flow import Flow, stages_for
 from seqmill.stages.register import Assembled
 from seqmill.stages.train.result import Trained
-from seqmill.store import INPUTS, StorePath, open_store
+from seqmill.store import INPUTS, StoreAddress, open_store
 from seqmill.store.journal import Journal, open_journal
 from seqmill.tracking import client as tracker
 from seqmill.tracking.gate.champion import Champions
@@ -36,13 +36,13 @@ from seqmill.workflows.run_tracking import RunCallback, track_run
 log = logging.getLogger(__name__)
 
 
-def run(job: JobOrFile, *, store: StorePath = None, until: str | None = None) -> Result:
+def run(job: JobOrFile, *, store: StoreAddress = None, until: str | None = None) -> Result:
     """Run whatever the store lacks: all stages, or those that `until` needs."""
     return run_with_callback(as_job(job), store, until, RunCallback())
 
 
 def run_with_callback(
-    job: Job, store: StorePath, until: str | None, callback: RunCallback
+    job: Job, store: StoreAddress, until: str | None, callback: RunCallback
 ) -> Result:
     stages, opened = stages_for(job, until), open_store(store)
     makes_model = "train" in stages
@@ -60,7 +60,7 @@ def run_with_callback(
     return result
 
 
-def plan(job: JobOrFile, *, store: StorePath = None, until: str | None = None) -> Result:
+def plan(job: JobOrFile, *, store: StoreAddress = None, until: str | None = None) -> Result:
     """Say what `run` would compute, and why, without computing it."""
     opened = open_store(store)
     opened.require_usable()
@@ -74,7 +74,9 @@ def plan(job: JobOrFile, *, store: StorePath = None, until: str | None = None) -
 
 
 @contextmanager
-def prepared_data(job: Job, store: StorePath, until: str, is_kept: bool = False) -> Iterator[Flow]:
+def prepared_data(
+    job: Job, store: StoreAddress, until: str, is_kept: bool = False
+) -> Iterator[Flow]:
     """Run any data stage that is missing, and keep `gc` off the data while the caller reads it.
 
     With `is_kept`, this counts as a run of the job, so `gc` also keeps the data afterwards.
@@ -91,7 +93,11 @@ def prepared_data(job: Job, store: StorePath, until: str, is_kept: bool = False)
 def with_code_in_store(job: Job, journal: Journal) -> Job:
     """Copy the user's code into the store, for other nodes, and point the job at the copy."""
     paths = [*job.filter_functions, *job.tokenizer.import_paths]
-    copy = keep_code(paths, job.python_path, job.python_files, journal.store) if paths else None
+    copy = (
+        copy_code_to_store(paths, job.python_path, job.python_files, journal.store)
+        if paths
+        else None
+    )
     if not copy:
         return job
     journal.claim([f"{INPUTS}/{copy.digest}"])
@@ -174,13 +180,13 @@ def _make_model(flow: Flow, result: Result, callback: RunCallback) -> None:
 def _register(flow: Flow, reporter: RunReporter, result: Result) -> None:
     """Add the model's folder to the registry, and put the new version through the gate."""
     from seqmill.tracking.gate.promotion import run_gate  # These import MLflow, which is slow.
-    from seqmill.tracking.registry import mark_of
+    from seqmill.tracking.registry import version_reference
 
     job, runner, folder = flow.job, flow.runner, flow.results[Assembled].folder
     version = reporter.register(folder)
     result.model = RegisteredModel(job.name, version, folder.address)
     if runner.journal:
-        runner.journal.note(registered=mark_of(job.name, version, runner.store))
+        runner.journal.note(registered=version_reference(job.name, version, runner.store))
     if job.gate:
         challenger = Challenger.of(job, flow.results[Trained].filtered, flow.results[Evaluated])
         result.gate = run_gate(reporter.run.client, version, challenger, flow.results[Champions])

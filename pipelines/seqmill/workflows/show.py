@@ -8,9 +8,9 @@ from itertools import islice
 import numpy as np
 
 from seqcore.base.errors import ConfigError
-from seqcore.counted.ngram.counting import ranked
+from seqcore.counted.ngram.counting import ranked_ngrams
+from seqcore.text.columns import Words
 from seqcore.text.filters.reasons import Reason
-from seqcore.text.words import Words
 from seqcore.tokenizers.splitters import Splitter
 from seqcore.tokenizers.tokenizer import split_words
 from seqmill.base.json_values import JsonDict
@@ -26,7 +26,7 @@ from seqmill.stages.flow import Flow
 from seqmill.stages.job_code import JobCode
 from seqmill.stages.ngram.stage import NgramCounts, level_files, read_levels
 from seqmill.stages.vocab.stage import Vocabularies
-from seqmill.store import StorePath
+from seqmill.store import StoreAddress
 from seqmill.workflows.run import prepared_data
 from seqmill.workflows.trace_line import trace_line
 
@@ -72,7 +72,7 @@ def _rows_of_split(flow: Flow, split: str) -> Iterator[Rows]:
 @dataclass(frozen=True)
 class _Viewer:
     job: Job
-    store: StorePath = None
+    store: StoreAddress = None
 
     @contextmanager
     def _with_final_masks(self, until: str = "filter") -> Iterator[Flow]:
@@ -143,7 +143,7 @@ class _Viewer:
             tokens = flow.results[Vocabularies].load()[side].vocabulary.tokens
             partitions = flow.results[NgramCounts].partitions
             parts = [read_levels(level_files(each, side, order)) for each in partitions]
-            for ids, count in ranked(parts, order):
+            for ids, count in ranked_ngrams(parts, order):
                 yield {"tokens": [tokens[index] for index in ids], "count": count}
 
     def shards(self) -> Iterator[JsonDict]:
@@ -165,7 +165,7 @@ def show(
     reason: str | None = None,
     side: int = 0,
     order: int = 1,
-    store: StorePath = None,
+    store: StoreAddress = None,
 ) -> Iterator[JsonDict]:
     """Yield the records of `seqmill show --json`. `place` is FILE:LINE, for the view "line"."""
     viewer = _Viewer(as_job(job), store)

@@ -12,9 +12,9 @@ from seqcore.text.filters.reasons import Reason
 from seqmill.base.credentials import redact
 from seqmill.base.json_values import JsonDict
 from seqmill.engine.tables import read_table, side_columns
+from seqmill.sources.base.records import deserialize_records
 from seqmill.sources.chunks import Chunk
-from seqmill.sources.records import from_piece
-from seqmill.sources.rows import Columns
+from seqmill.sources.rows import TsvLayout
 from seqmill.stages.clean import Cleaned
 from seqmill.stages.filter.results import Filtered, KeptRows
 from seqmill.store import read_blob
@@ -37,10 +37,10 @@ def _rows_at(chunk: Chunk, side: int, line: int) -> tuple[np.ndarray, np.ndarray
     """Return the rows at a line of one side's file, and their values in a shard's `line`."""
     line -= chunk.first_lines[side]
     if chunk.layout != "records":
-        skipped = chunk.layout.lines_above_data if isinstance(chunk.layout, Columns) else 0
+        skipped = chunk.layout.lines_above_data if isinstance(chunk.layout, TsvLayout) else 0
         rows = np.array([line - skipped] if 0 <= line - skipped < chunk.rows else [], int)
         return rows, rows + skipped
-    first, own = (from_piece(read_blob(chunk.raw_chunks[each])) for each in (0, side))
+    first, own = (deserialize_records(read_blob(chunk.raw_chunks[each])) for each in (0, side))
     rows = np.flatnonzero((own["line"].to_numpy() <= line) & (line <= own["last_line"].to_numpy()))
     return rows, first["line"].to_numpy()[rows]
 

@@ -9,7 +9,7 @@ from seqmill.config.data import DataConfig, Source
 from seqmill.engine.runner import Runner, StageReport
 from seqmill.sources.chunks import scan_sources
 from seqmill.stages import translate
-from seqmill.store import INPUTS, Stored, blob_name
+from seqmill.store import INPUTS, StoredPath, blob_name
 from seqmill.store.journal import Journal
 from seqmill.workflows.input_models import take_translator
 from seqmill.workflows.node_checks import NodeCheck
@@ -29,7 +29,9 @@ class FileTranslation:
         sources = tuple(Source(path=each, format="text", encoding=encoding) for each in files)
         return DataConfig(root=root, train=sources, chunk_lines=chunk_lines)
 
-    def _run(self, journal: Journal, cluster: Cluster | None) -> tuple[list[Stored], StageReport]:
+    def _run(
+        self, journal: Journal, cluster: Cluster | None
+    ) -> tuple[list[StoredPath], StageReport]:
         translators = [take_translator(each, journal.store, keep=True)[0] for each in self.models]
         folders = [each.folder for each in translators]
         # This call refuses bad search settings before any work starts.
@@ -45,16 +47,16 @@ class FileTranslation:
             by_chunk = translate.translate_chunks(runner, chunks, folders, None, self.search, True)
         return [file for files in by_chunk for file in files], runner.reports[_STAGE]
 
-    def run(self, journal: Journal) -> tuple[list[Stored], StageReport]:
+    def run(self, journal: Journal) -> tuple[list[StoredPath], StageReport]:
         """Return the files of output, in order, and the stage's report."""
         with Cluster(check=NodeCheck(journal)) as cluster:
             return self._run(journal, cluster)
 
-    def look_up(self, journal: Journal) -> tuple[list[Stored], StageReport]:
+    def look_up(self, journal: Journal) -> tuple[list[StoredPath], StageReport]:
         """Return what `run` would, without translating what the store lacks."""
         return self._run(journal, None)
 
 
-def output_blocks(files: Sequence[Stored]) -> Iterator[str]:
+def output_blocks(files: Sequence[StoredPath]) -> Iterator[str]:
     for file in files:
         yield "".join(f"{line}\n" for line in translate.read_output([file]).to_pylist())

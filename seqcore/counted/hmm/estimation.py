@@ -14,7 +14,7 @@ from seqcore.base.errors import InputError
 from seqcore.base.ragged import offsets_of
 from seqcore.counted.hmm.model import Hmm
 from seqcore.counted.hmm.word_classes import class_of, learn_classes
-from seqcore.text.words import Words, text_array
+from seqcore.text.columns import Words, text_array
 from seqcore.tokenizers.special_tokens import SPECIAL_TOKENS, UNK
 from seqcore.tokenizers.vocabulary import Vocabulary, count_table
 

@@ -17,7 +17,7 @@ from seqcore.base.errors import InputError
 from seqcore.base.ragged import offsets_of
 from seqcore.counted.ngram.model import UNLISTED, NgramModel, TrieLevel
 from seqcore.counted.ngram.windows import run_starts, sort_order
-from seqcore.text.words import text_array
+from seqcore.text.columns import text_array
 from seqcore.tokenizers.special_tokens import BOS, EOS, SPECIAL_TOKENS, UNK
 from seqcore.tokenizers.vocabulary import Vocabulary
 

@@ -8,12 +8,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from seqcore.base.errors import InputError
-from seqcore.base.prefetch import in_order
+from seqcore.base.prefetch import run_prefetched
 from seqcore.base.ragged import Ragged
 from seqcore.counted.ngram.arpa import SPELLINGS
 from seqcore.counted.ngram.counting import ngram_ids
 from seqcore.counted.ngram.model import UNLISTED, NgramModel
-from seqcore.text.words import Words, text_array
+from seqcore.text.columns import Words, text_array
 from seqcore.tokenizers.special_tokens import PAD, SPECIAL_TOKENS
 
 _LOG_OF_ZERO = -99  # The convention of ARPA files.
@@ -73,7 +73,7 @@ def _blocks(model: NgramModel, spellings: pa.Array) -> Iterator[bytes | pa.Buffe
         yield f"ngram {order}={size}\n".encode()
     for order, blocks in enumerate(starts, start=1):
         yield f"\n\\{order}-grams:\n".encode()
-        yield from in_order(partial(_lines, model, order, at, spellings) for at in blocks)
+        yield from run_prefetched(partial(_lines, model, order, at, spellings) for at in blocks)
     yield b"\n\\end\\\n"
 
 

@@ -17,7 +17,7 @@ _FIRST_BAND_SIZE, _MAX_BAND_SIZE = 4096, 1 << 20
 
 
 @dataclass(frozen=True)
-class Level:
+class CountLevel:
     """One order's n-grams, sorted by their ids."""
 
     words: np.ndarray  # Each n-gram's last token.
@@ -28,7 +28,7 @@ class Level:
     followers: np.ndarray  # How many n-grams of the next order start with each.
 
 
-Counts = Sequence[Level]
+Counts = Sequence[CountLevel]
 
 
 def _distinct_before(is_new: np.ndarray, edges: np.ndarray, before: np.ndarray) -> np.ndarray:
@@ -40,7 +40,7 @@ def _distinct_before(is_new: np.ndarray, edges: np.ndarray, before: np.ndarray) 
     return np.diff(offsets_of(run_starts([keys])).take(edges))
 
 
-def count_levels(windows: Windows) -> list[Level]:
+def count_levels(windows: Windows) -> list[CountLevel]:
     *ids, before = windows.ids
     running, levels = offsets_of(windows.counts), []
     bos_windows = np.count_nonzero(ids[0] == BOS)  # They sort first.
@@ -61,7 +61,7 @@ def count_levels(windows: Windows) -> list[Level]:
             followers[words == EOS] = 0
         real = np.flatnonzero(words != PAD)
         columns = words, counts, adjusted, followers
-        levels.append(Level(*(smallest_uint(each).take(real) for each in columns)))
+        levels.append(CountLevel(*(smallest_uint(each).take(real) for each in columns)))
     return levels
 
 
@@ -109,7 +109,7 @@ def _in_band(part: Counts, low: int, high: int) -> Iterator[tuple[np.ndarray, np
         yield ids, counts[batch].astype(np.int64)
 
 
-def ranked(parts: Sequence[Counts], order: int) -> Iterator[tuple[list[int], int]]:
+def ranked_ngrams(parts: Sequence[Counts], order: int) -> Iterator[tuple[list[int], int]]:
     """Yield n-grams with their counts: the most frequent first, and ties by their ids."""
     if order == 1:
         counts = unigram_counts(parts)

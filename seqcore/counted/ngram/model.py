@@ -67,7 +67,7 @@ class NgramModel:
 
     def log_probs(self, rows: Ragged) -> np.ndarray:
         """Return the natural log-probability of each id, and after each row that of its <eos>."""
-        batches = rows.framed(BOS, EOS).in_runs(_TOKENS_AT_ONCE)
+        batches = rows.framed(BOS, EOS).in_batches_of(_TOKENS_AT_ONCE)
         probs = [np.delete(self.probabilities(batch), batch.offsets[:-1]) for batch in batches]
         with np.errstate(divide="ignore"):
             logs: np.ndarray = np.log(np.concatenate(probs))

@@ -14,11 +14,11 @@ from seqcore.base.ragged import Ragged
 from seqcore.counted.ngram.config import NgramConfig
 from seqcore.counted.ngram.counting import count_levels
 from seqcore.counted.ngram.model import NgramModel
-from seqcore.counted.ngram.smoothing import Totals, smooth, tally
+from seqcore.counted.ngram.smoothing import CorpusSums, smooth, tally
 from seqcore.counted.ngram.weights import open_weights, write_weights
 from seqcore.counted.ngram.windows import Windows, count_windows
-from seqcore.text.words import Words
-from seqcore.tokenizers.config import Splitting, TokenizerConfig
+from seqcore.text.columns import Words
+from seqcore.tokenizers.config import SplitterConfig, TokenizerConfig
 from seqcore.tokenizers.learning import count_tokens, learn_tokenizer
 from seqcore.tokenizers.tokenizer import Tokenizer, load_tokenizers
 from seqcore.tokenizers.vocabulary import sum_counts
@@ -31,14 +31,14 @@ _NAMES = ("in-domain", "general-0", "general-1")
 
 def _write_model(path: Path, rows: Ragged, vocabulary_size: int) -> None:
     levels = count_levels(Windows.merge(list(count_windows(rows, _MODEL.order))))
-    totals = Totals.of([tally(levels)], vocabulary_size, _MODEL)
+    totals = CorpusSums.of([tally(levels)], vocabulary_size, _MODEL)
     smoothed = list(smooth(levels, totals, _MODEL))
     write_weights(path, lambda order: [smoothed[order - 1]], totals, _MODEL)
 
 
 def learn_domain(folder: Path, sample: Words, halves: Sequence[Words]) -> None:
     """Write one language's tokenizer and models. `halves` are two sets of general rows."""
-    counts = sum_counts([count_tokens(each, Splitting()) for each in (sample, *halves)])
+    counts = sum_counts([count_tokens(each, SplitterConfig()) for each in (sample, *halves)])
     tokenizer = learn_tokenizer(_TOKENIZER, lambda: [counts])
     tokenizer.save(folder)
     for name, words in zip(_NAMES, (sample, *halves), strict=True):
@@ -52,13 +52,13 @@ def _cross_entropy(model: NgramModel, ids: Ragged) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Domain:
+class DomainModels:
     tokenizer: Tokenizer
     models: list[NgramModel]
 
     @classmethod
-    def load(cls, folder: Path) -> "Domain":
-        [tokenizer] = load_tokenizers([folder], _TOKENIZER, [Splitting()])
+    def load(cls, folder: Path) -> "DomainModels":
+        [tokenizer] = load_tokenizers([folder], _TOKENIZER, [SplitterConfig()])
         paths = (folder / f"{name}.safetensors" for name in _NAMES)
         return cls(tokenizer, [open_weights(p, _MODEL, len(tokenizer.vocabulary)) for p in paths])
 

@@ -15,7 +15,7 @@ from itertools import pairwise
 import numpy as np
 
 from seqcore.counted.ngram.config import NgramConfig
-from seqcore.counted.ngram.counting import Counts, Level
+from seqcore.counted.ngram.counting import CountLevel, Counts
 from seqcore.counted.ngram.windows import smallest_uint
 from seqcore.tokenizers.special_tokens import BOS, PAD
 
@@ -23,7 +23,7 @@ FALLBACK_DISCOUNTS = (0.5, 1.0, 1.5)
 _NEVER_PREDICTED = [PAD, BOS]
 
 
-def _context_indices(contexts: Level) -> np.ndarray:
+def _context_indices(contexts: CountLevel) -> np.ndarray:
     """Return the context of each n-gram of the next order."""
     return np.repeat(np.arange(len(contexts.words)), contexts.followers)
 
@@ -37,7 +37,7 @@ def _counts_of_counts(counts: np.ndarray) -> list[int]:
 
 
 @dataclass(frozen=True)
-class Tally:
+class PartitionSums:
     """One partition's part of the sums over all partitions, for the words that occur in it."""
 
     words: np.ndarray
@@ -47,7 +47,7 @@ class Tally:
     counts_of_counts: np.ndarray  # (order - 1, 4), from the bigrams up.
 
 
-def tally(levels: Counts) -> Tally:
+def tally(levels: Counts) -> PartitionSums:
     size = max(int(level.words.max(initial=0)) for level in levels[:2]) + 1
     sums = np.zeros((3, size), np.int64)
     sums[0, levels[0].words] = levels[0].counts
@@ -59,7 +59,7 @@ def tally(levels: Counts) -> Tally:
     words = np.flatnonzero(sums.any(axis=0))
     higher = np.array([_counts_of_counts(level.adjusted) for level in levels[1:]], np.int64)
     counts, endings, masses = (smallest_uint(each[words]) for each in sums)
-    return Tally(smallest_uint(words), counts, endings, masses, higher.reshape(-1, 4))
+    return PartitionSums(smallest_uint(words), counts, endings, masses, higher.reshape(-1, 4))
 
 
 def _discounts(counts_of_counts: list[int]) -> tuple[float, ...] | None:
@@ -73,7 +73,7 @@ def _discounts(counts_of_counts: list[int]) -> tuple[float, ...] | None:
 
 
 @dataclass(frozen=True)
-class Totals:
+class CorpusSums:
     """The sums over all partitions that smoothing needs."""
 
     unigrams: np.ndarray  # Each id's probability.
@@ -82,7 +82,7 @@ class Totals:
     is_fallback: np.ndarray  # For each order, whether it uses `FALLBACK_DISCOUNTS`.
 
     @classmethod
-    def of(cls, tallies: Iterable[Tally], size: int, config: NgramConfig) -> "Totals":
+    def of(cls, tallies: Iterable[PartitionSums], size: int, config: NgramConfig) -> "CorpusSums":
         sums, higher = np.zeros((3, size)), np.zeros((config.order - 1, 4), np.int64)
         for each in tallies:
             sums[:, each.words] += np.stack([each.counts, each.endings, each.masses])
@@ -114,11 +114,11 @@ def _unigrams(counts: np.ndarray, discounts: np.ndarray, config: NgramConfig) ->
 
 
 @dataclass(frozen=True)
-class Smoothed:
+class SmoothedLevel:
     """One partition's n-grams of one order, after pruning."""
 
     words: np.ndarray
-    own: np.ndarray  # As in `TrieLevel`. The unigrams' values are in `Totals` instead.
+    own: np.ndarray  # As in `TrieLevel`. The unigrams' values are in `CorpusSums` instead.
     # The mass left for lower orders. For a unigram, only this partition's part.
     backoff: np.ndarray
     followers: np.ndarray
@@ -132,7 +132,7 @@ def _count_bos_ngrams(levels: Counts) -> int:
     return count
 
 
-def smooth(levels: Counts, totals: Totals, config: NgramConfig) -> Iterator[Smoothed]:
+def smooth(levels: Counts, totals: CorpusSums, config: NgramConfig) -> Iterator[SmoothedLevel]:
     """Yield the partition's smoothed n-grams of each order, from the unigrams up."""
     added = _added_mass(len(totals.unigrams), config)
     own = np.zeros(len(levels[0].words), np.float32)
@@ -154,13 +154,17 @@ def smooth(levels: Counts, totals: Totals, config: NgramConfig) -> Iterator[Smoo
         if order == 2:
             masses = totals.masses[contexts.words] + added
         backoff = np.divide(left, masses, out=np.ones(len(left)), where=masses > 0)
-        yield Smoothed(contexts.words[kept], own, backoff.astype(np.float32)[kept], followers[kept])
+        yield SmoothedLevel(
+            contexts.words[kept], own, backoff.astype(np.float32)[kept], followers[kept]
+        )
         own, kept = (shares / masses.take(context_indices)).astype(np.float32)[next_kept], next_kept
     nothing = np.zeros(len(own), np.uint8)
-    yield Smoothed(levels[-1].words[kept], own, nothing, nothing)
+    yield SmoothedLevel(levels[-1].words[kept], own, nothing, nothing)
 
 
-def join_unigrams(parts: Iterable[Smoothed], totals: Totals, config: NgramConfig) -> Smoothed:
+def join_unigrams(
+    parts: Iterable[SmoothedLevel], totals: CorpusSums, config: NgramConfig
+) -> SmoothedLevel:
     """Combine the partitions' unigrams into one level that has every id."""
     size = len(totals.unigrams)
     added, followers = _added_mass(size, config), np.zeros(size, np.int64)
@@ -169,4 +173,4 @@ def join_unigrams(parts: Iterable[Smoothed], totals: Totals, config: NgramConfig
         backoff[part.words] += part.backoff
         followers[part.words] += part.followers.astype(np.int64)
     backoff[followers == 0] = 1
-    return Smoothed(np.arange(size), totals.unigrams, backoff, followers)
+    return SmoothedLevel(np.arange(size), totals.unigrams, backoff, followers)

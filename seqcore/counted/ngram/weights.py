@@ -9,15 +9,15 @@ from seqcore.base.errors import ConfigError
 from seqcore.base.tensor_file import LazyVector, map_vectors, write_vectors
 from seqcore.counted.ngram.config import NgramConfig
 from seqcore.counted.ngram.model import NgramModel, TrieLevel
-from seqcore.counted.ngram.smoothing import Smoothed, Totals, join_unigrams
+from seqcore.counted.ngram.smoothing import CorpusSums, SmoothedLevel, join_unigrams
 
 _MAX_PER_ORDER = 2**32 - 1
 
 # Given an order, yields its n-grams one partition at a time, so that only one is in memory.
-Parts = Callable[[int], Iterable[Smoothed]]
+Parts = Callable[[int], Iterable[SmoothedLevel]]
 
 
-def _starts(parts: Iterable[Smoothed]) -> Iterator[np.ndarray]:
+def _starts(parts: Iterable[SmoothedLevel]) -> Iterator[np.ndarray]:
     running = np.zeros(1, np.uint32)
     yield running
     for part in parts:
@@ -26,11 +26,11 @@ def _starts(parts: Iterable[Smoothed]) -> Iterator[np.ndarray]:
             yield running
 
 
-def write_weights(path: Path, parts: Parts, totals: Totals, config: NgramConfig) -> list[int]:
+def write_weights(path: Path, parts: Parts, totals: CorpusSums, config: NgramConfig) -> list[int]:
     """Write the file, and return how many n-grams each order has."""
     unigrams, vectors, sizes = join_unigrams(parts(1), totals, config), {}, []
 
-    def level(order: int) -> Iterable[Smoothed]:
+    def level(order: int) -> Iterable[SmoothedLevel]:
         return parts(order) if order > 1 else [unigrams]
 
     for order in range(1, config.order + 1):

@@ -126,7 +126,7 @@ def _windows_of(framed: np.ndarray, order: int) -> Windows:
 
 def count_windows(rows: Ragged, order: int) -> Iterator[Windows]:
     """Yield at least one table of windows, each for a batch of rows with <bos> and <eos>."""
-    for batch in rows.in_runs(_TOKENS_AT_ONCE):
+    for batch in rows.in_batches_of(_TOKENS_AT_ONCE):
         yield _windows_of(smallest_uint(batch.framed(BOS, EOS).values), order)
 
 

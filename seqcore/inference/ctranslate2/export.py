@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from safetensors.numpy import load_file
 
-from seqcore.base.checksums import seal
+from seqcore.base.checksums import write_checksums
 from seqcore.base.errors import ConfigError, InputError
 from seqcore.inference.ctranslate2 import library, token_names
 from seqcore.inference.model_folder import (
@@ -149,7 +149,7 @@ def export_ctranslate2(source: Path, target: Path, precision: str, overwrite: bo
         for each in tokenizers:
             shutil.copytree(each, folder / each.name)
         (folder / PROVENANCE_FILE).write_text(json.dumps(provenance, indent=2) + "\n")
-        seal(folder)
+        write_checksums(folder)
         if target.exists():
             target.rename(Path(scratch, "old"))
         folder.rename(target)

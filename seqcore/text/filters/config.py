@@ -8,7 +8,6 @@ import pyarrow.compute as pc
 
 from seqcore.base.errors import ConfigError, require_at_least
 from seqcore.base.importing import check_import_path
-from seqcore.text.filters.reasons import Reason, count_reasons, mark  # noqa: F401
 from seqcore.text.scripts import script_class
 
 # docs/benchmarks.md says how these values were chosen, and how well they do.

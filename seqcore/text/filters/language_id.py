@@ -9,11 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from seqcore.base.ragged import Ragged
+from seqcore.text.columns import Words, matches, text_array
 from seqcore.text.filters.langid_model import load_identifier, sum_rows
-from seqcore.text.filters.measures import length_of_each_word
+from seqcore.text.filters.row_measures import length_of_each_word
 from seqcore.text.languages import are_close_relatives, is_same_language, script_codes
 from seqcore.text.scripts import ANY_UNSPACED, language_class, script_class, scripts_of
-from seqcore.text.words import Words, matches, text_array
 
 # These limits are log odds. A foreign row needs more evidence than any one word can give, so a
 # single loanword never drops a row. docs/benchmarks.md says how the values were chosen.
@@ -122,7 +122,7 @@ def has_wrong_language(sides: Sequence[Words], languages: Sequence[str]) -> np.n
     is_wrong = np.zeros(len(sides[0]), bool)
     for side, language in zip(sides, languages, strict=True):
         if can_identify(language):
-            ignored, batches = _unlearnt_scripts(language), side.rows.in_runs(_WORDS_AT_ONCE)
+            ignored, batches = _unlearnt_scripts(language), side.rows.in_batches_of(_WORDS_AT_ONCE)
             evidence = (_Evidence.of(rows, side.dictionary, ignored) for rows in batches)
             is_wrong |= np.concatenate([_are_foreign(each, language) for each in evidence])
     return is_wrong

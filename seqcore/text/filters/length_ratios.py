@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from seqcore.text.filters.measures import alphabetic_length, length_in_words
-from seqcore.text.words import Words
+from seqcore.text.columns import Words
+from seqcore.text.filters.row_measures import alphabetic_length, length_in_words
 
 # Added to both lengths, so that short rows such as "Thanks!" and "Je vous remercie !" pass.
 SLACK_WORDS, SLACK_CHARS = 1, 10

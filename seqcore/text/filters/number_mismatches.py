@@ -8,9 +8,9 @@ from itertools import chain, product
 
 import numpy as np
 
-from seqcore.base.hashing import scramble
+from seqcore.base.hashing import splitmix64
+from seqcore.text.columns import Words, matches
 from seqcore.text.filters.number_words import has_number_words, spells_out
-from seqcore.text.words import Words, matches
 
 _RAISED_OR_LOWERED = "¹²³⁰⁴-⁹₀-₉"
 _DIGIT = re.compile(rf"[\d{_RAISED_OR_LOWERED}]")
@@ -57,7 +57,7 @@ def _sum_of_hashes(side: Words) -> np.ndarray:
     places = np.flatnonzero(matches(side.dictionary, r"\pN"))
     numbers = list(map(_numbers, side.dictionary.take(places).to_pylist()))
     lengths = np.fromiter(map(len, numbers), np.int64, len(numbers))
-    hashes = scramble(np.fromiter(chain.from_iterable(numbers), np.uint64))
+    hashes = splitmix64(np.fromiter(chain.from_iterable(numbers), np.uint64))
     by_word = np.zeros(len(side.dictionary), np.uint64)
     np.add.at(by_word, np.repeat(places, lengths), hashes)
     return side.total(by_word)

@@ -5,15 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
+from seqcore.text.columns import Words, matches
 from seqcore.text.filters.length_ratios import (
     LEVELLING_CHARS,
     SLACK_CHARS,
     UsualRatios,
     out_of_proportion,
 )
-from seqcore.text.filters.measures import alphabetic_length
-from seqcore.text.sentences import SentenceSplitter
-from seqcore.text.words import Words, matches
+from seqcore.text.filters.row_measures import alphabetic_length
+from seqcore.text.sentence_splitting import SentenceSplitter
 
 # Translators split and join sentences, so sentence counts matter only above this length ratio.
 _SUSPECT_RATIO = 1.3

@@ -45,7 +45,7 @@ class Reason(IntEnum):
         return self.name.lower()
 
 
-def mark(reasons: np.ndarray, is_dropped: np.ndarray, reason: Reason) -> None:
+def mark_dropped(reasons: np.ndarray, is_dropped: np.ndarray, reason: Reason) -> None:
     """Drop the rows where `is_dropped` is true. A row keeps the first reason it was given."""
     reasons[is_dropped & (reasons == Reason.KEPT)] = reason
 

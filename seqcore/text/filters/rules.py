@@ -7,7 +7,8 @@ import numpy as np
 
 from seqcore.base.errors import ConfigError, InputError
 from seqcore.base.importing import import_function
-from seqcore.text.filters import measures
+from seqcore.text.columns import Words, matches
+from seqcore.text.filters import row_measures
 from seqcore.text.filters.config import FilterConfig
 from seqcore.text.filters.language_id import can_identify, has_wrong_language
 from seqcore.text.filters.length_ratios import (
@@ -19,10 +20,9 @@ from seqcore.text.filters.length_ratios import (
 )
 from seqcore.text.filters.number_mismatches import numbers_differ
 from seqcore.text.filters.omissions import has_omission
-from seqcore.text.filters.reasons import Reason, mark
+from seqcore.text.filters.reasons import Reason, mark_dropped
 from seqcore.text.languages import are_close_relatives
 from seqcore.text.scripts import language_class
-from seqcore.text.words import Words, matches
 
 _MARKUP = r"</?[A-Za-z][\w:.-]*( [^<>]*=[^<>]*)? ?/?>|<!--|&(#\d+|#x[0-9a-fA-F]+|[A-Za-z]{2,8});"
 # The replacement character, or the start of a UTF-8 sequence that was read as Windows-1252.
@@ -76,42 +76,51 @@ def _usual_ratios(rows: RuleInput, rules: FilterConfig) -> UsualRatios:
 
 
 def _length_rules(sides: Sequence[Words], rules: FilterConfig, usual: UsualRatios) -> Verdicts:
-    words = np.stack(list(map(measures.length_in_words, sides)))
-    chars = np.stack(list(map(measures.length_in_chars, sides)))
+    words = np.stack(list(map(row_measures.length_in_words, sides)))
+    chars = np.stack(list(map(row_measures.length_in_chars, sides)))
     yield Reason.TOO_SHORT, words < rules.min_words
     yield Reason.TOO_LONG, (words > rules.max_words) | (chars > rules.max_chars)
     yield Reason.RATIO, out_of_proportion(words, usual.words, rules.max_word_ratio, SLACK_WORDS)
     if limit := rules.max_char_ratio:
-        letters = np.stack(list(map(measures.alphabetic_length, sides)))
+        letters = np.stack(list(map(row_measures.alphabetic_length, sides)))
         yield Reason.RATIO, out_of_proportion(letters, usual.chars, limit, SLACK_CHARS)
     if limit := rules.max_word_chars:
-        yield Reason.LONG_WORD, [measures.count_long_words(side, limit) > 0 for side in sides]
+        yield Reason.LONG_WORD, [row_measures.count_long_words(side, limit) > 0 for side in sides]
 
 
 def _are_copies(rows: RuleInput, limit: float) -> np.ndarray:
     """Find copies. Close relatives share most words, so between them only a whole copy counts."""
-    share, (source, target) = measures.copied_share(*rows.sides), rows.languages
+    share, (source, target) = row_measures.copied_share(*rows.sides), rows.languages
     return share == 1 if source != target and are_close_relatives(source, target) else share > limit
 
 
 def _content_rules(rows: RuleInput, rules: FilterConfig) -> Verdicts:
     sides = rows.sides
     if rules.drop_garbled:
-        yield Reason.GARBLED, [measures.count_matching_words(side, _GARBLED) > 0 for side in sides]
+        yield (
+            Reason.GARBLED,
+            [row_measures.count_matching_words(side, _GARBLED) > 0 for side in sides],
+        )
     if rules.min_letter_share:
-        yield Reason.LETTERS, [measures.letter_share(s) < rules.min_letter_share for s in sides]
+        yield Reason.LETTERS, [row_measures.letter_share(s) < rules.min_letter_share for s in sides]
     if rules.min_script_share:
         for side, scripts in zip(sides, _script_classes(rules, rows.languages), strict=True):
             if scripts:
-                yield Reason.SCRIPT, measures.script_share(side, scripts) < rules.min_script_share
+                yield (
+                    Reason.SCRIPT,
+                    row_measures.script_share(side, scripts) < rules.min_script_share,
+                )
     if rules.max_copied_share < 1 and len(sides) == 2:
         yield Reason.COPY, _are_copies(rows, rules.max_copied_share)
     if rules.drop_markup:
         yield Reason.MARKUP, [matches(side.text(), _MARKUP) for side in sides]
     if rules.drop_keyword_lists:
-        yield Reason.KEYWORDS, measures.are_keyword_lists(sides)
+        yield Reason.KEYWORDS, row_measures.are_keyword_lists(sides)
     if rules.max_repeats:
-        yield Reason.REPETITION, [measures.repeats_over(side, rules.max_repeats) for side in sides]
+        yield (
+            Reason.REPETITION,
+            [row_measures.has_repetition(side, rules.max_repeats) for side in sides],
+        )
     if rules.drop_matching:
         yield Reason.PATTERN, [matches(side.text(), rules.drop_matching) for side in sides]
     if rules.min_score is not None and rows.scores is not None:
@@ -136,7 +145,7 @@ def apply_rules(rows: RuleInput, rules: FilterConfig, reasons: np.ndarray) -> No
     usual, languages = _usual_ratios(rows, rules), rows.languages
     for reason, fails in (*_length_rules(rows.sides, rules, usual), *_content_rules(rows, rules)):
         for fails_on_side in np.atleast_2d(fails):
-            mark(reasons, fails_on_side, reason)
+            mark_dropped(reasons, fails_on_side, reason)
 
     def apply_to_kept(reason: Reason, fails: Callable[[list[Words]], np.ndarray]) -> None:
         kept = np.flatnonzero(reasons == Reason.KEPT)

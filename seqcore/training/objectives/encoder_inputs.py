@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from seqcore.base.ragged import Ragged
-from seqcore.models.packing import Packed, flat_ids, packs_tightly, to_device
+from seqcore.models.packing import PackedTokens, flat_ids, packs_tightly, to_device
 from seqcore.tokenizers.special_tokens import BOS, EOS, PAD
 from seqcore.training.batching import sorted_batches
 
@@ -22,15 +22,15 @@ def joined_sizes(texts: Sequence[Ragged]) -> np.ndarray:
 @dataclass(frozen=True)
 class EncoderBatch:
     rows: np.ndarray
-    tokens: Packed
+    tokens: PackedTokens
     segments: Tensor
-    places: Tensor  # The indices of the tokens that have a target, row by row.
+    target_indices: Tensor  # The tokens that have a target, row by row.
     targets: Tensor
     row_targets: Tensor
 
 
 @dataclass(frozen=True)
-class Examples:
+class EncoderExamples:
     ids: Ragged
     segments: np.ndarray  # For each token: whether it belongs to the second text.
     targets: np.ndarray  # For each token: what to predict there, or <pad>.
@@ -43,17 +43,17 @@ class Examples:
         limit: int,
         targets: Ragged | None = None,
         row_targets: np.ndarray | None = None,
-    ) -> "Examples":
+    ) -> "EncoderExamples":
         """Join the texts, cutting the longer to fit `limit`. `targets` need a single text."""
-        first, second = texts[0], texts[1] if len(texts) > 1 else texts[0].cut_to(0)
-        first = first.cut_to(np.maximum(limit - second.lengths, (limit + 1) // 2))
-        second = second.cut_to(limit - first.lengths)
-        second = second.framed(last=EOS).cut_to(np.where(second.lengths, limit + 1, 0))
-        ids = first.framed(BOS, EOS).followed_by(second)
+        first, second = texts[0], texts[1] if len(texts) > 1 else texts[0].truncated(0)
+        first = first.truncated(np.maximum(limit - second.lengths, (limit + 1) // 2))
+        second = second.truncated(limit - first.lengths)
+        second = second.framed(last=EOS).truncated(np.where(second.lengths, limit + 1, 0))
+        ids = first.framed(BOS, EOS).append_rows(second)
         segments = ids.positions() >= np.repeat(first.lengths + 2, ids.lengths)
         by_token = np.full_like(ids.values, PAD)
         if targets:
-            by_token = targets.cut_to(limit).framed(PAD, PAD).values
+            by_token = targets.truncated(limit).framed(PAD, PAD).values
         by_row = np.full(len(ids), PAD) if row_targets is None else row_targets
         return cls(ids, segments, by_token, by_row)
 
@@ -69,5 +69,5 @@ class Examples:
             )
             target_indices = np.flatnonzero(targets != PAD)
             arrays = segments, target_indices, targets[target_indices], self.row_targets[batch_rows]
-            packed = Packed.of(self.ids.take(batch_rows), device, is_tight)
+            packed = PackedTokens.of(self.ids.take(batch_rows), device, is_tight)
             yield EncoderBatch(batch_rows, packed, *(to_device(each, device) for each in arrays))

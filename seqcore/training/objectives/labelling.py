@@ -11,7 +11,7 @@ from seqcore.base.ragged import Ragged
 from seqcore.models.heads import LabelClassifier
 from seqcore.training.batching import Position
 from seqcore.training.objective import Update
-from seqcore.training.objectives.encoder_inputs import EncoderBatch, Examples, joined_sizes
+from seqcore.training.objectives.encoder_inputs import EncoderBatch, EncoderExamples, joined_sizes
 from seqcore.training.objectives.network import NetworkObjective
 
 
@@ -27,14 +27,14 @@ class LabellingObjective(NetworkObjective[LabelClassifier, EncoderBatch]):
     def updates(self, start: Position) -> Iterator[Update[EncoderBatch]]:
         for (*texts, labels), after in self.plan(start):
             targets = (labels, None) if self.is_tagging else (None, labels.values)
-            examples = Examples.of(texts, self.config.max_length, *targets)
+            examples = EncoderExamples.of(texts, self.config.max_length, *targets)
             batches = examples.batches(self.own_rows(len(labels)), self.tokens_at_once, self.device)
             count = int(np.count_nonzero(examples.targets) + np.count_nonzero(examples.row_targets))
             counts = {"loss": count, "accuracy": count}
             yield Update(list(batches), counts, len(examples.ids.values), after)
 
     def losses(self, batch: EncoderBatch) -> dict[str, Tensor]:
-        indices = batch.places if self.is_tagging else None
+        indices = batch.target_indices if self.is_tagging else None
         logits = self.model.logits(batch.tokens, batch.segments, indices)
         labels = (batch.targets if self.is_tagging else batch.row_targets) - 1
         smoothing = self.config.label_smoothing

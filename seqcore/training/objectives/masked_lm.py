@@ -13,7 +13,7 @@ from seqcore.tokenizers.special_tokens import BLANK, BOS, EOS, PAD, SPECIAL_TOKE
 from seqcore.training.batching import Position
 from seqcore.training.objective import Update
 from seqcore.training.objectives.cross_entropy import output_loss
-from seqcore.training.objectives.encoder_inputs import EncoderBatch, Examples, joined_sizes
+from seqcore.training.objectives.encoder_inputs import EncoderBatch, EncoderExamples, joined_sizes
 from seqcore.training.objectives.network import NetworkObjective
 
 FOLLOWS, DOES_NOT_FOLLOW = 1, 2
@@ -21,23 +21,23 @@ FOLLOWS, DOES_NOT_FOLLOW = 1, 2
 _UNCHANGED = _REPLACED = 0.1
 
 
-def passages(rows: Ragged, limit: int, ends_sentence: np.ndarray | None) -> list[Ragged]:
+def split_passages(rows: Ragged, limit: int, ends_sentence: np.ndarray | None) -> list[Ragged]:
     """Split rows to fit `limit`. With `ends_sentence`, return sentences and their next sentences.
 
     `ends_sentence` has a flag for each id. A sentence before an empty row has no next sentence.
     """
     if ends_sentence is None:
-        return [rows.in_parts(limit)[0]]
+        return [rows.split_long_rows(limit)[0]]
     is_end = np.append(ends_sentence[rows.values], False)
     edges = np.union1d(rows.offsets, np.flatnonzero(is_end[:-1] & ~is_end[1:]) + 1)
-    sentences, _ = Ragged(rows.values, edges).in_parts(max(limit // 2, 1))
+    sentences, _ = Ragged(rows.values, edges).split_long_rows(max(limit // 2, 1))
     breaks = np.append(rows.offsets[:-1][rows.lengths == 0], len(rows.values))
     following = sentences.take((np.arange(len(sentences)) + 1) % max(len(sentences), 1))
     is_last = np.isin(sentences.offsets[1:], breaks)
-    return [sentences, following.cut_to(np.where(is_last, 0, limit))]
+    return [sentences, following.truncated(np.where(is_last, 0, limit))]
 
 
-def with_other_sequels(
+def swap_next_sentences(
     texts: Sequence[Ragged], random: np.random.Generator
 ) -> tuple[list[Ragged], np.ndarray]:
     """Swap about half of the next sentences for others. Return the texts, and each row's answer."""
@@ -51,19 +51,19 @@ def with_other_sequels(
     return [first, second.take(order)], answers
 
 
-def cloze_examples(
+def masked_examples(
     texts: Sequence[Ragged],
     limit: int,
     rate: float,
     random: np.random.Generator,
     vocabulary_size: int = 0,
-) -> Examples:
+) -> EncoderExamples:
     """Mask `rate` of the tokens, and at least one in each row.
 
     With `vocabulary_size`, some of the chosen tokens are left unchanged or replaced, as in BERT.
     """
-    texts, answers = with_other_sequels(texts, random) if len(texts) > 1 else (texts, None)
-    examples = Examples.of(texts, limit, row_targets=answers)
+    texts, answers = swap_next_sentences(texts, random) if len(texts) > 1 else (texts, None)
+    examples = EncoderExamples.of(texts, limit, row_targets=answers)
     ids = examples.ids.values
     draws = np.where(np.isin(ids, (BOS, EOS)), 1, random.random(len(ids)))
     lowest = np.repeat(np.minimum.reduceat(draws, examples.ids.offsets[:-1]), examples.ids.lengths)
@@ -96,7 +96,7 @@ class MaskedLmObjective(NetworkObjective[MaskedLm, MaskedBatch]):
         config = self.config
         vocabulary_size = len(self.model.output_weight) if self.model.config.family.is_bert else 0
         for texts, after in self.plan(start):
-            examples = cloze_examples(
+            examples = masked_examples(
                 texts, config.max_length, config.mask_rate, self.random(after), vocabulary_size
             )
             masks = int(np.count_nonzero(examples.targets))
@@ -110,7 +110,7 @@ class MaskedLmObjective(NetworkObjective[MaskedLm, MaskedBatch]):
     def losses(self, batch: MaskedBatch) -> dict[str, Tensor]:
         model, inputs = self.model, batch.inputs
         states = model(inputs.tokens, inputs.segments)
-        hidden = model.at_blanks(states[inputs.places])[None]
+        hidden = model.transform_masked(states[inputs.target_indices])[None]
         weight, bias = model.output_weight, model.output_bias
         loss, nll = output_loss(hidden, weight, inputs.targets, self.loss_options, bias)
         logits, answers = model.next_sentence_logits(states, inputs.tokens), inputs.row_targets - 1

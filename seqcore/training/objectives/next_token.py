@@ -54,7 +54,7 @@ class NextTokenObjective(NetworkObjective[CausalLm, TextBatch]):
             return
         for (text, *labels), after in self.plan(start):
             inputs, targets = (
-                each.cut_to(config.max_length + 1).padded(PAD)
+                each.truncated(config.max_length + 1).padded(PAD)
                 for each in (text.framed(first=EOS), text.framed(last=EOS))
             )
             ids = labels[0].values if labels else np.zeros(len(text))

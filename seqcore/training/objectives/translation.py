@@ -9,7 +9,7 @@ from torch import Tensor
 
 from seqcore.base.ragged import Ragged
 from seqcore.models.interfaces import EncoderDecoder
-from seqcore.models.packing import Packed, flat_ids, packs_tightly, to_device
+from seqcore.models.packing import PackedTokens, flat_ids, packs_tightly, to_device
 from seqcore.tokenizers.special_tokens import BOS, EOS
 from seqcore.training.batching import Position, sorted_batches
 from seqcore.training.objective import Update
@@ -19,7 +19,7 @@ from seqcore.training.objectives.subword_dropout import split_at_random
 
 
 @dataclass(frozen=True)
-class Pairs:
+class TranslationPairs:
     """Sentence pairs as the model's inputs and targets, for teacher forcing."""
 
     source: Ragged  # Each ends in <eos>.
@@ -27,27 +27,31 @@ class Pairs:
     targets: Ragged  # The token after each input token.
 
     @classmethod
-    def of(cls, source: Ragged, target: Ragged, max_length: int | None = None) -> "Pairs":
+    def of(
+        cls, source: Ragged, target: Ragged, max_length: int | None = None
+    ) -> "TranslationPairs":
         """Add <bos> and <eos>. A cut target gets no <eos>, which would teach stopping early."""
         inputs, targets = target.framed(first=BOS), target.framed(last=EOS)
         if max_length:
-            source = source.cut_to(max_length)
-            inputs, targets = inputs.cut_to(max_length + 1), targets.cut_to(max_length + 1)
+            source = source.truncated(max_length)
+            inputs, targets = inputs.truncated(max_length + 1), targets.truncated(max_length + 1)
         return cls(source.framed(last=EOS), inputs, targets)
 
-    def take(self, rows: np.ndarray) -> "Pairs":
-        return Pairs(self.source.take(rows), self.inputs.take(rows), self.targets.take(rows))
+    def take(self, rows: np.ndarray) -> "TranslationPairs":
+        return TranslationPairs(
+            self.source.take(rows), self.inputs.take(rows), self.targets.take(rows)
+        )
 
 
 @dataclass(frozen=True)
 class PairBatch:
-    source: Packed
-    inputs: Packed
+    source: PackedTokens
+    inputs: PackedTokens
     targets: Tensor  # (tokens,): for one copy of the inputs.
 
 
 def pair_batches(
-    pairs: Pairs, tokens: int, device: torch.device, copies: int = 1, width: int = 0
+    pairs: TranslationPairs, tokens: int, device: torch.device, copies: int = 1, width: int = 0
 ) -> Iterator[PairBatch]:
     """Yield all rows in batches of at most `tokens` tokens, counting every copy.
 
@@ -57,8 +61,8 @@ def pair_batches(
     sizes = np.maximum(pairs.source.lengths, pairs.inputs.lengths).clip(min=width)
     for rows in sorted_batches(sizes, tokens // copies, is_padded=not is_tight):
         batch = pairs.take(rows)
-        source = Packed.of(batch.source, device, is_tight, width)
-        inputs = Packed.of(batch.inputs, device, is_tight, width)
+        source = PackedTokens.of(batch.source, device, is_tight, width)
+        inputs = PackedTokens.of(batch.inputs, device, is_tight, width)
         targets = to_device(flat_ids(batch.targets, is_tight, width), device)
         yield PairBatch(source.repeat(copies), inputs.repeat(copies), targets)
 
@@ -78,7 +82,7 @@ class TranslationObjective(NetworkObjective[EncoderDecoder, PairBatch]):
                     split_at_random(side, halves, config.subword_dropout, random)
                     for side, halves in zip(sides, self.halves, strict=True)
                 ]
-            pairs = Pairs.of(sides[0], sides[1], config.max_length)
+            pairs = TranslationPairs.of(sides[0], sides[1], config.max_length)
             own_pairs = pairs.take(self.own_rows(len(pairs.source)))
             batches = list(pair_batches(own_pairs, self.tokens_at_once, self.device, copies, width))
             tokens = len(pairs.targets.values)

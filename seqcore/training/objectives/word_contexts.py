@@ -33,7 +33,7 @@ class ContextArrays(NamedTuple):
 
 
 @dataclass(frozen=True)
-class ContextBatch:
+class ContextSampler:
     """Draws word2vec's examples from text: it subsamples words, and picks pairs and noise words."""
 
     config: ModelConfig
@@ -81,7 +81,7 @@ class ContextBatch:
         return int(np.count_nonzero(is_pair.any(2) if self.config.objective == "cbow" else is_pair))
 
 
-def in_batches(
+def context_batches(
     drawn: ContextArrays, blocks: np.ndarray, device: torch.device
 ) -> list[ContextBlocks]:
     parts = (blocks[at : at + _BLOCKS_AT_ONCE] for at in range(0, len(blocks), _BLOCKS_AT_ONCE))
@@ -100,13 +100,13 @@ class WordContextObjective(NetworkObjective[Word2Vec, ContextBlocks]):
     counts: Sequence[int] = ()
 
     def updates(self, start: Position) -> Iterator[Update[ContextBlocks]]:
-        contexts = ContextBatch(self.model.config, self.counts, self.config.subsample)
+        contexts = ContextSampler(self.model.config, self.counts, self.config.subsample)
         length = min(_SEGMENT_LENGTH, self.config.batch_tokens)
         shape = self.config.batch_tokens // length, length, False
         for segments, after in plan_segments(self.shards, *shape, self.seed, start):
             text = np.pad(segments.targets, ((0, 0), (0, 1)), constant_values=PAD).ravel()
             drawn = contexts.draw(text, self.random(after))
-            batches = in_batches(drawn, self.own_rows(len(drawn.ids)), self.device)
+            batches = context_batches(drawn, self.own_rows(len(drawn.ids)), self.device)
             words = int(np.count_nonzero(text >= UNK))
             yield Update(batches, {"loss": contexts.examples(drawn.is_pair)}, words, after)
 

@@ -15,7 +15,7 @@ def test_operations_match_their_list_versions(rows, table):
     assert ragged.framed(7, 8).to_lists() == [[7, *row, 8] for row in rows]
     assert ragged.framed(last=8).to_lists() == [[*row, 8] for row in rows]
     assert ragged.without_first().to_lists() == [row[1:] for row in rows]
-    assert ragged.cut_to(2).to_lists() == [row[:2] for row in rows]
+    assert ragged.truncated(2).to_lists() == [row[:2] for row in rows]
     assert ragged.sums().tolist() == [sum(row) for row in rows]
     expanded = [[part for value in row for part in table[value]] for row in rows]
     assert ragged.expand(Ragged.from_lists(table)).to_lists() == expanded

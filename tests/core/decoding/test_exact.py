@@ -7,7 +7,7 @@ import tiny
 from seqcore.base.errors import InputError
 from seqcore.decoding.exact import exact_search
 from seqcore.decoding.greedy import greedy_search
-from seqcore.models.packing import Packed
+from seqcore.models.packing import PackedTokens
 from seqcore.tokenizers.special_tokens import BOS, EOS
 
 SOURCE = torch.tensor([[4, 5, EOS]])
@@ -16,7 +16,7 @@ SOURCE = torch.tensor([[4, 5, EOS]])
 def enumerated(network, tokens, limit):
     for length in range(1, limit + 1):
         rows = torch.tensor([[BOS, *each, EOS] for each in product(tokens, repeat=length)])
-        packed = map(Packed.from_padded, (SOURCE.expand(len(rows), -1), rows[:, :-1]))
+        packed = map(PackedTokens.from_padded, (SOURCE.expand(len(rows), -1), rows[:, :-1]))
         log_probs = network.log_probs(network(*packed)).gather(1, rows[:, 1:].reshape(-1, 1))
         yield from zip(
             rows[:, 1:-1].tolist(), log_probs.view(len(rows), -1).sum(1).tolist(), strict=True

@@ -6,7 +6,7 @@ import torch
 
 import counted
 from seqcore.base.errors import ConfigError
-from seqcore.decoding.sampling import Sampler, Sampling
+from seqcore.decoding.sampling import Sampler, SamplingConfig
 from seqcore.inference.language_model import Prediction
 
 # Greedy search goes on with "a", but the likeliest whole sentence is "go b".
@@ -68,7 +68,7 @@ def test_sampling_is_seeded_and_follows_the_model(model):
     ],
 )
 def test_a_sampler_draws_in_the_right_proportions(settings, weights):
-    drawn = Sampler(Sampling(**settings))(
+    drawn = Sampler(SamplingConfig(**settings))(
         torch.tensor([0.1, 0.4, 0.2, 0.3]).log().expand(20_000, 4)
     )
     shares = torch.bincount(drawn, minlength=4) / len(drawn)

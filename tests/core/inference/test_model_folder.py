@@ -5,7 +5,7 @@ import json
 import pytest
 
 import families
-from seqcore.base.checksums import seal
+from seqcore.base.checksums import write_checksums
 from seqcore.base.errors import InputError
 from seqcore.inference.ctranslate2.export import export_ctranslate2
 from seqcore.inference.model_folder import (
@@ -52,6 +52,6 @@ def test_a_model_that_does_not_say_was_trained_on_words_cut_at_joiners(folder, s
     for table in () if says else ("clean", "tokenizer"):
         del document[table]["split_at_joiners"]
     (folder / SETTINGS_FILE).write_text(json.dumps(document))
-    seal(folder)
+    write_checksums(folder)
     settings = read_settings(folder)
     assert (settings.clean.split_at_joiners, settings.tokenizer.split_at_joiners) == (expected,) * 2

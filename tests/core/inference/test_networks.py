@@ -10,10 +10,10 @@ import counted
 import families
 from families import LINES, ROWS
 from seqcore.base.errors import InputError
-from seqcore.inference.warm_start import take_vectors, take_weights
+from seqcore.inference.warm_start import copy_parent_weights, copy_word_vectors
 from seqcore.metrics.table import metrics_of
 from seqcore.tokenizers.special_tokens import BLANK
-from seqcore.training.loop import Hooks
+from seqcore.training.loop import TrainerCallbacks
 
 
 @pytest.mark.parametrize("how", [{}, {"temperature": 0.7, "top_k": 9, "top_p": 0.9, "seed": 3}])
@@ -143,7 +143,7 @@ def test_a_classifier_takes_over_any_encoder_whole(case, tmp_path):
     child = families.build(
         "classify", case[1], vars(parent.settings.network) | {"kind": case[1]}, rows
     )
-    take_weights(child, families.save(parent, tmp_path))
+    copy_parent_weights(child, families.save(parent, tmp_path))
     ours, theirs = child.model.state_dict(), parent.model.state_dict()
     own = {"segment_table", "label_layer.weight", "label_layer.bias"}
     assert all(torch.equal(value, theirs[name]) for name, value in ours.items() if name not in own)
@@ -152,7 +152,7 @@ def test_a_classifier_takes_over_any_encoder_whole(case, tmp_path):
 def test_fine_tuning_keeps_what_was_learnt_of_each_label_that_stays(tmp_path):
     parent = families.train(families.build("classify", "gru"))
     child = families.build("classify", "gru", rows=[LINES, ["pet", "aaa", "aaa", "wild"]])
-    take_weights(child, families.save(parent, tmp_path))
+    copy_parent_weights(child, families.save(parent, tmp_path))
     assert child.predict([LINES[0], LINES[3]]) == ["pet", "wild"]
 
 
@@ -178,7 +178,7 @@ def test_gensim_loads_the_export_and_finds_the_same_neighbours(vectors, tmp_path
 @pytest.mark.parametrize("case", [("translate", "transformer"), ("lm", "lstm"), ("tag", "bert")])
 def test_vectors_start_the_embeddings_of_the_words_that_they_have(case, vectors):
     model = families.build(*case)
-    assert take_vectors(model, vectors) == len(vectors.tokens)
+    assert copy_word_vectors(model, vectors) == len(vectors.tokens)
     row = model.model.tokens.table[model.tokenizer.vocabulary.tokens.index("fish")].detach()
     assert torch.cosine_similarity(row, torch.tensor(vectors.vector("fish")), 0) == pytest.approx(1)
 
@@ -211,7 +211,7 @@ def test_a_classifiers_loss_is_that_of_its_probabilities_and_no_text_gets_no_lab
 
 def test_the_loss_settles_a_tie_between_checkpoints():
     model, rows = families.build("tag", "gru"), families.ROWS["tag"]
-    hooks = Hooks(validate=lambda: metrics_of(model.measure(rows)))
+    hooks = TrainerCallbacks(validate=lambda: metrics_of(model.measure(rows)))
     how = {"steps": 80, "checkpoint_every": 20, "learning_rate": 0.01, "best_by": "accuracy"}
     (trainer := families.trainer(model, hooks=hooks, **how)).run()
     accuracies = [each.get("valid.checkpoint.accuracy") for _, each in trainer.progress.history]

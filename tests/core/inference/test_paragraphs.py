@@ -11,11 +11,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import families
-from seqcore.base.checksums import seal
+from seqcore.base.checksums import write_checksums
 from seqcore.inference.ctranslate2.export import export_ctranslate2
 from seqcore.loading import load_model
-from seqcore.text.line_splitting import LineCutter
-from seqcore.text.sentences import SentenceSplitter
+from seqcore.text.segments import LineSegmenter
+from seqcore.text.sentence_splitting import SentenceSplitter
 
 SOURCES = ["Red cats eat fish.", "Big dogs chase old cars!", "We sing."]
 GERMAN = ["Rote Katzen essen Fisch.", "Hunde jagen Autos!", "Wir singen."]
@@ -68,7 +68,7 @@ def test_a_folder_and_its_export_keep_the_decision_and_cut_without_one(model, tm
         document = json.loads((each / "model.json").read_text())
         del document["decode"]["split_sentences"]
         (each / "model.json").write_text(json.dumps(document))
-        seal(each)
+        write_checksums(each)
         assert load_model(each).translate([PARAGRAPH], beam=1) == [" ".join(GERMAN)]
 
 
@@ -107,7 +107,7 @@ WORDS = ["Cats", "sing", "fish.", "Go!", '"Yes."', "1,234.5", "{a}", "x.Y", "猫
     protect=st.booleans(),
 )
 def test_parts_fit_have_the_tags_and_hold_all_the_text(tags, words, **how):
-    cutter = LineCutter(
+    cutter = LineSegmenter(
         splitter=SentenceSplitter("en"),
         lengths=lambda texts: np.array([len(text.split()) for text in texts]),
         reserved=("<2fr>", "<bt>"),

@@ -10,10 +10,10 @@ from families import LINES, ROWS, cases
 from seqcore.base.ragged import Ragged
 from seqcore.loading import load_model
 from seqcore.models.heads import CausalLmDecoder
-from seqcore.models.packing import Packed
+from seqcore.models.packing import PackedTokens
 from seqcore.tokenizers.special_tokens import BOS, EOS, PAD
 from seqcore.training.checkpoint import Checkpoint
-from seqcore.training.loop import Hooks
+from seqcore.training.loop import TrainerCallbacks
 
 SOURCE = torch.tensor([[4, 5, 6, 7, EOS], [8, EOS, PAD, PAD, PAD]])
 INPUTS = torch.tensor([[BOS, 9, 10, 11, 6, 7], [BOS, 4, 4, 5, 9, 8]])
@@ -74,7 +74,7 @@ def test_it_survives_a_save_and_a_load(trained, tmp_path):
 def teacher_forced(network, task, inputs):
     """Return the log-probabilities after each input token, (rows, time, vocabulary)."""
     if task == "translate":
-        hidden = network(Packed.from_padded(SOURCE), Packed.from_padded(inputs))
+        hidden = network(PackedTokens.from_padded(SOURCE), PackedTokens.from_padded(inputs))
     else:
         hidden = network(inputs, network.encoder.fresh_memory(len(inputs)), None)[0].flatten(0, 1)
     return network.log_probs(hidden).unflatten(0, inputs.shape)
@@ -105,7 +105,9 @@ def test_only_a_two_way_encoder_sees_the_future(case):
     def states(inputs):
         if case[0] in ("translate", "lm"):
             return teacher_forced(network, case[0], inputs)
-        return network(Packed.from_padded(inputs), inputs.flatten() * 0).unflatten(0, inputs.shape)
+        return network(PackedTokens.from_padded(inputs), inputs.flatten() * 0).unflatten(
+            0, inputs.shape
+        )
 
     differs = ((states(INPUTS) - states(changed)).abs().amax(dim=(0, 2)) > 1e-6).tolist()
     may_see = case[0] != "translate" and network.config.bidirectional
@@ -117,7 +119,7 @@ def test_a_gpus_rectangles_give_what_tight_packing_gives(case):
     network, found = families.build(*case).model, []
     sides = Ragged.from_lists([[4, 5, 6, 7, 2], [8, 2]]), Ragged.from_lists([[1, 9], [1, 4, 4, 5]])
     for how in ((True,), (False,), (False, 9)):
-        source, inputs = (Packed.of(side, tiny.CPU, *how) for side in sides)
+        source, inputs = (PackedTokens.of(side, tiny.CPU, *how) for side in sides)
         arguments = (source, inputs) if case[0] == "translate" else (inputs, inputs.ids * 0)
         found.append(network(*arguments)[inputs.ids != PAD])
     torch.testing.assert_close(found[1:], found[:1] * 2)
@@ -140,7 +142,7 @@ def test_a_resumed_run_ends_with_the_same_weights(case, tmp_path):
             checkpoint.save(tmp_path)
 
     unbroken, resumed = (
-        stateful_trainer(case, Hooks(save=save), optimizer="muon").run(),
+        stateful_trainer(case, TrainerCallbacks(save=save), optimizer="muon").run(),
         stateful_trainer(case, optimizer="muon"),
     )
     resumed.restore(Checkpoint.load(tmp_path))

@@ -6,7 +6,7 @@ from torch import sigmoid, tanh
 
 import families
 from seqcore.models.config import ModelConfig
-from seqcore.models.packing import Packed
+from seqcore.models.packing import PackedTokens
 from seqcore.models.recurrent import OneWayRecurrent, TwoWayRecurrent
 
 KINDS = ["rnn", "gru", "lstm"]
@@ -76,5 +76,7 @@ def test_without_attention_the_last_state_starts_the_decoder_and_joins_each_inpu
     xs = torch.cat([network.tokens(inputs[0]), lasts[-1, 0].expand(3, -1)], dim=1)
     for layer, last in zip(network.decoder, lasts, strict=True):
         xs, _, _ = through(kind, layer.kernel, "", xs, *last)
-    found = network._teacher_force(Packed.from_padded(source), Packed.from_padded(inputs)).features
+    found = network._teacher_force(
+        PackedTokens.from_padded(source), PackedTokens.from_padded(inputs)
+    ).features
     torch.testing.assert_close(found[0, :, : xs.shape[1]], xs)

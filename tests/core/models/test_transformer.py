@@ -6,7 +6,7 @@ import tiny
 from seqcore.base.ragged import Ragged
 from seqcore.models.config import PRESETS
 from seqcore.models.layers import EncodedSource, ResidualStream, RowAttention
-from seqcore.models.packing import Packed
+from seqcore.models.packing import PackedTokens
 from seqcore.models.positions import rotate, sinusoids
 from seqcore.tokenizers.special_tokens import PAD
 
@@ -39,7 +39,9 @@ def test_a_target_fed_whole_or_token_by_token_gives_the_same_log_probabilities(s
 @pytest.mark.parametrize("settings", VARIANTS, ids=str)
 def test_packing_padding_and_copies_change_nothing(settings, is_tight):
     model, sides = tiny.model(**settings), ([[4, 5, 6, 7, 2], [8, 2]], [[1, 9], [1, 4, 4, 5]])
-    source, inputs = (Packed.of(Ragged.from_lists(s), tiny.CPU, is_tight).repeat(2) for s in sides)
+    source, inputs = (
+        PackedTokens.of(Ragged.from_lists(s), tiny.CPU, is_tight).repeat(2) for s in sides
+    )
     together = model(source, inputs)[inputs.ids != PAD] @ model.output_weight.T
     alone = [
         tiny.logits(model, torch.tensor([s]), torch.tensor([t]))[0]
@@ -92,7 +94,7 @@ def test_a_decoder_layer_equals_torchs_own(norm):
         other.weight, other.bias = mine.weight, mine.bias
 
     x, memory = torch.randn(8, 16), torch.randn(10, 16)
-    target_rows, source_rows = (Packed.from_padded(each).layout for each in (INPUTS, SOURCE))
+    target_rows, source_rows = (PackedTokens.from_padded(each).layout for each in (INPUTS, SOURCE))
     stream = ResidualStream(x, reference.norm1(x) if norm == "pre" else x)
     result = ours(
         stream,

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import oracle
 from seqcore.text.cleaning import CleanConfig, clean
-from seqcore.text.words import text_array
+from seqcore.text.columns import text_array
 
 dirty_lines = st.lists(st.text("aBİΣΟé1., \t\r\x00\x07\x1c\x85\xa0\u202f\u2028\ufeff\u200b\u200d"))
 

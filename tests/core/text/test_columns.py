@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 import oracle
 from seqcore.text import word_kernels
-from seqcore.text.words import Words, text_array
+from seqcore.text.columns import Words, text_array
 
 # Long words that share their first eight bytes, and short ones that differ only by a NUL.
 WORD = st.sampled_from(["", "\0", "abcdefgh", "abcdefghijklmnopq"]).flatmap(

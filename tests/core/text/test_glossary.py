@@ -1,8 +1,8 @@
 import pytest
 
 from seqcore.base.errors import InputError
+from seqcore.text.glossary import Glossary, contains_term
 from seqcore.text.placeholder_masking import MaskedText
-from seqcore.text.placeholders import Glossary, holds
 
 
 def test_the_longest_term_wins_as_whole_words_in_any_case():
@@ -28,5 +28,7 @@ def test_a_number_inside_a_term_is_left_to_the_glossary():
 
 
 def test_an_output_holds_a_term_only_with_its_gaps_and_its_capitals():
-    assert not any(holds("tell us sogar", term) for term in ("US", "so gar", "el"))
-    assert all(holds("Cat, the US e - mail l’eau", t) for t in ("cat", "US", "e-mail", "l'eau"))
+    assert not any(contains_term("tell us sogar", term) for term in ("US", "so gar", "el"))
+    assert all(
+        contains_term("Cat, the US e - mail l’eau", t) for t in ("cat", "US", "e-mail", "l'eau")
+    )

@@ -1,10 +1,9 @@
 import pytest
 import regex
 
-from seqcore.text.filters.measures import matches
+from seqcore.text.columns import matches, text_array
 from seqcore.text.languages import best_fits, closeness, is_surely_a_language
 from seqcore.text.scripts import SCRIPTS, script_class, scripts_of
-from seqcore.text.words import text_array
 
 
 @pytest.mark.parametrize(

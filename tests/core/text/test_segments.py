@@ -2,8 +2,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from seqcore.text.line_splitting import split_to_fit
-from seqcore.text.long_sentences import joined
+from seqcore.text.segments import split_to_fit
+from seqcore.text.spacing import join_texts
 
 
 def characters(parts):
@@ -14,7 +14,7 @@ def characters(parts):
 def test_parts_fit_and_lose_nothing(line, limit):
     parts = split_to_fit(line, limit, characters)
     assert max(map(len, parts)) <= limit
-    assert joined(parts).replace(" ", "") == line.replace(" ", "")
+    assert join_texts(parts).replace(" ", "") == line.replace(" ", "")
 
 
 def test_a_sentence_is_cut_at_pauses_then_at_spaces():

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from seqcore.text.sentences import SentenceSplitter
+from seqcore.text.sentence_splitting import SentenceSplitter
 
 # A bar stands where the line is cut.
 CASES = [

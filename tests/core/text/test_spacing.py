@@ -1,6 +1,6 @@
 import pytest
 
-from seqcore.text.long_sentences import joined
+from seqcore.text.spacing import join_texts
 
 
 @pytest.mark.parametrize(
@@ -16,4 +16,4 @@ from seqcore.text.long_sentences import joined
     ],
 )
 def test_parts_are_joined_as_their_script_wants(marked):
-    assert joined([each.strip() for each in marked.split("|")]) == marked.replace("|", "")
+    assert join_texts([each.strip() for each in marked.split("|")]) == marked.replace("|", "")

@@ -8,7 +8,7 @@ import pytest
 
 import oracle
 from seqcore.text.cleaning import CleanConfig, clean
-from seqcore.text.words import text_array
+from seqcore.text.columns import text_array
 from seqcore.tokenizers.moses import MosesSplitter
 from seqcore.tokenizers.tokenizer import split_words
 

@@ -5,7 +5,7 @@ from sacremoses import MosesTokenizer
 
 from seqcore.base.errors import InputError
 from seqcore.text.cleaning import CleanConfig, clean
-from seqcore.text.words import text_array
+from seqcore.text.columns import text_array
 from seqcore.tokenizers.config import TokenizerConfig
 from seqcore.tokenizers.tokenizer import split_words
 

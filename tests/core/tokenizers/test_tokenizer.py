@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import oracle
 from seqcore.base.errors import ConfigError, InputError
 from seqcore.text.cleaning import CleanConfig, clean
-from seqcore.text.words import text_array
+from seqcore.text.columns import text_array
 from seqcore.tokenizers.config import TokenizerConfig
 from seqcore.tokenizers.learning import count_tokens, learn_tokenizer
 from seqcore.tokenizers.special_tokens import UNK

@@ -18,7 +18,7 @@ from seqcore.decoding.greedy import greedy_search
 from seqcore.training import loop
 from seqcore.training.checkpoint import Checkpoint, read_tensors
 from seqcore.training.config import TrainConfig
-from seqcore.training.loop import Hooks
+from seqcore.training.loop import TrainerCallbacks
 from seqcore.training.objectives.translation import TranslationObjective
 
 
@@ -93,7 +93,7 @@ def test_seven_and_thirteen_steps_equal_twenty(tmp_path, extra):
 
     def train(steps, checkpoint=None):
         model = tiny.model(dropout=0.3)
-        hooks = Hooks(
+        hooks = TrainerCallbacks(
             validate=lambda: {"perplexity": model.tokens.table[4, 0].item()},
             lower_is_better=True,
             **saving_in(tmp_path),
@@ -127,14 +127,14 @@ def test_the_best_checkpoint_is_returned_and_perplexity_settles_ties():
         return dict(zip(["bleu", "perplexity"], next(scores), strict=True))
 
     shards = [tiny.shard(*tiny.reversal_rows(20))]
-    trainer = tiny.trainer(model, shards, Hooks(validate), steps=7, checkpoint_every=2)
+    trainer = tiny.trainer(model, shards, TrainerCallbacks(validate), steps=7, checkpoint_every=2)
     assert torch.equal(trainer.run()["tokens.table"], seen[2])
     assert trainer.progress.best_step == 6
 
 
 def test_the_lowest_score_wins_where_lower_is_better():
     scores, shards = iter([9, 3, 5]), [tiny.shard([[4]], [[5]])]
-    hooks = Hooks(lambda: {"loss": next(scores)}, lower_is_better=True)
+    hooks = TrainerCallbacks(lambda: {"loss": next(scores)}, lower_is_better=True)
     trainer = tiny.trainer(tiny.model(), shards, hooks, steps=3, checkpoint_every=1, best_by="loss")
     trainer.run()
     assert trainer.progress.best_step == 2
@@ -149,7 +149,7 @@ def test_patience_ends_training_and_a_resume_agrees(tmp_path):
     def trainer(*bleus):
         shards, hooks = (
             [tiny.shard(*tiny.reversal_rows(20))],
-            Hooks(scored(*bleus), **saving_in(tmp_path)),
+            TrainerCallbacks(scored(*bleus), **saving_in(tmp_path)),
         )
         return tiny.trainer(tiny.model(), shards, hooks, steps=99, checkpoint_every=2, patience=2)
 
@@ -177,7 +177,7 @@ def test_patience_ends_training_and_a_resume_agrees(tmp_path):
 def test_the_last_checkpoints_are_averaged_unless_one_validates_better(
     tmp_path, steps, bleus, expected
 ):
-    hooks = Hooks(bleus and scored(*bleus), **saving_in(tmp_path))
+    hooks = TrainerCallbacks(bleus and scored(*bleus), **saving_in(tmp_path))
     shards = [tiny.shard(*tiny.reversal_rows(20))]
     trainer = tiny.trainer(tiny.model(), shards, hooks, steps=steps, checkpoint_every=2, average=3)
     weights, saved = trainer.run(), list(map(hooks.load_weights, expected))
@@ -188,7 +188,10 @@ def test_the_last_checkpoints_are_averaged_unless_one_validates_better(
 
 def test_a_time_budget_shrinks_the_schedule_and_counts_across_a_resume(tmp_path, monkeypatch):
     def train(checkpoint=None):
-        shards, hooks = [tiny.shard(*tiny.reversal_rows(20))], Hooks(**saving_in(tmp_path))
+        shards, hooks = (
+            [tiny.shard(*tiny.reversal_rows(20))],
+            TrainerCallbacks(**saving_in(tmp_path)),
+        )
         settings = {"steps": 1000, "minutes": 0.5, "log_every": 2, "checkpoint_every": 10}
         trainer = tiny.trainer(tiny.model(), shards, hooks, learning_rate=0.01, **settings)
         if checkpoint:
@@ -215,7 +218,10 @@ def test_a_slow_start_is_not_taken_for_the_pace(monkeypatch):
 
 
 def test_patience_is_the_reason_also_when_the_average_wins(tmp_path):
-    shards, hooks = [tiny.shard([[4]], [[5]])], Hooks(scored(5, 4, 9), **saving_in(tmp_path))
+    shards, hooks = (
+        [tiny.shard([[4]], [[5]])],
+        TrainerCallbacks(scored(5, 4, 9), **saving_in(tmp_path)),
+    )
     trainer = tiny.trainer(tiny.model(), shards, hooks, checkpoint_every=1, patience=1, average=2)
     trainer.run()
     assert (trainer.stopped_by, trainer.progress.best_is_mean_of) == ("patience", 2)
@@ -236,7 +242,7 @@ def overflowing_at(steps):
 @pytest.mark.parametrize("optimizer", ["adamw", "muon"])
 def test_a_step_with_an_infinite_loss_is_skipped_and_logged(optimizer):
     model, tables = tiny.model(), {}
-    hooks = Hooks(
+    hooks = TrainerCallbacks(
         log=lambda step, _: tables.update({step: parameters_to_vector(model.parameters())})
     )
     shards = [tiny.shard(*tiny.reversal_rows(20))]
@@ -251,7 +257,7 @@ def test_a_step_with_an_infinite_loss_is_skipped_and_logged(optimizer):
 @pytest.mark.parametrize("steps", [10, 500])
 def test_a_loss_that_stays_infinite_fails_and_keeps_the_last_good_checkpoint(steps):
     saved = []
-    hooks = Hooks(save=lambda checkpoint: saved.append(checkpoint.progress.step))
+    hooks = TrainerCallbacks(save=lambda checkpoint: saved.append(checkpoint.progress.step))
     shards, objective = [tiny.shard(*tiny.reversal_rows(20))], overflowing_at(range(6, 999))
     trainer = tiny.trainer(tiny.model(), shards, hooks, objective, steps=steps, checkpoint_every=2)
     with pytest.raises(TrainingError, match="since step 6"):

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import families
 from seqcore.base.ragged import Ragged
-from seqcore.text.filters.config import Reason
+from seqcore.text.filters.reasons import Reason
 from seqcore.tokenizers.special_tokens import EOS, PAD
 from seqcore.training.batching import Position, Shard
 from seqcore.training.streams import plan_segments, with_blank_lines

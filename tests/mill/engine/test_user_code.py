@@ -4,7 +4,7 @@ import pytest
 
 import seqmill
 from seqcore.base.importing import import_function
-from seqmill.engine.user_code import find_code, keep_code
+from seqmill.engine.user_code import copy_code_to_store, find_code
 from seqmill.store import open_store
 from workspace import TINY_MODEL, Workspace, computed, numbered_pairs
 
@@ -57,7 +57,7 @@ def test_the_stores_copy_of_some_code_is_the_same_code_and_its_files_count(tmp_p
     where = str(tmp_path), ["lists/*"]
     before = find_code(paths, *where).digest
     for _ in range(2):
-        kept = keep_code(paths, *where, open_store(space.store))
+        kept = copy_code_to_store(paths, *where, open_store(space.store))
         assert set(kept.files) == {"own_rules.py", "own_words.py", "lists/words.txt"}
         assert find_code(paths, str(kept.address), where[1]).digest == before
     space.write("lists/words.txt", "two")
@@ -67,7 +67,7 @@ def test_the_stores_copy_of_some_code_is_the_same_code_and_its_files_count(tmp_p
 def test_code_that_was_changed_in_the_store_is_not_run(tmp_path):
     space, paths = Workspace(tmp_path), ["kept_rules:keep"]
     space.write("kept_rules.py", "keep = min")
-    kept = keep_code(paths, str(tmp_path), [], open_store(space.store))
+    kept = copy_code_to_store(paths, str(tmp_path), [], open_store(space.store))
     (kept.path / "kept_rules.py").write_text("keep = max")
     with pytest.raises(seqmill.SeqmillError, match="damaged"):
         find_code(paths, str(kept.address))
@@ -175,9 +175,9 @@ def test_files_that_code_reads_go_to_the_nodes_only_if_they_are_listed(tmp_path,
     )
     monkeypatch.chdir(folder := str(tmp_path / "code"))
     with pytest.raises(seqmill.InputError, match=r"python_files lacks \S*here.txt, \S*later.txt, "):
-        keep_code(paths, folder, ["first.txt"], open_store(space.store))
+        copy_code_to_store(paths, folder, ["first.txt"], open_store(space.store))
     assert not space.store.exists()
-    kept = keep_code(paths, folder, ["**/*.txt"], open_store(space.store))
+    kept = copy_code_to_store(paths, folder, ["**/*.txt"], open_store(space.store))
     assert set(kept.files) == {"sent_rules.py", "first.txt", "lists/later.txt", "here.txt"}
     monkeypatch.chdir("/")
     with find_code(paths, str(kept.address)).running():

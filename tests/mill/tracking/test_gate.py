@@ -47,7 +47,7 @@ def test_only_a_significant_gain_that_costs_little_elsewhere_moves_the_alias(spa
     ):
         status, gate = run(space, main, other)
         assert (status, gate["promoted"]) == ((0, True) if holder == version else (3, False))
-        assert aliases.holder(space.mlflow(), "test", "champion") == holder
+        assert aliases.aliased_version(space.mlflow(), "test", "champion") == holder
         made = space.mlflow().get_model_version("test", str(version))
         assert why in gate["reason"] == made.tags["gate.reason"]
         assert made.tags["gate.decision"] == ("rejected" if status else "promoted")
@@ -96,7 +96,7 @@ def test_versions_that_finish_at_once_leave_the_best_in_place(registry):
         together = threading.Barrier(3)
         with ThreadPoolExecutor(3) as pool:
             decisions = list(pool.map(challenge, order))
-        assert aliases.holder(registry, "m", "champion") == 4
+        assert aliases.aliased_version(registry, "m", "champion") == 4
         assert [each.champion for each in decisions].count(1) == 1
         assert not registry.get_registered_model("m").tags
 
@@ -104,6 +104,6 @@ def test_versions_that_finish_at_once_leave_the_best_in_place(registry):
 def test_the_lock_of_a_job_that_died_expires(registry, monkeypatch):
     monkeypatch.setattr(aliases, "SECONDS_UNTIL_STALE", 0.1)
     registry.set_registered_model_tag("m", f"{aliases.LOCK_TAG}dead", "")
-    with aliases.locked(registry, "m"):
+    with aliases.promotion_lock(registry, "m"):
         [own] = registry.get_registered_model("m").tags
     assert not own.endswith("dead")

@@ -10,7 +10,7 @@ import pytest
 
 import seqmill
 from seqcore.base.errors import InputError
-from seqmill.store import describe, open_store
+from seqmill.store import hash_folder, open_store
 from seqmill.tracking.client import existing_tracker
 from workspace import Workspace, computed
 
@@ -68,10 +68,10 @@ def test_a_copy_and_its_original_go_their_own_ways(first, tmp_path):
     original = copy_of(first[0], tmp_path / "original")
     score(original)
     copy = copy_of(original, tmp_path / "copy")
-    untouched = describe(original.folder).files
+    untouched = hash_folder(original.folder).files
     second = json.loads(copy.command("run", copy.job_file, "ngram.order=2", "--json").out)
     assert (second["model"]["version"], second["gate"]["champion"]) == (2, 1)
-    assert describe(original.folder).files == untouched
+    assert hash_folder(original.folder).files == untouched
     shutil.rmtree(original.folder)
     assert score(copy) == first[2] != score(copy, "models:/test/LATEST")
 

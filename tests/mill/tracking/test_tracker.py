@@ -151,10 +151,10 @@ def test_latest_is_the_highest_version_in_any_stage(project):
 def test_the_lock_of_a_job_that_died_on_this_machine_is_taken_at_once(project):
     mlflow = project.mlflow()
     mlflow.create_registered_model("m")
-    with aliases.locked(mlflow, "m"):
+    with aliases.promotion_lock(mlflow, "m"):
         [(tag, owner)] = mlflow.get_registered_model("m").tags.items()
     with subprocess.Popen([sys.executable, "-S", "-c", ""]) as ended:
         pass
     mlflow.set_registered_model_tag("m", tag, owner.replace(str(os.getpid()), str(ended.pid), 1))
-    with aliases.locked(mlflow, "m"):
+    with aliases.promotion_lock(mlflow, "m"):
         assert tag not in mlflow.get_registered_model("m").tags

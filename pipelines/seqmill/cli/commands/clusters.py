@@ -21,9 +21,9 @@ from seqmill.store import open_store
 from seqmill.store.journal import open_journal
 from seqmill.workflows.doctor import check_client_tracker, check_cluster
 from seqmill.workflows.node_checks import Finding
-from seqmill.workflows.submit.jobs_api import Jobs
-from seqmill.workflows.submit.sending import send, send_jobs, state_of, wait_for
-from seqmill.workflows.sweep import running
+from seqmill.workflows.submit.client import send, send_jobs, state_of, wait_for
+from seqmill.workflows.submit.jobs_api import JobsApi
+from seqmill.workflows.sweep import driver
 from seqmill.workflows.sweep.space import trial_overrides
 
 log = logging.getLogger(__name__)
@@ -35,7 +35,7 @@ def _forwarded(options: Namespace, *names: str) -> JsonDict:
 
 
 def _submit_jobs(jobs: Sequence[Job], options: Namespace, forwarded: JsonDict) -> int | None:
-    api = Jobs(options.address)
+    api = JobsApi(options.address)
     job_id = send_jobs(api, jobs, forwarded, options.store, not options.no_upload)
     if not options.wait:
         command = ["seqmill", "jobs", "logs", job_id, "--follow", "--address", api.address]
@@ -56,7 +56,7 @@ def jobs(options: Namespace) -> None:
         raise InputError("Give a job's id. `seqmill jobs list` shows them.")
     if options.action == "list" and options.id is not None:
         raise InputError("`jobs list` takes no id. For one job, use `jobs status`.")
-    api = Jobs(options.address)
+    api = JobsApi(options.address)
     if options.action == "logs":
         for line in api.follow(options.id) if options.follow else api.lines(options.id):
             print(line, flush=True)
@@ -88,14 +88,16 @@ def _print_doctor(report: JsonDict, as_json: bool) -> int:
 
 def doctor(options: Namespace) -> int:
     try:
-        return _doctor_remotely(options) if Jobs.is_named(options.address) else doctor_here(options)
+        return (
+            _doctor_remotely(options) if JobsApi.is_named(options.address) else doctor_here(options)
+        )
     except RayVersionError as error:  # No other check can run on such a cluster.
         failed = Finding("versions", "cluster", "failed", str(error))
         return _print_doctor({"ok": False, "checks": [asdict(failed)]}, options.json)
 
 
 def _doctor_remotely(options: Namespace) -> int:
-    api = Jobs(options.address)
+    api = JobsApi(options.address)
     (store := open_store(options.store)).require_writable()
     with open_journal(store, None) as journal:
         job_id = send(api, journal, "", _forwarded(options) | {"json": True})
@@ -109,7 +111,7 @@ def _doctor_remotely(options: Namespace) -> int:
 
 def sweep_here(jobs: Sequence[Job], options: Namespace) -> int:
     with redirect_stdout(sys.stderr):
-        result = running.sweep(
+        result = driver.sweep(
             jobs,
             options.varied,
             store=options.store,
@@ -131,6 +133,6 @@ def sweep(options: Namespace) -> int | None:
     options.varied = [list(map(redact, each)) for each in varied]
     if not options.address:
         return sweep_here(trials, options)
-    running.metric_for(trials, options.metric)
+    driver.metric_for(trials, options.metric)
     forwarded = _forwarded(options, "varied", "metric", "parallel", "no_early_stop")
     return _submit_jobs(trials, options, forwarded)

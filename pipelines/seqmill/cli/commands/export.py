@@ -9,7 +9,7 @@ from contextlib import redirect_stdout
 from pathlib import Path
 
 from seqcore.base.errors import InputError
-from seqmill.cli.model_input import chosen
+from seqmill.cli.model_input import given_flags
 from seqmill.cli.parser import MODEL_FORMATS
 from seqmill.config.job_file import load_job
 from seqmill.workflows.models import export_model
@@ -31,7 +31,7 @@ def _export_rows(options: Namespace) -> None:
         raise InputError("--precision is for --to ctranslate2.")
     job, folder = load_job(options.source, options.overrides), options.output
     with redirect_stdout(sys.stderr):
-        rows = export_rows(job, folder, **chosen(options, "to", "overwrite", "store"))
+        rows = export_rows(job, folder, **given_flags(options, "to", "overwrite", "store"))
     counts = ", ".join(f"{name} has {count:,} rows" for name, count in rows.items())
     print(json.dumps({"path": folder, "rows": rows}) if options.json else f"In {folder}: {counts}.")
 
@@ -41,7 +41,7 @@ def _export_model(options: Namespace) -> None:
         raise InputError(
             f"--to {options.to} takes a model, such as models:/NAME/1, and no job or KEY=VALUE."
         )
-    keywords = chosen(options, "to", "precision", "overwrite", "store")
+    keywords = given_flags(options, "to", "precision", "overwrite", "store")
     export_model(options.source, options.output, **keywords)
     if options.to == "arpa" and not Path(options.source).is_file():
         model = shlex.quote(options.source)

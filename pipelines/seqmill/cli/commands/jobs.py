@@ -9,7 +9,7 @@ from itertools import chain, islice
 from pathlib import Path
 
 from seqmill.cli import printing
-from seqmill.cli.model_input import chosen
+from seqmill.cli.model_input import given_flags
 from seqmill.config.job import Job
 from seqmill.config.job_file import load_job
 from seqmill.workflows import run as run_workflow
@@ -47,7 +47,7 @@ def demo(options: Namespace) -> int:
 
 def show(options: Namespace) -> None:
     job = load_job(options.job, options.overrides)
-    keywords = chosen(options, "split", "reason", "side", "order", "store")
+    keywords = given_flags(options, "split", "reason", "side", "order", "store")
     records = show_workflow.show(job, options.view, options.place, **keywords)
     is_limited = sys.stdout.isatty() and options.view != "funnel"
     limit = options.limit or (_ROWS_ON_A_TERMINAL if is_limited else None)

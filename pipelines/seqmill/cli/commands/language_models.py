@@ -7,7 +7,7 @@ from seqcore.base.errors import InputError
 from seqcore.inference.language_model import LanguageModel
 from seqcore.metrics.likelihood import Likelihood, LineScores
 from seqmill.base.json_values import finite_or_none
-from seqmill.cli.model_input import checked_utf8, chosen, load, stdin_batches
+from seqmill.cli.model_input import checked_utf8, given_flags, load, stdin_batches
 from seqmill.cli.printing import print_json
 
 log = logging.getLogger(__name__)
@@ -27,7 +27,7 @@ def _print_lines(scores: LineScores, as_json: bool) -> None:
 
 def score(options: Namespace) -> None:
     model, total = load(options.model, options), Likelihood()
-    flags = chosen(options, "label", "separately") if isinstance(model, LanguageModel) else {}
+    flags = given_flags(options, "label", "separately") if isinstance(model, LanguageModel) else {}
     for _, lines in stdin_batches(_SCORED_LINES_AT_ONCE, may_wait=True):
         scores = model.score(lines, **flags)
         total += scores.total
@@ -50,7 +50,7 @@ def generate(options: Namespace) -> None:
     prefix, state = checked_utf8(options.prefix), None
     for left in reversed(range(options.lines)):
         text, state = model.generate(
-            prefix, state=state, return_state=True, **chosen(options, *names)
+            prefix, state=state, return_state=True, **given_flags(options, *names)
         )
         print(text)
         if state.line:  # The line is unfinished, so no other line can follow it.

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from seqcore.base.errors import InputError
 from seqcore.inference.language_model import LanguageModel
 from seqcore.inference.tagger import Tagger
-from seqmill.cli.model_input import checked_utf8, chosen, input_lines, load
+from seqmill.cli.model_input import checked_utf8, given_flags, input_lines, load
 from seqmill.cli.printing import print_json
 
 if TYPE_CHECKING:  # It imports torch, which a counted model does not need.
@@ -24,7 +24,7 @@ def _print_ranked(place: str, ranked: Iterable[Any]) -> None:
 def _predict_tokens(
     model: LanguageModel, numbers: range, lines: list[str], options: Namespace
 ) -> None:
-    results = model.predict(lines, **chosen(options, "top", "label"))
+    results = model.predict(lines, **given_flags(options, "top", "label"))
     for number, best in zip(numbers, results, strict=True):
         if options.json:
             print_json({"next": list(map(vars, best))})
@@ -65,7 +65,7 @@ def predict(options: Namespace) -> None:
 def fill(options: Namespace) -> None:
     model = load(options.model, options)
     for numbers, lines in input_lines(options):
-        results = model.fill([line.rstrip("\r") for line in lines], **chosen(options, "top"))
+        results = model.fill([line.rstrip("\r") for line in lines], **given_flags(options, "top"))
         if options.text is not None and not results[0].blanks:
             raise InputError("The text has no blank. Write one as <mask>, [MASK] or ___.")
         for number, each in zip(numbers, results, strict=True):
@@ -81,7 +81,7 @@ def fill(options: Namespace) -> None:
 def neighbours(options: Namespace) -> None:
     words, minus = (list(map(checked_utf8, each)) for each in (options.words, options.minus))
     model = load(options.model, options)
-    for each in model.neighbours(*words, minus=minus, **chosen(options, "top")):
+    for each in model.neighbours(*words, minus=minus, **given_flags(options, "top")):
         if options.json:
             print_json(vars(each))
         else:

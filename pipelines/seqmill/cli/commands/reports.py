@@ -8,12 +8,12 @@ import tempfile
 from argparse import Namespace
 from pathlib import Path
 
-from seqcore.base.paths import write_whole
+from seqcore.base.paths import write_atomically
 from seqcore.metrics.comparison import format_p_value
 from seqcore.metrics.metric import Metric
 from seqcore.metrics.table import METRICS
 from seqmill.base.json_values import JsonDict
-from seqmill.cli.model_input import chosen
+from seqmill.cli.model_input import given_flags
 from seqmill.cli.printing import print_json, print_table
 from seqmill.reports import lineage as origins
 from seqmill.reports.differences import describe_corpora, describe_vocabularies, format_setting
@@ -61,7 +61,7 @@ def _print_evaluation(scores: JsonDict) -> None:
 
 def evaluate(options: Namespace) -> None:
     names = "ref", "hyp", "source", "language", "lowercase", "tokenizer", "ter", "beam", "encoding"
-    given = chosen(options, *names, "chrf_plus_plus", "store")
+    given = given_flags(options, *names, "chrf_plus_plus", "store")
     with tempfile.TemporaryDirectory() as scratch:
         if options.hyp == "-":
             given["hyp"] = Path(scratch, "stdin")
@@ -163,7 +163,7 @@ def _print_lineage(model: JsonDict) -> None:
 def lineage(options: Namespace) -> None:
     model = origins.lineage(options.model, store=options.store)
     if options.output:
-        write_whole(options.output, [model["job"].encode()], options.overwrite)
+        write_atomically(options.output, [model["job"].encode()], options.overwrite)
     print_json(model) if options.json else _print_lineage(model)
     if options.output:
         log.info("Wrote %s, which makes this model again.", options.output)

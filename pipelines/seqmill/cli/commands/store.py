@@ -4,13 +4,13 @@ from argparse import Namespace
 from dataclasses import asdict
 
 from seqmill.cli import printing
-from seqmill.cli.model_input import chosen
+from seqmill.cli.model_input import given_flags
 from seqmill.store import open_store
 from seqmill.workflows.gc import gc as collect_garbage
 
 
 def gc(options: Namespace) -> None:
-    freed = collect_garbage(**chosen(options, "store", "dry_run", "forget", "keep_days"))
+    freed = collect_garbage(**given_flags(options, "store", "dry_run", "forget", "keep_days"))
     if options.json:
         printing.print_json(asdict(freed))
     else:

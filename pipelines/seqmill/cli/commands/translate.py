@@ -11,10 +11,10 @@ from seqcore.base.errors import InputError
 from seqcore.base.memory import keep_freed_memory
 from seqcore.inference.alignment import Alignment, check_picture_name
 from seqcore.inference.translator import Translator
-from seqcore.text.placeholders import Glossary
+from seqcore.text.glossary import Glossary
 from seqmill.base.addresses import is_s3
 from seqmill.cli.commands.translate_files import check_output, translate_files
-from seqmill.cli.model_input import chosen, load, stdin_batches
+from seqmill.cli.model_input import given_flags, load, stdin_batches
 from seqmill.sources.whole_files import read_glossary
 
 
@@ -39,8 +39,8 @@ def translate(options: Namespace) -> int | None:
             continue
         if Path(name).is_dir() or not Path(name).parent.is_dir():
             raise InputError(f"{name} cannot be written. Name a file in a folder that exists.")
-    search = chosen(options, "beam", "length_penalty", "batch_size", "max_tokens", "exact")
-    search |= chosen(options, "split_sentences", "split_over")
+    search = given_flags(options, "beam", "length_penalty", "batch_size", "max_tokens", "exact")
+    search |= given_flags(options, "split_sentences", "split_over")
     if options.protect:
         search["protect"] = True
     if not options.files:

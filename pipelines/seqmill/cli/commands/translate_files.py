@@ -10,24 +10,24 @@ from contextlib import ExitStack, redirect_stdout
 from pathlib import Path
 
 from seqcore.base.errors import InputError, SeqmillError
-from seqcore.base.paths import with_home, write_whole
+from seqcore.base.paths import expand_home, write_atomically
 from seqmill.base.addresses import is_s3, shown_path
 from seqmill.base.json_values import JsonDict
 from seqmill.sources.formats import format_of
 from seqmill.sources.whole_files import read_glossary
-from seqmill.store import Stored, open_store, s3
+from seqmill.store import StoredPath, open_store, s3
 from seqmill.store.journal import Journal, open_journal
 from seqmill.tracking.model_folders import model_folder
 from seqmill.workflows.input_models import take_translator
-from seqmill.workflows.submit.jobs_api import Jobs
-from seqmill.workflows.submit.sending import send, wait_for
+from seqmill.workflows.submit.client import send, wait_for
+from seqmill.workflows.submit.jobs_api import JobsApi
 from seqmill.workflows.submit.submission import upload_sources, with_uploads
 from seqmill.workflows.translate_files import SIDES, FileTranslation, output_blocks
 
 log = logging.getLogger(__name__)
 
 
-def _run(translation: FileTranslation, journal: Journal) -> list[Stored]:
+def _run(translation: FileTranslation, journal: Journal) -> list[StoredPath]:
     with redirect_stdout(sys.stderr):
         outputs, report = translation.run(journal)
     log.info("Translated %d slice(s), and reused %d.", report.computed, report.reused)
@@ -53,27 +53,27 @@ def check_output(address: str, overwrite: bool) -> None:
         if is_folder:
             raise InputError(f"{address} is a folder. Name a file in it.")
     else:
-        is_taken = with_home(address).is_file()
+        is_taken = expand_home(address).is_file()
     if is_taken and not overwrite:
         raise InputError(f"{address} exists. Name another file, or add --overwrite.")
 
 
-def _write(outputs: Sequence[Stored], output: str | None) -> None:
+def _write(outputs: Sequence[StoredPath], output: str | None) -> None:
     if not output:
         sys.stdout.writelines(output_blocks(outputs))
         return
     blocks = map(str.encode, output_blocks(outputs))
     if is_s3(output):
         with tempfile.TemporaryDirectory() as scratch:
-            write_whole(local := Path(scratch, Path(output).name), blocks, overwrite=True)
+            write_atomically(local := Path(scratch, Path(output).name), blocks, overwrite=True)
             s3.upload(local, output)
     else:
-        write_whole(output, blocks, overwrite=True)
+        write_atomically(output, blocks, overwrite=True)
     log.info("Wrote %s.", output)
 
 
 def _check_input(name: str) -> None:
-    if not ("://" in name or glob.has_magic(name) or with_home(name).exists()):
+    if not ("://" in name or glob.has_magic(name) or expand_home(name).exists()):
         raise InputError(f"There is no file {name}. To translate a text, pipe it in.")
     if kind := format_of(name):
         raise InputError(f"{name} is {kind}, and `translate` takes plain lines. Extract those.")
@@ -88,7 +88,7 @@ def translate_files(options: Namespace, search: JsonDict) -> int | None:
         "root": str(Path.cwd()),
     }
     data = FileTranslation.data_of(options.files, **data_options)
-    api = Jobs(options.address) if options.address else None
+    api = JobsApi(options.address) if options.address else None
     with ExitStack() as stack:
         store, names = open_store(options.store), [options.model, *options.ensemble]
         if not api and store.is_read_only:  # Work in a temporary store, which keeps nothing.

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from seqcore.base.errors import InputError
 from seqcore.tasks.spec import LABEL, TAGS
-from seqcore.text.filters.config import Reason
+from seqcore.text.filters.reasons import Reason
 from seqmill.config.data import Column
 
 # These limits keep memory bounded, whatever a file holds.

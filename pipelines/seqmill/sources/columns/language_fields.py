@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from seqcore.text.filters.config import Reason, mark
+from seqcore.text.filters.reasons import Reason, mark_dropped
 from seqcore.text.languages import base_code, closeness, parse
 from seqmill.engine.tables import side_columns
 from seqmill.sources.base.interface import FormatError
@@ -63,7 +63,9 @@ class LanguageFields:
         coded = joined.dictionary_encode()
         orders = [self.order(each.split("\t")) for each in coded.dictionary.to_pylist()]
         rows = coded.indices.to_numpy()
-        mark(reasons, np.array([not each for each in orders], bool)[rows], Reason.OTHER_LANGUAGE)
+        mark_dropped(
+            reasons, np.array([not each for each in orders], bool)[rows], Reason.OTHER_LANGUAGE
+        )
         is_reversed = np.array([each == (1, 0) for each in orders], bool)[rows]
         return [pc.if_else(is_reversed, *pair) for pair in zip(sides[::-1], sides, strict=True)]
 

@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from seqcore.base.compression import DECOMPRESSORS
 from seqmill.sources.base.interface import ReadOptions
-from seqmill.sources.records import records_to_tables
+from seqmill.sources.base.records import records_to_tables
 
 # The keys of a source that apply to each kind of format.
 _LINE_KEYS = ("encoding", "undecodable", "columns")

@@ -10,7 +10,7 @@ from typing import IO, NamedTuple
 
 import pyarrow as pa
 
-from seqcore.text.filters.config import Reason
+from seqcore.text.filters.reasons import Reason
 from seqmill.sources.base.interface import MAX_ROW_BYTES, FormatError, ReadOptions, check_row_size
 from seqmill.sources.base.lines import text_lines
 from seqmill.sources.columns.by_name import OPENING_ROWS

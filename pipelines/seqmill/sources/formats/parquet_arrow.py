@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from seqcore.text.filters.config import Reason
-from seqcore.text.words import text_array
+from seqcore.text.columns import text_array
+from seqcore.text.filters.reasons import Reason
 from seqmill.sources.base.interface import (
     MAX_CHUNK_BYTES,
     MAX_ROW_BYTES,
@@ -21,10 +21,10 @@ from seqmill.sources.base.interface import (
     as_words,
     check_row_size,
 )
+from seqmill.sources.base.records import record_table
 from seqmill.sources.columns.language_fields import in_job_order
 from seqmill.sources.columns.sample import SAMPLE_ROWS
 from seqmill.sources.columns.table_layout import TableLayout, layout_of_records
-from seqmill.sources.records import record_table
 
 _ROWS_AT_ONCE = 8192
 _ARROW_FILE_MARK = b"ARROW1"

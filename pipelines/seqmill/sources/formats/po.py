@@ -9,7 +9,7 @@ from typing import IO
 
 import polib
 
-from seqcore.text.filters.config import Reason
+from seqcore.text.filters.reasons import Reason
 from seqmill.sources.base.interface import CorpusRecord, FormatError, ReadOptions
 from seqmill.sources.base.lines import cut_into_chunks, is_utf8, utf8_blocks
 from seqmill.sources.columns.by_name import mismatch_error, side_order

@@ -7,10 +7,10 @@ from typing import TypeVar
 import pyarrow as pa
 
 from seqmill.sources.base.interface import MAX_ROW_BYTES, CorpusRecord
+from seqmill.sources.base.records import records_to_tables
 from seqmill.sources.columns.language_fields import in_job_order
 from seqmill.sources.columns.sample import SAMPLE_ROWS, SampleRow
 from seqmill.sources.columns.table_layout import TableLayout
-from seqmill.sources.records import records_to_tables
 
 CellRow = tuple[int, int, Sequence[str]]  # A row's first line, last line and cells.
 _T = TypeVar("_T")

@@ -5,7 +5,7 @@ from functools import lru_cache, partial
 from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
-from seqcore.text.filters.config import Reason
+from seqcore.text.filters.reasons import Reason
 from seqmill.sources.base.interface import CorpusRecord, ReadOptions
 from seqmill.sources.columns.by_name import mismatch_error, side_order
 from seqmill.sources.formats.xml_stream import XmlUnit, inline_text, line_of, record_of

@@ -10,7 +10,7 @@ from typing import IO
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
-from seqcore.text.filters.config import Reason
+from seqcore.text.filters.reasons import Reason
 from seqmill.sources.base.interface import CorpusRecord, FormatError, check_row_size
 from seqmill.sources.base.lines import is_utf8, utf8_blocks
 

@@ -6,8 +6,8 @@ from dataclasses import asdict, replace
 import numpy as np
 
 from seqcore.base.errors import InputError
-from seqcore.text.filters.config import Reason
-from seqcore.text.filters.measures import matches
+from seqcore.text.columns import matches
+from seqcore.text.filters.reasons import Reason
 from seqmill.base.json_values import JsonDict
 from seqmill.sources.base.interface import ReadOptions, naming_file
 from seqmill.sources.columns.cell_kinds import NOT_TEXT, CellKind
@@ -16,7 +16,7 @@ from seqmill.sources.columns.sample import SAMPLE_ROWS, TableSample
 from seqmill.sources.columns.swapped_sides import check_not_swapped
 from seqmill.sources.files.location import Location
 from seqmill.sources.formats import READERS
-from seqmill.sources.rows import Columns, Layout, read_rows
+from seqmill.sources.rows import ChunkLayout, TsvLayout, read_rows
 from seqmill.sources.scanning.format_choice import order_by_names
 from seqmill.sources.scanning.scan import VERSION, Scan, ScannedFiles
 from seqmill.sources.scanning.tsv_layout import find_tsv_layout, opening_rows
@@ -70,7 +70,7 @@ def _check_file_order(files: ScannedFiles, options: ReadOptions) -> None:
         check_not_swapped(sides, options.languages, 1, fix)
 
 
-def _check_has_job_languages(scan: Scan, layout: Columns, store: Store) -> None:
+def _check_has_job_languages(scan: Scan, layout: TsvLayout, store: Store) -> None:
     """Look at every chunk if need be, since a file may be sorted by its language pairs."""
     if not layout.fields or not store.has_blobs(scan.pieces):
         return
@@ -83,7 +83,7 @@ def _check_has_job_languages(scan: Scan, layout: Columns, store: Store) -> None:
 
 def find_layout(
     files: ScannedFiles, options: ReadOptions, is_format_stated: bool, store: Store, may_write: bool
-) -> Layout:
+) -> ChunkLayout:
     """Return the files' layout. The store keeps it, since language identification is slow."""
     if options.format in READERS:
         return "records"
@@ -109,8 +109,8 @@ def find_layout(
     return columns or "lines"
 
 
-def _from_note(note: JsonDict) -> Columns:
+def _from_note(note: JsonDict) -> TsvLayout:
     """Rebuild a stored layout, whose tuples JSON has turned into lists."""
-    layout = Columns(**note)
+    layout = TsvLayout(**note)
     fields = note["fields"] and LanguageFields(**{k: tuple(v) for k, v in note["fields"].items()})
     return replace(layout, picked=tuple(layout.picked), fields=fields)

@@ -16,8 +16,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from seqcore.base.prefetch import in_order
-from seqcore.text.filters.config import Reason
+from seqcore.base.prefetch import run_prefetched
+from seqcore.text.filters.reasons import Reason
 from seqmill.base.credentials import redact
 from seqmill.sources.base.interface import ReadOptions, naming_file
 from seqmill.sources.base.lines import (
@@ -27,12 +27,12 @@ from seqmill.sources.base.lines import (
     line_ends,
     utf8_blocks,
 )
+from seqmill.sources.base.records import regroup_into_chunks, serialize_records
 from seqmill.sources.columns.sample import SAMPLE_ROWS
 from seqmill.sources.columns.swapped_sides import check_not_swapped
 from seqmill.sources.files.location import Location
 from seqmill.sources.files.streams import open_file, version_stamp
 from seqmill.sources.formats import READERS
-from seqmill.sources.records import regroup_into_chunks, serialize_records
 from seqmill.sources.scanning.tsv_quoting import counting_quotes
 from seqmill.store import Store, digest_of, sha256
 
@@ -172,7 +172,7 @@ def scan_file(
         raw_chunks = (_record_chunks if reader else _line_chunks)(file.stream, options, scan)
         # A second thread hashes and stores each raw chunk while the next one is read.
         writes = (partial(_store_chunk, each, store) for each in raw_chunks)
-        scan.pieces = list(in_order(writes, threads=1))
+        scan.pieces = list(run_prefetched(writes, threads=1))
     scan.sha256, scan.size = file.hashed.sha256.hexdigest(), file.hashed.size
     scan.member = file.member
     if store and key:

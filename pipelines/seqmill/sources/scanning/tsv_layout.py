@@ -7,7 +7,7 @@ from seqmill.sources.base.interface import FormatError, ReadOptions
 from seqmill.sources.columns.by_name import OPENING_ROWS
 from seqmill.sources.columns.sample import SAMPLE_ROWS, SampleRow
 from seqmill.sources.columns.table_layout import find_header, infer_layout
-from seqmill.sources.rows import Columns
+from seqmill.sources.rows import TsvLayout
 from seqmill.sources.scanning.scan import Scan
 
 # If this share of the rows has one width, any wider row has a stray tab.
@@ -46,7 +46,7 @@ def _require_columns(widths: Counter[int], opening: str, needed: int, header_lin
         )
 
 
-def find_tsv_layout(scan: Scan, options: ReadOptions) -> Columns:
+def find_tsv_layout(scan: Scan, options: ReadOptions) -> TsvLayout:
     rows, opening = opening_rows(scan), scan.opening.strip()
     widths = Counter({int(width): lines for width, lines in scan.lines_by_columns.items()})
     if not (table := find_header(rows, options)):
@@ -58,4 +58,4 @@ def find_tsv_layout(scan: Scan, options: ReadOptions) -> Columns:
     even = [width for width, lines in widths.items() if lines >= _EVEN_SHARE * widths.total()]
     width = even[0] if has_unread_fields and even and not options.columns else 0
     allows_more = bool(options.columns) or (has_unread_fields and not width)
-    return Columns(table.sides, allows_more, table.score, table.line, table.fields, width)
+    return TsvLayout(table.sides, allows_more, table.score, table.line, table.fields, width)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from seqcore.text.filters.reasons import Reason
 from seqmill.config.job import Job
-from seqmill.store import Output
+from seqmill.store import StoredFolder
 
 # A row's tokens can outnumber its bytes by this much: a tag, and a start mark for each side.
 _EXTRA_TOKENS = 8
@@ -26,7 +26,7 @@ class LengthLimit:
         joined_sides = len(job.languages) if job.task_spec.joins_texts else 0
         return cls(settings.max_length, joined_sides, bool(job.tokenizer.import_paths))
 
-    def may_exceed(self, mask: Output, longest_side: float = float("inf")) -> bool:
+    def may_exceed(self, mask: StoredFolder, longest_side: float = float("inf")) -> bool:
         """Say whether a chunk can have a kept row over the limit, judging by its rows' bytes.
 
         Once the chunk is encoded, `longest_side` in tokens narrows the answer.

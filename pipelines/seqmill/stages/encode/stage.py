@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 
 from seqcore.base.ragged import Ragged
+from seqcore.text.columns import lists_from_arrow, lists_to_arrow
 from seqcore.text.filters.reasons import Reason, count_reasons
-from seqcore.text.words import lists_from_arrow, lists_to_arrow
 from seqmill.engine.runner import Runner, Step
 from seqmill.engine.stage import Results, Stage
 from seqmill.engine.tables import read_table, side_columns, write_table
@@ -16,7 +16,7 @@ from seqmill.stages.clean import Cleaned
 from seqmill.stages.encode.max_length import LengthLimit
 from seqmill.stages.filter.results import MASK, Filtered, KeptRows, read_reasons
 from seqmill.stages.vocab.stage import Vocabularies
-from seqmill.store import Output, Stored, UnitMetadata
+from seqmill.store import StoredFolder, StoredPath, UnitMetadata
 
 IDS = "ids.arrow"
 
@@ -29,7 +29,7 @@ class EncodeSettings:
 
 @dataclass(frozen=True)
 class Encoded:
-    shards: list[Output]  # One for each training chunk.
+    shards: list[StoredFolder]  # One for each training chunk.
     filtered: Filtered  # The filter's result, with the rows over the length limit dropped too.
 
 
@@ -53,13 +53,13 @@ def encode(
     }
 
 
-def read_ids(shard: Output) -> list[Ragged]:
+def read_ids(shard: StoredFolder) -> list[Ragged]:
     """Return the ids of each side, without <bos> or <eos>."""
     return [lists_from_arrow(side) for side in side_columns(read_table(shard.path / IDS), "ids")]
 
 
 def mark_long(
-    folder: Path, ids: Output, mask: Stored, limit: int, joined_sides: int
+    folder: Path, ids: StoredFolder, mask: StoredPath, limit: int, joined_sides: int
 ) -> UnitMetadata:
     lengths = np.stack([side.lengths for side in read_ids(ids)])
     tokens = lengths[:joined_sides].sum(axis=0) if joined_sides else lengths.max(axis=0)
@@ -74,7 +74,7 @@ MARK_LONG = Step("encode.max_length", 1, mark_long)
 
 
 def _drop_long_rows(
-    runner: Runner, limit: LengthLimit, filtered: Filtered, shards: list[Output]
+    runner: Runner, limit: LengthLimit, filtered: Filtered, shards: list[StoredFolder]
 ) -> Filtered:
     shared = {"limit": limit.tokens, "joined_sides": limit.joined_sides}
     calls = {

@@ -13,19 +13,19 @@ from seqmill.engine.runner import Runner, Step
 from seqmill.stages.clean import EvalSet
 from seqmill.stages.evaluate.scoring import ROWS_TO_MEASURE, RowBatch, map_batches
 from seqmill.stages.evaluate.set_scores import write_metrics
-from seqmill.stages.evaluate.slices import Model
+from seqmill.stages.evaluate.stored_model import StoredModel
 from seqmill.stages.ngram import estimate
 from seqmill.stages.ngram.stage import NgramCounts
-from seqmill.store import Output, UnitMetadata
+from seqmill.store import StoredFolder, UnitMetadata
 
 _SUMS = "sums.json"
 
 
-def measure(folder: Path, model: Model, rows: RowBatch) -> None:
+def measure(folder: Path, model: StoredModel, rows: RowBatch) -> None:
     (folder / _SUMS).write_text(json.dumps(model.open(use_gpu=False).measure(rows.raw_sides())))
 
 
-def score(folder: Path, slices: Sequence[Output]) -> UnitMetadata:
+def score(folder: Path, slices: Sequence[StoredFolder]) -> UnitMetadata:
     sums = add_up(json.loads((batch.path / _SUMS).read_bytes()) for batch in slices)
     return write_metrics(folder, {"ngram_perplexity": metrics_of(sums)["perplexity"]})
 
@@ -37,10 +37,10 @@ SCORE = Step("evaluate.baseline_score", 1, score)
 def run(
     runner: Runner,
     sets: Sequence[EvalSet],
-    translator: Model,
+    translator: StoredModel,
     counts: NgramCounts,
     config: NgramConfig,
-) -> list[Output]:
+) -> list[StoredFolder]:
     unit = estimate.run(runner, "evaluate", counts.partitions, translator.vocabularies, config)
     settings = ModelSettings(
         task="lm",
@@ -49,6 +49,6 @@ def run(
         tokenizer=translator.settings.tokenizer,
         model=NgramModelConfig(**asdict(config)),
     )
-    model = Model(settings, translator.vocabularies, unit.file(WEIGHTS_FILE))
+    model = StoredModel(settings, translator.vocabularies, unit.file(WEIGHTS_FILE))
     by_set = map_batches(runner, MEASURE, sets, ROWS_TO_MEASURE, {"model": model})
     return runner.map(SCORE, [{"slices": batches} for batches in by_set])

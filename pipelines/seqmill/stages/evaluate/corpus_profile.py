@@ -7,13 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
-from seqcore.text.filters.config import Reason
-from seqcore.text.filters.measures import length_in_words
+from seqcore.text.filters.reasons import Reason
+from seqcore.text.filters.row_measures import length_in_words
 from seqmill.base.json_values import JsonDict
 from seqmill.engine.runner import Runner, Step
 from seqmill.stages.clean import Cleaned
-from seqmill.stages.filter.stage import Filtered, KeptRows
-from seqmill.store import Output
+from seqmill.stages.filter.results import Filtered, KeptRows
+from seqmill.store import StoredFolder
 
 PROFILE = "profile.json"
 _MOST_WORDS = 200  # Longer rows count as this many words.
@@ -41,7 +41,7 @@ def profile_shard(folder: Path, kept: KeptRows, texts: int) -> None:
     (folder / PROFILE).write_text(json.dumps({"lengths": lengths, "samples": samples}))
 
 
-def merge(folder: Path, parts: Sequence[Output]) -> None:
+def merge(folder: Path, parts: Sequence[StoredFolder]) -> None:
     lengths, dropped = np.int64(0), defaultdict[str, list[JsonDict]](list)
     for chunk, part in enumerate(parts):
         profile = json.loads((part.path / PROFILE).read_bytes())
@@ -56,6 +56,6 @@ PROFILE_SHARD = Step("evaluate.profile", 1, profile_shard)
 MERGE = Step("evaluate.whole_profile", 1, merge)
 
 
-def run(runner: Runner, cleaned: Cleaned, filtered: Filtered, texts: int) -> Output:
+def run(runner: Runner, cleaned: Cleaned, filtered: Filtered, texts: int) -> StoredFolder:
     calls = [{"kept": kept, "texts": texts} for kept in filtered.kept]
     return runner.one(MERGE, parts=runner.map(PROFILE_SHARD, calls, cleaned.origins))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from seqcore.counted.ngram.counting import ranked
+from seqcore.counted.ngram.counting import ranked_ngrams
 from seqcore.tokenizers.special_tokens import BOS, EOS
 from seqmill.base.json_values import JsonDict
 from seqmill.engine.runner import Runner, Step
@@ -17,7 +17,7 @@ from seqmill.stages.ngram.stage import level_files, read_levels
 from seqmill.stages.train.result import Trained
 from seqmill.stages.vocab import stage as vocab
 from seqmill.stages.vocab.stage import Vocabularies
-from seqmill.store import Output, Stored
+from seqmill.store import StoredFolder, StoredPath
 
 TOP_NGRAMS = "top-ngrams.json"
 ZIPF_PLOT, ZIPF_POINTS = "zipf.png", "zipf.json"
@@ -47,8 +47,8 @@ def _plot(path: Path, points: Sequence[list[list[int]]], languages: Sequence[str
 
 def describe(
     folder: Path,
-    counts: Sequence[Output],
-    words: Sequence[Sequence[Stored]],
+    counts: Sequence[StoredFolder],
+    words: Sequence[Sequence[StoredPath]],
     vocabularies: Vocabularies,
     languages: Sequence[str],
     order: int,
@@ -58,7 +58,9 @@ def describe(
     for side, (language, tokenizer) in enumerate(zip(languages, vocabularies.load(), strict=True)):
         parts = [read_levels(level_files(each, side, order)) for each in counts]
         for length in range(1, order + 1):
-            ngrams = (each for each in ranked(parts, length) if each[0] not in ([BOS], [EOS]))
+            ngrams = (
+                each for each in ranked_ngrams(parts, length) if each[0] not in ([BOS], [EOS])
+            )
             for ids, count in islice(ngrams, _NGRAMS_LISTED):
                 text = " ".join(tokenizer.vocabulary.tokens[index] for index in ids)
                 top.append({"language": language, "order": length, "ngram": text, "count": count})
@@ -78,7 +80,7 @@ DESCRIBE = Step("evaluate.statistics", 1, describe)
 
 def count_words(
     runner: Runner, cleaned: Cleaned, trained: Trained, partitions: int | None
-) -> list[list[Stored]]:
+) -> list[list[StoredPath]]:
     """Return, for each side, the files with the counts of the training rows' words."""
     splittings, code = trained.vocabularies.word_splittings, trained.vocabularies.code
     calls = [{"kept": k, "splittings": splittings, "code": code} for k in trained.filtered.kept]

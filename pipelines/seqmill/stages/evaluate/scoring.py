@@ -15,8 +15,8 @@ from seqmill.engine.runner import Arguments, Runner, Step
 from seqmill.engine.tables import read_table, side_columns
 from seqmill.stages.clean import EvalSet
 from seqmill.stages.evaluate import set_scores
-from seqmill.stages.evaluate.slices import Model
-from seqmill.store import Output, Stored, Unkeyed
+from seqmill.stages.evaluate.stored_model import StoredModel
+from seqmill.store import StoredFolder, StoredPath, Unkeyed
 
 ROWS_TO_MEASURE, _ROWS_TO_TRANSLATE = 20_000, 500  # In one batch.
 # A map of attention can be read only if its sentence is short.
@@ -44,7 +44,7 @@ class ScoringSettings:
 class RowBatch:
     """Part number `index` of a file that is cut into `of` equal parts."""
 
-    rows: Stored
+    rows: StoredPath
     index: int
     of: int
 
@@ -61,7 +61,7 @@ def map_batches(
     batch_rows: int,
     arguments: Arguments,
     use_gpu: bool = False,
-) -> list[list[Output]]:
+) -> list[list[StoredFolder]]:
     """Call the step with each batch as its argument `rows`, and return the units of each set."""
     by_set: list[list[RowBatch]] = [[] for _ in sets]
     for batches, eval_set in zip(by_set, sets, strict=True):
@@ -73,7 +73,7 @@ def map_batches(
     return [[next(units) for _ in batches] for batches in by_set]
 
 
-def measure(folder: Path, model: Model, rows: RowBatch, use_gpu: bool) -> None:
+def measure(folder: Path, model: StoredModel, rows: RowBatch, use_gpu: bool) -> None:
     loaded, sides = model.open(use_gpu), rows.raw_sides()
     total = None if loaded.is_measured_by_row else loaded.measure(sides)
     set_scores.write_batch(folder, sides, loaded.measure_rows(sides), total)
@@ -91,7 +91,7 @@ def _attention_map(translator: Translator, sources: Sequence[str]) -> JsonDict |
 
 def translate(
     folder: Path,
-    model: Model,
+    model: StoredModel,
     rows: RowBatch,
     scorer: Scorer,
     config: EvaluateConfig,
@@ -108,8 +108,8 @@ TRANSLATE = Step("evaluate.translate", 2, translate)
 
 
 def score_sets(
-    runner: Runner, settings: ScoringSettings, sets: Sequence[EvalSet], model: Model
-) -> list[Output]:
+    runner: Runner, settings: ScoringSettings, sets: Sequence[EvalSet], model: StoredModel
+) -> list[StoredFolder]:
     """Return a unit with the scores of each set."""
     scorer, config, use_gpu = settings.scorer, settings.config, settings.use_gpu
     arguments = {"model": model, "use_gpu": Unkeyed(use_gpu)}

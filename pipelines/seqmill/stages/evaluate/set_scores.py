@@ -16,7 +16,7 @@ from seqcore.metrics.table import metrics_of
 from seqmill.base.json_values import JsonDict
 from seqmill.engine.runner import Runner, Step
 from seqmill.engine.tables import array, read_table, write_table
-from seqmill.store import Output, UnitMetadata, digest_of
+from seqmill.store import StoredFolder, UnitMetadata, digest_of
 
 ROWS = "rows.parquet"
 SUMMARY = "summary.json"
@@ -47,7 +47,7 @@ def sums_of(table: pa.Table) -> list[Sums]:
     return list(map(dict, table["sums"].to_pylist()))
 
 
-def read_scored_set(unit: Output) -> ScoredSet:
+def read_scored_set(unit: StoredFolder) -> ScoredSet:
     table = pq.read_table(unit.path / ROWS, columns=["sums"])
     return ScoredSet(unit.metadata["metrics"], array(table, "sums"))
 
@@ -79,7 +79,9 @@ def _write_translations(folder: Path, table: pa.Table) -> None:
     (folder / SAMPLES).write_text(json.dumps(table.select(_TEXTS).take(spread).to_pylist()))
 
 
-def score(folder: Path, slices: Sequence[Output], signatures: Mapping[str, str]) -> UnitMetadata:
+def score(
+    folder: Path, slices: Sequence[StoredFolder], signatures: Mapping[str, str]
+) -> UnitMetadata:
     """Summarise a set from its batches' units. Only a translator's scores have signatures."""
     table = pa.concat_tables(read_table(batch.path / _BATCH_ROWS) for batch in slices)
     extras = [json.loads((batch.path / _BATCH_EXTRAS).read_bytes()) for batch in slices]
@@ -107,6 +109,6 @@ SCORE = Step("evaluate.score", 1, score)
 
 
 def run(
-    runner: Runner, by_set: Sequence[Sequence[Output]], signatures: Mapping[str, str]
-) -> list[Output]:
+    runner: Runner, by_set: Sequence[Sequence[StoredFolder]], signatures: Mapping[str, str]
+) -> list[StoredFolder]:
     return runner.map(SCORE, [{"slices": units, "signatures": signatures} for units in by_set])

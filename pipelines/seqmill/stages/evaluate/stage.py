@@ -12,14 +12,14 @@ from seqmill.engine.stage import AnyStage, Stage
 from seqmill.stages.clean import Cleaned, EvalSet
 from seqmill.stages.evaluate import baseline, corpus_profile, corpus_statistics, unknown_words
 from seqmill.stages.evaluate.scoring import ScoringSettings, score_sets
-from seqmill.stages.evaluate.slices import Model
+from seqmill.stages.evaluate.stored_model import StoredModel
 from seqmill.stages.filter.results import Filtered
 from seqmill.stages.filter.row_counts import RowCounts
-from seqmill.stages.filter.seen_rows import Seen, record_rows
+from seqmill.stages.filter.seen_rows import TrainingHistory, record_rows
 from seqmill.stages.ngram.stage import NgramCounts
 from seqmill.stages.train import paragraphs
 from seqmill.stages.train.result import Trained
-from seqmill.store import Output
+from seqmill.store import StoredFolder
 
 
 @dataclass(frozen=True)
@@ -38,9 +38,11 @@ class Evaluation:
     """The units that describe a model and its corpus. The field names are in register's key."""
 
     sets: list[str]
-    measures: list[list[Output]]  # Each list has a unit for each set. The model's scores are first.
-    profile: Output
-    statistics: Output | None = None
+    measures: list[
+        list[StoredFolder]
+    ]  # Each list has a unit for each set. The model's scores are first.
+    profile: StoredFolder
+    statistics: StoredFolder | None = None
 
     def _by_set_and_metric(self, field: str) -> dict[str, Any]:
         return {
@@ -51,7 +53,7 @@ class Evaluation:
         }
 
     @property
-    def model_scores(self) -> list[Output]:
+    def model_scores(self) -> list[StoredFolder]:
         return self.measures[0]
 
     @property
@@ -66,9 +68,9 @@ class Evaluation:
 
 @dataclass(frozen=True)
 class Evaluated:
-    model: Model
+    model: StoredModel
     scores: Evaluation
-    seen: Seen  # The rows that this model and its ancestors were trained on.
+    seen: TrainingHistory  # The rows that this model and its ancestors were trained on.
 
 
 def sets_of(filtered: Filtered) -> list[EvalSet]:
@@ -77,11 +79,15 @@ def sets_of(filtered: Filtered) -> list[EvalSet]:
     return [EvalSet("valid", "valid", valid), *sets] if (valid := filtered.parts("valid")) else sets
 
 
-def _seen_rows(runner: Runner, model: ModelSettings, cleaned: Cleaned, filtered: Filtered) -> Seen:
+def _seen_rows(
+    runner: Runner, model: ModelSettings, cleaned: Cleaned, filtered: Filtered
+) -> TrainingHistory:
     counts, texts = RowCounts.of(cleaned, filtered), len(model.languages)
     kept = counts.kept if counts else 0  # A plan may not know the counts yet.
     rows = record_rows(runner, "evaluate", model.task, filtered.kept, kept, texts)
-    return Seen([*filtered.ancestors.runs, rows], filtered.ancestors.files, filtered.held_out)
+    return TrainingHistory(
+        [*filtered.ancestors.runs, rows], filtered.ancestors.files, filtered.held_out
+    )
 
 
 def run(
@@ -93,7 +99,7 @@ def run(
 ) -> Evaluated:
     filtered, vocabularies, sets = trained.filtered, trained.vocabularies, sets_of(trained.filtered)
     model_settings = paragraphs.decide(runner, trained.settings, trained.sample)
-    model = Model(model_settings, vocabularies, trained.unit.file(WEIGHTS_FILE))
+    model = StoredModel(model_settings, vocabularies, trained.unit.file(WEIGHTS_FILE))
     languages, statistics = model_settings.languages, None
     measures = [score_sets(runner, settings.scoring, sets, model)]
     profile = corpus_profile.run(runner, cleaned, filtered, len(languages))

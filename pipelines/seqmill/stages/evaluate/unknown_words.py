@@ -10,16 +10,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from seqcore.text.words import Words
+from seqcore.text.columns import Words
 from seqcore.tokenizers.splitters import Splitter
-from seqcore.tokenizers.tokenizer import split_distinct, split_words
+from seqcore.tokenizers.tokenizer import split_into_spans, split_words
 from seqmill.engine.runner import Runner, Step
 from seqmill.engine.tables import array, read_table, side_columns, write_table
 from seqmill.stages.clean import Cleaned, EvalSet
 from seqmill.stages.evaluate.set_scores import write_metrics
-from seqmill.stages.filter.stage import Filtered, KeptRows
+from seqmill.stages.filter.results import Filtered, KeptRows
 from seqmill.stages.vocab.stage import Vocabularies
-from seqmill.store import Output, Stored, UnitMetadata
+from seqmill.store import StoredFolder, StoredPath, UnitMetadata
 
 _SIDES = ("source", "target")
 
@@ -30,7 +30,7 @@ def _splitters(vocabularies: Vocabularies) -> list[Splitter]:
     return [each.splitter() for each in vocabularies.word_splittings]
 
 
-def collect(folder: Path, sets: Sequence[Sequence[Stored]], vocabularies: Vocabularies) -> None:
+def collect(folder: Path, sets: Sequence[Sequence[StoredPath]], vocabularies: Vocabularies) -> None:
     """Write each side's distinct words, with how often each set has them."""
     tables = [pa.concat_tables(read_table(part.path) for part in parts) for parts in sets]
     set_of_row = np.repeat(np.arange(len(sets)), list(map(len, tables)))
@@ -44,16 +44,20 @@ def collect(folder: Path, sets: Sequence[Sequence[Stored]], vocabularies: Vocabu
         write_table(folder / f"{side}.arrow", pa.table({"word": words.dictionary, **counts}))
 
 
-def look_for(folder: Path, kept: KeptRows, wanted: Output, vocabularies: Vocabularies) -> None:
+def look_for(
+    folder: Path, kept: KeptRows, wanted: StoredFolder, vocabularies: Vocabularies
+) -> None:
     """Write which of the `wanted` words occur in a shard's kept rows."""
     for side, words, splitter in zip(_SIDES, kept.read()[1], _splitters(vocabularies), strict=True):
-        spaced, split = split_distinct(words, splitter, vocabularies.config.whole_words)
+        spaced, split = split_into_spans(words, splitter, vocabularies.config.whole_words)
         used = split.dictionary.filter(split.take(np.flatnonzero(spaced.counts())).counts() > 0)
         is_seen = pc.is_in(array(read_table(wanted.path / f"{side}.arrow"), "word"), used)
         write_table(folder / f"{side}.arrow", pa.table({"is_seen": is_seen}))
 
 
-def rate(folder: Path, wanted: Output, seen: Sequence[Output], index: int) -> UnitMetadata:
+def rate(
+    folder: Path, wanted: StoredFolder, seen: Sequence[StoredFolder], index: int
+) -> UnitMetadata:
     """Return the shares of unknown words in the set with this index."""
     metrics = {}
     for side in _SIDES:
@@ -76,7 +80,7 @@ def run(
     filtered: Filtered,
     sets: Sequence[EvalSet],
     vocabularies: Vocabularies,
-) -> list[Output]:
+) -> list[StoredFolder]:
     files = [[part.rows for part in each.parts] for each in sets]
     wanted = runner.one(COLLECT, sets=files, vocabularies=vocabularies)
     shared = {"wanted": wanted, "vocabularies": vocabularies}

@@ -6,19 +6,19 @@ from dataclasses import dataclass
 from seqcore.text.filters.config import FilterConfig
 from seqmill.engine.runner import Arguments, Runner, Step
 from seqmill.sources.chunks import Chunk, ScannedSource
-from seqmill.store import Output, Stored
+from seqmill.store import StoredFolder, StoredPath
 
 
 @dataclass(frozen=True, eq=False)  # Hashed by identity, so that results can be looked up by chunk.
 class TrainingChunk:
     raw: Chunk
-    shard: Stored  # Its cleaned rows.
+    shard: StoredPath  # Its cleaned rows.
     scanned: ScannedSource  # The source that it belongs to.
     rules: FilterConfig
 
 
 def map_chunks(
     runner: Runner, step: Step, calls: Mapping[TrainingChunk, Arguments]
-) -> dict[TrainingChunk, Output]:
+) -> dict[TrainingChunk, StoredFolder]:
     outputs = runner.map(step, list(calls.values()), [chunk.raw.origin() for chunk in calls])
     return dict(zip(calls, outputs, strict=True))

@@ -13,9 +13,9 @@ import pyarrow as pa
 
 from seqcore.base.errors import InputError
 from seqcore.base.hashing import hash_together
-from seqcore.counted.ngram.selection import Domain, learn_domain
+from seqcore.counted.ngram.selection import DomainModels, learn_domain
+from seqcore.text.columns import Words
 from seqcore.text.filters.reasons import Reason
-from seqcore.text.words import Words
 from seqmill.config.tables import SelectConfig
 from seqmill.engine.runner import Runner, Step
 from seqmill.engine.tables import array, read_table, read_words, write_table
@@ -24,7 +24,7 @@ from seqmill.stages.filter.chunks import TrainingChunk, map_chunks
 from seqmill.stages.filter.results import MASK, read_reasons
 from seqmill.stages.filter.settings import FilterSettings
 from seqmill.stages.filter.text_hashes import HASHES
-from seqmill.store import Output, Stored
+from seqmill.store import StoredFolder, StoredPath
 
 _MODELS, _RANKS, _CUT = "models", "ranks.arrow", "cut.txt"
 _MAX_SAMPLE_ROWS = 100_000
@@ -37,9 +37,9 @@ _STEPS_PER_NAT, _MAX_DISTANCE = 4096, 64
 class Candidates:
     """A shard's rows that every other rule keeps."""
 
-    shard: Stored
-    mask: Stored
-    hashes: Stored
+    shard: StoredPath
+    mask: StoredPath
+    hashes: StoredPath
 
     def read(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the rows and their hashes."""
@@ -52,8 +52,8 @@ class Candidates:
 class Unselected:
     """A shard's rows that rank beyond the cut."""
 
-    ranks: Stored
-    cut: Stored
+    ranks: StoredPath
+    cut: StoredPath
 
     def rows(self) -> np.ndarray:
         table = read_table(self.ranks.path)
@@ -61,7 +61,9 @@ class Unselected:
         return table["row"].to_numpy()[is_far]
 
 
-def _sample_by_hash(parts: Iterable[tuple[Stored, np.ndarray, np.ndarray]], count: int) -> pa.Table:
+def _sample_by_hash(
+    parts: Iterable[tuple[StoredPath, np.ndarray, np.ndarray]], count: int
+) -> pa.Table:
     """Sample the `count` distinct rows with the lowest hashes. A part is (shard, rows, hashes)."""
     lowest = None
     for shard, rows, hashes in parts:
@@ -75,14 +77,14 @@ def _sample_by_hash(parts: Iterable[tuple[Stored, np.ndarray, np.ndarray]], coun
     return lowest
 
 
-def _in_domain_rows(shard: Stored) -> tuple[Stored, np.ndarray, np.ndarray]:
+def _in_domain_rows(shard: StoredPath) -> tuple[StoredPath, np.ndarray, np.ndarray]:
     table = read_table(shard.path)
     rows = np.flatnonzero(table["reason"].to_numpy() == Reason.KEPT)
     return shard, rows, hash_together([side.hashes()[0, rows] for side in read_words(table)])
 
 
 def learn(
-    folder: Path, sample: Sequence[Stored], pool: Sequence[Candidates], sides: Sequence[int]
+    folder: Path, sample: Sequence[StoredPath], pool: Sequence[Candidates], sides: Sequence[int]
 ) -> None:
     """Learn the models for each of `sides`, the indexes of the job's sides that the sample has."""
     wanted = _sample_by_hash(map(_in_domain_rows, sample), _MAX_SAMPLE_ROWS)
@@ -97,10 +99,10 @@ def learn(
         learn_domain(folder / _MODELS / str(side), Words.split(array(wanted, str(index))), texts)
 
 
-def rank(folder: Path, candidates: Candidates, models: Stored, sides: Sequence[int]) -> None:
+def rank(folder: Path, candidates: Candidates, models: StoredPath, sides: Sequence[int]) -> None:
     (rows, hashes), words = candidates.read(), read_words(read_table(candidates.shard.path))
     distances = sum(
-        Domain.load(models.path / str(side)).distances(words[side].take(rows), hashes % 2)
+        DomainModels.load(models.path / str(side)).distances(words[side].take(rows), hashes % 2)
         for side in sides
     )
     steps = np.floor(np.clip(distances, -_MAX_DISTANCE, _MAX_DISTANCE) * _STEPS_PER_NAT)
@@ -108,7 +110,7 @@ def rank(folder: Path, candidates: Candidates, models: Stored, sides: Sequence[i
     write_table(folder / _RANKS, pa.table({"row": rows, "rank": ranks}))
 
 
-def _last_kept(files: Sequence[Stored], config: SelectConfig) -> int:
+def _last_kept(files: Sequence[StoredPath], config: SelectConfig) -> int:
     """Return the worst rank to keep, with only one shard's or one step's ranks in memory."""
 
     def each_shard() -> Iterator[np.ndarray]:
@@ -125,7 +127,7 @@ def _last_kept(files: Sequence[Stored], config: SelectConfig) -> int:
     return int(tied[wanted - running[step] - 1]) if total else 0
 
 
-def cut(folder: Path, ranks: Sequence[Stored], config: SelectConfig) -> None:
+def cut(folder: Path, ranks: Sequence[StoredPath], config: SelectConfig) -> None:
     # By default, rows are kept if they are nearer to the sample than to the corpus: below rank 0.
     last = _last_kept(ranks, config) if config.rows or config.share else -1
     (folder / _CUT).write_text(str(last))
@@ -140,8 +142,8 @@ def select(
     runner: Runner,
     settings: FilterSettings,
     cleaned: Cleaned,
-    screened: Mapping[TrainingChunk, Output],
-    masks: Mapping[TrainingChunk, Output],
+    screened: Mapping[TrainingChunk, StoredFolder],
+    masks: Mapping[TrainingChunk, StoredFolder],
 ) -> dict[TrainingChunk, Unselected]:
     config, languages = settings.select, settings.languages
     if not config or not (chunks := [chunk for chunk in masks if chunk.rules.enabled]):

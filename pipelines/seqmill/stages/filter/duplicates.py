@@ -8,19 +8,19 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from seqcore.text.filters.measures import bare_hashes
+from seqcore.text.filters.row_measures import letter_hashes
 from seqmill.engine.runner import Runner, Step
 from seqmill.engine.tables import read_partition, read_table, read_words, rows_between, write_table
 from seqmill.stages.filter.chunks import TrainingChunk, map_chunks
 from seqmill.stages.filter.results import MASK, read_reasons
 from seqmill.stages.filter.text_hashes import HASHES, write_row_hashes
-from seqmill.store import Output, Stored, Unkeyed, key_of
+from seqmill.store import StoredFolder, StoredPath, Unkeyed, digest_if_known
 
 _DUPLICATES = "duplicates.arrow"
 ROWS_PER_PARTITION = 2_000_000
 
 
-def find_duplicates(folder: Path, hashes: Sequence[Stored], partition: int, of: int) -> None:
+def find_duplicates(folder: Path, hashes: Sequence[StoredPath], partition: int, of: int) -> None:
     parts = [read_partition(file.path, partition, of) for file in hashes]
     chunks = np.repeat(np.arange(len(parts), dtype=np.int32), [len(part) for part in parts])
     high, low, rows = (pa.concat_tables(parts)[name].to_numpy() for name in ("high", "low", "row"))
@@ -34,10 +34,10 @@ def find_duplicates(folder: Path, hashes: Sequence[Stored], partition: int, of: 
     write_table(folder / _DUPLICATES, pa.table({"chunk": chunks[repeats], "row": rows[repeats]}))
 
 
-def hash_letters(folder: Path, shard: Stored, mask: Stored) -> None:
+def hash_letters(folder: Path, shard: StoredPath, mask: StoredPath) -> None:
     """Hash the kept rows by their letters alone, so that near-duplicates get equal hashes."""
     sides = read_words(read_table(shard.path))
-    write_row_hashes(folder, list(map(bare_hashes, sides)), read_reasons(mask))
+    write_row_hashes(folder, list(map(letter_hashes, sides)), read_reasons(mask))
 
 
 FIND_DUPLICATES = Step("filter.duplicates", 1, find_duplicates)
@@ -52,7 +52,7 @@ class ChunkDuplicates:
     Appending a source then leaves the earlier masks valid.
     """
 
-    rows_so_far: Stored
+    rows_so_far: StoredPath
     chunk: Unkeyed  # Its index.
     partitions: Unkeyed  # The files that `find_duplicates` wrote.
 
@@ -73,19 +73,19 @@ def _up_to_last(
 
 
 def _find(
-    runner: Runner, hashes: Mapping[TrainingChunk, Stored], partitions: int
+    runner: Runner, hashes: Mapping[TrainingChunk, StoredPath], partitions: int
 ) -> Iterator[tuple[TrainingChunk, ChunkDuplicates]]:
     files, so_far = list(hashes.values()), None
     calls = [{"hashes": files, "partition": index, "of": partitions} for index in range(partitions)]
     outputs = runner.map(FIND_DUPLICATES, calls if files else [])
     partition_files = Unkeyed([output.file(_DUPLICATES) for output in outputs])
     for index, (chunk, file) in enumerate(hashes.items()):
-        so_far = Stored(file.where, key_of([so_far, file]))
+        so_far = StoredPath(file.where, digest_if_known([so_far, file]))
         yield chunk, ChunkDuplicates(so_far, Unkeyed(index), partition_files)
 
 
 def find_exact(
-    runner: Runner, screened: Mapping[TrainingChunk, Output], partitions: int
+    runner: Runner, screened: Mapping[TrainingChunk, StoredFolder], partitions: int
 ) -> dict[TrainingChunk, ChunkDuplicates]:
     chunks = _up_to_last(screened, lambda chunk: chunk.rules.dedup)
     hashes = {chunk: screened[chunk].file(HASHES) for chunk in chunks}
@@ -93,7 +93,7 @@ def find_exact(
 
 
 def find_near(
-    runner: Runner, screened: Mapping[TrainingChunk, Output], partitions: int
+    runner: Runner, screened: Mapping[TrainingChunk, StoredFolder], partitions: int
 ) -> dict[TrainingChunk, ChunkDuplicates]:
     chunks = _up_to_last(screened, lambda chunk: chunk.rules.drop_near_duplicates)
     calls = {chunk: {"shard": chunk.shard, "mask": screened[chunk].file(MASK)} for chunk in chunks}

@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from seqcore.inference.model_folder import WEIGHTS_FILE, checked_extras, read_provenance
-from seqcore.text.words import Words
+from seqcore.text.columns import Words
 from seqmill.base.json_values import JsonDict
 from seqmill.engine.runner import Runner
 from seqmill.engine.tables import read_table, read_words
-from seqmill.stages.filter.seen_rows import Seen, SeenRows, read_record, record_rows
-from seqmill.store import Output, Stored
+from seqmill.stages.filter.seen_rows import SeenRows, TrainingHistory, read_record, record_rows
+from seqmill.store import StoredFolder, StoredPath
 from seqmill.store.journal import read_journals
 
 # In a store of format 1, the files of a cleaned shard and of the held-out source texts' hashes.
@@ -23,10 +23,10 @@ _SHARD, _HELD_SOURCES = "rows.arrow", "sources.arrow"
 class EarlierModel:
     title: str
     provenance: JsonDict
-    record: Seen | None  # Folders from 0.1.0, and published models, have none.
+    record: TrainingHistory | None  # Folders from 0.1.0, and published models, have none.
 
     @classmethod
-    def read(cls, title: str, folder: Path, home: Output) -> "EarlierModel":
+    def read(cls, title: str, folder: Path, home: StoredFolder) -> "EarlierModel":
         checked_extras(folder, "seen/*")
         return cls(title, read_provenance(folder), read_record(folder, home))
 
@@ -41,8 +41,8 @@ class EarlierModels:
 class _OfferedRows:
     """A cleaned shard without its held-out rows: the most that a run can have trained on."""
 
-    shard: Stored
-    held_sources: Stored | None
+    shard: StoredPath
+    held_sources: StoredPath | None
 
     def read(self) -> tuple[np.ndarray, list[Words]]:
         sides = read_words(read_table(self.shard.path))
@@ -51,7 +51,7 @@ class _OfferedRows:
         return rows, [side.take(rows) for side in sides]
 
 
-def _data_units(weights: str, runner: Runner) -> list[Output]:
+def _data_units(weights: str, runner: Runner) -> list[StoredFolder]:
     """Return the cleaning and filter units of a run that made those weights, if all are there."""
     store = runner.store
     for journal in reversed(read_journals(store)):
@@ -84,10 +84,10 @@ def _training_runs(provenance: JsonDict) -> Iterator[JsonDict]:
         provenance = parent if parent.get("gave_weights") else {}
 
 
-def seen_by(model: EarlierModel | None, runner: Runner) -> Seen:
+def training_history(model: EarlierModel | None, runner: Runner) -> TrainingHistory:
     """Return the model's record. If it has none, rebuild one from its runs' units in the store."""
     if not model:
-        return Seen()
+        return TrainingHistory()
     if model.record:
         return replace(model.record, title=model.title)
     runs, files = [], dict[str, list[str]]()
@@ -99,4 +99,4 @@ def seen_by(model: EarlierModel | None, runner: Runner) -> Seen:
         sources = (each for each in recipe["sources"] if each["split"] == "train")
         digests = [file["sha256"] for each in sources for file in each["files"]]
         files.setdefault(recipe["task"], []).extend(digests)
-    return Seen(runs, files, title=model.title)
+    return TrainingHistory(runs, files, title=model.title)

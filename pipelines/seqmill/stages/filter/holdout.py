@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from seqcore.base.errors import InputError
-from seqcore.text.words import text_array
+from seqcore.text.columns import text_array
 from seqmill.engine.runner import Runner, Step
 from seqmill.engine.tables import read_table, read_words, write_table
 from seqmill.sources.chunks import ScannedSource
@@ -18,10 +18,10 @@ from seqmill.stages.clean import Cleaned, EvalPart, EvalSet, eval_table
 from seqmill.stages.filter.chunks import TrainingChunk, map_chunks
 from seqmill.stages.filter.duplicates import ChunkDuplicates
 from seqmill.stages.filter.holdout_choice import CHOOSE, CHOSEN, DEFAULT_ROWS, match_rule_of
-from seqmill.stages.filter.seen_rows import HeldOutChoice, Seen, seen_by_any
+from seqmill.stages.filter.seen_rows import HeldOutChoice, TrainingHistory, seen_by_any
 from seqmill.stages.filter.settings import SPLITS, FilterSettings
 from seqmill.stages.filter.text_hashes import HASHES, MatchRule, match_keys
-from seqmill.store import Output, Stored, UnitMetadata
+from seqmill.store import StoredFolder, StoredPath, UnitMetadata
 
 log = logging.getLogger(__name__)
 
@@ -40,10 +40,10 @@ class HeldOut:
     choice: HeldOutChoice | None = None
     sets: list[EvalSet] = field(default_factory=list)
     source_chunks: Collection[TrainingChunk] = ()  # The chunks that the rows were chosen from.
-    match_keys: Mapping[TrainingChunk, Stored] = field(default_factory=dict)
+    match_keys: Mapping[TrainingChunk, StoredPath] = field(default_factory=dict)
 
 
-def unseen_by(model: Seen, task: str, choice: HeldOutChoice) -> bool:
+def unseen_by(model: TrainingHistory, task: str, choice: HeldOutChoice) -> bool:
     """Say whether the model was trained on none of the held-out rows."""
     if model.held_out and model.held_out.rows.digest == choice.rows.digest:
         return True  # It held out the same rows. Its Bloom filter could give a false hit.
@@ -52,7 +52,11 @@ def unseen_by(model: Seen, task: str, choice: HeldOutChoice) -> bool:
 
 
 def write_keys(
-    folder: Path, shard: Stored, passed: Stored, duplicates: ChunkDuplicates | None, texts: int
+    folder: Path,
+    shard: StoredPath,
+    passed: StoredPath,
+    duplicates: ChunkDuplicates | None,
+    texts: int,
 ) -> None:
     """Write the match keys of the rows that passed the rules and repeat no earlier row."""
     table = read_table(shard.path)
@@ -65,7 +69,7 @@ def write_keys(
     write_table(folder / _KEYS, keys.append_column("row", pa.array(rows)))
 
 
-def _texts(rows: pa.Table, shards: Sequence[Stored], sides: int) -> pa.Table:
+def _texts(rows: pa.Table, shards: Sequence[StoredPath], sides: int) -> pa.Table:
     chunks, places = rows["chunk"].to_numpy(), rows["row"].to_numpy()
     nothing = [text_array([])] * sides
     parts = [eval_table(chunks[:0], places[:0], nothing, nothing)]
@@ -77,7 +81,7 @@ def _texts(rows: pa.Table, shards: Sequence[Stored], sides: int) -> pa.Table:
     return pa.concat_tables(parts)
 
 
-def write_sets(folder: Path, chosen: Stored, shards: Sequence[Stored]) -> UnitMetadata:
+def write_sets(folder: Path, chosen: StoredPath, shards: Sequence[StoredPath]) -> UnitMetadata:
     rows, sides = read_table(chosen.path), len(read_words(read_table(shards[0].path)))
     by_split = {split: rows.filter(pc.field("split") == split) for split in SPLITS}
     for split, table in by_split.items():
@@ -99,7 +103,7 @@ def _refusal(settings: FilterSettings, source: ScannedSource, problem: str) -> I
     )
 
 
-def _check_files(settings: FilterSettings, source: ScannedSource, model: Seen) -> None:
+def _check_files(settings: FilterSettings, source: ScannedSource, model: TrainingHistory) -> None:
     """Refuse a source whose files trained a model that has no record of its rows."""
     if not (training_files := model.files.get(settings.task)):
         return
@@ -116,9 +120,9 @@ def _check_files(settings: FilterSettings, source: ScannedSource, model: Seen) -
 def _choose(
     runner: Runner,
     settings: FilterSettings,
-    keys: Mapping[TrainingChunk, Stored],
-    parent: Seen,
-    champion: Seen,
+    keys: Mapping[TrainingChunk, StoredPath],
+    parent: TrainingHistory,
+    champion: TrainingHistory,
 ) -> HeldOutChoice:
     task, first = settings.task, next(iter(keys))
     arguments = {
@@ -153,10 +157,10 @@ def hold_out(
     runner: Runner,
     settings: FilterSettings,
     cleaned: Cleaned,
-    screened: Mapping[TrainingChunk, Output],
+    screened: Mapping[TrainingChunk, StoredFolder],
     duplicates: Mapping[TrainingChunk, ChunkDuplicates],
-    parent: Seen,
-    champion: Seen,
+    parent: TrainingHistory,
+    champion: TrainingHistory,
 ) -> HeldOut:
     # Take the first source whose references no model wrote, if there is one.
     training = [scanned for scanned in cleaned.sources if scanned.split == "train"]

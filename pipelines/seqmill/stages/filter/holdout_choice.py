@@ -20,7 +20,7 @@ from seqmill.engine.tables import read_table, write_table
 from seqmill.stages.filter.seen_rows import SeenRows, seen_by_any
 from seqmill.stages.filter.settings import SPLITS
 from seqmill.stages.filter.text_hashes import MatchRule
-from seqmill.store import Stored, UnitMetadata
+from seqmill.store import StoredPath, UnitMetadata
 
 CHOSEN = "chosen.arrow"
 DEFAULT_ROWS = 1000
@@ -49,7 +49,7 @@ def match_rule_of(chosen: pa.Table) -> MatchRule:
 
 
 def _candidates(
-    keys: Sequence[Stored], count: int, avoided: Sequence[SeenRows], match: MatchRule
+    keys: Sequence[StoredPath], count: int, avoided: Sequence[SeenRows], match: MatchRule
 ) -> pa.Table:
     """Return the unseen rows with the lowest source hashes, with one chunk in memory at a time."""
     lowest = None
@@ -71,7 +71,7 @@ def _key_columns(rows: pa.Table, match: MatchRule) -> list[np.ndarray]:
     return [*sides, hash_together(sides)]
 
 
-def _rows_sharing(candidates: pa.Table, keys: Sequence[Stored], match: MatchRule) -> np.ndarray:
+def _rows_sharing(candidates: pa.Table, keys: Sequence[StoredPath], match: MatchRule) -> np.ndarray:
     """Count, in the whole source, the rows with each of a candidate's `_key_columns`."""
     wanted = [np.unique_inverse(each) for each in _key_columns(candidates, match)]
     counts = np.zeros((len(wanted), len(candidates)), np.int64)
@@ -89,7 +89,7 @@ def _sentences(candidates: pa.Table) -> Iterator[range]:
 
 
 def _pick(
-    keys: Sequence[Stored], limits: _Limits, avoided: Sequence[SeenRows], match: MatchRule
+    keys: Sequence[StoredPath], limits: _Limits, avoided: Sequence[SeenRows], match: MatchRule
 ) -> pa.Table:
     """Fill the sets a sentence at a time, in hash order, skipping sentences that cost too much."""
     candidates = _candidates(keys, max(limits.size, 1) * _CANDIDATES_PER_ROW, avoided, match)
@@ -126,7 +126,7 @@ def _smallest_set(chosen: pa.Table, splits: Sequence[str]) -> int:
 
 def choose(
     folder: Path,
-    keys: Sequence[Stored],
+    keys: Sequence[StoredPath],
     splits: Sequence[str],
     rows: int | None,
     drops_overlap: bool,

@@ -13,24 +13,24 @@ from seqcore.text.filters.reasons import Reason
 from seqmill.engine.runner import Runner, Step
 from seqmill.engine.tables import read_table, read_words
 from seqmill.stages.filter.chunks import TrainingChunk, map_chunks
-from seqmill.store import Stored
+from seqmill.store import StoredPath
 
 _COUNTS, _USUAL = "counts.json", "usual.json"
 
 
-def count(folder: Path, shard: Stored) -> None:
+def count(folder: Path, shard: StoredPath) -> None:
     table = read_table(shard.path)
     is_pair = table["reason"].to_numpy() == Reason.KEPT
     sides = [side.take(np.flatnonzero(is_pair)) for side in read_words(table)[:2]]
     (folder / _COUNTS).write_text(json.dumps(count_ratios(sides).tolist()))
 
 
-def add_up(folder: Path, counts: Sequence[Stored]) -> None:
+def add_up(folder: Path, counts: Sequence[StoredPath]) -> None:
     total = np.sum([json.loads(each.path.read_bytes()) for each in counts], axis=0)
     (folder / _USUAL).write_text(json.dumps(asdict(UsualRatios.of(total))))
 
 
-def read_usual(file: Stored) -> UsualRatios:
+def read_usual(file: StoredPath) -> UsualRatios:
     return UsualRatios(**json.loads(file.path.read_bytes()))
 
 
@@ -38,7 +38,7 @@ COUNT = Step("filter.ratios", 1, count)
 ADD_UP = Step("filter.usual_ratios", 1, add_up)
 
 
-def measure(runner: Runner, chunks: Sequence[TrainingChunk]) -> dict[TrainingChunk, Stored]:
+def measure(runner: Runner, chunks: Sequence[TrainingChunk]) -> dict[TrainingChunk, StoredPath]:
     """Return the usual ratios of each chunk's source, for the chunks whose rules need them."""
     wanted = [chunk for chunk in chunks if chunk.rules.enabled and chunk.rules.needs_usual_ratios]
     counted = map_chunks(runner, COUNT, {chunk: {"shard": chunk.shard} for chunk in wanted})

@@ -16,14 +16,14 @@ from seqmill.stages.filter.duplicates import ChunkDuplicates
 from seqmill.stages.filter.holdout_choice import match_rule_of
 from seqmill.stages.filter.results import MASK
 from seqmill.stages.filter.text_hashes import HASHES, MatchRule
-from seqmill.store import Output, Stored, UnitMetadata
+from seqmill.store import StoredFolder, StoredPath, UnitMetadata
 
 
 def _pair_hashes(rows: pa.Table) -> np.ndarray:
     return hash_together([rows[side].to_numpy() for side in MatchRule.EXACT.value])
 
 
-def _longest_bytes(shard: Stored, is_kept: np.ndarray) -> int:
+def _longest_bytes(shard: StoredPath, is_kept: np.ndarray) -> int:
     sides = read_words(read_table(shard.path))
     sizes = (side.total(pc.binary_length(side.dictionary).to_numpy() + 1) for side in sides)
     return max(int(each[is_kept].max(initial=0)) for each in sizes)
@@ -31,14 +31,15 @@ def _longest_bytes(shard: Stored, is_kept: np.ndarray) -> int:
 
 def make_mask(
     folder: Path,
-    shard: Stored,
-    screened: Output,
+    shard: StoredPath,
+    screened: StoredFolder,
     duplicates: ChunkDuplicates | None,
     near_duplicates: ChunkDuplicates | None,
-    held_out: Stored | None,  # The rows that were chosen for the held-out sets.
+    held_out: StoredPath | None,  # The rows that were chosen for the held-out sets.
     gives_held_out: bool,  # Whether they were chosen from this chunk's source.
-    keys: Stored | None,  # The chunk's match keys, if rows that resemble held-out ones are dropped.
-    sets: Stored | None,  # The hashes of all valid and test rows.
+    keys: StoredPath
+    | None,  # The chunk's match keys, if rows that resemble held-out ones are dropped.
+    sets: StoredPath | None,  # The hashes of all valid and test rows.
     drop_overlap: bool,
     unselected: Unselected | None = None,
 ) -> UnitMetadata:

@@ -8,28 +8,28 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from seqcore.text.words import Words
+from seqcore.text.columns import Words
 from seqmill.engine.runner import Runner, Step
 from seqmill.engine.tables import read_table, side_columns, write_table
 from seqmill.stages.clean import EvalSet
 from seqmill.stages.filter.seen_rows import SeenRows, seen_by_any
 from seqmill.stages.filter.text_hashes import MatchRule, exact_keys
-from seqmill.store import Output, Stored, UnitMetadata
+from seqmill.store import StoredFolder, StoredPath, UnitMetadata
 
 _SETS, _HITS = "sets.arrow", "hits.arrow"
 
 
-def set_keys(part: Stored, texts: int) -> pa.Table:
+def hash_set_rows(part: StoredPath, texts: int) -> pa.Table:
     """Hash the first `texts` sides of a set's rows. Any further sides are labels."""
     sides = map(Words.split, side_columns(read_table(part.path), "text")[:texts])
     return pa.table(exact_keys([side.hashes() for side in sides]))
 
 
-def write_set_hashes(folder: Path, parts: Sequence[tuple[Stored, bool]], texts: int) -> None:
+def write_set_hashes(folder: Path, parts: Sequence[tuple[StoredPath, bool]], texts: int) -> None:
     """Hash the rows of all sets into one table. A part is its file, and whether it was held out."""
     tables = []
     for index, (file, is_held_out) in enumerate(parts):
-        keys, about = set_keys(file, texts), {"part": index, "is_held_out": is_held_out}
+        keys, about = hash_set_rows(file, texts), {"part": index, "is_held_out": is_held_out}
         columns = {name: np.full(len(keys), value) for name, value in about.items()}
         tables.append(pa.table(columns | {name: keys[name] for name in keys.column_names}))
     write_table(folder / _SETS, pa.concat_tables(tables))
@@ -53,7 +53,7 @@ def count_seen(rows: pa.Table, ancestors: Sequence[SeenRows]) -> int:
 
 
 def count_overlap(
-    folder: Path, sets: Stored, hits: Sequence[Stored], ancestors: Sequence[SeenRows]
+    folder: Path, sets: StoredPath, hits: Sequence[StoredPath], ancestors: Sequence[SeenRows]
 ) -> UnitMetadata:
     """Count the overlap of each part. A row that an ancestor trained on counts as a kept one."""
     rows = read_table(sets.path)
@@ -78,7 +78,7 @@ COUNT_OVERLAP = Step("filter.overlap", 1, count_overlap)
 
 def hash_sets(
     runner: Runner, given: Sequence[EvalSet], held_out: Sequence[EvalSet], texts: int
-) -> Stored | None:
+) -> StoredPath | None:
     parts = [(part.rows, each in held_out) for each in (*given, *held_out) for part in each.parts]
     return runner.one(HASH_SETS, parts=parts, texts=texts).file(_SETS) if parts else None
 
@@ -86,8 +86,8 @@ def hash_sets(
 def count(
     runner: Runner,
     sets: Sequence[EvalSet],
-    set_hashes: Stored | None,
-    masks: Sequence[Output],
+    set_hashes: StoredPath | None,
+    masks: Sequence[StoredFolder],
     ancestors: Sequence[SeenRows],
 ) -> dict[str, dict[str, int]]:
     """Return the overlap of each set by name. "valid" stands for all validation sets together."""

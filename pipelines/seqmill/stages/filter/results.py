@@ -6,17 +6,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from seqcore.text.columns import Words
 from seqcore.text.filters.reasons import Reason
-from seqcore.text.words import Words
 from seqmill.engine.tables import read_table, read_words
 from seqmill.stages.clean import EvalPart, EvalSet
-from seqmill.stages.filter.seen_rows import HeldOutChoice, Seen
-from seqmill.store import Output, Stored
+from seqmill.stages.filter.seen_rows import HeldOutChoice, TrainingHistory
+from seqmill.store import StoredFolder, StoredPath
 
 MASK = "mask.arrow"
 
 
-def read_reasons(mask: Stored) -> np.ndarray:
+def read_reasons(mask: StoredPath) -> np.ndarray:
     return read_table(mask.path)["reason"].to_numpy()
 
 
@@ -24,8 +24,8 @@ def read_reasons(mask: Stored) -> np.ndarray:
 class KeptRows:
     """A cleaned shard, with the mask that says which of its rows are kept."""
 
-    shard: Stored
-    mask: Stored
+    shard: StoredPath
+    mask: StoredPath
     tag: str | None = None  # A word to put before each kept source text. The rules never see it.
 
     def reasons(self) -> np.ndarray:
@@ -48,11 +48,11 @@ class KeptRows:
 @dataclass(frozen=True)
 class Filtered:
     kept: list[KeptRows]  # One for each training chunk.
-    masks: list[Output]
+    masks: list[StoredFolder]
     sets: list[EvalSet]  # The sets that the job names, then the held-out ones.
     overlap: dict[str, dict[str, int]]  # For each set, how many of its rows are in training data.
     held_out: HeldOutChoice | None
-    ancestors: Seen  # What the parent model's weights were trained on.
+    ancestors: TrainingHistory  # What the parent model's weights were trained on.
 
     def parts(self, split: str) -> list[EvalPart]:
         return [part for each in self.sets if each.split == split for part in each.parts]

@@ -8,7 +8,7 @@ from seqcore.base.errors import InputError
 from seqcore.text.filters.reasons import Reason
 from seqmill.stages.clean import Cleaned
 from seqmill.stages.filter.results import Filtered
-from seqmill.store import Output
+from seqmill.store import StoredFolder
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class RowCounts:
         return cls.in_units(outputs)
 
     @classmethod
-    def in_units(cls, outputs: Iterable[Output]) -> "RowCounts":
+    def in_units(cls, outputs: Iterable[StoredFolder]) -> "RowCounts":
         rows = sum((Counter(output.metadata["rows"]) for output in outputs), Counter[str]())
         return cls(rows.total(), rows.pop(Reason.KEPT.label, 0), dict(rows.most_common()))
 

@@ -19,20 +19,20 @@ from seqmill.stages.filter.results import MASK
 from seqmill.stages.filter.settings import FilterSettings
 from seqmill.stages.filter.text_hashes import write_row_hashes
 from seqmill.stages.job_code import JobCode
-from seqmill.store import Output, Stored, Unkeyed
+from seqmill.store import StoredFolder, StoredPath, Unkeyed
 
 log = logging.getLogger(__name__)
 
 
 def screen(
     folder: Path,
-    shard: Stored,
+    shard: StoredPath,
     rules: FilterConfig | None,
     languages: Sequence[str],
     code: UserCode | None,
     origin: tuple[str, int],  # The chunk's file and first line.
     needs_hashes: bool,  # False if no row will be compared with any other.
-    usual_ratios: Stored | None,
+    usual_ratios: StoredPath | None,
 ) -> None:
     table = read_table(shard.path)
     sides, reasons = read_words(table), table["reason"].to_numpy().copy()
@@ -69,7 +69,7 @@ def screen_chunks(
     chunks: Sequence[TrainingChunk],
     code: JobCode,
     has_sets: bool,
-) -> dict[TrainingChunk, Output]:
+) -> dict[TrainingChunk, StoredFolder]:
     languages, enabled = settings.languages, [r for r in settings.source_rules if r.enabled]
     # Sources often share their rules, and each warning is given once.
     for warning in dict.fromkeys(w for r in enabled for w in language_warnings(r, languages)):

@@ -14,10 +14,10 @@ import pyarrow as pa
 
 from seqcore.base.bloom_filter import BloomFilter
 from seqcore.base.errors import require_format
-from seqcore.text.words import Words
+from seqcore.text.columns import Words
 from seqmill.engine.runner import Runner, Step
 from seqmill.stages.filter.text_hashes import MatchRule, match_keys
-from seqmill.store import Output, Stored
+from seqmill.store import StoredFolder, StoredPath
 
 FORMAT = 1
 RECORD = "seen/seen.json"
@@ -38,7 +38,9 @@ class SeenRows:
 
     task: str
     bloom: BloomFilter
-    bits: Stored | None  # None if the rows were too many to record. Every row then counts as seen.
+    bits: (
+        StoredPath | None
+    )  # None if the rows were too many to record. Every row then counts as seen.
 
     def has(self, rows: pa.Table, match: MatchRule) -> np.ndarray:
         """Say which rows the run saw on either side, as a parent may translate the other way."""
@@ -51,12 +53,12 @@ class SeenRows:
 
 @dataclass(frozen=True)
 class HeldOutChoice:
-    rows: Stored
+    rows: StoredPath
     origin: str | None  # A digest of everything that decided the choice, except the champion.
 
 
 @dataclass(frozen=True)
-class Seen:
+class TrainingHistory:
     """The training data of a model and of its ancestors."""
 
     runs: Sequence[SeenRows] = ()
@@ -85,7 +87,7 @@ def fill(folder: Path, parts: Sequence[TrainingRows], texts: int, bloom: BloomFi
     bits.tofile(folder / _BITS)
 
 
-def merge(folder: Path, parts: Sequence[Stored]) -> None:
+def merge(folder: Path, parts: Sequence[StoredPath]) -> None:
     bits = np.fromfile(parts[0].path, np.uint8)
     for part in parts[1:]:
         bits |= np.fromfile(part.path, np.uint8)
@@ -111,7 +113,7 @@ def record_rows(
     return SeenRows(task, bloom, outputs[0].file(_BITS))
 
 
-def write_record(seen: Seen, path: Path) -> dict[str, Path]:
+def write_record(seen: TrainingHistory, path: Path) -> dict[str, Path]:
     """Write the record's JSON to `path`. Return all its files, by their names in a model folder."""
     files, runs = {RECORD: path}, []
     for index, each in enumerate(seen.runs):
@@ -127,7 +129,7 @@ def write_record(seen: Seen, path: Path) -> dict[str, Path]:
     return files
 
 
-def read_record(folder: Path, home: Output) -> Seen | None:
+def read_record(folder: Path, home: StoredFolder) -> TrainingHistory | None:
     """Read a model folder's record. `home` is the stored copy of `folder`, which tasks can read."""
     if RECORD not in home.files:
         return None
@@ -143,4 +145,4 @@ def read_record(folder: Path, home: Output) -> Seen | None:
     ]
     origin = document["held_out"]
     held_out = HeldOutChoice(home.file(_HELD_OUT), origin) if origin else None
-    return Seen(runs, document["files"], held_out)
+    return TrainingHistory(runs, document["files"], held_out)

@@ -6,9 +6,9 @@ from seqmill.engine.tables import count_partitions
 from seqmill.stages.clean import ROWS, Cleaned
 from seqmill.stages.filter import domain_selection, duplicates, holdout, overlap, rules
 from seqmill.stages.filter.chunks import TrainingChunk, map_chunks
-from seqmill.stages.filter.earlier_models import EarlierModels, seen_by
+from seqmill.stages.filter.earlier_models import EarlierModels, training_history
 from seqmill.stages.filter.masks import MAKE_MASK
-from seqmill.stages.filter.results import MASK, Filtered, KeptRows, read_reasons  # noqa: F401
+from seqmill.stages.filter.results import MASK, Filtered, KeptRows
 from seqmill.stages.filter.settings import FilterSettings
 from seqmill.stages.job_code import JobCode
 
@@ -39,7 +39,10 @@ def run(
 
     # 1. Find out what the parent and the champion were trained on.
     champion_model = earlier.find_champion() if settings.held_out_splits else None
-    parent, champion = seen_by(earlier.parent, runner), seen_by(champion_model, runner)
+    parent, champion = (
+        training_history(earlier.parent, runner),
+        training_history(champion_model, runner),
+    )
 
     # 2. Apply the rules that judge each row on its own, and hash the rows that pass.
     screened = rules.screen_chunks(runner, settings, chunks, code, has_sets=bool(cleaned.sets))

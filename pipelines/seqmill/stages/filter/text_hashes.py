@@ -8,11 +8,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from seqcore.base.hashing import hash_together, scramble
+from seqcore.base.hashing import hash_together, splitmix64
 from seqcore.base.ragged import Ragged
 from seqcore.text.cleaning import NOT_LETTERS
+from seqcore.text.columns import Words
 from seqcore.text.filters.reasons import Reason
-from seqcore.text.words import Words
 from seqmill.engine.tables import write_for_reducers
 
 HASHES = "hashes.arrow"
@@ -45,12 +45,12 @@ def _letter_keys(side: Words, exact: np.ndarray) -> np.ndarray:
     letters = pc.replace_substring_regex(side.dictionary, NOT_LETTERS, "").to_pylist()
     encoded = list(map(str.encode, map(str.casefold, letters)))
     sizes = np.fromiter(map(len, encoded), np.int64, len(encoded))
-    characters = scramble(np.frombuffer(b"".join(encoded), np.uint8).astype(np.uint64))
+    characters = splitmix64(np.frombuffer(b"".join(encoded), np.uint8).astype(np.uint64))
     by_word = Ragged(characters, np.append(0, np.cumsum(sizes)))
     hashes, words = _polynomial(by_word, np.ones(len(characters), np.int64)), side.rows.values
     keys = _polynomial(side.rows.with_values(hashes[words]), sizes[words])
     # Text with no letters keeps its exact key, or "12:30" and "§ 4" would be the same text.
-    return np.where(keys == 0, exact, scramble(keys))
+    return np.where(keys == 0, exact, splitmix64(keys))
 
 
 def exact_keys(hashes: Sequence[np.ndarray]) -> dict[str, np.ndarray]:

@@ -11,43 +11,45 @@ from safetensors.numpy import load_file, save_file
 
 from seqcore.counted.ngram import smoothing
 from seqcore.counted.ngram.config import NgramConfig
-from seqcore.counted.ngram.smoothing import Smoothed, Tally, Totals
+from seqcore.counted.ngram.smoothing import CorpusSums, PartitionSums, SmoothedLevel
 from seqcore.counted.ngram.weights import write_weights
 from seqcore.inference.model_folder import WEIGHTS_FILE
 from seqmill.engine.runner import Runner, Step
 from seqmill.engine.tables import read_fields, write_fields
 from seqmill.stages.ngram.stage import level_files, read_levels
 from seqmill.stages.vocab.stage import Vocabularies
-from seqmill.store import Output, Stored, UnitMetadata
+from seqmill.store import StoredFolder, StoredPath, UnitMetadata
 
 _SUMS = "sums.safetensors"
 
 
-def tally(folder: Path, levels: Sequence[Stored]) -> None:
+def tally(folder: Path, levels: Sequence[StoredPath]) -> None:
     save_file(vars(smoothing.tally(read_levels(levels))), folder / _SUMS)
 
 
 def total(
-    folder: Path, tallies: Sequence[Output], vocabularies: Vocabularies, config: NgramConfig
+    folder: Path, tallies: Sequence[StoredFolder], vocabularies: Vocabularies, config: NgramConfig
 ) -> None:
-    parts = (Tally(**load_file(each.path / _SUMS)) for each in tallies)
+    parts = (PartitionSums(**load_file(each.path / _SUMS)) for each in tallies)
     size = len(vocabularies.load()[-1].vocabulary)
-    save_file(vars(Totals.of(parts, size, config)), folder / _SUMS)
+    save_file(vars(CorpusSums.of(parts, size, config)), folder / _SUMS)
 
 
-def smooth(folder: Path, levels: Sequence[Stored], totals: Output, config: NgramConfig) -> None:
-    sums = Totals(**load_file(totals.path / _SUMS))
+def smooth(
+    folder: Path, levels: Sequence[StoredPath], totals: StoredFolder, config: NgramConfig
+) -> None:
+    sums = CorpusSums(**load_file(totals.path / _SUMS))
     for order, part in enumerate(smoothing.smooth(read_levels(levels), sums, config), start=1):
         write_fields(folder / f"order-{order}.arrow", part)
 
 
 def join(
-    folder: Path, smoothed: Sequence[Output], totals: Output, config: NgramConfig
+    folder: Path, smoothed: Sequence[StoredFolder], totals: StoredFolder, config: NgramConfig
 ) -> UnitMetadata:
-    def parts(order: int) -> Iterator[Smoothed]:
-        return (read_fields(each.path / f"order-{order}.arrow", Smoothed) for each in smoothed)
+    def parts(order: int) -> Iterator[SmoothedLevel]:
+        return (read_fields(each.path / f"order-{order}.arrow", SmoothedLevel) for each in smoothed)
 
-    sums = Totals(**load_file(totals.path / _SUMS))
+    sums = CorpusSums(**load_file(totals.path / _SUMS))
     metadata: UnitMetadata = {"ngrams": write_weights(folder / WEIGHTS_FILE, parts, sums, config)}
     if config.smoothing == "kneser_ney":
         metadata["discounts"] = sums.discounts[:, 1:].round(6).tolist()
@@ -58,10 +60,10 @@ def join(
 def run(
     runner: Runner,
     stage: str,
-    counts: Sequence[Output],
+    counts: Sequence[StoredFolder],
     vocabularies: Vocabularies,
     config: NgramConfig,
-) -> Output:
+) -> StoredFolder:
     """Return the unit with the weights of a model of the last side. It counts towards `stage`."""
     side = len(vocabularies.splittings) - 1
     calls = [{"levels": level_files(partition, side, config.order)} for partition in counts]

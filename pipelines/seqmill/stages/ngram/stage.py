@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from seqcore.counted.ngram.counting import Level, count_levels
+from seqcore.counted.ngram.counting import CountLevel, count_levels
 from seqcore.counted.ngram.windows import Windows, count_windows, partition_bounds
 from seqmill.config.job import Job
 from seqmill.engine.runner import Runner, Step
@@ -25,7 +25,7 @@ from seqmill.engine.tables import (
 )
 from seqmill.stages.clean import Cleaned
 from seqmill.stages.encode.stage import Encoded, read_ids
-from seqmill.store import Output, Stored, UnitMetadata
+from seqmill.store import StoredFolder, StoredPath, UnitMetadata
 
 _SAMPLES = "samples.arrow"
 _BOUNDS = "bounds.arrow"
@@ -42,22 +42,22 @@ class NgramSettings:
 
 @dataclass(frozen=True)
 class NgramCounts:
-    partitions: list[Output]
+    partitions: list[StoredFolder]
 
 
 def _level_file(side: int, order: int) -> str:
     return f"side-{side}-order-{order}.arrow"
 
 
-def level_files(partition: Output, side: int, order: int) -> list[Stored]:
+def level_files(partition: StoredFolder, side: int, order: int) -> list[StoredPath]:
     return [partition.file(_level_file(side, each)) for each in range(1, order + 1)]
 
 
-def read_levels(files: Sequence[Stored]) -> list[Level]:
-    return [read_fields(each.path, Level) for each in files]
+def read_levels(files: Sequence[StoredPath]) -> list[CountLevel]:
+    return [read_fields(each.path, CountLevel) for each in files]
 
 
-def count(folder: Path, shard: Output, order: int) -> UnitMetadata:
+def count(folder: Path, shard: StoredFolder, order: int) -> UnitMetadata:
     samples, sizes = [], []
     for side, rows in enumerate(read_ids(shard)):
         sizes.append(0)
@@ -73,7 +73,7 @@ def count(folder: Path, shard: Output, order: int) -> UnitMetadata:
     return {"windows": max(sizes)}
 
 
-def cut(folder: Path, samples: Sequence[Stored], sides: int, partitions: int) -> None:
+def cut(folder: Path, samples: Sequence[StoredPath], sides: int, partitions: int) -> None:
     table = pa.concat_tables(read_table(each.path) for each in samples)
     owners, keys, weights = (column.to_numpy() for column in table.columns)
     bounds = {
@@ -91,7 +91,9 @@ def _read_range(path: Path, low: int, high: int) -> Windows:
     return Windows([column.copy() for column in windows.ids], windows.counts.copy())
 
 
-def add_up(folder: Path, counted: Sequence[Output], bounds: Stored, partition: int) -> None:
+def add_up(
+    folder: Path, counted: Sequence[StoredFolder], bounds: StoredPath, partition: int
+) -> None:
     for side, edges in enumerate(side_columns(read_table(bounds.path), "side")):
         low, high = edges[partition : partition + 2].to_pylist()
         runs = [c.file(n) for c in counted for n in c.files if n.startswith(f"side-{side}-")]

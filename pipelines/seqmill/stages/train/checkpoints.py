@@ -2,8 +2,8 @@
 
 from seqcore.training.checkpoint import Checkpoint, Progress, Tensors, read_tensors
 from seqcore.training.config import TrainConfig
-from seqmill.store import Output, Store
-from seqmill.store.stored import DamagedError
+from seqmill.store import Store, StoredFolder
+from seqmill.store.references import DamagedError
 
 
 class Checkpoints:
@@ -13,10 +13,10 @@ class Checkpoints:
     def _steps(self, up_to: int) -> list[int]:
         return [step for step in map(int, self._store.keys(self._group)) if step <= up_to]
 
-    def _find(self, step: int) -> Output | None:
+    def _find(self, step: int) -> StoredFolder | None:
         return self._store.find(self._group, _name_of(step))
 
-    def _get(self, step: int) -> Output:
+    def _get(self, step: int) -> StoredFolder:
         if not (unit := self._find(step)):
             raise DamagedError(self._store.address(f"{self._group}/{_name_of(step)}"))
         return unit
@@ -25,7 +25,7 @@ class Checkpoints:
         unit = self._find(step)
         return unit is not None and unit.is_unaltered()
 
-    def latest(self) -> Output | None:
+    def latest(self) -> StoredFolder | None:
         """Return the last checkpoint that this run would itself have reached and can resume."""
         usable = filter(self._is_usable, reversed(self._steps(self._config.steps)))
         return next(map(self._get, usable), None)

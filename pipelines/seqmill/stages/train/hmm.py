@@ -16,7 +16,7 @@ from seqmill.stages.clean import Cleaned
 from seqmill.stages.filter.results import Filtered, KeptRows
 from seqmill.stages.train.result import Trained
 from seqmill.stages.vocab import stage as vocab
-from seqmill.store import Stored, UnitMetadata
+from seqmill.store import StoredPath, UnitMetadata
 
 _LEAST_WORDS_PER_ROW = 1.1
 _PAIRS = ("emissions", "transitions")
@@ -50,7 +50,7 @@ def _check_corpus(tags: Sequence[str], words: int, transitions: int) -> None:
 
 
 def estimate(
-    folder: Path, sums: Sequence[Sequence[Stored]], vocabularies: vocab.Vocabularies
+    folder: Path, sums: Sequence[Sequence[StoredPath]], vocabularies: vocab.Vocabularies
 ) -> UnitMetadata:
     emissions, transitions = (pa.concat_tables(read_table(f.path) for f in files) for files in sums)
     model = estimation.estimate(emissions, transitions, vocabularies.load()[0].vocabulary)

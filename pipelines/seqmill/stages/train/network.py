@@ -14,7 +14,7 @@ from seqcore.inference.model_folder import ModelSettings
 from seqcore.metrics.table import METRICS
 from seqcore.metrics.translation import Scorer
 from seqcore.training.config import TrainConfig
-from seqmill.base.progress import Bar, progress_bar
+from seqmill.base.progress import ProgressBar, progress_bar
 from seqmill.cluster import Cluster
 from seqmill.config.job import Job
 from seqmill.engine.runner import Runner, Step
@@ -35,7 +35,7 @@ from seqmill.stages.train.spec import (
     WorkersStarted,
 )
 from seqmill.stages.vocab.stage import Vocabularies
-from seqmill.store import PENDING, Output, Store
+from seqmill.store import PENDING, Store, StoredFolder
 
 if TYPE_CHECKING:
     from seqcore.training.worker_group import WorkerGroup
@@ -135,7 +135,7 @@ def _show_start(started: WorkersStarted, config: TrainConfig) -> None:
         log.warning("%d row(s) over train.max_length tokens are %s.", started.rows_too_long, action)
 
 
-def _show_metrics(step: int, metrics: Metrics, bar: Bar) -> None:
+def _show_metrics(step: int, metrics: Metrics, bar: ProgressBar) -> None:
     if skipped := metrics.get("train.skipped_steps"):
         log.warning("%d update(s) up to step %d were not finite, and are skipped.", skipped, step)
     if "train.loss" in metrics:
@@ -151,7 +151,7 @@ def _show_metrics(step: int, metrics: Metrics, bar: Bar) -> None:
             log.info("%s: valid %s.", title, ", ".join(scores))
 
 
-def read_history(trained: Output) -> list[tuple[int, Metrics]]:
+def read_history(trained: StoredFolder) -> list[tuple[int, Metrics]]:
     history = json.loads(trained.file(HISTORY).path.read_bytes())
     return [(step, metrics) for step, metrics in history]
 
@@ -167,7 +167,7 @@ def _run_workers(
     store: Store, cluster: Cluster, training: Training, monitor: TrainingMonitor
 ) -> None:
     """Train on Ray's workers, and start them again if the nodes change or are busy."""
-    from seqmill.cluster.training import CrowdedError, NodeLostError, run_on_workers
+    from seqmill.cluster.training import CrowdedError, NodesChangedError, run_on_workers
 
     config, work = training.config, partial(_work, store, training)
 
@@ -195,11 +195,13 @@ def _run_workers(
             except CrowdedError:
                 is_crowded = True
                 log.info("The cluster is busy, so training takes only the CPUs that are free.")
-            except NodeLostError:
+            except NodesChangedError:
                 log.warning("The nodes have changed. Training will go on from its last checkpoint.")
 
 
-def _find_or_train(runner: Runner, training: Training, monitor: TrainingMonitor | None) -> Output:
+def _find_or_train(
+    runner: Runner, training: Training, monitor: TrainingMonitor | None
+) -> StoredFolder:
     store, key = runner.store, training.key
     trained = runner.look_up(TRAIN, key)
     if not (key and runner.cluster and monitor):  # This is a plan.
@@ -207,7 +209,7 @@ def _find_or_train(runner: Runner, training: Training, monitor: TrainingMonitor 
     if trained is PENDING:
         _run_workers(store, runner.cluster, training, monitor)
         if (published := store.find(TRAIN.stage, key)) is None:
-            raise InputError(store.why_unseen())
+            raise InputError(store.not_shared_message())
         trained = published
     history = read_history(trained)
     for step, metrics in history:

@@ -10,7 +10,7 @@ import numpy as np
 
 from seqcore.inference.model_folder import ModelSettings
 from seqcore.text.filters.reasons import Reason
-from seqcore.text.sentences import SentenceSplitter
+from seqcore.text.sentence_splitting import SentenceSplitter
 from seqcore.training.config import TrainConfig
 from seqmill.engine.runner import Runner, Step
 from seqmill.stages.filter.results import KeptRows

@@ -6,12 +6,12 @@ from seqcore.inference.model_folder import ModelSettings
 from seqmill.stages.filter.results import Filtered
 from seqmill.stages.train.paragraphs import RowSample
 from seqmill.stages.vocab.stage import Vocabularies
-from seqmill.store import Output
+from seqmill.store import StoredFolder
 
 
 @dataclass(frozen=True)
 class Trained:
-    unit: Output  # It holds the weights.
+    unit: StoredFolder  # It holds the weights.
     settings: ModelSettings
     vocabularies: Vocabularies
     filtered: Filtered  # The rows that the model was trained on.

@@ -7,7 +7,7 @@ from seqcore.inference.model_folder import ModelSettings
 from seqcore.training.config import TrainConfig
 from seqmill.stages.train.paragraphs import RowSample
 from seqmill.stages.vocab.stage import Vocabularies
-from seqmill.store import Output, Stored, digest_of, key_of
+from seqmill.store import StoredFolder, StoredPath, digest_if_known, digest_of
 
 STAGE_NAME = "train"
 STEP_VERSION = 1
@@ -18,9 +18,9 @@ Metrics = dict[str, float]
 
 @dataclass(frozen=True)
 class TrainingShard:
-    ids: Output
+    ids: StoredFolder
     weight: float
-    mask: Stored | None  # Running text needs it, to know where lines were dropped.
+    mask: StoredPath | None  # Running text needs it, to know where lines were dropped.
 
 
 @dataclass(frozen=True)
@@ -30,11 +30,11 @@ class Training:
     settings: ModelSettings
     vocabularies: Vocabularies
     shards: Sequence[TrainingShard]
-    valid: Sequence[Stored]
+    valid: Sequence[StoredPath]
     config: TrainConfig
     seed: int
-    first_weights: Stored | None  # The parent model's folder, with the digest of its weights.
-    first_vectors: Stored | None  # The folder of a model of word vectors.
+    first_weights: StoredPath | None  # The parent model's folder, with the digest of its weights.
+    first_vectors: StoredPath | None  # The folder of a model of word vectors.
     # A translator's sample decides whether validation splits lines into sentences. It is drawn
     # from `shards`, so the keys leave it out.
     sample: RowSample | None = None
@@ -43,7 +43,7 @@ class Training:
     @property
     def _trajectory(self) -> list[object]:
         """What decides the weights at each step, regardless of when training stops."""
-        return [STEP_VERSION, replace(self, config=self.config.course(), sample=None)]
+        return [STEP_VERSION, replace(self, config=self.config.checkpoint_settings(), sample=None)]
 
     @property
     def checkpoint_key(self) -> str:
@@ -53,7 +53,7 @@ class Training:
     @property
     def key(self) -> str | None:
         config = self.config
-        return key_of([self._trajectory, config.steps, config.patience, config.calibrate])
+        return digest_if_known([self._trajectory, config.steps, config.patience, config.calibrate])
 
 
 @dataclass(frozen=True, kw_only=True)

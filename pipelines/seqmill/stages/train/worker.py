@@ -12,24 +12,24 @@ from safetensors import SafetensorError
 from safetensors.torch import save_file
 
 from seqcore.base.errors import TrainingError
-from seqcore.base.memory import keep_freed_memory, memory_advice
+from seqcore.base.memory import explain_out_of_memory, keep_freed_memory
 from seqcore.base.ragged import Ragged
 from seqcore.inference.model_folder import WEIGHTS_FILE
 from seqcore.inference.network import NetworkModel
-from seqcore.inference.warm_start import take_vectors, take_weights
+from seqcore.inference.warm_start import copy_parent_weights, copy_word_vectors
 from seqcore.inference.word_vectors import WordVectors
 from seqcore.loading import load_model
 from seqcore.metrics.table import METRICS
 from seqcore.tasks import TASKS
-from seqcore.text.filters.config import Reason
+from seqcore.text.filters.reasons import Reason
 from seqcore.training.batching import Shard
 from seqcore.training.calibration import calibrate
 from seqcore.training.checkpoint import Checkpoint, Metrics
-from seqcore.training.loop import Hooks, Trainer
+from seqcore.training.loop import Trainer, TrainerCallbacks
 from seqcore.training.objectives.network import NetworkObjective
 from seqcore.training.worker_group import WorkerGroup
 from seqmill.stages.encode.stage import read_ids
-from seqmill.stages.filter.stage import read_reasons
+from seqmill.stages.filter.results import read_reasons
 from seqmill.stages.train.checkpoints import Checkpoints
 from seqmill.stages.train.paragraphs import with_splitting
 from seqmill.stages.train.spec import (
@@ -58,12 +58,12 @@ def _initial_model(training: Training, group: WorkerGroup) -> _InitialModel:
     settings, processor = training.settings, training.vocabularies.processor()
     model = TASKS[settings.task].new_model(settings, processor, group.device)
     if training.first_weights:
-        missing = take_weights(model, training.first_weights.path)
+        missing = copy_parent_weights(model, training.first_weights.path)
         return _InitialModel(model, {}, lacks_output_layer="output_bias" in missing)
     if training.first_vectors:
         vectors = load_model(training.first_vectors.path, use_gpu=False)
         assert isinstance(vectors, WordVectors)
-        return _InitialModel(model, {"tokens_with_vectors": take_vectors(model, vectors)})
+        return _InitialModel(model, {"tokens_with_vectors": copy_word_vectors(model, vectors)})
     return _InitialModel(model, {})
 
 
@@ -104,7 +104,7 @@ def _train(store: Store, training: Training, group: WorkerGroup, send: Send) -> 
         share = group.gather(sample.share_of_paragraphs() if group.is_rank_zero else 0.0)[0]
         model.settings = with_splitting(model.settings, share)
     validate = validator(model, training, group) if training.valid else None
-    hooks = Hooks(
+    hooks = TrainerCallbacks(
         validate=validate,
         log=lambda step, metrics: send((step, metrics)),
         save=checkpoints.save,
@@ -161,7 +161,7 @@ def train(store: Store, training: Training, group: WorkerGroup, send: Send) -> N
     keep_freed_memory()
     advice = "Lower train.device_tokens, which splits each update, or make the model smaller."
     try:
-        with memory_advice(group.device, advice):
+        with explain_out_of_memory(group.device, advice):
             _train(store, training, group, send)
     except SafetensorError as error:
         raise TrainingError(

@@ -15,9 +15,9 @@ from seqcore.text.cleaning import clean_labels
 from seqmill.engine.runner import Runner, Step
 from seqmill.engine.tables import read_table, side_columns
 from seqmill.stages.clean import Cleaned
+from seqmill.stages.filter.results import Filtered, KeptRows
 from seqmill.stages.filter.settings import SPLITS
-from seqmill.stages.filter.stage import Filtered, KeptRows
-from seqmill.store import Output, Stored, UnitMetadata
+from seqmill.store import StoredFolder, StoredPath, UnitMetadata
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +38,7 @@ def collect(folder: Path, kept: KeptRows, is_tagged: bool) -> UnitMetadata:
     return {"labels": len(side.rows.values) if is_tagged else len(side)}
 
 
-def join(folder: Path, parts: Sequence[Output]) -> UnitMetadata:
+def join(folder: Path, parts: Sequence[StoredFolder]) -> UnitMetadata:
     labels: set[str] = set()
     for part in parts:
         labels.update(read_labels(part.path / LABELS_FILE))
@@ -57,7 +57,9 @@ def join(folder: Path, parts: Sequence[Output]) -> UnitMetadata:
     return {"labels": len(labels), "some": _listed(sorted(labels)), "alike": _listed(alike)}
 
 
-def compare(folder: Path, labels: Stored, parts: Sequence[Stored], is_tagged: bool) -> UnitMetadata:
+def compare(
+    folder: Path, labels: StoredPath, parts: Sequence[StoredPath], is_tagged: bool
+) -> UnitMetadata:
     """Count a set's labels, and how many of them no training row has."""
     counts: Counter[str] = Counter()
     for part in parts:
@@ -76,7 +78,7 @@ JOIN = Step("vocab.all_labels", 1, join)
 COMPARE = Step("vocab.unseen_labels", 1, compare)
 
 
-def _report(joined: Output, compared: Mapping[str, Output]) -> None:
+def _report(joined: StoredFolder, compared: Mapping[str, StoredFolder]) -> None:
     if not joined.digest:  # A plan does not know the labels yet.
         return
     log.info("Training has %d labels: %s.", joined.metadata["labels"], joined.metadata["some"])
@@ -92,7 +94,7 @@ def _report(joined: Output, compared: Mapping[str, Output]) -> None:
         log.warning("%s No model can predict them.", problem)
 
 
-def run(runner: Runner, cleaned: Cleaned, filtered: Filtered, is_tagged: bool) -> Stored:
+def run(runner: Runner, cleaned: Cleaned, filtered: Filtered, is_tagged: bool) -> StoredPath:
     calls = [{"kept": kept, "is_tagged": is_tagged} for kept in filtered.kept]
     joined = runner.one(JOIN, parts=runner.map(COLLECT, calls, cleaned.origins))
     labels = joined.file(LABELS_FILE)

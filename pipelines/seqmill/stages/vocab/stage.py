@@ -10,7 +10,7 @@ import pyarrow as pa
 from seqcore.base.hashing import hash_strings
 from seqcore.inference.text_processor import TextProcessor, read_labels
 from seqcore.tasks.spec import TAGS
-from seqcore.tokenizers.config import Splitting, TokenizerConfig
+from seqcore.tokenizers.config import SplitterConfig, TokenizerConfig
 from seqcore.tokenizers.learning import count_tokens, learn_tokenizer
 from seqcore.tokenizers.tokenizer import Tokenizer, load_tokenizers
 from seqcore.tokenizers.vocabulary import sum_counts
@@ -30,7 +30,7 @@ from seqmill.stages.filter.results import Filtered, KeptRows
 from seqmill.stages.input_models import InputModels
 from seqmill.stages.job_code import JobCode
 from seqmill.stages.vocab import labels
-from seqmill.store import Output, Stored, UnitMetadata
+from seqmill.store import StoredFolder, StoredPath, UnitMetadata
 
 _COUNTS = "counts.arrow"
 _TOKENIZER = "tokenizer"
@@ -55,17 +55,17 @@ class Vocabularies:
     """One learnt tokenizer for each side, or one that the sides share."""
 
     config: TokenizerConfig
-    splittings: list[Splitting]
+    splittings: list[SplitterConfig]
     code: UserCode | None
-    learnt: list[Stored]
-    labels: Stored | None = None
+    learnt: list[StoredPath]
+    labels: StoredPath | None = None
 
     @property
     def folders(self) -> list[Path]:
         return [each.path for each in self.learnt]
 
     @property
-    def word_splittings(self) -> list[Splitting]:
+    def word_splittings(self) -> list[SplitterConfig]:
         """How to split into words: by the job's tokenizer, unless its tokens are smaller."""
         if self.config.learns_pieces or self.config.kind == "char":
             return TokenizerConfig(kind="word").splittings(("",) * len(self.splittings))
@@ -82,9 +82,9 @@ class Vocabularies:
 
 @lru_cache(maxsize=1)  # A worker encodes many shards with the same tokenizers.
 def _load_cached(
-    learnt: tuple[Stored, ...],
+    learnt: tuple[StoredPath, ...],
     config: TokenizerConfig,
-    splittings: tuple[Splitting, ...],
+    splittings: tuple[SplitterConfig, ...],
     imported_code: object,
 ) -> list[Tokenizer]:
     return load_tokenizers([each.path for each in learnt], config, splittings)
@@ -95,7 +95,7 @@ def write_counts(path: Path, table: pa.Table) -> None:
 
 
 def count(
-    folder: Path, kept: KeptRows, splittings: Sequence[Splitting], code: UserCode | None
+    folder: Path, kept: KeptRows, splittings: Sequence[SplitterConfig], code: UserCode | None
 ) -> None:
     if code:
         code.activate()
@@ -103,16 +103,16 @@ def count(
         write_counts(folder / f"counts-{side}.arrow", count_tokens(words, splittings[side]))
 
 
-def side_counts(counted: Sequence[Output], sides: Sequence[int]) -> list[Stored]:
+def side_counts(counted: Sequence[StoredFolder], sides: Sequence[int]) -> list[StoredPath]:
     return [output.file(f"counts-{side}.arrow") for output in counted for side in sides]
 
 
-def add_up(folder: Path, counts: Sequence[Stored], partition: int, of: int) -> None:
+def add_up(folder: Path, counts: Sequence[StoredPath], partition: int, of: int) -> None:
     parts = [read_partition(file.path, partition, of) for file in counts]
     write_table(folder / _COUNTS, sum_counts(parts))
 
 
-def learn(folder: Path, partitions: Sequence[Stored], config: TokenizerConfig) -> UnitMetadata:
+def learn(folder: Path, partitions: Sequence[StoredPath], config: TokenizerConfig) -> UnitMetadata:
     tokenizer = learn_tokenizer(config, lambda: (read_table(file.path) for file in partitions))
     tokenizer.save(folder / _TOKENIZER)
     return {"size": len(tokenizer.vocabulary)}
@@ -124,8 +124,8 @@ LEARN = Step("vocab.learn", 1, learn)
 
 
 def sum_by_partition(
-    runner: Runner, step: Step, counts: Sequence[Stored], partitions: int | None, rows: int
-) -> list[Stored]:
+    runner: Runner, step: Step, counts: Sequence[StoredPath], partitions: int | None, rows: int
+) -> list[StoredPath]:
     """Return a file of summed counts for each partition. `step` must be one that runs `add_up`."""
     total = count_partitions(partitions, rows, _ROWS_PER_PARTITION)
     calls = [{"counts": counts, "partition": index, "of": total} for index in range(total)]

@@ -16,10 +16,10 @@ from seqcore.inference.text_processor import LABELS_FILE
 from seqmill.config.gate import GateConfig
 from seqmill.engine.runner import Runner
 from seqmill.engine.user_code import UserCode
-from seqmill.stages.evaluate.slices import Model
+from seqmill.stages.evaluate.stored_model import StoredModel
 from seqmill.stages.filter.earlier_models import EarlierModel
 from seqmill.stages.vocab.stage import Vocabularies
-from seqmill.store import INPUTS, Output, describe
+from seqmill.store import INPUTS, StoredFolder, hash_folder
 from seqmill.tracking.client import NOT_FOUND, database_file, existing_tracker, tracking_uri
 from seqmill.tracking.model_folders import model_folder
 
@@ -32,11 +32,11 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Champion:
     settings: ModelSettings
-    folder: Output  # The store's copy, which tasks can read.
-    tokenizers: list[Output]
+    folder: StoredFolder  # The store's copy, which tasks can read.
+    tokenizers: list[StoredFolder]
     history: EarlierModel  # What it was trained on.
 
-    def model(self, code: UserCode | None) -> Model:
+    def model(self, code: UserCode | None) -> StoredModel:
         """Return it as a model to score. `code` is the job's, for a custom tokenizer.
 
         Its parts have the digests that they had in its own job, so that job's scores are reused.
@@ -49,7 +49,7 @@ class Champion:
             list(self.tokenizers),
             folder.file(LABELS_FILE) if LABELS_FILE in folder.files else None,
         )
-        return Model(self.settings, vocabularies, folder.file(WEIGHTS_FILE))
+        return StoredModel(self.settings, vocabularies, folder.file(WEIGHTS_FILE))
 
 
 @dataclass
@@ -71,7 +71,7 @@ class Champions:
     def _download(self, address: str) -> Champion:
         runner = self.runner
         with model_folder(address, runner.store) as (path, _), loading(path):
-            settings, folder = read_settings(path), describe(path)
+            settings, folder = read_settings(path), hash_folder(path)
             if runner.journal:
                 runner.journal.claim([f"{INPUTS}/{folder.digest}"])
             if runner.cluster:  # A plan has no cluster, and writes nothing.
@@ -89,11 +89,11 @@ class Champions:
             return None
         from mlflow.exceptions import MlflowException  # Slow to import.
 
-        from seqmill.tracking.aliases import holder
+        from seqmill.tracking.aliases import aliased_version
 
         with existing_tracker(store) as client:
             try:
-                number = holder(client, self.name, self.gate.alias)
+                number = aliased_version(client, self.name, self.gate.alias)
                 version = client.get_model_version(self.name, str(number)) if number else None
             except MlflowException as error:
                 if error.error_code not in NOT_FOUND:

@@ -16,19 +16,19 @@ from seqmill.config.job import Job
 from seqmill.engine.runner import Runner
 from seqmill.stages.evaluate.scoring import ScoringSettings, score_sets
 from seqmill.stages.evaluate.set_scores import read_scored_set
-from seqmill.stages.evaluate.slices import Model
 from seqmill.stages.evaluate.stage import Evaluated, sets_of
-from seqmill.stages.filter.earlier_models import EarlierModel, seen_by
+from seqmill.stages.evaluate.stored_model import StoredModel
+from seqmill.stages.filter.earlier_models import EarlierModel, training_history
 from seqmill.stages.filter.holdout import unseen_by
-from seqmill.stages.filter.overlap import count_seen, set_keys
-from seqmill.stages.filter.stage import Filtered
-from seqmill.store import Output
+from seqmill.stages.filter.overlap import count_seen, hash_set_rows
+from seqmill.stages.filter.results import Filtered
+from seqmill.store import StoredFolder
 from seqmill.tracking.gate.champion import Champion
 
 log = logging.getLogger(__name__)
 
 
-def _why_cannot_score(champion: Model, challenger: Model) -> str | None:
+def _why_cannot_score(champion: StoredModel, challenger: StoredModel) -> str | None:
     """Say why the champion cannot read the job's rows, if it cannot."""
     old, new = champion.settings, challenger.settings
     if (old.task, old.languages) != (new.task, new.languages):
@@ -41,7 +41,9 @@ def _why_cannot_score(champion: Model, challenger: Model) -> str | None:
     return None
 
 
-def _why_incomparable(metric: Metric, old: Model, new: Model, scores: list[Output]) -> str | None:
+def _why_incomparable(
+    metric: Metric, old: StoredModel, new: StoredModel, scores: list[StoredFolder]
+) -> str | None:
     old_tokens, new_tokens = (
         [set(side.vocabulary.tokens) for side in model.vocabularies.load()] for model in (old, new)
     )
@@ -93,8 +95,8 @@ class Challenger:
     metric: Metric
     scoring: ScoringSettings
     filtered: Filtered
-    model: Model
-    scores: list[Output]  # A unit for each of `sets_of(filtered)`.
+    model: StoredModel
+    scores: list[StoredFolder]  # A unit for each of `sets_of(filtered)`.
 
     @classmethod
     def of(cls, job: Job, filtered: Filtered, evaluated: Evaluated) -> "Challenger":
@@ -110,11 +112,11 @@ class Challenger:
         The held-out rows avoid the champion of the job's start, which another may have replaced.
         """
         settings, held_out = self.model.settings, self.filtered.held_out
-        seen = seen_by(history, runner)
+        seen = training_history(history, runner)
         if held_out and not unseen_by(seen, settings.task, held_out):
             return "it was trained on rows that this job held out, so run the job again"
         for eval_set in sets_of(self.filtered):
-            keys = (set_keys(part.rows, len(settings.languages)) for part in eval_set.parts)
+            keys = (hash_set_rows(part.rows, len(settings.languages)) for part in eval_set.parts)
             if count := count_seen(pa.concat_tables(keys), seen.for_task(settings.task)):
                 message = "%d rows of %s trained version %d, which flatters it."
                 log.warning(message, count, eval_set.name, version)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from mlflow import MlflowClient
 
 from seqmill.config.gate import Decision
-from seqmill.tracking.aliases import holder, locked
+from seqmill.tracking.aliases import aliased_version, promotion_lock
 from seqmill.tracking.gate.champion import Champions
 from seqmill.tracking.gate.judging import Challenger
 
@@ -38,10 +38,10 @@ def contend(
 
     Judging is slow, so it holds no lock. If the alias has moved meanwhile, it starts again.
     """
-    while (held := holder(client, name, alias)) != version:
+    while (held := aliased_version(client, name, alias)) != version:
         decision = judge(held) if held else Decision(True, "No version had the alias.", alias)
-        with locked(client, name):
-            if holder(client, name, alias) == held:
+        with promotion_lock(client, name):
+            if aliased_version(client, name, alias) == held:
                 # The tags are written first, so that no champion ever lacks a reason.
                 _record(client, name, str(version), decision)
                 if decision.promoted:

@@ -97,7 +97,7 @@ def _state(details: "JobDetails", logs: str) -> JobState:
     )
 
 
-class Jobs:
+class JobsApi:
     @staticmethod
     def is_named(address: str | None) -> bool:
         """Return whether the argument or the environment names a Jobs API."""

@@ -18,7 +18,7 @@ from seqmill.config.job_file import job_from_text, job_text
 from seqmill.engine.user_code import find_code
 from seqmill.sources.chunks import scan_sources
 from seqmill.sources.uploaded import UploadedData, Uploads, as_upload
-from seqmill.store import INPUTS, Store, Stored, blob_name, describe, read_blob, sha256
+from seqmill.store import INPUTS, Store, StoredPath, blob_name, hash_folder, read_blob, sha256
 from seqmill.store.journal import Journal
 from seqmill.tracking.database import database_file, database_uri
 from seqmill.tracking.model_folders import parent_folder
@@ -109,7 +109,7 @@ def upload_model(model: str, journal: Journal) -> str:
     if is_registered(model) or is_url(model) or is_hub_name(model):
         return model
     with parent_folder(model, journal.store) as (folder, _), loading(folder):
-        kept = journal.store.keep(describe(folder))
+        kept = journal.store.keep(hash_folder(folder))
     journal.claim([f"{INPUTS}/{kept.digest}"])
     return str(kept.address)
 
@@ -132,7 +132,7 @@ def pack_job(job: Job, journal: Journal, has_local_files: bool) -> JsonDict:
 
 
 @cache  # All trials of a sweep have the same list.
-def _listing(blob: Stored) -> Uploads:
+def _listing(blob: StoredPath) -> Uploads:
     uploads: Uploads = json.loads(read_blob(blob))
     return uploads
 

@@ -6,7 +6,7 @@ from seqcore.counted.hmm.model import Hmm
 from seqcore.counted.hmm.word_classes import class_of
 from seqcore.inference.hmm_tagger import HmmTagger
 from seqcore.text.cleaning import CleanConfig
-from seqcore.text.words import Words, text_array
+from seqcore.text.columns import Words, text_array
 from seqcore.tokenizers.special_tokens import SPECIAL_TOKENS, UNK
 from seqcore.tokenizers.vocabulary import Vocabulary
 

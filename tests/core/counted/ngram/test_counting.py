@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 import counted
 import oracle
-from seqcore.counted.ngram.counting import ranked
+from seqcore.counted.ngram.counting import ranked_ngrams
 
 # The large id makes a window too wide for one 64-bit key.
 rows = st.lists(st.lists(st.sampled_from([3, 4, 5, 300, 2**20]), max_size=9), max_size=8)
@@ -19,12 +19,14 @@ def plain(rows, order):
 def test_counts_from_any_shards_and_partitions_match_a_plain_scan(shards, order, count):
     parts = counted.partitions(shards, order, count)
     for length in range(1, order + 1):
-        assert list(ranked(parts, length)) == plain([r for shard in shards for r in shard], length)
+        assert list(ranked_ngrams(parts, length)) == plain(
+            [r for shard in shards for r in shard], length
+        )
 
 
 def test_a_ranking_longer_than_one_band_is_whole_and_in_order():
     rows = (np.random.default_rng(0).zipf(1.3, (6000, 8)) % 5000 + 3).tolist()
-    assert list(ranked(counted.partitions([rows], 3, 3), 3)) == plain(rows, 3)
+    assert list(ranked_ngrams(counted.partitions([rows], 3, 3), 3)) == plain(rows, 3)
 
 
 def test_a_word_that_is_half_of_the_text_overloads_no_partition():

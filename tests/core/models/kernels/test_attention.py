@@ -8,13 +8,13 @@ import tiny
 from seqcore.base.ragged import Ragged
 from seqcore.models.kernels import native
 from seqcore.models.kernels.attention import attention, plain_attention
-from seqcore.models.packing import Packed
+from seqcore.models.packing import PackedTokens
 
 HEADS = 2
 
 
 def packed(lengths, is_tight):
-    return Packed.of(Ragged.from_lists([[5] * n for n in lengths]), tiny.CPU, is_tight)
+    return PackedTokens.of(Ragged.from_lists([[5] * n for n in lengths]), tiny.CPU, is_tight)
 
 
 def formula(queries, keys, values, query_rows, key_rows, heads, is_causal):

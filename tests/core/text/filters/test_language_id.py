@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from py3langid.langid import MODEL_FILE, LanguageIdentifier
 
+from seqcore.text.columns import Words, text_array
 from seqcore.text.filters import language_id
 from seqcore.text.filters.config import FILTER_PRESETS, FilterConfig
 from seqcore.text.filters.langid_model import load_identifier
 from seqcore.text.filters.language_id import are_swapped, has_wrong_language
 from seqcore.text.filters.rules import language_warnings
-from seqcore.text.words import Words, text_array
 
 FRENCH = "La police a fermé la route à cause de fortes chutes de neige."
 SERBIAN = "Policija je zatvorila put zbog jakog snega."

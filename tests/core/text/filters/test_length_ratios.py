@@ -3,10 +3,11 @@ import random
 import numpy as np
 import pytest
 
-from seqcore.text.filters.config import FilterConfig, Reason
+from seqcore.text.columns import Words, text_array
+from seqcore.text.filters.config import FilterConfig
 from seqcore.text.filters.length_ratios import UsualRatios, count_ratios
+from seqcore.text.filters.reasons import Reason
 from seqcore.text.filters.rules import RuleInput, apply_rules
-from seqcore.text.words import Words, text_array
 
 
 def sides_with(ratios):

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from seqcore.text.columns import Words, text_array
 from seqcore.text.filters.number_mismatches import numbers_differ
-from seqcore.text.words import Words, text_array
 
 
 def differ(source, target, language="de"):

@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 
 from benchmarks.corpus import read_lines
-from benchmarks.fair_filter import LEFT_OUT, fates, read_ntrex
+from benchmarks.fair_filter import LEFT_OUT, drop_reasons, read_ntrex
 from benchmarks.web_filter import GOOD, NOISE, judged_sets, keeps
-from seqcore.text.filters.config import FILTER_PRESETS, Reason
+from seqcore.text.filters.config import FILTER_PRESETS
 from seqcore.text.filters.language_id import are_swapped
+from seqcore.text.filters.reasons import Reason
 from seqcore.text.languages import base_code
 
 DATA = Path(os.environ.get("SEQMILL_TEST_DATA", "absent")).resolve()
@@ -25,7 +26,7 @@ def ntrex():
 @pytest.mark.parametrize("tag", [str, base_code], ids=["own codes", "short codes"])
 def test_professional_translations_are_kept_in_every_language(ntrex, tag):
     shares = {
-        code: np.mean(fates([ntrex["eng"], lines], (tag("eng"), tag(code))) == Reason.KEPT)
+        code: np.mean(drop_reasons([ntrex["eng"], lines], (tag("eng"), tag(code))) == Reason.KEPT)
         for code, lines in ntrex.items()
         if code not in LEFT_OUT
     }
@@ -38,12 +39,12 @@ def test_so_are_all_of_ntrexs_lines(code):
     files = (
         DATA / f"formats/ntrex/newstest2019-{each}.txt.gz" for each in ("src.eng", f"ref.{code}")
     )
-    assert np.mean(fates(list(map(read_lines, files)), ("en", code)) == Reason.KEPT) > 0.97
+    assert np.mean(drop_reasons(list(map(read_lines, files)), ("en", code)) == Reason.KEPT) > 0.97
 
 
 @pytest.mark.parametrize(("code", "stated"), [("fra", "de"), ("nld", "de"), ("por", "es")])
 def test_another_language_is_dropped(ntrex, code, stated):
-    assert np.mean(fates([ntrex["eng"], ntrex[code]], ("en", stated)) == Reason.KEPT) < 0.1
+    assert np.mean(drop_reasons([ntrex["eng"], ntrex[code]], ("en", stated)) == Reason.KEPT) < 0.1
 
 
 def test_no_language_is_taken_for_swapped(ntrex):

@@ -6,10 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from seqcore.text.cleaning import CleanConfig, clean
-from seqcore.text.filters import measures
-from seqcore.text.filters.config import FilterConfig, Reason
+from seqcore.text.columns import Words, text_array
+from seqcore.text.filters import row_measures
+from seqcore.text.filters.config import FilterConfig
+from seqcore.text.filters.reasons import Reason
 from seqcore.text.filters.rules import RuleInput, apply_rules
-from seqcore.text.words import Words, text_array
 
 
 @pytest.mark.parametrize(
@@ -141,9 +142,9 @@ def test_repeats_and_copies_match_a_plain_scan(rows, times):
         Words.split(text_array(list(map(" ".join, each)))) for each in (rows, rows[::-1])
     )
     repeated = [bool(re.search(rf"(.{{1,4}})\1{{{times}}}", "".join(row))) for row in rows]
-    assert measures.repeats_over(side, times).tolist() == repeated
+    assert row_measures.has_repetition(side, times).tolist() == repeated
     shares = [
         1 if source == target else sum(word in source for word in target) / max(len(target), 1)
         for source, target in zip(rows, rows[::-1], strict=True)
     ]
-    assert measures.copied_share(side, other).tolist() == shares
+    assert row_measures.copied_share(side, other).tolist() == shares

@@ -6,7 +6,7 @@ import torch.nn.functional as F
 from seqcore.models.config import ModelConfig, VocabularySizes
 from seqcore.models.word2vec import Word2Vec
 from seqcore.tokenizers.special_tokens import EOS, UNK
-from seqcore.training.objectives.word_contexts import ContextBatch, in_batches
+from seqcore.training.objectives.word_contexts import ContextSampler, context_batches
 
 COUNTS = [0] * 4 + [1] * 60
 
@@ -18,7 +18,7 @@ def pairs_of(drawn, reach):
 
 def test_pairs_are_the_words_near_each_other_in_a_line_and_the_nearer_more_often():
     text = np.array([*range(4, 30), EOS, 30, UNK, *range(31, 64)])
-    contexts, random = ContextBatch(ModelConfig(context=3), COUNTS, 0), np.random.default_rng(0)
+    contexts, random = ContextSampler(ModelConfig(context=3), COUNTS, 0), np.random.default_rng(0)
     pairs = [p[:2] for _ in range(200) for p in pairs_of(contexts.draw(text, random), 3)]
     words = range(4, 64)
     near = {(a, b) for a in words for b in words if 0 < abs(a - b) <= 3 and (a < 30) == (b < 30)}
@@ -33,7 +33,7 @@ def test_subsampling_and_noise_are_gensims():
     counts = (20_000 // np.arange(1, 51) ** 2).tolist()
     gensim = Gensim(min_count=1, sample=0.001)
     gensim.build_vocab_from_freq(dict(zip(map(str, range(50)), counts, strict=True)))
-    contexts = ContextBatch(ModelConfig(), [0] * 4 + counts, 0.001)
+    contexts = ContextSampler(ModelConfig(), [0] * 4 + counts, 0.001)
     chances = [gensim.wv.get_vecattr(str(word), "sample_int") / 2**32 for word in range(50)]
     assert contexts.keep_probabilities[4:] == pytest.approx(chances, abs=1e-6)
     noise = contexts.draw(np.full(100_000, 53), np.random.default_rng(0))[2].ravel()
@@ -46,7 +46,7 @@ def test_the_loss_is_the_papers_example_by_example(objective):
     config = ModelConfig(kind="word2vec", dim=6, context=2, objective=objective)
     network, contexts = (
         Word2Vec(config, VocabularySizes(64, 64, True)),
-        ContextBatch(config, COUNTS, 0),
+        ContextSampler(config, COUNTS, 0),
     )
     inputs, outputs = network.vectors, torch.nn.init.normal_(network.output_table)
     drawn = contexts.draw(np.array([*range(4, 25), EOS, 40, EOS, 41, 42]), np.random.default_rng(0))
@@ -61,6 +61,6 @@ def test_the_loss_is_the_papers_example_by_example(objective):
         -F.logsigmoid(x @ outputs[wanted]) - 5 * F.logsigmoid(-outputs[drawn[2][block]] @ x).mean()
         for x, wanted, block in examples
     )
-    [blocks] = in_batches(drawn, np.arange(len(drawn[0])), torch.device("cpu"))
+    [blocks] = context_batches(drawn, np.arange(len(drawn[0])), torch.device("cpu"))
     assert contexts.examples(drawn[1]) == len(examples)
     torch.testing.assert_close(network(blocks, 5), expected)

@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from seqcore.text.words import Words, text_array
+from seqcore.text.columns import Words, text_array
 from seqmill.stages.filter.text_hashes import match_keys
 
 

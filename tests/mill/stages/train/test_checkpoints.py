@@ -10,12 +10,12 @@ from seqmill.store import open_store
 
 def saved_up_to(last, folder, **settings):
     config = TrainConfig(**settings)
-    checkpoints = Checkpoints(open_store(folder), "course", config)
+    checkpoints = Checkpoints(open_store(folder), "key", config)
     for step in range(1, last + 1):
         progress = Progress(step, to_average=list(range(1, step + 1))[-config.average :])
         progress.patience_used = step // 2
         checkpoints.save(Checkpoint(progress, {"w": torch.full([4], step)}, {}, {}))
-    return checkpoints, {int(path.name): path for path in folder.glob("checkpoints/course/*")}
+    return checkpoints, {int(path.name): path for path in folder.glob("checkpoints/key/*")}
 
 
 def test_only_the_latest_stay_and_a_damaged_one_is_passed_over(tmp_path):
@@ -36,9 +36,7 @@ def test_those_that_a_kept_checkpoint_would_average_stay_too(tmp_path):
 
 def test_a_shorter_run_never_resumes_from_past_its_end(tmp_path):
     _, kept = saved_up_to(6, tmp_path, keep_checkpoints=3)
-    assert (
-        Checkpoints(open_store(tmp_path), "course", TrainConfig(steps=5)).latest().path == kept[5]
-    )
+    assert Checkpoints(open_store(tmp_path), "key", TrainConfig(steps=5)).latest().path == kept[5]
     impatient = TrainConfig(patience=3)
-    assert Checkpoints(open_store(tmp_path), "course", impatient).latest().path == kept[5]
-    assert impatient.course() == TrainConfig(patience=9).course()
+    assert Checkpoints(open_store(tmp_path), "key", impatient).latest().path == kept[5]
+    assert impatient.checkpoint_settings() == TrainConfig(patience=9).checkpoint_settings()

@@ -16,9 +16,9 @@ import torch
 import ngram_oracle
 import oracle
 import seqmill
-from seqcore.base.checksums import seal
+from seqcore.base.checksums import write_checksums
 from seqcore.text.cleaning import CleanConfig, clean
-from seqcore.text.words import text_array
+from seqcore.text.columns import text_array
 from workspace import TINY_MODEL, computed, numbered_pairs
 
 NEWS = "news (2024) é"
@@ -152,7 +152,7 @@ def test_a_line_past_the_models_length_is_translated_in_parts(trained, tmp_path)
     (folder / "model.json").write_text(
         json.dumps(settings | {"max_length": len(first_part.values)})
     )
-    seal(folder)
+    write_checksums(folder)
     first, second, joined = translate(
         space, folder, text="the cat sees\nthe dog\nthe cat sees the dog\n"
     )

@@ -21,7 +21,7 @@ def _separator(before: str, after: str) -> str:
     return "" if is_unspaced or not before else " "
 
 
-def joined(texts: Sequence[str]) -> str:
+def join_texts(texts: Sequence[str]) -> str:
     """Join the texts that are not empty, with a space wherever their script uses one."""
     pairs = pairwise(["", *filter(None, texts)])
     return "".join(_separator(before, after) + after for before, after in pairs)

@@ -12,16 +12,16 @@ from seqmill.base.json_values import JsonDict
 from seqmill.config.job import Job
 from seqmill.config.job_file import JobOrFile, as_job
 from seqmill.stages.flow import stages_for
-from seqmill.store import StorePath, open_store
+from seqmill.store import StoreAddress, open_store
 from seqmill.store.journal import Journal, open_journal
-from seqmill.workflows.submit.jobs_api import Jobs, JobState
+from seqmill.workflows.submit.jobs_api import JobsApi, JobState
 from seqmill.workflows.submit.submission import Submission, forwarded_environment, pack_job
 
 log = logging.getLogger(__name__)
 
 
 def send(
-    api: Jobs, journal: Journal, name: str, options: JsonDict, jobs: Sequence[JsonDict] = ()
+    api: JobsApi, journal: Journal, name: str, options: JsonDict, jobs: Sequence[JsonDict] = ()
 ) -> str:
     store = str(journal.store.address())
     submission = Submission(store, journal.name, options, list(jobs), forwarded_environment())
@@ -30,7 +30,7 @@ def send(
     return job_id
 
 
-def wait_for(api: Jobs, job_id: str) -> tuple[JobState, JsonDict | None]:
+def wait_for(api: JobsApi, job_id: str) -> tuple[JobState, JsonDict | None]:
     """Copy the job's log to stderr, and return its final state and any JSON that it printed."""
     result, line = None, ""
     try:
@@ -51,7 +51,7 @@ def wait_for(api: Jobs, job_id: str) -> tuple[JobState, JsonDict | None]:
 
 
 def send_jobs(
-    api: Jobs, jobs: Sequence[Job], options: JsonDict, store: StorePath, upload: bool
+    api: JobsApi, jobs: Sequence[Job], options: JsonDict, store: StoreAddress, upload: bool
 ) -> str:
     with open_journal(open_store(store), jobs[0].name, is_upload=True) as journal:
         packed = [pack_job(job, journal, upload) for job in jobs]
@@ -62,7 +62,7 @@ def submit(
     job: JobOrFile,
     *,
     address: str | None = None,
-    store: StorePath = None,
+    store: StoreAddress = None,
     until: str | None = None,
     wait: bool = False,
     upload: bool = True,
@@ -70,15 +70,15 @@ def submit(
     """Run the job on a cluster, and return what `seqmill submit --json` prints, even on failure."""
     stages_for(job := as_job(job), until)
     options = {"command": "run", "json": True, "verbose": False, "until": until}
-    job_id = send_jobs(api := Jobs(address), [job], options, store, upload)
+    job_id = send_jobs(api := JobsApi(address), [job], options, store, upload)
     return state_of(api, job_id, wait)
 
 
 def job_status(job_id: str, *, address: str | None = None, wait: bool = False) -> JsonDict:
     """Return a submitted job's state. `wait` follows its log on stderr, and adds its "result"."""
-    return state_of(Jobs(address), job_id, wait)
+    return state_of(JobsApi(address), job_id, wait)
 
 
-def state_of(api: Jobs, job_id: str, wait: bool) -> JsonDict:
+def state_of(api: JobsApi, job_id: str, wait: bool) -> JsonDict:
     state, result = wait_for(api, job_id) if wait else (api.status(job_id), None)
     return asdict(state) | ({"result": result} if result else {})

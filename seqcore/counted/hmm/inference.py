@@ -11,7 +11,7 @@ _SCORES_AT_ONCE = 1 << 21
 
 
 @dataclass(frozen=True)
-class Chain:
+class HmmInference:
     """Inference in an HMM. The values of `rows` are indices into `emissions` (symbols, states)."""
 
     # (states + 1, states + 1). The extra state stands for a row's start and end.
@@ -28,7 +28,7 @@ class Chain:
             lengths = rows.offsets[order[at : at + size] + 1] - starts
             yield [starts[lengths > time] + time for time in range(lengths[0])]
 
-    def best_states(self, rows: Ragged, emissions: np.ndarray) -> Ragged:
+    def viterbi(self, rows: Ragged, emissions: np.ndarray) -> Ragged:
         """Return each row's likeliest sequence of states."""
         log_transitions, log_emissions = np.log(self.transitions), np.log(emissions)
         states = np.empty(len(rows.values), np.int32)

@@ -8,14 +8,14 @@ from seqcore.inference.model_folder import ModelSettings
 from seqcore.loading import open_parts
 from seqmill.cluster.placement import was_given_gpu
 from seqmill.stages.vocab.stage import Vocabularies
-from seqmill.store import Stored
+from seqmill.store import StoredPath
 
 
 @dataclass(frozen=True)
-class Model:
+class StoredModel:
     settings: ModelSettings
     vocabularies: Vocabularies
-    weights: Stored
+    weights: StoredPath
 
     def open(self, use_gpu: bool) -> LoadedModel:
         if self.settings.is_network:

@@ -7,8 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import ArrayLike
 
-from seqcore.text.filters.config import Reason
-from seqcore.text.words import text_array
+from seqcore.text.columns import text_array
+from seqcore.text.filters.reasons import Reason
 from seqmill.sources.base.interface import (
     MAX_ROW_BYTES,
     CorpusRecord,
@@ -98,5 +98,5 @@ def serialize_records(chunk: pa.Table) -> tuple[int, bytes]:
     return first, sink.getvalue().to_pybytes()
 
 
-def from_piece(raw_chunk: bytes) -> pa.Table:
+def deserialize_records(raw_chunk: bytes) -> pa.Table:
     return pa.ipc.open_stream(raw_chunk).read_all()

@@ -38,7 +38,7 @@ class Remote(Protocol):
 
 
 @dataclass(frozen=True)
-class Stored:
+class StoredPath:
     """A file or folder in the store. In a plan, its digest is None if it is yet to be made."""
 
     where: Path | Remote
@@ -55,20 +55,20 @@ class Stored:
 
 
 @dataclass(frozen=True)
-class Output(Stored):
+class StoredFolder(StoredPath):
     """A folder with the digest of each file. If it is a unit, it also has the step's metadata."""
 
     files: Mapping[str, str] = field(default_factory=dict, hash=False)
     metadata: UnitMetadata = field(default_factory=dict, hash=False)
 
-    def file(self, name: str) -> Stored:
-        return Stored(self.where / name, self.files[name] if self.digest else None)
+    def file(self, name: str) -> StoredPath:
+        return StoredPath(self.where / name, self.files[name] if self.digest else None)
 
-    def folder(self, name: str) -> "Output":
+    def folder(self, name: str) -> "StoredFolder":
         """Return a subfolder. Its digest depends only on the files in it, not on its place."""
         inside = (each for each in self.files if each.startswith(f"{name}/"))
         digests = {each.removeprefix(f"{name}/"): self.files[each] for each in inside}
-        return Output(self.where / name, digest_of(digests) if self.digest else None, digests)
+        return StoredFolder(self.where / name, digest_of(digests) if self.digest else None, digests)
 
     def is_unaltered(self) -> bool:
         """Read every file, and return whether all match their digests."""
@@ -79,7 +79,7 @@ class Output(Stored):
         return all(file_digest(folder / name) == digest for name, digest in self.files.items())
 
 
-PENDING = Output(Path(), None)  # Stands for a unit that is not in the store yet.
+PENDING = StoredFolder(Path(), None)  # Stands for a unit that is not in the store yet.
 
 
 @dataclass(frozen=True)
@@ -102,7 +102,7 @@ def _defaults(kind: Any) -> dict[str, Any]:
 
 
 def _canonical(value: Any) -> Any:
-    if isinstance(value, Stored):
+    if isinstance(value, StoredPath):
         if value.digest is None:
             raise _NotMadeYetError
         return value.digest
@@ -127,7 +127,7 @@ def digest_of(value: Any) -> str:
     return sha256(json.dumps(value, sort_keys=True, default=_canonical).encode())[:32]
 
 
-def key_of(value: Any) -> str | None:
+def digest_if_known(value: Any) -> str | None:
     """Return `digest_of(value)`, or None if it depends on something that is yet to be made."""
     try:
         return digest_of(value)
@@ -145,7 +145,7 @@ def digests_in(files: Mapping[str, JsonDict]) -> dict[str, str]:
     return {name: each["sha256"] for name, each in files.items()}
 
 
-def describe(folder: Path) -> Output:
+def hash_folder(folder: Path) -> StoredFolder:
     """Hash the files of a local folder, which need not be in a store."""
     digests = digests_in(describe_files(folder))
-    return Output(folder, digest_of(digests), digests)
+    return StoredFolder(folder, digest_of(digests), digests)

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from seqcore.base.ragged import Ragged
-from seqcore.counted.hmm import chain
+from seqcore.counted.hmm import inference
 
 ROWS = st.lists(st.lists(st.integers(0, 3), max_size=5), min_size=1, max_size=6)
 
@@ -27,9 +27,11 @@ def test_viterbi_and_the_forward_algorithm_match_enumeration(rows, states, seed,
     moves = random.dirichlet(np.ones(states + 1), states + 1)
     emissions = random.dirichlet(np.ones(4), states).T
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(chain, "_SCORES_AT_ONCE", at_once)
-        best = chain.Chain(moves).best_states(Ragged.from_lists(rows), emissions).to_lists()
-        steps = iter(chain.Chain(moves).probabilities(Ragged.from_lists(rows), emissions))
+        patch.setattr(inference, "_SCORES_AT_ONCE", at_once)
+        best = inference.HmmInference(moves).viterbi(Ragged.from_lists(rows), emissions).to_lists()
+        steps = iter(
+            inference.HmmInference(moves).probabilities(Ragged.from_lists(rows), emissions)
+        )
     for row, path in zip(rows, best, strict=True):
         paths = every_path(row, moves, emissions)
         assert paths[tuple(path)] == pytest.approx(max(paths.values()), rel=1e-9, abs=0)
@@ -38,5 +40,5 @@ def test_viterbi_and_the_forward_algorithm_match_enumeration(rows, states, seed,
 
 
 def test_a_long_row_does_not_underflow():
-    model, row = chain.Chain(np.full((2, 2), 0.5)), Ragged.from_lists([[0] * 3000])
+    model, row = inference.HmmInference(np.full((2, 2), 0.5)), Ragged.from_lists([[0] * 3000])
     assert model.probabilities(row, np.array([[0.01]])) == pytest.approx([0.005] * 3000 + [0.5])

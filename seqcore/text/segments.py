@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import regex
 
+from seqcore.text.glossary import Glossary
 from seqcore.text.placeholder_masking import MaskedText
-from seqcore.text.placeholders import Glossary
-from seqcore.text.sentences import SentenceSplitter
+from seqcore.text.sentence_splitting import SentenceSplitter
 
 CountTokens = Callable[[Sequence[str]], np.ndarray]
 
@@ -56,7 +56,7 @@ class Segment:
 
 
 @dataclass(frozen=True, kw_only=True)
-class LineCutter:
+class LineSegmenter:
     splitter: SentenceSplitter
     split_sentences: bool  # If false, only lines over the limit are cut into sentences.
     limit: int  # In tokens.

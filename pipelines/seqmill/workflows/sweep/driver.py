@@ -18,7 +18,7 @@ from seqmill.config.job import Job
 from seqmill.reports.result import Result
 from seqmill.stages.filter.results import Filtered
 from seqmill.stages.flow import stages_for
-from seqmill.store import StorePath, digest_of, open_store
+from seqmill.store import StoreAddress, digest_of, open_store
 from seqmill.store.journal import open_journal
 from seqmill.tracking import client as tracker
 from seqmill.workflows import run
@@ -60,7 +60,7 @@ def metric_for(jobs: Sequence[Job], metric: str | None) -> str:
     return chosen
 
 
-def _prepare_data(jobs: Sequence[Job], store: StorePath, stack: ExitStack) -> None:
+def _prepare_data(jobs: Sequence[Job], store: StoreAddress, stack: ExitStack) -> None:
     """Run the data stages once for each distinct setting, so that trials do not duplicate work."""
     valid, prepared = set(), set()
     for job in jobs:
@@ -112,7 +112,7 @@ def sweep(
     jobs: Sequence[Job],
     overrides: Sequence[list[str]],
     *,
-    store: StorePath = None,
+    store: StoreAddress = None,
     metric: str | None = None,
     parallel: int | None = None,
     stop_early: bool = True,
@@ -134,7 +134,7 @@ def sweep(
         sized, parallel = _share_cpus(jobs, cluster, parallel)
 
         from seqmill.tracking.run import tracked_run
-        from seqmill.workflows.sweep.tuning import run_trials
+        from seqmill.workflows.sweep.ray_tune import run_trials
 
         key = digest_of(["sweep", [job.flat() for job in jobs], metric])
         sweep_run = stack.enter_context(

@@ -9,12 +9,12 @@ import pyarrow.compute as pc
 
 from seqcore.base.hashing import hash_strings, hash_together
 from seqcore.text.cleaning import JOINERS, NOT_LETTERS
+from seqcore.text.columns import Words, matches, text_array
 from seqcore.text.scripts import (
     ANY_UNSPACED,
     CLASSES_BY_CHARS_PER_WORD,
     CLASSES_BY_LETTERS_PER_CHAR,
 )
-from seqcore.text.words import Words, matches, text_array
 
 _LETTER = rf"[\p{{L}}\p{{M}}{JOINERS}]"
 _MAX_PHRASE_WORDS = 4
@@ -103,7 +103,7 @@ def _letters_only(side: Words) -> Words:
     return side.replace(Words.split(text_array(list(map(str.casefold, letters.to_pylist())))))
 
 
-def bare_hashes(side: Words) -> np.ndarray:
+def letter_hashes(side: Words) -> np.ndarray:
     """Return 128 bits for each row's letters alone, in shape (2, rows)."""
     return hash_strings(_letters_only(side).text("").to_pylist())
 
@@ -144,7 +144,7 @@ def are_keyword_lists(sides: Sequence[Words]) -> np.ndarray:
     return is_list
 
 
-def repeats_over(side: Words, times: int) -> np.ndarray:
+def has_repetition(side: Words, times: int) -> np.ndarray:
     """Say which rows have a word or short phrase more than `times` in succession."""
     words = _letters_only(side)
     values, rows = words.rows.values, _row_of_each_word(words)

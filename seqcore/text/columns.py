@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from seqcore.base.hashing import hash_strings, scramble
+from seqcore.base.hashing import hash_strings, splitmix64
 from seqcore.base.ragged import Ragged
 from seqcore.text import word_kernels
 
@@ -104,12 +104,12 @@ class Words:
         Stores and model folders hold these hashes, so the formula must never change.
         """
         longest = int(self.rows.lengths.max(initial=0))
-        factors = scramble(np.arange(2 * longest, dtype=np.uint64)) | np.uint64(1)
+        factors = splitmix64(np.arange(2 * longest, dtype=np.uint64)) | np.uint64(1)
         halves = [
             word_kernels.weighted_sums(self.rows, word_hashes, factors[half::2])
             for half, word_hashes in enumerate(hash_strings(self.dictionary.to_pylist()))
         ]
-        return scramble(np.stack(halves))
+        return splitmix64(np.stack(halves))
 
     def to_arrow(self) -> pa.Array:
         entries = pa.DictionaryArray.from_arrays(self.rows.values, self.dictionary)

@@ -5,15 +5,15 @@ from collections.abc import Mapping
 import regex
 
 from seqcore.base.errors import InputError
-from seqcore.text.long_sentences import joined
 from seqcore.text.scripts import ANY_UNSPACED
+from seqcore.text.spacing import join_texts
 
 _WORD_CHAR = rf"(?:(?!{ANY_UNSPACED})\w)"
 # Terms are matched token by token. A token is a word, a mark, or a character of unspaced text.
 _TOKEN = regex.compile(rf"{_WORD_CHAR}+|\S")
 
 
-def runs_on(text: str) -> bool:
+def is_single_word(text: str) -> bool:
     """Say whether the text is a single word, in a script that is written with spaces."""
     return bool(regex.fullmatch(f"{_WORD_CHAR}+", text))
 
@@ -22,7 +22,9 @@ def _pattern(term: str) -> regex.Pattern[str]:
     if term.isdecimal():  # "5km" contains the term 5, and "15" does not.
         return regex.compile(rf"(?<!\d){term}(?!\d)")
     tokens = (
-        f"(?<!{_WORD_CHAR}){token}(?!{_WORD_CHAR})" if runs_on(token) else regex.escape(token)
+        f"(?<!{_WORD_CHAR}){token}(?!{_WORD_CHAR})"
+        if is_single_word(token)
+        else regex.escape(token)
         for token in _TOKEN.findall(term)
     )
     # "us" is not "US", but a sentence may open with "Cat" for "cat".
@@ -30,19 +32,19 @@ def _pattern(term: str) -> regex.Pattern[str]:
     return regex.compile(r"\s*".join("['’]" if each in "'’" else each for each in tokens), case)
 
 
-def holds(text: str, term: str) -> bool:
+def contains_term(text: str, term: str) -> bool:
     """Say whether the text contains the term as whole words."""
     return bool(_pattern(term).search(text))
 
 
-def respelled(text: str, written: str, term: str) -> str:
+def respell_term(text: str, written: str, term: str) -> str:
     """Replace `written`, the model's spelling of a term, by the term. Keep a sentence's capital."""
 
     def exact(match: regex.Match[str]) -> str:
         return match[0] if term.islower() and match[0].lower() == term else term
 
     if not written:  # Cleaning removed the whole term, so the model could not write it.
-        return joined([text, term])
+        return join_texts([text, term])
     text = _pattern(written).sub(exact, text, count=1)
     stray_space = rf"(?<={ANY_UNSPACED}) (?={regex.escape(term)})"
     return regex.sub(stray_space, "", text) if regex.match(ANY_UNSPACED, term) else text
