@@ -1,7 +1,6 @@
 """Safetensors files that are larger than memory: written in parts, and read by memory mapping.
 
-The safetensors library holds vector whole tensor in memory, both to write it and to read it for
-NumPy.
+The safetensors library holds each tensor whole in memory, to write it or to read it for NumPy.
 """
 
 import json

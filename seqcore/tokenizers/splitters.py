@@ -23,7 +23,7 @@ def token_lists(lists: Sequence[Sequence[str]]) -> Words:
 class Splitter:
     """The base of all splitters. Used as it is, it makes one token of each word.
 
-    A splitter spans once for each distinct span of text, and a span is usually one word.
+    A splitter runs once for each distinct span of text, and a span is usually one word.
     """
 
     separator: str | None = None  # A token that `split` puts before the tokens of each span.

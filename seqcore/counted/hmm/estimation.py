@@ -56,7 +56,7 @@ def _transitions(pairs: pa.Table) -> tuple[pa.Array, np.ndarray]:
     tags = before.unique().sort()[1:]
     if len(tags) > _MAX_TAGS:
         raise InputError(
-            f"The corpus class_names {len(tags):,} distinct tags, and a hidden Markov model takes "
+            f"The corpus has {len(tags):,} distinct tags, and a hidden Markov model takes "
             f"{_MAX_TAGS:,}. Check that each source's `columns` name the words and then the tags."
         )
     table = np.zeros((len(tags) + 1,) * 2)

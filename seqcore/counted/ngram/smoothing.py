@@ -1,6 +1,6 @@
 """Turns partitioned n-gram counts into probabilities.
 
-`tally` sums each partition, `Totals.of` combines the sums, and `smooth` finishes each partition.
+`tally` sums each partition, `CorpusSums.of` combines the sums, and `smooth` finishes each one.
 
 Each n-gram gets a share of its context's mass, and the context keeps the rest for lower orders. A
 query adds the two, so no partition needs an n-gram of another. Kneser-Ney follows Chen and Goodman

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from seqcore.base.errors import InputError
 from seqcore.counted.hmm.estimation import count_emissions, count_transitions, estimate
 from seqcore.counted.hmm.model import Hmm
 from seqcore.counted.hmm.word_classes import class_of
@@ -26,6 +27,11 @@ def fit(rows):
     vocabulary = Vocabulary(tokens, [0] * len(tokens))
     model = estimate(count_emissions(words, tags), count_transitions(tags), vocabulary)
     return HmmTagger(model, vocabulary, CleanConfig())
+
+
+def test_too_many_tags_are_refused():
+    with pytest.raises(InputError, match="The corpus has 2,001 distinct tags"):
+        fit([("word", f"TAG{number}") for number in range(2001)])
 
 
 def test_context_decides_a_known_word_and_shape_an_unknown_one():
