@@ -123,14 +123,15 @@ def _scoring(folder: Path, model: NgramLanguageModel, options: argparse.Namespac
         peer = measure_peer(options.peers, "kenlm", folder)
         model.score(lines)  # Warm up the file's pages, as the peer does.
         started = time.perf_counter()
-        total = model.score(lines).total
-        our_rates.append(total.tokens / (time.perf_counter() - started))
-        peer_rates.append(total.tokens / peer.result["seconds"])
+        scores = model.score(lines)
+        tokens = int(scores.tokens.sum())
+        our_rates.append(tokens / (time.perf_counter() - started))
+        peer_rates.append(tokens / peer.result["seconds"])
     for name, rates in (("kenlm module", peer_rates), ("seqmill", our_rates)):
         shown = (f"{rate / 1e6:.2f}" for rate in (statistics.median(rates), min(rates), max(rates)))
         print("Scoring, {}: {} M tokens/s ({} to {})".format(name, *shown))
-    their_perplexity = 10 ** -(peer.result["log10_prob"] / total.tokens)
-    print(f"Perplexity: {their_perplexity:.3f} and {total.perplexity:.3f}.")
+    their_perplexity = 10 ** -(peer.result["log10_prob"] / tokens)
+    print(f"Perplexity: {their_perplexity:.3f} and {scores.perplexity:.3f}.")
 
 
 def speed(folder: Path, options: argparse.Namespace) -> None:

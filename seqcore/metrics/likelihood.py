@@ -24,40 +24,14 @@ def _bits_of(log_prob: float, characters: float) -> float:
 
 
 @dataclass(frozen=True)
-class Likelihood:
-    """Sums over lines, which add up with +. Logarithms are natural, and each line has an <eos>."""
-
-    log_prob: float = 0.0
-    log_prob_without_oov: float = 0.0
-    tokens: int = 0
-    oov: int = 0
-    characters: int = 0  # Of the cleaned text, with one for each line's end.
-
-    def __add__(self, other: "Likelihood") -> "Likelihood":
-        return Likelihood(*(value + getattr(other, name) for name, value in vars(self).items()))
-
-    @property
-    def perplexity(self) -> float:
-        return _perplexity_of(self.log_prob, self.tokens)
-
-    @property
-    def perplexity_without_oov(self) -> float:
-        return _perplexity_of(self.log_prob_without_oov, self.tokens - self.oov)
-
-    @property
-    def bits_per_character(self) -> float:
-        return _bits_of(self.log_prob, self.characters)
-
-
-@dataclass(frozen=True)
 class LineScores:
-    """The fields of `Likelihood` as arrays, with one entry for each line."""
+    """Arrays with an entry for each line. Logarithms are natural, and each line has an <eos>."""
 
     log_probs: np.ndarray
     log_probs_without_oov: np.ndarray = field(repr=False)
     tokens: np.ndarray
     oov: np.ndarray
-    characters: np.ndarray
+    characters: np.ndarray  # Of the cleaned text, with one for the line's end.
 
     @classmethod
     def of(cls, ids: Ragged, log_probs: np.ndarray, words: Words) -> "LineScores":
@@ -76,27 +50,32 @@ class LineScores:
         )
 
     @property
-    def total(self) -> Likelihood:
-        return Likelihood(*(column.sum().item() for column in vars(self).values()))
-
-    @property
     def perplexity(self) -> float:
-        return self.total.perplexity
+        return _perplexity_of(self.log_probs.sum(), self.tokens.sum())
 
     @property
     def perplexity_without_oov(self) -> float:
-        return self.total.perplexity_without_oov
+        return _perplexity_of(self.log_probs_without_oov.sum(), (self.tokens - self.oov).sum())
 
     @property
     def bits_per_character(self) -> float:
-        return self.total.bits_per_character
+        return _bits_of(self.log_probs.sum().item(), self.characters.sum().item())
+
+    @property
+    def _columns(self) -> dict[str, np.ndarray]:
+        names = "log_prob", "log_prob_without_oov", "tokens", "oov", "characters", "words"
+        return dict(zip(names, [*vars(self).values(), self.tokens - 1], strict=True))
+
+    @property
+    def total(self) -> Sums:
+        return {name: column.sum().item() for name, column in self._columns.items()}
 
     @property
     def sums(self) -> list[Sums]:
         """Each line's statistics, as the metrics read them."""
-        names, columns = [*vars(Likelihood()), "words"], [*vars(self).values(), self.tokens - 1]
-        rows = zip(*(column.tolist() for column in columns), strict=True)
-        return [dict(zip(names, row, strict=True)) for row in rows]
+        columns = self._columns
+        rows = zip(*(column.tolist() for column in columns.values()), strict=True)
+        return [dict(zip(columns, row, strict=True)) for row in rows]
 
 
 def _perplexity(sums: Mapping[str, float]) -> float | None:

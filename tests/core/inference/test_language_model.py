@@ -26,7 +26,7 @@ def test_perplexity_counts_an_end_for_each_line_and_may_leave_unknown_words_out(
     assert (scores.tokens.tolist(), scores.oov.tolist()) == ([4, 1], [1, 0])
     assert scores.perplexity == pytest.approx(math.exp(-(a + new + b + 2 * end) / 5))
     assert scores.perplexity_without_oov == pytest.approx(math.exp(-(a + b + 2 * end) / 4))
-    assert model.score([]).total.tokens == 0
+    assert model.score([]).total["tokens"] == 0
 
 
 def test_predictions_are_the_likeliest_tokens_and_none_that_is_ruled_out(model):

@@ -58,7 +58,7 @@ def test_a_long_lines_score_is_the_sum_of_its_tokens_predictions(kind):
         assert each[place] == pytest.approx(math.log(expected), rel=1e-4)
     scores = model.score(["", "red  cats"])
     assert scores.bits_per_character == pytest.approx(-scores.log_probs.sum() / math.log(2) / 10)
-    assert model.score([]).total.tokens == 0
+    assert model.score([]).total["tokens"] == 0
 
 
 @pytest.mark.parametrize("kind", ["window", "gru", "transformer"])

@@ -5,7 +5,9 @@ from argparse import Namespace
 
 from seqcore.base.errors import InputError
 from seqcore.inference.language_model import LanguageModel
-from seqcore.metrics.likelihood import Likelihood, LineScores
+from seqcore.metrics.likelihood import LineScores
+from seqcore.metrics.sums import add_up
+from seqcore.metrics.table import metrics_of
 from seqmill.base.json_values import finite_or_none
 from seqmill.cli.model_input import checked_utf8, given_flags, load, stdin_batches
 from seqmill.cli.printing import print_json
@@ -26,18 +28,19 @@ def _print_lines(scores: LineScores, as_json: bool) -> None:
 
 
 def score(options: Namespace) -> None:
-    model, total = load(options.model, options), Likelihood()
+    model, total = load(options.model, options), add_up([])
     flags = given_flags(options, "label", "separately") if isinstance(model, LanguageModel) else {}
     for _, lines in stdin_batches(_SCORED_LINES_AT_ONCE, may_wait=True):
         scores = model.score(lines, **flags)
-        total += scores.total
+        total = add_up([total, scores.total])
         if options.each_line:
             _print_lines(scores, options.json)
     if options.each_line:
         return
-    if not total.tokens:
+    if not total.get("tokens"):
         raise InputError("stdin has no line to score. Send it some, as in: seqmill score M < FILE")
-    summary = {name: getattr(total, name) for name in _SUMMARY}
+    values = total | metrics_of(total)
+    summary = {name: values[name] for name in _SUMMARY}
     if options.json:
         print_json(finite_or_none(summary))
     else:
