@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from seqcore.counted.hmm.inference import HmmInference
+from seqcore.counted.hmm.inference import probabilities, viterbi
 from seqcore.counted.hmm.model import Hmm
 from seqcore.inference.model_folder import ModelSettings
 from seqcore.inference.tagger import Tagger, split_tags
@@ -43,16 +43,16 @@ class HmmTagger(Tagger):
 
     def predict(self, lines: Sequence[str]) -> list[list[str]]:
         words, _, emissions = self._read(lines)
-        states = HmmInference(self.model.transitions).viterbi(words.rows, emissions)
+        states = viterbi(self.model.transitions, words.rows, emissions)
         tags: list[list[str]] = Words(states, text_array(self.model.tags)).to_lists().to_pylist()
         return tags
 
     def score(self, lines: Sequence[str]) -> LineScores:
         """Score the words, summed over all the ways to tag them."""
         words, ids, emissions = self._read(lines)
-        probabilities = HmmInference(self.model.transitions).probabilities(words.rows, emissions)
+        log_probs = np.log(probabilities(self.model.transitions, words.rows, emissions))
         word_ids = words.rows.with_values(ids[words.rows.values])
-        return LineScores.of(word_ids, np.log(probabilities), words)
+        return LineScores.of(word_ids, log_probs, words)
 
     def measure_rows(self, sides: Sequence[Sequence[str]]) -> list[ScoredRow]:
         predicted, gold = self.predict(sides[0]), split_tags(sides[1])

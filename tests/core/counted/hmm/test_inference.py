@@ -28,10 +28,8 @@ def test_viterbi_and_the_forward_algorithm_match_enumeration(rows, states, seed,
     emissions = random.dirichlet(np.ones(4), states).T
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(inference, "_SCORES_AT_ONCE", at_once)
-        best = inference.HmmInference(moves).viterbi(Ragged.from_lists(rows), emissions).to_lists()
-        steps = iter(
-            inference.HmmInference(moves).probabilities(Ragged.from_lists(rows), emissions)
-        )
+        best = inference.viterbi(moves, Ragged.from_lists(rows), emissions).to_lists()
+        steps = iter(inference.probabilities(moves, Ragged.from_lists(rows), emissions))
     for row, path in zip(rows, best, strict=True):
         paths = every_path(row, moves, emissions)
         assert paths[tuple(path)] == pytest.approx(max(paths.values()), rel=1e-9, abs=0)
@@ -40,5 +38,6 @@ def test_viterbi_and_the_forward_algorithm_match_enumeration(rows, states, seed,
 
 
 def test_a_long_row_does_not_underflow():
-    model, row = inference.HmmInference(np.full((2, 2), 0.5)), Ragged.from_lists([[0] * 3000])
-    assert model.probabilities(row, np.array([[0.01]])) == pytest.approx([0.005] * 3000 + [0.5])
+    moves, row = np.full((2, 2), 0.5), Ragged.from_lists([[0] * 3000])
+    found = inference.probabilities(moves, row, np.array([[0.01]]))
+    assert found == pytest.approx([0.005] * 3000 + [0.5])
