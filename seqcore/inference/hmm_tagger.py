@@ -4,13 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
 from operator import eq
-from pathlib import Path
 
 import numpy as np
 
 from seqcore.counted.hmm.inference import probabilities, viterbi
 from seqcore.counted.hmm.model import Hmm
-from seqcore.inference.model_folder import ModelSettings
 from seqcore.inference.tagger import Tagger, split_tags
 from seqcore.metrics.labels import tag_sums
 from seqcore.metrics.likelihood import LineScores
@@ -18,7 +16,6 @@ from seqcore.metrics.sums import ScoredRow
 from seqcore.text.cleaning import CleanConfig, clean_each_word
 from seqcore.text.columns import Words, line_array, text_array
 from seqcore.tokenizers.special_tokens import UNK
-from seqcore.tokenizers.tokenizer import Tokenizer
 from seqcore.tokenizers.vocabulary import Vocabulary
 
 
@@ -29,11 +26,6 @@ class HmmTagger(Tagger):
     model: Hmm
     vocabulary: Vocabulary
     cleaning: CleanConfig
-
-    @classmethod
-    def open(cls, settings: ModelSettings, tokenizer: Tokenizer, weights: Path) -> "HmmTagger":
-        vocabulary = tokenizer.vocabulary
-        return cls(Hmm.load(weights, len(vocabulary)), vocabulary, settings.clean)
 
     def _read(self, lines: Sequence[str]) -> tuple[Words, np.ndarray, np.ndarray]:
         """Return the words, and the id and emission probabilities of each distinct word."""

@@ -11,11 +11,8 @@ from seqcore.base.paths import write_atomically
 from seqcore.base.ragged import Ragged
 from seqcore.counted.ngram.arpa import read_arpa
 from seqcore.counted.ngram.arpa_export import arpa_blocks
-from seqcore.counted.ngram.config import NgramModelConfig
 from seqcore.counted.ngram.model import NgramModel
-from seqcore.counted.ngram.weights import open_weights
 from seqcore.inference.language_model import LanguageModel
-from seqcore.inference.model_folder import ModelSettings
 from seqcore.text.cleaning import CleanConfig
 from seqcore.tokenizers.config import TokenizerConfig
 from seqcore.tokenizers.special_tokens import BOS
@@ -33,14 +30,6 @@ class NgramLanguageModel(LanguageModel):
     model: NgramModel
     tokenizer: Tokenizer
     cleaning: CleanConfig | None
-
-    @classmethod
-    def open(
-        cls, settings: ModelSettings, tokenizer: Tokenizer, weights: Path
-    ) -> "NgramLanguageModel":
-        assert isinstance(settings.model, NgramModelConfig)
-        model = open_weights(weights, settings.model, len(tokenizer.vocabulary))
-        return cls(model, tokenizer, settings.clean)
 
     @classmethod
     def from_arpa(cls, path: str | os.PathLike[str]) -> "NgramLanguageModel":

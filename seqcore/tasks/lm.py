@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
 from seqcore.base.errors import ConfigError
+from seqcore.counted.ngram.config import NgramModelConfig
 from seqcore.tasks.spec import TaskSpec
 
 if TYPE_CHECKING:
@@ -55,9 +56,13 @@ class LmTask(TaskSpec["LanguageModel"]):
     def open_counted(
         self, settings: ModelSettings, processor: TextProcessor, weights: Path
     ) -> LanguageModel:
+        from seqcore.counted.ngram.weights import open_weights
         from seqcore.inference.ngram_model import NgramLanguageModel
 
-        return NgramLanguageModel.open(settings, processor.tokenizers[-1], weights)
+        assert isinstance(settings.model, NgramModelConfig)
+        tokenizer = processor.tokenizers[-1]
+        model = open_weights(weights, settings.model, len(tokenizer.vocabulary))
+        return NgramLanguageModel(model, tokenizer, settings.clean)
 
     def objective(self, processor: TextProcessor, config: TrainConfig) -> MakeObjective:
         from seqcore.training.objectives.next_token import NextTokenObjective

@@ -43,9 +43,11 @@ class TagTask(TaskSpec["Tagger"]):
     def open_counted(
         self, settings: ModelSettings, processor: TextProcessor, weights: Path
     ) -> Tagger:
+        from seqcore.counted.hmm.model import Hmm
         from seqcore.inference.hmm_tagger import HmmTagger
 
-        return HmmTagger.open(settings, processor.tokenizers[-1], weights)
+        vocabulary = processor.tokenizers[-1].vocabulary
+        return HmmTagger(Hmm.load(weights, len(vocabulary)), vocabulary, settings.clean)
 
     def objective(self, processor: TextProcessor, config: TrainConfig) -> MakeObjective:
         from seqcore.training.objectives.labelling import LabellingObjective
