@@ -29,11 +29,8 @@ def write_checksums(folder: Path) -> None:
     (folder / CHECKSUMS_FILE).write_text("".join(lines), encoding="utf-8")
 
 
-def verify_checksums(folder: Path, patterns: Sequence[str]) -> list[Path]:
-    """Return the files that match the patterns, after checking that none is new, gone or changed.
-
-    Files that match no pattern are not read.
-    """
+def verify_checksums(folder: Path, patterns: Sequence[str]) -> None:
+    """Raise if a file that matches a pattern is new, gone or changed. No other file is read."""
     if not (folder / CHECKSUMS_FILE).is_file():
         raise _damaged(folder, CHECKSUMS_FILE)
     lines = (folder / CHECKSUMS_FILE).read_text(encoding="utf-8", errors="replace").splitlines()
@@ -43,7 +40,6 @@ def verify_checksums(folder: Path, patterns: Sequence[str]) -> list[Path]:
     for name in sorted(expected | present):
         if name not in present or file_digest(folder / name) != digests.get(name):
             raise _damaged(folder, name)
-    return [folder / name for name in sorted(present)]
 
 
 def _damaged(folder: Path, name: str) -> InputError:

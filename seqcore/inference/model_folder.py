@@ -140,11 +140,6 @@ def read_provenance(folder: Path) -> dict[str, Any]:
     return dict(json.loads((folder / PROVENANCE_FILE).read_bytes()))
 
 
-def checked_extras(folder: Path, pattern: str) -> list[Path]:
-    """Return the extra files that match a pattern such as "seen/*". Raise if one is damaged."""
-    return verify_checksums(folder, [pattern])
-
-
 def is_exported(folder: Path) -> bool:
     """Say whether the weights are CTranslate2's."""
     return (folder / _EXPORTED_WEIGHTS).is_file()

@@ -10,7 +10,6 @@ from torch import Tensor
 
 from seqcore.training.checkpoint import Metrics
 from seqcore.training.objective import Update
-from seqcore.training.objectives.cross_entropy import perplexity
 
 
 class StepMetrics:
@@ -43,8 +42,8 @@ class StepMetrics:
             for name, value in zip([*step_counts, "gradient_norm"], [*terms, norm], strict=True):
                 sums[name] = sums.get(name, 0.0) + value
         metrics = {name: total / counts[name] for name, total in sums.items() if counts[name]}
-        if "nll" in metrics:
-            metrics["perplexity"] = perplexity(metrics.pop("nll"))
+        if "nll" in metrics:  # The cap keeps the result within a float's range.
+            metrics["perplexity"] = math.exp(min(metrics.pop("nll"), 700))
         if skipped:
             metrics["skipped_steps"] = skipped
         metrics["tokens_per_second"] = sum(tokens for _, tokens, _ in self._steps) / seconds

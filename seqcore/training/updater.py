@@ -64,14 +64,12 @@ class WeightUpdater:
         norm = self._gradients.dot(self._gradients).sqrt() / self._loss_scale + 0 * sums.sum()
         clipping = (self.config.clip_norm / norm).clamp(max=1) if self.config.clip_norm else 1
         self._gradients.mul_(clipping / self._loss_scale)
-        self._step(rate, norm.isfinite())
-        return torch.cat([sums, norm[None]])
-
-    def _step(self, rate: float, is_finite: Tensor) -> None:
+        is_finite = norm.isfinite()
         self._adam.step(rate, is_finite)
         self._muon.step(rate, is_finite)
         if self._scales_loss:
             self._loss_scale *= torch.where(is_finite, 2 ** (1 / _STEPS_TO_DOUBLE), 0.5)
+        return torch.cat([sums, norm[None]])
 
     def state(self) -> dict[str, Tensor]:
         state = {"loss_scale": self._loss_scale}

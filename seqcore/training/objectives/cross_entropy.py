@@ -1,6 +1,5 @@
 """Cross-entropy through an output layer, summed so that splitting a batch changes nothing."""
 
-import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -87,8 +86,3 @@ def output_loss(
     hidden: (copies, tokens, dim). weight: (vocabulary, dim). targets: (tokens,), <pad> or real.
     """
     return _OutputLoss.apply(hidden, weight, bias, targets, options, torch.is_grad_enabled())
-
-
-def perplexity(mean_nll: float) -> float:
-    # The cap keeps the result within a float's range.
-    return math.exp(min(mean_nll, 700))

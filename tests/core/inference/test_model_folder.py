@@ -5,16 +5,10 @@ import json
 import pytest
 
 import families
-from seqcore.base.checksums import write_checksums
+from seqcore.base.checksums import verify_checksums, write_checksums
 from seqcore.base.errors import InputError
 from seqcore.inference.ctranslate2.export import export_ctranslate2
-from seqcore.inference.model_folder import (
-    SETTINGS_FILE,
-    WEIGHTS_FILE,
-    checked_extras,
-    read_settings,
-    write_folder,
-)
+from seqcore.inference.model_folder import SETTINGS_FILE, WEIGHTS_FILE, read_settings, write_folder
 from seqcore.loading import load_model
 
 
@@ -29,18 +23,18 @@ def folder(tmp_path):
 
 
 def test_extra_files_are_checked_only_by_those_who_ask_for_them(folder):
-    assert [each.read_bytes() for each in checked_extras(folder, "seen/*")] == [b"rows"] * 2
-    assert checked_extras(folder, "other/*") == []
+    verify_checksums(folder, ["seen/*", "other/*"])
+    assert [each.read_bytes() for each in folder.glob("seen/*")] == [b"rows"] * 2
     for harm in (lambda file: file.write_bytes(b"rowz"), lambda file: file.unlink()):
         harm(folder / "seen/b.bin")
         assert len(load_model(folder).translate(["cats"])) == 1
         with pytest.raises(InputError, match=r"is damaged: seen/b\.bin"):
-            checked_extras(folder, "seen/*")
+            verify_checksums(folder, ["seen/*"])
 
 
 def test_an_export_leaves_extra_files_out(folder, tmp_path):
     export_ctranslate2(folder, tmp_path / "out", "fp32", False)
-    assert checked_extras(tmp_path / "out", "seen/*") == []
+    verify_checksums(tmp_path / "out", ["seen/*"])
     assert not (tmp_path / "out/seen").exists()
 
 

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from seqcore.inference.model_folder import WEIGHTS_FILE, checked_extras, read_provenance
+from seqcore.base.checksums import verify_checksums
+from seqcore.inference.model_folder import WEIGHTS_FILE, read_provenance
 from seqcore.text.columns import Words
 from seqmill.base.json_values import JsonDict
 from seqmill.engine.runner import Runner
@@ -27,7 +28,7 @@ class EarlierModel:
 
     @classmethod
     def read(cls, title: str, folder: Path, home: StoredFolder) -> "EarlierModel":
-        checked_extras(folder, "seen/*")
+        verify_checksums(folder, ["seen/*"])
         return cls(title, read_provenance(folder), read_record(folder, home))
 
 
