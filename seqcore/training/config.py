@@ -93,17 +93,8 @@ class TrainConfig:
 
         Runs for which the result is equal can resume from each other's checkpoints.
         """
-        default = TrainConfig()
-        steps_shape_schedule = self.schedule in ("linear", "cosine") or self.minutes
-        return replace(
-            self,
-            steps=self.steps if steps_shape_schedule else default.steps,
-            patience=default.patience,
-            calibrate=default.calibrate,
-            device_tokens=default.device_tokens,
-            keep_checkpoints=default.keep_checkpoints,
-            log_every=default.log_every,
-            workers=default.workers,
-            device=default.device,
-            compile=default.compile,
-        )
+        keys = ["patience", "calibrate", "keep_checkpoints", "log_every"]
+        keys += ["workers", "device", "device_tokens", "compile"]
+        if self.schedule not in ("linear", "cosine") and not self.minutes:
+            keys.append("steps")  # The learning rates do not depend on the run's length.
+        return replace(self, **{key: getattr(TrainConfig, key) for key in keys})
