@@ -37,7 +37,6 @@ class Sampler:
         weights = ((ranked - ranked[:, :1])[:, : config.top_k] / config.temperature).softmax(dim=1)
         weights[weights.cumsum(dim=1) - weights >= config.top_p] = 0
         [seed] = np.random.SeedSequence([config.seed % 2**64, next(self._steps)]).generate_state(1)
-        drawn = torch.multinomial(
-            weights.cpu(), 1, generator=torch.Generator().manual_seed(int(seed))
-        )
+        generator = torch.Generator().manual_seed(int(seed))
+        drawn = torch.multinomial(weights.cpu(), 1, generator=generator)
         return tokens.gather(1, drawn.to(tokens.device))[:, 0]

@@ -104,9 +104,8 @@ class MaskedModel(LoadedEncoder[MaskedLm]):
 
     @cached_property
     def _ends_sentence(self) -> np.ndarray:
-        return np.array(
-            [each.endswith(_SENTENCE_ENDS) for each in self.tokenizer.vocabulary.tokens]
-        )
+        tokens = self.tokenizer.vocabulary.tokens
+        return np.array([token.endswith(_SENTENCE_ENDS) for token in tokens])
 
     def _passages(self, rows: Ragged) -> list[Ragged]:
         ends = self._ends_sentence if self.settings.is_running_text else None
@@ -119,10 +118,8 @@ class MaskedModel(LoadedEncoder[MaskedLm]):
         limit = self.settings.max_length
         examples = masked_examples(split_passages(rows, limit, None), limit, _MEASURED_RATE, random)
         for batch in self._batches(examples):
-            states = self.model(batch.tokens, batch.segments)
-            log_probs = self.model.log_probs(
-                self.model.transform_masked(states[batch.target_indices])
-            )
+            states = self.model(batch.tokens, batch.segments)[batch.target_indices]
+            log_probs = self.model.log_probs(self.model.transform_masked(states))
             yield {
                 "log_prob": log_probs.gather(1, batch.targets[:, None]).sum().item(),
                 "right": (log_probs.argmax(1) == batch.targets).sum().item(),
@@ -131,9 +128,8 @@ class MaskedModel(LoadedEncoder[MaskedLm]):
 
     def _next_sentence_sums(self, rows: Ragged, random: np.random.Generator) -> Iterator[Sums]:
         texts, answers = swap_next_sentences(self._passages(rows), random)
-        for batch in self._batches(
-            EncoderExamples.of(texts, self.settings.max_length, None, answers)
-        ):
+        examples = EncoderExamples.of(texts, self.settings.max_length, row_targets=answers)
+        for batch in self._batches(examples):
             states = self.model(batch.tokens, batch.segments)
             guesses = self.model.next_sentence_logits(states, batch.tokens).argmax(1) + 1
             right, pairs = (guesses == batch.row_targets).sum(), batch.row_targets.count_nonzero()

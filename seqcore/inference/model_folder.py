@@ -162,9 +162,8 @@ def read_processor(
         )
     folders = tokenizer_folders(folder, settings)
     labels = read_labels(folder / LABELS_FILE) if (folder / LABELS_FILE).exists() else ()
-    return TextProcessor(
-        load_tokenizers(folders, config, config.splittings(settings.languages)), labels
-    )
+    tokenizers = load_tokenizers(folders, config, config.splittings(settings.languages))
+    return TextProcessor(tokenizers, labels)
 
 
 @contextmanager

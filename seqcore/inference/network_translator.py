@@ -35,11 +35,10 @@ _LESS_MEMORY = "Use a narrower beam, smaller batches or shorter lines."
 
 def _text_rules(model: Translator) -> dict[str, object]:
     """Return what the models of an ensemble must have in common."""
-    vocabularies = [each.vocabulary.tokens for each in model.processor.tokenizers]
     return {
         "languages": model.settings.languages,
         "cleaning": model.settings.clean,
-        "vocabulary": vocabularies,
+        "vocabulary": [each.vocabulary.tokens for each in model.processor.tokenizers],
     }
 
 

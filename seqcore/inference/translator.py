@@ -201,9 +201,8 @@ class Translator(LoadedModel):
         return self._lines_over(lines, split_over) or cutter.cut(lines)[1]
 
     def _with_texts(self, hypotheses: Sequence[Sequence[Hypothesis]]) -> list[list[Candidate]]:
-        texts = iter(
-            self.processor.tokenizers[1].decode([h.tokens for row in hypotheses for h in row])
-        )
+        outputs = [each.tokens for row in hypotheses for each in row]
+        texts = iter(self.processor.tokenizers[1].decode(outputs))
         return [[(each, next(texts)) for each in row] for row in hypotheses]
 
     def _candidates(self, sources: Ragged, search: Search) -> list[list[Candidate]]:

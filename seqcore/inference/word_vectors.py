@@ -97,14 +97,13 @@ class WordVectors(NetworkModel[Word2Vec]):
 
     @cached_property
     def _contexts(self) -> ContextSampler:
-        return ContextSampler(
-            self.model.config, self.tokenizer.vocabulary.counts, _MEASURED_SUBSAMPLE
-        )
+        counts = self.tokenizer.vocabulary.counts
+        return ContextSampler(self.model.config, counts, _MEASURED_SUBSAMPLE)
 
     @torch.inference_mode()
     def measure(self, sides: Sequence[Sequence[str]]) -> Sums:
         text = self._encode(sides[0]).framed(last=EOS).values
         drawn = self._contexts.draw(text, np.random.default_rng(0))
-        batches = context_batches(drawn, np.arange(len(drawn[0])), self.device)
+        batches = context_batches(drawn, np.arange(len(drawn.ids)), self.device)
         loss = sum(self.model(each, _MEASURED_NEGATIVES).item() for each in batches)
-        return {"loss": loss, "examples": self._contexts.examples(drawn[1])}
+        return {"loss": loss, "examples": self._contexts.examples(drawn.is_pair)}

@@ -174,10 +174,8 @@ class Transformer(EncoderDecoder):
 
     @torch.no_grad()
     def start(self, source: Tensor) -> TransformerState:
-        packed, caches = (
-            PackedTokens.from_padded(source),
-            [KeyValueCache() for _ in self.decoder.layers],
-        )
+        packed = PackedTokens.from_padded(source)
+        caches = [KeyValueCache() for _ in self.decoder.layers]
         return TransformerState(self._encode(packed), packed.layout, caches, source[:, :0])
 
     @torch.no_grad()

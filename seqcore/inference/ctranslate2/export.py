@@ -71,9 +71,8 @@ def _fill_stack(spec: Any, name: str, weights: Weights, config: ModelConfig, lon
             linears |= zip(parts, layer.attention.linear, strict=True)
             steps = {"self": layer.self_attention, "source": layer.attention, "feed": layer.ffn}
         for part, linear in linears.items():
-            linear.weight, linear.bias = (
-                weights[f"{prefix}.{part}.{k}"] for k in ("weight", "bias")
-            )
+            linear.weight = weights[f"{prefix}.{part}.weight"]
+            linear.bias = weights[f"{prefix}.{part}.bias"]
         sublayers += steps.values()
         norms += (f"{prefix}.after_{step}" for step in steps)
     # In a pre-norm model, the norm that ends one of our sublayers opens CTranslate2's next.

@@ -97,19 +97,15 @@ def _are_copies(rows: RuleInput, limit: float) -> np.ndarray:
 def _content_rules(rows: RuleInput, rules: FilterConfig) -> Verdicts:
     sides = rows.sides
     if rules.drop_garbled:
-        yield (
-            Reason.GARBLED,
-            [row_measures.count_matching_words(side, _GARBLED) > 0 for side in sides],
-        )
+        is_garbled = [row_measures.count_matching_words(side, _GARBLED) > 0 for side in sides]
+        yield Reason.GARBLED, is_garbled
     if rules.min_letter_share:
         yield Reason.LETTERS, [row_measures.letter_share(s) < rules.min_letter_share for s in sides]
     if rules.min_script_share:
         for side, scripts in zip(sides, _script_classes(rules, rows.languages), strict=True):
             if scripts:
-                yield (
-                    Reason.SCRIPT,
-                    row_measures.script_share(side, scripts) < rules.min_script_share,
-                )
+                share = row_measures.script_share(side, scripts)
+                yield Reason.SCRIPT, share < rules.min_script_share
     if rules.max_copied_share < 1 and len(sides) == 2:
         yield Reason.COPY, _are_copies(rows, rules.max_copied_share)
     if rules.drop_markup:
@@ -117,10 +113,8 @@ def _content_rules(rows: RuleInput, rules: FilterConfig) -> Verdicts:
     if rules.drop_keyword_lists:
         yield Reason.KEYWORDS, row_measures.are_keyword_lists(sides)
     if rules.max_repeats:
-        yield (
-            Reason.REPETITION,
-            [row_measures.has_repetition(side, rules.max_repeats) for side in sides],
-        )
+        repeats = [row_measures.has_repetition(side, rules.max_repeats) for side in sides]
+        yield Reason.REPETITION, repeats
     if rules.drop_matching:
         yield Reason.PATTERN, [matches(side.text(), rules.drop_matching) for side in sides]
     if rules.min_score is not None and rows.scores is not None:
