@@ -29,8 +29,10 @@ if TYPE_CHECKING:
     from seqcore.training.objectives.network import NetworkObjective
     from seqcore.training.worker_group import WorkerGroup
 
-    # Takes the network, the shards, the training settings, the worker group and the seed.
-    MakeObjective = Callable[..., NetworkObjective[Any, Any]]
+    # The first argument is the task's network, and the last is the seed.
+    MakeObjective = Callable[
+        [Any, Sequence[Shard], TrainConfig, WorkerGroup, int], NetworkObjective[Any, Any]
+    ]
     Answers = Sequence[str] | Sequence[float] | np.ndarray
 
 M = TypeVar("M", bound="LoadedModel")
