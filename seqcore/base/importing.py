@@ -20,7 +20,7 @@ def check_import_path(key: str, path: str) -> None:
 
 
 def call_user_code(function: Callable[..., Any], *arguments: Any) -> Any:
-    """Call a user's function. File tracking looks for this frame to tell the user's reads."""
+    """Call a user's function. Files that are opened below this frame are tracked as its inputs."""
     return function(*arguments)
 
 

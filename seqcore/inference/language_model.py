@@ -112,7 +112,7 @@ class LanguageModel(LoadedModel):
         return list(map(ScoredRow, self.score(sides[-1]).sums))
 
     def _prefixes(self, lines: Sequence[str], continues_line: bool = False) -> list[list[str]]:
-        """Return each line's tokens. For characters, a space at an open end is kept."""
+        """Return each prefix's tokens. A character model keeps the spaces where text adjoins."""
         rows: list[list[str]] = self.tokenizer.tokenize(self._words(lines)).to_lists().to_pylist()
         if self.tokenizer.config.kind == "char":
             for row, line in zip(rows, lines, strict=True):

@@ -14,7 +14,7 @@ _BLOCKS = 100  # A set that cannot be measured row by row is cut into about this
 
 
 class LoadedModel:
-    """A model that can be scored. A subclass overrides `measure_rows` or `measure`."""
+    """A model that can be scored. A subclass must override `measure_rows` or `measure`."""
 
     title: ClassVar[str]  # How messages refer to the model, such as "a translator".
     commands: ClassVar[tuple[str, ...]]  # The commands that can use the model.

@@ -86,7 +86,7 @@ def write_folder(
     """Write a model into an empty folder.
 
     `tokenizers` has one folder for each side, or one that the sides share. `extras` are further
-    files, by their names in the folder, which using the model does not read.
+    files, by their names in the folder. Loading the model does not read them.
     """
     stored = {key: value for key, value in asdict(settings).items() if key not in settings.unused}
     documents = {SETTINGS_FILE: {"format": FORMAT, **stored}, PROVENANCE_FILE: provenance}

@@ -34,7 +34,7 @@ _EMPTY_OUTPUT: list[Candidate] = [(Hypothesis([], 0.0), "")]
 @dataclass(frozen=True)
 class Translation:
     text: str
-    score: float  # The log-probability, over the length to the power of the length penalty.
+    score: float  # log-probability / length ** length_penalty
     alignment: Alignment | None = None
 
 
@@ -106,7 +106,7 @@ class Translator(LoadedModel):
         return self.processor.tokenizers[side].encode(clean(line_array(lines), self.settings.clean))
 
     def translate(self, lines: Sequence[str], **search: Unpack[SearchOptions]) -> list[str]:
-        """Return one line for each line, and an empty one for no text."""
+        """Return each line's translation. A line without text gives an empty one."""
         return [best.text for [best] in self._translate(lines, 1, False, **search)]
 
     def n_best(

@@ -51,7 +51,7 @@ class WordVectors(NetworkModel[Word2Vec]):
         return F.normalize(torch.from_numpy(self.vectors), dim=1).numpy()
 
     def _rows(self, word: str) -> np.ndarray:
-        """Return the row of the token so spelled, or else the rows of the cleaned text's tokens."""
+        """Return the word's row if it is a token, or else the rows of the tokens it encodes to."""
         if not isinstance(word, str):
             raise TypeError("give each word as a str of its own")
         ids = self.tokenizer.vocabulary.ids(text_array([word]))

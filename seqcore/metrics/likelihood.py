@@ -130,8 +130,8 @@ LOSS = Metric(
     progress_format="loss {:.3f}",
 )
 
-# These three describe a translator's data and not the model. Steps of their own compute them for a
-# whole set, so they have no formula.
+# These three describe a translator's data and not the model. The evaluate stage computes them
+# directly for a whole set, so they have no formula.
 NGRAM_PERPLEXITY = replace(
     PERPLEXITY, name="ngram_perplexity", title="n-gram perplexity", value=lambda sums: None
 )

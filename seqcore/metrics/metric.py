@@ -1,4 +1,4 @@
-"""What a metric is: its name, its direction, its formula, and when two of its values compare."""
+"""What a metric is: its name, its direction, its formula, and when values can be compared."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
@@ -50,9 +50,9 @@ class Metric:
     _: KW_ONLY
     lower_is_better: bool = False
     number_format: str = ".2f"
-    progress_format: str | None = None  # If given, the training log shows the metric so.
+    progress_format: str | None = None  # Its format in the training log, if it is shown there.
     is_per_token: bool = False  # It depends on how a model cuts text into tokens, in any task.
-    is_per_character: bool = False  # Different vocabularies compare, if no token is unknown.
+    is_per_character: bool = False  # Comparable across vocabularies, if no token is unknown.
 
     @property
     def sign(self) -> int:

@@ -44,7 +44,7 @@ def _metric(
     """Wrap the sacreBLEU metric that `build` returns, which has `counts` statistics for a row.
 
     `prepare` returns the outputs and then each reference, as sacreBLEU should get them. `describe`
-    returns what the signature must say about that.
+    returns a suffix for the signature, which records that preparation.
     """
     keys = [f"{name}/{index}" for index in range(counts)]
     formula = cache(lambda: build(Scorer("en")))  # Language and case matter only for counting.

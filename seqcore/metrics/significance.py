@@ -1,4 +1,4 @@
-"""How much a score owes to the choice of rows: confidence intervals, and paired tests."""
+"""Bootstrap confidence intervals for scores, and paired significance tests."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -51,7 +51,7 @@ class RowSums:
         return np.array([[METRICS[name].value(sums) for name in metrics] for sums in draws], float)
 
     def with_columns(self, names: list[str]) -> "RowSums":
-        """Return the rows with these columns, which include their own. New columns hold zeros."""
+        """Return the rows with the columns `names`, a superset of their own, filled with zeros."""
         places = {name: place for place, name in enumerate(names)}
         values = np.zeros((len(self.values), len(names)))
         values[:, [places[name] for name in self.names]] = self.values

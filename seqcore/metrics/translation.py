@@ -118,9 +118,9 @@ class Translations:
     def cleaned(self) -> list[list[str]]:
         """The outputs and then each reference, without the characters that cleaning deletes.
 
-        No model can learn to write those characters, so they leave the references, and the outputs
-        of the same rows. In any other row such a character counts against the output, as in
-        published scores, unless the script uses it to mark words.
+        No model can learn to write those characters, so they are removed from the references, and
+        from the outputs of the same rows. In any other row such a character counts against the
+        output, as in published scores, unless the script uses it to separate words.
         """
         scorer = self.scorer
         cleaning = CleanConfig(normalize="NFC" if scorer.composes_accents else None)

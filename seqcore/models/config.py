@@ -74,7 +74,7 @@ class ModelConfig:
         return (self.has_free_input and self.embedding) or self.dim
 
     def resolved(self) -> "ModelConfig":
-        """Return these settings with `one_hot` and `bidirectional` as the family can have them."""
+        """Return these settings, with `one_hot` and `bidirectional` as the family allows."""
         family = self.family
         is_one_way = self.bidirectional is False and bool(family.one_way)
         return replace(

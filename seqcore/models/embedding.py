@@ -26,5 +26,5 @@ class TokenEmbedding(nn.Module):
         return self.scaled(ids, self.table)
 
     def scaled(self, ids: Tensor, table: Tensor) -> Tensor:
-        """Look up scaled rows. Tables added to the embeddings need this to learn at their pace."""
+        """Look up scaled rows. A table added to the embeddings needs this to learn as fast."""
         return F.embedding(ids, table) * self.scale

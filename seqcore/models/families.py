@@ -28,11 +28,11 @@ class Family:
     two_way: str | None = None  # An `Encoder` whose every token sees the whole row.
     translator: str | None = None  # An `EncoderDecoder`.
     vectors: str | None = None  # A `Word2Vec`.
-    keys: tuple[str, ...] = ()  # The keys of [model] that it reads and some other families do not.
+    keys: tuple[str, ...] = ()  # The family-specific keys of [model] that it reads.
     has_heads: bool = False
     is_bert: bool = False  # It has BERT's embeddings, bounded positions and pretraining.
     tokenizer: str = "bpe"  # The default `tokenizer.kind`.
-    learning_rate: Callable[[int, bool], float] = _default_rate
+    learning_rate: Callable[[int, bool], float] = _default_rate  # Of dim and is_fine_tuning.
     defaults: Mapping[str, int] = field(default_factory=dict)  # Its own defaults for [model].
 
     def has_any(self, roles: tuple[NetworkRole, ...]) -> bool:

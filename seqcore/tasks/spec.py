@@ -68,14 +68,14 @@ class TaskSpec(ABC, Generic[M]):
 
     # Settings.
     train_defaults: ClassVar[Mapping[str, object]] = {}
-    # A whole review or paragraph is a good row. These exceed the readers' limit of 16 MiB a row.
+    # These turn the length rules off, since a whole review or paragraph is a good row.
     filter_defaults: ClassVar[Mapping[str, object]] = {
         "max_words": 10**8,
         "max_chars": 10**8,
         "max_word_ratio": 1e8,
     }
-    # Keys of [train] that only some tasks read. Under any other task, turning on an option is an
-    # error, and setting a key gets a warning.
+    # Keys of [train] that only some tasks read. Under any other task, it is an error to turn on
+    # one of `train_options`, and setting one of `train_keys` gets a warning.
     train_options: ClassVar[tuple[str, ...]] = ()
     train_keys: ClassVar[tuple[str, ...]] = ()
     min_length: ClassVar[int] = 1  # The lowest `train.max_length` that leaves room for text.
@@ -111,7 +111,7 @@ class TaskSpec(ABC, Generic[M]):
         """Raise a `ConfigError` for settings that do not suit this task."""
 
     def network_config(self, config: ModelConfig) -> ModelConfig:
-        """Return the network's settings with its input and its direction of reading settled."""
+        """Return the settings with `one_hot` and `bidirectional` resolved for this task."""
         if self.networks == ("one_way",):
             config = replace(config, bidirectional=False)
         return config.resolved()

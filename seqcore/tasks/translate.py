@@ -32,7 +32,7 @@ class TranslateTask(TaskSpec["Translator"]):
     filter_defaults: ClassVar = {}
     train_options = ("consistency", "subword_dropout", "fixed_length")
     best_by = (*(metric.name for metric in text_metrics()), "perplexity")
-    # A gate compares two models, which takes a signature to show that they were scored alike.
+    # A gate needs a signature, which shows that both models were scored in the same way.
     gate_by = (
         *(m.name for m in METRICS.values() if isinstance(m, TextMetric) and m.signature),
         "perplexity",

@@ -26,7 +26,7 @@ def as_tuple(value: str | tuple[str, ...] | None) -> tuple[str, ...]:
 class SplitterConfig:
     """The splitter that one side's tokens are counted with.
 
-    It is apart from `TokenizerConfig` so that changing `size`, say, counts no tokens again.
+    It is apart from `TokenizerConfig` so that the counts are reused when `size` changes.
     """
 
     kind: str = "space"

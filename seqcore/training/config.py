@@ -91,7 +91,7 @@ class TrainConfig:
     def checkpoint_settings(self) -> "TrainConfig":
         """Return these settings with defaults for the keys that change no checkpoint.
 
-        Runs for which the result is equal can resume from each other's checkpoints.
+        Runs for which this returns equal settings can resume from each other's checkpoints.
         """
         keys = ["patience", "calibrate", "keep_checkpoints", "log_every"]
         keys += ["workers", "device", "device_tokens", "compile"]

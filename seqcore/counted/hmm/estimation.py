@@ -19,7 +19,7 @@ from seqcore.tokenizers.special_tokens import SPECIAL_TOKENS, UNK
 from seqcore.tokenizers.vocabulary import Vocabulary, count_table
 
 _MAX_TAGS = 2000
-_MAX_RARE_COUNT = 3  # Words this rare are the model for unknown words.
+_MAX_RARE_COUNT = 3  # Unknown words are tagged like the words that are at most this frequent.
 _MAX_RARE_WORDS = 50_000
 
 

@@ -168,7 +168,7 @@ def _build_trie(sections: list[_Section], size: int) -> list[TrieLevel]:
 
 def read_arpa(path: Path) -> tuple[NgramModel, Vocabulary]:
     """Read a plain or compressed file into memory."""
-    # "<UNK>" makes up for <pad>, so the next id is len(ids_of).
+    # Four entries for the four special ids (<pad> has no spelling), so the next id is len(ids_of).
     ids_of = SPELLINGS | {"<UNK>": UNK}
     try:
         sections = _read_sections(_read_lines(path), ids_of)

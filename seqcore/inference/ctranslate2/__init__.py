@@ -12,6 +12,6 @@ def library() -> ModuleType:
 
 
 def token_names(tokens: Sequence[str]) -> list[str]:
-    """Return the tokens' names in CTranslate2. A word spelled like a special token gets a mark."""
+    """Return the tokens' names in CTranslate2. A word spelled like a special token is escaped."""
     words = tokens[len(SPECIAL_TOKENS) :]
     return [*SPECIAL_TOKENS, *(f"\x01{each}" if each in SPECIAL_TOKENS else each for each in words)]

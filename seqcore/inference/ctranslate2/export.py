@@ -44,7 +44,7 @@ def _check(settings: ModelSettings) -> None:
 
 
 def _positions(config: ModelConfig, learnt: np.ndarray | None, longest: int) -> np.ndarray:
-    """Return a table of positions, even for sinusoids, since CTranslate2's have other rates."""
+    """Return a table of positions, even for sinusoids, as CTranslate2's frequencies differ."""
     places = np.arange(longest)
     if learnt is not None:
         table: np.ndarray = learnt[places.clip(max=len(learnt) - 1)]

@@ -81,7 +81,7 @@ def masked_examples(
 @dataclass(frozen=True)
 class MaskedBatch:
     inputs: EncoderBatch
-    # Scales the next-sentence sum, so that the mean loss is a mean over masks plus one over pairs.
+    # Masks per pair. The loss is divided by the masks, so this makes the pairs' term a mean too.
     pair_weight: float
 
 
