@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from seqcore.base.errors import ConfigError, require_at_least, require_at_most
 
 DEFAULT_BATCH_SIZE = 64
-_MOST_PENALTY = 10  # A length to a higher power can overflow a float.
+_MAX_PENALTY = 10  # A length to a higher power can overflow a float.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,7 +19,7 @@ class DecodeConfig:
 
     def __post_init__(self) -> None:
         require_at_least(self, beam=1, length_penalty=0, max_length_ratio=0, max_length_extra=1)
-        require_at_most(self, length_penalty=_MOST_PENALTY)
+        require_at_most(self, length_penalty=_MAX_PENALTY)
 
     def for_search(
         self,

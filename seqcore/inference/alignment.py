@@ -10,7 +10,7 @@ import numpy as np
 from seqcore.base.errors import InputError
 
 _PICTURES = (".png", ".svg", ".pdf")
-_INCHES_A_TOKEN, _MOST_INCHES = 0.3, 40
+_INCHES_A_TOKEN, _MAX_INCHES = 0.3, 40
 
 
 def check_picture_name(path: str | os.PathLike[str]) -> None:
@@ -34,7 +34,7 @@ class Alignment:
 
         check_picture_name(path)
         width, height = (
-            min(2.5 + _INCHES_A_TOKEN * len(side), _MOST_INCHES)
+            min(2.5 + _INCHES_A_TOKEN * len(side), _MAX_INCHES)
             for side in (self.source, self.output)
         )
         with (

@@ -48,7 +48,7 @@ class Classifier(LoadedEncoder[LabelClassifier]):
         return [(first, second) for first, second in cells]
 
     def _log_probs(self, rows: Sequence[Row]) -> Iterator[tuple[np.ndarray, Tensor]]:
-        """Yield batches of row indexes and their (rows, labels) log-probabilities.
+        """Yield batches of row indices and their (rows, labels) log-probabilities.
 
         Rows without text are skipped. The parts of a long row are weighted by their length, since
         the logits are linear in the mean of a row's states.
@@ -59,8 +59,8 @@ class Classifier(LoadedEncoder[LabelClassifier]):
             raise InputError(f"This classifier was trained on {wanted}, and takes only those.")
         has_text = examples.ids.with_values(1 - np.isin(examples.ids.values, (BOS, EOS))).sums()
         is_whole = np.bincount(part_rows)[part_rows] == 1
-        for indexes, logits in self._logits(examples, np.flatnonzero(is_whole & (has_text > 0))):
-            yield part_rows[indexes], logits.log_softmax(1)
+        for indices, logits in self._logits(examples, np.flatnonzero(is_whole & (has_text > 0))):
+            yield part_rows[indices], logits.log_softmax(1)
         for row in np.unique(part_rows[~is_whole]):
             parts = np.arange(*np.searchsorted(part_rows, [row, row + 1]))
             lengths = torch.from_numpy(examples.ids.take(parts).lengths)
@@ -81,9 +81,9 @@ class Classifier(LoadedEncoder[LabelClassifier]):
         top = len(labels) if top is None else min(top, len(labels))
         check_top(top)
         ranked: list[list[Label]] = [[] for _ in rows]
-        for indexes, log_probs in self._log_probs(rows):
+        for indices, log_probs in self._log_probs(rows):
             scores, best = log_probs.topk(top)
-            columns = (each.tolist() for each in (indexes, best, scores.exp()))
+            columns = (each.tolist() for each in (indices, best, scores.exp()))
             for row, ids, probabilities in zip(*columns, strict=True):
                 ranked[row] = list(map(Label, (labels[i] for i in ids), probabilities))
         return ranked
@@ -97,8 +97,8 @@ class Classifier(LoadedEncoder[LabelClassifier]):
         rows = list(zip(sides[0], sides[1], strict=True)) if self.takes_pairs else sides[0]
         labels, measured = clean_labels(sides[-1]), [ScoredRow({})] * len(rows)
         ids = self.processor.label_ids(text_array(labels))
-        for indexes, log_probs in self._log_probs(rows):
-            columns = indexes, log_probs.argmax(1), label_losses(log_probs, ids[indexes])
+        for indices, log_probs in self._log_probs(rows):
+            columns = indices, log_probs.argmax(1), label_losses(log_probs, ids[indices])
             for row, best, loss in zip(*(each.tolist() for each in columns), strict=True):
                 if labels[row]:  # Aligned files may have a blank line for a label.
                     predicted = self.processor.labels[best]

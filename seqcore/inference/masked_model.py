@@ -31,7 +31,7 @@ BLANKS = re.compile(r"<mask>|\[mask\]|_{3,}", re.IGNORECASE)
 _STAND_IN = "a"  # Takes a blank's place, so that the text around it is tokenized as in training.
 _SENTENCE_ENDS = tuple(".!?。！？")
 _MEASURED_RATE = 0.15
-_MOST_BLANKS_IN_A_LINE = 256
+_MAX_BLANKS_IN_A_LINE = 256
 
 
 @dataclass(frozen=True)
@@ -57,8 +57,8 @@ class MaskedModel(LoadedEncoder[MaskedLm]):
     def _with_blanks(self, lines: Sequence[str]) -> Ragged:
         """Return the lines' ids, with `BLANK` for each blank."""
         parts = [BLANKS.split(line) for line in lines]
-        if max(map(len, parts), default=0) > _MOST_BLANKS_IN_A_LINE + 1:
-            raise InputError(f"A line has over {_MOST_BLANKS_IN_A_LINE} blanks. Split it up.")
+        if max(map(len, parts), default=0) > _MAX_BLANKS_IN_A_LINE + 1:
+            raise InputError(f"A line has over {_MAX_BLANKS_IN_A_LINE} blanks. Split it up.")
         ids = self._encode([_STAND_IN.join(each) for each in parts])
         blanks = [(row, n) for row, each in enumerate(parts) for n in range(1, len(each))]
         openings = self._encode([_STAND_IN.join([*parts[row][:n], ""]) for row, n in blanks])

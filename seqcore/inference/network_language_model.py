@@ -19,7 +19,7 @@ from seqcore.tokenizers.special_tokens import EOS, PAD
 from seqcore.training.batching import sorted_batches
 from seqcore.training.streams import with_blank_lines
 
-_STEPS_AT_ONCE, _MOST_ROWS, _LOGITS_AT_ONCE = 256, 128, 2**23
+_STEPS_AT_ONCE, _MAX_ROWS, _LOGITS_AT_ONCE = 256, 128, 2**23
 
 
 class NetworkLanguageModel(LanguageModel, NetworkModel[CausalLm]):  # type: ignore[misc]
@@ -49,11 +49,11 @@ class NetworkLanguageModel(LanguageModel, NetworkModel[CausalLm]):  # type: igno
         if len(ids) and self.settings.is_running_text and not separately:
             return self._row_log_probs(targets.values[None], labels[:1])
         log_probs = np.empty(len(targets.values))
-        indexes = targets.with_values(np.arange(len(log_probs)))
-        sizes = targets.lengths.clip(min=TOKENS_AT_ONCE // _MOST_ROWS)
+        indices = targets.with_values(np.arange(len(log_probs)))
+        sizes = targets.lengths.clip(min=TOKENS_AT_ONCE // _MAX_ROWS)
         for rows in sorted_batches(sizes, TOKENS_AT_ONCE, is_padded=True):
             padded = targets.take(rows).padded(PAD)
-            log_probs[indexes.take(rows).values] = self._row_log_probs(padded, labels[rows])
+            log_probs[indices.take(rows).values] = self._row_log_probs(padded, labels[rows])
         return log_probs
 
     @torch.inference_mode()

@@ -30,10 +30,10 @@ class NetworkTagger(LoadedEncoder[LabelClassifier], Tagger):
         ids, numbers = (side.split_long_rows(limit)[0] for side in sides)
         for batch in self._batches(EncoderExamples.of([ids], limit, numbers)):
             logits = self.model.logits(batch.tokens, batch.segments, batch.target_indices).cpu()
-            indexes = batch.targets.cpu().numpy() - 1
-            predicted[indexes] = logits.argmax(1).numpy()
+            indices = batch.targets.cpu().numpy() - 1
+            predicted[indices] = logits.argmax(1).numpy()
             if gold:
-                losses[indexes] = label_losses(logits.log_softmax(1), gold_ids[indexes])
+                losses[indices] = label_losses(logits.log_softmax(1), gold_ids[indices])
         tagged = Words(words.rows.with_values(predicted), text_array(self.processor.labels))
         return tagged.to_lists().to_pylist(), words.rows.with_values(losses)
 

@@ -50,8 +50,8 @@ class TextProcessor:
 
     def label_ids(self, labels: pa.Array) -> np.ndarray:
         """Return the labels' ids, which count from 1. A label unseen in training gets <pad>."""
-        indexes = pc.index_in(labels, value_set=text_array(self.labels)).fill_null(-1)
-        return (indexes.to_numpy() + 1).astype(np.int32)
+        indices = pc.index_in(labels, value_set=text_array(self.labels)).fill_null(-1)
+        return (indices.to_numpy() + 1).astype(np.int32)
 
     def encode_tagged(self, words: Words, tags: np.ndarray) -> list[Ragged]:
         """Return the rows' ids, and rows of the same shape that hold each word's tag."""

@@ -143,12 +143,12 @@ class Translator(LoadedModel):
         search = Search(decode, n, batch_size, exact, attention, has_scores, terms is not None)
         self._check(search)
         check_lines(lines)
-        cutter = self._cutter(split_sentences, split_over)
-        by_line, long_lines = replace(cutter, protect=protect, glossary=terms).cut(lines)
+        segmenter = self._segmenter(split_sentences, split_over)
+        by_line, long_lines = replace(segmenter, protect=protect, glossary=terms).cut(lines)
         long_lines = self._lines_over(lines, split_over) or long_lines
         if long_lines:
             message = "%d line(s) of over %d tokens are translated in parts."
-            log.warning(message, long_lines, cutter.limit)
+            log.warning(message, long_lines, segmenter.limit)
         parts = [part for each in by_line for part in each]
         sources = self._encode([part.source for part in parts]).truncated(self.settings.max_length)
         candidates = self._candidates(sources, search)
@@ -170,7 +170,7 @@ class Translator(LoadedModel):
                 result[0] = replace(result[0], alignment=aligned)
         return results
 
-    def _cutter(self, split_sentences: bool | None, split_over: int | None) -> LineSegmenter:
+    def _segmenter(self, split_sentences: bool | None, split_over: int | None) -> LineSegmenter:
         if split_over is not None and split_over < 1:
             raise ConfigError("split_over", f"is {split_over}; use 1 or more")
         settings = self.settings
@@ -197,8 +197,8 @@ class Translator(LoadedModel):
         split_sentences: bool | None = None,
     ) -> int:
         """Return how many of the lines would be translated in parts because of their length."""
-        cutter = self._cutter(split_sentences, split_over)
-        return self._lines_over(lines, split_over) or cutter.cut(lines)[1]
+        segmenter = self._segmenter(split_sentences, split_over)
+        return self._lines_over(lines, split_over) or segmenter.cut(lines)[1]
 
     def _with_texts(self, hypotheses: Sequence[Sequence[Hypothesis]]) -> list[list[Candidate]]:
         outputs = [each.tokens for row in hypotheses for each in row]

@@ -16,7 +16,7 @@ from seqcore.text.columns import Words, text_array
 from seqcore.text.filters.row_measures import has_repetition, length_in_words, letter_hashes
 
 _BUCKET_STARTS = (0, 10, 20, 30, 50)  # In words.
-_MOST_REPEATS = 2
+_MAX_REPEATS = 2
 # These mean something for a single row. The first that a set has ranks its rows.
 _ROW_METRICS = ("chrf", "accuracy", "bits_per_character")
 _DIGITS = re.compile(r"\d+")
@@ -75,7 +75,7 @@ def faulty_lines(
     written, wanted = _words(outputs), list(map(_words, references))
     tests = {
         "empty": lambda side: side.rows.lengths == 0,
-        "repeating": lambda side: has_repetition(side, _MOST_REPEATS),
+        "repeating": lambda side: has_repetition(side, _MAX_REPEATS),
     }
     if sources is not None:
         given = _words(sources)

@@ -22,7 +22,7 @@ from seqcore.text.scripts import ANY_UNSPACED
 if TYPE_CHECKING:
     from sacrebleu.metrics.base import Metric as Sacrebleu
 
-_MOST_WORDS_FOR_TER = 500  # TER's search for shifts takes minutes on a line as long as a page.
+_MAX_WORDS_FOR_TER = 500  # TER's search for shifts takes minutes on a line as long as a page.
 # Roughly a syllable of a script without spaces: any vowel that is written first, a letter with its
 # marks, up to two letters without marks, and Tibetan's dot. By single letters, TER would take
 # seconds for each line.
@@ -113,15 +113,15 @@ def why_no_ter(texts: Translations) -> str | None:
     """Name the first line that is too long for TER, if there is one."""
     split = _ter(texts.scorer).tokenizer
     for number, row in enumerate(zip(*_syllables(texts), strict=True), start=1):
-        if (words := max(len(split(line).split()) for line in row)) > _MOST_WORDS_FOR_TER:
-            return f"Line {number} has {words} words, and TER takes up to {_MOST_WORDS_FOR_TER}."
+        if (words := max(len(split(line).split()) for line in row)) > _MAX_WORDS_FOR_TER:
+            return f"Line {number} has {words} words, and TER takes up to {_MAX_WORDS_FOR_TER}."
     return None
 
 
 def _texts_for_ter(texts: Translations) -> list[list[str]]:
     if why_no_ter(texts):
         raise InputError(
-            f"A line has over {_MOST_WORDS_FOR_TER} words, which is too many for TER. Split "
+            f"A line has over {_MAX_WORDS_FOR_TER} words, which is too many for TER. Split "
             "it into sentences, or set evaluate.ter = false."
         )
     return _syllables(texts)

@@ -12,8 +12,8 @@ from seqcore.metrics.table import METRICS, metrics_of
 
 SUMS_TYPE = pa.map_(pa.string(), pa.float64())
 _RESAMPLES, _TRIALS, _SEED = 1000, 10_000, 12345  # sacreBLEU's defaults.
-_MOST_GROUPS = 5000  # In a set with more rows, neighbouring rows are drawn as a group.
-_MOST_STATISTICS = 2000  # With more, the counts of each label are left out, and so is macro F1.
+_MAX_GROUPS = 5000  # In a set with more rows, neighbouring rows are drawn as a group.
+_MAX_STATISTICS = 2000  # With more, the counts of each label are left out, and so is macro F1.
 _DRAWS_AT_ONCE = 500
 _TIE = 1e-9
 
@@ -28,10 +28,10 @@ class RowSums:
     @classmethod
     def of(cls, rows: Sequence[Sums] | pa.Array) -> "RowSums":
         maps = rows if isinstance(rows, pa.Array) else pa.array(rows, SUMS_TYPE)
-        offsets, count = maps.offsets.to_numpy(), min(len(maps), _MOST_GROUPS)
+        offsets, count = maps.offsets.to_numpy(), min(len(maps), _MAX_GROUPS)
         keys, items = (each[offsets[0] : offsets[-1]] for each in (maps.keys, maps.items))
         groups = np.repeat(np.arange(len(maps)) * count // max(len(maps), 1), np.diff(offsets))
-        if pc.count_distinct(keys).as_py() > _MOST_STATISTICS:
+        if pc.count_distinct(keys).as_py() > _MAX_STATISTICS:
             is_kept = pc.invert(pc.match_substring(keys, "/")).to_numpy(zero_copy_only=False)
             keys, items, groups = keys.filter(is_kept), items.filter(is_kept), groups[is_kept]
         names = pc.dictionary_encode(keys)

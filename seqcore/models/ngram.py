@@ -29,7 +29,7 @@ class NgramDecoder:
     past: NgramState | None = None
 
     def start(self, source: Tensor) -> NgramState:
-        order, ids = len(self.model.layers), source[0].tolist()
+        order, ids = len(self.model.levels), source[0].tolist()
         if self.past is None:
             history = [BOS, *ids]
         elif EOS in ids:  # The line has ended, and a new one has no context.

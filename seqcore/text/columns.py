@@ -51,7 +51,7 @@ def lists_from_arrow(lists: pa.Array) -> Ragged:
 
 @dataclass(frozen=True)
 class Words:
-    """Rows of words, as indexes into a dictionary of distinct strings. Entries may be unused.
+    """Rows of words, as indices into a dictionary of distinct strings. Entries may be unused.
 
     A rule runs once for each dictionary entry, and reaches the rows by a table look-up.
     """

@@ -193,7 +193,7 @@ def closeness(wanted: str, found: str) -> int:
 
 
 def best_fits(wanted: str, tags: Sequence[str]) -> list[int]:
-    """Return the indexes of the tags that fit `wanted` best. For "no", no-NO wins over nb-NO."""
+    """Return the indices of the tags that fit `wanted` best. For "no", no-NO wins over nb-NO."""
     fits = [(closeness(wanted, tag), base_code(tag) == base_code(wanted)) for tag in tags]
     best = max(fits, default=None)
     return [index for index, fit in enumerate(fits) if fit == best and fit[0]]

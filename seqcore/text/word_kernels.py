@@ -36,7 +36,7 @@ def _split_with_arrow(lines: pa.Array) -> tuple[Ragged, pa.Array]:
 
 
 def split_words(lines: pa.Array) -> tuple[Ragged, pa.Array]:
-    """Return each line as indexes into the distinct words, and those words as they first occur."""
+    """Return each line as indices into the distinct words, and those words as they first occur."""
     if (kernels := library()) is None or not len(lines) or lines.null_count:
         return _split_with_arrow(lines)
     lines = lines.cast(pa.large_string())

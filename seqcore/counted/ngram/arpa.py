@@ -147,7 +147,7 @@ def _read_sections(lines: Iterator[Line], ids_of: dict[str, int]) -> list[_Secti
 
 def _build_trie(sections: list[_Section], size: int) -> list[TrieLevel]:
     """Return the trie's levels, with any contexts added that a pruning tool has left out."""
-    layers, contexts = [], np.empty((len(sections), 0), np.uint32)
+    levels, contexts = [], np.empty((len(sections), 0), np.uint32)
     for order, listed in reversed(list(enumerate(sections, start=1))):
         every_id = np.arange(size if order == 1 else 0, dtype=np.uint32).reshape(order, -1)
         ids = np.concatenate([listed.ids, contexts, every_id], axis=1)
@@ -161,9 +161,9 @@ def _build_trie(sections: list[_Section], size: int) -> list[TrieLevel]:
         own[indices], backoff[indices] = listed.own, listed.backoff
         followers = np.bincount(nodes[len(indices) :][: contexts.shape[1]], minlength=len(own))
         starts = offsets_of(followers).astype(np.uint32)
-        layers.append(TrieLevel(ids[-1].astype(np.int32), own, backoff, starts))
+        levels.append(TrieLevel(ids[-1].astype(np.int32), own, backoff, starts))
         contexts = ids[:-1]
-    return layers[::-1]
+    return levels[::-1]
 
 
 def read_arpa(path: Path) -> tuple[NgramModel, Vocabulary]:
@@ -176,12 +176,12 @@ def read_arpa(path: Path) -> tuple[NgramModel, Vocabulary]:
         for marker in ("<s>", "</s>"):
             if SPELLINGS[marker] not in sections[0].ids:
                 raise _LineError(sections[0].lines[0], f"the 1-grams lack {marker}. Add it.")
-        layers = _build_trie(sections, len(tokens))
+        levels = _build_trie(sections, len(tokens))
     except _LineError as error:
         raise InputError(f"{path}:{error}") from None
     except READ_ERRORS as error:
         raise InputError(f"{path} cannot be read: {error}") from None
     if UNK not in sections[0].ids:
-        layers[0].own[UNK] = _UNKNOWN_IF_UNLISTED
-    layers[0].own[BOS] = 0  # Tools write anything here, since <s> is never predicted.
-    return NgramModel(layers, is_interpolated=False), Vocabulary(tokens, [0] * len(tokens))
+        levels[0].own[UNK] = _UNKNOWN_IF_UNLISTED
+    levels[0].own[BOS] = 0  # Tools write anything here, since <s> is never predicted.
+    return NgramModel(levels, is_interpolated=False), Vocabulary(tokens, [0] * len(tokens))

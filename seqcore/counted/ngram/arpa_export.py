@@ -45,26 +45,26 @@ def _logarithms(values: np.ndarray) -> pa.Array:
 
 def _listed(model: NgramModel, order: int, start: int) -> np.ndarray:
     """Return the indices of the n-grams to write, in the block that begins at `start`."""
-    own = model.layers[order - 1].own[start : start + _NGRAMS_AT_ONCE]
+    own = model.levels[order - 1].own[start : start + _NGRAMS_AT_ONCE]
     nodes = start + np.flatnonzero(own != UNLISTED)
     return nodes[nodes != PAD] if order == 1 else nodes
 
 
 def _lines(model: NgramModel, order: int, start: int, spellings: pa.Array) -> pa.Buffer:
-    layers, nodes = model.layers[:order], _listed(model, order, start)
-    ids = ngram_ids([each.words for each in layers], [each.starts for each in layers[:-1]], nodes)
+    levels, nodes = model.levels[:order], _listed(model, order, start)
+    ids = ngram_ids([each.words for each in levels], [each.starts for each in levels[:-1]], nodes)
     rows = Ragged(ids.ravel(), np.arange(len(nodes) + 1) * order)
     probabilities = model.probabilities(rows)[order - 1 :: order].clip(max=1)
     fields = [_logarithms(probabilities), Words(rows, spellings).text()]
-    if order < len(model.layers):
-        fields.append(_logarithms(layers[-1].backoff[nodes]))
+    if order < len(model.levels):
+        fields.append(_logarithms(levels[-1].backoff[nodes]))
     tab, end, nothing = text_array(["\t", "\n", ""])
     lines = pc.binary_join_element_wise(pc.binary_join_element_wise(*fields, tab), nothing, end)
     return lines.buffers()[2][: pc.sum(pc.binary_length(lines)).as_py() or 0]
 
 
 def _blocks(model: NgramModel, spellings: pa.Array) -> Iterator[bytes | pa.Buffer]:
-    starts = [range(0, len(layer.own), _NGRAMS_AT_ONCE) for layer in model.layers]
+    starts = [range(0, len(level.own), _NGRAMS_AT_ONCE) for level in model.levels]
     if len(starts) == 1:  # KenLM cannot load a unigram model, so add an empty bigram section.
         starts.append(range(0))
     yield b"\\data\\\n"

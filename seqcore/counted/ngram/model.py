@@ -33,13 +33,13 @@ class NgramModel:
     has, and backoff * p for any other.
     """
 
-    layers: Sequence[TrieLevel]
+    levels: Sequence[TrieLevel]
     is_interpolated: bool
     fixed_backoff: float | None = None  # Stupid backoff's one weight, even for unseen contexts.
 
     @property
     def size(self) -> int:
-        return len(self.layers[0].own)
+        return len(self.levels[0].own)
 
     def _combined(self, own: np.ndarray, shorter: np.ndarray) -> np.ndarray:
         return own + shorter if self.is_interpolated else np.where(own == UNLISTED, shorter, own)
@@ -47,22 +47,22 @@ class NgramModel:
     def probabilities(self, rows: Ragged) -> np.ndarray:
         """Return each token's probability after the tokens before it in its row."""
         tokens = rows.values
-        probs = self.layers[0].own.take(tokens).astype(np.float64)
+        probs = self.levels[0].own.take(tokens).astype(np.float64)
         has_next = np.ones(len(tokens), bool)
         has_next[rows.offsets[1:][rows.lengths > 0] - 1] = False
         # The tokens at which an n-gram of the current order ends, and those n-grams' trie nodes.
         indices, nodes = np.arange(len(tokens)), tokens.astype(np.int64)
-        for context_length, (shorter, layer) in enumerate(pairwise(self.layers), start=1):
+        for context_length, (shorter, level) in enumerate(pairwise(self.levels), start=1):
             continued = np.flatnonzero(has_next.take(indices))
             indices, contexts = indices.take(continued) + 1, nodes.take(continued)
             if self.fixed_backoff is None:
                 probs[indices] *= shorter.backoff.take(contexts)
             else:
                 probs[rows.positions() >= context_length] *= self.fixed_backoff
-            nodes = find_followers(shorter.starts, layer.words, contexts, tokens.take(indices))
+            nodes = find_followers(shorter.starts, level.words, contexts, tokens.take(indices))
             seen = np.flatnonzero(nodes >= 0)
             indices, nodes = indices.take(seen), nodes.take(seen)
-            probs[indices] = self._combined(layer.own.take(nodes), probs.take(indices))
+            probs[indices] = self._combined(level.own.take(nodes), probs.take(indices))
         return probs
 
     def log_probs(self, rows: Ragged) -> np.ndarray:
@@ -76,22 +76,22 @@ class NgramModel:
     def _nodes(self, ngrams: np.ndarray) -> np.ndarray:
         """Return each n-gram's index in its level, or -1. ngrams: (rows, order)."""
         nodes = ngrams[:, 0].astype(np.int64)
-        for (shorter, layer), tokens in zip(pairwise(self.layers), ngrams.T[1:], strict=False):
+        for (shorter, level), tokens in zip(pairwise(self.levels), ngrams.T[1:], strict=False):
             seen = nodes >= 0
-            nodes[seen] = find_followers(shorter.starts, layer.words, nodes[seen], tokens[seen])
+            nodes[seen] = find_followers(shorter.starts, level.words, nodes[seen], tokens[seen])
         return nodes
 
     def following(self, contexts: np.ndarray) -> np.ndarray:
         """Return next-token probabilities (rows, vocabulary) for left-padded `contexts`."""
-        probs = np.tile(self.layers[0].own.astype(np.float64), (len(contexts), 1))
+        probs = np.tile(self.levels[0].own.astype(np.float64), (len(contexts), 1))
         lengths = range(1, contexts.shape[1] + 1)
-        for length, (shorter, layer) in zip(lengths, pairwise(self.layers), strict=False):
+        for length, (shorter, level) in zip(lengths, pairwise(self.levels), strict=False):
             if self.fixed_backoff is not None:
                 probs[contexts[:, -length] != PAD] *= self.fixed_backoff
             for row, node in zip(probs, self._nodes(contexts[:, -length:]).tolist(), strict=True):
                 if node >= 0:
                     row *= shorter.backoff[node] if self.fixed_backoff is None else 1
                     followers = slice(*shorter.starts[node : node + 2])
-                    words = layer.words[followers]
-                    row[words] = self._combined(layer.own[followers], row[words])
+                    words = level.words[followers]
+                    row[words] = self._combined(level.own[followers], row[words])
         return probs

@@ -51,7 +51,7 @@ def write_weights(path: Path, parts: Parts, totals: CorpusSums, config: NgramCon
 
 def open_weights(path: Path, config: NgramConfig, size: int) -> NgramModel:
     """Memory-map the file of a model whose vocabulary has `size` entries."""
-    vectors, layers = map_vectors(path), []
+    vectors, levels = map_vectors(path), []
     for order in range(1, config.order + 1):
         words, own = vectors.pop(f"words.{order}"), vectors.pop(f"own.{order}")
         lengths = {size, len(words), len(own)}
@@ -61,8 +61,8 @@ def open_weights(path: Path, config: NgramConfig, size: int) -> NgramModel:
             lengths, size = lengths | {len(backoff), len(starts) - 1}, int(starts[-1])
         if len(lengths) > 1:
             raise ValueError(f"its {order}-grams do not fit its vocabulary or each other")
-        layers.append(TrieLevel(words, own, backoff, starts))
+        levels.append(TrieLevel(words, own, backoff, starts))
     if vectors:
         raise ValueError(f"it has n-grams beyond its order, {config.order}")
     is_stupid = config.smoothing == "stupid_backoff"
-    return NgramModel(layers, not is_stupid, config.backoff if is_stupid else None)
+    return NgramModel(levels, not is_stupid, config.backoff if is_stupid else None)

@@ -107,14 +107,14 @@ WORDS = ["Cats", "sing", "fish.", "Go!", '"Yes."', "1,234.5", "{a}", "x.Y", "猫
     protect=st.booleans(),
 )
 def test_parts_fit_have_the_tags_and_hold_all_the_text(tags, words, **how):
-    cutter = LineSegmenter(
+    segmenter = LineSegmenter(
         splitter=SentenceSplitter("en"),
         lengths=lambda texts: np.array([len(text.split()) for text in texts]),
         reserved=("<2fr>", "<bt>"),
         **how,
     )
     text = " ".join(["We", *words])
-    [parts], _ = cutter.cut([tags + text])
+    [parts], _ = segmenter.cut([tags + text])
     assert all(part.source.startswith(tags) for part in parts)
     assert max(len(part.source.split()) for part in parts) <= how["limit"]
     copied = [part.restore(part.source.removeprefix(tags)) for part in parts]

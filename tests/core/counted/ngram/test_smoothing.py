@@ -69,7 +69,7 @@ def test_a_setting_of_another_smoothing_is_refused(key):
 def test_pruning_leaves_out_what_was_seen_too_seldom():
     rows = [[4, 5, 6], [4, 5, 6], [4, 5, 4]]
     model = counted.model([rows], SIZE, order=3, prune=(0, 0, 1))
-    assert [len(layer.words) for layer in model.layers[1:]] == [6, 3]
+    assert [len(level.words) for level in model.levels[1:]] == [6, 3]
 
 
 @pytest.mark.parametrize("prune", [(1,), (0, 2, 1), (0, 0, 0, 0)])
