@@ -33,14 +33,13 @@ class Results:
 
 @dataclass(frozen=True, kw_only=True)
 class Stage(Generic[Settings, StageResult, *Inputs]):
-    """One stage of the flow. The names of its `Step`s are its own name, or start with "NAME.".
+    """One stage of the flow. Its `Step`s are named "NAME" or "NAME.x", after its key in STAGES.
 
     `run(runner, settings, *inputs)` has the runner find or compute the stage's units, and returns
     an instance of a class that no other stage returns. A plan calls `run` too, and the units that
     the store lacks then come back with no digest and no metadata.
     """
 
-    name: str
     follows: tuple[str, ...]  # The stages directly before it. It may read their inputs too.
     settings: Callable[[Job], Settings]
     inputs: Callable[[Results], tuple[*Inputs]]

@@ -206,7 +206,6 @@ def run(
 
 
 STAGE = Stage(
-    name="clean",
     follows=("translate",),
     settings=lambda job: CleanSettings(job.clean, job.label_side),
     inputs=lambda results: (results[Corpus], results.get(Translated)),

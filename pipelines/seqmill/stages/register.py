@@ -61,7 +61,6 @@ def run(runner: Runner, _: None, evaluated: Evaluated, recipe: Recipe) -> Assemb
 
 
 STAGE = Stage(
-    name="register",
     follows=("evaluate",),
     settings=lambda _: None,
     inputs=lambda results: (results[Evaluated], results[Recipe]),

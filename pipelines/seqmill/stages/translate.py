@@ -155,7 +155,6 @@ def run(
 
 
 STAGE = Stage(
-    name="translate",
     follows=(),
     settings=lambda job: TranslateSettings(job.languages[0], job.train.device != "cpu"),
     inputs=lambda results: (results[Corpus], results[Translators], results[JobCode]),

@@ -42,15 +42,15 @@ def _note(flow: Flow, stage: AnyStage) -> JsonDict:
     return {"settings": settings | _source_settings(flow, stage), "files": files}
 
 
-def _note_key(flow: Flow, stage: AnyStage) -> str:
-    return digest_of([flow.job.name, stage.name])
+def _note_key(flow: Flow, name: str) -> str:
+    return digest_of([flow.job.name, name])
 
 
 def record(flow: Flow) -> None:
     """Store a note for each stage that has run, for a later plan to compare with."""
-    for stage in flow.stages.values():
+    for name, stage in flow.stages.items():
         if not stage.fixed_reason:
-            flow.runner.store.write_note("jobs", _note_key(flow, stage), _note(flow, stage))
+            flow.runner.store.write_note("jobs", _note_key(flow, name), _note(flow, stage))
 
 
 def _differences(before: JsonDict, now: JsonDict) -> list[str]:
@@ -68,17 +68,17 @@ def _differences(before: JsonDict, now: JsonDict) -> list[str]:
     return ["the sources' order changed"] if is_reordered else changes
 
 
-def _reason(flow: Flow, stage: AnyStage) -> str:
-    runner, report = flow.runner, flow.runner.reports[stage.name]
-    if files := sorted(Path(name).name for name in runner.changed_files.get(stage.name, ())):
+def _reason(flow: Flow, name: str) -> str:
+    runner, stage, report = flow.runner, flow.stages[name], flow.runner.reports[name]
+    if files := sorted(Path(file).name for file in runner.changed_files.get(name, ())):
         return f"your code reads {', '.join(files[:_MOST_NAMED])}, which changed"
     if stage.fixed_reason:
         return stage.fixed_reason
-    follows = [name for name in stage.follows if name in flow.stages]
+    follows = [each for each in stage.follows if each in flow.stages]
     waits_for_inputs = report.undecided == report.computed
-    if waits_for_inputs and all(flow.stages[name].fixed_reason for name in follows):
+    if waits_for_inputs and all(flow.stages[each].fixed_reason for each in follows):
         return f"follows {' and '.join(follows)}"
-    before = runner.store.read_note("jobs", _note_key(flow, stage))
+    before = runner.store.read_note("jobs", _note_key(flow, name))
     if before is None:
         return "has not run for this job yet"
     if waits_for_inputs:
@@ -90,5 +90,4 @@ def _reason(flow: Flow, stage: AnyStage) -> str:
 
 def explain(flow: Flow) -> dict[str, str]:
     """Return the reason for each stage that has something to compute."""
-    stages = (stage for name, stage in flow.stages.items() if flow.runner.reports[name].computed)
-    return {stage.name: _reason(flow, stage) for stage in stages}
+    return {name: _reason(flow, name) for name in flow.stages if flow.runner.reports[name].computed}

@@ -15,7 +15,7 @@ from seqmill.workflows.input_models import take_translator
 from seqmill.workflows.node_checks import NodeCheck
 
 SIDES = ("text",)
-_STAGE = translate.STAGE.name
+_STAGE = translate.TRANSLATE.stage
 
 
 @dataclass(frozen=True)

@@ -45,7 +45,6 @@ def run(runner, seed, filtered):
 
 
 STAGE = Stage(
-    name="toy",
     follows=("filter",),
     settings=lambda job: job.seed,
     inputs=lambda results: (results[Filtered],),
@@ -68,8 +67,7 @@ STAGE = Stage(
 )
 def test_a_run_takes_the_stages_that_its_model_needs(tmp_path, settings, until, expected):
     job = seqmill.load_job(Workspace(tmp_path).job("a.tsv", **settings).job_file)
-    stages = stages_for(job, until)
-    assert list(stages) == [stage.name for stage in stages.values()] == expected
+    assert list(stages_for(job, until)) == expected
 
 
 def test_translate_comes_first_only_if_a_source_asks_for_it(tmp_path):

@@ -104,7 +104,6 @@ def run(
 
 
 STAGE = Stage(
-    name="encode",
     follows=("vocab",),
     settings=lambda job: EncodeSettings(job.task_spec.tags_words, LengthLimit.of(job)),
     inputs=lambda results: (results[Cleaned], results[Filtered], results[Vocabularies]),

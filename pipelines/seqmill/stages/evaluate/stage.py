@@ -122,7 +122,6 @@ def run(
 
 def stage_for(job: Job) -> AnyStage:
     return Stage(
-        name="evaluate",
         follows=("train", "ngram") if job.task_spec.translates else ("train",),
         keys=("decode.", "evaluate.", "ngram."),
         settings=EvaluateSettings.of,

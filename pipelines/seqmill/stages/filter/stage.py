@@ -87,7 +87,6 @@ def run(
 
 
 STAGE = Stage(
-    name="filter",
     follows=("clean",),
     settings=FilterSettings.of,
     inputs=lambda results: (results[Cleaned], results[JobCode], results[EarlierModels]),

@@ -122,7 +122,6 @@ def run(runner: Runner, settings: NgramSettings, cleaned: Cleaned, encoded: Enco
 
 
 STAGE = Stage(
-    name="ngram",
     follows=("encode",),
     settings=lambda job: NgramSettings(job.ngram.order, len(job.languages), job.data.partitions),
     inputs=lambda results: (results[Cleaned], results[Encoded]),

@@ -84,7 +84,6 @@ def run(
 
 
 STAGE = Stage(
-    name="train",
     follows=("vocab",),
     settings=lambda job: HmmSettings(job.model_settings, job.data.partitions),
     inputs=lambda results: (results[Cleaned], results[Filtered], results[vocab.Vocabularies]),

@@ -238,7 +238,6 @@ def run(
 
 
 STAGE = Stage(
-    name=STAGE_NAME,
     follows=("encode",),
     settings=NetworkSettings.of,
     inputs=lambda results: (*_data_inputs(results), results.get(TrainingMonitor)),

@@ -38,7 +38,6 @@ def _estimate_ngrams(
 
 
 _NGRAM_STAGE = Stage(
-    name="train",
     follows=("ngram",),
     settings=lambda job: (job.model_settings, job.ngram),
     inputs=lambda results: (results[Vocabularies], results[Encoded], results[NgramCounts]),

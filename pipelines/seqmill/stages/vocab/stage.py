@@ -160,7 +160,6 @@ def run(
 
 
 STAGE = Stage(
-    name="vocab",
     follows=("filter",),
     settings=VocabSettings.of,
     inputs=lambda got: (got[Cleaned], got[Filtered], got[InputModels], got[JobCode]),
