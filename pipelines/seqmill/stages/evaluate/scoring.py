@@ -115,7 +115,8 @@ def score_sets(
     arguments = {"model": model, "use_gpu": Unkeyed(use_gpu)}
     if scorer is None:
         by_set = map_batches(runner, MEASURE, sets, ROWS_TO_MEASURE, arguments, use_gpu)
-        return set_scores.run(runner, by_set, signatures={})
-    arguments |= {"scorer": scorer, "config": config}
-    by_set = map_batches(runner, TRANSLATE, sets, _ROWS_TO_TRANSLATE, arguments, use_gpu)
-    return set_scores.run(runner, by_set, signatures(scorer, config))
+    else:
+        arguments |= {"scorer": scorer, "config": config}
+        by_set = map_batches(runner, TRANSLATE, sets, _ROWS_TO_TRANSLATE, arguments, use_gpu)
+    signed = signatures(scorer, config) if scorer else {}
+    return runner.map(set_scores.SCORE, [{"slices": each, "signatures": signed} for each in by_set])

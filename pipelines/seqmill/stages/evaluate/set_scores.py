@@ -14,7 +14,7 @@ from seqcore.metrics.significance import SUMS_TYPE, RowSums, intervals
 from seqcore.metrics.sums import ScoredRow, Sums, add_up
 from seqcore.metrics.table import metrics_of
 from seqmill.base.json_values import JsonDict
-from seqmill.engine.runner import Runner, Step
+from seqmill.engine.runner import Step
 from seqmill.engine.tables import array, read_table, write_table
 from seqmill.store import StoredFolder, UnitMetadata, digest_of
 
@@ -106,9 +106,3 @@ def score(
 
 
 SCORE = Step("evaluate.score", 1, score)
-
-
-def run(
-    runner: Runner, by_set: Sequence[Sequence[StoredFolder]], signatures: Mapping[str, str]
-) -> list[StoredFolder]:
-    return runner.map(SCORE, [{"slices": units, "signatures": signatures} for units in by_set])

@@ -24,7 +24,7 @@ from seqcore.tasks import TASKS
 from seqcore.text.filters.reasons import Reason
 from seqcore.training.batching import Shard
 from seqcore.training.calibration import calibrate
-from seqcore.training.checkpoint import Checkpoint, Metrics
+from seqcore.training.checkpoint import Checkpoint
 from seqcore.training.loop import Trainer, TrainerCallbacks
 from seqcore.training.objectives.network import NetworkObjective
 from seqcore.training.worker_group import WorkerGroup
@@ -90,11 +90,6 @@ def _count_too_long(objective: NetworkObjective[Any, Any], training: Training) -
     return sum(int(np.sum(objective.sizes(shard.load()) > limit + 1)) for shard in suspects)
 
 
-def _last_perplexity(history: list[tuple[int, Metrics]]) -> UnitMetadata:
-    values = [each["train.perplexity"] for _, each in history if "train.perplexity" in each]
-    return {"last_perplexity": values[-1]} if values else {}
-
-
 def _train(store: Store, training: Training, group: WorkerGroup, send: Send) -> None:
     config = training.config
     checkpoints = Checkpoints(store, training.checkpoint_key, config)
@@ -135,6 +130,9 @@ def _train(store: Store, training: Training, group: WorkerGroup, send: Send) -> 
         best = progress.best_metrics["perplexity"]
         scale = calibrate(model.model, weights, best, lambda: validate()["perplexity"])
         metadata["output_scale"], weights = scale, trainer.weights()
+    for _, metrics in progress.history:
+        if "train.perplexity" in metrics:
+            metadata["last_perplexity"] = metrics["train.perplexity"]
 
     def write(folder: Path) -> UnitMetadata:
         save_file(weights, folder / WEIGHTS_FILE)
@@ -148,7 +146,6 @@ def _train(store: Store, training: Training, group: WorkerGroup, send: Send) -> 
             "hardware": started.hardware,
             "rows_too_long": started.rows_too_long,
             **metadata,
-            **_last_perplexity(progress.history),
         }
 
     if group.is_rank_zero:
