@@ -53,11 +53,8 @@ def _zipf(job: Job, results: Results, evaluation: Evaluation) -> JsonDict:
         points = json.loads((statistics.path / corpus_statistics.ZIPF_POINTS).read_bytes())
         return {"of": "words", "names": job.languages, "points": points}
     counts = np.array(results[Trained].vocabularies.load()[0].vocabulary.counts)
-    return {
-        "of": "tokens",
-        "names": job.languages[:1],
-        "points": [corpus_statistics.zipf_points(counts)],
-    }
+    points = [corpus_statistics.zipf_points(counts)]
+    return {"of": "tokens", "names": job.languages[:1], "points": points}
 
 
 def _evaluation_parts(job: Job, results: Results, evaluation: Evaluation) -> JsonDict:

@@ -105,9 +105,8 @@ def _read_and_clean(
 
 def clean_chunk(folder: Path, **arguments: Any) -> UnitMetadata:
     raw, sides = _read_and_clean(**arguments)
-    mark_dropped(
-        raw.reasons, np.any([side.rows.lengths == 0 for side in sides], axis=0), Reason.EMPTY
-    )
+    has_empty_side = np.any([side.rows.lengths == 0 for side in sides], axis=0)
+    mark_dropped(raw.reasons, has_empty_side, Reason.EMPTY)
     words = {f"words_{index}": side.to_arrow() for index, side in enumerate(sides)}
     columns = {"line": raw.lines.astype(np.int32), "reason": raw.reasons}
     scores = {} if raw.scores is None else {"score": raw.scores}

@@ -149,12 +149,11 @@ def export_rows(
         _check_free([target / name for name in names], cleaned, overwrite)
         target.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(dir=target, prefix=".unfinished-") as scratch:
-            rows = {
-                n: write(Path(scratch, n), sides, run_prefetched(each))
-                for n, each in splits.items()
-            }
+            folder, rows = Path(scratch), dict[str, int]()
+            for name, batches in splits.items():
+                rows[name] = write(folder / name, sides, run_prefetched(batches))
             if to == "datasets":
-                _write_card(Path(scratch), filter(rows.get, splits))
+                _write_card(folder, filter(rows.get, splits))
             for name in names:
-                Path(scratch, name).replace(target / name)
+                (folder / name).replace(target / name)
     return rows

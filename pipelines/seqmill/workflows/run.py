@@ -93,12 +93,8 @@ def prepared_data(
 def with_code_in_store(job: Job, journal: Journal) -> Job:
     """Copy the user's code into the store, for other nodes, and point the job at the copy."""
     paths = [*job.filter_functions, *job.tokenizer.import_paths]
-    copy = (
-        copy_code_to_store(paths, job.python_path, job.python_files, journal.store)
-        if paths
-        else None
-    )
-    if not copy:
+    where = job.python_path, job.python_files
+    if not paths or not (copy := copy_code_to_store(paths, *where, journal.store)):
         return job
     journal.claim([f"{INPUTS}/{copy.digest}"])
     return replace(job, python_path=str(copy.address))

@@ -150,10 +150,8 @@ class _Viewer:
         with prepared_data(self.job, self.store, "encode") as flow:
             chunks, shards = flow.results[Cleaned].chunks, flow.results[Encoded].shards
             for chunk, shard in zip(chunks, shards, strict=True):
-                yield chunk.origin() | {
-                    "rows": shard.metadata["rows"],
-                    "path": str(shard.where / IDS),
-                }
+                rows, path = shard.metadata["rows"], str(shard.where / IDS)
+                yield chunk.origin() | {"rows": rows, "path": path}
 
 
 def show(

@@ -53,10 +53,9 @@ def _in_sets(
         for part in each.parts:
             if places := [index for index, other in enumerate(part.chunks) if other is chunk]:
                 table = read_table(part.rows.path)
-                table = table.filter(
-                    np.isin(table["chunk"], places) & np.isin(table["line"], lines)
-                )
-                for text in zip(*(s.to_pylist() for s in side_columns(table, "text")), strict=True):
+                is_wanted = np.isin(table["chunk"], places) & np.isin(table["line"], lines)
+                sides = side_columns(table.filter(is_wanted), "text")
+                for text in zip(*(side.to_pylist() for side in sides), strict=True):
                     yield each.name, list(text)
 
 

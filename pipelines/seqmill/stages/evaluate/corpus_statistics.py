@@ -58,9 +58,8 @@ def describe(
     for side, (language, tokenizer) in enumerate(zip(languages, vocabularies.load(), strict=True)):
         parts = [read_levels(level_files(each, side, order)) for each in counts]
         for length in range(1, order + 1):
-            ngrams = (
-                each for each in ranked_ngrams(parts, length) if each[0] not in ([BOS], [EOS])
-            )
+            ranked = ranked_ngrams(parts, length)
+            ngrams = ((ids, count) for ids, count in ranked if ids not in ([BOS], [EOS]))
             for ids, count in islice(ngrams, _NGRAMS_LISTED):
                 text = " ".join(tokenizer.vocabulary.tokens[index] for index in ids)
                 top.append({"language": language, "order": length, "ngram": text, "count": count})

@@ -38,9 +38,7 @@ class Evaluation:
     """The units that describe a model and its corpus. The field names are in register's key."""
 
     sets: list[str]
-    measures: list[
-        list[StoredFolder]
-    ]  # Each list has a unit for each set. The model's scores are first.
+    measures: list[list[StoredFolder]]  # By measure, then by set. The model's scores come first.
     profile: StoredFolder
     statistics: StoredFolder | None = None
 
@@ -85,9 +83,8 @@ def _seen_rows(
     counts, texts = RowCounts.of(cleaned, filtered), len(model.languages)
     kept = counts.kept if counts else 0  # A plan may not know the counts yet.
     rows = record_rows(runner, "evaluate", model.task, filtered.kept, kept, texts)
-    return TrainingHistory(
-        [*filtered.ancestors.runs, rows], filtered.ancestors.files, filtered.held_out
-    )
+    ancestors = filtered.ancestors
+    return TrainingHistory([*ancestors.runs, rows], ancestors.files, filtered.held_out)
 
 
 def run(

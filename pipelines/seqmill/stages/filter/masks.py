@@ -37,8 +37,7 @@ def make_mask(
     near_duplicates: ChunkDuplicates | None,
     held_out: StoredPath | None,  # The rows that were chosen for the held-out sets.
     gives_held_out: bool,  # Whether they were chosen from this chunk's source.
-    keys: StoredPath
-    | None,  # The chunk's match keys, if rows that resemble held-out ones are dropped.
+    keys: StoredPath | None,  # The chunk's match keys, to drop rows that resemble held-out ones.
     sets: StoredPath | None,  # The hashes of all valid and test rows.
     drop_overlap: bool,
     unselected: Unselected | None = None,

@@ -38,9 +38,7 @@ class SeenRows:
 
     task: str
     bloom: BloomFilter
-    bits: (
-        StoredPath | None
-    )  # None if the rows were too many to record. Every row then counts as seen.
+    bits: StoredPath | None  # None if there were too many rows. Every row then counts as seen.
 
     def has(self, rows: pa.Table, match: MatchRule) -> np.ndarray:
         """Say which rows the run saw on either side, as a parent may translate the other way."""

@@ -39,10 +39,8 @@ def run(
 
     # 1. Find out what the parent and the champion were trained on.
     champion_model = earlier.find_champion() if settings.held_out_splits else None
-    parent, champion = (
-        training_history(earlier.parent, runner),
-        training_history(champion_model, runner),
-    )
+    parent = training_history(earlier.parent, runner)
+    champion = training_history(champion_model, runner)
 
     # 2. Apply the rules that judge each row on its own, and hash the rows that pass.
     screened = rules.screen_chunks(runner, settings, chunks, code, has_sets=bool(cleaned.sets))

@@ -73,12 +73,10 @@ def run(
     vocabularies: vocab.Vocabularies,
 ) -> Trained:
     counted = runner.map(COUNT, [{"kept": kept} for kept in filtered.kept], cleaned.origins)
-    sums = []
+    sums, partitions = [], settings.partitions
     for name in _PAIRS:
         files = [unit.file(f"{name}.arrow") for unit in counted]
-        sums.append(
-            vocab.sum_by_partition(runner, ADD_UP, files, settings.partitions, cleaned.rows)
-        )
+        sums.append(vocab.sum_by_partition(runner, ADD_UP, files, partitions, cleaned.rows))
     unit = runner.one(ESTIMATE, sums=sums, vocabularies=vocabularies)
     return Trained(unit, settings.model, vocabularies, filtered)
 

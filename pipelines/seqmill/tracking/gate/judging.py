@@ -102,9 +102,8 @@ class Challenger:
     def of(cls, job: Job, filtered: Filtered, evaluated: Evaluated) -> "Challenger":
         assert job.gate is not None
         metric, scoring = METRICS[job.gate_metric], ScoringSettings.of(job)
-        return cls(
-            job.gate, metric, scoring, filtered, evaluated.model, evaluated.scores.model_scores
-        )
+        scores = evaluated.scores.model_scores
+        return cls(job.gate, metric, scoring, filtered, evaluated.model, scores)
 
     def _why_rows_not_new(self, runner: Runner, history: EarlierModel, version: int) -> str | None:
         """Say if the champion was trained on held-out rows, and warn of other rows that it saw.
