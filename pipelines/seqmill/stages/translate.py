@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from seqcore.base.memory import keep_freed_memory
 from seqcore.inference.model_folder import ModelSettings
+from seqcore.inference.translator import Translator
 from seqcore.loading import load_model
 from seqcore.text.columns import text_array
 from seqcore.text.filters.reasons import Reason
@@ -72,7 +72,7 @@ class Translated:
 @lru_cache(maxsize=1)  # A worker translates many batches with the same model.
 def _load_translator(
     models: tuple[StoredPath, ...], use_gpu: bool, trusted: tuple[str, ...], imported_code: object
-) -> Any:
+) -> Translator:
     keep_freed_memory()
     first, *rest = (load_model(each.path, use_gpu=use_gpu, trusted=trusted) for each in models)
     return first.ensemble(*rest) if rest else first

@@ -45,7 +45,7 @@ def _splitters(flow: Flow) -> list[Splitter]:
     if vocabularies := flow.results.get(Vocabularies):
         splitters = [tokenizer.splitter for tokenizer in vocabularies.load()]
     else:
-        for code in flow.results[JobCode].all[-1:]:
+        if code := flow.results[JobCode].tokenizer:
             code.activate()
         splitters = [each.splitter() for each in job.tokenizer.splittings(job.languages)]
     return [*splitters, Splitter()] if job.label_side else splitters

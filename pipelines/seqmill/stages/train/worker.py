@@ -99,7 +99,7 @@ def _train(store: Store, training: Training, group: WorkerGroup, send: Send) -> 
         share = group.gather(sample.share_of_paragraphs() if group.is_rank_zero else 0.0)[0]
         model.settings = with_splitting(model.settings, share)
     validate = validator(model, training, group) if training.valid else None
-    hooks = TrainerCallbacks(
+    callbacks = TrainerCallbacks(
         validate=validate,
         log=lambda step, metrics: send((step, metrics)),
         save=checkpoints.save,
@@ -107,7 +107,7 @@ def _train(store: Store, training: Training, group: WorkerGroup, send: Send) -> 
         lower_is_better=METRICS[config.best_by].lower_is_better,
     )
     objective = _objective(model, training, group)
-    trainer = Trainer(model.model, objective, config, group, training.seed, hooks)
+    trainer = Trainer(model.model, objective, config, group, training.seed, callbacks)
     if latest := group.gather(checkpoints.latest() if group.is_rank_zero else None)[0]:
         trainer.restore(Checkpoint.load(latest.path))
     progress = trainer.progress
