@@ -6,7 +6,7 @@ from typing import Any
 from seqcore.base.errors import ConfigError, require_at_least, require_positive
 from seqmill.config.stages import STAGES
 
-SMALLEST_GPU_SHARE = 0.001  # Ray itself asks for a type of accelerator by this amount.
+SMALLEST_GPU_SHARE = 0.001  # The amount that Ray itself requests to pick an accelerator type.
 
 
 @dataclass(frozen=True, kw_only=True)

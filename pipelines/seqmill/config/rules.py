@@ -65,7 +65,7 @@ def check_selection(
 
 
 def check_family(task: str, model: ModelTable, train: TrainConfig, max_length: int) -> None:
-    """Check that the model suits the task. `max_length` is what the model leaves of [train]'s."""
+    """Check that the model suits the task. `max_length` is the resolved train.max_length."""
     spec, kind = TASKS[task], model.kind
     if kind not in spec.kinds and not model.is_none:
         others = tasks_where(lambda other: kind in other.kinds)

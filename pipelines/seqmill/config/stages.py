@@ -13,7 +13,7 @@ class StageEntry(NamedTuple):
     definition: str
     is_target: bool = True  # `--until` accepts it.
     has_resources: bool = True  # It runs on Ray, so [resources] has a table for it.
-    has_cpu_steps: bool = False  # Only its steps that run a network get the GPUs of [resources].
+    has_cpu_steps: bool = False  # Some steps run no network, and get no GPU from [resources].
 
 
 # In running order. Each `Stage` names the stages that it follows.

@@ -39,7 +39,8 @@ def _is_installed(name: str, user_folders: Collection[Path]) -> bool:
 def local_modules(modules: Sequence[str], folder: Path, in_use: Path | None) -> dict[str, Path]:
     """Return the file of each module in `folder` that is among `modules` or that these import.
 
-    `in_use` is the folder of any user's code that is on `sys.path` but is not installed.
+    `in_use` is the folder of user code that was imported earlier. It is on `sys.path`, but its
+    modules do not count as installed.
     """
     files: dict[str, Path] = {}
     waiting = list(modules)

@@ -72,7 +72,7 @@ class StageReport:
     computed: int = 0
     reused: int = 0
     seconds: float = 0.0
-    # In a plan: how many of `computed` will be reused after all if their inputs do not change.
+    # In a plan: how many of `computed` have an input that is yet to be made, so may be reused.
     undecided: int = 0
     units: list[JsonDict] = field(default_factory=list)  # In a plan: the units to compute.
 

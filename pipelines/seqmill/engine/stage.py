@@ -40,7 +40,7 @@ class Stage(Generic[Settings, StageResult, *Inputs]):
     the store lacks then come back with no digest and no metadata.
     """
 
-    follows: tuple[str, ...]  # The stages directly before it. It may read their inputs too.
+    follows: tuple[str, ...]  # The stages directly before it. It may read their ancestors too.
     settings: Callable[[Job], Settings]
     inputs: Callable[[Results], tuple[*Inputs]]
     run: Callable[[Runner, Settings, *Inputs], StageResult]

@@ -51,7 +51,7 @@ class EvalPart:
 
     rows: StoredPath
     chunks: Sequence[Chunk]
-    about_rows: int
+    about_rows: int  # An estimate of the file's rows, which even a plan knows.
 
 
 @dataclass(frozen=True)

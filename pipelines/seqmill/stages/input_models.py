@@ -20,10 +20,9 @@ class InputModels:
     vectors: StoredPath | None = None
     translators: dict[str, InputTranslator] = field(default_factory=dict)
     provenance: JsonDict = field(default_factory=dict)
-    # Both of these give models by version and never by alias: under the names of MLflow tags, and
-    # under the names that the job has for them.
-    tags: dict[str, str] = field(default_factory=dict)
-    addresses: dict[str, str] = field(default_factory=dict)
+    # In these two, each model's address has a version in place of any alias.
+    tags: dict[str, str] = field(default_factory=dict)  # For MLflow, such as "parent.model".
+    addresses: dict[str, str] = field(default_factory=dict)  # By the address that the job gives.
 
     def pin_versions(self, job: Job) -> Job:
         """Return the job with a version in place of each model's alias."""

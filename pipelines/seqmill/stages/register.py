@@ -32,7 +32,7 @@ def assemble(
     recipe: JsonDict,
     scores: Evaluation,
     seen: TrainingHistory,
-    code: str,
+    code: str,  # seqmill's version.
 ) -> None:
     provenance = {
         "seqmill": code,

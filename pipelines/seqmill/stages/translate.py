@@ -43,7 +43,7 @@ class InputTranslator:
 
 @dataclass(frozen=True)
 class Translators:
-    by_name: Mapping[str, InputTranslator]  # By the name that the job has for each.
+    by_name: Mapping[str, InputTranslator]  # By the address that the job gives.
 
 
 @dataclass(frozen=True)

@@ -96,7 +96,7 @@ def _write_parquet(
 
 
 def _write_card(folder: Path, splits: Iterable[str]) -> None:
-    """Write the README, with the rows' digest, as `datasets` caches by folder name and header."""
+    """Write the README. Its header has the rows' digest, or `datasets` would use a stale cache."""
     digest = hash_folder(folder).digest
     files = "".join(f"  - split: {name}\n    path: {name}.parquet\n" for name in splits)
     config = f"- config_name: default\n  description: rows-{digest}\n  data_files:\n{files}"

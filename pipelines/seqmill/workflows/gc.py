@@ -70,7 +70,7 @@ def _unneeded(
     kept: Sequence[JournalRecord],
     unregistered: set[str],
 ) -> Iterator[str]:
-    """Yield the names of the journals, units and abandoned attempts that can be deleted."""
+    """Yield the names of the journals, units and abandoned scratch folders that can be deleted."""
     needed = {name for run in kept for name in run.uses}
     kept_names, models = {run.name for run in kept}, []
     for run in journals:
@@ -85,7 +85,7 @@ def _unneeded(
             names = (f"{group}/{key}" for key in store.keys(group) if _KEY.fullmatch(key))
             yield from (name for name in names if name not in needed)
     if isinstance(store, FolderStore):
-        # An attempt names no run, but one that is older than every live run is abandoned.
+        # A scratch folder has no known owner. It is abandoned if it is older than every live run.
         since = min((run.started for run in live), default=time.time() + 60) - 1
         for path in store.scratch_folder.glob("*"):
             with suppress(FileNotFoundError):
@@ -133,7 +133,7 @@ def gc(
         if not dry_run:
             confirm()
             removal.enter_context(opened.removing())(unneeded)
-            # A journal that stays for its model's sake must not keep the job's data next time.
+            # A registered model's journal stays. Clear its job, or the next gc keeps the data.
             for each in journals:
                 if each.job in forget and not each.is_live:
                     each.forget_job(opened)

@@ -32,7 +32,7 @@ from seqmill.tracking.model_folders import model_folder, parent_folder
 
 log = logging.getLogger(__name__)
 
-_TRAINING_ONLY = ("dropout",)
+_TRAINING_ONLY = ("dropout",)  # Keys that a job does not inherit from its parent.
 
 
 def _inherit(job: Job, name: str, parent_table: Any, changes: list[str]) -> Any:

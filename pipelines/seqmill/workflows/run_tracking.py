@@ -42,7 +42,7 @@ def track_run(
     from seqmill.tracking.run import tracked_run  # It imports MLflow, which is slow.
 
     job, runner, store = flow.job, flow.runner, flow.runner.store
-    code_digest()  # It is cached now, so that an edit during training is not taken for this code.
+    code_digest()  # Cache it now, so that editing seqmill during training cannot change it.
     if job.model.is_network:
         training = network.training_of(job, flow.results)
         model_key, lock = training.key, training.checkpoint_key

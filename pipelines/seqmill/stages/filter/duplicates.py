@@ -52,7 +52,7 @@ class ChunkDuplicates:
     Appending a source then leaves the earlier masks valid.
     """
 
-    rows_so_far: StoredPath
+    rows_so_far: StoredPath  # Never read. It only carries that digest.
     chunk: Unkeyed  # Its index.
     partitions: Unkeyed  # The files that `find_duplicates` wrote.
 

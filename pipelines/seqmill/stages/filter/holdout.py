@@ -26,7 +26,7 @@ from seqmill.store import StoredFolder, StoredPath, UnitMetadata
 log = logging.getLogger(__name__)
 
 _KEYS = "keys.arrow"
-# What it says about a source that rows could be held out only under a stricter match rule.
+# Why a source needed each stricter match rule. A warning puts "The first source's rows" before it.
 _STRICTER_RULES = {
     MatchRule.EXACT.name: "differ only in case, digits or punctuation",
     MatchRule.SOURCE.name: "share a few targets",

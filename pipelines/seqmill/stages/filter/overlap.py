@@ -36,7 +36,10 @@ def write_set_hashes(folder: Path, parts: Sequence[tuple[StoredPath, bool]], tex
 
 
 def write_hits(folder: Path, sets: pa.Table, offered: pa.Table, kept: pa.Table) -> None:
-    """Record which of the sets' rows match a chunk's `offered` rows, and which its `kept` ones."""
+    """Record which of the sets' rows match a chunk's `offered` rows, and which its `kept` ones.
+
+    `offered` has the rows that passed the per-row rules, except duplicates and held-out rows.
+    """
     rows = np.flatnonzero(MatchRule.EXACT.between(sets, offered))
     is_kept = MatchRule.EXACT.between(sets.take(rows), kept)
     write_table(folder / _HITS, pa.table({"row": rows, "is_kept": is_kept}))

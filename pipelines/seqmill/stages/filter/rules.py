@@ -82,7 +82,7 @@ def screen_chunks(
             "languages": languages,
             "code": code.filters.get(chunk.rules.function),
             "origin": Unkeyed((str(chunk.raw.files[0]), chunk.raw.first_line)),
-            # This ignores `dedup` and its like, or turning one off would run the rules again.
+            # It does not depend on keys such as `dedup`, so changing one reruns no rule.
             "needs_hashes": bool(enabled) or has_sets or settings.holdout != 0,
             "usual_ratios": usual_ratios.get(chunk),
         }

@@ -66,7 +66,7 @@ class TrainingHistory:
     title: str = ""  # What messages call the model.
 
     def for_task(self, task: str) -> list[SeenRows]:
-        """Return the runs for this task. Others saw no answers, such as a classifier's labels."""
+        """Return the runs for this task. A run for another task saw the texts, but no labels."""
         return [each for each in self.runs if each.task == task]
 
 

@@ -1,4 +1,4 @@
-"""filter: writes a mask for each shard, with a reason for every dropped row. No text is changed."""
+"""The filter stage: writes masks, with a reason for every dropped row. No text is changed."""
 
 from seqmill.engine.runner import Runner
 from seqmill.engine.stage import Stage

@@ -54,7 +54,7 @@ def _letter_keys(side: Words, exact: np.ndarray) -> np.ndarray:
 
 
 def exact_keys(hashes: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
-    """Return `MatchRule.EXACT`'s columns from each text's hashes. One text serves as both sides."""
+    """Return `MatchRule.EXACT`'s columns. A row's only text is both its source and its target."""
     return {"source": hashes[0][0], "target": hashes[-1][0]}
 
 

@@ -122,7 +122,7 @@ def _work(
         train(store, training, group, send)
 
 
-TRAIN = Step(STAGE_NAME, STEP_VERSION, _work)
+TRAIN = Step(STAGE_NAME, STEP_VERSION, _work)  # Only for look-ups. The workers publish the unit.
 
 
 def _show_start(started: WorkersStarted, config: TrainConfig) -> None:

@@ -30,7 +30,7 @@ _MOST_SHARDS, _ROWS_PER_SHARD = 32, 2000
 class RowSample:
     """A bounded sample in which each row counts as often as training reads it."""
 
-    shards: Sequence[tuple[KeptRows, float]]  # Each with the share of an epoch that it stands for.
+    shards: Sequence[tuple[KeptRows, float]]  # Each with its relative weight in an epoch.
     language: str
     vocabularies: Vocabularies
     max_length: int | None  # Training leaves out the rows that are longer.

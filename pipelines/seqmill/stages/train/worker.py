@@ -85,7 +85,7 @@ def _count_too_long(objective: NetworkObjective[Any, Any], training: Training) -
     if training.settings.is_running_text:  # Such text is cut into windows, and nothing is lost.
         return 0
     limit, pairs = training.config.max_length, zip(objective.shards, training.shards, strict=True)
-    # "longest" is for one side, and a task may join two sides. Other shards need not be read.
+    # Read only shards that can have such a row. A task may join two sides of the longest length.
     suspects = (shard for shard, stored in pairs if 2 * stored.ids.metadata["longest"] > limit)
     return sum(int(np.sum(objective.sizes(shard.load()) > limit + 1)) for shard in suspects)
 

@@ -85,7 +85,7 @@ def _load_cached(
     learnt: tuple[StoredPath, ...],
     config: TokenizerConfig,
     splittings: tuple[SplitterConfig, ...],
-    imported_code: object,
+    imported_code: object,  # Only for the cache's key. It changes when user code is reloaded.
 ) -> list[Tokenizer]:
     return load_tokenizers([each.path for each in learnt], config, splittings)
 

@@ -108,7 +108,7 @@ class Challenger:
     def _why_rows_not_new(self, runner: Runner, history: EarlierModel, version: int) -> str | None:
         """Say if the champion was trained on held-out rows, and warn of other rows that it saw.
 
-        The held-out rows avoid the champion of the job's start, which another may have replaced.
+        The held-out rows avoid the champion that the job began with, but the alias may have moved.
         """
         settings, held_out = self.model.settings, self.filtered.held_out
         seen = training_history(history, runner)
