@@ -52,8 +52,9 @@ class FileHandler(BaseHTTPRequestHandler):
         if server.has_ranges and self.headers["Range"] and is_current:
             first, last = self.headers["Range"].removeprefix("bytes=").split("-")
             start = int(first) if first else max(len(body) - int(last), 0)
-            headers["Content-Range"] = f"bytes {start}-{len(body) - 1}/{len(body)}"
-            status, body = 206, body[start:]
+            end = min(int(last) + 1, len(body)) if first and last else len(body)
+            headers["Content-Range"] = f"bytes {start}-{end - 1}/{len(body)}"
+            status, body = 206, body[start:end]
         length = {"Content-Length": len(body)}
         self.start(
             status, headers | ({"Transfer-Encoding": "chunked"} if server.is_chunked else length)

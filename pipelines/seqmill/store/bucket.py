@@ -60,7 +60,7 @@ class BucketPath:
     def _download(self, name: str, target: Path) -> None:
         address = str(replace(self, inner=name))
         with suppress(FileNotFoundError):
-            s3.download(address, target)
+            s3.download(address, self.files[name]["size"], target)
             if file_digest(target) == self.files[name]["sha256"]:
                 return
             s3.delete([address])  # `find` then sees the damage, and the unit is made again.
@@ -192,7 +192,7 @@ def local_folder(address: str, is_kept: bool = False) -> Path:
     if not objects:
         raise InputError(f"{address} is not a folder of files. Check the address.")
     wanted = {
-        name: CacheFile(size, partial(s3.download, f"{address}/{name}"))
+        name: CacheFile(size, partial(s3.download, f"{address}/{name}", size))
         for name, (size, _) in objects.items()
     }
     return Cache.here().fetch(digest_of([address, objects]), wanted, is_kept)

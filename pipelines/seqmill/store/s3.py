@@ -176,8 +176,15 @@ def upload(file: Path, address: str) -> None:
     _with_retries(address, lambda fs: fs.put_file(str(file), address, ContentType=""))
 
 
-def download(address: str, target: Path) -> None:
-    _with_retries(address, lambda fs: fs.get_file(address, str(target), max_concurrency=1))
+def _read_range(address: str, start: int, end: int) -> bytes:
+    return _with_retries(address, lambda fs: fs.cat_file(address, start=start, end=end))
+
+
+def download(address: str, size: int, target: Path) -> None:
+    """Download in blocks. After a break, s3fs's `get_file` would start again from byte 0."""
+    with target.open("wb") as file:
+        for start in range(0, size, _BLOCK_BYTES):
+            file.write(_read_range(address, start, min(start + _BLOCK_BYTES, size)))
 
 
 def stat(address: str) -> ObjectStat:
