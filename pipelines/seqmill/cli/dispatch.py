@@ -14,7 +14,7 @@ from seqmill.cli.commands import (
     store,
     translate,
 )
-from seqmill.cli.output_setup import set_up_output
+from seqmill.cli.printing import set_up_output
 
 # A command returns its exit status, or None for 0.
 COMMANDS: dict[str, Callable[[Namespace], int | None]] = {

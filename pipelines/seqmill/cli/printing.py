@@ -1,7 +1,10 @@
-"""Prints the results of commands, as tables for people or as JSON."""
+"""What commands print: results on stdout, as tables or JSON, and log messages on stderr."""
 
+import io
 import json
+import logging
 import shlex
+import sys
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import PurePath
@@ -10,11 +13,31 @@ from typing import Any
 from seqcore.metrics.table import METRICS
 from seqcore.tasks import TASKS
 from seqcore.text.filters.reasons import Reason
+from seqmill.base.credentials import redact
+from seqmill.base.progress import console
 from seqmill.reports.metric_format import by_set, shown
 from seqmill.reports.result import Result
 from seqmill.workflows.gc import GcResult
 from seqmill.workflows.submit.jobs_api import JobState
 from seqmill.workflows.sweep.driver import SweepResult
+
+
+class _ConsoleHandler(logging.Handler):
+    """Prints through the console that draws the progress bars, so that the two do not collide."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = "warning: " if record.levelno >= logging.WARNING else ""
+        text = prefix + redact(record.getMessage())
+        console.print(text, markup=False, emoji=False, soft_wrap=True)
+
+
+def set_up_output(is_verbose: bool) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
+    for package in ("seqmill", "seqcore"):
+        logger = logging.getLogger(package)
+        logger.handlers, logger.propagate = [_ConsoleHandler()], False
+        logger.setLevel(logging.DEBUG if is_verbose else logging.INFO)
 
 
 def print_table(rows: Sequence[Sequence[object]], alignments: str) -> None:

@@ -1,6 +1,5 @@
 """The commands that run a job or look into it: `demo`, `run`, `plan` and `show`."""
 
-import json
 import logging
 import sys
 from argparse import Namespace
@@ -57,6 +56,6 @@ def show(options: Namespace) -> None:
         printing.print_funnel([*first, *records])
         return
     for record in islice(chain(first, records), limit):
-        print(json.dumps(record, ensure_ascii=False) if options.json else printing.as_line(record))
+        printing.print_json(record) if options.json else print(printing.as_line(record))
     if not options.limit and next(records, None):
         log.info("There are more. Use --limit, or send the output to a file or a pipe.")

@@ -1,6 +1,5 @@
 """The commands that print what is likeliest: `predict`, `fill` and `neighbours`."""
 
-import json
 from argparse import Namespace
 from collections.abc import Iterable
 from dataclasses import asdict, astuple
@@ -48,7 +47,7 @@ def _predict_labels(
 
 def _predict_tags(model: Tagger, lines: list[str], options: Namespace) -> None:
     for tags in model.predict(lines):
-        print(json.dumps({"tags": tags}, ensure_ascii=False) if options.json else " ".join(tags))
+        print_json({"tags": tags}) if options.json else print(" ".join(tags))
 
 
 def predict(options: Namespace) -> None:
