@@ -73,7 +73,7 @@ def free_nodes() -> list[Node]:
 
 
 def wait_for_room(request: ResourceRequest, count: int, min_wait: float, max_wait: float) -> bool:
-    """Ask the autoscaler for room for `count` requests, and return whether they came to fit.
+    """Ask the autoscaler for room for `count` requests, and return whether they fit in time.
 
     Ray would wait forever. This waits `min_wait` seconds, or up to `max_wait` while nodes start.
     """

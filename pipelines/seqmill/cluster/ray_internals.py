@@ -45,7 +45,7 @@ def default_temp_folder() -> Path:
 
 
 def init_on_loopback(temp_folder: Path, **options: Any) -> None:
-    """Start a local Ray that listens only on loopback, without the processes that it can spare."""
+    """Start a local Ray that listens only on loopback, and skip its unneeded processes."""
     import ray
     from ray._private import node, ray_constants, utils
 

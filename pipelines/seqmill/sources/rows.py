@@ -29,10 +29,10 @@ class TsvLayout:
     score: int | None = None
     lines_above_data: int = 0  # A title and a header.
     fields: LanguageFields | None = None
-    width: int = 0  # If nearly all rows have the same unread fields: the number of all fields.
+    width: int = 0  # The usual number of fields, if nearly all rows have it and some are unread.
 
 
-# What a chunk's raw chunks hold: the lines of one side each, records, or tab-separated lines.
+# How a chunk is stored: as plain lines for each side, as Arrow records, or as tab-separated lines.
 ChunkLayout = Literal["lines", "records"] | TsvLayout
 
 

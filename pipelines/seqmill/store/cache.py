@@ -25,7 +25,7 @@ from seqcore.base.paths import expand_home
 
 _DEFAULT_GB = "20"
 _MAX_PINS = 8
-_SHARE_AFTER_EVICTING = 0.9  # The slack spares measuring all entries again for each new file.
+_SHARE_AFTER_EVICTING = 0.9  # Free extra room, or each new file would measure all entries.
 _ABANDONED_SECONDS = 86_400
 
 _pins: OrderedDict[Path, int] = OrderedDict()

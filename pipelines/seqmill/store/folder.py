@@ -138,7 +138,7 @@ class FolderStore(Store):
         return self.root / name / str((manifest or {}).get("folder", ""))
 
     def _stamp(self, name: str, manifest: JsonDict) -> JsonDict | None:
-        """Return the inode and ctime of each file. While they hold, no file needs hashing again."""
+        """Return each file's inode and ctime. If these are unchanged, hashing can be skipped."""
         if sum(each["size"] for each in manifest["files"].values()) < _BYTES_TO_STAMP:
             return None
         stats = {file: (self._locate(name, manifest) / file).stat() for file in manifest["files"]}

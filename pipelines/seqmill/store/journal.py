@@ -43,7 +43,7 @@ class Journal:
             self.store.write(self.name, self._text)
 
     def claim(self, names: Iterable[str]) -> None:
-        """List units as in use. Call this before looking them up, or `gc` may take them after."""
+        """List units as in use. Do so before looking them up, so that `gc` cannot delete them."""
         if new := [name for name in dict.fromkeys(names) if name not in self._claimed]:
             self.note(uses=new)
             self._claimed.update(new)
@@ -61,7 +61,7 @@ def open_journal(store: Store, job_name: str | None, is_upload: bool = False) ->
         yield Journal(store, name, is_written=False)
         return
     try:
-        with store.exclusive(_lock_name(name), "a look at this run's journal"):
+        with store.exclusive(_lock_name(name), "another process to check this run's journal"):
             journal = Journal(store, name)
             journal.note(format=FORMAT, job=job_name, is_upload=is_upload)
             yield journal

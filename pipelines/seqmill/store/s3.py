@@ -127,7 +127,7 @@ def _with_retries(address: str, action: Callable[[Any], T]) -> T:
             result = action(_filesystem(endpoint()))
         except Exception as error:
             if pause == _FIRST_PAUSE and _is_known_to_answer:
-                started = time.monotonic()  # The time of a long transfer is no part of the outage.
+                started = time.monotonic()  # The outage begins at the first failure.
             patience = _OUTAGE_SECONDS if _is_known_to_answer else _FIRST_CONTACT_SECONDS
             if not _is_transient(error) or time.monotonic() - started > patience:
                 raise _explained(error, address) from None
@@ -205,7 +205,7 @@ def exists(address: str) -> bool:
 def open_stream(address: str) -> IO[bytes]:
     """Open an existing object. Reads wait out an outage, and fail if the object has changed."""
     file = _with_retries(address, lambda fs: fs.open(address, cache_type="none"))
-    fetch = file.cache.fetcher
+    fetch = file.cache.fetcher  # Each read goes through this function, which requests a range.
     file.cache.fetcher = lambda start, end: _with_retries(address, lambda _: fetch(start, end))
     return io.BufferedReader(file, _BLOCK_BYTES)
 

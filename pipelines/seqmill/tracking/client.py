@@ -88,7 +88,7 @@ def why_unreachable(uri: str) -> str | None:
 
 
 def _require_recent(server: str) -> None:
-    """Refuse a server that is too old. Some managed servers state no version, and they pass."""
+    """Refuse a server that is too old. A managed server that states no version is accepted."""
     from mlflow.utils.credentials import get_default_host_creds
     from mlflow.utils.rest_utils import http_request
 

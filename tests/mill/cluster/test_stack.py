@@ -196,7 +196,7 @@ def test_files_are_translated_in_order_and_not_again(client):
     remotely = (*arguments, "--address", client.stack.address)
     fresh = client.start("translate", "models:/twins/1", "--beam", 1)
     out, err = client.call(*remotely)
-    assert "Translated 3 slice(s)" in err
+    assert "Translated 3 chunk(s)" in err
     assert out == finish(fresh, stdin="\n".join(lines))[0]
     assert len(set(out.splitlines())) > 5
     assert client.call(*remotely) == (out, "")

@@ -36,7 +36,7 @@ def test_files_come_out_in_order_and_only_what_is_missing_is_translated(space, m
     shutil.rmtree(next((space.store / "translate").iterdir()))
     outcome = space.command(*arguments, "-o", space.folder / "out.gz")
     assert "add --overwrite" in space.command(*arguments, "-o", space.folder / "out.gz").err
-    assert "Translated 1 slice(s), and reused 4." in outcome.err
+    assert "Translated 1 chunk(s), and reused 4." in outcome.err
     written = gzip.decompress((space.folder / "out.gz").read_bytes()).decode()
     assert (outcome.out, written) == ("", expected)
     outcome = space.command("translate", "models:/test/1", space.write("bad", b"ok\ncaf\xe9\n"))

@@ -71,7 +71,7 @@ def _translate_stdin(options: Namespace, search: dict[str, Any]) -> None:
         )
         for numbers, lines in stdin_batches(1) if options.exact else stdin_batches():
             try:
-                if not (options.n_best or search["attention"]):  # An export is faster unscored.
+                if not (options.n_best or search["attention"]):  # Skipping scores is faster.
                     sys.stdout.writelines(f"{text}\n" for text in model.translate(lines, **search))
                     continue
                 results = model.n_best(lines, options.n_best or 1, **search)

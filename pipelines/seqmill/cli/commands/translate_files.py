@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 def _run(translation: FileTranslation, journal: Journal) -> list[StoredPath]:
     with redirect_stdout(sys.stderr):
         outputs, report = translation.run(journal)
-    log.info("Translated %d slice(s), and reused %d.", report.computed, report.reused)
+    log.info("Translated %d chunk(s), and reused %d.", report.computed, report.reused)
     return outputs
 
 

@@ -49,7 +49,7 @@ class TableLayout:
 
 
 def _checked_layout(sample: TableSample, sides: Sides, score: int | None) -> TableLayout:
-    """Build the layout. Unless `columns` fixes the direction, find language fields or check it."""
+    """Build the layout. Without `columns`, find language fields or check for swapped sides."""
     options, width = sample.options, max(len(sample.names), max(*sides, score or 0) + 1)
     if options.columns or options.is_labelled or options.is_tagged or not sample.rows:
         return TableLayout(sample.line, sides, score, width)
@@ -68,7 +68,7 @@ def _find_all_sides(names: Sequence[str], options: ReadOptions, line: int) -> Si
 
 
 def _is_misnamed(sample: TableSample, column: int) -> bool:
-    """Say whether a column belies its name, like a `source` of URLs or an `id` of numbers."""
+    """Say whether a name only looks like a side, as `source` does over URLs or `id` over ids."""
     name, kind = sample.name(column), sample.kind(column)
     return (
         sample.holds_job_languages(column)
@@ -204,7 +204,7 @@ def _has_default_names(sample: TableSample) -> bool:
 
 
 def _sides_under_other_names(sample: TableSample, score: int | None) -> Sides:
-    """Pick sides under unknown names. Only one text is safe: two may be a title and a body."""
+    """Pick sides under unknown names. Guess no pair of texts, which may be a title and a body."""
     options = sample.options
     if len(options.text_languages) == 1 and sample.rows and not options.is_tagged:
         with suppress(FormatError):

@@ -50,7 +50,7 @@ def _sole_member(location: Location, store: Store, may_write: bool) -> str | Non
 
 
 def with_sole_members(group: list[Location], store: Store, may_write: bool) -> list[Location]:
-    """Set `member` for each archive with one corpus file. For a remote one, the store keeps it."""
+    """Set `member` for each archive with one corpus file. The store caches it for remote ones."""
 
     def with_member(location: Location) -> Location:
         lacks_member = not location.member and location.name.lower().endswith(".zip")

@@ -49,7 +49,7 @@ _REQUEST_RETRY = _RetryWithWaitLimit(
     status_forcelist=(408, 429, 500, 502, 503, 504),
     raise_on_status=False,
 )
-# This limits only consecutive breaks, with no new byte between them.
+# The count of retries starts again whenever a read delivers new bytes.
 _BODY_RETRY = Retry(total=4, backoff_factor=0.25)
 
 

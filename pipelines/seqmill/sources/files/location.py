@@ -16,7 +16,7 @@ class Location:
     member: str | None = None
     language: str | None = None  # For an OPUS archive: read the member with this suffix.
     sha256: str | None = None
-    # For a cached file of a Hub data set: a name that holds on any machine, and the Hub commit.
+    # For a cached file of a Hub data set: a name that is valid on any machine, and the Hub commit.
     alias: str | None = None
     commit: str | None = None
 

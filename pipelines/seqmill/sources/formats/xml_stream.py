@@ -118,16 +118,16 @@ class _UnitCollector:
         self._open: list[tuple[str, dict[str, str]]] = []
         self._builder = TreeBuilder()
         self._depth_in_unit = self._elements = 0
-        self.unit_start = (0, 0)  # A byte offset and a line.
+        self._unit_start = (0, 0)  # A byte offset and a line.
         self.done: list[XmlUnit] = []
         parser.buffer_text = True
         parser.StartElementHandler, parser.EndElementHandler = self._start, self._end
         parser.EntityDeclHandler = parser.SkippedEntityHandler = self._refuse_entity
 
     def held_since(self) -> tuple[int, int]:
-        """Return the byte offset and line from which on the input is still held in memory."""
+        """Return the byte offset and line at which the input still in memory begins."""
         if self._depth_in_unit:
-            return self.unit_start
+            return self._unit_start
         return self._parser.CurrentByteIndex, self._parser.CurrentLineNumber
 
     def _refuse_entity(self, name: str, *_: object) -> None:
@@ -146,7 +146,7 @@ class _UnitCollector:
             if not self._open or tag not in self._wanted[self._open[0][0]]:
                 self._open.append((tag, attributes))
                 return
-            self._builder, self.unit_start = TreeBuilder(), self.held_since()
+            self._builder, self._unit_start = TreeBuilder(), self.held_since()
             self._parser.CharacterDataHandler = self._builder.data
         self._elements = self._elements + 1 if self._depth_in_unit else 1
         if self._elements > _MOST_ELEMENTS:

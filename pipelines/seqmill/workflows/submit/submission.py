@@ -1,4 +1,4 @@
-"""What a client sends to a cluster. Large files go through the store, and secrets stay behind."""
+"""What a client sends to a cluster. Large files go through the store, and no secret is sent."""
 
 import json
 import logging
@@ -35,7 +35,7 @@ _MLFLOW_VARIABLES = ("MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI")
 class Submission:
     store: str
     journal: str  # The client's journal. If the cluster finds it, both see the same store.
-    options: JsonDict  # The command and its flags. Both sides run one seqmill, so need no version.
+    options: JsonDict  # The command and its flags. The cluster runs the client's code.
     jobs: list[JsonDict] = field(default_factory=list)
     environment: dict[str, str] = field(default_factory=dict)
 
