@@ -20,7 +20,7 @@ from seqcore.tokenizers.splitters import Splitter
 from seqcore.tokenizers.tokenizer import Tokenizer
 
 if TYPE_CHECKING:
-    from seqcore.models.ngram import NgramDecoder, NgramState
+    from seqcore.models.ngram_decoder import NgramDecoder, NgramState
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class NgramLanguageModel(LanguageModel):
         return probabilities
 
     def _decoder(self, label: int, past: "NgramState | None" = None) -> "NgramDecoder":
-        from seqcore.models.ngram import NgramDecoder
+        from seqcore.models.ngram_decoder import NgramDecoder
 
         return NgramDecoder(self.model, past)
 

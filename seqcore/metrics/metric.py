@@ -52,7 +52,8 @@ class Metric:
     number_format: str = ".2f"
     progress_format: str | None = None  # Its format in the training log, if it is shown there.
     is_per_token: bool = False  # It depends on how a model cuts text into tokens, in any task.
-    is_per_character: bool = False  # Comparable across vocabularies, if no token is unknown.
+    # Models with different vocabularies can be compared if neither meets an unknown token.
+    is_per_character: bool = False
 
     @property
     def sign(self) -> int:
@@ -87,6 +88,8 @@ class TextMetric(Metric):
     If [evaluate] has a key of the metric's name, that key turns it on. Otherwise it is always on.
     """
 
+    # The name of each statistic starts with the metric's own. Only "rows", the count, is shared.
     row_sums: Callable[[Translations], list[Sums]]
+    version: int = 1  # Raise it when `row_sums` changes, or the store's old sums are reused.
     # Takes the number of references, and returns the settings that decide the metric's value.
     signature: Callable[[Scorer, int], str] | None = None

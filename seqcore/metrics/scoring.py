@@ -11,7 +11,11 @@ def text_sums(texts: Translations) -> list[Sums]:
     """Return each row's statistics for the text metrics that are on."""
     rows: list[Sums] = [{} for _ in texts.outputs]
     for metric in text_metrics(texts.config) if rows else ():
-        for row, sums in zip(rows, metric.row_sums(texts), strict=True):
+        row_sums = metric.row_sums(texts)
+        for name in set().union(*row_sums) - {"rows"}:
+            if not name.startswith(metric.name):  # It could be mistaken for another metric's.
+                raise ValueError(f'The statistic "{name}" must start with "{metric.name}".')
+        for row, sums in zip(rows, row_sums, strict=True):
             row.update(sums)
     return rows
 
@@ -23,6 +27,15 @@ def add_text_sums(
     texts = Translations([row.output for row in rows], [references], scorer, config)
     pairs = zip(rows, text_sums(texts), strict=True)
     return [ScoredRow(add_up([row.sums, sums]), row.output) for row, sums in pairs]
+
+
+def metric_versions(config: EvaluateConfig) -> tuple[str, ...]:
+    """Return the text metrics that are on, apart from those that `config` already tells."""
+    return tuple(
+        metric.name if metric.version == 1 else f"{metric.name}@{metric.version}"
+        for metric in text_metrics(config)
+        if metric.version > 1 or metric.name not in vars(config)
+    )
 
 
 def signatures(scorer: Scorer, config: EvaluateConfig, references: int = 1) -> dict[str, str]:

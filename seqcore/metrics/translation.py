@@ -66,9 +66,9 @@ class Scorer:
     tokenizer: str | None = None  # For BLEU, in place of the language's usual one.
     # For a model that normalises Unicode, and so cannot spell an accent as a reference may.
     composes_accents: bool = False
-    # The metrics that are always on. This field puts them in the keys of stored scores, so that a
-    # job is scored again when the table gains such a metric.
-    standard_metrics: tuple[str, ...] = ("bleu", "chrf")
+    # This field is in the keys of stored scores, so that a job is scored again when a metric is
+    # added to the table or gets a new version.
+    metric_versions: tuple[str, ...] = ("bleu", "chrf")
 
     def __post_init__(self) -> None:
         if self.tokenizer not in (None, *TOKENIZERS):

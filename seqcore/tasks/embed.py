@@ -33,8 +33,8 @@ class EmbedTask(TaskSpec["WordVectors"]):
         "steps": 500,
         "weight_decay": 0.0,
     }
-    train_options = ("negatives",)
-    train_keys = ("subsample",)
+    exclusive_train_options = ("negatives",)
+    train_keys_read = ("subsample",)
     best_by = gate_by = ("loss",)
     scores_own_tokens = True
     answer_type = "vector"

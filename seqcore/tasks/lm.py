@@ -29,8 +29,8 @@ class LmTask(TaskSpec["LanguageModel"]):
     default_kind = counted_kind = "ngram"
     networks = ("one_way",)
     train_defaults: ClassVar = {"label_smoothing": 0.0}
-    train_options = ("negatives", "calibrate")
-    train_keys = ("sampling", "sequence_length")
+    exclusive_train_options = ("negatives", "calibrate")
+    train_keys_read = ("sampling", "sequence_length")
     best_by = ("perplexity",)
     gate_by = ("bits_per_character", "perplexity")
     scores_own_tokens = True

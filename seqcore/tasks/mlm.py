@@ -23,8 +23,8 @@ class MlmTask(TaskSpec["MaskedModel"]):
     default_kind = "bert"
     networks = ("two_way",)
     train_defaults = ENCODER_DEFAULTS | {"max_length": 128}
-    train_options = ("next_sentence",)
-    train_keys = ("mask_rate",)
+    exclusive_train_options = ("next_sentence",)
+    train_keys_read = ("mask_rate",)
     min_length = 2
     best_by = gate_by = ("perplexity", "accuracy")
     scores_own_tokens = True

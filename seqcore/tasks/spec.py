@@ -74,10 +74,10 @@ class TaskSpec(ABC, Generic[M]):
         "max_chars": 10**8,
         "max_word_ratio": 1e8,
     }
-    # Keys of [train] that only some tasks read. Under any other task, it is an error to turn on
-    # one of `train_options`, and setting one of `train_keys` gets a warning.
-    train_options: ClassVar[tuple[str, ...]] = ()
-    train_keys: ClassVar[tuple[str, ...]] = ()
+    # Keys of [train] that only some tasks read. Turning on another task's exclusive option is an
+    # error, and setting a key that only other tasks read gets a warning.
+    exclusive_train_options: ClassVar[tuple[str, ...]] = ()
+    train_keys_read: ClassVar[tuple[str, ...]] = ()
     min_length: ClassVar[int] = 1  # The lowest `train.max_length` that leaves room for text.
 
     # Metrics. The first of each list is the default.

@@ -30,7 +30,7 @@ class TranslateTask(TaskSpec["Translator"]):
     default_kind = "transformer"
     networks = ("translator",)
     filter_defaults: ClassVar = {}
-    train_options = ("consistency", "subword_dropout", "fixed_length")
+    exclusive_train_options = ("consistency", "subword_dropout", "fixed_length")
     best_by = (*(metric.name for metric in text_metrics()), "perplexity")
     # A gate needs a signature, which shows that both models were scored in the same way.
     gate_by = (

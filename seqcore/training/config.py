@@ -1,22 +1,11 @@
 """Training settings. They are apart from the trainer, so that reading a job imports no torch."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Literal
 
 from seqcore.base.errors import require_at_least, require_fraction, require_positive
 from seqcore.models.families import FAMILIES, Family
-
-# Each gives the learning rate after warm-up, as a share of the peak rate.
-_DECAYS: dict[str, Callable[[int, int, int], float]] = {
-    "linear": lambda step, warmup, steps: (steps + 1 - step) / (steps + 1 - warmup),
-    "cosine": lambda step, warmup, steps: (
-        (1 + math.cos(math.pi * (step - warmup) / (steps + 1 - warmup))) / 2
-    ),
-    "inverse_sqrt": lambda step, warmup, steps: math.sqrt(max(warmup, 1) / step),
-    "constant": lambda step, warmup, steps: 1.0,
-}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,20 +62,6 @@ class TrainConfig:
             next_sentence=family.is_bert if self.next_sentence is None else self.next_sentence,
             warmup=min(math.ceil(self.steps / 10), 4000) if self.warmup is None else self.warmup,
         )
-
-    def rate(self, step: int, affordable_steps: int | None = None) -> float:
-        """Return the learning rate of a resolved config's update number `step`, counted from 1.
-
-        If time allows fewer steps than planned, the schedule shrinks to fit them.
-        """
-        assert self.learning_rate is not None
-        assert self.warmup is not None
-        steps, warmup = self.steps, self.warmup
-        if affordable_steps and affordable_steps < steps:
-            steps, warmup = affordable_steps, min(warmup, affordable_steps // 4)
-        if step <= warmup:
-            return self.learning_rate * step / warmup
-        return self.learning_rate * _DECAYS[self.schedule](step, warmup, steps)
 
     def checkpoint_settings(self) -> "TrainConfig":
         """Return these settings with defaults for the keys that change no checkpoint.

@@ -16,6 +16,7 @@ from seqcore.base.prefetch import run_prefetched
 from seqcore.training.checkpoint import Checkpoint, Metrics, Progress, Tensors
 from seqcore.training.config import TrainConfig
 from seqcore.training.objective import B, Objective
+from seqcore.training.schedule import learning_rate
 from seqcore.training.step_metrics import StepMetrics
 from seqcore.training.updater import WeightUpdater
 from seqcore.training.worker_group import WorkerGroup
@@ -78,7 +79,7 @@ class Trainer(Generic[B]):
         while not self._reason_to_stop():
             progress.patience_used = max(progress.patience_used, self._checkpoints_since_best())
             update, step = next(updates), progress.step + 1
-            rate = config.rate(step, progress.affordable_steps)
+            rate = learning_rate(config, step, progress.affordable_steps)
             self._seed_step(step)
             step_metrics.add(update, self._updater.apply(self.objective, update, rate))
             progress.step, progress.position = step, update.after

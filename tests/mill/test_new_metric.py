@@ -19,12 +19,15 @@ from seqcore.metrics.metric import TextMetric, ratio
 def row_sums(texts):
     rows = zip(texts.outputs, texts.references[0])
     pairs = [(set(output.split()), set(wanted.lower().split())) for output, wanted in rows]
-    return [{"missed": len(wanted - output), "wanted": len(wanted)} for output, wanted in pairs]
+    return [
+        {"missed_words": len(wanted - output), "missed_words/of": len(wanted)}
+        for output, wanted in pairs
+    ]
 
 MISSED_WORDS = TextMetric(
     name="missed_words",
     title="missed words",
-    value=ratio("missed", "wanted"),
+    value=ratio("missed_words", "missed_words/of"),
     row_sums=row_sums,
     signature=lambda scorer, references: "toy:1",
     lower_is_better=True,
@@ -55,9 +58,10 @@ def copy_with_metric(folder):
     (metrics / "table.py").write_text(table.replace(last, f"{last} toy.MISSED_WORDS,"))
 
 
+@pytest.mark.slow
 def test_a_new_metric_reaches_validation_the_scores_compare_and_the_gate(trained, tmp_path):
     space = Workspace(shutil.copytree(trained[0].folder, tmp_path / "job"))
-    (space.store / "mlflow.db").unlink()
+    (space.store / "mlflow.db").unlink()  # A finished run would keep its first report.
     copy_with_metric(tmp_path)
     path = os.pathsep.join([str(tmp_path), os.environ.get("PYTHONPATH", "")])
     process = subprocess.run(

@@ -11,7 +11,7 @@ import tomli_w
 
 import formats
 import seqmill
-from seqmill.cli.parser import parse, parsers
+from seqmill.cli.arguments import parse, parsers
 from seqmill.config.schema import job_keys
 from seqmill.workflows.demo import generate_corpus
 from workspace import Workspace

@@ -92,4 +92,4 @@ def test_a_new_setting_leaves_a_jobs_run_and_model_as_they_are(old, shared_ray):
     job = seqmill.load_job(old.folder / "transformer.toml")
     names = ("model", "tokenizer", "clean", "decode", "train", "select")
     grown = replace(job, **{name: with_new_setting(getattr(job, name)) for name in names})
-    assert keys(grown) == keys(job) != keys(replace(grown, train=replace(grown.train, new=1)))
+    assert keys(grown) == keys(job) != keys(replace(grown, select=replace(grown.select, new=1)))

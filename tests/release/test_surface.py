@@ -25,7 +25,7 @@ from seqcore.models.families import FAMILIES
 from seqcore.tasks import TASKS
 from seqcore.text.filters.config import FILTER_PRESETS
 from seqcore.text.filters.reasons import Reason
-from seqmill.cli.parser import VIEWS, parsers
+from seqmill.cli.arguments import VIEWS, parsers
 from seqmill.config.schema import job_keys
 from seqmill.workflows.node_checks import Finding
 from seqmill.workflows.submit.jobs_api import JobState

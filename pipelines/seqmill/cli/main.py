@@ -13,7 +13,7 @@ import psutil
 from seqcore.base.errors import InputError, SeqmillError
 from seqmill.base.credentials import redact
 from seqmill.cli import watchdog
-from seqmill.cli.parser import parse
+from seqmill.cli.arguments import parse
 
 
 def _fail(message: object, status: int) -> int:

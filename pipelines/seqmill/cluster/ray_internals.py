@@ -14,7 +14,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from seqmill.base.overrides import override_attributes
+from seqmill.base.patching import override_attributes
 
 if TYPE_CHECKING:
     from ray.actor import ActorHandle

@@ -11,7 +11,7 @@ from seqcore.tokenizers.config import as_tuple
 from seqmill.base.addresses import shown_path
 
 _LIGHTEST, _HEAVIEST = 0.001, 1000
-_MOST_PARTITIONS = 65_536
+_MAX_PARTITIONS = 65_536
 
 Format = Literal[
     "text", "tsv", "csv", "xlsx", "jsonl", "parquet", "arrow",
@@ -136,8 +136,8 @@ class DataConfig:
 
     def __post_init__(self) -> None:
         require_at_least(self, holdout=0, chunk_lines=1, partitions=1)
-        if (self.partitions or 0) > _MOST_PARTITIONS:
-            raise ConfigError("partitions", f"is {self.partitions}; use 1 to {_MOST_PARTITIONS}")
+        if (self.partitions or 0) > _MAX_PARTITIONS:
+            raise ConfigError("partitions", f"is {self.partitions}; use 1 to {_MAX_PARTITIONS}")
         if not self.train:
             raise ConfigError("train", 'is empty; list a source, such as { path = "corpus.tsv" }')
         valid_names = {"valid", *(source.name for source in self.valid)} - {None}

@@ -74,10 +74,11 @@ def check_family(task: str, model: ModelTable, train: TrainConfig, max_length: i
         raise ConfigError("model.kind", f'is "{kind}", which is {what}; {fix}')
     if model.is_network:
         if (spec.networks, model.bidirectional) in ((("one_way",), True), (("two_way",), False)):
+            ways = "one way" if model.bidirectional else "both ways"
             raise ConfigError(
                 "model.bidirectional",
                 f'is {str(model.bidirectional).lower()}, which does not suit task = "{task}". '
-                'Leave it out. Task "lm" reads one way, and "mlm" both.',
+                f"Leave it out, since this task reads {ways}.",
             )
         try:
             spec.network_config(model)
@@ -111,9 +112,9 @@ def check_training(
 ) -> None:
     spec = TASKS[task]
     _check_choice("train.best_by", train.best_by, task, spec.best_by)
-    for key in (key for other in TASKS.values() for key in other.train_options):
-        if getattr(train, key) and key not in spec.train_options:
-            tasks = [name for name, other in TASKS.items() if key in other.train_options]
+    for key in (key for other in TASKS.values() for key in other.exclusive_train_options):
+        if getattr(train, key) and key not in spec.exclusive_train_options:
+            tasks = [name for name, other in TASKS.items() if key in other.exclusive_train_options]
             raise ConfigError(f"train.{key}", f"is for task = {either(tasks)}")
     if train.subword_dropout and not tokenizer.learns_pieces:
         raise ConfigError("train.subword_dropout", 'needs a subword tokenizer, such as "bpe"')

@@ -16,7 +16,8 @@ class StageEntry(NamedTuple):
     has_cpu_steps: bool = False  # Some steps run no network, and get no GPU from [resources].
 
 
-# In running order. Each `Stage` names the stages that it follows.
+# In running order. Each `Stage` names the stages that it follows, which can depend on the job. The
+# stages from "train" down run while the job's MLflow run is open.
 STAGES = {
     # A model writes the missing side of the sources that are in one language.
     "translate": StageEntry("translate:stage_for", is_target=False),

@@ -21,7 +21,7 @@ _RULES_FOR_PAIRS = (
     "drop_omissions",
 )
 _FAMILY_KEYS = dict.fromkeys(key for family in FAMILIES.values() for key in family.keys)
-_TASK_KEYS = dict.fromkeys(key for task in TASKS.values() for key in task.train_keys)
+_TASK_KEYS = dict.fromkeys(key for task in TASKS.values() for key in task.train_keys_read)
 
 
 def _keys(job: Job, table: str, but: str = "") -> list[str]:
@@ -41,7 +41,7 @@ def _unread(job: Job) -> Iterator[tuple[str, list[str]]]:
         yield task if job.model.is_network else kind, _keys(job, "decode") + _keys(job, "evaluate")
     if job.model.kind != "ngram" and not translates:  # A translator has an n-gram baseline.
         yield kind, _keys(job, "ngram", but="order")  # `show ngrams` reads the order.
-    yield task, [f"train.{key}" for key in _TASK_KEYS if key not in job.task_spec.train_keys]
+    yield task, [f"train.{key}" for key in _TASK_KEYS if key not in job.task_spec.train_keys_read]
     if job.tokenizer.kind != "word":
         yield f'tokenizer.kind = "{job.tokenizer.kind}"', ["tokenizer.punctuation"]
     if not job.is_filtered:

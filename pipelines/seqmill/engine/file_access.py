@@ -18,7 +18,7 @@ from typing import Any
 
 from seqcore.base.checksums import file_digest
 from seqcore.base.importing import call_user_code
-from seqmill.base.overrides import override_attributes
+from seqmill.base.patching import override_attributes
 from seqmill.cluster import code_package
 from seqmill.store import UnitMetadata, digest_of
 

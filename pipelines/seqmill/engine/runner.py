@@ -162,7 +162,10 @@ class Runner:
     def _count(
         self, step: Step, key: str | None, found: StoredFolder | None, origin: Origin
     ) -> StoredFolder:
-        report = self.reports[step.stage]
+        if (report := self.reports.get(step.stage)) is None:
+            raise ValueError(
+                f'The name of the step "{step.name}" must start with that of its stage.'
+            )
         if found:
             report.reused += 1
         else:

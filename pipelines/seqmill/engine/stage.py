@@ -23,6 +23,8 @@ class Results:
         self._by_class |= {type(value): value for value in values}
 
     def __getitem__(self, kind: type[T]) -> T:
+        if kind not in self._by_class:
+            raise LookupError(f"No stage has returned {kind.__name__} yet. Check `follows`.")
         value: T = self._by_class[kind]
         return value
 
@@ -40,7 +42,8 @@ class Stage(Generic[Settings, StageResult, *Inputs]):
     the store lacks then come back with no digest and no metadata.
     """
 
-    follows: tuple[str, ...]  # The stages directly before it. It may read their ancestors too.
+    # The stages directly before it. It may also read the results of the stages that those follow.
+    follows: tuple[str, ...]
     settings: Callable[[Job], Settings]
     inputs: Callable[[Results], tuple[*Inputs]]
     run: Callable[[Runner, Settings, *Inputs], StageResult]

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from seqcore.base.errors import ConfigError
 from seqcore.base.importing import import_function
-from seqmill.base.overrides import override_attributes
+from seqmill.base.patching import override_attributes
 from seqmill.engine import code_files
 from seqmill.engine.file_access import AccessLog, CodeFolders
 from seqmill.store import INPUTS, Store, StoredFolder, Unkeyed, digest_of, hash_folder, sha256

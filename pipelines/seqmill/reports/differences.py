@@ -12,7 +12,7 @@ _SPLITS = ("train", "valid", "test", "in_domain")
 # These keys only say where files are. They are left out, because the files' digests are compared.
 _LOCATION_KEYS = {"data.root", "python_path", *(f"data.{split}" for split in _SPLITS)}
 _SOURCE_LOCATION_KEYS = ("path", "name", "sha256")
-_MOST_TOKENS = 15
+_MAX_TOKENS = 15
 
 # A source in the old run and in the new one. None stands for a run that lacks it.
 SourcePair = tuple[JsonDict | None, JsonDict | None]
@@ -112,7 +112,7 @@ def _only_in(one: Vocabulary, other: Vocabulary) -> JsonDict:
     return {
         "entries": len(counts),
         "share_of_text": sum(counts.values()) / max(sum(one.counts), 1),
-        "most_frequent": sorted(counts, key=lambda token: -counts[token])[:_MOST_TOKENS],
+        "most_frequent": sorted(counts, key=lambda token: -counts[token])[:_MAX_TOKENS],
     }
 
 

@@ -14,7 +14,7 @@ from seqmill.engine.stage import Results
 from seqmill.reports.result import Result
 from seqmill.stages.clean import Cleaned
 from seqmill.stages.evaluate import corpus_profile, corpus_statistics, set_scores
-from seqmill.stages.evaluate.stage import Evaluated, Evaluation
+from seqmill.stages.evaluate.stage import Evaluated, EvaluationUnits
 from seqmill.stages.filter.row_counts import RowCounts
 from seqmill.stages.train.network import read_history
 from seqmill.stages.train.result import Trained
@@ -23,7 +23,7 @@ from seqmill.store import StoredFolder
 from seqmill.version import VERSION
 
 FORMAT = 1
-_MOST_POINTS = 500
+_MAX_POINTS = 500
 
 
 def sources_of(results: Results) -> list[JsonDict]:
@@ -45,10 +45,10 @@ def _curves(trained: StoredFolder) -> dict[str, list[tuple[int, float]]]:
     for step, metrics in read_history(trained) if HISTORY in trained.files else ():
         for name, value in metrics.items():
             curves.setdefault(name, []).append((step, value))
-    return {name: xy[:: math.ceil(len(xy) / _MOST_POINTS)] for name, xy in curves.items()}
+    return {name: xy[:: math.ceil(len(xy) / _MAX_POINTS)] for name, xy in curves.items()}
 
 
-def _zipf(job: Job, results: Results, evaluation: Evaluation) -> JsonDict:
+def _zipf(job: Job, results: Results, evaluation: EvaluationUnits) -> JsonDict:
     if statistics := evaluation.statistics:
         points = json.loads((statistics.path / corpus_statistics.ZIPF_POINTS).read_bytes())
         return {"of": "words", "names": job.languages, "points": points}
@@ -57,7 +57,7 @@ def _zipf(job: Job, results: Results, evaluation: Evaluation) -> JsonDict:
     return {"of": "tokens", "names": job.languages[:1], "points": points}
 
 
-def _evaluation_parts(job: Job, results: Results, evaluation: Evaluation) -> JsonDict:
+def _evaluation_parts(job: Job, results: Results, evaluation: EvaluationUnits) -> JsonDict:
     profile = json.loads((evaluation.profile.path / corpus_profile.PROFILE).read_bytes())
     summaries = (
         json.loads((e.path / set_scores.SUMMARY).read_bytes()) for e in evaluation.model_scores

@@ -17,12 +17,12 @@ from seqmill.sources.chunks import scan_sources
 from seqmill.sources.formats import format_of, keys_of
 from seqmill.store import FolderStore, read_blob
 
-_MOST_BYTES = 1 << 30
+_MAX_BYTES = 1 << 30
 
 
 def _require_small(path: str, size: int) -> None:
-    if size > _MOST_BYTES:
-        raise InputError(f"{path} holds over {_MOST_BYTES >> 30} GiB. Give a part of it.")
+    if size > _MAX_BYTES:
+        raise InputError(f"{path} holds over {_MAX_BYTES >> 30} GiB. Give a part of it.")
 
 
 def _read_file(

@@ -21,6 +21,9 @@ from seqmill.store import INPUTS
 def _load_stage(name: str, job: Job) -> AnyStage | None:
     definition = resolve_name(f"{__package__}.{STAGES[name].definition}")
     stage: AnyStage | None = definition if isinstance(definition, Stage) else definition(job)
+    above = list(STAGES)[: list(STAGES).index(name)]
+    if stage and (others := [each for each in stage.follows if each not in above]):
+        raise ValueError(f"The stage {name} follows {others}, which STAGES does not list above it.")
     return stage
 
 

@@ -11,7 +11,7 @@ from seqcore.inference.model_folder import write_folder
 from seqmill.base.json_values import JsonDict, finite_or_none
 from seqmill.engine.runner import Runner, Step
 from seqmill.engine.stage import Stage
-from seqmill.stages.evaluate.stage import Evaluated, Evaluation
+from seqmill.stages.evaluate.stage import Evaluated, EvaluationUnits
 from seqmill.stages.evaluate.stored_model import StoredModel
 from seqmill.stages.filter.seen_rows import TrainingHistory, write_record
 from seqmill.stages.recipe import Recipe
@@ -30,7 +30,7 @@ def assemble(
     folder: Path,
     model: StoredModel,
     recipe: JsonDict,
-    scores: Evaluation,
+    scores: EvaluationUnits,
     seen: TrainingHistory,
     code: str,  # seqmill's version.
 ) -> None:

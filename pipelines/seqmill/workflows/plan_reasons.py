@@ -9,7 +9,7 @@ from seqmill.stages.job_code import JobCode
 from seqmill.stages.scan import Corpus
 from seqmill.store import digest_of
 
-_MOST_NAMED = 3
+_MAX_NAMED = 3
 
 
 def _source_settings(flow: Flow, stage: AnyStage) -> JsonDict:
@@ -71,7 +71,7 @@ def _differences(before: JsonDict, now: JsonDict) -> list[str]:
 def _reason(flow: Flow, name: str) -> str:
     runner, stage, report = flow.runner, flow.stages[name], flow.runner.reports[name]
     if files := sorted(Path(file).name for file in runner.changed_files.get(name, ())):
-        return f"your code reads {', '.join(files[:_MOST_NAMED])}, which changed"
+        return f"your code reads {', '.join(files[:_MAX_NAMED])}, which changed"
     if stage.fixed_reason:
         return stage.fixed_reason
     follows = [each for each in stage.follows if each in flow.stages]
@@ -84,8 +84,8 @@ def _reason(flow: Flow, name: str) -> str:
     if waits_for_inputs:
         return f"if the output of {' or '.join(follows)} changes"
     changes = _differences(before, _note(flow, stage))
-    more = f", and {len(changes) - _MOST_NAMED} more" if len(changes) > _MOST_NAMED else ""
-    return "; ".join(changes[:_MOST_NAMED]) + more or "its output is not in the store"
+    more = f", and {len(changes) - _MAX_NAMED} more" if len(changes) > _MAX_NAMED else ""
+    return "; ".join(changes[:_MAX_NAMED]) + more or "its output is not in the store"
 
 
 def explain(flow: Flow) -> dict[str, str]:

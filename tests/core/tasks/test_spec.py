@@ -18,7 +18,7 @@ def test_a_task_names_only_kinds_metrics_and_keys_that_exist(task):
     assert {*task.best_by, *task.gate_by} <= set(METRICS)
     defaults = task.defaults()
     train = replace(TrainConfig(), **defaults["train"])
-    assert {*task.train_options, *task.train_keys} <= set(vars(train))
+    assert {*task.exclusive_train_options, *task.train_keys_read} <= set(vars(train))
     assert set(defaults["filter"]) <= set(vars(FilterConfig()))
 
 

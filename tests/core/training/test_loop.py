@@ -20,6 +20,7 @@ from seqcore.training.checkpoint import Checkpoint, read_tensors
 from seqcore.training.config import TrainConfig
 from seqcore.training.loop import TrainerCallbacks
 from seqcore.training.objectives.translation import TranslationObjective
+from seqcore.training.schedule import learning_rate
 
 
 def series(trainer, name):
@@ -64,7 +65,7 @@ def test_steps_match_a_textbook_loop_however_the_batch_is_split(device_tokens):
         F.cross_entropy(logits, wanted, label_smoothing=0.1).backward()
         torch.nn.utils.clip_grad_norm_(model.parameters(), 0.5)
         for group in optimizer.param_groups:
-            group["lr"] = trainer.config.rate(step)
+            group["lr"] = learning_rate(trainer.config, step)
         optimizer.step()
         perplexity = F.cross_entropy(logits, wanted).exp().item()
         assert series(trainer, "train.perplexity")[step] == pytest.approx(perplexity, rel=1e-5)
@@ -276,7 +277,7 @@ def test_a_loss_that_stays_infinite_fails_and_keeps_the_last_good_checkpoint(ste
 )
 def test_schedules(schedule, expected):
     config = TrainConfig(steps=5, warmup=2, learning_rate=1.0, schedule=schedule)
-    assert [config.rate(step) for step in range(1, 6)] == pytest.approx(expected)
+    assert [learning_rate(config, step) for step in range(1, 6)] == pytest.approx(expected)
 
 
 def test_training_without_compiling_does_not_load_the_compiler():

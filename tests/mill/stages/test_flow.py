@@ -3,12 +3,14 @@
 import json
 import os
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 import seqmill
 from seqmill.config.stages import STAGES
+from seqmill.stages.encode import stage as encode
 from seqmill.stages.flow import stages_for
 from workspace import Workspace, computed, numbered_pairs
 
@@ -84,6 +86,14 @@ def test_an_until_that_cannot_be_reached_is_refused(tmp_path, until, problem):
     job = seqmill.load_job(Workspace(tmp_path).job("a.tsv", model={"kind": "none"}).job_file)
     with pytest.raises(seqmill.InputError, match=problem):
         stages_for(job, until)
+
+
+@pytest.mark.parametrize("followed", ["filtre", "ngram"])
+def test_a_stage_must_follow_stages_above_it(tmp_path, monkeypatch, followed):
+    job = seqmill.load_job(Workspace(tmp_path).job("a.tsv").job_file)
+    monkeypatch.setattr(encode, "STAGE", replace(encode.STAGE, follows=(followed,)))
+    with pytest.raises(ValueError, match=f"encode follows .'{followed}'"):
+        stages_for(job)
 
 
 def test_a_new_stage_is_one_file_and_one_line(tmp_path):

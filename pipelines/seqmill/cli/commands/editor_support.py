@@ -4,7 +4,7 @@ import json
 import re
 from argparse import Namespace
 
-from seqmill.cli.parser import VIEWS, parsers
+from seqmill.cli.arguments import VIEWS, parsers
 from seqmill.config.schema import job_schema
 
 

@@ -9,8 +9,8 @@ from contextlib import redirect_stdout
 from pathlib import Path
 
 from seqcore.base.errors import InputError
+from seqmill.cli.arguments import MODEL_FORMATS
 from seqmill.cli.model_input import given_flags
-from seqmill.cli.parser import MODEL_FORMATS
 from seqmill.config.job_file import load_job
 from seqmill.workflows.models import export_model
 

@@ -13,7 +13,7 @@ Sides = tuple[int, ...]  # The column of each side.
 
 _FEWEST_ROWS_OF_IDS = 3
 _FEWEST_ROWS_OF_LABELS = 20
-_MOST_COLUMNS_IDENTIFIED = 6
+_MAX_COLUMNS_IDENTIFIED = 6
 
 
 def _has_other_language_columns(sample: TableSample, picked: Sides, others: Sequence[int]) -> bool:
@@ -24,7 +24,7 @@ def _has_other_language_columns(sample: TableSample, picked: Sides, others: Sequ
     def fits_job(source: int, target: int) -> bool:
         return seem_swapped(sample.cells(target), sample.cells(source), sample.languages)
 
-    pairs = permutations([*picked, *others][:_MOST_COLUMNS_IDENTIFIED], 2)
+    pairs = permutations([*picked, *others][:_MAX_COLUMNS_IDENTIFIED], 2)
     return any(fits_job(*pair) for pair in pairs if {*pair} != {*picked}) and not fits_job(*picked)
 
 

@@ -28,7 +28,7 @@ _LABELLED: dict[int, list[tuple[str, ...]]] = {
     2: list(product(("text", "sentence"), (LABEL, "class", "category"))),
     3: [(*texts, LABEL) for texts in (*_NEUTRAL[2], *_GLUE_PAIRS)],
 }
-_MOST_LISTED = 20
+_MAX_LISTED = 20
 
 Indexes = tuple[int | None, ...]
 
@@ -39,7 +39,7 @@ class ColumnNamesError(FormatError):
 
 def mismatch_error(line: int, names: Sequence[str], options: ReadOptions) -> FormatError:
     wanted = [*options.wanted_columns, *filter(None, [options.score_column])]
-    listed = ", ".join(repr(name[:40]) for name in names[:_MOST_LISTED])
+    listed = ", ".join(repr(name[:40]) for name in names[:_MAX_LISTED])
     parts = "each language"
     if options.is_labelled or options.is_tagged:
         wanted = wanted if options.columns else ["text", *wanted[len(options.languages) - 1 :]]
@@ -53,7 +53,7 @@ def mismatch_error(line: int, names: Sequence[str], options: ReadOptions) -> For
 
 
 def _ambiguity_error(line: int, names: Sequence[str], wanted: str) -> FormatError:
-    choices = " and ".join(f'"{name}"' for name in names[:_MOST_LISTED])
+    choices = " and ".join(f'"{name}"' for name in names[:_MAX_LISTED])
     fix = "Choose with the source's `columns`."
     return ColumnNamesError(line, f'{choices} both fit "{wanted}". {fix}')
 
@@ -97,7 +97,7 @@ def _by_side_words(names: Sequence[str], options: ReadOptions) -> Indexes | None
     )
     matches = [
         tuple(pair[side] for side in order)
-        for pair in product(*(each[:_MOST_LISTED] for each in sides))
+        for pair in product(*(each[:_MAX_LISTED] for each in sides))
         if not any(parsed[col].stem for col in pair)
         and (order := side_order(parsed[pair[0]].language, parsed[pair[1]].language, wanted))
     ]
@@ -171,7 +171,7 @@ class SideFinder:
             sides = find_sides(names, self._options, line, preferred)
             self._cache[names] = indexes = (*sides, find_score(names, self._options, line))
             self._unseen -= {side for side, index in enumerate(indexes) if index is not None}
-            if len(self._names) < _MOST_LISTED:
+            if len(self._names) < _MAX_LISTED:
                 self._names |= dict.fromkeys(names)
             self._first_line = self._first_line or line
         return self._cache[names]

@@ -52,8 +52,8 @@ _NO_VALUE = {"", "-", "\\n", "n/a", "na", "nan", "null", "none"}
 _LONGEST_JUDGED = 2000
 _USUAL_SHARE = 0.8
 _SHORT_PHRASE = re.compile(r"[^\s.!?。！？]{1,30}( [^\s.!?]{1,30}){0,2}")
-_MOST_LABELS = 60
-_MOST_NUMBER_WORDS = 60
+_MAX_LABELS = 60
+_MAX_NUMBER_WORDS = 60
 
 
 def _kind_of_cell(cell: str) -> CellKind:
@@ -81,7 +81,7 @@ def kind_of(cells: Sequence[str], languages: tuple[str, ...]) -> CellKind:
     kinds = Counter(map(_kind_of_cell, values))
     if sum(kinds[each] for each in NOT_TEXT) >= enough:
         return max(NOT_TEXT, key=kinds.__getitem__)
-    is_few = repeats and len(values) > 2 and len(distinct) <= _MOST_LABELS
+    is_few = repeats and len(values) > 2 and len(distinct) <= _MAX_LABELS
     if is_few and all(map(_SHORT_PHRASE.fullmatch, distinct)):
         return CellKind.LABEL
     is_words = kinds[CellKind.TEXT] <= len(values) - enough
@@ -95,7 +95,7 @@ def _spell_out(numbers: Sequence[str], texts: Sequence[str]) -> bool:
     for number, text in zip(numbers, texts, strict=True):
         for word in re.split(r"[\s,-]+", text):
             digits_with[word] = digits_with.get(word, set(number) - everywhere) & set(number)
-    is_words = len(digits_with) <= _MOST_NUMBER_WORDS and all(map(str.isalpha, digits_with))
+    is_words = len(digits_with) <= _MAX_NUMBER_WORDS and all(map(str.isalpha, digits_with))
     return is_words and sum(map(bool, digits_with.values())) > len(digits_with) / 2
 
 

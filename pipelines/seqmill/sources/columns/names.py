@@ -7,7 +7,7 @@ from functools import lru_cache
 from seqcore.text.languages import base_code, closeness, is_surely_a_language
 
 LONGEST_NAME = 100
-_MOST_WORDS = 6
+_MAX_WORDS = 6
 
 _SIDE_WORDS = {
     "source": 0, "src": 0, "original": 0,
@@ -138,7 +138,7 @@ def _language_among(words: list[str], languages: tuple[str, ...]) -> tuple[str |
 def parse_name(cell: str, languages: tuple[str, ...]) -> ColumnName:
     """Parse a header's cell. Prose gives an empty name. `languages` are the job's."""
     text = cell.strip()
-    if len(text) >= LONGEST_NAME or _PROSE.search(text) or len(words := _words(text)) > _MOST_WORDS:
+    if len(text) >= LONGEST_NAME or _PROSE.search(text) or len(words := _words(text)) > _MAX_WORDS:
         return ColumnName()
     if len(words) > 1 and _HEADER_WORDS.isdisjoint(words) and is_surely_a_language(text):
         return ColumnName(text)

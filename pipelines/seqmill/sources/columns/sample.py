@@ -9,7 +9,7 @@ from seqmill.sources.columns.cell_kinds import CellKind, filled_cells, kind_of
 from seqmill.sources.columns.names import ColumnName, fits_any, parse_name
 
 SAMPLE_ROWS = 200
-_MOST_COLUMNS = 1000
+_MAX_COLUMNS = 1000
 
 SampleRow = tuple[int, Sequence[str]]  # A row's line number and its cells.
 
@@ -47,7 +47,7 @@ class TableSample:
     @property
     def columns(self) -> range:
         widest = max((len(cells) for _, cells in self.rows), default=0)
-        return range(min(max(widest, len(self.names)), _MOST_COLUMNS))
+        return range(min(max(widest, len(self.names)), _MAX_COLUMNS))
 
     def cells(self, column: int) -> list[str]:
         return [cells_at([column], cells)[0] for _, cells in self.rows]

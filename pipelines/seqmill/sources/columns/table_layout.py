@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 
 _ONE_NAME = re.compile(r"[^\W\d][\w-]*")
 # If more rows than this above a row of names have text on every side, that row may be data too.
-_MOST_FULL_TITLE_ROWS = 2
+_MAX_FULL_TITLE_ROWS = 2
 
 
 @dataclass(frozen=True)
@@ -135,10 +135,10 @@ def find_header(rows: Sequence[SampleRow], options: ReadOptions) -> TableLayout 
         if is_by_number and full_above:
             return None
         is_phrase = any(" " in cell for cell in picked) and not sample.name(sides[0]).language
-        if is_phrase and len(full_above) > _MOST_FULL_TITLE_ROWS and not is_by_name:
+        if is_phrase and len(full_above) > _MAX_FULL_TITLE_ROWS and not is_by_name:
             continue  # The row is data, like "Original text" among a program's strings.
         is_repeated = bool(below) and cells_at(sides, below[0][1]) == picked
-        if is_repeated or (len(full_above) > _MOST_FULL_TITLE_ROWS and not is_by_name):
+        if is_repeated or (len(full_above) > _MAX_FULL_TITLE_ROWS and not is_by_name):
             suspect = full_above[0] if is_repeated and full_above else (line, cells)
             raise mismatch_error(*suspect, options)
         if full_above:

@@ -20,7 +20,7 @@ _TAG_WITH_REGION = re.compile(r"(?<![^\W_])([a-z]{2,3})[-_](?:[A-Z]{2}|[A-Z][a-z
 # Words in a file's name that stand for the first side, and for any later side.
 _SOURCE_WORDS = frozenset({"src", "source"})
 _TARGET_WORDS = frozenset({"tgt", "trg", "target", "ref", "reference"})
-_MOST_NAMED = 3  # In a message.
+_MAX_NAMED = 3  # In a message.
 
 
 class GlobMatch(NamedTuple):
@@ -154,10 +154,10 @@ def pair_up(
     groups += _partners_by_side_names(_unpaired(sides, groups), patterns, languages)
     if unpaired := [match.file for side in _unpaired(sides, groups) for match in side]:
         counts = (f"{p} matches {len(side)}" for p, side in zip(patterns, sides, strict=True))
-        more = f" and {len(unpaired) - _MOST_NAMED} more" if unpaired[_MOST_NAMED:] else ""
+        more = f" and {len(unpaired) - _MAX_NAMED} more" if unpaired[_MAX_NAMED:] else ""
         raise InputError(
             f"In {key}.path, {' and '.join(counts)}, and there is no partner for "
-            f"{', '.join(unpaired[:_MOST_NAMED])}{more}. Files pair up where the wildcards match "
+            f"{', '.join(unpaired[:_MAX_NAMED])}{more}. Files pair up where the wildcards match "
             "the same text. Add or rename the partner, narrow the globs, or give each pair of "
             "files a source of its own."
         )

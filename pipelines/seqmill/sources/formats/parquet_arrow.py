@@ -29,7 +29,7 @@ from seqmill.sources.columns.table_layout import TableLayout, layout_of_records
 _ROWS_AT_ONCE = 8192
 _ARROW_FILE_MARK = b"ARROW1"
 _SAMPLED_CHARACTERS = 2000
-_MOST_SAMPLED_BYTES_PER_ROW = 64 << 10
+_MAX_SAMPLED_BYTES_PER_ROW = 64 << 10
 _NOT_SAMPLED = "(too long, or not one value)"  # It counts as text, so it can be a side.
 
 SampleRecords = list[dict[str, str]]
@@ -222,7 +222,7 @@ def _parquet_sample(stream: IO[bytes], metadata: pq.FileMetaData) -> SampleRecor
             for col, column in enumerate(map(group.column, range(group.num_columns)))
             if not metadata.schema.column(col).max_repetition_level
         }
-        paths = [p for p in sizes if sizes[p] <= group.num_rows * _MOST_SAMPLED_BYTES_PER_ROW]
+        paths = [p for p in sizes if sizes[p] <= group.num_rows * _MAX_SAMPLED_BYTES_PER_ROW]
         file = _open_parquet(stream, metadata, paths)
         if paths and (batch := next(file.iter_batches(SAMPLE_ROWS, [index], paths, False), None)):
             sample += _sample_records(batch)

@@ -16,7 +16,7 @@ from seqmill.sources.base.lines import is_utf8, utf8_blocks
 
 _FED_BYTES = 1 << 18
 _DEEPEST = 200
-_MOST_ELEMENTS = 100_000
+_MAX_ELEMENTS = 100_000
 # Inline elements stand for the original file's codes. A paired code, such as bold, may be inside
 # a word. A placeholder may be a line break, so it separates words.
 _PAIRED_CODES = {"bpt", "ept", "it", "bx", "ex", "sc", "ec", "sm", "em"}
@@ -149,8 +149,8 @@ class _UnitCollector:
             self._builder, self._unit_start = TreeBuilder(), self.held_since()
             self._parser.CharacterDataHandler = self._builder.data
         self._elements = self._elements + 1 if self._depth_in_unit else 1
-        if self._elements > _MOST_ELEMENTS:
-            raise FormatError(line, f"a unit has over {_MOST_ELEMENTS:,} elements. Split it.")
+        if self._elements > _MAX_ELEMENTS:
+            raise FormatError(line, f"a unit has over {_MAX_ELEMENTS:,} elements. Split it.")
         self._depth_in_unit += 1
         attributes[" line"] = str(line)  # No real attribute has a space in its name.
         self._builder.start(tag, attributes)

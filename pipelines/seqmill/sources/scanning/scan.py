@@ -38,7 +38,7 @@ from seqmill.store import Store, digest_of, sha256
 
 VERSION = 2
 # A scan keeps a file's first lines to infer its layout: 16 KiB, or more if the lines are long.
-_OPENING_BYTES, _MOST_OPENING_BYTES = 16 << 10, 256 << 10
+_OPENING_BYTES, _MAX_OPENING_BYTES = 16 << 10, 256 << 10
 _FEWEST_OPENING_LINES = 40
 
 
@@ -99,7 +99,7 @@ def _line_chunks(stream: IO[bytes], options: ReadOptions, scan: Scan) -> Iterato
         ends = line_ends(raw_chunk)
         counted = np.unique_counts(_columns_per_line(raw_chunk, ends))
         widths.update(dict(zip(map(str, counted.values), counted.counts.tolist(), strict=True)))
-        opening += raw_chunk[: _MOST_OPENING_BYTES - len(opening)]
+        opening += raw_chunk[: _MAX_OPENING_BYTES - len(opening)]
         scan.first_lines.append(scan.lines + 1)
         scan.lines += len(ends)
         yield raw_chunk

@@ -18,7 +18,7 @@ from seqmill.sources.columns.cell_kinds import CellKind, filled_cells, kind_of
 _CELL = rb'(?:"(?:[^"]++|"")*+"|[^"\t\n]*+)'
 _RECORD = re.compile(rb"(?:\xef\xbb\xbf)?+%s(?:\t%s)*+\r?(?:\n|\Z)" % (_CELL, _CELL))
 _QUOTED = re.compile(rb'"((?:[^"]++|"")*+)"')
-_MOST_LINES = 1000
+_MAX_LINES = 1000
 _FEWEST_WITH_COMMAS = 5
 _FEWEST_UNDER_A_BARE_HEADER = 10
 
@@ -44,7 +44,7 @@ def counting_quotes(blocks: Iterable[bytes], line_kinds: Counter[str]) -> Iterat
     """Pass the blocks through, and count their lines with quotes by kind in `line_kinds`."""
     for block in blocks:
         end = 0
-        while line_kinds.total() < _MOST_LINES and (quote := block.find(b'"', end)) >= 0:
+        while line_kinds.total() < _MAX_LINES and (quote := block.find(b'"', end)) >= 0:
             if record := _RECORD.match(block, block.rfind(b"\n", 0, quote) + 1):
                 line_kinds[_kind_of_quoting(record[0])] += 1
                 end = record.end()

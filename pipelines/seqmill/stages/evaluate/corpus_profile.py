@@ -16,7 +16,7 @@ from seqmill.stages.filter.results import Filtered, KeptRows
 from seqmill.store import StoredFolder
 
 PROFILE = "profile.json"
-_MOST_WORDS = 200  # Longer rows count as this many words.
+_MAX_WORDS = 200  # Longer rows count as this many words.
 _SAMPLES, _SAMPLE_CHARACTERS = 4, 300
 
 
@@ -36,8 +36,8 @@ def profile_shard(folder: Path, kept: KeptRows, texts: int) -> None:
         for reason, line, *text in zip(reasons[rows], lines.tolist(), *columns, strict=True):
             shown = [each[:_SAMPLE_CHARACTERS] for each in text]
             samples[Reason(reason).label].append({"line": line, "text": shown})
-    words = (length_in_words(side).clip(max=_MOST_WORDS) for side in kept.read()[1][:texts])
-    lengths = [np.bincount(each, minlength=_MOST_WORDS + 1).tolist() for each in words]
+    words = (length_in_words(side).clip(max=_MAX_WORDS) for side in kept.read()[1][:texts])
+    lengths = [np.bincount(each, minlength=_MAX_WORDS + 1).tolist() for each in words]
     (folder / PROFILE).write_text(json.dumps({"lengths": lengths, "samples": samples}))
 
 

@@ -6,8 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from seqcore.inference.translator import Translator
-from seqcore.metrics.scoring import add_text_sums, signatures
-from seqcore.metrics.table import text_metrics
+from seqcore.metrics.scoring import add_text_sums, metric_versions, signatures
 from seqcore.metrics.translation import EvaluateConfig, Scorer
 from seqmill.base.json_values import JsonDict
 from seqmill.config.job import Job
@@ -20,7 +19,7 @@ from seqmill.store import StoredFolder, StoredPath, Unkeyed
 
 ROWS_TO_MEASURE, _ROWS_TO_TRANSLATE = 20_000, 500  # In one batch.
 # A map of attention can be read only if its sentence is short.
-_CHARACTERS_IN_A_MAP, _MOST_TOKENS_IN_A_MAP = 45, 60
+_CHARACTERS_IN_A_MAP, _MAX_TOKENS_IN_A_MAP = 45, 60
 
 
 @dataclass(frozen=True)
@@ -36,7 +35,7 @@ class ScoringSettings:
         scorer = None
         if job.task_spec.translates:
             scorer = Scorer.for_model(job.languages[1], job.clean, job.evaluate.tokenizer)
-            scorer = replace(scorer, standard_metrics=tuple(m.name for m in text_metrics()))
+            scorer = replace(scorer, metric_versions=metric_versions(job.evaluate))
         return cls(scorer, job.evaluate, job.may_use_gpu)
 
 
@@ -84,7 +83,7 @@ def _attention_map(translator: Translator, sources: Sequence[str]) -> JsonDict |
         return None
     line = min(sources, key=lambda source: abs(len(source) - _CHARACTERS_IN_A_MAP))
     alignment = translator.n_best([line], 1, attention=True)[0][0].alignment
-    if not alignment or max(alignment.weights.shape) > _MOST_TOKENS_IN_A_MAP:
+    if not alignment or max(alignment.weights.shape) > _MAX_TOKENS_IN_A_MAP:
         return None
     return alignment.to_json()
 

@@ -34,7 +34,7 @@ class EvaluateSettings:
 
 
 @dataclass(frozen=True)
-class Evaluation:
+class EvaluationUnits:
     """The units that describe a model and its corpus. The field names are in register's key."""
 
     sets: list[str]
@@ -67,7 +67,7 @@ class Evaluation:
 @dataclass(frozen=True)
 class Evaluated:
     model: StoredModel
-    scores: Evaluation
+    scores: EvaluationUnits
     seen: TrainingHistory  # The rows that this model and its ancestors were trained on.
 
 
@@ -113,7 +113,7 @@ def run(
             languages=languages,
             order=settings.ngram.order,
         )
-    scores = Evaluation([each.name for each in sets], measures, profile, statistics)
+    scores = EvaluationUnits([each.name for each in sets], measures, profile, statistics)
     return Evaluated(model, scores, _seen_rows(runner, model_settings, cleaned, filtered))
 
 

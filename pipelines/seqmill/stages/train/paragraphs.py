@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 # verses, and 30% or more in manuals. The threshold errs towards splitting lines, because a model
 # that is given more sentences at once than it was trained on leaves some out.
 _SHARE_FOR_PARAGRAPHS = 0.25
-_MOST_SHARDS, _ROWS_PER_SHARD = 32, 2000
+_MAX_SHARDS, _ROWS_PER_SHARD = 32, 2000
 
 
 @dataclass(frozen=True)
@@ -46,9 +46,9 @@ class RowSample:
     ) -> "RowSample":
         """`rows_per_epoch` has each shard's number of rows times its source's weight."""
         sizes = np.array(rows_per_epoch, float)
-        if np.count_nonzero(sizes) > _MOST_SHARDS:
+        if np.count_nonzero(sizes) > _MAX_SHARDS:
             # Pick the shards at evenly spaced places in an epoch, so a larger one is likelier.
-            places = (np.arange(_MOST_SHARDS) + 0.5) * sizes.sum() / _MOST_SHARDS
+            places = (np.arange(_MAX_SHARDS) + 0.5) * sizes.sum() / _MAX_SHARDS
             sizes = np.bincount(np.searchsorted(sizes.cumsum(), places), minlength=len(sizes))
         chosen = [(kept[index], float(sizes[index])) for index in np.flatnonzero(sizes).tolist()]
         max_length = config.max_length if config.too_long == "drop" else None

@@ -21,14 +21,14 @@ from seqmill.store import StoredFolder, StoredPath, UnitMetadata
 
 log = logging.getLogger(__name__)
 
-MOST_LABELS = 50_000
-_FEWEST_ROWS_TO_JUDGE, _MOST_LISTED = 20, 8
+MAX_LABELS = 50_000
+_FEWEST_ROWS_TO_JUDGE, _MAX_LISTED = 20, 8
 _FIX = "Name the text's column and then the label's in the source's `columns`."
 
 
 def _listed(labels: Sequence[str]) -> str:
-    shown = ", ".join(repr(each[:40]) for each in labels[:_MOST_LISTED])
-    return f"{shown} and others" if len(labels) > _MOST_LISTED else shown
+    shown = ", ".join(repr(each[:40]) for each in labels[:_MAX_LISTED])
+    return f"{shown} and others" if len(labels) > _MAX_LISTED else shown
 
 
 def collect(folder: Path, kept: KeptRows, is_tagged: bool) -> UnitMetadata:
@@ -42,8 +42,8 @@ def join(folder: Path, parts: Sequence[StoredFolder]) -> UnitMetadata:
     labels: set[str] = set()
     for part in parts:
         labels.update(read_labels(part.path / LABELS_FILE))
-        if len(labels) > MOST_LABELS:
-            raise InputError(f"The training rows have over {MOST_LABELS:,} labels. {_FIX}")
+        if len(labels) > MAX_LABELS:
+            raise InputError(f"The training rows have over {MAX_LABELS:,} labels. {_FIX}")
     uses, first = sum(each.metadata["labels"] for each in parts), min(labels)[:60]
     if len(labels) == 1:
         raise InputError(f"Every training row has the label {first!r}. {_FIX}")

@@ -18,7 +18,7 @@ from urllib.parse import quote
 from seqcore.base.errors import InputError, SeqmillError
 from seqmill.base.addresses import is_web
 from seqmill.base.credentials import redact
-from seqmill.base.overrides import override_environment
+from seqmill.base.patching import override_environment
 from seqmill.cluster import code_package, ray_internals
 from seqmill.cluster.ray_version import refuse_if_older_than_tokens, require_supported
 from seqmill.config.gate import FAILED_GATE_STATUS

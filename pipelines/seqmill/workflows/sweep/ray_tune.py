@@ -13,7 +13,7 @@ from seqcore.base.native_library import report_build_failure
 from seqcore.metrics.table import METRICS
 from seqmill.base.background import in_background
 from seqmill.base.credentials import redact
-from seqmill.base.overrides import override_environment
+from seqmill.base.patching import override_environment
 from seqmill.workflows.sweep.trial import STOP_ALL, SweepPlan, TrialOutcome, run_trial
 
 log = logging.getLogger(__name__)

@@ -39,7 +39,7 @@ def test_rows_count_as_often_as_training_reads_them(space, monkeypatch):
         assert [share(), share(9)] == pytest.approx([0.1, 0.5])
         assert share(max_length=10) == 0
         assert share(max_length=10, too_long="truncate") == pytest.approx(0.1)
-        monkeypatch.setattr(paragraphs, "_MOST_SHARDS", 2)
+        monkeypatch.setattr(paragraphs, "_MAX_SHARDS", 2)
         assert (len(describe(job, 9).sample.shards), share(9)) == (2, pytest.approx(0.5))
         assert describe(job, 1).key == replace(describe(job, 1), sample=None).key
 

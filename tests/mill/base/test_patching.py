@@ -3,7 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from seqmill.base.overrides import override_attributes, override_environment
+from seqmill.base.patching import override_attributes, override_environment
 
 
 def test_attributes_and_variables_are_restored_after_an_error(monkeypatch):
