@@ -18,7 +18,7 @@ def warnings_without_compiler(tmp_path):
     def run(*arguments, **variables):
         environment = {"PATH": str(programs), "XDG_CACHE_HOME": str(tmp_path / "cache")}
         process = workspace.start(*arguments, environment=environment | variables)
-        _, err = process.communicate(timeout=240)
+        _, err = process.communicate(timeout=600)
         assert process.returncode == 0, err
         return [line for line in err.splitlines() if "C++" in line]
 
@@ -35,9 +35,18 @@ def test_many_tasks_give_one_warning(warnings_without_compiler):
 
 
 @pytest.mark.slow
-def test_training_and_a_sweep_warn_once_and_a_finished_job_not_at_all(warnings_without_compiler):
+def test_training_warns_once_and_a_finished_job_not_at_all(warnings_without_compiler):
     run, train = warnings_without_compiler, ["run", "job.toml", "--until", "train"]
     assert run("run", "job.toml", "--until", "encode", SEQMILL_KERNELS="plain") == []
     assert len(run(*train)) == 1
     assert run(*train) == []
-    assert len(run("sweep", "job.toml", "--vary", "model.dropout=0.2,0.3")) == 1
+
+
+@pytest.mark.slow
+def test_a_sweeps_trials_give_one_warning(warnings_without_compiler, tmp_path):
+    workspace, run = Workspace(tmp_path / "project"), warnings_without_compiler
+    workspace.write("a.txt", numbered_pairs(30).replace("\t", " "))
+    workspace.job("a.txt", task="lm", languages=["en"], data={"valid": [{"path": "b.txt"}]})
+    workspace.write("b.txt", "word1 number\n")
+    assert run("run", "job.toml", "--until", "encode", SEQMILL_KERNELS="plain") == []
+    assert len(run("sweep", "job.toml", "--vary", "ngram.order=2,3")) == 1

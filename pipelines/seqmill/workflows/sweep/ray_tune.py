@@ -1,6 +1,7 @@
 """Running the trials on Ray Tune, which stops those that fall behind."""
 
 import logging
+import math
 from concurrent.futures import wait
 from pathlib import Path
 from typing import Any
@@ -53,7 +54,8 @@ class _OutcomeCollector(tune.Callback):
         if "outcome" in result:
             report_build_failure(result["build_failure"])
             outcome = self.outcomes[trial.config["number"]] = TrialOutcome(**result["outcome"])
-            detail = outcome.error or f"valid {self._metric} {outcome.score or float('nan'):.4g}"
+            score = math.nan if outcome.score is None else outcome.score
+            detail = outcome.error or f"valid {self._metric} {score:.4g}"
             log.info("%s: %s, %s", redact(" ".join(outcome.overrides)), outcome.status, detail)
 
     def on_trial_error(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
