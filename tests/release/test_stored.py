@@ -90,6 +90,7 @@ def test_a_new_setting_leaves_a_jobs_run_and_model_as_they_are(old, shared_ray):
         return make_dataclass("Later", [("new", int, 0)], **how)(**vars(own))
 
     job = seqmill.load_job(old.folder / "transformer.toml")
-    names = ("model", "tokenizer", "clean", "decode", "train", "select")
+    names = ("model", "tokenizer", "clean", "decode", "train", "select", "evaluate")
     grown = replace(job, **{name: with_new_setting(getattr(job, name)) for name in names})
-    assert keys(grown) == keys(job) != keys(replace(grown, select=replace(grown.select, new=1)))
+    with_it_set = replace(grown, evaluate=replace(grown.evaluate, new=1))
+    assert keys(grown) == keys(job) != keys(with_it_set)
