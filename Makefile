@@ -2,15 +2,17 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 # Several files at a time, since one leaves a core idle whenever it waits for Ray or a server.
-PYTEST := $(BIN)/pytest --dist loadfile
+# tests/conftest.py groups and orders them.
+PYTEST := $(BIN)/pytest --dist loadgroup --no-loadscope-reorder
 
 .PHONY: demo test test-slow lint install
 
 demo: $(INSTALLED)
 	$(BIN)/seqmill demo
 
+# `make test SLOW=yes` runs the long tests too.
 test: $(INSTALLED)
-	$(PYTEST) -n 2 -m "not slow"
+	$(PYTEST) $(if $(SLOW),-n 3,-n 2 -m "not slow")
 
 test-slow: $(INSTALLED)
 	$(PYTEST) -n 3 -m slow

@@ -26,7 +26,7 @@ def encoded(files: Sequence[Path], vocabulary: int) -> list[Ragged]:
 
     sides = [clean(text_array(read_lines(file)), CleanConfig(lowercase=True)) for file in files]
     counts = sum_counts([count_tokens(side, SplitterConfig()) for side in sides])
-    tokenizer = learn_tokenizer(TokenizerConfig(size=vocabulary), lambda: [counts])
+    tokenizer = learn_tokenizer(TokenizerConfig(size=vocabulary), counts)
     return [tokenizer.encode(side) for side in sides]
 
 

@@ -53,7 +53,7 @@ def with_opusfilter() -> int:
         {"LengthFilter": {"unit": "char", "min_length": 1, "max_length": 2000}},
         {"LengthRatioFilter": {"unit": "word", "threshold": 3}},
     ]
-    raw, passed, kept = ([f"{stem}.en", f"{stem}.fr"] for stem in "abc")
+    raw, passed, kept = ([f"{stem}.en", f"{stem}.de"] for stem in "abc")
     steps = [
         {
             "type": "filter",

@@ -16,7 +16,6 @@ from seqcore.training.batching import Position, Shard, plan_batches
 from seqcore.training.config import TrainConfig
 from seqmill.engine.tables import write_table
 from seqmill.stages.encode.stage import IDS, read_ids
-from seqmill.store import StoredFolder
 
 _SHARD_ROWS = 100_000
 
@@ -24,9 +23,7 @@ _SHARD_ROWS = 100_000
 def _peak_megabytes(folders: list[Path]) -> float:
     """Return the peak memory of making one epoch's batches. It leaves out the model's own."""
     keep_freed_memory()
-    shards = [
-        Shard(_SHARD_ROWS, partial(read_ids, StoredFolder(folder, None))) for folder in folders
-    ]
+    shards = [Shard(_SHARD_ROWS, partial(read_ids, folder)) for folder in folders]
     for _, after in plan_batches(shards, TrainConfig(batch_tokens=25_000), 1, Position()):
         if after.epoch:
             break

@@ -12,12 +12,10 @@ import time
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from benchmarks.corpus import read_lines
+from benchmarks.generate import blocks
 from benchmarks.processes import Measurement, measure_peer, measure_seqmill
-from seqcore.base.ragged import Ragged, offsets_of
 from seqcore.inference.ngram_model import NgramLanguageModel
 from seqcore.loading import load_model
 from seqcore.text.cleaning import CleanConfig, clean
@@ -31,9 +29,7 @@ data = { train = [{ path = "train.txt" }], holdout = 0 }
 filter.enabled = false
 tokenizer.kind = "space"
 """
-_ROW_LENGTH, _ROWS_AT_ONCE = 25, 40_000
-_RUN_LENGTH, _NUMBERED_SHARE = 3, 0.02
-_SCORED_TOKENS, _SCORING_ROUNDS = 2_000_000, 3
+_SCORED_LINES, _SCORING_ROUNDS = 100_000, 3
 
 
 def _words(path: Path) -> Words:
@@ -48,22 +44,10 @@ def _append(path: Path, words: Words) -> None:
         file.writelines(f"{line}\n" for line in words.text().to_pylist())
 
 
-def generate(real: Words, tokens: int, path: Path, seed: int) -> None:
-    """Join short runs of real words. A few words get a number, so the vocabulary keeps growing."""
-    random, size = np.random.default_rng(seed), _ROW_LENGTH * _ROWS_AT_ONCE
-    for _ in range(tokens // size):
-        runs = Ragged(np.arange(size), _cuts(random, size, _RUN_LENGTH))
-        starts = np.repeat(random.integers(len(real.rows.values), size=len(runs)), runs.lengths)
-        words = real.dictionary.take(real.rows.values.take(starts + runs.positions(), mode="wrap"))
-        numbers = pa.array(random.zipf(2.0, size)).cast(pa.large_string())
-        numbered = pc.binary_join_element_wise(words, numbers, text_array([""])[0])
-        words = pc.if_else(random.random(size) < _NUMBERED_SHARE, numbered, words)
-        _append(path, Words(Ragged(np.arange(size), _cuts(random, size, _ROW_LENGTH)), words))
-
-
-def _cuts(random: np.random.Generator, size: int, mean: int) -> np.ndarray:
-    offsets = offsets_of(random.geometric(1 / mean, size))
-    return np.append(offsets[offsets < size], size)
+def _write_generated(path: Path, lines: int, seed: int) -> None:
+    """Write the source side of generated pairs."""
+    for source, _ in blocks(lines, seed):
+        _append(path, clean(source, CleanConfig()))
 
 
 def _lmplz(folder: Path, kenlm: Path, order: int, memory: str) -> tuple[float, list[int]]:
@@ -135,9 +119,8 @@ def _scoring(folder: Path, model: NgramLanguageModel, options: argparse.Namespac
 
 
 def speed(folder: Path, options: argparse.Namespace) -> None:
-    real = _words(options.text)
-    generate(real, options.tokens, folder / "train.txt", seed=0)
-    generate(real, _SCORED_TOKENS, folder / "test.txt", seed=1)
+    _write_generated(folder / "train.txt", options.lines, seed=0)
+    _write_generated(folder / "test.txt", _SCORED_LINES, seed=1)
     command = "run", "job.toml", "ngram.order=5"
     counting = measure_seqmill(folder, *command, "--until", "ngram")
     shutil.rmtree(folder / "store")
@@ -166,13 +149,15 @@ def main() -> None:
     works = {each.__name__: each for each in (agreement, speed)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", choices=works)
-    parser.add_argument("text", type=Path, help="real text, with spaces between its tokens")
+    parser.add_argument("text", type=Path, nargs="?", help="for agreement: tokenized real text")
     parser.add_argument("test", type=Path, nargs="?", help="for agreement: the text to score")
     parser.add_argument("--kenlm", type=Path, required=True, help="the folder that has lmplz")
     parser.add_argument("--peers", metavar="PYTHON", default=sys.executable, help="has kenlm")
-    parser.add_argument("--tokens", type=int, default=50_000_000, help="a multiple of a million")
+    parser.add_argument("--lines", type=int, default=2_000_000, help="for speed")
     parser.add_argument("--memory", default="8G", help="for lmplz")
     options = parser.parse_args()
+    if options.work == "agreement" and not options.test:
+        parser.error("agreement needs the text to train on and the text to score")
     options.kenlm = options.kenlm.resolve()
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "job.toml").write_text(_JOB)

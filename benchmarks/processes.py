@@ -25,6 +25,12 @@ class Measurement:
     megabytes: dict[str, float]  # The highest peak among the processes of each kind.
 
 
+def peak_megabytes(pid: int) -> float:
+    """Return a process's highest resident memory, which includes the files that it has mapped."""
+    kibibytes = Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0]
+    return int(kibibytes) * 1024 / 1e6
+
+
 def measure(*command: object, folder: Path, watch_memory: bool = False) -> Measurement:
     peaks: dict[str, float] = defaultdict(float)
     started = time.perf_counter()
@@ -36,8 +42,7 @@ def measure(*command: object, folder: Path, watch_memory: bool = False) -> Measu
             with suppress(psutil.Error, OSError, IndexError):
                 for each in [process, *process.children(recursive=True)]:
                     kind = "driver" if each is process else each.name().partition("::")[0]
-                    status = Path(f"/proc/{each.pid}/status").read_text()
-                    peaks[kind] = max(peaks[kind], int(status.split("VmHWM:")[1].split()[0]) / 1024)
+                    peaks[kind] = max(peaks[kind], peak_megabytes(each.pid))
             time.sleep(0.5)
         if process.wait():
             raise SystemExit((folder / "log").read_text()[-3000:])

@@ -1,5 +1,7 @@
 import os
 import signal
+from collections import defaultdict
+from itertools import chain
 
 import psutil
 import pytest
@@ -13,6 +15,26 @@ for name in ("MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI", "RAY_ADDRESS", "SEQMI
 os.environ |= {"MLFLOW_DISABLE_TELEMETRY": "true", "HF_HUB_OFFLINE": "1"}
 # Test files run side by side, so a thread that spins while it waits would starve the others.
 os.environ["OMP_WAIT_POLICY"] = "PASSIVE"
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Group the tests for xdist's workers, and put the long groups first so that all end together.
+
+    A group is one file, except that the files that use `trained` make one, so it is trained once.
+    """
+    uses_trained = {e.path for e in items if {"trained", "shared_ray"} <= set(e.fixturenames)}
+    groups = defaultdict(list)
+    for item in items:
+        group = "trained" if item.path in uses_trained else str(item.path)
+        item.add_marker(pytest.mark.xdist_group(group))
+        groups[group].append(item)
+
+    def expected_length(tests):
+        is_slow = any(each.get_closest_marker("slow") for each in tests)
+        return is_slow, any("shared_ray" in each.fixturenames for each in tests)
+
+    items[:] = chain.from_iterable(sorted(groups.values(), key=expected_length, reverse=True))
 
 
 @pytest.fixture(scope="session")
@@ -34,6 +56,15 @@ def space(tmp_path, shared_ray):
     from workspace import Workspace
 
     return Workspace(tmp_path)
+
+
+@pytest.fixture
+def without_ray():
+    """Run tasks and train in this process, which spares a test half a minute for each network."""
+    from in_process import tasks_in_process, training_in_process
+
+    with tasks_in_process(), training_in_process():
+        yield
 
 
 @pytest.fixture(scope="session")

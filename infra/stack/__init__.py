@@ -50,7 +50,7 @@ class Stack:
             except BlockingIOError:
                 raise StackError(f"A stack is running in {self.folder}. Stop it first.") from None
             self._secrets = self._load_secrets()
-            names = ["postgres", "mlflow", *services.S3_PORTS]
+            names = ["postgres", "mlflow", "s3.metrics", *services.S3_PORTS]
             self._ports = dict(zip(names, services.free_ports(len(names)), strict=True))
             if self._bridge:
                 cleanup.enter_context(self._bridge)
@@ -79,6 +79,11 @@ class Stack:
     def address(self) -> str:
         """The URL of Ray's Jobs API and dashboard."""
         return self._bridge_of("head").jobs_api
+
+    @property
+    def s3_metrics(self) -> str:
+        """The URL of the S3 server's counts of requests and bytes, in Prometheus's format."""
+        return f"http://{self._host}:{self._ports['s3.metrics']}/metrics"
 
     @property
     def secrets(self) -> list[str]:

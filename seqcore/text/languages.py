@@ -42,7 +42,8 @@ def _names(kind: str, written_in: str) -> Mapping[str, list[bytes]]:
 
 def _code_named(kind: str, name: str, written_in: str = "und") -> str | None:
     """Return the code for exactly this name. langcodes' search would accept "German sentence"."""
-    codes = _names(kind, written_in).get(normalize_name(name))
+    # A name's undecodable bytes arrive as surrogates, which the trie cannot look up.
+    codes = _names(kind, written_in).get(normalize_name(name.encode(errors="replace").decode()))
     return codes[0].decode() if codes else None
 
 

@@ -12,6 +12,7 @@ from seqcore.tokenizers.splitters import WordSplitter
 class BertSplitter(WordSplitter):
     def __init__(self, definition: str) -> None:
         super().__init__(",.!?;:()[]{}")
+        self._definition = definition
         try:
             self._tokenizer = Tokenizer.from_str(definition)
         except Exception as error:  # The library raises plain Exception.
@@ -23,6 +24,9 @@ class BertSplitter(WordSplitter):
     def split(self, words: list[str]) -> Words:
         encoded = (self._tokenizer.encode(word, add_special_tokens=False) for word in words)
         return Words(Ragged.from_lists([each.ids for each in encoded]), self._pieces)
+
+    def learnt_rules(self) -> object:
+        return self._definition
 
     def join(self, tokens: Sequence[str]) -> str:
         return super().join(tokens).replace(" ##", "").removeprefix("##")

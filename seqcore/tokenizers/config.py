@@ -58,7 +58,7 @@ class TokenizerConfig:
     split_at_joiners: bool = False  # "moses" cuts at joiners. Some stored models need this.
 
     def __post_init__(self) -> None:
-        require_at_least(self, min_freq=1, size=len(SPECIAL_TOKENS) + len(self.reserved) + 1)
+        require_at_least(self, min_freq=1, size=self.taken + 1)
         for word in self.whole_words:
             if word.split() != [word] or self.whole_words.count(word) > 1:
                 key = "reserved" if word in self.reserved else "unknown"
@@ -80,6 +80,11 @@ class TokenizerConfig:
     @property
     def learns_pieces(self) -> bool:
         return self.kind in ("bpe", "unigram", "wordpiece", "bert")
+
+    @property
+    def taken(self) -> int:
+        """The number of ids that come before the learnt tokens."""
+        return len(SPECIAL_TOKENS) + len(self.reserved)
 
     @property
     def whole_words(self) -> tuple[str, ...]:

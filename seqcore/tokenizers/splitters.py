@@ -36,6 +36,10 @@ class Splitter:
         """Return one row of tokens for each span."""
         return Words.split(text_array(words))
 
+    def learnt_rules(self) -> object:
+        """Return, as plain data, whatever was learnt besides the tokens and decides a split."""
+        return None
+
     def expand(self, spans: Words, table: Ragged) -> Ragged:
         """Replace each span by its row of `table`. No separator precedes a row's first span."""
         rows = spans.expand(table)

@@ -12,6 +12,7 @@ from seqcore.base.errors import ConfigError
 from seqcore.base.ragged import Ragged
 from seqcore.text.columns import Words, text_array
 from seqcore.tokenizers.splitters import CharSplitter, Splitter
+from seqcore.tokenizers.word_sample import MAX_WORD_CHARS, scaled_down
 
 WORD_START = "▁"
 _BYTES = 256
@@ -21,8 +22,9 @@ _BYTE_RUN = re.compile(r"(?:\0[0-9A-F]{2})+")
 _UNESCAPE = str.maketrans("\x11\x12", "▁▅")
 # The trainer skips words that contain the unknown piece's name, so that is a control character too.
 _UNKNOWN_PIECE = "\x13"
-# The BPE trainer keeps positions in 16 bits, and a line without spaces is a single word.
-_MAX_WORD_CHARS = 1000
+# The unigram trainer writes out each word as often as it occurs, and needs about 12 bytes of
+# memory for each byte of that text.
+_MAX_UNIGRAM_BYTES = 64_000_000
 
 
 def escape(text: str) -> str:
@@ -39,7 +41,9 @@ def _alphabet(words: list[str], counts: np.ndarray) -> list[str]:
 def learn_pieces(kind: str, words: pa.Table, size: int, taken: int) -> bytes:
     """Return a SentencePiece model for a vocabulary of `size` that has `taken` entries already."""
     room = size - taken
-    spellings = [escape(w[:_MAX_WORD_CHARS]) for w in words["token"].to_pylist()]
+    if kind == "unigram":
+        words = scaled_down(words, _MAX_UNIGRAM_BYTES)
+    spellings = [escape(w[:MAX_WORD_CHARS]) for w in words["token"].to_pylist()]
     counts = words["count"].to_numpy()
     alphabet = _alphabet(spellings, counts)
     # Byte pieces can spell any unseen character, but a very small vocabulary has no room for them.
@@ -99,6 +103,9 @@ class SubwordSplitter(Splitter):
             if index != self.unknown_piece and not self._processor.is_byte(index)
         }
 
+    def scores(self) -> dict[str, float]:
+        return {piece: self._processor.get_score(i) for piece, i in self.text_pieces().items()}
+
     def token_for(self, piece: str) -> str:
         """Return the vocabulary's spelling of a SentencePiece piece."""
         return piece
@@ -107,10 +114,12 @@ class SubwordSplitter(Splitter):
         escaped = escape("\n".join(words)).split("\n")[: len(words)]
         return Words(Ragged.from_lists(self._processor.encode(escaped, num_threads=1)), self.pieces)
 
+    def learnt_rules(self) -> object:
+        return self.scores()
+
     def halves(self) -> dict[str, tuple[str, str]]:
         """Return, for each piece that two others can spell, the pair with the highest score."""
-        scores = {piece: self._processor.get_score(i) for piece, i in self.text_pieces().items()}
-        halves = {}
+        scores, halves = self.scores(), {}
         for piece in scores:
             cuts = ((piece[:at], piece[at:]) for at in range(1, len(piece)))
             if pairs := [pair for pair in cuts if pair[0] in scores and pair[1] in scores]:
@@ -121,6 +130,13 @@ class SubwordSplitter(Splitter):
     def join(self, tokens: Sequence[str]) -> str:
         text = "".join(self._spelling.get(token, token) for token in tokens)
         return _BYTE_RUN.sub(_decode_bytes, text).translate(_UNESCAPE)
+
+
+class BpeSplitter(SubwordSplitter):
+    def learnt_rules(self) -> object:
+        """The scores only put the merges in order, and a single character is not a merge."""
+        scores = self.scores()
+        return sorted((piece for piece in scores if len(piece) > 1), key=scores.__getitem__)
 
 
 def _decode_bytes(run: re.Match[str]) -> str:

@@ -1,5 +1,7 @@
 """`Tokenizer` turns cleaned words into ids, and ids back into finished text."""
 
+import hashlib
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
@@ -15,13 +17,17 @@ from seqcore.text.columns import Words, text_array
 from seqcore.tokenizers.config import SplitterConfig, TokenizerConfig
 from seqcore.tokenizers.special_tokens import UNK
 from seqcore.tokenizers.splitters import Splitter, token_lists
-from seqcore.tokenizers.subwords import SubwordSplitter
+from seqcore.tokenizers.subwords import BpeSplitter, SubwordSplitter
 from seqcore.tokenizers.vocabulary import Vocabulary
 from seqcore.tokenizers.wordpiece import WordPieceSplitter
 
 VOCABULARY_FILE = "vocabulary.json"
 BERT_FILE = "tokenizer.json"
 _PIECES_FILE = "sentencepiece.model"
+
+
+def one_per_row(words: pa.Array) -> Words:
+    return Words(Ragged(np.arange(len(words), dtype=np.int32), np.arange(len(words) + 1)), words)
 
 
 def split_into_spans(
@@ -66,8 +72,7 @@ class Tokenizer:
 
     def encode_each_word(self, words: pa.Array) -> Ragged:
         """Return each word's ids, with its separator. A word with no tokens becomes <unk>."""
-        one_per_row = Ragged(np.arange(len(words), dtype=np.int32), np.arange(len(words) + 1))
-        spans, span_ids = self._span_ids(Words(one_per_row, words))
+        spans, span_ids = self._span_ids(one_per_row(words))
         ids = spans.expand(span_ids)
         return ids.framed(last=UNK).truncated(ids.lengths.clip(min=1))
 
@@ -95,6 +100,11 @@ class Tokenizer:
             table[ids[:, 0]] = ids[:, 1:]
         return table
 
+    def mapping_digest(self) -> str:
+        """Hash all that was learnt and that decides a text's ids, which the counts do not."""
+        learnt = json.dumps([self.vocabulary.tokens, self.splitter.learnt_rules()])
+        return hashlib.sha256(learnt.encode()).hexdigest()
+
     def save(self, folder: Path) -> None:
         folder.mkdir(exist_ok=True)
         self.vocabulary.save(folder / VOCABULARY_FILE)
@@ -103,8 +113,8 @@ class Tokenizer:
 
 
 def subword_splitter(model: bytes, config: TokenizerConfig) -> SubwordSplitter:
-    kind = WordPieceSplitter if config.kind == "wordpiece" else SubwordSplitter
-    return kind(model, config.whole_words)
+    kinds = {"bpe": BpeSplitter, "wordpiece": WordPieceSplitter}
+    return kinds.get(config.kind, SubwordSplitter)(model, config.whole_words)
 
 
 def _learnt_splitter(folder: Path, config: TokenizerConfig) -> Splitter:

@@ -21,11 +21,15 @@ def count_table(tokens: pa.Array, counts: np.ndarray) -> pa.Table:
     return pa.table({"token": tokens.cast(pa.large_string()), "count": counts.astype(np.int64)})
 
 
+def ranked(counts: pa.Table) -> pa.Table:
+    """Put the most frequent token first. Ties go by code point."""
+    return counts.sort_by([("count", "descending"), ("token", "ascending")])
+
+
 def sum_counts(tables: Sequence[pa.Table]) -> pa.Table:
-    """Add up count tables. The most frequent token comes first, and ties go by code point."""
+    """Add up count tables, and rank the sums."""
     summed = pa.concat_tables(tables).group_by("token").aggregate([("count", "sum")])
-    table = pa.table({"token": summed["token"], "count": summed["count_sum"]})
-    return table.sort_by([("count", "descending"), ("token", "ascending")])
+    return ranked(pa.table({"token": summed["token"], "count": summed["count_sum"]}))
 
 
 @dataclass(frozen=True)
@@ -36,11 +40,11 @@ class Vocabulary:
     counts: Sequence[int]
 
     @classmethod
-    def build(cls, reserved: dict[str, int], ranked: pa.Table, unknown: int) -> "Vocabulary":
+    def build(cls, reserved: dict[str, int], best: pa.Table, unknown: int) -> "Vocabulary":
         """`unknown` is the number of training tokens that get no entry of their own."""
         return cls(
-            [*SPECIAL_TOKENS, *reserved, *ranked["token"].to_pylist()],
-            [0, 0, 0, unknown, *reserved.values(), *ranked["count"].to_pylist()],
+            [*SPECIAL_TOKENS, *reserved, *best["token"].to_pylist()],
+            [0, 0, 0, unknown, *reserved.values(), *best["count"].to_pylist()],
         )
 
     def __len__(self) -> int:

@@ -25,6 +25,10 @@ class WordPieceSplitter(SubwordSplitter):
         # Without its "▁", a lone "▁" would be empty, and "▁##x" would look like a continuation.
         return piece if piece == WORD_START or piece[1:].startswith(_CONTINUATION) else piece[1:]
 
+    def learnt_rules(self) -> object:
+        """The longest match wins, whatever its score."""
+        return None
+
     def _longest_first(self, word: str) -> list[int]:
         text, start, ids = WORD_START + escape(word), 0, []
         while start < len(text):

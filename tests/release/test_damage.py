@@ -62,6 +62,7 @@ def test_a_large_unit_is_read_again_after_a_change_that_keeps_its_size(tmp_path)
 
 def test_an_altered_shard_is_made_again_and_nothing_else(latest, shared_ray):
     job = latest.folder / "transformer.toml"
+    seqmill.run(job, store=latest.store, until="ngram")
     [shard] = (latest.folder / e["path"] for e in seqmill.show(job, "shards", store=latest.store))
     shard.write_bytes(HARMS["altered"](whole := shard.read_bytes()))
     work = computed(seqmill.run(job, store=latest.store, until="ngram").to_json())

@@ -1,6 +1,7 @@
 """The manual's examples run as written, on generated files that have the names the examples use."""
 
 import gzip
+import json
 import re
 import shlex
 import tomllib
@@ -111,12 +112,13 @@ def quick(text):
 
 
 @pytest.mark.slow
-def test_the_demo_and_python(user, monkeypatch):
-    monkeypatch.setattr(
-        "seqmill.workflows.demo.JOB",
-        seqmill.workflows.demo.JOB.replace("steps = 600", "steps = 12"),
-    )
-    run(user, "demo")
+def test_the_demo_says_it_is_generated_reaches_a_high_bleu_and_serves_the_examples(user):
+    outcome = user.command("demo", "--json")
+    assert (outcome.status, "generated" in outcome.err) == (0, True), outcome.err
+    result = json.loads(outcome.out)
+    assert result["metrics"]["test.bleu"] > 90
+    reasons = {"holdout", "too_long", "empty", "duplicate", "ratio", "malformed"}
+    assert result["rows"]["dropped"].keys() == reasons
     follow(user, "README", "demo")
     follow(user, "python", "demo")
 
@@ -148,7 +150,7 @@ def test_counted_models(user):
 
 
 @pytest.mark.slow
-def test_networks(user):
+def test_networks(user, without_ray):
     language_model, classifier = blocks("networks", "toml")
     user.write("job.toml", language_model)
     user.write("reviews.toml", re.sub(r"from = .*", "", classifier))

@@ -9,6 +9,7 @@ import pytest
 
 import seqmill
 import stored
+from seqcore.inference.model_folder import WEIGHTS_FILE
 from seqmill.reports.page import report_page
 from seqmill.stages.job_code import JobCode
 from seqmill.stages.recipe import make_recipe
@@ -42,12 +43,20 @@ def test_checkpoints_go_on_as_unbroken_training_did(old):
 
 
 def test_a_moved_store_gives_its_jobs_results_without_training_again(old, shared_ray):
+    def weights():
+        return {file.read_bytes() for file in old.store.glob(f"train/*/{WEIGHTS_FILE}")}
+
+    before = weights()
     for name, expected in old.expected["jobs"].items():
         job = old.folder / f"{name}.toml"
         assert stored.views(job, old.store) == expected["views"]
         result = seqmill.run(job, store=old.store).to_json()
-        assert computed(result)["train"] == 0, name
-        assert (result["metrics"], result["rows"]) == (expected["metrics"], expected["rows"])
+        # A counted model is estimated again, because the steps that sum its counts have changed.
+        assert computed(result)["train"] == 0 or name in ("hmm", "ngram"), name
+        assert result["rows"] == expected["rows"], name
+        # The model is scored again, and each processor rounds float32 sums in its own way.
+        assert result["metrics"] == pytest.approx(expected["metrics"], rel=1e-5), name
+    assert weights() == before != set()
 
 
 def test_a_job_takes_its_weights_from_a_stored_checkpoint(old, shared_ray):

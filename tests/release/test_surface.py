@@ -187,7 +187,8 @@ def test_json_fields_and_metric_names(latest, monkeypatch):
         metadata += (f"metric {key} of {name}" for key in run.data.metrics)
         metadata += (f"tag {key}" for key in run.data.tags if not key.startswith("mlflow."))
     metadata += (f"tag {key}" for key in latest.mlflow().get_model_version("gru", "1").tags)
-    printed("plan", "plan", "transformer.toml", "data.chunk_lines=99")
+    for job_file in ("transformer.toml", "ngram.toml"):
+        printed("plan", "plan", job_file, "data.chunk_lines=20")
     for view in VIEWS:
         printed(
             f"show {view}", "show", "transformer.toml", view, *["pairs.tsv:2"] * (view == "line")

@@ -1,6 +1,7 @@
 """N-gram models from lists of ids, through shards and partitions as a job makes them."""
 
 import tempfile
+from bisect import bisect_left
 from itertools import pairwise
 from pathlib import Path
 
@@ -25,9 +26,15 @@ def partitions(shards, order, count):
     tables = [table for rows in shards for table in count_windows(Ragged.from_lists(rows), order)]
     keys, weights = map(np.concatenate, zip(*(each.sample() for each in tables), strict=True))
     return [
-        count_levels(Windows.merge([each.between(low, high) for each in tables]))
+        count_levels(Windows.merge([between(each, low[:order], high[:order]) for each in tables]))
         for low, high in pairwise(partition_bounds(keys, weights, count))
     ]
+
+
+def between(windows, low, high):
+    keys = list(zip(*(column.tolist() for column in windows.ids[: len(low)]), strict=True))
+    rows = slice(bisect_left(keys, low), bisect_left(keys, high))
+    return Windows([column[rows] for column in windows.ids], windows.counts[rows])
 
 
 def model(shards, size, count=1, **settings):

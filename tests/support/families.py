@@ -64,7 +64,7 @@ def build(
     config = TokenizerConfig(kind=tokens, reserved=reserved)
     [splitting] = config.splittings(("en",))
     words = clean(text_array([line for side in texts for line in side]), CleanConfig())
-    learnt = learn_tokenizer(config, lambda: [count_tokens(words, splitting)])
+    learnt = learn_tokenizer(config, count_tokens(words, splitting))
     if not config.learns_pieces:
         learnt = Tokenizer(config, splitting.splitter(), learnt.vocabulary)
     labels = " ".join(rows[-1]).split() if task == "tag" else rows[-1]

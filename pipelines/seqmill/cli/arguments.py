@@ -127,7 +127,7 @@ def _add_translate_arguments(translate: _Command) -> None:
     translate.flag("--overwrite", "replace an earlier output")
     translate.add("--address", metavar="URL", help="for files: a cluster to submit them to")
     translate.add("--encoding", default="utf-8", help="of files and glossary (default: utf-8)")
-    translate.count("--chunk-lines", "for files: lines per task (at most 5000)", default=5000)
+    translate.count("--chunk-lines", "for files: usual lines per task (up to 5000)", default=5000)
     translate.count("--beam", "the beam's width; 1 is greedy (default: the job's decode.beam)")
     translate.add("--length-penalty", type=float, help="a higher value favours longer outputs")
     translate.count("--n-best", "print the N best translations, as line number, score and text")

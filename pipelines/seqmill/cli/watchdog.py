@@ -77,4 +77,5 @@ def _watch(parent: int) -> None:
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # Slurm sends it to all of a job's processes.
     _watch(int(sys.argv[1]))

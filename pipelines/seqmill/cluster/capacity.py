@@ -14,9 +14,9 @@ log = logging.getLogger(__name__)
 
 # Long enough for an autoscaler, which polls every five seconds, or for a node to restart.
 GRACE_SECONDS = 30.0
-# How long a job that can run without a GPU waits for one. The wait needs a limit because a pod that
+# How long a job waits for a node that it can do without. The wait needs a limit because a pod that
 # no machine has room for looks just like a node that is starting.
-OPTIONAL_GPU_SECONDS = 60.0
+OPTIONAL_NODE_SECONDS = 60.0
 _POLL_SECONDS = 1
 _GROUP_LABEL = "ray.io/node-group"
 
@@ -82,7 +82,8 @@ def wait_for_room(request: ResourceRequest, count: int, min_wait: float, max_wai
     if request.slots(alive_nodes()) >= count:
         return True
     log.info("Waiting for the cluster to have room for %d × (%s).", count, request)
-    reservation = placement_group([request.bundle] * count)
+    selectors = [request.label_selector or {}] * count
+    reservation = placement_group([request.bundle] * count, bundle_label_selector=selectors)
     started, has_logged = time.monotonic(), False
     deadline = started + min_wait
     try:

@@ -66,6 +66,7 @@ class Cluster:
         self._has_connected = self._must_shut_down = self._is_external = False
         self._fitted_before: set[ResourceRequest] = set()
         self._autoscaler_gave_gpu: bool | None = None  # None until it has been asked for one.
+        self._got_no_cpu_node: set[ResourceRequest] = set()
         self._checked_nodes: set[str] = set()
         self._addresses: dict[str, str] = {}
         self._worker_request: ResourceRequest | None = None
@@ -134,11 +135,14 @@ class Cluster:
             "same command goes on from here."
         )
 
+    def _ask_for_optional_node(self, request: ResourceRequest) -> bool:
+        max_wait = min(60 * self._resources.wait_minutes, capacity.OPTIONAL_NODE_SECONDS)
+        return wait_for_room(request, 1, capacity.GRACE_SECONDS, max_wait)
+
     def has_gpus(self) -> bool:
         """Return whether there are GPUs. An autoscaler is asked for one, to learn if it has any."""
         if is_autoscaled(alive_nodes()) and self._autoscaler_gave_gpu is None:
-            max_wait = min(60 * self._resources.wait_minutes, capacity.OPTIONAL_GPU_SECONDS)
-            self._autoscaler_gave_gpu = wait_for_room(_ONE_GPU, 1, capacity.GRACE_SECONDS, max_wait)
+            self._autoscaler_gave_gpu = self._ask_for_optional_node(_ONE_GPU)
             if self._autoscaler_gave_gpu:
                 self._fitted_before.add(_ONE_GPU)
             elif ray_internals.has_pending_nodes():
@@ -189,7 +193,8 @@ class Cluster:
         workers = self._count_workers(minimum, training.workers)
         self._worker_request, self._addresses = minimum, {}
         self._check_new_nodes()
-        each = self._sparing_gpus(minimum, workers)
+        is_sparing = self._resources.spare_gpu_nodes
+        each = minimum.sparing_gpus(alive_nodes(), workers) if is_sparing else minimum
         if self._resources.train.cpus:
             return Placement(workers, each, awaited)
         if is_crowded and each.slots(free := free_nodes()) >= workers:
@@ -197,11 +202,14 @@ class Cluster:
         wide = each.widened(alive_nodes(), workers)
         return Placement(workers, wide, awaited, may_narrow=wide != each and not is_crowded)
 
-    def _sparing_gpus(self, request: ResourceRequest, count: int) -> ResourceRequest:
-        is_sparing = self._resources.spare_gpu_nodes
-        return request.sparing_gpus(alive_nodes(), count) if is_sparing else request
+    def _ask_for_cpu_node(self, request: ResourceRequest) -> None:
+        """Ask an autoscaler for a node without GPUs, if none of those that are up has room."""
+        nodes = alive_nodes()
+        is_worth_asking = is_autoscaled(nodes) and request not in self._got_no_cpu_node
+        if is_worth_asking and not self._ask_for_optional_node(request.off_gpu_nodes(nodes)):
+            self._got_no_cpu_node.add(request)
 
-    def _task_request(self, stage: str, use_gpu: bool) -> ResourceRequest:
+    def _task_request(self, stage: str, use_gpu: bool, tasks: int) -> ResourceRequest:
         previous, self._addresses = self._addresses, {n.id: n.address for n in alive_nodes()}
         for node in previous.keys() - self._addresses.keys():
             log.info("The node at %s has left. Any task that it had runs again.", previous[node])
@@ -211,13 +219,36 @@ class Cluster:
             gpus = int(use_gpu and self.has_gpus())
         request = ResourceRequest.of(stated, gpus)
         self._require_room(request, stage)
+        if self._resources.spare_gpu_nodes and not gpus:
+            self._ask_for_cpu_node(request)
+            request = request.for_data_tasks(alive_nodes(), tasks)
         self._check_new_nodes()
-        return self._sparing_gpus(request, 1)
+        return request
 
     def map(
         self, function: Callable[..., T], calls: Sequence[Call], stage: str, use_gpu: bool = False
     ) -> Iterator[tuple[int, T]]:
         """Run the calls as tasks, and yield each one's index and result as it finishes."""
         self.connect()
-        request = partial(self._task_request, stage, use_gpu)
-        return run_tasks(function, calls, stage, request, self._resources.max_tasks)
+        max_tasks = self._resources.max_tasks
+        at_once = min(len(calls), max_tasks or len(calls))
+        request = partial(self._task_request, stage, use_gpu, at_once)
+        return run_tasks(function, calls, stage, request, max_tasks)
+
+    def _request_here(self, stage: str) -> ResourceRequest:
+        import ray
+
+        self.connect()
+        here = frozenset([ray.get_runtime_context().get_node_id()])
+        return replace(ResourceRequest.of(getattr(self._resources, stage), 0), confined_to=here)
+
+    def has_room_here(self, stage: str) -> bool:
+        """Return whether the driver's own node can run a task of the stage."""
+        return self._request_here(stage).slots(alive_nodes()) > 0
+
+    def map_here(
+        self, function: Callable[..., T], calls: Sequence[Call], stage: str
+    ) -> Iterator[tuple[int, T]]:
+        """Run the calls as `map` does, but on the driver's node. Check `has_room_here` first."""
+        request = self._request_here(stage)
+        return run_tasks(function, calls, stage, lambda: request, self._resources.max_tasks)

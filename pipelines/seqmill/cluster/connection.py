@@ -25,9 +25,9 @@ from seqmill.store import s3
 
 log = logging.getLogger(__name__)
 
-# Ray's processes inherit these variables. The first one keeps them all on loopback.
-_EMBEDDED_ENVIRONMENT = {
-    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+ON_LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+# The processes of a Ray that seqmill starts inherit these variables.
+_NODE_ENVIRONMENT = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",
     "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "1",
@@ -37,7 +37,7 @@ _EMBEDDED_ENVIRONMENT = {
     "RAY_task_events_report_interval_ms": "0",
 }
 # Only manifests pass through Ray's object store.
-_OBJECT_STORE_BYTES = 256 << 20
+OBJECT_STORE_BYTES = 256 << 20
 # A socket's path has at most 103 bytes on macOS, and Ray adds up to 64 to its folder's path.
 _LONGEST_RAY_FOLDER = 39
 _SHORT_FOLDERS = ("/tmp", "/var/tmp", "/dev/shm")
@@ -52,9 +52,8 @@ def _make_token() -> None:
             os.link(file.name, folder / "auth_token")
 
 
-def _ray_folder() -> Path:
-    """Return Ray's temporary folder, or a short link to it if its path is too long for sockets."""
-    folder = ray_internals.default_temp_folder()
+def short_enough_for_sockets(folder: Path) -> Path:
+    """Return a temporary folder for Ray, or a short link to it if its path is too long."""
     if len(bytes(folder)) <= _LONGEST_RAY_FOLDER:
         return folder
     folder.mkdir(parents=True, exist_ok=True)
@@ -71,14 +70,20 @@ def _ray_folder() -> Path:
     )
 
 
-def start_embedded_ray(**options: Any) -> None:
-    """Start a Ray that listens only on loopback and contacts no other host."""
-    os.environ.update(_EMBEDDED_ENVIRONMENT)
+def set_node_environment() -> None:
+    os.environ.update(_NODE_ENVIRONMENT)
     # Huge pages save workers most page faults. glibc reads this only when a process starts.
     os.environ.setdefault("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1")
+
+
+def start_embedded_ray(**options: Any) -> None:
+    """Start a Ray that listens only on loopback and contacts no other host."""
+    set_node_environment()
+    os.environ.update(ON_LOOPBACK)
     _make_token()
+    folder = short_enough_for_sockets(ray_internals.default_temp_folder())
     ray_internals.init_on_loopback(
-        _ray_folder(), object_store_memory=_OBJECT_STORE_BYTES, **_logging_options(), **options
+        folder, object_store_memory=OBJECT_STORE_BYTES, **_logging_options(), **options
     )
 
 

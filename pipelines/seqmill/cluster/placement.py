@@ -58,6 +58,7 @@ class ResourceRequest:
     accelerator: str | None = None
     avoided: frozenset[str] = frozenset()  # The ids of the nodes that it must not run on.
     avoids_gpu_groups: bool = False
+    confined_to: frozenset[str] = frozenset()  # If set, the ids of the only nodes that it may use.
 
     @classmethod
     def of(cls, stated: StageResources, gpus: float) -> "ResourceRequest":
@@ -75,7 +76,8 @@ class ResourceRequest:
     @property
     def label_selector(self) -> dict[str, str] | None:
         """Ray's selector for the allowed nodes. An unstarted node has only its group's labels."""
-        by_id = {"ray.io/node-id": f"!in({','.join(sorted(self.avoided))})"} if self.avoided else {}
+        operator, ids = ("in", self.confined_to) if self.confined_to else ("!in", self.avoided)
+        by_id = {"ray.io/node-id": f"{operator}({','.join(sorted(ids))})"} if ids else {}
         return by_id | ({"seqmill/gpu": "!true"} if self.avoids_gpu_groups else {}) or None
 
     def slots(self, nodes: Sequence[Node]) -> int:
@@ -84,14 +86,30 @@ class ResourceRequest:
         return sum(
             min(math.floor(node.resources.get(name, 0) / amount + 1e-9) for name, amount in needs)
             for node in nodes
-            if node.id not in self.avoided
+            if (node.id in self.confined_to if self.confined_to else node.id not in self.avoided)
         )
+
+    def off_gpu_nodes(self, nodes: Sequence[Node]) -> "ResourceRequest":
+        avoided = frozenset(node.id for node in nodes if node.gpus)
+        return replace(self, avoided=avoided, avoids_gpu_groups=is_autoscaled(nodes))
 
     def sparing_gpus(self, nodes: Sequence[Node], count: int = 1) -> "ResourceRequest":
         """Return a request that avoids GPU nodes, if `count` of them fit on the other nodes."""
-        avoided = frozenset(node.id for node in nodes if node.gpus)
-        sparing = replace(self, avoided=avoided, avoids_gpu_groups=is_autoscaled(nodes))
+        sparing = self.off_gpu_nodes(nodes)
         return sparing if sparing.slots(nodes) >= count else self
+
+    def for_data_tasks(self, nodes: Sequence[Node], tasks: int) -> "ResourceRequest":
+        """Return a request that avoids GPU nodes, unless the other nodes have too few CPUs.
+
+        They have too few if they cannot run the tasks at once, and have under half of all slots.
+        An autoscaler would keep a busy GPU node, and start more for a backlog. So there, tasks use
+        only the GPU nodes that are up, and only if they fit on no other node.
+        """
+        if not is_autoscaled(nodes):
+            return self.sparing_gpus(nodes, min(tasks, math.ceil(self.slots(nodes) / 2)))
+        if (sparing := self.off_gpu_nodes(nodes)).slots(nodes):
+            return sparing
+        return replace(self, confined_to=frozenset(node.id for node in nodes))
 
     def widened(self, nodes: Sequence[Node], workers: int) -> "ResourceRequest":
         """Return a request that gives each of the workers an even share of its node's CPUs."""

@@ -44,23 +44,51 @@ def default_temp_folder() -> Path:
     return Path(get_default_ray_temp_dir()).absolute()
 
 
-def init_on_loopback(temp_folder: Path, **options: Any) -> None:
-    """Start a local Ray that listens only on loopback, and skip its unneeded processes."""
-    import ray
-    from ray._private import node, ray_constants, utils
+@contextmanager
+def _without_unneeded_processes(keep_log_monitor: bool) -> Iterator[None]:
+    """Start the block's Ray node without the processes that a cluster for one job does not need."""
+    from ray._private import node, utils
 
-    # Ray reads the matching variable on import, and the caller may have imported Ray already.
-    ray_constants.ENABLE_RAY_CLUSTER = False
     # The dashboard's process asks three cloud metadata addresses which cloud it is on, and Ray
     # starts it even with the dashboard and usage statistics off. The autoscaler's monitor is idle
-    # on one machine, and the log monitor polls the logs even if nobody prints them.
+    # on fixed nodes, and the log monitor polls the logs even if nobody prints them.
     skipped = {"start_api_server": _do_nothing, "start_monitor": _do_nothing}
-    if not options["log_to_driver"]:
+    if not keep_log_monitor:
         skipped["start_log_monitor"] = _do_nothing
     # In what looks like a minimal install, the node's agent starts sooner and runs no job server.
     as_minimal_install = override_attributes(utils, get_dashboard_dependency_error=ImportError)
     with override_attributes(node.Node, **skipped), as_minimal_install:
+        yield
+
+
+def init_on_loopback(temp_folder: Path, **options: Any) -> None:
+    """Start a local Ray that listens only on loopback."""
+    import ray
+    from ray._private import ray_constants
+
+    # Ray reads the matching variable on import, and the caller may have imported Ray already.
+    ray_constants.ENABLE_RAY_CLUSTER = False
+    with _without_unneeded_processes(keep_log_monitor=options["log_to_driver"]):
         ray.init(address="local", include_dashboard=False, _temp_dir=str(temp_folder), **options)
+
+
+@contextmanager
+def running_node(ip: str, head: str | None, **options: Any) -> Iterator[str]:
+    """Run a node that joins `head`, or else is a head, and yield the cluster's address.
+
+    The system picks every port. `ray start` has fixed ones, which two jobs on one machine would
+    both take, and no option turns off its dashboard process or its Ray Client server.
+    """
+    from ray._private.node import Node
+    from ray._private.parameter import RayParams
+
+    parameters = RayParams(node_ip_address=ip, gcs_address=head, include_dashboard=False, **options)
+    with _without_unneeded_processes(keep_log_monitor=True):
+        node = Node(parameters, head=not head, shutdown_at_exit=False)
+    try:
+        yield node.address
+    finally:
+        node.kill_all_processes(check_alive=False, allow_graceful=True, wait=True)
 
 
 @contextmanager

@@ -21,6 +21,7 @@ _IN_FLIGHT_PER_SLOT = 4
 _CALLS_PER_GPU_TASK = 16
 _RETRIES = 5  # How often a task is retried after its process or node dies.
 _POLL_SECONDS = 2
+_WAIT_SECONDS = 0.1
 
 
 def _in_task(function: Callable[..., T], calls: Sequence[Call]) -> tuple[list[T], str | None]:
@@ -64,6 +65,17 @@ def _results(finished: Any, stage: str) -> Any:
     return results
 
 
+def _finished(tasks: list[Any]) -> list[Any]:
+    """Wait briefly for an eighth of the tasks, and return those that have finished.
+
+    Each `ray.wait` goes through the whole list, so one call for each task would cost the driver
+    time in proportion to the tasks times the cluster's slots.
+    """
+    import ray
+
+    return ray.wait(tasks, num_returns=math.ceil(len(tasks) / 8), timeout=_WAIT_SECONDS)[0]
+
+
 def run_tasks(
     function: Callable[..., T],
     calls: Sequence[Call],
@@ -98,7 +110,7 @@ def run_tasks(
                 indexes = [waiting.popleft() for _ in range(count)]
                 task = remotes[request].remote(function, [calls[index] for index in indexes])
                 running[task] = indexes, request
-            for finished in ray.wait(list(running), timeout=_POLL_SECONDS)[0]:
+            for finished in _finished(list(running)):
                 yield from zip(running.pop(finished)[0], _results(finished, stage), strict=True)
     finally:
         for task in running if ray.is_initialized() else ():

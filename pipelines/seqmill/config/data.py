@@ -19,6 +19,9 @@ Format = Literal[
 ]  # fmt: skip
 Column = int | str
 
+# A file's SHA-256, or the composite digest of a very large file, which ends in its count of parts.
+DIGEST_PATTERN = r"[0-9a-f]{64}(-[1-9]\d*)?"
+
 
 @dataclass(frozen=True, kw_only=True)
 class SourceTranslation:
@@ -75,7 +78,7 @@ class Source:
             raise ConfigError("member", "needs one entry for each entry of path")
         if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):
             raise ConfigError("separator", f'is {self.separator!r}; use one character, such as ";"')
-        is_hex = all(re.fullmatch("[0-9a-f]{64}", each) for each in self.checksums)
+        is_hex = all(re.fullmatch(DIGEST_PATTERN, each) for each in self.checksums)
         if not is_hex or len(self.checksums) % len(self.paths):
             raise ConfigError("sha256", "needs 64 hexadecimal digits for each file")
 

@@ -29,7 +29,7 @@ STAGES = {
     # Ids or counts give the model's weights.
     "train": StageEntry("train.stage:stage_for", has_cpu_steps=True),
     # The model is scored on the valid and test sets.
-    "evaluate": StageEntry("evaluate.stage:stage_for", has_cpu_steps=True),
+    "evaluate": StageEntry("evaluate.stage:STAGE", has_cpu_steps=True),
     "register": StageEntry("register:STAGE", has_resources=False),  # It writes the model's folder.
 }
 TARGETS = tuple(name for name, entry in STAGES.items() if entry.is_target)

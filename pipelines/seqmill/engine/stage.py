@@ -38,8 +38,8 @@ class Stage(Generic[Settings, StageResult, *Inputs]):
     """One stage of the flow. Its `Step`s are named "NAME" or "NAME.x", after its key in STAGES.
 
     `run(runner, settings, *inputs)` has the runner find or compute the stage's units, and returns
-    an instance of a class that no other stage returns. A plan calls `run` too, and the units that
-    the store lacks then come back with no digest and no metadata.
+    an instance of a class that no other stage returns, or a tuple of such. A plan calls `run` too,
+    and the units that the store lacks then come back with no digest and no metadata.
     """
 
     # The stages directly before it. It may also read the results of the stages that those follow.

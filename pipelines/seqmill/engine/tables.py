@@ -1,31 +1,38 @@
-"""Reads and writes the store's Arrow files, including those that map tasks pass to reducers.
+"""Reads and writes the store's Arrow files.
 
-Every file is an uncompressed Arrow stream, which can be memory-mapped and which
-`datasets.Dataset.from_file` opens as it is.
+Every file is an Arrow stream. One that is not compressed, such as a shard, is read by mapping it
+into memory, and `datasets.Dataset.from_file` opens it as it is.
 """
 
-import math
+import mmap
 from pathlib import Path
 from typing import Any, TypeVar
 
-import numpy as np
 import pyarrow as pa
 
 from seqcore.text.columns import Words
 
 T = TypeVar("T")
 
-_BUCKETS = 2**16
 
-
-def write_table(path: Path, table: pa.Table) -> None:
-    with pa.OSFile(str(path), "wb") as file, pa.ipc.new_stream(file, table.schema) as writer:
+def write_table(path: Path, table: pa.Table, compression: str | None = None) -> None:
+    options = pa.ipc.IpcWriteOptions(compression=compression)
+    with (
+        pa.OSFile(str(path), "wb") as file,
+        pa.ipc.new_stream(file, table.schema, options=options) as writer,
+    ):
         writer.write_table(table.combine_chunks())
 
 
 def read_table(path: Path) -> pa.Table:
     with pa.memory_map(str(path)) as file:
         return pa.ipc.open_stream(file).read_all()
+
+
+def memory_map(path: Path) -> mmap.mmap:
+    """Map a file with Python's `mmap`, which unlike Arrow's can drop the pages that were read."""
+    with path.open("rb") as file:
+        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
 
 
 def write_fields(path: Path, arrays: Any) -> None:
@@ -50,28 +57,3 @@ def side_columns(table: pa.Table, prefix: str) -> list[pa.Array]:
 
 def read_words(table: pa.Table) -> list[Words]:
     return [Words.from_arrow(column) for column in side_columns(table, "words")]
-
-
-def write_for_reducers(path: Path, table: pa.Table, hashes: np.ndarray) -> None:
-    """Sort a map task's rows by hash bucket, so that one file serves any number of reducers."""
-    buckets = (hashes >> np.uint64(48)).astype(np.uint16)
-    order = np.argsort(buckets, kind="stable")
-    write_table(path, table.take(order).append_column("bucket", pa.array(buckets[order])))
-
-
-def rows_between(table: pa.Table, sorted_column: str, start: int, end: int) -> pa.Table:
-    first, last = np.searchsorted(table[sorted_column].to_numpy(), [start, end])
-    return table[first:last].drop_columns(sorted_column)
-
-
-def read_partition(path: Path, partition: int, partitions: int) -> pa.Table:
-    """Return one reducer's rows of a file that `write_for_reducers` wrote."""
-    start, end = (_BUCKETS * edge // partitions for edge in (partition, partition + 1))
-    rows = rows_between(read_table(path), "bucket", start, end)
-    # Copy the rows, as a memory-mapped file takes disk space even after the cache has deleted it.
-    return rows.take(np.arange(len(rows)))
-
-
-def count_partitions(chosen: int | None, rows: int, rows_per_partition: int) -> int:
-    """Return the number of reducers. It is in their keys, so it must not depend on the cluster."""
-    return chosen or max(2, math.ceil(rows / rows_per_partition))

@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any
 
 import tomli_w
 
-from seqcore.base.checksums import file_digest
 from seqcore.base.errors import InputError, require_format
 from seqcore.base.paths import expand_home
 from seqcore.inference.model_folder import read_provenance
@@ -20,11 +19,12 @@ from seqmill.base.addresses import is_web, shown_path
 from seqmill.base.credentials import HIDDEN, has_hidden_values, shown_url, split_query
 from seqmill.base.json_values import JsonDict
 from seqmill.cluster.code_package import code_digest
-from seqmill.config.data import Source
+from seqmill.config.data import DIGEST_PATTERN, Source
 from seqmill.config.job import Job
 from seqmill.engine.stage import Results
 from seqmill.reports.record import sources_of
 from seqmill.sources.chunks import ScannedSource
+from seqmill.sources.files.digests import digests_of_file
 from seqmill.stages.input_models import InputModels
 from seqmill.stages.scan import Corpus
 from seqmill.store import StoreAddress, open_store
@@ -154,11 +154,12 @@ def _is_from(file: str, url: str) -> bool:
 
 def _digests(wanted: str, names: dict[str, set[str]]) -> set[str]:
     """Return the digests of a file or folder as it is, and as it was whenever a job read it."""
-    if re.fullmatch("[0-9a-f]{64}", wanted.lower()):
+    if re.fullmatch(DIGEST_PATTERN, wanted.lower()):
         return {wanted.lower()}
     path = expand_home(wanted)
     places = (wanted,) if "://" in wanted else (str(path.absolute()), str(path.resolve()))
-    digests = {file_digest(each) for each in (path, *path.rglob("*")) if each.is_file()}
+    present = filter(Path.is_file, (path, *path.rglob("*")))
+    digests = {digest for each in present for digest in digests_of_file(each)}
     for digest, files in names.items():
         for file in files:
             parts = PurePath(split_query(file)[0] if is_web(file) else file).parts[-2:]

@@ -13,7 +13,7 @@ from seqmill.config.job import Job
 from seqmill.engine.stage import Results
 from seqmill.reports.result import Result
 from seqmill.stages.clean import Cleaned
-from seqmill.stages.evaluate import corpus_profile, corpus_statistics, set_scores
+from seqmill.stages.evaluate import corpus_profile, corpus_statistics, set_scores, zipf
 from seqmill.stages.evaluate.stage import Evaluated, EvaluationUnits
 from seqmill.stages.filter.row_counts import RowCounts
 from seqmill.stages.train.network import read_history
@@ -53,7 +53,7 @@ def _zipf(job: Job, results: Results, evaluation: EvaluationUnits) -> JsonDict:
         points = json.loads((statistics.path / corpus_statistics.ZIPF_POINTS).read_bytes())
         return {"of": "words", "names": job.languages, "points": points}
     counts = np.array(results[Trained].vocabularies.load()[0].vocabulary.counts)
-    points = [corpus_statistics.zipf_points(counts)]
+    points = [zipf.points_of(*np.unique_counts(counts[counts > 0]))]
     return {"of": "tokens", "names": job.languages[:1], "points": points}
 
 
@@ -98,4 +98,6 @@ def make_record(job: Job, results: Results, result: Result) -> JsonDict:
     }
     if evaluated := results.get(Evaluated):
         record |= _evaluation_parts(job, results, evaluated.scores)
+        if sample := evaluated.baseline_sample:
+            record["baseline"] = {"rows": sample.rows, "of": sample.corpus_rows}
     return dict(finite_or_none(record))

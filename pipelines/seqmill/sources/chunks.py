@@ -1,17 +1,11 @@
 """A job's sources as chunks, checked for every fault that shows before cleaning."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
-from itertools import chain
-from pathlib import Path
 
 from seqcore.base.errors import InputError
-from seqcore.base.prefetch import THREADS
 from seqmill.base.addresses import shown_path
 from seqmill.base.json_values import JsonDict
-from seqmill.base.progress import progress_bar
 from seqmill.cluster import Cluster
 from seqmill.config.data import DataConfig, Source
 from seqmill.sources.base.interface import ReadOptions
@@ -22,13 +16,14 @@ from seqmill.sources.formats import QUOTED_TSV, READERS
 from seqmill.sources.rows import ChunkLayout, RawRows, TsvLayout, read_rows
 from seqmill.sources.scanning.chunk_layout import find_layout
 from seqmill.sources.scanning.format_choice import check_keys, read_options
-from seqmill.sources.scanning.scan import Scan, ScannedFiles, ScanRequest, recall, scan_file
+from seqmill.sources.scanning.scan import Scan, ScannedFiles, ScanRequest
+from seqmill.sources.scanning.schedule import scan_all
 from seqmill.sources.scanning.tsv_quoting import is_quoted
 from seqmill.sources.uploaded import UploadedData
 from seqmill.store import Store, StoredPath, read_blob
 
-# Local files up to this total are read and checked before Ray starts, so a fault shows at once.
-_WORTH_RAY_BYTES = 32 << 20
+# Each file's first lines are in memory until its layout is known, so files are taken in batches.
+_GROUPS_AT_ONCE = 1024
 
 
 @dataclass(frozen=True)
@@ -78,55 +73,22 @@ class _FileGroup:
     locations: Sequence[Location]
     uploaded: ScannedFiles | None = None  # Set if a submitting client has scanned the files.
 
-    @property
-    def requests(self) -> list[ScanRequest]:
+    def requests(self, scans: Mapping[ScanRequest, Scan]) -> list[ScanRequest]:
+        """Return the first file's request and, once its scan tells where to cut, the others'."""
+        if self.uploaded:
+            return []
         options = self.options
         if options.format not in READERS:
             # Lines are stored as they are, so a new choice of columns reads no file again.
             options = ReadOptions("text", options.encoding, options.chunk_lines)
-        return [] if self.uploaded else [ScanRequest(each, options) for each in self.locations]
+        if (first := ScanRequest(self.locations[0], options)) not in scans:
+            return [first]
+        lengths = tuple(scans[first].lengths)
+        return [first, *(ScanRequest(each, options, lengths) for each in self.locations[1:])]
 
     def with_scans(self, scans: Mapping[ScanRequest, Scan]) -> ScannedFiles:
-        pairs = ((request.location, scans[request]) for request in self.requests)
+        pairs = ((each.location, scans[each]) for each in self.requests(scans) if each in scans)
         return self.uploaded or [(replace(file, member=scan.member), scan) for file, scan in pairs]
-
-
-def _local_bytes(requests: Iterable[ScanRequest]) -> int:
-    locations = (each.location for each in requests)
-    return sum(Path(each.address).stat().st_size for each in locations if not each.is_remote)
-
-
-def _requests_for_tasks(unread: Collection[ScanRequest], cluster: Cluster) -> list[ScanRequest]:
-    """Pick the files that Ray tasks scan. Other nodes may not see this node's local files."""
-    if unread and cluster.has_several_nodes:
-        return [each for each in unread if each.location.is_remote]
-    if _local_bytes(unread) <= _WORTH_RAY_BYTES:
-        return []
-    return [r for r in unread if r.reading.format in READERS and not r.location.is_remote]
-
-
-def _scan_all(
-    requests: list[ScanRequest], store: Store, cluster: Cluster | None, may_write: bool
-) -> dict[ScanRequest, Scan]:
-    """Recall or scan each file, mostly in threads, so that a finished job never starts Ray."""
-    pool = ThreadPoolExecutor(THREADS)
-    try:
-        keys = dict(zip(requests, pool.map(ScanRequest.note_key, requests), strict=True))
-        recalled = zip(requests, pool.map(partial(recall, store=store), keys.values()), strict=True)
-        scans = {request: known for request, known in recalled if known}
-        calls = {r: (r, keys[r], store if may_write else None) for r in requests if r not in scans}
-        tasks = [calls.pop(each) for each in _requests_for_tasks(calls, cluster)] if cluster else []
-        results = pool.map(lambda call: scan_file(*call), calls.values())
-        # With much to read, this starts Ray while the threads work, even if there are no tasks.
-        if cluster and (tasks or _local_bytes(calls) > _WORTH_RAY_BYTES):
-            results = chain((each for _, each in cluster.map(scan_file, tasks, "clean")), results)
-        with progress_bar("read", len(requests)) as bar:
-            for request, scan in results:
-                scans[request] = scan
-                bar.show(len(scans))
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
-    return scans
 
 
 def _check_decodable(location: Location, scan: Scan, source: Source, split: str) -> None:
@@ -158,9 +120,10 @@ def _chunks_of(
         files = [files[int(number) - 1] for number in options.columns]
     locations, scans = zip(*files, strict=True)
     file_layout = find_layout(files, options, bool(source.format), store, may_write)
-    for index, start in enumerate(range(0, scans[0].lines, options.chunk_lines)):
-        rows, layout = min(options.chunk_lines, scans[0].lines - start), file_layout
+    for index, rows in enumerate(scans[0].lengths):
+        layout = file_layout
         if isinstance(layout, TsvLayout):
+            start = scans[0].first_lines[index] - 1
             layout = replace(layout, lines_above_data=max(layout.lines_above_data - start, 0))
             rows -= layout.lines_above_data
         if rows > 0:
@@ -198,6 +161,26 @@ def _is_quoted_tsv(options: ReadOptions, scan: Scan) -> bool:
     )
 
 
+def _scan_groups(
+    groups: Sequence[_FileGroup], store: Store, cluster: Cluster | None, may_write: bool
+) -> list[ScannedFiles]:
+    scans: dict[ScanRequest, Scan] = {}
+
+    def scan_unread() -> None:
+        unread = (each for group in groups for each in group.requests(scans) if each not in scans)
+        if requests := list(dict.fromkeys(unread)):
+            scans.update(scan_all(requests, store, cluster, may_write))
+
+    scan_unread()
+    # Only a scan shows that a TSV file's cells are quoted, or where a group's first file is cut.
+    # The second round parses the quoted files, and cuts the other files of each group.
+    for group in groups:
+        if _is_quoted_tsv(group.options, group.with_scans(scans)[0][1]):
+            group.options = replace(group.options, format=QUOTED_TSV)
+    scan_unread()
+    return [group.with_scans(scans) for group in groups]
+
+
 def scan_sources(
     data: DataConfig,
     languages: tuple[str, ...],
@@ -218,23 +201,14 @@ def scan_sources(
             if not to_upload or to_upload(source):
                 key = f"data.{split}[{index}]"
                 groups += _file_groups(owner, data, languages, key, store, may_write)
-    scans: dict[ScanRequest, Scan] = {}
-
-    def scan_unread() -> None:
-        unread = (each for group in groups for each in group.requests if each not in scans)
-        if requests := list(dict.fromkeys(unread)):
-            scans.update(_scan_all(requests, store, cluster, may_write))
-
-    scan_unread()
-    # Only a scan shows that a TSV file's cells are quoted. Such a file is parsed in a second scan.
-    for group in groups:
-        if _is_quoted_tsv(group.options, group.with_scans(scans)[0][1]):
-            group.options = replace(group.options, format=QUOTED_TSV)
-    scan_unread()
-    for group in groups:
-        owner, files = group.owner, group.with_scans(scans)
-        for location, scan in files:
-            _check_decodable(location, scan, owner.source, owner.split)
-        owner.groups.append(files)
-        owner.chunks.extend(_chunks_of(files, owner.source, group.options, store, may_write))
+    for start in range(0, len(groups), _GROUPS_AT_ONCE):
+        batch = groups[start : start + _GROUPS_AT_ONCE]
+        for group, files in zip(batch, _scan_groups(batch, store, cluster, may_write), strict=True):
+            owner = group.owner
+            for location, scan in files:
+                _check_decodable(location, scan, owner.source, owner.split)
+            owner.chunks.extend(_chunks_of(files, owner.source, group.options, store, may_write))
+            if not to_upload:  # The cluster infers an upload's layout again.
+                files = [(location, replace(scan, opening="")) for location, scan in files]
+            owner.groups.append(files)
     return sources

@@ -4,6 +4,7 @@ import logging
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -20,8 +21,9 @@ from seqmill.config.data import Source
 from seqmill.engine.runner import Origin, Runner, Step
 from seqmill.engine.stage import Stage
 from seqmill.engine.tables import write_table
+from seqmill.sources.base.interface import naming_file
 from seqmill.sources.chunks import Chunk, ScannedSource
-from seqmill.sources.rows import ChunkLayout, RawRows, read_rows
+from seqmill.sources.rows import ChunkLayout, RawRows, TsvLayout, read_rows
 from seqmill.stages.scan import Corpus
 from seqmill.stages.translate import OtherSide, Translated
 from seqmill.store import StoredFolder, StoredPath, UnitMetadata, read_blob
@@ -78,10 +80,6 @@ class Cleaned:
     @property
     def origins(self) -> list[Origin]:
         return [chunk.origin() for chunk in self.chunks]
-
-    @property
-    def rows(self) -> int:
-        return sum(chunk.rows for chunk in self.chunks)
 
 
 def _read_and_clean(
@@ -146,6 +144,18 @@ CLEAN = Step("clean", 2, clean_chunk)
 CLEAN_EVAL = Step("clean.eval", 2, clean_eval_chunk)
 
 
+def _check_has_job_languages(chunks: Sequence[Chunk], shards: Sequence[StoredFolder]) -> None:
+    """Refuse a file whose rows state their languages, if no row has the job's."""
+    for files, of_file in groupby(zip(chunks, shards, strict=True), lambda pair: pair[0].files):
+        (first, *_), its_shards = zip(*of_file, strict=True)
+        is_cleaned = all(each.digest for each in its_shards)  # A plan may lack some shards.
+        if is_cleaned and isinstance(layout := first.layout, TsvLayout) and layout.fields:
+            reasons = {label for each in its_shards for label in each.metadata["rows"]}
+            if Reason.OTHER_LANGUAGE.label in reasons and Reason.KEPT.label not in reasons:
+                with naming_file(files[0]):
+                    raise layout.fields.no_row_error(layout.lines_above_data + 1)
+
+
 def _clean_chunks(
     runner: Runner,
     step: Step,
@@ -201,6 +211,7 @@ def run(
     samples = [chunk for source in corpus.of_split("in_domain") for chunk in source.chunks]
     in_domain = _clean_chunks(runner, CLEAN, samples, replace(settings, label_side=None))
     shards = _clean_chunks(runner, CLEAN, chunks, settings, translated)
+    _check_has_job_languages([*samples, *chunks], [*in_domain, *shards])
     return Cleaned(corpus.sources, chunks, shards, sets, in_domain)
 
 

@@ -86,5 +86,6 @@ class Flow:
                 stage = self.stages[name]
                 with self.runner.stage(name):
                     settings, inputs = stage.settings(self.job), stage.inputs(self.results)
-                    self.results.add(stage.run(self.runner, settings, *inputs))
+                    result = stage.run(self.runner, settings, *inputs)
+                self.results.add(*(result if isinstance(result, tuple) else [result]))
                 self._finished.add(name)

@@ -14,7 +14,7 @@ class InputModels:
     """What a job takes from other models. It is empty for a job that names none."""
 
     folders: list[StoredFolder] = field(default_factory=list)
-    tokenizers: list[StoredPath] = field(default_factory=list)
+    tokenizers: list[StoredFolder] = field(default_factory=list)
     weights: StoredPath | None = None
     parent: EarlierModel | None = None  # The model that `weights` come from.
     vectors: StoredPath | None = None

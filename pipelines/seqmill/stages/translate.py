@@ -1,11 +1,12 @@
 """The translate stage: a model writes the missing side of sources that are in one language."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -18,19 +19,21 @@ from seqcore.text.filters.reasons import Reason
 from seqmill.base.json_values import JsonDict
 from seqmill.cluster.placement import was_given_gpu
 from seqmill.config.job import Job
+from seqmill.engine.exchange import numbered_file
 from seqmill.engine.runner import Runner, Step
 from seqmill.engine.stage import AnyStage, Stage
 from seqmill.engine.tables import array, read_table, write_table
 from seqmill.engine.user_code import UserCode
+from seqmill.sources.base.cutting import Batch, ContentCutter, most_rows
 from seqmill.sources.chunks import Chunk
 from seqmill.sources.rows import ChunkLayout, read_rows
 from seqmill.stages.job_code import JobCode
 from seqmill.stages.scan import Corpus
-from seqmill.store import StoredFolder, StoredPath, UnitMetadata, Unkeyed, read_blob
+from seqmill.store import StoredFolder, StoredPath, UnitMetadata, Unkeyed, local_paths, read_blob
 
 log = logging.getLogger(__name__)
 
-_ROWS_PER_UNIT = 5000
+USUAL_BATCH_ROWS = 5000
 _OUTPUT = "output.arrow"
 
 
@@ -56,11 +59,11 @@ class TranslateSettings:
 class OtherSide:
     """What a model wrote for a chunk that has one side."""
 
-    slices: Sequence[StoredPath]  # One file for each batch of rows.
+    batches: Sequence[StoredPath]
     is_source: bool
 
     def beside(self, given: pa.Array) -> list[pa.Array]:
-        written = read_output(self.slices)
+        written = pa.concat_arrays(list(read_texts(self.batches)))
         return [written, given] if self.is_source else [given, written]
 
 
@@ -78,33 +81,67 @@ def _load_translator(
     return first.ensemble(*rest) if rest else first
 
 
+def read_texts(files: Sequence[StoredPath]) -> Iterator[pa.Array]:
+    return (array(read_table(path), "text") for path in local_paths(files))
+
+
+@dataclass(frozen=True)
+class ChunkText:
+    raw_chunks: Sequence[StoredPath]
+    layout: ChunkLayout
+
+    def read(self) -> pa.Array:
+        """Return the rows to translate. A row that was dropped on reading is left empty."""
+        raw = read_rows(list(map(read_blob, self.raw_chunks)), self.layout)
+        return pc.if_else(raw.reasons == Reason.KEPT, raw.sides[0], "")
+
+
+def split_into_batches(folder: Path, chunk: ChunkText, usual_rows: int) -> None:
+    """Write a file for each batch. As with chunks, an edit moves only the cuts nearest to it."""
+    text, cutter, start = chunk.read(), ContentCutter(usual_rows), 0
+    sizes = pc.binary_length(text).to_numpy()
+    cutter.add(Batch(np.arange(len(text)), sizes, text.cast(pa.large_binary()).to_pylist))
+    for index, cut in enumerate(cutter.cuts(is_last=True)):
+        # `take` copies the rows. An Arrow slice would keep neighbouring bytes in the file.
+        batch = text.take(np.arange(start, start + cut.rows))
+        write_table(folder / numbered_file(index), pa.table({"text": batch}))
+        start += cut.rows
+
+
 def translate(
     folder: Path,
-    pieces: Sequence[StoredPath],
-    layout: ChunkLayout,
-    start: int,
+    batch: ChunkText | StoredPath,
     models: tuple[StoredPath, ...],
     code: UserCode | None,
     search: JsonDict,
-    how: JsonDict,
+    unkeyed_search: JsonDict,
 ) -> UnitMetadata:
-    """Translate one batch of a chunk's rows. `how` has the options that are not in the key."""
     imported = code and code.activate()
-    raw = read_rows(list(map(read_blob, pieces)), layout)
-    rows = slice(start, start + _ROWS_PER_UNIT)
-    lines = pc.if_else(raw.reasons[rows] == Reason.KEPT, raw.sides[0][rows], "").to_pylist()
+    [text] = [batch.read()] if isinstance(batch, ChunkText) else read_texts([batch])
+    lines = text.to_pylist()
     translator = _load_translator(models, was_given_gpu(), code.paths if code else (), imported)
-    output = translator.translate(lines, **search, **how)
+    output = translator.translate(lines, **search, **unkeyed_search)
     write_table(folder / _OUTPUT, pa.table({"text": text_array(output)}))
     splitting = search.get("split_over"), search.get("split_sentences")
     return {"long_lines": translator.count_long(lines, *splitting)}
 
 
+SPLIT = Step("translate.split", 1, split_into_batches)
 TRANSLATE = Step("translate", 2, translate)
 
 
-def read_output(files: Sequence[StoredPath]) -> pa.Array:
-    return pa.concat_arrays([array(read_table(file.path), "text") for file in files])
+def _batches(runner: Runner, chunks: Sequence[Chunk]) -> list[Sequence[ChunkText | StoredPath]]:
+    """Return each chunk's batches. A chunk as short as a batch is not split, which saves a task."""
+    texts = [ChunkText(chunk.raw_chunks, chunk.layout) for chunk in chunks]
+    batches: list[Sequence[ChunkText | StoredPath]] = [[text] for text in texts]
+    long = [index for index, chunk in enumerate(chunks) if chunk.rows > most_rows(USUAL_BATCH_ROWS)]
+    calls = [{"chunk": texts[index], "usual_rows": USUAL_BATCH_ROWS} for index in long]
+    units = runner.map(SPLIT, calls, [chunks[index].origin() for index in long])
+    for index, unit in zip(long, units, strict=True):
+        # A plan cannot know the cuts of a chunk that is yet to be split, so it estimates them.
+        count = len(unit.files) or round(chunks[index].rows / USUAL_BATCH_ROWS)
+        batches[index] = [unit.file(numbered_file(number)) for number in range(count)]
+    return batches
 
 
 def translate_chunks(
@@ -119,17 +156,16 @@ def translate_chunks(
     # The batch size changes a translation only through rounding, so it stays out of the key.
     unkeyed = {name: value for name, value in search.items() if name == "batch_size"}
     search = {name: value for name, value in search.items() if name not in unkeyed}
-    shared = {"models": tuple(models), "code": code, "search": search, "how": Unkeyed(unkeyed)}
-    starts = [range(0, chunk.rows, _ROWS_PER_UNIT) for chunk in chunks]
-    batches = [(chunk, at) for chunk, own in zip(chunks, starts, strict=True) for at in own]
-    calls = [
-        shared | {"pieces": c.raw_chunks, "layout": c.layout, "start": at} for c, at in batches
-    ]
-    units = runner.map(TRANSLATE, calls, [chunk.origin() for chunk, _ in batches], use_gpu)
+    shared = {"models": tuple(models), "code": code, "search": search}
+    by_chunk, calls, origins = _batches(runner, chunks), [], []
+    for chunk, batches in zip(chunks, by_chunk, strict=True):
+        calls += [{**shared, "batch": each, "unkeyed_search": Unkeyed(unkeyed)} for each in batches]
+        origins += [chunk.origin()] * len(batches)
+    units = runner.map(TRANSLATE, calls, origins, use_gpu)
     if long_lines := sum(unit.metadata.get("long_lines", 0) for unit in units):
         log.warning("%d over-long line(s) are translated in parts.", long_lines)
     files = (unit.file(_OUTPUT) for unit in units)
-    return [[next(files) for _ in own] for own in starts]
+    return [[next(files) for _ in batches] for batches in by_chunk]
 
 
 def run(

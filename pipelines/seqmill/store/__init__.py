@@ -16,6 +16,7 @@ from seqmill.store.references import (
     digest_if_known,
     digest_of,
     hash_folder,
+    local_paths,
     sha256,
     without_defaults,
 )
@@ -35,6 +36,7 @@ __all__ = [
     "digest_if_known",
     "digest_of",
     "hash_folder",
+    "local_paths",
     "open_store",
     "read_blob",
     "sha256",

@@ -36,26 +36,29 @@ _ADDRESS = re.compile(r"s3://[\w.-]+(/[^?#]*)?")
 
 @dataclass(frozen=True)
 class BucketPath:
-    """The path `inner` within a unit on S3. `folder` and `files` come from its manifest."""
+    """The path `inner` within a unit on S3. The other fields come from the unit's manifest."""
 
     unit: str
     folder: str = ""
+    digest: str = ""  # Of the whole unit. It names the unit's entry in the cache.
     inner: str = ""
+    # Only the files below `inner`, so that a task is not sent the entries of a unit's other files.
     files: Mapping[str, JsonDict] = field(default_factory=dict, compare=False, repr=False)
 
     def __str__(self) -> str:
         return "/".join(filter(None, (self.unit, self.folder, self.inner)))
 
     def __truediv__(self, name: str) -> "BucketPath":
-        return replace(self, inner=f"{self.inner}/{name}".lstrip("/"))
+        inner = f"{self.inner}/{name}".lstrip("/")
+        below = {k: each for k, each in self.files.items() if f"{k}/".startswith(f"{inner}/")}
+        return replace(self, inner=inner, files=below)
 
     def fetch(self) -> Path:
         wanted = {
             name: CacheFile(each["size"], partial(self._download, name))
             for name, each in self.files.items()
-            if not self.inner or f"{name}/".startswith(f"{self.inner}/")
         }
-        return Cache.here().fetch(digest_of(digests_in(self.files)), wanted) / self.inner
+        return Cache.here().fetch(self.digest, wanted) / self.inner
 
     def _download(self, name: str, target: Path) -> None:
         address = str(replace(self, inner=name))
@@ -153,10 +156,10 @@ class BucketStore(Store):
         return Cache.here().scratch_folder
 
     def _locate(self, name: str, manifest: JsonDict | None = None) -> BucketPath:
-        entries = manifest or {}
-        return BucketPath(
-            self.address(name), entries.get("folder", ""), files=entries.get("files", {})
-        )
+        if not manifest:
+            return BucketPath(self.address(name))
+        folder, files = manifest.get("folder", ""), manifest["files"]
+        return BucketPath(self.address(name), folder, digest_of(digests_in(files)), files=files)
 
     def _commit(self, attempt: Path, group: str, key: str, manifest: JsonDict) -> JsonDict:
         name, digest = f"{group}/{key}", digest_of(digests_in(manifest["files"]))

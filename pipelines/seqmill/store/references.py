@@ -3,17 +3,21 @@
 import dataclasses
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, Protocol
 
 from seqcore.base.checksums import file_digest
 from seqcore.base.errors import InputError, SeqmillError
+from seqcore.base.prefetch import run_prefetched
 from seqmill.base.json_values import JsonDict
 
 UnitMetadata = JsonDict  # What a step returns, which is kept in its unit's manifest.
+
+# Twice this many downloads can finish before a file is opened, and the cache pins only eight.
+_DOWNLOADS_AHEAD = 3
 
 
 class DamagedError(SeqmillError):
@@ -52,6 +56,11 @@ class StoredPath:
     @property
     def address(self) -> Path | str:
         return self.where if isinstance(self.where, Path) else str(self.where)
+
+
+def local_paths(files: Iterable[StoredPath]) -> Iterator[Path]:
+    """Yield each file's `path`, while the next few download. Open each before taking the next."""
+    return run_prefetched((partial(getattr, file, "path") for file in files), _DOWNLOADS_AHEAD)
 
 
 @dataclass(frozen=True)

@@ -69,7 +69,7 @@ def check_cluster(store: StoreAddress = None) -> list[Finding]:
         except SeqmillError as error:
             findings.append(Finding("tracker", "driver", "failed", redact(str(error))))
         else:
-            unshared = list(check_shared_tracker(uri)) if may_have_several_nodes() else []
+            unshared = list(check_shared_tracker(uri, opened)) if may_have_several_nodes() else []
             findings += unshared or [Finding("tracker", "driver", "ok", redact(uri))]
         findings += check_leases(journal)
         findings += check_nodes(alive_nodes(), journal, uri, count_gpus=True)

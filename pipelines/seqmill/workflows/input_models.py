@@ -27,6 +27,7 @@ from seqmill.engine.user_code import find_code
 from seqmill.stages.filter.earlier_models import EarlierModel
 from seqmill.stages.input_models import InputModels
 from seqmill.stages.translate import InputTranslator
+from seqmill.stages.vocab.learning import MAPPING
 from seqmill.store import Store, StoredPath, hash_folder
 from seqmill.tracking.model_folders import model_folder, parent_folder
 
@@ -103,7 +104,7 @@ def _take_parent(job: Job, named: str, store: Store, keep: bool) -> tuple[Job, I
             raise ConfigError("model.from", "is an export; name the model that it was made from")
         find_code(job.tokenizer.import_paths, job.python_path, job.python_files)
         # Loading the tokenizers checks them, which needs the user's code found above.
-        read_processor(folder, settings, trusted=job.tokenizer.import_paths)
+        processor = read_processor(folder, settings, trusted=job.tokenizer.import_paths)
         provenance = read_provenance(folder)
         job = _inherit_settings(job, settings)
         learnt = tokenizer_folders(folder, settings)[: 1 if job.tokenizer.shared else None]
@@ -111,7 +112,10 @@ def _take_parent(job: Job, named: str, store: Store, keep: bool) -> tuple[Job, I
         trained = EarlierModel.read(f"the parent, {address}", folder, stored)
     models = InputModels(
         folders=[stored],
-        tokenizers=[stored.folder(each.name) for each in learnt],
+        tokenizers=[
+            replace(stored.folder(each.name), metadata={MAPPING: tokenizer.mapping_digest()})
+            for each, tokenizer in zip(learnt, processor.tokenizers, strict=False)
+        ],
         provenance={"gave_weights": bool(job.model.from_), **provenance},
         tags={"parent.tokenizer": address},
         addresses={named: address},

@@ -18,6 +18,7 @@ from seqmill.store import FolderStore, Store, s3
 from seqmill.store.cache import Cache
 from seqmill.store.journal import Journal
 from seqmill.tracking import client as tracker
+from seqmill.tracking.database import database_uri
 from seqmill.version import VERSION
 
 log = logging.getLogger(__name__)
@@ -172,11 +173,18 @@ def check_leases(journal: Journal) -> Iterator[Finding]:
         yield Finding("store", "driver", "failed", problem)
 
 
-def check_shared_tracker(uri: str) -> Iterator[Finding]:
-    if tracker.is_node_local(uri):
+def check_shared_tracker(uri: str, store: Store, is_sweep: bool = False) -> Iterator[Finding]:
+    """Refuse a tracker that is a file, unless it is in the shared store and has a single writer.
+
+    In a run, only the driver writes to it. A sweep's trials would write from several machines at
+    once, which can corrupt SQLite on a network file system.
+    """
+    database = None if is_sweep else tracker.default_database(store)
+    if tracker.is_node_local(uri) and not (database and uri == database_uri(database)):
+        other_fix = ", or unset it" if database else ""
         problem = (
-            f"The tracker {uri} is SQLite or files on one node, and the cluster has several. Set "
-            "MLFLOW_TRACKING_URI to an MLflow server."
+            f"The tracker {uri} is SQLite or files, and the cluster has several nodes. Set "
+            f"MLFLOW_TRACKING_URI to an MLflow server{other_fix}."
         )
         yield Finding("tracker", "driver", "failed", problem)
 
@@ -188,6 +196,7 @@ class NodeCheck:
     journal: Journal
     is_tracked: bool = False
     is_repeat: bool = False  # The full check was made, so nodes get the mid-job one.
+    is_sweep: bool = False
 
     def __call__(self, nodes: Sequence[Node]) -> None:
         uri = tracker.tracking_uri(self.journal.store) if self.is_tracked else None
@@ -195,7 +204,7 @@ class NodeCheck:
             findings = check_nodes(nodes, self.journal, None, is_mid_job=True)
         else:
             findings = [*check_nodes(nodes, self.journal, uri), *check_leases(self.journal)]
-            findings += check_shared_tracker(uri) if uri else ()
+            findings += check_shared_tracker(uri, self.journal.store, self.is_sweep) if uri else ()
         self.is_repeat = True
         for each in findings:
             if each.status == "warning":

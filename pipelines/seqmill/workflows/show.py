@@ -8,7 +8,6 @@ from itertools import islice
 import numpy as np
 
 from seqcore.base.errors import ConfigError
-from seqcore.counted.ngram.counting import ranked_ngrams
 from seqcore.text.columns import Words
 from seqcore.text.filters.reasons import Reason
 from seqcore.tokenizers.splitters import Splitter
@@ -24,7 +23,7 @@ from seqmill.stages.encode.stage import IDS, Encoded, final_masks
 from seqmill.stages.filter.row_counts import RowCounts
 from seqmill.stages.flow import Flow
 from seqmill.stages.job_code import JobCode
-from seqmill.stages.ngram.stage import NgramCounts, level_files, read_levels
+from seqmill.stages.ngram.stage import NgramCounts
 from seqmill.stages.vocab.stage import Vocabularies
 from seqmill.store import StoreAddress
 from seqmill.workflows.run import prepared_data
@@ -141,9 +140,7 @@ class _Viewer:
             raise ConfigError("--order", f"is {order}; use 1 to ngram.order ({counted})")
         with prepared_data(self.job, self.store, "ngram") as flow:
             tokens = flow.results[Vocabularies].load()[side].vocabulary.tokens
-            partitions = flow.results[NgramCounts].partitions
-            parts = [read_levels(level_files(each, side, order)) for each in partitions]
-            for ids, count in ranked_ngrams(parts, order):
+            for *ids, count in flow.results[NgramCounts].ranked(side, order):
                 yield {"tokens": [tokens[index] for index in ids], "count": count}
 
     def shards(self) -> Iterator[JsonDict]:

@@ -27,7 +27,8 @@ class FileTranslation:
     @staticmethod
     def data_of(files: Sequence[str], encoding: str, chunk_lines: int, root: str) -> DataConfig:
         sources = tuple(Source(path=each, format="text", encoding=encoding) for each in files)
-        return DataConfig(root=root, train=sources, chunk_lines=chunk_lines)
+        usual = min(chunk_lines, translate.USUAL_BATCH_ROWS)  # Longer chunks would only be split.
+        return DataConfig(root=root, train=sources, chunk_lines=usual)
 
     def _run(
         self, journal: Journal, cluster: Cluster | None
@@ -58,5 +59,5 @@ class FileTranslation:
 
 
 def output_blocks(files: Sequence[StoredPath]) -> Iterator[str]:
-    for file in files:
-        yield "".join(f"{line}\n" for line in translate.read_output([file]).to_pylist())
+    for text in translate.read_texts(files):
+        yield "".join(f"{line}\n" for line in text.to_pylist())

@@ -12,11 +12,8 @@ import numpy as np
 
 from seqcore.base.ragged import Ragged
 from seqcore.counted.ngram.config import NgramConfig
-from seqcore.counted.ngram.counting import count_levels
 from seqcore.counted.ngram.model import NgramModel
-from seqcore.counted.ngram.smoothing import CorpusSums, smooth, tally
-from seqcore.counted.ngram.weights import open_weights, write_weights
-from seqcore.counted.ngram.windows import Windows, count_windows
+from seqcore.counted.ngram.weights import open_weights, write_model
 from seqcore.text.columns import Words
 from seqcore.tokenizers.config import SplitterConfig, TokenizerConfig
 from seqcore.tokenizers.learning import count_tokens, learn_tokenizer
@@ -29,21 +26,14 @@ _MODEL = NgramConfig(order=2)
 _NAMES = ("in-domain", "general-0", "general-1")
 
 
-def _write_model(path: Path, rows: Ragged, vocabulary_size: int) -> None:
-    levels = count_levels(Windows.merge(list(count_windows(rows, _MODEL.order))))
-    totals = CorpusSums.of([tally(levels)], vocabulary_size, _MODEL)
-    smoothed = list(smooth(levels, totals, _MODEL))
-    write_weights(path, lambda order: [smoothed[order - 1]], totals, _MODEL)
-
-
 def learn_domain(folder: Path, sample: Words, halves: Sequence[Words]) -> None:
     """Write one language's tokenizer and models. `halves` are two sets of general rows."""
     counts = sum_counts([count_tokens(each, SplitterConfig()) for each in (sample, *halves)])
-    tokenizer = learn_tokenizer(_TOKENIZER, lambda: [counts])
+    tokenizer = learn_tokenizer(_TOKENIZER, counts)
     tokenizer.save(folder)
     for name, words in zip(_NAMES, (sample, *halves), strict=True):
         path = folder / f"{name}.safetensors"
-        _write_model(path, tokenizer.encode(words), len(tokenizer.vocabulary))
+        write_model(path, tokenizer.encode(words), len(tokenizer.vocabulary), _MODEL)
 
 
 def _cross_entropy(model: NgramModel, ids: Ragged) -> np.ndarray:

@@ -21,6 +21,7 @@ from seqcore.tokenizers.special_tokens import BOS, PAD
 
 FALLBACK_DISCOUNTS = (0.5, 1.0, 1.5)
 _NEVER_PREDICTED = [PAD, BOS]
+_GRID = 2.0**-52  # Multiples of this add up without rounding in float64, while they stay below 2.
 
 
 def _context_indices(contexts: CountLevel) -> np.ndarray:
@@ -38,13 +39,20 @@ def _counts_of_counts(counts: np.ndarray) -> list[int]:
 
 @dataclass(frozen=True)
 class PartitionSums:
-    """One partition's part of the sums over all partitions, for the words that occur in it."""
+    """Some partitions' part of the sums over all partitions, for the words that occur in them."""
 
     words: np.ndarray
     counts: np.ndarray
     endings: np.ndarray  # The number of distinct bigrams that end in the word.
     masses: np.ndarray  # The summed adjusted counts of the bigrams that start with the word.
     counts_of_counts: np.ndarray  # (order - 1, 4), from the bigrams up.
+
+    @classmethod
+    def of(cls, sums: np.ndarray, counts_of_counts: np.ndarray) -> "PartitionSums":
+        """sums: (3, ids), with the counts, endings and masses."""
+        words = np.flatnonzero(sums.any(axis=0))
+        counts, endings, masses = (smallest_uint(each[words]) for each in sums)
+        return cls(smallest_uint(words), counts, endings, masses, counts_of_counts)
 
 
 def tally(levels: Counts) -> PartitionSums:
@@ -56,10 +64,18 @@ def tally(levels: Counts) -> PartitionSums:
         sums[2, levels[0].words] = np.bincount(
             _context_indices(levels[0]), levels[1].adjusted, len(levels[0].words)
         )
-    words = np.flatnonzero(sums.any(axis=0))
     higher = np.array([_counts_of_counts(level.adjusted) for level in levels[1:]], np.int64)
-    counts, endings, masses = (smallest_uint(each[words]) for each in sums)
-    return PartitionSums(smallest_uint(words), counts, endings, masses, higher.reshape(-1, 4))
+    return PartitionSums.of(sums, higher.reshape(-1, 4))
+
+
+def add_tallies(tallies: Iterable[PartitionSums]) -> PartitionSums:
+    sums, higher = np.zeros((3, 0), np.int64), []
+    for each in tallies:
+        if (missing := int(each.words.max(initial=0)) + 1 - sums.shape[1]) > 0:
+            sums = np.pad(sums, [(0, 0), (0, missing)])
+        sums[:, each.words] += np.array([each.counts, each.endings, each.masses], np.int64)
+        higher.append(each.counts_of_counts)
+    return PartitionSums.of(sums, np.sum(higher, axis=0))
 
 
 def _discounts(counts_of_counts: list[int]) -> tuple[float, ...] | None:
@@ -83,17 +99,16 @@ class CorpusSums:
 
     @classmethod
     def of(cls, tallies: Iterable[PartitionSums], size: int, config: NgramConfig) -> "CorpusSums":
-        sums, higher = np.zeros((3, size)), np.zeros((config.order - 1, 4), np.int64)
-        for each in tallies:
-            sums[:, each.words] += np.stack([each.counts, each.endings, each.masses])
-            higher += each.counts_of_counts
+        total, sums = add_tallies(tallies), np.zeros((3, size))
+        sums[:, total.words] = total.counts, total.endings, total.masses
         counts, masses = sums[0].copy(), sums[0]
         discounts, is_fallback = np.zeros((config.order, 4)), np.zeros(config.order, bool)
         if config.smoothing == "kneser_ney" and config.order > 1:
             counts, masses = sums[1], sums[2]
         counts[_NEVER_PREDICTED] = 0
         if config.smoothing == "kneser_ney":
-            estimates = list(map(_discounts, [_counts_of_counts(counts), *higher.tolist()]))
+            by_order = [_counts_of_counts(counts), *total.counts_of_counts.tolist()]
+            estimates = list(map(_discounts, by_order))
             discounts[:, 1:] = [each or FALLBACK_DISCOUNTS for each in estimates]
             is_fallback[:] = [each is None for each in estimates]
         return cls(_unigrams(counts, discounts[0], config), masses, discounts, is_fallback)
@@ -149,14 +164,17 @@ def smooth(levels: Counts, totals: CorpusSums, config: NgramConfig) -> Iterator[
             next_kept = level.counts > threshold
             shares *= next_kept
             followers = smallest_uint(total_of(next_kept).astype(np.int64))
-        masses = total_of(counts) + (added if order > 2 else 0)
-        left = masses - total_of(shares)
         if order == 2:
+            # A word's bigrams can lie in several partitions. On a grid, what they leave adds up to
+            # the same number wherever the partitions are cut.
             masses = totals.masses[contexts.words] + added
-        backoff = np.divide(left, masses, out=np.ones(len(left)), where=masses > 0)
-        yield SmoothedLevel(
-            contexts.words[kept], own, backoff.astype(np.float32)[kept], followers[kept]
-        )
+            left = (counts - shares) / masses.take(context_indices)
+            backoff = total_of(np.rint(left / _GRID)) * _GRID
+        else:
+            masses = total_of(counts) + added
+            left = masses - total_of(shares)
+            backoff = np.divide(left, masses, out=np.ones(len(left), np.float32), where=masses > 0)
+        yield SmoothedLevel(contexts.words[kept], own, backoff[kept], followers[kept])
         own, kept = (shares / masses.take(context_indices)).astype(np.float32)[next_kept], next_kept
     nothing = np.zeros(len(own), np.uint8)
     yield SmoothedLevel(levels[-1].words[kept], own, nothing, nothing)
@@ -167,10 +185,10 @@ def join_unigrams(
 ) -> SmoothedLevel:
     """Combine the partitions' unigrams into one level that has every id."""
     size = len(totals.unigrams)
-    added, followers = _added_mass(size, config), np.zeros(size, np.int64)
-    backoff = added / np.maximum(totals.masses + added, 1)
+    added, left, followers = _added_mass(size, config), np.zeros(size), np.zeros(size, np.int64)
     for part in parts:
-        backoff[part.words] += part.backoff
+        left[part.words] += part.backoff
         followers[part.words] += part.followers.astype(np.int64)
+    backoff = added / np.maximum(totals.masses + added, 1) + left.astype(np.float32)
     backoff[followers == 0] = 1
     return SmoothedLevel(np.arange(size), totals.unigrams, backoff, followers)

@@ -6,10 +6,12 @@ from pathlib import Path
 import numpy as np
 
 from seqcore.base.errors import ConfigError
+from seqcore.base.ragged import Ragged
 from seqcore.base.tensor_file import LazyVector, map_vectors, write_vectors
 from seqcore.counted.ngram.config import NgramConfig
+from seqcore.counted.ngram.counting import count_rows
 from seqcore.counted.ngram.model import NgramModel, TrieLevel
-from seqcore.counted.ngram.smoothing import CorpusSums, SmoothedLevel, join_unigrams
+from seqcore.counted.ngram.smoothing import CorpusSums, SmoothedLevel, join_unigrams, smooth, tally
 
 _MAX_PER_ORDER = 2**32 - 1
 
@@ -47,6 +49,14 @@ def write_weights(path: Path, parts: Parts, totals: CorpusSums, config: NgramCon
             vectors[f"starts.{order}"] = LazyVector("U32", size + 1, _starts(level(order)))
     write_vectors(path, vectors)
     return [sizes[0] - 1, *sizes[1:]]  # <pad> has an entry, but is not a unigram.
+
+
+def write_model(path: Path, rows: Ragged, size: int, config: NgramConfig) -> None:
+    """Estimate a model in this process, from rows of ids that are below `size`."""
+    levels = count_rows(rows, config.order)
+    totals = CorpusSums.of([tally(levels)], size, config)
+    smoothed = list(smooth(levels, totals, config))
+    write_weights(path, lambda order: [smoothed[order - 1]], totals, config)
 
 
 def open_weights(path: Path, config: NgramConfig, size: int) -> NgramModel:

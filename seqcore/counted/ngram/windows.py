@@ -5,7 +5,6 @@ table of windows covers every order, since each shorter n-gram is a prefix. Knes
 counts need the token before.
 """
 
-from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -14,8 +13,13 @@ import numpy as np
 from seqcore.base.ragged import Ragged, offsets_of
 from seqcore.tokenizers.special_tokens import BOS, EOS
 
+TokenPair = tuple[int, int]
+
 _TOKENS_AT_ONCE = 4_000_000
 _SAMPLE_SIZE = 1024
+# Shards are alike, so their samples fall on nearly the same keys. To cut a corpus into thousands of
+# ranges, each large shard's sample must therefore be finer than that by itself.
+_MAX_SAMPLE_STEP = 128
 
 
 def smallest_uint(numbers: np.ndarray) -> np.ndarray:
@@ -89,28 +93,16 @@ class Windows:
     def __len__(self) -> int:
         return len(self.counts)
 
-    @property
-    def _leading(self) -> tuple[np.ndarray, np.ndarray]:
-        """The first two tokens, which decide a window's partition."""
-        first = self.ids[0]
-        return first, self.ids[1] if len(self.ids) > 2 else np.zeros_like(first)
-
     def sample(self) -> tuple[np.ndarray, np.ndarray]:
-        """Return evenly spaced keys, and how many windows each stands for."""
-        step = len(self) // _SAMPLE_SIZE + 1
-        first, second = (column[::step].astype(np.int64) for column in self._leading)
-        return first << 32 | second, np.full(len(first), step)
+        """Return evenly spaced keys, and how many windows each stands for.
 
-    def between(self, low: int, high: int) -> "Windows":
-        """Return the windows whose key is at least `low` and below `high`."""
-        start, end = map(self._count_below, (low, high))
-        return Windows([column[start:end] for column in self.ids], self.counts[start:end])
-
-    def _count_below(self, key: int) -> int:
-        first, second = self._leading
-        return bisect_left(
-            range(len(self)), key, key=lambda i: int(first[i]) << 32 | int(second[i])
-        )
+        A key packs the first two tokens, which decide a window's partition.
+        """
+        step = min(len(self) // _SAMPLE_SIZE + 1, _MAX_SAMPLE_STEP)
+        keys = self.ids[0][::step].astype(np.int64) << 32
+        if len(self.ids) > 2:
+            keys |= self.ids[1][::step].astype(np.int64)
+        return keys, np.full(len(keys), step)
 
 
 def _windows_of(framed: np.ndarray, order: int) -> Windows:
@@ -130,10 +122,21 @@ def count_windows(rows: Ragged, order: int) -> Iterator[Windows]:
         yield _windows_of(smallest_uint(batch.framed(BOS, EOS).values), order)
 
 
-def partition_bounds(keys: np.ndarray, weights: np.ndarray, partitions: int) -> list[int]:
-    """Cut the keys into ranges of about equal weight. A frequent word can span several."""
+def _keys_at(keys: np.ndarray, weights: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """Return the keys at which the running weight of the sorted keys reaches each place."""
     order = np.argsort(keys, kind="stable")
-    running = np.cumsum(weights[order])
-    shares = weights.sum() * np.arange(1, partitions) / partitions
-    inner = np.append(keys[order], 0)[np.searchsorted(running, shares)]
-    return [0, *inner.tolist(), 2**63 - 1]
+    return np.append(keys[order], 0)[np.searchsorted(np.cumsum(weights[order]), places)]
+
+
+def thin_sample(keys: np.ndarray, weights: np.ndarray, step: int) -> np.ndarray:
+    """Return a sample whose keys each stand for `step` windows."""
+    total = int(weights.sum())
+    # From a fixed start, the samples of similar text would all keep the same few keys.
+    start = np.random.default_rng(total).integers(1, step, endpoint=True)
+    return _keys_at(keys, weights, np.arange(start, total + 1, step))
+
+
+def partition_bounds(keys: np.ndarray, weights: np.ndarray, partitions: int) -> list[TokenPair]:
+    """Cut the keys into ranges of about equal weight. A frequent word can span several."""
+    inner = _keys_at(keys, weights, weights.sum() * np.arange(1, partitions) / partitions)
+    return [divmod(key, 2**32) for key in (0, *inner.tolist(), 2**63 - 1)]

@@ -30,7 +30,7 @@ def learn(*shards, language="en", **settings):
     config = TokenizerConfig(**settings)
     [splitting] = config.splittings((language,))
     counts = [count_tokens(words(shard), splitting) for shard in shards]
-    learnt = learn_tokenizer(config, lambda: [sum_counts(counts)])
+    learnt = learn_tokenizer(config, sum_counts(counts))
     return learnt if config.learns_pieces else replace(learnt, splitter=splitting.splitter())
 
 

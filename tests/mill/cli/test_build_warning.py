@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from in_process import tasks_in_process
 from workspace import TINY_MODEL, Workspace, numbered_pairs
 
 
@@ -48,5 +49,6 @@ def test_a_sweeps_trials_give_one_warning(warnings_without_compiler, tmp_path):
     workspace.write("a.txt", numbered_pairs(30).replace("\t", " "))
     workspace.job("a.txt", task="lm", languages=["en"], data={"valid": [{"path": "b.txt"}]})
     workspace.write("b.txt", "word1 number\n")
-    assert run("run", "job.toml", "--until", "encode", SEQMILL_KERNELS="plain") == []
+    with tasks_in_process():  # Only the trials are then left to warn.
+        workspace.run(until="encode")
     assert len(run("sweep", "job.toml", "--vary", "ngram.order=2,3")) == 1

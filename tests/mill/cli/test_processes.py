@@ -128,21 +128,3 @@ def test_ui_serves_the_stores_runs_on_loopback(trained, proxy, as_a_user):
         for each in [*psutil.Process(process.pid).children(True), process]:
             each.kill()
         process.communicate()
-
-
-@pytest.mark.slow
-def test_the_demo_says_it_is_generated_and_reaches_a_high_bleu(tmp_path):
-    process = Workspace(tmp_path).start("demo", "--json")
-    out, err = process.communicate()
-    assert process.returncode == 0, err
-    assert "generated" in err
-    result = json.loads(out)
-    assert result["metrics"]["test.bleu"] > 90
-    assert result["rows"]["dropped"].keys() == {
-        "holdout",
-        "too_long",
-        "empty",
-        "duplicate",
-        "ratio",
-        "malformed",
-    }

@@ -40,26 +40,57 @@ from seqcore.training.config import TrainConfig
 from seqmill.cluster import Cluster, capacity, ray_internals
 from seqmill.config.resources import Resources, StageResources
 
-def node():
+def node(seconds):
     import ray, time
-    time.sleep(3)  # So that the autoscaler sees tasks waiting, with only the GPU group to add.
+    time.sleep(seconds)
     return ray.get_runtime_context().get_node_id()
 
-logging.basicConfig(level="INFO")
-capacity.GRACE_SECONDS, capacity.OPTIONAL_GPU_SECONDS = 12, 6
-with Cluster(Resources(vocab=StageResources(cpus=99)), TrainConfig()) as cluster:
-    used = {each for _, each in cluster.map(node, [()] * 6, "clean")}
+def print_nodes_used(stage, tasks, seconds):
+    used = {each for _, each in cluster.map(node, [(seconds,)] * tasks, stage)}
     print([(each.cpus, each.gpus) for each in capacity.alive_nodes() if each.id in used])
+
+logging.basicConfig(level="INFO")
+capacity.GRACE_SECONDS, capacity.OPTIONAL_NODE_SECONDS = 12, 6
+resources = Resources(encode=StageResources(cpus=3), vocab=StageResources(cpus=99))
+with Cluster(resources, TrainConfig()) as cluster:
+    print_nodes_used("clean", 6, 3)  # The autoscaler sees tasks wait, with only GPUs to add.
     print(ray_internals.has_pending_nodes())
     print((placement := cluster.place(TrainConfig())).each)
     pathlib.Path("gpu").touch()
     while not placement.is_outdated(capacity.alive_nodes()):
         time.sleep(0.2)
     print(cluster.place(TrainConfig()).each)
+    capacity.OPTIONAL_NODE_SECONDS = 1
+    print_nodes_used("clean", 8, 0.2)
+    print_nodes_used("encode", 1, 0)
     try:
-        list(cluster.map(node, [()], "vocab"))
+        print_nodes_used("vocab", 1, 0)
     except ConfigError as error:
         print(error.key)
+"""
+# Each task waits for all the others, so they end only if they run at once.
+BESIDE_A_GPU_NODE = """
+import os, pathlib, time, ray
+from seqmill.cluster import Cluster, ray_internals
+
+def node_id():
+    time.sleep(0.1)
+    return ray.get_runtime_context().get_node_id()
+
+def meet(folder, index):
+    (folder / str(index)).touch()
+    deadline = time.monotonic() + 60
+    while len(os.listdir(folder)) < 3 and time.monotonic() < deadline:
+        time.sleep(0.05)
+    return len(os.listdir(folder))
+
+(folder := pathlib.Path("met").absolute()).mkdir()
+options = {"num_cpus": 3, "num_gpus": 1, "object_store_memory": 80 << 20}
+with ray_internals.running_node("127.0.0.1", os.environ["RAY_ADDRESS"], **options):
+    with Cluster() as cluster:
+        print([met for _, met in cluster.map(meet, [(folder, i) for i in range(3)], "clean")])
+        here = {node for _, node in cluster.map_here(node_id, [()] * 12, "clean")}
+        print("here:", cluster.has_room_here("clean"), here == {node_id()})
 """
 
 
@@ -71,7 +102,7 @@ def on_a_new_cluster(folder, options, command, **environment):
         f"RAY_NODE_TYPE_NAME={HEAD} RAY_CLOUD_INSTANCE_ID=$0 RAY_OVERRIDE_NODE_ID_FOR_TESTING=$0 "
         f"ray start --head --include-dashboard false --object-store-memory 83886080 {options}"
     )
-    script = f"ip link set lo up && {start} >&2 && RAY_ADDRESS=127.0.0.1:6379 {command}"
+    script = f"ip link set lo up && {start} >&2 && export RAY_ADDRESS=127.0.0.1:6379 && {command}"
     isolated = ["unshare", "--map-root-user", "--net", "--pid", "--fork", "--kill-child"]
     settings = {
         "HOME": str(folder),
@@ -96,13 +127,14 @@ def on_a_new_cluster(folder, options, command, **environment):
     )
 
 
-def test_a_fixed_cluster_with_groups_refuses_what_it_lacks_before_any_work(tmp_path):
+def test_a_fixed_cluster_lends_a_gpu_nodes_cpus_and_refuses_what_it_lacks_at_once(tmp_path):
     space = Workspace(tmp_path)
     space.write("a.tsv", numbered_pairs(5))
     space.job("a.tsv", train={"workers": 64})
-    done = on_a_new_cluster(
-        tmp_path, "--num-cpus 2", "python -m seqmill run job.toml --store store"
-    )
+    space.write("driver.py", BESIDE_A_GPU_NODE)
+    commands = "python driver.py && python -m seqmill run job.toml --store store"
+    done = on_a_new_cluster(tmp_path, "--num-cpus 2", commands)
+    assert "[3, 3, 3]\nhere: True True" in done.stdout, done.stderr
     assert (done.returncode, "train.workers is 64" in done.stderr) == (2, True), done.stderr
     assert "Waiting" not in done.stderr
     assert not (space.store / "clean").exists()
@@ -144,7 +176,7 @@ def test_nodes_are_asked_for_and_what_none_can_give_is_refused(tmp_path):
     options = "--num-cpus 0 --autoscaling-config ~/ray_bootstrap_config.yaml"
     done = on_a_new_cluster(tmp_path, options, "python driver.py", RAY_FAKE_CLUSTER="1")
     printed = [line for line in done.stdout.splitlines() if "autoscaler" not in line]
-    expected = ["[(2, 0)]", "False", "2 CPUs", "4 CPUs, 1 GPU", "resources.vocab"]
-    assert printed == expected, done.stderr
+    until_training = ["[(2, 0)]", "False", "2 CPUs", "4 CPUs, 1 GPU"]
+    assert printed == [*until_training, "[(2, 0)]", "[(4, 1)]", "resources.vocab"], done.stderr
     assert "CPUs do the work until one does" in done.stderr
     assert "The autoscaler is adding a node." in done.stderr

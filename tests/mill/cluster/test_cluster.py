@@ -23,6 +23,11 @@ def test_tasks_get_what_their_stage_states_and_only_so_many_run(shared_ray):
     assert found[0][2] == {"CPU": 1, "memory": 0.25e9}
 
 
+def test_the_drivers_node_has_no_room_for_a_task_that_is_too_large(shared_ray):
+    with Cluster(Resources(vocab=StageResources(cpus=3))) as cluster:
+        assert (cluster.has_room_here("clean"), cluster.has_room_here("vocab")) == (True, False)
+
+
 @pytest.mark.parametrize(
     ("override", "message"),
     [

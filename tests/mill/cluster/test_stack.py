@@ -171,7 +171,7 @@ def test_two_jobs_share_the_store_and_one_goes_on_where_the_other_was_stopped(cl
 
     # The node with a GPU has trained, and has had none of the data tasks' files.
     assert "progress.json" in client.cached("gpu") - client.cached("cpu")
-    assert {"hashes.arrow", "counts-0.arrow"} <= client.cached("cpu") - client.cached("gpu")
+    assert {"hashes.arrow", "counts.arrow"} <= client.cached("cpu") - client.cached("gpu")
 
     stopped = client.json("jobs", "stop", first)
     assert (stopped["status"], stopped["exit_status"]) == ("STOPPED", 143)
@@ -247,7 +247,7 @@ def test_a_job_outlives_two_nodes_and_both_servers(client, tmp_path, served, sha
         filter={"function": "rules:keep"},
         **TINY_MODEL | {"train": TINY_MODEL["train"] | train},
     )
-    embedded = space.run()
+    embedded = space.run(until="encode")
     expected = manifests_of(space.store.glob("*/*/manifest.json"), Path.read_bytes)
     assert embedded["rows"]["dropped"]["function"] > 100
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from safetensors.numpy import load_file
 
 from seqmill.engine.tables import read_table
 from seqmill.stages import clean
@@ -15,18 +16,22 @@ from seqmill.stages.filter import (
     holdout_choice,
     length_ratios,
     masks,
+    merging,
     overlap,
     rules,
 )
+from seqmill.stages.ngram import partitions
 from seqmill.stages.ngram import stage as ngram
+from seqmill.stages.vocab import learning
 from seqmill.stages.vocab import stage as vocab
 from seqmill.store import digest_of, open_store
 from seqmill.workflows.demo import generate_corpus
 from workspace import computed, numbered_pairs
 
 NOTHING = {"clean": 0, "filter": 0, "vocab": 0, "encode": 0, "ngram": 0}
-# Three chunks and two partitions. filter has two steps per chunk, and vocab and ngram one more.
-EVERYTHING = {"clean": 3, "filter": 8, "vocab": 6, "encode": 3, "ngram": 6}
+# The rows are cut into four chunks, and filter has two steps for each. Beyond the chunks' units,
+# filter has a reducer, vocab a reducer and the learning, and ngram the ranges and two reducers.
+EVERYTHING = {"clean": 4, "filter": 8 + 1, "vocab": 4 + 2, "encode": 4, "ngram": 4 + 3}
 
 
 @pytest.fixture
@@ -51,29 +56,29 @@ def test_a_changed_line_cleans_and_counts_its_own_chunk_alone(done):
     done.write("a.tsv", numbered_pairs(30).replace("number 25", "numeral 25"))
     assert done.plan()["why"]["clean"] == "a.tsv changed"
     again = computed(done.run())
-    assert (again["clean"], again["filter"]) == (1, 1 + 2 + 1)
-    assert again["vocab"] == 1 + 2 + 1
+    assert (again["clean"], again["filter"]) == (1, 2 + 1)
+    assert again["vocab"] == 1 + 2
 
 
 def test_dirt_that_cleaning_removes_reruns_only_cleaning(done):
     done.write("a.tsv", numbered_pairs(30).replace("\n", "\r\n"))
-    assert computed(done.run()) == NOTHING | {"clean": 3}
+    assert computed(done.run()) == NOTHING | {"clean": 4}
 
 
 def test_an_appended_corpus_leaves_earlier_shards_masks_and_counts_valid(done):
     done.write("b.tsv", numbered_pairs(10, start=25))
     result = done.job("a.tsv", "b.tsv", data={"chunk_lines": 10}).run()
     reused = {name: stage["reused"] for name, stage in result["stages"].items()}
-    assert (reused["clean"], reused["filter"], reused["vocab"]) == (3, 6, 3)
+    assert (reused["clean"], reused["filter"], reused["vocab"]) == (4, 8, 4)
     assert result["rows"]["dropped"] == {"duplicate": 5}
 
 
 @pytest.mark.parametrize(
     ("override", "stage", "expected"),
     [
-        ("filter.max_words=100", "filter", {"filter": 3}),
-        ("tokenizer.size=14", "vocab", {"vocab": 1, "encode": 3, "ngram": 6}),
-        ("ngram.order=2", "ngram", {"ngram": 6}),
+        ("filter.max_words=100", "filter", {"filter": 4}),
+        ("tokenizer.size=14", "vocab", {"vocab": 1, "encode": 4, "ngram": 7}),
+        ("ngram.order=2", "ngram", {"ngram": 7}),
     ],
 )
 def test_a_changed_setting_reruns_what_reads_it(done, override, stage, expected):
@@ -98,11 +103,11 @@ def test_rows_that_met_no_filter_are_still_compared_with_a_later_corpus(space):
 
 def test_a_new_stage_version_reruns_that_step(done, monkeypatch):
     monkeypatch.setattr(encode, "ENCODE", replace(encode.ENCODE, version=99))
-    assert computed(done.run()) == NOTHING | {"encode": 3}
+    assert computed(done.run()) == NOTHING | {"encode": 4}
 
 
 def test_a_cut_shard_or_a_missing_manifest_is_computed_again(done):
-    first, second, _ = (Path(shard["path"]) for shard in done.show("shards"))
+    first, second, *_ = (Path(shard["path"]) for shard in done.show("shards"))
     whole = first.read_bytes()
     first.write_bytes(whole[:-8])
     (second.parent / "manifest.json").unlink()
@@ -122,17 +127,20 @@ def test_until_runs_only_what_that_stage_needs(space):
     ]
 
 
+def content(file):
+    if file.suffix == ".arrow":
+        return read_table(file).to_pydict()
+    if file.suffix == ".json":
+        return json.loads(file.read_bytes())
+    return {name: array.tolist() for name, array in load_file(file).items()}
+
+
 def content_digest(store, stage):
     """Hash what a stage's units hold, and not how this version of Arrow lays it out."""
     units = []
     for key in store.keys(stage):
         unit = store.find(stage, key)
-        files = {
-            name: read_table(unit.path / name).to_pydict()
-            if name.endswith(".arrow")
-            else json.loads((unit.path / name).read_bytes())
-            for name in unit.files
-        }
+        files = {name: content(unit.path / name) for name in unit.files}
         units.append(digest_of([files, unit.metadata]))
     return digest_of(sorted(units))[:12]
 
@@ -148,9 +156,9 @@ def test_a_stage_whose_output_changes_has_a_new_version(space):
         "filter": [
             rules.SCREEN,
             duplicates.HASH_LETTERS,
-            overlap.HASH_SETS,
+            merging.CONCATENATE,
             overlap.COUNT_OVERLAP,
-            duplicates.FIND_DUPLICATES,
+            duplicates.FIND_REPEATS,
             length_ratios.COUNT,
             length_ratios.ADD_UP,
             holdout.WRITE_KEYS,
@@ -158,9 +166,9 @@ def test_a_stage_whose_output_changes_has_a_new_version(space):
             holdout.WRITE_SETS,
             masks.MAKE_MASK,
         ],
-        "vocab": [vocab.COUNT, vocab.ADD_UP, vocab.LEARN],
+        "vocab": [vocab.STEPS.count, vocab.STEPS.add_up, learning.LEARN],
         "encode": [encode.ENCODE],
-        "ngram": [ngram.COUNT, ngram.CUT, ngram.ADD_UP],
+        "ngram": [ngram.COUNT, partitions.CUT, ngram.ADD_UP],
     }
     found = {
         stage: ([step.version for step in each], content_digest(open_store(space.store), stage))
@@ -170,9 +178,9 @@ def test_a_stage_whose_output_changes_has_a_new_version(space):
 
 
 GOLDEN = {
-    "clean": ([2, 2], "a58190c69ad7"),
-    "filter": ([2, 1, 1, 1, 1, 1, 1, 1, 1, 2, 2], "cd347362fb8b"),
-    "vocab": ([2, 1, 1], "139bb8587e4f"),
-    "encode": ([2], "aca71f6ef09c"),
-    "ngram": ([2, 1, 2], "1dd3e7f32adb"),
+    "clean": ([2, 2], "93a08ef78f8d"),
+    "filter": ([3, 1, 1, 1, 2, 1, 2, 1, 3, 3, 2], "299ee0d555cd"),
+    "vocab": ([3, 2, 2], "ce64da5affde"),
+    "encode": ([2], "dc388ac79c54"),
+    "ngram": ([3, 2, 3], "0d44c3147124"),
 }

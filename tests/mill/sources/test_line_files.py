@@ -106,6 +106,22 @@ def test_undecodable_bytes_are_refused_or_on_request_dropped(space, encoding, ba
     assert dropped(space) == [(2, "undecodable")]
 
 
+@pytest.mark.parametrize(
+    ("name", "heading", "row"),
+    [
+        ("a.csv", b"en,fr,r\xe9f\n", b"%s,%s,7\n"),
+        ("a.csv", b"", b"%s,%s\n"),
+        ("a.jsonl", b"", b'{"en": "%s", "fr": "%s", "r\xe9f": 7}\n'),
+    ],
+)
+def test_undecodable_bytes_do_not_hide_a_tables_columns(space, name, heading, row):
+    pairs = [(f"The cat sees {n} birds.", f"Le chat voit {n} oiseaux.") for n in range(40)]
+    rows = [row % (source.encode(), target.encode()) for source, target in pairs]
+    space.write(name, heading + b"".join([rows[0], row % (b"coffee", b"caf\xe9"), *rows[1:]]))
+    assert f"{name}:{2 + bool(heading)}: the bytes are not valid" in space.job(name).refusal()
+    assert space.job({"path": name, "undecodable": "drop"}).texts() == pairs
+
+
 def test_unequal_line_counts_are_refused_and_nothing_is_published(space):
     space.write("a.en", "a\nb\nc\n")
     space.write("a.fr", "a\nb\n")

@@ -83,7 +83,8 @@ def test_text_in_one_language_is_counted_and_needs_no_model(space):
 
 
 def test_a_chunk_with_no_kept_row_does_no_harm(space):
-    space.write("a.tsv", "\n\n" + numbered_pairs(2) * 2)
-    space.job("a.tsv", data={"chunk_lines": 2}, tokenizer={"kind": "bpe"})
+    space.write("blank.tsv", "\t\n\n")
+    space.write("a.tsv", numbered_pairs(2))
+    space.job("blank.tsv", "a.tsv", "a.tsv", tokenizer={"kind": "bpe"})
     assert space.run()["rows"] == {"read": 6, "kept": 2, "dropped": {"empty": 2, "duplicate": 2}}
     assert [shard["rows"] for shard in space.show("shards")] == [0, 2, 0]

@@ -59,7 +59,8 @@ STAGE = Stage(
 @pytest.mark.parametrize(
     ("settings", "until", "expected"),
     [
-        ({}, None, [*DATA, "encode", "ngram", *MODEL]),
+        ({}, None, [*DATA, "encode", *MODEL]),
+        ({}, "ngram", [*DATA, "encode", "ngram"]),
         ({}, "train", [*DATA, "encode", "train"]),
         ({"model": {"kind": "none"}}, None, [*DATA, "encode", "ngram"]),
         (ONE_LANGUAGE | {"task": "lm"}, "train", [*DATA, "encode", "ngram", "train"]),

@@ -18,7 +18,7 @@ def tokens(space, *overrides):
 
 
 @pytest.mark.slow
-def test_the_parents_vocabulary_is_used_although_a_new_one_has_the_same_size(space):
+def test_the_parents_vocabulary_is_used_although_a_new_one_has_the_same_size(space, without_ray):
     space.write("first.tsv", "a a b\ta a b\n")
     space.write("second.tsv", "b b a\tb b a\n")
     space.job("first.tsv", **TINY_MODEL | {"tokenizer": {"kind": "word"}})
@@ -81,6 +81,7 @@ def test_a_job_that_contradicts_or_lacks_its_parent_is_refused(trained, space):
 
 def test_with_a_models_tokenizer_an_appended_corpus_is_all_that_is_encoded_and_counted(trained):
     space, result = trained
+    space.run()
     space.write("more.tsv", "A new line.\tUne nouvelle ligne.\n")
     more = 'data.train=[{path="corpus.tsv"}, {path="more.tsv"}]'
     stages = space.run(more, f"tokenizer.from={result['model']['path']}", "name=more")["stages"]

@@ -6,6 +6,7 @@ from seqcore.base.errors import InputError
 from seqmill.cluster.capacity import alive_nodes
 from seqmill.store import open_store
 from seqmill.store.journal import Journal, open_journal
+from seqmill.tracking.client import tracking_uri
 from seqmill.workflows import node_checks
 
 
@@ -27,3 +28,15 @@ def test_a_node_with_another_version_or_without_the_store_is_refused(space, monk
         monkeypatch.setattr(node_checks, "VERSION", "99.0")  # In this process only.
         with pytest.raises(InputError, match=r"seqmill is .*, and the driver's is 99\.0"):
             node_checks.NodeCheck(journal)(alive_nodes())
+
+
+def test_several_nodes_may_share_only_the_stores_own_tracker_and_not_in_a_sweep(tmp_path):
+    store = open_store(tmp_path)
+
+    def is_refused(uri, is_sweep=False):
+        return bool(list(node_checks.check_shared_tracker(uri, store, is_sweep)))
+
+    assert not is_refused(tracking_uri(store))
+    assert is_refused(tracking_uri(store), is_sweep=True)
+    assert is_refused(f"sqlite:///{tmp_path}/other.db")
+    assert not is_refused("http://127.0.0.1:5000", is_sweep=True)

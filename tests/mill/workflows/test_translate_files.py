@@ -10,7 +10,10 @@ from subprocess import PIPE
 import pytest
 
 import families
+import oracle
 import seqmill
+from in_process import tasks_in_process
+from seqmill.stages import translate
 from seqmill.workflows.demo import generate_corpus
 from workspace import computed
 
@@ -36,7 +39,7 @@ def test_files_come_out_in_order_and_only_what_is_missing_is_translated(space, m
     shutil.rmtree(next((space.store / "translate").iterdir()))
     outcome = space.command(*arguments, "-o", space.folder / "out.gz")
     assert "add --overwrite" in space.command(*arguments, "-o", space.folder / "out.gz").err
-    assert "Translated 1 chunk(s), and reused 4." in outcome.err
+    assert "Translated 1 chunk(s), and reused 3." in outcome.err
     written = gzip.decompress((space.folder / "out.gz").read_bytes()).decode()
     assert (outcome.out, written) == ("", expected)
     outcome = space.command("translate", "models:/test/1", space.write("bad", b"ok\ncaf\xe9\n"))
@@ -64,6 +67,30 @@ def test_back_translation_and_distillation_put_the_output_on_the_other_side(spac
     [dropped] = space.show("dropped")
     assert (dropped["file"][-8:], dropped["line"], dropped["reason"]) == ("mono.txt", 2, "empty")
     assert "translates en to fr" in space.refusal('languages=["en", "de"]')
+
+
+def test_a_long_chunk_is_split_once_and_an_inserted_line_translates_few_batches(
+    space, model, monkeypatch
+):
+    def run():
+        space.write("mono.txt", "\n".join(lines))
+        with tasks_in_process():
+            units = computed(space.run(until="clean"))["translate"]
+            pairs = zip(lines, model.translate(lines, beam=1), strict=True)
+            assert space.texts() == [(oracle.clean(line), output) for line, output in pairs if line]
+        return units - 1  # One unit splits the chunk.
+
+    monkeypatch.setattr(translate, "USUAL_BATCH_ROWS", 6)
+    lines = [*sorted({line.split("\t")[0] for line in generate_corpus(200).splitlines()})[:89], ""]
+    lines.reverse()
+    source = {"path": "mono.txt", "translate": {"model": "models:/test/1", "beam": 1}}
+    space.job(source, filter={"enabled": False})
+    space.write("mono.txt", "\n".join(lines))
+    assert computed(space.plan(until="clean"))["translate"] == 1 + 15
+    assert 10 <= run() <= 20
+    for place in (0, 40):
+        lines.insert(place, f"The cat sees {place} dogs.")
+        assert 1 <= run() <= 3
 
 
 def translated(space, text, *flags):

@@ -65,6 +65,11 @@ def as_text(value: object) -> str:
     return "" if value is None else str(value)
 
 
+def without_surrogates(text: str) -> str:
+    """Replace the surrogates that stand for undecodable bytes, since Arrow refuses them."""
+    return text.encode(errors="replace").decode()
+
+
 def as_words(values: Iterable[object]) -> str:
     """Join words or tags with spaces. A space inside a value, or an empty value, becomes "_"."""
     return " ".join("_".join(as_text(each).split()) or "_" for each in values)
@@ -75,6 +80,7 @@ class FormatError(Exception):
 
     def __init__(self, line: int, problem: str) -> None:
         super().__init__(f"{line}: {problem}")
+        self.line, self.problem = line, problem
 
 
 @contextmanager
@@ -89,9 +95,3 @@ def check_row_size(size: float, line: int) -> None:
     if size > MAX_ROW_BYTES:
         fix = "Remove it, and check that the file has one sentence per row."
         raise FormatError(line, f"the row is over {MAX_ROW_BYTES >> 20} MiB long. {fix}")
-
-
-def check_chunk_size(size: int, rows: int, line: int) -> None:
-    if size > MAX_CHUNK_BYTES:
-        limit = MAX_CHUNK_BYTES >> 20
-        raise FormatError(line, f"{rows} rows take over {limit} MiB. Lower data.chunk_lines.")

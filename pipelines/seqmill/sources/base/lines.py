@@ -1,18 +1,24 @@
 """Decoding a stream of bytes into UTF-8, and cutting it into whole lines and chunks of lines."""
 
 import codecs
+import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import partial
+from itertools import chain
 from typing import IO
 
 import numpy as np
 import pyarrow as pa
 
-from seqmill.sources.base.interface import FormatError, check_chunk_size, check_row_size
+from seqmill.sources.base.cutting import Batch, Cutter, GivenCutter
+from seqmill.sources.base.interface import FormatError, check_row_size
 
 BLOCK_BYTES = 4 << 20
 _CR_WITHIN_A_LINE = re.compile(rb"\r(?<=[^\r\n]\r)\r*+[^\r\n]")
+_QUOTED = re.compile(rb'"[^"]*"')
 _CR_SAMPLE_BYTES = 1 << 20
+_LINES_AT_ONCE = 256
 
 # This handler keeps undecodable bytes invalid in UTF-8, so one check serves all encodings.
 codecs.register_error("seqmill.keep_invalid", lambda error: ("\udcff", error.end))
@@ -45,34 +51,65 @@ def is_valid_utf8(data: bytes) -> bool:
     return True
 
 
+def _count_lines(text: bytes) -> int:
+    return sum(1 for line in text.split(b"\n") if line.strip())
+
+
+def _is_mostly_cut_by_cr(text: bytes) -> bool:
+    return len(_CR_WITHIN_A_LINE.findall(text)) >= 2 * _count_lines(text)
+
+
 def _check_line_ends(opening: bytes) -> None:
     """Refuse a file whose lines end in CR alone. A few stray CRs count as text."""
-    if b"\r" in opening and b"\0" not in opening:  # NULs mean UTF-16, which is reported later.
-        lone_crs = len(_CR_WITHIN_A_LINE.findall(opening))
-        lines = sum(1 for line in opening.split(b"\n") if line.strip())
-        if lone_crs and (lines == 1 or lone_crs >= 2 * lines):
-            raise FormatError(1, "lines end in CR alone. Save it with LF or CRLF line ends.")
+    # NULs mean UTF-16, which is reported later.
+    if b"\r" not in opening or b"\0" in opening or not _CR_WITHIN_A_LINE.search(opening):
+        return
+    # A table whose rows end in CR may still have LFs inside its quoted cells.
+    texts = opening, _QUOTED.sub(b'""', opening)
+    if _count_lines(opening) == 1 or any(map(_is_mostly_cut_by_cr, texts)):
+        raise FormatError(1, "lines end in CR alone. Save it with LF or CRLF line ends.")
 
 
-def cut_into_chunks(blocks: Iterator[bytes], lines: int) -> Iterator[bytes]:
-    """Regroup blocks into raw chunks of `lines` whole lines. The last chunk may have fewer."""
-    pending: list[memoryview] = []
-    lines_seen = open_line_bytes = 0
-    for index, block in enumerate(blocks):
-        if index == 0:
+def _whole_lines(blocks: Iterable[bytes], line: int) -> Iterator[tuple[bytes, Batch]]:
+    """Regroup blocks so that each ends with a line end. `line` is the number of the first line."""
+    open_line = b""
+    for block in chain(filter(None, blocks), [b""]):
+        if line == 1 and not open_line:
             _check_line_ends(block[:_CR_SAMPLE_BYTES])
-        ends, view = line_ends(block), memoryview(block)
-        check_row_size(open_line_bytes + (ends[0] if len(ends) else len(block)), lines_seen + 1)
-        open_line_bytes = len(block) - ends[-1] if len(ends) else open_line_bytes + len(block)
-        start = 0
-        for end in ends[lines - 1 - lines_seen % lines :: lines].tolist():
-            yield b"".join([*pending, view[start:end]])
-            pending, start = [], end
-        pending.append(view[start:])
-        lines_seen += len(ends)
-        check_chunk_size(sum(map(len, pending)), lines_seen % lines, lines_seen)
-    if rest := b"".join(pending):
-        yield rest + b"\n" if open_line_bytes else rest
+        end = block.rfind(b"\n") + 1
+        check_row_size(len(open_line) + (block.find(b"\n") + 1 or len(block)), line)
+        if end or (open_line and not block):
+            text = b"".join([open_line, memoryview(block)[:end] or b"\n"])
+            sizes = np.diff(line_ends(text), prepend=0)
+            yield text, Batch(line + np.arange(len(sizes)), sizes, partial(_plain_lines, text))
+            open_line, line = b"", line + len(sizes)
+        open_line += block[end:]
+
+
+def _plain_lines(text: bytes) -> Iterable[bytes]:
+    """Leave out CRs and a BOM, so that a copy that was saved on Windows has the same cuts."""
+    return io.BytesIO(text.replace(b"\r", b"").replace(codecs.BOM_UTF8, b""))
+
+
+def cut_into_chunks(blocks: Iterable[bytes], cutter: Cutter, line: int = 1) -> Iterator[bytes]:
+    """Regroup blocks, which start at that line, into raw chunks of whole lines."""
+    pending = bytearray()
+
+    def take(is_last: bool) -> Iterator[bytes]:
+        for cut in cutter.cuts(is_last):
+            raw_chunk = bytes(memoryview(pending)[: cut.size])
+            del pending[: cut.size]
+            yield raw_chunk
+
+    for text, batch in _whole_lines(blocks, line):
+        pending += text
+        cutter.add(batch)
+        yield from take(is_last=False)
+    yield from take(is_last=True)
+
+
+def line_batches(blocks: Iterable[bytes]) -> Iterator[bytes]:
+    return cut_into_chunks(blocks, GivenCutter(_LINES_AT_ONCE))
 
 
 def text_lines(stream: IO[bytes], encoding: str) -> Iterator[str]:
@@ -81,7 +118,7 @@ def text_lines(stream: IO[bytes], encoding: str) -> Iterator[str]:
 
 def lines_of(blocks: Iterator[bytes]) -> Iterator[str]:
     """Yield lines with no CR or LF. Bytes that do not fit the encoding become surrogates."""
-    for index, batch in enumerate(cut_into_chunks(blocks, 256)):
+    for index, batch in enumerate(line_batches(blocks)):
         if index == 0 and batch.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
             raise FormatError(1, 'the file is UTF-16. Set the source\'s encoding = "utf-16".')
         text = batch.decode("utf-8" if index else "utf-8-sig", "surrogateescape")

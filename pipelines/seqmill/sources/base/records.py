@@ -9,11 +9,13 @@ from numpy.typing import ArrayLike
 
 from seqcore.text.columns import text_array
 from seqcore.text.filters.reasons import Reason
+from seqmill.sources.base.cutting import Batch, Cutter
 from seqmill.sources.base.interface import (
     MAX_ROW_BYTES,
     CorpusRecord,
-    check_chunk_size,
+    FormatError,
     check_row_size,
+    without_surrogates,
 )
 
 _RECORDS_AT_ONCE = 4096
@@ -32,11 +34,10 @@ def record_table(sides: Sequence[pa.Array], **columns: ArrayLike) -> pa.Table:
     return pa.table(typed | {f"text_{index}": side for index, side in enumerate(sides)})
 
 
-def _without_surrogates(record: CorpusRecord) -> CorpusRecord:
-    """Replace the surrogates that stand for undecodable bytes, and mark the record."""
-    texts = [text.encode(errors="replace").decode() for text in record.texts]
+def _marked_if_undecodable(record: CorpusRecord) -> CorpusRecord:
+    *texts, score = map(without_surrogates, (*record.texts, record.score))
     reason = record.reason if texts == list(record.texts) else Reason.UNDECODABLE
-    return record._replace(texts=texts, reason=reason, score=ascii(record.score)[1:-1])
+    return record._replace(texts=texts, reason=reason, score=score)
 
 
 def _table(records: Sequence[CorpusRecord]) -> pa.Table:
@@ -52,44 +53,72 @@ def _table(records: Sequence[CorpusRecord]) -> pa.Table:
             key=keys,
         )
     except UnicodeEncodeError:
-        return _table(list(map(_without_surrogates, records)))
+        return _table(list(map(_marked_if_undecodable, records)))
 
 
 def records_to_tables(records: Iterable[CorpusRecord]) -> Iterator[pa.Table]:
+    """The records before a fault are yielded too, so that a file's start can be read by itself."""
     batch, size = [], 0
-    for record in records:
-        batch.append(record)
-        size += sum(map(len, record.texts))
-        if len(batch) == _RECORDS_AT_ONCE or size > MAX_ROW_BYTES:
+    try:
+        for record in records:
+            batch.append(record)
+            size += sum(map(len, record.texts))
+            if len(batch) == _RECORDS_AT_ONCE or size > MAX_ROW_BYTES:
+                yield _table(batch)
+                batch, size = [], 0
+    except FormatError:
+        if batch:
             yield _table(batch)
-            batch, size = [], 0
+        raise
     if batch:
         yield _table(batch)
 
 
-def regroup_into_chunks(tables: Iterable[pa.Table], rows: int) -> Iterator[pa.Table]:
+def _batch(table: pa.Table) -> Batch:
+    sides = [table[name] for name in table.column_names if name.startswith("text_")]
+    lines = table["line"].to_numpy()
+    sizes = np.sum([pc.binary_length(side).to_numpy() for side in sides], axis=0)
+    check_row_size(sizes.max(), int(lines[sizes.argmax()]))
+    sizes += sum(pc.binary_length(table[name]).to_numpy() for name in ("score", "key"))
+
+    def texts() -> Iterable[bytes]:
+        *columns, tab = (each.cast(pa.large_binary()) for each in (*sides, pa.scalar("\t")))
+        joined: np.ndarray = pc.binary_join_element_wise(*columns, tab).to_numpy()
+        return joined
+
+    return Batch(lines, sizes, texts)
+
+
+def regroup_into_chunks(tables: Iterable[pa.Table], cutter: Cutter) -> Iterator[pa.Table]:
     pending: list[pa.Table] = []
-    count = size = 0
-    for table in filter(len, tables):
-        sides = (table[name] for name in table.column_names if name.startswith("text_"))
-        sizes = sum(pc.binary_length(side).to_numpy() for side in sides)
-        check_row_size(np.max(sizes), table["line"][int(np.argmax(sizes))].as_py())
-        pending.append(table)
-        count, size = count + len(table), size + table.nbytes
-        while count >= rows:
+
+    def take(is_last: bool) -> Iterator[pa.Table]:
+        for cut in cutter.cuts(is_last):
             whole = pa.concat_tables(pending)
-            yield whole[:rows]
-            pending, count, size = [whole[rows:]], count - rows, whole[rows:].nbytes
-        check_chunk_size(size, count, table["line"][-1].as_py())
-    if count:
-        yield pa.concat_tables(pending)
+            pending[:] = [whole[cut.rows :]]
+            yield whole[: cut.rows]
+
+    for table in filter(len, tables):
+        pending.append(table)
+        cutter.add(_batch(table))
+        yield from take(is_last=False)
+    yield from take(is_last=True)
+
+
+def last_line_of(table: pa.Table) -> int:
+    return int(table["last_line"][-1].as_py())
+
+
+def with_lines_moved(table: pa.Table, shift: int) -> pa.Table:
+    for index, name in enumerate(("line", "last_line")):
+        table = table.set_column(index, name, pc.add(table[name], shift))
+    return table
 
 
 def serialize_records(chunk: pa.Table) -> tuple[int, bytes]:
     """Return a chunk's first line, and the raw chunk, whose line numbers count from that line."""
     first = pc.min(chunk["line"]).as_py()
-    for index, name in enumerate(("line", "last_line")):
-        chunk = chunk.set_column(index, name, pc.subtract(chunk[name], first))
+    chunk = with_lines_moved(chunk, -first)
     # `take` copies the rows. An Arrow slice would keep neighbouring bytes, and change the digest.
     chunk = chunk.drop_columns("key").take(np.arange(len(chunk))).combine_chunks()
     sink = pa.BufferOutputStream()

@@ -9,6 +9,7 @@ from seqmill.sources.columns.cell_kinds import CellKind, filled_cells, kind_of
 from seqmill.sources.columns.names import ColumnName, fits_any, parse_name
 
 SAMPLE_ROWS = 200
+SAMPLE_LINES = 2 * SAMPLE_ROWS  # What is sampled of a file whose rows cannot be told apart yet.
 _MAX_COLUMNS = 1000
 
 SampleRow = tuple[int, Sequence[str]]  # A row's line number and its cells.

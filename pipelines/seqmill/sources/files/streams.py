@@ -20,11 +20,14 @@ from seqcore.base.errors import InputError
 from seqcore.text.languages import best_fits
 from seqmill.base.credentials import redact, slow_digest
 from seqmill.sources.files import remote
+from seqmill.sources.files.digests import PartHasher, check_digest, is_composite
 from seqmill.sources.files.location import Location
 
 _BUFFER_BYTES = 1 << 20
 # ctime has a coarse resolution, so a file that has just changed may change again unnoticed.
 _SETTLED_SECONDS = 2
+# A scan can be resumed only if its file has settled, so that of a larger file waits until it has.
+_WORTH_WAITING_BYTES = 32 << 20
 _ZIP_ERRORS = (zipfile.BadZipFile, NotImplementedError)  # The latter: an unknown zip feature.
 _READ_ERRORS = (*READ_ERRORS, *_ZIP_ERRORS, UnicodeError, urllib3.exceptions.HTTPError)
 
@@ -32,9 +35,9 @@ _READ_ERRORS = (*READ_ERRORS, *_ZIP_ERRORS, UnicodeError, urllib3.exceptions.HTT
 class HashingStream(io.RawIOBase):
     """Passes a stream through, and computes the SHA-256 and size of what was read."""
 
-    def __init__(self, stream: Any) -> None:
+    def __init__(self, stream: Any, in_parts: bool) -> None:
         self._stream = stream
-        self.sha256 = hashlib.sha256()
+        self.sha256 = PartHasher() if in_parts else hashlib.sha256()
         self.size = 0
 
     def readable(self) -> bool:
@@ -84,9 +87,20 @@ def version_stamp(location: Location) -> list[str] | list[int] | None:
             is_public = location.shown == address
             return [address if is_public else slow_digest(address), tag] if tag else None
         status = Path(location.address).stat()
+        if status.st_size > _WORTH_WAITING_BYTES:
+            time.sleep(max(_SETTLED_SECONDS - max(time.time() - status.st_ctime, 0), 0))
+            status = Path(location.address).stat()
         if time.time() - status.st_ctime < _SETTLED_SECONDS:
             return None
         return [status.st_dev, status.st_ino, status.st_size, status.st_ctime_ns]
+
+
+def _is_zip(location: Location) -> bool:
+    return bool(location.member or location.language) or location.name.lower().endswith(".zip")
+
+
+def is_packed(location: Location) -> bool:
+    return _is_zip(location) or Path(location.name).suffix.lower() in DECOMPRESSORS
 
 
 def member_names(archive: zipfile.ZipFile) -> list[str]:
@@ -120,14 +134,14 @@ def _copy_on_disk(stream: IO[bytes], stack: ExitStack) -> IO[bytes]:
 @contextmanager
 def open_file(location: Location, must_seek: bool) -> Iterator[OpenFile]:
     suffix = Path(location.name).suffix.lower()
-    is_zip = bool(location.member or location.language) or suffix == ".zip"
+    is_zip = _is_zip(location)
     with explaining_read_errors(location), ExitStack() as stack:
         packed = stack.enter_context(
             remote.download(location.address)
             if location.is_remote
             else Path(location.address).open("rb")  # noqa: SIM115
         )
-        hashed, member = HashingStream(packed), None
+        hashed, member = HashingStream(packed, is_composite(location.sha256)), None
         stream: IO[bytes] = io.BufferedReader(hashed, _BUFFER_BYTES)
         buffered = stream  # Keep a reference, or garbage collection would close `hashed`.
         if is_zip or must_seek:
@@ -153,8 +167,4 @@ def open_file(location: Location, must_seek: bool) -> Iterator[OpenFile]:
             stream = DECOMPRESSORS[suffix](stream)
         yield OpenFile(stream, hashed, member)
         hashed.read_to_end()
-    if location.sha256 not in (None, digest := hashed.sha256.hexdigest()):
-        raise InputError(
-            f"{location.shown} has the SHA-256 {digest}, and the job expects {location.sha256}. "
-            "Fetch the file again, or correct the source's `sha256`."
-        )
+    check_digest(location, hashed.sha256.hexdigest())

@@ -32,22 +32,25 @@ class FormatReader:
     yields_tables: bool = False  # The function yields Arrow tables of records instead.
     must_seek: bool = False
     may_lack_languages: bool = False  # If so, the scan checks that the sides are not swapped.
+    # Many tasks can share a large file if its rows end at line ends, have no key, and depend on
+    # no other part of the file but its first SAMPLE_LINES rows.
+    has_rows_in_lines: bool = False
 
     def read(self, stream: IO[bytes], options: ReadOptions) -> Iterator[pa.Table]:
         rows = getattr(import_module(f"{__name__}.{self.module}"), self.function)(stream, options)
         return rows if self.yields_tables else records_to_tables(rows)
 
 
-_TEXT_TABLE = partial(FormatReader, yields_tables=True)
+_TABLE_IN_LINES = partial(FormatReader, yields_tables=True, has_rows_in_lines=True)
 _BINARY_TABLE = partial(FormatReader, yields_tables=True, must_seek=True)
 _XLIFF_SUFFIXES = ".xlf .xliff .sdlxliff .mxliff .mqxliff"
 
 QUOTED_TSV = "quoted tsv"  # A job cannot name this format. The scan of a TSV file detects it.
 READERS = {
-    "csv": _TEXT_TABLE("csv", ".csv", (*_TABLE_KEYS, "separator")),
-    QUOTED_TSV: _TEXT_TABLE("csv", "", _TABLE_KEYS, "read_quoted_tsv"),
+    "csv": _TABLE_IN_LINES("csv", ".csv", (*_TABLE_KEYS, "separator")),
+    QUOTED_TSV: _TABLE_IN_LINES("csv", "", _TABLE_KEYS, "read_quoted_tsv"),
     "xlsx": _BINARY_TABLE("xlsx", ".xlsx .xlsm", (*_BINARY_KEYS, "sheet")),
-    "jsonl": _TEXT_TABLE("jsonl", ".jsonl .ndjson .json", _TABLE_KEYS),
+    "jsonl": _TABLE_IN_LINES("jsonl", ".jsonl .ndjson .json", _TABLE_KEYS),
     "parquet": _BINARY_TABLE("parquet_arrow", ".parquet", _BINARY_KEYS, "read_parquet"),
     "arrow": _BINARY_TABLE("parquet_arrow", ".arrow .arrows .feather", _BINARY_KEYS, "read_arrow"),
     "tmx": FormatReader("xml", ".tmx", _DOCUMENT_KEYS),
@@ -57,7 +60,7 @@ READERS = {
     "sgml": FormatReader("sgml", ".sgm .sgml", _LINE_KEYS),
     "conllu": FormatReader("conllu", ".conllu", _LINE_KEYS),
     "tagged": FormatReader("tagged", ".conll", _LINE_KEYS),
-    "labelled": FormatReader("labelled", ".label", _LINE_KEYS),
+    "labelled": FormatReader("labelled", ".label", _LINE_KEYS, has_rows_in_lines=True),
 }
 
 

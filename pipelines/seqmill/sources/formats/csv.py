@@ -14,7 +14,7 @@ from seqcore.text.filters.reasons import Reason
 from seqmill.sources.base.interface import MAX_ROW_BYTES, FormatError, ReadOptions, check_row_size
 from seqmill.sources.base.lines import text_lines
 from seqmill.sources.columns.by_name import OPENING_ROWS
-from seqmill.sources.columns.sample import SAMPLE_ROWS, SampleRow
+from seqmill.sources.columns.sample import SAMPLE_LINES, SAMPLE_ROWS, SampleRow
 from seqmill.sources.columns.table_layout import TableLayout, find_header, infer_layout
 from seqmill.sources.formats.table_rows import (
     CellRow,
@@ -25,7 +25,6 @@ from seqmill.sources.formats.table_rows import (
 )
 
 _SEPARATORS = ",;\t|"
-_OPENING_LINES = 2 * SAMPLE_ROWS
 
 
 class _Dialect(NamedTuple):
@@ -116,7 +115,7 @@ def _tables(rows: Iterable[CellRow], layout: TableLayout, separator: str) -> Ite
 
 def read(stream: IO[bytes], options: ReadOptions) -> Iterator[pa.Table]:
     lines = text_lines(stream, options.encoding)
-    opening = take_opening(lines, len, _OPENING_LINES)
+    opening = take_opening(lines, len, SAMPLE_LINES)
     dialect, layout = _detect_dialect(opening, options)
     return _tables(_rows(chain(opening, lines), dialect), layout, dialect.separator)
 

@@ -8,7 +8,14 @@ from typing import IO, Any
 
 import pyarrow as pa
 
-from seqmill.sources.base.interface import CorpusRecord, FormatError, ReadOptions, as_text, as_words
+from seqmill.sources.base.interface import (
+    CorpusRecord,
+    FormatError,
+    ReadOptions,
+    as_text,
+    as_words,
+    without_surrogates,
+)
 from seqmill.sources.base.lines import lines_of, utf8_blocks
 from seqmill.sources.columns.by_name import ColumnNamesError, SideFinder, find_sides
 from seqmill.sources.columns.names import parse_name
@@ -49,7 +56,8 @@ def _flat_fields(record: Any) -> dict[str, Any] | None:
 
 
 def _sample_cell(value: Any) -> str:
-    return "(not one value)" if isinstance(value, list | dict) else as_text(value)
+    is_one_value = not isinstance(value, list | dict)
+    return without_surrogates(as_text(value)) if is_one_value else "(not one value)"
 
 
 def _find_layout(

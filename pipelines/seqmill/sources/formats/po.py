@@ -11,7 +11,7 @@ import polib
 
 from seqcore.text.filters.reasons import Reason
 from seqmill.sources.base.interface import CorpusRecord, FormatError, ReadOptions
-from seqmill.sources.base.lines import cut_into_chunks, is_utf8, utf8_blocks
+from seqmill.sources.base.lines import is_utf8, line_batches, utf8_blocks
 from seqmill.sources.columns.by_name import mismatch_error, side_order
 
 MAX_CATALOGUE_BYTES = 64 << 20  # polib holds a whole catalogue in memory.
@@ -57,7 +57,7 @@ def _parse(stream: IO[bytes], encoding: str) -> tuple[polib.POFile, int]:
     """Return the catalogue, and its number of lines."""
     lines = 0
     with tempfile.NamedTemporaryFile() as copy:
-        for batch in cut_into_chunks(utf8_blocks(stream, encoding), 256):
+        for batch in line_batches(utf8_blocks(stream, encoding)):
             copy.write(batch.replace(b"\r\n", b"\n").replace(b"\r", b" "))
             lines += batch.count(b"\n")
             if copy.tell() > MAX_CATALOGUE_BYTES:

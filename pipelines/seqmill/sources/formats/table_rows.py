@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import pyarrow as pa
 
-from seqmill.sources.base.interface import MAX_ROW_BYTES, CorpusRecord
+from seqmill.sources.base.interface import MAX_ROW_BYTES, CorpusRecord, without_surrogates
 from seqmill.sources.base.records import records_to_tables
 from seqmill.sources.columns.language_fields import in_job_order
 from seqmill.sources.columns.sample import SAMPLE_ROWS, SampleRow
@@ -32,7 +32,8 @@ def take_opening(
 def peek_sample(rows: Iterator[CellRow]) -> tuple[list[SampleRow], Iterator[CellRow]]:
     """Return a sample of the first rows, and an iterator that still has all rows."""
     opening = take_opening(rows, lambda row: len(row[2]) + sum(map(len, row[2])))
-    return [(line, cells) for line, _, cells in opening], chain(opening, rows)
+    sample: list[SampleRow] = [(n, [*map(without_surrogates, cells)]) for n, _, cells in opening]
+    return sample, chain(opening, rows)
 
 
 def as_tables(records: Iterable[CorpusRecord], layout: TableLayout | None) -> Iterator[pa.Table]:

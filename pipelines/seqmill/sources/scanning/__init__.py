@@ -1,1 +1,1 @@
-"""The one pass over each file, and what is decided about the file before and after it."""
+"""Reading each file into raw chunks, and what is decided about the file before and after that."""

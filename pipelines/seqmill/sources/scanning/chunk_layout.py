@@ -30,6 +30,7 @@ _UNSUPPORTED_OPENINGS = {
     "a web page": r"(?i:<!doctype html)",
 }
 _FEWEST_ROWS_OF_A_TABLE = 3
+_MOST_CHUNKS_TO_READ = 8
 
 
 def _check_supported_content(location: Location, scan: Scan) -> None:
@@ -71,14 +72,21 @@ def _check_file_order(files: ScannedFiles, options: ReadOptions) -> None:
 
 
 def _check_has_job_languages(scan: Scan, layout: TsvLayout, store: Store) -> None:
-    """Look at every chunk if need be, since a file may be sorted by its language pairs."""
-    if not layout.fields or not store.has_blobs(scan.pieces):
+    """Look at every chunk if need be, since a file may be sorted by its language pairs.
+
+    A file of many chunks is checked by the clean stage instead, whose tasks read it anyway.
+    """
+    if not layout.fields or len(scan.pieces) > _MOST_CHUNKS_TO_READ:
         return
-    for digest in scan.pieces:
-        raw = read_rows([read_blob(store.blob(digest))], replace(layout, lines_above_data=0))
-        if np.any((raw.reasons == Reason.KEPT) & matches(raw.sides[0], r"\S")):
-            return
-    raise layout.fields.no_row_error(layout.lines_above_data + 1)
+
+    def has_row(raw_chunk: bytes) -> bool:
+        raw = read_rows([raw_chunk], replace(layout, lines_above_data=0))
+        return bool(np.any((raw.reasons == Reason.KEPT) & matches(raw.sides[0], r"\S")))
+
+    if has_row(f"{scan.opening}\n".encode()) or not store.has_blobs(scan.pieces):
+        return
+    if not any(has_row(read_blob(store.blob(digest))) for digest in scan.pieces):
+        raise layout.fields.no_row_error(layout.lines_above_data + 1)
 
 
 def find_layout(

@@ -5,80 +5,37 @@ Raw chunks are named by their content. They let many tasks share one gzip file o
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from functools import partial
-from itertools import islice
-from operator import indexOf
+from itertools import accumulate, chain, islice
 from typing import IO
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from seqcore.base.prefetch import run_prefetched
 from seqcore.text.filters.reasons import Reason
 from seqmill.base.credentials import redact
+from seqmill.sources.base.cutting import make_cutter
 from seqmill.sources.base.interface import ReadOptions, naming_file
-from seqmill.sources.base.lines import (
-    BLOCK_BYTES,
-    cut_into_chunks,
-    is_valid_utf8,
-    line_ends,
-    utf8_blocks,
-)
-from seqmill.sources.base.records import regroup_into_chunks, serialize_records
+from seqmill.sources.base.lines import cut_into_chunks, line_ends, utf8_blocks
+from seqmill.sources.base.records import regroup_into_chunks
 from seqmill.sources.columns.sample import SAMPLE_ROWS
 from seqmill.sources.columns.swapped_sides import check_not_swapped
 from seqmill.sources.files.location import Location
 from seqmill.sources.files.streams import open_file, version_stamp
 from seqmill.sources.formats import READERS
-from seqmill.sources.scanning.tsv_quoting import counting_quotes
-from seqmill.store import Store, digest_of, sha256
+from seqmill.sources.scanning.line_runs import LineRun, scan_line_run, until
+from seqmill.sources.scanning.record_runs import RecordRun, scan_record_run
+from seqmill.sources.scanning.runs import Run
+from seqmill.sources.scanning.tsv_quoting import QUOTED_LINES
+from seqmill.store import Store, digest_of
 
-VERSION = 2
+VERSION = 3
 # A scan keeps a file's first lines to infer its layout: 16 KiB, or more if the lines are long.
-_OPENING_BYTES, _MAX_OPENING_BYTES = 16 << 10, 256 << 10
+_OPENING_BYTES = 16 << 10
 _FEWEST_OPENING_LINES = 40
-
-
-@dataclass
-class Scan:
-    """What a pass over a file found. The store keeps it under these field names."""
-
-    sha256: str = ""
-    size: int = 0
-    member: str | None = None
-    lines: int = 0  # For a structured format, the number of records.
-    pieces: list[str] = field(default_factory=list)  # The digest of each raw chunk.
-    first_lines: list[int] = field(default_factory=list)  # The first line of each raw chunk.
-    first_undecodable: int | None = None
-    keys: str = ""  # A digest of the records' keys.
-    lines_by_columns: dict[str, int] = field(default_factory=dict)  # Blank lines are left out.
-    opening: str = ""
-    quotes: dict[str, int] = field(default_factory=dict)  # The counts of `counting_quotes`.
-    format: str = "text"  # The format that the file was read as.
-
-
-ScannedFiles = list[tuple[Location, Scan]]
-
-
-def _store_chunk(raw_chunk: bytes, store: Store | None) -> str:
-    digest = sha256(raw_chunk)
-    if store:
-        store.put_blob(digest, raw_chunk)
-    return digest
-
-
-def _columns_per_line(raw_chunk: bytes, ends: np.ndarray) -> np.ndarray:
-    """Return the number of tab-separated fields of each line that is not blank."""
-    data = np.frombuffer(raw_chunk, np.uint8)
-    tabs = np.zeros(len(ends), np.int64)
-    for start in range(0, len(data), BLOCK_BYTES):  # In blocks: each offset takes eight bytes.
-        offsets = np.flatnonzero(data[start : start + BLOCK_BYTES] == ord("\t"))
-        tabs += np.diff(np.searchsorted(offsets, ends - start), prepend=0)
-    has_text = np.maximum.reduceat(data, np.append(0, ends[:-1])) > ord(" ")
-    return tabs[has_text] + 1
+_RUN_BYTES = 64 << 20  # A pass over lines saves its progress after this much text.
 
 
 def _opening_lines(opening: bytes) -> str:
@@ -87,24 +44,117 @@ def _opening_lines(opening: bytes) -> str:
     return opening[: ends[:count][-1] if len(ends) else None].decode("utf-8-sig", "replace")
 
 
-def _line_chunks(stream: IO[bytes], options: ReadOptions, scan: Scan) -> Iterator[bytes]:
-    opening = b""
-    widths: Counter[str] = Counter()
-    quotes: Counter[str] = Counter()
-    blocks = counting_quotes(utf8_blocks(stream, options.encoding), quotes)
-    for raw_chunk in cut_into_chunks(blocks, options.chunk_lines):
-        if not (scan.first_undecodable or is_valid_utf8(raw_chunk)):
-            validity = map(is_valid_utf8, raw_chunk.split(b"\n"))
-            scan.first_undecodable = scan.lines + indexOf(validity, False) + 1
-        ends = line_ends(raw_chunk)
-        counted = np.unique_counts(_columns_per_line(raw_chunk, ends))
-        widths.update(dict(zip(map(str, counted.values), counted.counts.tolist(), strict=True)))
-        opening += raw_chunk[: _MAX_OPENING_BYTES - len(opening)]
-        scan.first_lines.append(scan.lines + 1)
-        scan.lines += len(ends)
-        yield raw_chunk
-    scan.lines_by_columns, scan.opening = dict(widths), _opening_lines(opening)
-    scan.quotes = dict(quotes)
+@dataclass
+class Scan:
+    """What a pass over a file found. The store keeps it under these field names."""
+
+    sha256: str = ""  # For a very large file, this may be a composite digest.
+    size: int = 0
+    member: str | None = None
+    lines: int = 0  # For a structured format, the number of records.
+    pieces: list[str] = field(default_factory=list)  # The digest of each raw chunk.
+    first_lines: list[int] = field(default_factory=list)  # The first line of each raw chunk.
+    lengths: list[int] = field(default_factory=list)  # The lines or records of each raw chunk.
+    first_undecodable: int | None = None
+    keys: str = ""  # A digest of the records' keys.
+    lines_by_columns: dict[str, int] = field(default_factory=dict)  # Blank lines are left out.
+    opening: str = ""
+    quotes: dict[str, int] = field(default_factory=dict)  # Counts of `kinds_of_quoted_lines`.
+    format: str = "text"  # The format that the file was read as.
+
+    @classmethod
+    def _of_runs(cls, runs: Sequence[Run]) -> "Scan":
+        scan, lines_before = cls(), 0
+        for run in runs:
+            if run.first_undecodable and not scan.first_undecodable:
+                scan.first_undecodable = lines_before + run.first_undecodable
+            scan.pieces += run.pieces
+            scan.lengths += run.lengths
+            lines_before += run.lines
+        return replace(scan, lines=sum(scan.lengths))
+
+    @classmethod
+    def of_record_runs(cls, runs: Sequence[RecordRun], format_name: str) -> "Scan":
+        scan, lines_before = cls._of_runs(runs), 0
+        for run in runs:
+            scan.first_lines += [lines_before + line for line in run.first_lines]
+            lines_before += run.lines
+        # This is the digest of no keys, since a format that tasks can share has none.
+        return replace(scan, format=format_name, keys=hashlib.sha256().hexdigest())
+
+    @classmethod
+    def of_line_runs(cls, runs: Sequence[LineRun]) -> "Scan":
+        scan = cls._of_runs(runs)
+        widths = sum((Counter(run.lines_by_columns) for run in runs), Counter[str]())
+        scan.first_lines = list(accumulate(scan.lengths, initial=1))[:-1]
+        scan.lines_by_columns = {width: widths[width] for width in sorted(widths, key=int)}
+        scan.opening = _opening_lines("".join(run.opening for run in runs).encode("latin-1"))
+        kinds = chain.from_iterable(run.quotes.split() for run in runs)
+        scan.quotes = dict(Counter(islice(kinds, QUOTED_LINES)))
+        return scan
+
+    def save(self, key: str | None, store: Store | None) -> None:
+        if key and store:
+            store.write_note("scans", key, asdict(self))
+
+
+ScannedFiles = list[tuple[Location, Scan]]
+
+
+@dataclass(frozen=True)
+class ScanRequest:
+    location: Location
+    reading: ReadOptions
+    # For a line-aligned file: the lengths of the first file's chunks, which this one's get too.
+    lengths: tuple[int, ...] | None = None
+
+    def lengths_after(self, chunks: int) -> tuple[int, ...] | None:
+        return self.lengths and self.lengths[chunks:]
+
+    def note_key(self) -> str | None:
+        """Return the store's key for the scan of this version of the file, if it has a version."""
+        stamp = version_stamp(self.location)
+        shown = replace(self.location, address=redact(self.location.address))
+        return digest_of([VERSION, replace(self, location=shown), stamp]) if stamp else None
+
+
+def recall(key: str | None, store: Store) -> Scan | None:
+    """Return the stored scan under `key`, if the store still has all of its raw chunks."""
+    if key and (note := store.read_note("scans", key)):
+        scan = Scan(**note)
+        if store.has_blobs(scan.pieces):
+            return scan
+    return None
+
+
+def _skipping(blocks: Iterator[bytes], size: int) -> Iterator[bytes]:
+    for block in blocks:
+        yield block[size:]
+        size = max(size - len(block), 0)
+
+
+def _scan_lines(
+    stream: IO[bytes], request: ScanRequest, key: str | None, store: Store | None
+) -> Scan:
+    """Scan the stream in runs. The text of those that an earlier pass saved is passed over."""
+
+    def run_key(start: int) -> str | None:
+        return key and digest_of([key, "run", start])
+
+    runs, start = [], 0
+    while saved := LineRun.recall(run_key(start), store):
+        runs.append(saved)
+        start = saved.end
+    lengths, options = [each for run in runs for each in run.lengths], request.reading
+    cutter = make_cutter(options.chunk_lines, request.lengths_after(len(lengths)))
+    blocks = _skipping(utf8_blocks(stream, options.encoding), start)
+    raw_chunks = cut_into_chunks(blocks, cutter, sum(lengths) + 1)
+    while True:
+        runs.append(run := scan_line_run(until(raw_chunks, _RUN_BYTES), start, store))
+        if run.end - start <= _RUN_BYTES:
+            return Scan.of_line_runs(runs)
+        run.save(run_key(start), store)
+        start = run.end
 
 
 def _checking_sides(tables: Iterator[pa.Table], options: ReadOptions) -> Iterator[pa.Table]:
@@ -124,57 +174,33 @@ def _checking_sides(tables: Iterator[pa.Table], options: ReadOptions) -> Iterato
     yield from tables
 
 
-def _record_chunks(stream: IO[bytes], options: ReadOptions, scan: Scan) -> Iterator[bytes]:
-    keys = hashlib.sha256()
+def _scan_records(stream: IO[bytes], request: ScanRequest, store: Store | None) -> Scan:
+    options, keys = request.reading, hashlib.sha256()
+
+    def noting_keys(chunk: pa.Table) -> pa.Table:
+        keys.update("".join(chunk["key"].to_pylist()).encode())
+        return chunk
+
     reader = READERS[options.format]
     tables = reader.read(stream, options)
     if reader.may_lack_languages:
         tables = _checking_sides(tables, options)
-    for chunk in regroup_into_chunks(tables, options.chunk_lines):
-        undecodable = chunk["line"].filter(pc.equal(chunk["reason"], int(Reason.UNDECODABLE)))
-        scan.first_undecodable = scan.first_undecodable or pc.min(undecodable).as_py()
-        keys.update("".join(chunk["key"].to_pylist()).encode())
-        first_line, raw_chunk = serialize_records(chunk)
-        scan.first_lines.append(first_line)
-        scan.lines += len(chunk)
-        yield raw_chunk
-    scan.keys = keys.hexdigest()
+    chunks = regroup_into_chunks(tables, make_cutter(options.chunk_lines, request.lengths))
+    run = scan_record_run(map(noting_keys, chunks), store)
+    return replace(Scan.of_record_runs([run], options.format), keys=keys.hexdigest())
 
 
-@dataclass(frozen=True)
-class ScanRequest:
-    location: Location
-    reading: ReadOptions  # The keys of stored scans hash this field's name.
-
-    def note_key(self) -> str | None:
-        """Return the store's key for the scan of this version of the file, if it has a version."""
-        stamp = version_stamp(self.location)
-        shown = replace(self.location, address=redact(self.location.address))
-        return digest_of([VERSION, replace(self, location=shown), stamp]) if stamp else None
-
-
-def recall(key: str | None, store: Store) -> Scan | None:
-    """Return the stored scan under `key`, if the store still has all of its raw chunks."""
-    if key and (note := store.read_note("scans", key)):
-        scan = Scan(**note)
-        if store.has_blobs(scan.pieces):
-            return scan
-    return None
-
-
-def scan_file(
-    request: ScanRequest, key: str | None, store: Store | None
-) -> tuple[ScanRequest, Scan]:
+def scan_file(request: ScanRequest, key: str | None, store: Store | None) -> Scan:
     """Read a file, and store its raw chunks and its scan. With no store, write nothing."""
-    location, options = request.location, request.reading
-    reader, scan = READERS.get(options.format), Scan(format=options.format)
+    location, reader = request.location, READERS.get(request.reading.format)
+    # This key stands for the expected bytes. Whether those were read shows only at the end.
+    is_unproven = location.is_remote and location.sha256
     with naming_file(location), open_file(location, bool(reader and reader.must_seek)) as file:
-        raw_chunks = (_record_chunks if reader else _line_chunks)(file.stream, options, scan)
-        # A second thread hashes and stores each raw chunk while the next one is read.
-        writes = (partial(_store_chunk, each, store) for each in raw_chunks)
-        scan.pieces = list(run_prefetched(writes, threads=1))
+        if reader:
+            scan = _scan_records(file.stream, request, store)
+        else:
+            scan = _scan_lines(file.stream, request, None if is_unproven else key, store)
     scan.sha256, scan.size = file.hashed.sha256.hexdigest(), file.hashed.size
     scan.member = file.member
-    if store and key:
-        store.write_note("scans", key, asdict(scan))
-    return request, scan
+    scan.save(key, store)
+    return scan

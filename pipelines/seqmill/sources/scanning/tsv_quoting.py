@@ -9,7 +9,7 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from statistics import mode
 
@@ -18,7 +18,7 @@ from seqmill.sources.columns.cell_kinds import CellKind, filled_cells, kind_of
 _CELL = rb'(?:"(?:[^"]++|"")*+"|[^"\t\n]*+)'
 _RECORD = re.compile(rb"(?:\xef\xbb\xbf)?+%s(?:\t%s)*+\r?(?:\n|\Z)" % (_CELL, _CELL))
 _QUOTED = re.compile(rb'"((?:[^"]++|"")*+)"')
-_MAX_LINES = 1000
+QUOTED_LINES = 1000  # How many lines with quotes are the evidence.
 _FEWEST_WITH_COMMAS = 5
 _FEWEST_UNDER_A_BARE_HEADER = 10
 
@@ -40,18 +40,16 @@ def _kind_of_quoting(record: bytes) -> str:
     return _COMMA if all(b"," in each or b";" in each for each in contents) else _NEEDLESS
 
 
-def counting_quotes(blocks: Iterable[bytes], line_kinds: Counter[str]) -> Iterator[bytes]:
-    """Pass the blocks through, and count their lines with quotes by kind in `line_kinds`."""
-    for block in blocks:
-        end = 0
-        while line_kinds.total() < _MAX_LINES and (quote := block.find(b'"', end)) >= 0:
-            if record := _RECORD.match(block, block.rfind(b"\n", 0, quote) + 1):
-                line_kinds[_kind_of_quoting(record[0])] += 1
-                end = record.end()
-            else:
-                line_kinds[_PLAIN] += 1
-                end = block.find(b"\n", quote) + 1 or len(block)
-        yield block
+def kinds_of_quoted_lines(text: bytes) -> Iterator[str]:
+    """Yield the kind of each line that has a quote."""
+    end = 0
+    while (quote := text.find(b'"', end)) >= 0:
+        if record := _RECORD.match(text, text.rfind(b"\n", 0, quote) + 1):
+            yield _kind_of_quoting(record[0])
+            end = record.end()
+        else:
+            yield _PLAIN
+            end = text.find(b"\n", quote) + 1 or len(text)
 
 
 def _is_in_quotes(cell: str) -> bool:
@@ -66,7 +64,7 @@ def _usual_width(opening: str) -> int:
 
 
 def is_quoted(line_kinds: Mapping[str, int], opening: str, sides: int, encoding: str) -> bool:
-    """Say whether the evidence of `counting_quotes` shows that a program quoted the cells."""
+    """Say whether the counts of the kinds of quoted lines show that a program quoted the cells."""
     if not line_kinds:
         return False
     counts, width = Counter(line_kinds), _usual_width(opening)

@@ -53,15 +53,15 @@ def encode(
     }
 
 
-def read_ids(shard: StoredFolder) -> list[Ragged]:
-    """Return the ids of each side, without <bos> or <eos>."""
-    return [lists_from_arrow(side) for side in side_columns(read_table(shard.path / IDS), "ids")]
+def read_ids(shard: Path) -> list[Ragged]:
+    """Return each side's ids from a shard's folder, without <bos> or <eos>."""
+    return [lists_from_arrow(side) for side in side_columns(read_table(shard / IDS), "ids")]
 
 
 def mark_long(
     folder: Path, ids: StoredFolder, mask: StoredPath, limit: int, joined_sides: int
 ) -> UnitMetadata:
-    lengths = np.stack([side.lengths for side in read_ids(ids)])
+    lengths = np.stack([side.lengths for side in read_ids(ids.path)])
     tokens = lengths[:joined_sides].sum(axis=0) if joined_sides else lengths.max(axis=0)
     reasons = read_reasons(mask).copy()
     reasons[np.flatnonzero(reasons == Reason.KEPT)[tokens > limit]] = Reason.OVER_MAX_LENGTH
@@ -95,7 +95,7 @@ def run(
     filtered: Filtered,
     vocabularies: Vocabularies,
 ) -> Encoded:
-    shared = {"vocabularies": vocabularies, "is_tagged": settings.is_tagged}
+    shared = {"vocabularies": vocabularies.for_encoding(), "is_tagged": settings.is_tagged}
     calls = [{"kept": kept, **shared} for kept in filtered.kept]
     shards = runner.map(ENCODE, calls, cleaned.origins)
     if settings.limit:

@@ -1,4 +1,7 @@
-"""The perplexity of a translator's references under an n-gram model of its training targets."""
+"""The perplexity of a translator's references under an n-gram model of its training targets.
+
+The model comes from a bounded sample, so one task estimates it for a corpus of any size.
+"""
 
 import json
 from collections.abc import Sequence
@@ -6,19 +9,28 @@ from dataclasses import asdict
 from pathlib import Path
 
 from seqcore.counted.ngram.config import NgramConfig, NgramModelConfig
+from seqcore.counted.ngram.weights import write_model
 from seqcore.inference.model_folder import WEIGHTS_FILE, ModelSettings
 from seqcore.metrics.sums import add_up
 from seqcore.metrics.table import metrics_of
 from seqmill.engine.runner import Runner, Step
 from seqmill.stages.clean import EvalSet
+from seqmill.stages.encode.stage import read_ids
+from seqmill.stages.evaluate.corpus_sample import CorpusSample
 from seqmill.stages.evaluate.scoring import ROWS_TO_MEASURE, RowBatch, map_batches
 from seqmill.stages.evaluate.set_scores import write_metrics
 from seqmill.stages.evaluate.stored_model import StoredModel
-from seqmill.stages.ngram import estimate
-from seqmill.stages.ngram.stage import NgramCounts
-from seqmill.store import StoredFolder, UnitMetadata
+from seqmill.stages.vocab.stage import Vocabularies
+from seqmill.store import StoredFolder, UnitMetadata, local_paths
 
 _SUMS = "sums.json"
+
+
+def estimate(
+    folder: Path, sample: StoredFolder, vocabularies: Vocabularies, config: NgramConfig
+) -> None:
+    size = len(vocabularies.load()[-1].vocabulary)
+    write_model(folder / WEIGHTS_FILE, read_ids(sample.path)[-1], size, config)
 
 
 def measure(folder: Path, model: StoredModel, rows: RowBatch) -> None:
@@ -26,10 +38,11 @@ def measure(folder: Path, model: StoredModel, rows: RowBatch) -> None:
 
 
 def score(folder: Path, slices: Sequence[StoredFolder]) -> UnitMetadata:
-    sums = add_up(json.loads((batch.path / _SUMS).read_bytes()) for batch in slices)
+    sums = add_up(json.loads((path / _SUMS).read_bytes()) for path in local_paths(slices))
     return write_metrics(folder, {"ngram_perplexity": metrics_of(sums)["perplexity"]})
 
 
+ESTIMATE = Step("evaluate.baseline_model", 1, estimate)
 MEASURE = Step("evaluate.baseline", 1, measure)
 SCORE = Step("evaluate.baseline_score", 1, score)
 
@@ -38,10 +51,12 @@ def run(
     runner: Runner,
     sets: Sequence[EvalSet],
     translator: StoredModel,
-    counts: NgramCounts,
+    sample: CorpusSample,
     config: NgramConfig,
 ) -> list[StoredFolder]:
-    unit = estimate.run(runner, "evaluate", counts.partitions, translator.vocabularies, config)
+    unit = runner.one(
+        ESTIMATE, sample=sample.unit, vocabularies=translator.vocabularies, config=config
+    )
     settings = ModelSettings(
         task="lm",
         languages=translator.settings.languages[-1:],

@@ -1,38 +1,24 @@
 """Statistics of a corpus: its most frequent n-grams, and its words' counts by rank (Zipf)."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
-import numpy as np
-
-from seqcore.counted.ngram.counting import ranked_ngrams
 from seqcore.tokenizers.special_tokens import BOS, EOS
 from seqmill.base.json_values import JsonDict
-from seqmill.engine.runner import Runner, Step
-from seqmill.engine.tables import read_table
-from seqmill.stages.clean import Cleaned
-from seqmill.stages.ngram.stage import level_files, read_levels
-from seqmill.stages.train.result import Trained
-from seqmill.stages.vocab import stage as vocab
+from seqmill.engine.exchange import Parts
+from seqmill.engine.runner import Step
+from seqmill.stages.evaluate.zipf import Points, read_points
+from seqmill.stages.ngram.top_ngrams import read_merged
 from seqmill.stages.vocab.stage import Vocabularies
-from seqmill.store import StoredFolder, StoredPath
 
 TOP_NGRAMS = "top-ngrams.json"
 ZIPF_PLOT, ZIPF_POINTS = "zipf.png", "zipf.json"
 _NGRAMS_LISTED = 25  # Of each order.
-_PLOTTED_RANKS = 200
 
 
-def zipf_points(counts: np.ndarray) -> list[list[int]]:
-    """Return ranks that are evenly spread on a logarithmic axis, and the count at each."""
-    counts = np.sort(counts[counts > 0])
-    ranks = np.unique(np.geomspace(1, max(len(counts), 1), _PLOTTED_RANKS).round().astype(int))
-    return [ranks.tolist(), counts[-ranks].tolist()] if len(counts) else [[], []]
-
-
-def _plot(path: Path, points: Sequence[list[list[int]]], languages: Sequence[str]) -> None:
+def _plot(path: Path, points: Sequence[Points], languages: Sequence[str]) -> None:
     from matplotlib.figure import Figure  # Slow to import.
 
     figure = Figure(figsize=(6, 4), dpi=120, layout="constrained")
@@ -45,44 +31,26 @@ def _plot(path: Path, points: Sequence[list[list[int]]], languages: Sequence[str
     figure.savefig(path, metadata={"Software": None})
 
 
+def _top_ngrams(
+    ngrams: Parts, vocabularies: Vocabularies, languages: Sequence[str]
+) -> Iterator[JsonDict]:
+    tokenizers = vocabularies.load()
+    for (side, order), ranking in sorted(read_merged(ngrams).items()):
+        tokens = tokenizers[side].vocabulary.tokens
+        rows = (row for row in ranking.tolist() if row[:-1] not in ([BOS], [EOS]))
+        for *ids, count in islice(rows, _NGRAMS_LISTED):
+            text = " ".join(tokens[index] for index in ids)
+            yield {"language": languages[side], "order": order, "ngram": text, "count": count}
+
+
 def describe(
-    folder: Path,
-    counts: Sequence[StoredFolder],
-    words: Sequence[Sequence[StoredPath]],
-    vocabularies: Vocabularies,
-    languages: Sequence[str],
-    order: int,
+    folder: Path, ngrams: Parts, words: Parts, vocabularies: Vocabularies, languages: Sequence[str]
 ) -> None:
-    """Write the statistics, from the counts of n-grams and each side's counts of words."""
-    top: list[JsonDict] = []
-    for side, (language, tokenizer) in enumerate(zip(languages, vocabularies.load(), strict=True)):
-        parts = [read_levels(level_files(each, side, order)) for each in counts]
-        for length in range(1, order + 1):
-            ranked = ranked_ngrams(parts, length)
-            ngrams = ((ids, count) for ids, count in ranked if ids not in ([BOS], [EOS]))
-            for ids, count in islice(ngrams, _NGRAMS_LISTED):
-                text = " ".join(tokenizer.vocabulary.tokens[index] for index in ids)
-                top.append({"language": language, "order": length, "ngram": text, "count": count})
-    (folder / TOP_NGRAMS).write_text(json.dumps(top))
-    points = [
-        zipf_points(np.concatenate([read_table(each.path)["count"].to_numpy() for each in side]))
-        for side in words
-    ]
+    """Write the statistics, from the counts of frequent n-grams and the words' counts of counts."""
+    (folder / TOP_NGRAMS).write_text(json.dumps(list(_top_ngrams(ngrams, vocabularies, languages))))
+    points = read_points(words, len(languages))
     (folder / ZIPF_POINTS).write_text(json.dumps(points))
     _plot(folder / ZIPF_PLOT, points, languages)
 
 
-COUNT = Step("evaluate.word_counts", 2, vocab.count)
-ADD_UP = Step("evaluate.word_sums", 1, vocab.add_up)
-DESCRIBE = Step("evaluate.statistics", 1, describe)
-
-
-def count_words(
-    runner: Runner, cleaned: Cleaned, trained: Trained, partitions: int | None
-) -> list[list[StoredPath]]:
-    """Return, for each side, the files with the counts of the training rows' words."""
-    splittings, code = trained.vocabularies.word_splittings, trained.vocabularies.code
-    calls = [{"kept": k, "splittings": splittings, "code": code} for k in trained.filtered.kept]
-    counted = runner.map(COUNT, calls, cleaned.origins)
-    sides = (vocab.side_counts(counted, [side]) for side in range(len(splittings)))
-    return [vocab.sum_by_partition(runner, ADD_UP, s, partitions, cleaned.rows) for s in sides]
+DESCRIBE = Step("evaluate.statistics", 2, describe)

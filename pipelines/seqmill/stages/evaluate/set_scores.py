@@ -16,7 +16,7 @@ from seqcore.metrics.table import metrics_of
 from seqmill.base.json_values import JsonDict
 from seqmill.engine.runner import Step
 from seqmill.engine.tables import array, read_table, write_table
-from seqmill.store import StoredFolder, UnitMetadata, digest_of
+from seqmill.store import StoredFolder, UnitMetadata, digest_of, local_paths
 
 ROWS = "rows.parquet"
 SUMMARY = "summary.json"
@@ -41,6 +41,10 @@ def write_batch(
     columns = sources, references, [each.output for each in rows], [each.sums for each in rows]
     write_table(folder / _BATCH_ROWS, pa.table(list(columns), schema=_SCHEMA))
     (folder / _BATCH_EXTRAS).write_text(json.dumps({"total": total, "attention": attention}))
+
+
+def _read_batch(folder: Path) -> tuple[pa.Table, JsonDict]:
+    return read_table(folder / _BATCH_ROWS), json.loads((folder / _BATCH_EXTRAS).read_bytes())
 
 
 def sums_of(table: pa.Table) -> list[Sums]:
@@ -83,8 +87,8 @@ def score(
     folder: Path, slices: Sequence[StoredFolder], signatures: Mapping[str, str]
 ) -> UnitMetadata:
     """Summarise a set from its batches' units. Only a translator's scores have signatures."""
-    table = pa.concat_tables(read_table(batch.path / _BATCH_ROWS) for batch in slices)
-    extras = [json.loads((batch.path / _BATCH_EXTRAS).read_bytes()) for batch in slices]
+    tables, extras = zip(*map(_read_batch, local_paths(slices)), strict=True)
+    table = pa.concat_tables(tables)
     rows, totals = sums_of(table), [each["total"] for each in extras if each["total"]]
     sources, references, outputs = (table[name].to_pylist() for name in _TEXTS)
     metadata = {"metrics": metrics_of(add_up(totals or rows)), "signatures": signatures}

@@ -8,17 +8,28 @@ from seqcore.inference.model_folder import WEIGHTS_FILE, ModelSettings
 from seqcore.tasks import TASKS
 from seqmill.config.job import Job
 from seqmill.engine.runner import Runner
-from seqmill.engine.stage import AnyStage, Stage
+from seqmill.engine.stage import Stage
 from seqmill.stages.clean import Cleaned, EvalSet
-from seqmill.stages.evaluate import baseline, corpus_profile, corpus_statistics, unknown_words
+from seqmill.stages.encode.stage import Encoded
+from seqmill.stages.evaluate import (
+    baseline,
+    corpus_profile,
+    corpus_sample,
+    corpus_statistics,
+    frequent_ngrams,
+    unknown_words,
+    zipf,
+)
+from seqmill.stages.evaluate.corpus_sample import CorpusSample
 from seqmill.stages.evaluate.scoring import ScoringSettings, score_sets
 from seqmill.stages.evaluate.stored_model import StoredModel
+from seqmill.stages.evaluate.word_counts import count_words
 from seqmill.stages.filter.results import Filtered
 from seqmill.stages.filter.row_counts import RowCounts
 from seqmill.stages.filter.seen_rows import TrainingHistory, record_rows
-from seqmill.stages.ngram.stage import NgramCounts
 from seqmill.stages.train import paragraphs
 from seqmill.stages.train.result import Trained
+from seqmill.stages.vocab.counts import TokenCounts
 from seqmill.store import StoredFolder
 
 
@@ -69,6 +80,7 @@ class Evaluated:
     model: StoredModel
     scores: EvaluationUnits
     seen: TrainingHistory  # The rows that this model and its ancestors were trained on.
+    baseline_sample: CorpusSample | None  # Only a translator with a set to score has a baseline.
 
 
 def sets_of(filtered: Filtered) -> list[EvalSet]:
@@ -92,36 +104,37 @@ def run(
     settings: EvaluateSettings,
     cleaned: Cleaned,
     trained: Trained,
-    counts: NgramCounts | None,
+    encoded: Encoded | None,
+    tokens: TokenCounts | None,
 ) -> Evaluated:
     filtered, vocabularies, sets = trained.filtered, trained.vocabularies, sets_of(trained.filtered)
     model_settings = paragraphs.decide(runner, trained.settings, trained.sample)
     model = StoredModel(model_settings, vocabularies, trained.unit.file(WEIGHTS_FILE))
-    languages, statistics = model_settings.languages, None
+    languages, statistics, sample = model_settings.languages, None, None
     measures = [score_sets(runner, settings.scoring, sets, model)]
     profile = corpus_profile.run(runner, cleaned, filtered, len(languages))
-    if counts and TASKS[model_settings.task].translates:
+    if encoded and TASKS[model_settings.task].translates:
+        sample = corpus_sample.run(runner, cleaned, encoded)
+        words = count_words(runner, cleaned, trained, tokens, settings.partitions)
         if sets:
-            measures.append(baseline.run(runner, sets, model, counts, settings.ngram))
-            measures.append(unknown_words.run(runner, cleaned, filtered, sets, vocabularies))
-        words = corpus_statistics.count_words(runner, cleaned, trained, settings.partitions)
+            measures.append(baseline.run(runner, sets, model, sample, settings.ngram))
+            measures.append(unknown_words.measure(runner, sets, words, vocabularies))
         statistics = runner.one(
             corpus_statistics.DESCRIBE,
-            counts=counts.partitions,
-            words=words,
+            ngrams=frequent_ngrams.run(runner, encoded, sample, settings.ngram.order),
+            words=zipf.run(runner, words),
             vocabularies=vocabularies,
             languages=languages,
-            order=settings.ngram.order,
         )
     scores = EvaluationUnits([each.name for each in sets], measures, profile, statistics)
-    return Evaluated(model, scores, _seen_rows(runner, model_settings, cleaned, filtered))
+    seen = _seen_rows(runner, model_settings, cleaned, filtered)
+    return Evaluated(model, scores, seen, sample if sets else None)
 
 
-def stage_for(job: Job) -> AnyStage:
-    return Stage(
-        follows=("train", "ngram") if job.task_spec.translates else ("train",),
-        keys=("decode.", "evaluate.", "ngram."),
-        settings=EvaluateSettings.of,
-        inputs=lambda results: (results[Cleaned], results[Trained], results.get(NgramCounts)),
-        run=run,
-    )
+STAGE = Stage(
+    follows=("train",),
+    settings=EvaluateSettings.of,
+    inputs=lambda got: (got[Cleaned], got[Trained], got.get(Encoded), got.get(TokenCounts)),
+    run=run,
+    keys=("decode.", "evaluate.", "ngram."),
+)

@@ -1,5 +1,12 @@
-"""Finds rows that repeat an earlier row, with one task for each partition of the row hashes."""
+"""Finds the rows that repeat an earlier row, through an exchange of the rows' hashes.
 
+Each task of the exchange passes on only the first row with each hash, so a very common line floods
+no reducer. The repeats then go back to their chunks by the route that they came.
+
+A row is known by its `row` within its `chunk`. Each file numbers chunks from its own first one.
+"""
+
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,29 +16,84 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from seqcore.text.filters.row_measures import letter_hashes
+from seqmill.engine.exchange import (
+    BUCKET,
+    ExchangeTask,
+    Ranges,
+    bucket_bounds,
+    exchange,
+    numbered_file,
+)
 from seqmill.engine.runner import Runner, Step
-from seqmill.engine.tables import read_partition, read_table, read_words, rows_between, write_table
+from seqmill.engine.tables import read_table, read_words, write_table
 from seqmill.stages.filter.chunks import TrainingChunk, map_chunks
 from seqmill.stages.filter.results import MASK, read_reasons
 from seqmill.stages.filter.text_hashes import HASHES, write_row_hashes
-from seqmill.store import StoredFolder, StoredPath, Unkeyed, digest_if_known
+from seqmill.store import StoredFolder, StoredPath, local_paths
 
-_DUPLICATES = "duplicates.arrow"
-ROWS_PER_PARTITION = 2_000_000
+_REPEATS = "repeats.arrow"
+_PLACE = ["chunk", "row"]
 
 
-def find_duplicates(folder: Path, hashes: Sequence[StoredPath], partition: int, of: int) -> None:
-    parts = [read_partition(file.path, partition, of) for file in hashes]
-    chunks = np.repeat(np.arange(len(parts), dtype=np.int32), [len(part) for part in parts])
-    high, low, rows = (pa.concat_tables(parts)[name].to_numpy() for name in ("high", "low", "row"))
+def _join(tables: Sequence[pa.Table], span: int) -> pa.Table:
+    """Join a task's parts in job order. A single chunk's file has no `chunk` column."""
+    numbered = []
+    for index, table in enumerate(tables):
+        chunks = table["chunk"].to_numpy() if span > 1 else np.zeros(len(table), np.int32)
+        columns = table.select([BUCKET, "high", "low", "row"])
+        numbered.append(columns.append_column("chunk", pa.array(chunks + index * span)))
+    return pa.concat_tables(numbered)
+
+
+def _is_repeat(rows: pa.Table) -> np.ndarray:
+    high, low = rows["high"].to_numpy(), rows["low"].to_numpy()
     # Sorting the high 64 bits alone is quick, and shows that most rows are unique.
     ranked = np.sort(high)
-    suspects = pc.is_in(high, value_set=pa.array(ranked[1:][np.diff(ranked) == 0]))
-    order = np.flatnonzero(suspects)
+    order = np.flatnonzero(pc.is_in(high, value_set=pa.array(ranked[1:][np.diff(ranked) == 0])))
     # This sort is stable, so the first of each run of equal rows is the first in job order.
     order = order[np.lexsort((low[order], high[order]))]
-    repeats = np.sort(order[1:][(np.diff(high[order]) == 0) & (np.diff(low[order]) == 0)])
-    write_table(folder / _DUPLICATES, pa.table({"chunk": chunks[repeats], "row": rows[repeats]}))
+    is_repeat = np.zeros(len(rows), bool)
+    is_repeat[order[1:][(np.diff(high[order]) == 0) & (np.diff(low[order]) == 0)]] = True
+    return is_repeat
+
+
+def keep_first(folder: Path, ranges: Ranges) -> None:
+    """Pass on the first row with each hash, and write down the others."""
+    repeats = []
+
+    def combine(tables: list[pa.Table]) -> pa.Table:
+        rows = _join(tables, ranges.parts.span)
+        is_repeat = _is_repeat(rows)
+        repeats.append(rows.select(_PLACE).filter(is_repeat))
+        firsts = np.flatnonzero(~is_repeat)
+        return rows.take(firsts[np.argsort(rows[BUCKET].to_numpy()[firsts], kind="stable")])
+
+    ranges.pass_on(folder, combine)
+    write_table(folder / _REPEATS, pa.concat_tables(repeats))
+
+
+def _write_replies(folder: Path, repeats: pa.Table, senders: int, span: int) -> None:
+    """Write a file for each sender, with the repeats among the rows that it sent."""
+    ordered = repeats.sort_by([(name, "ascending") for name in _PLACE])
+    sender_of, chunks = np.divmod(ordered["chunk"].to_numpy(), span)
+    replies = pa.table({"chunk": chunks, "row": ordered["row"]})
+    edges = np.searchsorted(sender_of, np.arange(senders + 1))
+    for index in range(senders):
+        # Copy the rows, as Arrow pads a slice with the next rows, which would change its digest.
+        reply = replies.take(np.arange(edges[index], edges[index + 1]))
+        write_table(folder / numbered_file(index), reply)
+
+
+def find_repeats(folder: Path, ranges: Ranges) -> None:
+    parts = ranges.parts
+    rows = _join(ranges.read(), parts.span)
+    repeats = rows.select(_PLACE).filter(_is_repeat(rows))
+    _write_replies(folder, repeats, len(parts.files), parts.span)
+
+
+def send_back(folder: Path, repeats: Sequence[StoredPath], senders: int, span: int) -> None:
+    tables = [read_table(path) for path in local_paths(repeats)]
+    _write_replies(folder, pa.concat_tables(tables), senders, span)
 
 
 def hash_letters(folder: Path, shard: StoredPath, mask: StoredPath) -> None:
@@ -40,7 +102,9 @@ def hash_letters(folder: Path, shard: StoredPath, mask: StoredPath) -> None:
     write_row_hashes(folder, list(map(letter_hashes, sides)), read_reasons(mask))
 
 
-FIND_DUPLICATES = Step("filter.duplicates", 1, find_duplicates)
+KEEP_FIRST = Step("filter.first_rows", 1, keep_first)
+FIND_REPEATS = Step("filter.duplicates", 2, find_repeats)
+SEND_BACK = Step("filter.repeats", 1, send_back)
 HASH_LETTERS = Step("filter.letters", 1, hash_letters)
 
 
@@ -48,18 +112,41 @@ HASH_LETTERS = Step("filter.letters", 1, hash_letters)
 class ChunkDuplicates:
     """The rows of one chunk that repeat an earlier row.
 
-    They depend only on this chunk and those before it, so only a digest of those goes into a key.
-    Appending a source then leaves the earlier masks valid.
+    The files hold nothing of other chunks, so a mask stays valid until its own repeats change.
     """
 
-    rows_so_far: StoredPath  # Never read. It only carries that digest.
-    chunk: Unkeyed  # Its index.
-    partitions: Unkeyed  # The files that `find_duplicates` wrote.
+    files: Sequence[StoredPath]
 
     def rows(self) -> np.ndarray:
-        index, tables = self.chunk.value, (read_table(file.path) for file in self.partitions.value)
-        parts = (rows_between(table, "chunk", index, index + 1) for table in tables)
-        return np.concatenate([part["row"].to_numpy().copy() for part in parts])
+        tables = map(read_table, local_paths(self.files))
+        return np.concatenate([table["row"].to_numpy() for table in tables])
+
+
+def find(
+    runner: Runner, hashes: Sequence[StoredPath], partitions: int | None
+) -> list[ChunkDuplicates]:
+    """Return the repeats in each of these files of row hashes, which are in job order."""
+    exchanged = exchange(runner, KEEP_FIRST, hashes, bucket_bounds(len(hashes), partitions))
+    replies = defaultdict[ExchangeTask | int, list[StoredPath]](list)
+
+    def deliver(tasks: Iterable[ExchangeTask], units: Sequence[StoredFolder]) -> None:
+        for task, unit in zip(tasks, units, strict=True):
+            for index, sender in enumerate(task.senders):
+                replies[sender].append(unit.file(numbered_file(index)))
+
+    calls = [{"ranges": each} for each in exchanged.partitions]
+    deliver(exchanged.reducers, runner.map(FIND_REPEATS, calls))
+    for level in reversed(exchanged.levels):
+        returns = [
+            {
+                "repeats": [unit.file(_REPEATS), *replies.pop(task)],
+                "senders": len(task.senders),
+                "span": task.ranges.parts.span,
+            }
+            for task, unit in level.items()
+        ]
+        deliver(level, runner.map(SEND_BACK, returns))
+    return [ChunkDuplicates(replies[index]) for index in range(len(hashes))]
 
 
 def _up_to_last(
@@ -72,31 +159,25 @@ def _up_to_last(
     return compared
 
 
-def _find(
-    runner: Runner, hashes: Mapping[TrainingChunk, StoredPath], partitions: int
+def _by_chunk(
+    runner: Runner, hashed: Mapping[TrainingChunk, StoredFolder], partitions: int | None
 ) -> Iterator[tuple[TrainingChunk, ChunkDuplicates]]:
-    files, so_far = list(hashes.values()), None
-    calls = [{"hashes": files, "partition": index, "of": partitions} for index in range(partitions)]
-    outputs = runner.map(FIND_DUPLICATES, calls if files else [])
-    partition_files = Unkeyed([output.file(_DUPLICATES) for output in outputs])
-    for index, (chunk, file) in enumerate(hashes.items()):
-        so_far = StoredPath(file.where, digest_if_known([so_far, file]))
-        yield chunk, ChunkDuplicates(so_far, Unkeyed(index), partition_files)
+    files = [unit.file(HASHES) for unit in hashed.values()]
+    return zip(hashed, find(runner, files, partitions) if files else [], strict=True)
 
 
 def find_exact(
-    runner: Runner, screened: Mapping[TrainingChunk, StoredFolder], partitions: int
+    runner: Runner, screened: Mapping[TrainingChunk, StoredFolder], partitions: int | None
 ) -> dict[TrainingChunk, ChunkDuplicates]:
     chunks = _up_to_last(screened, lambda chunk: chunk.rules.dedup)
-    hashes = {chunk: screened[chunk].file(HASHES) for chunk in chunks}
-    return {chunk: rows for chunk, rows in _find(runner, hashes, partitions) if chunk.rules.dedup}
+    by_chunk = _by_chunk(runner, {chunk: screened[chunk] for chunk in chunks}, partitions)
+    return {chunk: rows for chunk, rows in by_chunk if chunk.rules.dedup}
 
 
 def find_near(
-    runner: Runner, screened: Mapping[TrainingChunk, StoredFolder], partitions: int
+    runner: Runner, screened: Mapping[TrainingChunk, StoredFolder], partitions: int | None
 ) -> dict[TrainingChunk, ChunkDuplicates]:
     chunks = _up_to_last(screened, lambda chunk: chunk.rules.drop_near_duplicates)
     calls = {chunk: {"shard": chunk.shard, "mask": screened[chunk].file(MASK)} for chunk in chunks}
-    hashed = map_chunks(runner, HASH_LETTERS, calls)
-    by_chunk = _find(runner, {chunk: hashed[chunk].file(HASHES) for chunk in chunks}, partitions)
+    by_chunk = _by_chunk(runner, map_chunks(runner, HASH_LETTERS, calls), partitions)
     return {chunk: rows for chunk, rows in by_chunk if chunk.rules.drop_near_duplicates}

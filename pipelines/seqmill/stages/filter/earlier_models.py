@@ -12,7 +12,13 @@ from seqcore.text.columns import Words
 from seqmill.base.json_values import JsonDict
 from seqmill.engine.runner import Runner
 from seqmill.engine.tables import read_table, read_words
-from seqmill.stages.filter.seen_rows import SeenRows, TrainingHistory, read_record, record_rows
+from seqmill.stages.filter.seen_rows import (
+    SeenRows,
+    TrainingHistory,
+    file_marks,
+    read_record,
+    record_rows,
+)
 from seqmill.store import StoredFolder, StoredPath
 from seqmill.store.journal import read_journals
 
@@ -98,6 +104,7 @@ def training_history(model: EarlierModel | None, runner: Runner) -> TrainingHist
             continue
         recipe = provenance["recipe"]
         sources = (each for each in recipe["sources"] if each["split"] == "train")
-        digests = [file["sha256"] for each in sources for file in each["files"]]
-        files.setdefault(recipe["task"], []).extend(digests)
+        marks = files.setdefault(recipe["task"], [])
+        for file in (file for each in sources for file in each["files"]):
+            marks += file_marks(file["sha256"], file["bytes"], file["lines"])
     return TrainingHistory(runs, files, title=model.title)

@@ -1,7 +1,7 @@
 """Holds valid and test sets out of one training source, avoiding rows that earlier models saw."""
 
 import logging
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -10,15 +10,22 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from seqcore.base.errors import InputError
-from seqcore.text.columns import text_array
+from seqmill.engine.exchange import merge_chunks
 from seqmill.engine.runner import Runner, Step
-from seqmill.engine.tables import read_table, read_words, write_table
+from seqmill.engine.tables import read_table, read_words, side_columns, write_table
 from seqmill.sources.chunks import ScannedSource
 from seqmill.stages.clean import Cleaned, EvalPart, EvalSet, eval_table
 from seqmill.stages.filter.chunks import TrainingChunk, map_chunks
 from seqmill.stages.filter.duplicates import ChunkDuplicates
-from seqmill.stages.filter.holdout_choice import CHOOSE, CHOSEN, DEFAULT_ROWS, match_rule_of
-from seqmill.stages.filter.seen_rows import HeldOutChoice, TrainingHistory, seen_by_any
+from seqmill.stages.filter.holdout_choice import (
+    CHOSEN,
+    DEFAULT_ROWS,
+    HoldoutRequest,
+    match_rule_of,
+    pair_hashes,
+)
+from seqmill.stages.filter.merging import CONCATENATE, MERGED, Tables, concatenated
+from seqmill.stages.filter.seen_rows import HeldOutChoice, TrainingHistory, file_marks, seen_by_any
 from seqmill.stages.filter.settings import SPLITS, FilterSettings
 from seqmill.stages.filter.text_hashes import HASHES, MatchRule, match_keys
 from seqmill.store import StoredFolder, StoredPath, UnitMetadata
@@ -69,29 +76,41 @@ def write_keys(
     write_table(folder / _KEYS, keys.append_column("row", pa.array(rows)))
 
 
-def _texts(rows: pa.Table, shards: Sequence[StoredPath], sides: int) -> pa.Table:
-    chunks, places = rows["chunk"].to_numpy(), rows["row"].to_numpy()
-    nothing = [text_array([])] * sides
-    parts = [eval_table(chunks[:0], places[:0], nothing, nothing)]
-    for chunk in np.unique(chunks):
-        shard, wanted = read_table(shards[chunk].path), np.sort(places[chunks == chunk])
-        text = [side.take(wanted).text() for side in read_words(shard)]
-        lines = shard["line"].to_numpy()[wanted]
-        parts.append(eval_table(np.full(len(wanted), chunk), lines, text, text))
-    return pa.concat_tables(parts)
+@dataclass(frozen=True)
+class _ChosenRows:
+    """The held-out rows of one chunk."""
+
+    chunk: int  # Its index in the source.
+    keys: StoredPath
+    shard: StoredPath
+    chosen: StoredPath
+
+    def read(self) -> pa.Table:
+        keys, chosen = read_table(self.keys.path), read_table(self.chosen.path)
+        places = pc.index_in(pair_hashes(keys), value_set=pa.array(pair_hashes(chosen)))
+        rows = keys["row"].filter(places.is_valid()).to_numpy()
+        splits = chosen["split"].take(places.drop_null())
+        columns = {"split": splits, "chunk": np.full(len(rows), self.chunk), "line": rows}
+        if len(rows):  # Most shards of a large source have none, and are not downloaded.
+            shard = read_table(self.shard.path)
+            columns["line"] = shard["line"].take(rows)
+            for index, side in enumerate(read_words(shard)):
+                columns[f"text_{index}"] = side.take(rows).text()
+        return pa.table(columns)
 
 
-def write_sets(folder: Path, chosen: StoredPath, shards: Sequence[StoredPath]) -> UnitMetadata:
-    rows, sides = read_table(chosen.path), len(read_words(read_table(shards[0].path)))
-    by_split = {split: rows.filter(pc.field("split") == split) for split in SPLITS}
-    for split, table in by_split.items():
-        write_table(folder / f"{split}.arrow", _texts(table, shards, sides))
-    sizes = {split: len(table) for split, table in by_split.items()}
-    return {"rows": sizes, "match": match_rule_of(rows).name}
+def write_sets(folder: Path, chosen: StoredPath, parts: Tables) -> UnitMetadata:
+    found, sizes = concatenated(parts), {}
+    for split in SPLITS:
+        rows = found.filter(found["split"].to_numpy() == split)
+        text, sizes[split] = side_columns(rows, "text"), len(rows)
+        table = eval_table(rows["chunk"].to_numpy(), rows["line"].to_numpy(), text, text)
+        write_table(folder / f"{split}.arrow", table)
+    return {"rows": sizes, "match": match_rule_of(read_table(chosen.path)).name}
 
 
 WRITE_KEYS = Step("filter.keys", 1, write_keys)
-WRITE_SETS = Step("filter.holdout", 2, write_sets)
+WRITE_SETS = Step("filter.holdout", 3, write_sets)
 
 
 def _refusal(settings: FilterSettings, source: ScannedSource, problem: str) -> InputError:
@@ -108,7 +127,7 @@ def _check_files(settings: FilterSettings, source: ScannedSource, model: Trainin
     if not (training_files := model.files.get(settings.task)):
         return
     for file, scan in source.files:
-        if scan.sha256 in training_files:
+        if any(mark in training_files for mark in file_marks(scan.sha256, scan.size, scan.lines)):
             raise _refusal(settings, source, f"{model.title} was trained on {file.name}")
     log.warning(
         "There is no record of the rows that %s was trained on. Its files are not this job's first "
@@ -125,18 +144,15 @@ def _choose(
     champion: TrainingHistory,
 ) -> HeldOutChoice:
     task, first = settings.task, next(iter(keys))
-    arguments = {
-        "keys": list(keys.values()),
-        "splits": settings.held_out_splits,
-        "rows": settings.holdout,
-        "drops_overlap": first.rules.drop_overlap,
-    }
-    origin = CHOOSE.key(arguments | {"avoided": parent.for_task(task)})
+    request = HoldoutRequest(
+        list(keys.values()), settings.held_out_splits, settings.holdout, first.rules.drop_overlap
+    )
+    origin = request.origin(parent.for_task(task))
     # If this very job made the champion, reuse its sets, so that a rerun computes nothing.
     if champion.held_out and champion.held_out.origin == origin:
         return champion.held_out
     avoided = parent.for_task(task) + champion.for_task(task)
-    output = runner.one(CHOOSE, **arguments, avoided=avoided)
+    output = request.choose(runner, avoided, sum(chunk.raw.rows for chunk in keys))
     who = " or ".join(model.title for model in (parent, champion) if model.for_task(task))
     if output.metadata.get("too_few_unseen"):
         problem = f"nearly all of its rows have trained {who}"
@@ -146,7 +162,7 @@ def _choose(
     rows, possible, wanted = (output.metadata.get(k, 0) for k in ("rows", "possible", "wanted"))
     if rows < 0.9 * possible:
         log.warning("A held-out set has only %d rows, since the others trained %s.", rows, who)
-    elif rows < (settings.holdout or wanted / 2):
+    elif output.digest and rows < (settings.holdout or wanted / 2):  # A plan has chosen none.
         log.warning(
             "A held-out set has only %d rows, since the first source can spare no more.", rows
         )
@@ -181,7 +197,9 @@ def hold_out(
     }
     keys = {c: output.file(_KEYS) for c, output in map_chunks(runner, WRITE_KEYS, calls).items()}
     choice = _choose(runner, settings, {chunk: keys[chunk] for chunk in chunks}, parent, champion)
-    written = runner.one(WRITE_SETS, chosen=choice.rows, shards=[chunk.shard for chunk in chunks])
+    found = [_ChosenRows(i, keys[c], c.shard, choice.rows) for i, c in enumerate(chunks)]
+    merged = merge_chunks(runner, CONCATENATE, found, MERGED)
+    written = runner.one(WRITE_SETS, chosen=choice.rows, parts=merged)
     # In a plan, the sets may not exist yet. Otherwise those that got no rows are left out.
     if written.digest and (splits := [s for s in splits if written.metadata["rows"][s]]):
         _check_files(settings, source, parent)

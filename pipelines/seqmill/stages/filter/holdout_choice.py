@@ -12,17 +12,22 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from seqcore.base.hashing import hash_together
-from seqmill.engine.runner import Step
-from seqmill.engine.tables import read_table, write_table
-from seqmill.stages.filter.seen_rows import SeenRows, seen_by_any
+from seqmill.engine.exchange import in_groups
+from seqmill.engine.runner import Runner, Step
+from seqmill.engine.tables import write_table
+from seqmill.stages.filter.holdout_candidates import (
+    ShortlistedRows,
+    ShortlistFiles,
+    key_columns,
+    make_shortlist,
+)
+from seqmill.stages.filter.seen_rows import SeenRows
 from seqmill.stages.filter.settings import SPLITS
 from seqmill.stages.filter.text_hashes import MatchRule
-from seqmill.store import StoredPath, UnitMetadata
+from seqmill.store import StoredFolder, StoredPath, UnitMetadata, digest_if_known
 
-CHOSEN = "chosen.arrow"
+CHOSEN = "chosen.arrow"  # The chosen rows' hashes and splits, without their positions.
 DEFAULT_ROWS = 1000
 # A set gets at most one in this many of the source's rows: by default, and with `data.holdout`.
 _DEFAULT_SHARE, _MAX_SHARE = 10, 4
@@ -33,8 +38,9 @@ _MAX_LOST_PER_SENTENCE = 20
 _MIN_SOURCE_ROWS = 100
 _MIN_SET_ROWS = 5
 _CANDIDATES_PER_ROW = 10
-
-_ORDER = [(name, "ascending") for name in ("source", "target", "chunk", "row")]
+_MAX_OVERSHOOT = 2  # A sentence's translations may take a set to this many times its size.
+# Unless many sentences are passed over, this many candidates for each row fill both sets.
+_USUAL_CANDIDATES_PER_ROW = 3
 
 
 @dataclass(frozen=True)
@@ -48,39 +54,26 @@ def match_rule_of(chosen: pa.Table) -> MatchRule:
     return MatchRule[chosen.schema.metadata[b"match"].decode()]
 
 
+def pair_hashes(rows: pa.Table) -> np.ndarray:
+    """Hash each row's exact texts together. The held-out rows are found by these hashes."""
+    return key_columns(rows, MatchRule.EXACT)[-1]
+
+
+def _set_size(source_rows: int, wanted: int | None) -> int:
+    if wanted:
+        return min(wanted, source_rows // _MAX_SHARE)
+    if source_rows < _MIN_SOURCE_ROWS:
+        return 0
+    return min(DEFAULT_ROWS, source_rows // _DEFAULT_SHARE)
+
+
 def _candidates(
-    keys: Sequence[StoredPath], count: int, avoided: Sequence[SeenRows], match: MatchRule
-) -> pa.Table:
-    """Return the unseen rows with the lowest source hashes, with one chunk in memory at a time."""
-    lowest = None
-    for index, file in enumerate(keys):
-        rows = read_table(file.path)
-        rows = rows.append_column("chunk", pa.array(np.full(len(rows), index)))
-        if lowest is not None and len(lowest) >= count:
-            rows = rows.filter(pc.less_equal(rows["source"], lowest["source"][-1]))
-        rows = rows.filter(~seen_by_any(avoided, rows, match))
-        lowest = (rows if lowest is None else pa.concat_tables([lowest, rows])).sort_by(_ORDER)
-        if len(lowest) > count:  # Keep all rows of the last sentence, even beyond `count`.
-            lowest = lowest.filter(pc.less_equal(lowest["source"], lowest["source"][count - 1]))
-    return lowest
-
-
-def _key_columns(rows: pa.Table, match: MatchRule) -> list[np.ndarray]:
-    """Return the keys of the source, of the target, and of the two together."""
-    sides = [rows[match.value[side]].to_numpy() for side in (0, -1)]
-    return [*sides, hash_together(sides)]
-
-
-def _rows_sharing(candidates: pa.Table, keys: Sequence[StoredPath], match: MatchRule) -> np.ndarray:
-    """Count, in the whole source, the rows with each of a candidate's `_key_columns`."""
-    wanted = [np.unique_inverse(each) for each in _key_columns(candidates, match)]
-    counts = np.zeros((len(wanted), len(candidates)), np.int64)
-    for file in keys:
-        columns = _key_columns(read_table(file.path), match)
-        for totals, column, (values, places) in zip(counts, columns, wanted, strict=True):
-            hits = pc.index_in(column, value_set=pa.array(values)).drop_null().to_numpy()
-            totals += np.bincount(hits, minlength=len(values))[places]
-    return counts
+    shortlist: ShortlistedRows, size: int, avoided: Sequence[SeenRows], match: MatchRule
+) -> np.ndarray:
+    """Return the places of the first unseen rows, and of the rest of the last one's sentence."""
+    places = shortlist.unseen(avoided, match)
+    sources = shortlist.rows["source"].to_numpy()[places]
+    return places[sources <= sources[: size * _CANDIDATES_PER_ROW].max(initial=0)]
 
 
 def _sentences(candidates: pa.Table) -> Iterator[range]:
@@ -89,12 +82,13 @@ def _sentences(candidates: pa.Table) -> Iterator[range]:
 
 
 def _pick(
-    keys: Sequence[StoredPath], limits: _Limits, avoided: Sequence[SeenRows], match: MatchRule
+    shortlist: ShortlistedRows, limits: _Limits, avoided: Sequence[SeenRows], match: MatchRule
 ) -> pa.Table:
     """Fill the sets a sentence at a time, in hash order, skipping sentences that cost too much."""
-    candidates = _candidates(keys, max(limits.size, 1) * _CANDIDATES_PER_ROW, avoided, match)
-    sources, targets, _ = (each.tolist() for each in _key_columns(candidates, match))
-    by_source, by_target, by_both = _rows_sharing(candidates, keys, match).tolist()
+    shortlisted = _candidates(shortlist, limits.size, avoided, match)
+    candidates = shortlist.rows.take(shortlisted)
+    sources, targets, _ = (each.tolist() for each in key_columns(candidates, match))
+    by_source, by_target, by_both = shortlist.counts.sharing_by(match)[:, shortlisted].tolist()
     parities = (candidates["source"].to_numpy() % 2).tolist()
     picked: dict[str, list[int]] = {split: [] for split in limits.splits}
     lost, split_of_text = dict.fromkeys(picked, 0), dict[tuple[str, int], str]()
@@ -107,7 +101,7 @@ def _pick(
         costs["source", sources[first]] = by_source[first]
         cost = sum(count for key, count in costs.items() if key not in split_of_text) - len(rows)
         if (
-            len(picked[split]) + len(rows) <= 2 * limits.size
+            len(picked[split]) + len(rows) <= _MAX_OVERSHOOT * limits.size
             and cost <= min(_MAX_LOST_PER_SENTENCE, limits.lost_rows - lost[split])
             and all(split_of_text.get(key, split) == split for key in costs)
         ):
@@ -124,29 +118,24 @@ def _smallest_set(chosen: pa.Table, splits: Sequence[str]) -> int:
     return min(map(chosen["split"].to_pylist().count, splits))
 
 
-def choose(
+def write_choice(
     folder: Path,
-    keys: Sequence[StoredPath],
+    files: ShortlistFiles,
     splits: Sequence[str],
     rows: int | None,
     drops_overlap: bool,
-    avoided: Sequence[SeenRows],
 ) -> UnitMetadata:
-    """Choose about `rows` rows for each split, none of which the `avoided` runs trained on."""
-    total = sum(len(read_table(file.path)) for file in keys)
-    if rows:
-        size, lost = min(rows, total // _MAX_SHARE), total // _MAX_LOSS_SHARE
-    else:
-        size = min(DEFAULT_ROWS, total // _DEFAULT_SHARE) if total >= _MIN_SOURCE_ROWS else 0
-        lost = total // _DEFAULT_LOSS_SHARE
+    shortlist = files.read()
+    size = _set_size(shortlist.counts.rows, rows)
+    lost = shortlist.counts.rows // (_MAX_LOSS_SHARE if rows else _DEFAULT_LOSS_SHARE)
     limits, least = _Limits(splits, size, lost if drops_overlap else 0), min(size, _MIN_SET_ROWS)
     # If all rows follow a few templates, only a stricter match rule leaves anything to hold out.
     for match in MatchRule:
-        chosen = _pick(keys, limits, (), match)
+        chosen = _pick(shortlist, limits, (), match)
         if (possible := _smallest_set(chosen, splits)) >= least:
             break
-    if avoided:
-        chosen = _pick(keys, limits, avoided, match)
+    if files.avoided:
+        chosen = _pick(shortlist, limits, files.avoided, match)
     write_table(folder / CHOSEN, chosen)
     smallest = _smallest_set(chosen, splits)
     return {
@@ -154,7 +143,41 @@ def choose(
         "possible": possible,  # The size that it would have if no row were avoided.
         "wanted": size,
         "too_few_unseen": smallest < min(possible, _MIN_SET_ROWS),
+        # Whether a longer shortlist could change the choice.
+        "needs_more": match is not MatchRule.LETTERS or min(possible, smallest) < size,
     }
 
 
-CHOOSE = Step("filter.holdout_choice", 1, choose)
+CHOOSE = Step("filter.holdout_choice", 3, write_choice)
+
+
+@dataclass(frozen=True)
+class HoldoutRequest:
+    """Asks for about `rows` rows of one source for each split."""
+
+    keys: Sequence[StoredPath]  # The match keys of each of the source's chunks.
+    splits: Sequence[str]
+    rows: int | None
+    drops_overlap: bool
+
+    def origin(self, avoided: Sequence[SeenRows]) -> str | None:
+        """Digest all that decides the choice. Model folders store this, so its form is fixed."""
+        return digest_if_known(["filter.holdout_choice", 1, vars(self) | {"avoided": avoided}])
+
+    def choose(self, runner: Runner, avoided: Sequence[SeenRows], rows_read: int) -> StoredFolder:
+        """Choose rows that no `avoided` run trained on. `rows_read` only sizes the first try."""
+
+        def choose_among(length: int) -> StoredFolder:
+            files = make_shortlist(runner, self.keys, length, avoided)
+            rules = {"splits": self.splits, "rows": self.rows, "drops_overlap": self.drops_overlap}
+            return runner.one(CHOOSE, files=files, **rules)
+
+        # A merge tree stores its shortlists, so it starts with short ones. Rows are picked in
+        # order, so if those fill the sets, longer ones would give the same rows.
+        if len(in_groups(self.keys)) > 1:
+            unit = choose_among(max(_set_size(rows_read, self.rows), 1) * _USUAL_CANDIDATES_PER_ROW)
+            if not unit.metadata.get("needs_more"):
+                return unit
+        # A candidate's sentence that reaches the end of this list has too many rows for a set. So
+        # a sentence with millions of translations needs no longer list.
+        return choose_among((self.rows or DEFAULT_ROWS) * (_CANDIDATES_PER_ROW + _MAX_OVERSHOOT))

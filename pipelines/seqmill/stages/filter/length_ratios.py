@@ -10,6 +10,7 @@ import numpy as np
 
 from seqcore.text.filters.length_ratios import UsualRatios, count_ratios
 from seqcore.text.filters.reasons import Reason
+from seqmill.engine.exchange import Parts, merge_down
 from seqmill.engine.runner import Runner, Step
 from seqmill.engine.tables import read_table, read_words
 from seqmill.stages.filter.chunks import TrainingChunk, map_chunks
@@ -25,8 +26,9 @@ def count(folder: Path, shard: StoredPath) -> None:
     (folder / _COUNTS).write_text(json.dumps(count_ratios(sides).tolist()))
 
 
-def add_up(folder: Path, counts: Sequence[StoredPath]) -> None:
-    total = np.sum([json.loads(each.path.read_bytes()) for each in counts], axis=0)
+def add_up(folder: Path, parts: Parts) -> None:
+    total = np.sum([json.loads(path.read_bytes()) for path in parts.paths()], axis=0)
+    (folder / _COUNTS).write_text(json.dumps(total.tolist()))
     (folder / _USUAL).write_text(json.dumps(asdict(UsualRatios.of(total))))
 
 
@@ -35,7 +37,7 @@ def read_usual(file: StoredPath) -> UsualRatios:
 
 
 COUNT = Step("filter.ratios", 1, count)
-ADD_UP = Step("filter.usual_ratios", 1, add_up)
+ADD_UP = Step("filter.usual_ratios", 2, add_up)
 
 
 def measure(runner: Runner, chunks: Sequence[TrainingChunk]) -> dict[TrainingChunk, StoredPath]:
@@ -43,6 +45,7 @@ def measure(runner: Runner, chunks: Sequence[TrainingChunk]) -> dict[TrainingChu
     wanted = [chunk for chunk in chunks if chunk.rules.enabled and chunk.rules.needs_usual_ratios]
     counted = map_chunks(runner, COUNT, {chunk: {"shard": chunk.shard} for chunk in wanted})
     by_source = [list(group) for _, group in groupby(wanted, lambda chunk: id(chunk.scanned))]
-    calls = [{"counts": [counted[chunk].file(_COUNTS) for chunk in group]} for group in by_source]
+    counts = ([counted[chunk].file(_COUNTS) for chunk in group] for group in by_source)
+    calls = [{"parts": merge_down(runner, ADD_UP, files, _COUNTS)} for files in counts]
     totals = zip(by_source, runner.map(ADD_UP, calls), strict=True)
     return {chunk: total.file(_USUAL) for group, total in totals for chunk in group}

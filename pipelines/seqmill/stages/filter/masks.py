@@ -6,32 +6,21 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from seqcore.base.hashing import hash_together
 from seqcore.text.filters.reasons import Reason, count_reasons
 from seqmill.engine.runner import Step
-from seqmill.engine.tables import read_table, read_words, write_table
+from seqmill.engine.tables import read_table, write_table
 from seqmill.stages.filter import overlap
 from seqmill.stages.filter.domain_selection import Unselected
 from seqmill.stages.filter.duplicates import ChunkDuplicates
-from seqmill.stages.filter.holdout_choice import match_rule_of
+from seqmill.stages.filter.holdout_choice import match_rule_of, pair_hashes
 from seqmill.stages.filter.results import MASK
+from seqmill.stages.filter.rules import SIZES
 from seqmill.stages.filter.text_hashes import HASHES, MatchRule
 from seqmill.store import StoredFolder, StoredPath, UnitMetadata
 
 
-def _pair_hashes(rows: pa.Table) -> np.ndarray:
-    return hash_together([rows[side].to_numpy() for side in MatchRule.EXACT.value])
-
-
-def _longest_bytes(shard: StoredPath, is_kept: np.ndarray) -> int:
-    sides = read_words(read_table(shard.path))
-    sizes = (side.total(pc.binary_length(side.dictionary).to_numpy() + 1) for side in sides)
-    return max(int(each[is_kept].max(initial=0)) for each in sizes)
-
-
 def make_mask(
     folder: Path,
-    shard: StoredPath,
     screened: StoredFolder,
     duplicates: ChunkDuplicates | None,
     near_duplicates: ChunkDuplicates | None,
@@ -54,7 +43,7 @@ def make_mask(
     if held_out:
         chosen = read_table(held_out.path)
         if gives_held_out:
-            drop(rows[np.isin(_pair_hashes(passed), _pair_hashes(chosen))], Reason.HOLDOUT)
+            drop(rows[np.isin(pair_hashes(passed), pair_hashes(chosen))], Reason.HOLDOUT)
         drop(rows[MatchRule.SOURCE.between(passed, chosen)], Reason.OVERLAP)
         if keys:
             table, rule = read_table(keys.path), match_rule_of(chosen)
@@ -71,7 +60,8 @@ def make_mask(
         offered = passed.filter(~np.isin(reasons[rows], (Reason.HOLDOUT, Reason.DUPLICATE)))
         overlap.write_hits(folder, eval_rows, offered, passed.filter(reasons[rows] == Reason.KEPT))
     write_table(folder / MASK, pa.table({"reason": reasons}))
-    longest = _longest_bytes(shard, reasons == Reason.KEPT)
+    sizes = read_table(screened.path / SIZES)["bytes"].to_numpy()
+    longest = int(sizes[reasons == Reason.KEPT].max(initial=0))
     return {"rows": count_reasons(reasons), "longest_bytes": longest}
 
 

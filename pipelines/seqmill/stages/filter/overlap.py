@@ -3,20 +3,24 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise, starmap
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
 from seqcore.text.columns import Words
+from seqmill.engine.exchange import Parts, merge_chunks, merge_down
 from seqmill.engine.runner import Runner, Step
 from seqmill.engine.tables import read_table, side_columns, write_table
 from seqmill.stages.clean import EvalSet
+from seqmill.stages.filter.merging import CONCATENATE, MERGED
 from seqmill.stages.filter.seen_rows import SeenRows, seen_by_any
 from seqmill.stages.filter.text_hashes import MatchRule, exact_keys
 from seqmill.store import StoredFolder, StoredPath, UnitMetadata
 
-_SETS, _HITS = "sets.arrow", "hits.arrow"
+_HITS = "hits.arrow"
 
 
 def hash_set_rows(part: StoredPath, texts: int) -> pa.Table:
@@ -25,14 +29,20 @@ def hash_set_rows(part: StoredPath, texts: int) -> pa.Table:
     return pa.table(exact_keys([side.hashes() for side in sides]))
 
 
-def write_set_hashes(folder: Path, parts: Sequence[tuple[StoredPath, bool]], texts: int) -> None:
-    """Hash the rows of all sets into one table. A part is its file, and whether it was held out."""
-    tables = []
-    for index, (file, is_held_out) in enumerate(parts):
-        keys, about = hash_set_rows(file, texts), {"part": index, "is_held_out": is_held_out}
+@dataclass(frozen=True)
+class _SetHashes:
+    """The hashes of one part of a set."""
+
+    rows: StoredPath
+    part: int  # Its index among the parts of all sets.
+    is_held_out: bool
+    texts: int
+
+    def read(self) -> pa.Table:
+        keys = hash_set_rows(self.rows, self.texts)
+        about = {"part": self.part, "is_held_out": self.is_held_out}
         columns = {name: np.full(len(keys), value) for name, value in about.items()}
-        tables.append(pa.table(columns | {name: keys[name] for name in keys.column_names}))
-    write_table(folder / _SETS, pa.concat_tables(tables))
+        return pa.table(columns | {name: keys[name] for name in keys.column_names})
 
 
 def write_hits(folder: Path, sets: pa.Table, offered: pa.Table, kept: pa.Table) -> None:
@@ -43,6 +53,20 @@ def write_hits(folder: Path, sets: pa.Table, offered: pa.Table, kept: pa.Table) 
     rows = np.flatnonzero(MatchRule.EXACT.between(sets, offered))
     is_kept = MatchRule.EXACT.between(sets.take(rows), kept)
     write_table(folder / _HITS, pa.table({"row": rows, "is_kept": is_kept}))
+
+
+def _all_hits(parts: Parts) -> tuple[np.ndarray, np.ndarray]:
+    """Return the sets' rows that match an offered row, and those that match a kept one."""
+    offered = kept = np.empty(0, np.int64)
+    for table in map(read_table, parts.paths()):
+        offered = np.union1d(offered, table["row"].to_numpy())
+        kept = np.union1d(kept, table["row"].filter(table["is_kept"]).to_numpy())
+    return offered, kept
+
+
+def merge_hits(folder: Path, parts: Parts) -> None:
+    offered, kept = _all_hits(parts)
+    write_table(folder / _HITS, pa.table({"row": offered, "is_kept": np.isin(offered, kept)}))
 
 
 def count_seen(rows: pa.Table, ancestors: Sequence[SeenRows]) -> int:
@@ -56,26 +80,23 @@ def count_seen(rows: pa.Table, ancestors: Sequence[SeenRows]) -> int:
 
 
 def count_overlap(
-    folder: Path, sets: StoredPath, hits: Sequence[StoredPath], ancestors: Sequence[SeenRows]
+    folder: Path, sets: StoredPath, hits: Parts, ancestors: Sequence[SeenRows]
 ) -> UnitMetadata:
     """Count the overlap of each part. A row that an ancestor trained on counts as a kept one."""
     rows = read_table(sets.path)
     parts = rows["part"].to_numpy()
-    is_offered, is_kept = np.zeros((2, len(rows)), bool)
-    for table in (read_table(file.path) for file in hits):
-        is_offered[table["row"].to_numpy()] = True
-        is_kept[table["row"].filter(table["is_kept"]).to_numpy()] = True
-    part_masks = [parts == part for part in range(parts.max(initial=0) + 1)]
-    return {
-        name: [
-            int(np.sum(is_hit & in_part)) + count_seen(rows.filter(~is_hit & in_part), ancestors)
-            for in_part in part_masks
+    starts = np.searchsorted(parts, np.arange(parts.max(initial=0) + 2)).tolist()
+    counts = {}
+    for name, matched in zip(("overlap", "overlap_kept"), _all_hits(hits), strict=True):
+        is_hit = np.isin(np.arange(len(rows)), matched)
+        counts[name] = [
+            int(is_hit[part].sum()) + count_seen(rows[part].filter(~is_hit[part]), ancestors)
+            for part in starmap(slice, pairwise(starts))
         ]
-        for name, is_hit in (("overlap", is_offered), ("overlap_kept", is_kept))
-    }
+    return counts
 
 
-HASH_SETS = Step("filter.sets", 1, write_set_hashes)
+MERGE_HITS = Step("filter.hits", 1, merge_hits)
 COUNT_OVERLAP = Step("filter.overlap", 1, count_overlap)
 
 
@@ -83,7 +104,13 @@ def hash_sets(
     runner: Runner, given: Sequence[EvalSet], held_out: Sequence[EvalSet], texts: int
 ) -> StoredPath | None:
     parts = [(part.rows, each in held_out) for each in (*given, *held_out) for part in each.parts]
-    return runner.one(HASH_SETS, parts=parts, texts=texts).file(_SETS) if parts else None
+    if not parts:
+        return None
+    hashes = [
+        _SetHashes(rows, index, is_held, texts) for index, (rows, is_held) in enumerate(parts)
+    ]
+    merged = merge_chunks(runner, CONCATENATE, hashes, MERGED)
+    return runner.one(CONCATENATE, parts=merged).file(MERGED)
 
 
 def count(
@@ -96,7 +123,7 @@ def count(
     """Return the overlap of each set by name. "valid" stands for all validation sets together."""
     if not set_hashes:
         return {}
-    hits = [mask.file(_HITS) for mask in masks]
+    hits = merge_down(runner, MERGE_HITS, [mask.file(_HITS) for mask in masks], _HITS)
     counted = runner.one(COUNT_OVERLAP, sets=set_hashes, hits=hits, ancestors=ancestors)
     set_of_part = [each for each in sets for _ in each.parts]
     totals: dict[str, Counter[str]] = defaultdict(Counter)

@@ -7,7 +7,9 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from seqcore.text.columns import Words
 from seqcore.text.filters.config import FilterConfig
 from seqcore.text.filters.rules import RuleInput, apply_rules, language_warnings
 from seqmill.engine.runner import Runner, Step
@@ -22,6 +24,14 @@ from seqmill.stages.job_code import JobCode
 from seqmill.store import StoredFolder, StoredPath, Unkeyed
 
 log = logging.getLogger(__name__)
+
+SIZES = "sizes.arrow"
+
+
+def _write_sizes(folder: Path, sides: Sequence[Words]) -> None:
+    """Write the bytes of each row's longest side, so that its mask need not fetch the shard."""
+    sizes = [side.total(pc.binary_length(side.dictionary).to_numpy() + 1) for side in sides]
+    write_table(folder / SIZES, pa.table({"bytes": np.max(sizes, axis=0).astype(np.uint32)}))
 
 
 def screen(
@@ -47,13 +57,14 @@ def screen(
         rows = RuleInput(texts, languages, scores, lambda row: f"{file}:{lines[row]}", usual)
         apply_rules(rows, rules, reasons)
     write_table(folder / MASK, pa.table({"reason": reasons}))
+    _write_sizes(folder, sides)
     if needs_hashes:
         write_row_hashes(folder, [side.hashes() for side in sides], reasons, len(languages))
     else:
         write_row_hashes(folder, [np.empty((2, 0), np.uint64)], reasons[:0])
 
 
-SCREEN = Step("filter.screen", 2, screen)
+SCREEN = Step("filter.screen", 3, screen)
 
 
 def _row_rules(chunk: TrainingChunk) -> FilterConfig | None:

@@ -4,8 +4,9 @@ A later job reads them, so that it holds out only rows that its parent and the c
 """
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import Protocol
 
@@ -14,17 +15,20 @@ import pyarrow as pa
 
 from seqcore.base.bloom_filter import BloomFilter
 from seqcore.base.errors import require_format
+from seqcore.base.prefetch import run_prefetched
 from seqcore.text.columns import Words
+from seqmill.engine.exchange import Parts, merge_chunks
 from seqmill.engine.runner import Runner, Step
+from seqmill.sources.files.digests import MAX_SHA256_BYTES
+from seqmill.stages.filter.merging import CHUNKS_AHEAD
 from seqmill.stages.filter.text_hashes import MatchRule, match_keys
 from seqmill.store import StoredFolder, StoredPath
 
 FORMAT = 1
 RECORD = "seen/seen.json"
 _HELD_OUT = "seen/held-out.arrow"
-_BITS = "bits"
+_BITS, _PARTIAL = "bits", "partial.npy"
 _MAX_BYTES = 64 << 20
-_FILES_PER_TASK = 16
 _USELESS_ERROR_RATE = 0.9  # A Bloom filter with more false hits than this is not stored.
 
 
@@ -60,7 +64,7 @@ class TrainingHistory:
     """The training data of a model and of its ancestors."""
 
     runs: Sequence[SeenRows] = ()
-    # For runs that left no record of their rows: the SHA-256 of each training file, by task.
+    # For runs that left no record of their rows: the `file_marks` of all training files, by task.
     files: dict[str, list[str]] = field(default_factory=dict)
     held_out: HeldOutChoice | None = None  # The rows that the model itself held out.
     title: str = ""  # What messages call the model.
@@ -70,6 +74,14 @@ class TrainingHistory:
         return [each for each in self.runs if each.task == task]
 
 
+def file_marks(sha256: str, size: int, lines: int) -> list[str]:
+    """Return what identifies a corpus file.
+
+    A very large file may be recorded under either of two kinds of digest, so its size counts too.
+    """
+    return [sha256, f"{size} bytes in {lines} lines"] if size > MAX_SHA256_BYTES else [sha256]
+
+
 def seen_by_any(runs: Sequence[SeenRows], rows: pa.Table, match: MatchRule) -> np.ndarray:
     is_seen = np.zeros(len(rows), bool)
     for each in runs:
@@ -77,23 +89,45 @@ def seen_by_any(runs: Sequence[SeenRows], rows: pa.Table, match: MatchRule) -> n
     return is_seen
 
 
-def fill(folder: Path, parts: Sequence[TrainingRows], texts: int, bloom: BloomFilter) -> None:
+def _contents(parts: Sequence[TrainingRows] | Parts, texts: int) -> Iterator[np.ndarray]:
+    """Yield what each part adds to the filter: uint64 keys, or the uint8 bits of a whole filter."""
+    if isinstance(parts, Parts):
+        yield from map(np.load, parts.paths())
+        return
+    for _, sides in run_prefetched((part.read for part in parts), CHUNKS_AHEAD):
+        yield np.unique([column.to_numpy() for column in match_keys(sides[:texts]).columns])
+
+
+def _bits(contents: Iterable[np.ndarray], bloom: BloomFilter) -> np.ndarray:
     bits = np.zeros(bloom.size, np.uint8)
-    for part in parts:
-        keys = match_keys(part.read()[1][:texts])
-        bloom.add(bits, np.unique([column.to_numpy() for column in keys.columns]))
-    bits.tofile(folder / _BITS)
+    for each in contents:
+        if each.dtype == np.uint8:
+            bits |= each
+        else:
+            bloom.add(bits, each)
+    return bits
 
 
-def merge(folder: Path, parts: Sequence[StoredPath]) -> None:
-    bits = np.fromfile(parts[0].path, np.uint8)
-    for part in parts[1:]:
-        bits |= np.fromfile(part.path, np.uint8)
-    bits.tofile(folder / _BITS)
+def _keys_or_bits(contents: Iterator[np.ndarray], bloom: BloomFilter) -> np.ndarray:
+    """Return whichever is smaller, since the bits for a few rows are as long as those for all."""
+    first = []
+    for each in contents:
+        first.append(each)
+        if sum(part.nbytes for part in first) >= bloom.size:
+            return _bits(chain(first, contents), bloom)
+    return np.concatenate(first)
 
 
-def _groups(items: Sequence[object]) -> Iterator[Sequence[object]]:
-    return (items[at : at + _FILES_PER_TASK] for at in range(0, len(items), _FILES_PER_TASK))
+def fill_part(
+    folder: Path, parts: Sequence[TrainingRows] | Parts, texts: int, bloom: BloomFilter
+) -> None:
+    np.save(folder / _PARTIAL, _keys_or_bits(_contents(parts, texts), bloom))
+
+
+def fill(
+    folder: Path, parts: Sequence[TrainingRows] | Parts, texts: int, bloom: BloomFilter
+) -> None:
+    _bits(_contents(parts, texts), bloom).tofile(folder / _BITS)
 
 
 def record_rows(
@@ -103,12 +137,10 @@ def record_rows(
     bloom = BloomFilter.for_keys(2 * texts * rows, _MAX_BYTES)
     if bloom.error_rate > _USELESS_ERROR_RATE:
         return SeenRows(task, bloom, None)
-    calls = [{"parts": each, "texts": texts, "bloom": bloom} for each in _groups(parts)]
-    outputs = runner.map(Step(f"{stage}.bloom", 1, fill), calls)
-    while len(outputs) > 1:
-        calls = [{"parts": each} for each in _groups([one.file(_BITS) for one in outputs])]
-        outputs = runner.map(Step(f"{stage}.merged_bloom", 1, merge), calls)
-    return SeenRows(task, bloom, outputs[0].file(_BITS))
+    partial = Step(f"{stage}.partial_bloom", 1, fill_part)
+    merged = merge_chunks(runner, partial, parts, _PARTIAL, texts=texts, bloom=bloom)
+    unit = runner.one(Step(f"{stage}.bloom", 1, fill), parts=merged, texts=texts, bloom=bloom)
+    return SeenRows(task, bloom, unit.file(_BITS))
 
 
 def write_record(seen: TrainingHistory, path: Path) -> dict[str, Path]:

@@ -2,7 +2,6 @@
 
 from seqmill.engine.runner import Runner
 from seqmill.engine.stage import Stage
-from seqmill.engine.tables import count_partitions
 from seqmill.stages.clean import ROWS, Cleaned
 from seqmill.stages.filter import domain_selection, duplicates, holdout, overlap, rules
 from seqmill.stages.filter.chunks import TrainingChunk, map_chunks
@@ -46,9 +45,8 @@ def run(
     screened = rules.screen_chunks(runner, settings, chunks, code, has_sets=bool(cleaned.sets))
 
     # 3. Find the rows that repeat an earlier row, exactly or in their letters.
-    partitions = count_partitions(settings.partitions, cleaned.rows, duplicates.ROWS_PER_PARTITION)
-    exact = duplicates.find_exact(runner, screened, partitions)
-    near = duplicates.find_near(runner, screened, partitions)
+    exact = duplicates.find_exact(runner, screened, settings.partitions)
+    near = duplicates.find_near(runner, screened, settings.partitions)
 
     # 4. Hold out any valid or test set that the job lacks, and hash the rows of all sets.
     held_out = holdout.hold_out(runner, settings, cleaned, screened, exact, parent, champion)
@@ -57,7 +55,6 @@ def run(
     # 5. Combine these findings into a mask for each chunk.
     calls = {
         chunk: {
-            "shard": chunk.shard,
             "screened": screened[chunk],
             "duplicates": exact.get(chunk),
             "near_duplicates": near.get(chunk),

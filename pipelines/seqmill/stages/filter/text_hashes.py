@@ -13,7 +13,8 @@ from seqcore.base.ragged import Ragged
 from seqcore.text.cleaning import NOT_LETTERS
 from seqcore.text.columns import Words
 from seqcore.text.filters.reasons import Reason
-from seqmill.engine.tables import write_for_reducers
+from seqmill.engine.exchange import sorted_by_bucket
+from seqmill.engine.tables import write_table
 
 HASHES = "hashes.arrow"
 _BASE = np.uint64(0x9E3779B97F4A7C15)  # Model folders store these hashes, so it must never change.
@@ -77,4 +78,4 @@ def write_row_hashes(
     hashes = [side[:, rows] for side in sides]
     high, low = hash_together(hashes)
     table = pa.table({"row": rows, "high": high, "low": low, **exact_keys(hashes[:texts])})
-    write_for_reducers(folder / HASHES, table, high)
+    write_table(folder / HASHES, sorted_by_bucket(table, high))

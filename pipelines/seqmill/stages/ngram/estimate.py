@@ -1,12 +1,15 @@
-"""Estimates an n-gram model from the partitions of counts, in four steps.
+"""Estimates an n-gram model from the partitions of counts, as the train stage of an n-gram job.
 
-The train stage uses it for an n-gram job, and the evaluate stage for a translator's baseline.
+Each partition is tallied and later smoothed by a task of its own. A merge tree adds up the tallies,
+which are no larger than the vocabulary, and another joins the smoothed partitions.
 """
 
-from collections.abc import Iterator, Sequence
+import mmap
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 from safetensors.numpy import load_file, save_file
 
 from seqcore.counted.ngram import smoothing
@@ -14,11 +17,12 @@ from seqcore.counted.ngram.config import NgramConfig
 from seqcore.counted.ngram.smoothing import CorpusSums, PartitionSums, SmoothedLevel
 from seqcore.counted.ngram.weights import write_weights
 from seqcore.inference.model_folder import WEIGHTS_FILE
+from seqmill.engine.exchange import Parts, merge_down
 from seqmill.engine.runner import Runner, Step
-from seqmill.engine.tables import read_fields, write_fields
+from seqmill.engine.tables import memory_map, write_fields
 from seqmill.stages.ngram.stage import level_files, read_levels
 from seqmill.stages.vocab.stage import Vocabularies
-from seqmill.store import StoredFolder, StoredPath, UnitMetadata
+from seqmill.store import StoredFolder, StoredPath, UnitMetadata, local_paths
 
 _SUMS = "sums.safetensors"
 
@@ -27,12 +31,23 @@ def tally(folder: Path, levels: Sequence[StoredPath]) -> None:
     save_file(vars(smoothing.tally(read_levels(levels))), folder / _SUMS)
 
 
+def _read_tallies(units: Iterable[StoredPath]) -> Iterator[PartitionSums]:
+    return (PartitionSums(**load_file(path / _SUMS)) for path in local_paths(units))
+
+
+def add_tallies(folder: Path, parts: Parts) -> None:
+    save_file(vars(smoothing.add_tallies(_read_tallies(parts.files))), folder / _SUMS)
+
+
 def total(
-    folder: Path, tallies: Sequence[StoredFolder], vocabularies: Vocabularies, config: NgramConfig
+    folder: Path, tallies: Sequence[StoredPath], vocabularies: Vocabularies, config: NgramConfig
 ) -> None:
-    parts = (PartitionSums(**load_file(each.path / _SUMS)) for each in tallies)
     size = len(vocabularies.load()[-1].vocabulary)
-    save_file(vars(CorpusSums.of(parts, size, config)), folder / _SUMS)
+    save_file(vars(CorpusSums.of(_read_tallies(tallies), size, config)), folder / _SUMS)
+
+
+def _order_file(order: int) -> str:
+    return f"order-{order}.arrow"
 
 
 def smooth(
@@ -40,14 +55,48 @@ def smooth(
 ) -> None:
     sums = CorpusSums(**load_file(totals.path / _SUMS))
     for order, part in enumerate(smoothing.smooth(read_levels(levels), sums, config), start=1):
-        write_fields(folder / f"order-{order}.arrow", part)
+        write_fields(folder / _order_file(order), part)
+
+
+def _map_orders(units: Iterable[StoredPath], orders: int) -> dict[int, list[mmap.mmap]]:
+    """Fetch each unit once, and return each order's files. A mapped file outlives the cache."""
+    files: dict[int, list[mmap.mmap]] = {order: [] for order in range(1, orders + 1)}
+    for path in local_paths(units):
+        for order, maps in files.items():
+            maps.append(memory_map(path / _order_file(order)))
+    return files
+
+
+def _open_stream(file: mmap.mmap) -> pa.RecordBatchReader:
+    return pa.ipc.open_stream(pa.py_buffer(file))
+
+
+def _each_partition(files: Iterable[mmap.mmap]) -> Iterator[pa.RecordBatch]:
+    for file in files:
+        for batch in _open_stream(file):
+            yield batch
+            file.madvise(mmap.MADV_DONTNEED)  # Or the task would end up holding the whole model.
+
+
+def concatenate(folder: Path, parts: Parts, orders: int) -> None:
+    """Join units of smoothed n-grams, with an Arrow record batch for each partition."""
+    for order, files in _map_orders(parts.files, orders).items():
+        schemas = [_open_stream(file).schema for file in files]
+        schema = pa.unify_schemas(schemas, promote_options="permissive")  # The widest of each type.
+        with pa.ipc.new_stream(str(folder / _order_file(order)), schema) as writer:
+            for batch in _each_partition(files):
+                writer.write_batch(batch.cast(schema))
 
 
 def join(
-    folder: Path, smoothed: Sequence[StoredFolder], totals: StoredFolder, config: NgramConfig
+    folder: Path, smoothed: Sequence[StoredPath], totals: StoredFolder, config: NgramConfig
 ) -> UnitMetadata:
+    """Write the model's one file. All of its bytes stream through this task."""
+    files = _map_orders(smoothed, config.order)
+
     def parts(order: int) -> Iterator[SmoothedLevel]:
-        return (read_fields(each.path / f"order-{order}.arrow", SmoothedLevel) for each in smoothed)
+        for batch in _each_partition(files[order]):
+            yield SmoothedLevel(*(column.to_numpy() for column in batch.columns))
 
     sums = CorpusSums(**load_file(totals.path / _SUMS))
     metadata: UnitMetadata = {"ngrams": write_weights(folder / WEIGHTS_FILE, parts, sums, config)}
@@ -57,20 +106,22 @@ def join(
     return metadata
 
 
+TALLY = Step("train.tally", 1, tally)
+ADD_TALLIES = Step("train.add_tallies", 1, add_tallies)
+TOTAL = Step("train.total", 1, total)
+SMOOTH = Step("train.smooth", 2, smooth)
+CONCATENATE = Step("train.concatenate", 1, concatenate)
+JOIN = Step("train.join", 2, join)
+
+
 def run(
-    runner: Runner,
-    stage: str,
-    counts: Sequence[StoredFolder],
-    vocabularies: Vocabularies,
-    config: NgramConfig,
+    runner: Runner, counts: Sequence[StoredFolder], vocabularies: Vocabularies, config: NgramConfig
 ) -> StoredFolder:
-    """Return the unit with the weights of a model of the last side. It counts towards `stage`."""
-    side = len(vocabularies.splittings) - 1
-    calls = [{"levels": level_files(partition, side, config.order)} for partition in counts]
-    tallies = runner.map(Step(f"{stage}.tally", 1, tally), calls)
-    totals = runner.one(
-        Step(f"{stage}.total", 1, total), tallies=tallies, vocabularies=vocabularies, config=config
-    )
+    """Return the unit with the model's weights."""
+    calls = [{"levels": level_files(partition, 0, config.order)} for partition in counts]
+    tallies = merge_down(runner, ADD_TALLIES, runner.map(TALLY, calls))
+    totals = runner.one(TOTAL, tallies=tallies.files, vocabularies=vocabularies, config=config)
     shared = {"totals": totals, "config": config}
-    smoothed = runner.map(Step(f"{stage}.smooth", 1, smooth), [call | shared for call in calls])
-    return runner.one(Step(f"{stage}.join", 1, join), smoothed=smoothed, **shared)
+    smoothed = runner.map(SMOOTH, [call | shared for call in calls])
+    joined = merge_down(runner, CONCATENATE, smoothed, orders=config.order)
+    return runner.one(JOIN, smoothed=joined.files, **shared)

@@ -3,33 +3,28 @@
 The ranges are cut from samples of the counts, so that each reducer gets about the same work.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 
-import numpy as np
 import pyarrow as pa
 
 from seqcore.counted.ngram.counting import CountLevel, count_levels
-from seqcore.counted.ngram.windows import Windows, count_windows, partition_bounds
+from seqcore.counted.ngram.ranking import rank_partition, whole_ranking
+from seqcore.counted.ngram.windows import Windows, count_windows
 from seqmill.config.job import Job
+from seqmill.engine.exchange import Key, Parts, Ranges, exchange, merge_down
 from seqmill.engine.runner import Runner, Step
 from seqmill.engine.stage import AnyStage, Stage
-from seqmill.engine.tables import (
-    count_partitions,
-    read_fields,
-    read_table,
-    side_columns,
-    write_fields,
-    write_table,
-)
+from seqmill.engine.tables import read_fields, side_columns, write_fields, write_table
 from seqmill.stages.clean import Cleaned
 from seqmill.stages.encode.stage import Encoded, read_ids
-from seqmill.store import StoredFolder, StoredPath, UnitMetadata
+from seqmill.stages.ngram.partitions import SAMPLES, choose_bounds, sample_table
+from seqmill.stages.ngram.top_ngrams import TOP, limit_for, merge_top, read_merged, write_top
+from seqmill.store import StoredFolder, StoredPath, UnitMetadata, local_paths
 
-_SAMPLES = "samples.arrow"
-_BOUNDS = "bounds.arrow"
-_WINDOWS_PER_PARTITION = 2_000_000
+_KEY_COLUMNS = ("id_0", "id_1")
 _USUAL_WINDOWS_PER_ROW = 20  # An estimate for a plan, which has not counted them yet.
 
 
@@ -43,6 +38,19 @@ class NgramSettings:
 @dataclass(frozen=True)
 class NgramCounts:
     partitions: list[StoredFolder]
+    top: Parts  # Between them, these files have the most frequent n-grams.
+
+    def ranked(self, side: int, order: int) -> Iterator[list[int]]:
+        """Yield each n-gram's ids and count by rank. The first ones come from no partition."""
+        top = read_merged(self.top)[side, order]
+        yield from top.tolist()
+        if len(top) == limit_for(order):
+            parts = (read_levels(level_files(each, side, order)) for each in self.partitions)
+            yield from islice(whole_ranking(parts, order), len(top), None)
+
+
+def _run_file(side: int, run: int) -> str:
+    return f"side-{side}-run-{run}.arrow"
 
 
 def _level_file(side: int, order: int) -> str:
@@ -54,57 +62,69 @@ def level_files(partition: StoredFolder, side: int, order: int) -> list[StoredPa
 
 
 def read_levels(files: Sequence[StoredPath]) -> list[CountLevel]:
-    return [read_fields(each.path, CountLevel) for each in files]
+    return [read_fields(path, CountLevel) for path in local_paths(files)]
+
+
+def _as_table(windows: Windows) -> pa.Table:
+    ids = {f"id_{place}": column for place, column in enumerate(windows.ids)}
+    return pa.table(ids | {"count": windows.counts})
+
+
+def _as_windows(table: pa.Table) -> Windows:
+    ids = [column.to_numpy() for column in side_columns(table, "id")]
+    return Windows(ids, table["count"].to_numpy())
+
+
+def _merged(tables: Sequence[pa.Table]) -> Windows:
+    return Windows.merge(list(map(_as_windows, tables)))
 
 
 def count(folder: Path, shard: StoredFolder, order: int) -> UnitMetadata:
-    samples, sizes = [], []
-    for side, rows in enumerate(read_ids(shard)):
-        sizes.append(0)
+    """Write each side's sorted windows. A shard of long rows gives several files, called runs."""
+    samples, sizes, runs = [], [], []
+    for side, rows in enumerate(read_ids(shard.path)):
+        lengths = []
         for run, windows in enumerate(count_windows(rows, order)):
-            ids = {f"id_{place}": column for place, column in enumerate(windows.ids)}
-            table = pa.table(ids | {"count": windows.counts})
-            write_table(folder / f"side-{side}-run-{run}.arrow", table)
-            keys, weights = windows.sample()
-            sides = np.full(len(keys), side)
-            samples.append(pa.table({"side": sides, "key": keys, "weight": weights}))
-            sizes[side] += len(windows)
-    write_table(folder / _SAMPLES, pa.concat_tables(samples))
-    return {"windows": max(sizes)}
+            write_table(folder / _run_file(side, run), _as_table(windows))
+            samples.append(sample_table(side, *windows.sample()))
+            lengths.append(len(windows))
+        sizes.append(sum(lengths))
+        runs.append(len(lengths))
+    write_table(folder / SAMPLES, pa.concat_tables(samples))
+    return {"windows": max(sizes), "runs": runs}
 
 
-def cut(folder: Path, samples: Sequence[StoredPath], sides: int, partitions: int) -> None:
-    table = pa.concat_tables(read_table(each.path) for each in samples)
-    owners, keys, weights = (column.to_numpy() for column in table.columns)
-    bounds = {
-        f"side_{side}": partition_bounds(keys[owners == side], weights[owners == side], partitions)
-        for side in range(sides)
-    }
-    write_table(folder / _BOUNDS, pa.table(bounds))
+def regroup(folder: Path, ranges: Ranges) -> None:
+    ranges.pass_on(folder, lambda tables: _as_table(_merged(tables)))
 
 
-def _read_range(path: Path, low: int, high: int) -> Windows:
-    """Return a copy of the range, as each memory-mapped file would add to the task's memory."""
-    table = read_table(path)
-    ids = [column.to_numpy() for column in side_columns(table, "id")]
-    windows = Windows(ids, table["count"].to_numpy()).between(low, high)
-    return Windows([column.copy() for column in windows.ids], windows.counts.copy())
-
-
-def add_up(
-    folder: Path, counted: Sequence[StoredFolder], bounds: StoredPath, partition: int
-) -> None:
-    for side, edges in enumerate(side_columns(read_table(bounds.path), "side")):
-        low, high = edges[partition : partition + 2].to_pylist()
-        runs = [c.file(n) for c in counted for n in c.files if n.startswith(f"side-{side}-")]
-        windows = Windows.merge([_read_range(run.path, low, high) for run in runs])
-        for order, level in enumerate(count_levels(windows), start=1):
+def add_up(folder: Path, sides: Sequence[Ranges]) -> None:
+    top = {}
+    for side, ranges in enumerate(sides):
+        levels = count_levels(_merged(ranges.read()))
+        for order, level in enumerate(levels, start=1):
             write_fields(folder / _level_file(side, order), level)
+            top[side, order] = rank_partition(levels[:order], limit_for(order))
+        del levels  # Or they would add to the peak memory of the next side's sort.
+    write_top(folder, top)
 
 
-COUNT = Step("ngram.count", 2, count)
-CUT = Step("ngram.ranges", 1, cut)
-ADD_UP = Step("ngram.sum", 2, add_up)
+COUNT = Step("ngram.count", 3, count)
+REGROUP = Step("ngram.exchange", 1, regroup)
+ADD_UP = Step("ngram.sum", 3, add_up)
+MERGE_TOP = Step("ngram.top", 1, merge_top)
+
+
+def _exchange_side(
+    runner: Runner, counted: Sequence[StoredFolder], side: int, bounds: Sequence[Key], order: int
+) -> list[Ranges]:
+    files = [
+        unit.file(_run_file(side, run))
+        for unit in counted
+        for run in range(unit.metadata["runs"][side] if unit.digest else 1)
+    ]
+    keys = [bound[:order] for bound in bounds]  # A unigram's window has no second token.
+    return exchange(runner, REGROUP, files, keys, _KEY_COLUMNS[:order]).partitions
 
 
 def run(runner: Runner, settings: NgramSettings, cleaned: Cleaned, encoded: Encoded) -> NgramCounts:
@@ -114,11 +134,11 @@ def run(runner: Runner, settings: NgramSettings, cleaned: Cleaned, encoded: Enco
         unit.metadata.get("windows", _USUAL_WINDOWS_PER_ROW * chunk.rows)
         for unit, chunk in zip(counted, cleaned.chunks, strict=True)
     )
-    total = count_partitions(settings.partitions, windows, _WINDOWS_PER_PARTITION)
-    samples = [unit.file(_SAMPLES) for unit in counted]
-    bounds = runner.one(CUT, samples=samples, sides=settings.sides, partitions=total)
-    shared = {"counted": counted, "bounds": bounds.file(_BOUNDS)}
-    return NgramCounts(runner.map(ADD_UP, [shared | {"partition": i} for i in range(total)]))
+    bounds = choose_bounds(runner, counted, windows, settings.sides, settings.partitions)
+    by_side = [_exchange_side(runner, counted, *each, settings.order) for each in enumerate(bounds)]
+    partitions = runner.map(ADD_UP, [{"sides": each} for each in zip(*by_side, strict=True)])
+    top = merge_down(runner, MERGE_TOP, [each.file(TOP) for each in partitions], TOP)
+    return NgramCounts(partitions, top)
 
 
 STAGE = Stage(

@@ -9,17 +9,19 @@ import pyarrow as pa
 from seqcore.base.errors import InputError
 from seqcore.counted.hmm import estimation
 from seqcore.inference.model_folder import WEIGHTS_FILE, ModelSettings
+from seqmill.engine.exchange import Parts, merge_down, numbered_file
 from seqmill.engine.runner import Runner, Step
 from seqmill.engine.stage import Stage
-from seqmill.engine.tables import read_table
+from seqmill.engine.tables import read_table, write_table
 from seqmill.stages.clean import Cleaned
 from seqmill.stages.filter.results import Filtered, KeptRows
 from seqmill.stages.train.result import Trained
-from seqmill.stages.vocab import stage as vocab
-from seqmill.store import StoredPath, UnitMetadata
+from seqmill.stages.vocab.counts import CountSteps, write_counts
+from seqmill.stages.vocab.stage import Vocabularies
+from seqmill.store import UnitMetadata
 
 _LEAST_WORDS_PER_ROW = 1.1
-_PAIRS = ("emissions", "transitions")
+_EMISSIONS, _TRANSITIONS = range(2)  # The numbers of the two count tables.
 
 
 @dataclass(frozen=True)
@@ -31,8 +33,7 @@ class HmmSettings:
 def count(folder: Path, kept: KeptRows) -> None:
     words, tags = kept.read()[1]
     tables = estimation.count_emissions(words, tags), estimation.count_transitions(tags)
-    for name, table in zip(_PAIRS, tables, strict=True):
-        vocab.write_counts(folder / f"{name}.arrow", table)
+    write_counts(folder, tables, key=estimation.first_parts)
 
 
 def _check_corpus(tags: Sequence[str], words: int, transitions: int) -> None:
@@ -49,10 +50,19 @@ def _check_corpus(tags: Sequence[str], words: int, transitions: int) -> None:
         )
 
 
-def estimate(
-    folder: Path, sums: Sequence[Sequence[StoredPath]], vocabularies: vocab.Vocabularies
-) -> UnitMetadata:
-    emissions, transitions = (pa.concat_tables(read_table(f.path) for f in files) for files in sums)
+def _merged(parts: Parts, vocabularies: Vocabularies) -> tuple[pa.Table, pa.Table]:
+    names = numbered_file(_EMISSIONS), numbered_file(_TRANSITIONS)
+    tables = ((read_table(unit / names[0]), read_table(unit / names[1])) for unit in parts.paths())
+    return estimation.merge_counts(tables, vocabularies.load()[0].vocabulary)
+
+
+def merge(folder: Path, parts: Parts, vocabularies: Vocabularies) -> None:
+    for index, table in enumerate(_merged(parts, vocabularies)):
+        write_table(folder / numbered_file(index), table)
+
+
+def estimate(folder: Path, parts: Parts, vocabularies: Vocabularies) -> UnitMetadata:
+    emissions, transitions = _merged(parts, vocabularies)
     model = estimation.estimate(emissions, transitions, vocabularies.load()[0].vocabulary)
     words, pairs = (int(table["count"].to_numpy().sum()) for table in (emissions, transitions))
     _check_corpus(model.tags, words, pairs)
@@ -60,9 +70,9 @@ def estimate(
     return {"tags": len(model.tags), "word_classes": len(model.classes)}
 
 
-COUNT = Step("train.count", 1, count)
-ADD_UP = Step("train.sum", 1, vocab.add_up)
-ESTIMATE = Step("train.hmm", 1, estimate)
+STEPS = CountSteps.named("train", count)
+MERGE = Step("train.merge_counts", 1, merge)
+ESTIMATE = Step("train.hmm", 2, estimate)
 
 
 def run(
@@ -70,21 +80,21 @@ def run(
     settings: HmmSettings,
     cleaned: Cleaned,
     filtered: Filtered,
-    vocabularies: vocab.Vocabularies,
+    vocabularies: Vocabularies,
 ) -> Trained:
-    counted = runner.map(COUNT, [{"kept": kept} for kept in filtered.kept], cleaned.origins)
-    sums, partitions = [], settings.partitions
-    for name in _PAIRS:
-        files = [unit.file(f"{name}.arrow") for unit in counted]
-        sums.append(vocab.sum_by_partition(runner, ADD_UP, files, partitions, cleaned.rows))
-    unit = runner.one(ESTIMATE, sums=sums, vocabularies=vocabularies)
+    counted = runner.map(STEPS.count, [{"kept": kept} for kept in filtered.kept], cleaned.origins)
+    partitions = STEPS.regroup(runner, counted, settings.partitions)
+    sums = STEPS.sums(runner, partitions, [[_EMISSIONS], [_TRANSITIONS]])
+    mapping = vocabularies.for_encoding()
+    parts = merge_down(runner, MERGE, sums, vocabularies=mapping)
+    unit = runner.one(ESTIMATE, parts=parts, vocabularies=mapping)
     return Trained(unit, settings.model, vocabularies, filtered)
 
 
 STAGE = Stage(
     follows=("vocab",),
     settings=lambda job: HmmSettings(job.model_settings, job.data.partitions),
-    inputs=lambda results: (results[Cleaned], results[Filtered], results[vocab.Vocabularies]),
+    inputs=lambda results: (results[Cleaned], results[Filtered], results[Vocabularies]),
     run=run,
     keys=("model.", "train.", "seed", "languages"),
     source_keys=("weight",),

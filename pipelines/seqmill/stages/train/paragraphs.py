@@ -4,11 +4,14 @@ import json
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
+from seqcore.base.prefetch import run_prefetched
 from seqcore.inference.model_folder import ModelSettings
+from seqcore.text.columns import Words
 from seqcore.text.filters.reasons import Reason
 from seqcore.text.sentence_splitting import SentenceSplitter
 from seqcore.training.config import TrainConfig
@@ -24,6 +27,14 @@ log = logging.getLogger(__name__)
 # that is given more sentences at once than it was trained on leaves some out.
 _SHARE_FOR_PARAGRAPHS = 0.25
 _MAX_SHARDS, _ROWS_PER_SHARD = 32, 2000
+_READ_AHEAD = 3  # Shards. With their masks, they are fewer than a process may pin in the cache.
+
+
+def _sample(kept: KeptRows) -> list[Words]:
+    rows = np.flatnonzero(kept.reasons() == Reason.KEPT)
+    rows = np.sort(np.random.default_rng(0).permutation(rows)[:_ROWS_PER_SHARD])
+    # Splitting the text again leaves the shard's other words out, which saves encoding them.
+    return [Words.split(side.text()) for side in kept.read(rows)[1]]
 
 
 @dataclass(frozen=True)
@@ -58,14 +69,13 @@ class RowSample:
         """Return the share of the rows whose source has several sentences."""
         splitter, processor = SentenceSplitter(self.language), self.vocabularies.processor()
         paragraphs = total = 0.0
-        for kept, size in self.shards:
-            rows = np.flatnonzero(kept.reasons() == Reason.KEPT)
-            rows = np.sort(np.random.default_rng(0).permutation(rows)[:_ROWS_PER_SHARD])
-            sides = kept.read(rows)[1]
+        samples = run_prefetched((partial(_sample, kept) for kept, _ in self.shards), _READ_AHEAD)
+        for sides, (_, size) in zip(samples, self.shards, strict=True):
             lengths = np.max([ids.lengths for ids in processor.encode(sides, False)], axis=0)
             texts = sides[0].text().filter(lengths <= (self.max_length or np.inf)).to_pylist()
-            paragraphs += sum(len(splitter.split(text)) > 1 for text in texts) * size / len(rows)
-            total += len(texts) * size / len(rows)
+            weight = size / len(lengths)
+            paragraphs += sum(len(splitter.split(text)) > 1 for text in texts) * weight
+            total += len(texts) * weight
         return paragraphs / total if total else 0.0
 
 

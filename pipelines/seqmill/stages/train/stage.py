@@ -26,7 +26,7 @@ def _estimate_ngrams(
     counts: NgramCounts,
 ) -> Trained:
     model, config = settings
-    unit = estimate.run(runner, "train", counts.partitions, vocabularies, config)
+    unit = estimate.run(runner, counts.partitions, vocabularies, config)
     if orders := unit.metadata.get("fallback_orders"):
         log.warning(
             "Kneser-Ney discounts cannot be estimated for order %s, as is usual for small, "

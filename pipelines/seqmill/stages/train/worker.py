@@ -73,7 +73,7 @@ def _objective(
     def load(shard: TrainingShard) -> list[Ragged]:
         rows = shard.ids.metadata["rows"]
         reasons = read_reasons(shard.mask) if shard.mask else np.full(rows, Reason.KEPT)
-        return model.prepare_shard(read_ids(shard.ids), reasons)
+        return model.prepare_shard(read_ids(shard.ids.path), reasons)
 
     shards = [Shard(s.ids.metadata["rows"], partial(load, s), s.weight) for s in training.shards]
     task = TASKS[training.settings.task]

@@ -6,18 +6,25 @@ from collections.abc import Mapping, Sequence
 from itertools import chain
 from pathlib import Path
 
-import pyarrow.compute as pc
+import numpy as np
+import pyarrow as pa
 
 from seqcore.base.errors import InputError
 from seqcore.inference.tagger import split_tags
 from seqcore.inference.text_processor import LABELS_FILE, read_labels, write_labels
 from seqcore.text.cleaning import clean_labels
+from seqcore.text.columns import text_array
+from seqcore.tokenizers.config import SplitterConfig
+from seqcore.tokenizers.learning import count_tokens
+from seqcore.tokenizers.vocabulary import count_table, sum_counts
+from seqmill.engine.exchange import Parts, merge_down
 from seqmill.engine.runner import Runner, Step
-from seqmill.engine.tables import read_table, side_columns
+from seqmill.engine.tables import read_table, side_columns, write_table
 from seqmill.stages.clean import Cleaned
 from seqmill.stages.filter.results import Filtered, KeptRows
 from seqmill.stages.filter.settings import SPLITS
-from seqmill.store import StoredFolder, StoredPath, UnitMetadata
+from seqmill.stages.vocab.counts import COUNTS
+from seqmill.store import StoredFolder, StoredPath, UnitMetadata, local_paths
 
 log = logging.getLogger(__name__)
 
@@ -31,20 +38,32 @@ def _listed(labels: Sequence[str]) -> str:
     return f"{shown} and others" if len(labels) > _MAX_LISTED else shown
 
 
-def collect(folder: Path, kept: KeptRows, is_tagged: bool) -> UnitMetadata:
+def count(folder: Path, kept: KeptRows, is_tagged: bool) -> None:
     side = kept.read()[1][-1]
-    labels = side.dictionary.filter(side.counts() > 0) if is_tagged else pc.unique(side.text())
-    write_labels(folder / LABELS_FILE, labels.to_pylist())
-    return {"labels": len(side.rows.values) if is_tagged else len(side)}
+    if is_tagged:
+        counts = count_tokens(side, SplitterConfig())
+    else:
+        counts = sum_counts([count_table(side.text(), np.ones(len(side)))])
+    write_table(folder / COUNTS, counts)
 
 
-def join(folder: Path, parts: Sequence[StoredFolder]) -> UnitMetadata:
-    labels: set[str] = set()
-    for part in parts:
-        labels.update(read_labels(part.path / LABELS_FILE))
-        if len(labels) > MAX_LABELS:
+def _sum_of(parts: Parts) -> pa.Table:
+    counts = count_table(text_array([]), np.empty(0))
+    for path in parts.paths():
+        counts = sum_counts([counts, read_table(path)])
+        if len(counts) > MAX_LABELS:
             raise InputError(f"The training rows have over {MAX_LABELS:,} labels. {_FIX}")
-    uses, first = sum(each.metadata["labels"] for each in parts), min(labels)[:60]
+    return counts
+
+
+def add_up(folder: Path, parts: Parts) -> None:
+    write_table(folder / COUNTS, _sum_of(parts))
+
+
+def join(folder: Path, parts: Parts) -> UnitMetadata:
+    counts = _sum_of(parts)
+    labels = counts["token"].to_pylist()
+    uses, first = counts["count"].to_numpy().sum(), min(labels)[:60]
     if len(labels) == 1:
         raise InputError(f"Every training row has the label {first!r}. {_FIX}")
     if uses >= _FEWEST_ROWS_TO_JUDGE and len(labels) > 0.9 * uses:
@@ -62,8 +81,8 @@ def compare(
 ) -> UnitMetadata:
     """Count a set's labels, and how many of them no training row has."""
     counts: Counter[str] = Counter()
-    for part in parts:
-        raw = side_columns(read_table(part.path), "raw")[-1].to_pylist()
+    for path in local_paths(parts):
+        raw = side_columns(read_table(path), "raw")[-1].to_pylist()
         counts.update(chain(*split_tags(raw)) if is_tagged else filter(None, clean_labels(raw)))
     unseen = sorted(counts.keys() - read_labels(labels.path))
     return {
@@ -73,8 +92,9 @@ def compare(
     }
 
 
-COLLECT = Step("vocab.labels", 1, collect)
-JOIN = Step("vocab.all_labels", 1, join)
+COUNT = Step("vocab.labels", 2, count)
+ADD_UP = Step("vocab.sum_labels", 1, add_up)
+JOIN = Step("vocab.all_labels", 2, join)
 COMPARE = Step("vocab.unseen_labels", 1, compare)
 
 
@@ -96,7 +116,8 @@ def _report(joined: StoredFolder, compared: Mapping[str, StoredFolder]) -> None:
 
 def run(runner: Runner, cleaned: Cleaned, filtered: Filtered, is_tagged: bool) -> StoredPath:
     calls = [{"kept": kept, "is_tagged": is_tagged} for kept in filtered.kept]
-    joined = runner.one(JOIN, parts=runner.map(COLLECT, calls, cleaned.origins))
+    counts = [unit.file(COUNTS) for unit in runner.map(COUNT, calls, cleaned.origins)]
+    joined = runner.one(JOIN, parts=merge_down(runner, ADD_UP, counts, COUNTS))
     labels = joined.file(LABELS_FILE)
     sets = {s: [part.rows for part in filtered.parts(s)] for s in SPLITS if filtered.parts(s)}
     calls = [{"labels": labels, "parts": parts, "is_tagged": is_tagged} for parts in sets.values()]

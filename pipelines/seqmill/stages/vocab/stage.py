@@ -1,40 +1,30 @@
 """The vocab stage: counts each shard's tokens, sums them by hash partition, and ranks them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 
-import pyarrow as pa
-
-from seqcore.base.hashing import hash_strings
 from seqcore.inference.text_processor import TextProcessor, read_labels
 from seqcore.tasks.spec import TAGS
 from seqcore.tokenizers.config import SplitterConfig, TokenizerConfig
-from seqcore.tokenizers.learning import count_tokens, learn_tokenizer
+from seqcore.tokenizers.splitters import DEFAULT_PUNCTUATION
 from seqcore.tokenizers.tokenizer import Tokenizer, load_tokenizers
-from seqcore.tokenizers.vocabulary import sum_counts
 from seqmill.config.job import Job
-from seqmill.engine.runner import Runner, Step
+from seqmill.engine.exchange import numbered_file
+from seqmill.engine.runner import Runner
 from seqmill.engine.stage import Stage
-from seqmill.engine.tables import (
-    count_partitions,
-    read_partition,
-    read_table,
-    write_for_reducers,
-    write_table,
-)
 from seqmill.engine.user_code import UserCode
 from seqmill.stages.clean import Cleaned
-from seqmill.stages.filter.results import Filtered, KeptRows
+from seqmill.stages.filter.results import Filtered
 from seqmill.stages.input_models import InputModels
 from seqmill.stages.job_code import JobCode
 from seqmill.stages.vocab import labels
-from seqmill.store import StoredFolder, StoredPath, UnitMetadata
+from seqmill.stages.vocab.counts import CountSteps, TokenCounts
+from seqmill.stages.vocab.learning import MAPPING, learn_each
+from seqmill.store import StoredFolder, StoredPath
 
-_COUNTS = "counts.arrow"
-_TOKENIZER = "tokenizer"
-_ROWS_PER_PARTITION = 2_000_000
+STEPS = CountSteps.named("vocab")
 
 
 @dataclass(frozen=True)
@@ -57,7 +47,7 @@ class Vocabularies:
     config: TokenizerConfig
     splittings: list[SplitterConfig]
     code: UserCode | None
-    learnt: list[StoredPath]
+    learnt: Sequence[StoredFolder]
     labels: StoredPath | None = None
 
     @property
@@ -68,8 +58,16 @@ class Vocabularies:
     def word_splittings(self) -> list[SplitterConfig]:
         """How to split into words: by the job's tokenizer, unless its tokens are smaller."""
         if self.config.learns_pieces or self.config.kind == "char":
-            return TokenizerConfig(kind="word").splittings(("",) * len(self.splittings))
+            words = SplitterConfig("word", (DEFAULT_PUNCTUATION,), self.config.whole_words)
+            return [words] * len(self.splittings)
         return self.splittings
+
+    def for_encoding(self) -> "Vocabularies":
+        """Return a copy that counts in a key only by what decides a text's ids, not by counts."""
+        learnt = [
+            replace(each, digest=each.metadata.get(MAPPING, each.digest)) for each in self.learnt
+        ]
+        return replace(self, config=replace(self.config, size=None, min_freq=1), learnt=learnt)
 
     def load(self) -> list[Tokenizer]:
         """Return a tokenizer for each side."""
@@ -90,48 +88,6 @@ def _load_cached(
     return load_tokenizers([each.path for each in learnt], config, splittings)
 
 
-def write_counts(path: Path, table: pa.Table) -> None:
-    write_for_reducers(path, table, hash_strings(table["token"].to_pylist())[0])
-
-
-def count(
-    folder: Path, kept: KeptRows, splittings: Sequence[SplitterConfig], code: UserCode | None
-) -> None:
-    if code:
-        code.activate()
-    for side, words in enumerate(kept.read()[1][: len(splittings)]):
-        write_counts(folder / f"counts-{side}.arrow", count_tokens(words, splittings[side]))
-
-
-def side_counts(counted: Sequence[StoredFolder], sides: Sequence[int]) -> list[StoredPath]:
-    return [output.file(f"counts-{side}.arrow") for output in counted for side in sides]
-
-
-def add_up(folder: Path, counts: Sequence[StoredPath], partition: int, of: int) -> None:
-    parts = [read_partition(file.path, partition, of) for file in counts]
-    write_table(folder / _COUNTS, sum_counts(parts))
-
-
-def learn(folder: Path, partitions: Sequence[StoredPath], config: TokenizerConfig) -> UnitMetadata:
-    tokenizer = learn_tokenizer(config, lambda: (read_table(file.path) for file in partitions))
-    tokenizer.save(folder / _TOKENIZER)
-    return {"size": len(tokenizer.vocabulary)}
-
-
-COUNT = Step("vocab.count", 2, count)
-ADD_UP = Step("vocab.sum", 1, add_up)
-LEARN = Step("vocab.learn", 1, learn)
-
-
-def sum_by_partition(
-    runner: Runner, step: Step, counts: Sequence[StoredPath], partitions: int | None, rows: int
-) -> list[StoredPath]:
-    """Return a file of summed counts for each partition. `step` must be one that runs `add_up`."""
-    total = count_partitions(partitions, rows, _ROWS_PER_PARTITION)
-    calls = [{"counts": counts, "partition": index, "of": total} for index in range(total)]
-    return [output.file(_COUNTS) for output in runner.map(step, calls)]
-
-
 def run(
     runner: Runner,
     settings: VocabSettings,
@@ -139,8 +95,8 @@ def run(
     filtered: Filtered,
     models: InputModels,
     code: JobCode,
-) -> Vocabularies:
-    config, sides = settings.tokenizer, range(len(settings.languages))
+) -> Vocabularies | tuple[Vocabularies, TokenCounts]:
+    config, sides = settings.tokenizer, list(range(len(settings.languages)))
     splittings, label_file = config.splittings(settings.languages), None
     if settings.label_side:
         label_file = labels.run(runner, cleaned, filtered, settings.label_side == TAGS)
@@ -148,15 +104,14 @@ def run(
         return Vocabularies(config, splittings, code.tokenizer, models.tokenizers, label_file)
     shared = {"splittings": splittings, "code": code.tokenizer}
     calls = [{"kept": kept, **shared} for kept in filtered.kept]
-    counted = runner.map(COUNT, calls, cleaned.origins)
-
-    to_learn = []
-    for group in [list(sides)] if config.shared else [[side] for side in sides]:
-        counts = side_counts(counted, group)
-        sums = sum_by_partition(runner, ADD_UP, counts, settings.partitions, cleaned.rows)
-        to_learn.append({"partitions": sums, "config": config})
-    learnt = [unit.folder(_TOKENIZER) for unit in runner.map(LEARN, to_learn)]
-    return Vocabularies(config, splittings, code.tokenizer, list(learnt), label_file)
+    counted = runner.map(STEPS.count, calls, cleaned.origins)
+    partitions = STEPS.regroup(runner, counted, settings.partitions)
+    groups = [sides] if config.shared else [[side] for side in sides]
+    sums = STEPS.sums(runner, partitions, groups)
+    corpora = [[unit.file(numbered_file(index)) for unit in sums] for index in range(len(groups))]
+    learnt = learn_each(runner, config, corpora)
+    vocabularies = Vocabularies(config, splittings, code.tokenizer, learnt, label_file)
+    return vocabularies, TokenCounts(filtered.kept, splittings, partitions)
 
 
 STAGE = Stage(

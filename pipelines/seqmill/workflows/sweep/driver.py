@@ -124,7 +124,7 @@ def sweep(
         journal = stack.enter_context(open_journal(opened, None))
         journal.note(is_sweep=True)
         tracker.require_usable(opened, jobs[0])
-        check = NodeCheck(journal, is_tracked=True)
+        check = NodeCheck(journal, is_tracked=True, is_sweep=True)
         cluster = stack.enter_context(Cluster(jobs[0].resources, check=check))
         cluster.connect()
         _prepare_data(jobs, store, stack)

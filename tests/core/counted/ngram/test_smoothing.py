@@ -60,6 +60,17 @@ def test_each_contexts_probabilities_sum_to_one(smoothing, shards, queries, orde
             assert model.following(np.array([[1, *row[:end]]])).sum() == pytest.approx(1, abs=1e-5)
 
 
+@pytest.mark.parametrize(
+    "settings",
+    [{}, {"prune": (0, 1)}, {"smoothing": "add_k"}, {"smoothing": "mle", "prune": (0, 1)}],
+)
+def test_the_weights_are_the_same_bytes_for_any_partitions(settings):
+    shards = (np.random.default_rng(2).zipf(1.3, (3, 150, 6)) % 200 + 3).tolist()
+    models = (counted.model(shards, 203, count, **settings) for count in (1, 2, 7, 40))
+    weights = ([v.tobytes() for level in m.levels for v in vars(level).values()] for m in models)
+    assert len(set(map(tuple, weights))) == 1
+
+
 @pytest.mark.parametrize("key", ["add_k", "backoff"])
 def test_a_setting_of_another_smoothing_is_refused(key):
     with pytest.raises(ConfigError, match="is for smoothing"):

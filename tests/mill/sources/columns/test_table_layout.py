@@ -9,9 +9,10 @@ import pyarrow.parquet as pq
 import pytest
 
 import formats as f
+from in_process import tasks_in_process
 from reading import read_source
 from seqcore.base.errors import InputError
-from workspace import Workspace, numbered_pairs
+from workspace import Workspace, computed, numbered_pairs
 
 PAIRS = [
     ("The weather is very nice today.", "Das Wetter ist heute sehr schön."),
@@ -242,6 +243,24 @@ def test_a_sorted_file_of_several_language_pairs_is_judged_by_all_its_rows(read)
     assert read("tsv", [*others, ("de", "en", *REVERSED[0])], chunk_lines=100) == PAIRS[:1]
     with pytest.raises(InputError, match="no row has that"):
         read("tsv", [*others, ()], chunk_lines=100)
+
+
+def test_a_file_of_many_chunks_in_other_languages_is_refused_once_it_is_cleaned(tmp_path):
+    space = Workspace(tmp_path)
+    space.write("a.tsv", "".join(f"en\tde\tNumber {n}.\tNummer {n}.\n" for n in range(60)))
+    with tasks_in_process():
+        message = space.job("a.tsv", data={"chunk_lines": 4}).refusal()
+    assert "a.tsv:1: the job asks for en and fr" in message
+
+
+def test_a_plan_accepts_a_file_whose_only_rows_in_the_jobs_languages_are_new(tmp_path):
+    space = Workspace(tmp_path)
+    others = "".join(f"en\tde\tNumber {n}.\tNummer {n}.\n" for n in range(60))
+    space.write("a.tsv", others)
+    with tasks_in_process():
+        space.job("a.tsv", data={"chunk_lines": 4}).refusal()
+    space.write("a.tsv", f"{others}en\tfr\tGood morning.\tBonjour.\n")
+    assert 0 < computed(space.plan(until="clean"))["clean"] <= 3
 
 
 @pytest.mark.parametrize("suffix", ALL)

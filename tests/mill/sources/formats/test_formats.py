@@ -11,8 +11,8 @@ import formats as f
 import oracle
 from formats import PAIRS
 from seqcore.base.errors import InputError
-from seqmill.sources import chunks
 from seqmill.sources.base.interface import MAX_ROW_BYTES
+from seqmill.sources.scanning import schedule
 from workspace import Workspace, computed
 
 MARKUP = f.escaped(PAIRS)
@@ -54,7 +54,7 @@ def read(folder, name, content, **options):
 
 
 def test_every_format_gives_the_same_rows_through_the_pipeline(space, monkeypatch):
-    monkeypatch.setattr(chunks, "_WORTH_RAY_BYTES", 0)
+    monkeypatch.setattr(schedule, "_WORTH_RAY_BYTES", 0)
     for name, content in FILES.items():
         space.write(name, content)
     for name, side in zip(("a.en.sgm", "a.fr.sgm"), zip(*PAIRS, strict=True), strict=True):

@@ -33,6 +33,14 @@ def test_lines_that_end_in_cr_are_refused_however_the_file_ends(folder, name, en
         folder.job([name, "a.fr"] if name == "a.en" else name).read()
 
 
+@pytest.mark.parametrize(("name", "separator"), [("a.csv", ","), ("a.tsv", "\t")])
+def test_rows_that_end_in_cr_are_refused_though_their_cells_hold_lfs(folder, name, separator):
+    rows = ["en|fr", *(f'"a\ncat {n}"|"un\nchat {n}"' for n in range(9))]
+    folder.write(name, "\r".join(rows).replace("|", separator))
+    with pytest.raises(InputError, match=f"{name}:1: lines end in CR alone"):
+        folder.job(name).read()
+
+
 def test_class_labels_give_their_names_and_minus_one_is_no_label(folder):
     import datasets
 

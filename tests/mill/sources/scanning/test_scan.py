@@ -1,6 +1,7 @@
 import gzip
 import hashlib
 import os
+from itertools import chain
 
 import pytest
 from hypothesis import given
@@ -20,7 +21,7 @@ from seqmill.store import open_store, read_blob
 def scan(location, lines, store):
     request = ScanRequest(location, ReadOptions("text", chunk_lines=lines))
     key = request.note_key()
-    return recall(key, store) or scan_file(request, key, store)[1]
+    return recall(key, store) or scan_file(request, key, store)
 
 
 @given(st.text("aé\t\n", max_size=40), st.integers(1, 5), st.integers(1, 9))
@@ -33,7 +34,9 @@ def test_raw_chunks_hold_whole_lines_and_all_of_the_file(tmp_path_factory, text,
         found = scan(Location(str(folder / "a")), lines, store)
     expected = text.splitlines()
     raw_chunks = [read_blob(store.blob(digest)).decode() for digest in found.pieces]
-    groups = [expected[start : start + lines] for start in range(0, len(expected), lines)]
+    spans = zip(found.first_lines, found.lengths, strict=True)
+    groups = [expected[line - 1 : line - 1 + count] for line, count in spans]
+    assert list(chain(*groups)) == expected
     assert raw_chunks == ["".join(f"{line}\n" for line in group) for group in groups]
     assert (found.lines, found.sha256) == (len(expected), hashlib.sha256(text.encode()).hexdigest())
 

@@ -108,7 +108,7 @@ def test_real_corpora_leak_nothing_into_full_sets(space, tmp_path, files, target
 
 def test_a_chunk_with_no_kept_row_does_no_harm(space):
     space.write("a.tsv", "\t\n" * 50 + tsv(pairs(40)))
-    rows = space.job("a.tsv", data={"holdout": 5, "chunk_lines": 50}).run(until="filter")["rows"]
+    rows = space.job("a.tsv", data={"holdout": 5, "chunk_lines": 20}).run(until="filter")["rows"]
     assert rows["dropped"] == {"empty": 50, "holdout": 10}
 
 
@@ -160,7 +160,9 @@ def test_a_challenger_is_judged_on_rows_that_the_champion_never_saw(space):
     assert not any(computed(again).values())
 
 
-def test_a_parent_without_a_record_is_known_by_its_store_or_else_by_its_files(tmp_path, shared_ray):
+def test_a_parent_without_a_record_is_known_by_its_store_or_else_by_its_files(
+    tmp_path, shared_ray, monkeypatch
+):
     space = unpack(ARCHIVES / "format-1.tar.xz", tmp_path)
     expected = json.loads((tmp_path / "expected.json").read_bytes())["jobs"]["transformer"]
     parent_rows = [row["text"] for row in expected["views"]["rows"]]
@@ -171,6 +173,10 @@ def test_a_parent_without_a_record_is_known_by_its_store_or_else_by_its_files(tm
     assert not shared(valid + test, parent_rows)
     shutil.rmtree(space.store)
     assert "was trained on pairs.tsv" in space.job("pairs.tsv", **how).refusal()
+    # A very large file is known even if its digest differs, as a composite one would.
+    monkeypatch.setattr("seqmill.stages.filter.seen_rows.MAX_SHA256_BYTES", 0)
+    space.write("large.tsv", (tmp_path / "pairs.tsv").read_bytes().replace(b"e", b"a", 1))
+    assert "was trained on large.tsv" in space.job("large.tsv", **how).refusal()
 
 
 def test_rows_that_training_leaves_out_for_their_tokens_are_accounted_for(space):
@@ -187,3 +193,14 @@ def test_rows_that_training_leaves_out_for_their_tokens_are_accounted_for(space)
     assert space.run()["rows"] == rows
     assert space.show("funnel", "train.too_long=truncate")[0]["kept"] == 6
     assert "train.max_length" in space.refusal("train.max_length=1")
+
+
+def test_only_sets_that_were_really_chosen_are_called_too_small(space):
+    space.write("a.tsv", tsv(pairs(60)))
+    space.job("a.tsv", data={"holdout": 50})
+    planned, ran = (
+        space.command(each, space.job_file, "--until", "filter") for each in ("plan", "run")
+    )
+    assert (planned.status, ran.status) == (0, 0)
+    assert "A held-out set has only" not in planned.err
+    assert "the first source can spare no more" in ran.err

@@ -62,7 +62,7 @@ def test_a_model_of_sentences_cuts_stdin_and_files_alike(trained, space):
 
 
 @pytest.mark.slow
-def test_a_model_of_paragraphs_gets_them_whole_unless_its_job_says_otherwise(space):
+def test_a_model_of_paragraphs_gets_them_whole_unless_its_job_says_otherwise(space, without_ray):
     def stored(result):
         settings = json.loads(Path(result["model"]["path"], "model.json").read_text())
         return settings["decode"]["split_sentences"]

@@ -44,13 +44,14 @@ def test_a_killed_task_is_retried(space):
 
 @pytest.mark.slow
 def test_a_killed_run_resumes_from_its_finished_units_even_after_gc(space):
-    run = prepared(space, "hang").start("run", space.job_file, "--until", "ngram")
+    finished = computed(prepared(space, "hang").plan())["clean"] - 1  # One chunk's task hangs.
+    run = space.start("run", space.job_file, "--until", "ngram")
     wait_until(lambda: not (space.folder / "trigger").exists())
-    wait_until(lambda: len(list(space.store.glob("filter/*"))) == 5)
+    wait_until(lambda: len(list(space.store.glob("filter/*"))) == finished)
     for process in [run, *psutil.Process(run.pid).children(recursive=True)]:
         process.kill()
     run.communicate()
     assert space.command("gc").status == 0
     stages = space.run()["stages"]
-    assert (computed({"stages": stages})["clean"], stages["filter"]["reused"]) == (0, 5)
+    assert (computed({"stages": stages})["clean"], stages["filter"]["reused"]) == (0, finished)
     assert shards(space) == undisturbed(space)

@@ -39,8 +39,9 @@ def curve(client, run_id):
     return sorted((m.step, m.value) for m in client.get_metric_history(run_id, "train.loss"))
 
 
-def only_run(client):
-    [run] = client.search_runs([client.get_experiment_by_name("test").experiment_id])
+def only_run(client, besides=None):
+    runs = client.search_runs([client.get_experiment_by_name("test").experiment_id])
+    [run] = (each for each in runs if each.info.run_id != besides)
     return run
 
 
@@ -48,35 +49,17 @@ def last_checkpoint(space):
     return max((int(path.name) for path in space.store.glob("checkpoints/*/*")), default=0)
 
 
-def start_training(space):
-    before = last_checkpoint(space)
+def start_training(space, checkpoints=1):
+    """Start the job, and wait until it has written this many new checkpoints."""
+    every = TRAIN["checkpoint_every"]
+    wanted = (last_checkpoint(space) // every + checkpoints) * every
     process = space.start("run", "job.toml", "--json")
-    wait_until(lambda: last_checkpoint(space) > before or process.poll() is not None)
+    wait_until(lambda: last_checkpoint(space) >= wanted or process.poll() is not None)
     return process
 
 
-def finish(process):
-    out, err = process.communicate()
-    assert process.returncode == 0, err
-    return json.loads(out), err
-
-
-@pytest.fixture(scope="module")
-def unbroken(tmp_path_factory, shared_ray):
-    space = prepared(tmp_path_factory.mktemp("unbroken"))
-    result = space.run(until=None)
-    return weights(result), curve(space.mlflow(), result["run_id"])
-
-
-def assert_as_if_unbroken(client, result, unbroken):
-    run = only_run(client)
-    assert (run.info.run_id, run.info.status) == (result["run_id"], "FINISHED")
-    assert [step for step, _ in unbroken[1]] == list(range(1, STEPS + 1))
-    assert curve(client, result["run_id"]) == unbroken[1]
-    assert weights(result) == unbroken[0]
-
-
 def stop_after_a_checkpoint(space, stop):
+    """Return the driver's status and messages, once none of its processes is left."""
     process = start_training(space)
     family = psutil.Process(process.pid).children(recursive=True)
     process.send_signal(stop)
@@ -85,27 +68,8 @@ def stop_after_a_checkpoint(space, stop):
     return process.returncode, err
 
 
-def test_a_stopped_or_killed_driver_leaves_no_process_and_resumes_exactly(tmp_path, unbroken):
-    space = prepared(tmp_path)
-    status, err = stop_after_a_checkpoint(space, signal.SIGINT)
-    assert (status, "Traceback" in err) == (130, False)
-    assert only_run(space.mlflow()).info.status == "KILLED"
-    stopped = last_checkpoint(space)
-
-    _, err = stop_after_a_checkpoint(space, signal.SIGKILL)
-    assert f"from the checkpoint of step {stopped}" in err
-    killed = last_checkpoint(space)
-    assert 0 < stopped < killed < STEPS
-
-    outcome = space.command("run", space.job_file, "--json")
-    assert f"from the checkpoint of step {killed}" in outcome.err
-    assert_as_if_unbroken(space.mlflow(), json.loads(outcome.out), unbroken)
-
-
-def test_a_killed_worker_restarts_the_workers_from_the_last_whole_checkpoint(tmp_path, unbroken):
-    space = prepared(tmp_path)
-    process = start_training(space)
-    wait_until(lambda: last_checkpoint(space) >= 80)
+def kill_a_worker_that_is_saving(space, process):
+    """Cut the latest checkpoint short, kill one of the two workers, and return the step."""
     family = filter(is_alive, psutil.Process(process.pid).children(recursive=True))
     workers = [each for each in family if "RayTrainWorker" in " ".join(each.cmdline())]
     assert len(workers) == 2
@@ -113,17 +77,41 @@ def test_a_killed_worker_restarts_the_workers_from_the_last_whole_checkpoint(tmp
     latest = max(space.store.glob("checkpoints/*/*"))
     os.truncate(latest / "weights.safetensors", 100)
     workers[0].kill()
-    result, err = finish(process)
-    assert f"from the checkpoint of step {int(latest.name) - 40}" in err
-    assert_as_if_unbroken(space.mlflow(), result, unbroken)
+    return int(latest.name)
 
 
-def test_more_steps_continue_a_finished_run(tmp_path, unbroken):
-    space = prepared(tmp_path)
-    space.run("train.steps=130", until=None)
-    outcome = space.command("run", space.job_file, "--json")
-    assert "from the checkpoint of step 130" in outcome.err
-    result = json.loads(outcome.out)
+@pytest.fixture
+def unbroken(tmp_path_factory, shared_ray):
+    space = prepared(tmp_path_factory.mktemp("unbroken"))
+    result = space.run(until=None)
+    return weights(result), curve(space.mlflow(), result["run_id"])
+
+
+def test_a_run_that_is_extended_stopped_and_killed_ends_as_an_unbroken_one(space, unbroken):
+    """One job suffers every fault in turn, since each start of its workers takes half a minute."""
+    shorter = prepared(space.folder).run("train.steps=30", until="train")["run_id"]
+
+    status, err = stop_after_a_checkpoint(space, signal.SIGINT)
+    assert "from the checkpoint of step 30" in err
+    assert (status, "Traceback" in err) == (130, False)
+    assert only_run(space.mlflow(), besides=shorter).info.status == "KILLED"
+    stopped = last_checkpoint(space)
+
+    _, err = stop_after_a_checkpoint(space, signal.SIGKILL)
+    assert f"from the checkpoint of step {stopped}" in err
+    killed = last_checkpoint(space)
+
+    process = start_training(space, checkpoints=2)
+    damaged = kill_a_worker_that_is_saving(space, process)
+    out, err = process.communicate()
+    assert process.returncode == 0, err
+    assert 30 < stopped < killed < damaged - 40 < STEPS
+    for step in (killed, damaged - 40):
+        assert f"from the checkpoint of step {step}" in err
+
+    result, run = json.loads(out), only_run(space.mlflow(), besides=shorter)
+    assert (run.info.run_id, run.info.status) == (result["run_id"], "FINISHED")
+    assert [step for step, _ in unbroken[1]] == list(range(1, STEPS + 1))
     assert (weights(result), curve(space.mlflow(), result["run_id"])) == unbroken
 
 

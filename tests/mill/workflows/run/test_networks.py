@@ -178,7 +178,7 @@ def test_word_vectors_have_neighbours_and_an_export(space, vectors):
 
 
 @pytest.mark.slow
-def test_a_pair_classifier_starts_from_a_hugging_face_folder(space):
+def test_a_pair_classifier_starts_from_a_hugging_face_folder(space, without_ray):
     write_bert(space.folder / "bert", with_heads=False)
     words = ["cat", "dog", "the", "sat"]
     rows = [

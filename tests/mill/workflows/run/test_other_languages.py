@@ -45,7 +45,7 @@ def test_a_missing_mecab_is_found_before_any_work(space, monkeypatch):
 
 
 @pytest.mark.slow
-def test_khmer_with_zero_width_spaces_is_scored_as_the_job_says(space):
+def test_khmer_with_zero_width_spaces_is_scored_as_the_job_says(space, without_ray):
     chance = random.Random(0)
     rows = list(dict.fromkeys(tuple(chance.choices(list(KHMER), k=4)) for _ in range(3000)))
     pairs = [(" ".join(row), "\u200b".join(map(KHMER.get, row))) for row in rows]

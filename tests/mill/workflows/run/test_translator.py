@@ -270,6 +270,9 @@ def test_a_translation_job_logs_a_baseline_and_what_its_corpus_is_like(trained):
     run = space.mlflow().get_run(result["run_id"])
     assert run.data.metrics["valid.ngram_perplexity"] == pytest.approx(expected, rel=1e-5)
     folder = Path(run.info.artifact_uri.removeprefix("file://"), "corpus")
+    page = folder.with_name("report.html").read_text()
+    assert f"from {len(rows):,} of the {len(rows):,} training rows" in page
+    assert "ngram" not in result["stages"]
     assert (folder / "zipf.png").read_bytes().startswith(b"\x89PNG")
     table = json.loads((folder / "top-ngrams.json").read_text())["data"]
     top = next(row[2:] for row in table if row[:2] == ["fr", 3])

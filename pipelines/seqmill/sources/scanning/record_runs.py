@@ -1,0 +1,37 @@
+"""Scanning a run of a structured file's chunks."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from seqcore.text.filters.reasons import Reason
+from seqmill.sources.base.records import last_line_of, serialize_records
+from seqmill.sources.scanning.runs import Run, store_chunks
+from seqmill.store import Store
+
+
+@dataclass
+class RecordRun(Run):
+    first_lines: list[int] = field(default_factory=list)  # The first line of each raw chunk.
+
+
+def scan_record_run(
+    chunks: Iterable[pa.Table], store: Store | None, lines_before: int = 0
+) -> RecordRun:
+    """Store the chunks. Records have no offsets, so the run's `start` and `end` are left at 0."""
+    run = RecordRun(0, 0)
+
+    def serialize(chunk: pa.Table) -> bytes:
+        undecodable = chunk["line"].filter(pc.equal(chunk["reason"], int(Reason.UNDECODABLE)))
+        if len(undecodable) and not run.first_undecodable:
+            run.first_undecodable = pc.min(undecodable).as_py() - lines_before
+        first_line, raw_chunk = serialize_records(chunk)
+        run.first_lines.append(first_line - lines_before)
+        run.lengths.append(len(chunk))
+        run.lines = last_line_of(chunk) - lines_before
+        return raw_chunk
+
+    run.pieces = store_chunks(map(serialize, chunks), store)
+    return run

@@ -1,0 +1,130 @@
+"""Counts each shard's tokens, and sums the counts by hash partition.
+
+All of a shard's count tables go into one file, so that one exchange serves every side.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from operator import itemgetter
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from seqcore.base.hashing import hash_strings
+from seqcore.tokenizers.config import SplitterConfig
+from seqcore.tokenizers.learning import count_tokens
+from seqcore.tokenizers.vocabulary import count_table, ranked
+from seqmill.engine.exchange import (
+    BUCKET,
+    Ranges,
+    bucket_bounds,
+    exchange,
+    numbered_file,
+    sorted_by_bucket,
+)
+from seqmill.engine.runner import Runner, Step
+from seqmill.engine.tables import write_table
+from seqmill.engine.user_code import UserCode
+from seqmill.stages.filter.results import KeptRows
+from seqmill.store import StoredFolder
+
+COUNTS = "counts.arrow"
+_TABLE = "table"  # Says which of its shard's count tables a row is from, such as a side's.
+_PASSES = 4  # A reducer sums its range in this many parts, which halves its memory.
+_COMPRESSION = "zstd"  # For the sums, which every edit of the corpus stores again.
+
+
+def write_counts(
+    folder: Path,
+    tables: Sequence[pa.Table],
+    key: Callable[[pa.Table], pa.ChunkedArray] = itemgetter("token"),
+) -> None:
+    """Write a shard's count tables. Rows with the same `key` will end in the same partition."""
+    numbers = np.repeat(np.arange(len(tables), dtype=np.int8), list(map(len, tables)))
+    joined = pa.concat_tables(tables).append_column(_TABLE, pa.array(numbers))
+    hashes = hash_strings(key(joined).to_pylist())[0]
+    # Arrow groups by `string` several times as fast as by `large_string`, and in less memory.
+    joined = joined.set_column(0, "token", joined["token"].cast(pa.string()))
+    write_table(folder / COUNTS, sorted_by_bucket(joined, hashes))
+
+
+def count_sides(
+    folder: Path, kept: KeptRows, splittings: Sequence[SplitterConfig], code: UserCode | None
+) -> None:
+    if code:
+        code.activate()
+    write_counts(folder, list(map(count_tokens, kept.read()[1], splittings)))
+
+
+def _summed(rows: pa.Table, keys: list[str]) -> pa.Table:
+    return rows.group_by(keys).aggregate([("count", "sum")]).rename_columns({"count_sum": "count"})
+
+
+def _combine(files: list[pa.Table]) -> pa.Table:
+    keys = [BUCKET, _TABLE, "token"]
+    return _summed(pa.concat_tables(files), keys).sort_by([(key, "ascending") for key in keys])
+
+
+def pass_on(folder: Path, ranges: Ranges) -> None:
+    ranges.pass_on(folder, _combine, _COMPRESSION)
+
+
+def add_up(folder: Path, ranges: Ranges, groups: Sequence[Sequence[int]]) -> None:
+    """Write a numbered file for each group of tables, with their summed counts in rank order."""
+    (low,), (high,) = ranges.bounds
+    bounds = [(low + (high - low) * index // _PASSES,) for index in range(_PASSES + 1)]
+    sums: list[list[pa.Table]] = [[] for _ in groups]
+    for rows in map(pa.concat_tables, replace(ranges, bounds=bounds).each_range()):
+        for group, tables in zip(groups, sums, strict=True):
+            summed = _summed(rows.filter(pc.field(_TABLE).isin(group)), ["token"])
+            tables.append(count_table(summed["token"], summed["count"].to_numpy()))
+    for index, tables in enumerate(sums):
+        counts = ranked(pa.concat_tables(tables).combine_chunks())
+        write_table(folder / numbered_file(index), counts, _COMPRESSION)
+
+
+@dataclass(frozen=True)
+class CountSteps:
+    """The steps that count and sum, under a name that starts with their stage's."""
+
+    count: Step
+    pass_on: Step
+    add_up: Step
+
+    @classmethod
+    def named(cls, prefix: str, count: Callable[..., None] = count_sides) -> "CountSteps":
+        return cls(
+            Step(f"{prefix}.count", 3, count),
+            Step(f"{prefix}.exchange", 1, pass_on),
+            Step(f"{prefix}.sum", 2, add_up),
+        )
+
+    def regroup(
+        self, runner: Runner, counted: Sequence[StoredFolder], partitions: int | None
+    ) -> list[Ranges]:
+        """Return each partition's share of the files that `write_counts` wrote."""
+        files = [unit.file(COUNTS) for unit in counted]
+        bounds = bucket_bounds(len(files), partitions)
+        return exchange(runner, self.pass_on, files, bounds).partitions
+
+    def sums(
+        self, runner: Runner, partitions: Sequence[Ranges], groups: Sequence[Sequence[int]]
+    ) -> list[StoredFolder]:
+        """Return a unit of `add_up` for each partition. No two of them share a token."""
+        return runner.map(self.add_up, [{"ranges": each, "groups": groups} for each in partitions])
+
+
+@dataclass(frozen=True)
+class TokenCounts:
+    """The counts of each side's tokens, regrouped by hash but not yet summed."""
+
+    kept: Sequence[KeptRows]
+    splittings: Sequence[SplitterConfig]
+    partitions: list[Ranges]
+
+    def are_of(self, kept: Sequence[KeptRows], splittings: Sequence[SplitterConfig]) -> bool:
+        """Say whether the same shards, with these masks and splitters, have these counts."""
+        own, others = ([rows.mask.digest for rows in each] for each in (self.kept, kept))
+        return (own, self.splittings) == (others, splittings)
