@@ -39,3 +39,9 @@ def ranked(rows, min_freq=1, most=None):
 def ngrams(rows, order, first="<bos>", last="<eos>"):
     framed = [[first, *row, last] for row in rows]
     return Counter(tuple(row[i : i + order]) for row in framed for i in range(len(row) - order + 1))
+
+
+def ngram_ranking(rows, order):
+    """Return each n-gram's ids and then its count, the most frequent first and ties by ids."""
+    counts = ngrams(rows, order, first=1, last=2)
+    return sorted(([*ids, n] for ids, n in counts.items()), key=lambda row: (-row[-1], row))

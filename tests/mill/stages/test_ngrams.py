@@ -54,11 +54,6 @@ def ids_of(space, side):
     return [[ids.get(t, 3) for t in row["tokens"][side]] for row in space.show("rows")]
 
 
-def ranking(rows, order):
-    counts = oracle.ngrams(rows, order, first=1, last=2)
-    return sorted(([*ids, n] for ids, n in counts.items()), key=lambda row: (-row[-1], row))
-
-
 @pytest.mark.parametrize("order", [1, 3])
 def test_counts_through_many_levels_match_a_plain_scan(tmp_path, monkeypatch, order):
     monkeypatch.setattr(top_ngrams, "_LISTED", 20)
@@ -70,13 +65,14 @@ def test_counts_through_many_levels_match_a_plain_scan(tmp_path, monkeypatch, or
         for side in range(2):
             rows = ids_of(space, side)
             for length in range(1, order + 1):
-                assert list(counts.ranked(side, length)) == ranking(rows, length)
+                assert list(counts.ranked(side, length)) == oracle.ngram_ranking(rows, length)
 
 
 def test_the_most_frequent_ngrams_are_listed_without_reading_a_partition(tmp_path):
     space = corpus(tmp_path, lines(400), 400, task="lm", languages=["en"])
     with tasks_in_process():
-        counts, expected = prepared(space, "ngram")[1][NgramCounts], ranking(ids_of(space, 0), 3)
+        counts = prepared(space, "ngram")[1][NgramCounts]
+        expected = oracle.ngram_ranking(ids_of(space, 0), 3)
     for file in space.store.rglob("side-0-order-*"):
         file.unlink()
     ranked = counts.ranked(0, 3)
@@ -140,7 +136,7 @@ def test_frequent_ngrams_have_the_whole_corpus_counts(tmp_path, monkeypatch, max
         sides = [ids_of(space, side) for side in range(2)]
     assert (sample.is_whole_corpus, len(found)) == (max_rows == 300, 6)
     for (side, order), listed in found.items():
-        expected = ranking(sides[side], order)
+        expected = oracle.ngram_ranking(sides[side], order)
         assert listed[:5].tolist() == expected[:5]
         assert set(map(tuple, listed.tolist())) <= set(map(tuple, expected))
 

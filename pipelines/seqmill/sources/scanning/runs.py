@@ -9,13 +9,10 @@ from seqcore.base.prefetch import run_prefetched
 from seqmill.store import Store, sha256
 
 
-@dataclass
-class Run:
-    """The chunks from the offset `start` up to `end` of the file's text in UTF-8."""
+@dataclass(kw_only=True)
+class ScannedChunks:
+    """What was found in some raw chunks. The store keeps it under its fields' names."""
 
-    start: int
-    end: int
-    lines: int = 0  # How many lines lie between those offsets. The run numbers them from 1.
     pieces: list[str] = field(default_factory=list)  # The digest of each raw chunk.
     lengths: list[int] = field(default_factory=list)  # The lines or records of each raw chunk.
     first_undecodable: int | None = None
@@ -26,9 +23,18 @@ class Run:
 
     @classmethod
     def recall(cls, key: str | None, store: Store | None) -> Self | None:
-        """Return the run under `key`, if the store still has all of its raw chunks."""
+        """Return what was saved under `key`, if the store still has all of its raw chunks."""
         note = store.read_note("scans", key) if key and store else None
         return cls(**note) if store and note and store.has_blobs(note["pieces"]) else None
+
+
+@dataclass
+class Run(ScannedChunks):
+    """The chunks from the offset `start` up to `end` of the file's text in UTF-8."""
+
+    start: int
+    end: int
+    lines: int = 0  # How many lines lie between those offsets. The run numbers them from 1.
 
 
 def store_chunks(raw_chunks: Iterable[bytes], store: Store | None) -> list[str]:

@@ -6,7 +6,7 @@ Raw chunks are named by their content. They let many tasks share one gzip file o
 import hashlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from itertools import accumulate, chain, islice
 from typing import IO
 
@@ -27,7 +27,7 @@ from seqmill.sources.files.streams import open_file, version_stamp
 from seqmill.sources.formats import READERS
 from seqmill.sources.scanning.line_runs import LineRun, scan_line_run, until
 from seqmill.sources.scanning.record_runs import RecordRun, scan_record_run
-from seqmill.sources.scanning.runs import Run
+from seqmill.sources.scanning.runs import Run, ScannedChunks
 from seqmill.sources.scanning.tsv_quoting import QUOTED_LINES
 from seqmill.store import Store, digest_of
 
@@ -45,17 +45,14 @@ def _opening_lines(opening: bytes) -> str:
 
 
 @dataclass
-class Scan:
-    """What a pass over a file found. The store keeps it under these field names."""
+class Scan(ScannedChunks):
+    """What a pass over a file found."""
 
     sha256: str = ""  # For a very large file, this may be a composite digest.
     size: int = 0
     member: str | None = None
     lines: int = 0  # For a structured format, the number of records.
-    pieces: list[str] = field(default_factory=list)  # The digest of each raw chunk.
     first_lines: list[int] = field(default_factory=list)  # The first line of each raw chunk.
-    lengths: list[int] = field(default_factory=list)  # The lines or records of each raw chunk.
-    first_undecodable: int | None = None
     keys: str = ""  # A digest of the records' keys.
     lines_by_columns: dict[str, int] = field(default_factory=dict)  # Blank lines are left out.
     opening: str = ""
@@ -93,10 +90,6 @@ class Scan:
         scan.quotes = dict(Counter(islice(kinds, QUOTED_LINES)))
         return scan
 
-    def save(self, key: str | None, store: Store | None) -> None:
-        if key and store:
-            store.write_note("scans", key, asdict(self))
-
 
 ScannedFiles = list[tuple[Location, Scan]]
 
@@ -116,15 +109,6 @@ class ScanRequest:
         stamp = version_stamp(self.location)
         shown = replace(self.location, address=redact(self.location.address))
         return digest_of([VERSION, replace(self, location=shown), stamp]) if stamp else None
-
-
-def recall(key: str | None, store: Store) -> Scan | None:
-    """Return the stored scan under `key`, if the store still has all of its raw chunks."""
-    if key and (note := store.read_note("scans", key)):
-        scan = Scan(**note)
-        if store.has_blobs(scan.pieces):
-            return scan
-    return None
 
 
 def _skipping(blocks: Iterator[bytes], size: int) -> Iterator[bytes]:

@@ -12,7 +12,7 @@ from seqmill.base.progress import progress_bar
 from seqmill.cluster import Cluster
 from seqmill.sources.files.byte_ranges import SizedFile
 from seqmill.sources.scanning.ranges import Rounds, ScanTask
-from seqmill.sources.scanning.scan import Scan, ScanRequest, recall
+from seqmill.sources.scanning.scan import Scan, ScanRequest
 from seqmill.sources.scanning.sharing import range_bytes, scan_shared, scan_whole
 from seqmill.store import Store
 
@@ -39,7 +39,7 @@ _Tasks = Sequence[tuple[_UnreadFile, ScanTask]]
 
 def _look_up(request: ScanRequest, store: Store) -> Scan | _UnreadFile:
     key = request.note_key()
-    if scan := recall(key, store):
+    if scan := Scan.recall(key, store):
         return scan
     file = SizedFile.at(request.location)
     return _UnreadFile(request, key, file, range_bytes(request, file) if file else None)

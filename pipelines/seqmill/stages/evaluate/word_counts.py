@@ -26,8 +26,7 @@ def count_words(
         ranges = tokens.partitions
     else:
         shared = {"splittings": splittings, "code": trained.vocabularies.code}
-        counted = runner.map(STEPS.count, [{"kept": k, **shared} for k in kept], cleaned.origins)
-        ranges = STEPS.regroup(runner, counted, partitions)
+        ranges = STEPS.count_by_partition(runner, kept, cleaned.origins, partitions, **shared)
     sides = range(len(splittings))
     sums = STEPS.sums(runner, ranges, [[side] for side in sides])
     return [[unit.file(numbered_file(side)) for unit in sums] for side in sides]

@@ -82,8 +82,9 @@ def run(
     filtered: Filtered,
     vocabularies: Vocabularies,
 ) -> Trained:
-    counted = runner.map(STEPS.count, [{"kept": kept} for kept in filtered.kept], cleaned.origins)
-    partitions = STEPS.regroup(runner, counted, settings.partitions)
+    partitions = STEPS.count_by_partition(
+        runner, filtered.kept, cleaned.origins, settings.partitions
+    )
     sums = STEPS.sums(runner, partitions, [[_EMISSIONS], [_TRANSITIONS]])
     mapping = vocabularies.for_encoding()
     parts = merge_down(runner, MERGE, sums, vocabularies=mapping)

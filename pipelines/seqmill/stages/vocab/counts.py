@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from operator import itemgetter
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -24,7 +25,7 @@ from seqmill.engine.exchange import (
     numbered_file,
     sorted_by_bucket,
 )
-from seqmill.engine.runner import Runner, Step
+from seqmill.engine.runner import Origin, Runner, Step
 from seqmill.engine.tables import write_table
 from seqmill.engine.user_code import UserCode
 from seqmill.stages.filter.results import KeptRows
@@ -101,10 +102,16 @@ class CountSteps:
             Step(f"{prefix}.sum", 2, add_up),
         )
 
-    def regroup(
-        self, runner: Runner, counted: Sequence[StoredFolder], partitions: int | None
+    def count_by_partition(
+        self,
+        runner: Runner,
+        kept: Sequence[KeptRows],
+        origins: Sequence[Origin],
+        partitions: int | None,
+        **shared: Any,
     ) -> list[Ranges]:
-        """Return each partition's share of the files that `write_counts` wrote."""
+        """Count each shard with the `shared` arguments, and return each partition's share."""
+        counted = runner.map(self.count, [{"kept": each, **shared} for each in kept], origins)
         files = [unit.file(COUNTS) for unit in counted]
         bounds = bucket_bounds(len(files), partitions)
         return exchange(runner, self.pass_on, files, bounds).partitions

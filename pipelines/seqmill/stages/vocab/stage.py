@@ -103,9 +103,9 @@ def run(
     if models.tokenizers:
         return Vocabularies(config, splittings, code.tokenizer, models.tokenizers, label_file)
     shared = {"splittings": splittings, "code": code.tokenizer}
-    calls = [{"kept": kept, **shared} for kept in filtered.kept]
-    counted = runner.map(STEPS.count, calls, cleaned.origins)
-    partitions = STEPS.regroup(runner, counted, settings.partitions)
+    partitions = STEPS.count_by_partition(
+        runner, filtered.kept, cleaned.origins, settings.partitions, **shared
+    )
     groups = [sides] if config.shared else [[side] for side in sides]
     sums = STEPS.sums(runner, partitions, groups)
     corpora = [[unit.file(numbered_file(index)) for unit in sums] for index in range(len(groups))]

@@ -13,16 +13,11 @@ from seqcore.counted.ngram.windows import partition_bounds, thin_sample
 rows = st.lists(st.lists(st.sampled_from([3, 4, 5, 300, 2**20]), max_size=9), max_size=8)
 
 
-def plain(rows, order):
-    counts = oracle.ngrams(rows, order, first=1, last=2)
-    return sorted(([*ids, n] for ids, n in counts.items()), key=lambda row: (-row[-1], row))
-
-
 @given(st.lists(rows, min_size=1, max_size=4), st.integers(1, 6), st.integers(1, 7))
 def test_counts_from_any_shards_and_partitions_match_a_plain_scan(shards, order, count):
     parts = counted.partitions(shards, order, count)
     for length in range(1, order + 1):
-        expected = plain([row for shard in shards for row in shard], length)
+        expected = oracle.ngram_ranking([row for shard in shards for row in shard], length)
         assert merge_rankings([rank_partition(p[:length]) for p in parts]).tolist() == expected
         if length > 1:
             assert list(whole_ranking(parts, length)) == expected
@@ -33,12 +28,12 @@ def test_counts_from_any_shards_and_partitions_match_a_plain_scan(shards, order,
 def test_a_ranking_larger_than_its_buffers_is_whole_and_in_order(monkeypatch):
     monkeypatch.setattr(ranking, "_ROWS_IN_MEMORY", 500)
     rows = (np.random.default_rng(0).zipf(1.3, (1000, 8)) % 5000 + 3).tolist()
-    assert list(whole_ranking(counted.partitions([rows], 3, 3), 3)) == plain(rows, 3)
+    assert list(whole_ranking(counted.partitions([rows], 3, 3), 3)) == oracle.ngram_ranking(rows, 3)
 
 
 @given(rows, rows, st.integers(1, 6))
 def test_listed_ngrams_are_counted_in_other_rows(listed_in, others, order):
-    listed = np.array(plain(listed_in, order), np.int64).reshape(-1, order + 1)
+    listed = np.array(oracle.ngram_ranking(listed_in, order), np.int64).reshape(-1, order + 1)
     counts = oracle.ngrams(others, order, first=1, last=2)
     expected = [[*ids, counts[tuple(ids)]] for *ids, _ in listed.tolist()]
     assert recount(listed, Ragged.from_lists(others)).tolist() == expected

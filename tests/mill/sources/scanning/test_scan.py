@@ -14,14 +14,14 @@ from seqmill.sources.base import lines as line_reading
 from seqmill.sources.base.interface import ReadOptions
 from seqmill.sources.files import streams
 from seqmill.sources.files.location import Location
-from seqmill.sources.scanning.scan import ScanRequest, recall, scan_file
+from seqmill.sources.scanning.scan import Scan, ScanRequest, scan_file
 from seqmill.store import open_store, read_blob
 
 
 def scan(location, lines, store):
     request = ScanRequest(location, ReadOptions("text", chunk_lines=lines))
     key = request.note_key()
-    return recall(key, store) or scan_file(request, key, store)
+    return Scan.recall(key, store) or scan_file(request, key, store)
 
 
 @given(st.text("aé\t\n", max_size=40), st.integers(1, 5), st.integers(1, 9))
