@@ -198,11 +198,12 @@ def abort_training(controller: "ActorHandle") -> None:
 
 def create_trainer(train_loop: Callable[[], None], **configs: Any) -> "DataParallelTrainer":
     """Return a Ray Train trainer without two default callbacks that each start a process."""
-    import ray
+    from ray._private.services import get_webui_url_from_internal_kv
     from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 
     unused = {"DatasetsCallback"}  # It serves Ray Data, which seqmill does not use.
-    if not ray._private.worker.get_dashboard_url():
+    # In a worker, such as a sweep's trial, `get_dashboard_url` gives a URL even if there is none.
+    if not get_webui_url_from_internal_kv():
         # Without a dashboard, this callback delays the end of training by twelve seconds.
         unused.add("PlacementGroupCleanerCallback")
 

@@ -3,7 +3,7 @@ from itertools import pairwise
 
 import pytest
 
-from seqmill.cluster import Cluster
+from seqmill.cluster import Cluster, ray_internals
 from seqmill.config.resources import Resources, StageResources
 from workspace import computed, numbered_pairs
 
@@ -21,6 +21,20 @@ def test_tasks_get_what_their_stage_states_and_only_so_many_run(shared_ray):
         found = sorted(each for _, each in cluster.map(held, [(0.2,)] * 4, "vocab"))
     assert all(before[1] <= after[0] for before, after in pairwise(found))
     assert found[0][2] == {"CPU": 1, "memory": 0.25e9}
+
+
+@pytest.mark.slow
+def test_a_trainer_that_a_task_makes_has_no_callback_that_needs_the_dashboard(shared_ray):
+    """A sweep's trials make theirs in workers. The callback would keep a stopped one's CPUs."""
+
+    def callbacks():
+        trainer = ray_internals.create_trainer(lambda: None)
+        return [type(each).__name__ for each in trainer._create_default_callbacks()]
+
+    with Cluster() as cluster:
+        [(_, names)] = cluster.map(callbacks, [()], "clean")
+    assert "BackendSetupCallback" in names
+    assert "PlacementGroupCleanerCallback" not in names
 
 
 def test_the_drivers_node_has_no_room_for_a_task_that_is_too_large(shared_ray):
