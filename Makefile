@@ -5,7 +5,7 @@ INSTALLED := .venv/installed
 # tests/conftest.py groups and orders them.
 PYTEST := $(BIN)/pytest --dist loadgroup --no-loadscope-reorder
 
-.PHONY: demo test test-slow lint install
+.PHONY: demo test test-slow lint install gpu-check
 
 demo: $(INSTALLED)
 	$(BIN)/seqmill demo
@@ -24,6 +24,10 @@ lint: $(INSTALLED)
 	$(BIN)/lint-imports
 
 install: $(INSTALLED)
+
+# It installs nothing. A Python with torch, NumPy and safetensors will do.
+gpu-check:
+	$(if $(wildcard $(INSTALLED)),$(BIN)/python,$(PYTHON)) -u -m benchmarks.gpu_check $(OPTIONS)
 
 $(INSTALLED): pyproject.toml constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv

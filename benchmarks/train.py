@@ -29,13 +29,6 @@ def _entries(trial: Trial, peers: str | None, names: list[str]) -> dict[str, Too
     return entries
 
 
-def _flops_per_target_token(trial: Trial, sources_per_target: float) -> float:
-    """Count six FLOPs for each weight that a token passes through, and none for attention."""
-    dim, ff, layers = (trial.model[key] for key in ("dim", "ff", "layers"))
-    each_side = layers * (6 * dim * dim + 2 * dim * ff)
-    return float(6 * (each_side * (1 + sources_per_target) + dim * trial.vocabulary))
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--corpus", type=Path, nargs=2, help="line-aligned files; else generated")
@@ -49,7 +42,6 @@ def main() -> None:
     parser.add_argument("--warm-steps", type=int, default=10)
     parser.add_argument("--steps", type=int, default=30)
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--peak-tflops", type=float, help="for utilisation; 989 for an H100 SXM")
     options = parser.parse_args()
 
     size = options.vocabulary
@@ -71,11 +63,8 @@ def main() -> None:
             steps=options.steps,
         )
         entries = _entries(trial, options.peers, options.tools)
-        rate = compare(entries, options.rounds, "tokens/s")["seqmill"]["rate"]
-    sources, targets = (len(side.values) + len(side) for side in sides)
-    tflops = rate * _flops_per_target_token(trial, sources / targets) / 1e12
-    share = f", {tflops / options.peak_tflops:.1%} of the peak" if options.peak_tflops else ""
-    print(f"seqmill does {tflops:.3f} TFLOP/s of model work{share}.")
+        tflops = compare(entries, options.rounds, "tokens/s")["seqmill"]["tflops"]
+    print(f"In its last round, seqmill did {tflops:.3f} TFLOP/s of model work.")
 
 
 if __name__ == "__main__":

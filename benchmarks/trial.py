@@ -25,6 +25,10 @@ _TUNED_MALLOC = {
 TrialResult = dict[str, Any]
 
 
+class ToolError(Exception):
+    """A tool's process has failed."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Trial:
     work: str  # "train" or "decode".
@@ -74,7 +78,7 @@ class ToolRun:
     tool: str
     trial: Trial
 
-    def run(self) -> TrialResult:
+    def run(self, timeout: float | None = None) -> TrialResult:
         module, trial = f"benchmarks.tools.{self.tool}", json.dumps(asdict(self.trial))
         done = subprocess.run(
             [self.python, "-m", module, trial],
@@ -82,9 +86,10 @@ class ToolRun:
             env=os.environ | _TUNED_MALLOC | {"HF_HUB_OFFLINE": "1"},
             capture_output=True,
             text=True,
+            timeout=timeout,
         )
         if done.returncode:
-            raise SystemExit(f"{module} failed:\n{done.stderr[-3000:]}")
+            raise ToolError(f"{module} failed:\n{done.stderr[-3000:]}")
         result: TrialResult = json.loads(done.stdout.splitlines()[-1])
         return result
 

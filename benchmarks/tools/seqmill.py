@@ -32,7 +32,7 @@ def train(trial: Trial) -> TrialResult:
     config = TrainConfig(
         steps=steps,
         batch_tokens=trial.batch,
-        precision="bf16" if trial.precision == "bf16" else "fp32",
+        precision=trial.precision,  # type: ignore[arg-type]
         learning_rate=1e-4,
         log_every=math.gcd(trial.warm_steps, trial.steps),
         checkpoint_every=steps,
@@ -43,9 +43,13 @@ def train(trial: Trial) -> TrialResult:
     )
     trainer = Trainer(model, objective, config, worker_group, 1, TrainerCallbacks())
     trainer.run()
-    history = trainer.progress.history
-    rates = [each["train.tokens_per_second"] for step, each in history if step > trial.warm_steps]
-    return {"rate": harmonic_mean(rates)}
+    timed = [metrics for step, metrics in trainer.progress.history if step > trial.warm_steps]
+    names = {"rate": "tokens_per_second", "tflops": "tflops", "utilisation": "utilisation"}
+    speed = {
+        k: harmonic_mean([x.get(f"train.{name}", 0) for x in timed]) for k, name in names.items()
+    }
+    memory, warnings = timed[-1]["train.peak_memory_gb"], objective.execution.warnings
+    return speed | {"peak_memory_gb": memory, "warnings": warnings}
 
 
 def decode(trial: Trial) -> TrialResult:

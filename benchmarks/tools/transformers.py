@@ -1,9 +1,10 @@
 """Hugging Face Transformers: Marian for post-norm, and the similar Pegasus for pre-norm.
 
-It trains in a bare loop with fused AdamW, on seqmill's own length-sorted batches.
+It trains in a bare loop with fused AdamW, on batches of one length, which need little padding.
 """
 
 from collections.abc import Iterator
+from itertools import cycle
 from pathlib import Path
 from threading import Event
 from typing import Any
@@ -20,8 +21,7 @@ from seqcore.base.ragged import Ragged
 from seqcore.decoding.config import DecodeConfig
 from seqcore.decoding.threads import map_in_threads
 from seqcore.tokenizers.special_tokens import BOS, EOS, PAD
-from seqcore.training.batching import Position, Shard, plan_batches
-from seqcore.training.config import TrainConfig
+from seqcore.training.batching import row_sizes, sorted_batches
 
 _PROJECTIONS = {
     "self_attention.query_key_value": ["self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj"],
@@ -67,8 +67,8 @@ def _padded(rows: Ragged, trial: Trial) -> Tensor:
 def train(trial: Trial) -> TrialResult:
     model, sides = _model(trial).train(), [trial.rows("source"), trial.rows("target")]
     optimizer = torch.optim.AdamW(model.parameters(), 1e-4, betas=(0.9, 0.98), fused=True)
-    shards, config = [Shard(len(sides[0]), lambda: sides)], TrainConfig(batch_tokens=trial.batch)
-    batches = plan_batches(shards, config, 1, Position())
+    by_length = sorted_batches(row_sizes(sides), trial.batch, is_padded=True)
+    order = cycle(np.random.default_rng(1).permutation(len(by_length)))
 
     def loss(source: Tensor, inputs: Tensor, targets: Tensor) -> Tensor:
         logits = model(source, source != PAD, inputs, use_cache=False).logits.flatten(0, 1)
@@ -76,10 +76,13 @@ def train(trial: Trial) -> TrialResult:
 
     forward = torch.compile(loss, dynamic=True) if trial.options.get("compile") else loss
 
+    dtype = torch.float16 if trial.precision == "fp16" else torch.bfloat16
+
     def step() -> int:
-        (source, target), _ = next(batches)
+        chosen = by_length[next(order)]
+        source, target = (side.take(chosen) for side in sides)
         rows = source.framed(last=EOS), target.framed(first=BOS), target.framed(last=EOS)
-        with torch.autocast(trial.device, torch.bfloat16, enabled=trial.precision == "bf16"):
+        with torch.autocast(trial.device, dtype, enabled=trial.precision != "fp32"):
             value = forward(*(_padded(each, trial) for each in rows))
         value.backward()
         torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0, foreach=True)

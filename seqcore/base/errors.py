@@ -29,6 +29,17 @@ class TrainingError(SeqmillError):
     """Training cannot go on."""
 
 
+class MicroBatchError(TrainingError):
+    """A training step ran out of memory. Its argument is the size of the micro-batch in tokens."""
+
+    def __str__(self) -> str:
+        return (
+            f"Training ran out of memory, even with {self.args[0]:,} tokens at a time. Lower "
+            "train.max_length, make the model smaller, or use more workers with "
+            'train.strategy = "shard".'
+        )
+
+
 def require_at_least(config: object, **minimums: float) -> None:
     """Check the named fields of a settings object. None, meaning automatic, always passes."""
     for key, minimum in minimums.items():

@@ -24,16 +24,23 @@ def keep_freed_memory() -> None:
         libc.mallopt(_M_TOP_PAD, 64 << 20)
 
 
-@contextmanager
-def explain_out_of_memory(device: "torch.device", advice: str) -> Iterator[None]:
+def _is_on_host(error: BaseException) -> bool:
+    return isinstance(error, MemoryError) or "can't allocate memory" in str(error)
+
+
+def is_out_of_memory(error: BaseException) -> bool:
     # Counted models import this module, and must not load torch.
     from torch import OutOfMemoryError
 
+    return _is_on_host(error) or isinstance(error, OutOfMemoryError)
+
+
+@contextmanager
+def explain_out_of_memory(device: "torch.device", advice: str) -> Iterator[None]:
     try:
         yield
     except (RuntimeError, MemoryError) as error:
-        is_on_host = isinstance(error, MemoryError) or "can't allocate memory" in str(error)
-        if not is_on_host and not isinstance(error, OutOfMemoryError):
+        if not is_out_of_memory(error):
             raise
-        where = "machine" if is_on_host or device.type == "cpu" else "GPU"
+        where = "machine" if _is_on_host(error) or device.type == "cpu" else "GPU"
         raise SeqmillError(f"The {where} ran out of memory. {advice}") from error

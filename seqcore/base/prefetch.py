@@ -2,7 +2,7 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
@@ -11,7 +11,9 @@ T = TypeVar("T")
 THREADS = min(os.cpu_count() or 1, 8)  # NumPy's and Arrow's kernels release the GIL.
 
 
-def run_prefetched(calls: Iterable[Callable[[], T]], threads: int = THREADS) -> Iterator[T]:
+def run_prefetched(
+    calls: Iterable[Callable[[], T]], threads: int = THREADS
+) -> Generator[T, None, None]:
     """Yield the calls' results in order. At most `threads` + 1 are held in memory at once."""
     with ThreadPoolExecutor(threads) as pool:
         ahead: deque[Future[T]] = deque()

@@ -4,12 +4,15 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 
 from seqcore.base.errors import SeqmillError
 from seqcore.decoding.hypothesis import Hypothesis
-from seqcore.decoding.interface import Decoder, S, mask_forbidden
+from seqcore.decoding.interface import Decoder, ForbiddenTokens, S
+from seqcore.models.devices import download, to_device, upload
 from seqcore.models.kernels.ranking import top_tokens
 from seqcore.tokenizers.special_tokens import BOS, EOS
 
@@ -57,7 +60,7 @@ def _best_extensions(totals: Tensor, log_probs: Tensor, k: int) -> tuple[Tensor,
 def beam_search(
     decoder: Decoder[S],
     source: Tensor,
-    limits: Tensor,
+    limits: ArrayLike,
     *,
     width: int,
     length_penalty: float = 1.0,
@@ -70,42 +73,40 @@ def beam_search(
 
     A prefix may end only where <eos> is among the step's best extensions, unless `tries_every_end`.
     """
+    device, limits = source.device, np.asarray(limits)
     finished = [_FinishedHypotheses(limit, length_penalty) for limit in limits.tolist()]
-    state = decoder.start(source)
-    open_sentences = list(range(len(source)))
-    totals = torch.zeros(len(source), 1, device=source.device)  # Each prefix's log-probability.
-    prefixes = torch.full((len(source), 1), BOS, device=source.device)
-    while open_sentences:
+    state, forbidden = decoder.start(source), ForbiddenTokens(banned, may_be_empty, device)
+    sentences, prefixes = np.arange(len(source)), np.full((len(source), 1), BOS)
+    totals = np.zeros((len(source), 1), np.float32)  # Each prefix's log-probability.
+    while len(sentences):
         length = prefixes.shape[1]
-        log_probs, state = decoder.advance(state, prefixes[:, -1])
-        row_limits = limits[open_sentences].repeat_interleave(totals.shape[1])
-        mask_forbidden(log_probs, length - 1, row_limits, banned, may_be_empty)
+        log_probs, state = decoder.advance(state, to_device(prefixes[:, -1], device))
+        forbidden.mask(log_probs, length - 1, limits[sentences].repeat(totals.shape[1]))
         # Each prefix has only one extension by <eos>, so twice the width leaves a full beam.
-        scores, parents, tokens = _best_extensions(totals, log_probs, 2 * width)
+        best = _best_extensions(upload(totals, device), log_probs, 2 * width)
+        scores, parents, tokens, eos_log_probs = download(*best, log_probs[:, EOS])
 
         is_eos = tokens == EOS
         if tries_every_end:
-            end_scores = totals + log_probs[:, EOS].view_as(totals)
-            end_rows = torch.arange(len(prefixes), device=source.device).view_as(totals)
+            end_scores = totals + eos_log_probs.reshape(totals.shape)
+            end_rows = np.arange(len(prefixes)).reshape(totals.shape)
         else:
-            end_scores, end_rows = scores.masked_fill(~is_eos, -torch.inf)[:, :width], parents
-        sentence, rank = end_scores.isfinite().nonzero(as_tuple=True)
-        ended = (sentence, prefixes[end_rows[sentence, rank], 1:], end_scores[sentence, rank])
-        for index, output, total in zip(*(column.tolist() for column in ended), strict=True):
-            finished[open_sentences[index]].add(Hypothesis(output, total))
+            end_scores, end_rows = np.where(is_eos, scores, -np.inf)[:, :width], parents
+        ends = np.nonzero(np.isfinite(end_scores))
+        ended = sentences[ends[0]], prefixes[end_rows[ends], 1:], end_scores[ends]
+        for sentence, output, total in zip(*(column.tolist() for column in ended), strict=True):
+            finished[sentence].add(Hypothesis(output, total))
 
-        totals, chosen = scores.masked_fill(is_eos, -torch.inf).topk(min(width, scores.shape[1]))
-        unfinished = [
-            index
-            for index, best in enumerate(totals[:, 0].tolist())
-            if not finished[open_sentences[index]].can_stop(best, length, width, n_best)
+        scores = np.where(is_eos, -np.inf, scores)
+        chosen = np.argsort(is_eos, axis=1, kind="stable")[:, :width]  # The scores are sorted.
+        totals, rows, tokens = (np.take_along_axis(x, chosen, 1) for x in (scores, parents, tokens))
+        is_open = [
+            not finished[sentence].can_stop(best_alive, length, width, n_best)
+            for sentence, best_alive in zip(sentences.tolist(), totals[:, 0].tolist(), strict=True)
         ]
-        open_sentences = [open_sentences[index] for index in unfinished]
-        totals = totals[unfinished]
-        rows = parents.gather(1, chosen)[unfinished].flatten()
-        next_tokens = tokens.gather(1, chosen)[unfinished].view(-1, 1)
-        prefixes = torch.cat([prefixes[rows], next_tokens], dim=1)
-        state = state.select(rows)
+        sentences, totals, rows = sentences[is_open], totals[is_open], rows[is_open].ravel()
+        prefixes = np.column_stack([prefixes[rows], tokens[is_open].ravel()])
+        state = state.select(to_device(rows, device))
     if not all(each.hypotheses for each in finished):
         raise SeqmillError(
             "The model's scores are not finite: its weights diverged or are damaged."

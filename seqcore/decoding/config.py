@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from seqcore.base.errors import ConfigError, require_at_least, require_at_most
 
-DEFAULT_BATCH_SIZE = 64
+CPU_BATCH_SIZE = 64
 _MAX_PENALTY = 10  # A length to a higher power can overflow a float.
 
 
@@ -58,7 +58,7 @@ class Search:
 
     decode: DecodeConfig
     n_best: int
-    batch_size: int
+    batch_size: int | None  # In sentences. None suits the device.
     exact: bool
     attention: bool
     has_scores: bool

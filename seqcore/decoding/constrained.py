@@ -13,6 +13,7 @@ from torch import Tensor
 
 from seqcore.decoding.hypothesis import Hypothesis
 from seqcore.decoding.interface import Decoder, S
+from seqcore.models.devices import download, to_device
 from seqcore.tokenizers.special_tokens import BOS, EOS, PAD
 
 Phrase = tuple[int, ...]
@@ -76,17 +77,21 @@ def constrained_search(
     limit += alive[0].missing_tokens
     width = max(min(width, _MAX_PREFIXES // (alive[0].missing_tokens + 1)), 1)
     forced = sorted({EOS, *(token for each in phrases for token in each)})
-    tails = torch.tensor(word_tails, dtype=torch.long, device=source.device)
+    device = source.device
+    forced_ids, never, tails = (
+        to_device(x, device) for x in (forced, [PAD, BOS, *banned], word_tails)
+    )
     state, finished = decoder.start(source), dict[tuple[int, ...], float]()
     while alive:
         last = [each.tokens[-1] if each.tokens else BOS for each in alive]
-        log_probs, state = decoder.advance(state, source.new_tensor(last))
-        forced_scores = log_probs[:, forced].tolist()
-        log_probs[:, [PAD, BOS, *banned]] = -torch.inf
-        after_phrase = source.new_tensor([row for row, each in enumerate(alive) if each.is_forced])
-        log_probs[after_phrase[:, None], tails] = -torch.inf
+        log_probs, state = decoder.advance(state, to_device(last, device))
+        forced_columns = log_probs[:, forced_ids]
+        log_probs.index_fill_(1, never, -torch.inf)
+        after_phrase = to_device([row for row, each in enumerate(alive) if each.is_forced], device)
+        log_probs[after_phrase] = log_probs[after_phrase].index_fill_(1, tails, -torch.inf)
         best = log_probs.topk(min(width + _EOS_TOP_K, log_probs.shape[1]))
-        scores, tokens, extensions = best.values.tolist(), best.indices.tolist(), list[_Prefix]()
+        scores, tokens, forced_scores = (x.tolist() for x in download(*best, forced_columns))
+        extensions = list[_Prefix]()
         for row, prefix in enumerate(alive):
             forced_log_probs = dict(zip(forced, forced_scores[row], strict=True))
             extensions += prefix.forced_extensions(forced_log_probs, row)
@@ -101,6 +106,6 @@ def constrained_search(
             to_beat = sorted(finished.values())[-n_best]
             extensions = [each for each in extensions if each.log_prob > to_beat]
         if alive := _best_of_each_bank(extensions, width):
-            state = state.select(source.new_tensor([each.row for each in alive]))
+            state = state.select(to_device([each.row for each in alive], device))
     ranked = sorted(finished.items(), key=lambda each: -each[1])[:n_best]
     return [Hypothesis(list(tokens), log_prob) for tokens, log_prob in ranked]

@@ -11,11 +11,12 @@ from seqcore.decoding.beam import beam_search
 from seqcore.decoding.greedy import greedy_search
 from seqcore.decoding.interface import Decoder, S
 from seqcore.decoding.sampling import Sampler, SamplingConfig
+from seqcore.models.devices import to_device
 
 
 def as_source(ids: Sequence[int], device: torch.device | str) -> Tensor:
     """Return text as the source (1, time) that a language model's `Decoder.start` reads."""
-    return torch.tensor([ids], dtype=torch.long, device=device)
+    return to_device([ids], torch.device(device))
 
 
 def generate_tokens(
@@ -38,7 +39,7 @@ def generate_tokens(
             raise ConfigError(key, f"is {value}; use 1 or more")
     if sampling and beam > 1:
         raise ConfigError("beam", f"cannot be used with {min(sampling)}, which samples")
-    limits = source.new_tensor([max_tokens])
+    limits = [max_tokens]
     sampler = Sampler(SamplingConfig(**sampling), first_step) if sampling else None
     hypotheses = greedy_search(decoder, source, limits, banned, may_be_empty, sampler)
     if beam > 1:  # Normalising by length would reward a model for repeating itself.

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from seqcore.decoding.interface import Decoder, State
+from seqcore.decoding.interface import SizedDecoder, State
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,10 @@ class EnsembleState:
 
 @dataclass(frozen=True)
 class Ensemble:
-    members: Sequence[Decoder[Any]]
+    members: Sequence[SizedDecoder[Any]]
+
+    def search_bytes(self, source_tokens: int, output_tokens: int) -> int:
+        return sum(member.search_bytes(source_tokens, output_tokens) for member in self.members)
 
     def start(self, source: Tensor) -> EnsembleState:
         return EnsembleState([member.start(source) for member in self.members])

@@ -6,13 +6,15 @@ far is dropped, with all of its extensions (Stahlberg and Byrne 2019).
 
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from seqcore.base.errors import InputError
 from seqcore.decoding.beam import beam_search
 from seqcore.decoding.hypothesis import Hypothesis
-from seqcore.decoding.interface import Decoder, S, mask_forbidden
+from seqcore.decoding.interface import Decoder, ForbiddenTokens, S
+from seqcore.models.devices import to_device
 from seqcore.tokenizers.special_tokens import BOS, EOS
 
 _MAX_PREFIXES = 50_000
@@ -29,7 +31,7 @@ def exact_search(
     banned: Sequence[int] = (),
 ) -> list[Hypothesis]:
     """Return the `n_best` outputs for source (1, time), best first."""
-    limits = torch.tensor([limit], device=source.device)
+    device, limits = source.device, np.array([limit])
     [best] = beam_search(
         decoder,
         source,
@@ -45,15 +47,16 @@ def exact_search(
         worst = best[-1].score(length_penalty) if len(best) == n_best else -torch.inf
         return float(worst * length**length_penalty)
 
-    bos = torch.full((1, 1), BOS, device=source.device)
-    first = torch.zeros(1, dtype=torch.long, device=source.device)
+    # Any token may extend a prefix, so all of a step's scores are read, and pruned on the host.
+    bos, first = torch.full((1, 1), BOS), torch.zeros(1, dtype=torch.long)
+    forbidden = ForbiddenTokens(banned, False, bos.device)
     stack, visited = [(decoder.start(source), first, bos, first.float())], 1
     while stack:
         state, parents, prefixes, totals = stack.pop()
-        log_probs, state = decoder.advance(state.select(parents), prefixes[:, -1])
-        length = prefixes.shape[1]
-        row_limits = limits.expand(len(prefixes))
-        mask_forbidden(log_probs, length - 1, row_limits, banned, may_be_empty=False)
+        state = state.select(to_device(parents, device))
+        log_probs, state = decoder.advance(state, to_device(prefixes[:, -1], device))
+        log_probs, length = log_probs.cpu(), prefixes.shape[1]
+        forbidden.mask(log_probs, length - 1, limits.repeat(len(prefixes)))
         log_probs += totals[:, None]
         for row in (log_probs[:, EOS] > to_beat(length)).nonzero()[:, 0].tolist():
             ended = Hypothesis(prefixes[row, 1:].tolist(), log_probs[row, EOS].item())

@@ -2,11 +2,14 @@
 
 from collections.abc import Callable, Sequence
 
+import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 
 from seqcore.decoding.hypothesis import Hypothesis
-from seqcore.decoding.interface import Decoder, S, mask_forbidden
+from seqcore.decoding.interface import Decoder, ForbiddenTokens, S
+from seqcore.models.devices import download, to_device
 from seqcore.tokenizers.special_tokens import BOS, EOS
 
 
@@ -14,29 +17,28 @@ from seqcore.tokenizers.special_tokens import BOS, EOS
 def greedy_search(
     decoder: Decoder[S],
     source: Tensor,
-    limits: Tensor,
+    limits: ArrayLike,
     banned: Sequence[int] = (),
     may_be_empty: bool = False,
     sample: Callable[[Tensor], Tensor] | None = None,
 ) -> list[Hypothesis]:
     """Return one hypothesis per row of `source`, with at most that row's limit of tokens."""
-    state = decoder.start(source)
-    sentences = torch.arange(len(source), device=source.device)
-    prefixes = torch.full((len(source), 1), BOS, device=source.device)
-    totals = torch.zeros(len(source), device=source.device)
+    device, limits = source.device, np.asarray(limits)
+    state, forbidden = decoder.start(source), ForbiddenTokens(banned, may_be_empty, device)
+    sentences, prefixes = np.arange(len(source)), np.full((len(source), 1), BOS)
+    totals = np.zeros(len(source), np.float32)
     finished: dict[int, Hypothesis] = {}
     while len(sentences):
-        log_probs, state = decoder.advance(state, prefixes[:, -1])
-        mask_forbidden(log_probs, prefixes.shape[1] - 1, limits[sentences], banned, may_be_empty)
-        tokens = sample(log_probs) if sample else log_probs.max(dim=1).indices
-        totals = totals + log_probs.gather(1, tokens[:, None])[:, 0]
-        prefixes = torch.cat([prefixes, tokens[:, None]], dim=1)
-        ended = tokens == EOS
-        if ended.any():
+        log_probs, state = decoder.advance(state, to_device(prefixes[:, -1], device))
+        forbidden.mask(log_probs, prefixes.shape[1] - 1, limits[sentences])
+        chosen = (sample(log_probs) if sample else log_probs.max(dim=1).indices)[:, None]
+        scores, tokens = download(log_probs.gather(1, chosen), chosen)
+        totals, prefixes = totals + scores[:, 0], np.hstack([prefixes, tokens])
+        if (ended := tokens[:, 0] == EOS).any():
             rows = (sentences[ended], prefixes[ended, 1:-1], totals[ended])
             for sentence, output, total in zip(*(row.tolist() for row in rows), strict=True):
                 finished[sentence] = Hypothesis(output, total)
-            alive = (~ended).nonzero()[:, 0]
+            alive = np.flatnonzero(~ended)
             sentences, prefixes, totals = sentences[alive], prefixes[alive], totals[alive]
-            state = state.select(alive)
+            state = state.select(to_device(alive, device))
     return [finished[sentence] for sentence in range(len(source))]

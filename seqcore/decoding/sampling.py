@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from seqcore.base.errors import ConfigError, require_at_least, require_positive
+from seqcore.models.devices import upload
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,8 +36,10 @@ class Sampler:
         config = self._config
         ranked, tokens = log_probs.double().sort(dim=1, descending=True, stable=True)
         weights = ((ranked - ranked[:, :1])[:, : config.top_k] / config.temperature).softmax(dim=1)
-        weights[weights.cumsum(dim=1) - weights >= config.top_p] = 0
+        weights.masked_fill_(weights.cumsum(dim=1) - weights >= config.top_p, 0)
         [seed] = np.random.SeedSequence([config.seed % 2**64, next(self._steps)]).generate_state(1)
         generator = torch.Generator().manual_seed(int(seed))
-        drawn = torch.multinomial(weights.cpu(), 1, generator=generator)
-        return tokens.gather(1, drawn.to(tokens.device))[:, 0]
+        # This is how `torch.multinomial` draws. Noise from the host is the same for every device.
+        noise = torch.empty(weights.shape, dtype=weights.dtype).exponential_(generator=generator)
+        drawn = (weights / upload(noise.numpy(), weights.device)).argmax(1, keepdim=True)
+        return tokens.gather(1, drawn)[:, 0]

@@ -10,7 +10,6 @@ from torch import Tensor
 from seqcore.base.errors import InputError
 from seqcore.inference.encoder_model import LoadedEncoder, Row, is_pair, label_losses
 from seqcore.inference.loaded_model import check_top
-from seqcore.inference.network import TOKENS_AT_ONCE
 from seqcore.metrics.labels import label_sums
 from seqcore.metrics.sums import ScoredRow
 from seqcore.models.heads import LabelClassifier
@@ -71,8 +70,8 @@ class Classifier(LoadedEncoder[LabelClassifier]):
     def _logits(
         self, examples: EncoderExamples, chosen: np.ndarray
     ) -> Iterator[tuple[np.ndarray, Tensor]]:
-        for batch in examples.batches(chosen, TOKENS_AT_ONCE, self.device):
-            yield batch.rows, self.model.logits(batch.tokens, batch.segments, None).cpu()
+        for batch in self._batches(examples, chosen):
+            yield batch.rows, self.model.logits(batch.tokens, batch.segments, None).float().cpu()
 
     @torch.inference_mode()
     def rank(self, rows: Sequence[Row], *, top: int | None = None) -> list[list[Label]]:

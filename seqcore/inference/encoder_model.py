@@ -17,6 +17,7 @@ from seqcore.models.heads import EncoderModel
 from seqcore.text.columns import check_lines
 from seqcore.tokenizers.special_tokens import PAD
 from seqcore.training.objectives.encoder_inputs import EncoderBatch, EncoderExamples
+from seqcore.training.packer import Packer
 
 R = TypeVar("R", bound=EncoderModel)
 Row = str | tuple[str, str]
@@ -65,8 +66,11 @@ class Features:
 
 
 class LoadedEncoder(NetworkModel[R]):
-    def _batches(self, examples: EncoderExamples) -> Iterator[EncoderBatch]:
-        return examples.batches(np.arange(len(examples.ids)), TOKENS_AT_ONCE, self.device)
+    def _batches(
+        self, examples: EncoderExamples, rows: np.ndarray | None = None
+    ) -> Iterator[EncoderBatch]:
+        packer = Packer(self.device, TOKENS_AT_ONCE, is_padded=self.device.type != "cpu")
+        return examples.batches(np.arange(len(examples.ids)) if rows is None else rows, packer)
 
     def _examples(self, rows: Sequence[Row]) -> tuple[EncoderExamples, np.ndarray]:
         """Return the rows as examples, and each example's row. A long row makes several."""

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, overload
@@ -111,6 +112,10 @@ class LanguageModel(LoadedModel):
     def measure_rows(self, sides: Sequence[Sequence[str]]) -> list[ScoredRow]:
         return list(map(ScoredRow, self.score(sides[-1]).sums))
 
+    def _searching(self) -> AbstractContextManager[object]:
+        """Return the context in which a search runs, which may set its precision."""
+        return nullcontext()
+
     def _prefixes(self, lines: Sequence[str], continues_line: bool = False) -> list[list[str]]:
         """Return each prefix's tokens. A character model keeps the spaces where text adjoins."""
         rows: list[list[str]] = self.tokenizer.tokenize(self._words(lines)).to_lists().to_pylist()
@@ -181,16 +186,17 @@ class LanguageModel(LoadedModel):
         line, source = [*state.line, *tokens], as_source(self._ids([tokens])[0], self.device)
         # The prefix is read once, here, so that each search starts from the state after it.
         decoder = self._decoder(label_id, self._decoder(label_id, state.past).start(source))
-        new_ids = generate_tokens(
-            decoder,
-            as_source([], self.device),
-            max_tokens=max_tokens,
-            beam=beam,
-            sampling=sampling,
-            first_step=state.written,
-            banned=tokenizer.banned_ids,
-            may_be_empty=bool(line),
-        )
+        with self._searching():
+            new_ids = generate_tokens(
+                decoder,
+                as_source([], self.device),
+                max_tokens=max_tokens,
+                beam=beam,
+                sampling=sampling,
+                first_step=state.written,
+                banned=tokenizer.banned_ids,
+                may_be_empty=bool(line),
+            )
         line += [tokenizer.vocabulary.tokens[each] for each in new_ids]
         [text] = tokenizer.join([line])
         if not return_state:

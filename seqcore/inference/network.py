@@ -13,6 +13,7 @@ from seqcore.base.ragged import Ragged
 from seqcore.inference.loaded_model import LoadedModel
 from seqcore.inference.model_folder import ModelSettings
 from seqcore.inference.text_processor import TextProcessor
+from seqcore.models.devices import inference_dtype
 from seqcore.models.interfaces import VocabularyHead
 from seqcore.text.cleaning import clean
 from seqcore.text.columns import line_array
@@ -44,6 +45,7 @@ class NetworkModel(LoadedModel, Generic[N]):
         self.settings, self.processor, self.device = settings, processor, device
         self.tokenizer, self.cleaning = processor.tokenizers[0], settings.clean
         self.model = network
+        self.search_dtype = inference_dtype(device)
         if isinstance(self.model, VocabularyHead) and self.model.output_bias is not None:
             # The output starts at the tokens' frequencies, which would take many steps to learn.
             counts = smoothed_counts(processor.tokenizers[-1].vocabulary.counts)

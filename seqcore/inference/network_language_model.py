@@ -1,6 +1,7 @@
 """A language model that runs a network."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 
 import numpy as np
 import torch
@@ -10,8 +11,8 @@ from seqcore.decoding.continuation import as_source
 from seqcore.inference.language_model import LanguageModel
 from seqcore.inference.network import TOKENS_AT_ONCE, NetworkModel, target_log_probs
 from seqcore.metrics.sums import ScoredRow
+from seqcore.models.devices import autocast, to_device
 from seqcore.models.heads import CausalLm, CausalLmDecoder, LmState
-from seqcore.models.packing import to_device
 from seqcore.text.cleaning import clean_labels
 from seqcore.text.columns import text_array
 from seqcore.text.filters.reasons import Reason
@@ -60,6 +61,9 @@ class NetworkLanguageModel(LanguageModel, NetworkModel[CausalLm]):  # type: igno
     def _next_probabilities(self, ids: list[int], label: int) -> np.ndarray:
         hidden = self._decoder(label).start(as_source(ids, self.device)).hidden
         return self.model.log_probs(hidden)[0].double().exp().cpu().numpy()
+
+    def _searching(self) -> AbstractContextManager[object]:
+        return autocast(self.device, self.search_dtype)
 
     def _decoder(self, label: int, past: LmState | None = None) -> CausalLmDecoder:
         return CausalLmDecoder(self.model, label, self.settings.is_running_text, past)

@@ -1,7 +1,8 @@
 """A translator whose network runs in torch, alone or in an ensemble."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
@@ -16,21 +17,22 @@ from seqcore.decoding.config import Search
 from seqcore.decoding.constrained import constrained_search
 from seqcore.decoding.ensemble import Ensemble
 from seqcore.decoding.hypothesis import Hypothesis
-from seqcore.decoding.interface import Decoder
+from seqcore.decoding.interface import SizedDecoder
 from seqcore.decoding.search import search_rows
 from seqcore.inference.alignment import Alignment
 from seqcore.inference.network import TOKENS_AT_ONCE, NetworkModel, target_log_probs
 from seqcore.inference.translator import NO_EXPORTS_IN_ENSEMBLES, Translator
 from seqcore.metrics.sums import ScoredRow, Sums
+from seqcore.models.devices import autocast, to_device
 from seqcore.models.interfaces import EncoderDecoder
-from seqcore.models.packing import PackedTokens, to_device
+from seqcore.models.packing import PackedTokens
 from seqcore.text.glossary import is_single_word
 from seqcore.tokenizers.special_tokens import BOS, EOS, PAD, SPECIAL_TOKENS
 from seqcore.training.batching import sorted_batches
 from seqcore.training.objectives.translation import TranslationPairs
 
 _LOGITS_AT_ONCE = 1 << 22
-_LESS_MEMORY = "Use a narrower beam, smaller batches or shorter lines."
+_LESS_MEMORY = "Use a narrower beam or shorter lines."
 
 
 def _text_rules(model: Translator) -> dict[str, object]:
@@ -65,7 +67,7 @@ class NetworkTranslator(Translator, NetworkModel[EncoderDecoder]):
         return ensemble
 
     @property
-    def _decoder(self) -> Decoder[Any]:
+    def _decoder(self) -> SizedDecoder[Any]:
         return Ensemble([self.model, *self._others]) if self._others else self.model
 
     @property
@@ -78,10 +80,16 @@ class NetworkTranslator(Translator, NetworkModel[EncoderDecoder]):
         if search.exact and search.has_glossary:
             raise ConfigError("glossary", "cannot be used with exact search")
 
+    @contextmanager
+    def _searching(self) -> Iterator[None]:
+        device = self.device
+        with explain_out_of_memory(device, _LESS_MEMORY), autocast(device, self.search_dtype):
+            yield
+
     def _search(self, sources: Ragged, search: Search) -> list[list[Hypothesis]]:
         banned = self.processor.tokenizers[1].banned_ids
         options = search.n_best, search.batch_size, banned, search.exact
-        with explain_out_of_memory(self.device, _LESS_MEMORY):
+        with self._searching():
             return search_rows(self._decoder, sources, search.decode, self.device, *options)
 
     @cached_property
@@ -94,7 +102,7 @@ class NetworkTranslator(Translator, NetworkModel[EncoderDecoder]):
     def _constrained_search(
         self, source: Ragged, phrases: list[list[int]], search: Search
     ) -> list[Hypothesis]:
-        with explain_out_of_memory(self.device, _LESS_MEMORY):
+        with self._searching():
             return constrained_search(
                 self._decoder,
                 to_device(source.framed(last=EOS).padded(PAD), self.device),

@@ -11,7 +11,7 @@ import numpy as np
 
 from seqcore.base.errors import ConfigError, InputError
 from seqcore.base.ragged import Ragged
-from seqcore.decoding.config import DEFAULT_BATCH_SIZE, Search
+from seqcore.decoding.config import Search
 from seqcore.decoding.hypothesis import Hypothesis
 from seqcore.inference.alignment import Alignment
 from seqcore.inference.loaded_model import LoadedModel
@@ -46,7 +46,7 @@ class SearchOptions(TypedDict, total=False):
     max_tokens: int | None
     exact: bool
     attention: bool
-    batch_size: int
+    batch_size: int | None
     split_sentences: bool | None
     split_over: int | None
     protect: bool
@@ -132,7 +132,7 @@ class Translator(LoadedModel):
         max_tokens: int | None = None,
         exact: bool = False,
         attention: bool = False,
-        batch_size: int = DEFAULT_BATCH_SIZE,
+        batch_size: int | None = None,
         split_sentences: bool | None = None,
         split_over: int | None = None,
         protect: bool = False,

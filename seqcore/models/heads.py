@@ -13,7 +13,7 @@ from seqcore.models.embedding import TokenEmbedding
 from seqcore.models.interfaces import CausalEncoder, Network, VocabularyHead
 from seqcore.models.layers import Dropout, Linear
 from seqcore.models.packing import PackedTokens
-from seqcore.tokenizers.special_tokens import BLANK, BOS, EOS
+from seqcore.tokenizers.special_tokens import BLANK, EOS
 
 MakeEncoder = Callable[[ModelConfig, int], Any]
 _TOKENS_PER_READ = 256
@@ -26,9 +26,10 @@ class LmState:
     memory: Tensor
     hidden: Tensor  # (rows, width), after the last token.
     labels: Tensor  # (rows,)
+    awaits_bos: bool = False  # A search first feeds <bos>, which is no part of the text.
 
     def select(self, rows: Tensor) -> "LmState":
-        return LmState(self.memory[rows], self.hidden[rows], self.labels[rows])
+        return LmState(self.memory[rows], self.hidden[rows], self.labels[rows], self.awaits_bos)
 
 
 class CausalLm(VocabularyHead):
@@ -38,19 +39,28 @@ class CausalLm(VocabularyHead):
         super().__init__(config)
         self.tokens, width = TokenEmbedding(config, sizes.source), config.embedding_width
         self.encoder: CausalEncoder = encoder(config, self.tokens.width)
-        self.label_table = nn.Parameter(torch.zeros(1 + sizes.labels, self.tokens.width))
+        labels = torch.zeros(1 + sizes.labels, self.tokens.width)
+        self.label_table = nn.Parameter(labels, requires_grad=sizes.labels > 0)
         self.norm, self.dropout = nn.LayerNorm(config.dim), Dropout(config.dropout)
         self.narrow = nn.Identity() if width == config.dim else Linear(config.dim, width)
         self.add_output(sizes.source)
 
     def forward(self, ids: Tensor, memory: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
         """Return hidden states (rows, time, width) for ids (rows, time), and the next memory."""
-        x = self.tokens(ids)
-        if len(self.label_table) > 1:
-            x = x + self.tokens.scaled(labels, self.label_table)[:, None]
-        states, memory = self.encoder.read(x, memory)
-        hidden = self.narrow(self.dropout(self.norm(states)).flatten(0, 1))
-        return hidden.unflatten(0, ids.shape), memory
+        states, memory = self.encoder.read(self._embed(ids, labels[:, None]), memory)
+        return self._hidden(states.flatten(0, 1)).unflatten(0, ids.shape), memory
+
+    def read_rows(self, tokens: PackedTokens, labels: Tensor) -> Tensor:
+        """Return hidden states (tokens, width) for rows that stand alone. labels: (tokens,)."""
+        return self._hidden(self.encoder(self._embed(tokens.ids, labels), tokens))
+
+    def _embed(self, ids: Tensor, labels: Tensor) -> Tensor:
+        x: Tensor = self.tokens(ids)
+        return x + self.tokens.scaled(labels, self.label_table) if len(self.label_table) > 1 else x
+
+    def _hidden(self, states: Tensor) -> Tensor:
+        hidden: Tensor = self.narrow(self.dropout(self.norm(states)))
+        return hidden
 
     @torch.no_grad()
     def scale_output(self, factor: float) -> None:
@@ -77,19 +87,19 @@ class CausalLmDecoder:
     def start(self, source: Tensor) -> LmState:
         state = self.past
         if state is None or (EOS in source and not self.is_running_text):
-            eos = source.new_tensor([[EOS]])  # The model's input at the start of a line.
+            eos = source.new_full((1, 1), EOS)  # The model's input at the start of a line.
             source = eos if state else torch.cat([eos, source], dim=1)
-            labels = state.labels if state else source.new_tensor([self.label])
+            labels = state.labels if state else source.new_full((1,), self.label)
             state = LmState(self.model.encoder.fresh_memory(1), torch.empty(0), labels)
         for first in range(0, source.shape[1], _TOKENS_PER_READ):
             state = self.model.read(state, source[:, first : first + _TOKENS_PER_READ])
-        return state
+        return replace(state, awaits_bos=True)
 
     @torch.no_grad()
     def advance(self, state: LmState, tokens: Tensor) -> tuple[Tensor, LmState]:
-        if not (tokens == BOS).all():  # A search first feeds <bos>, which is no part of the text.
+        if not state.awaits_bos:
             state = self.model.read(state, tokens[:, None])
-        return self.model.log_probs(state.hidden), state
+        return self.model.log_probs(state.hidden), replace(state, awaits_bos=False)
 
 
 class EncoderModel(Network):

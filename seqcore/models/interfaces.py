@@ -17,9 +17,6 @@ class Network(nn.Module):
         super().__init__()
         self.config = config
 
-    def compile_layers(self) -> None:
-        """Apply `torch.compile`, in the families that train faster with it."""
-
 
 class VocabularyHead(Network):
     """A network that ends in a layer over the vocabulary."""
@@ -70,6 +67,13 @@ class EncoderDecoder(VocabularyHead):
         """Return the attention weights on the source: (rows, input tokens, source tokens)."""
         raise NotImplementedError
 
+    def search_bytes(self, source_tokens: int, output_tokens: int) -> int:
+        """Estimate one hypothesis's memory in 16 bits: its keys and values, and a step's scores."""
+        config = self.config
+        # A cache grows fourfold when it is full, and for a moment both sizes exist.
+        cached = config.layers * (source_tokens + 5 * output_tokens) * 4 * config.dim
+        return cached + 16 * (source_tokens * config.dim + len(self.output_weight))
+
     def start(self, source: Tensor) -> Any:
         raise NotImplementedError
 
@@ -89,6 +93,7 @@ class CausalEncoder(Encoder):
     """A left-to-right encoder. Its memory of each row is one tensor of `memory_shape`."""
 
     memory_shape: tuple[int, ...]
+    trains_with_varlen = False  # Whether `read` may use variable-length attention in training.
 
     def read(self, x: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
         """Return the states (rows, time, dim) for x (rows, time, inputs), and the next memory."""

@@ -1,16 +1,36 @@
 """Layers that the model families share. Their inputs are packed tokens: (tokens, dim)."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import torch
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 
 from seqcore.models.kernels import EPSILON
 from seqcore.models.kernels.attention import RowLayout, attention
 from seqcore.models.kernels.linear import linear
 from seqcore.models.kernels.norm import add_norm, dropout
 from seqcore.models.positions import rotate
+
+
+class Block(nn.Module):
+    """A layer that a network repeats. Training shards, recomputes and compiles block by block."""
+
+    recomputes = False  # Whether the backward pass computes the activations again, to save memory.
+    compiled: Callable[..., Any] | None = None  # The class's `compute`, compiled.
+
+    def compute(self, *inputs: Any) -> Any:
+        raise NotImplementedError
+
+    def forward(self, *inputs: Any) -> Any:
+        if not self.training:  # Decoding meets a new shape at every step, so it is never compiled.
+            return self.compute(*inputs)
+        compute = self.compiled or type(self).compute
+        if self.recomputes:
+            return checkpoint(compute, self, *inputs, use_reentrant=False)
+        return compute(self, *inputs)
 
 
 class Linear(nn.Module):
@@ -23,6 +43,17 @@ class Linear(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return linear(x, self.weight, self.bias)
+
+
+def inner_matrices(model: nn.Module) -> dict[str, Tensor]:
+    """Return the layers' matrices by name. Embeddings and output layers are not among them."""
+    return {
+        name: weight
+        for prefix, module in model.named_modules()
+        if isinstance(module, Linear | nn.RNNBase)
+        for name, weight in module.named_parameters(prefix)
+        if weight.ndim == 2
+    }
 
 
 class Dropout(nn.Dropout):
@@ -111,9 +142,10 @@ class SelfAttention(nn.Module):
 class EncodedSource(NamedTuple):
     """What one decoder layer needs in order to attend to the source."""
 
-    key_values: Tensor  # (source tokens, 2 * dim), from `CrossAttention.key_value`.
+    states: Tensor  # (source tokens, dim)
     target_layout: RowLayout
     source_layout: RowLayout
+    is_projected: bool = False  # If so, `states` are the result of `CrossAttention.key_value`.
 
 
 class CrossAttention(nn.Module):
@@ -123,15 +155,19 @@ class CrossAttention(nn.Module):
         self.query, self.key_value = Linear(dim, dim), Linear(dim, dim, parts=2)
         self.output = Linear(dim, dim)
 
+    def _keys_and_values(self, source: EncodedSource) -> tuple[Tensor, ...]:
+        projected: Tensor = source.states if source.is_projected else self.key_value(source.states)
+        return projected.chunk(2, dim=1)
+
     def forward(self, x: Tensor, source: EncodedSource) -> Tensor:
-        keys, values = source.key_values.chunk(2, dim=1)
+        keys, values = self._keys_and_values(source)
         layouts = source.target_layout, source.source_layout
         return self.output(attention(self.query(x), keys, values, *layouts, self.heads))
 
     def weights(self, x: Tensor, source: EncodedSource) -> Tensor:
         """Return the weights (rows, target tokens, source tokens), averaged over the heads."""
         queries = source.target_layout.to_heads(self.query(x), self.heads)
-        keys = source.source_layout.to_heads(source.key_values.chunk(2, dim=1)[0], self.heads)
+        keys = source.source_layout.to_heads(self._keys_and_values(source)[0], self.heads)
         scores = queries @ keys.mT / keys.shape[3] ** 0.5
         is_padding = ~source.source_layout.is_real()[:, None, None]
         return scores.masked_fill(is_padding, -torch.inf).softmax(3).mean(1)

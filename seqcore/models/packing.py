@@ -6,29 +6,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from seqcore.base.ragged import Ragged
+from seqcore.base.ragged import Ragged, offsets_of
+from seqcore.models.devices import to_device, upload
 from seqcore.models.kernels.attention import RowLayout
 from seqcore.tokenizers.special_tokens import PAD
 
 # oneDNN builds a routine for each new shape, so token counts are rounded up to a multiple of this.
 _TOKEN_MULTIPLE = 32
-
-
-def to_device(array: np.ndarray, device: torch.device) -> Tensor:
-    """Copy ids to the device as int64, without making the host wait for it."""
-    tensor = torch.from_numpy(np.ascontiguousarray(array, np.int64))
-    return tensor if device.type == "cpu" else tensor.pin_memory().to(device, non_blocking=True)
-
-
-def packs_tightly(device: torch.device) -> bool:
-    """Return whether to pack without padding. A GPU's fused attention needs padded rows."""
-    return device.type == "cpu"
-
-
-def flat_ids(rows: Ragged, is_tight: bool, width: int = 0) -> np.ndarray:
-    if not is_tight:
-        return rows.padded(PAD, width).ravel()
-    return np.append(rows.values, np.full(-len(rows.values) % _TOKEN_MULTIPLE, PAD))
 
 
 @dataclass(frozen=True)
@@ -38,15 +22,28 @@ class PackedTokens:
     layout: RowLayout
 
     @classmethod
-    def of(
-        cls, rows: Ragged, device: torch.device, is_tight: bool, width: int = 0
+    def tight(
+        cls, rows: Ragged, device: torch.device, filler: np.ndarray | None = None
     ) -> "PackedTokens":
-        if not is_tight:
-            return cls.from_padded(to_device(rows.padded(PAD, width), device))
-        indices = rows.with_values(np.arange(len(rows.values))).padded(0)
-        ids = flat_ids(rows, is_tight)
-        positions = np.pad(rows.positions(), (0, len(ids) - len(rows.values)))
-        layout = RowLayout(to_device(indices, device), to_device(rows.lengths, device))
+        """Put the rows end to end.
+
+        For variable-length attention, `filler` has the lengths of the rows of <pad> that follow.
+        That kernel leaves a token outside every row unwritten, and its garbage would reach the
+        gradients.
+        """
+        real, offsets, width = len(rows.values), None, 0
+        padding = 0, -real % _TOKEN_MULTIPLE
+        if filler is not None:
+            edges = offsets_of(np.append(rows.lengths, filler))
+            offsets = upload(edges.astype(np.int32), device)
+            # torch would compile a graph of its own for a width of 1.
+            padding, width = (0, int(filler.sum())), int(filler.max(initial=2))
+        indices = rows.with_values(np.arange(real)).padded(0, width)
+        ids = np.pad(rows.values, padding, constant_values=PAD)
+        layout = RowLayout(
+            to_device(indices, device), to_device(rows.lengths, device), offsets=offsets
+        )
+        positions = np.pad(rows.positions(), padding)
         return cls(to_device(ids, device), to_device(positions, device), layout)
 
     @classmethod
@@ -56,9 +53,18 @@ class PackedTokens:
         layout = RowLayout(indices.view(ids.shape), (ids != PAD).sum(1), is_grid=True)
         return cls(ids.flatten(), indices % ids.shape[1], layout)
 
+    def lay_out(self, rows: Ragged) -> np.ndarray:
+        """Return one value for each token, from rows of the same lengths as these."""
+        if self.layout.is_grid:
+            return rows.padded(PAD, self.layout.indices.shape[1]).ravel()
+        return np.pad(rows.values, (0, len(self.ids) - len(rows.values)), constant_values=PAD)
+
     def repeat(self, copies: int) -> "PackedTokens":
         if copies == 1:
             return self
-        indices = torch.cat([self.layout.indices + copy * len(self.ids) for copy in range(copies)])
-        layout = RowLayout(indices, self.layout.lengths.repeat(copies), self.layout.is_grid)
+        layout, shifts = self.layout, range(0, copies * len(self.ids), len(self.ids))
+        indices, offsets = torch.cat([layout.indices + shift for shift in shifts]), layout.offsets
+        if offsets is not None:
+            offsets = torch.cat([offsets[:1], *(offsets[1:] + shift for shift in shifts)])
+        layout = RowLayout(indices, layout.lengths.repeat(copies), layout.is_grid, offsets)
         return PackedTokens(self.ids.repeat(copies), self.positions.repeat(copies), layout)

@@ -15,6 +15,7 @@ from seqcore.models.kernels.norm import dropout
 from seqcore.models.layers import (
     AddNorm,
     AttentionPattern,
+    Block,
     CrossAttention,
     EncodedSource,
     KeyValueCache,
@@ -26,11 +27,8 @@ from seqcore.models.layers import (
 from seqcore.models.packing import PackedTokens
 from seqcore.models.positions import sinusoids
 
-# `TransformerLayer.forward`, or a compiled version of it.
-LayerFunction = Callable[..., ResidualStream]
 
-
-class TransformerLayer(nn.Module):
+class TransformerLayer(Block):
     """Self-attention, then cross-attention if it is a decoder's, then a feed-forward network."""
 
     def __init__(
@@ -50,7 +48,7 @@ class TransformerLayer(nn.Module):
         self.expand, self.contract = Linear(dim, ff), Linear(ff, dim)
         self.after_feed = AddNorm(*norm)
 
-    def forward(
+    def compute(
         self, x: ResidualStream, pattern: AttentionPattern, source: EncodedSource | None = None
     ) -> ResidualStream:
         x = self.after_self(x.residual, self.self_attention(x.normed, pattern))
@@ -112,12 +110,10 @@ class TransformerEncoder(TransformerStack):
     def __init__(self, config: ModelConfig, inputs: int) -> None:
         super().__init__(config, is_decoder=False)
 
-    def forward(
-        self, x: Tensor, tokens: PackedTokens, run_layer: LayerFunction = TransformerLayer.forward
-    ) -> Tensor:
+    def forward(self, x: Tensor, tokens: PackedTokens) -> Tensor:
         stream, pattern = self.prepare(x, tokens.positions, tokens.layout)
         for layer in self.layers:
-            stream = run_layer(layer, stream, pattern)
+            stream = layer(stream, pattern)
         return stream.normed
 
 
@@ -138,45 +134,36 @@ class Transformer(EncoderDecoder):
         super().__init__(config, sizes)
         self.encoder = TransformerEncoder(config, config.dim)
         self.decoder = TransformerStack(config, is_decoder=True)
-        self._run_training_layer: LayerFunction = TransformerLayer.forward
 
-    def compile_layers(self) -> None:
-        """Compile one function that serves all layers and all batch shapes."""
-        self._run_training_layer = torch.compile(TransformerLayer.forward, dynamic=True)
-
-    @property
-    def _run_layer(self) -> LayerFunction:
-        # Decoding meets a new shape at every step, so only training uses compiled code.
-        return self._run_training_layer if self.training else TransformerLayer.forward
-
-    def _encode(self, source: PackedTokens) -> list[Tensor]:
-        """Return the source's keys and values for each decoder layer."""
-        states = self.encoder(self.tokens(source.ids), source, self._run_layer)
-        return [layer.source_attention.key_value(states) for layer in self.decoder.layer_list]
+    def _encode(self, source: PackedTokens) -> Tensor:
+        states: Tensor = self.encoder(self.tokens(source.ids), source)
+        return states
 
     def attention(self, source: PackedTokens, inputs: PackedTokens) -> Tensor:
         """Use the second-to-last layer, which follows word alignments best (Garg et al. 2019)."""
         embedded = self.target_tokens(inputs.ids)
         x, pattern = self.decoder.prepare(embedded, inputs.positions, inputs.layout)
-        sources = [EncodedSource(kv, inputs.layout, source.layout) for kv in self._encode(source)]
+        encoded = EncodedSource(self._encode(source), inputs.layout, source.layout)
         layers, chosen = self.decoder.layer_list, max(self.config.layers - 2, 0)
         for index in range(chosen):
-            x = layers[index](x, pattern, sources[index])
-        return layers[chosen].cross_attention_weights(x, pattern, sources[chosen])
+            x = layers[index](x, pattern, encoded)
+        return layers[chosen].cross_attention_weights(x, pattern, encoded)
 
     def forward(self, source: PackedTokens, inputs: PackedTokens) -> Tensor:
         embedded = self.target_tokens(inputs.ids)
         x, pattern = self.decoder.prepare(embedded, inputs.positions, inputs.layout)
-        for layer, key_values in zip(self.decoder.layers, self._encode(source), strict=True):
-            encoded = EncodedSource(key_values, inputs.layout, source.layout)
-            x = self._run_layer(layer, x, pattern, encoded)
+        encoded = EncodedSource(self._encode(source), inputs.layout, source.layout)
+        for layer in self.decoder.layers:
+            x = layer(x, pattern, encoded)
         return x.normed
 
     @torch.no_grad()
     def start(self, source: Tensor) -> TransformerState:
         packed = PackedTokens.from_padded(source)
-        caches = [KeyValueCache() for _ in self.decoder.layers]
-        return TransformerState(self._encode(packed), packed.layout, caches, source[:, :0])
+        states, layers = self._encode(packed), self.decoder.layer_list
+        key_values = [layer.source_attention.key_value(states) for layer in layers]
+        caches = [KeyValueCache() for _ in layers]
+        return TransformerState(key_values, packed.layout, caches, source[:, :0])
 
     @torch.no_grad()
     def advance(self, state: TransformerState, tokens: Tensor) -> tuple[Tensor, TransformerState]:
@@ -190,5 +177,6 @@ class Transformer(EncoderDecoder):
         for layer, key_values, cache in layers:
             # Only the newest token is a query, so it needs no causal mask.
             pattern = RowAttention(newest, all_fed, False, whole_rows.rotary, cache)
-            x = layer(x, pattern, EncodedSource(key_values, newest, state.source_layout))
+            source = EncodedSource(key_values, newest, state.source_layout, is_projected=True)
+            x = layer(x, pattern, source)
         return self.log_probs(x.normed), replace(state, cache_indices=indices)

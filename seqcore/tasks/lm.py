@@ -65,9 +65,10 @@ class LmTask(TaskSpec["LanguageModel"]):
         return NgramLanguageModel(model, tokenizer, settings.clean)
 
     def objective(self, processor: TextProcessor, config: TrainConfig) -> MakeObjective:
-        from seqcore.training.objectives.next_token import NextTokenObjective
+        from seqcore.training.objectives.next_token import RowsObjective, RunningTextObjective
 
-        return partial(NextTokenObjective, counts=processor.tokenizers[0].vocabulary.counts)
+        kind = RunningTextObjective if self.reads_running_text(config) else RowsObjective
+        return partial(kind, counts=processor.tokenizers[0].vocabulary.counts)
 
     def serve(self, model: LanguageModel, lines: list[str]) -> list[float]:
         """Score each line alone. If the model has labels, a line ends in a tab and its label."""

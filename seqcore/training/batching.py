@@ -7,22 +7,31 @@ plan and takes its share of each update, so the number of workers does not chang
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import count
+from itertools import count, repeat
+from typing import TypeVar
 
 import numpy as np
 
 from seqcore.base.errors import InputError
+from seqcore.base.prefetch import run_prefetched
 from seqcore.base.ragged import Ragged
 from seqcore.training.config import TrainConfig
 
-# Rows are shuffled within a window of shards. A worker holds only one window in memory.
+# Rows are shuffled within a window of shards. A worker holds that window and the next in memory.
 WINDOW_ROWS = 1_000_000
+# Raise this with any change to how shards form windows, or how parts form an update.
+MIXING_VERSION = 2
+
+T = TypeVar("T")
+Load = Callable[[], Sequence[Ragged]]  # Returns the ids of each side of a shard.
+# Runs a window's loads. It also gets a number that differs from window to window.
+LoadAll = Callable[[Sequence[Load], int], list[Sequence[Ragged]]]
 
 
 @dataclass(frozen=True)
 class Shard:
     rows: int
-    load: Callable[[], Sequence[Ragged]]  # Returns the ids of each side.
+    load: Load
     weight: float = 1.0  # How many times an epoch has each row, on average.
 
 
@@ -63,13 +72,23 @@ def row_sizes(sides: Sequence[Ragged]) -> np.ndarray:
     return np.max([side.lengths for side in sides], axis=0) + 1
 
 
+def window_count(rows: Sequence[int], weights: Sequence[float]) -> int:
+    """Return the windows in an epoch, for shards of these sizes and weights."""
+    copies = np.ceil(weights).astype(int)
+    return min(-(-int(np.dot(rows, copies)) // WINDOW_ROWS), int(copies.sum())) or 1
+
+
 def _windows(shards: Sequence[Shard], seed: int, epoch: int) -> list[list[int]]:
-    """Return each window's shard indices. A shard appears ceil(weight) times over the epoch."""
+    """Return each window's shard indices. A shard appears ceil(weight) times over the epoch.
+
+    Shards are listed source by source. Each run of them is dealt out over all windows, so that
+    every window has about the corpus's mix of sources.
+    """
     entries = np.repeat(np.arange(len(shards)), [math.ceil(shard.weight) for shard in shards])
-    order = np.random.default_rng([seed, epoch]).permutation(entries)
-    total = sum(shards[entry].rows for entry in entries.tolist())
-    parts = np.array_split(order, min(-(-total // WINDOW_ROWS), len(entries)) or 1)
-    return [sorted(part.tolist()) for part in parts]
+    windows = window_count([x.rows for x in shards], [x.weight for x in shards])
+    runs = np.pad(entries, (0, -len(entries) % windows), constant_values=-1).reshape(-1, windows)
+    dealt = np.random.default_rng([seed, epoch]).permuted(runs, axis=1)
+    return [column[column >= 0].tolist() for column in dealt.T]
 
 
 @dataclass(frozen=True)
@@ -86,23 +105,69 @@ class ShuffleWindow:
         return replace(self.start, batch=batch + 1)
 
 
-def load_windows(shards: Sequence[Shard], seed: int, start: Position) -> Iterator[ShuffleWindow]:
-    """Yield the windows of every epoch from `start` on, without end."""
+def load_alone(loads: Sequence[Load], _: int) -> list[Sequence[Ragged]]:
+    return [load() for load in loads]
+
+
+def _load_windows(
+    shards: Sequence[Shard], seed: int, start: Position, load_all: LoadAll
+) -> Iterator[ShuffleWindow]:
     loaded: list[int] = []
     for epoch in count(start.epoch):
         for window, members in enumerate(_windows(shards, seed, epoch)):
             if (epoch, window) < (start.epoch, start.window):
                 continue
             if members != loaded:
-                sides_by_shard = {member: shards[member].load() for member in set(members)}
-                parts = zip(*(sides_by_shard[member] for member in members), strict=True)
+                distinct = sorted(set(members))
+                loads = [shards[member].load for member in distinct]
+                by_shard = dict(zip(distinct, load_all(loads, window * len(loads)), strict=True))
+                parts = zip(*(by_shard[member] for member in members), strict=True)
                 sides, loaded = [Ragged.concatenate(side) for side in parts], members
-                rows = [len(sides_by_shard[member][0]) for member in members]
+                rows = [len(by_shard[member][0]) for member in members]
+                del by_shard, parts  # They would double the window's memory while it trains.
             keep = [shards[each].weight / math.ceil(shards[each].weight) for each in members]
             random = np.random.default_rng([seed, epoch, window + 1])
             is_resumed = (epoch, window) == (start.epoch, start.window)
             first = start if is_resumed else Position(epoch, window)
             yield ShuffleWindow(sides, rows, keep, random, first)
+
+
+def prepared_windows(
+    shards: Sequence[Shard],
+    seed: int,
+    start: Position,
+    load_all: LoadAll,
+    prepare: Callable[[ShuffleWindow], T],
+) -> Iterator[tuple[ShuffleWindow, T]]:
+    """Yield every epoch's windows from `start` on. A thread loads and prepares the next one."""
+    windows = ((each, prepare(each)) for each in _load_windows(shards, seed, start, load_all))
+    return run_prefetched(repeat(windows.__next__), threads=1)
+
+
+def _cut_updates(
+    window: ShuffleWindow, sizes: np.ndarray, config: TrainConfig
+) -> list[np.ndarray] | None:
+    """Return the rows of each of a window's updates, or None if every row is too long."""
+    limit, random, parts = config.max_length + 1, window.random, config.parts_per_update
+    if config.too_long == "truncate":
+        sizes = sizes.clip(max=limit)
+    if config.fixed_length:
+        sizes = sizes.clip(min=limit)
+    if not (sizes <= limit).any():
+        return None
+    is_drawn = random.random(len(sizes)) < np.repeat(window.keep_probabilities, window.rows)
+    rows = random.permutation(np.flatnonzero(is_drawn))
+    rows = rows[sizes[rows] <= limit]
+    if config.sort_by_length:
+        rows = rows[np.argsort(sizes[rows], kind="stable")]
+    batches = cut_batches(rows, sizes, config.batch_tokens // parts, config.sort_by_length)
+    order = random.permutation(len(batches))
+    if parts == 1 or not batches:
+        return [batches[index] for index in order]
+    # A row that is longer than a part makes a larger part, so parts are joined by their sizes.
+    part_sizes = np.array([len(batch) * sizes[batch[-1]] for batch in batches])
+    updates = cut_batches(order, part_sizes, config.batch_tokens, is_padded=False)
+    return [np.concatenate([batches[index] for index in update]) for update in updates]
 
 
 def plan_batches(
@@ -111,27 +176,20 @@ def plan_batches(
     seed: int,
     start: Position,
     sizes_of: Callable[[Sequence[Ragged]], np.ndarray] = row_sizes,
+    load_all: LoadAll = load_alone,
 ) -> Iterator[tuple[list[Ragged], Position]]:
     """Yield each update's rows, as one Ragged per side, and the position after it, without end."""
-    limit, has_usable_rows = config.max_length + 1, False
-    for window in load_windows(shards, seed, start):
+
+    def cut(window: ShuffleWindow) -> list[np.ndarray] | None:
+        return _cut_updates(window, sizes_of(window.sides), config)
+
+    has_usable_rows = False
+    for window, updates in prepared_windows(shards, seed, start, load_all, cut):
         if not has_usable_rows and window.start.epoch > start.epoch + 1:
             raise InputError(
                 f"No row has at most train.max_length ({config.max_length}) tokens. Raise it, "
                 'or set train.too_long = "truncate".'
             )
-        sizes, random = sizes_of(window.sides), window.random
-        if config.too_long == "truncate":
-            sizes = sizes.clip(max=limit)
-        if config.fixed_length:
-            sizes = sizes.clip(min=limit)
-        has_usable_rows |= bool((sizes <= limit).any())
-        is_drawn = random.random(len(sizes)) < np.repeat(window.keep_probabilities, window.rows)
-        rows = random.permutation(np.flatnonzero(is_drawn))
-        rows = rows[sizes[rows] <= limit]
-        if config.sort_by_length:
-            rows = rows[np.argsort(sizes[rows], kind="stable")]
-        batches = cut_batches(rows, sizes, config.batch_tokens, config.sort_by_length)
-        order = random.permutation(len(batches))
-        for index in range(window.start.batch, len(batches)):
-            yield [side.take(batches[order[index]]) for side in window.sides], window.after(index)
+        has_usable_rows |= updates is not None
+        for index, rows in list(enumerate(updates or ()))[window.start.batch :]:
+            yield [side.take(rows) for side in window.sides], window.after(index)

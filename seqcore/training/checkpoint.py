@@ -1,18 +1,29 @@
-"""Checkpoints: everything needed to resume training exactly, as safetensors and JSON."""
+"""Checkpoints: everything needed to resume training exactly, as safetensors and JSON.
+
+Each worker saves its `Part` of every tensor, whatever the strategy. So any number of workers can
+resume. A checkpoint of format 1 is one with a single part.
+"""
 
 import json
+from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Literal
 
-from safetensors.torch import load_file, save_file
+import torch
+from safetensors import safe_open
+from safetensors.torch import save_file
 from torch import Tensor
 
 from seqcore.base.errors import require_format
 from seqcore.training.batching import Position
+from seqcore.training.parts import WHOLE, Part
 
-FORMAT = 1
-_TENSOR_FILES = ("weights", "optimizer", "best_weights", "carried")  # In `Checkpoint`'s order.
+FORMAT = 2
+PROGRESS_FILE = "progress.json"
 
+TensorFile = Literal["weights", "optimizer", "best_weights", "carried"]
 Metrics = dict[str, float]
 Tensors = dict[str, Tensor]
 
@@ -35,35 +46,52 @@ class Progress:
     affordable_steps: int | None = None
     history: list[tuple[int, Metrics]] = field(default_factory=list)
 
-    @classmethod
-    def load(cls, folder: Path) -> "Progress":
-        document = json.loads((folder / "progress.json").read_bytes())
-        require_format(document, FORMAT, folder)
-        del document["format"]
-        document["position"] = Position(**document["position"])
-        document["history"] = [tuple(entry) for entry in document["history"]]
-        return cls(**document)
-
 
 @dataclass(frozen=True)
-class Checkpoint:
+class CheckpointPart:
+    """What one worker saves."""
+
     progress: Progress
-    weights: Tensors
-    optimizer: Tensors
-    best_weights: Tensors
-    objective_state: Tensors = field(default_factory=dict)
+    tensors: dict[TensorFile, Tensors]
+    part: Part = WHOLE
 
     def save(self, folder: Path) -> None:
-        groups = self.weights, self.optimizer, self.best_weights, self.objective_state
-        for name, tensors in zip(_TENSOR_FILES, groups, strict=True):
+        for name, tensors in self.tensors.items():
             save_file(tensors, folder / f"{name}.safetensors")
-        document = {"format": FORMAT, **asdict(self.progress)}
-        (folder / "progress.json").write_text(json.dumps(document))
+        if self.part.index == 0:
+            document = {"format": FORMAT, "parts": self.part.count, **asdict(self.progress)}
+            (folder / PROGRESS_FILE).write_text(json.dumps(document))
+
+
+class Checkpoint:
+    """A saved checkpoint. Its files are fetched only when they are read."""
+
+    def __init__(self, fetch: Callable[[int, str], Path]) -> None:
+        """`fetch` takes the index of a part and the name of a file in it."""
+        self._fetch, path = fetch, fetch(0, PROGRESS_FILE)
+        document = json.loads(path.read_bytes())
+        require_format(document, FORMAT, path.parent)
+        del document["format"]
+        self._parts: int = document.pop("parts", 1)
+        document["position"] = Position(**document["position"])
+        document["history"] = [tuple(entry) for entry in document["history"]]
+        self.progress = Progress(**document)
 
     @classmethod
-    def load(cls, folder: Path) -> "Checkpoint":
-        return cls(Progress.load(folder), *(read_tensors(folder, name) for name in _TENSOR_FILES))
+    def load(cls, *folders: Path) -> "Checkpoint":
+        """Open the parts in these folders, which are in the order of the ranks."""
+        return cls(lambda part, name: folders[part] / name)
 
-
-def read_tensors(folder: Path, name: str) -> Tensors:
-    return load_file(folder / f"{name}.safetensors")
+    def read(self, name: TensorFile, part: Part = WHOLE) -> Tensors:
+        """Return a copy of that part of each tensor."""
+        indices = list(range(self._parts))
+        if part.count == self._parts:
+            indices, part = [part.index], WHOLE
+        with ExitStack() as stack:
+            paths = (self._fetch(index, f"{name}.safetensors") for index in indices)
+            files = [stack.enter_context(safe_open(path, "pt")) for path in paths]
+            keys, tensors = files[0].keys(), {}
+            for key in keys:
+                pieces = [file.get_tensor(key) for file in files]
+                tensors[key] = part.of(torch.cat(pieces) if pieces[0].ndim else pieces[0]).clone()
+            return tensors

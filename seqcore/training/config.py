@@ -7,6 +7,10 @@ from typing import Literal
 from seqcore.base.errors import require_at_least, require_fraction, require_positive
 from seqcore.models.families import FAMILIES, Family
 
+# An update that is sorted by length has rows of one length, which is a poor sample of the corpus.
+# So one of at least `_LARGE_UPDATE` tokens joins parts of about `_PART_TOKENS`, each sorted alone.
+_LARGE_UPDATE, _PART_TOKENS = 8192, 2048
+
 
 @dataclass(frozen=True, kw_only=True)
 class TrainConfig:
@@ -42,16 +46,24 @@ class TrainConfig:
     calibrate: bool = False
     log_every: int = 10
     best_by: str = "bleu"
-    workers: int = 1
+    workers: int | Literal["auto"] = "auto"
+    strategy: Literal["auto", "replicate", "shard"] = "auto"
     device: Literal["auto", "cpu", "cuda"] = "auto"
 
     def __post_init__(self) -> None:
-        require_at_least(self, steps=1, batch_tokens=1, device_tokens=1, max_length=1, workers=1)
+        require_at_least(self, steps=1, batch_tokens=1, device_tokens=1, max_length=1)
+        if self.workers != "auto":
+            require_at_least(self, workers=1)
         require_at_least(self, checkpoint_every=1, keep_checkpoints=1, log_every=1)
         require_at_least(self, average=1, patience=1, sequence_length=1, negatives=0)
         require_at_least(self, warmup=0, weight_decay=0, clip_norm=0, consistency=0)
         require_fraction(self, "label_smoothing", "subword_dropout", "subsample", "mask_rate")
         require_positive(self, "learning_rate", "minutes", "mask_rate")
+
+    @property
+    def parts_per_update(self) -> int:
+        is_mixed = self.sort_by_length and self.batch_tokens >= _LARGE_UPDATE
+        return self.batch_tokens // _PART_TOKENS if is_mixed else 1
 
     def resolved(self, dim: int, is_fine_tuning: bool = False, kind: str = "") -> "TrainConfig":
         """Fill in a rate that suits the model's width and a warm-up that suits the run's length."""
@@ -69,7 +81,7 @@ class TrainConfig:
         Runs for which this returns equal settings can resume from each other's checkpoints.
         """
         keys = ["patience", "calibrate", "keep_checkpoints", "log_every"]
-        keys += ["workers", "device", "device_tokens", "compile"]
+        keys += ["workers", "strategy", "device", "device_tokens", "compile"]
         if self.schedule not in ("linear", "cosine") and not self.minutes:
             keys.append("steps")  # The learning rates do not depend on the run's length.
         return replace(self, **{key: getattr(TrainConfig, key) for key in keys})

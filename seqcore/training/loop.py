@@ -1,23 +1,37 @@
 """The training loop. Storage, tracking and validation are passed in as callbacks."""
 
+import copy
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
+from functools import partial
 from itertools import repeat
 from typing import Generic
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
-from seqcore.base.errors import TrainingError
+from seqcore.base.background import in_background
+from seqcore.base.errors import MicroBatchError, TrainingError
+from seqcore.base.memory import is_out_of_memory
 from seqcore.base.prefetch import run_prefetched
-from seqcore.training.checkpoint import Checkpoint, Metrics, Progress, Tensors
+from seqcore.training.checkpoint import (
+    Checkpoint,
+    CheckpointPart,
+    Metrics,
+    Progress,
+    TensorFile,
+    Tensors,
+)
 from seqcore.training.config import TrainConfig
-from seqcore.training.objective import B, Objective
+from seqcore.training.objective import B, Objective, Update
 from seqcore.training.schedule import learning_rate
 from seqcore.training.step_metrics import StepMetrics
+from seqcore.training.strategy import FullyShard, Replicate
 from seqcore.training.updater import WeightUpdater
 from seqcore.training.worker_group import WorkerGroup
 
@@ -27,17 +41,21 @@ _MAX_SKIPPED_IN_A_ROW = 20
 
 @dataclass(frozen=True)
 class TrainerCallbacks:
-    """The trainer's links to the outside. Only rank 0 calls `log` and `save`.
+    """The trainer's links to the outside. Only rank 0 calls `log`, and every worker the rest.
 
-    Every worker calls `validate` and `load_weights`, and all must get the same result.
-    `load_weights` returns the weights that were saved at a step in `Progress.to_average`.
+    `validate` gets a network with all of the weights, and must give every worker the same result.
+    `save` runs in a thread of its own. `load` opens the checkpoint of a step in `to_average`.
     """
 
-    validate: Callable[[], Metrics] | None = None
+    validate: Callable[[nn.Module], Metrics] | None = None
     log: Callable[[int, Metrics], None] = lambda step, metrics: None
-    save: Callable[[Checkpoint], None] = lambda checkpoint: None
-    load_weights: Callable[[int], Tensors] | None = None
+    save: Callable[[CheckpointPart], None] = lambda part: None
+    load: Callable[[int], Checkpoint] | None = None
     lower_is_better: bool = False  # For the metric of `validate` that `best_by` names.
+
+
+def _on_host(tensors: Tensors) -> Tensors:
+    return {name: value.to("cpu", copy=True) for name, value in tensors.items()}
 
 
 class Trainer(Generic[B]):
@@ -57,31 +75,52 @@ class Trainer(Generic[B]):
         self.progress = Progress()
         self.stopped_by: str | None = None  # The setting that ended `run`.
         self._best_weights: Tensors = {}
-        self._updater = WeightUpdater(model, config, worker_group)
+        self._saving: Future[None] | None = None
+        execution = objective.execution
+        execution.fast_paths.apply(model)
+        worker_group.wait_for_all()
+        self.strategy = (FullyShard if execution.is_sharded else Replicate)(model, worker_group)
+        self._updater = WeightUpdater(self.strategy, config, execution.dtype)
 
     def restore(self, checkpoint: Checkpoint) -> None:
-        self.progress = checkpoint.progress
-        # Loaded tensors are views of a checkpoint file that will be deleted, so copy them.
-        self._best_weights = {name: each.clone() for name, each in checkpoint.best_weights.items()}
-        self.model.load_state_dict(checkpoint.weights)
-        self._updater.restore(checkpoint.optimizer)
-        self.objective.load_state(checkpoint.objective_state)
+        self.progress, held = checkpoint.progress, self.strategy.held
+        self._best_weights = checkpoint.read("best_weights", held)
+        self.strategy.load(checkpoint.read("weights", held))
+        self._updater.restore(checkpoint.read("optimizer", held))
+        for name, value in checkpoint.read("carried", self.worker_group.part).items():
+            self.objective.state()[name].copy_(value)
+        self.worker_group.wait_for_all()
 
     def run(self) -> Tensors:
         """Train. Return the weights that validated best, or the last ones if nothing validates."""
-        config, progress, step_metrics = self.config, self.progress, StepMetrics()
-        updates = self.objective.updates(progress.position)
-        if self.worker_group.device.type != "cpu":
-            # Another thread prepares the next update while the GPU trains on this one.
-            updates = run_prefetched(repeat(updates.__next__), threads=1)
+        with ExitStack() as stack:
+            stack.callback(self._finish_saving)  # A run that fails keeps its last checkpoint.
+            updates = stack.enter_context(closing(self.objective.updates(self.progress.position)))
+            if self.worker_group.device.type != "cpu":
+                # Another thread prepares the next update while the GPU trains on this one.
+                ahead = run_prefetched(repeat(updates.__next__), threads=1)
+                updates = stack.enter_context(closing(ahead))
+            self._train(updates)
+        self.worker_group.wait_for_all()
+        self.stopped_by = self._reason_to_stop()
+        # This comes after the last save, so that resuming for more steps equals an unbroken run.
+        if self.progress.step not in self.progress.to_average:
+            self._keep_if_best("valid.checkpoint")
+        self._try_average()
+        if self._best_weights:
+            self.strategy.load(self._best_weights)
+        return _on_host(self.strategy.whole_network().state_dict())
+
+    def _train(self, updates: Iterator[Update[B]]) -> None:
+        config, progress, step_metrics = self.config, self.progress, StepMetrics(self.worker_group)
         started = time.monotonic() - progress.seconds
         self.model.train()
         while not self._reason_to_stop():
             progress.patience_used = max(progress.patience_used, self._checkpoints_since_best())
-            update, step = next(updates), progress.step + 1
+            update, step = step_metrics.wait_for(updates), progress.step + 1
             rate = learning_rate(config, step, progress.affordable_steps)
             self._seed_step(step)
-            step_metrics.add(update, self._updater.apply(self.objective, update, rate))
+            step_metrics.add(update, self._apply(update, rate))
             progress.step, progress.position = step, update.after
             is_scheduled = step % config.checkpoint_every == 0
             if is_scheduled or step == self.last_step or step % config.log_every == 0:
@@ -89,19 +128,24 @@ class Trainer(Generic[B]):
                 self._log("train", {**step_metrics.flush(), "learning_rate": rate, "epoch": epoch})
                 self._fit_to_time_budget(time.monotonic() - started)
                 self._require_finite(step_metrics.skipped_in_a_row)
+                if self._saving and self._saving.done():
+                    self._finish_saving()
             # Weights whose last step was not finite must not replace the last good checkpoint.
             if (is_scheduled or step == self.last_step) and not step_metrics.skipped_in_a_row:
+                self.strategy.require_agreement(step)
                 if is_scheduled:
                     self._keep_if_best("valid.checkpoint")
                     progress.to_average = [*progress.to_average, step][-config.average :]
-                self._save()
-                step_metrics.restart_clock()
-        self.stopped_by = self._reason_to_stop()
-        # This comes after the last save, so that resuming for more steps equals an unbroken run.
-        if progress.step not in progress.to_average:
-            self._keep_if_best("valid.checkpoint")
-        self._try_average()
-        return self._best_weights or self.weights()
+                self._start_saving()
+
+    def _apply(self, update: Update[B], rate: float) -> Tensor:
+        try:
+            return self._updater.apply(self.objective, update, rate)
+        except (RuntimeError, MemoryError) as error:
+            if not is_out_of_memory(error):
+                raise
+            share = -(-self.config.batch_tokens // self.worker_group.size)
+            raise MicroBatchError(min(self.objective.execution.tokens_at_once, share)) from error
 
     @property
     def last_step(self) -> int:
@@ -121,9 +165,9 @@ class Trainer(Generic[B]):
         """Score the current weights, and log the metrics under `group`."""
         if self.callbacks.validate is None:
             return None
-        self.model.eval()
-        metrics = self.callbacks.validate()
-        self.model.train()
+        network = self.strategy.whole_network()
+        metrics = self.callbacks.validate(network.eval())
+        network.train()
         self._log(group, metrics)
         return metrics
 
@@ -165,9 +209,6 @@ class Trainer(Generic[B]):
         if self.worker_group.is_rank_zero:
             self.callbacks.log(self.progress.step, named)
 
-    def weights(self) -> Tensors:
-        return {name: value.to("cpu", copy=True) for name, value in self.model.state_dict().items()}
-
     def _ranking_key(self, metrics: Metrics) -> tuple[float, float]:
         """Return a key for which higher is better. Perplexity, or else the loss, breaks ties."""
         by, loss = self.config.best_by, metrics.get("perplexity", metrics.get("loss", 0))
@@ -182,22 +223,38 @@ class Trainer(Generic[B]):
         best = progress.best_metrics
         if progress.best_step is None or self._ranking_key(metrics) > self._ranking_key(best):
             progress.best_step, progress.best_metrics = progress.step, metrics
-            progress.best_is_mean_of, self._best_weights = checkpoints, self.weights()
+            progress.best_is_mean_of = checkpoints
+            self._best_weights = _on_host(self.strategy.weights())
 
     def _try_average(self) -> None:
         steps = sorted({*self.progress.to_average, self.progress.step})[-self.config.average :]
-        if len(steps) == 1 or self.callbacks.load_weights is None:
+        if len(steps) == 1 or self.callbacks.load is None:
             return
-        total = self.weights()
+        total = _on_host(self.strategy.weights())
         for step in steps[:-1]:
-            for name, value in self.callbacks.load_weights(step).items():
+            for name, value in (
+                self.callbacks.load(step).read("weights", self.strategy.held).items()
+            ):
                 total[name] += value
-        self.model.load_state_dict({name: value / len(steps) for name, value in total.items()})
+        self.strategy.load({name: value / len(steps) for name, value in total.items()})
+        self.worker_group.wait_for_all()
         self._keep_if_best("valid.average", len(steps))
 
-    def _save(self) -> None:
-        state = self.objective.state()  # Every worker takes part in gathering it.
-        if self.worker_group.is_rank_zero:
-            weights, optimizer = self.weights(), self._updater.state()
-            checkpoint = Checkpoint(self.progress, weights, optimizer, self._best_weights, state)
-            self.callbacks.save(checkpoint)
+    def _finish_saving(self) -> None:
+        saving, self._saving = self._saving, None
+        if saving:
+            saving.result()
+
+    def _start_saving(self) -> None:
+        """Copy this worker's part of the checkpoint, and save it while training goes on."""
+        self._finish_saving()
+        self.worker_group.wait_for_all()  # The last checkpoint is now whole, so older ones may go.
+        own = self.strategy.part_to_save
+        tensors: dict[TensorFile, Tensors] = {
+            "weights": own(self.strategy.weights()),
+            "optimizer": own(self._updater.state()),
+            "best_weights": own(self._best_weights),
+            "carried": _on_host(self.objective.state()),
+        }
+        part = CheckpointPart(copy.deepcopy(self.progress), tensors, self.worker_group.part)
+        self._saving = in_background(partial(self.callbacks.save, part))

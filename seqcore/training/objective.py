@@ -1,32 +1,39 @@
 """The interface between the training loop and what it trains: batches and their losses."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from torch import Tensor
 
 from seqcore.training.batching import Position
+from seqcore.training.execution import Execution
 
 B = TypeVar("B")
 
 
 @dataclass(frozen=True)
 class Update(Generic[B]):
-    """One step's data.
+    """One step's data. Only `batches` differs from worker to worker."""
 
-    `batches` is this worker's share, and may be empty. `counts` has, for each loss term, the number
-    of items that it sums over on all workers. `tokens` counts towards the throughput.
-    """
-
-    batches: Sequence[B]
-    counts: Mapping[str, int]
-    tokens: int
+    batches: Sequence[B]  # This worker's share, which may be empty.
+    # A worker with too few batches runs this one at weight zero, as the others wait for its pass.
+    spare_batch: Callable[[], B]
+    counts: Mapping[str, int]  # For each loss term, the number of items that it sums over.
+    tokens: int  # For the throughput.
+    flops: float
     after: Position
 
 
+Updates = Generator[Update[B], None, None]
+
+
 class Objective(Generic[B]):
-    def updates(self, start: Position) -> Iterator[Update[B]]:
+    @property
+    def execution(self) -> Execution:
+        raise NotImplementedError
+
+    def updates(self, start: Position) -> Updates[B]:
         raise NotImplementedError
 
     def losses(self, batch: B) -> Mapping[str, Tensor]:
@@ -34,8 +41,8 @@ class Objective(Generic[B]):
         raise NotImplementedError
 
     def state(self) -> dict[str, Tensor]:
-        """Return the state that passes from step to step, gathered from all workers."""
-        return {}
+        """Return this worker's `Part` of the state that passes from step to step.
 
-    def load_state(self, state: Mapping[str, Tensor]) -> None:
-        """Resume from the result of `state`, on any number of workers."""
+        Writing to these tensors restores that state.
+        """
+        return {}

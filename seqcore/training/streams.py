@@ -11,7 +11,14 @@ import numpy as np
 
 from seqcore.base.ragged import Ragged, offsets_of
 from seqcore.tokenizers.special_tokens import EOS, PAD
-from seqcore.training.batching import Position, Shard, ShuffleWindow, load_windows
+from seqcore.training.batching import (
+    LoadAll,
+    Position,
+    Shard,
+    ShuffleWindow,
+    load_alone,
+    prepared_windows,
+)
 
 _MAX_BLANK_LINES = 2
 
@@ -54,10 +61,10 @@ def plan_segments(
     is_consecutive: bool,
     seed: int,
     start: Position,
+    load_all: LoadAll = load_alone,
 ) -> Iterator[tuple[TextSegments, Position]]:
     """Yield up to `rows` segments of up to `length` tokens, and the next position, without end."""
-    for window in load_windows(shards, seed, start):
-        ring = _ring(window)
+    for window, ring in prepared_windows(shards, seed, start, load_all, _ring):
         segments = -(-len(ring) // length)
         if is_consecutive:
             streams = min(rows, segments)

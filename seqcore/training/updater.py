@@ -1,91 +1,132 @@
 """One update of the weights: gradients, their sum over the workers, clipping and the optimizer."""
 
+import math
 from collections.abc import Mapping
+from contextlib import nullcontext
+from functools import partial
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
+from torch.nn.utils import clip_grads_with_norm_, get_total_norm
 
-from seqcore.models.layers import Linear
-from seqcore.training.adam import Adam
+from seqcore.models.devices import autocast
+from seqcore.models.layers import inner_matrices
+from seqcore.training.checkpoint import Tensors
 from seqcore.training.config import TrainConfig
 from seqcore.training.muon import Muon
 from seqcore.training.objective import B, Objective, Update
-from seqcore.training.worker_group import WorkerGroup
+from seqcore.training.strategy import Strategy
 
-# fp16's loss scale halves at each overflow, and doubles over this many good steps.
-_INITIAL_LOSS_SCALE, _STEPS_TO_DOUBLE = 128.0, 2000
+_INITIAL_LOSS_SCALE = 128.0
+
+
+def _adamw(parameters: list[Tensor], weight_decay: float) -> torch.optim.AdamW:
+    """Weight decay applies to matrices only, and not to biases and gains."""
+    groups = [
+        {"params": [each for each in parameters if each.ndim > 1], "weight_decay": weight_decay},
+        {"params": [each for each in parameters if each.ndim <= 1], "weight_decay": 0.0},
+    ]
+    optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.98), fused=True)
+    for each in parameters:  # torch would wait for the first step, and a checkpoint comes sooner.
+        moments = {name: torch.zeros_like(each) for name in ("exp_avg", "exp_avg_sq")}
+        optimizer.state[each] = {"step": each.new_zeros((), dtype=torch.float32), **moments}
+    return optimizer
 
 
 class WeightUpdater:
-    """Holds all gradients in one flat tensor, which the workers sum in a single all-reduce.
+    """No value is read from the device, so the host never waits for it within a step."""
 
-    Unlike DistributedDataParallel, this lets a worker have any number of batches, even none. No
-    value is read from the device, so the host never waits within a step.
-    """
-
-    def __init__(self, model: nn.Module, config: TrainConfig, worker_group: WorkerGroup) -> None:
-        self.config, self.worker_group = config, worker_group
-        self.dtype = worker_group.dtype(config.precision)
-        self._parameters = dict(model.named_parameters())
-        parameters = list(self._parameters.values())
-        sizes = [parameter.numel() for parameter in parameters]
-        self._gradients = parameters[0].new_zeros(sum(sizes))
-        for parameter, gradient in zip(parameters, self._gradients.split(sizes), strict=True):
-            parameter.grad = gradient.view_as(parameter)
-
-        inner = [each.weight for each in model.modules() if isinstance(each, Linear)]
-        recurrent = (each for each in model.modules() if isinstance(each, nn.RNNBase))
-        inner += [weight for each in recurrent for weight in each.parameters() if weight.ndim == 2]
-        muon_dtype = self.dtype if self.dtype == torch.bfloat16 else self._gradients.dtype
-        muon_matrices = inner if config.optimizer == "muon" else []
-        self._muon = Muon(muon_matrices, config.weight_decay, muon_dtype)
-        rest = [parameter for parameter in parameters if parameter not in self._muon.momenta]
-        self._adam = Adam(rest, config.weight_decay)
-        self._scales_loss = self.dtype == torch.float16
-        initial_scale = _INITIAL_LOSS_SCALE if self._scales_loss else 1
-        self._loss_scale = self._gradients.new_full((), initial_scale)
+    def __init__(self, strategy: Strategy, config: TrainConfig, dtype: torch.dtype) -> None:
+        self._strategy, self._config, self._dtype = strategy, config, dtype
+        model, group, held = strategy.model, strategy.group, strategy.weights()
+        named = model.named_parameters()
+        self._trained = {name: held[name] for name, each in named if each.requires_grad}
+        inner = inner_matrices(model) if config.optimizer == "muon" else {}
+        shapes = {self._trained[name]: x.shape for name, x in inner.items() if x.requires_grad}
+        rest = [each for each in self._trained.values() if each not in shapes]
+        self._optimizers: list[torch.optim.Optimizer] = [_adamw(rest, config.weight_decay)]
+        if shapes:
+            muon_dtype = dtype if dtype == torch.bfloat16 else next(iter(shapes)).dtype
+            muon = Muon(shapes, config.weight_decay, muon_dtype, group, strategy.held)
+            self._optimizers.append(muon)
+        self._scaler = torch.GradScaler(
+            group.device.type, _INITIAL_LOSS_SCALE, enabled=dtype == torch.float16
+        )
 
     def apply(self, objective: Objective[B], update: Update[B], rate: float) -> Tensor:
         """Update the weights. Return each loss term's sum over all workers, then the gradient norm.
 
         If the norm is not finite, no worker changes its weights.
         """
-        self._gradients.zero_()
-        sums = self._gradients.new_zeros(len(update.counts))
-        for batch in update.batches:
-            with self.worker_group.autocast(self.dtype):
-                terms = objective.losses(batch)
-            (terms["loss"] * (self._loss_scale / max(update.counts["loss"], 1))).backward()
-            sums += torch.stack([terms[name].detach() for name in update.counts])
-        self.worker_group.all_reduce_sum(self._gradients)
-        self.worker_group.all_reduce_sum(sums)
-
-        # Adding 0 * sums makes the norm NaN when a loss is infinite but its gradient is not.
-        norm = self._gradients.dot(self._gradients).sqrt() / self._loss_scale + 0 * sums.sum()
-        clipping = (self.config.clip_norm / norm).clamp(max=1) if self.config.clip_norm else 1
-        self._gradients.mul_(clipping / self._loss_scale)
-        is_finite = norm.isfinite()
-        self._adam.step(rate, is_finite)
-        self._muon.step(rate, is_finite)
-        if self._scales_loss:
-            self._loss_scale *= torch.where(is_finite, 2 ** (1 / _STEPS_TO_DOUBLE), 0.5)
+        sums = self._backward(objective, update)
+        sums, norm = self._clip(sums)
+        for optimizer in self._optimizers:
+            for group in optimizer.param_groups:
+                group["lr"] = rate
+            # The scaler skips steps through this attribute, but it runs only in fp16.
+            optimizer.found_inf = norm.isnan().float()  # type: ignore[attr-defined]
+            self._scaler.unscale_(optimizer)
+            self._scaler.step(optimizer)
+            optimizer.zero_grad()
+        self._scaler.update()
+        self._strategy.model.zero_grad()
         return torch.cat([sums, norm[None]])
 
-    def state(self) -> dict[str, Tensor]:
-        state = {"loss_scale": self._loss_scale}
-        for name, parameter in self._parameters.items():
-            if parameter in self._muon.momenta:
-                state[f"{name}/momentum"] = self._muon.momenta[parameter].clone()
-            else:
-                state |= {f"{name}/{k}": value for k, value in self._adam.states[parameter].items()}
+    def _backward(self, objective: Objective[B], update: Update[B]) -> Tensor:
+        """Compute the gradients of the mean loss, and return this worker's sum of each term."""
+        strategy, group = self._strategy, self._strategy.group
+        passes, sums = strategy.passes(len(update.batches)), []
+        for index in range(passes):
+            is_real = index < len(update.batches)
+            batch = update.batches[index] if is_real else update.spare_batch()
+            with strategy.accumulating() if index < passes - 1 else nullcontext():
+                # Kept casts would add up to a copy of every weight, which sharding is to avoid.
+                with autocast(group.device, self._dtype, keeps_casts=False):
+                    terms = strategy.root(partial(objective.losses, batch))
+                # The strategy averages over the workers, and the loss needs their sum.
+                weight = is_real * group.size / max(update.counts["loss"], 1)
+                self._scaler.scale(terms["loss"] * weight).backward()
+            sums.append(torch.stack([terms[name].detach() for name in update.counts]) * is_real)
+        weights, gradients = strategy.weights(), strategy.gradients()
+        for name, each in self._trained.items():
+            each.data = weights[name]  # `fully_shard` may have moved it in its first pass.
+            each.grad = gradients.get(name)
+        return torch.stack(sums).sum(0)
+
+    def _clip(self, sums: Tensor) -> tuple[Tensor, Tensor]:
+        """Clip the gradients. Return the sums over all workers, and the norm or else NaN."""
+        group, trained = self._strategy.group, self._trained.values()
+        squares = get_total_norm([x.grad for x in trained if x.grad is not None]).square()
+        # Replicas average their norms too, since unlike processors would round them differently.
+        squares *= self._strategy.held.count / group.size
+        totals = group.all_reduce_sum(torch.cat([sums, squares[None]]))
+        scale = self._scaler.scale(totals.new_ones(()))
+        # Any infinite total makes the norm NaN. Clipping passes that on to every worker's
+        # gradients, so all of their scalers take the same decision.
+        norm = totals[-1].sqrt() / scale + 0 * totals.sum()
+        clip_grads_with_norm_(trained, self._config.clip_norm or math.inf, norm)
+        return totals[:-1], norm
+
+    def _optimizer_state(self) -> Tensors:
+        return {
+            f"{name}/{key}": value
+            for name, parameter in self._trained.items()
+            for optimizer in self._optimizers
+            for key, value in optimizer.state.get(parameter, {}).items()
+        }
+
+    def state(self) -> Tensors:
+        state = self._optimizer_state()
+        if scaler := self._scaler.state_dict():
+            state["loss_scale"] = torch.tensor(scaler["scale"])
+            state["steps_at_loss_scale"] = torch.tensor(scaler["_growth_tracker"])
         return state
 
     def restore(self, state: Mapping[str, Tensor]) -> None:
-        for path, value in state.items():
-            name, _, key = path.partition("/")
-            if key == "momentum":
-                self._muon.momenta[self._parameters[name]].copy_(value)
-            elif key:
-                self._adam.states[self._parameters[name]][key].copy_(value)
-        if self._scales_loss:
-            self._loss_scale.copy_(state["loss_scale"])
+        for path, value in self._optimizer_state().items():
+            value.copy_(state[path])
+        scale, steps = float(state.get("loss_scale", 1)), state.get("steps_at_loss_scale")
+        # Format 1 counts no steps, and has a scale of 1 if the run was not in fp16.
+        if self._scaler.is_enabled() and (steps is not None or scale != 1):
+            saved = {"scale": scale, "_growth_tracker": int(steps or 0)}
+            self._scaler.load_state_dict(self._scaler.state_dict() | saved)

@@ -1,16 +1,29 @@
-"""The group of training workers: this process's rank and device, and collective operations."""
+"""The group of training workers: this process's rank and device, and collective operations.
 
-from contextlib import AbstractContextManager
-from dataclasses import dataclass
-from typing import TypeVar
+Tensors go through torch's default process group, whose timeout catches a device that hangs. All
+that may wait for the store goes through Gloo groups that are patient instead. A worker that dies
+closes its connections, which ends such a wait at once.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from datetime import timedelta
+from functools import cached_property
+from typing import Any, TypeVar
 
 import torch
 import torch.distributed as dist
 from torch import Tensor
 
+from seqcore.base.prefetch import run_prefetched
+from seqcore.models.devices import Hardware
+from seqcore.training.parts import Part
+
 T = TypeVar("T")
 
 _PRECISIONS = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+_PATIENCE = timedelta(days=1)
+_LOADS_AHEAD = 2
 
 
 @dataclass(frozen=True)
@@ -18,16 +31,29 @@ class WorkerGroup:
     device: torch.device
     rank: int = 0
     size: int = 1
+    # A process group serves one thread at a time, so the thread that loads shards has its own.
+    _hosts: Any = field(default=None, repr=False)
+    _loaders: Any = field(default=None, repr=False)
 
     @classmethod
     def current(cls, device: torch.device) -> "WorkerGroup":
+        """Return the group of torch's default process group. Every worker must call this."""
         if not dist.is_initialized():
             return cls(device)
-        return cls(device, dist.get_rank(), dist.get_world_size())
+        patient = [dist.new_group(backend="gloo", timeout=_PATIENCE) for _ in range(2)]
+        return cls(device, dist.get_rank(), dist.get_world_size(), *patient)
 
     @property
     def is_rank_zero(self) -> bool:
         return self.rank == 0
+
+    @property
+    def is_distributed(self) -> bool:
+        return self._hosts is not None
+
+    @property
+    def part(self) -> Part:
+        return Part(self.rank, self.size)
 
     def all_reduce_sum(self, tensor: Tensor) -> Tensor:
         """Replace the tensor by its sum over all workers."""
@@ -36,22 +62,37 @@ class WorkerGroup:
         return tensor
 
     def gather(self, value: T) -> list[T]:
-        """Return every worker's value, in rank order."""
+        """Return every worker's value, in rank order, however long the others take to come."""
         values = [value] * self.size
         if self.size > 1:
-            dist.all_gather_object(values, value)
+            dist.all_gather_object(values, value, self._hosts)
         return values
 
+    def wait_for_all(self) -> None:
+        """Call this after work of unknown length, so that the next collective cannot time out."""
+        self.gather(None)
+
+    def load_together(self, loads: Sequence[Callable[[], T]], first_rank: int) -> list[T]:
+        """Return every load's result. The workers take turns to load, and pass on what they get."""
+        owners = [(first_rank + index) % self.size for index in range(len(loads))]
+        own = (load for load, owner in zip(loads, owners, strict=True) if owner == self.rank)
+        loaded, results = run_prefetched(own, _LOADS_AHEAD), []
+        for owner in owners:
+            box: list[Any] = [next(loaded) if owner == self.rank else None]
+            if self.size > 1:
+                dist.broadcast_object_list(box, owner, self._loaders)
+            results.append(box[0])
+        return results
+
+    @cached_property
+    def hardware(self) -> list[Hardware]:
+        """Each worker's hardware. All of them must ask for it at the same point."""
+        return self.gather(Hardware.of(self.device))
+
     def dtype(self, precision: str) -> torch.dtype:
-        """Return the type to compute in. "auto" is 16 bits wide only where that is faster."""
+        """Return the type that all workers compute in. "auto" is the fastest that all have."""
         if precision != "auto":
             return _PRECISIONS[precision]
-        if self.device.type == "cuda":
-            major, _ = torch.cuda.get_device_capability(self.device)
-            return torch.bfloat16 if major >= 8 else torch.float16 if major == 7 else torch.float32
-        features = torch.cpu.get_capabilities()
-        has_bf16 = features.get("avx512_bf16") or features.get("amx_bf16")
-        return torch.bfloat16 if has_bf16 else torch.float32
-
-    def autocast(self, dtype: torch.dtype) -> AbstractContextManager[object]:
-        return torch.autocast(self.device.type, dtype, enabled=dtype != torch.float32)
+        fastest = {each.dtype for each in self.hardware}
+        # A GPU that has bf16 also has fp16, and a CPU never prefers fp16.
+        return next(x for x in (torch.float32, torch.float16, torch.bfloat16) if x in fastest)

@@ -160,6 +160,14 @@ class Cluster:
             gpus = training.device == "auto" and self.has_gpus()
         return ResourceRequest.of(self._resources.train, int(gpus))
 
+    def _one_for_each_gpu(self, request: ResourceRequest, is_crowded: bool) -> int:
+        """Return the workers that "auto" means. An autoscaler is not asked for further GPUs."""
+        return (
+            max(request.slots(free_nodes() if is_crowded else alive_nodes()), 1)
+            if request.gpus
+            else 1
+        )
+
     def _count_workers(self, request: ResourceRequest, wanted: int) -> int:
         """Return how many workers train. Fewer than wanted will do only after nodes were lost."""
         if self.has_room(request, wanted, wait_briefly=True):
@@ -180,7 +188,7 @@ class Cluster:
     def place(self, training: TrainConfig, is_crowded: bool = False) -> Placement:
         """Place the training workers, each with a GPU if there are any, and a share of the CPUs.
 
-        With `is_crowded`, only the CPUs that other work leaves free are shared out.
+        With `is_crowded`, only the CPUs and GPUs that other work leaves free are shared out.
         """
         self.connect()
         minimum = self._worker_request or self._minimum_request(training)
@@ -190,17 +198,22 @@ class Cluster:
         if awaited and awaited.slots(alive_nodes()):
             log.info("A GPU node has come, and training moves there.")
             minimum, awaited = awaited, None
-        workers = self._count_workers(minimum, training.workers)
+        is_auto, wanted = training.workers == "auto", training.workers
+        wanted = self._one_for_each_gpu(minimum, is_crowded) if wanted == "auto" else wanted
+        workers = self._count_workers(minimum, wanted)
         self._worker_request, self._addresses = minimum, {}
         self._check_new_nodes()
         is_sparing = self._resources.spare_gpu_nodes
         each = minimum.sparing_gpus(alive_nodes(), workers) if is_sparing else minimum
+        may_be_fewer = is_auto and workers > 1 and not is_crowded
         if self._resources.train.cpus:
-            return Placement(workers, each, awaited)
+            return Placement(workers, each, awaited, may_narrow=may_be_fewer)
         if is_crowded and each.slots(free := free_nodes()) >= workers:
             return Placement(workers, each.widened(free, workers), awaited)
         wide = each.widened(alive_nodes(), workers)
-        return Placement(workers, wide, awaited, may_narrow=wide != each and not is_crowded)
+        return Placement(
+            workers, wide, awaited, may_narrow=may_be_fewer or (wide != each and not is_crowded)
+        )
 
     def _ask_for_cpu_node(self, request: ResourceRequest) -> None:
         """Ask an autoscaler for a node without GPUs, if none of those that are up has room."""

@@ -125,7 +125,7 @@ class Placement:
     workers: int
     each: ResourceRequest  # The resources of each training worker.
     awaited: ResourceRequest | None = None  # What each will get once an autoscaler adds a GPU.
-    may_narrow: bool = False  # Whether the workers could do with fewer CPUs than `each` has.
+    may_narrow: bool = False  # Whether fewer workers, or fewer CPUs for each, would do.
 
     def is_outdated(self, nodes: Sequence[Node]) -> bool:
         """Return whether the workers need placing again, as a node is lost or a GPU has come."""

@@ -1,6 +1,7 @@
 """Running a function on Ray Train's workers, and relaying their messages to the driver."""
 
 import logging
+import os
 import time
 import uuid
 from collections.abc import Callable
@@ -14,9 +15,9 @@ import ray.train
 from ray.train.backend import Backend, BackendConfig
 from ray.train.collective import broadcast_from_rank_zero
 
+from seqcore.base.background import in_background
 from seqcore.base.errors import ConfigError, SeqmillError, TrainingError
 from seqcore.base.native_library import first_build_failure, report_build_failure
-from seqmill.base.background import in_background
 from seqmill.cluster import process_group, ray_internals
 from seqmill.cluster.capacity import alive_nodes, free_nodes, on_node
 from seqmill.cluster.placement import Placement
@@ -41,7 +42,7 @@ class NodesChangedError(Exception):
 
 
 class CrowdedError(Exception):
-    """Other work holds some of the CPUs that were planned for the workers."""
+    """Other work holds some of the CPUs or GPUs that were planned for the workers."""
 
 
 class _Mailbox:
@@ -80,6 +81,18 @@ class _BackendConfig(BackendConfig):
     @property
     def backend_cls(self) -> type[Backend]:
         return _PeerVisibleGpus
+
+
+def _worker_environment() -> dict[str, str]:
+    """Return the variables that keep training going on a busy machine, unless the user set them.
+
+    Ray would run the workers at a low priority. And an OpenMP thread that has finished its part
+    would spin for milliseconds, on the very core that a thread with work left is waiting for.
+    """
+    defaults = {"RAY_worker_niceness": "0"}
+    if "OMP_WAIT_POLICY" not in os.environ:
+        defaults["GOMP_SPINCOUNT"] = "2000"
+    return {name: os.environ.get(name, value) for name, value in defaults.items()}
 
 
 def _join_group(placement: Placement, needs_cuda: bool) -> "WorkerGroup":
@@ -180,6 +193,7 @@ def run_on_workers(
         run_config=ray.train.RunConfig(
             name=uuid.uuid4().hex,
             storage_path=str(scratch),
+            worker_runtime_env={"env_vars": _worker_environment()},  # type: ignore[call-arg]
             failure_config=ray.train.FailureConfig(max_failures=MAX_RESTARTS),
             callbacks=[ray_internals.controller_callback(mailbox)],
         ),

@@ -39,7 +39,9 @@ def explain(error: ValidationError) -> tuple[str, str]:
     # in [filter] shows again in each source that inherits it, so [filter] itself comes first.
     fault = min(error.errors(), key=lambda e: (e["type"] == "missing", e["loc"][:1] != ("filter",)))
     # For a key that takes several types, pydantic adds the type that it tried to the path.
-    path = (part for part in fault["loc"] if not re.match(r"str$|int$|tuple\[", str(part)))
+    path = (
+        part for part in fault["loc"] if not re.match(r"str$|int$|tuple\[|literal\[", str(part))
+    )
     key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in path)[1:]
     kind, context = fault["type"], fault.get("ctx", {})
     if isinstance(cause := context.get("error"), ConfigError):
@@ -49,6 +51,9 @@ def explain(error: ValidationError) -> tuple[str, str]:
     if kind == "missing":
         return key, "is missing; a job needs name, languages, and data.train with a path"
     expected = context.get("expected") or _EXPECTED.get(kind) or fault["msg"]
+    for other in error.errors():  # A key may also take a word, such as "auto".
+        if other["loc"][:-1] == fault["loc"][:-1] and str(other["loc"][-1]).startswith("literal["):
+            expected = f"{other['ctx']['expected']} or {expected}"
     return key, f"is {json.dumps(fault['input'], ensure_ascii=False)[:80]}; use {expected}"
 
 

@@ -9,8 +9,8 @@ from concurrent.futures import wait
 from contextlib import contextmanager, suppress
 from itertools import count
 
+from seqcore.base.background import in_background
 from seqcore.base.errors import SeqmillError
-from seqmill.base.background import in_background
 from seqmill.store import s3
 
 log = logging.getLogger(__name__)

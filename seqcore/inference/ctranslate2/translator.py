@@ -9,7 +9,7 @@ import numpy as np
 
 from seqcore.base.errors import InputError
 from seqcore.base.ragged import Ragged
-from seqcore.decoding.config import Search
+from seqcore.decoding.config import CPU_BATCH_SIZE, Search
 from seqcore.decoding.hypothesis import Hypothesis
 from seqcore.inference.ctranslate2 import library, token_names
 from seqcore.inference.ctranslate2.export import longest_output
@@ -71,7 +71,7 @@ class ExportedTranslator(Translator):
         limits = [min(decode.limit(len(row)), most) for row in rows]
         # The longest rows go first, so that no thread is still busy with them at the end.
         order, pending = np.argsort(-sources.lengths, kind="stable").tolist(), []
-        size = search.batch_size
+        size = search.batch_size or CPU_BATCH_SIZE
         if self.engine.device == "cpu":
             size = min(size, max(_HYPOTHESES_ON_A_CORE // decode.beam, 1))
         for at in range(0, len(order), size):

@@ -7,8 +7,13 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from seqcore.models.kernels import native
+from seqcore.models.kernels.varlen import may_vary, varlen_attention
+
+# torch prefers cuDNN on recent GPUs, and cuDNN makes a new plan for every shape that it meets.
+_GPU_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 @dataclass(frozen=True)
@@ -18,6 +23,12 @@ class RowLayout:
     indices: Tensor  # (rows, longest). Past a row's length, they may point at any token.
     lengths: Tensor  # (rows,)
     is_grid: bool = False  # The indices count up from 0, so a reshape gives the rows.
+    offsets: Tensor | None = None  # The rows' int32 edges, if they use variable-length attention.
+
+    def __post_init__(self) -> None:
+        if self.offsets is not None:
+            may_vary(self.offsets)
+            may_vary(self.indices)
 
     def select(self, rows: Tensor) -> "RowLayout":
         return RowLayout(self.indices[rows], self.lengths[rows])
@@ -43,6 +54,16 @@ class RowLayout:
         return real.new_zeros(count, real.shape[1]).index_add(0, self.indices.flatten(), real)
 
 
+def masked_attention(
+    q: Tensor, k: Tensor, v: Tensor, is_visible: Tensor | None, is_causal: bool = False
+) -> Tensor:
+    """Run torch's fused attention on (rows, heads, tokens, dim / heads)."""
+    if q.is_cpu:
+        return F.scaled_dot_product_attention(q, k, v, is_visible, is_causal=is_causal)
+    with sdpa_kernel(_GPU_KERNELS):
+        return F.scaled_dot_product_attention(q, k, v, is_visible, is_causal=is_causal)
+
+
 def plain_attention(
     queries: Tensor,
     keys: Tensor,
@@ -59,10 +80,9 @@ def plain_attention(
     if q.is_cpu and q.dtype.itemsize == 2:
         # On a CPU, the 16-bit backward pass is several times slower than fp32.
         with torch.autocast("cpu", enabled=False):
-            q, k, v = q.float(), k.float(), v.float()
-            output = F.scaled_dot_product_attention(q, k, v, visible, is_causal=is_causal)
+            output = masked_attention(q.float(), k.float(), v.float(), visible, is_causal)
     else:
-        output = F.scaled_dot_product_attention(q, k, v, visible, is_causal=is_causal)
+        output = masked_attention(q, k, v, visible, is_causal)
     return query_layout.to_tokens(output.to(queries.dtype).transpose(1, 2).flatten(2), len(queries))
 
 
@@ -104,8 +124,10 @@ class _NativeAttention(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *output_grads: Tensor) -> tuple[Tensor | None, ...]:
-        grads = [each.new_zeros(each.shape) for each in ctx.saved_tensors]
-        named = dict(zip(("query_grad", "key_grad", "value_grad"), grads, strict=True))
+        inputs = ctx.saved_tensors  # Activation checkpointing makes them anew, at other addresses.
+        grads = [each.new_zeros(each.shape) for each in inputs]
+        names = "queries", "keys", "values", "query_grad", "key_grad", "value_grad"
+        named = dict(zip(names, [*inputs, *grads], strict=True))
         output_grad = output_grads[0].contiguous()
         native.run("attend", ctx.arguments, grads[0].dtype, output=output_grad, **named)
         return None, None, None, *grads
@@ -125,6 +147,10 @@ def attention(
     queries, keys, values and the result are (tokens, dim) of one dtype. The inputs may be slices of
     wider tensors. Gradients are right only if no two rows share a token.
     """
+    if query_layout.offsets is not None and key_layout.offsets is not None:
+        offsets = query_layout.offsets, key_layout.offsets
+        longest = query_layout.indices.shape[1], key_layout.indices.shape[1]
+        return varlen_attention(queries, keys, values, offsets, longest, heads, is_causal)
     are_alike = all(x.dtype == queries.dtype and x.stride(1) == 1 for x in (queries, keys, values))
     if are_alike and native.supports(queries, queries.shape[1] // heads):
         layouts = query_layout, key_layout

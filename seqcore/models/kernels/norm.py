@@ -82,6 +82,9 @@ class _NativeAddNorm(torch.autograd.Function):
             "add_norm",
             ctx.arguments,
             ctx.dtype,
+            # Sharding and activation checkpointing move these two after the forward pass.
+            gain=gain,
+            sum=total,
             next_residual_grad=next_grad if next_grad is None else next_grad.contiguous(),
             normed_grad=normed_grad.contiguous(),
             sum_grad=sum_grad,

@@ -12,7 +12,7 @@ from seqcore.models.kernels.softmax import softmax_loss
 
 # Logits are a step's largest tensor, so only about this many exist at once. On a CPU they then stay
 # in the cache, while a GPU needs more at a time to keep busy.
-_LOGITS_AT_ONCE = {"cpu": 2**22, "cuda": 2**27}
+_CPU_LOGITS, _GPU_LOGITS = 2**22, 2**27
 _TOKEN_MULTIPLE = 64
 
 
@@ -46,7 +46,7 @@ class _OutputLoss(torch.autograd.Function):
         hidden_grad, weight_grad = torch.empty_like(hidden), torch.zeros_like(weight)
         bias_grad = None if bias is None else torch.zeros_like(bias)
         sums = weight.new_zeros(2)
-        fitting = _LOGITS_AT_ONCE[hidden.device.type] // len(weight) // len(hidden)
+        fitting = (_CPU_LOGITS if hidden.is_cpu else _GPU_LOGITS) // len(weight) // len(hidden)
         size = max(fitting // _TOKEN_MULTIPLE, 1) * _TOKEN_MULTIPLE
         for start in range(0, len(targets), size):
             tokens = slice(start, start + size)

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from seqcore.base.ragged import Ragged
-from seqcore.models.packing import PackedTokens, flat_ids, packs_tightly, to_device
+from seqcore.models.devices import to_device
+from seqcore.models.packing import PackedTokens
 from seqcore.tokenizers.special_tokens import BOS, EOS, PAD
-from seqcore.training.batching import sorted_batches
+from seqcore.training.packer import Packer
 
 
 def joined_sizes(texts: Sequence[Ragged]) -> np.ndarray:
@@ -57,17 +57,15 @@ class EncoderExamples:
         by_row = np.full(len(ids), PAD) if row_targets is None else row_targets
         return cls(ids, segments, by_token, by_row)
 
-    def batches(
-        self, rows: np.ndarray, tokens: int, device: torch.device
-    ) -> Iterator[EncoderBatch]:
-        is_tight = packs_tightly(device)
-        for chosen in sorted_batches(self.ids.lengths[rows], tokens, is_padded=not is_tight):
-            batch_rows = rows[chosen]
-            segments, targets = (
-                flat_ids(self.ids.with_values(each).take(batch_rows), is_tight)
-                for each in (self.segments, self.targets)
-            )
-            target_indices = np.flatnonzero(targets != PAD)
-            arrays = segments, target_indices, targets[target_indices], self.row_targets[batch_rows]
-            packed = PackedTokens.of(self.ids.take(batch_rows), device, is_tight)
-            yield EncoderBatch(batch_rows, packed, *(to_device(each, device) for each in arrays))
+    def batches(self, rows: np.ndarray, packer: Packer) -> Iterator[EncoderBatch]:
+        return (self._batch(rows[x], packer) for x in packer.split(self.ids.lengths[rows]))
+
+    def _batch(self, rows: np.ndarray, packer: Packer) -> EncoderBatch:
+        [packed] = packer.pack(self.ids.take(rows))
+        segments, targets = (
+            packed.lay_out(self.ids.with_values(each).take(rows))
+            for each in (self.segments, self.targets)
+        )
+        target_indices = np.flatnonzero(targets != PAD)
+        arrays = segments, target_indices, targets[target_indices], self.row_targets[rows]
+        return EncoderBatch(rows, packed, *(to_device(each, packer.device) for each in arrays))

@@ -1,7 +1,8 @@
 """The objective of classification and tagging: predict a label for each row, or each word."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch.nn.functional as F
@@ -10,7 +11,7 @@ from torch import Tensor
 from seqcore.base.ragged import Ragged
 from seqcore.models.heads import LabelClassifier
 from seqcore.training.batching import Position
-from seqcore.training.objective import Update
+from seqcore.training.objective import Updates
 from seqcore.training.objectives.encoder_inputs import EncoderBatch, EncoderExamples, joined_sizes
 from seqcore.training.objectives.network import NetworkObjective
 
@@ -24,14 +25,18 @@ class LabellingObjective(NetworkObjective[LabelClassifier, EncoderBatch]):
     def sizes(self, sides: Sequence[Ragged]) -> np.ndarray:
         return joined_sizes(sides[:-1])
 
-    def updates(self, start: Position) -> Iterator[Update[EncoderBatch]]:
+    def updates(self, start: Position) -> Updates[EncoderBatch]:
         for (*texts, labels), after in self.plan(start):
             targets = (labels, None) if self.is_tagging else (None, labels.values)
             examples = EncoderExamples.of(texts, self.config.max_length, *targets)
-            batches = examples.batches(self.own_rows(len(labels)), self.tokens_at_once, self.device)
+            batches_of, tokens = (
+                partial(examples.batches, packer=self.packer),
+                len(examples.ids.values),
+            )
             count = int(np.count_nonzero(examples.targets) + np.count_nonzero(examples.row_targets))
             counts = {"loss": count, "accuracy": count}
-            yield Update(list(batches), counts, len(examples.ids.values), after)
+            sizes = examples.ids.lengths
+            yield self.share(sizes, batches_of, counts, tokens, self.flops(tokens), after)
 
     def losses(self, batch: EncoderBatch) -> dict[str, Tensor]:
         indices = batch.target_indices if self.is_tagging else None

@@ -1,7 +1,8 @@
 """BERT's pretraining objective: predict masked tokens, and whether two sentences are adjacent."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import torch.nn.functional as F
@@ -11,7 +12,7 @@ from seqcore.base.ragged import Ragged
 from seqcore.models.heads import MaskedLm
 from seqcore.tokenizers.special_tokens import BLANK, BOS, EOS, PAD, SPECIAL_TOKENS
 from seqcore.training.batching import Position
-from seqcore.training.objective import Update
+from seqcore.training.objective import Updates
 from seqcore.training.objectives.cross_entropy import output_loss
 from seqcore.training.objectives.encoder_inputs import EncoderBatch, EncoderExamples, joined_sizes
 from seqcore.training.objectives.network import NetworkObjective
@@ -92,7 +93,7 @@ class MaskedLmObjective(NetworkObjective[MaskedLm, MaskedBatch]):
     def sizes(self, sides: Sequence[Ragged]) -> np.ndarray:
         return joined_sizes(sides)
 
-    def updates(self, start: Position) -> Iterator[Update[MaskedBatch]]:
+    def updates(self, start: Position) -> Updates[MaskedBatch]:
         config = self.config
         vocabulary_size = len(self.model.output_weight) if self.model.config.family.is_bert else 0
         for texts, after in self.plan(start):
@@ -101,11 +102,15 @@ class MaskedLmObjective(NetworkObjective[MaskedLm, MaskedBatch]):
             )
             masks = int(np.count_nonzero(examples.targets))
             pairs = int(np.count_nonzero(examples.row_targets))
-            rows = self.own_rows(len(examples.ids))
-            own_batches = examples.batches(rows, self.tokens_at_once, self.device)
-            batches = [MaskedBatch(each, masks / max(pairs, 1)) for each in own_batches]
+            batches_of = partial(self._batches, examples, masks / max(pairs, 1))
             counts = {"loss": masks, "nll": masks, "next_sentence_accuracy": pairs}
-            yield Update(batches, counts, len(examples.ids.values), after)
+            sizes, tokens = examples.ids.lengths, len(examples.ids.values)
+            yield self.share(sizes, batches_of, counts, tokens, self.flops(tokens, masks), after)
+
+    def _batches(
+        self, examples: EncoderExamples, pair_weight: float, rows: np.ndarray
+    ) -> list[MaskedBatch]:
+        return [MaskedBatch(each, pair_weight) for each in examples.batches(rows, self.packer)]
 
     def losses(self, batch: MaskedBatch) -> dict[str, Tensor]:
         model, inputs = self.model, batch.inputs

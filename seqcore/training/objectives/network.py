@@ -1,46 +1,28 @@
-"""The base class of all objectives: a network, its corpus, and the size of a micro-batch."""
+"""The base class of all objectives: a network, its corpus, and this worker's share of an update."""
 
-import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import astuple, dataclass
 from functools import cached_property
-from importlib.util import find_spec
 from typing import Generic, TypeVar
 
 import numpy as np
 import torch
 
 from seqcore.base.ragged import Ragged
-from seqcore.models.interfaces import Network
+from seqcore.models.interfaces import Network, VocabularyHead
+from seqcore.models.layers import inner_matrices
 from seqcore.training.batching import Position, Shard, plan_batches, row_sizes
 from seqcore.training.config import TrainConfig
-from seqcore.training.objective import B, Objective
+from seqcore.training.execution import Execution, plan_execution
+from seqcore.training.objective import B, Objective, Update
 from seqcore.training.objectives.cross_entropy import LossOptions
+from seqcore.training.packer import Packer, StaticShapes
 from seqcore.training.worker_group import WorkerGroup
 
 N = TypeVar("N", bound=Network)
 
-_CPU_TOKENS, _MAX_GPU_TOKENS = 6144, 32768
-
-
-def _fitting_tokens(model: Network, device: torch.device) -> int:
-    """Return how many tokens to hold at once: what suits a CPU's cache, or half a GPU's memory."""
-    if device.type == "cpu":
-        return _CPU_TOKENS
-    config = model.config
-    # `fixed` covers weights, gradients, two Adam moments and 16-bit copies. `per_token` covers the
-    # activations that fp32 layers save for the backward pass.
-    fixed = 20 * sum(parameter.numel() for parameter in model.parameters())
-    per_token = config.layers * (120 * config.dim + 8 * config.ff_width)
-    free = torch.cuda.get_device_properties(device).total_memory - fixed
-    return int(np.clip(free // 2 // per_token, 512, _MAX_GPU_TOKENS))
-
-
-def _can_compile_for(device: torch.device) -> bool:
-    """Return whether Triton supports this device, and has the C compiler that it needs."""
-    if device.type != "cuda" or torch.cuda.get_device_capability(device)[0] < 8:
-        return False
-    return find_spec("triton") is not None and any(map(shutil.which, ("gcc", "clang")))
+# A weight that a token passes through costs a product and a sum, and twice that going backwards.
+FLOPS_PER_WEIGHT = 6
 
 
 @dataclass(frozen=True)
@@ -56,28 +38,68 @@ class NetworkObjective(Objective[B], Generic[N, B]):
         return self.worker_group.device
 
     @cached_property
+    def execution(self) -> Execution:
+        carried = sum(each.nbytes for each in self.state().values())
+        return plan_execution(self.model, self.config, self.worker_group, carried)
+
+    @cached_property
     def loss_options(self) -> LossOptions:
         config = self.config
-        compiles = _can_compile_for(self.device) if config.compile is None else config.compile
-        if compiles:
-            self.model.compile_layers()
+        compiles = self.execution.fast_paths.compiles
         return LossOptions(config.label_smoothing, config.consistency, compiles)
 
     @cached_property
-    def tokens_at_once(self) -> int:
-        return self.config.device_tokens or _fitting_tokens(self.model, self.device)
+    def packer(self) -> Packer:
+        config, is_cpu = self.config, self.device.type == "cpu"
+        tokens = self.execution.tokens_at_once // self.loss_options.copies
+        if config.fixed_length:
+            return Packer(self.device, tokens, is_padded=True, width=config.max_length + 1)
+        if self.execution.fast_paths.varlen:
+            return Packer(self.device, tokens, shapes=StaticShapes())
+        pads = not (self.model.config.family.has_heads and self.model.config.bidirectional)
+        if pads and is_cpu and config.parts_per_update > 1:  # A part's rows need no padding.
+            tokens = min(tokens, config.batch_tokens // config.parts_per_update)
+        return Packer(self.device, tokens, is_padded=not is_cpu, counts_padding=pads)
+
+    @cached_property
+    def _weight_counts(self) -> tuple[int, int]:
+        model = self.model
+        output = model.output_weight.numel() if isinstance(model, VocabularyHead) else 0
+        return sum(each.numel() for each in inner_matrices(model).values()), output
+
+    def flops(self, tokens: int, predicted: int = 0) -> float:
+        """Estimate the arithmetic for these tokens and predictions. Attention is left out."""
+        inner, output = self._weight_counts
+        return FLOPS_PER_WEIGHT * float(inner * tokens + output * predicted)
 
     def sizes(self, sides: Sequence[Ragged]) -> np.ndarray:
         """Return each row's size in tokens. A row fits if that is at most `max_length` + 1."""
         return row_sizes(sides)
 
     def plan(self, start: Position) -> Iterator[tuple[list[Ragged], Position]]:
-        return plan_batches(self.shards, self.config, self.seed, start, self.sizes)
+        load_all = self.worker_group.load_together
+        return plan_batches(self.shards, self.config, self.seed, start, self.sizes, load_all)
 
     def random(self, after: Position) -> np.random.Generator:
         """Return one update's random generator, which is the same on every worker."""
         return np.random.default_rng([self.seed, *astuple(after)])
 
-    def own_rows(self, rows: int) -> np.ndarray:
-        """Return the indices of this worker's share of an update's rows."""
-        return np.arange(self.worker_group.rank, rows, self.worker_group.size)
+    def share(
+        self,
+        sizes: np.ndarray,
+        batches_of: Callable[[np.ndarray], Iterable[B]],
+        counts: Mapping[str, int],
+        tokens: int,
+        flops: float,
+        after: Position,
+    ) -> Update[B]:
+        """Return an update of rows with these sizes. `batches_of` takes rows' indices."""
+        group = self.worker_group
+        # The rows are dealt out by size, so that the workers get about equally many tokens.
+        own = np.sort(np.argsort(sizes, kind="stable")[group.rank :: group.size])
+        batches = list(batches_of(own)) if len(own) else []
+
+        def spare_batch() -> B:
+            return next(iter(batches_of(np.arange(1))))
+
+        return Update(batches, spare_batch, counts, tokens, flops, after)

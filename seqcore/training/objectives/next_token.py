@@ -1,18 +1,19 @@
-"""The objective of language modelling: predict each token from those before it."""
+"""The objectives of language modelling: predict each token from those before it."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
-import torch
 from torch import Tensor
 
+from seqcore.base.ragged import Ragged
+from seqcore.models.devices import to_device
 from seqcore.models.heads import CausalLm
-from seqcore.models.packing import to_device
+from seqcore.models.packing import PackedTokens
 from seqcore.tokenizers.special_tokens import EOS, PAD
 from seqcore.training.batching import Position
-from seqcore.training.objective import Update
+from seqcore.training.objective import B, Update, Updates
 from seqcore.training.objectives.cross_entropy import output_loss
 from seqcore.training.objectives.network import NetworkObjective
 from seqcore.training.objectives.sampled_softmax import SampledTokens, sampling_probabilities
@@ -20,81 +21,153 @@ from seqcore.training.streams import TextSegments, plan_segments
 
 
 @dataclass(frozen=True)
-class TextBatch:
-    is_continuation: bool
+class Targets:
+    ids: Tensor  # (tokens,): token ids, or indices into `candidates` if it is set.
     candidates: SampledTokens | None
-    inputs: Tensor  # (rows, time)
-    targets: Tensor  # (rows * time,): token ids, or indices into `candidates` if it is set.
-    labels: Tensor
-    streams: Tensor  # Each row's index in the whole update, and so in the saved memory.
 
 
 @dataclass(frozen=True)
-class NextTokenObjective(NetworkObjective[CausalLm, TextBatch]):
-    """A shard's sides are the text and, if rows are labelled, the labels."""
-
+class _NextTokenObjective(NetworkObjective[CausalLm, B]):
     counts: Sequence[int] = ()  # The vocabulary's counts, for a sampled softmax.
 
     @cached_property
-    def _stream_count(self) -> int:
+    def _probabilities(self) -> np.ndarray:
+        return sampling_probabilities(self.counts, self.config.negatives)
+
+    def _draw(self, targets: np.ndarray, after: Position) -> SampledTokens | None:
+        if not self.config.negatives:
+            return None
+        return SampledTokens.draw(targets, self._probabilities, self.random(after), self.device)
+
+    def _flops(self, tokens: int, candidates: SampledTokens | None) -> float:
+        scored = len(candidates.ids) / len(self.counts) if candidates else 1
+        return self.flops(tokens, round(tokens * scored))
+
+    def _targets(self, ids: np.ndarray, candidates: SampledTokens | None) -> Targets:
+        ids = candidates.indices[ids] if candidates else ids
+        return Targets(to_device(ids, self.device), candidates)
+
+    def _losses(self, hidden: Tensor, targets: Targets) -> dict[str, Tensor]:
+        model, candidates = self.model, targets.candidates
+        full_layer = model.output_weight, model.output_bias
+        weight, bias = candidates.output_layer(model) if candidates else full_layer
+        loss, nll = output_loss(hidden[None], weight, targets.ids, self.loss_options, bias)
+        return {"loss": loss, "nll": nll}
+
+
+@dataclass(frozen=True)
+class RowBatch:
+    inputs: PackedTokens
+    labels: Tensor  # (tokens,)
+    targets: Targets
+
+
+@dataclass(frozen=True)
+class RowsObjective(_NextTokenObjective[RowBatch]):
+    """Reads each row alone. A shard's sides are the text and, if rows are labelled, the labels."""
+
+    def updates(self, start: Position) -> Updates[RowBatch]:
+        limit = self.config.max_length + 1
+        for (text, *labels), after in self.plan(start):
+            inputs = text.framed(first=EOS).truncated(limit)
+            targets = text.framed(last=EOS).truncated(limit)
+            label_ids = labels[0].values if labels else np.zeros(len(text), np.int64)
+            by_token = inputs.with_values(np.repeat(label_ids, inputs.lengths))
+            candidates, tokens = self._draw(targets.values, after), len(targets.values)
+            batches_of = partial(self._batches, (inputs, by_token, targets), candidates)
+            counts, flops = {"loss": tokens, "nll": tokens}, self._flops(tokens, candidates)
+            yield self.share(inputs.lengths, batches_of, counts, tokens, flops, after)
+
+    def _batches(
+        self, columns: Sequence[Ragged], candidates: SampledTokens | None, rows: np.ndarray
+    ) -> list[RowBatch]:
+        batches = []
+        for chosen in self.packer.split(columns[0].lengths[rows]):
+            inputs, labels, targets = (each.take(rows[chosen]) for each in columns)
+            [packed] = self.packer.pack(inputs)
+            label_ids = to_device(packed.lay_out(labels), self.device)
+            batches.append(
+                RowBatch(packed, label_ids, self._targets(packed.lay_out(targets), candidates))
+            )
+        return batches
+
+    def losses(self, batch: RowBatch) -> dict[str, Tensor]:
+        return self._losses(self.model.read_rows(batch.inputs, batch.labels), batch.targets)
+
+
+@dataclass(frozen=True)
+class SegmentBatch:
+    inputs: Tensor  # (rows, time)
+    targets: Targets
+    lanes: slice | None  # The rows of this worker's memory that the batch leaves its state in.
+    is_continuation: bool  # Whether it also starts from those rows.
+
+
+@dataclass(frozen=True)
+class RunningTextObjective(_NextTokenObjective[SegmentBatch]):
+    """Reads segments of text. Each row of an update is a lane, which may continue in the next."""
+
+    @property
+    def _lane_count(self) -> int:
         return max(self.config.batch_tokens // self.config.sequence_length, 1)
+
+    @property
+    def _own_lanes(self) -> range:
+        return range(self._lane_count)[self.worker_group.part.rows(self._lane_count)]
+
+    @property
+    def _is_consecutive(self) -> bool:
+        return self.config.sampling == "consecutive"
 
     @cached_property
     def _memory(self) -> Tensor:
-        """The model's memory of each stream of text. The rows of other workers stay zero."""
-        is_consecutive = self.config.sampling == "consecutive"
-        return self.model.encoder.fresh_memory(self._stream_count if is_consecutive else 0)
+        """The model's memory of each of this worker's lanes."""
+        return self.model.encoder.fresh_memory(len(self._own_lanes) * self._is_consecutive)
 
-    def _segments(self, start: Position) -> Iterator[tuple[TextSegments, np.ndarray, Position]]:
-        config = self.config
-        if config.sampling != "rows":
-            shape = self._stream_count, config.sequence_length, config.sampling == "consecutive"
-            for segments, after in plan_segments(self.shards, *shape, self.seed, start):
-                yield segments, np.zeros(len(segments.inputs)), after
-            return
-        for (text, *labels), after in self.plan(start):
-            inputs, targets = (
-                each.truncated(config.max_length + 1).padded(PAD)
-                for each in (text.framed(first=EOS), text.framed(last=EOS))
-            )
-            ids = labels[0].values if labels else np.zeros(len(text))
-            yield TextSegments(inputs, targets, is_continuation=False), ids, after
+    def updates(self, start: Position) -> Updates[SegmentBatch]:
+        shape = self._lane_count, self.config.sequence_length, self._is_consecutive
+        load_all = self.worker_group.load_together
+        for segments, after in plan_segments(self.shards, *shape, self.seed, start, load_all):
+            tokens = int(np.count_nonzero(segments.targets != PAD))
+            candidates = self._draw(segments.targets, after)
+            batch_of = partial(self._batch, segments, candidates)
+            batches = list(map(batch_of, self._split(*segments.inputs.shape)))
+            spare = partial(batch_of, range(1), is_spare=True)
+            counts, flops = {"loss": tokens, "nll": tokens}, self._flops(tokens, candidates)
+            yield Update(batches, spare, counts, tokens, flops, after)
 
-    def updates(self, start: Position) -> Iterator[Update[TextBatch]]:
-        negatives, device = self.config.negatives, self.device
-        probabilities = sampling_probabilities(self.counts, negatives) if negatives else None
-        for segments, labels, after in self._segments(start):
-            targets, candidates = segments.targets, None
-            tokens = int(np.count_nonzero(targets != PAD))
-            if probabilities is not None:
-                candidates = SampledTokens.draw(targets, probabilities, self.random(after), device)
-                targets = candidates.indices[targets]
-            own, size = self.own_rows(len(targets)), max(self.tokens_at_once // targets.shape[1], 1)
-            batches = []
-            for rows in (own[first : first + size] for first in range(0, len(own), size)):
-                arrays = segments.inputs[rows], targets[rows].ravel(), labels[rows], rows
-                tensors = [to_device(each, device) for each in arrays]
-                batches.append(TextBatch(segments.is_continuation, candidates, *tensors))
-            yield Update(batches, {"loss": tokens, "nll": tokens}, tokens, after)
+    def _split(self, lanes: int, time: int) -> list[range]:
+        """Cut this worker's share of the first `lanes` lanes into micro-batches of equal size."""
+        own = range(self._own_lanes.start, min(self._own_lanes.stop, lanes))
+        count = -(-len(own) // max(self.execution.tokens_at_once // time, 1))
+        return [own[len(own) * i // count : len(own) * (i + 1) // count] for i in range(count)]
 
-    def losses(self, batch: TextBatch) -> dict[str, Tensor]:
-        model, streams, resumes = self.model, batch.streams, batch.is_continuation
-        memory = self._memory[streams] if resumes else model.encoder.fresh_memory(len(streams))
-        hidden, memory = model(batch.inputs, memory, batch.labels)
-        if len(self._memory):  # A step that overflows must not pass NaN on to later steps.
-            self._memory[streams] = memory.detach().to(self._memory.dtype).nan_to_num(0, 0, 0)
-        full_layer = model.output_weight, model.output_bias
-        weight, bias = batch.candidates.output_layer(model) if batch.candidates else full_layer
-        hidden = hidden.flatten(0, 1)[None]
-        loss, nll = output_loss(hidden, weight, batch.targets, self.loss_options, bias)
-        return {"loss": loss, "nll": nll}
+    def _batch(
+        self,
+        segments: TextSegments,
+        candidates: SampledTokens | None,
+        lanes: range,
+        is_spare: bool = False,
+    ) -> SegmentBatch:
+        inputs = to_device(segments.inputs[lanes], self.device)
+        targets = self._targets(segments.targets[lanes].ravel(), candidates)
+        if is_spare or not self._is_consecutive:
+            return SegmentBatch(inputs, targets, None, False)
+        first = lanes.start - self._own_lanes.start
+        return SegmentBatch(
+            inputs, targets, slice(first, first + len(lanes)), segments.is_continuation
+        )
+
+    def losses(self, batch: SegmentBatch) -> dict[str, Tensor]:
+        rows = len(batch.inputs)
+        if batch.is_continuation:  # The backward pass needs the values that are overwritten below.
+            memory = self._memory[batch.lanes].clone()
+        else:
+            memory = self.model.encoder.fresh_memory(rows)
+        hidden, memory = self.model(batch.inputs, memory, batch.inputs.new_zeros(rows))
+        if batch.lanes:  # A step that overflows must not pass NaN on to later steps.
+            self._memory[batch.lanes].copy_(memory.detach()).nan_to_num_(0, 0, 0)
+        return self._losses(hidden.flatten(0, 1), batch.targets)
 
     def state(self) -> dict[str, Tensor]:
-        if not self._memory.numel():
-            return {}
-        return {"memory": self.worker_group.all_reduce_sum(self._memory.clone())}
-
-    def load_state(self, state: Mapping[str, Tensor]) -> None:
-        if state:
-            rows = torch.from_numpy(self.own_rows(self._stream_count))
-            self._memory[rows] = state["memory"][rows].to(self._memory.device)
+        return {"memory": self._memory} if self._is_consecutive else {}

@@ -11,8 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from seqcore.models.devices import to_device, upload
 from seqcore.models.interfaces import VocabularyHead
-from seqcore.models.packing import to_device
 from seqcore.tokenizers.special_tokens import EOS, PAD
 
 _NOISE_EXPONENT = 0.75  # Rare tokens are drawn more often than they occur, as in word2vec.
@@ -58,9 +58,9 @@ class SampledTokens:
         probabilities = probabilities.copy()
         probabilities[targets] = probabilities[PAD] = 1
         is_drawn = random.random(len(probabilities)) < probabilities
-        log_weights = torch.from_numpy(-np.log(probabilities[is_drawn])).float()
+        log_weights = upload(-np.log(probabilities[is_drawn]).astype(np.float32), device)
         ids = to_device(np.flatnonzero(is_drawn), device)
-        return cls(ids, log_weights.to(device, non_blocking=True), is_drawn.cumsum() - 1)
+        return cls(ids, log_weights, is_drawn.cumsum() - 1)
 
     def output_layer(self, model: VocabularyHead) -> tuple[Tensor, Tensor]:
         """Return the weight and the bias of the output layer over these tokens."""

@@ -1,21 +1,26 @@
 """The objective of translation: predict each target token from the source and earlier tokens."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property, partial
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from seqcore.base.ragged import Ragged
+from seqcore.models.devices import to_device
 from seqcore.models.interfaces import EncoderDecoder
-from seqcore.models.packing import PackedTokens, flat_ids, packs_tightly, to_device
+from seqcore.models.layers import inner_matrices
+from seqcore.models.packing import PackedTokens
 from seqcore.tokenizers.special_tokens import BOS, EOS
-from seqcore.training.batching import Position, sorted_batches
-from seqcore.training.objective import Update
+from seqcore.training.batching import Position, row_sizes
+from seqcore.training.objective import Updates
 from seqcore.training.objectives.cross_entropy import output_loss
-from seqcore.training.objectives.network import NetworkObjective
+from seqcore.training.objectives.network import FLOPS_PER_WEIGHT, NetworkObjective
 from seqcore.training.objectives.subword_dropout import split_at_random
+
+_READS_SOURCE = re.compile(r"^encoder\.|^key\.|source_attention\.key_value")
 
 
 @dataclass(frozen=True)
@@ -50,31 +55,18 @@ class PairBatch:
     targets: Tensor  # (tokens,): for one copy of the inputs.
 
 
-def pair_batches(
-    pairs: TranslationPairs, tokens: int, device: torch.device, copies: int = 1, width: int = 0
-) -> Iterator[PairBatch]:
-    """Yield all rows in batches of at most `tokens` tokens, counting every copy.
-
-    With a `width`, every row is padded to it.
-    """
-    is_tight = packs_tightly(device) and not width
-    sizes = np.maximum(pairs.source.lengths, pairs.inputs.lengths).clip(min=width)
-    for rows in sorted_batches(sizes, tokens // copies, is_padded=not is_tight):
-        batch = pairs.take(rows)
-        source = PackedTokens.of(batch.source, device, is_tight, width)
-        inputs = PackedTokens.of(batch.inputs, device, is_tight, width)
-        targets = to_device(flat_ids(batch.targets, is_tight, width), device)
-        yield PairBatch(source.repeat(copies), inputs.repeat(copies), targets)
-
-
 @dataclass(frozen=True)
 class TranslationObjective(NetworkObjective[EncoderDecoder, PairBatch]):
     halves: Sequence[np.ndarray] = ()  # Each side's table for subword dropout.
 
-    def updates(self, start: Position) -> Iterator[Update[PairBatch]]:
+    @cached_property
+    def _source_weights(self) -> int:
+        """The number of weights that the source's tokens pass through, and the target's do not."""
+        matrices = inner_matrices(self.model).items()
+        return sum(each.numel() for name, each in matrices if _READS_SOURCE.search(name))
+
+    def updates(self, start: Position) -> Updates[PairBatch]:
         config = self.config
-        width = config.max_length + 1 if config.fixed_length else 0
-        copies = self.loss_options.copies
         for sides, after in self.plan(start):
             if config.subword_dropout:
                 random = self.random(after)
@@ -82,11 +74,27 @@ class TranslationObjective(NetworkObjective[EncoderDecoder, PairBatch]):
                     split_at_random(side, halves, config.subword_dropout, random)
                     for side, halves in zip(sides, self.halves, strict=True)
                 ]
-            pairs = TranslationPairs.of(sides[0], sides[1], config.max_length)
-            own_pairs = pairs.take(self.own_rows(len(pairs.source)))
-            batches = list(pair_batches(own_pairs, self.tokens_at_once, self.device, copies, width))
-            tokens = len(pairs.targets.values)
-            yield Update(batches, {"loss": tokens, "nll": tokens}, tokens, after)
+            sources, tokens = (
+                int((side.lengths.clip(max=config.max_length) + 1).sum()) for side in sides
+            )
+            flops = self.flops(tokens, tokens)
+            flops += FLOPS_PER_WEIGHT * self._source_weights * (sources - tokens)
+            batches_of, counts = partial(self._batches, sides), {"loss": tokens, "nll": tokens}
+            flops *= self.loss_options.copies
+            yield self.share(row_sizes(sides), batches_of, counts, tokens, flops, after)
+
+    def _batches(self, sides: Sequence[Ragged], rows: np.ndarray) -> list[PairBatch]:
+        source, target = (side.take(rows) for side in sides)
+        pairs = TranslationPairs.of(source, target, self.config.max_length)
+        sizes = np.maximum(pairs.source.lengths, pairs.inputs.lengths)
+        return [self._batch(pairs.take(chosen)) for chosen in self.packer.split(sizes)]
+
+    def _batch(self, pairs: TranslationPairs) -> PairBatch:
+        source, inputs = self.packer.pack(pairs.source, pairs.inputs)
+        targets, copies = inputs.lay_out(pairs.targets), self.loss_options.copies
+        return PairBatch(
+            source.repeat(copies), inputs.repeat(copies), to_device(targets, self.device)
+        )
 
     def losses(self, batch: PairBatch) -> dict[str, Tensor]:
         model, options = self.model, self.loss_options

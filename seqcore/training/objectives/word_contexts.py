@@ -1,8 +1,8 @@
 """The objective of word2vec: tell a word's neighbours from noise words."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,11 +11,11 @@ from numpy.lib.stride_tricks import sliding_window_view
 from torch import Tensor
 
 from seqcore.models.config import ModelConfig
-from seqcore.models.packing import to_device
+from seqcore.models.devices import to_device, upload
 from seqcore.models.word2vec import ContextBlocks, Word2Vec
 from seqcore.tokenizers.special_tokens import PAD, SPECIAL_TOKENS, UNK
 from seqcore.training.batching import Position
-from seqcore.training.objective import Update
+from seqcore.training.objective import Updates
 from seqcore.training.objectives.network import NetworkObjective
 from seqcore.training.objectives.sampled_softmax import noise_distribution
 from seqcore.training.streams import plan_segments
@@ -88,7 +88,7 @@ def context_batches(
     return [
         ContextBlocks(
             to_device(drawn.ids[part], device),
-            torch.from_numpy(drawn.is_pair[part]).to(device, non_blocking=True),
+            upload(drawn.is_pair[part], device),
             to_device(drawn.noise[part], device),
         )
         for part in parts
@@ -99,16 +99,18 @@ def context_batches(
 class WordContextObjective(NetworkObjective[Word2Vec, ContextBlocks]):
     counts: Sequence[int] = ()
 
-    def updates(self, start: Position) -> Iterator[Update[ContextBlocks]]:
+    def updates(self, start: Position) -> Updates[ContextBlocks]:
         contexts = ContextSampler(self.model.config, self.counts, self.config.subsample)
         length = min(_SEGMENT_LENGTH, self.config.batch_tokens)
         shape = self.config.batch_tokens // length, length, False
-        for segments, after in plan_segments(self.shards, *shape, self.seed, start):
+        load_all = self.worker_group.load_together
+        for segments, after in plan_segments(self.shards, *shape, self.seed, start, load_all):
             text = np.pad(segments.targets, ((0, 0), (0, 1)), constant_values=PAD).ravel()
             drawn = contexts.draw(text, self.random(after))
-            batches = context_batches(drawn, self.own_rows(len(drawn.ids)), self.device)
+            batches_of = partial(context_batches, drawn, device=self.device)
             words = int(np.count_nonzero(text >= UNK))
-            yield Update(batches, {"loss": contexts.examples(drawn.is_pair)}, words, after)
+            counts = {"loss": contexts.examples(drawn.is_pair)}
+            yield self.share(np.ones(len(drawn.ids)), batches_of, counts, words, 0.0, after)
 
     def losses(self, batch: ContextBlocks) -> dict[str, Tensor]:
         return {"loss": self.model(batch, self.config.negatives)}

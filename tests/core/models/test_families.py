@@ -14,6 +14,7 @@ from seqcore.models.packing import PackedTokens
 from seqcore.tokenizers.special_tokens import BOS, EOS, PAD
 from seqcore.training.checkpoint import Checkpoint
 from seqcore.training.loop import TrainerCallbacks
+from seqcore.training.packer import Packer
 
 SOURCE = torch.tensor([[4, 5, 6, 7, EOS], [8, EOS, PAD, PAD, PAD]])
 INPUTS = torch.tensor([[BOS, 9, 10, 11, 6, 7], [BOS, 4, 4, 5, 9, 8]])
@@ -76,7 +77,9 @@ def teacher_forced(network, task, inputs):
     if task == "translate":
         hidden = network(PackedTokens.from_padded(SOURCE), PackedTokens.from_padded(inputs))
     else:
-        hidden = network(inputs, network.encoder.fresh_memory(len(inputs)), None)[0].flatten(0, 1)
+        hidden = network(inputs, network.encoder.fresh_memory(len(inputs)), inputs[:, 0] * 0)[
+            0
+        ].flatten(0, 1)
     return network.log_probs(hidden).unflatten(0, inputs.shape)
 
 
@@ -118,8 +121,8 @@ def test_only_a_two_way_encoder_sees_the_future(case):
 def test_a_gpus_rectangles_give_what_tight_packing_gives(case):
     network, found = families.build(*case).model, []
     sides = Ragged.from_lists([[4, 5, 6, 7, 2], [8, 2]]), Ragged.from_lists([[1, 9], [1, 4, 4, 5]])
-    for how in ((True,), (False,), (False, 9)):
-        source, inputs = (PackedTokens.of(side, tiny.CPU, *how) for side in sides)
+    for how in ({}, {"is_padded": True}, {"is_padded": True, "width": 9}):
+        source, inputs = Packer(tiny.CPU, **how).pack(*sides)
         arguments = (source, inputs) if case[0] == "translate" else (inputs, inputs.ids * 0)
         found.append(network(*arguments)[inputs.ids != PAD])
     torch.testing.assert_close(found[1:], found[:1] * 2)

@@ -1,7 +1,9 @@
 from collections import Counter
 from functools import partial
 from itertools import islice, takewhile
+from queue import Queue
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -71,15 +73,34 @@ def test_an_epoch_has_each_corpus_as_often_as_its_weight_says(monkeypatch, windo
     assert [seen[6], seen[7]] == pytest.approx([500, 3000], abs=80)
 
 
-def test_only_the_shards_of_the_present_window_are_fetched(monkeypatch):
+def test_the_next_window_is_fetched_while_this_one_trains_and_no_other(monkeypatch):
     monkeypatch.setattr(batching, "WINDOW_ROWS", 20)
-    fetched, shards = set(), shards_of([[3] * 10] * 50)
+    fetched, shards = Queue(), shards_of([[3] * 10] * 50)
 
     def load(index):
-        fetched.add(index)
+        fetched.put(index)
         return shards[index].load()
 
     watched = [Shard(10, partial(load, index)) for index in range(50)]
-    (source, _), _ = next(plan_batches(watched, TrainConfig(), 0, Position(epoch=2, window=17)))
-    assert len(fetched) == 2
-    assert fetched == set(source.values // 10)
+    plan = plan_batches(watched, TrainConfig(), 0, Position(epoch=2, window=17))
+    (source, _), _ = next(plan)
+    indices = [fetched.get(timeout=60) for _ in range(4)]
+    plan.close()
+    assert set(indices[:2]) == set(source.values // 10)
+    assert len(set(indices)) == 4
+    assert fetched.empty()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_large_update_mixes_lengths_and_sources(monkeypatch, seed):
+    monkeypatch.setattr(batching, "WINDOW_ROWS", 5000)
+    lengths = np.random.default_rng(0).integers(5, 60, 1000)
+    by_source = {source: [[source] * n for n in lengths] for source in (4, 5)}
+    shards = [tiny.shard(by_source[k], by_source[k]) for k in [4] * 16 + [5] * 4]
+    plan = plan_batches(shards, TrainConfig(batch_tokens=25_000), seed, Position())
+    updates = [sides[0] for sides, _ in takewhile(lambda each: each[1].epoch == 0, plan)]
+    assert sum(map(len, updates)) == 20_000
+    assert max(len(rows.values) + len(rows) for rows in updates) <= 25_000
+    for rows in (each for each in updates if len(each.values) > 15_000):
+        assert rows.lengths.std() > lengths.std() / 2
+        assert (rows.values == 5).mean() == pytest.approx(0.2, abs=0.07)

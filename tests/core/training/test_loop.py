@@ -1,22 +1,22 @@
 import math
-import subprocess
-import sys
 from dataclasses import dataclass, field
 from itertools import count
-from pathlib import Path
+from threading import Event
 from types import SimpleNamespace
 
 import pytest
 import torch
 import torch.nn.functional as F
 from torch.nn.utils import parameters_to_vector
+from torch.utils.flop_counter import FlopCounterMode
 
 import tiny
 from seqcore.base.errors import TrainingError
 from seqcore.base.ragged import Ragged
 from seqcore.decoding.greedy import greedy_search
-from seqcore.training import loop
-from seqcore.training.checkpoint import Checkpoint, read_tensors
+from seqcore.models.devices import Hardware
+from seqcore.training import loop, step_metrics
+from seqcore.training.checkpoint import Checkpoint
 from seqcore.training.config import TrainConfig
 from seqcore.training.loop import TrainerCallbacks
 from seqcore.training.objectives.translation import TranslationObjective
@@ -77,7 +77,7 @@ def saving_in(folder):
         (folder / str(checkpoint.progress.step)).mkdir(exist_ok=True)
         checkpoint.save(folder / str(checkpoint.progress.step))
 
-    return {"save": save, "load_weights": lambda step: read_tensors(folder / str(step), "weights")}
+    return {"save": save, "load": lambda step: Checkpoint.load(folder / str(step))}
 
 
 @pytest.mark.parametrize(
@@ -95,7 +95,7 @@ def test_seven_and_thirteen_steps_equal_twenty(tmp_path, extra):
     def train(steps, checkpoint=None):
         model = tiny.model(dropout=0.3)
         hooks = TrainerCallbacks(
-            validate=lambda: {"perplexity": model.tokens.table[4, 0].item()},
+            validate=lambda _: {"perplexity": model.tokens.table[4, 0].item()},
             lower_is_better=True,
             **saving_in(tmp_path),
         )
@@ -112,7 +112,7 @@ def test_seven_and_thirteen_steps_equal_twenty(tmp_path, extra):
             trainer.restore(checkpoint)
         best = trainer.run()
         curves = [series(trainer, name) for name in ("train.loss", "valid.checkpoint.perplexity")]
-        return best, model.state_dict(), curves
+        return best, hooks.load(steps).read("weights"), curves
 
     unbroken = train(20)
     train(7)
@@ -123,7 +123,7 @@ def test_the_best_checkpoint_is_returned_and_perplexity_settles_ties():
     model, seen = tiny.model(), []
     scores = iter([(10, 5), (30, 9), (30, 8), (20, 1)])
 
-    def validate():
+    def validate(_):
         seen.append(model.tokens.table.detach().clone())
         return dict(zip(["bleu", "perplexity"], next(scores), strict=True))
 
@@ -135,7 +135,7 @@ def test_the_best_checkpoint_is_returned_and_perplexity_settles_ties():
 
 def test_the_lowest_score_wins_where_lower_is_better():
     scores, shards = iter([9, 3, 5]), [tiny.shard([[4]], [[5]])]
-    hooks = TrainerCallbacks(lambda: {"loss": next(scores)}, lower_is_better=True)
+    hooks = TrainerCallbacks(lambda _: {"loss": next(scores)}, lower_is_better=True)
     trainer = tiny.trainer(tiny.model(), shards, hooks, steps=3, checkpoint_every=1, best_by="loss")
     trainer.run()
     assert trainer.progress.best_step == 2
@@ -143,7 +143,7 @@ def test_the_lowest_score_wins_where_lower_is_better():
 
 def scored(*bleus):
     scores = iter(bleus)
-    return lambda: {"bleu": next(scores), "perplexity": 9}
+    return lambda _: {"bleu": next(scores), "perplexity": 9}
 
 
 def test_patience_ends_training_and_a_resume_agrees(tmp_path):
@@ -181,7 +181,7 @@ def test_the_last_checkpoints_are_averaged_unless_one_validates_better(
     hooks = TrainerCallbacks(bleus and scored(*bleus), **saving_in(tmp_path))
     shards = [tiny.shard(*tiny.reversal_rows(20))]
     trainer = tiny.trainer(tiny.model(), shards, hooks, steps=steps, checkpoint_every=2, average=3)
-    weights, saved = trainer.run(), list(map(hooks.load_weights, expected))
+    weights, saved = trainer.run(), [hooks.load(step).read("weights") for step in expected]
     mean = {name: torch.stack([each[name] for each in saved]).mean(0) for name in weights}
     torch.testing.assert_close(weights, mean)
     assert trainer.progress.best_is_mean_of == len(expected)
@@ -280,11 +280,70 @@ def test_schedules(schedule, expected):
     assert [learning_rate(config, step) for step in range(1, 6)] == pytest.approx(expected)
 
 
-def test_training_without_compiling_does_not_load_the_compiler():
-    script = """
-import sys, tiny
-tiny.trainer(tiny.model(), [tiny.shard(*tiny.reversal_rows(8))], steps=2).run()
-print("torch._dynamo" in sys.modules)
-"""
-    support = Path(tiny.__file__).parent
-    assert subprocess.check_output([sys.executable, "-c", script], cwd=support) == b"False\n"
+@pytest.mark.parametrize("optimizer", ["adamw", "muon"])
+def test_frozen_weights_get_no_state_and_no_decay(optimizer):
+    model, saved = tiny.model(), []
+    model.encoder.requires_grad_(False)
+    before = {name: each.clone() for name, each in model.state_dict().items()}
+    shards, hooks = [tiny.shard(*tiny.reversal_rows(20))], TrainerCallbacks(save=saved.append)
+    after = tiny.trainer(model, shards, hooks, steps=3, weight_decay=0.5, optimizer=optimizer).run()
+    changed = {name for name in before if not torch.equal(before[name], after[name])}
+    assert changed == {name for name in before if not name.startswith("encoder.")}
+    assert {path.split("/")[0] for path in saved[0].tensors["optimizer"]} == changed
+
+
+def test_training_goes_on_while_a_checkpoint_is_saved():
+    has_gone_on, saved = Event(), []
+
+    def save(part):
+        assert has_gone_on.wait(60)
+        saved.append((part.progress.step, part.tensors["weights"]["tokens.table"]))
+
+    hooks = TrainerCallbacks(save=save, log=lambda step, _: step == 4 and has_gone_on.set())
+    shards = [tiny.shard(*tiny.reversal_rows(20))]
+    tiny.trainer(tiny.model(), shards, hooks, steps=4, checkpoint_every=2).run()
+    assert [step for step, _ in saved] == [2, 4]
+    assert not torch.equal(saved[0][1], saved[1][1])
+
+
+def test_a_save_that_fails_ends_the_run():
+    def save(part):
+        raise OSError("The disk is full")
+
+    trainer = tiny.trainer(
+        tiny.model(), [tiny.shard([[4]], [[5]])], TrainerCallbacks(save=save), steps=1
+    )
+    with pytest.raises(OSError, match="full"):
+        trainer.run()
+
+
+def test_speed_counts_validation_and_shows_waits_and_utilisation(monkeypatch):
+    clock = SimpleNamespace(now=0.0)
+    monkeypatch.setattr(step_metrics, "time", SimpleNamespace(perf_counter=lambda: clock.now))
+    monkeypatch.setattr(
+        Hardware, "of", lambda _: Hardware("NVIDIA H100 PCIe", torch.float32, 2**36)
+    )
+
+    def validate(_):
+        clock.now += 3
+        return {"bleu": 1}
+
+    @dataclass(frozen=True)
+    class SlowToLoad(TranslationObjective):
+        def updates(self, start):
+            for update in super().updates(start):
+                clock.now += 1
+                yield update
+
+    model, shards = tiny.model(), [tiny.shard([[4] * 6], [[5] * 3])]
+    trainer = tiny.trainer(
+        model, shards, TrainerCallbacks(validate), SlowToLoad, steps=2, checkpoint_every=1
+    )
+    trainer.run()
+    assert series(trainer, "train.tokens_per_second") == {1: 4, 2: 1}
+    assert series(trainer, "train.data_wait") == {1: 1, 2: 0.25}
+    assert 0.1 < series(trainer, "train.peak_memory_gb")[2] < 30
+    with FlopCounterMode(display=False) as counter:
+        tiny.logits(model, torch.full((1, 7), 4), torch.full((1, 4), 5)).sum().backward()
+    utilisation = counter.get_total_flops() / 756e12
+    assert series(trainer, "train.utilisation")[1] == pytest.approx(utilisation, rel=1e-6, abs=0)

@@ -2,6 +2,7 @@ import pytest
 import torch
 
 from seqcore.training.muon import Muon, orthogonalise
+from seqcore.training.worker_group import WorkerGroup
 
 
 @pytest.mark.parametrize("shape", [(3, 8, 24), (3, 24, 8)], ids=str)
@@ -18,15 +19,19 @@ def test_steps_match_torchs_muon_and_a_skipped_step_leaves_no_trace():
     torch.manual_seed(0)
     start = [torch.randn(shape) for shape in [(8, 24), (24, 8), (8, 24)]]
     ours, references = ([each.clone().requires_grad_() for each in start] for _ in range(2))
-    muon = Muon(ours, 0.1, torch.float32)
+    muon = Muon({x: x.shape for x in ours}, 0.1, torch.float32, WorkerGroup(torch.device("cpu")))
+    for group in muon.param_groups:
+        group["lr"] = 0.1
     peer = torch.optim.Muon(references, lr=0.1, weight_decay=0.1, adjust_lr_fn="match_rms_adamw")
     for _ in range(4):
         for matrix in ours:
             matrix.grad = torch.full_like(matrix, torch.nan)
-        muon.step(0.1, torch.tensor(False))
+        muon.found_inf = torch.tensor(1.0)
+        muon.step()
         for matrix, reference in zip(ours, references, strict=True):
             matrix.grad = reference.grad = torch.randn_like(matrix)
-        muon.step(0.1, torch.tensor(True))
+        muon.found_inf = torch.tensor(0.0)
+        muon.step()
         peer.step()
     for matrix, reference, first in zip(ours, references, start, strict=True):
         assert (matrix - reference).norm() < 0.02 * (

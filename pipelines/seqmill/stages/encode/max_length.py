@@ -1,4 +1,4 @@
-"""The limit on a row's number of tokens, over which training leaves the row out."""
+"""The limit on a row's number of tokens, over which training leaves the row out or cuts it."""
 
 from dataclasses import dataclass
 
@@ -15,16 +15,18 @@ class LengthLimit:
     tokens: int
     joined_sides: int  # How many sides are read as one sequence. With 0, each side counts alone.
     has_custom_tokenizer: bool
+    drops: bool
 
     @classmethod
     def of(cls, job: Job) -> "LengthLimit | None":
-        """Return None if this job's training never leaves a row out for its length."""
+        """Return None if this job's training loses nothing of a long row."""
         settings = job.model_settings
         splits_long_rows = settings.is_running_text or job.task_spec.splits_long_rows
-        if not job.model.is_network or splits_long_rows or job.train.too_long != "drop":
+        if not job.model.is_network or splits_long_rows:
             return None
         joined_sides = len(job.languages) if job.task_spec.joins_texts else 0
-        return cls(settings.max_length, joined_sides, bool(job.tokenizer.import_paths))
+        is_custom, drops = bool(job.tokenizer.import_paths), job.train.too_long == "drop"
+        return cls(settings.max_length, joined_sides, is_custom, drops)
 
     def may_exceed(self, mask: StoredFolder, longest_side: float = float("inf")) -> bool:
         """Say whether a chunk can have a kept row over the limit, judging by its rows' bytes.

@@ -31,6 +31,7 @@ class EncodeSettings:
 class Encoded:
     shards: list[StoredFolder]  # One for each training chunk.
     filtered: Filtered  # The filter's result, with the rows over the length limit dropped too.
+    rows_too_long: int = 0  # Those that are dropped, or that training will cut.
 
 
 def final_masks(results: Results) -> Filtered:
@@ -73,19 +74,23 @@ ENCODE = Step("encode", 2, encode)
 MARK_LONG = Step("encode.max_length", 1, mark_long)
 
 
-def _drop_long_rows(
+def _apply_limit(
     runner: Runner, limit: LengthLimit, filtered: Filtered, shards: list[StoredFolder]
-) -> Filtered:
+) -> Encoded:
     shared = {"limit": limit.tokens, "joined_sides": limit.joined_sides}
     calls = {
         index: {"ids": ids, "mask": mask.file(MASK), **shared}
         for index, (ids, mask) in enumerate(zip(shards, filtered.masks, strict=True))
         if limit.may_exceed(mask, ids.metadata.get("longest", np.inf))
     }
+    marked = runner.map(MARK_LONG, list(calls.values()))
+    too_long = sum(x.metadata.get("rows", {}).get(Reason.OVER_MAX_LENGTH.label, 0) for x in marked)
+    if not limit.drops:
+        return Encoded(shards, filtered, too_long)
     masks, kept = list(filtered.masks), list(filtered.kept)
-    for index, mask in zip(calls, runner.map(MARK_LONG, list(calls.values())), strict=True):
+    for index, mask in zip(calls, marked, strict=True):
         masks[index], kept[index] = mask, replace(kept[index], mask=mask.file(MASK))
-    return replace(filtered, masks=masks, kept=kept)
+    return Encoded(shards, replace(filtered, masks=masks, kept=kept), too_long)
 
 
 def run(
@@ -99,7 +104,7 @@ def run(
     calls = [{"kept": kept, **shared} for kept in filtered.kept]
     shards = runner.map(ENCODE, calls, cleaned.origins)
     if settings.limit:
-        filtered = _drop_long_rows(runner, settings.limit, filtered, shards)
+        return _apply_limit(runner, settings.limit, filtered, shards)
     return Encoded(shards, filtered)
 
 

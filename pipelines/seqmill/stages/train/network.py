@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
-from seqcore.base.errors import ConfigError, InputError
+from seqcore.base.errors import ConfigError, InputError, MicroBatchError
 from seqcore.decoding.config import DecodeConfig
 from seqcore.inference.model_folder import ModelSettings
 from seqcore.metrics.table import METRICS
@@ -22,6 +22,7 @@ from seqmill.engine.stage import Results, Stage
 from seqmill.stages.clean import Cleaned
 from seqmill.stages.encode.stage import Encoded
 from seqmill.stages.input_models import InputModels
+from seqmill.stages.train.batch_sizes import small_batch_advice, with_halved_micro_batch
 from seqmill.stages.train.paragraphs import RowSample
 from seqmill.stages.train.result import Trained
 from seqmill.stages.train.spec import (
@@ -100,6 +101,7 @@ def _describe(
         first_vectors=models.vectors,
         sample=sample,
         bleu_tokenizer=settings.bleu_tokenizer,
+        rows_too_long=encoded.rows_too_long,
     )
 
 
@@ -130,9 +132,8 @@ def _show_start(started: WorkersStarted, config: TrainConfig) -> None:
     log.info("Training on %s%s.", started.hardware, resumed)
     if started.lacks_output_layer:
         log.warning("The parent model has no layer that predicts tokens, so that starts afresh.")
-    if started.rows_too_long:
-        action = "left out" if config.too_long == "drop" else "cut"
-        log.warning("%d row(s) over train.max_length tokens are %s.", started.rows_too_long, action)
+    for warning in filter(None, [*started.warnings, small_batch_advice(config, started.gpus)]):
+        log.warning("%s", warning)
 
 
 def _show_metrics(step: int, metrics: Metrics, bar: ProgressBar) -> None:
@@ -169,11 +170,16 @@ def _run_workers(
     """Train on Ray's workers, and start them again if the nodes change or are busy."""
     from seqmill.cluster.training import CrowdedError, NodesChangedError, run_on_workers
 
-    config, work = training.config, partial(_work, store, training)
+    config = training.config
+    if training.rows_too_long:
+        action = "left out" if config.too_long == "drop" else "cut"
+        log.warning(
+            "%d row(s) over train.max_length tokens are %s.", training.rows_too_long, action
+        )
 
     def receive(message: WorkerMessage) -> None:
         if isinstance(message, WorkersStarted):
-            if placement.each.gpus and not message.has_gpus:
+            if placement.each.gpus and not message.gpus:
                 log.warning(
                     "Ray gave the workers GPUs that torch cannot use. See `seqmill doctor`."
                 )
@@ -190,11 +196,19 @@ def _run_workers(
         is_crowded = False
         while True:
             placement = cluster.place(config, is_crowded)
+            work = partial(_work, store, replace(training, config=config))
             try:
                 return run_on_workers(work, placement, config.device == "cuda", scratch, receive)
             except CrowdedError:
                 is_crowded = True
-                log.info("The cluster is busy, so training takes only the CPUs that are free.")
+                log.info("The cluster is busy, so training takes only what is free.")
+            except MicroBatchError as error:
+                # A failed pass leaves the other workers inside a collective, so all start again.
+                config = with_halved_micro_batch(config, error)
+                log.warning(
+                    "Training ran out of memory, and goes on with train.device_tokens = %d.",
+                    config.device_tokens,
+                )
             except NodesChangedError:
                 log.warning("The nodes have changed. Training will go on from its last checkpoint.")
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from seqcore.inference.model_folder import ModelSettings
+from seqcore.training.batching import MIXING_VERSION, window_count
 from seqcore.training.config import TrainConfig
 from seqmill.stages.train.paragraphs import RowSample
 from seqmill.stages.vocab.stage import Vocabularies
@@ -39,16 +40,22 @@ class Training:
     # from `shards`, so the keys leave it out.
     sample: RowSample | None = None
     bleu_tokenizer: str | None = None  # For validation, if it is not the language's usual one.
+    rows_too_long: int = 0  # It is only reported, so the keys leave it out too.
 
     @property
     def _trajectory(self) -> list[object]:
         """What decides the weights at each step, regardless of when training stops."""
-        return [STEP_VERSION, replace(self, config=self.config.checkpoint_settings(), sample=None)]
+        config = self.config.checkpoint_settings()
+        return [STEP_VERSION, replace(self, config=config, sample=None, rows_too_long=0)]
 
     @property
     def checkpoint_key(self) -> str:
         """The key shared by runs that differ only in when they stop or where they run."""
-        return digest_of(self._trajectory)
+        rows = [shard.ids.metadata["rows"] for shard in self.shards]
+        windows = window_count(rows, [shard.weight for shard in self.shards])
+        # A checkpoint's position is valid only for the way in which windows and parts were mixed.
+        is_mixed = windows > 1 or self.config.parts_per_update > 1
+        return digest_of([*self._trajectory, *[MIXING_VERSION] * is_mixed])
 
     @property
     def key(self) -> str | None:
@@ -61,8 +68,8 @@ class WorkersStarted:
     """The workers' first message. Each later message is a step and its metrics."""
 
     hardware: str
-    has_gpus: bool
-    rows_too_long: int
+    gpus: int
+    warnings: Sequence[str]
     lacks_output_layer: bool  # The parent model has no output layer to start from.
     step: int  # That of the checkpoint that training resumes from, or 0.
     history: list[tuple[int, Metrics]]  # The metrics up to that step.

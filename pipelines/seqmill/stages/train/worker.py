@@ -20,18 +20,17 @@ from seqcore.inference.warm_start import copy_parent_weights, copy_word_vectors
 from seqcore.inference.word_vectors import WordVectors
 from seqcore.loading import load_model
 from seqcore.metrics.table import METRICS
+from seqcore.models.heads import CausalLm
 from seqcore.tasks import TASKS
 from seqcore.text.filters.reasons import Reason
 from seqcore.training.batching import Shard
 from seqcore.training.calibration import calibrate
-from seqcore.training.checkpoint import Checkpoint
 from seqcore.training.loop import Trainer, TrainerCallbacks
 from seqcore.training.objectives.network import NetworkObjective
 from seqcore.training.worker_group import WorkerGroup
 from seqmill.stages.encode.stage import read_ids
 from seqmill.stages.filter.results import read_reasons
 from seqmill.stages.train.checkpoints import Checkpoints
-from seqmill.stages.train.paragraphs import with_splitting
 from seqmill.stages.train.spec import (
     HISTORY,
     STAGE_NAME,
@@ -80,46 +79,37 @@ def _objective(
     return task.new_objective(model, shards, training.config, group, training.seed)
 
 
-def _count_too_long(objective: NetworkObjective[Any, Any], training: Training) -> int:
-    """Count the rows that exceed `train.max_length`."""
-    if training.settings.is_running_text:  # Such text is cut into windows, and nothing is lost.
-        return 0
-    limit, pairs = training.config.max_length, zip(objective.shards, training.shards, strict=True)
-    # Read only shards that can have such a row. A task may join two sides of the longest length.
-    suspects = (shard for shard, stored in pairs if 2 * stored.ids.metadata["longest"] > limit)
-    return sum(int(np.sum(objective.sizes(shard.load()) > limit + 1)) for shard in suspects)
+def _started(trainer: Trainer[Any], lacks_output_layer: bool) -> WorkersStarted:
+    group, execution = trainer.worker_group, trainer.objective.execution
+    precision = str(execution.dtype).removeprefix("torch.")
+    hardware = f"{group.size} {group.device.type.upper()} worker(s) in {precision}"
+    return WorkersStarted(
+        hardware=hardware + ", sharded" * execution.is_sharded,
+        gpus=group.size if group.device.type == "cuda" else 0,
+        warnings=sorted({each for own in group.gather(execution.warnings) for each in own}),
+        lacks_output_layer=lacks_output_layer,
+        step=trainer.progress.step,
+        history=trainer.progress.history,
+    )
 
 
 def _train(store: Store, training: Training, group: WorkerGroup, send: Send) -> None:
     config = training.config
-    checkpoints = Checkpoints(store, training.checkpoint_key, config)
+    checkpoints = Checkpoints(store, training.checkpoint_key, config, group)
     model, metadata, lacks_output_layer = _initial_model(training, group)
-    if training.valid and (sample := training.sample):
-        # Validation splits lines into sentences if the finished translator will.
-        share = group.gather(sample.share_of_paragraphs() if group.is_rank_zero else 0.0)[0]
-        model.settings = with_splitting(model.settings, share)
     validate = validator(model, training, group) if training.valid else None
     callbacks = TrainerCallbacks(
         validate=validate,
         log=lambda step, metrics: send((step, metrics)),
         save=checkpoints.save,
-        load_weights=checkpoints.load_weights,
+        load=checkpoints.load,
         lower_is_better=METRICS[config.best_by].lower_is_better,
     )
     objective = _objective(model, training, group)
     trainer = Trainer(model.model, objective, config, group, training.seed, callbacks)
-    if latest := group.gather(checkpoints.latest() if group.is_rank_zero else None)[0]:
-        trainer.restore(Checkpoint.load(latest.path))
-    progress = trainer.progress
-    precision = str(group.dtype(config.precision)).removeprefix("torch.")
-    started = WorkersStarted(
-        hardware=f"{group.size} {group.device.type.upper()} worker(s) in {precision}",
-        has_gpus=group.device.type == "cuda",
-        rows_too_long=_count_too_long(objective, training) if group.is_rank_zero else 0,
-        lacks_output_layer=lacks_output_layer,
-        step=progress.step,
-        history=progress.history,
-    )
+    if latest := checkpoints.latest():
+        trainer.restore(latest)
+    progress, started = trainer.progress, _started(trainer, lacks_output_layer)
     if group.is_rank_zero:
         send(started)
     if training.first_weights and not progress.step:
@@ -127,9 +117,11 @@ def _train(store: Store, training: Training, group: WorkerGroup, send: Send) -> 
 
     weights = trainer.run()
     if config.calibrate and validate and progress.best_metrics:
-        best = progress.best_metrics["perplexity"]
-        scale = calibrate(model.model, weights, best, lambda: validate()["perplexity"])
-        metadata["output_scale"], weights = scale, trainer.weights()
+        network, best = trainer.strategy.whole_network(), progress.best_metrics["perplexity"]
+        assert isinstance(network, CausalLm)
+        scale = calibrate(network, weights, best, lambda: validate(network)["perplexity"])
+        metadata["output_scale"] = scale
+        weights = {name: each.cpu() for name, each in network.state_dict().items()}
     for _, metrics in progress.history:
         if "train.perplexity" in metrics:
             metadata["last_perplexity"] = metrics["train.perplexity"]
@@ -144,19 +136,20 @@ def _train(store: Store, training: Training, group: WorkerGroup, send: Send) -> 
             "averaged_checkpoints": progress.best_is_mean_of,
             "parameters": sum(tensor.numel() for tensor in weights.values()),
             "hardware": started.hardware,
-            "rows_too_long": started.rows_too_long,
+            "rows_too_long": training.rows_too_long,
             **metadata,
         }
 
     if group.is_rank_zero:
         assert training.key is not None
         store.publish(STAGE_NAME, training.key, write)
+        checkpoints.prune(progress.step)
 
 
 def train(store: Store, training: Training, group: WorkerGroup, send: Send) -> None:
     """Train from the latest checkpoint to the end. Rank 0 then stores the weights as a unit."""
     keep_freed_memory()
-    advice = "Lower train.device_tokens, which splits each update, or make the model smaller."
+    advice = "Make the model smaller."
     try:
         with explain_out_of_memory(group.device, advice):
             _train(store, training, group, send)

@@ -77,6 +77,10 @@ def _prepare_data(jobs: Sequence[Job], store: StoreAddress, stack: ExitStack) ->
         log.warning("The trials hold out different valid rows. For a fair ranking, set data.valid.")
 
 
+def _workers(job: Job) -> int:
+    return 1 if job.train.workers == "auto" else job.train.workers
+
+
 def _share_cpus(
     jobs: Sequence[Job], cluster: Cluster, parallel: int | None
 ) -> tuple[list[Job], int]:
@@ -84,7 +88,9 @@ def _share_cpus(
     first = jobs[0]
     if not first.model.is_network:  # A counted model's tasks fill the cluster anyway.
         return list(jobs), parallel or 1
-    placement, nodes = cluster.place(first.train), alive_nodes()
+    # Trials side by side use GPUs better than one trial on all of them.
+    jobs = [replace(job, train=replace(job.train, workers=_workers(job))) for job in jobs]
+    placement, nodes = cluster.place(jobs[0].train), alive_nodes()
     if not parallel:
         fitting = placement.each.slots(nodes) // placement.workers
         return list(jobs), max(fitting, _PARALLEL_IF_AUTOSCALED if is_autoscaled(nodes) else 1)
@@ -93,7 +99,7 @@ def _share_cpus(
     def with_share(job: Job) -> Job:
         if placement.each.gpus or job.resources.train.cpus:
             return job
-        workers = min(parallel * job.train.workers, one_cpu.slots(nodes))
+        workers = min(parallel * _workers(job), one_cpu.slots(nodes))
         train = replace(job.resources.train, cpus=one_cpu.widened(nodes, workers).cpus)
         return replace(job, resources=replace(job.resources, train=train))
 

@@ -10,9 +10,9 @@ import ray
 from ray import tune
 from ray.tune.schedulers import ASHAScheduler
 
+from seqcore.base.background import in_background
 from seqcore.base.native_library import report_build_failure
 from seqcore.metrics.table import METRICS
-from seqmill.base.background import in_background
 from seqmill.base.credentials import redact
 from seqmill.base.patching import override_environment
 from seqmill.workflows.sweep.trial import STOP_ALL, SweepPlan, TrialOutcome, run_trial

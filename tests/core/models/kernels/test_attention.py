@@ -8,13 +8,14 @@ import tiny
 from seqcore.base.ragged import Ragged
 from seqcore.models.kernels import native
 from seqcore.models.kernels.attention import attention, plain_attention
-from seqcore.models.packing import PackedTokens
+from seqcore.training.packer import Packer
 
 HEADS = 2
 
 
 def packed(lengths, is_tight):
-    return PackedTokens.of(Ragged.from_lists([[5] * n for n in lengths]), tiny.CPU, is_tight)
+    rows = Ragged.from_lists([[5] * n for n in lengths])
+    return Packer(tiny.CPU, is_padded=not is_tight).pack(rows)[0]
 
 
 def formula(queries, keys, values, query_rows, key_rows, heads, is_causal):

@@ -22,9 +22,11 @@ def test_only_consecutive_segments_keep_their_state(kind, sampling):
     def nll(parts):
         inputs = torch.cat([each.inputs for each in parts], dim=1)
         targets = torch.cat(
-            [each.targets.view(each.inputs.shape) for each in parts], dim=1
+            [each.targets.ids.view(each.inputs.shape) for each in parts], dim=1
         ).flatten()
-        hidden, _ = model.model(inputs, model.model.encoder.fresh_memory(len(inputs)), None)
+        hidden, _ = model.model(
+            inputs, model.model.encoder.fresh_memory(len(inputs)), inputs[:, 0] * 0
+        )
         log_probs = model.model.log_probs(hidden.flatten(0, 1))
         return torch.nn.functional.nll_loss(log_probs, targets, ignore_index=PAD, reduction="sum")
 

@@ -1,10 +1,8 @@
 import pytest
-import torch
 
 import tiny
 from seqcore.tokenizers.special_tokens import BOS, EOS, PAD
 from seqcore.training.batching import Position
-from seqcore.training.objectives import translation
 
 SHARDS = [tiny.shard(*tiny.reversal_rows(40))]
 
@@ -30,17 +28,3 @@ def losses(**settings):
 
 def test_without_dropout_a_consistency_loss_adds_nothing():
     assert losses(consistency=2.0) == pytest.approx(losses(), rel=1e-4)
-
-
-@pytest.mark.parametrize("consistency", [0.0, 1.0])
-def test_a_gpus_padded_batches_train_as_packed_ones_do(monkeypatch, consistency):
-    packed = losses(consistency=consistency)
-    monkeypatch.setattr(translation, "packs_tightly", lambda device: False)
-    assert losses(consistency=consistency) == pytest.approx(packed, rel=1e-4)
-
-
-@pytest.mark.slow
-def test_compiled_layers_train_as_plain_ones_do_and_serve_all_shapes(monkeypatch):
-    monkeypatch.setattr(translation, "packs_tightly", lambda device: False)
-    with torch.compiler.config.patch(recompile_limit=4, fail_on_recompile_limit_hit=True):
-        assert losses(compile=True) == pytest.approx(losses(), rel=1e-3)

@@ -1,0 +1,1 @@
+"""`make gpu-check`. Nothing here may need more than torch, NumPy and safetensors."""

@@ -1,0 +1,74 @@
+"""How a network is trained on the hardware at hand: precision, strategy and micro-batch."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import nn
+
+from seqcore.models.interfaces import Network
+from seqcore.training.config import TrainConfig
+from seqcore.training.fast_paths import FastPaths, choose_fast_paths
+from seqcore.training.worker_group import WorkerGroup
+
+_CPU_TOKENS, _MIN_GPU_TOKENS, _MAX_GPU_TOKENS = 6144, 512, 32768
+# A weight in fp32 takes 4 bytes. If it is trained, its gradient and AdamW's two moments take 12.
+_WEIGHT_BYTES, _TRAINING_BYTES = 4, 12
+_SHARE_TO_REPLICATE = 0.4  # Of a worker's memory. The rest is for activations and validation.
+
+
+@dataclass(frozen=True)
+class Execution:
+    dtype: torch.dtype
+    is_sharded: bool
+    tokens_at_once: int  # The size of a micro-batch.
+    fast_paths: FastPaths
+    warnings: tuple[str, ...]
+
+
+def state_bytes(model: nn.Module) -> int:
+    sizes = ((each.numel(), each.requires_grad) for each in model.parameters())
+    return sum(size * (_WEIGHT_BYTES + _TRAINING_BYTES * trains) for size, trains in sizes)
+
+
+def activation_bytes(model: Network, is_sharded: bool) -> int:
+    """Return at most how much one token saves for the backward pass, in a translator in fp32."""
+    config = model.config
+    layer = 120 * config.dim + 8 * config.ff_width
+    if is_sharded:  # Only the blocks' inputs are saved, and one block is recomputed at a time.
+        return layer + 16 * config.dim * config.layers
+    return layer * config.layers
+
+
+def _memory_per_worker(group: WorkerGroup) -> int:
+    least = min(each.memory for each in group.hardware)
+    return least // group.size if group.device.type == "cpu" else least  # They may share a node.
+
+
+def _fitting_tokens(
+    model: Network, group: WorkerGroup, is_sharded: bool, carried_bytes: int
+) -> int:
+    """Return how many tokens to hold at once: what suits a CPU's cache, or half a GPU's memory."""
+    if group.device.type == "cpu":
+        return _CPU_TOKENS
+    # The extra quarter is for the 16-bit copies of the weights, and gradients that are in transit.
+    fixed = 1.25 * state_bytes(model) / (group.size if is_sharded else 1) + carried_bytes
+    tokens = (_memory_per_worker(group) - fixed) / 2 / activation_bytes(model, is_sharded)
+    return int(np.clip(tokens, _MIN_GPU_TOKENS, _MAX_GPU_TOKENS))
+
+
+def plan_execution(
+    model: Network, config: TrainConfig, group: WorkerGroup, carried_bytes: int = 0
+) -> Execution:
+    """Every worker must call this. `carried_bytes` is the size of the objective's own state."""
+    is_large = state_bytes(model) > _SHARE_TO_REPLICATE * _memory_per_worker(group)
+    is_sharded = config.strategy == "shard" or (config.strategy == "auto" and is_large)
+    warnings = []
+    # cuDNN moves a recurrent layer's weights into one buffer, behind the back of `fully_shard`.
+    if is_sharded and any(isinstance(each, nn.RNNBase) for each in model.modules()):
+        is_sharded = False
+        warnings.append("A recurrent network cannot be sharded, so every worker holds all of it.")
+    dtype = group.dtype(config.precision)
+    fast_paths, failures = choose_fast_paths(model.config, config.compile, group.device, dtype)
+    tokens = config.device_tokens or _fitting_tokens(model, group, is_sharded, carried_bytes)
+    return Execution(dtype, is_sharded, tokens, fast_paths, (*warnings, *failures))
