@@ -65,6 +65,10 @@ _TASKS = {
     "mlm": _Task("two_way", _headed(MaskedLm), MaskedLmObjective, [TEXT, _OTHER_TEXT]),
     "classify": _Task("two_way", _LABELLER, LabellingObjective, [TEXT, _ROW_LABELS]),
     "tag": _Task("two_way", _LABELLER, LabellingObjective, [TEXT, _TAGS], {"is_tagging": True}),
+    "classify-one-way": _Task("one_way", _LABELLER, LabellingObjective, [TEXT, _ROW_LABELS]),
+    "tag-one-way": _Task(
+        "one_way", _LABELLER, LabellingObjective, [TEXT, _TAGS], {"is_tagging": True}
+    ),
     "embed": _Task(
         "vectors", lambda x: build_word_vectors(x, _SIZES), WordContextObjective, [TEXT], _COUNTS
     ),

@@ -97,7 +97,7 @@ def trainer(model, rows=None, hooks=None, **settings):
     plain |= {"negatives": 2 * (task == "embed"), "max_length": model.settings.max_length}
     config, worker_group = (
         TrainConfig(**plain | settings).resolved(32, kind=kind),
-        WorkerGroup.current(CPU),
+        WorkerGroup(CPU),
     )
     objective = TASKS[task].new_objective(
         model, [Shard(len(ids[0]), lambda: ids)], config, worker_group, 1

@@ -81,6 +81,9 @@ class StandIn(TorchDispatchMode):
             return result
         if op is aten._pack_padded_sequence:
             return OnDevice(result[0]), result[1]
+        if torch.Tag.inplace_view in func.tags:  # Such as `transpose_`, which changes the shape.
+            with torch.utils._mode_utils.no_dispatch():
+                func(there[0], *args[1:], **kwargs)
         given = {id(x.held): x for x in there} if func._schema.is_mutable else {}
 
         def wrap(x):

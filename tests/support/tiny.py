@@ -39,9 +39,9 @@ def reversal_rows(rows, seed=0):
     return sources, [row[::-1] for row in sources]
 
 
-def trainer(network, shards, hooks=None, objective=TranslationObjective, **settings):
+def trainer(network, shards, hooks=None, objective=TranslationObjective, group=None, **settings):
     config = TrainConfig(**{"batch_tokens": 64, "precision": "fp32"} | settings).resolved(16)
-    worker_group = WorkerGroup.current(CPU)
+    worker_group = group or WorkerGroup(CPU)
     halves = np.full((12, 2), -1)
     halves[10] = 4, 5
     built = objective(network, shards, config, worker_group, 1, [halves] * 2)

@@ -211,7 +211,7 @@ def test_a_classifiers_loss_is_that_of_its_probabilities_and_no_text_gets_no_lab
 
 def test_the_loss_settles_a_tie_between_checkpoints():
     model, rows = families.build("tag", "gru"), families.ROWS["tag"]
-    hooks = TrainerCallbacks(validate=lambda: metrics_of(model.measure(rows)))
+    hooks = TrainerCallbacks(validate=lambda _: metrics_of(model.measure(rows)))
     how = {"steps": 80, "checkpoint_every": 20, "learning_rate": 0.01, "best_by": "accuracy"}
     (trainer := families.trainer(model, hooks=hooks, **how)).run()
     accuracies = [each.get("valid.checkpoint.accuracy") for _, each in trainer.progress.history]

@@ -9,6 +9,7 @@ from seqcore.models.layers import EncodedSource, ResidualStream, RowAttention
 from seqcore.models.packing import PackedTokens
 from seqcore.models.positions import rotate, sinusoids
 from seqcore.tokenizers.special_tokens import PAD
+from seqcore.training.packer import Packer
 
 SOURCE = torch.tensor([[4, 5, 6, 7, 2], [8, 2, PAD, PAD, PAD]])
 INPUTS = torch.tensor([[1, 9, 10, 11], [1, 4, 4, 5]])
@@ -40,7 +41,8 @@ def test_a_target_fed_whole_or_token_by_token_gives_the_same_log_probabilities(s
 def test_packing_padding_and_copies_change_nothing(settings, is_tight):
     model, sides = tiny.model(**settings), ([[4, 5, 6, 7, 2], [8, 2]], [[1, 9], [1, 4, 4, 5]])
     source, inputs = (
-        PackedTokens.of(Ragged.from_lists(s), tiny.CPU, is_tight).repeat(2) for s in sides
+        each.repeat(2)
+        for each in Packer(tiny.CPU, is_padded=not is_tight).pack(*map(Ragged.from_lists, sides))
     )
     together = model(source, inputs)[inputs.ids != PAD] @ model.output_weight.T
     alone = [
@@ -99,7 +101,7 @@ def test_a_decoder_layer_equals_torchs_own(norm):
     result = ours(
         stream,
         RowAttention(target_rows, target_rows, True),
-        EncodedSource(source.key_value(memory), target_rows, source_rows),
+        EncodedSource(memory, target_rows, source_rows),
     )
     future = torch.ones(4, 4, dtype=torch.bool).triu(1)
     expected = reference(x.view(2, 4, 16), memory.view(2, 5, 16), future, None, None, SOURCE == PAD)

@@ -112,7 +112,7 @@ def test_seven_and_thirteen_steps_equal_twenty(tmp_path, extra):
             trainer.restore(checkpoint)
         best = trainer.run()
         curves = [series(trainer, name) for name in ("train.loss", "valid.checkpoint.perplexity")]
-        return best, hooks.load(steps).read("weights"), curves
+        return best, hooks.load(trainer.progress.step).read("weights"), curves
 
     unbroken = train(20)
     train(7)

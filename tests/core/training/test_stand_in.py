@@ -30,7 +30,7 @@ def device():
 
 def test_the_cases_cover_every_family_in_every_task():
     pairs = {(task, kind) for task in TASKS for kind in FAMILIES if kind in TASKS[task].kinds}
-    assert {(case.task.removesuffix("-rows"), case.kind) for case in CASES} == pairs
+    assert {(case.task.split("-")[0], case.kind) for case in CASES} == pairs
 
 
 def test_the_stand_in_counts_waits_and_refuses_mixed_devices(device):
@@ -71,13 +71,13 @@ def waits_per_step(device, decoder, search):
     marks = []
 
     class Watched:
-        start, search_bytes = decoder.start, getattr(decoder, "search_bytes", None)
+        search_bytes = staticmethod(getattr(decoder, "search_bytes", None))
 
         def advance(self, state, tokens):
             marks.append(len(device.waits))
             return decoder.advance(state, tokens)
 
-        def start(self, source):  # noqa: F811
+        def start(self, source):
             marks.append(None)
             return decoder.start(source)
 
