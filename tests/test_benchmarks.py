@@ -5,26 +5,55 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 from benchmarks.generate import pairs, write_pairs
+from benchmarks.gpu_check import __main__ as gpu_check
+from benchmarks.gpu_check.cases import Case
+from benchmarks.gpu_check.comparisons import CPU, gradient_errors
 from benchmarks.scale.report import Run
 
 ABSENT = "ray mlflow pyarrow pydantic sentencepiece sacrebleu sacremoses xxhash rich seqmill"
 
 
-def test_the_training_benchmark_needs_only_what_a_bare_gpu_machine_has(tmp_path):
+def on_a_bare_machine(folder, command):
     for name in ABSENT.split():
-        (tmp_path / f"{name}.py").write_text(f"raise ModuleNotFoundError({name!r})")
-    arguments = "--vocabulary 64 --batch-tokens 128 --warm-steps 1 --steps 1 --rounds 1"
+        (folder / f"{name}.py").write_text(f"raise ModuleNotFoundError({name!r})")
     done = subprocess.run(
-        [sys.executable, "-m", "benchmarks.train", *arguments.split()],
+        [sys.executable, "-m", *command.split()],
         cwd=Path(__file__).parents[1],
-        env=os.environ | {"PYTHONPATH": str(tmp_path)},
+        env=os.environ | {"PYTHONPATH": str(folder)},
         capture_output=True,
         text=True,
     )
-    assert done.returncode == 0, done.stderr
-    assert "TFLOP/s of model work" in done.stdout
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def test_the_training_benchmark_needs_only_what_a_bare_gpu_machine_has(tmp_path):
+    arguments = "--vocabulary 64 --batch-tokens 128 --warm-steps 1 --steps 1 --rounds 1"
+    assert "TFLOP/s of model work" in on_a_bare_machine(tmp_path, f"benchmarks.train {arguments}")
+
+
+@pytest.mark.slow
+def test_the_gpu_check_needs_no_more(tmp_path):
+    out = on_a_bare_machine(tmp_path, "benchmarks.gpu_check --device cpu --kinds window --steps 0")
+    assert out.count("ok   lm-window") == 4
+    assert "ok   losses on 2 worker(s)" in out
+
+
+def test_the_gpu_check_fails_on_a_wrong_gradient_and_goes_on_after_an_error(capsys):
+    def check(compare):
+        return gpu_check._passes("case", 0.01, compare)
+
+    case = Case("lm", "window")
+    wrong = case.trainer(CPU)
+    wrong.model.tokens.table.register_hook(lambda gradient: gradient * 1.1)
+    assert check(lambda: gradient_errors(case, case.trainer(CPU)))
+    assert not check(lambda: gradient_errors(case, wrong))
+    assert not check(lambda: {"loss": float("nan")})
+    assert not check(lambda: {}["missing"])
+    assert capsys.readouterr().out.count("FAIL") == 3
 
 
 def rows_of(rows, seed=0):

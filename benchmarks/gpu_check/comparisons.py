@@ -42,7 +42,7 @@ def _losses_and_gradients(trainer: Trainer[Any]) -> tuple[Tensor, Tensor]:
     updates = objective.updates(Position())
     trainer.model.train()
     for batch in [*next(updates).batches, *next(updates).batches]:
-        with autocast(trainer.worker_group.device, objective.execution.dtype):
+        with autocast(trainer.worker_group.device, objective.execution.dtype, keeps_casts=False):
             losses.append(objective.losses(batch)["loss"])
         losses[-1].backward()
     return joined(losses).sum(), joined(trainer.strategy.gradients().values())

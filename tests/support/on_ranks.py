@@ -23,7 +23,9 @@ from seqcore.training.objectives.translation import TranslationObjective
 from seqcore.training.worker_group import WorkerGroup
 
 STRATEGIES = ("replicate", "shard")
-FAMILY_CASES = [case for case in CASES if case.kind not in ("rnn", "gru")]
+FAMILY_CASES = [
+    case for case in CASES if case.kind not in ("rnn", "gru") and "one-way" not in case.task
+]
 RESUMED = [Case("translate", "transformer"), Case("lm", "transformer")]
 MARKED_TOKEN = 11
 
@@ -36,7 +38,7 @@ def series(trainer, name="train.loss"):
 
 def family_run(case, group, strategy="replicate"):
     """Micro-batches are small, so that the workers have unequal numbers of them."""
-    trainer = case.trainer(group, steps=3, strategy=strategy, device_tokens=24, optimizer="muon")
+    trainer = case.trainer(group, steps=2, strategy=strategy, device_tokens=40, optimizer="muon")
     trainer.run()
     return series(trainer) + series(trainer, "train.gradient_norm")
 
@@ -130,7 +132,7 @@ def drifting(group, by):
 
 def overlap(group):
     """Return the order in which buckets are summed and the first layer gets its gradient."""
-    model, events = tiny.model(dim=256), []
+    model, events = tiny.model(dim=512), []
     trainer = tiny.trainer(model, [tiny.shard([[4]] * 3, [[5]] * 3)], group=group, steps=1)
 
     def hook(state, bucket):

@@ -175,15 +175,24 @@ def has_pending_nodes() -> bool:
 
 
 def controller_callback(recipient: "ActorHandle") -> Any:
-    """Return a callback for Ray Train that gives its controller to `recipient.set_controller`.
+    """Return a callback for Ray Train that tells `recipient` its controller and placement groups.
 
-    Only the controller can end the workers, and Ray Train gives no handle to it.
+    Only the controller can end the workers, and Ray Train gives no handle to it. It hears no abort
+    while it waits for a placement group, and if it is killed, Ray keeps that group reserved.
     """
     import ray
     from ray.train.v2._internal.execution.callback import ControllerCallback
 
+    def reserve(**options: Any) -> Any:
+        group = ray.util.placement_group(**options)
+        recipient.add_reservation.remote(group)
+        return group
+
     class ShareController(ControllerCallback):
         def after_controller_start(self, train_run_context: object) -> None:
+            from ray.train.v2._internal.execution.worker_group import worker_group
+
+            worker_group.placement_group = reserve  # type: ignore[assignment]
             recipient.set_controller.remote(ray.get_runtime_context().current_actor)
             # A finished controller can hang forever in Ray's C++ destructors, so skip them.
             atexit.register(os._exit, 0)

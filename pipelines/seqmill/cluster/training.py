@@ -51,6 +51,7 @@ class _Mailbox:
     def __init__(self) -> None:
         self._messages: list[tuple[Any, str | None]] = []
         self._controller: Any = None
+        self._reservations: list[Any] = []
 
     def put(self, message: Any, build_failure: str | None = None) -> None:
         self._messages.append((message, build_failure))
@@ -62,6 +63,9 @@ class _Mailbox:
     def set_controller(self, controller: Any) -> None:
         self._controller = controller
 
+    def add_reservation(self, placement_group: Any) -> None:
+        self._reservations.append(placement_group)
+
     def abort_training(self) -> None:
         if self._controller:
             ray_internals.abort_training(self._controller)
@@ -69,6 +73,8 @@ class _Mailbox:
     def kill_controller(self) -> None:
         if self._controller:
             ray.kill(self._controller)
+        for each in self._reservations:
+            ray.util.remove_placement_group(each)
 
 
 class _PeerVisibleGpus(Backend):

@@ -1,12 +1,18 @@
 from itertools import product
 
+import numpy as np
 import pytest
 import torch
 
 import tiny
 from seqcore.base.errors import SeqmillError
+from seqcore.base.ragged import Ragged
 from seqcore.decoding.beam import beam_search
+from seqcore.decoding.config import DecodeConfig
 from seqcore.decoding.greedy import greedy_search
+from seqcore.decoding.sampling import Sampler, SamplingConfig
+from seqcore.decoding.search import _gpu_batches, search_rows
+from seqcore.models.config import PRESETS
 from seqcore.tokenizers.special_tokens import BOS, EOS, PAD
 
 SOURCE = torch.tensor([[4, 5, 3, 2], [5, 2, PAD, PAD], [3, 3, 2, PAD]])
@@ -87,3 +93,46 @@ def test_narrow_integers_are_read_as_what_they_are():
     model, tokens = tiny.model(6), torch.full((3,), BOS)
     wide, narrow = (model.advance(model.start(SOURCE), t)[0] for t in (tokens, tokens.int()))
     assert torch.equal(wide, narrow)
+
+
+ROWS = Ragged.from_lists([[4, 5, 3][: 1 + n % 3] * (1 + n % 5) for n in range(11)])
+
+
+def test_a_batch_that_runs_out_of_memory_is_halved_with_the_same_outputs(monkeypatch):
+    def outputs():
+        return [best.tokens for [best] in search_rows(model, ROWS, DecodeConfig(), tiny.CPU)]
+
+    def start(source):
+        if len(source) > room:
+            raise torch.OutOfMemoryError
+        return type(model).start(model, source)
+
+    model, room = tiny.model(6), 3
+    expected = outputs()
+    monkeypatch.setattr(model, "start", start)
+    assert outputs() == expected
+    room = 0
+    with pytest.raises(torch.OutOfMemoryError):
+        outputs()
+
+
+def test_a_gpus_batches_grow_with_its_memory_and_shrink_with_length():
+    with torch.device("meta"):
+        model = tiny.model(32768, **PRESETS["big"])
+    lengths = np.repeat([10, 200], 5000)
+    small, large = (_gpu_batches(model, lengths, DecodeConfig(), gb * 10**9) for gb in (8, 78))
+    assert sorted(np.concatenate(small)) == list(range(10_000))
+    assert lengths[small[0][0]] == 200
+    assert 5 * len(small[0]) < len(large[0])
+    assert 5 * len(small[0]) < max(map(len, small))
+    assert max(map(len, large)) > 1000
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_sampling_draws_as_torch_does(seed):
+    torch.manual_seed(seed)
+    log_probs = torch.randn(9, 50).sort(descending=True).values.log_softmax(1)
+    [state] = np.random.SeedSequence([seed, 0]).generate_state(1)
+    generator = torch.Generator().manual_seed(int(state))
+    expected = torch.multinomial(log_probs.double().exp(), 1, generator=generator)
+    assert Sampler(SamplingConfig(seed=seed))(log_probs).tolist() == expected[:, 0].tolist()

@@ -1,5 +1,7 @@
 """What must hold for every family, in every task that it can do."""
 
+import copy
+
 import numpy as np
 import pytest
 import torch
@@ -9,6 +11,9 @@ import tiny
 from families import LINES, ROWS, cases
 from seqcore.base.ragged import Ragged
 from seqcore.loading import load_model
+from seqcore.metrics.sums import add_up
+from seqcore.metrics.table import metrics_of
+from seqcore.models.devices import autocast
 from seqcore.models.heads import CausalLmDecoder
 from seqcore.models.packing import PackedTokens
 from seqcore.tokenizers.special_tokens import BOS, EOS, PAD
@@ -70,6 +75,21 @@ def test_it_survives_a_save_and_a_load(trained, tmp_path):
     loaded = load_model(families.save(trained, tmp_path))
     assert type(loaded) is type(trained)
     np.testing.assert_equal(outputs(loaded, LINES), outputs(trained, LINES))
+
+
+def test_validation_and_search_in_16_bits_give_about_the_same(trained):
+    task, rounded = trained.settings.task, copy.copy(trained)
+    rounded.search_dtype = torch.bfloat16
+
+    def scores(model):
+        if task == "translate":
+            return metrics_of(add_up(row.sums for row in model.measure_rows(ROWS[task])))
+        return metrics_of(model.measure(ROWS[task]))
+
+    with autocast(trained.device, torch.bfloat16):
+        found = scores(rounded)
+    assert found == pytest.approx(scores(trained), rel=0.05, abs=0.01)
+    assert outputs(rounded, LINES)[0] == outputs(trained, LINES)[0]
 
 
 def teacher_forced(network, task, inputs):
