@@ -14,10 +14,8 @@ from seqmill.stages.input_models import InputModels
 from seqmill.stages.train import network
 from seqmill.store import PENDING, Store, open_store
 
-_WARM_STEPS = 50
 
-
-def _steady_rate(store: Store) -> float:
+def steady_rate(store: Store, warm_steps: int = 50) -> float:
     """Return the rate of the one model in the store, and remove the model."""
     [key] = store.keys("train")
     history = network.read_history(store.find("train", key) or PENDING)
@@ -25,7 +23,7 @@ def _steady_rate(store: Store) -> float:
         store.remove(group, store.keys(group)[0])
     name = "train.tokens_per_second"
     return harmonic_mean(
-        [each[name] for step, each in history if step > _WARM_STEPS and name in each]
+        [each[name] for step, each in history if step > warm_steps and name in each]
     )
 
 
@@ -60,7 +58,7 @@ def main() -> None:
             job = seqmill.load_job(options.job, [*options.overrides, f"name=overhead-{round_}"])
             for name, method in (("job", _train_as_job), ("bare", _train_bare)):
                 in_new_process(method, job, store)
-                rates[name].append(_steady_rate(store))
+                rates[name].append(steady_rate(store))
     for name, each in rates.items():
         print(f"{name:5}{median(each):9,.0f} tokens/s ({min(each):,.0f} to {max(each):,.0f})")
     print(f"The job reaches {median(rates['job']) / median(rates['bare']):.1%} of the bare loop.")

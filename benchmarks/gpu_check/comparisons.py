@@ -45,7 +45,8 @@ def _losses_and_gradients(trainer: Trainer[Any]) -> tuple[Tensor, Tensor]:
         with autocast(trainer.worker_group.device, objective.execution.dtype, keeps_casts=False):
             losses.append(objective.losses(batch)["loss"])
         losses[-1].backward()
-    return joined(losses).sum(), joined(trainer.strategy.gradients().values())
+    gradients = (each.grad for each in trainer.model.parameters() if each.grad is not None)
+    return joined(losses).sum(), joined(gradients)
 
 
 def gradient_errors(case: Case, trainer: Trainer[Any]) -> Errors:

@@ -18,7 +18,8 @@ class TokenEmbedding(nn.Module):
         self.scale = 1.0 if config.family.is_bert else config.embedding_width**0.5
         std = BERT_INIT_STD if config.family.is_bert else 1 / self.scale
         self.table = None if config.one_hot else nn.Parameter(torch.randn(size, self.width) * std)
-        self.register_buffer("one", torch.ones(()), persistent=False)  # Tracks the model's dtype.
+        if config.one_hot:  # With no table, this tracks the model's dtype.
+            self.register_buffer("one", torch.ones(()), persistent=False)
 
     def forward(self, ids: Tensor) -> Tensor:
         if self.table is None:

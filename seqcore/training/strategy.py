@@ -49,9 +49,11 @@ class Strategy(ABC):
 
     held: Part  # The part of each weight, gradient and optimizer state that this worker holds.
     root: nn.Module  # Runs a function that computes losses. The workers' gradients are averaged.
+    trained: Tensors  # The held part of each weight that is not frozen, for the optimizer.
 
     def __init__(self, model: nn.Module, group: WorkerGroup) -> None:
         self.model, self.group = model, group
+        self.trained = {name: x for name, x in model.named_parameters() if x.requires_grad}
 
     @abstractmethod
     def passes(self, batches: int) -> int:
@@ -60,6 +62,10 @@ class Strategy(ABC):
     def accumulating(self) -> AbstractContextManager[object]:
         """Return the context for every pass of an update but the last."""
         return nullcontext()
+
+    @abstractmethod
+    def collect_gradients(self) -> None:
+        """After an update's last pass, give each tensor of `trained` its gradient."""
 
     @abstractmethod
     def whole_network(self) -> nn.Module:
@@ -72,10 +78,6 @@ class Strategy(ABC):
     def weights(self) -> Tensors:
         """Return the held part of each weight. Writing to it changes the network."""
         return {name: _local(each) for name, each in self.model.named_parameters()}
-
-    def gradients(self) -> Tensors:
-        named = self.model.named_parameters()
-        return {name: _local(each.grad) for name, each in named if each.grad is not None}
 
     def load(self, weights: Mapping[str, Tensor]) -> None:
         for name, weight in self.weights().items():
@@ -98,7 +100,6 @@ class Replicate(Strategy):
         if group.is_distributed:
             self.root = DistributedDataParallel(
                 self.root,
-                broadcast_buffers=False,
                 gradient_as_bucket_view=True,
                 # Without this, DDP regroups its buckets after one step. The first step after a
                 # resume would then add the gradients in another order than an unbroken run.
@@ -111,6 +112,9 @@ class Replicate(Strategy):
     def accumulating(self) -> AbstractContextManager[object]:
         is_wrapped = isinstance(self.root, DistributedDataParallel)
         return self.root.no_sync() if is_wrapped else nullcontext()  # type: ignore[operator]
+
+    def collect_gradients(self) -> None:
+        """Do nothing, since `trained` has the network's own parameters."""
 
     def whole_network(self) -> nn.Module:
         return self.model
@@ -153,10 +157,18 @@ class FullyShard(Strategy):
             mesh = init_device_mesh("cuda" if group.device.type == "cuda" else "cpu", (group.size,))
             for module in [*blocks, self.root]:
                 fully_shard(module, mesh=mesh)
+        self._parameters = {name: model.get_parameter(name) for name in self.trained}
+        self.trained = {name: _local(each) for name, each in self._parameters.items()}
 
     def passes(self, batches: int) -> int:
         """Each pass gathers the weights from all workers, so all must make equally many."""
         return max(*self.group.gather(batches), 1)
+
+    def collect_gradients(self) -> None:
+        for name, parameter in self._parameters.items():
+            held, gradient, parameter.grad = self.trained[name], parameter.grad, None
+            held.data = _local(parameter)  # `fully_shard` may have moved it in its first pass.
+            held.grad = None if gradient is None else _local(gradient)
 
     @torch.no_grad()
     def whole_network(self) -> nn.Module:

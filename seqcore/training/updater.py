@@ -7,7 +7,6 @@ from functools import partial
 
 import torch
 from torch import Tensor
-from torch.nn.utils import clip_grads_with_norm_, get_total_norm
 
 from seqcore.models.devices import autocast
 from seqcore.models.layers import inner_matrices
@@ -38,9 +37,7 @@ class WeightUpdater:
 
     def __init__(self, strategy: Strategy, config: TrainConfig, dtype: torch.dtype) -> None:
         self._strategy, self._config, self._dtype = strategy, config, dtype
-        model, group, held = strategy.model, strategy.group, strategy.weights()
-        named = model.named_parameters()
-        self._trained = {name: held[name] for name, each in named if each.requires_grad}
+        model, group, self._trained = strategy.model, strategy.group, strategy.trained
         inner = inner_matrices(model) if config.optimizer == "muon" else {}
         shapes = {self._trained[name]: x.shape for name, x in inner.items() if x.requires_grad}
         rest = [each for each in self._trained.values() if each not in shapes]
@@ -69,7 +66,6 @@ class WeightUpdater:
             self._scaler.step(optimizer)
             optimizer.zero_grad()
         self._scaler.update()
-        self._strategy.model.zero_grad()
         return torch.cat([sums, norm[None]])
 
     def _backward(self, objective: Objective[B], update: Update[B]) -> Tensor:
@@ -87,16 +83,14 @@ class WeightUpdater:
                 weight = is_real * group.size / max(update.counts["loss"], 1)
                 self._scaler.scale(terms["loss"] * weight).backward()
             sums.append(torch.stack([terms[name].detach() for name in update.counts]) * is_real)
-        weights, gradients = strategy.weights(), strategy.gradients()
-        for name, each in self._trained.items():
-            each.data = weights[name]  # `fully_shard` may have moved it in its first pass.
-            each.grad = gradients.get(name)
+        strategy.collect_gradients()
         return torch.stack(sums).sum(0)
 
     def _clip(self, sums: Tensor) -> tuple[Tensor, Tensor]:
         """Clip the gradients. Return the sums over all workers, and the norm or else NaN."""
-        group, trained = self._strategy.group, self._trained.values()
-        squares = get_total_norm([x.grad for x in trained if x.grad is not None]).square()
+        group = self._strategy.group
+        gradients = [each.grad for each in self._trained.values() if each.grad is not None]
+        squares = torch.stack(torch._foreach_norm(gradients)).square().sum()
         # Replicas average their norms too, since unlike processors would round them differently.
         squares *= self._strategy.held.count / group.size
         totals = group.all_reduce_sum(torch.cat([sums, squares[None]]))
@@ -104,7 +98,7 @@ class WeightUpdater:
         # Any infinite total makes the norm NaN. Clipping passes that on to every worker's
         # gradients, so all of their scalers take the same decision.
         norm = totals[-1].sqrt() / scale + 0 * totals.sum()
-        clip_grads_with_norm_(trained, self._config.clip_norm or math.inf, norm)
+        torch._foreach_mul_(gradients, ((self._config.clip_norm or math.inf) / norm).clamp(max=1))
         return totals[:-1], norm
 
     def _optimizer_state(self) -> Tensors:
