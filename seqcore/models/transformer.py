@@ -35,7 +35,7 @@ class TransformerLayer(Block):
         self,
         config: ModelConfig,
         is_decoder: bool = False,
-        activation: Callable[[Tensor], Tensor] = F.relu,
+        activation: Callable[[Tensor], Tensor] = F.relu_,
         epsilon: float = EPSILON,
     ) -> None:
         super().__init__()

@@ -13,6 +13,9 @@ from seqcore.models.kernels.softmax import softmax_loss
 # Logits are a step's largest tensor, so only about this many exist at once. On a CPU they then stay
 # in the cache, while a GPU needs more at a time to keep busy.
 _CPU_LOGITS, _GPU_LOGITS = 2**22, 2**27
+# Each block passes over the whole output layer, so a large vocabulary needs larger blocks to pay
+# for that: this many tokens, as long as their logits stay within the second limit.
+_MIN_TOKENS, _MAX_LOGITS = 1024, 2**25
 _TOKEN_MULTIPLE = 64
 
 
@@ -26,6 +29,12 @@ class LossOptions:
     def copies(self) -> int:
         """The passes over each row. A consistency loss compares two, with different dropout."""
         return 2 if self.consistency else 1
+
+
+def _block_tokens(hidden: Tensor, vocabulary: int) -> int:
+    least = min(_MIN_TOKENS * vocabulary, _MAX_LOGITS)
+    logits = max(_CPU_LOGITS if hidden.is_cpu else _GPU_LOGITS, least)
+    return max(logits // vocabulary // len(hidden) // _TOKEN_MULTIPLE, 1) * _TOKEN_MULTIPLE
 
 
 class _OutputLoss(torch.autograd.Function):
@@ -46,8 +55,7 @@ class _OutputLoss(torch.autograd.Function):
         hidden_grad, weight_grad = torch.empty_like(hidden), torch.zeros_like(weight)
         bias_grad = None if bias is None else torch.zeros_like(bias)
         sums = weight.new_zeros(2)
-        fitting = (_CPU_LOGITS if hidden.is_cpu else _GPU_LOGITS) // len(weight) // len(hidden)
-        size = max(fitting // _TOKEN_MULTIPLE, 1) * _TOKEN_MULTIPLE
+        size = _block_tokens(hidden, len(weight))
         for start in range(0, len(targets), size):
             tokens = slice(start, start + size)
             states = cast_hidden[:, tokens].flatten(0, 1)
