@@ -9,6 +9,8 @@ import pytest
 
 import seqmill
 import stored
+import stored_checkpoints
+from on_ranks import saving_in, series
 from seqcore.inference.model_folder import WEIGHTS_FILE
 from seqmill.reports.page import report_page
 from seqmill.stages.job_code import JobCode
@@ -40,6 +42,18 @@ def test_checkpoints_go_on_as_unbroken_training_did(old):
     for pair, losses in old.expected["losses"].items():
         found = stored.losses(pair, old.folder / "checkpoints" / pair)[1]
         assert found == pytest.approx(losses, rel=1e-2, abs=1e-3), pair
+
+
+@pytest.mark.parametrize(
+    "archive", sorted(stored_checkpoints.ARCHIVES.glob("*")), ids=lambda x: x.name
+)
+def test_checkpoints_in_parts_go_on_as_unbroken_training_did(archive, tmp_path):
+    stored.unpack(archive, tmp_path)
+    for name, losses in json.loads((tmp_path / "losses.json").read_bytes()).items():
+        trainer = stored_checkpoints.trainer(name)
+        trainer.restore(saving_in(tmp_path / name)["load"](stored_checkpoints.SAVED_STEP))
+        trainer.run()
+        assert series(trainer) == pytest.approx(losses, rel=1e-2), name
 
 
 def test_a_moved_store_gives_its_jobs_results_without_training_again(old, shared_ray):

@@ -88,7 +88,7 @@ def build(
     return TASKS[task].new_model(whole, processor, CPU)
 
 
-def trainer(model, rows=None, hooks=None, **settings):
+def trainer(model, rows=None, hooks=None, group=None, **settings):
     task, kind = model.settings.task, model.settings.network.kind
     sides = [clean(text_array(side), CleanConfig()) for side in rows or ROWS[task]]
     ids = model.prepare_shard(model.processor.encode(sides, task == "tag"), np.zeros(len(sides[0])))
@@ -97,7 +97,7 @@ def trainer(model, rows=None, hooks=None, **settings):
     plain |= {"negatives": 2 * (task == "embed"), "max_length": model.settings.max_length}
     config, worker_group = (
         TrainConfig(**plain | settings).resolved(32, kind=kind),
-        WorkerGroup(CPU),
+        group or WorkerGroup(CPU),
     )
     objective = TASKS[task].new_objective(
         model, [Shard(len(ids[0]), lambda: ids)], config, worker_group, 1

@@ -75,7 +75,7 @@ def set_node_environment() -> None:
     # Huge pages save workers most page faults. glibc reads this only when a process starts.
     os.environ.setdefault("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1")
     # At Ray's own low priority, a worker on a busy machine takes minutes just to start.
-    os.environ.setdefault("RAY_worker_niceness", "0")  # noqa: SIM112
+    os.environ.setdefault("RAY_worker_niceness", "0")
 
 
 def start_embedded_ray(**options: Any) -> None:
