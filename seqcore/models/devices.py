@@ -2,9 +2,10 @@
 
 import os
 import resource
+import socket
 import sys
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
@@ -33,6 +34,7 @@ class Hardware:
     name: str
     dtype: torch.dtype  # The fastest type to compute in.
     memory: int  # In bytes.
+    host: str = field(default_factory=socket.gethostname)
 
     @classmethod
     def of(cls, device: torch.device) -> "Hardware":

@@ -1,5 +1,6 @@
 """How a network is trained on the hardware at hand: precision, strategy and micro-batch."""
 
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
@@ -41,8 +42,9 @@ def activation_bytes(model: Network, is_sharded: bool) -> int:
 
 
 def _memory_per_worker(group: WorkerGroup) -> int:
-    least = min(each.memory for each in group.hardware)
-    return least // group.size if group.device.type == "cpu" else least  # They may share a node.
+    is_shared = group.device.type == "cpu"  # A machine's workers share its memory.
+    on_host = Counter(each.host for each in group.hardware)
+    return min(x.memory // (on_host[x.host] if is_shared else 1) for x in group.hardware)
 
 
 def _fitting_tokens(
@@ -69,6 +71,6 @@ def plan_execution(
         is_sharded = False
         warnings.append("A recurrent network cannot be sharded, so every worker holds all of it.")
     dtype = group.dtype(config.precision)
-    fast_paths, failures = choose_fast_paths(model.config, config.compile, group.device, dtype)
+    fast_paths, failures = choose_fast_paths(model.config, config, group.device, dtype)
     tokens = config.device_tokens or _fitting_tokens(model, group, is_sharded, carried_bytes)
     return Execution(dtype, is_sharded, tokens, fast_paths, (*warnings, *failures))

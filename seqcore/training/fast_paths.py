@@ -19,6 +19,7 @@ from seqcore.models.interfaces import CausalEncoder
 from seqcore.models.kernels.softmax import softmax_loss
 from seqcore.models.layers import Block
 from seqcore.models.transformer import Transformer
+from seqcore.training.config import TrainConfig
 from seqcore.training.packer import Packer, StaticShapes
 
 _WIDTH_MULTIPLE, _WIDEST_HEAD = 8, 256  # Flash attention's limits on a head.
@@ -114,15 +115,16 @@ def has_fast_kernels(device: torch.device) -> bool:
 
 
 def choose_fast_paths(
-    config: ModelConfig, compiles: bool | None, device: torch.device, dtype: torch.dtype
+    config: ModelConfig, train: TrainConfig, device: torch.device, dtype: torch.dtype
 ) -> tuple[FastPaths, list[str]]:
-    """Return the paths that work, and a warning for each that failed. `compiles` may force one."""
+    """Return the paths that work, and a warning for each that failed."""
     paths, warnings = FastPaths(), []
     width = config.dim // config.heads
     suits_flash = width % _WIDTH_MULTIPLE == 0 and width <= _WIDEST_HEAD and dtype.itemsize == 2
+    has_packed_rows = config.family.has_heads and not train.fixed_length
     trials = {
-        "varlen": ("Variable-length attention", config.family.has_heads and suits_flash),
-        "compiles": ("Compiling", compiles is None),
+        "varlen": ("Variable-length attention", has_packed_rows and suits_flash),
+        "compiles": ("Compiling", train.compile is None),
     }
     for field, (name, is_wanted) in trials.items():
         if is_wanted and has_fast_kernels(device):
@@ -131,4 +133,4 @@ def choose_fast_paths(
                 warnings.append(f"{name} failed at start-up, so slower code runs: {failure}")
             else:
                 paths = faster
-    return replace(paths, compiles=True) if compiles else paths, warnings
+    return replace(paths, compiles=True) if train.compile else paths, warnings

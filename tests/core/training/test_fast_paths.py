@@ -135,3 +135,11 @@ def test_other_transformers_compile_whole_and_once(case, graphs):
         assert max(gradient_errors(case, trainer).values()) < 0.1
         trainer.run()
     assert 1 <= len(graphs) <= 2  # BERT's first layer gets its input in fp32.
+
+
+@pytest.mark.slow
+def test_without_packed_rows_one_graph_serves_nearly_all_shapes(graphs):
+    trainer = TRANSLATOR.trainer(CPU, compile=True)
+    assert max(gradient_errors(TRANSLATOR, trainer).values()) < 1e-4
+    trainer.run()
+    assert 2 <= len(graphs) <= 4

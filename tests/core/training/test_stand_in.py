@@ -47,7 +47,7 @@ def test_the_stand_in_counts_waits_and_refuses_mixed_devices(device):
     ids=str,
 )
 def test_a_step_gives_the_cpus_gradients_and_never_waits(case, varlen, device, monkeypatch):
-    def choose(config, compiles, on, dtype):
+    def choose(config, train, on, dtype):
         return FastPaths(varlen=varlen and on == DEVICE), []
 
     monkeypatch.setattr(execution, "choose_fast_paths", choose)
