@@ -30,7 +30,7 @@ def _run(name: str, tool: str, trial: Trial, deadline: float) -> TrialResult | N
 
 
 def measure(device: str, precision: str, tokens: int, steps: int, deadline: float) -> bool:
-    """Print each tool's speed, the slowest to start last. Return whether seqmill's were measured."""
+    """Print the speeds, the slowest tool to start last. Return whether seqmill's were measured."""
     with tempfile.TemporaryDirectory() as folder:
         vocabulary = 32_768
         for side, rows in zip(

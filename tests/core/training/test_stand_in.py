@@ -1,5 +1,7 @@
 """Every family on a stand-in for a GPU: the CPU's results, within a budget of waits for it."""
 
+from itertools import pairwise
+
 import pytest
 import torch
 
@@ -82,7 +84,7 @@ def waits_per_step(device, decoder, search):
             return decoder.start(source)
 
     search(Watched())
-    steps = [b - a for a, b in zip(marks, marks[1:], strict=False) if None not in (a, b)]
+    steps = [b - a for a, b in pairwise(marks) if None not in (a, b)]
     return max(steps)
 
 
