@@ -52,7 +52,7 @@ def _fast_errors(case: Case, group: WorkerGroup) -> Errors:
 
 def _check_case(case: Case, group: WorkerGroup) -> bool:
     dtype = group.dtype("auto")
-    checks = [
+    checks: list[tuple[str, float, Callable[[], Errors]]] = [
         ("fp32", _FP32_LIMIT, lambda: gradient_errors(case, case.trainer(group))),
         ("fast paths", _16_BIT_LIMIT, partial(_fast_errors, case, group)),
         ("checkpoint", _WEIGHTS_LIMIT, partial(resume_errors, case, group)),

@@ -98,7 +98,12 @@ class Case:
         model = task.build(
             ModelConfig(kind=self.kind, dropout=dropout, bidirectional=is_two_way, **shape)
         ).to(group.device)
-        defaults = {"steps": 6, "batch_tokens": 128, "sequence_length": 8, "precision": "fp32"}
+        defaults: dict[str, Any] = {
+            "steps": 6,
+            "batch_tokens": 128,
+            "sequence_length": 8,
+            "precision": "fp32",
+        }
         defaults |= {"schedule": "constant", "warmup": 1, "learning_rate": 0.003, "log_every": 1}
         defaults |= {"negatives": 4 * (self.task == "embed"), "subsample": 0, "compile": False}
         config = TrainConfig(**defaults | settings).resolved(model.config.dim, kind=self.kind)

@@ -13,7 +13,7 @@ from benchmarks.trial import ToolError, ToolRun, Trial, TrialResult, write_rows
 from seqcore.models.config import PRESETS
 
 _UTILISATION_TARGETS, _RATIO_TARGET = {"base": 0.30, "big": 0.45}, 1.5
-_PEERS = {
+_PEERS: dict[str, dict[str, object]] = {
     "Transformers": {"attention": "sdpa"},
     "Transformers, compiled": {"attention": "sdpa", "compile": True},
 }

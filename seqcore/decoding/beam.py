@@ -11,7 +11,7 @@ from torch import Tensor
 
 from seqcore.base.errors import SeqmillError
 from seqcore.decoding.hypothesis import Hypothesis
-from seqcore.decoding.interface import Decoder, ForbiddenTokens, S
+from seqcore.decoding.interface import Decoder, ForbiddenTokens, S, without_gradients
 from seqcore.models.devices import download, to_device, upload
 from seqcore.models.kernels.ranking import top_tokens
 from seqcore.tokenizers.special_tokens import BOS, EOS
@@ -56,7 +56,7 @@ def _best_extensions(totals: Tensor, log_probs: Tensor, k: int) -> tuple[Tensor,
     return scores, parents, tokens.view(sentences, -1).gather(1, chosen)
 
 
-@torch.inference_mode()
+@without_gradients()
 def beam_search(
     decoder: Decoder[S],
     source: Tensor,

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from seqcore.decoding.hypothesis import Hypothesis
-from seqcore.decoding.interface import Decoder, S
+from seqcore.decoding.interface import Decoder, S, without_gradients
 from seqcore.models.devices import download, to_device
 from seqcore.tokenizers.special_tokens import BOS, EOS, PAD
 
@@ -56,7 +56,7 @@ def _best_of_each_bank(prefixes: Sequence[_Prefix], width: int) -> list[_Prefix]
     return [prefix for missing in sorted(banks) for prefix in banks[missing]][:_MAX_PREFIXES]
 
 
-@torch.inference_mode()
+@without_gradients()
 def constrained_search(
     decoder: Decoder[S],
     source: Tensor,

@@ -13,7 +13,7 @@ from torch import Tensor
 from seqcore.base.errors import InputError
 from seqcore.decoding.beam import beam_search
 from seqcore.decoding.hypothesis import Hypothesis
-from seqcore.decoding.interface import Decoder, ForbiddenTokens, S
+from seqcore.decoding.interface import Decoder, ForbiddenTokens, S, without_gradients
 from seqcore.models.devices import to_device
 from seqcore.tokenizers.special_tokens import BOS, EOS
 
@@ -21,7 +21,7 @@ _MAX_PREFIXES = 50_000
 _ROWS_AT_ONCE = 256
 
 
-@torch.inference_mode()
+@without_gradients()
 def exact_search(
     decoder: Decoder[S],
     source: Tensor,

@@ -3,17 +3,16 @@
 from collections.abc import Callable, Sequence
 
 import numpy as np
-import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
 from seqcore.decoding.hypothesis import Hypothesis
-from seqcore.decoding.interface import Decoder, ForbiddenTokens, S
+from seqcore.decoding.interface import Decoder, ForbiddenTokens, S, without_gradients
 from seqcore.models.devices import download, to_device
 from seqcore.tokenizers.special_tokens import BOS, EOS
 
 
-@torch.inference_mode()
+@without_gradients()
 def greedy_search(
     decoder: Decoder[S],
     source: Tensor,

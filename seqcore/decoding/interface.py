@@ -3,7 +3,8 @@
 A search keeps its prefixes on the host. So it reads from the device once a step, for the scores.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Protocol, Self, TypeVar
 
 import numpy as np
@@ -33,6 +34,14 @@ class Decoder(Protocol[S]):
 class SizedDecoder(Decoder[S], Protocol):
     def search_bytes(self, source_tokens: int, output_tokens: int) -> int:
         """Estimate the memory that one hypothesis takes."""
+
+
+@contextmanager
+def without_gradients() -> Iterator[None]:
+    """Use inference mode, except under autocast, which would then cast each weight every step."""
+    is_cast = torch.is_autocast_enabled("cuda") or torch.is_autocast_enabled("cpu")
+    with torch.no_grad() if is_cast else torch.inference_mode():
+        yield
 
 
 class ForbiddenTokens:

@@ -78,9 +78,15 @@ class WorkerGroup:
         own = (load for load, owner in zip(loads, owners, strict=True) if owner == self.rank)
         loaded, results = run_prefetched(own, _LOADS_AHEAD), []
         for owner in owners:
-            box: list[Any] = [next(loaded) if owner == self.rank else None]
+            box: list[Any] = [None]
+            try:
+                box = [next(loaded)] if owner == self.rank else box
+            except Exception as error:  # The others must get it too, or they would wait forever.
+                box = [error]
             if self.size > 1:
                 dist.broadcast_object_list(box, owner, self._loaders)
+            if isinstance(box[0], Exception):
+                raise box[0]
             results.append(box[0])
         return results
 

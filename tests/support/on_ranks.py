@@ -162,6 +162,22 @@ def loaded_shards(group):
     return loaded, series(trainer)
 
 
+def unreadable_shard(group, steps):
+    """The second window has a shard that one worker fails to read."""
+    rows = tiny.shard(*tiny.reversal_rows(4))
+
+    def load():
+        raise OSError("The store is down")
+
+    with patch.multiple(batching, _windows=lambda *_: [[0], [1]]):
+        trainer = tiny.trainer(tiny.model(), [rows, Shard(4, load)], group=group, steps=steps)
+        try:
+            trainer.run()
+        except OSError as error:
+            return str(error)
+    return trainer.progress.step
+
+
 def everything(folder, group):
     return {
         "families": {(c, x): family_run(c, group, x) for c in FAMILY_CASES for x in STRATEGIES},
@@ -171,6 +187,7 @@ def everything(folder, group):
         "hardware": unlike_hardware(group),
         "drift": [drifting(group, by) for by in (1e-6, 0.01)],
         "overlap": overlap(group),
+        "unreadable": [unreadable_shard(group, steps) for steps in (1, 2)],
         "shards": loaded_shards(group),
     }
 

@@ -192,7 +192,7 @@ def controller_callback(recipient: "ActorHandle") -> Any:
         def after_controller_start(self, train_run_context: object) -> None:
             from ray.train.v2._internal.execution.worker_group import worker_group
 
-            worker_group.placement_group = reserve  # type: ignore[assignment]
+            worker_group.placement_group = reserve
             recipient.set_controller.remote(ray.get_runtime_context().current_actor)
             # A finished controller can hang forever in Ray's C++ destructors, so skip them.
             atexit.register(os._exit, 0)

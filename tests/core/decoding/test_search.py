@@ -3,6 +3,7 @@ from itertools import product
 import numpy as np
 import pytest
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 
 import tiny
 from seqcore.base.errors import SeqmillError
@@ -136,3 +137,18 @@ def test_sampling_draws_as_torch_does(seed):
     generator = torch.Generator().manual_seed(int(state))
     expected = torch.multinomial(log_probs.double().exp(), 1, generator=generator)
     assert Sampler(SamplingConfig(seed=seed))(log_probs).tolist() == expected[:, 0].tolist()
+
+
+@pytest.mark.parametrize("beam", [1, 3])
+def test_a_search_in_16_bits_casts_each_weight_once(beam):
+    model, casts = tiny.model(), []
+    weight = model.decoder.layers[0].expand.weight
+
+    class Counting(TorchDispatchMode):
+        def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+            casts.append("to" in func.__name__ and args[0] is weight)
+            return func(*args, **kwargs or {})
+
+    with torch.autocast("cpu", torch.bfloat16), Counting():
+        search_rows(model, ROWS, DecodeConfig(beam=beam), tiny.CPU)
+    assert sum(casts) == 1

@@ -121,6 +121,10 @@ def test_each_shard_is_fetched_by_one_worker(ranks):
     assert losses[0] == pytest.approx(runs.loaded_shards(CPU)[1], rel=1e-4)
 
 
+def test_a_failed_fetch_fails_every_worker_but_only_if_its_window_is_reached(ranks):
+    assert [each["unreadable"] for each in ranks] == [[1, "The store is down"]] * 3
+
+
 @pytest.mark.slow
 def test_a_slow_store_outlasts_the_collectives_timeout_and_training_goes_on(tmp_path):
     first, second = on_ranks(partial(runs.with_slow_store, tmp_path, 3), 2)
