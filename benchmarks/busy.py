@@ -47,8 +47,10 @@ def main() -> None:
     parser.add_argument(
         "--loads", type=int, nargs="+", default=[0, 1], help="busy processes a core"
     )
+    parser.add_argument("--ours-only", action="store_true", help="the others may take very long")
     options = parser.parse_intermixed_args()
-    rates: dict[tuple[int, str], list[float]] = {x: [] for x in product(options.loads, _SETTINGS)}
+    names = list(_SETTINGS)[: 1 if options.ours_only else None]
+    rates: dict[tuple[int, str], list[float]] = {x: [] for x in product(options.loads, names)}
     with tempfile.TemporaryDirectory() as folder:
         job = seqmill.load_job(options.job, options.overrides)
         for _, (load, name) in product(range(options.rounds), rates):

@@ -19,6 +19,7 @@ from benchmarks.gpu_check.comparisons import (
     strategy_errors,
 )
 from seqcore.models.devices import Hardware
+from seqcore.models.families import FAMILIES
 from seqcore.training.worker_group import WorkerGroup
 
 # cuDNN's recurrent layers use TF32 even in fp32. AdamW magnifies the rounding of a tiny gradient.
@@ -65,12 +66,16 @@ def _check_case(case: Case, group: WorkerGroup) -> bool:
 
 
 def main(arguments: list[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
-    parser.add_argument("--kinds", nargs="+", help="the families to check; the default is all")
-    parser.add_argument("--batch-tokens", type=int, default=25_000)
+    parser = argparse.ArgumentParser("make gpu-check OPTIONS=...", description=__doc__)
+    parser.add_argument(
+        "--device", choices=["cuda", "cpu"], default="cuda", help="cpu only tests this command"
+    )
+    parser.add_argument(
+        "--kinds", nargs="+", choices=FAMILIES, help="the families to check; the default is all"
+    )
+    parser.add_argument("--batch-tokens", type=int, default=25_000, help="of a measured update")
     parser.add_argument("--steps", type=int, default=20, help="to warm up, and again to measure")
-    parser.add_argument("--minutes", type=float, default=9.5, help="no measurement runs past this")
+    parser.add_argument("--minutes", type=float, default=9.5, help="the time limit")
     options = parser.parse_args(arguments)
     deadline, kind = time.monotonic() + 60 * options.minutes, options.device
     if kind == "cuda" and not torch.cuda.is_available():
@@ -82,7 +87,10 @@ def main(arguments: list[str] | None = None) -> int:
     print(f"{hardware.name}, torch {torch.__version__}. Errors are relative to the CPU in fp32.")
 
     cases = [case for case in CASES if case.kind in (options.kinds or [case.kind])]
-    results = [_check_case(case, group) for case in cases]
+    results = [_check_case(case, group) for case in cases if time.monotonic() < deadline]
+    if unchecked := len(cases) - len(results):
+        print(f"FAIL {unchecked} case(s) were not checked, as time ran out. Raise --minutes.")
+        return 1
     workers = min(torch.cuda.device_count(), 2) if kind == "cuda" else 2
     strategies = partial(strategy_errors, workers, kind)
     results.append(_passes(f"losses on {workers} worker(s)", _FP32_LIMIT, strategies))

@@ -106,7 +106,8 @@ def _losses(group: WorkerGroup, **settings: Any) -> Tensor:
 
 
 def _losses_by_strategy(group: WorkerGroup) -> dict[str, Tensor]:
-    return {x: _losses(group, strategy=x, precision="auto") for x in ("replicate", "shard")}
+    how = {"precision": "auto", "compile": None}
+    return {x: _losses(group, strategy=x, **how) for x in ("replicate", "shard")}
 
 
 def strategy_errors(workers: int, kind: str) -> Errors:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -27,6 +28,16 @@ class Execution:
     warnings: tuple[str, ...]
 
 
+class ExtraMemory(NamedTuple):
+    """The bytes that an objective needs beside the network's."""
+
+    fixed: int
+    per_token: float
+
+
+NO_EXTRA_MEMORY = ExtraMemory(0, 0)
+
+
 def state_bytes(model: nn.Module) -> int:
     sizes = ((each.numel(), each.requires_grad) for each in model.parameters())
     return sum(size * (_WEIGHT_BYTES + _TRAINING_BYTES * trains) for size, trains in sizes)
@@ -48,21 +59,22 @@ def _memory_per_worker(group: WorkerGroup) -> int:
 
 
 def _fitting_tokens(
-    model: Network, group: WorkerGroup, is_sharded: bool, carried_bytes: int
+    model: Network, group: WorkerGroup, is_sharded: bool, extra: ExtraMemory
 ) -> int:
     """Return how many tokens to hold at once: what suits a CPU's cache, or half a GPU's memory."""
     if group.device.type == "cpu":
         return _CPU_TOKENS
     # The extra quarter is for the 16-bit copies of the weights, and gradients that are in transit.
-    fixed = 1.25 * state_bytes(model) / (group.size if is_sharded else 1) + carried_bytes
-    tokens = (_memory_per_worker(group) - fixed) / 2 / activation_bytes(model, is_sharded)
+    fixed = 1.25 * state_bytes(model) / (group.size if is_sharded else 1) + extra.fixed
+    per_token = activation_bytes(model, is_sharded) + extra.per_token
+    tokens = (_memory_per_worker(group) - fixed) / 2 / per_token
     return int(np.clip(tokens, _MIN_GPU_TOKENS, _MAX_GPU_TOKENS))
 
 
 def plan_execution(
-    model: Network, config: TrainConfig, group: WorkerGroup, carried_bytes: int = 0
+    model: Network, config: TrainConfig, group: WorkerGroup, extra: ExtraMemory = NO_EXTRA_MEMORY
 ) -> Execution:
-    """Every worker must call this. `carried_bytes` is the size of the objective's own state."""
+    """Every worker must call this."""
     is_large = state_bytes(model) > _SHARE_TO_REPLICATE * _memory_per_worker(group)
     is_sharded = config.strategy == "shard" or (config.strategy == "auto" and is_large)
     warnings = []
@@ -72,5 +84,5 @@ def plan_execution(
         warnings.append("A recurrent network cannot be sharded, so every worker holds all of it.")
     dtype = group.dtype(config.precision)
     fast_paths, failures = choose_fast_paths(model.config, config, group.device, dtype)
-    tokens = config.device_tokens or _fitting_tokens(model, group, is_sharded, carried_bytes)
+    tokens = config.device_tokens or _fitting_tokens(model, group, is_sharded, extra)
     return Execution(dtype, is_sharded, tokens, fast_paths, (*warnings, *failures))

@@ -13,7 +13,7 @@ from seqcore.models.interfaces import Network, VocabularyHead
 from seqcore.models.layers import inner_matrices
 from seqcore.training.batching import Position, Shard, plan_batches, row_sizes
 from seqcore.training.config import TrainConfig
-from seqcore.training.execution import Execution, plan_execution
+from seqcore.training.execution import NO_EXTRA_MEMORY, Execution, ExtraMemory, plan_execution
 from seqcore.training.objective import B, Objective, Update
 from seqcore.training.objectives.cross_entropy import LossOptions
 from seqcore.training.packer import Packer, StaticShapes
@@ -37,10 +37,13 @@ class NetworkObjective(Objective[B], Generic[N, B]):
     def device(self) -> torch.device:
         return self.worker_group.device
 
+    @property
+    def extra_memory(self) -> ExtraMemory:
+        return NO_EXTRA_MEMORY
+
     @cached_property
     def execution(self) -> Execution:
-        carried = sum(each.nbytes for each in self.state().values())
-        return plan_execution(self.model, self.config, self.worker_group, carried)
+        return plan_execution(self.model, self.config, self.worker_group, self.extra_memory)
 
     @cached_property
     def loss_options(self) -> LossOptions:

@@ -13,6 +13,7 @@ from seqcore.models.heads import CausalLm
 from seqcore.models.packing import PackedTokens
 from seqcore.tokenizers.special_tokens import EOS, PAD
 from seqcore.training.batching import Position
+from seqcore.training.execution import ExtraMemory
 from seqcore.training.objective import B, Update, Updates
 from seqcore.training.objectives.cross_entropy import output_loss
 from seqcore.training.objectives.network import NetworkObjective
@@ -56,17 +57,17 @@ class _NextTokenObjective(NetworkObjective[CausalLm, B]):
 
 
 @dataclass(frozen=True)
-class RowBatch:
+class PackedBatch:
     inputs: PackedTokens
     labels: Tensor  # (tokens,)
     targets: Targets
 
 
 @dataclass(frozen=True)
-class RowsObjective(_NextTokenObjective[RowBatch]):
+class RowsObjective(_NextTokenObjective[PackedBatch]):
     """Reads each row alone. A shard's sides are the text and, if rows are labelled, the labels."""
 
-    def updates(self, start: Position) -> Updates[RowBatch]:
+    def updates(self, start: Position) -> Updates[PackedBatch]:
         limit = self.config.max_length + 1
         for (text, *labels), after in self.plan(start):
             inputs = text.framed(first=EOS).truncated(limit)
@@ -80,18 +81,18 @@ class RowsObjective(_NextTokenObjective[RowBatch]):
 
     def _batches(
         self, columns: Sequence[Ragged], candidates: SampledTokens | None, rows: np.ndarray
-    ) -> list[RowBatch]:
+    ) -> list[PackedBatch]:
         batches = []
         for chosen in self.packer.split(columns[0].lengths[rows]):
             inputs, labels, targets = (each.take(rows[chosen]) for each in columns)
             [packed] = self.packer.pack(inputs)
             label_ids = to_device(packed.lay_out(labels), self.device)
             batches.append(
-                RowBatch(packed, label_ids, self._targets(packed.lay_out(targets), candidates))
+                PackedBatch(packed, label_ids, self._targets(packed.lay_out(targets), candidates))
             )
         return batches
 
-    def losses(self, batch: RowBatch) -> dict[str, Tensor]:
+    def losses(self, batch: PackedBatch) -> dict[str, Tensor]:
         return self._losses(self.model.read_rows(batch.inputs, batch.labels), batch.targets)
 
 
@@ -123,6 +124,12 @@ class RunningTextObjective(_NextTokenObjective[SegmentBatch]):
     def _memory(self) -> Tensor:
         """The model's memory of each of this worker's lanes."""
         return self.model.encoder.fresh_memory(len(self._own_lanes) * self._is_consecutive)
+
+    @property
+    def extra_memory(self) -> ExtraMemory:
+        # A pass copies each lane's memory three times: to read it, to extend it and to return it.
+        copies = 3 * self.model.encoder.fresh_memory(1).nbytes
+        return ExtraMemory(self._memory.nbytes, copies / self.config.sequence_length)
 
     def updates(self, start: Position) -> Updates[SegmentBatch]:
         shape = self._lane_count, self.config.sequence_length, self._is_consecutive

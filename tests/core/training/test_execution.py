@@ -77,6 +77,9 @@ def test_a_language_model_of_110_million_weights_keeps_only_its_own_lanes(h100):
     )
     assert alone.state()["memory"].nbytes == pytest.approx(38.6 * GB, rel=0.01)
     assert eighth.state()["memory"].nbytes == alone.state()["memory"].nbytes / 8
+    short = RunningTextObjective(model, [], TrainConfig(batch_tokens=2**17), h100, 1)
+    lanes = short.state()["memory"]
+    assert lanes.nbytes + 3 * lanes[0].nbytes * short.execution.tokens_at_once / 64 < 50 * GB
 
 
 @pytest.mark.parametrize(

@@ -115,7 +115,8 @@ def test_a_bad_override_is_named(load, override, expected):
 def test_every_recipe_loads_and_names_a_public_download(path):
     job = load_job(path)
     assert job.name == path.stem
-    assert job.data.root.startswith("https://") or job.name == "tang-poems"  # Users join its files.
+    is_public = job.data.root.startswith("https://") or job.data.train[0].format == "datasets"
+    assert is_public or job.name == "tang-poems"  # Users join its files.
 
 
 def test_a_key_that_is_set_wins_over_any_preset(tmp_path):
