@@ -160,7 +160,7 @@ def write_corpus(space):
 def test_two_jobs_share_the_store_and_one_goes_on_where_the_other_was_stopped(client):
     space = Workspace(client.folder / "twins")
     space.write("a.tsv", generate_corpus(1500))
-    train = TINY_MODEL["train"] | {"steps": 300, "checkpoint_every": 50}
+    train = TINY_MODEL["train"] | {"steps": 600, "checkpoint_every": 50}
     data = {"holdout": 10, "chunk_lines": 400}
     space.job("a.tsv", name="twins", data=data, **TINY_MODEL | {"train": train})
     arguments = "submit", space.job_file, "--store", "s3://seqmill/twins", "--json"
@@ -176,13 +176,13 @@ def test_two_jobs_share_the_store_and_one_goes_on_where_the_other_was_stopped(cl
     stopped = client.json("jobs", "stop", first)
     assert (stopped["status"], stopped["exit_status"]) == ("STOPPED", 143)
     saved = client.last_checkpoint("twins")
-    assert saved < 300
+    assert saved < 600
     logs, _ = client.call("jobs", "logs", second, "--follow")
     assert "Waiting for another run that trains the same model" in logs
     assert f"from the checkpoint of step {saved}" in logs
     [run] = client.runs("twins")
     assert (run["info"]["status"], client.versions("twins")) == ("FINISHED", ["1"])
-    assert client.steps(run["info"]["run_id"]) == list(range(1, 301))
+    assert client.steps(run["info"]["run_id"]) == list(range(1, 601))
     listed = map(json.loads, client.call("jobs", "list", "--json")[0].splitlines())
     links = {each["job_id"]: (each["status"], each["run_url"].split("/")[-1]) for each in listed}
     statuses = {first: "STOPPED", second: "SUCCEEDED"}
