@@ -85,7 +85,8 @@ class Client:
         return [each for each in self.names(prefix) if each.endswith("/manifest.json")]
 
     def last_checkpoint(self, store):
-        return max((int(e.split("/")[-2]) for e in self.units(f"{store}/checkpoints/")), default=0)
+        names = (each.split("/")[-2] for each in self.units(f"{store}/checkpoints/"))
+        return max((int(name) for name in names if name.isdigit()), default=0)
 
     def ray(self, path):
         token = {"Authorization": f"Bearer {self.environment['RAY_AUTH_TOKEN']}"}

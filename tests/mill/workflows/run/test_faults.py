@@ -46,7 +46,9 @@ def only_run(client, besides=None):
 
 
 def last_checkpoint(space):
-    return max((int(path.name) for path in space.store.glob("checkpoints/*/*")), default=0)
+    """Return the last step that both workers have saved. The second's name has its attempt's id."""
+    names = [path.name for path in space.store.glob("checkpoints/*/*")]
+    return max((int(x[:10]) for x in names if "-" in x and x[:10] in names), default=0)
 
 
 def start_training(space, checkpoints=1):
@@ -74,7 +76,7 @@ def kill_a_worker_that_is_saving(space, process):
     workers = [each for each in family if "RayTrainWorker" in " ".join(each.cmdline())]
     assert len(workers) == 2
     workers[0].suspend()
-    latest = max(space.store.glob("checkpoints/*/*"))
+    [latest] = space.store.glob(f"checkpoints/*/{last_checkpoint(space):010}")
     os.truncate(latest / "weights.safetensors", 100)
     workers[0].kill()
     return int(latest.name)
