@@ -52,7 +52,7 @@ def explain(error: ValidationError) -> tuple[str, str]:
         return key, "is missing; a job needs name, languages, and data.train with a path"
     expected = context.get("expected") or _EXPECTED.get(kind) or fault["msg"]
     for other in error.errors():  # A key may also take a word, such as "auto".
-        if other["loc"][:-1] == fault["loc"][:-1] and str(other["loc"][-1]).startswith("literal["):
+        if other["loc"][:-1] == fault["loc"][:-1] and "literal[" in str(other["loc"][-1:]):
             expected = f"{expected}, or {other['ctx']['expected']}"
     return key, f"is {json.dumps(fault['input'], ensure_ascii=False)[:80]}; use {expected}"
 
