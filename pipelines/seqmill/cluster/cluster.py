@@ -37,6 +37,15 @@ def _cannot_fit(request: ResourceRequest, stage: str) -> ConfigError:
     )
 
 
+def _wanted_workers(training: TrainConfig, request: ResourceRequest, is_crowded: bool) -> int:
+    """Return `train.workers` as a number. For "auto", an autoscaler is not asked for more GPUs."""
+    if training.workers != "auto":
+        return training.workers
+    if not request.gpus:
+        return 1
+    return max(request.slots(free_nodes() if is_crowded else alive_nodes()), 1)
+
+
 def _is_ray_running() -> bool:
     return "ray" in sys.modules and sys.modules["ray"].is_initialized()
 
@@ -160,14 +169,6 @@ class Cluster:
             gpus = training.device == "auto" and self.has_gpus()
         return ResourceRequest.of(self._resources.train, int(gpus))
 
-    def _one_for_each_gpu(self, request: ResourceRequest, is_crowded: bool) -> int:
-        """Return the workers that "auto" means. An autoscaler is not asked for further GPUs."""
-        return (
-            max(request.slots(free_nodes() if is_crowded else alive_nodes()), 1)
-            if request.gpus
-            else 1
-        )
-
     def _count_workers(self, request: ResourceRequest, wanted: int) -> int:
         """Return how many workers train. Fewer than wanted will do only after nodes were lost."""
         if self.has_room(request, wanted, wait_briefly=True):
@@ -198,14 +199,12 @@ class Cluster:
         if awaited and awaited.slots(alive_nodes()):
             log.info("A GPU node has come, and training moves there.")
             minimum, awaited = awaited, None
-        is_auto, wanted = training.workers == "auto", training.workers
-        wanted = self._one_for_each_gpu(minimum, is_crowded) if wanted == "auto" else wanted
-        workers = self._count_workers(minimum, wanted)
+        workers = self._count_workers(minimum, _wanted_workers(training, minimum, is_crowded))
         self._worker_request, self._addresses = minimum, {}
         self._check_new_nodes()
         is_sparing = self._resources.spare_gpu_nodes
         each = minimum.sparing_gpus(alive_nodes(), workers) if is_sparing else minimum
-        may_be_fewer = is_auto and workers > 1 and not is_crowded
+        may_be_fewer = training.workers == "auto" and workers > 1 and not is_crowded
         if self._resources.train.cpus:
             return Placement(workers, each, awaited, may_narrow=may_be_fewer)
         if is_crowded and each.slots(free := free_nodes()) >= workers:

@@ -4,12 +4,11 @@ import torch
 from torch import Tensor
 
 
-def may_vary(tensor: Tensor) -> Tensor:
+def may_vary(tensor: Tensor) -> None:
     """Keep the tensor's shape out of a compiled graph, which is otherwise built for fixed sizes."""
     import torch._dynamo  # It takes seconds to import, and only training on a GPU gets here.
 
     torch._dynamo.maybe_mark_dynamic(tensor, list(range(tensor.ndim)))
-    return tensor
 
 
 def varlen_attention(
