@@ -16,7 +16,7 @@ from seqcore.base.ragged import Ragged
 from seqcore.text.columns import text_array
 from seqmill import load_job
 from seqmill.stages.encode.stage import Encoded, final_masks, read_ids
-from seqmill.stages.vocab.stage import Vocabularies
+from seqmill.stages.vocab.vocabularies import Vocabularies
 from seqmill.workflows.run import prepared_data
 
 _JOB = 'name = "b"\nlanguages = ["en", "de"]\n[data]\nholdout = 0\ntrain = [{{ path = {} }}]\n'

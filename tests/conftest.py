@@ -1,6 +1,7 @@
 import os
 import signal
 from collections import defaultdict
+from functools import cache
 from itertools import chain
 
 import psutil
@@ -65,6 +66,15 @@ def without_ray():
 
     with tasks_in_process(), training_in_process():
         yield
+
+
+@pytest.fixture(scope="session")
+def published(tmp_path_factory):
+    """Return a function that gives the Transformers folder of a small model of that kind."""
+    from published import write_published
+
+    root = tmp_path_factory.mktemp("published")
+    return cache(lambda kind: write_published(kind, root / kind))
 
 
 @pytest.fixture(scope="session")

@@ -1,7 +1,8 @@
 """Errors that the user can fix, and checks that raise them. They are shown without a traceback."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 
@@ -25,6 +26,10 @@ class ConfigError(InputError, ValueError):
         return f"{self.key} {self.problem}"
 
 
+class UnusableModelError(InputError):
+    """A fault of a published model. The caller names the model, which the message calls "it"."""
+
+
 class TrainingError(SeqmillError):
     """Training cannot go on."""
 
@@ -38,6 +43,15 @@ class MicroBatchError(TrainingError):
             "train.max_length, make the model smaller, or use more workers with "
             'train.strategy = "shard".'
         )
+
+
+@contextmanager
+def naming(model: object) -> Iterator[None]:
+    """Say which model an `UnusableModelError` is about."""
+    try:
+        yield
+    except UnusableModelError as error:
+        raise InputError(f"The model {model} cannot be used. {error}") from error
 
 
 def require_at_least(config: object, **minimums: float) -> None:

@@ -1,6 +1,7 @@
 """Deferred imports: a user's function, an optional library, or a package's public names."""
 
 import pkgutil
+import shlex
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from importlib import import_module
@@ -10,7 +11,11 @@ from typing import Any
 from seqcore.base.errors import ConfigError, InputError
 
 # The error names the library itself, since pip would look for "seqmill[...]" on PyPI.
-EXTRAS = {"ctranslate2": "ctranslate2>=4.6", "datasets": "datasets>=4"}
+EXTRAS = {
+    "ctranslate2": ("ctranslate2>=4.6",),
+    "datasets": ("datasets>=4",),
+    "transformers": ("transformers>=5.27", "peft>=0.22"),
+}
 
 
 def check_import_path(key: str, path: str) -> None:
@@ -37,15 +42,14 @@ def import_function(path: str) -> Callable[..., Any]:
     return partial(call_user_code, function)
 
 
-def import_extra(extra: str) -> ModuleType:
-    """Import an optional library. `extra` names both the module and seqmill's extra."""
-    requirement = EXTRAS[extra]
+def import_extra(extra: str, module: str | None = None) -> ModuleType:
+    """Import a library of one of seqmill's extras, by default the one that it is named after."""
     try:
-        return import_module(extra)
+        return import_module(module or extra)
     except ModuleNotFoundError as error:
         raise InputError(
             f"This needs {error.name}, of seqmill's extra `{extra}`. "
-            f"Run: pip install '{requirement}'"
+            f"Run: pip install {shlex.join(EXTRAS[extra])}"
         ) from None
 
 

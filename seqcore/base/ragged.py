@@ -73,14 +73,17 @@ class Ragged:
 
     def framed(self, first: int | None = None, last: int | None = None) -> "Ragged":
         """Put `first` before each row and `last` after it."""
-        before, after = int(first is not None), int(last is not None)
-        offsets = offsets_of(self.lengths + before + after)
+        return self.surrounded([] if first is None else [first], [] if last is None else [last])
+
+    def surrounded(self, before: Sequence[int], after: Sequence[int]) -> "Ragged":
+        """Put the values `before` in front of each row, and those `after` behind it."""
+        offsets = offsets_of(self.lengths + len(before) + len(after))
         values = np.empty(offsets[-1], self.values.dtype)
         is_old = np.ones(len(values), bool)
-        for marker, indices in ((first, offsets[:-1]), (last, offsets[1:] - 1)):
-            if marker is not None:
-                values[indices] = marker
-                is_old[indices] = False
+        for added, starts in ((before, offsets[:-1]), (after, offsets[1:] - len(after))):
+            for shift, value in enumerate(added):
+                values[starts + shift] = value
+                is_old[starts + shift] = False
         values[is_old] = self.values
         return Ragged(values, offsets)
 

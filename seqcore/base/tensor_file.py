@@ -4,9 +4,12 @@ The safetensors library holds each tensor whole in memory, to write it or to rea
 """
 
 import json
-from collections.abc import Iterable, Mapping
+import shutil
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, BinaryIO
 
 import numpy as np
 from safetensors import safe_open
@@ -22,6 +25,33 @@ class LazyVector:
     parts: Iterable[np.ndarray]
 
 
+def _encoded(header: Mapping[str, object]) -> bytes:
+    text = json.dumps(header).encode()
+    text += b" " * (-len(text) % _LENGTH_BYTES)  # So that the numbers are aligned.
+    return len(text).to_bytes(_LENGTH_BYTES, "little") + text
+
+
+def _read_header(file: BinaryIO) -> dict[str, Any]:
+    """Return the tensors' entries, and leave the file at the start of their numbers."""
+    header = json.loads(file.read(int.from_bytes(file.read(_LENGTH_BYTES), "little")))
+    return {name: entry for name, entry in header.items() if name != "__metadata__"}
+
+
+def join_files(parts: Sequence[Path], path: Path) -> None:
+    """Write one file that has the tensors of all the parts."""
+    header, end = {}, 0
+    with ExitStack() as stack:
+        files = [stack.enter_context(part.open("rb")) for part in parts]
+        for part, file in zip(parts, files, strict=True):
+            for name, entry in _read_header(file).items():
+                header[name] = entry | {"data_offsets": [end + x for x in entry["data_offsets"]]}
+            end += part.stat().st_size - file.tell()
+        joined = stack.enter_context(path.open("wb"))
+        joined.write(_encoded(header))
+        for file in files:
+            shutil.copyfileobj(file, joined)
+
+
 def write_vectors(path: Path, vectors: Mapping[str, LazyVector]) -> None:
     header, end = {}, 0
     for name, vector in vectors.items():
@@ -31,14 +61,12 @@ def write_vectors(path: Path, vectors: Mapping[str, LazyVector]) -> None:
             "shape": [vector.length],
             "data_offsets": [start, end],
         }
-    text = json.dumps(header).encode()
-    text += b" " * (-len(text) % _LENGTH_BYTES)  # So that the numbers are aligned.
     with path.open("wb") as file:
-        file.write(len(text).to_bytes(_LENGTH_BYTES, "little") + text)
+        start = file.write(_encoded(header))
         for vector in vectors.values():
             for part in vector.parts:
                 file.write(np.ascontiguousarray(part, _TYPES[vector.dtype]).data)
-        assert file.tell() == _LENGTH_BYTES + len(text) + end
+        assert file.tell() == start + end
 
 
 def map_vectors(path: Path) -> dict[str, np.ndarray]:

@@ -14,7 +14,7 @@ from seqcore.decoding.hypothesis import Hypothesis
 from seqcore.decoding.interface import Decoder, ForbiddenTokens, S, without_gradients
 from seqcore.models.devices import download, to_device, upload
 from seqcore.models.kernels.ranking import top_tokens
-from seqcore.tokenizers.special_tokens import BOS, EOS
+from seqcore.tokenizers.special_tokens import OWN_IDS, SpecialIds
 
 
 @dataclass
@@ -68,6 +68,7 @@ def beam_search(
     banned: Sequence[int] = (),
     may_be_empty: bool = False,
     tries_every_end: bool = False,
+    special: SpecialIds = OWN_IDS,
 ) -> list[list[Hypothesis]]:
     """Return up to `n_best` hypotheses per row of `source`, best first.
 
@@ -75,8 +76,8 @@ def beam_search(
     """
     device, limits = source.device, np.asarray(limits)
     finished = [_FinishedHypotheses(limit, length_penalty) for limit in limits.tolist()]
-    state, forbidden = decoder.start(source), ForbiddenTokens(banned, may_be_empty, device)
-    sentences, prefixes = np.arange(len(source)), np.full((len(source), 1), BOS)
+    state, forbidden = decoder.start(source), ForbiddenTokens(special, banned, may_be_empty, device)
+    sentences, prefixes = np.arange(len(source)), np.full((len(source), 1), special.start)
     totals = np.zeros((len(source), 1), np.float32)  # Each prefix's log-probability.
     while len(sentences):
         length = prefixes.shape[1]
@@ -84,9 +85,9 @@ def beam_search(
         forbidden.mask(log_probs, length - 1, limits[sentences].repeat(totals.shape[1]))
         # Each prefix has only one extension by <eos>, so twice the width leaves a full beam.
         best = _best_extensions(upload(totals, device), log_probs, 2 * width)
-        scores, parents, tokens, eos_log_probs = download(*best, log_probs[:, EOS])
+        scores, parents, tokens, eos_log_probs = download(*best, log_probs[:, special.eos])
 
-        is_eos = tokens == EOS
+        is_eos = tokens == special.eos
         if tries_every_end:
             end_scores = totals + eos_log_probs.reshape(totals.shape)
             end_rows = np.arange(len(prefixes)).reshape(totals.shape)

@@ -14,7 +14,7 @@ from torch import Tensor
 from seqcore.decoding.hypothesis import Hypothesis
 from seqcore.decoding.interface import Decoder, S, without_gradients
 from seqcore.models.devices import download, to_device
-from seqcore.tokenizers.special_tokens import BOS, EOS, PAD
+from seqcore.tokenizers.special_tokens import OWN_IDS, SpecialIds
 
 Phrase = tuple[int, ...]
 _MAX_PREFIXES = 64
@@ -67,6 +67,7 @@ def constrained_search(
     n_best: int = 1,
     banned: Sequence[int] = (),
     word_tails: Sequence[int] = (),
+    special: SpecialIds = OWN_IDS,
 ) -> list[Hypothesis]:
     """Return the likeliest outputs for source (1, time) that contain every phrase.
 
@@ -76,15 +77,19 @@ def constrained_search(
     alive = [_Prefix((), 0.0, 0, tuple((*each,) for each in map(list, phrases) if each))]
     limit += alive[0].missing_tokens
     width = max(min(width, _MAX_PREFIXES // (alive[0].missing_tokens + 1)), 1)
-    forced = sorted({EOS, *(token for each in phrases for token in each)})
+    forced = sorted({special.eos, *(token for each in phrases for token in each)})
     device = source.device
     forced_ids, never, tails = (
-        to_device(x, device) for x in (forced, [PAD, BOS, *banned], word_tails)
+        to_device(x, device)
+        for x in (forced, [*special.never_written, *special.other_ends, *banned], word_tails)
     )
+    ends = to_device([special.eos, *special.other_ends], device)
     state, finished = decoder.start(source), dict[tuple[int, ...], float]()
     while alive:
-        last = [each.tokens[-1] if each.tokens else BOS for each in alive]
+        last = [each.tokens[-1] if each.tokens else special.start for each in alive]
         log_probs, state = decoder.advance(state, to_device(last, device))
+        if special.other_ends:  # A phrase cannot follow these, so they all count as the end.
+            log_probs[:, special.eos] = log_probs[:, ends].logsumexp(1)
         forced_columns = log_probs[:, forced_ids]
         log_probs.index_fill_(1, never, -torch.inf)
         after_phrase = to_device([row for row, each in enumerate(alive) if each.is_forced], device)
@@ -98,10 +103,12 @@ def constrained_search(
             has_room = len(prefix.tokens) + prefix.missing_tokens < limit
             if has_room and not prefix.pending:
                 steps = zip(tokens[row], scores[row], strict=True)
-                free = (each for each in steps if each[0] != EOS and each[1] > -torch.inf)
+                free = (each for each in steps if each[0] != special.eos and each[1] > -torch.inf)
                 extensions += (prefix.extended(*each, row) for each in free)
-            if not prefix.missing_tokens and (not has_room or EOS in tokens[row][:_EOS_TOP_K]):
-                finished[prefix.tokens] = prefix.log_prob + forced_log_probs[EOS]
+            if not prefix.missing_tokens and (
+                not has_room or special.eos in tokens[row][:_EOS_TOP_K]
+            ):
+                finished[prefix.tokens] = prefix.log_prob + forced_log_probs[special.eos]
         if len(finished) >= n_best:  # A prefix's log-probability can only fall as it grows.
             to_beat = sorted(finished.values())[-n_best]
             extensions = [each for each in extensions if each.log_prob > to_beat]

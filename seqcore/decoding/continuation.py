@@ -12,6 +12,7 @@ from seqcore.decoding.greedy import greedy_search
 from seqcore.decoding.interface import Decoder, S
 from seqcore.decoding.sampling import Sampler, SamplingConfig
 from seqcore.models.devices import to_device
+from seqcore.tokenizers.special_tokens import OWN_IDS, SpecialIds
 
 
 def as_source(ids: Sequence[int], device: torch.device | str) -> Tensor:
@@ -29,6 +30,7 @@ def generate_tokens(
     first_step: int,
     banned: Sequence[int],
     may_be_empty: bool,
+    special: SpecialIds = OWN_IDS,
 ) -> list[int]:
     """Return the tokens that follow source (1, time), without the <eos>.
 
@@ -41,7 +43,7 @@ def generate_tokens(
         raise ConfigError("beam", f"cannot be used with {min(sampling)}, which samples")
     limits = [max_tokens]
     sampler = Sampler(SamplingConfig(**sampling), first_step) if sampling else None
-    hypotheses = greedy_search(decoder, source, limits, banned, may_be_empty, sampler)
+    hypotheses = greedy_search(decoder, source, limits, banned, may_be_empty, sampler, special)
     if beam > 1:  # Normalising by length would reward a model for repeating itself.
         hypotheses += beam_search(
             decoder,
@@ -51,5 +53,6 @@ def generate_tokens(
             length_penalty=0,
             banned=banned,
             tries_every_end=True,
+            special=special,
         )[0]
     return max(hypotheses, key=lambda each: each.log_prob).tokens

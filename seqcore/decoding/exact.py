@@ -15,7 +15,7 @@ from seqcore.decoding.beam import beam_search
 from seqcore.decoding.hypothesis import Hypothesis
 from seqcore.decoding.interface import Decoder, ForbiddenTokens, S, without_gradients
 from seqcore.models.devices import to_device
-from seqcore.tokenizers.special_tokens import BOS, EOS
+from seqcore.tokenizers.special_tokens import OWN_IDS, SpecialIds
 
 _MAX_PREFIXES = 50_000
 _ROWS_AT_ONCE = 256
@@ -29,6 +29,7 @@ def exact_search(
     length_penalty: float = 0.0,
     n_best: int = 1,
     banned: Sequence[int] = (),
+    special: SpecialIds = OWN_IDS,
 ) -> list[Hypothesis]:
     """Return the `n_best` outputs for source (1, time), best first."""
     device, limits = source.device, np.array([limit])
@@ -40,6 +41,7 @@ def exact_search(
         length_penalty=length_penalty,
         n_best=n_best,
         banned=banned,
+        special=special,
     )
 
     def to_beat(length: int) -> float:
@@ -48,8 +50,8 @@ def exact_search(
         return float(worst * length**length_penalty)
 
     # Any token may extend a prefix, so all of a step's scores are read, and pruned on the host.
-    bos, first = torch.full((1, 1), BOS), torch.zeros(1, dtype=torch.long)
-    forbidden = ForbiddenTokens(banned, False, bos.device)
+    bos, first = torch.full((1, 1), special.start), torch.zeros(1, dtype=torch.long)
+    forbidden = ForbiddenTokens(special, banned, False, bos.device)
     stack, visited = [(decoder.start(source), first, bos, first.float())], 1
     while stack:
         state, parents, prefixes, totals = stack.pop()
@@ -58,11 +60,11 @@ def exact_search(
         log_probs, length = log_probs.cpu(), prefixes.shape[1]
         forbidden.mask(log_probs, length - 1, limits.repeat(len(prefixes)))
         log_probs += totals[:, None]
-        for row in (log_probs[:, EOS] > to_beat(length)).nonzero()[:, 0].tolist():
-            ended = Hypothesis(prefixes[row, 1:].tolist(), log_probs[row, EOS].item())
+        for row in (log_probs[:, special.eos] > to_beat(length)).nonzero()[:, 0].tolist():
+            ended = Hypothesis(prefixes[row, 1:].tolist(), log_probs[row, special.eos].item())
             if all(ended.tokens != each.tokens for each in best):
                 best = sorted([*best, ended], key=lambda h: -h.score(length_penalty))[:n_best]
-        log_probs[:, EOS] = -torch.inf
+        log_probs[:, special.eos] = -torch.inf
         rows, tokens = (log_probs > to_beat(limit + 1)).nonzero(as_tuple=True)
         if (visited := visited + len(rows)) > _MAX_PREFIXES:
             raise InputError(

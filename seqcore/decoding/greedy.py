@@ -9,7 +9,7 @@ from torch import Tensor
 from seqcore.decoding.hypothesis import Hypothesis
 from seqcore.decoding.interface import Decoder, ForbiddenTokens, S, without_gradients
 from seqcore.models.devices import download, to_device
-from seqcore.tokenizers.special_tokens import BOS, EOS
+from seqcore.tokenizers.special_tokens import OWN_IDS, SpecialIds
 
 
 @without_gradients()
@@ -20,11 +20,12 @@ def greedy_search(
     banned: Sequence[int] = (),
     may_be_empty: bool = False,
     sample: Callable[[Tensor], Tensor] | None = None,
+    special: SpecialIds = OWN_IDS,
 ) -> list[Hypothesis]:
     """Return one hypothesis per row of `source`, with at most that row's limit of tokens."""
     device, limits = source.device, np.asarray(limits)
-    state, forbidden = decoder.start(source), ForbiddenTokens(banned, may_be_empty, device)
-    sentences, prefixes = np.arange(len(source)), np.full((len(source), 1), BOS)
+    state, forbidden = decoder.start(source), ForbiddenTokens(special, banned, may_be_empty, device)
+    sentences, prefixes = np.arange(len(source)), np.full((len(source), 1), special.start)
     totals = np.zeros(len(source), np.float32)
     finished: dict[int, Hypothesis] = {}
     while len(sentences):
@@ -33,7 +34,7 @@ def greedy_search(
         chosen = (sample(log_probs) if sample else log_probs.max(dim=1).indices)[:, None]
         scores, tokens = download(log_probs.gather(1, chosen), chosen)
         totals, prefixes = totals + scores[:, 0], np.hstack([prefixes, tokens])
-        if (ended := tokens[:, 0] == EOS).any():
+        if (ended := tokens[:, 0] == special.eos).any():
             rows = (sentences[ended], prefixes[ended, 1:-1], totals[ended])
             for sentence, output, total in zip(*(row.tolist() for row in rows), strict=True):
                 finished[sentence] = Hypothesis(output, total)

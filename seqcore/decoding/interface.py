@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from seqcore.models.devices import to_device
-from seqcore.tokenizers.special_tokens import BOS, EOS, PAD
+from seqcore.tokenizers.special_tokens import SpecialIds
 
 
 class State(Protocol):
@@ -28,7 +28,10 @@ class Decoder(Protocol[S]):
         """Return the state before any output, for source ids (rows, time), padded at the end."""
 
     def advance(self, state: S, tokens: Tensor) -> tuple[Tensor, S]:
-        """Feed one token to each row. Return next-token log-probabilities (rows, vocabulary)."""
+        """Feed one token to each row. Return next-token log-probabilities (rows, vocabulary).
+
+        A search first feeds the tokenizer's `start`, which is no part of the output.
+        """
 
 
 class SizedDecoder(Decoder[S], Protocol):
@@ -47,8 +50,12 @@ def without_gradients() -> Iterator[None]:
 class ForbiddenTokens:
     """The tokens that an output may not have. Masking them needs no read from the device."""
 
-    def __init__(self, banned: Sequence[int], may_be_empty: bool, device: torch.device) -> None:
-        self._never, self._may_be_empty = to_device([PAD, BOS, *banned], device), may_be_empty
+    def __init__(
+        self, special: SpecialIds, banned: Sequence[int], may_be_empty: bool, device: torch.device
+    ) -> None:
+        self._eos, self._never = special.eos, to_device([*special.never_written, *banned], device)
+        ends = () if may_be_empty else (special.eos, *special.other_ends)
+        self._never_first = to_device(ends, device)
 
     def mask(self, log_probs: Tensor, length: int, limits: np.ndarray) -> None:
         """Set to -inf, in place, the tokens that may not follow an output of `length` tokens.
@@ -56,9 +63,9 @@ class ForbiddenTokens:
         log_probs: (rows, vocabulary). limits: (rows,). A row that is at its limit may only end.
         """
         log_probs.index_fill_(1, self._never, -torch.inf)
-        if length == 0 and not self._may_be_empty:
-            log_probs[:, EOS].fill_(-torch.inf)
+        if length == 0:
+            log_probs.index_fill_(1, self._never_first, -torch.inf)
         if len(at_limit := np.flatnonzero(limits <= length)):
-            log_probs[:, EOS + 1 :].index_fill_(
-                0, to_device(at_limit, log_probs.device), -torch.inf
-            )
+            rows = to_device(at_limit, log_probs.device)
+            for others in (log_probs[:, : self._eos], log_probs[:, self._eos + 1 :]):
+                others.index_fill_(0, rows, -torch.inf)

@@ -15,7 +15,7 @@ from seqcore.decoding.hypothesis import Hypothesis
 from seqcore.decoding.interface import S, SizedDecoder
 from seqcore.decoding.threads import CancellableDecoder, map_in_threads
 from seqcore.models.devices import free_memory, to_device
-from seqcore.tokenizers.special_tokens import EOS, PAD
+from seqcore.tokenizers.special_tokens import OWN_IDS, SpecialIds
 
 # More rows than this no longer speed a GPU up, and each adds to the host's work at every step.
 _MAX_GPU_TOKENS = 32768
@@ -44,19 +44,21 @@ def search_rows(
     batch_size: int | None = None,
     banned: Sequence[int] = (),
     exact: bool = False,
+    special: SpecialIds = OWN_IDS,
 ) -> list[list[Hypothesis]]:
     """Return each source's hypotheses, best first. A batch that runs out of memory is halved."""
     cancellable = CancellableDecoder(decoder)
 
     def search(rows: np.ndarray) -> list[list[Hypothesis]]:
         batch = sources.take(rows)
-        source = to_device(batch.framed(last=EOS).padded(PAD), device)
+        source = to_device(special.source.around(batch).padded(special.pad), device)
         limits = [config.limit(length) for length in batch.lengths]
         if exact:
             limit, penalty = limits[0], config.length_penalty
-            return [exact_search(cancellable, source, limit, penalty, n_best, banned)]
+            return [exact_search(cancellable, source, limit, penalty, n_best, banned, special)]
         if config.beam == 1:
-            return [[best] for best in greedy_search(cancellable, source, limits, banned)]
+            found = greedy_search(cancellable, source, limits, banned, special=special)
+            return [[best] for best in found]
         return beam_search(
             cancellable,
             source,
@@ -65,6 +67,7 @@ def search_rows(
             length_penalty=config.length_penalty,
             n_best=n_best,
             banned=banned,
+            special=special,
         )
 
     def search_or_halve(rows: np.ndarray) -> list[list[Hypothesis]]:

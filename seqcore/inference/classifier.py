@@ -12,10 +12,9 @@ from seqcore.inference.encoder_model import LoadedEncoder, Row, is_pair, label_l
 from seqcore.inference.loaded_model import check_top
 from seqcore.metrics.labels import label_sums
 from seqcore.metrics.sums import ScoredRow
-from seqcore.models.heads import LabelClassifier
+from seqcore.models.interfaces import LabelPredictor
 from seqcore.text.cleaning import clean_labels
 from seqcore.text.columns import text_array
-from seqcore.tokenizers.special_tokens import BOS, EOS
 from seqcore.training.objectives.encoder_inputs import EncoderExamples
 
 
@@ -25,7 +24,7 @@ class Label:
     probability: float
 
 
-class Classifier(LoadedEncoder[LabelClassifier]):
+class Classifier(LoadedEncoder[LabelPredictor]):
     """Labels raw texts, or pairs of them."""
 
     title, commands = "a classifier", ("predict",)
@@ -49,16 +48,16 @@ class Classifier(LoadedEncoder[LabelClassifier]):
     def _log_probs(self, rows: Sequence[Row]) -> Iterator[tuple[np.ndarray, Tensor]]:
         """Yield batches of row indices and their (rows, labels) log-probabilities.
 
-        Rows without text are skipped. The parts of a long row are weighted by their length, since
-        the logits are linear in the mean of a row's states.
+        Rows without text are skipped. The parts of a long row are weighted by their length, which
+        equals the mean over the whole row where logits are linear in a row's mean state.
         """
         examples, part_rows = self._examples(rows)
         if any(is_pair(row) != self.takes_pairs for row in rows):
             wanted = "pairs of texts" if self.takes_pairs else "single texts"
             raise InputError(f"This classifier was trained on {wanted}, and takes only those.")
-        has_text = examples.ids.with_values(1 - np.isin(examples.ids.values, (BOS, EOS))).sums()
+        has_text = examples.ids.lengths > len(self.model.special.row)
         is_whole = np.bincount(part_rows)[part_rows] == 1
-        for indices, logits in self._logits(examples, np.flatnonzero(is_whole & (has_text > 0))):
+        for indices, logits in self._logits(examples, np.flatnonzero(is_whole & has_text)):
             yield part_rows[indices], logits.log_softmax(1)
         for row in np.unique(part_rows[~is_whole]):
             parts = np.arange(*np.searchsorted(part_rows, [row, row + 1]))

@@ -12,14 +12,13 @@ from torch import Tensor
 
 from seqcore.base.errors import InputError
 from seqcore.base.ragged import Ragged, offsets_of
-from seqcore.inference.network import TOKENS_AT_ONCE, NetworkModel
-from seqcore.models.heads import EncoderModel
+from seqcore.inference.network import NetworkModel
+from seqcore.models.interfaces import RowEncoder
 from seqcore.text.columns import check_lines
 from seqcore.tokenizers.special_tokens import PAD
 from seqcore.training.objectives.encoder_inputs import EncoderBatch, EncoderExamples
-from seqcore.training.packer import Packer
 
-R = TypeVar("R", bound=EncoderModel)
+R = TypeVar("R", bound=RowEncoder)
 Row = str | tuple[str, str]
 
 
@@ -55,7 +54,7 @@ def _in_parts(first: Ragged, second: Ragged, limit: int) -> tuple[list[Ragged], 
 
 @dataclass(frozen=True)
 class Features:
-    tokens: list[str]  # With <bos> and <eos>. A row that is read in parts has them for each part.
+    tokens: list[str]  # With special ones, such as <bos>. Each part of a long row has its own.
     vectors: np.ndarray  # (tokens, dim): the encoder's last states.
 
     @property
@@ -69,8 +68,17 @@ class LoadedEncoder(NetworkModel[R]):
     def _batches(
         self, examples: EncoderExamples, rows: np.ndarray | None = None
     ) -> Iterator[EncoderBatch]:
-        packer = Packer(self.device, TOKENS_AT_ONCE, is_padded=self.device.type != "cpu")
-        return examples.batches(np.arange(len(examples.ids)) if rows is None else rows, packer)
+        rows = np.arange(len(examples.ids)) if rows is None else rows
+        return examples.batches(rows, self._packer())
+
+    def _framed(
+        self,
+        texts: Sequence[Ragged],
+        targets: Ragged | None = None,
+        row_targets: np.ndarray | None = None,
+    ) -> EncoderExamples:
+        limit, special = self.settings.max_length, self.model.special
+        return EncoderExamples.of(texts, limit, targets, row_targets, special)
 
     def _examples(self, rows: Sequence[Row]) -> tuple[EncoderExamples, np.ndarray]:
         """Return the rows as examples, and each example's row. A long row makes several."""
@@ -81,7 +89,7 @@ class LoadedEncoder(NetworkModel[R]):
             raise InputError("Each row must be a text, or a pair of texts.")
         first, second = (self._encode([pair[side] for pair in pairs]) for side in (0, 1))
         texts, part_rows = _in_parts(first, second, self.settings.max_length)
-        return EncoderExamples.of(texts, self.settings.max_length), part_rows
+        return self._framed(texts), part_rows
 
     @torch.inference_mode()
     def features(self, rows: Sequence[Row]) -> list[Features]:

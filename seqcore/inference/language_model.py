@@ -18,8 +18,8 @@ from seqcore.metrics.likelihood import LineScores
 from seqcore.metrics.sums import ScoredRow
 from seqcore.text.cleaning import CleanConfig, clean
 from seqcore.text.columns import Words, line_array, text_array
-from seqcore.tokenizers.special_tokens import BOS, EOS, PAD
-from seqcore.tokenizers.tokenizer import Tokenizer
+from seqcore.tokenizers.interface import Tokenizer
+from seqcore.tokenizers.special_tokens import PAD
 
 if TYPE_CHECKING:
     import torch
@@ -101,7 +101,9 @@ class LanguageModel(LoadedModel):
 
     def _score(self, lines: Sequence[str], labels: np.ndarray, separately: bool) -> LineScores:
         ids = self.tokenizer.encode(words := self._words(lines))
-        return LineScores.of(ids, self._log_probs(ids, labels, separately), words)
+        return LineScores.of(
+            ids, self._log_probs(ids, labels, separately), words, self.tokenizer.special.unk
+        )
 
     def score(
         self, lines: Sequence[str], *, label: str | None = None, separately: bool = False
@@ -118,7 +120,9 @@ class LanguageModel(LoadedModel):
 
     def _prefixes(self, lines: Sequence[str], continues_line: bool = False) -> list[list[str]]:
         """Return each prefix's tokens. A character model keeps the spaces where text adjoins."""
-        rows: list[list[str]] = self.tokenizer.tokenize(self._words(lines)).to_lists().to_pylist()
+        tokenizer, words = self.tokenizer, self._words(lines)
+        tokens = tokenizer.tokenize_inside(words) if continues_line else tokenizer.tokenize(words)
+        rows: list[list[str]] = tokens.to_lists().to_pylist()
         if self.tokenizer.config.kind == "char":
             for row, line in zip(rows, lines, strict=True):
                 if row and line.rstrip("\r\n").endswith(" "):
@@ -128,7 +132,7 @@ class LanguageModel(LoadedModel):
         return rows
 
     def _ids(self, rows: Sequence[Sequence[str]]) -> list[list[int]]:
-        ids = iter(self.tokenizer.vocabulary.ids(text_array([t for r in rows for t in r])).tolist())
+        ids = iter(self.tokenizer.ids_of(text_array([t for r in rows for t in r])).tolist())
         return [[next(ids) for _ in row] for row in rows]
 
     def predict(
@@ -139,8 +143,8 @@ class LanguageModel(LoadedModel):
         tokens, label_id = self.tokenizer.vocabulary.tokens, self._label_id(label)
         top, predictions = min(top, len(tokens)), []
         for ids in self._ids(self._prefixes(lines)):
-            chances = self._next_probabilities(ids, label_id)
-            chances[[PAD, BOS, *self.tokenizer.banned_ids]] = 0
+            chances = self._next_probabilities(ids, label_id)[: len(tokens)]
+            chances[[*self.tokenizer.special.never_written, *self.tokenizer.banned_ids]] = 0
             best = np.flatnonzero((chances >= np.partition(chances, -top)[-top]) & (chances > 0))
             ranking = best[np.argsort(-chances[best], kind="stable")[:top]].tolist()
             predictions.append([Prediction(tokens[i], float(chances[i])) for i in ranking])
@@ -196,12 +200,14 @@ class LanguageModel(LoadedModel):
                 first_step=state.written,
                 banned=tokenizer.banned_ids,
                 may_be_empty=bool(line),
+                special=tokenizer.special,
             )
-        line += [tokenizer.vocabulary.tokens[each] for each in new_ids]
+        spellings = tokenizer.vocabulary.tokens  # A published network may have spare ids.
+        line += [spellings[each] for each in new_ids if each < len(spellings)]
         [text] = tokenizer.join([line])
         if not return_state:
             return text
         if len(new_ids) < max_tokens:  # The model ended the line.
-            new_ids, line = [*new_ids, EOS], []
+            new_ids, line = [*new_ids, tokenizer.special.eos], []
         past = decoder.start(as_source(new_ids, self.device))
         return text, GenerationState(tuple(line), state.written + len(new_ids), past)

@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from seqcore.base.errors import InputError
 from seqcore.base.ragged import Ragged
@@ -14,12 +15,13 @@ from seqcore.inference.encoder_model import LoadedEncoder
 from seqcore.inference.language_model import DEFAULT_TOP, Prediction
 from seqcore.inference.loaded_model import check_top
 from seqcore.metrics.sums import Sums, add_up
-from seqcore.models.heads import MaskedLm
+from seqcore.models.devices import to_device
+from seqcore.models.interfaces import MaskPredictor
 from seqcore.text.columns import check_lines
 from seqcore.text.filters.reasons import Reason
-from seqcore.tokenizers.special_tokens import BLANK, PAD, SPECIAL_TOKENS
+from seqcore.tokenizers.special_tokens import BLANK, PAD
 from seqcore.tokenizers.subwords import WORD_START
-from seqcore.training.objectives.encoder_inputs import EncoderExamples
+from seqcore.training.objectives.encoder_inputs import EncoderBatch
 from seqcore.training.objectives.masked_lm import (
     masked_examples,
     split_passages,
@@ -40,7 +42,7 @@ class Filled:
     blanks: list[list[Prediction]]  # Each blank's likeliest tokens.
 
 
-class MaskedModel(LoadedEncoder[MaskedLm]):
+class MaskedModel(LoadedEncoder[MaskPredictor]):
     """Fills blanks in raw text."""
 
     title, commands = "a masked model", ("fill",)
@@ -81,14 +83,14 @@ class MaskedModel(LoadedEncoder[MaskedLm]):
         check_lines(lines)
         limit, tokens = self.settings.max_length, self.tokenizer.vocabulary.tokens
         ids, _ = self._with_blanks(lines).split_long_rows(limit)
-        is_blank, first = ids.values == BLANK, len(SPECIAL_TOKENS)
+        is_blank = ids.values == BLANK
+        text_ids = to_device(self.model.special.text_ids(len(tokens)), self.device)
         candidates = {}
         numbers = ids.with_values(np.where(is_blank, is_blank.cumsum(), PAD))
-        for batch in self._batches(EncoderExamples.of([ids], limit, numbers)):
-            states = self.model(batch.tokens, batch.segments)[batch.target_indices]
-            log_probs = self.model.log_probs(self.model.transform_masked(states))[:, first:]
+        for batch in self._batches(self._framed([ids], numbers)):
+            log_probs = self._log_probs(batch)[:, text_ids]
             scores, best = log_probs.topk(min(top, log_probs.shape[1]))
-            columns = (each.tolist() for each in (batch.targets, best + first, scores.exp()))
+            columns = (each.tolist() for each in (batch.targets, text_ids[best], scores.exp()))
             for number, best_ids, probabilities in zip(*columns, strict=True):
                 best_tokens = (tokens[i] for i in best_ids)
                 candidates[number] = list(map(Prediction, best_tokens, probabilities))
@@ -96,6 +98,10 @@ class MaskedModel(LoadedEncoder[MaskedLm]):
         return [
             self._filled(line, [next(in_order) for _ in BLANKS.findall(line)]) for line in lines
         ]
+
+    def _log_probs(self, batch: EncoderBatch) -> Tensor:
+        states, _ = self.model.predict(batch.tokens, batch.segments, batch.target_indices)
+        return self.model.log_probs(states)
 
     def _filled(self, line: str, blanks: list[list[Prediction]]) -> Filled:
         tokens = [each[0].token for each in blanks]
@@ -115,11 +121,11 @@ class MaskedModel(LoadedEncoder[MaskedLm]):
         return self._passages(with_blank_lines(sides[0], reasons == Reason.KEPT))
 
     def _blank_sums(self, rows: Ragged, random: np.random.Generator) -> Iterator[Sums]:
-        limit = self.settings.max_length
-        examples = masked_examples(split_passages(rows, limit, None), limit, _MEASURED_RATE, random)
+        limit, special = self.settings.max_length, self.model.special
+        passages = split_passages(rows, limit, None)
+        examples = masked_examples(passages, limit, _MEASURED_RATE, random, special=special)
         for batch in self._batches(examples):
-            states = self.model(batch.tokens, batch.segments)[batch.target_indices]
-            log_probs = self.model.log_probs(self.model.transform_masked(states))
+            log_probs = self._log_probs(batch)
             yield {
                 "log_prob": log_probs.gather(1, batch.targets[:, None]).sum().item(),
                 "right": (log_probs.argmax(1) == batch.targets).sum().item(),
@@ -128,10 +134,9 @@ class MaskedModel(LoadedEncoder[MaskedLm]):
 
     def _next_sentence_sums(self, rows: Ragged, random: np.random.Generator) -> Iterator[Sums]:
         texts, answers = swap_next_sentences(self._passages(rows), random)
-        examples = EncoderExamples.of(texts, self.settings.max_length, row_targets=answers)
-        for batch in self._batches(examples):
-            states = self.model(batch.tokens, batch.segments)
-            guesses = self.model.next_sentence_logits(states, batch.tokens).argmax(1) + 1
+        for batch in self._batches(self._framed(texts, row_targets=answers)):
+            _, logits = self.model.predict(batch.tokens, batch.segments, batch.target_indices)
+            guesses = logits.argmax(1) + 1
             right, pairs = (guesses == batch.row_targets).sum(), batch.row_targets.count_nonzero()
             yield {"right_pairs": right.item(), "pairs": pairs.item()}
 

@@ -12,27 +12,28 @@ from typing import Any
 from safetensors import SafetensorError
 
 from seqcore.base.checksums import verify_checksums, write_checksums
-from seqcore.base.errors import InputError, require_format
+from seqcore.base.errors import InputError, SeqmillError, naming, require_format
 from seqcore.counted.hmm.config import HmmConfig
 from seqcore.counted.ngram.config import NgramModelConfig
 from seqcore.decoding.config import DecodeConfig
-from seqcore.inference.text_processor import LABELS_FILE, TextProcessor, read_labels
+from seqcore.inference.text_processor import LABELS_FILE, TextProcessor, labels_in
 from seqcore.models.config import ModelConfig
-from seqcore.models.families import FAMILIES
+from seqcore.models.families import FAMILIES, PUBLISHED
 from seqcore.text.cleaning import CleanConfig
-from seqcore.tokenizers.config import TokenizerConfig
-from seqcore.tokenizers.tokenizer import load_tokenizers
+from seqcore.tokenizers.config import PublishedTokenizerConfig, TokenizerConfig
+from seqcore.tokenizers.loading import load_tokenizers
 
-FORMAT = 1
+FORMAT = 2  # Only a folder with a published tokenizer needs it. The others are written as 1.
 SETTINGS_FILE = "model.json"
 WEIGHTS_FILE = "weights.safetensors"
 PROVENANCE_FILE = "provenance.json"
 _EXPORTED_WEIGHTS = "model.bin"
 _NEEDED_FILES = (
     *(SETTINGS_FILE, WEIGHTS_FILE, PROVENANCE_FILE, LABELS_FILE, "tokenizer-*/[!.]*"),
-    *(_EXPORTED_WEIGHTS, "config.json", "*_vocabulary.json"),
+    *(_EXPORTED_WEIGHTS, "config.json", "*vocabulary.json"),
 )
 UNKNOWN_LANGUAGE = "und"
+PUBLISHED_ORIGIN = "published"  # In a provenance, the Hub's name, commit and licence of the model.
 _TRUST_VARIABLE = "SEQMILL_TRUST"
 _LOADING_ERRORS = (
     *(OSError, ValueError, LookupError, TypeError, AttributeError, ArithmeticError),
@@ -64,6 +65,10 @@ class ModelSettings:
         return isinstance(self.model, ModelConfig)
 
     @property
+    def is_published(self) -> bool:
+        return self.model.kind == PUBLISHED
+
+    @property
     def network(self) -> ModelConfig:
         assert isinstance(self.model, ModelConfig)
         return self.model
@@ -72,6 +77,14 @@ class ModelSettings:
     def unused(self) -> tuple[str, ...]:
         """The fields that do not apply to this kind of model, and are not stored."""
         return () if self.is_network else ("decode", "max_length", "is_running_text")
+
+
+def write_documents(folder: Path, settings: ModelSettings, provenance: Mapping[str, Any]) -> None:
+    stored = {key: value for key, value in asdict(settings).items() if key not in settings.unused}
+    version = FORMAT if isinstance(settings.tokenizer, PublishedTokenizerConfig) else 1
+    documents = {SETTINGS_FILE: {"format": version, **stored}, PROVENANCE_FILE: provenance}
+    for name, document in documents.items():
+        (folder / name).write_text(json.dumps(document, indent=2) + "\n")
 
 
 def write_folder(
@@ -88,10 +101,7 @@ def write_folder(
     `tokenizers` has one folder for each side, or one that the sides share. `extras` are further
     files, by their names in the folder. Loading the model does not read them.
     """
-    stored = {key: value for key, value in asdict(settings).items() if key not in settings.unused}
-    documents = {SETTINGS_FILE: {"format": FORMAT, **stored}, PROVENANCE_FILE: provenance}
-    for name, document in documents.items():
-        (folder / name).write_text(json.dumps(document, indent=2) + "\n")
+    write_documents(folder, settings, provenance)
     for side, tokenizer in enumerate(tokenizers):
         shutil.copytree(tokenizer, folder / f"tokenizer-{side}")
     shutil.copyfile(weights, folder / WEIGHTS_FILE)
@@ -124,11 +134,14 @@ def read_settings(folder: Path) -> ModelSettings:
     clean = {"split_at_joiners": document["clean"]["letters_only"]} | document["clean"]
     is_moses = document["tokenizer"]["kind"] == "moses"
     tokenizer = {"split_at_joiners": is_moses} | document["tokenizer"]
+    tokenizer_class = (
+        PublishedTokenizerConfig if tokenizer["kind"] == PUBLISHED else TokenizerConfig
+    )
     return ModelSettings(
         task=document["task"],
         languages=tuple(document["languages"]),
         clean=CleanConfig(**clean),
-        tokenizer=TokenizerConfig(**_with_tuples(tokenizer)),
+        tokenizer=tokenizer_class(**_with_tuples(tokenizer)),
         model=_CONFIG_CLASSES[document["model"]["kind"]](**_with_tuples(document["model"])),
         decode=DecodeConfig(**document.get("decode", {})),
         max_length=document.get("max_length", 0),
@@ -138,6 +151,17 @@ def read_settings(folder: Path) -> ModelSettings:
 
 def read_provenance(folder: Path) -> dict[str, Any]:
     return dict(json.loads((folder / PROVENANCE_FILE).read_bytes()))
+
+
+def published_origin(provenance: Mapping[str, Any]) -> dict[str, Any]:
+    """Return what is known of the published model that this is, or that it descends from."""
+    while provenance and PUBLISHED_ORIGIN not in provenance:
+        provenance = provenance.get("recipe", {}).get("parent") or {}
+    return dict(provenance.get(PUBLISHED_ORIGIN, {}))
+
+
+def is_transformers_folder(folder: Path) -> bool:
+    return (folder / "config.json").is_file() and not (folder / SETTINGS_FILE).exists()
 
 
 def is_exported(folder: Path) -> bool:
@@ -161,17 +185,17 @@ def read_processor(
             f"{_TRUST_VARIABLE}={','.join(config.import_paths)}"
         )
     folders = tokenizer_folders(folder, settings)
-    labels = read_labels(folder / LABELS_FILE) if (folder / LABELS_FILE).exists() else ()
     tokenizers = load_tokenizers(folders, config, config.splittings(settings.languages))
-    return TextProcessor(tokenizers, labels)
+    return TextProcessor(tokenizers, labels_in(folder))
 
 
 @contextmanager
-def loading(folder: Path) -> Iterator[None]:
+def loading(folder: Path | str) -> Iterator[None]:
     """Report a missing or damaged file as a fault of the folder."""
     try:
-        yield
-    except InputError:
+        with naming(folder):
+            yield
+    except SeqmillError:
         raise
     except _LOADING_ERRORS as error:
         raise InputError(f"The model in {folder} cannot be loaded: {error}") from error

@@ -10,13 +10,12 @@ from seqcore.inference.encoder_model import LoadedEncoder, label_losses
 from seqcore.inference.tagger import Tagger, split_tags
 from seqcore.metrics.labels import tag_sums
 from seqcore.metrics.sums import ScoredRow
-from seqcore.models.heads import LabelClassifier
+from seqcore.models.interfaces import LabelPredictor
 from seqcore.text.cleaning import clean_each_word
 from seqcore.text.columns import Words, line_array, text_array
-from seqcore.training.objectives.encoder_inputs import EncoderExamples
 
 
-class NetworkTagger(LoadedEncoder[LabelClassifier], Tagger):
+class NetworkTagger(LoadedEncoder[LabelPredictor], Tagger):
     commands = ("predict",)
 
     @torch.inference_mode()
@@ -28,7 +27,7 @@ class NetworkTagger(LoadedEncoder[LabelClassifier], Tagger):
         # Each word's number takes the place of its tag, to match predictions to words.
         sides = self.processor.encode_tagged(words, np.arange(1, len(predicted) + 1))
         ids, numbers = (side.split_long_rows(limit)[0] for side in sides)
-        for batch in self._batches(EncoderExamples.of([ids], limit, numbers)):
+        for batch in self._batches(self._framed([ids], numbers)):
             logits = self.model.logits(batch.tokens, batch.segments, batch.target_indices).cpu()
             indices = batch.targets.cpu().numpy() - 1
             predicted[indices] = logits.argmax(1).numpy()

@@ -20,14 +20,14 @@ from seqcore.decoding.hypothesis import Hypothesis
 from seqcore.decoding.interface import SizedDecoder
 from seqcore.decoding.search import search_rows
 from seqcore.inference.alignment import Alignment
-from seqcore.inference.network import TOKENS_AT_ONCE, NetworkModel, target_log_probs
+from seqcore.inference.network import NetworkModel, target_log_probs, tokens_at_once
 from seqcore.inference.translator import NO_EXPORTS_IN_ENSEMBLES, Translator
 from seqcore.metrics.sums import ScoredRow, Sums
 from seqcore.models.devices import autocast, to_device
-from seqcore.models.interfaces import EncoderDecoder
+from seqcore.models.interfaces import TranslatorNetwork
 from seqcore.models.packing import PackedTokens
 from seqcore.text.glossary import is_single_word
-from seqcore.tokenizers.special_tokens import BOS, EOS, PAD, SPECIAL_TOKENS
+from seqcore.tokenizers.special_tokens import BOS, EOS
 from seqcore.training.batching import sorted_batches
 from seqcore.training.objectives.translation import TranslationPairs
 
@@ -40,13 +40,14 @@ def _text_rules(model: Translator) -> dict[str, object]:
     return {
         "languages": model.settings.languages,
         "cleaning": model.settings.clean,
+        "prompt": model.processor.tokenizers[0].special,
         "vocabulary": [each.vocabulary.tokens for each in model.processor.tokenizers],
     }
 
 
-class NetworkTranslator(Translator, NetworkModel[EncoderDecoder]):
+class NetworkTranslator(Translator, NetworkModel[TranslatorNetwork]):
     commands = (*Translator.commands, "export --to ctranslate2")
-    _others: Sequence[EncoderDecoder] = ()
+    _others: Sequence[TranslatorNetwork] = ()
 
     def ensemble(self, *others: Translator) -> Self:
         ensemble = copy.copy(self)
@@ -72,11 +73,14 @@ class NetworkTranslator(Translator, NetworkModel[EncoderDecoder]):
 
     @property
     def has_attention(self) -> bool:
-        return self.model.config.family.has_heads or self.model.config.attention != "none"
+        return self.model.has_attention
 
     def _check(self, search: Search) -> None:
         if search.attention and not self.has_attention:
-            raise InputError("This model has no attention. Train one with another model.attention.")
+            raise InputError(
+                "This model gives no attention weights. Only seqmill's own networks do, unless "
+                'their model.attention is "none".'
+            )
         if search.exact and search.has_glossary:
             raise ConfigError("glossary", "cannot be used with exact search")
 
@@ -88,30 +92,33 @@ class NetworkTranslator(Translator, NetworkModel[EncoderDecoder]):
 
     def _search(self, sources: Ragged, search: Search) -> list[list[Hypothesis]]:
         banned = self.processor.tokenizers[1].banned_ids
-        options = search.n_best, search.batch_size, banned, search.exact
+        options = search.n_best, search.batch_size, banned, search.exact, self.model.special
         with self._searching():
             return search_rows(self._decoder, sources, search.decode, self.device, *options)
 
     @cached_property
     def _word_tails(self) -> list[int]:
         """The ids of the tokens that continue the word before them."""
-        target, first = self.processor.tokenizers[1], len(SPECIAL_TOKENS)
-        twice = target.decode([[each, each] for each in range(first, len(target.vocabulary))])
-        return [index for index, text in enumerate(twice, first) if is_single_word(text)]
+        target = self.processor.tokenizers[1]
+        ids = target.special.text_ids(len(target.vocabulary)).tolist()
+        twice = target.decode([[each, each] for each in ids])
+        return [index for index, text in zip(ids, twice, strict=True) if is_single_word(text)]
 
     def _constrained_search(
         self, source: Ragged, phrases: list[list[int]], search: Search
     ) -> list[Hypothesis]:
+        special = self.model.special
         with self._searching():
             return constrained_search(
                 self._decoder,
-                to_device(source.framed(last=EOS).padded(PAD), self.device),
+                to_device(special.source.around(source).padded(special.pad), self.device),
                 search.decode.limit(len(source.values)),
                 phrases,
                 width=max(search.decode.beam, 2),
                 n_best=search.n_best,
                 banned=self.processor.tokenizers[1].banned_ids,
                 word_tails=self._word_tails,
+                special=special,
             )
 
     @torch.inference_mode()
@@ -132,15 +139,20 @@ class NetworkTranslator(Translator, NetworkModel[EncoderDecoder]):
     @torch.inference_mode()
     def likelihoods(self, sources: Sequence[str], targets: Sequence[str]) -> list[Sums]:
         """Return each target's log-probability, and its number of tokens with the <eos>."""
-        pairs = TranslationPairs.of(self._encode(sources, 0), self._encode(targets, 1))
+        sides = self._encode(sources, 0), self._encode(targets, 1)
+        # A published network fails on more tokens than it has positions for.
+        limit = self.settings.max_length if self.settings.is_published else None
+        pairs = TranslationPairs.of(*sides, self.model.special, limit)
         sizes = np.maximum(pairs.source.lengths, pairs.inputs.lengths)
         totals = np.zeros(len(sources))
-        for rows in sorted_batches(sizes, TOKENS_AT_ONCE, is_padded=True):
-            batch = vars(pairs.take(rows)).values()
-            source, inputs, outputs = (to_device(each.padded(PAD), self.device) for each in batch)
-            hidden = self.model(PackedTokens.from_padded(source), PackedTokens.from_padded(inputs))
-            log_probs = target_log_probs(self.model, hidden, outputs, _LOGITS_AT_ONCE)
-            totals[rows] = log_probs.masked_fill(outputs == PAD, 0).cpu().double().sum(1).numpy()
+        for rows in sorted_batches(sizes, tokens_at_once(self.model), is_padded=True):
+            batch = pairs.take(rows)
+            source, inputs = self._packer().pack(batch.source, batch.inputs)
+            outputs = to_device(inputs.lay_out(batch.targets), self.device)
+            states = self.model(source, inputs)
+            log_probs = target_log_probs(self.model, states, outputs, _LOGITS_AT_ONCE)
+            by_row = inputs.layout.to_rows(log_probs[:, None])[..., 0]
+            totals[rows] = by_row.masked_fill(~inputs.layout.is_real(), 0).cpu().double().sum(1)
         counted = zip(totals.tolist(), pairs.targets.lengths.tolist(), strict=True)
         return [{"log_prob": log_prob, "answers": tokens} for log_prob, tokens in counted]
 

@@ -15,9 +15,10 @@ from seqcore.counted.ngram.model import NgramModel
 from seqcore.inference.language_model import LanguageModel
 from seqcore.text.cleaning import CleanConfig
 from seqcore.tokenizers.config import TokenizerConfig
+from seqcore.tokenizers.interface import Tokenizer
 from seqcore.tokenizers.special_tokens import BOS
 from seqcore.tokenizers.splitters import Splitter
-from seqcore.tokenizers.tokenizer import Tokenizer
+from seqcore.tokenizers.wordwise import WordwiseTokenizer
 
 if TYPE_CHECKING:
     from seqcore.models.ngram_decoder import NgramDecoder, NgramState
@@ -35,7 +36,7 @@ class NgramLanguageModel(LanguageModel):
     def from_arpa(cls, path: str | os.PathLike[str]) -> "NgramLanguageModel":
         """Read an ARPA file. It names no cleaning or tokenizer, so text is only split at spaces."""
         model, vocabulary = read_arpa(Path(path))
-        tokenizer = Tokenizer(TokenizerConfig(kind="space"), Splitter(), vocabulary)
+        tokenizer = WordwiseTokenizer(TokenizerConfig(kind="space"), Splitter(), vocabulary)
         return cls(model, tokenizer, None)
 
     def _log_probs(self, ids: Ragged, labels: np.ndarray, separately: bool) -> np.ndarray:

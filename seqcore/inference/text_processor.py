@@ -13,15 +13,15 @@ from seqcore.base.errors import require_format
 from seqcore.base.ragged import Ragged
 from seqcore.models.config import VocabularySizes
 from seqcore.text.columns import Words, text_array
+from seqcore.tokenizers.interface import Tokenizer
 from seqcore.tokenizers.special_tokens import PAD
-from seqcore.tokenizers.tokenizer import Tokenizer
 
 FORMAT = 1
 LABELS_FILE = "labels.json"
 
 
 def write_labels(path: Path, labels: Iterable[str]) -> None:
-    document = {"format": FORMAT, "labels": sorted(labels)}
+    document = {"format": FORMAT, "labels": list(labels)}
     path.write_text(json.dumps(document, ensure_ascii=False), encoding="utf-8")
 
 
@@ -31,10 +31,15 @@ def read_labels(path: Path) -> tuple[str, ...]:
     return tuple(document["labels"])
 
 
-def _at_word_ends(words: Ragged, values: np.ndarray) -> np.ndarray:
-    """Put each word's value on its last token, where a one-way encoder has read the whole word."""
+def labels_in(folder: Path) -> tuple[str, ...]:
+    """Return the labels of the model in that folder, if it has any."""
+    return read_labels(folder / LABELS_FILE) if (folder / LABELS_FILE).exists() else ()
+
+
+def _on_one_token(words: Ragged, values: np.ndarray, is_first: bool) -> np.ndarray:
+    """Put each word's value on its first token or its last."""
     spread = np.full(len(words.values), PAD, np.int32)
-    spread[words.offsets[1:] - 1] = values
+    spread[words.offsets[:-1] if is_first else words.offsets[1:] - 1] = values
     return spread
 
 
@@ -48,6 +53,9 @@ class TextProcessor:
         source, target = (len(self.tokenizers[side].vocabulary) for side in (0, -1))
         return VocabularySizes(source, target, self.tokenizers[0].config.shared, len(self.labels))
 
+    def with_own_ids(self) -> "TextProcessor":
+        return TextProcessor([each.with_own_ids() for each in self.tokenizers], self.labels)
+
     def label_ids(self, labels: pa.Array) -> np.ndarray:
         """Return the labels' ids, which count from 1. A label unseen in training gets <pad>."""
         indices = pc.index_in(labels, value_set=text_array(self.labels)).fill_null(-1)
@@ -55,9 +63,10 @@ class TextProcessor:
 
     def encode_tagged(self, words: Words, tags: np.ndarray) -> list[Ragged]:
         """Return the rows' ids, and rows of the same shape that hold each word's tag."""
-        tokens = self.tokenizers[0].encode_each_word(words.dictionary).take(words.rows.values)
+        tokenizer = self.tokenizers[0]
+        tokens = tokenizer.encode_each_word(words.dictionary).take(words.rows.values)
         ids = Ragged(tokens.values, tokens.offsets[words.rows.offsets])
-        return [ids, ids.with_values(_at_word_ends(tokens, tags))]
+        return [ids, ids.with_values(_on_one_token(tokens, tags, tokenizer.tags_first_token))]
 
     def encode(self, sides: Sequence[Words], is_tagged: bool) -> list[Ragged]:
         """Return the ids of each text, and then of the labels if there are any."""

@@ -217,7 +217,8 @@ class Translator(LoadedModel):
         terms = list(dict.fromkeys(terms))
         spellings = [term.lower() for term in terms] if self.settings.clean.lowercase else terms
         if not all(contains_term(text, each) for _, text in candidates for each in spellings):
-            phrases = self._encode(terms, 1).to_lists()
+            words = clean(line_array(terms), self.settings.clean)
+            phrases = self.processor.tokenizers[1].encode_inside(words).to_lists()
             hypotheses = self._constrained_search(source, phrases, search)
             if not hypotheses:
                 return candidates

@@ -10,7 +10,7 @@ from seqcore.metrics.translation import Translations
 from seqcore.text.cleaning import CleanConfig, clean
 from seqcore.text.columns import text_array
 from seqcore.tokenizers.splitters import WordSplitter
-from seqcore.tokenizers.tokenizer import split_words
+from seqcore.tokenizers.wordwise import split_words
 
 
 def sentence_bleu(output: Sequence[str], reference: Sequence[str], order: int) -> float:

@@ -34,10 +34,10 @@ class LineScores:
     characters: np.ndarray  # Of the cleaned text, with one for the line's end.
 
     @classmethod
-    def of(cls, ids: Ragged, log_probs: np.ndarray, words: Words) -> "LineScores":
+    def of(cls, ids: Ragged, log_probs: np.ndarray, words: Words, unk: int = UNK) -> "LineScores":
         """Sum `log_probs` by line. It has an entry for each of a line's ids and for its <eos>."""
         starts = ids.offsets[:-1] + np.arange(len(ids))
-        unknown = np.flatnonzero(ids.values == UNK)
+        unknown = np.flatnonzero(ids.values == unk)
         unknown_lines = np.searchsorted(ids.offsets, unknown, side="right") - 1
         without_oov = log_probs.copy()
         without_oov[unknown + unknown_lines] = 0

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from seqcore.base.errors import ConfigError, require_at_least, require_at_most, require_fraction
-from seqcore.models.families import FAMILIES, Family
+from seqcore.models.families import FAMILIES, PUBLISHED, Family
 
 BERT_EPSILON = 1e-12  # The epsilon of BERT's layer norms.
 BERT_SPECIAL_POSITIONS = 3  # A row also holds one <bos> and up to two <eos> tokens.
@@ -37,13 +37,14 @@ class ModelConfig:
     bidirectional: bool | None = None
     attention: Literal["additive", "dot", "gaussian", "none"] = "additive"
     objective: Literal["skipgram", "cbow"] = "skipgram"
+    lora: int | None = None
 
     def __post_init__(self) -> None:
         require_at_least(self, layers=1, dim=2, heads=1, ff=1, max_positions=1)
-        require_at_least(self, embedding=1, context=1)
+        require_at_least(self, embedding=1, context=1, lora=1)
         # These are far above any real model. Without them, a typing slip would fill the memory.
         require_at_most(self, layers=256, dim=2**14, embedding=2**14, ff=2**16)
-        require_at_most(self, max_positions=2**16, context=2**16)
+        require_at_most(self, max_positions=2**16, context=2**16, lora=2**12)
         require_fraction(self, "dropout")
         if self.dim % 2 and not self.family.vectors:
             raise ConfigError("dim", f"is {self.dim}; use an even number")
@@ -59,6 +60,10 @@ class ModelConfig:
     def family(self) -> Family:
         """The family of `kind`, or a family without networks if `kind` is not a network."""
         return FAMILIES.get(self.kind, Family())
+
+    @property
+    def is_published(self) -> bool:
+        return self.kind == PUBLISHED
 
     @property
     def has_free_input(self) -> bool:

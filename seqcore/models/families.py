@@ -31,6 +31,7 @@ class Family:
     keys: tuple[str, ...] = ()  # The family-specific keys of [model] that it reads.
     has_heads: bool = False
     is_bert: bool = False  # It has BERT's embeddings, bounded positions and pretraining.
+    backend: str = "native"  # What builds and stores its networks.
     tokenizer: str = "bpe"  # The default `tokenizer.kind`.
     learning_rate: Callable[[int, bool], float] = _default_rate  # Of dim and is_fine_tuning.
     defaults: Mapping[str, int] = field(default_factory=dict)  # Its own defaults for [model].
@@ -47,6 +48,8 @@ _RECURRENT = Family(
     keys=("layers", "dropout", "embedding", "one_hot", "bidirectional", "attention"),
     defaults={"layers": 2, "dim": 256},
 )
+
+PUBLISHED = "published"  # The kind of every model that Transformers builds.
 
 FAMILIES = {
     "transformer": Family(
@@ -79,4 +82,5 @@ FAMILIES = {
         learning_rate=lambda dim, is_fine_tuning: 0.02,
         defaults={"dim": 100, "context": 5},
     ),
+    PUBLISHED: Family(keys=("dropout",), backend="transformers"),
 }

@@ -10,7 +10,14 @@ from torch import Tensor, nn
 
 from seqcore.models.config import BERT_EPSILON, ModelConfig, VocabularySizes
 from seqcore.models.embedding import TokenEmbedding
-from seqcore.models.interfaces import CausalEncoder, Network, VocabularyHead
+from seqcore.models.interfaces import (
+    CausalEncoder,
+    LabelPredictor,
+    MaskPredictor,
+    RowEncoder,
+    RowPredictor,
+    VocabularyHead,
+)
 from seqcore.models.layers import Dropout, Linear
 from seqcore.models.packing import PackedTokens
 from seqcore.tokenizers.special_tokens import BLANK, EOS
@@ -32,7 +39,7 @@ class LmState:
         return LmState(self.memory[rows], self.hidden[rows], self.labels[rows], self.awaits_bos)
 
 
-class CausalLm(VocabularyHead):
+class CausalLm(RowPredictor, VocabularyHead):
     """A language model. If rows have labels, a label's embedding is added to every input."""
 
     def __init__(self, config: ModelConfig, sizes: VocabularySizes, encoder: MakeEncoder) -> None:
@@ -51,7 +58,6 @@ class CausalLm(VocabularyHead):
         return self._hidden(states.flatten(0, 1)).unflatten(0, ids.shape), memory
 
     def read_rows(self, tokens: PackedTokens, labels: Tensor) -> Tensor:
-        """Return hidden states (tokens, width) for rows that stand alone. labels: (tokens,)."""
         return self._hidden(self.encoder(self._embed(tokens.ids, labels), tokens))
 
     def _embed(self, ids: Tensor, labels: Tensor) -> Tensor:
@@ -102,9 +108,7 @@ class CausalLmDecoder:
         return self.model.log_probs(state.hidden), replace(state, awaits_bos=False)
 
 
-class EncoderModel(Network):
-    """Encodes rows of one or two texts. `segments` says which text each token belongs to."""
-
+class EncoderModel(RowEncoder):
     def __init__(self, config: ModelConfig, sizes: VocabularySizes, encoder: MakeEncoder) -> None:
         super().__init__(config)
         self.tokens = TokenEmbedding(config, sizes.source)
@@ -116,7 +120,6 @@ class EncoderModel(Network):
         return x
 
     def forward(self, tokens: PackedTokens, segments: Tensor) -> Tensor:
-        """Return (tokens, dim)."""
         x = self.embed(tokens.ids) + self.tokens.scaled(segments, self.segment_table)
         states: Tensor = self.encoder(x, tokens)
         return states
@@ -128,9 +131,7 @@ def _mean_pool(states: Tensor, tokens: PackedTokens) -> Tensor:
     return real.sum(1) / layout.lengths[:, None]
 
 
-class MaskedLm(EncoderModel, VocabularyHead):
-    """Predicts the token behind each `BLANK`, and whether a row's second text follows its first."""
-
+class MaskedLm(MaskPredictor, EncoderModel, VocabularyHead):
     def __init__(self, config: ModelConfig, sizes: VocabularySizes, encoder: MakeEncoder) -> None:
         super().__init__(config, sizes, encoder)
         self.blank = nn.Parameter(torch.zeros(self.tokens.width))
@@ -142,18 +143,16 @@ class MaskedLm(EncoderModel, VocabularyHead):
     def embed(self, ids: Tensor) -> Tensor:
         return torch.where((ids == BLANK)[:, None], self.blank, self.tokens(ids.clamp(min=0)))
 
-    def transform_masked(self, states: Tensor) -> Tensor:
-        hidden: Tensor = self.norm(F.gelu(self.transform(states)))
-        return hidden
-
-    def next_sentence_logits(self, states: Tensor, tokens: PackedTokens) -> Tensor:
-        """Return logits (rows, 2) for "is the next sentence" and "is not"."""
-        logits: Tensor = self.is_next(self.pooler(states[tokens.layout.indices[:, 0]]).tanh())
-        return logits
+    def predict(
+        self, tokens: PackedTokens, segments: Tensor, indices: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        states = self(tokens, segments)
+        first = self.pooler(states[tokens.layout.indices[:, 0]]).tanh()
+        return self.norm(F.gelu(self.transform(states[indices]))), self.is_next(first)
 
 
-class LabelClassifier(EncoderModel):
-    """A classifier or a tagger. Logit i is for the label with id i + 1."""
+class LabelClassifier(LabelPredictor, EncoderModel):
+    """It predicts a row's label from the mean of the row's states."""
 
     def __init__(self, config: ModelConfig, sizes: VocabularySizes, encoder: MakeEncoder) -> None:
         super().__init__(config, sizes, encoder)
@@ -161,7 +160,6 @@ class LabelClassifier(EncoderModel):
         self.label_layer = nn.Linear(config.dim, sizes.labels)
 
     def logits(self, tokens: PackedTokens, segments: Tensor, indices: Tensor | None) -> Tensor:
-        """Return logits for the tokens at `indices`, or with None for each row's mean state."""
         states = self(tokens, segments)
         chosen = _mean_pool(states, tokens) if indices is None else states[indices]
         logits: Tensor = self.label_layer(self.dropout(chosen))

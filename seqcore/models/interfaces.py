@@ -1,4 +1,7 @@
-"""The base classes of networks. Heads, training and search depend only on these."""
+"""The base classes of networks. Training, search and inference depend only on these.
+
+Those up to `LabelPredictor` are what a backend supplies. The rest are for seqmill's own families.
+"""
 
 from typing import Any
 
@@ -9,16 +12,126 @@ from seqcore.models.config import ModelConfig, VocabularySizes
 from seqcore.models.embedding import TokenEmbedding
 from seqcore.models.kernels.linear import linear
 from seqcore.models.kernels.ranking import log_softmax
+from seqcore.models.layers import Block, inner_matrices
 from seqcore.models.packing import PackedTokens
+from seqcore.tokenizers.special_tokens import OWN_IDS
 
 
 class Network(nn.Module):
+    special = OWN_IDS
+    takes_matrices = True  # Whether rows that are padded with <pad> may stand in for packed ones.
+
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
         self.config = config
 
+    def blocks(self) -> list[nn.Module]:
+        """Return the repeated layers, which training shards one by one."""
+        return [each for each in self.modules() if isinstance(each, Block)]
 
-class VocabularyHead(Network):
+    def recompute_blocks(self) -> None:
+        """Have the backward pass compute each block's activations again, to save memory."""
+        for each in self.modules():
+            if isinstance(each, Block):
+                each.recomputes = True
+
+    def inner_matrices(self) -> dict[str, Tensor]:
+        """Return the layers' matrices by name, without the embeddings and the output layer."""
+        return inner_matrices(self)
+
+    def safe_dtype(self, fastest: torch.dtype) -> torch.dtype:
+        """Return the type to compute in, on a device whose fastest type is that."""
+        return fastest
+
+    def weights_to_store(self) -> dict[str, Tensor]:
+        """Return the tensors of a finished model. The network may not train after this."""
+        return self.state_dict()
+
+
+class TokenPredictor(Network):
+    """A network whose states give probabilities over the vocabulary."""
+
+    @property
+    def output_shape(self) -> tuple[int, int]:
+        """The vocabulary's size, and the width of the states that the output layer takes."""
+        raise NotImplementedError
+
+    @property
+    def output_layer(self) -> tuple[Tensor, Tensor | None] | None:
+        """The weight and bias that turn states into logits, or None if they are logits already."""
+        return None
+
+    def log_probs(self, states: Tensor) -> Tensor:
+        layer = self.output_layer
+        return log_softmax(linear(states, *layer) if layer else states)
+
+
+class TranslatorNetwork(TokenPredictor):
+    """`start` and `advance` make it a `Decoder` for search."""
+
+    has_attention = False
+
+    def forward(self, source: PackedTokens, inputs: PackedTokens) -> Tensor:
+        """Return a state for each of the target's inputs, by teacher forcing."""
+        raise NotImplementedError
+
+    def attention(self, source: PackedTokens, inputs: PackedTokens) -> Tensor:
+        """Return the attention weights on the source: (rows, input tokens, source tokens)."""
+        raise NotImplementedError
+
+    def weights_by_side(self) -> tuple[int, int]:
+        """Count the inner weights that a source's token passes through, and a target's."""
+        raise NotImplementedError
+
+    def search_bytes(self, source_tokens: int, output_tokens: int) -> int:
+        """Estimate one hypothesis's memory in 16 bits: its keys and values, and a step's scores."""
+        config = self.config
+        # A cache grows fourfold when it is full, and for a moment both sizes exist.
+        cached = config.layers * (source_tokens + 5 * output_tokens) * 4 * config.dim
+        return cached + 16 * (source_tokens * config.dim + self.output_shape[0])
+
+    def start(self, source: Tensor) -> Any:
+        raise NotImplementedError
+
+    def advance(self, state: Any, tokens: Tensor) -> tuple[Tensor, Any]:
+        raise NotImplementedError
+
+
+class RowPredictor(TokenPredictor):
+    """A language model's network."""
+
+    def read_rows(self, tokens: PackedTokens, labels: Tensor) -> Tensor:
+        """Return a state for each token of rows that stand alone. labels: (tokens,)."""
+        raise NotImplementedError
+
+
+class RowEncoder(Network):
+    """Encodes rows of one or two texts. `segments` says which text each token belongs to."""
+
+    def forward(self, tokens: PackedTokens, segments: Tensor) -> Tensor:
+        """Return (tokens, dim)."""
+        raise NotImplementedError
+
+
+class MaskPredictor(RowEncoder, TokenPredictor):
+    """Predicts the token behind each `BLANK`, and whether a row's second text follows its first."""
+
+    def predict(
+        self, tokens: PackedTokens, segments: Tensor, indices: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """Return the states of the tokens at `indices`, and logits (rows, 2) for "follows"."""
+        raise NotImplementedError
+
+
+class LabelPredictor(RowEncoder):
+    """A classifier or a tagger. Logit i is for the label with id i + 1."""
+
+    def logits(self, tokens: PackedTokens, segments: Tensor, indices: Tensor | None) -> Tensor:
+        """Return logits for the tokens at `indices`, or with None for each row."""
+        raise NotImplementedError
+
+
+class VocabularyHead(TokenPredictor):
     """A network that ends in a layer over the vocabulary."""
 
     tokens: TokenEmbedding
@@ -41,12 +154,18 @@ class VocabularyHead(Network):
         assert table is not None
         return table
 
-    def log_probs(self, hidden: Tensor) -> Tensor:
-        return log_softmax(linear(hidden, self.output_weight, self.output_bias))
+    @property
+    def output_shape(self) -> tuple[int, int]:
+        size, width = self.output_weight.shape
+        return size, width
+
+    @property
+    def output_layer(self) -> tuple[Tensor, Tensor | None]:
+        return self.output_weight, self.output_bias
 
 
-class EncoderDecoder(VocabularyHead):
-    """A translator's network. `start` and `advance` make it a `Decoder` for search."""
+class EncoderDecoder(TranslatorNetwork, VocabularyHead):
+    has_attention = True
 
     def __init__(self, config: ModelConfig, sizes: VocabularySizes, has_bias: bool = False) -> None:
         super().__init__(config)
@@ -59,26 +178,16 @@ class EncoderDecoder(VocabularyHead):
     def target_tokens(self) -> TokenEmbedding:
         return self.target or self.tokens
 
-    def forward(self, source: PackedTokens, inputs: PackedTokens) -> Tensor:
-        """Return hidden states (tokens, width) for the target inputs, by teacher forcing."""
+    def source_layers(self) -> list[nn.Module]:
+        """Return the layers that the source's tokens pass through, and the target's do not."""
         raise NotImplementedError
 
-    def attention(self, source: PackedTokens, inputs: PackedTokens) -> Tensor:
-        """Return the attention weights on the source: (rows, input tokens, source tokens)."""
-        raise NotImplementedError
-
-    def search_bytes(self, source_tokens: int, output_tokens: int) -> int:
-        """Estimate one hypothesis's memory in 16 bits: its keys and values, and a step's scores."""
-        config = self.config
-        # A cache grows fourfold when it is full, and for a moment both sizes exist.
-        cached = config.layers * (source_tokens + 5 * output_tokens) * 4 * config.dim
-        return cached + 16 * (source_tokens * config.dim + len(self.output_weight))
-
-    def start(self, source: Tensor) -> Any:
-        raise NotImplementedError
-
-    def advance(self, state: Any, tokens: Tensor) -> tuple[Tensor, Any]:
-        raise NotImplementedError
+    def weights_by_side(self) -> tuple[int, int]:
+        total, *source = (
+            sum(each.numel() for each in inner_matrices(module).values())
+            for module in (self, *self.source_layers())
+        )
+        return sum(source), total - sum(source)
 
 
 class Encoder(Network):

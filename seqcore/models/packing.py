@@ -53,11 +53,11 @@ class PackedTokens:
         layout = RowLayout(indices.view(ids.shape), (ids != PAD).sum(1), is_grid=True)
         return cls(ids.flatten(), indices % ids.shape[1], layout)
 
-    def lay_out(self, rows: Ragged) -> np.ndarray:
+    def lay_out(self, rows: Ragged, fill: int = PAD) -> np.ndarray:
         """Return one value for each token, from rows of the same lengths as these."""
         if self.layout.is_grid:
-            return rows.padded(PAD, self.layout.indices.shape[1]).ravel()
-        return np.pad(rows.values, (0, len(self.ids) - len(rows.values)), constant_values=PAD)
+            return rows.padded(fill, self.layout.indices.shape[1]).ravel()
+        return np.pad(rows.values, (0, len(self.ids) - len(rows.values)), constant_values=fill)
 
     def repeat(self, copies: int) -> "PackedTokens":
         if copies == 1:

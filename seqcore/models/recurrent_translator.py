@@ -59,6 +59,9 @@ class RecurrentTranslator(EncoderDecoder):
         self.readout = Linear(2 * dim, config.embedding_width)
         self.norm, self.dropout = nn.LayerNorm(config.embedding_width), Dropout(config.dropout)
 
+    def source_layers(self) -> list[nn.Module]:
+        return [self.encoder, self.key] if self.has_attention else [self.encoder]
+
     def _encode(self, source: PackedTokens) -> RecurrentState:
         layout = source.layout
         x = layout.to_rows(self.tokens(source.ids))

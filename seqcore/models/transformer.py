@@ -135,6 +135,9 @@ class Transformer(EncoderDecoder):
         self.encoder = TransformerEncoder(config, config.dim)
         self.decoder = TransformerStack(config, is_decoder=True)
 
+    def source_layers(self) -> list[nn.Module]:
+        return [self.encoder, *(x.source_attention.key_value for x in self.decoder.layer_list)]
+
     def _encode(self, source: PackedTokens) -> Tensor:
         states: Tensor = self.encoder(self.tokens(source.ids), source)
         return states

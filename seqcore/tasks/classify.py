@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from seqcore.backends import backend_of
 from seqcore.base.errors import ConfigError
 from seqcore.tasks.spec import ENCODER_DEFAULTS, LABEL, TaskSpec
 
@@ -38,10 +39,8 @@ class ClassifyTask(TaskSpec["Classifier"]):
         self, settings: ModelSettings, processor: TextProcessor, device: torch.device
     ) -> Classifier:
         from seqcore.inference.classifier import Classifier
-        from seqcore.models.building import build_with_head
-        from seqcore.models.heads import LabelClassifier
 
-        network = build_with_head(LabelClassifier, settings.network, processor.sizes)
+        network = backend_of(settings).labeller(settings, processor)
         return Classifier(settings, processor, device, network)
 
     def objective(self, processor: TextProcessor, config: TrainConfig) -> MakeObjective:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
+from seqcore.backends import backend_of
 from seqcore.base.errors import ConfigError
 from seqcore.counted.ngram.config import NgramModelConfig
 from seqcore.tasks.spec import TaskSpec
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
 
     from seqcore.inference.language_model import LanguageModel
     from seqcore.inference.model_folder import ModelSettings
-    from seqcore.inference.network_language_model import NetworkLanguageModel
+    from seqcore.inference.network import NetworkModel
     from seqcore.inference.text_processor import TextProcessor
     from seqcore.tasks.spec import MakeObjective
     from seqcore.tokenizers.config import TokenizerConfig
@@ -45,13 +46,8 @@ class LmTask(TaskSpec["LanguageModel"]):
 
     def new_model(
         self, settings: ModelSettings, processor: TextProcessor, device: torch.device
-    ) -> NetworkLanguageModel:
-        from seqcore.inference.network_language_model import NetworkLanguageModel
-        from seqcore.models.building import build_with_head
-        from seqcore.models.heads import CausalLm
-
-        network = build_with_head(CausalLm, settings.network, processor.sizes)
-        return NetworkLanguageModel(settings, processor, device, network)
+    ) -> NetworkModel[Any]:
+        return backend_of(settings).language_model(settings, processor, device)
 
     def open_counted(
         self, settings: ModelSettings, processor: TextProcessor, weights: Path

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from seqcore.backends import backend_of
 from seqcore.tasks.spec import ENCODER_DEFAULTS, TaskSpec
 
 if TYPE_CHECKING:
@@ -36,10 +37,8 @@ class MlmTask(TaskSpec["MaskedModel"]):
         self, settings: ModelSettings, processor: TextProcessor, device: torch.device
     ) -> MaskedModel:
         from seqcore.inference.masked_model import MaskedModel
-        from seqcore.models.building import build_with_head
-        from seqcore.models.heads import MaskedLm
 
-        network = build_with_head(MaskedLm, settings.network, processor.sizes)
+        network = backend_of(settings).masked_model(settings, processor)
         return MaskedModel(settings, processor, device, network)
 
     def objective(self, processor: TextProcessor, config: TrainConfig) -> MakeObjective:

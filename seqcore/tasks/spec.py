@@ -124,7 +124,7 @@ class TaskSpec(ABC, Generic[M]):
     def new_model(
         self, settings: ModelSettings, processor: TextProcessor, device: torch.device
     ) -> NetworkModel[Any]:
-        """Return a model around a network with random weights."""
+        """Return a model around a new network, to which its backend can then give weights."""
 
     def open_counted(
         self, settings: ModelSettings, processor: TextProcessor, weights: Path

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from seqcore.backends import backend_of
 from seqcore.tasks.spec import ENCODER_DEFAULTS, TAGS, TaskSpec
 
 if TYPE_CHECKING:
@@ -34,10 +35,8 @@ class TagTask(TaskSpec["Tagger"]):
         self, settings: ModelSettings, processor: TextProcessor, device: torch.device
     ) -> NetworkTagger:
         from seqcore.inference.network_tagger import NetworkTagger
-        from seqcore.models.building import build_with_head
-        from seqcore.models.heads import LabelClassifier
 
-        network = build_with_head(LabelClassifier, settings.network, processor.sizes)
+        network = backend_of(settings).labeller(settings, processor)
         return NetworkTagger(settings, processor, device, network)
 
     def open_counted(

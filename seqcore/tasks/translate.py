@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, ClassVar
 
+from seqcore.backends import backend_of
 from seqcore.metrics.metric import TextMetric
 from seqcore.metrics.table import METRICS, text_metrics
 from seqcore.tasks.spec import TaskSpec
@@ -47,9 +48,8 @@ class TranslateTask(TaskSpec["Translator"]):
         self, settings: ModelSettings, processor: TextProcessor, device: torch.device
     ) -> NetworkTranslator:
         from seqcore.inference.network_translator import NetworkTranslator
-        from seqcore.models.building import build_translator
 
-        network = build_translator(settings.network, processor.sizes)
+        network = backend_of(settings).translator(settings, processor)
         return NetworkTranslator(settings, processor, device, network)
 
     def objective(self, processor: TextProcessor, config: TrainConfig) -> MakeObjective:

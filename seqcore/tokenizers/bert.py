@@ -1,4 +1,4 @@
-"""The tokenizer of a published BERT, run by Hugging Face's `tokenizers` library."""
+"""The tokenizer in a model folder of format 1 that was fine-tuned from a published BERT."""
 
 from collections.abc import Sequence
 

@@ -16,6 +16,12 @@ from seqcore.tokenizers.splitters import (
 )
 
 DEFAULT_SUBWORDS = 8000
+SOURCE_FIELD = "{source}"  # Where a prompt has the text to translate.
+
+
+def check_prompt(prompt: str | None) -> None:
+    if prompt is not None and prompt.count(SOURCE_FIELD) != 1:
+        raise ConfigError("prompt", f"must have {SOURCE_FIELD} once, where the text goes")
 
 
 def as_tuple(value: str | tuple[str, ...] | None) -> tuple[str, ...]:
@@ -45,7 +51,16 @@ class SplitterConfig:
 @dataclass(frozen=True, kw_only=True)
 class TokenizerConfig:
     kind: Literal[
-        "word", "space", "char", "moses", "custom", "bpe", "unigram", "wordpiece", "bert"
+        "word",
+        "space",
+        "char",
+        "moses",
+        "custom",
+        "bpe",
+        "unigram",
+        "wordpiece",
+        "bert",
+        "published",
     ] = "bpe"
     size: int | None = None
     min_freq: int = 1
@@ -79,7 +94,7 @@ class TokenizerConfig:
 
     @property
     def learns_pieces(self) -> bool:
-        return self.kind in ("bpe", "unigram", "wordpiece", "bert")
+        return self.kind in ("bpe", "unigram", "wordpiece", "bert", "published")
 
     @property
     def taken(self) -> int:
@@ -110,3 +125,14 @@ class TokenizerConfig:
         }
         by_side = islice(cycle(by_kind[self.kind]), len(languages))
         return [SplitterConfig(self.kind, options, self.whole_words) for options in by_side]
+
+
+@dataclass(frozen=True, kw_only=True)
+class PublishedTokenizerConfig(TokenizerConfig):
+    """A published translator's tokenizer also tells the model what to translate into."""
+
+    languages: tuple[str, ...] = ()  # Only a translator has them.
+    prompt: str = SOURCE_FIELD
+
+
+UNDIRECTED = PublishedTokenizerConfig(kind="published")

@@ -10,12 +10,13 @@ import pyarrow.compute as pc
 from seqcore.base.errors import ConfigError
 from seqcore.text.columns import Words, text_array
 from seqcore.tokenizers.config import DEFAULT_SUBWORDS, SplitterConfig, TokenizerConfig
+from seqcore.tokenizers.interface import one_per_row
 from seqcore.tokenizers.special_tokens import SPECIAL_TOKENS, UNK
 from seqcore.tokenizers.splitters import Splitter
 from seqcore.tokenizers.subwords import learn_pieces
-from seqcore.tokenizers.tokenizer import Tokenizer, one_per_row, split_into_spans, subword_splitter
 from seqcore.tokenizers.vocabulary import Vocabulary, count_table, ranked, sum_counts
 from seqcore.tokenizers.word_sample import sample_words
+from seqcore.tokenizers.wordwise import WordwiseTokenizer, split_into_spans, subword_splitter
 
 # Pieces are learnt from a sample of this many characters, which bounds SentencePiece's memory.
 _MAX_TRAINING_CHARS = 8_000_000
@@ -95,7 +96,7 @@ def left_out(shortlist: pa.Table) -> int:
     return _total(shortlist.filter(_is_among([_OTHERS])))
 
 
-def count_ids(tokenizer: Tokenizer, words: pa.Table) -> np.ndarray:
+def count_ids(tokenizer: WordwiseTokenizer, words: pa.Table) -> np.ndarray:
     """Return how often each id of a subword tokenizer occurs, given a count table of words."""
     counts = np.zeros(len(tokenizer.vocabulary), np.int64)
     for batch in words.filter(~_is_among([_OTHERS])).to_batches(_WORDS_AT_ONCE):
@@ -104,7 +105,7 @@ def count_ids(tokenizer: Tokenizer, words: pa.Table) -> np.ndarray:
     return counts
 
 
-def with_counts(tokenizer: Tokenizer, counts: np.ndarray) -> Tokenizer:
+def with_counts(tokenizer: WordwiseTokenizer, counts: np.ndarray) -> WordwiseTokenizer:
     """Return the tokenizer with these counts for its ids, and its tokens ranked by them."""
     config, tokens = tokenizer.config, tokenizer.vocabulary.tokens
     reserved = counts[len(SPECIAL_TOKENS) : config.taken].tolist()
@@ -122,7 +123,7 @@ def _training_words(config: TokenizerConfig, counts: pa.Table) -> pa.Table:
     return ranked(count_table(words["token"], words["count"].to_numpy().clip(min=least)))
 
 
-def _learn_subwords(config: TokenizerConfig, words: pa.Table) -> Tokenizer:
+def _learn_subwords(config: TokenizerConfig, words: pa.Table) -> WordwiseTokenizer:
     """Return a tokenizer whose pieces are not yet counted."""
     model = learn_pieces(config.kind, words, config.size or DEFAULT_SUBWORDS, config.taken)
     splitter = subword_splitter(model, config)
@@ -132,10 +133,10 @@ def _learn_subwords(config: TokenizerConfig, words: pa.Table) -> Tokenizer:
     known = splitter.pieces.filter(np.arange(len(splitter.pieces)) != splitter.unknown_piece)
     pieces = sum_counts([count_table(known, np.zeros(len(known)))])
     vocabulary = Vocabulary.build(dict.fromkeys(config.reserved, 0), pieces, 0)
-    return Tokenizer(config, splitter, vocabulary)
+    return WordwiseTokenizer(config, splitter, vocabulary)
 
 
-def learn_tokenizer(config: TokenizerConfig, counts: pa.Table) -> Tokenizer:
+def learn_tokenizer(config: TokenizerConfig, counts: pa.Table) -> WordwiseTokenizer:
     """Return a tokenizer to save. Splitters that are not learnt are added when it is loaded.
 
     `counts` may be a shortlist. The counts of subwords then lack the words that it left out.
@@ -154,4 +155,4 @@ def learn_tokenizer(config: TokenizerConfig, counts: pa.Table) -> Tokenizer:
     seen = counts.filter(_is_among(config.reserved)).to_pylist()
     reserved = dict.fromkeys(config.reserved, 0) | {row["token"]: row["count"] for row in seen}
     unknown = _total(counts) - sum(reserved.values()) - _total(best)
-    return Tokenizer(config, Splitter(), Vocabulary.build(reserved, best, unknown))
+    return WordwiseTokenizer(config, Splitter(), Vocabulary.build(reserved, best, unknown))

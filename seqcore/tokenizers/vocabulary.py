@@ -15,6 +15,7 @@ from seqcore.text.columns import text_array
 from seqcore.tokenizers.special_tokens import SPECIAL_TOKENS, UNK
 
 FORMAT = 1
+VOCABULARY_FILE = "vocabulary.json"
 
 
 def count_table(tokens: pa.Array, counts: np.ndarray) -> pa.Table:
@@ -51,13 +52,13 @@ class Vocabulary:
         return len(self.tokens)
 
     @cached_property
-    def _ordinary_tokens(self) -> pa.Array:
-        return text_array(self.tokens[len(SPECIAL_TOKENS) :])
+    def spellings(self) -> pa.Array:
+        return text_array(self.tokens)
 
     def ids(self, tokens: pa.Array) -> np.ndarray:
         """Return each token's id, or UNK. Text such as "<eos>" never gets a special token's id."""
         first = len(SPECIAL_TOKENS)
-        places = pc.index_in(tokens, value_set=self._ordinary_tokens)
+        places = pc.index_in(tokens, value_set=self.spellings[first:])
         return (places.fill_null(UNK - first).to_numpy() + first).astype(np.int32)
 
     def save(self, path: Path) -> None:

@@ -13,12 +13,13 @@ from typing import Generic
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from seqcore.base.background import in_background
 from seqcore.base.errors import MicroBatchError, TrainingError
 from seqcore.base.memory import is_out_of_memory
 from seqcore.base.prefetch import run_prefetched
+from seqcore.models.interfaces import Network
 from seqcore.training.checkpoint import (
     Checkpoint,
     CheckpointPart,
@@ -47,7 +48,7 @@ class TrainerCallbacks:
     `save` runs in a thread of its own. `load` opens the checkpoint of a step in `to_average`.
     """
 
-    validate: Callable[[nn.Module], Metrics] | None = None
+    validate: Callable[[Network], Metrics] | None = None
     log: Callable[[int, Metrics], None] = lambda step, metrics: None
     save: Callable[[CheckpointPart], None] = lambda part: None
     load: Callable[[int], Checkpoint] | None = None
@@ -63,7 +64,7 @@ class Trainer(Generic[B]):
 
     def __init__(
         self,
-        model: nn.Module,
+        model: Network,
         objective: Objective[B],
         config: TrainConfig,
         worker_group: WorkerGroup,
@@ -109,7 +110,7 @@ class Trainer(Generic[B]):
         self._try_average()
         if self._best_weights:
             self.strategy.load(self._best_weights)
-        return _on_host(self.strategy.whole_network().state_dict())
+        return _on_host(self.strategy.whole_network().weights_to_store())
 
     def _train(self, updates: Iterator[Update[B]]) -> None:
         config, progress, step_metrics = self.config, self.progress, StepMetrics(self.worker_group)
@@ -232,10 +233,9 @@ class Trainer(Generic[B]):
             return
         total = _on_host(self.strategy.weights())
         for step in steps[:-1]:
-            for name, value in (
-                self.callbacks.load(step).read("weights", self.strategy.held).items()
-            ):
-                total[name] += value
+            earlier = self.callbacks.load(step).read("weights", self.strategy.held)
+            for name, value in total.items():
+                value += earlier[name]
         self.strategy.load({name: value / len(steps) for name, value in total.items()})
         self.worker_group.wait_for_all()
         self._keep_if_best("valid.average", len(steps))

@@ -17,7 +17,7 @@ from torch.distributed.tensor import DTensor
 from torch.nn.parallel import DistributedDataParallel
 
 from seqcore.base.errors import TrainingError
-from seqcore.models.layers import Block
+from seqcore.models.interfaces import Network
 from seqcore.training.checkpoint import Tensors
 from seqcore.training.parts import WHOLE, Part
 from seqcore.training.worker_group import WorkerGroup
@@ -51,7 +51,7 @@ class Strategy(ABC):
     root: nn.Module  # Runs a function that computes losses. The workers' gradients are averaged.
     trained: Tensors  # The held part of each weight that is not frozen, for the optimizer.
 
-    def __init__(self, model: nn.Module, group: WorkerGroup) -> None:
+    def __init__(self, model: Network, group: WorkerGroup) -> None:
         self.model, self.group = model, group
         self.trained = {name: x for name, x in model.named_parameters() if x.requires_grad}
 
@@ -68,7 +68,7 @@ class Strategy(ABC):
         """After an update's last pass, give each tensor of `trained` its gradient."""
 
     @abstractmethod
-    def whole_network(self) -> nn.Module:
+    def whole_network(self) -> Network:
         """Return a network with all of the weights, which a worker can run on its own."""
 
     @abstractmethod
@@ -76,8 +76,8 @@ class Strategy(ABC):
         """Raise an error if the workers have not trained the same weights."""
 
     def weights(self) -> Tensors:
-        """Return the held part of each weight. Writing to it changes the network."""
-        return {name: _local(each) for name, each in self.model.named_parameters()}
+        """Return the held part of each weight that trains. Writing to it changes the network."""
+        return {name: _local(x) for name, x in self.model.named_parameters() if x.requires_grad}
 
     def load(self, weights: Mapping[str, Tensor]) -> None:
         for name, weight in self.weights().items():
@@ -94,7 +94,7 @@ class Replicate(Strategy):
 
     held = WHOLE
 
-    def __init__(self, model: nn.Module, group: WorkerGroup) -> None:
+    def __init__(self, model: Network, group: WorkerGroup) -> None:
         super().__init__(model, group)
         self.root = _Root(model)
         if group.is_distributed:
@@ -116,7 +116,7 @@ class Replicate(Strategy):
     def collect_gradients(self) -> None:
         """Do nothing, since `trained` has the network's own parameters."""
 
-    def whole_network(self) -> nn.Module:
+    def whole_network(self) -> Network:
         return self.model
 
     def require_agreement(self, step: int) -> None:
@@ -145,17 +145,15 @@ class Replicate(Strategy):
 class FullyShard(Strategy):
     """Each worker holds a part of every weight, and `fully_shard` gathers one block at a time."""
 
-    def __init__(self, model: nn.Module, group: WorkerGroup) -> None:
+    def __init__(self, model: Network, group: WorkerGroup) -> None:
         super().__init__(model, group)
         self.root, self.held = _Root(model), group.part
-        blocks = [each for each in model.modules() if isinstance(each, Block)]
-        for block in blocks:
-            block.recomputes = True
+        model.recompute_blocks()
         if group.is_distributed:
             empty = {id(each): nn.Parameter(each.to("meta")) for each in model.parameters()}
             self._skeleton = copy.deepcopy(model, empty)
             mesh = init_device_mesh("cuda" if group.device.type == "cuda" else "cpu", (group.size,))
-            for module in [*blocks, self.root]:
+            for module in [*model.blocks(), self.root]:
                 fully_shard(module, mesh=mesh)
         self._parameters = {name: model.get_parameter(name) for name in self.trained}
         self.trained = {name: _local(each) for name, each in self._parameters.items()}
@@ -171,14 +169,15 @@ class FullyShard(Strategy):
             held.grad = None if gradient is None else _local(gradient)
 
     @torch.no_grad()
-    def whole_network(self) -> nn.Module:
+    def whole_network(self) -> Network:
         if not self.group.is_distributed:
             return self.model
-        parts = self.model.named_parameters()
-        whole = {name: each.full_tensor() for name, each in parts if isinstance(each, DTensor)}
-        network = copy.deepcopy(self._skeleton)
-        network.load_state_dict(whole, assign=True)
-        return network
+        whole = {
+            id(self._skeleton.get_parameter(name)): nn.Parameter(x.full_tensor(), x.requires_grad)
+            for name, x in self.model.named_parameters()
+            if isinstance(x, DTensor)
+        }
+        return copy.deepcopy(self._skeleton, whole)  # Weights that are tied stay so.
 
     def require_agreement(self, step: int) -> None:
         """Do nothing, since no two workers hold the same weight."""

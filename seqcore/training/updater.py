@@ -9,7 +9,6 @@ import torch
 from torch import Tensor
 
 from seqcore.models.devices import autocast
-from seqcore.models.layers import inner_matrices
 from seqcore.training.checkpoint import Tensors
 from seqcore.training.config import TrainConfig
 from seqcore.training.muon import Muon
@@ -38,7 +37,7 @@ class WeightUpdater:
     def __init__(self, strategy: Strategy, config: TrainConfig, dtype: torch.dtype) -> None:
         self._strategy, self._config, self._dtype = strategy, config, dtype
         model, group, self._trained = strategy.model, strategy.group, strategy.trained
-        inner = inner_matrices(model) if config.optimizer == "muon" else {}
+        inner = model.inner_matrices() if config.optimizer == "muon" else {}
         shapes = {self._trained[name]: x.shape for name, x in inner.items() if x.requires_grad}
         rest = [each for each in self._trained.values() if each not in shapes]
         self._optimizers: list[torch.optim.Optimizer] = [_adamw(rest, config.weight_decay)]

@@ -18,8 +18,8 @@ from seqcore.text.cleaning import CleanConfig
 from seqcore.tokenizers.config import TokenizerConfig
 from seqcore.tokenizers.special_tokens import SPECIAL_TOKENS
 from seqcore.tokenizers.splitters import Splitter
-from seqcore.tokenizers.tokenizer import Tokenizer
 from seqcore.tokenizers.vocabulary import Vocabulary
+from seqcore.tokenizers.wordwise import WordwiseTokenizer
 
 
 def partitions(shards, order, count):
@@ -52,5 +52,5 @@ def language_model(lines, **settings):
     tokens = [*SPECIAL_TOKENS, *sorted({word for line in lines for word in line.split()})]
     rows = [[tokens.index(word, len(SPECIAL_TOKENS)) for word in line.split()] for line in lines]
     vocabulary = Vocabulary(tokens, [0] * len(tokens))
-    tokenizer = Tokenizer(TokenizerConfig(kind="space"), Splitter(), vocabulary)
+    tokenizer = WordwiseTokenizer(TokenizerConfig(kind="space"), Splitter(), vocabulary)
     return NgramLanguageModel(model([rows], len(tokens), **settings), tokenizer, CleanConfig())

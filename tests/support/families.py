@@ -13,7 +13,7 @@ from seqcore.text.cleaning import CleanConfig, clean
 from seqcore.text.columns import text_array
 from seqcore.tokenizers.config import TokenizerConfig
 from seqcore.tokenizers.learning import count_tokens, learn_tokenizer
-from seqcore.tokenizers.tokenizer import Tokenizer
+from seqcore.tokenizers.wordwise import WordwiseTokenizer
 from seqcore.training.batching import Shard
 from seqcore.training.config import TrainConfig
 from seqcore.training.loop import Trainer, TrainerCallbacks
@@ -66,7 +66,7 @@ def build(
     words = clean(text_array([line for side in texts for line in side]), CleanConfig())
     learnt = learn_tokenizer(config, count_tokens(words, splitting))
     if not config.learns_pieces:
-        learnt = Tokenizer(config, splitting.splitter(), learnt.vocabulary)
+        learnt = WordwiseTokenizer(config, splitting.splitter(), learnt.vocabulary)
     labels = " ".join(rows[-1]).split() if task == "tag" else rows[-1]
     processor = TextProcessor(
         [learnt] * len(texts),

@@ -9,8 +9,11 @@ from seqcore.base.paths import expand_home
 from seqmill.base.credentials import redact, shown_url, split_query
 
 S3_SCHEME = "s3://"
-# OWNER/NAME, or one of the original BERT models, which the Hub also knows without an owner.
-_HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*|bert-[\w.-]+")
+# OWNER/NAME, or one of the first models, which the Hub knows without an owner too. @REVISION may
+# follow.
+_HUB_NAME = re.compile(
+    r"(\w[\w.-]*/\w[\w.-]*|((distil)?bert|(xlm-)?roberta|t5)-[\w.-]+|(distil)?gpt2)(@[\w./-]+)?"
+)
 
 
 def is_s3(address: str) -> bool:

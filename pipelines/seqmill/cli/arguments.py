@@ -12,7 +12,7 @@ from seqmill.config.stages import TARGETS
 from seqmill.version import VERSION
 
 VIEWS = ("rows", "dropped", "funnel", "line", "vocab", "ngrams", "shards")
-MODEL_FORMATS = ("ctranslate2", "arpa", "word2vec")
+MODEL_FORMATS = ("ctranslate2", "transformers", "arpa", "word2vec")
 _DEMO_FOLDER = "seqmill-demo"
 _REGISTERED_MODEL = "models:/NAME/VERSION or models:/NAME@ALIAS"
 _ADDRESS_HELP = "the cluster, such as http://HOST:8265 (default: RAY_API_SERVER_ADDRESS)"
@@ -42,6 +42,12 @@ class _Command:
     def overrides(self) -> None:
         example = "overrides a key of the job, such as train.steps=200"
         self.add("overrides", nargs="*", default=[], metavar="KEY=VALUE", help=example)
+
+    def direction(self, target_flag: str = "--to") -> None:
+        for flag, side in (("--from", "source"), (target_flag, "target")):
+            summary = f"the {side} language, for a published model that has several"
+            self.add(flag, dest=f"{side}_language", metavar="L", help=summary)
+        self.add("--prompt", help="for a published model: its prompt, with {source} for the text")
 
     def job(self) -> None:
         self.add("job", metavar="JOB", help="a TOML job file")
@@ -112,6 +118,7 @@ def _add_data_commands(command: _NewCommand) -> None:
     output = "the folder to fill, or the file to write for arpa and word2vec"
     export.add("-o", "--output", metavar="PATH", required=True, help=output)
     export.add("--precision", choices=("fp32", "int8"), help="for ctranslate2 (default: fp32)")
+    export.direction("--into")
     export.flag("--overwrite", "replace files of the same names")
 
     gc = command("gc", "delete from the store what no job's last run or registered model needs")
@@ -124,6 +131,7 @@ def _add_data_commands(command: _NewCommand) -> None:
 def _add_translate_arguments(translate: _Command) -> None:
     translate.add("files", nargs="*", metavar="FILE", help="translate these on Ray, resumably")
     translate.add("-o", "--output", metavar="PATH", help="for files: write here, not to stdout")
+    translate.direction()
     translate.flag("--overwrite", "replace an earlier output")
     translate.add("--address", metavar="URL", help="for files: a cluster to submit them to")
     translate.add("--encoding", default="utf-8", help="of files and glossary (default: utf-8)")
@@ -148,7 +156,11 @@ def _add_translate_arguments(translate: _Command) -> None:
 def _add_model_commands(command: _NewCommand) -> None:
     def with_model(name: str, summary: str, has_json: bool = True) -> _Command:
         added = command(name, summary, has_json)
-        added.add("model", metavar="MODEL", help=f"a folder, an ARPA file, {_REGISTERED_MODEL}")
+        added.add(
+            "model",
+            metavar="MODEL",
+            help=f"a folder, a Hub name, an ARPA file, {_REGISTERED_MODEL}",
+        )
         return added
 
     translate = with_model("translate", "translate stdin or files, line by line", has_json=False)
@@ -194,6 +206,7 @@ def _add_report_commands(command: _NewCommand) -> None:
         "--ref", action="extend", nargs="+", required=True, metavar="FILE", help=references
     )
     evaluate.add("--source", metavar="FILE", help="the source text")
+    evaluate.direction()
     evaluate.add("--language", metavar="L", help="the references' language, such as de or zh")
     lowercase = "ignore case (default: only if the model lowercases)"
     evaluate.add("--lowercase", action=BooleanOptionalAction, help=lowercase)

@@ -9,18 +9,24 @@ from io import BufferedReader, BytesIO
 from itertools import islice
 from typing import Any, cast
 
+from seqcore.backends.direction import Direction
 from seqcore.base.errors import InputError
 from seqcore.inference.any_model import AnyModel
 from seqcore.inference.language_model import LanguageModel
-from seqmill.workflows.models import load_model, require_command
+from seqmill.workflows.models import open_named, require_command
 
 _LINES_AT_ONCE = 4096
 _BYTES_AT_ONCE = 1 << 20
 
 
+def direction_of(options: Namespace) -> Direction:
+    return Direction(options.source_language, options.target_language, options.prompt)
+
+
 def load(address: str, options: Namespace) -> AnyModel:
     """Open the model, and check that the command can use it."""
-    model = load_model(address, store=options.store)
+    direction = direction_of(options) if options.command == "translate" else None
+    model = open_named(address, options.store, direction)
     require_command(model, options.command, address)
     if getattr(options, "label", None) is not None and not isinstance(model, LanguageModel):
         raise InputError(f"--label is for language models, and {address} is {model.title}.")

@@ -102,6 +102,11 @@ class Cluster:
             self.place(self._training)
         self._check_new_nodes()
 
+    def fixed_nodes(self) -> list[Node]:
+        """Connect, and return the nodes that have CPUs, or none if others may still join."""
+        self.connect()
+        return [] if self._expects_nodes() else [node for node in alive_nodes() if node.cpus]
+
     def _expects_nodes(self) -> bool:
         """Return whether nodes may still join: by an autoscaler, or to a head with no workers."""
         nodes = alive_nodes()

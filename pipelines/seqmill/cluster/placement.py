@@ -26,6 +26,15 @@ class Node:
     def gpus(self) -> int:
         return int(self.resources.get("GPU", 0))
 
+    @property
+    def memory(self) -> float:
+        """The bytes that Ray has for tasks, and for its store of objects, which stays empty."""
+        return sum(self.resources.get(name, 0) for name in ("memory", "object_store_memory"))
+
+    @property
+    def accelerators(self) -> list[str]:
+        return [k.removeprefix(_ACCELERATOR) for k in self.resources if k.startswith(_ACCELERATOR)]
+
 
 def is_autoscaled(nodes: Sequence[Node]) -> bool:
     return any(node.group for node in nodes)
@@ -42,8 +51,8 @@ def _describe(cpus: float, gpus: float, memory_gb: float | None, kinds: Sequence
 
 def describe_nodes(nodes: Sequence[Node]) -> str:
     def describe(node: Node) -> str:
-        kinds = [k.removeprefix(_ACCELERATOR) for k in node.resources if k.startswith(_ACCELERATOR)]
-        return _describe(node.cpus, node.gpus, node.resources.get("memory", 0) / _GB, kinds)
+        memory_gb = node.resources.get("memory", 0) / _GB
+        return _describe(node.cpus, node.gpus, memory_gb, node.accelerators)
 
     return "; ".join(f"{n} × ({shape})" for shape, n in Counter(map(describe, nodes)).items())
 

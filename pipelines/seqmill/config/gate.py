@@ -18,6 +18,7 @@ class GateConfig:
     max_p: float = 0.05
     margin: float = 0.0
     alias: str = "champion"
+    against: str | None = None
 
     def __post_init__(self) -> None:
         require_at_least(self, margin=0)
@@ -42,3 +43,4 @@ class Decision:
     alias: str
     champion: int | None = None  # The version that held the alias.
     metrics: dict[str, dict[str, Any]] = field(default_factory=dict)  # In `compare`'s format.
+    against: str | None = None  # The address of `gate.against`. `metrics` then compare with it.

@@ -15,9 +15,14 @@ from seqcore.tasks import TASKS
 from seqcore.tasks.spec import LABEL, TaskSpec
 from seqcore.text.cleaning import CleanConfig
 from seqcore.text.filters.config import FilterConfig
-from seqcore.tokenizers.config import TokenizerConfig
+from seqcore.tokenizers.config import (
+    SOURCE_FIELD,
+    UNDIRECTED,
+    PublishedTokenizerConfig,
+    TokenizerConfig,
+)
 from seqcore.training.config import TrainConfig
-from seqmill.base.addresses import is_url
+from seqmill.base.addresses import is_hub_name, is_url
 from seqmill.base.credentials import redact
 from seqmill.base.json_values import JsonDict
 from seqmill.config import rules
@@ -122,14 +127,25 @@ class Job:
         return train.resolved(model.dim, bool(model.from_), model.kind)
 
     @property
+    def published_tokenizer(self) -> PublishedTokenizerConfig:
+        """The settings of a published parent's tokenizer, with a translator's direction."""
+        if not (self.model.is_published and self.task_spec.translates):
+            return UNDIRECTED
+        prompt = self.model.prompt or SOURCE_FIELD
+        return replace(UNDIRECTED, languages=self.languages, prompt=prompt)
+
+    @property
     def model_settings(self) -> ModelSettings:
         """The settings that the job's model is stored with."""
         counted = HmmConfig() if self.model.kind == "hmm" else NgramModelConfig(**vars(self.ngram))
+        is_published = self.tokenizer.kind == "published"
         settings = ModelSettings(
             task=self.task,
             languages=self.languages,
             clean=self.clean,
-            tokenizer=as_base(TokenizerConfig, self.tokenizer),
+            tokenizer=self.published_tokenizer
+            if is_published
+            else as_base(TokenizerConfig, self.tokenizer),
             model=counted,
         )
         if not self.model.is_network:
@@ -143,24 +159,31 @@ class Job:
             is_running_text=self.task_spec.reads_running_text(train),
         )
 
-    def with_models(self, rename: Callable[[str, bool], str]) -> "Job":
-        """Return the job with `rename(address, is_parent)` for each model that it names."""
+    def with_models(self, rename: Callable[[str], str]) -> "Job":
+        """Return the job with `rename(address)` for each model that it names."""
 
         def renamed(source: Source) -> Source:
             if not (old := source.translate):
                 return source
-            return replace(source, translate=replace(old, model=rename(old.model, False)))
+            return replace(source, translate=replace(old, model=rename(old.model)))
 
-        model, tokenizer = self.model, self.tokenizer
+        model, tokenizer, gate = self.model, self.tokenizer, self.gate
+        parent, revision = model.parent and rename(model.parent), None
+        if parent and is_hub_name(parent) and "@" in parent:
+            parent, _, revision = parent.partition("@")
+        own_tokenizer = None if model.from_ else tokenizer.from_
+        tokenizer_from = rename(own_tokenizer) if own_tokenizer else tokenizer.from_ and parent
         return replace(
             self,
             data=replace(self.data, train=tuple(map(renamed, self.data.train))),
-            tokenizer=replace(tokenizer, from_=tokenizer.from_ and rename(tokenizer.from_, True)),
+            tokenizer=replace(tokenizer, from_=tokenizer_from),
             model=replace(
                 model,
-                from_=model.from_ and rename(model.from_, True),
-                vectors=model.vectors and rename(model.vectors, False),
+                from_=parent,
+                revision=revision,
+                vectors=model.vectors and rename(model.vectors),
             ),
+            gate=gate and replace(gate, against=gate.against and rename(gate.against)),
         )
 
     def flat(self) -> JsonDict:

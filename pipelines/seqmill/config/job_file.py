@@ -49,10 +49,7 @@ def _with_absolute_paths(job: Job, folder: Path) -> Job:
         is_remote = is_url(address) or is_registered(address)
         return address if is_remote else str((folder / local_path(address)).resolve())
 
-    def parent(address: str) -> str:
-        return address if is_hub_name(address, folder) else absolute(address)
-
-    job = job.with_models(lambda named, is_parent: parent(named) if is_parent else absolute(named))
+    job = job.with_models(lambda named: named if is_hub_name(named, folder) else absolute(named))
     data = dataclasses.replace(job.data, root=absolute(job.data.root))
     return dataclasses.replace(job, data=data, python_path=absolute(job.python_path))
 

@@ -9,6 +9,7 @@ from seqcore.tasks import TASKS, tasks_where
 from seqcore.text.filters.config import FilterConfig
 from seqcore.text.filters.rules import check_rules
 from seqcore.training.config import TrainConfig
+from seqmill.base.addresses import is_hub_name
 from seqmill.config.data import DataConfig
 from seqmill.config.gate import GateConfig
 from seqmill.config.resources import Resources
@@ -67,7 +68,7 @@ def check_selection(
 def check_family(task: str, model: ModelTable, train: TrainConfig, max_length: int) -> None:
     """Check that the model suits the task. `max_length` is the resolved train.max_length."""
     spec, kind = TASKS[task], model.kind
-    if kind not in spec.kinds and not model.is_none:
+    if kind not in spec.kinds and not (model.is_none or model.is_published):
         others = tasks_where(lambda other: kind in other.kinds)
         what = f"for task = {either(others)}" if others else "no kind of model"
         fix = f'for task = "{task}", use {either(spec.kinds)}'
@@ -97,11 +98,16 @@ def check_model(task: str, data: DataConfig, tokenizer: TokenizerTable, model: M
             raise ConfigError(f"data.train[{index}].weight", "is for networks; remove it")
     if model.kind == "hmm" and tokenizer.kind != "space":
         raise ConfigError("tokenizer.kind", 'must be "space", as each word has its own tag')
-    if tokenizer.kind == "bert" and not (model.from_ or tokenizer.from_):
+    if tokenizer.kind in ("bert", "published") and not (model.from_ or tokenizer.from_):
         raise ConfigError(
             "tokenizer.kind",
-            'is "bert", which comes only from a published model; to learn one, use "wordpiece"',
+            f'is "{tokenizer.kind}", which comes only from a published model; to learn one, use '
+            '"wordpiece" or "bpe"',
         )
+    if model.revision and (not is_hub_name(str(model.from_)) or "@" in str(model.from_)):
+        raise ConfigError("model.revision", "needs model.from to be a Hub name, such as OWNER/NAME")
+    if model.prompt and not TASKS[task].translates:
+        raise ConfigError("model.prompt", 'is for task = "translate"')
     if data.labelled and (model.is_counted or not TASKS[task].labels_are_optional):
         tasks = either(tasks_where(lambda other: other.labels_are_optional))
         raise ConfigError("data.labelled", f'is for task = {tasks} with a network, such as "lstm"')

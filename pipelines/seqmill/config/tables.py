@@ -12,7 +12,7 @@ from seqcore.base.errors import ConfigError, require_at_least
 from seqcore.models.config import ModelConfig
 from seqcore.models.families import FAMILIES
 from seqcore.tasks import TASKS
-from seqcore.tokenizers.config import TokenizerConfig
+from seqcore.tokenizers.config import TokenizerConfig, check_prompt
 from seqcore.training.config import TrainConfig
 
 T = TypeVar("T")
@@ -42,15 +42,28 @@ class TokenizerTable(TokenizerConfig):
 class ModelTable(ModelConfig):
     preset: Literal["tiny", "base", "big"] | None = None  # `load_job` fills in the preset's shape.
     from_: ParentModel = None
+    revision: str | None = None
+    prompt: str | None = None
     vectors: str | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.from_ and self.is_counted:
             raise ConfigError("from", f'is not for "{self.kind}", which is counted afresh')
+        check_prompt(self.prompt)
+        for key in ("revision", "prompt", "lora"):
+            if getattr(self, key) and not self.from_:
+                raise ConfigError(key, "is for a published model. Name one in model.from.")
+        if self.is_published and not self.from_:
+            raise ConfigError("kind", 'is "published", which comes only with model.from')
         is_one_hot = self.one_hot and self.has_free_input
         if self.vectors and (self.from_ or is_one_hot or self.is_counted):
             raise ConfigError("vectors", "needs a new network with embeddings to start")
+
+    @property
+    def parent(self) -> str | None:
+        """The address of the model to start from, with its revision."""
+        return f"{self.from_}@{self.revision}" if self.revision else self.from_
 
     @property
     def is_network(self) -> bool:

@@ -35,7 +35,8 @@ def _unread(job: Job) -> Iterator[tuple[str, list[str]]]:
     if not job.model.is_network:
         yield kind, [*_keys(job, "model", but="kind"), *_keys(job, "train")]
     else:
-        yield kind, [f"model.{key}" for key in _FAMILY_KEYS if key not in job.model.family.keys]
+        read = _FAMILY_KEYS if job.model.is_published else job.model.family.keys  # It inherits all.
+        yield kind, [f"model.{key}" for key in _FAMILY_KEYS if key not in read]
     translates = job.task_spec.translates and job.model.is_network
     if not translates:
         yield task if job.model.is_network else kind, _keys(job, "decode") + _keys(job, "evaluate")

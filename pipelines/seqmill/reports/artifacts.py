@@ -15,8 +15,7 @@ from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 
 from seqcore.base.errors import InputError, require_format
-from seqcore.tokenizers.tokenizer import VOCABULARY_FILE
-from seqcore.tokenizers.vocabulary import Vocabulary
+from seqcore.tokenizers.vocabulary import VOCABULARY_FILE, Vocabulary
 from seqmill.base.addresses import is_registered
 from seqmill.base.json_values import JsonDict
 from seqmill.reports.page import report_page

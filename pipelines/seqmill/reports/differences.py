@@ -4,7 +4,6 @@ import json
 from collections.abc import Iterator
 
 from seqcore.metrics.comparison import change
-from seqcore.tokenizers.special_tokens import SPECIAL_TOKENS
 from seqcore.tokenizers.vocabulary import Vocabulary
 from seqmill.base.json_values import JsonDict
 
@@ -106,8 +105,7 @@ def rows(old: JsonDict, new: JsonDict) -> JsonDict:
 
 
 def _only_in(one: Vocabulary, other: Vocabulary) -> JsonDict:
-    known, first = set(other.tokens), len(SPECIAL_TOKENS)
-    entries = zip(one.tokens[first:], one.counts[first:], strict=True)
+    known, entries = set(other.tokens), zip(one.tokens, one.counts, strict=True)
     counts = {token: count for token, count in entries if token not in known}
     return {
         "entries": len(counts),

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from seqcore.inference.model_folder import published_origin
 from seqcore.metrics.table import METRICS
 from seqmill.base.json_values import JsonDict
 from seqmill.config.job import Job
@@ -29,9 +30,10 @@ def _summary(job: Job, training: JsonDict) -> str:
         )
     if job.model.kind == "hmm":
         return f"{opening} A hidden Markov model with {training['tags']:,} tags."
+    tuned = f", fine-tuned with LoRA of rank {job.model.lora}" if job.model.lora else ""
     return (
-        f"{opening} A {job.model.kind} network of {training['parameters']:,} parameters, from step "
-        f"{training['best_step']} of {training['steps']}."
+        f"{opening} A {job.model.kind} network of {training['parameters']:,} parameters{tuned}, "
+        f"from step {training['best_step']} of {training['steps']}."
     )
 
 
@@ -52,6 +54,15 @@ def _scores(record: JsonDict) -> Iterator[str]:
     for summary in list(record["sets"].values())[:1]:  # All sets have the same signatures.
         for name, signature in summary["signatures"].items():
             yield f"{METRICS[name].title} signature: `{signature}`"
+
+
+def _licence(lineage: JsonDict) -> Iterator[str]:
+    if origin := published_origin(lineage):
+        name = _escape(origin.get("name", "a published model"))
+        if licence := origin.get("licence"):
+            yield f"It derives from {name}, whose licence applies: {_escape(licence)}."
+        else:
+            yield f"It derives from {name}, whose card states no licence. Find that out before use."
 
 
 def _limits(job: Job, record: JsonDict) -> Iterator[str]:
@@ -85,7 +96,7 @@ def model_card(job: Job, record: JsonDict, lineage: JsonDict) -> str:
         "## Scores",
         *_scores(record),
         "## Limits",
-        "\n".join(f"- {each}" for each in _limits(job, record)),
+        "\n".join(f"- {each}" for each in (*_licence(lineage), *_limits(job, record))),
         "## Use",
         f"`seqmill {job.task_spec.command} models:/NAME/VERSION`, or `mlflow models serve`.",
         "## Data",

@@ -14,6 +14,7 @@ from seqmill.stages.evaluate.stage import Evaluated
 from seqmill.stages.filter.results import Filtered
 from seqmill.stages.filter.row_counts import RowCounts
 from seqmill.stages.train.result import Trained
+from seqmill.stages.vocab.growth import Growth
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class Result:
     stages: dict[str, StageReport]
     rows: RowCounts | None
     overlap: dict[str, dict[str, int]] = field(default_factory=dict)
+    vocabulary: Growth | None = None  # With a parent's tokenizer.
     run_id: str | None = None
     run_url: str | None = None
     training: dict[str, Any] = field(default_factory=dict)
@@ -47,7 +49,7 @@ class Result:
     def of_data(cls, stages: dict[str, StageReport], results: Results) -> "Result":
         filtered = final_masks(results) if results.get(Filtered) else None
         rows = RowCounts.of(results[Cleaned], filtered)
-        return cls(stages, rows, filtered.overlap if filtered else {})
+        return cls(stages, rows, filtered.overlap if filtered else {}, results.get(Growth))
 
     @property
     def exit_status(self) -> int:

@@ -43,6 +43,8 @@ class RunReporter:
     def log_data(self) -> None:
         self.run.log_job(self.job, self.results[Corpus].sources, self.results[InputModels].tags)
         self.run.log_metrics(0, self.result.rows.as_metrics() if self.result.rows else {})
+        if growth := self.result.vocabulary:
+            self.run.log_metrics(0, {f"vocabulary.{name}": x for name, x in vars(growth).items()})
 
     def log_training(self) -> None:
         metadata = self.results[Trained].unit.metadata

@@ -8,6 +8,9 @@ from seqmill.stages.filter.earlier_models import EarlierModel
 from seqmill.stages.translate import InputTranslator
 from seqmill.store import StoredFolder, StoredPath
 
+# In the metadata of a parent's tokenizer: it falls back on bytes; it lacks a language's code.
+SPELLS_EVERYTHING, NEEDS_CODES = "spells_everything", "needs_codes"
+
 
 @dataclass(frozen=True)
 class InputModels:
@@ -18,7 +21,7 @@ class InputModels:
     weights: StoredPath | None = None
     parent: EarlierModel | None = None  # The model that `weights` come from.
     vectors: StoredPath | None = None
-    translators: dict[str, InputTranslator] = field(default_factory=dict)
+    translators: dict[int, InputTranslator] = field(default_factory=dict)  # By the source's index.
     provenance: JsonDict = field(default_factory=dict)
     # In these two, each model's address has a version in place of any alias.
     tags: dict[str, str] = field(default_factory=dict)  # For MLflow, such as "parent.model".
@@ -26,4 +29,4 @@ class InputModels:
 
     def pin_versions(self, job: Job) -> Job:
         """Return the job with a version in place of each model's alias."""
-        return job.with_models(lambda name, _: self.addresses.get(name, name))
+        return job.with_models(lambda name: self.addresses.get(name, name))

@@ -25,10 +25,10 @@ def _without(settings: object, names: Sequence[str]) -> JsonDict:
     return {name: each for name, each in without_defaults(settings).items() if name not in names}
 
 
-def _translation(source: Source, models: InputModels) -> JsonDict:
+def _translation(source: Source, index: int, models: InputModels) -> JsonDict:
     if not source.translate:
         return {}
-    model = models.translators[source.translate.model].provenance
+    model = models.translators[index].provenance
     return {"translate": without_defaults(source.translate) | {"model": model}}
 
 
@@ -37,13 +37,13 @@ def make_recipe(job: Job, corpus: Corpus, models: InputModels, code: JobCode) ->
         {
             "split": scanned.split,
             **_without(scanned.source, _HOW_SOURCES_ARE_FOUND),
-            **_translation(scanned.source, models),
+            **_translation(scanned.source, index, models),
             "files": [
                 {"sha256": scan.sha256, "bytes": scan.size, "lines": scan.lines}
                 for _, scan in scanned.files
             ],
         }
-        for scanned in corpus.sources
+        for index, scanned in enumerate(corpus.sources)  # The training sources come first.
     ]
     train = job.resolved_train
     network_settings = {

@@ -10,10 +10,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from seqcore.backends.direction import Direction
 from seqcore.base.memory import keep_freed_memory
 from seqcore.inference.model_folder import ModelSettings
 from seqcore.inference.translator import Translator
-from seqcore.loading import load_model
+from seqcore.loading import open_model
 from seqcore.text.columns import text_array
 from seqcore.text.filters.reasons import Reason
 from seqmill.base.json_values import JsonDict
@@ -42,11 +43,12 @@ class InputTranslator:
     folder: StoredFolder
     settings: ModelSettings
     provenance: JsonDict
+    direction: Direction | None = None  # Only a published model, as it is, needs one.
 
 
 @dataclass(frozen=True)
 class Translators:
-    by_name: Mapping[str, InputTranslator]  # By the address that the job gives.
+    by_source: Mapping[int, InputTranslator]  # By the index of the training source.
 
 
 @dataclass(frozen=True)
@@ -74,10 +76,14 @@ class Translated:
 
 @lru_cache(maxsize=1)  # A worker translates many batches with the same model.
 def _load_translator(
-    models: tuple[StoredPath, ...], use_gpu: bool, trusted: tuple[str, ...], imported_code: object
+    models: tuple[StoredPath, ...],
+    use_gpu: bool,
+    trusted: tuple[str, ...],
+    direction: Direction | None,
+    imported_code: object,
 ) -> Translator:
     keep_freed_memory()
-    first, *rest = (load_model(each.path, use_gpu=use_gpu, trusted=trusted) for each in models)
+    first, *rest = (open_model(each.path, use_gpu, trusted, direction) for each in models)
     return first.ensemble(*rest) if rest else first
 
 
@@ -115,11 +121,13 @@ def translate(
     code: UserCode | None,
     search: JsonDict,
     unkeyed_search: JsonDict,
+    direction: Direction | None = None,
 ) -> UnitMetadata:
     imported = code and code.activate()
     [text] = [batch.read()] if isinstance(batch, ChunkText) else read_texts([batch])
     lines = text.to_pylist()
-    translator = _load_translator(models, was_given_gpu(), code.paths if code else (), imported)
+    trusted = code.paths if code else ()
+    translator = _load_translator(models, was_given_gpu(), trusted, direction, imported)
     output = translator.translate(lines, **search, **unkeyed_search)
     write_table(folder / _OUTPUT, pa.table({"text": text_array(output)}))
     splitting = search.get("split_over"), search.get("split_sentences")
@@ -147,7 +155,7 @@ def _batches(runner: Runner, chunks: Sequence[Chunk]) -> list[Sequence[ChunkText
 def translate_chunks(
     runner: Runner,
     chunks: Sequence[Chunk],
-    models: Sequence[StoredPath],
+    models: Sequence[InputTranslator],
     code: UserCode | None,
     search: JsonDict,
     use_gpu: bool,
@@ -156,7 +164,13 @@ def translate_chunks(
     # The batch size changes a translation only through rounding, so it stays out of the key.
     unkeyed = {name: value for name, value in search.items() if name == "batch_size"}
     search = {name: value for name, value in search.items() if name not in unkeyed}
-    shared = {"models": tuple(models), "code": code, "search": search}
+    shared: JsonDict = {
+        "models": tuple(each.folder for each in models),
+        "code": code,
+        "search": search,
+    }
+    if direction := models[0].direction:
+        shared["direction"] = direction
     by_chunk, calls, origins = _batches(runner, chunks), [], []
     for chunk, batches in zip(chunks, by_chunk, strict=True):
         calls += [{**shared, "batch": each, "unkeyed_search": Unkeyed(unkeyed)} for each in batches]
@@ -176,13 +190,13 @@ def run(
     code: JobCode,
 ) -> Translated:
     other_sides, first_chunk = {}, 0
-    for scanned in corpus.of_split("train"):
+    for number, scanned in enumerate(corpus.of_split("train")):
         if request := scanned.source.translate:
-            model = translators.by_name[request.model]
+            model = translators.by_source[number]
             tokenizer = code.tokenizer if model.settings.tokenizer.import_paths else None
             search = {"beam": request.beam} if request.beam else {}
             outputs = translate_chunks(
-                runner, scanned.chunks, [model.folder], tokenizer, search, settings.use_gpu
+                runner, scanned.chunks, [model], tokenizer, search, settings.use_gpu
             )
             for index, files in enumerate(outputs, first_chunk):
                 other_sides[index] = OtherSide(files, request.language != settings.source_language)

@@ -1,7 +1,7 @@
 """Packaging a model folder as an MLflow model, with all that is needed to serve it elsewhere."""
 
-from collections.abc import Iterable, Mapping
-from importlib.metadata import version
+from collections.abc import Iterable, Mapping, Sequence
+from importlib.metadata import distributions, version
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +12,7 @@ from mlflow.types import ColSpec, Schema, TensorSpec
 from seqcore.base.checksums import verify_checksums
 from seqcore.base.errors import InputError
 from seqcore.inference.text_processor import LABELS_FILE, read_labels
+from seqcore.tokenizers.published.library import TOKENIZER_SETTINGS_FILE, read_json
 from seqmill.cluster import code_package
 from seqmill.config.job import Job
 
@@ -19,13 +20,29 @@ _LIBRARIES = (
     *("filelock", "langcodes", "language-data", "numpy", "pandas", "pyarrow", "regex"),
     *("sacremoses", "safetensors", "sentencepiece", "sentencex", "tokenizers", "xxhash"),
 )
+_WORD_SPLITTERS = {
+    "mecab": ("fugashi", "ipadic", "unidic", "unidic-lite"),
+    "sudachi": ("sudachipy", "sudachidict-core", "sudachidict-full", "sudachidict-small"),
+}
 _WHEELS = "wheels"  # MLflow copies a folder of this name to where it builds an environment.
 _EXAMPLE = "One line of raw text."
 
 
-def _requirements(job: Job) -> list[str]:
+def _word_splitters(folder: Path) -> Sequence[str]:
+    """Return the libraries with which a Japanese tokenizer may find words, if it is one."""
+    stated = read_json(folder / "tokenizer-0" / TOKENIZER_SETTINGS_FILE)
+    return _WORD_SPLITTERS.get(stated.get("word_tokenizer_type", ""), ())
+
+
+def _is_installed(name: str) -> bool:
+    return any(distributions(name=name))
+
+
+def _requirements(job: Job, folder: Path) -> list[str]:
     """Return pinned libraries and the model's own wheel. PyPI's `seqmill` is not this project."""
-    names = [*_LIBRARIES, "torch"] if job.model.is_network else _LIBRARIES
+    names = [*_LIBRARIES, "torch"] if job.model.is_network else [*_LIBRARIES]
+    if job.tokenizer.kind == "published":
+        names += ["transformers", "protobuf", *filter(_is_installed, _word_splitters(folder))]
     pinned = [f"{name}=={version(name).split('+')[0]}" for name in names]
     return [*pinned, f"{_WHEELS}/{code_package.wheel_name()}"]
 
@@ -57,7 +74,7 @@ def write_model(
         mlflow_model=identity,
         signature=_signature(job),
         input_example=[_example(job, folder)],
-        pip_requirements=_requirements(job),
+        pip_requirements=_requirements(job, folder),
     )
     code_package.write_wheel(root / _WHEELS)
     for name, text in documents.items():

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import regex
 
+from seqcore.backends.direction import Direction
 from seqcore.base.errors import InputError
 from seqcore.inference.translator import Translator
 from seqcore.metrics.error_analysis import by_length, faulty_lines
@@ -20,7 +21,7 @@ from seqcore.text.scripts import ANY_UNSPACED
 from seqmill.base.json_values import JsonDict
 from seqmill.sources.whole_files import read_lines
 from seqmill.store import StoreAddress
-from seqmill.workflows.models import load_model
+from seqmill.workflows.models import open_named
 
 log = logging.getLogger(__name__)
 
@@ -38,8 +39,8 @@ def _read_aligned(paths: Sequence[File], encoding: str) -> list[list[str]]:
     return texts
 
 
-def _load_translator(model: File, store: StoreAddress) -> Translator:
-    loaded = load_model(model, store=store)
+def _load_translator(model: File, store: StoreAddress, direction: Direction) -> Translator:
+    loaded = open_named(model, store, direction)
     if not isinstance(loaded, Translator):
         raise InputError(
             f"{model} is {loaded.title}, and `evaluate` scores translations. To measure it, list "
@@ -92,11 +93,15 @@ def evaluate(
     beam: int | None = None,
     encoding: str = "utf-8",
     store: StoreAddress = None,
+    source_language: str | None = None,
+    target_language: str | None = None,
+    prompt: str | None = None,
 ) -> JsonDict:
     """Score the file `hyp`, or what `model` writes for `source`. Return what `--json` prints."""
     refs = [ref] if isinstance(ref, str | os.PathLike) else list(ref)
     if not refs or (model is None) == (hyp is None) or (model and not source):
         raise InputError("Give --ref, and either --hyp or a model with --source.")
+    language = language or target_language
     if hyp and not language:
         raise InputError("--hyp needs its --language, such as de or zh.")
     if hyp and beam:
@@ -110,7 +115,9 @@ def evaluate(
     if model is None:
         outputs, scorer = texts[0], Scorer(str(language), bool(lowercase), tokenizer)
     else:
-        translator = _load_translator(model, store)
+        translator = _load_translator(
+            model, store, Direction(source_language, target_language, prompt)
+        )
         settings = translator.settings
         scorer = Scorer.for_model(language or settings.languages[1], settings.clean, tokenizer)
         if lowercase is not None:

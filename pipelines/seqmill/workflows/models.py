@@ -2,14 +2,35 @@
 
 import os
 from collections.abc import Sequence
+from pathlib import Path
 
-from seqcore import loading
-from seqcore.base.errors import InputError
+from seqcore.backends.direction import Direction
+from seqcore.backends.export import export_ctranslate2, export_transformers
+from seqcore.base.errors import InputError, naming
 from seqcore.base.paths import local_target
 from seqcore.inference.any_model import AnyModel
 from seqcore.inference.loaded_model import LoadedModel
+from seqcore.loading import open_model
 from seqmill.store import StoreAddress, open_store
 from seqmill.tracking.model_folders import model_folder
+
+
+def _check_room(folder: Path) -> None:
+    from seqmill.workflows.model_memory import Room  # It imports torch.
+
+    Room.here(may_use_gpu=True).require_to_run(folder)
+
+
+def open_named(
+    model: str | os.PathLike[str],
+    store: StoreAddress,
+    direction: Direction | None = None,
+    use_gpu: bool = True,
+    trusted: Sequence[str] = (),
+) -> AnyModel:
+    name = os.fspath(model)
+    with model_folder(name, open_store(store), _check_room) as (folder, _):
+        return open_model(folder, use_gpu, trusted, direction, name)
 
 
 def load_model(
@@ -18,10 +39,13 @@ def load_model(
     store: StoreAddress = None,
     use_gpu: bool = True,
     trusted: Sequence[str] = (),
+    source_language: str | None = None,
+    target_language: str | None = None,
+    prompt: str | None = None,
 ) -> AnyModel:
-    """As `seqcore.load_model`, and also for models:/NAME/VERSION, models:/NAME@ALIAS and s3://."""
-    with model_folder(os.fspath(model), open_store(store)) as (folder, _):
-        return loading.load_model(folder, use_gpu=use_gpu, trusted=trusted)
+    """As `seqcore.load_model`, and also for models:/ addresses, s3:// and Hub names."""
+    direction = Direction.of(source_language, target_language, prompt)
+    return open_named(model, store, direction, use_gpu, trusted)
 
 
 def require_command(model: LoadedModel, command: str, address: object) -> None:
@@ -41,16 +65,25 @@ def export_model(
     precision: str | None = None,
     overwrite: bool = False,
     store: StoreAddress = None,
+    source_language: str | None = None,
+    target_language: str | None = None,
+    prompt: str | None = None,
 ) -> None:
-    """Write the model as "ctranslate2" (a folder, in "fp32" or "int8"), "arpa" or "word2vec"."""
-    if to == "ctranslate2":
-        from seqcore.inference.ctranslate2.export import export_ctranslate2
+    """Write the model as a "ctranslate2" or "transformers" folder, or an "arpa" or "word2vec" file.
 
-        with model_folder(os.fspath(model), open_store(store)) as (folder, _):
-            export_ctranslate2(folder, local_target(output), precision or "fp32", overwrite)
-        return
-    if precision:
+    `precision` is "fp32" or "int8", for CTranslate2.
+    """
+    if precision and to != "ctranslate2":
         raise InputError("--precision is for --to ctranslate2.")
+    if to in ("ctranslate2", "transformers"):
+        name, target = os.fspath(model), local_target(output)
+        direction = Direction.of(source_language, target_language, prompt)
+        with model_folder(name, open_store(store)) as (folder, _), naming(name):
+            if to == "transformers":
+                export_transformers(folder, target, overwrite, direction)
+            else:
+                export_ctranslate2(folder, target, precision or "fp32", overwrite, direction)
+        return
     opened = load_model(model, store=store)
     require_command(opened, f"export --to {to}", model)
     getattr(opened, f"export_{to}")(output, overwrite=overwrite)

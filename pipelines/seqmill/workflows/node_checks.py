@@ -42,12 +42,12 @@ class Finding:
         return f"{self.where}: {self.message}"
 
 
-def _versions() -> dict[str, str]:
+def _versions(extras: Sequence[str]) -> dict[str, str]:
     versions = {
         "Python": ".".join(platform.python_version_tuple()[:2]),
         "seqmill": f"{VERSION} (code {code_digest()[:8]})",
     }
-    for name in _LIBRARIES:
+    for name in (*_LIBRARIES, *extras):
         try:
             versions[name] = metadata.version(name).partition("+")[0]  # Ignore +cpu and the like.
         except metadata.PackageNotFoundError:
@@ -71,11 +71,16 @@ def _store_problem(store: Store, journal: str) -> str | None:
 
 
 def _inspect(
-    store: Store, journal: str, uri: str | None, count_gpus: bool, is_mid_job: bool
+    store: Store,
+    journal: str,
+    uri: str | None,
+    count_gpus: bool,
+    is_mid_job: bool,
+    extras: Sequence[str],
 ) -> JsonDict:
     if is_mid_job:
         s3.expect_answers()
-    report: JsonDict = {"versions": _versions(), "store": _store_problem(store, journal)}
+    report: JsonDict = {"versions": _versions(extras), "store": _store_problem(store, journal)}
     if uri:
         report["tracker"] = tracker.why_unreachable(uri)
     if count_gpus and report["versions"]["torch"] != "missing":
@@ -86,7 +91,12 @@ def _inspect(
 
 
 def _inspect_nodes(
-    nodes: Sequence[Node], journal: Journal, uri: str | None, count_gpus: bool, is_mid_job: bool
+    nodes: Sequence[Node],
+    journal: Journal,
+    uri: str | None,
+    count_gpus: bool,
+    is_mid_job: bool,
+    extras: Sequence[str],
 ) -> dict[str, JsonDict | Exception]:
     """Return each node's report by its id, or the error that came in its place."""
     import ray
@@ -95,7 +105,7 @@ def _inspect_nodes(
     inspect = ray.remote(max_retries=0)(_inspect)
     tasks = {
         node.id: inspect.options(**on_node(node.id)).remote(
-            journal.store, journal.name, uri, count_gpus and node.gpus > 0, is_mid_job
+            journal.store, journal.name, uri, count_gpus and node.gpus > 0, is_mid_job, extras
         )
         for node in nodes
     }
@@ -153,9 +163,11 @@ def check_nodes(
     uri: str | None,
     count_gpus: bool = False,
     is_mid_job: bool = False,
+    extras: Sequence[str] = (),
 ) -> list[Finding]:
     """Check each node. With `is_mid_job`, an outage of the store does not fail the check."""
-    reports, versions = _inspect_nodes(nodes, journal, uri, count_gpus, is_mid_job), _versions()
+    reports = _inspect_nodes(nodes, journal, uri, count_gpus, is_mid_job, extras)
+    versions = _versions(extras)
     alive = (node for node in alive_nodes() if node.id in reports)
     return [f for node in alive for f in _findings(node, reports[node.id], versions, is_mid_job)]
 
@@ -197,13 +209,17 @@ class NodeCheck:
     is_tracked: bool = False
     is_repeat: bool = False  # The full check was made, so nodes get the mid-job one.
     is_sweep: bool = False
+    extras: Sequence[str] = ()  # The optional libraries that this job needs.
 
     def __call__(self, nodes: Sequence[Node]) -> None:
         uri = tracker.tracking_uri(self.journal.store) if self.is_tracked else None
         if self.is_repeat:
-            findings = check_nodes(nodes, self.journal, None, is_mid_job=True)
+            findings = check_nodes(nodes, self.journal, None, is_mid_job=True, extras=self.extras)
         else:
-            findings = [*check_nodes(nodes, self.journal, uri), *check_leases(self.journal)]
+            findings = [
+                *check_nodes(nodes, self.journal, uri, extras=self.extras),
+                *check_leases(self.journal),
+            ]
             findings += check_shared_tracker(uri, self.journal.store, self.is_sweep) if uri else ()
         self.is_repeat = True
         for each in findings:

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
+from seqcore.base.errors import naming
+from seqcore.models.families import PUBLISHED
 from seqcore.text.filters.reasons import Reason
 from seqmill.cluster import Cluster, may_have_several_nodes
 from seqmill.config.job import Job
@@ -21,6 +23,7 @@ from seqmill.stages.evaluate.stage import Evaluated, sets_of
 from seqmill.stages.filter.results import Filtered
 from seqmill.stages.filter.row_counts import RowCounts
 from seqmill.stages.flow import Flow, stages_for
+from seqmill.stages.input_models import InputModels
 from seqmill.stages.register import Assembled
 from seqmill.stages.train.result import Trained
 from seqmill.store import INPUTS, StoreAddress, open_store
@@ -100,26 +103,45 @@ def with_code_in_store(job: Job, journal: Journal) -> Job:
     return replace(job, python_path=str(copy.address))
 
 
+def _extras(job: Job, models: InputModels) -> list[str]:
+    """Return the optional libraries that the nodes need for this job."""
+    kinds = [job.tokenizer.kind, *(x.settings.tokenizer.kind for x in models.translators.values())]
+    return ["transformers"] * (PUBLISHED in kinds) + ["peft"] * bool(job.model.lora)
+
+
+def _check_memory(job: Job, models: InputModels, cluster: Cluster) -> None:
+    from seqmill.workflows.model_memory import Room  # It imports torch.
+
+    if nodes := cluster.fixed_nodes():
+        with naming(models.tags["parent.model"]):
+            Room.of(nodes, job.may_use_gpu).require_to_train(models.tokenizers[0].path, job)
+
+
 @contextmanager
 def _open_flow(
     job: Job, stages: dict[str, AnyStage], journal: Journal, has_checked: bool = False
 ) -> Iterator[Flow]:
     """Fetch the job's input models, and yield its flow on a cluster that starts when needed."""
-    job, models = resolve_input_models(job, journal.store, keep=True)
-    if may_have_several_nodes():
+    makes_model, is_on_cluster = "train" in stages, may_have_several_nodes()
+    trains_here = makes_model and not is_on_cluster
+    job, models = resolve_input_models(job, journal.store, keep=True, trains_here=trains_here)
+    if is_on_cluster:
         job = with_code_in_store(job, journal)
-    makes_model = "train" in stages
     training = job.train if makes_model and job.model.is_network else None
-    check = NodeCheck(journal, makes_model, is_repeat=has_checked)
+    check = NodeCheck(journal, makes_model, is_repeat=has_checked, extras=_extras(job, models))
     with Cluster(job.resources, training, check) as cluster:
+        if training and is_on_cluster and job.model.is_published:
+            _check_memory(job, models, cluster)
         runner = Runner(journal.store, cluster, journal)
         yield Flow(job, stages, runner, models)
     journal.note(finished=list(runner.reports))
 
 
 def _prepare_data(flow: Flow) -> None:
-    flow.results.add(champions := Champions(flow.job.name, flow.job.gate, flow.runner))
-    flow.read_inputs(champions.current)
+    flow.results.add(champions := Champions(flow.job, flow.runner))
+    if "register" in flow.stages:
+        champions.fetch_rival()
+    flow.read_inputs(champions.to_avoid)
     flow.run_through("filter")
     # A run that ends at filter skips this check, so that `show` can list the dropped rows.
     if "vocab" in flow.stages:

@@ -1,8 +1,9 @@
 """The views of a job's data that `seqmill show` prints. Missing data stages are run first."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -10,8 +11,7 @@ import numpy as np
 from seqcore.base.errors import ConfigError
 from seqcore.text.columns import Words
 from seqcore.text.filters.reasons import Reason
-from seqcore.tokenizers.splitters import Splitter
-from seqcore.tokenizers.tokenizer import split_words
+from seqcore.tokenizers.wordwise import split_words
 from seqmill.base.json_values import JsonDict
 from seqmill.config.job import Job
 from seqmill.config.job_file import JobOrFile, as_job
@@ -24,7 +24,7 @@ from seqmill.stages.filter.row_counts import RowCounts
 from seqmill.stages.flow import Flow
 from seqmill.stages.job_code import JobCode
 from seqmill.stages.ngram.stage import NgramCounts
-from seqmill.stages.vocab.stage import Vocabularies
+from seqmill.stages.vocab.vocabularies import Vocabularies
 from seqmill.store import StoreAddress
 from seqmill.workflows.run import prepared_data
 from seqmill.workflows.trace_line import trace_line
@@ -38,16 +38,20 @@ def _check_side(job: Job, side: int) -> None:
         raise ConfigError("--side", f"is {side}; use one of {sides}")
 
 
-def _splitters(flow: Flow) -> list[Splitter]:
-    """Return a splitter for each side. Labels and tags are split only at spaces."""
-    job = flow.job
+def _tokenizers(flow: Flow) -> list[Callable[[Words], Words]]:
+    """Return what splits each side into tokens. Labels and tags are split only at spaces."""
+    job, functions = flow.job, list[Callable[[Words], Words]]()
     if vocabularies := flow.results.get(Vocabularies):
-        splitters = [tokenizer.splitter for tokenizer in vocabularies.load()]
+        functions += (tokenizer.tokenize for tokenizer in vocabularies.load())
     else:
         if code := flow.results[JobCode].tokenizer:
             code.activate()
-        splitters = [each.splitter() for each in job.tokenizer.splittings(job.languages)]
-    return [*splitters, Splitter()] if job.label_side else splitters
+        for each in job.tokenizer.splittings(job.languages):
+            whole_words = job.tokenizer.whole_words
+            functions.append(
+                partial(split_words, splitter=each.splitter(), whole_words=whole_words)
+            )
+    return [*functions, lambda words: words] if job.label_side else functions
 
 
 def _rows_of_split(flow: Flow, split: str) -> Iterator[Rows]:
@@ -88,12 +92,12 @@ class _Viewer:
         tokenizer = self.job.tokenizer
         needs_vocabulary = tokenizer.learns_pieces or tokenizer.from_ or self.job.model.from_
         with self._with_final_masks("vocab" if needs_vocabulary else "filter") as flow:
-            splitters, whole_words = _splitters(flow), flow.job.tokenizer.whole_words
+            tokenizers = _tokenizers(flow)
             for chunks, lines, sides in _rows_of_split(flow, split):
                 texts = [side.text().to_pylist() for side in sides]
                 tokens = [
-                    split_words(side, splitter, whole_words).to_lists().to_pylist()
-                    for side, splitter in zip(sides, splitters, strict=True)
+                    tokenize(side).to_lists().to_pylist()
+                    for side, tokenize in zip(sides, tokenizers, strict=True)
                 ]
                 for row, (chunk, line) in enumerate(zip(chunks, lines.tolist(), strict=True)):
                     yield chunk.origin(line) | {
@@ -139,7 +143,7 @@ class _Viewer:
         if not 1 <= order <= (counted := self.job.ngram.order):
             raise ConfigError("--order", f"is {order}; use 1 to ngram.order ({counted})")
         with prepared_data(self.job, self.store, "ngram") as flow:
-            tokens = flow.results[Vocabularies].load()[side].vocabulary.tokens
+            tokens = flow.results[Vocabularies].load_with_own_ids()[side].vocabulary.tokens
             for *ids, count in flow.results[NgramCounts].ranked(side, order):
                 yield {"tokens": [tokens[index] for index in ids], "count": count}
 

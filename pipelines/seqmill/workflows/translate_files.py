@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+from seqcore.backends.direction import Direction
 from seqmill.base.json_values import JsonDict
 from seqmill.cluster import Cluster
 from seqmill.config.data import DataConfig, Source
@@ -23,6 +24,7 @@ class FileTranslation:
     models: Sequence[str]
     data: DataConfig
     search: JsonDict = field(default_factory=dict)
+    direction: Direction = field(default_factory=Direction)
 
     @staticmethod
     def data_of(files: Sequence[str], encoding: str, chunk_lines: int, root: str) -> DataConfig:
@@ -33,7 +35,9 @@ class FileTranslation:
     def _run(
         self, journal: Journal, cluster: Cluster | None
     ) -> tuple[list[StoredPath], StageReport]:
-        translators = [take_translator(each, journal.store, keep=True)[0] for each in self.models]
+        translators = [
+            take_translator(each, journal.store, True, self.direction)[0] for each in self.models
+        ]
         folders = [each.folder for each in translators]
         # This call refuses bad search settings before any work starts.
         search = {name: self.search.get(name) for name in ("beam", "length_penalty", "max_tokens")}
@@ -45,7 +49,9 @@ class FileTranslation:
             blobs = (blob_name(chunk.raw_chunks[0].digest) for chunk in chunks)
             journal.claim([*(f"{INPUTS}/{each.digest}" for each in folders), *blobs])
             journal.note(has_read_sources=True)
-            by_chunk = translate.translate_chunks(runner, chunks, folders, None, self.search, True)
+            by_chunk = translate.translate_chunks(
+                runner, chunks, translators, None, self.search, True
+            )
         return [file for files in by_chunk for file in files], runner.reports[_STAGE]
 
     def run(self, journal: Journal) -> tuple[list[StoredPath], StageReport]:

@@ -17,8 +17,8 @@ from seqcore.counted.ngram.weights import open_weights, write_model
 from seqcore.text.columns import Words
 from seqcore.tokenizers.config import SplitterConfig, TokenizerConfig
 from seqcore.tokenizers.learning import count_tokens, learn_tokenizer
-from seqcore.tokenizers.tokenizer import Tokenizer, load_tokenizers
 from seqcore.tokenizers.vocabulary import sum_counts
+from seqcore.tokenizers.wordwise import WordwiseTokenizer, load_wordwise
 
 # docs/benchmarks.md says how these were chosen.
 _TOKENIZER = TokenizerConfig(kind="bpe", size=768)
@@ -43,12 +43,12 @@ def _cross_entropy(model: NgramModel, ids: Ragged) -> np.ndarray:
 
 @dataclass(frozen=True)
 class DomainModels:
-    tokenizer: Tokenizer
+    tokenizer: WordwiseTokenizer
     models: list[NgramModel]
 
     @classmethod
     def load(cls, folder: Path) -> "DomainModels":
-        [tokenizer] = load_tokenizers([folder], _TOKENIZER, [SplitterConfig()])
+        [tokenizer] = load_wordwise([folder], _TOKENIZER, [SplitterConfig()])
         paths = (folder / f"{name}.safetensors" for name in _NAMES)
         return cls(tokenizer, [open_weights(p, _MODEL, len(tokenizer.vocabulary)) for p in paths])
 

@@ -1,6 +1,7 @@
 """A translator that runs an exported model in CTranslate2."""
 
 import os
+from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,6 @@ from seqcore.base.ragged import Ragged
 from seqcore.decoding.config import CPU_BATCH_SIZE, Search
 from seqcore.decoding.hypothesis import Hypothesis
 from seqcore.inference.ctranslate2 import library, token_names
-from seqcore.inference.ctranslate2.export import longest_output
 from seqcore.inference.model_folder import ModelSettings
 from seqcore.inference.text_processor import TextProcessor
 from seqcore.inference.translator import Translator
@@ -33,17 +33,34 @@ class ExportedTranslator(Translator):
         self, settings: ModelSettings, processor: TextProcessor, folder: Path, use_gpu: bool
     ) -> None:
         self.settings, self.processor, engine = settings, processor, library()
-        source, target = (token_names(each.vocabulary.tokens) for each in processor.tokenizers)
+        source, target = (self._token_names(x.vocabulary.tokens) for x in processor.tokenizers)
         self._names, self._ids = np.array(source, object), {n: i for i, n in enumerate(target)}
         is_on_gpu = use_gpu and engine.get_cuda_device_count() > 0
         # One batch for each thread is many times faster than threads that share a batch.
-        self.engine = engine.Translator(
+        self.engine = getattr(engine, self._engine_class())(
             str(folder),
             device="cuda" if is_on_gpu else "cpu",
             inter_threads=1 if is_on_gpu else _threads(),
             intra_threads=1,
             max_queued_batches=-1,
         )
+
+    def _engine_class(self) -> str:
+        return "Translator"
+
+    def _token_names(self, tokens: Sequence[str]) -> Sequence[str]:
+        return token_names(tokens)
+
+    def _longest_output(self, source_tokens: int) -> int:
+        """Return the most tokens for which the export has positions."""
+        return self.settings.decode.limit(self.settings.max_length)
+
+    def _submit(self, rows: list[list[str]], limit: int, **options: Any) -> list[Any]:
+        limits = {"max_input_length": 0, "max_decoding_length": limit}
+        return list(self.engine.translate_batch(rows, **options, **limits))
+
+    def _outputs(self, result: Any) -> list[list[int]]:
+        return [[self._ids[name] for name in names] for names in result.hypotheses]
 
     def _check(self, search: Search) -> None:
         asked = {
@@ -58,31 +75,27 @@ class ExportedTranslator(Translator):
 
     def _hypotheses(self, result: Any, limit: int, penalty: float) -> list[Hypothesis]:
         """Return one row's hypotheses, cut to its `limit`, since a batch has only one limit."""
-        scores = result.scores or [0.0] * len(result.hypotheses)
-        return [
-            Hypothesis([self._ids[name] for name in names[:limit]], s * (len(names) + 1) ** penalty)
-            for names, s in zip(result.hypotheses, scores, strict=True)
-        ]
+        outputs = self._outputs(result)
+        scored = zip(outputs, result.scores or [0.0] * len(outputs), strict=True)
+        return [Hypothesis(ids[:limit], s * (len(ids) + 1) ** penalty) for ids, s in scored]
 
     def _search(self, sources: Ragged, search: Search) -> list[list[Hypothesis]]:
-        decode, most = search.decode, longest_output(self.settings)
-        names = self._names[sources.values].tolist()
+        decode, names = search.decode, self._names[sources.values].tolist()
         rows = [names[start:end] for start, end in pairwise(sources.offsets.tolist())]
-        limits = [min(decode.limit(len(row)), most) for row in rows]
+        limits = [min(decode.limit(len(row)), self._longest_output(len(row))) for row in rows]
         # The longest rows go first, so that no thread is still busy with them at the end.
         order, pending = np.argsort(-sources.lengths, kind="stable").tolist(), []
         size = search.batch_size or CPU_BATCH_SIZE
         if self.engine.device == "cpu":
             size = min(size, max(_HYPOTHESES_ON_A_CORE // decode.beam, 1))
         for at in range(0, len(order), size):
-            pending += self.engine.translate_batch(
+            pending += self._submit(
                 [rows[row] for row in order[at : at + size]],
+                limits[order[at]],
                 asynchronous=True,
                 beam_size=decode.beam,
                 num_hypotheses=search.n_best,
                 length_penalty=decode.length_penalty,
-                max_input_length=0,
-                max_decoding_length=limits[order[at]],
                 return_scores=search.has_scores,
             )
         by_row = {

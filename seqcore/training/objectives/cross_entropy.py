@@ -6,9 +6,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from seqcore.models.interfaces import TokenPredictor
 from seqcore.models.kernels.linear import linear
 from seqcore.models.kernels.native import compute_dtype
 from seqcore.models.kernels.softmax import softmax_loss
+from seqcore.tokenizers.special_tokens import PAD
 
 # Logits are a step's largest tensor, so only about this many exist at once. On a CPU they then stay
 # in the cache, while a GPU needs more at a time to keep busy.
@@ -24,11 +26,18 @@ class LossOptions:
     smoothing: float = 0.0
     consistency: float = 0.0
     compiles: bool = False
+    pad: int = PAD  # The target of a token that has none.
 
     @property
     def copies(self) -> int:
         """The passes over each row. A consistency loss compares two, with different dropout."""
         return 2 if self.consistency else 1
+
+    def loss(self, logits: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the two sums, and the gradient of the first, which may overwrite the logits."""
+        return softmax_loss(
+            logits, targets, self.smoothing, self.consistency, self.compiles, self.pad
+        )
 
 
 def _block_tokens(hidden: Tensor, vocabulary: int) -> int:
@@ -60,9 +69,7 @@ class _OutputLoss(torch.autograd.Function):
             tokens = slice(start, start + size)
             states = cast_hidden[:, tokens].flatten(0, 1)
             logits = linear(states, cast_weight, bias).unflatten(0, (len(hidden), -1))
-            block_sums, logits_grad = softmax_loss(
-                logits, targets[tokens], options.smoothing, options.consistency, options.compiles
-            )
+            block_sums, logits_grad = options.loss(logits, targets[tokens])
             sums += block_sums
             if needs_grad:
                 logits_grad = logits_grad.flatten(0, 1)
@@ -82,6 +89,24 @@ class _OutputLoss(torch.autograd.Function):
         return *grads, None, None, None
 
 
+class _LogitsLoss(torch.autograd.Function):
+    """Keeps only the gradient, in the memory of a copy of the logits."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, logits: Tensor, targets: Tensor, options: LossOptions
+    ) -> tuple[Tensor, Tensor]:
+        sums, gradient = options.loss(logits.clone(), targets)
+        ctx.save_for_backward(gradient)
+        loss, nll = sums[0].clone(), sums[1].clone()
+        ctx.mark_non_differentiable(nll)
+        return loss, nll
+
+    @staticmethod
+    def backward(ctx: Any, *output_grads: Tensor) -> tuple[Tensor | None, ...]:
+        return ctx.saved_tensors[0].mul_(output_grads[0]), None, None
+
+
 def output_loss(
     hidden: Tensor,
     weight: Tensor,
@@ -94,3 +119,14 @@ def output_loss(
     hidden: (copies, tokens, dim). weight: (vocabulary, dim). targets: (tokens,), <pad> or real.
     """
     return _OutputLoss.apply(hidden, weight, bias, targets, options, torch.is_grad_enabled())
+
+
+def token_losses(
+    network: TokenPredictor, states: Tensor, targets: Tensor, options: LossOptions
+) -> dict[str, Tensor]:
+    """Return the sums of "loss" and "nll", for a network's states (copies, tokens, width)."""
+    if layer := network.output_layer:
+        loss, nll = output_loss(states, layer[0], targets, options, layer[1])
+    else:
+        loss, nll = _LogitsLoss.apply(states, targets, options)
+    return {"loss": loss, "nll": nll}

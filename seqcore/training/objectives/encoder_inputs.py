@@ -1,4 +1,4 @@
-"""Batches for an `EncoderModel`. A row is <bos> first <eos>, and in a pair then second <eos>."""
+"""Batches for a `RowEncoder`. A row is a text or a pair of texts, in the tokenizer's frame."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from torch import Tensor
 from seqcore.base.ragged import Ragged
 from seqcore.models.devices import to_device
 from seqcore.models.packing import PackedTokens
-from seqcore.tokenizers.special_tokens import BOS, EOS, PAD
+from seqcore.tokenizers.special_tokens import OWN_IDS, PAD, SpecialIds
 from seqcore.training.packer import Packer
 
 
@@ -43,17 +43,18 @@ class EncoderExamples:
         limit: int,
         targets: Ragged | None = None,
         row_targets: np.ndarray | None = None,
+        special: SpecialIds = OWN_IDS,
     ) -> "EncoderExamples":
         """Join the texts, cutting the longer to fit `limit`. `targets` need a single text."""
         first, second = texts[0], texts[1] if len(texts) > 1 else texts[0].truncated(0)
         first = first.truncated(np.maximum(limit - second.lengths, (limit + 1) // 2))
         second = second.truncated(limit - first.lengths)
-        second = second.framed(last=EOS).truncated(np.where(second.lengths, limit + 1, 0))
-        ids = first.framed(BOS, EOS).append_rows(second)
-        segments = ids.positions() >= np.repeat(first.lengths + 2, ids.lengths)
+        has_second, second = second.lengths > 0, second.surrounded(special.between, ())
+        ids = special.row.around(first.append_rows(second.truncated(second.lengths * has_second)))
+        segments = ids.positions() >= np.repeat(first.lengths + len(special.row), ids.lengths)
         by_token = np.full_like(ids.values, PAD)
         if targets:
-            by_token = targets.truncated(limit).framed(PAD, PAD).values
+            by_token = special.row.blanks_around(targets.truncated(limit), PAD).values
         by_row = np.full(len(ids), PAD) if row_targets is None else row_targets
         return cls(ids, segments, by_token, by_row)
 

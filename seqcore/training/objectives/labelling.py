@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from seqcore.base.ragged import Ragged
-from seqcore.models.heads import LabelClassifier
+from seqcore.models.interfaces import LabelPredictor
 from seqcore.training.batching import Position
 from seqcore.training.objective import Updates
 from seqcore.training.objectives.encoder_inputs import EncoderBatch, EncoderExamples, joined_sizes
@@ -17,7 +17,7 @@ from seqcore.training.objectives.network import NetworkObjective
 
 
 @dataclass(frozen=True)
-class LabellingObjective(NetworkObjective[LabelClassifier, EncoderBatch]):
+class LabellingObjective(NetworkObjective[LabelPredictor, EncoderBatch]):
     """A shard's sides are the texts and then the labels: one per row, or per token if tagging."""
 
     is_tagging: bool = False
@@ -27,8 +27,10 @@ class LabellingObjective(NetworkObjective[LabelClassifier, EncoderBatch]):
 
     def updates(self, start: Position) -> Updates[EncoderBatch]:
         for (*texts, labels), after in self.plan(start):
-            targets = (labels, None) if self.is_tagging else (None, labels.values)
-            examples = EncoderExamples.of(texts, self.config.max_length, *targets)
+            by_token, by_row = (labels, None) if self.is_tagging else (None, labels.values)
+            examples = EncoderExamples.of(
+                texts, self.config.max_length, by_token, by_row, self.model.special
+            )
             batches_of, tokens = (
                 partial(examples.batches, packer=self.packer),
                 len(examples.ids.values),

@@ -9,11 +9,11 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from seqcore.base.ragged import Ragged
-from seqcore.models.heads import MaskedLm
-from seqcore.tokenizers.special_tokens import BLANK, BOS, EOS, PAD, SPECIAL_TOKENS
+from seqcore.models.interfaces import MaskPredictor
+from seqcore.tokenizers.special_tokens import BLANK, OWN_IDS, PAD, SpecialIds
 from seqcore.training.batching import Position
 from seqcore.training.objective import Updates
-from seqcore.training.objectives.cross_entropy import output_loss
+from seqcore.training.objectives.cross_entropy import token_losses
 from seqcore.training.objectives.encoder_inputs import EncoderBatch, EncoderExamples, joined_sizes
 from seqcore.training.objectives.network import NetworkObjective
 
@@ -58,21 +58,23 @@ def masked_examples(
     rate: float,
     random: np.random.Generator,
     vocabulary_size: int = 0,
+    special: SpecialIds = OWN_IDS,
 ) -> EncoderExamples:
     """Mask `rate` of the tokens, and at least one in each row.
 
     With `vocabulary_size`, some of the chosen tokens are left unchanged or replaced, as in BERT.
     """
     texts, answers = swap_next_sentences(texts, random) if len(texts) > 1 else (texts, None)
-    examples = EncoderExamples.of(texts, limit, row_targets=answers)
+    examples = EncoderExamples.of(texts, limit, row_targets=answers, special=special)
     ids = examples.ids.values
-    draws = np.where(np.isin(ids, (BOS, EOS)), 1, random.random(len(ids)))
+    frame = *special.row.before, *special.between, *special.row.after
+    draws = np.where(np.isin(ids, frame), 1, random.random(len(ids)))
     lowest = np.repeat(np.minimum.reduceat(draws, examples.ids.offsets[:-1]), examples.ids.lengths)
     is_chosen = (draws < rate) | (draws == lowest)
     replacements = np.full(len(ids), BLANK)
     if vocabulary_size:
         draws = random.random(len(ids))
-        others = random.integers(len(SPECIAL_TOKENS), vocabulary_size, len(ids))
+        others = random.choice(special.text_ids(vocabulary_size), len(ids))
         choices = [draws < _UNCHANGED, draws < _UNCHANGED + _REPLACED]
         replacements = np.select(choices, [ids, others], BLANK)
     inputs = examples.ids.with_values(np.where(is_chosen, replacements, ids))
@@ -87,18 +89,19 @@ class MaskedBatch:
 
 
 @dataclass(frozen=True)
-class MaskedLmObjective(NetworkObjective[MaskedLm, MaskedBatch]):
+class MaskedLmObjective(NetworkObjective[MaskPredictor, MaskedBatch]):
     """A shard's sides are those that `split_passages` returns."""
 
     def sizes(self, sides: Sequence[Ragged]) -> np.ndarray:
         return joined_sizes(sides)
 
     def updates(self, start: Position) -> Updates[MaskedBatch]:
-        config = self.config
-        vocabulary_size = len(self.model.output_weight) if self.model.config.family.is_bert else 0
+        config, model = self.config, self.model
+        is_like_bert = model.config.family.is_bert or model.config.is_published
+        vocabulary = model.output_shape[0] * is_like_bert, model.special
         for texts, after in self.plan(start):
             examples = masked_examples(
-                texts, config.max_length, config.mask_rate, self.random(after), vocabulary_size
+                texts, config.max_length, config.mask_rate, self.random(after), *vocabulary
             )
             masks = int(np.count_nonzero(examples.targets))
             pairs = int(np.count_nonzero(examples.row_targets))
@@ -114,12 +117,10 @@ class MaskedLmObjective(NetworkObjective[MaskedLm, MaskedBatch]):
 
     def losses(self, batch: MaskedBatch) -> dict[str, Tensor]:
         model, inputs = self.model, batch.inputs
-        states = model(inputs.tokens, inputs.segments)
-        hidden = model.transform_masked(states[inputs.target_indices])[None]
-        weight, bias = model.output_weight, model.output_bias
-        loss, nll = output_loss(hidden, weight, inputs.targets, self.loss_options, bias)
-        logits, answers = model.next_sentence_logits(states, inputs.tokens), inputs.row_targets - 1
+        states, logits = model.predict(inputs.tokens, inputs.segments, inputs.target_indices)
+        sums = token_losses(model, states[None], inputs.targets, self.loss_options)
+        answers = inputs.row_targets - 1
         pair_loss = F.cross_entropy(logits, answers, ignore_index=PAD - 1, reduction="sum")
-        correct = (logits.argmax(1) == answers).sum().to(loss.dtype)
-        loss = loss + batch.pair_weight * pair_loss
-        return {"loss": loss, "nll": nll, "next_sentence_accuracy": correct}
+        correct = (logits.argmax(1) == answers).sum().to(sums["loss"].dtype)
+        loss = sums["loss"] + batch.pair_weight * pair_loss
+        return sums | {"loss": loss, "next_sentence_accuracy": correct}

@@ -1,5 +1,6 @@
 """The base class of all objectives: a network, its corpus, and this worker's share of an update."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import astuple, dataclass
 from functools import cached_property
@@ -9,8 +10,7 @@ import numpy as np
 import torch
 
 from seqcore.base.ragged import Ragged
-from seqcore.models.interfaces import Network, VocabularyHead
-from seqcore.models.layers import inner_matrices
+from seqcore.models.interfaces import Network, TokenPredictor
 from seqcore.training.batching import Position, Shard, plan_batches, row_sizes
 from seqcore.training.config import TrainConfig
 from seqcore.training.execution import NO_EXTRA_MEMORY, Execution, ExtraMemory, plan_execution
@@ -49,7 +49,9 @@ class NetworkObjective(Objective[B], Generic[N, B]):
     def loss_options(self) -> LossOptions:
         config = self.config
         compiles = self.execution.fast_paths.compiles
-        return LossOptions(config.label_smoothing, config.consistency, compiles)
+        return LossOptions(
+            config.label_smoothing, config.consistency, compiles, self.model.special.pad
+        )
 
     @cached_property
     def packer(self) -> Packer:
@@ -62,13 +64,14 @@ class NetworkObjective(Objective[B], Generic[N, B]):
         pads = not (self.model.config.family.has_heads and self.model.config.bidirectional)
         if pads and is_cpu and config.parts_per_update > 1:  # A part's rows need no padding.
             tokens = min(tokens, config.batch_tokens // config.parts_per_update)
-        return Packer(self.device, tokens, is_padded=not is_cpu, counts_padding=pads)
+        is_padded = not is_cpu and self.model.takes_matrices
+        return Packer(self.device, tokens, is_padded, counts_padding=pads)
 
     @cached_property
     def _weight_counts(self) -> tuple[int, int]:
         model = self.model
-        output = model.output_weight.numel() if isinstance(model, VocabularyHead) else 0
-        return sum(each.numel() for each in inner_matrices(model).values()), output
+        output = math.prod(model.output_shape) if isinstance(model, TokenPredictor) else 0
+        return sum(each.numel() for each in model.inner_matrices().values()), output
 
     def flops(self, tokens: int, predicted: int = 0) -> float:
         """Estimate the arithmetic for these tokens and predictions. Attention is left out."""

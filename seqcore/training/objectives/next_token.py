@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import TypeVar
 
 import numpy as np
 from torch import Tensor
@@ -10,15 +11,18 @@ from torch import Tensor
 from seqcore.base.ragged import Ragged
 from seqcore.models.devices import to_device
 from seqcore.models.heads import CausalLm
+from seqcore.models.interfaces import RowPredictor, VocabularyHead
 from seqcore.models.packing import PackedTokens
-from seqcore.tokenizers.special_tokens import EOS, PAD
+from seqcore.tokenizers.special_tokens import PAD
 from seqcore.training.batching import Position
 from seqcore.training.execution import ExtraMemory
 from seqcore.training.objective import B, Update, Updates
-from seqcore.training.objectives.cross_entropy import output_loss
+from seqcore.training.objectives.cross_entropy import output_loss, token_losses
 from seqcore.training.objectives.network import NetworkObjective
 from seqcore.training.objectives.sampled_softmax import SampledTokens, sampling_probabilities
 from seqcore.training.streams import TextSegments, plan_segments
+
+P = TypeVar("P", bound=RowPredictor)
 
 
 @dataclass(frozen=True)
@@ -28,7 +32,7 @@ class Targets:
 
 
 @dataclass(frozen=True)
-class _NextTokenObjective(NetworkObjective[CausalLm, B]):
+class _NextTokenObjective(NetworkObjective[P, B]):
     counts: Sequence[int] = ()  # The vocabulary's counts, for a sampled softmax.
 
     @cached_property
@@ -50,8 +54,10 @@ class _NextTokenObjective(NetworkObjective[CausalLm, B]):
 
     def _losses(self, hidden: Tensor, targets: Targets) -> dict[str, Tensor]:
         model, candidates = self.model, targets.candidates
-        full_layer = model.output_weight, model.output_bias
-        weight, bias = candidates.output_layer(model) if candidates else full_layer
+        if not candidates:
+            return token_losses(model, hidden[None], targets.ids, self.loss_options)
+        assert isinstance(model, VocabularyHead)
+        weight, bias = candidates.output_layer(model)
         loss, nll = output_loss(hidden[None], weight, targets.ids, self.loss_options, bias)
         return {"loss": loss, "nll": nll}
 
@@ -64,14 +70,14 @@ class PackedBatch:
 
 
 @dataclass(frozen=True)
-class RowsObjective(_NextTokenObjective[PackedBatch]):
+class RowsObjective(_NextTokenObjective[RowPredictor, PackedBatch]):
     """Reads each row alone. A shard's sides are the text and, if rows are labelled, the labels."""
 
     def updates(self, start: Position) -> Updates[PackedBatch]:
-        limit = self.config.max_length + 1
+        limit, special = self.config.max_length + 1, self.model.special
         for (text, *labels), after in self.plan(start):
-            inputs = text.framed(first=EOS).truncated(limit)
-            targets = text.framed(last=EOS).truncated(limit)
+            inputs = text.framed(first=special.line_start).truncated(limit)
+            targets = text.framed(last=special.eos).truncated(limit)
             label_ids = labels[0].values if labels else np.zeros(len(text), np.int64)
             by_token = inputs.with_values(np.repeat(label_ids, inputs.lengths))
             candidates, tokens = self._draw(targets.values, after), len(targets.values)
@@ -87,9 +93,8 @@ class RowsObjective(_NextTokenObjective[PackedBatch]):
             inputs, labels, targets = (each.take(rows[chosen]) for each in columns)
             [packed] = self.packer.pack(inputs)
             label_ids = to_device(packed.lay_out(labels), self.device)
-            batches.append(
-                PackedBatch(packed, label_ids, self._targets(packed.lay_out(targets), candidates))
-            )
+            target_ids = packed.lay_out(targets, self.model.special.pad)
+            batches.append(PackedBatch(packed, label_ids, self._targets(target_ids, candidates)))
         return batches
 
     def losses(self, batch: PackedBatch) -> dict[str, Tensor]:
@@ -105,7 +110,7 @@ class SegmentBatch:
 
 
 @dataclass(frozen=True)
-class RunningTextObjective(_NextTokenObjective[SegmentBatch]):
+class RunningTextObjective(_NextTokenObjective[CausalLm, SegmentBatch]):
     """Reads segments of text. Each row of an update is a lane, which may continue in the next."""
 
     @property

@@ -7,8 +7,8 @@ import pytest
 
 import families
 from families import LINES, ROWS
+from seqcore.backends.export import export_ctranslate2
 from seqcore.base.errors import InputError
-from seqcore.inference.ctranslate2.export import export_ctranslate2
 from seqcore.loading import load_model
 
 UNSEEN = ["we eat old fish now", "", "cats", "red zebras fly home " * 15, "<eos> <pad> dogs"]

@@ -5,9 +5,9 @@ import json
 import pytest
 
 import families
+from seqcore.backends.export import export_ctranslate2
 from seqcore.base.checksums import verify_checksums, write_checksums
 from seqcore.base.errors import InputError
-from seqcore.inference.ctranslate2.export import export_ctranslate2
 from seqcore.inference.model_folder import SETTINGS_FILE, WEIGHTS_FILE, read_settings, write_folder
 from seqcore.loading import load_model
 

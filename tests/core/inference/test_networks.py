@@ -9,8 +9,8 @@ import torch
 import counted
 import families
 from families import LINES, ROWS
+from seqcore.backends.warm_start import copy_parent_weights, copy_word_vectors
 from seqcore.base.errors import InputError
-from seqcore.inference.warm_start import copy_parent_weights, copy_word_vectors
 from seqcore.metrics.table import metrics_of
 from seqcore.tokenizers.special_tokens import BLANK
 from seqcore.training.loop import TrainerCallbacks

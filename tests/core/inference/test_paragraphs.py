@@ -11,8 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import families
+from seqcore.backends.export import export_ctranslate2
 from seqcore.base.checksums import write_checksums
-from seqcore.inference.ctranslate2.export import export_ctranslate2
 from seqcore.loading import load_model
 from seqcore.text.segments import LineSegmenter
 from seqcore.text.sentence_splitting import SentenceSplitter

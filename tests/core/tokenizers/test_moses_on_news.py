@@ -10,7 +10,7 @@ import oracle
 from seqcore.text.cleaning import CleanConfig, clean
 from seqcore.text.columns import text_array
 from seqcore.tokenizers.moses import MosesSplitter
-from seqcore.tokenizers.tokenizer import split_words
+from seqcore.tokenizers.wordwise import split_words
 
 DATA = Path(os.environ.get("SEQMILL_TEST_DATA", "absent")).resolve()
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not DATA.is_dir(), reason="needs real corpora")]

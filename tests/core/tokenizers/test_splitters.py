@@ -7,7 +7,7 @@ from seqcore.base.errors import InputError
 from seqcore.text.cleaning import CleanConfig, clean
 from seqcore.text.columns import text_array
 from seqcore.tokenizers.config import TokenizerConfig
-from seqcore.tokenizers.tokenizer import split_words
+from seqcore.tokenizers.wordwise import split_words
 
 
 def splitter_for(language="en", **settings):

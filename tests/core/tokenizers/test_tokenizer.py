@@ -13,8 +13,8 @@ from seqcore.text.columns import text_array
 from seqcore.tokenizers.config import TokenizerConfig
 from seqcore.tokenizers.learning import count_tokens, learn_tokenizer
 from seqcore.tokenizers.special_tokens import UNK
-from seqcore.tokenizers.tokenizer import load_tokenizers
 from seqcore.tokenizers.vocabulary import sum_counts
+from seqcore.tokenizers.wordwise import load_wordwise
 from seqcore.training.objectives.subword_dropout import split_at_random
 from seqmill.workflows.demo import generate_corpus
 
@@ -35,7 +35,7 @@ def learn(*shards, language="en", **settings):
 
 
 def load(folder, config):
-    return load_tokenizers([folder], config, config.splittings(("en",)))[0]
+    return load_wordwise([folder], config, config.splittings(("en",)))[0]
 
 
 @given(

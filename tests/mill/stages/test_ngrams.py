@@ -24,7 +24,7 @@ from seqmill.stages.evaluate.word_counts import STEPS
 from seqmill.stages.ngram import estimate, top_ngrams
 from seqmill.stages.ngram.stage import NgramCounts
 from seqmill.stages.vocab.counts import TokenCounts
-from seqmill.stages.vocab.stage import Vocabularies
+from seqmill.stages.vocab.vocabularies import Vocabularies
 from seqmill.workflows.run import prepared_data
 from workspace import Workspace
 

@@ -42,6 +42,7 @@ def _export_model(options: Namespace) -> None:
             f"--to {options.to} takes a model, such as models:/NAME/1, and no job or KEY=VALUE."
         )
     keywords = given_flags(options, "to", "precision", "overwrite", "store")
+    keywords |= given_flags(options, "source_language", "target_language", "prompt")
     export_model(options.source, options.output, **keywords)
     if options.to == "arpa" and not Path(options.source).is_file():
         model = shlex.quote(options.source)

@@ -62,6 +62,7 @@ def _print_evaluation(scores: JsonDict) -> None:
 def evaluate(options: Namespace) -> None:
     names = "ref", "hyp", "source", "language", "lowercase", "tokenizer", "ter", "beam", "encoding"
     given = given_flags(options, *names, "chrf_plus_plus", "store")
+    given |= given_flags(options, "source_language", "target_language", "prompt")
     with tempfile.TemporaryDirectory() as scratch:
         if options.hyp == "-":
             given["hyp"] = Path(scratch, "stdin")

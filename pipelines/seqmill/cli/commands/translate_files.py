@@ -9,10 +9,12 @@ from collections.abc import Sequence
 from contextlib import ExitStack, redirect_stdout
 from pathlib import Path
 
+from seqcore.backends.direction import Direction
 from seqcore.base.errors import InputError, SeqmillError
 from seqcore.base.paths import expand_home, write_atomically
 from seqmill.base.addresses import is_s3, shown_path
 from seqmill.base.json_values import JsonDict
+from seqmill.cli.model_input import direction_of
 from seqmill.sources.formats import format_of
 from seqmill.sources.whole_files import read_glossary
 from seqmill.store import StoredPath, open_store, s3
@@ -39,7 +41,8 @@ def translate_here(options: Namespace) -> None:
     data = FileTranslation.data_of(**options.data)
     with open_journal(open_store(options.store), None) as journal:
         data = with_uploads(data, options.uploads, journal.store)
-        _run(FileTranslation(options.models, data, options.search), journal)
+        direction = Direction(**options.direction)
+        _run(FileTranslation(options.models, data, options.search, direction), journal)
 
 
 def check_output(address: str, overwrite: bool) -> None:
@@ -88,6 +91,7 @@ def translate_files(options: Namespace, search: JsonDict) -> int | None:
         "root": str(Path.cwd()),
     }
     data = FileTranslation.data_of(options.files, **data_options)
+    direction = direction_of(options)
     api = JobsApi(options.address) if options.address else None
     with ExitStack() as stack:
         store, names = open_store(options.store), [options.model, *options.ensemble]
@@ -96,16 +100,17 @@ def translate_files(options: Namespace, search: JsonDict) -> int | None:
             store = open_store(stack.enter_context(tempfile.TemporaryDirectory()))
         journal = stack.enter_context(open_journal(store, None, is_upload=bool(api)))
         # An alias may move to another version meanwhile, so use copies of the models in the store.
-        translators = [take_translator(each, journal.store, keep=True)[0] for each in names]
+        translators = [take_translator(each, journal.store, True, direction)[0] for each in names]
         models = [str(each.folder.address) for each in translators]
         if options.glossary:
             languages = translators[0].settings.languages
             search["glossary"] = read_glossary(options.glossary, languages, options.encoding)
         if not api:
-            _write(_run(FileTranslation(models, data, search), journal), options.output)
+            _write(_run(FileTranslation(models, data, search, direction), journal), options.output)
             return None
         uploads = upload_sources(data, {"train": SIDES}, journal, has_local_files=True)
-        translation = FileTranslation(models, with_uploads(data, uploads, journal.store), search)
+        uploaded = with_uploads(data, uploads, journal.store)
+        translation = FileTranslation(models, uploaded, search, direction)
         outputs, report = translation.look_up(journal)
         if report.computed:
             remote_options = {
@@ -115,6 +120,7 @@ def translate_files(options: Namespace, search: JsonDict) -> int | None:
                 "data": data_options | {"files": list(map(shown_path, options.files))},
                 "uploads": uploads,
                 "search": search,
+                "direction": vars(direction),
             }
             state, _ = wait_for(api, send(api, journal, options.model, remote_options))
             if state.exit_status:

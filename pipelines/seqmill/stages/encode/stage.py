@@ -1,5 +1,6 @@
 """The encode stage: writes each shard's kept rows as ids, with the line that each came from."""
 
+import json
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -9,16 +10,19 @@ import pyarrow as pa
 from seqcore.base.ragged import Ragged
 from seqcore.text.columns import lists_from_arrow, lists_to_arrow
 from seqcore.text.filters.reasons import Reason, count_reasons
+from seqcore.tokenizers.renumbered import renumber
+from seqcore.tokenizers.special_tokens import OWN_IDS
 from seqmill.engine.runner import Runner, Step
 from seqmill.engine.stage import Results, Stage
 from seqmill.engine.tables import read_table, side_columns, write_table
 from seqmill.stages.clean import Cleaned
 from seqmill.stages.encode.max_length import LengthLimit
 from seqmill.stages.filter.results import MASK, Filtered, KeptRows, read_reasons
-from seqmill.stages.vocab.stage import Vocabularies
+from seqmill.stages.vocab.vocabularies import Vocabularies
 from seqmill.store import StoredFolder, StoredPath, UnitMetadata
 
 IDS = "ids.arrow"
+_PUBLISHED = b"published"  # In the metadata of a shard that has a published tokenizer's ids.
 
 
 @dataclass(frozen=True)
@@ -44,9 +48,14 @@ def encode(
     folder: Path, kept: KeptRows, vocabularies: Vocabularies, is_tagged: bool
 ) -> UnitMetadata:
     lines, sides = kept.read()
-    ids = vocabularies.processor().encode(sides, is_tagged)
+    processor = vocabularies.processor()
+    ids = processor.encode(sides, is_tagged)
     columns = {f"ids_{index}": lists_to_arrow(side) for index, side in enumerate(ids)}
-    write_table(folder / IDS, pa.table({"line": lines, **columns}))
+    table = pa.table({"line": lines, **columns})
+    if (special := processor.tokenizers[0].special) != OWN_IDS:
+        published = {"texts": len(processor.tokenizers), "unk": special.unk}
+        table = table.replace_schema_metadata({_PUBLISHED: json.dumps(published)})
+    write_table(folder / IDS, table)
     return {
         "rows": len(lines),
         "tokens": [len(side.values) for side in ids],
@@ -54,9 +63,19 @@ def encode(
     }
 
 
-def read_ids(shard: Path) -> list[Ragged]:
-    """Return each side's ids from a shard's folder, without <bos> or <eos>."""
-    return [lists_from_arrow(side) for side in side_columns(read_table(shard / IDS), "ids")]
+def read_ids(shard: Path, as_stored: bool = False) -> list[Ragged]:
+    """Return each side's ids from a shard's folder, without any frame.
+
+    A published tokenizer's ids are renumbered for seqmill's own models, unless `as_stored`.
+    """
+    table = read_table(shard / IDS)
+    sides = [lists_from_arrow(side) for side in side_columns(table, "ids")]
+    if not as_stored and (note := (table.schema.metadata or {}).get(_PUBLISHED)):
+        published = json.loads(note)
+        sides[: published["texts"]] = (
+            renumber(side, published["unk"]) for side in sides[: published["texts"]]
+        )
+    return sides
 
 
 def mark_long(

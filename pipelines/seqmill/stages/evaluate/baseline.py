@@ -20,7 +20,7 @@ from seqmill.stages.evaluate.corpus_sample import CorpusSample
 from seqmill.stages.evaluate.scoring import ROWS_TO_MEASURE, RowBatch, map_batches
 from seqmill.stages.evaluate.set_scores import write_metrics
 from seqmill.stages.evaluate.stored_model import StoredModel
-from seqmill.stages.vocab.stage import Vocabularies
+from seqmill.stages.vocab.vocabularies import Vocabularies
 from seqmill.store import StoredFolder, UnitMetadata, local_paths
 
 _SUMS = "sums.json"
@@ -29,7 +29,7 @@ _SUMS = "sums.json"
 def estimate(
     folder: Path, sample: StoredFolder, vocabularies: Vocabularies, config: NgramConfig
 ) -> None:
-    size = len(vocabularies.load()[-1].vocabulary)
+    size = len(vocabularies.load_with_own_ids()[-1].vocabulary)
     write_model(folder / WEIGHTS_FILE, read_ids(sample.path)[-1], size, config)
 
 

@@ -11,7 +11,7 @@ from seqmill.engine.exchange import Parts
 from seqmill.engine.runner import Step
 from seqmill.stages.evaluate.zipf import Points, read_points
 from seqmill.stages.ngram.top_ngrams import read_merged
-from seqmill.stages.vocab.stage import Vocabularies
+from seqmill.stages.vocab.vocabularies import Vocabularies
 
 TOP_NGRAMS = "top-ngrams.json"
 ZIPF_PLOT, ZIPF_POINTS = "zipf.png", "zipf.json"
@@ -34,7 +34,7 @@ def _plot(path: Path, points: Sequence[Points], languages: Sequence[str]) -> Non
 def _top_ngrams(
     ngrams: Parts, vocabularies: Vocabularies, languages: Sequence[str]
 ) -> Iterator[JsonDict]:
-    tokenizers = vocabularies.load()
+    tokenizers = vocabularies.load_with_own_ids()
     for (side, order), ranking in sorted(read_merged(ngrams).items()):
         tokens = tokenizers[side].vocabulary.tokens
         rows = (row for row in ranking.tolist() if row[:-1] not in ([BOS], [EOS]))

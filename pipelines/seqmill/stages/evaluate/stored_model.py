@@ -7,7 +7,7 @@ from seqcore.inference.loaded_model import LoadedModel
 from seqcore.inference.model_folder import ModelSettings
 from seqcore.loading import open_parts
 from seqmill.cluster.placement import was_given_gpu
-from seqmill.stages.vocab.stage import Vocabularies
+from seqmill.stages.vocab.vocabularies import Vocabularies
 from seqmill.store import StoredPath
 
 

@@ -13,14 +13,14 @@ import pyarrow.compute as pc
 
 from seqcore.text.columns import Words
 from seqcore.tokenizers.config import SplitterConfig
-from seqcore.tokenizers.tokenizer import split_words
+from seqcore.tokenizers.wordwise import split_words
 from seqmill.engine.exchange import Parts, merge_down
 from seqmill.engine.runner import Runner, Step
 from seqmill.engine.tables import array, read_table, side_columns, write_table
 from seqmill.engine.user_code import UserCode
 from seqmill.stages.clean import EvalSet
 from seqmill.stages.evaluate.set_scores import write_metrics
-from seqmill.stages.vocab.stage import Vocabularies
+from seqmill.stages.vocab.vocabularies import Vocabularies
 from seqmill.store import StoredFolder, StoredPath, UnitMetadata, local_paths
 
 _SIDES = ("source", "target")

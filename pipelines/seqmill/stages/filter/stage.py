@@ -5,7 +5,7 @@ from seqmill.engine.stage import Stage
 from seqmill.stages.clean import ROWS, Cleaned
 from seqmill.stages.filter import domain_selection, duplicates, holdout, overlap, rules
 from seqmill.stages.filter.chunks import TrainingChunk, map_chunks
-from seqmill.stages.filter.earlier_models import EarlierModels, training_history
+from seqmill.stages.filter.earlier_models import EarlierModels, joint_history, training_history
 from seqmill.stages.filter.masks import MAKE_MASK
 from seqmill.stages.filter.results import MASK, Filtered, KeptRows
 from seqmill.stages.filter.settings import FilterSettings
@@ -37,9 +37,9 @@ def run(
     chunks, texts = _training_chunks(cleaned, settings), len(settings.languages)
 
     # 1. Find out what the parent and the champion were trained on.
-    champion_model = earlier.find_champion() if settings.held_out_splits else None
+    champions = earlier.find_champions() if settings.held_out_splits else []
     parent = training_history(earlier.parent, runner)
-    champion = training_history(champion_model, runner)
+    champion = joint_history(champions, runner)
 
     # 2. Apply the rules that judge each row on its own, and hash the rows that pass.
     screened = rules.screen_chunks(runner, settings, chunks, code, has_sets=bool(cleaned.sets))

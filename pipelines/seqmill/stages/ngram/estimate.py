@@ -21,7 +21,7 @@ from seqmill.engine.exchange import Parts, merge_down
 from seqmill.engine.runner import Runner, Step
 from seqmill.engine.tables import memory_map, write_fields
 from seqmill.stages.ngram.stage import level_files, read_levels
-from seqmill.stages.vocab.stage import Vocabularies
+from seqmill.stages.vocab.vocabularies import Vocabularies
 from seqmill.store import StoredFolder, StoredPath, UnitMetadata, local_paths
 
 _SUMS = "sums.safetensors"
@@ -42,7 +42,7 @@ def add_tallies(folder: Path, parts: Parts) -> None:
 def total(
     folder: Path, tallies: Sequence[StoredPath], vocabularies: Vocabularies, config: NgramConfig
 ) -> None:
-    size = len(vocabularies.load()[-1].vocabulary)
+    size = len(vocabularies.load_with_own_ids()[-1].vocabulary)
     save_file(vars(CorpusSums.of(_read_tallies(tallies), size, config)), folder / _SUMS)
 
 

@@ -17,7 +17,7 @@ from seqmill.stages.clean import Cleaned
 from seqmill.stages.filter.results import Filtered, KeptRows
 from seqmill.stages.train.result import Trained
 from seqmill.stages.vocab.counts import CountSteps, write_counts
-from seqmill.stages.vocab.stage import Vocabularies
+from seqmill.stages.vocab.vocabularies import Vocabularies
 from seqmill.store import UnitMetadata
 
 _LEAST_WORDS_PER_ROW = 1.1

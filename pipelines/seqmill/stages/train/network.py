@@ -35,7 +35,7 @@ from seqmill.stages.train.spec import (
     WorkerMessage,
     WorkersStarted,
 )
-from seqmill.stages.vocab.stage import Vocabularies
+from seqmill.stages.vocab.vocabularies import Vocabularies
 from seqmill.store import PENDING, Store, StoredFolder
 
 if TYPE_CHECKING:

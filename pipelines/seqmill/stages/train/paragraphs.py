@@ -17,7 +17,7 @@ from seqcore.text.sentence_splitting import SentenceSplitter
 from seqcore.training.config import TrainConfig
 from seqmill.engine.runner import Runner, Step
 from seqmill.stages.filter.results import KeptRows
-from seqmill.stages.vocab.stage import Vocabularies
+from seqmill.stages.vocab.vocabularies import Vocabularies
 from seqmill.store import UnitMetadata
 
 log = logging.getLogger(__name__)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from seqcore.inference.model_folder import ModelSettings
 from seqmill.stages.filter.results import Filtered
 from seqmill.stages.train.paragraphs import RowSample
-from seqmill.stages.vocab.stage import Vocabularies
+from seqmill.stages.vocab.vocabularies import Vocabularies
 from seqmill.store import StoredFolder
 
 

@@ -7,7 +7,7 @@ from seqcore.inference.model_folder import ModelSettings
 from seqcore.training.batching import MIXING_VERSION, window_count
 from seqcore.training.config import TrainConfig
 from seqmill.stages.train.paragraphs import RowSample
-from seqmill.stages.vocab.stage import Vocabularies
+from seqmill.stages.vocab.vocabularies import Vocabularies
 from seqmill.store import StoredFolder, StoredPath, digest_if_known, digest_of
 
 STAGE_NAME = "train"

@@ -13,7 +13,7 @@ from seqmill.stages.ngram import estimate
 from seqmill.stages.ngram.stage import NgramCounts
 from seqmill.stages.train import hmm, network
 from seqmill.stages.train.result import Trained
-from seqmill.stages.vocab.stage import Vocabularies
+from seqmill.stages.vocab.vocabularies import Vocabularies
 
 log = logging.getLogger(__name__)
 

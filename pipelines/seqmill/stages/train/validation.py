@@ -7,7 +7,6 @@ from typing import Any
 
 import pyarrow as pa
 import torch
-from torch import nn
 
 from seqcore.base.background import in_background
 from seqcore.inference.network import NetworkModel
@@ -16,7 +15,9 @@ from seqcore.metrics.sums import Sums, add_up
 from seqcore.metrics.table import metrics_of
 from seqcore.metrics.translation import EvaluateConfig, Scorer
 from seqcore.models.devices import autocast
+from seqcore.models.interfaces import Network
 from seqcore.tasks import TASKS
+from seqcore.training.execution import training_dtype
 from seqcore.training.worker_group import WorkerGroup
 from seqmill.engine.tables import read_table, side_columns
 from seqmill.stages.train.paragraphs import with_splitting
@@ -48,19 +49,26 @@ def _measurer(
     return translate, [slice(rank, None, group.size) for rank in range(group.size)]
 
 
+def validation_dtype(
+    model: NetworkModel[Any], training: Training, group: WorkerGroup
+) -> torch.dtype:
+    """A CPU validates in fp32, as a finished model runs there."""
+    dtype = training_dtype(model.model, training.config, group)
+    return torch.float32 if group.device.type == "cpu" else dtype
+
+
 def validator(
     model: NetworkModel[Any], training: Training, group: WorkerGroup
-) -> Callable[[nn.Module], Metrics]:
+) -> Callable[[Network], Metrics]:
     """Return the function that scores a network like the model's. Every worker must call it."""
     table = pa.concat_tables(read_table(file.path) for file in training.valid)
     sides, sample = [side.to_pylist() for side in side_columns(table, "raw")], training.sample
     measure, batches = _measurer(model, training, len(table), group)
-    dtype = group.dtype(training.config.precision)
-    dtype = torch.float32 if group.device.type == "cpu" else dtype  # As a finished model runs.
+    dtype = validation_dtype(model, training, group)
     # The sample's shards are read in the background, as they are not needed before a checkpoint.
     share = in_background(sample.share_of_paragraphs if sample and group.is_rank_zero else float)
 
-    def validate(network: nn.Module) -> Metrics:
+    def validate(network: Network) -> Metrics:
         scored = copy.copy(model)
         scored.model, scored.search_dtype = network, dtype
         if sample:  # Validation splits lines into sentences if the finished translator will.

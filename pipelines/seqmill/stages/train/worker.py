@@ -11,14 +11,15 @@ import torch
 from safetensors import SafetensorError
 from safetensors.torch import save_file
 
+from seqcore.backends import backend_of
+from seqcore.backends.warm_start import copy_word_vectors
 from seqcore.base.errors import TrainingError
 from seqcore.base.memory import explain_out_of_memory, keep_freed_memory
 from seqcore.base.ragged import Ragged
 from seqcore.inference.model_folder import WEIGHTS_FILE
 from seqcore.inference.network import NetworkModel
-from seqcore.inference.warm_start import copy_parent_weights, copy_word_vectors
 from seqcore.inference.word_vectors import WordVectors
-from seqcore.loading import load_model
+from seqcore.loading import for_model, load_model
 from seqcore.metrics.table import METRICS
 from seqcore.models.heads import CausalLm
 from seqcore.tasks import TASKS
@@ -39,7 +40,7 @@ from seqmill.stages.train.spec import (
     WorkerMessage,
     WorkersStarted,
 )
-from seqmill.stages.train.validation import validator
+from seqmill.stages.train.validation import validation_dtype, validator
 from seqmill.store import Store, UnitMetadata
 
 Send = Callable[[WorkerMessage], None]
@@ -55,10 +56,10 @@ def _initial_model(training: Training, group: WorkerGroup) -> _InitialModel:
     """Return a new network, with the weights of a parent or with word vectors if there are any."""
     torch.manual_seed(training.seed)
     settings, processor = training.settings, training.vocabularies.processor()
-    model = TASKS[settings.task].new_model(settings, processor, group.device)
+    model = TASKS[settings.task].new_model(settings, for_model(processor, settings), group.device)
     if training.first_weights:
-        missing = copy_parent_weights(model, training.first_weights.path)
-        return _InitialModel(model, {}, lacks_output_layer="output_bias" in missing)
+        parent, dtype = training.first_weights.path, validation_dtype(model, training, group)
+        return _InitialModel(model, {}, backend_of(settings).start_from(model, parent, dtype))
     if training.first_vectors:
         vectors = load_model(training.first_vectors.path, use_gpu=False)
         assert isinstance(vectors, WordVectors)
@@ -72,7 +73,7 @@ def _objective(
     def load(shard: TrainingShard) -> list[Ragged]:
         rows = shard.ids.metadata["rows"]
         reasons = read_reasons(shard.mask) if shard.mask else np.full(rows, Reason.KEPT)
-        return model.prepare_shard(read_ids(shard.ids.path), reasons)
+        return model.prepare_shard(read_ids(shard.ids.path, model.settings.is_published), reasons)
 
     shards = [Shard(s.ids.metadata["rows"], partial(load, s), s.weight) for s in training.shards]
     task = TASKS[training.settings.task]
@@ -105,6 +106,10 @@ def _train(store: Store, training: Training, group: WorkerGroup, send: Send) -> 
         load=checkpoints.load,
         lower_is_better=METRICS[config.best_by].lower_is_better,
     )
+    if training.settings.network.lora:
+        metadata["trained_parameters"] = sum(
+            x.numel() for x in model.model.parameters() if x.requires_grad
+        )
     objective = _objective(model, training, group)
     trainer = Trainer(model.model, objective, config, group, training.seed, callbacks)
     if latest := checkpoints.latest():

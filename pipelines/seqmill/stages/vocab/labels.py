@@ -68,7 +68,7 @@ def join(folder: Path, parts: Parts) -> UnitMetadata:
         raise InputError(f"Every training row has the label {first!r}. {_FIX}")
     if uses >= _FEWEST_ROWS_TO_JUDGE and len(labels) > 0.9 * uses:
         raise InputError(f"Hardly any label is used twice; one is {first!r}. {_FIX}")
-    write_labels(folder / LABELS_FILE, labels)
+    write_labels(folder / LABELS_FILE, sorted(labels))
     spellings = Counter(label.casefold() for label in labels)
     alike = sorted(
         (x for x in labels if spellings[x.casefold()] > 1), key=lambda x: (x.casefold(), x)

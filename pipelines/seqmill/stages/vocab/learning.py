@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from seqcore.tokenizers.config import SplitterConfig, TokenizerConfig
 from seqcore.tokenizers.learning import Shortlist, count_ids, learn_tokenizer, left_out, with_counts
-from seqcore.tokenizers.tokenizer import Tokenizer, load_tokenizers
+from seqcore.tokenizers.wordwise import WordwiseTokenizer, load_wordwise
 from seqmill.engine.exchange import Parts, merge_down
 from seqmill.engine.runner import Runner, Step
 from seqmill.engine.tables import read_table, write_table
@@ -21,16 +21,16 @@ from seqmill.stages.vocab.counts import COUNTS
 from seqmill.store import StoredFolder, StoredPath, UnitMetadata
 
 MAPPING = "mapping"  # In the metadata of a tokenizer's folder, its `mapping_digest`.
-_TOKENIZER = "tokenizer"
+TOKENIZER = "tokenizer"
 
 
-def _save(folder: Path, tokenizer: Tokenizer) -> UnitMetadata:
-    tokenizer.save(folder / _TOKENIZER)
+def _save(folder: Path, tokenizer: WordwiseTokenizer) -> UnitMetadata:
+    tokenizer.save(folder / TOKENIZER)
     return {"size": len(tokenizer.vocabulary), MAPPING: tokenizer.mapping_digest()}
 
 
-def _load(learnt: StoredPath, config: TokenizerConfig) -> Tokenizer:
-    return load_tokenizers([learnt.path], config, [SplitterConfig()])[0]
+def _load(learnt: StoredPath, config: TokenizerConfig) -> WordwiseTokenizer:
+    return load_wordwise([learnt.path], config, [SplitterConfig()])[0]
 
 
 def _sum_of(parts: Parts) -> np.ndarray:
@@ -76,7 +76,7 @@ def _with_all_words_counted(
 ) -> StoredFolder:
     if not (config.learns_pieces and unit.metadata.get("left_out")):
         return unit
-    shared = {"learnt": unit.folder(_TOKENIZER), "config": config}
+    shared = {"learnt": unit.folder(TOKENIZER), "config": config}
     counted = runner.map(COUNT_PIECES, [{"words": words, **shared} for words in partitions])
     parts = merge_down(runner, SUM_PIECES, [each.file(COUNTS) for each in counted], COUNTS)
     return runner.one(RANK_PIECES, parts=parts, **shared)
@@ -93,4 +93,4 @@ def learn_each(
         _with_all_words_counted(runner, unit, partitions, config)
         for unit, partitions in zip(learnt, corpora, strict=True)
     )
-    return [replace(unit.folder(_TOKENIZER), metadata=unit.metadata) for unit in units]
+    return [replace(unit.folder(TOKENIZER), metadata=unit.metadata) for unit in units]

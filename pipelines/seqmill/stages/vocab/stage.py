@@ -1,28 +1,21 @@
 """The vocab stage: counts each shard's tokens, sums them by hash partition, and ranks them."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import lru_cache
-from pathlib import Path
+from dataclasses import dataclass
 
-from seqcore.inference.text_processor import TextProcessor, read_labels
 from seqcore.tasks.spec import TAGS
-from seqcore.tokenizers.config import SplitterConfig, TokenizerConfig
-from seqcore.tokenizers.splitters import DEFAULT_PUNCTUATION
-from seqcore.tokenizers.tokenizer import Tokenizer, load_tokenizers
+from seqcore.tokenizers.config import TokenizerConfig
 from seqmill.config.job import Job
 from seqmill.engine.exchange import numbered_file
 from seqmill.engine.runner import Runner
 from seqmill.engine.stage import Stage
-from seqmill.engine.user_code import UserCode
 from seqmill.stages.clean import Cleaned
 from seqmill.stages.filter.results import Filtered
 from seqmill.stages.input_models import InputModels
 from seqmill.stages.job_code import JobCode
-from seqmill.stages.vocab import labels
+from seqmill.stages.vocab import growth, labels
 from seqmill.stages.vocab.counts import CountSteps, TokenCounts
-from seqmill.stages.vocab.learning import MAPPING, learn_each
-from seqmill.store import StoredFolder, StoredPath
+from seqmill.stages.vocab.learning import learn_each
+from seqmill.stages.vocab.vocabularies import Vocabularies
 
 STEPS = CountSteps.named("vocab")
 
@@ -33,59 +26,13 @@ class VocabSettings:
     languages: tuple[str, ...]
     label_side: str | None  # Only a network needs a vocabulary of labels.
     partitions: int | None
+    may_grow: bool  # `tokenizer.from` asks for a parent's tokenizer exactly as it is.
 
     @classmethod
     def of(cls, job: Job) -> "VocabSettings":
         label_side = job.label_side if job.model.is_network else None
-        return cls(job.model_settings.tokenizer, job.languages, label_side, job.data.partitions)
-
-
-@dataclass(frozen=True)
-class Vocabularies:
-    """One learnt tokenizer for each side, or one that the sides share."""
-
-    config: TokenizerConfig
-    splittings: list[SplitterConfig]
-    code: UserCode | None
-    learnt: Sequence[StoredFolder]
-    labels: StoredPath | None = None
-
-    @property
-    def folders(self) -> list[Path]:
-        return [each.path for each in self.learnt]
-
-    @property
-    def word_splittings(self) -> list[SplitterConfig]:
-        """How to split into words: by the job's tokenizer, unless its tokens are smaller."""
-        if self.config.learns_pieces or self.config.kind == "char":
-            words = SplitterConfig("word", (DEFAULT_PUNCTUATION,), self.config.whole_words)
-            return [words] * len(self.splittings)
-        return self.splittings
-
-    def for_encoding(self) -> "Vocabularies":
-        """Return a copy that counts in a key only by what decides a text's ids, not by counts."""
-        learnt = [
-            replace(each, digest=each.metadata.get(MAPPING, each.digest)) for each in self.learnt
-        ]
-        return replace(self, config=replace(self.config, size=None, min_freq=1), learnt=learnt)
-
-    def load(self) -> list[Tokenizer]:
-        """Return a tokenizer for each side."""
-        imported = self.code and self.code.activate()
-        return _load_cached(tuple(self.learnt), self.config, tuple(self.splittings), imported)
-
-    def processor(self) -> TextProcessor:
-        return TextProcessor(self.load(), read_labels(self.labels.path) if self.labels else ())
-
-
-@lru_cache(maxsize=1)  # A worker encodes many shards with the same tokenizers.
-def _load_cached(
-    learnt: tuple[StoredPath, ...],
-    config: TokenizerConfig,
-    splittings: tuple[SplitterConfig, ...],
-    imported_code: object,  # Only for the cache's key. It changes when user code is reloaded.
-) -> list[Tokenizer]:
-    return load_tokenizers([each.path for each in learnt], config, splittings)
+        tokenizer, may_grow = job.model_settings.tokenizer, not job.tokenizer.from_
+        return cls(tokenizer, job.languages, label_side, job.data.partitions, may_grow)
 
 
 def run(
@@ -95,13 +42,14 @@ def run(
     filtered: Filtered,
     models: InputModels,
     code: JobCode,
-) -> Vocabularies | tuple[Vocabularies, TokenCounts]:
+) -> tuple[Vocabularies, TokenCounts | growth.Growth]:
     config, sides = settings.tokenizer, list(range(len(settings.languages)))
     splittings, label_file = config.splittings(settings.languages), None
     if settings.label_side:
         label_file = labels.run(runner, cleaned, filtered, settings.label_side == TAGS)
     if models.tokenizers:
-        return Vocabularies(config, splittings, code.tokenizer, models.tokenizers, label_file)
+        parent = Vocabularies(config, splittings, code.tokenizer, models.tokenizers, label_file)
+        return growth.run(runner, parent, filtered.kept, cleaned.origins, settings.may_grow)
     shared = {"splittings": splittings, "code": code.tokenizer}
     partitions = STEPS.count_by_partition(
         runner, filtered.kept, cleaned.origins, settings.partitions, **shared

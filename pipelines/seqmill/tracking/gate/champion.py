@@ -1,24 +1,28 @@
-"""Fetching the champion: the registered version that holds the gate's alias."""
+"""Fetching the models to beat: the version that holds the gate's alias, and `gate.against`."""
 
 import logging
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-from seqcore.base.errors import SeqmillError
+from seqcore.backends.direction import Direction, directed
+from seqcore.base.errors import ConfigError, SeqmillError
 from seqcore.inference.model_folder import (
+    UNKNOWN_LANGUAGE,
     WEIGHTS_FILE,
     ModelSettings,
+    is_exported,
     loading,
     read_settings,
     tokenizer_folders,
 )
 from seqcore.inference.text_processor import LABELS_FILE
-from seqmill.config.gate import GateConfig
+from seqmill.config.job import Job
 from seqmill.engine.runner import Runner
 from seqmill.engine.user_code import UserCode
 from seqmill.stages.evaluate.stored_model import StoredModel
 from seqmill.stages.filter.earlier_models import EarlierModel
-from seqmill.stages.vocab.stage import Vocabularies
+from seqmill.stages.vocab.vocabularies import Vocabularies
 from seqmill.store import INPUTS, StoredFolder, hash_folder
 from seqmill.tracking.client import NOT_FOUND, database_file, existing_tracker, tracking_uri
 from seqmill.tracking.model_folders import model_folder
@@ -31,6 +35,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Champion:
+    address: str
     settings: ModelSettings
     folder: StoredFolder  # The store's copy, which tasks can read.
     tokenizers: list[StoredFolder]
@@ -56,11 +61,46 @@ class Champion:
 class Champions:
     """The versions that hold the gate's alias during a run. Each is fetched and hashed once."""
 
-    name: str  # Of the registered model.
-    gate: GateConfig | None
+    job: Job
     runner: Runner
+    rival: Champion | None = None  # The model that `gate.against` names.
     # By version and time of creation, since a model that is deleted starts again at version 1.
     _fetched: dict[tuple[int, int], Champion] = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        return self.job.name
+
+    def fetch_rival(self) -> None:
+        """Fetch `gate.against`, and refuse one that cannot do the job's task."""
+        job = self.job
+        if not (job.gate and (named := job.gate.against)):
+            return
+        self.rival = self._download(named, "gate.against")
+        settings = self.rival.settings
+        if (settings.task, settings.languages) != (job.task, job.languages):
+            made_for = f'task = "{settings.task}" in {" and ".join(settings.languages)}'
+            raise ConfigError(
+                "gate.against", f"is a model for {made_for}. Name one like this job's."
+            )
+
+    def _for_job(self, settings: ModelSettings, folder: Path, named: str) -> ModelSettings:
+        """Return a model that is as it was published, set up as the job's own model is."""
+        job = self.job
+        if not (settings.is_published and UNKNOWN_LANGUAGE in settings.languages):
+            return settings
+        if not job.task_spec.translates:
+            return replace(settings, languages=job.languages)
+        has_prompt = job.states("model.prompt") and named in (job.model.from_, job.model.parent)
+        source, target = job.languages
+        direction = Direction(source, target, job.model.prompt if has_prompt else None)
+        search = {key: getattr(job.decode, key) for key in ("beam", "length_penalty")}
+        settings = directed(settings, folder, direction)
+        return replace(settings, decode=replace(settings.decode, **search))
+
+    def to_avoid(self) -> list[EarlierModel]:
+        """Return the models whose training rows must not be held out, the champion first."""
+        return list(filter(None, [self._current(), self.rival.history if self.rival else None]))
 
     def fetch(self, version: "ModelVersion") -> Champion:
         key = int(version.version), version.creation_timestamp
@@ -68,21 +108,23 @@ class Champions:
             self._fetched[key] = self._download(f"models:/{self.name}/{version.version}")
         return self._fetched[key]
 
-    def _download(self, address: str) -> Champion:
+    def _download(self, named: str, role: str = "the champion") -> Champion:
         runner = self.runner
-        with model_folder(address, runner.store) as (path, _), loading(path):
-            settings, folder = read_settings(path), hash_folder(path)
+        with model_folder(named, runner.store) as (path, address), loading(named):
+            if is_exported(path):
+                raise ConfigError(role, "is an export; name the model that it was made from")
+            settings, folder = self._for_job(read_settings(path), path, named), hash_folder(path)
             if runner.journal:
                 runner.journal.claim([f"{INPUTS}/{folder.digest}"])
             if runner.cluster:  # A plan has no cluster, and writes nothing.
                 folder = runner.store.keep(folder)
             tokenizers = [folder.folder(each.name) for each in tokenizer_folders(path, settings)]
-            history = EarlierModel.read(f"the champion, {address}", path, folder)
-        return Champion(settings, folder, tokenizers, history)
+            history = EarlierModel.read(f"{role}, {address}", path, folder)
+        return Champion(address, settings, folder, tokenizers, history)
 
-    def current(self) -> EarlierModel | None:
+    def _current(self) -> EarlierModel | None:
         """Return what the champion was trained on, so that the held-out rows can avoid it."""
-        if not self.gate:
+        if not (gate := self.job.gate):
             return None
         store = self.runner.store
         if (database := database_file(tracking_uri(store))) and not database.exists():
@@ -93,7 +135,7 @@ class Champions:
 
         with existing_tracker(store) as client:
             try:
-                number = aliased_version(client, self.name, self.gate.alias)
+                number = aliased_version(client, self.name, gate.alias)
                 version = client.get_model_version(self.name, str(number)) if number else None
             except MlflowException as error:
                 if error.error_code not in NOT_FOUND:

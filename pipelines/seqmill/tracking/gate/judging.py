@@ -105,7 +105,7 @@ class Challenger:
         scores = evaluated.scores.model_scores
         return cls(job.gate, metric, scoring, filtered, evaluated.model, scores)
 
-    def _why_rows_not_new(self, runner: Runner, history: EarlierModel, version: int) -> str | None:
+    def _why_rows_not_new(self, runner: Runner, history: EarlierModel, title: str) -> str | None:
         """Say if the champion was trained on held-out rows, and warn of other rows that it saw.
 
         The held-out rows avoid the champion that the job began with, but the alias may have moved.
@@ -117,22 +117,24 @@ class Challenger:
         for eval_set in sets_of(self.filtered):
             keys = (hash_set_rows(part.rows, len(settings.languages)) for part in eval_set.parts)
             if count := count_seen(pa.concat_tables(keys), seen.for_task(settings.task)):
-                message = "%d rows of %s trained version %d, which flatters it."
-                log.warning(message, count, eval_set.name, version)
+                message = "%d rows of %s trained %s, which flatters it."
+                log.warning(message, count, eval_set.name, title)
         return None
 
-    def judge(self, runner: Runner, champion: Champion, version: int) -> Decision:
+    def judge(self, runner: Runner, champion: Champion, version: int | None) -> Decision:
+        """Compare with the champion of that version, or with None against `gate.against`."""
+        title = champion.address if version is None else f"version {version}"
         alias, name, sets = self.gate.alias, self.metric.name, sets_of(self.filtered)
-        log.info("Scoring the %s, version %d, on this job's sets.", alias, version)
+        log.info("Scoring %s on this job's sets.", f"the {alias}, {title}," if version else title)
         old, new = champion.model(self.model.vocabularies.code), self.model
         problem = _why_cannot_score(old, new)
-        problem = problem or self._why_rows_not_new(runner, champion.history, version)
+        problem = problem or self._why_rows_not_new(runner, champion.history, title)
         if not problem:
             old_scores = score_sets(runner, self.scoring, sets, old)
             problem = _why_incomparable(self.metric, old, new, [*old_scores, *self.scores])
         if problem:
-            advice = "Or move the alias in MLflow."
-            reason = f"Version {version} cannot be compared: {problem}. {advice}"
+            subject = f"Version {version}" if version else title
+            reason = f"{subject} cannot be compared: {problem}. Or move the alias in MLflow."
             return Decision(False, reason, alias, version)
         changes = {
             each.name: compare_sets(read_scored_set(before), read_scored_set(after), [name])[name]
@@ -140,4 +142,4 @@ class Challenger:
         }
         promoted, reason = _verdict(self.gate, self.metric, changes)
         metrics = {f"{set_name}.{name}": change for set_name, change in changes.items()}
-        return Decision(promoted, f"Against version {version}, {reason}", alias, version, metrics)
+        return Decision(promoted, f"Against {title}, {reason}", alias, version, metrics)

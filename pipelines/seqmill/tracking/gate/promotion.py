@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from dataclasses import replace
 
 from mlflow import MlflowClient
 
@@ -23,6 +24,7 @@ def _record(client: MlflowClient, name: str, version: str, decision: Decision) -
         "gate.alias": decision.alias,
         "gate.champion": str(decision.champion or "none"),
     }
+    tags |= {"gate.against": decision.against} if decision.against else {}
     old = client.get_model_version(name, version).tags
     if any(old.get(key, tags[key]) != tags[key] for key in ("gate.decision", "gate.alias")):
         earlier = (old.get(f"gate.{key}") for key in ("decision", "alias", "reason"))
@@ -31,15 +33,29 @@ def _record(client: MlflowClient, name: str, version: str, decision: Decision) -
         client.set_model_version_tag(name, version, key, value)
 
 
+def _after(passed: Decision | None, decision: Decision) -> Decision:
+    if not passed:
+        return decision
+    reason = f"{passed.reason} {decision.reason}"
+    return replace(decision, reason=reason, metrics=passed.metrics, against=passed.against)
+
+
 def contend(
-    client: MlflowClient, name: str, version: int, alias: str, judge: Callable[[int], Decision]
+    client: MlflowClient,
+    name: str,
+    version: int,
+    alias: str,
+    judge: Callable[[int], Decision],
+    passed: Decision | None = None,
 ) -> Decision:
     """Judge the version against the alias's holder, and move the alias if it wins.
 
     Judging is slow, so it holds no lock. If the alias has moved meanwhile, it starts again.
+    `passed` is the decision against `gate.against`, if the version has beaten one.
     """
     while (held := aliased_version(client, name, alias)) != version:
         decision = judge(held) if held else Decision(True, "No version had the alias.", alias)
+        decision = _after(passed, decision)
         with promotion_lock(client, name):
             if aliased_version(client, name, alias) == held:
                 # The tags are written first, so that no champion ever lacks a reason.
@@ -47,7 +63,7 @@ def contend(
                 if decision.promoted:
                     client.set_registered_model_alias(name, alias, str(version))
                 return decision
-    return Decision(True, "This version has the alias already.", alias, held)
+    return _after(passed, Decision(True, "This version has the alias already.", alias, held))
 
 
 def run_gate(
@@ -62,4 +78,10 @@ def run_gate(
         champion = champions.fetch(client.get_model_version(champions.name, str(held)))
         return challenger.judge(champions.runner, champion, held)
 
-    return contend(client, champions.name, version, challenger.gate.alias, judge)
+    passed = None
+    if rival := champions.rival:
+        passed = replace(challenger.judge(champions.runner, rival, None), against=rival.address)
+        if not passed.promoted:
+            _record(client, champions.name, str(version), passed)
+            return passed
+    return contend(client, champions.name, version, challenger.gate.alias, judge, passed)

@@ -9,7 +9,7 @@ from ipaddress import ip_address
 from urllib.parse import urlsplit
 
 from seqcore.inference.model_folder import loading
-from seqmill.base.addresses import full_address, is_hub_name, is_registered, is_url, shown_path
+from seqmill.base.addresses import full_address, is_registered, is_url, shown_path
 from seqmill.base.credentials import without_credentials
 from seqmill.base.json_values import JsonDict
 from seqmill.config.data import DataConfig, Source
@@ -21,7 +21,7 @@ from seqmill.sources.uploaded import UploadedData, Uploads, as_upload
 from seqmill.store import INPUTS, Store, StoredPath, blob_name, hash_folder, read_blob, sha256
 from seqmill.store.journal import Journal
 from seqmill.tracking.database import database_file, database_uri
-from seqmill.tracking.model_folders import parent_folder
+from seqmill.tracking.model_folders import model_folder
 from seqmill.workflows.input_models import resolve_input_models
 from seqmill.workflows.run import with_code_in_store
 
@@ -105,10 +105,10 @@ def upload_sources(
 
 
 def upload_model(model: str, journal: Journal) -> str:
-    """Return an address under which the cluster finds the model."""
-    if is_registered(model) or is_url(model) or is_hub_name(model):
+    """Return an address under which the cluster finds the model. It needs no way to the Hub."""
+    if is_registered(model) or is_url(model):
         return model
-    with parent_folder(model, journal.store) as (folder, _), loading(folder):
+    with model_folder(model, journal.store) as (folder, _), loading(folder):
         kept = journal.store.keep(hash_folder(folder))
     journal.claim([f"{INPUTS}/{kept.digest}"])
     return str(kept.address)
@@ -123,7 +123,7 @@ def pack_job(job: Job, journal: Journal, has_local_files: bool) -> JsonDict:
     sides["in_domain"] = job.select.languages or job.languages
     uploads = upload_sources(resolved.data, sides, journal, has_local_files)
     job = with_code_in_store(job, journal)
-    job = job.with_models(lambda model, _: upload_model(model, journal))
+    job = job.with_models(lambda model: upload_model(model, journal))
     return {
         "text": job_text(job),
         "stated": list(filter(job.states, job.flat())),

@@ -65,11 +65,8 @@ def test_berts_loss_is_the_mean_over_blanks_plus_the_mean_over_pairs():
     update = next(objective.updates(Position()))
     [batch] = update.batches
     inputs, is_pair = batch.inputs, batch.inputs.row_targets != PAD
-    states = network(inputs.tokens, inputs.segments)
-    mask_loss = F.nll_loss(
-        network.log_probs(network.transform_masked(states[inputs.target_indices])), inputs.targets
-    )
-    logits = network.next_sentence_logits(states, inputs.tokens)[is_pair]
+    states, logits = network.predict(inputs.tokens, inputs.segments, inputs.target_indices)
+    mask_loss, logits = F.nll_loss(network.log_probs(states), inputs.targets), logits[is_pair]
     pair_loss = F.cross_entropy(logits, (inputs.row_targets[is_pair] == DOES_NOT_FOLLOW).long())
     assert is_pair.sum() == 3
     torch.testing.assert_close(

@@ -17,7 +17,7 @@ from seqmill.stages.evaluate.word_counts import count_words
 from seqmill.stages.filter.results import Filtered
 from seqmill.stages.train.result import Trained
 from seqmill.stages.vocab.counts import TokenCounts
-from seqmill.stages.vocab.stage import Vocabularies
+from seqmill.stages.vocab.vocabularies import Vocabularies
 from seqmill.workflows.run import prepared_data
 from workspace import Workspace
 

@@ -12,7 +12,7 @@ from seqcore.inference.text_processor import read_labels
 from seqcore.tokenizers import learning
 from seqmill.config.job_file import load_job
 from seqmill.stages.vocab import labels
-from seqmill.stages.vocab.stage import Vocabularies
+from seqmill.stages.vocab.vocabularies import Vocabularies
 from seqmill.workflows.run import prepared_data
 from workspace import Workspace, computed
 

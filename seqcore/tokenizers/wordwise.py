@@ -1,4 +1,4 @@
-"""`Tokenizer` turns cleaned words into ids, and ids back into finished text."""
+"""The `Tokenizer` that seqmill learns, which splits each distinct word once."""
 
 import hashlib
 import json
@@ -12,22 +12,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from seqcore.base.ragged import Ragged
-from seqcore.text.cleaning import CleanConfig, clean
 from seqcore.text.columns import Words, text_array
 from seqcore.tokenizers.config import SplitterConfig, TokenizerConfig
+from seqcore.tokenizers.interface import Tokenizer, as_single_lines, one_per_row
 from seqcore.tokenizers.special_tokens import UNK
 from seqcore.tokenizers.splitters import Splitter, token_lists
 from seqcore.tokenizers.subwords import BpeSplitter, SubwordSplitter
-from seqcore.tokenizers.vocabulary import Vocabulary
+from seqcore.tokenizers.vocabulary import VOCABULARY_FILE, Vocabulary
 from seqcore.tokenizers.wordpiece import WordPieceSplitter
 
-VOCABULARY_FILE = "vocabulary.json"
 BERT_FILE = "tokenizer.json"
 _PIECES_FILE = "sentencepiece.model"
-
-
-def one_per_row(words: pa.Array) -> Words:
-    return Words(Ragged(np.arange(len(words), dtype=np.int32), np.arange(len(words) + 1)), words)
 
 
 def split_into_spans(
@@ -53,7 +48,7 @@ def split_words(words: Words, splitter: Splitter, whole_words: Sequence[str]) ->
 
 
 @dataclass(frozen=True)
-class Tokenizer:
+class WordwiseTokenizer(Tokenizer):
     config: TokenizerConfig
     splitter: Splitter
     vocabulary: Vocabulary
@@ -61,38 +56,31 @@ class Tokenizer:
     def tokenize(self, words: Words) -> Words:
         return split_words(words, self.splitter, self.config.whole_words)
 
+    tokenize_inside = tokenize
+
     def _span_ids(self, words: Words) -> tuple[Words, Ragged]:
         spans, tokens = split_into_spans(words, self.splitter, self.config.whole_words)
         ids = self.vocabulary.ids(tokens.dictionary)[tokens.rows.values]
         return spans, tokens.rows.with_values(ids)
 
     def encode(self, words: Words) -> Ragged:
-        """Return each row's ids, without <bos> or <eos>."""
         return self.splitter.expand(*self._span_ids(words))
 
-    def encode_each_word(self, words: pa.Array) -> Ragged:
-        """Return each word's ids, with its separator. A word with no tokens becomes <unk>."""
+    def _word_ids(self, words: pa.Array) -> Ragged:
+        """Each word keeps its separator, which `encode` leaves out at the start of a row."""
         spans, span_ids = self._span_ids(one_per_row(words))
-        ids = spans.expand(span_ids)
-        return ids.framed(last=UNK).truncated(ids.lengths.clip(min=1))
+        return spans.expand(span_ids)
 
     @property
     def banned_ids(self) -> tuple[int, ...]:
         """The ids that search must not write: <unk>, if the training data had none."""
         return () if self.vocabulary.counts[UNK] else (UNK,)
 
-    def decode(self, rows: Sequence[Sequence[int]]) -> list[str]:
-        tokens = self.vocabulary.tokens
-        return self.join([[tokens[index] for index in row] for row in rows])
-
     def join(self, rows: Sequence[Sequence[str]]) -> list[str]:
-        lines = list(map(self.splitter.join, rows))
-        # A model can spell a line end in byte pieces, which would shift every later line.
-        return clean(text_array(lines), CleanConfig()).text().to_pylist()
+        return as_single_lines(list(map(self.splitter.join, rows)))
 
     def halves(self) -> np.ndarray:
-        """Return the two ids that spell each id, or -1, for subword dropout: (vocabulary, 2)."""
-        table = np.full((len(self.vocabulary), 2), -1, np.int32)
+        table = super().halves()
         if isinstance(self.splitter, SubwordSplitter):
             triples = ((piece, *pair) for piece, pair in self.splitter.halves().items())
             pieces = list(chain.from_iterable(triples))
@@ -110,6 +98,8 @@ class Tokenizer:
         self.vocabulary.save(folder / VOCABULARY_FILE)
         if isinstance(self.splitter, SubwordSplitter):
             (folder / _PIECES_FILE).write_bytes(self.splitter.model)
+        elif self.config.kind == "bert":
+            (folder / BERT_FILE).write_text(str(self.splitter.learnt_rules()), encoding="utf-8")
 
 
 def subword_splitter(model: bytes, config: TokenizerConfig) -> SubwordSplitter:
@@ -125,10 +115,9 @@ def _learnt_splitter(folder: Path, config: TokenizerConfig) -> Splitter:
     return BertSplitter((folder / BERT_FILE).read_text(encoding="utf-8"))
 
 
-def load_tokenizers(
+def load_wordwise(
     folders: Sequence[Path], config: TokenizerConfig, splittings: Sequence[SplitterConfig]
-) -> list[Tokenizer]:
-    """Return each side's tokenizer, from a folder for each side or one that the sides share."""
+) -> list[WordwiseTokenizer]:
     vocabularies = [Vocabulary.load(folder / VOCABULARY_FILE) for folder in folders]
     splitters: list[Splitter] = (
         [_learnt_splitter(folder, config) for folder in folders]
@@ -136,6 +125,8 @@ def load_tokenizers(
         else [each.splitter() for each in splittings]
     )
     return [
-        Tokenizer(config, splitters[side % len(splitters)], vocabularies[side % len(folders)])
+        WordwiseTokenizer(
+            config, splitters[side % len(splitters)], vocabularies[side % len(folders)]
+        )
         for side in range(len(splittings))
     ]

@@ -1,36 +1,26 @@
-"""Exporting a translator to a folder that both CTranslate2 and `load_model` can open."""
+"""Writes one of seqmill's own Transformer translators in CTranslate2's format."""
 
-import json
-import shutil
-import tempfile
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from safetensors.numpy import load_file
 
-from seqcore.base.checksums import write_checksums
-from seqcore.base.errors import ConfigError, InputError
+from seqcore.base.errors import ConfigError
 from seqcore.inference.ctranslate2 import library, token_names
 from seqcore.inference.model_folder import (
-    PROVENANCE_FILE,
-    SETTINGS_FILE,
     WEIGHTS_FILE,
     ModelSettings,
-    is_exported,
     loading,
-    read_provenance,
-    read_settings,
     tokenizer_folders,
 )
 from seqcore.models.config import ModelConfig
 from seqcore.models.kernels import EPSILON
+from seqcore.tokenizers.renumbered import with_own_tokens
 from seqcore.tokenizers.special_tokens import BOS, EOS, PAD, SPECIAL_TOKENS, UNK
-from seqcore.tokenizers.tokenizer import VOCABULARY_FILE
-from seqcore.tokenizers.vocabulary import Vocabulary
+from seqcore.tokenizers.vocabulary import VOCABULARY_FILE, Vocabulary
 
 Weights = dict[str, np.ndarray]
-PRECISIONS = {"fp32": None, "int8": "int8"}
 _BANNED_LOGIT = -1e4  # Low enough to ban a token, and still within half precision.
 
 
@@ -84,10 +74,6 @@ def _fill_stack(spec: Any, name: str, weights: Weights, config: ModelConfig, lon
         spec.position_encodings.encodings = _positions(config, learnt, longest)
 
 
-def longest_output(settings: ModelSettings) -> int:
-    return settings.decode.limit(settings.max_length)
-
-
 def _spec(settings: ModelSettings, weights: Weights, vocabularies: list[Vocabulary]) -> Any:
     specs, config = library().specs, settings.network
     shape: dict[str, Any] = {"pre_norm": config.norm == "pre"}
@@ -96,7 +82,7 @@ def _spec(settings: ModelSettings, weights: Weights, vocabularies: list[Vocabula
     encoder = specs.TransformerEncoderSpec(config.layers, config.heads, **shape)
     decoder = specs.TransformerDecoderSpec(config.layers, config.heads, **shape)
     _fill_stack(encoder, "encoder", weights, config, settings.max_length + 1)
-    _fill_stack(decoder, "decoder", weights, config, longest_output(settings) + 1)
+    _fill_stack(decoder, "decoder", weights, config, settings.decode.limit(settings.max_length) + 1)
     encoder.embeddings[0].weight = weights["tokens.table"]
     decoder.embeddings.weight = table = weights.get("target.table", weights["tokens.table"])
     decoder.projection.weight = weights.get("output_table", table)
@@ -113,42 +99,18 @@ def _spec(settings: ModelSettings, weights: Weights, vocabularies: list[Vocabula
     return spec
 
 
-def _check_free(target: Path, overwrite: bool) -> None:
-    if Path.cwd().is_relative_to(target.resolve()):
-        raise InputError(f"{target} is the working folder, or holds it. Name a new folder.")
-    if not target.exists() or (target.is_dir() and not any(target.iterdir())):
-        return
-    if not (is_exported(target) and (target / SETTINGS_FILE).exists()):
-        raise InputError(f"{target} holds something else. Name a new or empty folder.")
-    if not overwrite:
-        raise InputError(f"{target} exists. Name another folder, or add --overwrite.")
+def _vocabulary(folder: Path, settings: ModelSettings) -> Vocabulary:
+    stored = Vocabulary.load(folder / VOCABULARY_FILE)
+    return with_own_tokens(stored) if settings.tokenizer.kind == "published" else stored
 
 
-def export_ctranslate2(source: Path, target: Path, precision: str, overwrite: bool) -> None:
-    """Write the export to `target`, atomically."""
-    if precision not in PRECISIONS:
-        raise ConfigError("precision", f"is {precision!r}; use {' or '.join(PRECISIONS)}")
-    if is_exported(source):
-        raise InputError("That is an export already. Name the model that it was made from.")
+def write_spec(
+    source: Path, settings: ModelSettings, folder: Path, quantization: str | None
+) -> None:
+    _check(settings)
     with loading(source):
-        _check(settings := read_settings(source))
-        _check_free(target, overwrite)
-        tokenizers = tokenizer_folders(source, settings)
-        vocabularies = [Vocabulary.load(each / VOCABULARY_FILE) for each in tokenizers]
+        vocabularies = [_vocabulary(x, settings) for x in tokenizer_folders(source, settings)]
         spec = _spec(settings, load_file(source / WEIGHTS_FILE), vocabularies)
-        provenance = read_provenance(source)
         spec.validate()
-    spec.optimize(quantization=PRECISIONS[precision])
-    provenance["export"] = {"ctranslate2": library().__version__, "precision": precision}
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".unfinished-") as scratch:
-        (folder := Path(scratch, "new")).mkdir()
-        spec.save(str(folder))
-        shutil.copyfile(source / SETTINGS_FILE, folder / SETTINGS_FILE)
-        for each in tokenizers:
-            shutil.copytree(each, folder / each.name)
-        (folder / PROVENANCE_FILE).write_text(json.dumps(provenance, indent=2) + "\n")
-        write_checksums(folder)
-        if target.exists():
-            target.rename(Path(scratch, "old"))
-        folder.rename(target)
+    spec.optimize(quantization=quantization)
+    spec.save(str(folder))

@@ -10,7 +10,7 @@ from safetensors.torch import load_file
 from seqcore.base.errors import ConfigError
 from seqcore.inference.model_folder import WEIGHTS_FILE
 from seqcore.inference.network import NetworkModel
-from seqcore.inference.text_processor import LABELS_FILE, read_labels
+from seqcore.inference.text_processor import labels_in
 from seqcore.inference.word_vectors import WordVectors
 from seqcore.models.interfaces import EncoderDecoder
 from seqcore.tokenizers.special_tokens import SPECIAL_TOKENS
@@ -21,17 +21,18 @@ from seqcore.tokenizers.subwords import WORD_START
 def copy_parent_weights(model: NetworkModel[Any], folder: Path) -> set[str]:
     """Copy the tensors that the folder's model has too, and return the names of the rest.
 
-    In a tensor that has a row for each label, only the rows of shared labels are copied.
+    In a tensor that has a row for each label, only the rows of shared labels are copied. Tokens
+    that the parent lacks come last in the vocabulary, and keep their new weights.
     """
     weights, parent = model.model.state_dict(), load_file(folder / WEIGHTS_FILE)
     labels = model.processor.labels
-    old_labels = read_labels(folder / LABELS_FILE) if (folder / LABELS_FILE).exists() else ()
+    old_labels = labels_in(folder)
     old_row = {label: row - len(old_labels) for row, label in enumerate(old_labels)}
     # Rows are counted from the end, since a table of labels may start with a row for no label.
     shared = [(row - len(labels), old_row[x]) for row, x in enumerate(labels) if x in old_row]
     for name in weights.keys() & parent.keys():
         if not name.startswith("label_"):
-            weights[name].copy_(parent[name])
+            weights[name][tuple(map(slice, parent[name].shape))].copy_(parent[name])
         elif shared:
             rows, old_rows = map(list, zip(*shared, strict=True))
             weights[name][rows] = parent[name][old_rows].to(model.device)

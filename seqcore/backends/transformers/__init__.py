@@ -1,0 +1,1 @@
+"""Published models, which Transformers builds and runs."""

@@ -1,0 +1,49 @@
+"""A published translator that was exported to CTranslate2."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from seqcore.inference.ctranslate2.translator import ExportedTranslator
+from seqcore.tokenizers.published.tokenizer import parts_of
+
+
+class PublishedExport(ExportedTranslator):
+    """CTranslate2 gets the tokenizer's own spellings, and each source with its frame."""
+
+    @property
+    def _is_causal(self) -> bool:
+        return parts_of(self.processor.tokenizers[0]).architecture == "causal"
+
+    def _engine_class(self) -> str:
+        return "Generator" if self._is_causal else "Translator"
+
+    def _token_names(self, tokens: Sequence[str]) -> Sequence[str]:
+        return tokens
+
+    def _longest_output(self, source_tokens: int) -> int:
+        tokenizer = self.processor.tokenizers[0]
+        used = source_tokens + len(tokenizer.special.source) if self._is_causal else 0
+        return parts_of(tokenizer).positions - used - len(tokenizer.special.target)
+
+    def _spelled(self, ids: Sequence[int]) -> list[str]:
+        return [self._names[each] for each in ids]
+
+    def _submit(self, rows: list[list[str]], limit: int, **options: Any) -> list[Any]:
+        special = self.processor.tokenizers[0].special
+        before, after = map(self._spelled, (special.source.before, special.source.after))
+        rows, opening = [[*before, *row, *after] for row in rows], special.target.before
+        options["end_token"] = self._spelled([special.eos, *special.other_ends])
+        options["return_end_token"] = True  # It may hold the last word, before a line break.
+        if self._is_causal:
+            limits = {"max_length": limit, "min_length": 1, "include_prompt_in_result": False}
+            return list(self.engine.generate_batch(rows, **options, **limits))
+        options["target_prefix"] = [self._spelled(opening)] * len(rows) if opening else None
+        options["min_decoding_length"] = len(opening) + 1
+        return super()._submit(rows, limit + len(opening), **options)
+
+    def _outputs(self, result: Any) -> list[list[int]]:
+        special = self.processor.tokenizers[0].special
+        outputs = result.sequences if self._is_causal else result.hypotheses
+        # CTranslate2 has names of its own for a network's spare ids, which stand for no text.
+        ids = ([self._ids[x] for x in names if x in self._ids] for names in outputs)
+        return [[x for x in row[len(special.target.before) :] if x != special.eos] for row in ids]
