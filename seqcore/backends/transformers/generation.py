@@ -28,13 +28,21 @@ def _forked(cache: Any) -> Any:
 class CachedState:
     cache: Any
     is_real: Tensor  # (rows, time): the source's tokens, and for a causal model the output's too.
-    encoded: Tensor | None  # An encoder-decoder's source, (rows, time, dim).
+    # Only for an encoder-decoder: its states (rows, time, dim), and which source each row has.
+    encoded: Tensor | None = None
+    sources: Tensor | None = None
     first_scores: Tensor | None = None  # Those that the search's first step returns.
 
     def select(self, rows: Tensor) -> "CachedState":
-        (cache := _forked(self.cache)).reorder_cache(rows)
-        encoded, scores = (x if x is None else x[rows] for x in (self.encoded, self.first_scores))
-        return CachedState(cache, self.is_real[rows], encoded, scores)
+        cache, scores = _forked(self.cache), self.first_scores
+        scores = scores if scores is None else scores[rows]
+        # A beam mostly reorders rows of the same source. To check that, a GPU would have to wait.
+        if self.sources is not None and rows.is_cpu and self.sources[rows].equal(self.sources):
+            cache.self_attention_cache.reorder_cache(rows)
+            return replace(self, cache=cache, first_scores=scores)
+        cache.reorder_cache(rows)
+        encoded, sources = (x if x is None else x[rows] for x in (self.encoded, self.sources))
+        return CachedState(cache, self.is_real[rows], encoded, sources, scores)
 
 
 def left_padded(ids: Tensor, is_real: Tensor) -> tuple[Tensor, Tensor]:
@@ -91,13 +99,11 @@ class CausalNetwork(GeneratingNetwork):
             is_real = torch.cat([is_real, torch.ones_like(ids, dtype=torch.bool)], dim=1)
         inputs = self.inputs_of(ids, is_real) | self._last_logits_only
         output = self.model(**inputs, cache=state.cache, use_cache=True)
-        return output.logits[:, -1], CachedState(output.cache, is_real, None)
+        return output.logits[:, -1], CachedState(output.cache, is_real)
 
     def _positions_used(self, state: CachedState) -> Tensor:
         return state.is_real.sum(1)
 
     def start(self, source: Tensor) -> CachedState:
         ids, is_real = left_padded(source, source != self.special.pad)
-        return self._opened(
-            CachedState(None, is_real, None), ids.masked_fill(~is_real, self._filler)
-        )
+        return self._opened(CachedState(None, is_real), ids.masked_fill(~is_real, self._filler))

@@ -1,6 +1,7 @@
 """LoRA (Hu et al. 2021) on every inner matrix, by peft, and the rows of any new tokens."""
 
 from collections.abc import Collection, Sequence
+from functools import cache
 from typing import Any
 
 import torch
@@ -9,6 +10,7 @@ from torch import Tensor, nn
 
 from seqcore.backends.transformers.weights import inner_layers
 from seqcore.base.importing import import_extra
+from seqcore.models.kernels.linear import linear
 from seqcore.tokenizers.published.library import quiet_transformers
 
 # An update is scaled by this over the rank, so the best learning rate hardly depends on the rank.
@@ -38,7 +40,7 @@ class _NewRows(nn.Module):
         if isinstance(layer, nn.Embedding):
             change = F.embedding(self.slots[inputs[0]], F.pad(self.change, (0, 0, 1, 0)))
             return output + (change * getattr(layer, "embed_scale", 1)).to(output.dtype)
-        return output.index_add(-1, self.ids, F.linear(inputs[0], self.change).to(output.dtype))
+        return output.index_add_(-1, self.ids, F.linear(inputs[0], self.change).to(output.dtype))
 
 
 def _train_rows(model: Any, ids: Sequence[int]) -> None:
@@ -53,10 +55,25 @@ def _train_rows(model: Any, ids: Sequence[int]) -> None:
     model.add_module(_NEW_ROWS, nn.Sequential(*all_rows))
 
 
+@cache
+def _lora_linear() -> type:
+    class LoraLinear(import_extra("transformers", "peft").tuners.lora.Linear):  # type: ignore[misc]
+        def forward(self, x: Tensor) -> Tensor:
+            """Add the update in place. peft's three passes over the output cost a CPU 5%."""
+            rows, base = x.flatten(0, -2), self.base_layer
+            narrow = self.lora_A[_ADAPTER](rows) * self.scaling[_ADAPTER]
+            output, up = linear(rows, base.weight, base.bias), self.lora_B[_ADAPTER].weight
+            output.addmm_(narrow.to(output.dtype), up.T.to(output.dtype))
+            return output.unflatten(0, x.shape[:-1])
+
+    return LoraLinear
+
+
 def add_lora(model: Any, rank: int, new_ids: Sequence[int], also_trained: Collection[str]) -> None:
     """Freeze the model, but for adapters, the new tokens' rows and the weights of these names."""
     peft = import_extra("transformers", "peft")
     config = peft.LoraConfig(r=rank, lora_alpha=_ALPHA, target_modules=list(inner_layers(model)))
+    config._register_custom_module({nn.Linear: _lora_linear()})  # peft documents this method.
     with quiet_transformers():
         peft.inject_adapter_in_model(config, model, _ADAPTER)
     for name, weight in model.named_parameters():

@@ -77,9 +77,8 @@ class PublishedNetwork(Network):
 
         def select(_: nn.Module, arguments: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
             calls.append(True)
-            return (arguments[0].flatten(0, 1)[places][None], *arguments[1:])
+            return (arguments[0].flatten(0, 1)[places], *arguments[1:])
 
         with self.model.get_output_embeddings().register_forward_pre_hook(select):
             output = self.model(**inputs)
-        logits = output[0].flatten(0, 1)
-        return logits if calls else logits[places], output
+        return output[0] if calls else output[0].flatten(0, 1)[places], output

@@ -39,7 +39,8 @@ class EncoderDecoderTranslator(GeneratingNetwork, TranslatorNetwork):
         ids = source.masked_fill(~is_real, self._filler)
         encoded = self.model.get_encoder()(input_ids=ids, attention_mask=is_real.long())[0]
         opening = to_device([(self.special.start, *self.special.target.before)], source.device)
-        return self._opened(CachedState(None, is_real, encoded), opening.repeat(len(source), 1))
+        state = CachedState(None, is_real, encoded, torch.arange(len(ids), device=ids.device))
+        return self._opened(state, opening.repeat(len(source), 1))
 
     def _feed(self, state: CachedState, ids: Tensor) -> tuple[Tensor, CachedState]:
         output = self.model(

@@ -56,7 +56,8 @@ class OneDnnLinear(torch.autograd.Function):
     def backward(ctx: Any, *output_grads: Tensor) -> tuple[Tensor | None, ...]:
         (x, weight), (grad,) = ctx.saved_tensors, output_grads
         bias_grad = grad.sum(0) if ctx.needs_input_grad[2] else None
-        return _onednn(grad, weight.T), _onednn(grad.T, x.T), bias_grad
+        weight_grad = _onednn(grad.T, x.T) if ctx.needs_input_grad[1] else None
+        return _onednn(grad, weight.T), weight_grad, bias_grad
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:

@@ -90,13 +90,13 @@ class _OutputLoss(torch.autograd.Function):
 
 
 class _LogitsLoss(torch.autograd.Function):
-    """Keeps only the gradient, in the memory of a copy of the logits."""
+    """Keeps only the gradient, which may take the logits' place. Nothing else may read them."""
 
     @staticmethod
     def forward(
         ctx: Any, logits: Tensor, targets: Tensor, options: LossOptions
     ) -> tuple[Tensor, Tensor]:
-        sums, gradient = options.loss(logits.clone(), targets)
+        sums, gradient = options.loss(logits.detach(), targets)
         ctx.save_for_backward(gradient)
         loss, nll = sums[0].clone(), sums[1].clone()
         ctx.mark_non_differentiable(nll)

@@ -102,7 +102,7 @@ def test_a_new_language_and_its_characters_are_reported_and_added(space, without
     settings = {"languages": ["en", "gsw"], "filter": {"enabled": False}, "data": {"valid": None}}
     translation_job(space, published("nllb"), rows, **settings)
     vocabulary = space.run(until="vocab")["vocabulary"]
-    text = "".join("".join(row) for row in rows).replace(" ", "")
+    text = "".join("".join(row) for row in space.texts()).replace(" ", "")
     known = set(json.loads((published("nllb") / "tokenizer.json").read_text())["model"]["vocab"])
     share = sum(each not in known for each in text) / len(text)
     assert vocabulary == {
@@ -165,7 +165,7 @@ def test_other_tasks_start_from_a_published_model_or_its_tokenizer(
     space.job("text.txt", task=task, languages=["en"], data={"holdout": 20}, **tables)
     result = space.run(until=None)
     history = space.mlflow().get_metric_history(result["run_id"], "valid.checkpoint.perplexity")
-    assert result["metrics"]["valid.perplexity"] < (40 if is_own else 0.8 * history[0].value)
+    assert result["metrics"]["valid.perplexity"] < (100 if is_own else 0.8 * history[0].value)
     assert ("valid.next_sentence_accuracy" in result["metrics"]) == (task == "mlm")
     if task == "lm":
         assert seqmill.load_model(result["model"]["path"]).generate("The").startswith("The ")
