@@ -33,7 +33,7 @@ def _peer(job: Job, rows: list[list[str]], warm_steps: int, folder: str) -> floa
     name, train, prompt = job.model.from_, job.resolved_train, str(job.model.prompt)
     tokenizer = transformers.AutoTokenizer.from_pretrained(name)
     config = transformers.AutoConfig.from_pretrained(name)
-    config.update({key: job.model.dropout for key in ("dropout", "dropout_rate")})
+    config.update(dict.fromkeys(("dropout", "dropout_rate"), job.model.dropout))
     model = transformers.AutoModelForSeq2SeqLM.from_pretrained(
         name, config=config, use_kernels=False
     )

@@ -145,7 +145,7 @@ def prepared_windows(
 
 
 def _cut_updates(
-    window: ShuffleWindow, sizes: np.ndarray, config: TrainConfig
+    window: ShuffleWindow, sizes: np.ndarray, config: TrainConfig, sorts_each_side: bool
 ) -> list[np.ndarray] | None:
     """Return the rows of each of a window's updates, or None if every row is too long."""
     limit, random, parts = config.max_length + 1, window.random, config.parts_per_update
@@ -159,7 +159,8 @@ def _cut_updates(
     rows = random.permutation(np.flatnonzero(is_drawn))
     rows = rows[sizes[rows] <= limit]
     if config.sort_by_length:
-        rows = rows[np.argsort(sizes[rows], kind="stable")]
+        ties = [side.lengths[rows] for side in window.sides[::-1]] if sorts_each_side else []
+        rows = rows[np.lexsort([*ties, sizes[rows]])]
     batches = cut_batches(rows, sizes, config.batch_tokens // parts, config.sort_by_length)
     order = random.permutation(len(batches))
     if parts == 1 or not batches:
@@ -177,11 +178,15 @@ def plan_batches(
     start: Position,
     sizes_of: Callable[[Sequence[Ragged]], np.ndarray] = row_sizes,
     load_all: LoadAll = load_alone,
+    sorts_each_side: bool = False,
 ) -> Iterator[tuple[list[Ragged], Position]]:
-    """Yield each update's rows, as one Ragged per side, and the position after it, without end."""
+    """Yield each update's rows, as one Ragged per side, and the position after it, without end.
+
+    With `sorts_each_side`, rows of one size are sorted by their sides' lengths, to save padding.
+    """
 
     def cut(window: ShuffleWindow) -> list[np.ndarray] | None:
-        return _cut_updates(window, sizes_of(window.sides), config)
+        return _cut_updates(window, sizes_of(window.sides), config, sorts_each_side)
 
     has_usable_rows = False
     for window, updates in prepared_windows(shards, seed, start, load_all, cut):

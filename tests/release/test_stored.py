@@ -10,6 +10,7 @@ import pytest
 import seqmill
 import stored
 import stored_checkpoints
+import stored_published
 from on_ranks import saving_in, series
 from seqcore.inference.model_folder import WEIGHTS_FILE
 from seqmill.reports.page import report_page
@@ -36,6 +37,16 @@ def test_models_give_their_recorded_output(old):
             assert all(abs(found[1][row] - numbers[row]) < 0.1 for row in same)
         else:
             assert found == (texts, pytest.approx(numbers, abs=1e-3)), name
+
+
+@pytest.mark.parametrize(
+    "archive", sorted(stored_published.ARCHIVES.glob("*")), ids=lambda x: x.name
+)
+def test_fine_tuned_published_models_give_their_recorded_output(archive, tmp_path):
+    stored.unpack(archive, tmp_path)
+    for name, (texts, numbers) in json.loads((tmp_path / "expected.json").read_bytes()).items():
+        found = stored.outputs(seqmill.load_model(tmp_path / name / "model"))
+        assert found == (texts, pytest.approx(numbers, abs=1e-3)), name
 
 
 def test_checkpoints_go_on_as_unbroken_training_did(old):

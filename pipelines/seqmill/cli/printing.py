@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import PurePath
 from typing import Any
 
+from seqcore.metrics.comparison import format_p_value
 from seqcore.metrics.table import METRICS
 from seqcore.tasks import TASKS
 from seqcore.text.filters.reasons import Reason
@@ -99,6 +100,16 @@ def _print_scores(result: Result) -> None:
         print(f"BLEU signature: {result.signatures[f'{next(iter(sets))}.bleu']}")
 
 
+def _print_against(changes: Mapping[str, Mapping[str, Any]]) -> None:
+    rows = []
+    for key, change in changes.items():
+        name, _, metric = key.rpartition(".")
+        before, after = (METRICS[metric].format(change[each]) for each in ("before", "after"))
+        p_value = "" if change["p_value"] is None else format_p_value(change["p_value"])
+        rows.append((name, before, after, p_value))
+    print_table([("set", "gate.against", "this model", "p"), *rows], "<>>>")
+
+
 def print_summary(result: Result, task: str, store: str | None) -> None:
     stages = [(n, s.computed, s.reused, f"{s.seconds:.1f}") for n, s in result.stages.items()]
     print_table([("stage", "computed", "reused", "seconds"), *stages], "<>>>")
@@ -125,6 +136,8 @@ def print_summary(result: Result, task: str, store: str | None) -> None:
         print(f"Registered. To use it: seqmill {command} {shlex.quote(model.uri)}{flag}")
     if gate := result.gate:
         print(f"{'Promoted' if gate.promoted else 'Not promoted'} to @{gate.alias}: {gate.reason}")
+        if gate.against and gate.metrics:
+            _print_against(gate.metrics)
 
 
 def print_sweep(sweep: SweepResult, task: str, store: str | None) -> None:

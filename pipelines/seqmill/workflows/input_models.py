@@ -3,8 +3,8 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from seqcore.backends.direction import Direction, can_be_directed, directed
 from seqcore.base.errors import ConfigError, InputError, UnusableModelError
@@ -25,10 +25,8 @@ from seqmill.stages.translate import InputTranslator
 from seqmill.store import Store, hash_folder
 from seqmill.tracking.hub import CheckConfig
 from seqmill.tracking.model_folders import model_folder
+from seqmill.workflows.model_memory import require_room_to_run, require_room_to_train
 from seqmill.workflows.parent_model import take_parent
-
-if TYPE_CHECKING:
-    from seqmill.workflows.model_memory import Room
 
 log = logging.getLogger(__name__)
 
@@ -147,20 +145,6 @@ def _with_translators(
     return replace(job, data=replace(job.data, train=tuple(sources))), models
 
 
-def _memory_checks(job: Job) -> tuple[CheckConfig, CheckConfig]:
-    """Return the checks that this machine can train a published model, and can run one."""
-
-    def room() -> "Room":
-        from seqmill.workflows.model_memory import Room  # It imports torch.
-
-        return Room.here(job.train.device != "cpu")
-
-    def can_run(folder: Path) -> None:
-        room().require_to_run(folder)
-
-    return lambda folder: room().require_to_train(folder, job), can_run
-
-
 def resolve_input_models(
     job: Job, store: Store, keep: bool, trains_here: bool = False
 ) -> tuple[Job, InputModels]:
@@ -169,10 +153,11 @@ def resolve_input_models(
     With `keep`, their folders are copied into the store. Without it, nothing is written. With
     `trains_here`, a published model that is too large for this machine is refused.
     """
-    can_train, can_run = _memory_checks(job) if trains_here else (None, None)
+    can_train = partial(require_room_to_train, job) if trains_here and job.model.from_ else None
+    can_run = require_room_to_run if trains_here else None
     models = InputModels()
     if named := job.model.parent or job.tokenizer.from_:
-        job, models = take_parent(job, named, store, keep, can_train if job.model.from_ else None)
+        job, models = take_parent(job, named, store, keep, can_train)
     if job.model.vectors:
         models = _with_vectors(job, models, job.model.vectors, store, keep)
     if any(source.translate for source in job.data.train):

@@ -1,16 +1,19 @@
-"""Refuses a published model that the machines cannot hold, before any data is prepared."""
+"""Refuses a published model that the machines cannot hold, before any data is prepared.
+
+Only a published model needs torch here, so that is imported late.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import torch
-
-from seqcore.backends.transformers.memory import Footprint
-from seqcore.models.devices import Hardware
 from seqcore.tokenizers.published.library import read_config
 from seqmill.cluster.placement import Node
-from seqmill.config.job import Job
+
+if TYPE_CHECKING:
+    from seqcore.backends.transformers.memory import Footprint
+    from seqmill.config.job import Job
 
 # The largest memory of each kind of GPU, in GB, by the name that Ray has for it.
 _GPU_GB = {"T4": 16, "V100": 32, "A10G": 24, "L4": 24, "L40S": 48, "A100": 80, "H100": 94}
@@ -25,6 +28,10 @@ class Room:
 
     @classmethod
     def here(cls, may_use_gpu: bool) -> "Room":
+        import torch
+
+        from seqcore.models.devices import Hardware
+
         host, count = Hardware.of(torch.device("cpu")).memory, torch.cuda.device_count()
         gpus = [Hardware.of(torch.device("cuda", x)).memory for x in range(count * may_use_gpu)]
         return cls(host, gpus or [host], bool(gpus))
@@ -38,8 +45,10 @@ class Room:
             gpus += [next(sizes, float("inf"))] * node.gpus
         return cls(max(hosts), gpus or hosts, bool(gpus))
 
-    def require_to_run(self, folder: Path) -> Footprint:
+    def require_to_run(self, folder: Path) -> "Footprint":
         """Each worker loads the whole model, and holds all of it to validate and to translate."""
+        from seqcore.backends.transformers.memory import Footprint
+
         footprint = Footprint.of(read_config(folder))
         needed = footprint.weights * (2 if footprint.is_bf16 and self.has_gpus else 4)
         if needed > (available := min(self.host, max(self.devices))):
@@ -47,7 +56,7 @@ class Room:
             raise footprint.too_large("on one worker", needed, available, fix)
         return footprint
 
-    def require_to_train(self, folder: Path, job: Job) -> None:
+    def require_to_train(self, folder: Path, job: "Job") -> None:
         footprint, lora = self.require_to_run(folder), job.model.lora
         workers = job.train.workers
         count = workers if workers != "auto" else len(self.devices) if self.has_gpus else 1
@@ -57,3 +66,11 @@ class Room:
             fix = "Use a smaller model, or more workers on more devices."
             fix = fix if lora else f"Set model.lora = 16, which trains few weights. {fix}"
             raise footprint.too_large("to train", needed, available, fix)
+
+
+def require_room_to_run(folder: Path) -> None:
+    Room.here(may_use_gpu=True).require_to_run(folder)
+
+
+def require_room_to_train(job: "Job", folder: Path) -> None:
+    Room.here(job.train.device != "cpu").require_to_train(folder, job)

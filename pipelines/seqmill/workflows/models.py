@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from pathlib import Path
 
 from seqcore.backends.direction import Direction
 from seqcore.backends.export import export_ctranslate2, export_transformers
@@ -13,12 +12,7 @@ from seqcore.inference.loaded_model import LoadedModel
 from seqcore.loading import open_model
 from seqmill.store import StoreAddress, open_store
 from seqmill.tracking.model_folders import model_folder
-
-
-def _check_room(folder: Path) -> None:
-    from seqmill.workflows.model_memory import Room  # It imports torch.
-
-    Room.here(may_use_gpu=True).require_to_run(folder)
+from seqmill.workflows.model_memory import require_room_to_run
 
 
 def open_named(
@@ -29,7 +23,7 @@ def open_named(
     trusted: Sequence[str] = (),
 ) -> AnyModel:
     name = os.fspath(model)
-    with model_folder(name, open_store(store), _check_room) as (folder, _):
+    with model_folder(name, open_store(store), require_room_to_run) as (folder, _):
         return open_model(folder, use_gpu, trusted, direction, name)
 
 

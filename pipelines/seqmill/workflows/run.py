@@ -33,6 +33,7 @@ from seqmill.tracking.gate.champion import Champions
 from seqmill.tracking.gate.judging import Challenger
 from seqmill.workflows import plan_reasons
 from seqmill.workflows.input_models import resolve_input_models
+from seqmill.workflows.model_memory import Room, require_room_to_run
 from seqmill.workflows.node_checks import NodeCheck
 from seqmill.workflows.run_tracking import RunCallback, track_run
 
@@ -110,8 +111,6 @@ def _extras(job: Job, models: InputModels) -> list[str]:
 
 
 def _check_memory(job: Job, models: InputModels, cluster: Cluster) -> None:
-    from seqmill.workflows.model_memory import Room  # It imports torch.
-
     if nodes := cluster.fixed_nodes():
         with naming(models.tags["parent.model"]):
             Room.of(nodes, job.may_use_gpu).require_to_train(models.tokenizers[0].path, job)
@@ -140,7 +139,8 @@ def _open_flow(
 def _prepare_data(flow: Flow) -> None:
     flow.results.add(champions := Champions(flow.job, flow.runner))
     if "register" in flow.stages:
-        champions.fetch_rival()
+        is_here = flow.runner.cluster and not may_have_several_nodes()
+        champions.fetch_rival(require_room_to_run if is_here else None)
     flow.read_inputs(champions.to_avoid)
     flow.run_through("filter")
     # A run that ends at filter skips this check, so that `show` can list the dropped rows.

@@ -84,7 +84,8 @@ class NetworkObjective(Objective[B], Generic[N, B]):
 
     def plan(self, start: Position) -> Iterator[tuple[list[Ragged], Position]]:
         load_all = self.worker_group.load_together
-        return plan_batches(self.shards, self.config, self.seed, start, self.sizes, load_all)
+        pads = self.model.config.is_published
+        return plan_batches(self.shards, self.config, self.seed, start, self.sizes, load_all, pads)
 
     def random(self, after: Position) -> np.random.Generator:
         """Return one update's random generator, which is the same on every worker."""

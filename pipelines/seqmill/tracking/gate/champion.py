@@ -25,6 +25,7 @@ from seqmill.stages.filter.earlier_models import EarlierModel
 from seqmill.stages.vocab.vocabularies import Vocabularies
 from seqmill.store import INPUTS, StoredFolder, hash_folder
 from seqmill.tracking.client import NOT_FOUND, database_file, existing_tracker, tracking_uri
+from seqmill.tracking.hub import CheckConfig
 from seqmill.tracking.model_folders import model_folder
 
 if TYPE_CHECKING:
@@ -71,12 +72,12 @@ class Champions:
     def name(self) -> str:
         return self.job.name
 
-    def fetch_rival(self) -> None:
+    def fetch_rival(self, check: CheckConfig | None) -> None:
         """Fetch `gate.against`, and refuse one that cannot do the job's task."""
         job = self.job
         if not (job.gate and (named := job.gate.against)):
             return
-        self.rival = self._download(named, "gate.against")
+        self.rival = self._download(named, "gate.against", check)
         settings = self.rival.settings
         if (settings.task, settings.languages) != (job.task, job.languages):
             made_for = f'task = "{settings.task}" in {" and ".join(settings.languages)}'
@@ -108,9 +109,11 @@ class Champions:
             self._fetched[key] = self._download(f"models:/{self.name}/{version.version}")
         return self._fetched[key]
 
-    def _download(self, named: str, role: str = "the champion") -> Champion:
+    def _download(
+        self, named: str, role: str = "the champion", check: CheckConfig | None = None
+    ) -> Champion:
         runner = self.runner
-        with model_folder(named, runner.store) as (path, address), loading(named):
+        with model_folder(named, runner.store, check) as (path, address), loading(named):
             if is_exported(path):
                 raise ConfigError(role, "is an export; name the model that it was made from")
             settings, folder = self._for_job(read_settings(path), path, named), hash_folder(path)

@@ -1,51 +1,25 @@
 """Published encoders, against Transformers on ids, states and each head's output."""
 
-import numpy as np
 import pytest
 import torch
 import transformers
-from transformers import AutoModel, AutoModelForMaskedLM, AutoTokenizer
+from transformers import AutoTokenizer
 
 import families
 import fine_tuning
+from plain_transformers import assert_encoder_agrees, plain
 from published import write_bert
 from seqcore import InputError, load_model
 from seqcore.backends.export import export_transformers
 
-ROWS = [
-    "The cats sat, unbelievable!",
-    ("Café 中文 zebra.", "The dogs sat."),
-    "東京都に住んでいる。",
-]
-
-
-def plain(kind, folder):
-    model = kind.from_pretrained(folder, use_kernels=False).eval().requires_grad_(False)
-    return model, AutoTokenizer.from_pretrained(folder)
-
-
-def assert_equals_transformers(folder):
-    ours, (encoder, tokenizer) = load_model(folder), plain(AutoModel, folder)
-    for row, found in zip(ROWS, ours.features(ROWS), strict=True):
-        inputs = tokenizer(*[row] if isinstance(row, str) else row, return_tensors="pt")
-        assert found.tokens == tokenizer.convert_ids_to_tokens(inputs["input_ids"][0].tolist())
-        np.testing.assert_allclose(found.vectors, encoder(**inputs)[0][0], atol=1e-4, rtol=1e-4)
-    [[best]] = ours.fill(["The <mask> sat."], top=1)[0].blanks
-    before, after = tokenizer(["The", "sat."], add_special_tokens=False)["input_ids"]
-    ids = [tokenizer.cls_token_id, *before, tokenizer.mask_token_id, *after, tokenizer.sep_token_id]
-    logits = plain(AutoModelForMaskedLM, folder)[0](torch.tensor([ids])).logits[0, len(before) + 1]
-    expected = logits.softmax(0)[tokenizer.convert_tokens_to_ids(best.token)]
-    assert best.probability == pytest.approx(expected.item(), rel=1e-3)
-    return ours
-
 
 @pytest.mark.parametrize("kind", ["bert", "xlm-roberta", "bert-japanese"])
 def test_tokens_states_and_blanks_equal_transformers(published, kind):
-    assert_equals_transformers(published(kind))
+    assert_encoder_agrees(published(kind))
 
 
 def test_a_japanese_bert_finds_words_with_mecab(published):
-    [found] = load_model(published("bert-japanese")).features([ROWS[-1]])
+    [found] = load_model(published("bert-japanese")).features(["東京都に住んでいる。"])
     assert found.tokens[1:4] == ["東京", "都", "に"]
 
 
@@ -54,7 +28,7 @@ def test_do_lower_case_wins_over_the_saved_tokenizer_as_in_transformers(tmp_path
     AutoTokenizer.from_pretrained(source).save_pretrained(source)
     settings = source / "tokenizer_config.json"
     settings.write_text(settings.read_text().replace('lower_case": true', 'lower_case": false'))
-    assert assert_equals_transformers(source).features(["The cat"])[0].tokens[1] == "[UNK]"
+    assert assert_encoder_agrees(source).features(["The cat"])[0].tokens[1] == "[UNK]"
 
 
 def test_an_encoder_without_a_head_can_only_be_a_parent(tmp_path):

@@ -1,44 +1,19 @@
 """Published causal models as language models, against Transformers."""
 
 import pytest
-import torch
-from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import families
 import fine_tuning
-import oracle
+from plain_transformers import assert_language_model_agrees
 from published import CAUSAL
 from seqcore import load_model
 
 LINES = ["The cat sees a dog.", "!", "", "Un chat ω, 中文."]
 
 
-def plain(folder):
-    model = AutoModelForCausalLM.from_pretrained(folder, use_kernels=False, dtype=torch.float32)
-    return model.eval().requires_grad_(False), AutoTokenizer.from_pretrained(folder)
-
-
-def assert_equals_transformers(ours, folder, lines=LINES, prefix="The cat"):
-    model, tokenizer = plain(folder)
-    start, end = tokenizer.bos_token_id, tokenizer.eos_token_id
-    rows = [torch.tensor([[start, *tokenizer(line)["input_ids"], end]]) for line in lines]
-    expected = [-model(row, labels=row).loss.item() * (row.numel() - 1) for row in rows]
-    assert ours.score(lines).log_probs.tolist() == pytest.approx(expected, rel=1e-4)
-    assert ours.tokenize(lines[:1]) == [tokenizer.tokenize(lines[0])]
-
-    ids = torch.tensor([[start, *tokenizer(prefix)["input_ids"]]])
-    chance, token = model(ids).logits[0, -1].softmax(0).max(0)
-    [[best]] = ours.predict([prefix], top=1)
-    assert best.token == tokenizer.convert_ids_to_tokens(token.item())
-    assert best.probability == pytest.approx(chance.item(), rel=1e-3)
-    [output] = model.generate(ids, attention_mask=ids * 0 + 1, max_new_tokens=8, do_sample=False)
-    text = tokenizer.decode(output, skip_special_tokens=True).partition("\n")[0]
-    assert ours.generate(prefix, max_tokens=8) == oracle.clean(text)
-
-
 @pytest.mark.parametrize("kind", CAUSAL)
 def test_scores_predictions_and_greedy_text_equal_transformers(published, kind):
-    assert_equals_transformers(load_model(published(kind)), published(kind))
+    assert_language_model_agrees(load_model(published(kind)), published(kind), LINES, "The cat")
 
 
 def test_generation_goes_on_from_a_state_and_samples_by_its_seed(published):

@@ -5,7 +5,7 @@ import torch
 
 import families
 import fine_tuning
-from plain_transformers import ENGLISH_TO_FRENCH
+from plain_transformers import ENGLISH_TO_FRENCH, GREEDY, assert_translator_agrees
 from published import pairs
 from seqcore import InputError, load_model
 from seqcore.backends.export import export_ctranslate2, export_transformers
@@ -13,31 +13,16 @@ from seqcore.text.columns import Words, text_array
 
 SOURCES, TARGETS = map(list, zip(*pairs(5), ['"A cat" (1)?', "Un chat."], strict=True))
 EVERY_KIND = pytest.mark.parametrize("kind", ENGLISH_TO_FRENCH)
-GREEDY = {"beam": 1, "max_tokens": 12, "split_sentences": False}
 
 
 def open_en_fr(folder):
     return load_model(folder, source_language="en", target_language="fr")
 
 
-def assert_equals_oracle(model, oracle, sources=SOURCES, targets=TARGETS):
-    source, target = model.processor.tokenizers
-    ours = (
-        frame.around(side.encode(Words.split(text_array(texts)))).to_lists()
-        for side, frame, texts in (
-            (source, source.special.source, sources),
-            (target, target.special.target, targets),
-        )
-    )
-    assert list(zip(*ours, strict=True)) == list(map(oracle.ids, sources, targets))
-    found = [each["log_prob"] for each in model.likelihoods(sources, targets)]
-    assert found == pytest.approx(list(map(oracle.log_prob, sources, targets)), rel=1e-4, abs=1e-3)
-    assert model.translate(sources, **GREEDY) == [oracle.greedy(each, 12) for each in sources]
-
-
 @EVERY_KIND
 def test_ids_loss_and_greedy_output_equal_transformers(published, kind):
-    assert_equals_oracle(open_en_fr(published(kind)), ENGLISH_TO_FRENCH[kind](published(kind)))
+    model, oracle = open_en_fr(published(kind)), ENGLISH_TO_FRENCH[kind](published(kind))
+    assert_translator_agrees(model, oracle, SOURCES, TARGETS)
 
 
 @EVERY_KIND
@@ -89,7 +74,7 @@ def test_it_learns_new_characters_and_both_exports_agree(published, kind, lora, 
         assert tuned.translate(rows[0]) == rows[1]
 
     export_transformers(folder, tmp_path / "plain", False)
-    assert_equals_oracle(tuned, ENGLISH_TO_FRENCH[kind](tmp_path / "plain"), *rows)
+    assert_translator_agrees(tuned, ENGLISH_TO_FRENCH[kind](tmp_path / "plain"), *rows)
     assert load_model(tmp_path / "plain", target_language="fr").settings.languages == ("en", "fr")
     if kind != "gemma2":  # CTranslate2 does not cap its logits.
         export_ctranslate2(folder, tmp_path / "fast", "fp32", False)

@@ -80,6 +80,7 @@ def test_one_command_fine_tunes_with_lora_and_says_whether_it_beat_the_original(
         "train.steps=1",
     )
     assert worse.status == 3
+    assert "set    gate.against  this model" in worse.out
     assert f"Not promoted to @champion: Against {uri}" in worse.out
 
 
