@@ -16,6 +16,7 @@ class Direction:
     source: str | None = None
     target: str | None = None
     prompt: str | None = None
+    usual_target: str | None = None  # Stands in for `target`, but only if the model needs telling.
 
     def __post_init__(self) -> None:
         check_prompt(self.prompt)
@@ -40,8 +41,9 @@ def directed(settings: ModelSettings, folder: Path, direction: Direction | None)
         from seqcore.backends.transformers.settings import as_translator
         from seqcore.tokenizers.published.library import PublishedParts
 
+        languages = direction.source, direction.target or direction.usual_target
         parts = PublishedParts.read(folder / "tokenizer-0")
-        return as_translator(settings, parts, wanted, direction.prompt)
+        return as_translator(settings, parts, languages, direction.prompt)
     if settings.task != "translate":
         return settings
     if direction.prompt:

@@ -46,7 +46,7 @@ def _text_rules(model: Translator) -> dict[str, object]:
 
 
 class NetworkTranslator(Translator, NetworkModel[TranslatorNetwork]):
-    commands = (*Translator.commands, "export --to ctranslate2")
+    commands = (*Translator.commands, "export")
     _others: Sequence[TranslatorNetwork] = ()
 
     def ensemble(self, *others: Translator) -> Self:

@@ -23,11 +23,13 @@ from seqcore.text.glossary import Glossary, contains_term, respell_term
 from seqcore.text.segments import LineSegmenter
 from seqcore.text.sentence_splitting import SentenceSplitter
 from seqcore.text.spacing import join_texts
+from seqcore.tokenizers.vocabulary import ranked as by_count
 
 log = logging.getLogger(__name__)
 
 Candidate = tuple[Hypothesis, str]  # A hypothesis and its decoded text.
 NO_EXPORTS_IN_ENSEMBLES = "An ensemble takes translators as they were trained, not exports."
+_SHOWN_CHARACTERS = 10
 _EMPTY_OUTPUT: list[Candidate] = [(Hypothesis([], 0.0), "")]
 
 
@@ -151,6 +153,11 @@ class Translator(LoadedModel):
             log.warning(message, long_lines, segmenter.limit)
         parts = [part for each in by_line for part in each]
         sources = self._encode([part.source for part in parts]).truncated(self.settings.max_length)
+        if (
+            self.settings.is_published
+            and self.processor.tokenizers[0].special.unk in sources.values
+        ):
+            self._warn_of_unknown_characters([part.source for part in parts])
         candidates = self._candidates(sources, search)
         for row, part in enumerate(parts if protect or terms else ()):
             required = list(part.masked.spans) if part.masked else []
@@ -169,6 +176,17 @@ class Translator(LoadedModel):
                 aligned = self._align(sources.take(np.array(rows)).to_lists(), outputs)
                 result[0] = replace(result[0], alignment=aligned)
         return results
+
+    def _warn_of_unknown_characters(self, lines: Sequence[str]) -> None:
+        from seqcore.tokenizers.growth import count_unspelled  # Slow to import.
+
+        words = clean(line_array(lines), self.settings.clean)
+        unknown = by_count(count_unspelled(self.processor.tokenizers[0], words)[0])["token"]
+        if len(unknown):
+            message = (
+                "This model cannot read %s, so translations will lack them. Fine-tuning adds them."
+            )
+            log.warning(message, " ".join(unknown[:_SHOWN_CHARACTERS].to_pylist()))
 
     def _segmenter(self, split_sentences: bool | None, split_over: int | None) -> LineSegmenter:
         if split_over is not None and split_over < 1:

@@ -122,7 +122,7 @@ def base_code(tag: str) -> str:
     return str(language.language) if language else tag.casefold()
 
 
-def _macrolanguage(tag: str) -> str:
+def macrolanguage(tag: str) -> str:
     """Return the macrolanguage's code, such as ar for Egyptian Arabic, or else the tag's."""
     code = base_code(tag)
     return str(MACROLANGUAGES.get(code, code))
@@ -137,7 +137,7 @@ def are_close_relatives(one: str, other: str) -> bool:
     """Say whether two tags name the same language, or two that are hard to tell apart."""
     codes = {base_code(one), base_code(other)}
     is_one_group = any(codes <= group for group in _CLOSE_RELATIVES)
-    return is_one_group or _macrolanguage(one) == _macrolanguage(other)
+    return is_one_group or macrolanguage(one) == macrolanguage(other)
 
 
 def script_codes(tag: str) -> tuple[str, ...]:
@@ -149,7 +149,7 @@ def script_codes(tag: str) -> tuple[str, ...]:
         return ()
     if language.script:
         return (language.script,)
-    for code in (base_code(tag), _macrolanguage(tag)):
+    for code in (base_code(tag), macrolanguage(tag)):
         scripts = _cldr_scripts().get(code, ())
         if code in LIKELY_SUBTAGS:
             usual = Language.make(code, territory=language.territory).maximize().script

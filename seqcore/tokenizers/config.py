@@ -1,11 +1,13 @@
 """A tokenizer's settings."""
 
+import re
 from dataclasses import dataclass
 from itertools import cycle, islice
 from typing import Literal
 
 from seqcore.base.errors import ConfigError, require_at_least
 from seqcore.base.importing import check_import_path
+from seqcore.base.wording import either
 from seqcore.tokenizers.special_tokens import SPECIAL_TOKENS
 from seqcore.tokenizers.splitters import (
     DEFAULT_PUNCTUATION,
@@ -17,11 +19,16 @@ from seqcore.tokenizers.splitters import (
 
 DEFAULT_SUBWORDS = 8000
 SOURCE_FIELD = "{source}"  # Where a prompt has the text to translate.
+_FIELDS = (SOURCE_FIELD, "{source_language}", "{target_language}")
 
 
 def check_prompt(prompt: str | None) -> None:
     if prompt is not None and prompt.count(SOURCE_FIELD) != 1:
         raise ConfigError("prompt", f"must have {SOURCE_FIELD} once, where the text goes")
+    # Other braces stay as they are, since a prompt may speak of placeholders such as {count}.
+    for field in re.findall(r"(?i)\{(?:source|target|src|tgt|lang)\w*\}", prompt or ""):
+        if field not in _FIELDS:
+            raise ConfigError("prompt", f"has {field}; use {either(_FIELDS)}")
 
 
 def as_tuple(value: str | tuple[str, ...] | None) -> tuple[str, ...]:

@@ -72,7 +72,9 @@ def test_a_moved_store_gives_its_jobs_results_without_training_again(old, shared
         return {file.read_bytes() for file in old.store.glob(f"train/*/{WEIGHTS_FILE}")}
 
     before = weights()
-    for name, expected in old.expected["jobs"].items():
+    # Transformers now runs a published BERT, so that job trains again. Its model opens as it was.
+    for name in sorted(old.expected["jobs"].keys() - {"published"}):
+        expected = old.expected["jobs"][name]
         job = old.folder / f"{name}.toml"
         assert stored.views(job, old.store) == expected["views"]
         result = seqmill.run(job, store=old.store).to_json()

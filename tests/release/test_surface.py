@@ -21,7 +21,7 @@ from seqcore.inference.language_model import GenerationState
 from seqcore.inference.network_tagger import NetworkTagger
 from seqcore.inference.ngram_model import NgramLanguageModel
 from seqcore.inference.translator import SearchOptions
-from seqcore.models.families import FAMILIES
+from seqcore.models.families import FAMILIES, PUBLISHED
 from seqcore.tasks import TASKS
 from seqcore.text.filters.config import FILTER_PRESETS
 from seqcore.text.filters.reasons import Reason
@@ -145,7 +145,7 @@ def test_job_keys_and_their_defaults(tmp_path):
     metadata = [f"{key} may be {each}" for key, hint in keys for each in allowed(hint)]
     usual = settings("translate")
     cases = {f"task {task}": settings(task) for task in TASKS}
-    for kind in FAMILIES:
+    for kind in FAMILIES.keys() - {PUBLISHED}:
         task = next(name for name, spec in TASKS.items() if kind in spec.kinds)
         cases[kind] = settings(task, model={"kind": kind})
     cases |= {p: settings("translate", model={"preset": p}) for p in ("tiny", "base", "big")}

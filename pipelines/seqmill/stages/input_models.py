@@ -20,6 +20,7 @@ class InputModels:
     tokenizers: list[StoredFolder] = field(default_factory=list)
     weights: StoredPath | None = None
     parent: EarlierModel | None = None  # The model that `weights` come from.
+    parent_task: str | None = None
     vectors: StoredPath | None = None
     translators: dict[int, InputTranslator] = field(default_factory=dict)  # By the source's index.
     provenance: JsonDict = field(default_factory=dict)

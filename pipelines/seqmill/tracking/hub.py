@@ -40,7 +40,7 @@ def download_model(address: str, check: CheckConfig) -> tuple[Path, dict[str, st
     from huggingface_hub import hf_hub_download, model_info
 
     name, _, revision = address.partition("@")
-    with _explaining(name):
+    with _explaining(address):
         folder = Path(hf_hub_download(name, "config.json", revision=revision or None)).parent
     from seqcore.backends.transformers import checkpoint_files as files  # Slow to import.
 

@@ -1,12 +1,11 @@
 """Fetching a model folder by its path, its registry address or its Hugging Face name."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from seqcore.base.errors import InputError
 from seqcore.inference.model_folder import (
-    PROVENANCE_FILE,
     PUBLISHED_ORIGIN,
     SETTINGS_FILE,
     is_exported,
@@ -45,8 +44,9 @@ def _fetch(model: str, stack: ExitStack, check: CheckConfig | None) -> Path:
 
 def _hub_address(folder: Path) -> str | None:
     """A model that came from the Hub keeps its name, though it travels through the store."""
-    has_provenance = (folder / PROVENANCE_FILE).is_file()
-    origin = read_provenance(folder).get(PUBLISHED_ORIGIN, {}) if has_provenance else {}
+    origin = {}
+    with suppress(OSError, ValueError, TypeError):  # Opening the model reports any damage.
+        origin = read_provenance(folder).get(PUBLISHED_ORIGIN, {})
     is_unchanged = "name" in origin and not is_exported(folder)
     return "{name}@{commit}".format(**origin) if is_unchanged else None
 

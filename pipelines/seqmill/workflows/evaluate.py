@@ -116,7 +116,7 @@ def evaluate(
         outputs, scorer = texts[0], Scorer(str(language), bool(lowercase), tokenizer)
     else:
         translator = _load_translator(
-            model, store, Direction(source_language, target_language, prompt)
+            model, store, Direction(source_language, target_language, prompt, language)
         )
         settings = translator.settings
         scorer = Scorer.for_model(language or settings.languages[1], settings.clean, tokenizer)

@@ -23,7 +23,7 @@ from seqcore.models.families import PUBLISHED
 from seqcore.tasks import TASKS
 from seqcore.tokenizers.growth import spells_everything
 from seqcore.tokenizers.interface import Tokenizer
-from seqcore.tokenizers.published.direction import Directions
+from seqcore.tokenizers.published.abilities import Abilities
 from seqcore.tokenizers.published.library import PublishedParts
 from seqcore.tokenizers.published.tokenizer import parts_of
 from seqcore.tokenizers.wordwise import WordwiseTokenizer
@@ -134,7 +134,7 @@ def _metadata(job: Job, tokenizer: Tokenizer) -> UnitMetadata:
     if isinstance(tokenizer, WordwiseTokenizer):
         return metadata | {MAPPING: tokenizer.mapping_digest()}
     languages = job.published_tokenizer.languages
-    missing = languages and Directions(parts_of(tokenizer)).missing_codes(languages)
+    missing = languages and Abilities(parts_of(tokenizer)).missing_codes(languages)
     return metadata | {NEEDS_CODES: bool(missing)}
 
 
@@ -162,6 +162,9 @@ def take_parent(
             job = _inherit_settings(job, settings)
         if check and settings.is_published:
             check(folder / "tokenizer-0")
+        # A causal model does both of its tasks with the same head.
+        is_causal = settings.is_published and not settings.network.bidirectional
+        parent_task = job.task if is_causal else settings.task
         provenance, local = read_provenance(folder), hash_folder(folder)
         learnt = tokenizer_folders(folder, settings)[: 1 if job.tokenizer.shared else None]
         stored = store.keep(local) if keep else local
@@ -185,4 +188,4 @@ def take_parent(
             address,
         )
     weights = StoredPath(stored.where, local.files[WEIGHTS_FILE])
-    return job, replace(models, weights=weights, parent=trained)
+    return job, replace(models, weights=weights, parent=trained, parent_task=parent_task)

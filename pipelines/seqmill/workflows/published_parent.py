@@ -15,7 +15,7 @@ from seqcore.base.errors import ConfigError
 from seqcore.base.importing import import_extra
 from seqcore.base.wording import either
 from seqcore.inference.model_folder import ModelSettings
-from seqcore.tokenizers.published.direction import Directions
+from seqcore.tokenizers.published.abilities import Abilities
 from seqcore.tokenizers.published.library import PublishedParts
 from seqmill.config.job import Job
 
@@ -60,13 +60,13 @@ def _check_training(job: Job, parts: PublishedParts) -> None:
 
 
 def _with_prompt(job: Job, parent: ModelSettings, parts: PublishedParts) -> Job:
-    directions, prompt = Directions(parts), job.model.prompt
+    abilities, prompt = Abilities(parts), job.model.prompt
     if parent.languages == job.languages and parent.task == job.task:
         prompt = prompt or getattr(parent.tokenizer, "prompt", None)
-    if directions.lacks(job.languages, bool(prompt)):
+    elif abilities.lacks(job.languages, bool(prompt)):
         message = "The parent model does not translate %s to %s yet, so it needs much data."
         log.warning(message, *job.languages)
-    return replace(job, model=replace(job.model, prompt=directions.prompt(job.languages, prompt)))
+    return replace(job, model=replace(job.model, prompt=abilities.prompt(job.languages, prompt)))
 
 
 def with_published_defaults(job: Job, parent: ModelSettings, parts: PublishedParts) -> Job:

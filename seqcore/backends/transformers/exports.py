@@ -1,5 +1,6 @@
 """Writes a published model, fine-tuned or not, for plain Transformers or for CTranslate2."""
 
+import json
 import shutil
 import tempfile
 from pathlib import Path
@@ -20,7 +21,7 @@ from seqcore.inference.model_folder import (
     read_processor,
     read_provenance,
 )
-from seqcore.tokenizers.published.direction import EXPORT_KEY, Directions
+from seqcore.tokenizers.published.abilities import EXPORT_KEY, Abilities
 from seqcore.tokenizers.published.library import (
     CONFIG_FILE,
     GENERATION_FILE,
@@ -31,6 +32,9 @@ from seqcore.tokenizers.published.library import (
 )
 from seqcore.tokenizers.published.tokenizer import PublishedTokenizer
 
+# A chat model's own settings would make `generate` sample its translations.
+_SAMPLING_KEYS = ("do_sample", "temperature", "top_k", "top_p", "min_p", "repetition_penalty")
+
 
 def _open(source: Path, settings: ModelSettings) -> tuple[Any, PublishedTokenizer]:
     processor = read_processor(source, settings)
@@ -38,9 +42,8 @@ def _open(source: Path, settings: ModelSettings) -> tuple[Any, PublishedTokenize
     assert isinstance(tokenizer, PublishedTokenizer)
     config = with_labels(tokenizer.parts.config, processor.labels)
     weights = read_weights(source / WEIGHTS_FILE)
-    return build_model(auto_class_of(settings, config), config, weights, torch.float32)[
-        0
-    ], tokenizer
+    model, _ = build_model(auto_class_of(settings, config), config, weights, torch.float32)
+    return model, tokenizer
 
 
 def _set_direction(folder: Path, tokenizer: PublishedTokenizer) -> None:
@@ -48,12 +51,15 @@ def _set_direction(folder: Path, tokenizer: PublishedTokenizer) -> None:
     languages, special = tokenizer.config.languages, tokenizer.special
     direction = {"languages": languages, "prompt": tokenizer.config.prompt}
     update_json(folder / CONFIG_FILE, {EXPORT_KEY: direction})
-    generation: dict[str, Any] = {"eos_token_id": special.eos}
+    stated = read_json(folder / GENERATION_FILE)
+    generation = {key: value for key, value in stated.items() if key not in _SAMPLING_KEYS}
+    ends = (each for each in special.other_ends if each in special.control)
+    generation["eos_token_id"] = [special.eos, *ends]
     if tokenizer.parts.architecture == "encoder-decoder":
         forced = next(iter(special.target.before), None)
         generation |= {"decoder_start_token_id": special.start, "forced_bos_token_id": forced}
-    update_json(folder / GENERATION_FILE, generation)
-    if (codes := Directions(tokenizer.parts).codes) and codes.style.is_in_frames:
+    (folder / GENERATION_FILE).write_text(json.dumps(generation, indent=2))
+    if (codes := Abilities(tokenizer.parts).codes) and codes.style.is_in_frames:
         # M2M-100's tokenizer takes "de" for its code __de__, and only the codes that it came with.
         known = getattr(tokenizer.parts.tokenizer, "lang_code_to_token", None)
         names = (
@@ -90,6 +96,8 @@ def _start_from_zeros(model: Any) -> None:
 def write_ctranslate2(
     source: Path, settings: ModelSettings, folder: Path, quantization: str | None
 ) -> None:
+    if settings.task not in ("translate", "lm"):
+        raise InputError("CTranslate2 has no heads for an encoder. Export it --to transformers.")
     model, tokenizer = _open(source, settings)
     if model.config.model_type == "marian":
         _start_from_zeros(model)

@@ -1,6 +1,7 @@
 """Translates between a Transformers config and seqmill's settings for the same model."""
 
 import copy
+import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from importlib import import_module
@@ -13,9 +14,11 @@ from seqcore.models.config import ModelConfig
 from seqcore.models.families import PUBLISHED
 from seqcore.text.cleaning import CleanConfig
 from seqcore.tokenizers.config import UNDIRECTED, PublishedTokenizerConfig
-from seqcore.tokenizers.published.direction import Directions
+from seqcore.tokenizers.published.abilities import Abilities
 from seqcore.tokenizers.published.framing import framing_of
 from seqcore.tokenizers.published.library import PublishedParts, architecture_of
+
+log = logging.getLogger(__name__)
 
 # The tasks that each kind of network can be trained for. The first is what it does as published.
 TASKS_OF = {
@@ -137,7 +140,7 @@ def translating(
     parts: PublishedParts, languages: Sequence[str], prompt: str | None
 ) -> PublishedTokenizerConfig:
     """Return the tokenizer's settings for a direction."""
-    filled = Directions(parts).prompt(languages, prompt)
+    filled = Abilities(parts).prompt(languages, prompt)
     return replace(UNDIRECTED, languages=tuple(languages), prompt=filled)
 
 
@@ -148,10 +151,9 @@ def as_translator(
     prompt: str | None,
 ) -> ModelSettings:
     """Return the settings with which a model translates as it is, without training."""
-    directions = Directions(parts)
-    complete = directions.complete(*languages)
-    if problem := directions.lacks(complete, bool(prompt)):
-        raise UnusableModelError(problem)
+    complete = Abilities(parts).complete(languages, bool(prompt))
+    if not all(languages):
+        log.info("This model translates %s to %s. To choose, give --from and --to.", *complete)
     tokenizer = translating(parts, complete, prompt)
     return replace(
         settings,

@@ -10,7 +10,8 @@ from itertools import takewhile
 from typing import Any
 
 from seqcore.tokenizers.config import SOURCE_FIELD, PublishedTokenizerConfig
-from seqcore.tokenizers.published.direction import CausalPrompt, Directions, end_id
+from seqcore.tokenizers.published.abilities import Abilities
+from seqcore.tokenizers.published.causal_prompt import CausalPrompt, end_id
 from seqcore.tokenizers.published.library import PublishedParts
 from seqcore.tokenizers.special_tokens import NO_TOKEN, Frame, SpecialIds
 
@@ -89,7 +90,9 @@ def _for_writing(parts: PublishedParts, end: int) -> SpecialIds:
     stated = generation.get("eos_token_id")
     ends = {*(stated if isinstance(stated, list) else [stated]), end_id(parts)}
     if parts.architecture == "causal":
-        ends |= {i for token, i in parts.ids.items() if any(x in token for x in _LINE_BREAKS)}
+        # In another kind of vocabulary, Ċ is a letter of Maltese.
+        likely = (i for token, i in parts.ids.items() if any(x in token for x in _LINE_BREAKS))
+        ends |= {each for each in likely if "\n" in parts.tokenizer.decode([each])}
     banned = [each[0] for each in generation.get("bad_words_ids") or () if len(each) == 1]
     return replace(
         _plain_ids(parts),
@@ -111,7 +114,7 @@ def _for_causal_translator(parts: PublishedParts, prompt: str) -> Framing:
 
 def _for_encoder_decoder(parts: PublishedParts, languages: Sequence[str], prompt: str) -> Framing:
     before, _, after = prompt.partition(SOURCE_FIELD)
-    codes, end = Directions(parts).codes, end_id(parts)
+    codes, end = Abilities(parts).codes, end_id(parts)
 
     def code_id(language: str) -> int:
         """A parent may lack a code, until the vocab stage adds it."""
@@ -128,9 +131,8 @@ def _for_encoder_decoder(parts: PublishedParts, languages: Sequence[str], prompt
         templates = [Template(parts, before, after, {}), Template(parts, options={})]
         source, target = map(with_code, (each.frame for each in templates), languages)
     else:
-        code = f"{codes.find(languages[1]) or codes.style.spell(languages[1])} " if codes else ""
         templates = [
-            Template(parts, code + before, after, {}),
+            Template(parts, before, after, {}),
             Template(parts, options={"is_target": True}),
         ]
         source, target = (each.frame for each in templates)

@@ -11,7 +11,7 @@ from typing import Any
 
 from seqcore.base.errors import UnusableModelError
 from seqcore.tokenizers.new_pieces import add_to_definition, add_to_sentencepiece, word_piece_forms
-from seqcore.tokenizers.published.direction import Directions
+from seqcore.tokenizers.published.abilities import Abilities
 from seqcore.tokenizers.published.library import (
     CONFIG_FILE,
     GENERATION_FILE,
@@ -94,9 +94,9 @@ def grow_published(
 ) -> list[str]:
     """Write the tokenizer in `source` to `folder`, with what it lacks. Return the new tokens."""
     old = PublishedParts.read(source)
-    directions = Directions(old)
-    codes = list(dict.fromkeys(directions.missing_codes(languages).values())) if languages else []
-    are_special = bool(directions.codes and directions.codes.style.is_in_frames)
+    abilities = Abilities(old)
+    codes = list(dict.fromkeys(abilities.missing_codes(languages).values())) if languages else []
+    are_special = bool(abilities.codes and abilities.codes.style.is_in_frames)
     folder.mkdir()
     for name in (CONFIG_FILE, GENERATION_FILE):
         if (source / name).exists():

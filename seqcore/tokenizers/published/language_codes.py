@@ -5,7 +5,14 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from seqcore.text.languages import base_code, best_fits, parse, script_codes
+from seqcore.text.languages import (
+    are_close_relatives,
+    base_code,
+    best_fits,
+    macrolanguage,
+    parse,
+    script_codes,
+)
 
 
 def _three_letters(tag: str) -> str:
@@ -39,6 +46,8 @@ _PREFIX_STYLES = (
     CodeStyle(r">>([a-z][\w-]+)<<", lambda tag: f">>{_plain(tag)}<<", False),  # Marian
     CodeStyle(r"<2([a-z][\w-]+)>", lambda tag: f"<2{_plain(tag)}>", False),  # MADLAD
 )
+# Codes that say more than their language's tag does.
+_OWN_MEANINGS = {">>pob<<": "pt-BR", "zh_CN": "zh-Hans"}
 
 
 @dataclass(frozen=True)
@@ -51,9 +60,20 @@ class LanguageCodes:
         """Return an encoder-decoder's codes, or None if it has none."""
         for style in _FRAMED_STYLES if hasattr(tokenizer, "src_lang") else _PREFIX_STYLES:
             matches = filter(None, map(re.compile(style.pattern).fullmatch, tokens))
-            if tags := {each[0]: each[1] for each in matches}:
+            if tags := {x[0]: _OWN_MEANINGS.get(x[0], x[1]) for x in matches}:
                 return cls(style, tags)
         return None
+
+    def relatives(self, language: str) -> list[str]:
+        """Return the codes for the language in other scripts, and for those that are near to it."""
+        return [code for code, tag in self.tags.items() if are_close_relatives(language, tag)]
+
+    def _only_variety(self, language: str) -> str | None:
+        """NLLB has Pashto, Quechua and some others under the code of one of their varieties."""
+        varieties = (x for x, tag in self.tags.items() if macrolanguage(tag) == base_code(language))
+        scripts = script_codes(language)[:1]
+        found = [x for x in varieties if not scripts or {*script_codes(self.tags[x])} & {*scripts}]
+        return found[0] if len(found) == 1 else None
 
     def find(self, language: str) -> str | None:
         """Return the code for a language. Of several, that in the language's usual script wins."""
@@ -62,4 +82,5 @@ class LanguageCodes:
             return exact[0]
         fitting = [codes[index] for index in best_fits(language, list(self.tags.values()))]
         usual = script_codes(language)[:1]
-        return min(fitting, key=lambda x: script_codes(self.tags[x])[:1] != usual, default=None)
+        best = min(fitting, key=lambda x: script_codes(self.tags[x])[:1] != usual, default=None)
+        return best or self._only_variety(language)

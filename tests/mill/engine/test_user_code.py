@@ -31,7 +31,9 @@ def test_a_filter_beside_the_job_reruns_when_it_or_its_helper_is_edited(space):
 
 
 @pytest.mark.slow
-def test_spacy_tokenizes_each_side_and_its_model_runs_only_if_trusted(space, monkeypatch):
+def test_spacy_tokenizes_each_side_and_its_model_runs_only_if_trusted(
+    space, without_ray, monkeypatch
+):
     space.write("a.tsv", "I don't go.\tJ'y vais.\n" + numbered_pairs(30))
     space.write("words.py", "import spacy\nen, fr = spacy.blank('en'), spacy.blank('fr')\n")
     tokenizer = {"kind": "custom", "function": ["words:en", "words:fr"]}

@@ -228,8 +228,6 @@ def _find_or_train(
     history = read_history(trained)
     for step, metrics in history:
         monitor.log_metrics(step, metrics)
-    if training.first_weights and training.valid:
-        _warn_if_parent_is_better(history, training.config.best_by)
     if scale := trained.metadata.get("output_scale"):
         log.info("train.calibrate scaled the output by %.2f.", scale)
     if (reason := trained.metadata["stopped_by"]) != "steps":
@@ -248,6 +246,9 @@ def run(
 ) -> Trained:
     training = _describe(settings, cleaned, vocabularies, encoded, models)
     unit = _find_or_train(runner, training, monitor)
+    # A parent for another task has a new head, whose score is chance.
+    if monitor and training.valid and models.parent_task == settings.model.task:
+        _warn_if_parent_is_better(read_history(unit), training.config.best_by)
     return Trained(unit, settings.model, vocabularies, encoded.filtered, training.sample)
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from seqcore.backends.direction import Direction, directed
-from seqcore.base.errors import ConfigError, SeqmillError
+from seqcore.base.errors import ConfigError, SeqmillError, UnusableModelError
 from seqcore.inference.model_folder import (
     UNKNOWN_LANGUAGE,
     WEIGHTS_FILE,
@@ -85,18 +85,24 @@ class Champions:
                 "gate.against", f"is a model for {made_for}. Name one like this job's."
             )
 
-    def _for_job(self, settings: ModelSettings, folder: Path, named: str) -> ModelSettings:
+    def _for_job(self, settings: ModelSettings, folder: Path) -> ModelSettings:
         """Return a model that is as it was published, set up as the job's own model is."""
         job = self.job
         if not (settings.is_published and UNKNOWN_LANGUAGE in settings.languages):
             return settings
         if not job.task_spec.translates:
             return replace(settings, languages=job.languages)
-        has_prompt = job.states("model.prompt") and named in (job.model.from_, job.model.parent)
         source, target = job.languages
-        direction = Direction(source, target, job.model.prompt if has_prompt else None)
+        direction = Direction(
+            source, target, job.model.prompt if job.states("model.prompt") else None
+        )
         search = {key: getattr(job.decode, key) for key in ("beam", "length_penalty")}
-        settings = directed(settings, folder, direction)
+        try:
+            settings = directed(settings, folder, direction)
+        except UnusableModelError as error:
+            raise ConfigError(
+                "gate.against", f"cannot be scored, so leave it out. {error}"
+            ) from None
         return replace(settings, decode=replace(settings.decode, **search))
 
     def to_avoid(self) -> list[EarlierModel]:
@@ -116,7 +122,7 @@ class Champions:
         with model_folder(named, runner.store, check) as (path, address), loading(named):
             if is_exported(path):
                 raise ConfigError(role, "is an export; name the model that it was made from")
-            settings, folder = self._for_job(read_settings(path), path, named), hash_folder(path)
+            settings, folder = self._for_job(read_settings(path), path), hash_folder(path)
             if runner.journal:
                 runner.journal.claim([f"{INPUTS}/{folder.digest}"])
             if runner.cluster:  # A plan has no cluster, and writes nothing.

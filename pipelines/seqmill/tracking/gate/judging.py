@@ -134,7 +134,8 @@ class Challenger:
             problem = _why_incomparable(self.metric, old, new, [*old_scores, *self.scores])
         if problem:
             subject = f"Version {version}" if version else title
-            reason = f"{subject} cannot be compared: {problem}. Or move the alias in MLflow."
+            advice = "Or move the alias in MLflow." if version else "Or leave gate.against out."
+            reason = f"{subject} cannot be compared: {problem}. {advice}"
             return Decision(False, reason, alias, version)
         changes = {
             each.name: compare_sets(read_scored_set(before), read_scored_set(after), [name])[name]

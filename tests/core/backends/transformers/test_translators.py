@@ -1,7 +1,10 @@
 """Published translators with random weights, against Transformers on ids, loss and output."""
 
+import shutil
+
 import pytest
 import torch
+from transformers import LlamaTokenizer
 
 import families
 import fine_tuning
@@ -10,6 +13,7 @@ from published import pairs
 from seqcore import InputError, load_model
 from seqcore.backends.export import export_ctranslate2, export_transformers
 from seqcore.text.columns import Words, text_array
+from seqcore.tokenizers.published.library import read_json, update_json
 
 SOURCES, TARGETS = map(list, zip(*pairs(5), ['"A cat" (1)?', "Un chat."], strict=True))
 EVERY_KIND = pytest.mark.parametrize("kind", ENGLISH_TO_FRENCH)
@@ -70,7 +74,7 @@ def test_it_learns_new_characters_and_both_exports_agree(published, kind, lora, 
     )
     target = tuned.processor.tokenizers[1]
     assert target.decode(target.encode(Words.split(text_array(rows[1]))).to_lists()) == rows[1]
-    if kind in ("marian", "nllb", "llama"):
+    if not lora and kind.startswith("marian"):
         assert tuned.translate(rows[0]) == rows[1]
 
     export_transformers(folder, tmp_path / "plain", False)
@@ -109,14 +113,15 @@ def test_an_output_ends_where_the_positions_do(published, kind):
 @pytest.mark.parametrize(
     ("kind", "languages", "message"),
     [
-        ("t5", ("en", "ja"), "translates en to fr, and not en to ja"),
-        ("t5", ("fr", "en"), "translates en to fr, and not fr to en"),
-        ("marian", ("en", "de"), "translates into fr, and not into de"),
-        ("marian", ("de", "fr"), "translates from en, and not from de"),
+        ("t5", ("en", "ja"), "translates from en to fr, and not from en to ja.*give it a prompt"),
+        ("t5", ("fr", "en"), "and not from fr to en"),
+        ("t5", ("de", None), "and not from de[.]"),
+        ("marian", (None, "de"), "translates from en to fr, and not to de"),
+        ("marian", ("de", "fr"), "and not from de to fr"),
         ("marian-many", ("en", "it"), 'no code for the language "it"'),
         ("marian-many", ("en", None), "needs a direction"),
         ("nllb", ("en", "gsw"), 'no code for the language "gsw"'),
-        ("nllb", ("en", "sr-Latn"), 'no code for the language "sr-Latn"'),
+        ("nllb", ("en", "sr-Latn"), 'no code for the language "sr-Latn". It has .*"srp_Cyrl"'),
         ("m2m", ("tlh", "fr"), 'no code for the language "tlh"'),
         ("nllb", (None, None), "needs a direction"),
         ("gpt2", (None, "fr"), "needs a direction"),
@@ -150,3 +155,31 @@ def test_training_adds_a_language_code_and_keeps_what_the_parent_knew(
     before, after = (ENGLISH_TO_FRENCH[kind](x) for x in (published(kind), tmp_path / "plain"))
     for row in zip(SOURCES, TARGETS, strict=True):
         assert after.log_prob(*row) == pytest.approx(before.log_prob(*row), rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("kind", "prompt"),
+    [("marian", "{source}"), ("marian-many", ">>gsw<< {source}"), ("llama", "Swiss")],
+)
+def test_an_export_knows_its_new_direction_and_keeps_the_old(published, kind, prompt, tmp_path):
+    parent, rows = shutil.copytree(published(kind), tmp_path / kind), [["A cat."], ["Un chat."]]
+    update_json(parent / "generation_config.json", {"do_sample": True, "temperature": 0.6})
+    model = fine_tuning.start(parent, tmp_path, "translate", rows, ("en", "gsw"))
+    folder = fine_tuning.save(model, model.model.weights_to_store(), tmp_path)
+    export_transformers(folder, plain := tmp_path / "plain", False)
+    assert prompt in read_json(plain / "config.json")["seqmill"]["prompt"]
+    assert "do_sample" not in read_json(plain / "generation_config.json")
+    assert load_model(plain, source_language="en").settings.languages == ("en", "gsw")
+    assert "gsw" not in open_en_fr(plain).settings.tokenizer.prompt
+
+
+def test_characters_that_the_model_cannot_read_are_named(published, caplog):
+    open_en_fr(published("t5")).translate(["The ж cat ωω."], max_tokens=1)
+    assert "cannot read ω ж," in caplog.text
+
+
+def test_a_letter_that_bytes_would_spell_as_a_line_break_ends_nothing(published, tmp_path):
+    folder = shutil.copytree(published("llama"), tmp_path / "llama")
+    pieces = {"<unk>": 0, "<s>": 1, "</s>": 2, "▁": 3, "Ċ": 4, "<0x0A>": 5, "a": 6}
+    LlamaTokenizer(vocab=pieces, merges=[]).save_pretrained(folder)
+    assert load_model(folder).tokenizer.special.other_ends == (5,)

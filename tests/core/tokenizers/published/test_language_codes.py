@@ -24,7 +24,7 @@ CODES = [
         ("deu_Latn", "deu_Latn __de__ de_DE"),
         ("pt-BR", "por_Latn __pt__ pt_XX"),
         ("zh", "zho_Hans __zh__ zh_CN"),
-        ("zh-TW", "zho_Hant __zh__ zh_CN"),
+        ("zh-TW", "zho_Hant __zh__ None"),
         ("ar", "arb_Arab __ar__ ar_AR"),
         ("fa", "pes_Arab __fa__ fa_IR"),
         ("ko", "kor_Hang __ko__ ko_KR"),
@@ -34,11 +34,19 @@ CODES = [
         ("no", "nob_Latn __no__ None"),
         ("fil", "tgl_Latn __tl__ tl_XX"),
         ("he", "heb_Hebr __he__ he_IL"),
+        ("ps", "pbt_Arab __ps__ ps_AF"),
+        ("qu", "quy_Latn None None"),
+        ("sr-Latn", "None __sr__ None"),
         ("gsw", "None None None"),
     ],
 )
 def test_a_language_finds_its_code_however_it_is_written(language, expected):
     assert " ".join(str(codes.find(language)) for codes in CODES) == expected
+
+
+def test_marians_code_for_brazilian_portuguese():
+    codes = LanguageCodes.of(SimpleNamespace(), [">>pob<<", ">>por<<"])
+    assert list(map(codes.find, ("pt-BR", "pt", "pt-PT"))) == [">>pob<<", ">>por<<", ">>por<<"]
 
 
 def test_every_code_finds_itself_by_its_language():

@@ -116,7 +116,7 @@ def test_a_language_model_trains_on_two_workers_as_on_one_and_scores_as_it_was_m
     assert resumed["metrics"] == pytest.approx(afresh["metrics"], rel=1e-3)
 
 
-def test_a_language_model_with_labels_writes_for_the_one_that_it_is_given(space):
+def test_a_language_model_with_labels_writes_for_the_one_that_it_is_given(without_ray, space):
     result = run(space, "lm", {"kind": "gru"}, "tsv", data={"labelled": True}, train={"steps": 150})
     path = result["model"]["path"]
     for wanted in ("Is Mine", "none"):
@@ -143,7 +143,7 @@ def test_a_masked_model_fills_blanks_and_says_why_it_cannot_generate(space, mask
     assert (refusal.status, "both sides" in refusal.err, "fill" in refusal.err) == (2, True, True)
 
 
-def test_a_classifier_starts_from_a_registered_encoder(space, masked):
+def test_a_classifier_starts_from_a_registered_encoder(space, masked, without_ray):
     result = run(space, "classify", {"from": "models:/mlm/1"}, "tsv", tokenizer={}, clean={})
     found = out(space, "predict", result["model"]["path"], stdin="\n".join(LINES[:40])).splitlines()
     wanted, metrics = list(map(label, LINES[:40])), result["metrics"]
@@ -204,7 +204,7 @@ def test_a_pair_classifier_starts_from_a_hugging_face_folder(space, without_ray)
 
 
 @pytest.mark.slow
-def test_a_recurrent_model_learns_dialogue_and_shows_its_attention(space):
+def test_a_recurrent_model_learns_dialogue_and_shows_its_attention(space, without_ray):
     for name, lines in (
         ("talk.tsv", LINES[80:]),
         ("valid.tsv", LINES[40:60]),

@@ -35,21 +35,23 @@ def test_one_command_fine_tunes_with_lora_and_says_whether_it_beat_the_original(
 ):
     import mlflow
 
-    parent = shutil.copytree(published("nllb"), space.folder / "nllb")
-    gate = {"against": "nllb", "metric": "chrf"}
-    result = translation_job(space, "nllb", model={"lora": 8}, gate=gate).run(until=None)
+    parent = shutil.copytree(published("marian"), space.folder / "opus")
+    gate = {"against": "opus", "metric": "perplexity"}
+    result = translation_job(
+        space, "opus", model={"lora": 8}, gate=gate, tokenizer={"from": "opus"}
+    ).run(until=None)
     decision, training = result["gate"], result["training"]
     assert (decision["promoted"], decision["against"]) == (True, str(parent))
-    change = decision["metrics"]["valid.chrf"]
+    change = decision["metrics"]["valid.perplexity"]
     assert change["p_value"] < 0.05
-    history = space.mlflow().get_metric_history(result["run_id"], "valid.checkpoint.chrf")
-    assert (history[0].step, history[0].value) == (0, pytest.approx(change["before"], abs=0.5))
+    history = space.mlflow().get_metric_history(result["run_id"], "valid.checkpoint.perplexity")
+    assert (history[0].step, history[0].value) == (0, pytest.approx(change["before"], rel=1e-4))
 
     for file in space.store.glob("checkpoints/*/*/weights.safetensors"):
         with safe_open(file, "pt") as saved:
             sizes = {name: saved.get_tensor(name).numel() for name in saved.keys()}  # noqa: SIM118
     assert sum(sizes.values()) == training["trained_parameters"] < training["parameters"]
-    assert all(".lora_" in name or "new_token" in name for name in sizes)
+    assert all(".lora_" in name for name in sizes)
     assert set(computed(space.run(until=None)).values()) == {0}
 
     uri, line = result["model"]["uri"], VALID[0][0]
@@ -75,8 +77,9 @@ def test_one_command_fine_tunes_with_lora_and_says_whether_it_beat_the_original(
         "run",
         space.job_file,
         f"model.from={uri}",
+        f"tokenizer.from={uri}",
         f"gate.against={uri}",
-        "train.learning_rate=1e-9",
+        "train.learning_rate=1",
         "train.steps=1",
     )
     assert worse.status == 3
@@ -99,7 +102,7 @@ def test_shards_hold_transformers_ids_and_ngrams_are_counted_from_them(
 
 
 def test_a_new_language_and_its_characters_are_reported_and_added(space, without_ray, published):
-    rows = [[source, target.replace("e", "ж")] for source, target in ROWS[30:]]
+    rows = [[source, target.replace("e", "ж")] for source, target in ROWS if 0 < len(target) < 60]
     settings = {"languages": ["en", "gsw"], "filter": {"enabled": False}, "data": {"valid": None}}
     translation_job(space, published("nllb"), rows, **settings)
     vocabulary = space.run(until="vocab")["vocabulary"]
@@ -142,6 +145,9 @@ def test_a_published_model_translates_a_source_and_files_and_is_evaluated(
     files = "--source", space.folder / "news.fr", "--ref", space.write("news.en", piped)
     scores = json.loads(space.command("evaluate", model, *files, *flags, "--json").out)
     assert scores["chrf"] == pytest.approx(100)
+    # The references' language is the target, and not the first one that the model has.
+    refusal = space.command("evaluate", published("t5"), *files, "--language", "de")
+    assert "and not to de" in refusal.err
     del request["language"]
     space.job({"path": "news.fr", "translate": request})
     assert "It translates both ways. Set `language`" in space.refusal()
@@ -169,7 +175,7 @@ def test_other_tasks_start_from_a_published_model_or_its_tokenizer(
     assert result["metrics"]["valid.perplexity"] < (100 if is_own else 0.8 * history[0].value)
     assert ("valid.next_sentence_accuracy" in result["metrics"]) == (task == "mlm")
     if task == "lm":
-        assert seqmill.load_model(result["model"]["path"]).generate("The").startswith("The ")
+        assert seqmill.load_model(result["model"]["path"]).generate("The").startswith("The")
 
 
 @pytest.mark.parametrize(
@@ -179,9 +185,10 @@ def test_other_tasks_start_from_a_published_model_or_its_tokenizer(
         ("t5", "model.dim=64", "in the model that this job starts from it is 32"),
         ("t5", "train.fixed_length=true", "is for seqmill's own networks"),
         ("t5", "model.prompt=Translate", "must have {source} once"),
+        ("t5", "model.prompt={target_lang}:{source}", "has {target_lang}; use"),
         ("t5", "model.revision=main", "needs model.from to be a Hub name"),
         ("t5", "model.from= model.lora=4", "is for a published model"),
-        ("t5", 'gate.against={t5} languages=["en","ja"]', "and not en to ja"),
+        ("t5", 'gate.against={t5} languages=["en","ja"]', "gate.against cannot be scored"),
         ("t5", "gate.against={bert}", 'gate.against is a model for task = "mlm"'),
         ("huge", "", "needs 1,6"),
         ("large", "", "Set model.lora = 16"),

@@ -203,7 +203,7 @@ print(json.dumps([model.predict(lines), model.predict(table), len(curve)]))
 
 
 @pytest.mark.slow
-def test_a_heavier_corpus_wins_where_two_disagree_and_the_options_reach_the_run(space):
+def test_a_heavier_corpus_wins_where_two_disagree_and_the_options_reach_the_run(space, without_ray):
     space.write("one.tsv", "".join(f"go {i}\tva\n" for i in range(100)))
     space.write("two.tsv", "".join(f"go {i}\tallez tous vite dehors !\n" for i in range(100)))
     space.write("valid.tsv", "go 7\tAllez tous vite dehors!\n")
@@ -228,7 +228,7 @@ def test_a_heavier_corpus_wins_where_two_disagree_and_the_options_reach_the_run(
     assert "valid.average.bleu" in space.mlflow().get_run(result["run_id"]).data.metrics
 
 
-def test_a_job_with_no_valid_or_test_set_still_gives_a_model(space):
+def test_a_job_with_no_valid_or_test_set_still_gives_a_model(space, without_ray):
     space.write("a.tsv", numbered_pairs(3) + "a b c d\te f g h\n")
     space.job("a.tsv", **TINY_MODEL | {"tokenizer": {"kind": "word", "shared": False}})
     result = space.run("train.max_length=3", until=None)
