@@ -101,7 +101,7 @@ def _spec(settings: ModelSettings, weights: Weights, vocabularies: list[Vocabula
 
 def _vocabulary(folder: Path, settings: ModelSettings) -> Vocabulary:
     stored = Vocabulary.load(folder / VOCABULARY_FILE)
-    return with_own_tokens(stored) if settings.tokenizer.kind == "published" else stored
+    return with_own_tokens(stored) if settings.tokenizer.is_published else stored
 
 
 def write_spec(

@@ -161,7 +161,8 @@ def published_origin(provenance: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def is_transformers_folder(folder: Path) -> bool:
-    return (folder / "config.json").is_file() and not (folder / SETTINGS_FILE).exists()
+    has_config = any((folder / name).is_file() for name in ("config.json", "adapter_config.json"))
+    return has_config and not (folder / SETTINGS_FILE).exists()
 
 
 def is_exported(folder: Path) -> bool:

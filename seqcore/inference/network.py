@@ -16,7 +16,7 @@ from seqcore.models.interfaces import TokenPredictor
 from seqcore.text.cleaning import clean
 from seqcore.text.columns import line_array
 from seqcore.training.objectives.network import N
-from seqcore.training.packer import Packer
+from seqcore.training.packer import Packer, padding_cost
 
 TOKENS_AT_ONCE = 4096
 _ALL_LOGITS = 2**26
@@ -57,8 +57,10 @@ class NetworkModel(LoadedModel, Generic[N]):
         self.model.to(device).eval()
 
     def _packer(self) -> Packer:
-        is_padded = self.device.type != "cpu" and self.model.takes_matrices
-        return Packer(self.device, TOKENS_AT_ONCE, is_padded)
+        if self.model.takes_matrices:
+            return Packer(self.device, TOKENS_AT_ONCE, is_padded=self.device.type != "cpu")
+        cost = padding_cost(self.device)
+        return Packer(self.device, TOKENS_AT_ONCE, counts_padding=True, pass_cost=cost)
 
     def _encode(self, lines: Sequence[str], side: int = 0) -> Ragged:
         return self.processor.tokenizers[side].encode(clean(line_array(lines), self.cleaning))

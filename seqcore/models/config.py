@@ -80,6 +80,8 @@ class ModelConfig:
 
     def resolved(self) -> "ModelConfig":
         """Return these settings, with `one_hot` and `bidirectional` as the family allows."""
+        if self.is_published:  # Its own config decides these.
+            return self
         family = self.family
         is_one_way = self.bidirectional is False and bool(family.one_way)
         return replace(

@@ -100,6 +100,10 @@ class TokenizerConfig:
                     raise ConfigError(key, 'is for kind = "custom"')
 
     @property
+    def is_published(self) -> bool:
+        return self.kind == "published"
+
+    @property
     def learns_pieces(self) -> bool:
         return self.kind in ("bpe", "unigram", "wordpiece", "bert", "published")
 

@@ -40,6 +40,20 @@ class StaticShapes:
         return self.known[-1]
 
 
+def _with_less_padding(rows: np.ndarray, sizes: np.ndarray, cost: int) -> list[np.ndarray]:
+    """Cut rows that are sorted by size, wherever a cut saves more than `cost` tokens of padding."""
+    saved = (sizes[rows[-1]] - sizes[rows]) * np.arange(1, len(rows) + 1)
+    if saved.max() <= cost:
+        return [rows]
+    halves = np.split(rows, [saved.argmax() + 1])
+    return [part for half in halves for part in _with_less_padding(half, sizes, cost)]
+
+
+def padding_cost(device: torch.device) -> int:
+    """Return how many tokens take as long as a further pass through a published network does."""
+    return 96 if device.type == "cpu" else 4096
+
+
 @dataclass(frozen=True)
 class Packer:
     """Packs rows end to end, or with `is_padded` as a matrix.
@@ -53,12 +67,16 @@ class Packer:
     shapes: StaticShapes | None = None
     width: int = 0  # The least width of a matrix.
     counts_padding: bool = False  # The network pads packed rows, so that counts towards `tokens`.
+    pass_cost: int | None = None  # If set, a micro-batch is cut where that saves this much padding.
 
     def split(self, sizes: np.ndarray) -> list[np.ndarray]:
         """Return the indices of each micro-batch's rows."""
         if not self.shapes:
             is_padded = self.is_padded or self.counts_padding
-            return sorted_batches(sizes.clip(min=self.width), self.tokens, is_padded)
+            batches = sorted_batches(sizes.clip(min=self.width), self.tokens, is_padded)
+            if self.pass_cost is None:
+                return batches
+            return [part for x in batches for part in _with_less_padding(x, sizes, self.pass_cost)]
         # Rows are dealt out by size, so that the micro-batches are alike and share one shape.
         count = min(-(-int(sizes.sum()) // max(self.tokens, 1)), len(sizes))
         order = np.argsort(sizes, kind="stable")

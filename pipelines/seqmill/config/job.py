@@ -138,14 +138,12 @@ class Job:
     def model_settings(self) -> ModelSettings:
         """The settings that the job's model is stored with."""
         counted = HmmConfig() if self.model.kind == "hmm" else NgramModelConfig(**vars(self.ngram))
-        is_published = self.tokenizer.kind == "published"
+        tokenizer = as_base(TokenizerConfig, self.tokenizer)
         settings = ModelSettings(
             task=self.task,
             languages=self.languages,
             clean=self.clean,
-            tokenizer=self.published_tokenizer
-            if is_published
-            else as_base(TokenizerConfig, self.tokenizer),
+            tokenizer=self.published_tokenizer if tokenizer.is_published else tokenizer,
             model=counted,
         )
         if not self.model.is_network:

@@ -1,7 +1,7 @@
 """Downloads a model from the Hugging Face Hub: one commit, and only the files that are read."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from seqcore.base.errors import InputError
@@ -46,7 +46,9 @@ def download_model(address: str, check: CheckConfig) -> tuple[Path, dict[str, st
 
     check(folder)
     commit, names = folder.name, [each.name for each in folder.iterdir()]
-    with suppress(Exception):  # Without the Hub, what the cache has must do.
+    # Without the Hub, a model whose weights are in the cache still opens.
+    is_cached = not set(names).isdisjoint(files.WEIGHT_FILES)
+    with suppress(InputError) if is_cached else nullcontext(), _explaining(name):
         names = [each.rfilename for each in model_info(name, revision=commit).siblings or ()]
 
     def fetch(*wanted: str) -> None:

@@ -41,7 +41,7 @@ def _is_installed(name: str) -> bool:
 def _requirements(job: Job, folder: Path) -> list[str]:
     """Return pinned libraries and the model's own wheel. PyPI's `seqmill` is not this project."""
     names = [*_LIBRARIES, "torch"] if job.model.is_network else [*_LIBRARIES]
-    if job.tokenizer.kind == "published":
+    if job.tokenizer.is_published:
         names += ["transformers", "protobuf", *filter(_is_installed, _word_splitters(folder))]
     pinned = [f"{name}=={version(name).split('+')[0]}" for name in names]
     return [*pinned, f"{_WHEELS}/{code_package.wheel_name()}"]

@@ -68,8 +68,8 @@ class Room:
             raise footprint.too_large("to train", needed, available, fix)
 
 
-def require_room_to_run(folder: Path) -> None:
-    Room.here(may_use_gpu=True).require_to_run(folder)
+def require_room_to_run(folder: Path, may_use_gpu: bool = True) -> None:
+    Room.here(may_use_gpu).require_to_run(folder)
 
 
 def require_room_to_train(job: "Job", folder: Path) -> None:

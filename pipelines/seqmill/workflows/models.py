@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from functools import partial
 
 from seqcore.backends.direction import Direction
 from seqcore.backends.export import export_ctranslate2, export_transformers
@@ -23,7 +24,8 @@ def open_named(
     trusted: Sequence[str] = (),
 ) -> AnyModel:
     name = os.fspath(model)
-    with model_folder(name, open_store(store), require_room_to_run) as (folder, _):
+    check = partial(require_room_to_run, may_use_gpu=use_gpu)
+    with model_folder(name, open_store(store), check) as (folder, _):
         return open_model(folder, use_gpu, trusted, direction, name)
 
 

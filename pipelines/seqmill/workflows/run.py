@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from seqcore.base.errors import naming
-from seqcore.models.families import PUBLISHED
 from seqcore.text.filters.reasons import Reason
 from seqmill.cluster import Cluster, may_have_several_nodes
 from seqmill.config.job import Job
@@ -106,8 +105,10 @@ def with_code_in_store(job: Job, journal: Journal) -> Job:
 
 def _extras(job: Job, models: InputModels) -> list[str]:
     """Return the optional libraries that the nodes need for this job."""
-    kinds = [job.tokenizer.kind, *(x.settings.tokenizer.kind for x in models.translators.values())]
-    return ["transformers"] * (PUBLISHED in kinds) + ["peft"] * bool(job.model.lora)
+    tokenizers = [job.tokenizer, *(x.settings.tokenizer for x in models.translators.values())]
+    return ["transformers"] * any(x.is_published for x in tokenizers) + ["peft"] * bool(
+        job.model.lora
+    )
 
 
 def _check_memory(job: Job, models: InputModels, cluster: Cluster) -> None:

@@ -18,7 +18,7 @@ _SETTINGS_FILES = (CONFIG_FILE, GENERATION_FILE, "special_tokens_map.json", "add
 _VOCABULARY_FILES = ("tokenizer.json", "tokenizer_config.json", "chat_template.jinja")
 _OLDER_VOCABULARY_FILES = ("vocab.json", "vocab.txt", "merges.txt", "bpe.codes")
 # The first of these that a model has is read.
-_WEIGHT_FILES = (
+WEIGHT_FILES = (
     *("model.safetensors", "model.safetensors.index.json"),
     *("pytorch_model.bin", "pytorch_model.bin.index.json"),
 )
@@ -34,7 +34,7 @@ def settings_files(names: Iterable[str]) -> list[str]:
 
 def weights_entry(names: Collection[str]) -> str:
     """Return the file that holds the weights, or that lists their shards."""
-    if entry := next((each for each in _WEIGHT_FILES if each in names), None):
+    if entry := next((each for each in WEIGHT_FILES if each in names), None):
         return entry
     raise UnusableModelError(
         "It has neither model.safetensors nor pytorch_model.bin. Load it in Transformers, merge "

@@ -64,6 +64,8 @@ def _own_code_error(part: str) -> UnusableModelError:
 
 def read_config(folder: Path) -> Any:
     """Return the model's Transformers config."""
+    if not (folder / CONFIG_FILE).exists():
+        raise UnusableModelError("It is only an adapter. Merge it into its model with peft first.")
     stated = read_json(folder / CONFIG_FILE)
     with quiet_transformers() as library:
         is_known = stated.get("model_type") in library.CONFIG_MAPPING

@@ -16,7 +16,7 @@ from seqcore.training.config import TrainConfig
 from seqcore.training.execution import NO_EXTRA_MEMORY, Execution, ExtraMemory, plan_execution
 from seqcore.training.objective import B, Objective, Update
 from seqcore.training.objectives.cross_entropy import LossOptions
-from seqcore.training.packer import Packer, StaticShapes
+from seqcore.training.packer import Packer, StaticShapes, padding_cost
 from seqcore.training.worker_group import WorkerGroup
 
 N = TypeVar("N", bound=Network)
@@ -61,11 +61,13 @@ class NetworkObjective(Objective[B], Generic[N, B]):
             return Packer(self.device, tokens, is_padded=True, width=config.max_length + 1)
         if self.execution.fast_paths.varlen:
             return Packer(self.device, tokens, shapes=StaticShapes())
+        if not self.model.takes_matrices:
+            cost = padding_cost(self.device)
+            return Packer(self.device, tokens, counts_padding=True, pass_cost=cost)
         pads = not (self.model.config.family.has_heads and self.model.config.bidirectional)
         if pads and is_cpu and config.parts_per_update > 1:  # A part's rows need no padding.
             tokens = min(tokens, config.batch_tokens // config.parts_per_update)
-        is_padded = not is_cpu and self.model.takes_matrices
-        return Packer(self.device, tokens, is_padded, counts_padding=pads)
+        return Packer(self.device, tokens, is_padded=not is_cpu, counts_padding=pads)
 
     @cached_property
     def _weight_counts(self) -> tuple[int, int]:

@@ -1,4 +1,5 @@
 import numpy as np
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -29,3 +30,9 @@ def test_micro_batches_have_each_row_once_and_are_over_the_limit_by_less_than_a_
     batches = Packer(tiny.CPU, limit, shapes=StaticShapes()).split(np.array(sizes))
     assert sorted(np.concatenate(batches)) == list(range(len(sizes)))
     assert all(np.take(sizes, rows).sum() <= limit + max(sizes) for rows in batches)
+
+
+def test_a_long_row_does_not_make_the_short_ones_pad():
+    sizes = np.array([60, *[10] * 20, 12, 58])
+    batches = Packer(torch.device("cpu"), counts_padding=True, pass_cost=96).split(sizes)
+    assert [sizes[each].tolist() for each in batches] == [[*[10] * 20, 12], [58, 60]]

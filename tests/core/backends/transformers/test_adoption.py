@@ -96,6 +96,7 @@ def test_code_in_the_folder_never_runs(folder, file, changes, message):
         (lambda x: edit(x / "config.json", model_type="vit"), 'It is a "vit" model'),
         (lambda x: edit(x / "config.json", model_type="next"), "Upgrade Transformers"),
         (lambda x: edit(x / "config.json", quantization_config={"bits": 4}), "quantized"),
+        (lambda x: (x / "config.json").rename(x / "adapter_config.json"), "only an adapter"),
         (lambda x: (x / "config.json").write_text("{"), "cannot be loaded"),
         (lambda x: (x / "model.safetensors").unlink(), "neither model.safetensors nor"),
         (lambda x: os.truncate(x / "model.safetensors", 9000), "weights are damaged"),

@@ -174,6 +174,8 @@ def test_other_tasks_start_from_a_published_model_or_its_tokenizer(
     history = space.mlflow().get_metric_history(result["run_id"], "valid.checkpoint.perplexity")
     assert result["metrics"]["valid.perplexity"] < (100 if is_own else 0.8 * history[0].value)
     assert ("valid.next_sentence_accuracy" in result["metrics"]) == (task == "mlm")
+    if not is_own:  # The result can be a parent in its turn.
+        assert space.plan(f"model.from={result['model']['uri']}", until="train")["why"]["train"]
     if task == "lm":
         assert seqmill.load_model(result["model"]["path"]).generate("The").startswith("The")
 
