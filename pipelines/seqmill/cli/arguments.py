@@ -7,6 +7,7 @@ function in `dispatch.COMMANDS`.
 import argparse
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from seqmill.config.stages import TARGETS
 from seqmill.version import VERSION
@@ -299,3 +300,8 @@ def parse(arguments: Sequence[str]) -> Namespace:
     if options.command == "show":
         _sort_show_arguments(options, commands["show"])
     return options
+
+
+def given_flags(options: Namespace, *names: str) -> dict[str, Any]:
+    """Return those of the named flags that were given, to pass on as keywords."""
+    return {name: value for name in names if (value := getattr(options, name)) is not None}

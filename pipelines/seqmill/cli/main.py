@@ -14,6 +14,7 @@ from seqcore.base.errors import InputError, SeqmillError
 from seqmill.base.credentials import redact
 from seqmill.cli import watchdog
 from seqmill.cli.arguments import parse
+from seqmill.cli.dispatch import execute
 
 
 def _fail(message: object, status: int) -> int:
@@ -32,13 +33,7 @@ def _kill_descendants(descendants: Sequence[psutil.Process]) -> None:
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command. Without `arguments`, read sys.argv and assume that the process ends next."""
     options = parse(sys.argv[1:] if arguments is None else arguments)
-
-    def command() -> int | None:
-        from seqmill.cli.dispatch import execute  # Heavy, so --help must not import it.
-
-        return execute(options)
-
-    return guarded(command, owns_process=arguments is None)
+    return guarded(lambda: execute(options), owns_process=arguments is None)
 
 
 def guarded(command: Callable[[], int | None], owns_process: bool = True) -> int:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from io import BufferedReader, BytesIO
 from itertools import islice
-from typing import Any, cast
+from typing import cast
 
 from seqcore.backends.direction import Direction
 from seqcore.base.errors import InputError
@@ -79,11 +79,6 @@ def checked_utf8(text: str) -> str:
     if text != text.encode(errors="replace").decode():
         raise InputError("The text is not valid UTF-8. Check the terminal's encoding.")
     return text
-
-
-def given_flags(options: Namespace, *names: str) -> dict[str, Any]:
-    """Return those of the named flags that were given, to pass on as keywords."""
-    return {name: value for name in names if (value := getattr(options, name)) is not None}
 
 
 def input_lines(options: Namespace) -> Iterable[tuple[range, list[str]]]:

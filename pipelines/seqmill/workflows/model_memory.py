@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from seqcore.tokenizers.published.library import read_config
-from seqmill.cluster.placement import Node
 
 if TYPE_CHECKING:
     from seqcore.backends.transformers.memory import Footprint
+    from seqmill.cluster.placement import Node
     from seqmill.config.job import Job
 
 # The largest memory of each kind of GPU, in GB, by the name that Ray has for it.
@@ -37,7 +37,7 @@ class Room:
         return cls(host, gpus or [host], bool(gpus))
 
     @classmethod
-    def of(cls, nodes: Sequence[Node], may_use_gpu: bool) -> "Room":
+    def of(cls, nodes: Sequence["Node"], may_use_gpu: bool) -> "Room":
         """A GPU of an unknown kind counts as large enough."""
         hosts, gpus = [node.memory for node in nodes], list[float]()
         for node in nodes if may_use_gpu else ():

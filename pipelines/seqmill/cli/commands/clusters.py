@@ -5,14 +5,17 @@ import os
 import shlex
 import sys
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import redirect_stdout
 from dataclasses import asdict
+from typing import Any
 
 from seqcore.base.errors import InputError, SeqmillError
+from seqcore.metrics.table import METRICS
 from seqmill.base.credentials import redact
 from seqmill.base.json_values import JsonDict
-from seqmill.cli import printing
+from seqmill.cli.printing import print_json, print_table
+from seqmill.cli.run_summary import print_summary
 from seqmill.cluster.ray_version import RayVersionError
 from seqmill.config.job import Job
 from seqmill.config.job_file import load_job
@@ -22,11 +25,45 @@ from seqmill.store.journal import open_journal
 from seqmill.workflows.doctor import check_client_tracker, check_cluster
 from seqmill.workflows.node_checks import Finding
 from seqmill.workflows.submit.client import send, send_jobs, state_of, wait_for
-from seqmill.workflows.submit.jobs_api import JobsApi
+from seqmill.workflows.submit.jobs_api import JobsApi, JobState
 from seqmill.workflows.sweep import driver
 from seqmill.workflows.sweep.space import trial_overrides
 
 log = logging.getLogger(__name__)
+
+
+def _print_sweep(sweep: driver.SweepResult, task: str, store: str | None) -> None:
+    metric = METRICS[sweep.metric.removeprefix("valid.")]
+    rows = [
+        (
+            " ".join(each.overrides),
+            "" if each.score is None else metric.format(each.score),
+            each.step or "",
+            "best" if number == sweep.best else each.status,
+        )
+        for number, each in enumerate(sweep.trials)
+    ]
+    print_table([("trial", sweep.metric, "step", "status"), *rows], "<>><")
+    print()
+    print_summary(sweep.result, task, store)
+
+
+def _print_job(state: Mapping[str, Any]) -> None:
+    fields = {**state, "run_id": None if state["run_url"] else state["run_id"]}
+    print_table([(k, v) for k, v in fields.items() if v not in (None, "")], "<<")
+
+
+def _print_jobs(states: Sequence[JobState]) -> None:
+    rows = [
+        (e.job_id, e.status, e.command or "", e.name or "", e.started or "", e.run_url or "")
+        for e in states
+    ]
+    print_table([("job", "status", "command", "name", "started", "MLflow run"), *rows], "<" * 6)
+
+
+def _print_findings(findings: Sequence[Mapping[str, str]]) -> None:
+    rows = [(each["status"], each["where"], each["check"], each["message"]) for each in findings]
+    print_table(rows, "<<<<")
 
 
 def _forwarded(options: Namespace, *names: str) -> JsonDict:
@@ -41,7 +78,7 @@ def _submit_jobs(jobs: Sequence[Job], options: Namespace, forwarded: JsonDict) -
         command = ["seqmill", "jobs", "logs", job_id, "--follow", "--address", api.address]
         log.info("To follow it: %s", shlex.join(command))
     state = state_of(api, job_id, options.wait)
-    printing.print_json(state) if options.json else printing.print_job(state)
+    print_json(state) if options.json else _print_job(state)
     return state["exit_status"] if options.wait else None
 
 
@@ -67,11 +104,11 @@ def jobs(options: Namespace) -> None:
         states = [api.stop(options.id) if options.action == "stop" else api.status(options.id)]
     if options.json:
         for state in states:
-            printing.print_json(asdict(state))
+            print_json(asdict(state))
     elif options.action == "list":
-        printing.print_jobs(states)
+        _print_jobs(states)
     else:
-        printing.print_job(asdict(states[0]))
+        _print_job(asdict(states[0]))
 
 
 def doctor_here(options: Namespace) -> int:
@@ -82,7 +119,7 @@ def doctor_here(options: Namespace) -> int:
 
 
 def _print_doctor(report: JsonDict, as_json: bool) -> int:
-    printing.print_json(report) if as_json else printing.print_findings(report["checks"])
+    print_json(report) if as_json else _print_findings(report["checks"])
     return 0 if report["ok"] else 1
 
 
@@ -120,9 +157,9 @@ def sweep_here(jobs: Sequence[Job], options: Namespace) -> int:
             stop_early=not options.no_early_stop,
         )
     if options.json:
-        printing.print_json(result.to_json())
+        print_json(result.to_json())
     else:
-        printing.print_sweep(result, jobs[result.best].task, options.store)
+        _print_sweep(result, jobs[result.best].task, options.store)
     return result.result.exit_status
 
 

@@ -1,4 +1,7 @@
-"""The `export` command, which writes a job's rows or a model for other tools."""
+"""The `export` command, which writes a job's rows or a model for other tools.
+
+Rows and models need different modules, which are slow to import, so each imports its own.
+"""
 
 import json
 import logging
@@ -9,10 +12,7 @@ from contextlib import redirect_stdout
 from pathlib import Path
 
 from seqcore.base.errors import InputError
-from seqmill.cli.arguments import MODEL_FORMATS
-from seqmill.cli.model_input import given_flags
-from seqmill.config.job_file import load_job
-from seqmill.workflows.models import export_model
+from seqmill.cli.arguments import MODEL_FORMATS, given_flags
 
 log = logging.getLogger(__name__)
 
@@ -25,6 +25,7 @@ def export(options: Namespace) -> None:
 
 
 def _export_rows(options: Namespace) -> None:
+    from seqmill.config.job_file import load_job
     from seqmill.workflows.export_rows import export_rows
 
     if options.precision:
@@ -37,6 +38,8 @@ def _export_rows(options: Namespace) -> None:
 
 
 def _export_model(options: Namespace) -> None:
+    from seqmill.workflows.models import export_model
+
     if options.overrides or options.source.lower().endswith(".toml"):
         raise InputError(
             f"--to {options.to} takes a model, such as models:/NAME/1, and no job or KEY=VALUE."

@@ -9,7 +9,8 @@ from seqcore.metrics.likelihood import LineScores
 from seqcore.metrics.sums import add_up
 from seqcore.metrics.table import metrics_of
 from seqmill.base.json_values import finite_or_none
-from seqmill.cli.model_input import checked_utf8, given_flags, load, stdin_batches
+from seqmill.cli.arguments import given_flags
+from seqmill.cli.model_input import checked_utf8, load, stdin_batches
 from seqmill.cli.printing import print_json
 
 log = logging.getLogger(__name__)

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 from seqcore.base.errors import InputError
 from seqcore.inference.language_model import LanguageModel
 from seqcore.inference.tagger import Tagger
-from seqmill.cli.model_input import checked_utf8, given_flags, input_lines, load
+from seqmill.cli.arguments import given_flags
+from seqmill.cli.model_input import checked_utf8, input_lines, load
 from seqmill.cli.printing import print_json
 
 if TYPE_CHECKING:  # It imports torch, which a counted model does not need.

@@ -13,7 +13,7 @@ from seqcore.metrics.comparison import format_p_value
 from seqcore.metrics.metric import Metric
 from seqcore.metrics.table import METRICS
 from seqmill.base.json_values import JsonDict
-from seqmill.cli.model_input import given_flags
+from seqmill.cli.arguments import given_flags
 from seqmill.cli.printing import print_json, print_table
 from seqmill.reports import lineage as origins
 from seqmill.reports.differences import describe_corpora, describe_vocabularies, format_setting

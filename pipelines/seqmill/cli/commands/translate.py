@@ -13,9 +13,9 @@ from seqcore.inference.alignment import Alignment, check_picture_name
 from seqcore.inference.translator import Translator
 from seqcore.text.glossary import Glossary
 from seqmill.base.addresses import is_s3
-from seqmill.cli.commands.translate_files import check_output, translate_files
-from seqmill.cli.model_input import given_flags, load, stdin_batches
-from seqmill.sources.whole_files import read_glossary
+from seqmill.cli.arguments import given_flags
+from seqmill.cli.model_input import load, stdin_batches
+from seqmill.cli.output_paths import check_output
 
 
 def _write_alignment(
@@ -52,6 +52,8 @@ def translate(options: Namespace) -> int | None:
         return None
     if options.n_best or options.attention or options.heat_map:
         raise InputError("--n-best, --attention and --heat-map are for stdin. Pipe the file in.")
+    from seqmill.cli.commands.translate_files import translate_files  # It imports every stage.
+
     return translate_files(options, search)
 
 
@@ -61,6 +63,8 @@ def _translate_stdin(options: Namespace, search: dict[str, Any]) -> None:
     if options.ensemble:
         model = model.ensemble(*(load(each, options) for each in options.ensemble))
     if options.glossary:
+        from seqmill.sources.whole_files import read_glossary  # It imports every reader.
+
         terms = read_glossary(options.glossary, model.settings.languages, options.encoding)
         search["glossary"] = Glossary(terms)
     search["attention"] = bool(options.attention or options.heat_map)

@@ -45,22 +45,6 @@ def translate_here(options: Namespace) -> None:
         _run(FileTranslation(options.models, data, options.search, direction), journal)
 
 
-def check_output(address: str, overwrite: bool) -> None:
-    """Refuse an unusable output path before any time is spent on translating."""
-    if is_s3(address):
-        try:
-            is_folder = address.endswith("/") or address.count("/") < 3 or s3.children(address)
-            is_taken = not is_folder and s3.exists(address)
-        except OSError as error:
-            raise InputError(f"{error}.") from None
-        if is_folder:
-            raise InputError(f"{address} is a folder. Name a file in it.")
-    else:
-        is_taken = expand_home(address).is_file()
-    if is_taken and not overwrite:
-        raise InputError(f"{address} exists. Name another file, or add --overwrite.")
-
-
 def _write(outputs: Sequence[StoredPath], output: str | None) -> None:
     if not output:
         sys.stdout.writelines(output_blocks(outputs))

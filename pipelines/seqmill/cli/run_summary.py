@@ -1,0 +1,81 @@
+"""The tables that `run` and `plan` print for people."""
+
+import shlex
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import PurePath
+from typing import Any
+
+from seqcore.metrics.comparison import format_p_value
+from seqcore.metrics.table import METRICS
+from seqcore.tasks import TASKS
+from seqmill.cli.printing import print_table
+from seqmill.reports.metric_format import by_set, shown
+from seqmill.reports.result import Result
+
+
+def print_plan(result: Result) -> None:
+    rows: list[Sequence[object]] = [("stage", "to compute", "reused", "why")]
+    for name, stage in result.stages.items():
+        to_compute = f"up to {stage.computed}" if stage.undecided else stage.computed
+        rows.append((name, to_compute, stage.reused, result.why.get(name, "")))
+    print_table(rows, "<>><")
+    units = (each for stage in result.stages.values() for each in stage.units)
+    by_file = Counter((u["step"], u["file"]) for u in units if "file" in u and not u["undecided"])
+    if by_file:
+        print()
+        counts = [(step, count, PurePath(file).name) for (step, file), count in by_file.items()]
+        print_table([("step", "chunks", "of"), *counts], "<><")
+
+
+def _print_scores(result: Result) -> None:
+    sets = by_set(result.metrics)
+    metrics = shown({name for scores in sets.values() for name in scores})
+    rows = [
+        (name, *(m.format(scores[m.name]) if m.name in scores else "" for m in metrics))
+        for name, scores in sets.items()
+    ]
+    print()
+    print_table([("set", *(m.title for m in metrics)), *rows], "<" + ">" * len(metrics))
+    if result.signatures:
+        print(f"BLEU signature: {result.signatures[f'{next(iter(sets))}.bleu']}")
+
+
+def _print_against(changes: Mapping[str, Mapping[str, Any]]) -> None:
+    rows = []
+    for key, change in changes.items():
+        name, _, metric = key.rpartition(".")
+        before, after = (METRICS[metric].format(change[each]) for each in ("before", "after"))
+        p_value = "" if change["p_value"] is None else format_p_value(change["p_value"])
+        rows.append((name, before, after, p_value))
+    print_table([("set", "gate.against", "this model", "p"), *rows], "<>>>")
+
+
+def print_summary(result: Result, task: str, store: str | None) -> None:
+    stages = [(n, s.computed, s.reused, f"{s.seconds:.1f}") for n, s in result.stages.items()]
+    print_table([("stage", "computed", "reused", "seconds"), *stages], "<>>>")
+    if rows := result.rows:
+        reasons = ", ".join(f"{count:,} {reason}" for reason, count in rows.dropped.items())
+        print(f"\nRead {rows.read:,} rows, kept {rows.kept:,}, dropped {reasons or 'none'}.")
+    for name, overlap in result.overlap.items():
+        if kept := overlap["overlap_kept"]:
+            print(f"This model or an ancestor is trained on {kept:,} row(s) of {name}.")
+        elif shared := overlap["overlap"]:
+            print(
+                f"{shared:,} row(s) of {name} also appeared in the training data, "
+                "and were removed from it."
+            )
+    if result.metrics:
+        _print_scores(result)
+    flag = f" --store {shlex.quote(store)}" if store else ""
+    if result.run_id:
+        print(f"\nMLflow run {result.run_id}. To see it: {result.run_url or f'seqmill ui{flag}'}")
+        print(f"For its page: seqmill report {result.run_id} -o report.html{flag}")
+    if model := result.model:
+        print(f"Model folder {model.path}")
+        command = TASKS[task].command
+        print(f"Registered. To use it: seqmill {command} {shlex.quote(model.uri)}{flag}")
+    if gate := result.gate:
+        print(f"{'Promoted' if gate.promoted else 'Not promoted'} to @{gate.alias}: {gate.reason}")
+        if gate.against and gate.metrics:
+            _print_against(gate.metrics)
