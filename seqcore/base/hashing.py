@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-import xxhash
 
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 
@@ -14,12 +13,6 @@ def splitmix64(values: np.ndarray) -> np.ndarray:
     values = (values ^ (values >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     values = (values ^ (values >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return values ^ (values >> np.uint64(31))
-
-
-def hash_strings(strings: Sequence[str]) -> np.ndarray:
-    """Return 128 bits for each string, as uint64 of shape (2, strings)."""
-    digests = b"".join(map(xxhash.xxh3_128_digest, map(str.encode, strings)))
-    return np.ascontiguousarray(np.frombuffer(digests, "<u8").reshape(-1, 2).T)
 
 
 def hash_together(columns: Sequence[np.ndarray]) -> np.ndarray:

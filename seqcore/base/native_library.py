@@ -1,6 +1,6 @@
 """Compiles a folder of C++ for this machine's processor, caches the result, and loads it.
 
-The C++ takes bare pointers and includes no headers of torch or Arrow, so it builds in seconds and
+The C++ takes bare pointers and links against neither torch nor Arrow, so it builds in seconds and
 works with any version of them. Every kernel has a slower fallback, used when the build fails.
 
 A failed build is logged once per process. The log of a worker process does not reach the user, so
@@ -60,12 +60,12 @@ def _run_compiler(*arguments: str) -> bytes:
     raise _CompilerError(f"g++ failed ({error}). Install a recent GNU g++{needs_openmp}")
 
 
-def _build(sources: Path, flags: Sequence[str]) -> Path:
+def _build(sources: Path, flags: Sequence[str], headers: Sequence[Path]) -> Path:
     """Return the path of the shared library, and compile it first if the cache lacks it."""
     # The compiler's predefined macros name its version and every feature of this processor.
     digest = hashlib.sha256(_run_compiler(*flags, "-dM", "-E", "-x", "c++", os.devnull))
     files = sorted(sources.glob("*.cpp"))
-    for file in [*files, *sorted(sources.glob("*.h")), Path(__file__)]:
+    for file in [*files, *sorted(sources.glob("*.h")), *headers, Path(__file__)]:
         digest.update(file.read_bytes())
     folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "seqmill"
     target = folder / f"{sources.name}-{digest.hexdigest()[:16]}.so"
@@ -78,12 +78,17 @@ def _build(sources: Path, flags: Sequence[str]) -> Path:
     return target
 
 
-def load_library(sources: Path, flags: Sequence[str] = ()) -> ctypes.CDLL | None:
-    """Return the folder's C++ files as one library, or None if the caller must use its fallback."""
+def load_library(
+    sources: Path, flags: Sequence[str] = (), headers: Sequence[Path] = ()
+) -> ctypes.CDLL | None:
+    """Return the folder's C++ files as one library, or None if the caller must use its fallback.
+
+    `headers` are those that it includes from seqcore's other folders.
+    """
     if os.environ.get("SEQMILL_KERNELS") == "plain":
         return None
     try:
-        return ctypes.CDLL(str(_build(sources, flags)))
+        return ctypes.CDLL(str(_build(sources, flags, headers)))
     except _CompilerError as error:
         problem = str(error)
     except (OSError, RuntimeError) as error:  # RuntimeError: the user has no home folder.
@@ -101,4 +106,6 @@ def call(library: ctypes.CDLL, name: str, *arguments: np.ndarray | int) -> int:
         ctypes.c_int64(each) if isinstance(each, int) else ctypes.c_void_p(each.ctypes.data)
         for each in arguments
     )
-    return int(getattr(library, name)(*c_arguments))
+    kernel = getattr(library, name)
+    kernel.restype = ctypes.c_int64
+    return int(kernel(*c_arguments))

@@ -45,26 +45,26 @@ def _map_strings(change: Callable[[str], str], spellings: pa.Array) -> pa.Array:
 
 
 def _lowercase(spellings: pa.Array) -> pa.Array:
-    """Lowercase in Python, since Arrow misses special cases such as the Greek final sigma."""
-    if not len(spellings):
-        return spellings
-    as_one_list = pa.LargeListArray.from_arrays([0, len(spellings)], spellings)
-    joined = pc.binary_join(as_one_list, text_array(["\n"]))[0].as_py()
-    return pc.split_pattern(text_array([joined.lower()]), "\n").flatten()
+    """Leave only ASCII to Arrow, since it misses special cases such as the Greek final sigma."""
+    is_other = pc.invert(pc.string_is_ascii(spellings))
+    lowered = _map_strings(str.lower, spellings.filter(is_other))
+    return pc.replace_with_mask(pc.ascii_lower(spellings), is_other, lowered)
 
 
 def _make_printable(spellings: pa.Array) -> pa.Array:
     """Turn Unicode spaces into plain ones, and remove invisible characters."""
     # The patterns are slow, so they run only on the few spellings that they could change.
     is_unprintable = pc.invert(pc.utf8_is_printable(spellings))
+    if not is_unprintable.true_count:
+        return spellings
     spaced = pc.replace_substring_regex(spellings.filter(is_unprintable), _SPACES, " ")
     return pc.replace_with_mask(
         spellings, is_unprintable, pc.replace_substring_regex(spaced, _INVISIBLE, "")
     )
 
 
-def _clean_spellings(spellings: pa.Array, config: CleanConfig) -> Words:
-    """Return the words that each spelling becomes."""
+def _clean_spellings(spellings: pa.Array, config: CleanConfig) -> pa.Array:
+    """Return what each spelling becomes, which may be several words or none."""
     if config.html_entities:
         spellings = _map_strings(partial(_ENTITY.sub, _decode_entity), spellings)
     spellings = _make_printable(spellings)
@@ -75,19 +75,20 @@ def _clean_spellings(spellings: pa.Array, config: CleanConfig) -> Words:
     if config.letters_only:
         between = NOT_LETTERS if config.split_at_joiners else _BETWEEN_WORDS
         spellings = pc.replace_substring_regex(spellings, between, " ")
-    return Words.split(spellings)
+    return spellings
 
 
 def clean(lines: pa.Array, config: CleanConfig) -> Words:
     """Return each line's words. Joined by single spaces, they are its cleaned text."""
     words = Words.split(lines)
-    return words.replace(_clean_spellings(words.dictionary, config))
+    spellings = _clean_spellings(words.dictionary, config)
+    return words if spellings.equals(words.dictionary) else words.replace(Words.split(spellings))
 
 
 def clean_each_word(lines: pa.Array, config: CleanConfig) -> Words:
     """Clean tagged text. A word that would split or vanish gets a "_", to keep one word per tag."""
     words = Words.split(lines)
-    joined = _clean_spellings(words.dictionary, config).text("_")
+    joined = Words.split(_clean_spellings(words.dictionary, config)).text("_")
     return words.replace(Words.split(pc.if_else(pc.equal(joined, ""), "_", joined)))
 
 

@@ -7,9 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from seqcore.base.hashing import hash_strings, splitmix64
+from seqcore.base.hashing import splitmix64
 from seqcore.base.ragged import Ragged
 from seqcore.text import word_kernels
+from seqcore.text.byte_kernels import hash_strings
 
 
 def text_array(strings: Sequence[str]) -> pa.Array:
@@ -94,8 +95,10 @@ class Words:
         return counts
 
     def total(self, per_entry: np.ndarray) -> np.ndarray:
-        """Sum `per_entry`, a number for each dictionary entry, over each row's words."""
-        return self.rows.with_values(per_entry[self.rows.values]).sums()
+        """Sum `per_entry`, an integer for each dictionary entry, over each row's words."""
+        ones = np.ones(self.rows.lengths.max(initial=0), np.uint64)
+        sums = word_kernels.weighted_sums(self.rows, per_entry.astype(np.uint64), ones)
+        return sums if per_entry.dtype == np.uint64 else sums.view(np.int64)
 
     def hashes(self) -> np.ndarray:
         """Return 128 bits for each row's text, as uint64 of shape (2, rows).
@@ -107,7 +110,7 @@ class Words:
         factors = splitmix64(np.arange(2 * longest, dtype=np.uint64)) | np.uint64(1)
         halves = [
             word_kernels.weighted_sums(self.rows, word_hashes, factors[half::2])
-            for half, word_hashes in enumerate(hash_strings(self.dictionary.to_pylist()))
+            for half, word_hashes in enumerate(hash_strings(self.dictionary))
         ]
         return splitmix64(np.stack(halves))
 
@@ -119,4 +122,4 @@ class Words:
         return lists_to_arrow(self.rows, self.dictionary.take(self.rows.values))
 
     def text(self, separator: str = " ") -> pa.Array:
-        return pc.binary_join(self.to_lists(), pa.scalar(separator, pa.large_string()))
+        return word_kernels.join_rows(self.rows, self.dictionary, separator)

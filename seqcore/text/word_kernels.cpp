@@ -1,11 +1,8 @@
 // The loops that touch every word of a corpus. word_kernels.py calls them and has their fallbacks.
 
-#include <algorithm>
-#include <cstdint>
-#include <cstring>
 #include <vector>
 
-static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__);
+#include "word_table.h"
 
 namespace {
 
@@ -18,97 +15,98 @@ inline int bytes_before_space(uint64_t bytes) {
   return low ? __builtin_ctzll(low) / 8 : 8;
 }
 
-inline uint64_t mix(uint64_t value) {
-  __uint128_t product = __uint128_t(value) * 0x9E3779B97F4A7C15u;
-  return uint64_t(product) ^ uint64_t(product >> 64);
+// Returns where the word ends. The row ends at `end`, and the buffer at `limit`.
+inline const uint8_t* word_end(const uint8_t* at, const uint8_t* end, const uint8_t* limit) {
+  for (int step = 16; step == 16 && at < end && limit - at >= 16; at += step) {
+    step = bytes_before_space(load8(at));
+    step += bytes_before_space(load8(at + 8)) & -(step >> 3);
+  }
+  at = std::min(at, end);
+  while (at < end && !is_space(*at)) ++at;
+  return at;
 }
 
-// An entry of the hash table. Most words fit in `head`, so a look-up reads only the slot.
-struct Slot {
-  uint64_t head;  // The word's first eight bytes, padded with zeros.
-  uint32_t length;  // 0 while the slot is free.
-  int32_t index;
-};
-
-// Numbers distinct words with an open-addressing hash table, and appends each new one to `bytes`.
+// Numbers distinct strings in order of first occurrence, and appends each new one to `bytes`.
 class Dictionary {
  public:
-  Dictionary(uint8_t* bytes, int64_t* offsets) : bytes_(bytes), offsets_(offsets), slots_(1 << 10) {
+  Dictionary(uint8_t* bytes, int64_t* offsets) : bytes_(bytes), offsets_(offsets) {
     offsets[0] = 0;
+    resize(1 << 10);
   }
 
   int32_t size() const { return size_; }
+  const WordTable& table() const { return table_; }
 
-  int32_t index_of(const uint8_t* word, uint32_t length, uint64_t head) {
-    for (size_t at = hash(word, length, head);; ++at) {
-      Slot& slot = slots_[at & (slots_.size() - 1)];
-      if (slot.head == head && slot.length == length &&
-          (length <= 8 || !std::memcmp(bytes_ + offsets_[slot.index], word, length)))
-        return slot.index;
-      if (slot.length) continue;
-      slot = {head, length, size_};
-      std::memcpy(bytes_ + offsets_[size_], word, length);
-      offsets_[size_ + 1] = offsets_[size_] + length;
-      if (size_t(++size_) * 2 > slots_.size()) grow();
-      return size_ - 1;
-    }
+  int32_t index_of(const Key& key) {
+    Slot& slot = table_.slot_of(key);
+    if (slot.number) return slot.number - 1;
+    std::memcpy(bytes_ + offsets_[size_], key.word, key.length);
+    offsets_[size_ + 1] = offsets_[size_] + key.length;
+    slot = {{key.head[0], key.head[1]}, uint32_t(key.length), ++size_};
+    if (size_ > table_.capacity / 2) resize(4 * table_.capacity);
+    return size_ - 1;
   }
 
  private:
-  static uint64_t hash(const uint8_t* word, uint32_t length, uint64_t head) {
-    uint64_t value = mix(head + length), more;
-    for (uint32_t at = 8; at < length; at += 8) {
-      std::memcpy(&more, word + (at + 8 <= length ? at : length - 8), 8);
-      value = mix(value ^ more);
-    }
-    return value;
-  }
-
-  void grow() {
-    std::vector<Slot> larger(slots_.size() * 4);
-    for (const Slot& slot : slots_) {
-      if (!slot.length) continue;
-      size_t at = hash(bytes_ + offsets_[slot.index], slot.length, slot.head);
-      while (larger[at & (larger.size() - 1)].length) ++at;
-      larger[at & (larger.size() - 1)] = slot;
-    }
-    slots_.swap(larger);
+  void resize(int64_t capacity) {
+    slots_.assign(capacity, {});
+    table_ = {bytes_, offsets_, slots_.data(), capacity};
+    table_.fill(size_);
   }
 
   uint8_t* bytes_;
   int64_t* offsets_;
   std::vector<Slot> slots_;
+  WordTable table_;
   int32_t size_ = 0;
 };
 
+// Most rows of a table are short, and copying 16 bytes of each costs less than a loop that the CPU
+// cannot predict. So the table and the output both need that much room to spare.
+template <class T>
+inline T* append_row(const T* table, const int64_t* range, T* out) {
+  const int64_t length = range[1] - range[0];
+  if (length * sizeof(T) <= 16)
+    std::memcpy(out, table + range[0], 16);
+  else
+    std::memcpy(out, table + range[0], length * sizeof(T));
+  return out + length;
+}
+
 }  // namespace
 
-// Splits rows at ASCII white space, and numbers the words in order of first occurrence.
-// Returns the number of distinct words.
+// Splits rows at ASCII white space, and numbers the words. Returns the number of distinct ones.
 extern "C" int64_t split_words(const uint8_t* text, const int64_t* text_offsets, int64_t rows,
                                int32_t* values, int64_t* offsets, uint8_t* spellings,
                                int64_t* spelling_offsets) {
   Dictionary dictionary(spellings, spelling_offsets);
-  const uint8_t* last = text + text_offsets[rows];
-  int64_t words = offsets[0] = 0;
+  const uint8_t* limit = text + text_offsets[rows];
+  Key keys[keys_at_once];
+  int64_t words = offsets[0] = 0, numbered = 0;
+  auto number_the_keys = [&] {
+    for (const Key* key = keys; numbered < words;) values[numbered++] = dictionary.index_of(*key++);
+  };
   for (int64_t row = 0; row < rows; ++row) {
-    const uint8_t *at = text + text_offsets[row], *end = text + text_offsets[row + 1];
-    while (at < end) {
+    for (const uint8_t *at = text + text_offsets[row], *end = text + text_offsets[row + 1];
+         at < end; ++at) {
       const uint8_t* word = at;
-      uint64_t head = 0;
-      if (last - at >= 8) {  // Read eight bytes at once, to avoid a branch for each byte.
-        std::memcpy(&head, at, 8);
-        at += std::min<int64_t>(bytes_before_space(head), end - at);
-        if (at - word < 8) head &= (uint64_t(1) << 8 * (at - word)) - 1;
-      }
-      for (int shift = 8 * (at - word); at < end && shift < 64 && !is_space(*at); ++at, shift += 8)
-        head |= uint64_t(*at) << shift;
-      while (at < end && !is_space(*at)) ++at;
-      if (at > word) values[words++] = dictionary.index_of(word, at - word, head);
-      if (at < end) ++at;
+      if ((at = word_end(word, end, limit)) == word) continue;
+      dictionary.table().prefetch(keys[words++ - numbered] = Key(word, at - word, limit));
+      if (words - numbered == keys_at_once) number_the_keys();
     }
     offsets[row + 1] = words;
   }
+  number_the_keys();
+  return dictionary.size();
+}
+
+// Numbers whole strings. Returns the number of distinct ones.
+extern "C" int64_t number_strings(const uint8_t* text, const int64_t* text_offsets, int64_t count,
+                                  int32_t* values, uint8_t* spellings, int64_t* spelling_offsets) {
+  Dictionary dictionary(spellings, spelling_offsets);
+  dictionary.table().for_each_key(text, text_offsets, count, [&](int64_t at, const Key& key) {
+    values[at] = dictionary.index_of(key);
+  });
   return dictionary.size();
 }
 
@@ -123,16 +121,42 @@ extern "C" void weighted_sums(const int32_t* values, const int64_t* offsets, int
   }
 }
 
+// Returns the summed lengths of the table's rows that `values` name, or -1 if it lacks one.
+extern "C" int64_t expanded_size(const int32_t* values, int64_t count, const int64_t* table_offsets,
+                                 int64_t table_rows) {
+  int64_t size = 0;
+  for (const int32_t* value = values; value < values + count; ++value) {
+    if (*value < 0 || *value >= table_rows) return -1;
+    size += table_offsets[*value + 1] - table_offsets[*value];
+  }
+  return size;
+}
+
 // Replaces each value v by the whole of the table's row v.
 extern "C" void expand_rows(const int32_t* values, const int64_t* offsets, int64_t rows,
                             const int32_t* table, const int64_t* table_offsets, int32_t* out,
                             int64_t* out_offsets) {
-  int64_t written = out_offsets[0] = 0;
+  int32_t* next = out;
+  out_offsets[0] = 0;
+  for (int64_t row = 0; row < rows; ++row) {
+    for (int64_t at = offsets[row]; at < offsets[row + 1]; ++at)
+      next = append_row(table, table_offsets + values[at], next);
+    out_offsets[row + 1] = next - out;
+  }
+}
+
+// Spells each row's words, with the byte `separator` between them.
+extern "C" void join_rows(const int32_t* values, const int64_t* offsets, int64_t rows,
+                          const uint8_t* spellings, const int64_t* spelling_offsets,
+                          int64_t separator, uint8_t* out, int64_t* out_offsets) {
+  uint8_t* next = out;
+  out_offsets[0] = 0;
   for (int64_t row = 0; row < rows; ++row) {
     for (int64_t at = offsets[row]; at < offsets[row + 1]; ++at) {
-      const int64_t* range = table_offsets + values[at];
-      for (int64_t part = range[0], end = range[1]; part < end; ++part) out[written++] = table[part];
+      next = append_row(spellings, spelling_offsets + values[at], next);
+      *next++ = separator;
     }
-    out_offsets[row + 1] = written;
+    next -= offsets[row] < offsets[row + 1];
+    out_offsets[row + 1] = next - out;
   }
 }

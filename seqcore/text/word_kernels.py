@@ -5,20 +5,21 @@ more slowly, from Arrow or NumPy.
 """
 
 import ctypes
-from functools import cache
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from seqcore.base.native_library import call, load_library
+from seqcore.base.native_library import call
 from seqcore.base.ragged import Ragged
+from seqcore.text import native
+
+_SPARE = 16  # The C++ copies this many bytes at a time, also at the end of a buffer.
 
 
-@cache
-def library() -> ctypes.CDLL | None:
-    return load_library(Path(__file__).parent)
+def _as_arguments(rows: Ragged) -> tuple[np.ndarray, np.ndarray, int]:
+    values = np.ascontiguousarray(rows.values, np.int32)
+    return values, np.ascontiguousarray(rows.offsets, np.int64), len(rows)
 
 
 def _split_with_arrow(lines: pa.Array) -> tuple[Ragged, pa.Array]:
@@ -37,41 +38,67 @@ def _split_with_arrow(lines: pa.Array) -> tuple[Ragged, pa.Array]:
 
 def split_words(lines: pa.Array) -> tuple[Ragged, pa.Array]:
     """Return each line as indices into the distinct words, and those words as they first occur."""
-    if (kernels := library()) is None or not len(lines) or lines.null_count:
+    if (kernels := native.library()) is None or lines.null_count:
         return _split_with_arrow(lines)
-    lines = lines.cast(pa.large_string())
-    _, starts, data = lines.buffers()
-    edges = np.frombuffer(starts, np.int64, len(lines) + 1, 8 * lines.offset)
-    size = int(edges[-1] - edges[0])
+    text, edges = native.buffers_of(lines)
     # The outputs are sized for the worst case. Memory that is never written to costs nothing.
-    max_words = (size + len(lines)) // 2 + 1
+    max_words = (len(text) + len(lines)) // 2 + 1
     values, offsets = np.empty(max_words, np.int32), np.empty(len(lines) + 1, np.int64)
-    spellings, ends = np.empty(size, np.uint8), np.empty(max_words + 1, np.int64)
-    text = np.frombuffer(data or b"", np.uint8)
+    spellings, ends = np.empty(len(text), np.uint8), np.empty(max_words + 1, np.int64)
     count = call(kernels, "split_words", text, edges, len(lines), values, offsets, spellings, ends)
-    buffers = map(pa.py_buffer, (ends[: count + 1], spellings[: ends[count]]))
-    return Ragged(values[: offsets[-1]], offsets), pa.LargeStringArray.from_buffers(count, *buffers)
+    return Ragged(values[: offsets[-1]], offsets), native.strings_of(spellings, ends[: count + 1])
+
+
+def number_strings(strings: pa.Array | pa.ChunkedArray) -> tuple[np.ndarray, pa.Array]:
+    """Return each string's index among the distinct ones, and those as they first occur."""
+    text, edges = native.buffers_of(strings)
+    if (kernels := native.library()) is None:
+        encoded = pc.dictionary_encode(native.strings_of(text, edges))
+        return encoded.indices.to_numpy(), encoded.dictionary
+    values = np.empty(len(strings), np.int32)
+    spellings, ends = np.empty_like(text), np.empty_like(edges)
+    count = call(kernels, "number_strings", text, edges, len(strings), values, spellings, ends)
+    return values, native.strings_of(spellings, ends[: count + 1])
+
+
+def _expanded_size(kernels: ctypes.CDLL, values: np.ndarray, edges: np.ndarray) -> int:
+    size = call(kernels, "expanded_size", values, len(values), edges, len(edges) - 1)
+    if size < 0:
+        raise IndexError(f"a value is not one of the table's {len(edges) - 1} rows")
+    return size
 
 
 def expand_rows(rows: Ragged, table: Ragged) -> Ragged:
     """Replace each value v by the whole of the table's row v."""
-    if (kernels := library()) is None:
+    if (kernels := native.library()) is None:
         return rows.expand(table)
-    values, parts = (np.ascontiguousarray(each.values, np.int32) for each in (rows, table))
-    edges, part_edges = (np.ascontiguousarray(each.offsets, np.int64) for each in (rows, table))
-    # This product raises on a value beyond the table, before C++ could read out of bounds.
-    size = np.bincount(values, minlength=len(table)) @ table.lengths
-    out, offsets = np.empty(size, np.int32), np.empty(len(rows) + 1, np.int64)
-    call(kernels, "expand_rows", values, edges, len(rows), parts, part_edges, out, offsets)
-    return Ragged(out, offsets)
+    arguments, (parts, edges, _) = _as_arguments(rows), _as_arguments(table)
+    size = _expanded_size(kernels, arguments[0], edges)
+    out, offsets = np.empty(size + _SPARE, np.int32), np.empty(len(rows) + 1, np.int64)
+    call(kernels, "expand_rows", *arguments, np.pad(parts, (0, _SPARE)), edges, out, offsets)
+    return Ragged(out[:size], offsets)
+
+
+def join_rows(rows: Ragged, dictionary: pa.Array, separator: str) -> pa.Array:
+    """Return each row's words as one string."""
+    kernels = native.library()
+    # The C++ needs a padded copy of the dictionary, which would not pay for a few words.
+    if kernels is None or len(separator.encode()) != 1 or 16 * len(rows.values) < len(dictionary):
+        lists = pa.LargeListArray.from_arrays(rows.offsets, dictionary.take(rows.values))
+        return pc.binary_join(lists, pa.scalar(separator, pa.large_string()))
+    arguments, (text, edges) = _as_arguments(rows), native.buffers_of(dictionary)
+    size = _expanded_size(kernels, arguments[0], edges) + len(rows.values)
+    out, offsets = np.empty(size + _SPARE, np.uint8), np.empty(len(rows) + 1, np.int64)
+    padded = np.pad(text, (0, _SPARE))
+    call(kernels, "join_rows", *arguments, padded, edges, ord(separator), out, offsets)
+    return native.strings_of(out, offsets)
 
 
 def weighted_sums(rows: Ragged, weights: np.ndarray, factors: np.ndarray) -> np.ndarray:
     """Sum `weights[value] * factors[position]` over each row. `factors` covers the longest row."""
-    if (kernels := library()) is None or rows.values.max(initial=0) >= len(weights):
-        return rows.with_values(weights[rows.values] * factors[rows.positions()]).sums()
-    values = np.ascontiguousarray(rows.values, np.int32)
-    edges, sums = np.ascontiguousarray(rows.offsets, np.int64), np.empty(len(rows), np.uint64)
     weights, factors = (np.ascontiguousarray(each, np.uint64) for each in (weights, factors))
-    call(kernels, "weighted_sums", values, edges, len(rows), weights, factors, sums)
+    if (kernels := native.library()) is None or rows.values.max(initial=0) >= len(weights):
+        return rows.with_values(weights[rows.values] * factors[rows.positions()]).sums()
+    sums = np.empty(len(rows), np.uint64)
+    call(kernels, "weighted_sums", *_as_arguments(rows), weights, factors, sums)
     return sums

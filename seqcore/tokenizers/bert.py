@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import pyarrow as pa
 from tokenizers import Tokenizer
 
 from seqcore.base.ragged import Ragged
@@ -21,8 +22,8 @@ class BertSplitter(WordSplitter):
         by_id = {index: token for token, index in ids.items()}
         self._pieces = text_array([by_id.get(index, "") for index in range(max(by_id) + 1)])
 
-    def split(self, words: list[str]) -> Words:
-        encoded = (self._tokenizer.encode(word, add_special_tokens=False) for word in words)
+    def split(self, words: pa.Array) -> Words:
+        encoded = (self._tokenizer.encode(x, add_special_tokens=False) for x in words.to_pylist())
         return Words(Ragged.from_lists([each.ids for each in encoded]), self._pieces)
 
     def learnt_rules(self) -> object:

@@ -34,7 +34,7 @@ def spells_everything(tokenizer: Tokenizer) -> bool:
 def count_unspelled(tokenizer: Tokenizer, words: Words) -> tuple[pa.Table, int]:
     """Return a count table of the characters or tokens that it lacks, and the count of all."""
     if tokenizer.config.learns_pieces:
-        split = CharSplitter().split(tokenizer.normalize(words.dictionary).to_pylist())
+        split = CharSplitter().split(tokenizer.normalize(words.dictionary))
         units, counts = split.dictionary, split.counts(row_weights=words.counts())
         counts[np.asarray(pc.is_in(units, text_array([" ", ""])))] = 0
         is_unknown = _are_unknown(tokenizer, units.to_pylist())

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 from sacremoses import MosesDetokenizer, MosesTokenizer
 
@@ -58,8 +59,8 @@ class MosesSplitter(Splitter):
         tokens = self._tokenizer.tokenize(f"{before} {word} {after}", escape=False)
         return tokens[bool(before) : len(tokens) - bool(after)]
 
-    def split(self, words: list[str]) -> Words:
-        return token_lists(list(map(self._tokens, words)))
+    def split(self, words: pa.Array) -> Words:
+        return token_lists(list(map(self._tokens, words.to_pylist())))
 
     def join(self, tokens: Sequence[str]) -> str:
         return str(self._detokenizer.detokenize(list(tokens), unescape=False))

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from seqcore.base.errors import InputError
 from seqcore.base.importing import import_function
 from seqcore.base.ragged import Ragged
+from seqcore.text.characters import have_any_byte
 from seqcore.text.cleaning import CleanConfig, clean
 from seqcore.text.columns import Words, text_array
 
@@ -32,9 +33,9 @@ class Splitter:
         """Return the rows as spans. A dictionary entry that `is_whole` must be a span by itself."""
         return words
 
-    def split(self, words: list[str]) -> Words:
+    def split(self, words: pa.Array) -> Words:
         """Return one row of tokens for each span."""
-        return Words.split(text_array(words))
+        return Words.split(words)
 
     def learnt_rules(self) -> object:
         """Return, as plain data, whatever was learnt besides the tokens and decides a split."""
@@ -71,12 +72,15 @@ class WordSplitter(Splitter):
         opening = re.escape("".join(sorted(set(marks) & set("([{¿¡"))) or "\0")
         self._extra_space = re.compile(rf" (?=[{closing}](?!\d))|(?<=[{opening}]) ")
 
-    def split(self, words: list[str]) -> Words:
+    def split(self, words: pa.Array) -> Words:
+        may_be_marked = have_any_byte(words, (mark.encode()[-1] for mark in self._spaced))
+        marked = words.filter(may_be_marked).to_pylist()
         # Cleaned text has no control characters, so one can flag the marks inside numbers.
-        text = self._in_number.sub("\x01\\g<0>", "\n".join(words))
+        text = self._in_number.sub("\x01\\g<0>", "\n".join(marked))
         for mark, spaced in self._spaced.items():
             text = text.replace(mark, spaced).replace(f"\x01{spaced}", mark)
-        return super().split(text.split("\n")[: len(words)])
+        respelled = text_array(text.split("\n")[: len(marked)])
+        return super().split(pc.replace_with_mask(words, may_be_marked, respelled))
 
     def join(self, tokens: Sequence[str]) -> str:
         return self._extra_space.sub("", " ".join(tokens))
@@ -87,9 +91,9 @@ class CharSplitter(Splitter):
 
     separator = " "
 
-    def split(self, words: list[str]) -> Words:
+    def split(self, words: pa.Array) -> Words:
         # Cleaned text has no control characters, so a newline can mark the cuts.
-        separated = text_array(["\n".join(f" {word}") for word in words])
+        separated = text_array(["\n".join(f" {word}") for word in words.to_pylist()])
         return Words.from_arrow(pc.split_pattern(separated, "\n"))
 
     def join(self, tokens: Sequence[str]) -> str:
@@ -123,8 +127,8 @@ class CustomSplitter(Splitter):
                 "a line of text, and must return its tokens."
             ) from error
 
-    def split(self, words: list[str]) -> Words:
-        return clean(text_array(list(map(self._tokens, words))), CleanConfig())
+    def split(self, words: pa.Array) -> Words:
+        return clean(text_array(list(map(self._tokens, words.to_pylist()))), CleanConfig())
 
     def join(self, tokens: Sequence[str]) -> str:
         try:

@@ -8,10 +8,11 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from seqcore.base.errors import require_format
 from seqcore.text.columns import text_array
+from seqcore.text.string_index import StringIndex
+from seqcore.text.word_kernels import number_strings
 from seqcore.tokenizers.special_tokens import SPECIAL_TOKENS, UNK
 
 FORMAT = 1
@@ -29,8 +30,11 @@ def ranked(counts: pa.Table) -> pa.Table:
 
 def sum_counts(tables: Sequence[pa.Table]) -> pa.Table:
     """Add up count tables, and rank the sums."""
-    summed = pa.concat_tables(tables).group_by("token").aggregate([("count", "sum")])
-    return ranked(pa.table({"token": summed["token"], "count": summed["count_sum"]}))
+    rows = pa.concat_tables(tables)
+    indices, tokens = number_strings(rows["token"])
+    sums = np.zeros(len(tokens), np.int64)
+    np.add.at(sums, indices, rows["count"].to_numpy())
+    return ranked(count_table(tokens, sums))
 
 
 @dataclass(frozen=True)
@@ -55,11 +59,14 @@ class Vocabulary:
     def spellings(self) -> pa.Array:
         return text_array(self.tokens)
 
+    @cached_property
+    def _ordinary(self) -> StringIndex:
+        return StringIndex(self.spellings[len(SPECIAL_TOKENS) :])
+
     def ids(self, tokens: pa.Array) -> np.ndarray:
         """Return each token's id, or UNK. Text such as "<eos>" never gets a special token's id."""
-        first = len(SPECIAL_TOKENS)
-        places = pc.index_in(tokens, value_set=self.spellings[first:])
-        return (places.fill_null(UNK - first).to_numpy() + first).astype(np.int32)
+        places = self._ordinary.find(tokens)
+        return np.where(places < 0, UNK, places + len(SPECIAL_TOKENS))
 
     def save(self, path: Path) -> None:
         document = {"format": FORMAT, "tokens": self.tokens, "counts": self.counts}

@@ -31,7 +31,7 @@ def split_into_spans(
     """Return the rows as the splitter's spans, and a row of tokens for each distinct span."""
     whole = text_array(whole_words)
     spans = splitter.spans(words, np.asarray(pc.is_in(words.dictionary, value_set=whole)))
-    tokens = splitter.split(spans.dictionary.to_pylist())
+    tokens = splitter.split(spans.dictionary)
     if whole_words:
         which = pc.index_in(spans.dictionary, value_set=whole).fill_null(-1).to_numpy()
         prefix = [splitter.separator] if splitter.separator else []

@@ -9,10 +9,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from seqcore.text.byte_kernels import find_byte
 from seqcore.text.columns import matches
 from seqcore.text.filters.reasons import Reason, mark_dropped
+from seqcore.text.native import strings_of
 from seqmill.engine.tables import array, side_columns
-from seqmill.sources.base.lines import is_valid_utf8, line_ends
+from seqmill.sources.base.lines import is_valid_utf8, lines_with_ends
 from seqmill.sources.base.records import deserialize_records
 from seqmill.sources.columns.language_fields import LanguageFields
 
@@ -53,12 +55,6 @@ def _repair(raw_chunk: bytes) -> tuple[bytes, list[int]]:
     return repaired, [index for index, (before, after) in enumerate(pairs) if before != after]
 
 
-def _strings(text: bytes, offsets: np.ndarray) -> pa.Array:
-    """Cut text into strings without a copy, so each keeps the tab or line end after it."""
-    buffers = pa.py_buffer(offsets), pa.py_buffer(text)
-    return pa.LargeStringArray.from_buffers(len(offsets) - 1, *buffers)
-
-
 def _has_text(strings: pa.Array) -> np.ndarray:
     return ~matches(strings, _BLANK)
 
@@ -74,10 +70,11 @@ def _numbers(texts: pa.Array) -> np.ndarray:
 def _split_tsv(raw_chunk: bytes, layout: TsvLayout) -> RawRows:
     text, undecodable = _repair(raw_chunk)
     data, skipped = np.frombuffer(text, np.uint8), layout.lines_above_data
-    separators = np.flatnonzero(data - np.uint8(ord("\t")) < 2)  # Tab is 9, and LF is 10.
+    separators = np.sort(np.append(find_byte(text, b"\t"), find_byte(text, b"\n")))
     offsets = np.append(0, separators + 1)
     first_fields = np.append(0, np.flatnonzero(data[separators] == ord("\n")) + 1)[skipped:]
-    fields, lines = _strings(text, offsets), _strings(text, offsets[first_fields])
+    # Each field keeps the tab or line end after it, which saves a copy.
+    fields, lines = strings_of(text, offsets), strings_of(text, offsets[first_fields])
     starts, widths = first_fields[:-1], np.diff(first_fields)
     line_numbers = np.arange(len(lines)) + skipped
     reasons = np.zeros(len(lines), np.uint8)
@@ -112,7 +109,7 @@ def read_rows(raw_chunks: Sequence[bytes], layout: ChunkLayout) -> RawRows:
         return _split_tsv(raw_chunks[0], layout)
     if layout == "lines":
         texts, undecodable = zip(*map(_repair, raw_chunks), strict=True)
-        sides = [_strings(text, np.append(0, line_ends(text))) for text in texts]
+        sides = list(map(lines_with_ends, texts))
         reasons = np.zeros(len(sides[0]), np.uint8)
         reasons[list(chain(*undecodable))] = Reason.UNDECODABLE
         return RawRows(np.arange(len(reasons)), sides, reasons)

@@ -12,10 +12,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from seqcore.base.errors import InputError
-from seqcore.base.hashing import hash_strings
 from seqcore.base.ragged import offsets_of
 from seqcore.counted.hmm.model import Hmm
 from seqcore.counted.hmm.word_classes import class_of, learn_classes
+from seqcore.text.byte_kernels import hash_strings
 from seqcore.text.columns import Words, text_array
 from seqcore.tokenizers.special_tokens import SPECIAL_TOKENS, UNK
 from seqcore.tokenizers.vocabulary import Vocabulary, count_table, sum_counts
@@ -86,7 +86,7 @@ def _rare_candidates(words: pa.Array, totals: np.ndarray) -> np.ndarray:
     rare = np.flatnonzero((totals <= _MAX_RARE_COUNT) & is_word)
     if len(rare) <= _MAX_RARE_CANDIDATES:
         return rare
-    hashes = hash_strings(words.take(rare).to_pylist())[0]
+    hashes = hash_strings(words.take(rare))[0]
     return np.sort(rare[np.argsort(hashes, kind="stable")[:_MAX_RARE_CANDIDATES]])
 
 

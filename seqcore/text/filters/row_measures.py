@@ -7,7 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from seqcore.base.hashing import hash_strings, hash_together
+from seqcore.base.hashing import hash_together
+from seqcore.text.byte_kernels import hash_strings
+from seqcore.text.characters import count_characters, have_any_byte
 from seqcore.text.cleaning import JOINERS, NOT_LETTERS
 from seqcore.text.columns import Words, matches, text_array
 from seqcore.text.scripts import (
@@ -23,19 +25,15 @@ _KEYWORD = "[^ ,]+( [^ ,]+){0,2}"
 _KEYWORD_LIST = f"^({_KEYWORD}, ){{{_MIN_KEYWORDS - 1},}}{_KEYWORD}$"
 _MENU_MARK = "^[|»›→>•·]$"
 _SENTENCE_END = r"[^\PP)\]]$|\|$"
-_LATIN_ONLY = r"^[\x00-\x{2ff}]*$"
-
-
-def _count(strings: pa.Array, pattern: str) -> np.ndarray:
-    return pc.count_substring_regex(strings, pattern).to_numpy()
+_BEYOND_LATIN = range(0xCC, 0x100)  # In UTF-8, the first bytes of U+0300 and above.
 
 
 def _count_beyond_latin(strings: pa.Array, characters: str) -> np.ndarray:
-    """Count non-Latin `characters`. Large classes are slow, so Latin-only strings are skipped."""
+    """Count non-Latin `characters`. Strings that are all Latin are skipped, which saves time."""
     counts = np.zeros(len(strings), np.int64)
-    others = np.flatnonzero(~matches(strings, _LATIN_ONLY))
+    others = np.flatnonzero(have_any_byte(strings, _BEYOND_LATIN))
     if len(others):
-        counts[others] = _count(strings.take(others), f"[{characters}]")
+        counts[others] = count_characters(strings.take(others), f"[{characters}]")
     return counts
 
 
@@ -81,7 +79,7 @@ def count_long_words(side: Words, chars: int) -> np.ndarray:
 def letter_share(side: Words) -> np.ndarray:
     """Return the share of letters among each row's characters other than spaces."""
     characters = side.total(pc.utf8_length(side.dictionary).to_numpy())
-    return side.total(_count(side.dictionary, _LETTER)) / np.maximum(characters, 1)
+    return side.total(count_characters(side.dictionary, _LETTER)) / np.maximum(characters, 1)
 
 
 def script_share(side: Words, script_class: str) -> np.ndarray:
@@ -105,12 +103,12 @@ def _letters_only(side: Words) -> Words:
 
 def letter_hashes(side: Words) -> np.ndarray:
     """Return 128 bits for each row's letters alone, in shape (2, rows)."""
-    return hash_strings(_letters_only(side).text("").to_pylist())
+    return hash_strings(_letters_only(side).text(""))
 
 
 def _word_and_row_hashes(side: Words) -> pa.Array:
     """Hash each word together with the number of its row."""
-    spellings = hash_strings(side.dictionary.to_pylist())[0]
+    spellings = hash_strings(side.dictionary)[0]
     return pa.array(hash_together([_row_of_each_word(side), spellings[side.rows.values]]))
 
 

@@ -4,7 +4,7 @@ import pytest
 from seqcore.base import native_library
 from seqcore.base.native_library import call, first_build_failure, load_library
 
-DOUBLE_FIRST = 'extern "C" int double_first(const int* values) { return 2 * values[0]; }'
+DOUBLE_FIRST = 'extern "C" long double_first(const int* values) { return 2L * values[0]; }'
 
 
 @pytest.fixture
@@ -19,7 +19,7 @@ def sources(tmp_path, monkeypatch, caplog):
 
 
 def test_a_library_is_built_once_and_without_a_warning(sources):
-    assert call(load_library(sources), "double_first", np.array([21], np.int32)) == 42
+    assert call(load_library(sources), "double_first", np.array([2**30], np.int32)) == 2**31
     [built] = (sources / "cache/seqmill").iterdir()
     inode = built.stat().st_ino
     assert load_library(sources)

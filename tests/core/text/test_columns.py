@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import oracle
-from seqcore.text import word_kernels
+from seqcore.text import native
 from seqcore.text.columns import Words, text_array
 
 # Long words that share their first eight bytes, and short ones that differ only by a NUL.
@@ -20,10 +20,10 @@ def plain_split(line):
 @pytest.mark.parametrize("is_compiled", [True, False])
 @given(LINES)
 def test_splitting_and_replacing_match_plain_python(is_compiled, lines):
-    assert word_kernels.library() is not None
+    assert native.library() is not None
     with pytest.MonkeyPatch.context() as patch:
         if not is_compiled:
-            patch.setattr(word_kernels, "library", lambda: None)
+            patch.setattr(native, "library", lambda: None)
         words = Words.split(text_array(["before", *lines, "after"])[1:-1])
         distinct = words.dictionary.to_pylist()
         cut = words.replace(Words.split(text_array([each.replace("a", " ") for each in distinct])))
@@ -37,7 +37,7 @@ def test_splitting_and_replacing_match_plain_python(is_compiled, lines):
 def test_the_compiled_hashes_are_the_plain_ones(lines):
     words = Words.split(text_array(lines))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(word_kernels, "library", lambda: None)
+        patch.setattr(native, "library", lambda: None)
         plain = words.hashes()
     assert words.hashes().tolist() == plain.tolist()
 

@@ -6,6 +6,7 @@ import random
 from itertools import accumulate
 
 import pytest
+import xxhash
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -63,7 +64,7 @@ def test_an_edit_changes_at_most_three_chunks(kind):
 
 
 def test_a_common_line_with_the_lowest_hash_does_not_pin_the_cuts_to_line_numbers():
-    hashed = cutting.xxhash.xxh3_64_intdigest
+    hashed = xxhash.xxh3_64_intdigest
     common = min(map(str, range(100_000)), key=lambda text: hashed(f"{text}\n".encode()))
     lines = [f"line {number}" if number % 3 else common for number in range(4000)]
     before = set(cut(lines, 100))

@@ -13,8 +13,9 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
-import xxhash
+import pyarrow as pa
 
+from seqcore.text.byte_kernels import hash_64
 from seqmill.sources.base.interface import MAX_CHUNK_BYTES, FormatError
 
 _LONGEST = 2.5  # Times the usual length. About one chunk in 400 would be longer.
@@ -27,7 +28,7 @@ class Batch(NamedTuple):
 
     lines: np.ndarray
     sizes: np.ndarray  # In bytes.
-    texts: Callable[[], Iterable[bytes]]  # It is called only if the content decides the cuts.
+    texts: Callable[[], pa.Array]  # It is called only if the content decides the cuts.
 
 
 class Cut(NamedTuple):
@@ -122,7 +123,7 @@ class ContentCutter(Cutter):
         Otherwise, a very common line with a low hash would leave no row that is the lowest.
         """
         super().add(batch)
-        new = np.fromiter(map(xxhash.xxh3_64_intdigest, batch.texts()), np.uint64, len(batch.sizes))
+        new = hash_64(batch.texts())
         settled = max(len(self._hashes) - self._context, 0)
         self._hashes = np.append(self._hashes, new)
         hashes = self._hashes[settled:]

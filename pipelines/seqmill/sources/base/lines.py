@@ -1,8 +1,8 @@
 """Decoding a stream of bytes into UTF-8, and cutting it into whole lines and chunks of lines."""
 
 import codecs
-import io
 import re
+from collections import deque
 from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import chain
@@ -11,6 +11,8 @@ from typing import IO
 import numpy as np
 import pyarrow as pa
 
+from seqcore.text.byte_kernels import find_byte
+from seqcore.text.native import strings_of
 from seqmill.sources.base.cutting import Batch, Cutter, GivenCutter
 from seqmill.sources.base.interface import FormatError, check_row_size
 
@@ -38,14 +40,18 @@ def utf8_blocks(stream: IO[bytes], encoding: str) -> Iterator[bytes]:
 
 def line_ends(data: bytes) -> np.ndarray:
     """Return the offset just past each LF."""
-    return np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n")) + 1
+    return find_byte(data, b"\n") + 1
+
+
+def lines_with_ends(text: bytes) -> pa.Array:
+    """Cut text into lines without a copy, so each keeps its line end."""
+    return strings_of(text, np.append(0, line_ends(text)))
 
 
 def is_valid_utf8(data: bytes) -> bool:
     """Check with Arrow, which is eight times faster than `bytes.decode` and releases the GIL."""
-    ends = pa.py_buffer(np.array([0, len(data)], np.int64))
     try:
-        pa.LargeStringArray.from_buffers(1, ends, pa.py_buffer(data)).validate(full=True)
+        strings_of(data, np.array([0, len(data)], np.int64)).validate(full=True)
     except pa.ArrowInvalid:
         return False
     return True
@@ -86,23 +92,31 @@ def _whole_lines(blocks: Iterable[bytes], line: int) -> Iterator[tuple[bytes, Ba
         open_line += block[end:]
 
 
-def _plain_lines(text: bytes) -> Iterable[bytes]:
+def _plain_lines(text: bytes) -> pa.Array:
     """Leave out CRs and a BOM, so that a copy that was saved on Windows has the same cuts."""
-    return io.BytesIO(text.replace(b"\r", b"").replace(codecs.BOM_UTF8, b""))
+    for unwanted in (b"\r", codecs.BOM_UTF8):
+        if unwanted[:1] in text:  # Looking for one byte is many times faster than `replace`.
+            text = text.replace(unwanted, b"")
+    return lines_with_ends(text)
 
 
 def cut_into_chunks(blocks: Iterable[bytes], cutter: Cutter, line: int = 1) -> Iterator[bytes]:
     """Regroup blocks, which start at that line, into raw chunks of whole lines."""
-    pending = bytearray()
+    pending = deque[memoryview]()
 
     def take(is_last: bool) -> Iterator[bytes]:
         for cut in cutter.cuts(is_last):
-            raw_chunk = bytes(memoryview(pending)[: cut.size])
-            del pending[: cut.size]
-            yield raw_chunk
+            parts, missing = [], cut.size
+            while missing:
+                first = pending.popleft()
+                parts.append(first[:missing])
+                if len(first) > missing:
+                    pending.appendleft(first[missing:])
+                missing -= len(parts[-1])
+            yield b"".join(parts)
 
     for text, batch in _whole_lines(blocks, line):
-        pending += text
+        pending.append(memoryview(text))
         cutter.add(batch)
         yield from take(is_last=False)
     yield from take(is_last=True)

@@ -81,10 +81,9 @@ def _batch(table: pa.Table) -> Batch:
     check_row_size(sizes.max(), int(lines[sizes.argmax()]))
     sizes += sum(pc.binary_length(table[name]).to_numpy() for name in ("score", "key"))
 
-    def texts() -> Iterable[bytes]:
+    def texts() -> pa.Array:
         *columns, tab = (each.cast(pa.large_binary()) for each in (*sides, pa.scalar("\t")))
-        joined: np.ndarray = pc.binary_join_element_wise(*columns, tab).to_numpy()
-        return joined
+        return pc.binary_join_element_wise(*columns, tab)
 
     return Batch(lines, sizes, texts)
 

@@ -8,6 +8,7 @@ from operator import indexOf
 
 import numpy as np
 
+from seqcore.text.byte_kernels import find_byte
 from seqmill.sources.base.lines import BLOCK_BYTES, is_valid_utf8, line_ends
 from seqmill.sources.scanning.runs import Run, store_chunks
 from seqmill.sources.scanning.tsv_quoting import QUOTED_LINES, kinds_of_quoted_lines
@@ -38,7 +39,7 @@ def _columns_per_line(text: bytes, ends: np.ndarray) -> np.ndarray:
     data = np.frombuffer(text, np.uint8)
     tabs = np.zeros(len(ends), np.int64)
     for start in range(0, len(data), BLOCK_BYTES):  # In blocks: each offset takes eight bytes.
-        offsets = np.flatnonzero(data[start : start + BLOCK_BYTES] == ord("\t"))
+        offsets = find_byte(data[start : start + BLOCK_BYTES].data, b"\t")
         tabs += np.diff(np.searchsorted(offsets, ends - start), prepend=0)
     has_text = np.maximum.reduceat(data, np.append(0, ends[:-1])) > ord(" ")
     return tabs[has_text] + 1

@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from seqcore.base.hashing import hash_strings
+from seqcore.text.byte_kernels import hash_strings
 from seqcore.tokenizers.config import SplitterConfig
 from seqcore.tokenizers.learning import count_tokens
 from seqcore.tokenizers.vocabulary import count_table, ranked
@@ -45,7 +45,7 @@ def write_counts(
     """Write a shard's count tables. Rows with the same `key` will end in the same partition."""
     numbers = np.repeat(np.arange(len(tables), dtype=np.int8), list(map(len, tables)))
     joined = pa.concat_tables(tables).append_column(_TABLE, pa.array(numbers))
-    hashes = hash_strings(key(joined).to_pylist())[0]
+    hashes = hash_strings(key(joined))[0]
     # Arrow groups by `string` several times as fast as by `large_string`, and in less memory.
     joined = joined.set_column(0, "token", joined["token"].cast(pa.string()))
     write_table(folder / COUNTS, sorted_by_bucket(joined, hashes))
