@@ -2,19 +2,29 @@
 
 import io
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import sentencepiece
 
 from seqcore.base.errors import ConfigError
 from seqcore.base.ragged import Ragged
 from seqcore.text.columns import Words, text_array
-from seqcore.tokenizers.splitters import CharSplitter, Splitter
-from seqcore.tokenizers.word_sample import MAX_WORD_CHARS, scaled_down
+from seqcore.text.native import buffers_of
+from seqcore.tokenizers import bpe
+from seqcore.tokenizers.bpe.encoding import BpeEncoder
+from seqcore.tokenizers.splitters import Splitter
+from seqcore.tokenizers.word_sample import (
+    MAX_WORD_CHARS,
+    WORD_START,
+    scaled_down,
+    weighted_characters,
+)
 
-WORD_START = "▁"
 _BYTES = 256
 _BYTE_RUN = re.compile(r"(?:\0[0-9A-F]{2})+")
 # SentencePiece reads a "▁" in the text as a space and drops a "▅". Control characters, which
@@ -25,17 +35,44 @@ _UNKNOWN_PIECE = "\x13"
 # The unigram trainer writes out each word as often as it occurs, and needs about 12 bytes of
 # memory for each byte of that text.
 _MAX_UNIGRAM_BYTES = 64_000_000
+_WORTH_COMPILED_WORDS = 256  # For fewer, setting up the compiled encoder costs more than it saves.
 
 
 def escape(text: str) -> str:
     return text.replace("▁", "\x11").replace("▅", "\x12")
 
 
+def _escape_all(words: pa.Array) -> pa.Array:
+    if WORD_START.encode()[:2] not in buffers_of(words)[0].tobytes():  # "▅" starts alike.
+        return words
+    return pc.replace_substring(pc.replace_substring(words, "▁", "\x11"), "▅", "\x12")
+
+
 def _alphabet(words: list[str], counts: np.ndarray) -> list[str]:
-    """Return the words' characters, most frequent first."""
-    characters = CharSplitter().split(words)
-    ranked = sorted(zip(-characters.counts(counts), characters.dictionary.to_pylist(), strict=True))
-    return [character for _, character in ranked]
+    """Return the words' characters, most frequent first. A space stands for the word's start."""
+    totals = np.bincount(*weighted_characters(words, counts))
+    characters = {chr(code): totals[code] for code in np.flatnonzero(totals).tolist()}
+    characters[" "] = characters.pop(WORD_START)
+    return sorted(characters, key=lambda each: (-characters[each], each))
+
+
+def _train(words: Sequence[str], counts: Iterable[int], **options: Any) -> bytes:
+    model = io.BytesIO()
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=(f"{w}\t{n}" for w, n in zip(words, counts, strict=True)),
+        input_format="tsv",
+        model_writer=model,
+        hard_vocab_limit=False,
+        character_coverage=1.0,
+        normalization_rule_name="identity",
+        unk_piece=_UNKNOWN_PIECE,
+        bos_id=-1,
+        eos_id=-1,
+        num_threads=1,  # The unigram trainer's result depends on its thread count.
+        minloglevel=2,
+        **options,
+    )
+    return model.getvalue()
 
 
 def learn_pieces(kind: str, words: pa.Table, size: int, taken: int) -> bytes:
@@ -52,30 +89,20 @@ def learn_pieces(kind: str, words: pa.Table, size: int, taken: int) -> bytes:
         # Hide the rarest characters, so that a quarter of the room is left for longer pieces.
         rare = dict.fromkeys(map(ord, alphabet[(room - _BYTES) * 3 // 4 :]))
         spellings = [word.translate(rare) for word in spellings]
+        spellings, counts = list(filter(None, spellings)), counts[list(map(bool, spellings))]
     elif len(alphabet) > room:
         raise ConfigError(
             "tokenizer.size",
             f"is {size}, too few for the corpus's {len(alphabet)} distinct characters; "
             f"use {taken + min(len(alphabet), 2 * _BYTES)} or more",
         )
-    model = io.BytesIO()
-    sentencepiece.SentencePieceTrainer.train(
-        sentence_iterator=(f"{w}\t{n}" for w, n in zip(spellings, counts, strict=True) if w),
-        input_format="tsv",
-        model_writer=model,
-        model_type="unigram" if kind == "unigram" else "bpe",
-        vocab_size=room + 1,
-        hard_vocab_limit=False,
-        character_coverage=1.0,
-        byte_fallback=has_bytes,
-        normalization_rule_name="identity",
-        unk_piece=_UNKNOWN_PIECE,
-        bos_id=-1,
-        eos_id=-1,
-        num_threads=1,  # The unigram trainer's result depends on its thread count.
-        minloglevel=2,
-    )
-    return model.getvalue()
+    model_type = "unigram" if kind == "unigram" else "bpe"
+    train = partial(_train, model_type=model_type, vocab_size=room + 1, byte_fallback=has_bytes)
+    if model_type == "bpe" and (kernels := bpe.library()):
+        from seqcore.tokenizers.bpe.learning import learn_model  # Protobuf is slow to import.
+
+        return learn_model(kernels, train, spellings, counts, room + 1)
+    return train(spellings, counts)
 
 
 class SubwordSplitter(Splitter):
@@ -103,6 +130,11 @@ class SubwordSplitter(Splitter):
             if index != self.unknown_piece and not self._processor.is_byte(index)
         }
 
+    @cached_property
+    def byte_ids(self) -> list[int]:
+        """The piece for each byte, which is the unknown one if the model has no bytes."""
+        return [self._processor.piece_to_id(f"<0x{value:02X}>") for value in range(_BYTES)]
+
     def scores(self) -> dict[str, float]:
         return {piece: self._processor.get_score(i) for piece, i in self.text_pieces().items()}
 
@@ -110,8 +142,8 @@ class SubwordSplitter(Splitter):
         """Return the vocabulary's spelling of a SentencePiece piece."""
         return piece
 
-    def split(self, words: list[str]) -> Words:
-        escaped = escape("\n".join(words)).split("\n")[: len(words)]
+    def split(self, words: pa.Array) -> Words:
+        escaped = _escape_all(words).to_pylist()
         return Words(Ragged.from_lists(self._processor.encode(escaped, num_threads=1)), self.pieces)
 
     def learnt_rules(self) -> object:
@@ -133,6 +165,15 @@ class SubwordSplitter(Splitter):
 
 
 class BpeSplitter(SubwordSplitter):
+    @cached_property
+    def _encoder(self) -> BpeEncoder:
+        return BpeEncoder(self.text_pieces(), self.scores(), self.byte_ids, self.unknown_piece)
+
+    def split(self, words: pa.Array) -> Words:
+        if len(words) < _WORTH_COMPILED_WORDS or (kernels := bpe.library()) is None:
+            return super().split(words)
+        return Words(self._encoder.encode(kernels, _escape_all(words)), self.pieces)
+
     def learnt_rules(self) -> object:
         """The scores only put the merges in order, and a single character is not a merge."""
         scores = self.scores()

@@ -4,21 +4,24 @@ Keeping only the most frequent words would not do. In a language without spaces,
 is a word that occurs once, so that language would be left out.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from seqcore.base.hashing import hash_strings
+from seqcore.text.byte_kernels import hash_strings
 from seqcore.tokenizers.vocabulary import count_table
 
-# The BPE trainer keeps positions in 16 bits, and a line without spaces is a single word.
+WORD_START = "▁"
+# SentencePiece skips a longer word, and a line without spaces is a single word.
 MAX_WORD_CHARS = 1000
 _BYTES_AROUND_WORD = 4  # SentencePiece writes "▁" before each word, and a separator after it.
 
 
 def _uniform(words: pa.Table, which: int) -> np.ndarray:
     """Return the first or second of each word's two fixed random numbers between 0 and 1."""
-    hashes = hash_strings(words["token"].to_pylist())[which]
+    hashes = hash_strings(words["token"])[which]
     return ((hashes >> np.uint64(12)) + 0.5) / 2**52
 
 
@@ -38,6 +41,13 @@ def sample_words(words: pa.Table, max_chars: int) -> tuple[pa.Table, int]:
     # The word that crosses the limit stays, or a later merge could put a shorter one in its place.
     last = np.searchsorted(ends, max_chars)
     return words.take(order[: last + 1]), round(priorities[order[last]]) if last < len(words) else 0
+
+
+def weighted_characters(words: Sequence[str], counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the words' code points, with "▁" before each word, and each one's word count."""
+    codes = np.frombuffer(WORD_START.join(["", *words]).encode("utf-32-le"), np.int32)
+    lengths = np.fromiter(map(len, words), np.int64, len(words)) + 1
+    return codes, np.repeat(counts.astype(np.int64), lengths)
 
 
 def scaled_down(words: pa.Table, max_bytes: int) -> pa.Table:

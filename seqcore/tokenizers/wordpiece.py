@@ -2,9 +2,12 @@
 
 from collections.abc import Sequence
 
+import pyarrow as pa
+
 from seqcore.base.ragged import Ragged
 from seqcore.text.columns import Words
-from seqcore.tokenizers.subwords import WORD_START, SubwordSplitter, escape
+from seqcore.tokenizers.subwords import SubwordSplitter, escape
+from seqcore.tokenizers.word_sample import WORD_START
 
 _CONTINUATION = "##"
 
@@ -16,8 +19,6 @@ class WordPieceSplitter(SubwordSplitter):
         super().__init__(model, whole_words)
         self._ids = self.text_pieces()
         self._longest = max(map(len, self._ids))
-        bytes_ = (f"<0x{value:02X}>" for value in range(256))
-        self._byte_ids = [self._processor.piece_to_id(each) for each in bytes_]
 
     def token_for(self, piece: str) -> str:
         if not piece.startswith(WORD_START):
@@ -38,10 +39,11 @@ class WordPieceSplitter(SubwordSplitter):
             if end > start:
                 ids.append(self._ids[text[start:end]])
             else:
-                spelled = [self._byte_ids[value] for value in text[start].encode()]
+                spelled = [self.byte_ids[value] for value in text[start].encode()]
                 ids += spelled[:1] if spelled[0] == self.unknown_piece else spelled
             start = max(end, start + 1)
         return ids
 
-    def split(self, words: list[str]) -> Words:
-        return Words(Ragged.from_lists(list(map(self._longest_first, words))), self.pieces)
+    def split(self, words: pa.Array) -> Words:
+        ids = list(map(self._longest_first, words.to_pylist()))
+        return Words(Ragged.from_lists(ids), self.pieces)
