@@ -9,6 +9,7 @@ import json
 import os
 import subprocess
 import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 
 HEAD_RESOURCE = "node:__internal_head__"  # Nothing else in `ray.nodes()` marks the head.
+_USUAL_START_SECONDS = 10
 
 _PRINT_HEAD_VERSION = """
 import sys, ray
@@ -45,9 +47,36 @@ def default_temp_folder() -> Path:
 
 
 @contextmanager
+def _without_dashboard_agent() -> Iterator[None]:
+    """Start the block's raylet without the agent that serves metrics, logs and submitted jobs.
+
+    A raylet insists on a command for it, and waits for its ports. So `cat` stands in, which ends
+    when the raylet closes its stdin, and each port is noted as unused.
+    """
+    from ray import _raylet
+    from ray._private import services, utils
+
+    start_process, agent = services.start_ray_process, "--dashboard_agent_command"
+
+    def start(command: list[str], *arguments: Any, **options: Any) -> Any:
+        flags = dict(word.partition("=")[::2] for word in command)
+        if agent in flags:
+            command = [f"{agent}=cat" if word.startswith(agent) else word for word in command]
+            for port in ("METRICS_AGENT", "METRICS_EXPORT", "DASHBOARD_AGENT_LISTEN"):
+                name = getattr(_raylet, f"{port}_PORT_NAME")
+                _raylet.persist_port(flags["--session_dir"], flags["--node_id"], name, -1)
+        return start_process(command, *arguments, **options)
+
+    # This saves importing the dashboard's libraries, only to learn which agent to start.
+    as_minimal_install = override_attributes(utils, get_dashboard_dependency_error=ImportError)
+    with as_minimal_install, override_attributes(services, start_ray_process=start):
+        yield
+
+
+@contextmanager
 def _without_unneeded_processes(keep_log_monitor: bool) -> Iterator[None]:
     """Start the block's Ray node without the processes that a cluster for one job does not need."""
-    from ray._private import node, utils
+    from ray._private import node
 
     # The dashboard's process asks three cloud metadata addresses which cloud it is on, and Ray
     # starts it even with the dashboard and usage statistics off. The autoscaler's monitor is idle
@@ -55,9 +84,25 @@ def _without_unneeded_processes(keep_log_monitor: bool) -> Iterator[None]:
     skipped = {"start_api_server": _do_nothing, "start_monitor": _do_nothing}
     if not keep_log_monitor:
         skipped["start_log_monitor"] = _do_nothing
-    # In what looks like a minimal install, the node's agent starts sooner and runs no job server.
-    as_minimal_install = override_attributes(utils, get_dashboard_dependency_error=ImportError)
-    with override_attributes(node.Node, **skipped), as_minimal_install:
+    with override_attributes(node.Node, **skipped), _without_dashboard_agent():
+        yield
+
+
+@contextmanager
+def _noticing_the_raylet_at_once() -> Iterator[None]:
+    """Poll for the block's new node often. Ray looks only once a second."""
+    from ray._private import services
+    from ray._raylet import GcsClient
+
+    get_node = services.get_node
+
+    def get_node_when_up(address: str, node_id: str) -> Any:
+        head, deadline = GcsClient(address=address), time.monotonic() + _USUAL_START_SECONDS
+        while not head.get_all_node_info() and time.monotonic() < deadline:
+            time.sleep(0.02)
+        return get_node(address, node_id)
+
+    with override_attributes(services, get_node=get_node_when_up):
         yield
 
 
@@ -68,7 +113,7 @@ def init_on_loopback(temp_folder: Path, **options: Any) -> None:
 
     # Ray reads the matching variable on import, and the caller may have imported Ray already.
     ray_constants.ENABLE_RAY_CLUSTER = False
-    with _without_unneeded_processes(keep_log_monitor=options["log_to_driver"]):
+    with _without_unneeded_processes(options["log_to_driver"]), _noticing_the_raylet_at_once():
         ray.init(address="local", include_dashboard=False, _temp_dir=str(temp_folder), **options)
 
 
