@@ -1,6 +1,7 @@
 """The entry point, which turns errors and signals into a message and an exit status."""
 
 import atexit
+import gc
 import os
 import signal
 import sys
@@ -15,6 +16,9 @@ from seqmill.base.credentials import redact
 from seqmill.cli import watchdog
 from seqmill.cli.arguments import parse
 from seqmill.cli.dispatch import execute
+
+# Python looks for cycles after every 700 new objects, which slows the import of large libraries.
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
 def _fail(message: object, status: int) -> int:
@@ -40,6 +44,8 @@ def guarded(command: Callable[[], int | None], owns_process: bool = True) -> int
     """Run `command` and return its exit status, also if an error or a signal ends it."""
     received: list[int] = []
     acknowledge = watchdog.start() if owns_process else lambda: None
+    if owns_process:
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
 
     def stop(number: int, _: object) -> None:
         received.append(number)
@@ -65,6 +71,7 @@ def guarded(command: Callable[[], int | None], owns_process: bool = True) -> int
             signal.signal(number, signal.SIG_DFL)
         if status:
             watchdog.abandon_busy_threads(status)
+        gc.freeze()  # Python would otherwise take every module apart as it exits.
     return status
 
 

@@ -17,6 +17,7 @@ from seqmill.base.addresses import is_hub_name, is_registered, is_s3
 from seqmill.store import Store
 from seqmill.store.bucket import local_folder
 from seqmill.tracking.hub import CheckConfig, download_model
+from seqmill.tracking.local_registry import find_in_place
 
 
 def _fetch(model: str, stack: ExitStack, check: CheckConfig | None) -> Path:
@@ -59,6 +60,9 @@ def model_folder(
 
     For a published model, `check` can refuse its config before the weights are downloaded.
     """
+    if found := find_in_place(model, store):
+        yield found
+        return
     with ExitStack() as stack:
         if is_registered(model):
             from seqmill.tracking.registry import download_model_folder

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import re
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -32,13 +31,13 @@ from seqmill.tracking.client import (
     tracking_uri,
 )
 from seqmill.tracking.database import database_file
+from seqmill.tracking.local_registry import ADDRESS
 from seqmill.tracking.packaging import is_whole, packaged_folder, write_model
 from seqmill.tracking.run import TrackedRun
 
 log = logging.getLogger(__name__)
 
 CARD, LINEAGE, JOB = "MODEL_CARD.md", "lineage.json", "job.toml"
-_ADDRESS = re.compile(r"models:/([^/@]+)(?:/(\d+|(?i:latest))|@([\w-]+))")
 _LOGGED_NAME = "model"
 _LONGEST_DESCRIPTION = 5000  # MLflow's limit.
 
@@ -174,7 +173,7 @@ def _available_versions(client: MlflowClient, name: str) -> str | None:
 
 
 def find_version(client: MlflowClient, address: str) -> ModelVersion:
-    if not (parts := _ADDRESS.fullmatch(address)):
+    if not (parts := ADDRESS.fullmatch(address)):
         raise InputError(
             f"{address} is not models:/NAME/VERSION, models:/NAME/latest or models:/NAME@ALIAS."
         )

@@ -30,7 +30,7 @@ def artifact_folder(database: Path) -> Path:
     return database.parent / _ARTIFACTS
 
 
-def _path_of(uri: str) -> Path:
+def path_of(uri: str) -> Path:
     return Path(url2pathname(urlsplit(uri).path))
 
 
@@ -38,7 +38,7 @@ def move_of(source: str | None, tags: Mapping[str, str]) -> tuple[Path, Path] | 
     """Return the old and new name of the folder that a model version moved with, if it moved."""
     if not source or _FIRST_ADDRESS_TAG not in tags:
         return None
-    old, new = _path_of(tags[_FIRST_ADDRESS_TAG]), _path_of(source)
+    old, new = path_of(tags[_FIRST_ADDRESS_TAG]), path_of(source)
     while old.name and old.name == new.name:
         old, new = old.parent, new.parent
     return old, new
@@ -71,7 +71,7 @@ def _rebase(connection: sqlite3.Connection, former: str, root: str, may_copy: bo
         query = f"SELECT rowid, {column} FROM {table} WHERE instr({column}, ?) = 1"
         for row, old in connection.execute(query, [f"{former}/"]).fetchall():
             new = root + old.removeprefix(former)
-            source, target = _path_of(old), _path_of(new)
+            source, target = path_of(old), path_of(new)
             # The files are still at the old place if the database was moved without them, or if
             # MLflow wrote to it before its addresses were updated.
             if not target.exists() and ".." not in target.parts and source.is_dir():

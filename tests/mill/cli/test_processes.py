@@ -19,15 +19,16 @@ from workspace import TINY_MODEL, Workspace, numbered_pairs
 HEAVY = ["numpy", "pyarrow", "pydantic", "ray", "torch", "mlflow"]
 
 
-def imported_by(*arguments):
+def imported_by(*arguments, watched=HEAVY):
     script = f"""
 import contextlib, sys
 from seqmill.cli.main import main
 with contextlib.suppress(SystemExit), contextlib.redirect_stdout(sys.stderr):
     assert main({list(map(str, arguments))!r}) == 0
-print(*(name for name in {HEAVY!r} if name in sys.modules))
+print(*(name for name in {watched!r} if name in sys.modules))
 """
-    return subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    command = [sys.executable, "-c", script]
+    return subprocess.check_output(command, input="A cat.\n", text=True).split()
 
 
 def test_help_imports_nothing_heavy():
@@ -39,6 +40,14 @@ def test_data_stages_load_neither_torch_nor_mlflow(tmp_path):
     space.write("a.tsv", numbered_pairs(5))
     loaded = imported_by("run", space.job_file, "--until", "ngram", "--store", space.store)
     assert loaded == HEAVY[:4]
+
+
+def test_translating_with_a_registered_model_loads_only_what_the_network_needs(trained):
+    watched = [*HEAVY, "sqlalchemy", "torch._dynamo", "sympy", "transformers"]
+    loaded = imported_by(
+        "translate", "models:/test/1", "--store", trained[0].store, watched=watched
+    )
+    assert loaded == ["numpy", "pyarrow", "torch"]
 
 
 def test_a_fault_gives_status_2_and_one_line(tmp_path):
