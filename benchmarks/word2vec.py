@@ -6,6 +6,7 @@ import tempfile
 import time
 from collections import Counter
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import torch
@@ -26,6 +27,7 @@ from seqcore.training.objectives.word_contexts import WordContextObjective
 from seqcore.training.worker_group import WorkerGroup
 
 _DIM, _CONTEXT, _MIN_COUNT = 100, 5, 5
+_OBJECTIVES = "skipgram", "cbow"
 
 
 def _seqmill(rows: list[list[str]], objective: Any, epochs: int) -> tuple[float, Any]:
@@ -66,10 +68,18 @@ def _gensim(rows: list[list[str]], objective: str, epochs: int) -> tuple[float, 
         return time.perf_counter() - started, model.wv
 
 
+def _quality(vectors: Any) -> str:
+    similarity = vectors.evaluate_word_pairs(datapath("wordsim353.tsv"))[1].statistic
+    analogies = vectors.evaluate_word_analogies(datapath("questions-words.txt"))[0]
+    return f"WordSim-353 {similarity:.3f}, analogies {analogies:.1%}"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("text", type=Path)
     parser.add_argument("--epochs", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--objectives", nargs="+", choices=_OBJECTIVES, default=_OBJECTIVES)
     options = parser.parse_args()
     keep_freed_memory()
     rows = [line.lower().replace("<unk>", "").split() for line in read_lines(options.text)]
@@ -77,15 +87,21 @@ def main() -> None:
     rows = [kept for row in rows if (kept := [w for w in row if counts[w] >= _MIN_COUNT])]
     words = sum(map(len, rows))
     print(f"{words:,} words, {sum(count >= _MIN_COUNT for count in counts.values()):,} distinct.")
-    for objective in ("skipgram", "cbow"):
-        for name, train in (("seqmill", _seqmill), ("gensim", _gensim)):
-            seconds, vectors = train(rows, objective, options.epochs)
-            similarity = vectors.evaluate_word_pairs(datapath("wordsim353.tsv"))[1].statistic
-            analogies = vectors.evaluate_word_analogies(datapath("questions-words.txt"))[0]
-            print(
-                f"{objective}, {name}: {words * options.epochs / seconds:,.0f} words/s, "
-                f"WordSim-353 {similarity:.3f}, analogies {analogies:.1%}"
-            )
+    for objective in options.objectives:
+        tools = {"seqmill": _seqmill, "gensim": _gensim}
+        rounds = [
+            [train(rows, objective, options.epochs) for train in tools.values()]
+            for _ in range(options.rounds)
+        ]
+        for name, results in zip(tools, zip(*rounds, strict=True), strict=True):
+            speed = words * options.epochs / median(seconds for seconds, _ in results)
+            print(f"{objective}, {name}: {speed:,.0f} words/s, {_quality(results[-1][1])}")
+        ratios = [theirs[0] / ours[0] for ours, theirs in rounds]
+        print(
+            f"{objective}: {median(ratios):.2f} times as fast "
+            f"({min(ratios):.2f} to {max(ratios):.2f})",
+            flush=True,
+        )
 
 
 if __name__ == "__main__":

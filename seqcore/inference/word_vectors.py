@@ -106,4 +106,4 @@ class WordVectors(NetworkModel[Word2Vec]):
         drawn = self._contexts.draw(text, np.random.default_rng(0))
         batches = context_batches(drawn, np.arange(len(drawn.ids)), self.device)
         loss = sum(self.model(each, _MEASURED_NEGATIVES).item() for each in batches)
-        return {"loss": loss, "examples": self._contexts.examples(drawn.is_pair)}
+        return {"loss": loss, "examples": self._contexts.examples(drawn.reach)}

@@ -11,8 +11,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 from torch import Tensor
 
 from seqcore.models.config import ModelConfig
-from seqcore.models.devices import to_device, upload
-from seqcore.models.word2vec import ContextBlocks, Word2Vec
+from seqcore.models.devices import to_device
+from seqcore.models.kernels.negative_sampling import ContextBlocks
+from seqcore.models.word2vec import Word2Vec
 from seqcore.tokenizers.special_tokens import PAD, SPECIAL_TOKENS, UNK
 from seqcore.training.batching import Position
 from seqcore.training.objective import Updates
@@ -28,7 +29,7 @@ class ContextArrays(NamedTuple):
     """The fields of `ContextBlocks`, before they are moved to a device."""
 
     ids: np.ndarray
-    is_pair: np.ndarray
+    reach: np.ndarray
     noise: np.ndarray
 
 
@@ -55,30 +56,41 @@ class ContextSampler:
 
     @cached_property
     def _noise_cdf(self) -> np.ndarray:
-        return noise_distribution(self._word_counts).cumsum()[:-1]
+        return np.append(noise_distribution(self._word_counts).cumsum()[:-1], np.inf)
+
+    @cached_property
+    def _noise_guide(self) -> np.ndarray:
+        """The first id in each of many equal parts of the distribution (Chen and Asau 1974)."""
+        parts = 1 << (4 * len(self.counts)).bit_length()  # A power of two scales draws exactly.
+        return np.searchsorted(self._noise_cdf, np.arange(parts) / parts, "right").astype(np.int32)
+
+    def noise_ids(self, draws: np.ndarray) -> np.ndarray:
+        """Return the ids for draws from 0 to 1. The guide spares most of them a binary search."""
+        ids: np.ndarray = self._noise_guide[(draws * len(self._noise_guide)).astype(np.intp)]
+        later = np.flatnonzero(self._noise_cdf.take(ids) <= draws)
+        ids[later] = np.searchsorted(self._noise_cdf, draws[later], "right")
+        return ids
 
     def draw(self, text: np.ndarray, random: np.random.Generator) -> ContextArrays:
         """Cut the text into blocks of examples. No pair spans an <eos> or a <pad>."""
         context = self.config.context
-        is_kept = random.random(len(text)) < self.keep_probabilities[text]
-        ids, rows = text[is_kept], (text < UNK).cumsum()[is_kept]
-        margins = context, context + _CENTRES - len(ids) % _CENTRES
-        block_ids, line_numbers = (
-            sliding_window_view(np.pad(each, margins, constant_values=fill), _CENTRES + 2 * context)
-            for each, fill in ((ids, PAD), (rows, -1))
-        )
-        block_ids, line_numbers = block_ids[::_CENTRES], line_numbers[::_CENTRES]
-        distances = np.abs(np.arange(block_ids.shape[1]) - context - np.arange(_CENTRES)[:, None])
+        kept = np.flatnonzero(random.random(len(text)) < self.keep_probabilities.take(text))
+        blocks, places = len(kept) // _CENTRES + 1, np.arange(len(kept))
+        ids = np.pad(text[kept], (context, context + _CENTRES), constant_values=PAD)
+        block_ids = sliding_window_view(ids, _CENTRES + 2 * context)[::_CENTRES]
         # Each word draws its own window size, so that nearer words are paired more often.
-        window_sizes = random.integers(1, context + 1, (len(block_ids), _CENTRES, 1))
-        centres = line_numbers[:, context:-context, None]
-        is_near = (distances <= window_sizes) & (distances > 0)
-        is_pair = is_near & (centres == line_numbers[:, None]) & (centres >= 0)
-        draws = random.random((len(block_ids), _NOISE_WORDS))
-        return ContextArrays(block_ids, is_pair, np.searchsorted(self._noise_cdf, draws, "right"))
+        window_sizes = random.integers(1, context + 1, blocks * _CENTRES)[: len(kept)]
+        edges = np.concatenate([[0], kept.searchsorted(np.flatnonzero(text < UNK)), [len(kept)]])
+        starts, ends = (np.repeat(each, np.diff(edges)) for each in (edges[:-1], edges[1:]))
+        reach = np.zeros((blocks * _CENTRES, 2), np.int64)
+        reach[: len(kept), 0] = np.minimum(window_sizes, places - starts)
+        reach[: len(kept), 1] = np.minimum(window_sizes, ends - 1 - places)
+        noise = self.noise_ids(random.random(blocks * _NOISE_WORDS))
+        return ContextArrays(block_ids, reach.reshape(blocks, -1, 2), noise.reshape(blocks, -1))
 
-    def examples(self, is_pair: np.ndarray) -> int:
-        return int(np.count_nonzero(is_pair.any(2) if self.config.objective == "cbow" else is_pair))
+    def examples(self, reach: np.ndarray) -> int:
+        pairs = reach[..., 0] + reach[..., 1]
+        return int(np.count_nonzero(pairs) if self.config.objective == "cbow" else pairs.sum())
 
 
 def context_batches(
@@ -88,7 +100,7 @@ def context_batches(
     return [
         ContextBlocks(
             to_device(drawn.ids[part], device),
-            upload(drawn.is_pair[part], device),
+            to_device(drawn.reach[part], device),
             to_device(drawn.noise[part], device),
         )
         for part in parts
@@ -109,7 +121,7 @@ class WordContextObjective(NetworkObjective[Word2Vec, ContextBlocks]):
             drawn = contexts.draw(text, self.random(after))
             batches_of = partial(context_batches, drawn, device=self.device)
             words = int(np.count_nonzero(text >= UNK))
-            counts = {"loss": contexts.examples(drawn.is_pair)}
+            counts = {"loss": contexts.examples(drawn.reach)}
             yield self.share(np.ones(len(drawn.ids)), batches_of, counts, words, 0.0, after)
 
     def losses(self, batch: ContextBlocks) -> dict[str, Tensor]:

@@ -31,9 +31,8 @@ from seqcore.base import native_library
 native_library._COMPILE.append("-march={processor}")
 sys.exit(pytest.main(sys.argv[1:]))
 """
-    tests = [
-        KERNEL_TESTS / name for name in ("test_attention.py", "test_norm.py", "test_ranking.py")
-    ]
+    names = "attention", "negative_sampling", "norm", "ranking"
+    tests = [KERNEL_TESTS / f"test_{name}.py" for name in names]
     command = [sys.executable, "-c", script, "-q", "-k", "not plain", *tests]
     command.append(KERNEL_TESTS.parents[1] / "training/objectives/test_cross_entropy.py")
     subprocess.run(command, env=os.environ | {"XDG_CACHE_HOME": str(tmp_path)}, check=True)

@@ -11,9 +11,14 @@ from seqcore.training.objectives.word_contexts import ContextSampler, context_ba
 COUNTS = [0] * 4 + [1] * 60
 
 
-def pairs_of(drawn, reach):
-    around, is_pair, _ = drawn
-    return [(around[b, c + reach], around[b, o], b) for b, c, o in np.argwhere(is_pair)]
+def pairs_of(drawn, context):
+    return [
+        (ids[centre], ids[other], block)
+        for block, ids in enumerate(drawn.ids)
+        for centre, (before, after) in enumerate(drawn.reach[block], context)
+        for other in range(centre - before, centre + after + 1)
+        if other != centre
+    ]
 
 
 def test_pairs_are_the_words_near_each_other_in_a_line_and_the_nearer_more_often():
@@ -39,6 +44,14 @@ def test_subsampling_and_noise_are_gensims():
     noise = contexts.draw(np.full(100_000, 53), np.random.default_rng(0))[2].ravel()
     shares = np.diff(gensim.cum_table, prepend=0) / gensim.cum_table[-1]
     assert np.bincount(noise) / len(noise) == pytest.approx([0] * 4 + list(shares), abs=0.006)
+
+
+def test_the_guide_to_the_noise_words_gives_what_a_binary_search_does():
+    counts = np.array([0] * 4 + [10**6, *range(300, 0, -1)])
+    cdf = (counts**0.75 / (counts**0.75).sum()).cumsum()[:-1]
+    draws = np.concatenate([np.random.default_rng(0).random(5000), cdf, [0, np.nextafter(1, 0)]])
+    ids = ContextSampler(ModelConfig(), counts.tolist(), 0).noise_ids(draws)
+    assert ids.tolist() == np.searchsorted(cdf, draws, "right").tolist()
 
 
 @pytest.mark.parametrize("objective", ["skipgram", "cbow"])
