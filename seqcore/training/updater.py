@@ -97,7 +97,9 @@ class WeightUpdater:
         # Any infinite total makes the norm NaN. Clipping passes that on to every worker's
         # gradients, so all of their scalers take the same decision.
         norm = totals[-1].sqrt() / scale + 0 * totals.sum()
-        torch._foreach_mul_(gradients, ((self._config.clip_norm or math.inf) / norm).clamp(max=1))
+        factor = ((self._config.clip_norm or math.inf) / norm).clamp(max=1)
+        if not factor.is_cpu or factor != 1:  # On a CPU, looking is free and can spare a pass.
+            torch._foreach_mul_(gradients, factor)
         return totals[:-1], norm
 
     def _optimizer_state(self) -> Tensors:
