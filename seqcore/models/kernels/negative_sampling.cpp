@@ -16,23 +16,31 @@ namespace {
 
 using Call = NegativeSamplingArguments;
 constexpr int TILE = 8;  // Independent sums, enough to keep the multipliers busy.
+constexpr Index CACHE_LINE = 64 / sizeof(float);
 
 // Some columns of some rows of a table, padded with zeros to whole vectors.
 struct Rows {
   const Index first, columns, width;
-  std::vector<float> values;
+  std::vector<Floats> values;
 
   Rows(Index count, Index first, Index last)
       : first(first), columns(last - first), width(round_up(columns, LANES)),
-        values(count * width) {}
+        values(count * width / LANES) {}
 
-  float* operator[](Index row) { return values.data() + row * width; }
+  float* operator[](Index row) { return (float*)values.data() + row * width; }
 
-  void clear() { std::fill(values.begin(), values.end(), 0.f); }
+  void clear() { std::memset(values.data(), 0, values.size() * sizeof(Floats)); }
 
   void gather(const float* table, Index dim, const Index* ids, Index count) {
     for (Index row = 0; row < count; row++)
       std::memcpy((*this)[row], table + ids[row] * dim + first, columns * sizeof(float));
+  }
+
+  void prefetch(const float* table, Index dim, Index id) const {
+    const float* row = table + id * dim + first;
+    for (Index d = 0; d < columns; d += CACHE_LINE) __builtin_prefetch(row + d);
+    __builtin_prefetch(row + columns - 1);
+    asm volatile("");  // GCC drops the calls of a function that only prefetches.
   }
 
   void add_to(float* table, Index dim, const Index* ids, Index count) {
@@ -112,6 +120,7 @@ class Block {
         hidden(call.centres, first, last), weights(call.centres * scores) {}
 
   void select(Index block) {
+    has_next = block + 1 < call.blocks;
     ids = call.ids + block * length;
     reach = call.reach + block * call.centres * 2;
     noise_ids = call.noise + block * call.noise_words;
@@ -123,6 +132,7 @@ class Block {
     std::fill(weights.begin(), weights.end(), 0.f);
     std::fill_n(slopes, weights.size(), 0.f);
     for (Index c = 0; c < call.centres; c++) {
+      prefetch_word(call.outputs, c), prefetch_noise(call.outputs, c);
       const Index examples = call.is_skip_gram ? neighbours(c) : neighbours(c) > 0;
       for (Index n = 0; n < call.noise_words; n += LANES) {
         store(slopes + c * scores + n, dots(hidden[c], noise[n], hidden.width));
@@ -148,9 +158,11 @@ class Block {
     multiply(hidden, call.centres, slopes, scores, 1, noise, call.noise_words);
     inputs.clear();
     for (Index c = 0; c < call.centres; c++) {
+      prefetch_word(call.outputs, c), prefetch_noise(call.outputs, c);
       for_targets(c, [&](Index row, Index score) {
         add_scaled(hidden[c], targets[row], slopes[score], hidden.width);
       });
+      prefetch_word(call.input_grad, c);
       for_inputs(c, [&](Index row, float share) {
         add_scaled(inputs[row], hidden[c], share * call.loss_grad, hidden.width);
       });
@@ -162,10 +174,12 @@ class Block {
     read_inputs(call.loss_grad);
     multiply(noise, call.noise_words, slopes, 1, scores, hidden, call.centres);
     targets.clear();
-    for (Index c = 0; c < call.centres; c++)
+    for (Index c = 0; c < call.centres; c++) {
+      prefetch_word(call.output_grad, c), prefetch_noise(call.output_grad, c);
       for_targets(c, [&](Index row, Index score) {
         add_scaled(targets[row], hidden[c], slopes[score], hidden.width);
       });
+    }
     noise.add_to(call.output_grad, call.dim, noise_ids, call.noise_words);
     targets.add_to(call.output_grad, call.dim, target_ids(), target_rows);
   }
@@ -177,9 +191,21 @@ class Block {
   std::vector<float> weights;
   const Index *ids, *reach, *noise_ids;
   float* slopes;
+  bool has_next;
 
   Index neighbours(Index c) const { return reach[2 * c] + reach[2 * c + 1]; }
   const Index* target_ids() const { return ids + call.context - target_margin; }
+
+  // Waiting for rows would take half of the time, so each centre asks for some of the next block's.
+  // That block's first ids are this one's last, and so are in the cache.
+  void prefetch_word(const float* table, Index c) const {
+    if (has_next) hidden.prefetch(table, call.dim, ids[length + 2 * call.context + c]);
+  }
+
+  void prefetch_noise(const float* table, Index c) const {
+    for (Index n = c; has_next && n < call.noise_words; n += call.centres)
+      hidden.prefetch(table, call.dim, noise_ids[call.noise_words + n]);
+  }
 
   // Visits the offsets from a centre to its neighbours, or else only to itself.
   template <class Visit>
@@ -207,10 +233,12 @@ class Block {
   void read_inputs(float factor = 1) {
     inputs.gather(call.inputs, call.dim, ids + target_margin, length - 2 * target_margin);
     hidden.clear();
-    for (Index c = 0; c < call.centres; c++)
+    for (Index c = 0; c < call.centres; c++) {
+      prefetch_word(call.inputs, c);
       for_inputs(c, [&](Index row, float share) {
         add_scaled(hidden[c], inputs[row], share * factor, hidden.width);
       });
+    }
   }
 
   void read_outputs() {
