@@ -97,9 +97,10 @@ def _one_side_is_numbering(sample: TableSample, sides: Sides) -> bool:
         return False
     for ids, text in permutations(sides):
         cells, sentences = sample.cells(ids), sample.cells(text)
-        is_counted = sample.is_numbering(ids) and all(any(map(str.isdigit, c)) for c in cells)
+        if not all(any(map(str.isdigit, cell)) for cell in cells) or not sample.is_numbering(ids):
+            continue
         is_prose = len(set(" ".join(sentences).split())) > 2 * len(sentences)
-        if is_counted and is_prose and not sample.is_numbering(text):
+        if is_prose and not sample.is_numbering(text):
             return not is_conversion_task(cells, sentences)
     return False
 

@@ -41,6 +41,7 @@ _PATTERNS = {
         r"|(\.{0,2}/|[A-Z]:\\)\S+"
     ),
     CellKind.KEY: (
+        r"(?![^ ]* )"  # This rules out a sentence at once, which the next look-ahead would search.
         r"(?=.*(\d|_|[a-z][A-Z]|\w[.:/#|]+\w))[{<#@$]?[\w.:/#|@+=~-]*[\w=][}>]?"
         r"|[a-f]{16,}|[a-z]+(-[a-z]+){2,}"
     ),

@@ -18,6 +18,7 @@ from seqmill.sources.columns.by_content import (
 from seqmill.sources.columns.by_name import OPENING_ROWS, find_score, find_sides, mismatch_error
 from seqmill.sources.columns.cell_kinds import NOT_TEXT, CellKind
 from seqmill.sources.columns.language_fields import LanguageFields, find_language_fields
+from seqmill.sources.columns.names import ColumnName, fits_any, parse_name
 from seqmill.sources.columns.sample import SampleRow, TableSample, cells_at, width_of
 from seqmill.sources.columns.swapped_sides import check_not_swapped
 
@@ -114,11 +115,18 @@ def _is_second_header(rows: Sequence[SampleRow], sides: Sides, options: ReadOpti
     return bool(_named_sides(TableSample(below, _only_languages(options), names, line)))
 
 
+def _may_be_a_name(cell: str, languages: tuple[str, ...]) -> bool:
+    return parse_name(cell, languages) != ColumnName() or fits_any(cell, languages)
+
+
 def find_header(rows: Sequence[SampleRow], options: ReadOptions) -> TableLayout | None:
     """Return the layout if one of the table's first rows names the job's sides."""
     is_by_name = any(isinstance(c, str) for c in (*(options.columns or ()), options.score_column))
     is_by_number = bool(options.columns) and not is_by_name
     for index, (line, cells) in enumerate(rows[:OPENING_ROWS]):
+        is_prose = not any(_may_be_a_name(cell, options.languages) for cell in cells)
+        if is_prose and not (options.columns or options.score_column):
+            continue
         below = rows[index + 1 :]
         others = below if len(below) >= index else [*rows[:index], *below]
         sample = TableSample(others, options, cells, line)

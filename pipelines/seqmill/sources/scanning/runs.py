@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from functools import partial
+from itertools import islice
 from typing import Self
 
 from seqcore.base.prefetch import run_prefetched
@@ -46,4 +47,6 @@ def store_chunks(raw_chunks: Iterable[bytes], store: Store | None) -> list[str]:
             store.put_blob(digest, raw_chunk)
         return digest
 
-    return list(run_prefetched((partial(store_chunk, each) for each in raw_chunks), threads=1))
+    rest = iter(raw_chunks)
+    first = list(map(store_chunk, islice(rest, 1)))  # A file of one chunk thus starts no thread.
+    return [*first, *run_prefetched((partial(store_chunk, each) for each in rest), threads=1)]
