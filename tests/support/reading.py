@@ -16,7 +16,7 @@ def read_source(folder, sides, chunk_lines=4, **keys):
         raw = chunk.read_rows()
         texts = (map(oracle.clean, side.to_pylist()) for side in raw.sides)
         for line, reason, *sides in zip(raw.lines.tolist(), raw.reasons, *texts, strict=True):
-            rows.append((chunk.first_line + line, Reason(reason).label, *sides))
+            rows.append((chunk.origin(line)["line"], Reason(reason).label, *sides))
     return rows
 
 

@@ -98,7 +98,7 @@ class Workspace:
             sides = (map(oracle.clean, side.to_pylist()) for side in raw.sides)
             for line, reason, *texts in zip(raw.lines.tolist(), raw.reasons, *sides, strict=True):
                 fate = Reason(reason or (Reason.KEPT if all(texts) else Reason.EMPTY))
-                rows.append((chunk.first_line + line, fate.label, *texts))
+                rows.append((chunk.origin(line)["line"], fate.label, *texts))
         return rows
 
     def refusal(self, *arguments, until="ngram"):

@@ -7,7 +7,8 @@ from seqmill.base.addresses import shown_path
 from seqmill.base.json_values import JsonDict
 from seqmill.config.data import DataConfig
 from seqmill.sources.files.location import Location
-from seqmill.sources.scanning.scan import Scan, ScannedFiles
+from seqmill.sources.scanning.bundles import scan_from_fields
+from seqmill.sources.scanning.scan import ScannedFiles
 
 # Each source's groups of files, as [location, scan] pairs, under a key such as "data.train[0]".
 Uploads = Mapping[str, Sequence[Sequence[Sequence[JsonDict]]]]
@@ -28,6 +29,6 @@ class UploadedData(DataConfig):
 
     def groups(self, key: str) -> list[ScannedFiles]:
         return [
-            [(Location(**location), Scan(**scan)) for location, scan in group]
+            [(Location(**location), scan_from_fields(scan)) for location, scan in group]
             for group in self.uploads.get(key, ())
         ]

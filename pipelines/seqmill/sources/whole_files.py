@@ -55,7 +55,7 @@ def _read_file(
         for chunk in scanned.chunks:
             raw = chunk.read_rows()
             cells = (pc.utf8_trim(side, "\t\r\n\ufeff").to_pylist() for side in raw.sides)
-            lines = (chunk.first_line + raw.lines).tolist()
+            lines = chunk.places.of_lines(raw.lines)[1].tolist()
             for line, reason, *texts in zip(lines, raw.reasons, *cells, strict=True):
                 rows.append(CorpusRecord(line, line, texts, Reason(reason)))
     return rows

@@ -22,11 +22,13 @@ from seqmill.engine.runner import Origin, Runner, Step
 from seqmill.engine.stage import Stage
 from seqmill.engine.tables import write_table
 from seqmill.sources.base.interface import naming_file
-from seqmill.sources.chunks import Chunk, ScannedSource
-from seqmill.sources.rows import ChunkLayout, RawRows, TsvLayout, read_rows
+from seqmill.sources.chunks import ScannedSource
+from seqmill.sources.packs import Chunk
+from seqmill.sources.raw_chunks import PackLayout, read_chunk
+from seqmill.sources.rows import ChunkLayout, RawRows, TsvLayout
 from seqmill.stages.scan import Corpus
 from seqmill.stages.translate import OtherSide, Translated
-from seqmill.store import StoredFolder, StoredPath, UnitMetadata, read_blob
+from seqmill.store import StoredFolder, StoredPath, UnitMetadata
 
 log = logging.getLogger(__name__)
 
@@ -84,12 +86,12 @@ class Cleaned:
 
 def _read_and_clean(
     pieces: Sequence[StoredPath],
-    layout: ChunkLayout,
+    layout: ChunkLayout | PackLayout,
     config: CleanConfig,
     labels: str | None,
     other_side: OtherSide | None = None,
 ) -> tuple[RawRows, list[Words]]:
-    raw = read_rows([read_blob(blob) for blob in pieces], layout)
+    raw = read_chunk(pieces, layout)
     if other_side:
         raw = replace(raw, sides=other_side.beside(raw.sides[0]))
     if labels != TAGS:
@@ -145,8 +147,13 @@ CLEAN_EVAL = Step("clean.eval", 2, clean_eval_chunk)
 
 
 def _check_has_job_languages(chunks: Sequence[Chunk], shards: Sequence[StoredFolder]) -> None:
-    """Refuse a file whose rows state their languages, if no row has the job's."""
-    for files, of_file in groupby(zip(chunks, shards, strict=True), lambda pair: pair[0].files):
+    """Refuse a file whose rows state their languages, if no row has the job's.
+
+    The scan has checked the files in packs.
+    """
+    pairs = zip(chunks, shards, strict=True)
+    alone = ((chunk.parts[0], shard) for chunk, shard in pairs if len(chunk.parts) == 1)
+    for files, of_file in groupby(alone, lambda pair: pair[0].files):
         (first, *_), its_shards = zip(*of_file, strict=True)
         is_cleaned = all(each.digest for each in its_shards)  # A plan may lack some shards.
         if is_cleaned and isinstance(layout := first.layout, TsvLayout) and layout.fields:
@@ -184,10 +191,10 @@ def _eval_sets(runner: Runner, corpus: Corpus, settings: CleanSettings) -> list[
         parts = sets.setdefault(name, EvalSet(name, scanned.split, [])).parts
         for chunk, output in zip(scanned.chunks, outputs, strict=True):
             for line in output.metadata.get("malformed", []):
+                file, number = chunk.places.of_line(line)
                 raise InputError(
-                    f"{chunk.files[0]}:{chunk.first_line + line}: the row has too few or too many "
-                    f"{cells}. A {scanned.split} set's rows are never dropped, so mend or "
-                    "delete it."
+                    f"{file}:{number}: the row has too few or too many {cells}. "
+                    f"A {scanned.split} set's rows are never dropped, so mend or delete it."
                 )
             parts.append(EvalPart(output.file(ROWS), [chunk], chunk.rows))
         left_out = sum((Counter(each.metadata.get("left_out")) for each in outputs), Counter[str]())

@@ -30,12 +30,12 @@ def _scan_in_domain(job: Job, runner: Runner) -> list[ScannedSource]:
 
 
 def scan_corpus(job: Job, runner: Runner) -> Corpus:
-    sources = scan_sources(job.data, job.sides, runner.store, runner.cluster)
+    # A masked model's passages end where a chunk does, and must not run on into the next document.
+    may_pack = job.task != "mlm"
+    sources = scan_sources(job.data, job.sides, runner.store, runner.cluster, may_pack=may_pack)
     sources += _scan_in_domain(job, runner) if job.data.in_domain else []
     if runner.journal:
         chunks = (chunk for source in sources for chunk in source.chunks)
-        runner.journal.claim(
-            blob_name(blob.digest) for chunk in chunks for blob in chunk.raw_chunks
-        )
+        runner.journal.claim(blob_name(blob) for chunk in chunks for blob in chunk.blobs)
         runner.journal.note(has_read_sources=True)
     return Corpus(sources)

@@ -26,11 +26,12 @@ from seqmill.engine.stage import AnyStage, Stage
 from seqmill.engine.tables import array, read_table, write_table
 from seqmill.engine.user_code import UserCode
 from seqmill.sources.base.cutting import Batch, ContentCutter, most_rows
-from seqmill.sources.chunks import Chunk
-from seqmill.sources.rows import ChunkLayout, read_rows
+from seqmill.sources.packs import Chunk
+from seqmill.sources.raw_chunks import PackLayout, read_chunk
+from seqmill.sources.rows import ChunkLayout
 from seqmill.stages.job_code import JobCode
 from seqmill.stages.scan import Corpus
-from seqmill.store import StoredFolder, StoredPath, UnitMetadata, Unkeyed, local_paths, read_blob
+from seqmill.store import StoredFolder, StoredPath, UnitMetadata, Unkeyed, local_paths
 
 log = logging.getLogger(__name__)
 
@@ -94,11 +95,11 @@ def read_texts(files: Sequence[StoredPath]) -> Iterator[pa.Array]:
 @dataclass(frozen=True)
 class ChunkText:
     raw_chunks: Sequence[StoredPath]
-    layout: ChunkLayout
+    layout: ChunkLayout | PackLayout
 
     def read(self) -> pa.Array:
         """Return the rows to translate. A row that was dropped on reading is left empty."""
-        raw = read_rows(list(map(read_blob, self.raw_chunks)), self.layout)
+        raw = read_chunk(self.raw_chunks, self.layout)
         return pc.if_else(raw.reasons == Reason.KEPT, raw.sides[0], "")
 
 

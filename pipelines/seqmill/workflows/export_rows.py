@@ -19,7 +19,7 @@ from seqcore.base.prefetch import run_prefetched
 from seqcore.text.columns import text_array
 from seqmill.config.job_file import JobOrFile, as_job
 from seqmill.engine.tables import read_table, side_columns
-from seqmill.sources.chunks import Chunk
+from seqmill.sources.packs import Chunk
 from seqmill.stages.clean import Cleaned, EvalPart
 from seqmill.stages.filter.results import Filtered, KeptRows
 from seqmill.stages.filter.row_counts import RowCounts
@@ -34,16 +34,15 @@ LoadBatch = Callable[[], Batch]
 
 def _train_batch(chunk: Chunk, kept: KeptRows) -> Batch:
     lines, sides = kept.read()
-    files = pa.repeat(pa.scalar(str(chunk.files[0]), pa.large_string()), len(lines))
-    return [side.text() for side in sides], files, lines.astype(np.int64) + chunk.first_line
+    return [side.text() for side in sides], *chunk.places.of_lines(lines)
 
 
 def _eval_batch(part: EvalPart) -> Batch:
     table = read_table(part.rows.path)
-    chunks = table["chunk"].to_numpy()
-    files = text_array([str(each.files[0]) for each in part.chunks]).take(chunks)
-    lines = np.array([each.first_line for each in part.chunks])[chunks] + table["line"].to_numpy()
-    return side_columns(table, "text"), files, lines
+    rows = zip(table["chunk"].to_pylist(), table["line"].to_pylist(), strict=True)
+    places = [part.chunks[chunk].places.of_line(line) for chunk, line in rows]
+    files, lines = [file for file, _ in places], [line for _, line in places]
+    return side_columns(table, "text"), text_array(files), np.array(lines, np.int64)
 
 
 def _splits(cleaned: Cleaned, filtered: Filtered, to: str) -> dict[str, list[LoadBatch]]:

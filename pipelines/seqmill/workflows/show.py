@@ -16,7 +16,7 @@ from seqmill.base.json_values import JsonDict
 from seqmill.config.job import Job
 from seqmill.config.job_file import JobOrFile, as_job
 from seqmill.engine.tables import read_table, side_columns
-from seqmill.sources.chunks import Chunk
+from seqmill.sources.packs import Chunk
 from seqmill.stages.clean import Cleaned
 from seqmill.stages.encode.max_length import LengthLimit
 from seqmill.stages.encode.stage import IDS, Encoded, final_masks
@@ -70,6 +70,12 @@ def _rows_of_split(flow: Flow, split: str) -> Iterator[Rows]:
         chunks = [part.chunks[index] for index in table["chunk"].to_pylist()]
         sides = list(map(Words.split, side_columns(table, "text")))
         yield chunks, table["line"].to_numpy(), sides
+
+
+def _files_of_pack(chunk: Chunk) -> JsonDict:
+    """List a pack's files, each with the value of a shard's `line` column at which it starts."""
+    files = [chunk.origin(start) | {"start": start} for start in chunk.places.starts]
+    return {"files": files} if len(files) > 1 else {}
 
 
 @dataclass(frozen=True)
@@ -152,7 +158,7 @@ class _Viewer:
             chunks, shards = flow.results[Cleaned].chunks, flow.results[Encoded].shards
             for chunk, shard in zip(chunks, shards, strict=True):
                 rows, path = shard.metadata["rows"], str(shard.where / IDS)
-                yield chunk.origin() | {"rows": rows, "path": path}
+                yield chunk.origin() | {"rows": rows, "path": path} | _files_of_pack(chunk)
 
 
 def show(

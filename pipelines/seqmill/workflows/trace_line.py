@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -13,11 +13,11 @@ from seqmill.base.credentials import redact
 from seqmill.base.json_values import JsonDict
 from seqmill.engine.tables import read_table, side_columns
 from seqmill.sources.base.records import deserialize_records
-from seqmill.sources.chunks import Chunk
+from seqmill.sources.packs import Chunk, FilePart
+from seqmill.sources.raw_chunks import read_raw_chunks
 from seqmill.sources.rows import TsvLayout
 from seqmill.stages.clean import Cleaned
 from seqmill.stages.filter.results import Filtered, KeptRows
-from seqmill.store import read_blob
 
 
 def _file_named(name: str, cleaned: Cleaned) -> str:
@@ -33,16 +33,35 @@ def _file_named(name: str, cleaned: Cleaned) -> str:
     return matches[0]
 
 
-def _rows_at(chunk: Chunk, side: int, line: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return the rows at a line of one side's file, and their values in a shard's `line`."""
-    line -= chunk.first_lines[side]
-    if chunk.layout != "records":
-        skipped = chunk.layout.lines_above_data if isinstance(chunk.layout, TsvLayout) else 0
-        rows = np.array([line - skipped] if 0 <= line - skipped < chunk.rows else [], int)
+def _rows_in_part(part: FilePart, side: int, line: int) -> tuple[np.ndarray, np.ndarray]:
+    line -= part.first_lines[side]
+    if part.layout != "records":
+        skipped = part.layout.lines_above_data if isinstance(part.layout, TsvLayout) else 0
+        rows = np.array([line - skipped] if 0 <= line - skipped < part.rows else [], int)
         return rows, rows + skipped
-    first, own = (deserialize_records(read_blob(chunk.raw_chunks[each])) for each in (0, side))
+    raw_chunks = read_raw_chunks([part.raw_chunks[0], part.raw_chunks[side]])
+    first, own = map(deserialize_records, raw_chunks)
     rows = np.flatnonzero((own["line"].to_numpy() <= line) & (line <= own["last_line"].to_numpy()))
     return rows, first["line"].to_numpy()[rows]
+
+
+def _rows_at(
+    chunks: Sequence[Chunk], file: str, line: int
+) -> Iterator[tuple[Chunk, np.ndarray, np.ndarray]]:
+    """Yield a chunk, its rows at that line of the file, and their values in a shard's `line`."""
+    found = [
+        (chunk, index, names.index(file))
+        for chunk in chunks
+        for index, part in enumerate(chunk.parts)
+        if file in (names := list(map(str, part.files)))
+    ]
+    starts = [chunk.parts[index].first_lines[side] for chunk, index, side in found]
+    # Records that share a line, as in XML with no line ends, can fill several chunks.
+    first, end = max(bisect_right(starts, line - 1) - 1, 0), bisect_right(starts, line)
+    for chunk, index, side in found[first:end]:
+        rows, lines = _rows_in_part(chunk.parts[index], side, line)
+        rows_before = sum(part.rows for part in chunk.parts[:index])
+        yield chunk, rows + rows_before, lines + chunk.places.starts[index]
 
 
 def _in_sets(
@@ -94,13 +113,7 @@ def trace_line(cleaned: Cleaned, filtered: Filtered, place: str) -> list[JsonDic
     masks = dict(zip(map(id, cleaned.chunks), filtered.kept, strict=True))
     records: list[JsonDict] = []
     for source in cleaned.sources:
-        sides = ((c, [*map(str, c.files)]) for c in source.chunks)
-        chunks = [(chunk, names.index(file)) for chunk, names in sides if file in names]
-        starts = [chunk.first_lines[side] for chunk, side in chunks]
-        end = bisect_right(starts, line)
-        # Records that share a line, as in XML with no line ends, can fill several chunks.
-        for chunk, side in chunks[max(bisect_right(starts, line - 1) - 1, 0) : end]:
-            rows, lines = _rows_at(chunk, side, line)
+        for chunk, rows, lines in _rows_at(source.chunks, file, line):
             if kept := masks.get(id(chunk)):
                 records += _trace_training_rows(filtered, chunk, kept, rows, lines)
             elif source.split == "in_domain":

@@ -46,7 +46,7 @@ class FileTranslation:
         with runner.stage(_STAGE):
             sources = scan_sources(self.data, SIDES, journal.store, cluster)
             chunks = [chunk for each in sources for chunk in each.chunks]
-            blobs = (blob_name(chunk.raw_chunks[0].digest) for chunk in chunks)
+            blobs = (blob_name(blob) for chunk in chunks for blob in chunk.blobs)
             journal.claim([*(f"{INPUTS}/{each.digest}" for each in folders), *blobs])
             journal.note(has_read_sources=True)
             by_chunk = translate.translate_chunks(

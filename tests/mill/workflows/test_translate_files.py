@@ -93,6 +93,18 @@ def test_a_long_chunk_is_split_once_and_an_inserted_line_translates_few_batches(
         assert 1 <= run() <= 3
 
 
+def test_small_files_are_translated_together_and_keep_their_lines(space, model):
+    files = [space.write(f"{n}.txt", "\n" + "\n".join(LINES[n : n + 4])) for n in (0, 4, 8)]
+    source = {"path": "*.txt", "translate": {"model": "models:/test/1", "beam": 1}}
+    with tasks_in_process():
+        space.job(source, filter={"enabled": False})
+        assert computed(space.run(until="clean")) == {"translate": 1, "clean": 1}
+        rows = space.show("rows")
+    assert [row["text"][1] for row in rows] == model.translate(LINES, beam=1)
+    places = [(str(file), line) for file in files for line in range(2, 6)]
+    assert [(row["file"], row["line"]) for row in rows] == places
+
+
 def translated(space, text, *flags):
     outcome = space.command("translate", "models:/test/1", *flags, stdin=text.encode())
     assert outcome.status == 0, outcome.err

@@ -1,7 +1,9 @@
 """Inferring from a file's scan how its raw chunks are split into rows and sides."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import asdict, replace
+from itertools import chain
 
 import numpy as np
 
@@ -16,11 +18,12 @@ from seqmill.sources.columns.sample import SAMPLE_ROWS, TableSample
 from seqmill.sources.columns.swapped_sides import check_not_swapped
 from seqmill.sources.files.location import Location
 from seqmill.sources.formats import READERS
+from seqmill.sources.raw_chunks import read_raw_chunks
 from seqmill.sources.rows import ChunkLayout, TsvLayout, read_rows
 from seqmill.sources.scanning.format_choice import order_by_names
 from seqmill.sources.scanning.scan import VERSION, Scan, ScannedFiles
 from seqmill.sources.scanning.tsv_layout import find_tsv_layout, opening_rows
-from seqmill.store import Store, digest_of, read_blob
+from seqmill.store import Store, digest_of
 
 # Formats that seqmill does not read, recognised by their first lines whatever the file's name.
 _UNSUPPORTED_OPENINGS = {
@@ -83,42 +86,58 @@ def _check_has_job_languages(scan: Scan, layout: TsvLayout, store: Store) -> Non
         raw = read_rows([raw_chunk], replace(layout, lines_above_data=0))
         return bool(np.any((raw.reasons == Reason.KEPT) & matches(raw.sides[0], r"\S")))
 
-    if has_row(f"{scan.opening}\n".encode()) or not store.has_blobs(scan.pieces):
+    if has_row(f"{scan.opening}\n".encode()) or not store.has_blobs(scan.blobs):
         return
-    if not any(has_row(read_blob(store.blob(digest))) for digest in scan.pieces):
+    if not any(has_row(*read_raw_chunks([each])) for each in scan.raw_chunks(store)):
         raise layout.fields.no_row_error(layout.lines_above_data + 1)
 
 
-def find_layout(
-    files: ScannedFiles, options: ReadOptions, is_format_stated: bool, store: Store, may_write: bool
-) -> ChunkLayout:
-    """Return the files' layout. The store keeps it, since language identification is slow."""
-    if options.format in READERS:
-        return "records"
-    contents = [(location.name, scan.sha256) for location, scan in files]
-    key = digest_of(["layout", VERSION, contents, options, is_format_stated])
-    if note := store.read_note("scans", key):
-        return _from_note(note["columns"]) if note["columns"] else "lines"
+def _infer(
+    files: ScannedFiles, options: ReadOptions, is_format_stated: bool, store: Store
+) -> JsonDict | None:
+    """Return the columns of a tab-separated file, as a note keeps them, or None for plain lines."""
     if not is_format_stated:
         for location, scan in files:
             _check_supported_content(location, scan)
             if options.format == "text":
                 _check_not_a_table(location, scan, options)
-    columns = None
     if options.format == "text":
         _check_file_order(files, options)
+        return None
+    [(location, scan)] = files
+    with naming_file(location):
+        columns = find_tsv_layout(scan, options)
+        _check_has_job_languages(scan, columns, store)
+    return asdict(columns)
+
+
+def find_layouts(
+    groups: Sequence[tuple[ScannedFiles, ReadOptions]],
+    is_format_stated: bool,
+    store: Store,
+    may_write: bool,
+) -> list[ChunkLayout]:
+    """Return each group's layout. One note keeps them, since language identification is slow."""
+    of_lines = [(files, options) for files, options in groups if options.format not in READERS]
+    if not of_lines:
+        return ["records"] * len(groups)
+    parts = (([(file.name, scan.sha256) for file, scan in x], options) for x, options in of_lines)
+    key = digest_of(["layout", VERSION, *chain(*parts), is_format_stated])
+    if note := store.read_note("scans", key):
+        columns = [note["columns"], *note.get("others", ())]
     else:
-        [(location, scan)] = files
-        with naming_file(location):
-            columns = find_tsv_layout(scan, options)
-            _check_has_job_languages(scan, columns, store)
-    if may_write:
-        store.write_note("scans", key, {"columns": columns and asdict(columns)})
-    return columns or "lines"
+        columns = [_infer(files, options, is_format_stated, store) for files, options in of_lines]
+        if may_write:
+            others = {"others": columns[1:]} if columns[1:] else {}
+            store.write_note("scans", key, {"columns": columns[0], **others})
+    layouts = map(_from_note, columns)
+    return ["records" if options.format in READERS else next(layouts) for _, options in groups]
 
 
-def _from_note(note: JsonDict) -> TsvLayout:
+def _from_note(note: JsonDict | None) -> ChunkLayout:
     """Rebuild a stored layout, whose tuples JSON has turned into lists."""
+    if not note:
+        return "lines"
     layout = TsvLayout(**note)
     fields = note["fields"] and LanguageFields(**{k: tuple(v) for k, v in note["fields"].items()})
     return replace(layout, picked=tuple(layout.picked), fields=fields)

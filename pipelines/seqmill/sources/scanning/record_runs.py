@@ -1,6 +1,6 @@
 """Scanning a run of a structured file's chunks."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 import pyarrow as pa
@@ -18,7 +18,10 @@ class RecordRun(Run):
 
 
 def scan_record_run(
-    chunks: Iterable[pa.Table], store: Store | None, lines_before: int = 0
+    chunks: Iterable[pa.Table],
+    store: Store | None,
+    lines_before: int = 0,
+    on_raw_chunk: Callable[[bytes], None] | None = None,
 ) -> RecordRun:
     """Store the chunks. Records have no offsets, so the run's `start` and `end` are left at 0."""
     run = RecordRun(0, 0)
@@ -31,6 +34,8 @@ def scan_record_run(
         run.first_lines.append(first_line - lines_before)
         run.lengths.append(len(chunk))
         run.lines = last_line_of(chunk) - lines_before
+        if on_raw_chunk:
+            on_raw_chunk(raw_chunk)
         return raw_chunk
 
     run.pieces = store_chunks(map(serialize, chunks), store)

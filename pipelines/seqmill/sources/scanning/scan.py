@@ -5,7 +5,7 @@ Raw chunks are named by their content. They let many tasks share one gzip file o
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate, chain, islice
 from typing import IO
@@ -29,7 +29,7 @@ from seqmill.sources.scanning.line_runs import LineRun, scan_line_run, until
 from seqmill.sources.scanning.record_runs import RecordRun, scan_record_run
 from seqmill.sources.scanning.runs import Run, ScannedChunks
 from seqmill.sources.scanning.tsv_quoting import QUOTED_LINES
-from seqmill.store import Store, digest_of
+from seqmill.store import Store, StoredPath, digest_of
 
 VERSION = 3
 # A scan keeps a file's first lines to infer its layout: 16 KiB, or more if the lines are long.
@@ -58,6 +58,14 @@ class Scan(ScannedChunks):
     opening: str = ""
     quotes: dict[str, int] = field(default_factory=dict)  # Counts of `kinds_of_quoted_lines`.
     format: str = "text"  # The format that the file was read as.
+
+    @property
+    def blobs(self) -> list[str]:
+        """The digests of the blobs that hold the raw chunks."""
+        return self.pieces
+
+    def raw_chunks(self, store: Store) -> list[StoredPath]:
+        return list(map(store.blob, self.pieces))
 
     @classmethod
     def _of_runs(cls, runs: Sequence[Run]) -> "Scan":
@@ -158,7 +166,12 @@ def _checking_sides(tables: Iterator[pa.Table], options: ReadOptions) -> Iterato
     yield from tables
 
 
-def _scan_records(stream: IO[bytes], request: ScanRequest, store: Store | None) -> Scan:
+def scan_records(
+    stream: IO[bytes],
+    request: ScanRequest,
+    store: Store | None,
+    on_raw_chunk: Callable[[bytes], None] | None = None,
+) -> Scan:
     options, keys = request.reading, hashlib.sha256()
 
     def noting_keys(chunk: pa.Table) -> pa.Table:
@@ -170,21 +183,30 @@ def _scan_records(stream: IO[bytes], request: ScanRequest, store: Store | None) 
     if reader.may_lack_languages:
         tables = _checking_sides(tables, options)
     chunks = regroup_into_chunks(tables, make_cutter(options.chunk_lines, request.lengths))
-    run = scan_record_run(map(noting_keys, chunks), store)
+    run = scan_record_run(map(noting_keys, chunks), store, on_raw_chunk=on_raw_chunk)
     return replace(Scan.of_record_runs([run], options.format), keys=keys.hexdigest())
+
+
+def scan_with(scan_stream: Callable[[IO[bytes]], Scan], request: ScanRequest) -> Scan:
+    """Open the file for `scan_stream`, and add the file's digest to what that returns."""
+    location, reader = request.location, READERS.get(request.reading.format)
+    with naming_file(location), open_file(location, bool(reader and reader.must_seek)) as file:
+        scan = scan_stream(file.stream)
+    scan.sha256, scan.size = file.hashed.sha256.hexdigest(), file.hashed.size
+    scan.member = file.member
+    return scan
 
 
 def scan_file(request: ScanRequest, key: str | None, store: Store | None) -> Scan:
     """Read a file, and store its raw chunks and its scan. With no store, write nothing."""
-    location, reader = request.location, READERS.get(request.reading.format)
     # This key stands for the expected bytes. Whether those were read shows only at the end.
-    is_unproven = location.is_remote and location.sha256
-    with naming_file(location), open_file(location, bool(reader and reader.must_seek)) as file:
-        if reader:
-            scan = _scan_records(file.stream, request, store)
-        else:
-            scan = _scan_lines(file.stream, request, None if is_unproven else key, store)
-    scan.sha256, scan.size = file.hashed.sha256.hexdigest(), file.hashed.size
-    scan.member = file.member
+    is_unproven = request.location.is_remote and request.location.sha256
+
+    def scan_stream(stream: IO[bytes]) -> Scan:
+        if request.reading.format in READERS:
+            return scan_records(stream, request, store)
+        return _scan_lines(stream, request, None if is_unproven else key, store)
+
+    scan = scan_with(scan_stream, request)
     scan.save(key, store)
     return scan

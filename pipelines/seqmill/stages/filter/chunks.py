@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from seqcore.text.filters.config import FilterConfig
 from seqmill.engine.runner import Arguments, Runner, Step
-from seqmill.sources.chunks import Chunk, ScannedSource
+from seqmill.sources.chunks import ScannedSource
+from seqmill.sources.packs import Chunk
 from seqmill.store import StoredFolder, StoredPath
 
 

@@ -15,6 +15,7 @@ from seqcore.text.filters.rules import RuleInput, apply_rules, language_warnings
 from seqmill.engine.runner import Runner, Step
 from seqmill.engine.tables import read_table, read_words, write_table
 from seqmill.engine.user_code import UserCode
+from seqmill.sources.packs import Places
 from seqmill.stages.filter import length_ratios
 from seqmill.stages.filter.chunks import TrainingChunk, map_chunks
 from seqmill.stages.filter.results import MASK
@@ -40,7 +41,7 @@ def screen(
     rules: FilterConfig | None,
     languages: Sequence[str],
     code: UserCode | None,
-    origin: tuple[str, int],  # The chunk's file and first line.
+    origin: Places,
     needs_hashes: bool,  # False if no row will be compared with any other.
     usual_ratios: StoredPath | None,
 ) -> None:
@@ -48,13 +49,16 @@ def screen(
     sides, reasons = read_words(table), table["reason"].to_numpy().copy()
     if code:
         code.activate()
+
+    def locate(row: int) -> str:
+        return "{}:{}".format(*origin.of_line(table["line"][int(row)].as_py()))
+
     if rules:
         has_scores = "score" in table.column_names
         scores = table["score"].to_numpy() if has_scores else np.full(len(table), np.nan)
-        file, lines = origin[0], origin[1] + table["line"].to_numpy().astype(np.int64)
         texts = sides[: len(languages)]
         usual = length_ratios.read_usual(usual_ratios) if usual_ratios else None
-        rows = RuleInput(texts, languages, scores, lambda row: f"{file}:{lines[row]}", usual)
+        rows = RuleInput(texts, languages, scores, locate, usual)
         apply_rules(rows, rules, reasons)
     write_table(folder / MASK, pa.table({"reason": reasons}))
     _write_sizes(folder, sides)
@@ -92,7 +96,7 @@ def screen_chunks(
             "rules": _row_rules(chunk),
             "languages": languages,
             "code": code.filters.get(chunk.rules.function),
-            "origin": Unkeyed((str(chunk.raw.files[0]), chunk.raw.first_line)),
+            "origin": Unkeyed(chunk.raw.places),
             # It does not depend on keys such as `dedup`, so changing one reruns no rule.
             "needs_hashes": bool(enabled) or has_sets or settings.holdout != 0,
             "usual_ratios": usual_ratios.get(chunk),

@@ -97,7 +97,7 @@ def upload_sources(
         scanned = scan_sources(data, split_sides, journal.store, None, [split], is_wanted)
         for index, each in enumerate(scanned):
             uploads[f"data.{split}[{index}]"] = as_upload(each.groups)
-            chunks.update(chunk for _, scan in each.files for chunk in scan.pieces)
+            chunks.update(blob for _, scan in each.files for blob in scan.blobs)
     digest = sha256(listing := json.dumps(uploads).encode())
     journal.claim(map(blob_name, [*chunks, digest]))
     journal.store.put_blob(digest, listing)
