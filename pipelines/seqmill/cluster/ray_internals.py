@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 HEAD_RESOURCE = "node:__internal_head__"  # Nothing else in `ray.nodes()` marks the head.
 _USUAL_START_SECONDS = 10
+_IDLE_AGENT = "/bin/sh -c 'read line'"  # It ignores the flags that the raylet adds.
 
 _PRINT_HEAD_VERSION = """
 import sys, ray
@@ -50,8 +51,8 @@ def default_temp_folder() -> Path:
 def _without_dashboard_agent() -> Iterator[None]:
     """Start the block's raylet without the agent that serves metrics, logs and submitted jobs.
 
-    A raylet insists on a command for it, and waits for its ports. So `cat` stands in, which ends
-    when the raylet closes its stdin, and each port is noted as unused.
+    A raylet insists on a command for it, and waits for its ports. So a shell stands in, which
+    ends when the raylet closes its stdin, and each port is noted as unused.
     """
     from ray import _raylet
     from ray._private import services, utils
@@ -61,7 +62,9 @@ def _without_dashboard_agent() -> Iterator[None]:
     def start(command: list[str], *arguments: Any, **options: Any) -> Any:
         flags = dict(word.partition("=")[::2] for word in command)
         if agent in flags:
-            command = [f"{agent}=cat" if word.startswith(agent) else word for word in command]
+            command = [
+                f"{agent}={_IDLE_AGENT}" if word.startswith(agent) else word for word in command
+            ]
             for port in ("METRICS_AGENT", "METRICS_EXPORT", "DASHBOARD_AGENT_LISTEN"):
                 name = getattr(_raylet, f"{port}_PORT_NAME")
                 _raylet.persist_port(flags["--session_dir"], flags["--node_id"], name, -1)
