@@ -1,4 +1,4 @@
-"""Columns of text as arrays of code points, where a rule runs once for each distinct character."""
+"""Questions about the characters and bytes of a column of text, answered with NumPy."""
 
 from collections.abc import Iterable
 
@@ -37,3 +37,12 @@ def have_any_byte(strings: pa.Array, byte_values: Iterable[int]) -> np.ndarray:
     has_one = np.zeros(len(strings), bool)
     has_one[np.searchsorted(offsets, hits, "right") - 1] = True
     return has_one
+
+
+def first_eight_bytes(strings: pa.Array) -> np.ndarray:
+    """Return each string's start as a uint64. These sort as the strings do, or else tie."""
+    text, offsets = buffers_of(strings)
+    at_every_byte = np.ndarray(len(text) + 1, ">u8", np.pad(text, (0, 8)), strides=(1,))
+    spare_bits = (8 * (8 - np.diff(offsets)).clip(min=0)).astype(np.uint64)
+    starts: np.ndarray = at_every_byte[offsets[:-1]] >> spare_bits << spare_bits
+    return starts

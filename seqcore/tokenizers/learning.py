@@ -139,7 +139,8 @@ def _learn_subwords(config: TokenizerConfig, words: pa.Table) -> WordwiseTokeniz
 def learn_tokenizer(config: TokenizerConfig, counts: pa.Table) -> WordwiseTokenizer:
     """Return a tokenizer to save. Splitters that are not learnt are added when it is loaded.
 
-    `counts` may be a shortlist. The counts of subwords then lack the words that it left out.
+    `counts` may be a shortlist. If that leaves words out, subwords are not counted, and the caller
+    finishes with `count_ids` and `with_counts`.
     """
     if config.learns_pieces:
         best = _training_words(config, counts)
@@ -151,7 +152,9 @@ def learn_tokenizer(config: TokenizerConfig, counts: pa.Table) -> WordwiseTokeni
         )
     if config.learns_pieces:
         tokenizer = _learn_subwords(config, best)
-        return with_counts(tokenizer, count_ids(tokenizer, counts))
+        return (
+            tokenizer if left_out(counts) else with_counts(tokenizer, count_ids(tokenizer, counts))
+        )
     seen = counts.filter(_is_among(config.reserved)).to_pylist()
     reserved = dict.fromkeys(config.reserved, 0) | {row["token"]: row["count"] for row in seen}
     unknown = _total(counts) - sum(reserved.values()) - _total(best)

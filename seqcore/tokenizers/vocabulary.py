@@ -8,8 +8,10 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from seqcore.base.errors import require_format
+from seqcore.text.characters import first_eight_bytes
 from seqcore.text.columns import text_array
 from seqcore.text.string_index import StringIndex
 from seqcore.text.word_kernels import number_strings
@@ -23,18 +25,40 @@ def count_table(tokens: pa.Array, counts: np.ndarray) -> pa.Table:
     return pa.table({"token": tokens.cast(pa.large_string()), "count": counts.astype(np.int64)})
 
 
+def _is_ranked(counts: np.ndarray, tokens: pa.Array) -> bool:
+    steps = np.diff(counts)
+    return bool(
+        (steps <= 0).all() and np.asarray(pc.less(tokens[:-1], tokens[1:]))[steps == 0].all()
+    )
+
+
 def ranked(counts: pa.Table) -> pa.Table:
     """Put the most frequent token first. Ties go by code point."""
-    return counts.sort_by([("count", "descending"), ("token", "ascending")])
+    numbers, tokens = counts["count"].to_numpy(), counts["token"].combine_chunks()
+    if _is_ranked(numbers, tokens):
+        return counts
+    # NumPy sorts numbers many times faster than Arrow sorts strings, so Arrow only breaks the ties.
+    starts = first_eight_bytes(tokens)
+    order = np.argsort(starts)
+    order = order[np.argsort(-numbers[order], kind="stable")]
+    is_as_next = (np.diff(numbers[order]) == 0) & (np.diff(starts[order]) == 0)
+    is_tied = np.append(is_as_next, False) | np.append(False, is_as_next)
+    tied = order[is_tied]
+    by_count_and_token = [("count", "descending"), ("token", "ascending")]
+    order[is_tied] = tied[pc.sort_indices(counts.take(tied), by_count_and_token)]
+    return counts.take(order)
+
+
+def summed_by_token(rows: pa.Table) -> pa.Table:
+    indices, tokens = number_strings(rows["token"])
+    sums = np.zeros(len(tokens), np.int64)
+    np.add.at(sums, indices, rows["count"].to_numpy())
+    return count_table(tokens, sums)
 
 
 def sum_counts(tables: Sequence[pa.Table]) -> pa.Table:
     """Add up count tables, and rank the sums."""
-    rows = pa.concat_tables(tables)
-    indices, tokens = number_strings(rows["token"])
-    sums = np.zeros(len(tokens), np.int64)
-    np.add.at(sums, indices, rows["count"].to_numpy())
-    return ranked(count_table(tokens, sums))
+    return ranked(summed_by_token(pa.concat_tables(tables)))
 
 
 @dataclass(frozen=True)

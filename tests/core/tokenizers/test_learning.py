@@ -10,7 +10,7 @@ from seqcore.text.columns import Words, text_array
 from seqcore.tokenizers import learning, subwords
 from seqcore.tokenizers.config import TokenizerConfig
 from seqcore.tokenizers.learning import Shortlist, learn_tokenizer, left_out
-from seqcore.tokenizers.vocabulary import count_table
+from seqcore.tokenizers.vocabulary import count_table, ranked
 from seqcore.tokenizers.word_sample import scaled_down
 
 
@@ -83,3 +83,13 @@ def test_the_same_ids_with_another_split_have_another_mapping_digest(kind):
     word = Words.split(text_array(["cabc"]))
     assert first.tokenize(word).text() != second.tokenize(word).text()
     assert first.mapping_digest() != second.mapping_digest()
+
+
+TOKEN = st.builds(str.__add__, st.sampled_from(["", "a" * 7]), st.text("a\0é😀", max_size=3))
+
+
+@given(st.dictionaries(TOKEN, st.integers(0, 2)))
+def test_tokens_are_ranked_by_count_and_then_by_code_point(counts):
+    once = ranked(count_table(text_array(list(counts)), np.array(list(counts.values()))))
+    assert once["token"].to_pylist() == sorted(counts, key=lambda each: (-counts[each], each))
+    assert ranked(once) == once

@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from seqcore.text.byte_kernels import hash_strings
 from seqcore.tokenizers.config import SplitterConfig
 from seqcore.tokenizers.learning import count_tokens
-from seqcore.tokenizers.vocabulary import count_table, ranked
+from seqcore.tokenizers.vocabulary import ranked, summed_by_token
 from seqmill.engine.exchange import (
     BUCKET,
     Ranges,
@@ -59,13 +59,10 @@ def count_sides(
     write_counts(folder, list(map(count_tokens, kept.read()[1], splittings)))
 
 
-def _summed(rows: pa.Table, keys: list[str]) -> pa.Table:
-    return rows.group_by(keys).aggregate([("count", "sum")]).rename_columns({"count_sum": "count"})
-
-
 def _combine(files: list[pa.Table]) -> pa.Table:
     keys = [BUCKET, _TABLE, "token"]
-    return _summed(pa.concat_tables(files), keys).sort_by([(key, "ascending") for key in keys])
+    summed = pa.concat_tables(files).group_by(keys).aggregate([("count", "sum")])
+    return summed.rename_columns({"count_sum": "count"}).sort_by([(x, "ascending") for x in keys])
 
 
 def pass_on(folder: Path, ranges: Ranges) -> None:
@@ -79,8 +76,7 @@ def add_up(folder: Path, ranges: Ranges, groups: Sequence[Sequence[int]]) -> Non
     sums: list[list[pa.Table]] = [[] for _ in groups]
     for rows in map(pa.concat_tables, replace(ranges, bounds=bounds).each_range()):
         for group, tables in zip(groups, sums, strict=True):
-            summed = _summed(rows.filter(pc.field(_TABLE).isin(group)), ["token"])
-            tables.append(count_table(summed["token"], summed["count"].to_numpy()))
+            tables.append(summed_by_token(rows.filter(pc.field(_TABLE).isin(group))))
     for index, tables in enumerate(sums):
         counts = ranked(pa.concat_tables(tables).combine_chunks())
         write_table(folder / numbered_file(index), counts, _COMPRESSION)

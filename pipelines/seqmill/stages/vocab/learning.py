@@ -65,7 +65,7 @@ def rank_pieces(
 
 
 SHORTLIST = Step("vocab.shortlist", 1, merge_shortlists)
-LEARN = Step("vocab.learn", 2, learn)
+LEARN = Step("vocab.learn", 3, learn)
 COUNT_PIECES = Step("vocab.count_pieces", 1, count_pieces)
 SUM_PIECES = Step("vocab.sum_pieces", 1, sum_pieces)
 RANK_PIECES = Step("vocab.rank_pieces", 1, rank_pieces)
