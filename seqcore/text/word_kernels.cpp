@@ -62,14 +62,15 @@ class Dictionary {
 };
 
 // Most rows of a table are short, and copying 16 bytes of each costs less than a loop that the CPU
-// cannot predict. So the table and the output both need that much room to spare.
+// cannot predict. So the output needs that much room to spare. The table has `size` values.
 template <class T>
-inline T* append_row(const T* table, const int64_t* range, T* out) {
+inline T* append_row(const T* table, int64_t size, const int64_t* range, T* out) {
+  constexpr int64_t at_once = 16 / sizeof(T);
   const int64_t length = range[1] - range[0];
-  if (length * sizeof(T) <= 16)
+  if (length <= at_once && range[0] + at_once <= size)
     std::memcpy(out, table + range[0], 16);
   else
-    std::memcpy(out, table + range[0], length * sizeof(T));
+    std::copy_n(table + range[0], length, out);
   return out + length;
 }
 
@@ -134,29 +135,29 @@ extern "C" int64_t expanded_size(const int32_t* values, int64_t count, const int
 
 // Replaces each value v by the whole of the table's row v.
 extern "C" void expand_rows(const int32_t* values, const int64_t* offsets, int64_t rows,
-                            const int32_t* table, const int64_t* table_offsets, int32_t* out,
-                            int64_t* out_offsets) {
+                            const int32_t* table, const int64_t* table_offsets, int64_t table_size,
+                            int32_t* out, int64_t* out_offsets) {
   int32_t* next = out;
   out_offsets[0] = 0;
   for (int64_t row = 0; row < rows; ++row) {
     for (int64_t at = offsets[row]; at < offsets[row + 1]; ++at)
-      next = append_row(table, table_offsets + values[at], next);
+      next = append_row(table, table_size, table_offsets + values[at], next);
     out_offsets[row + 1] = next - out;
   }
 }
 
-// Spells each row's words, with the byte `separator` between them.
+// Spells each row's words, with the byte `separator` between them unless it is -1.
 extern "C" void join_rows(const int32_t* values, const int64_t* offsets, int64_t rows,
                           const uint8_t* spellings, const int64_t* spelling_offsets,
-                          int64_t separator, uint8_t* out, int64_t* out_offsets) {
+                          int64_t size, int64_t separator, uint8_t* out, int64_t* out_offsets) {
   uint8_t* next = out;
   out_offsets[0] = 0;
   for (int64_t row = 0; row < rows; ++row) {
     for (int64_t at = offsets[row]; at < offsets[row + 1]; ++at) {
-      next = append_row(spellings, spelling_offsets + values[at], next);
-      *next++ = separator;
+      next = append_row(spellings, size, spelling_offsets + values[at], next);
+      if (separator >= 0) *next++ = separator;
     }
-    next -= offsets[row] < offsets[row + 1];
+    next -= separator >= 0 && offsets[row] < offsets[row + 1];
     out_offsets[row + 1] = next - out;
   }
 }

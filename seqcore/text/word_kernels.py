@@ -14,7 +14,7 @@ from seqcore.base.native_library import call
 from seqcore.base.ragged import Ragged
 from seqcore.text import native
 
-_SPARE = 16  # The C++ copies this many bytes at a time, also at the end of a buffer.
+_SPARE = 16  # The C++ writes this many bytes at a time, also at the end of its output.
 
 
 def _as_arguments(rows: Ragged) -> tuple[np.ndarray, np.ndarray, int]:
@@ -75,22 +75,20 @@ def expand_rows(rows: Ragged, table: Ragged) -> Ragged:
     arguments, (parts, edges, _) = _as_arguments(rows), _as_arguments(table)
     size = _expanded_size(kernels, arguments[0], edges)
     out, offsets = np.empty(size + _SPARE, np.int32), np.empty(len(rows) + 1, np.int64)
-    call(kernels, "expand_rows", *arguments, np.pad(parts, (0, _SPARE)), edges, out, offsets)
+    call(kernels, "expand_rows", *arguments, parts, edges, len(parts), out, offsets)
     return Ragged(out[:size], offsets)
 
 
 def join_rows(rows: Ragged, dictionary: pa.Array, separator: str) -> pa.Array:
     """Return each row's words as one string."""
-    kernels = native.library()
-    # The C++ needs a padded copy of the dictionary, which would not pay for a few words.
-    if kernels is None or len(separator.encode()) != 1 or 16 * len(rows.values) < len(dictionary):
+    if (kernels := native.library()) is None or len(separator.encode()) > 1:
         lists = pa.LargeListArray.from_arrays(rows.offsets, dictionary.take(rows.values))
         return pc.binary_join(lists, pa.scalar(separator, pa.large_string()))
     arguments, (text, edges) = _as_arguments(rows), native.buffers_of(dictionary)
-    size = _expanded_size(kernels, arguments[0], edges) + len(rows.values)
+    size = _expanded_size(kernels, arguments[0], edges) + len(separator) * len(rows.values)
     out, offsets = np.empty(size + _SPARE, np.uint8), np.empty(len(rows) + 1, np.int64)
-    padded = np.pad(text, (0, _SPARE))
-    call(kernels, "join_rows", *arguments, padded, edges, ord(separator), out, offsets)
+    byte = ord(separator) if separator else -1
+    call(kernels, "join_rows", *arguments, text, edges, len(text), byte, out, offsets)
     return native.strings_of(out, offsets)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import accumulate
 
 import numpy as np
 import pyarrow as pa
@@ -11,13 +12,16 @@ from seqcore.base.errors import InputError
 from seqcore.base.prefetch import run_prefetched
 from seqcore.base.ragged import Ragged
 from seqcore.counted.ngram.arpa import SPELLINGS
-from seqcore.counted.ngram.counting import ngram_ids
-from seqcore.counted.ngram.model import UNLISTED, NgramModel
+from seqcore.counted.ngram.listing import OrderListing, listings
+from seqcore.counted.ngram.model import UNLISTED, NgramModel, TrieLevel
 from seqcore.text.columns import Words, text_array
 from seqcore.tokenizers.special_tokens import PAD, SPECIAL_TOKENS
 
 _LOG_OF_ZERO = -99  # The convention of ARPA files.
-_NGRAMS_AT_ONCE = 100_000
+_NGRAMS_AT_ONCE = 50_000
+# A number is cut into a head and a tail. Together they are as exact as KenLM's float32.
+_HEAD_DECIMALS, _TAIL_DECIMALS = 3, 4
+_DECIMALS, _TAILS = _HEAD_DECIMALS + _TAIL_DECIMALS, 10**_TAIL_DECIMALS
 
 
 def arpa_spellings(tokens: Sequence[str]) -> pa.Array:
@@ -38,43 +42,90 @@ def arpa_spellings(tokens: Sequence[str]) -> pa.Array:
     return text_array(first + [renamed.get(each, each) for each in ordinary])
 
 
-def _logarithms(values: np.ndarray) -> pa.Array:
-    logs = np.log10(values, out=np.full(len(values), float(_LOG_OF_ZERO)), where=values > 0)
-    return pa.array(logs.astype(np.float32)).cast(pa.large_string())
+def _logarithms(values: np.ndarray) -> np.ndarray:
+    """Return base-10 logarithms as whole multiples of the last decimal place."""
+    with np.errstate(divide="ignore"):
+        logs = np.log10(values, dtype=np.float64).clip(_LOG_OF_ZERO, -_LOG_OF_ZERO)
+    return np.rint(logs * 10**_DECIMALS).astype(np.int32)
 
 
-def _listed(model: NgramModel, order: int, start: int) -> np.ndarray:
-    """Return the indices of the n-grams to write, in the block that begins at `start`."""
-    own = model.levels[order - 1].own[start : start + _NGRAMS_AT_ONCE]
-    nodes = start + np.flatnonzero(own != UNLISTED)
-    return nodes[nodes != PAD] if order == 1 else nodes
+class _Speller:
+    """Spells lines from a table of words and halves of numbers, which saves formatting each one."""
+
+    def __init__(self, words: pa.Array) -> None:
+        heads = _counting_to(1 - _LOG_OF_ZERO * 10**_HEAD_DECIMALS)
+        heads = pc.utf8_lpad(heads, _HEAD_DECIMALS + 1, "0")
+        heads = pc.utf8_replace_slice(heads, -_HEAD_DECIMALS, -_HEAD_DECIMALS, ".")
+        tails = pc.utf8_lpad(_counting_to(_TAILS), _TAIL_DECIMALS, "0")
+        parts = {
+            "word": words,
+            "next word": _prefixed(" ", words),
+            "head": heads,
+            "negative head": _prefixed("-", heads),
+            "tail": tails,
+            "tab": text_array(["\t"]),
+            "end": text_array(["\n"]),
+        }
+        self._table = pa.concat_arrays(parts.values())
+        self._first = dict(
+            zip(parts, accumulate(map(len, parts.values()), initial=0), strict=False)
+        )
+
+    def _number(self, values: np.ndarray) -> list[np.ndarray]:
+        logs, first = _logarithms(values), self._first
+        heads = np.abs(logs) // _TAILS
+        signed = heads + np.where(logs < 0, np.int32(first["negative head"]), first["head"])
+        return [signed, np.abs(logs) - heads * _TAILS + first["tail"]]
+
+    def lines(
+        self, probabilities: np.ndarray, ids: list[np.ndarray], backoffs: np.ndarray | None
+    ) -> pa.Buffer:
+        first = self._first
+        words = [ids[0], *(column + first["next word"] for column in ids[1:])]
+        backoff = [] if backoffs is None else [first["tab"], *self._number(backoffs)]
+        columns = [*self._number(probabilities), first["tab"], *words, *backoff, first["end"]]
+        entries = np.stack(np.broadcast_arrays(*columns), axis=1, dtype=np.int32).ravel()
+        [text] = Words(Ragged(entries, np.array([0, entries.size])), self._table).text("")
+        return text.as_buffer()
 
 
-def _lines(model: NgramModel, order: int, start: int, spellings: pa.Array) -> pa.Buffer:
-    levels, nodes = model.levels[:order], _listed(model, order, start)
-    ids = ngram_ids([each.words for each in levels], [each.starts for each in levels[:-1]], nodes)
-    rows = Ragged(ids.ravel(), np.arange(len(nodes) + 1) * order)
-    probabilities = model.probabilities(rows)[order - 1 :: order].clip(max=1)
-    fields = [_logarithms(probabilities), Words(rows, spellings).text()]
-    if order < len(model.levels):
-        fields.append(_logarithms(levels[-1].backoff[nodes]))
-    tab, end, nothing = text_array(["\t", "\n", ""])
-    lines = pc.binary_join_element_wise(pc.binary_join_element_wise(*fields, tab), nothing, end)
-    return lines.buffers()[2][: pc.sum(pc.binary_length(lines)).as_py() or 0]
+def _counting_to(count: int) -> pa.Array:
+    return pa.array(np.arange(count)).cast(pa.large_string())
+
+
+def _prefixed(prefix: str, strings: pa.Array) -> pa.Array:
+    return pc.utf8_replace_slice(strings, 0, 0, prefix)
+
+
+def _slices(level: TrieLevel) -> list[slice]:
+    return [slice(at, at + _NGRAMS_AT_ONCE) for at in range(0, len(level.own), _NGRAMS_AT_ONCE)]
+
+
+def _is_listed(model: NgramModel, order: int, nodes: slice) -> np.ndarray:
+    is_listed: np.ndarray = model.levels[order - 1].own[nodes] != UNLISTED
+    return is_listed & (model.levels[0].words[nodes] != PAD) if order == 1 else is_listed
+
+
+def _lines(listing: OrderListing, nodes: slice, speller: _Speller) -> pa.Buffer:
+    model, order, (ids, probabilities) = listing.model, listing.order, listing.block(nodes)
+    is_listed = _is_listed(model, order, nodes)
+    listed = slice(None) if is_listed.all() else is_listed
+    backoffs = model.levels[order - 1].backoff[nodes][listed] if order < len(model.levels) else None
+    return speller.lines(probabilities[listed].clip(max=1), [x[listed] for x in ids], backoffs)
 
 
 def _blocks(model: NgramModel, spellings: pa.Array) -> Iterator[bytes | pa.Buffer]:
-    starts = [range(0, len(level.own), _NGRAMS_AT_ONCE) for level in model.levels]
-    if len(starts) == 1:  # KenLM cannot load a unigram model, so add an empty bigram section.
-        starts.append(range(0))
+    speller, slices = _Speller(spellings), list(map(_slices, model.levels))
+    # KenLM cannot load a unigram model, so such a model gets an empty section of bigrams.
+    is_unigram = len(model.levels) == 1
     yield b"\\data\\\n"
-    for order, blocks in enumerate(starts, start=1):
-        size = sum(len(_listed(model, order, start)) for start in blocks)
+    for order, blocks in enumerate(slices + [[]] * is_unigram, start=1):
+        size = sum(np.count_nonzero(_is_listed(model, order, nodes)) for nodes in blocks)
         yield f"ngram {order}={size}\n".encode()
-    for order, blocks in enumerate(starts, start=1):
-        yield f"\n\\{order}-grams:\n".encode()
-        yield from run_prefetched(partial(_lines, model, order, at, spellings) for at in blocks)
-    yield b"\n\\end\\\n"
+    for listing, blocks in zip(listings(model), slices, strict=True):
+        yield f"\n\\{listing.order}-grams:\n".encode()
+        yield from run_prefetched(partial(_lines, listing, nodes, speller) for nodes in blocks)
+    yield b"\n\\2-grams:\n" * is_unigram + b"\n\\end\\\n"
 
 
 def arpa_blocks(model: NgramModel, spellings: pa.Array) -> Iterator[bytes | pa.Buffer]:

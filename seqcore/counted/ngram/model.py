@@ -41,7 +41,7 @@ class NgramModel:
     def size(self) -> int:
         return len(self.levels[0].own)
 
-    def _combined(self, own: np.ndarray, shorter: np.ndarray) -> np.ndarray:
+    def combined(self, own: np.ndarray, shorter: np.ndarray) -> np.ndarray:
         return own + shorter if self.is_interpolated else np.where(own == UNLISTED, shorter, own)
 
     def probabilities(self, rows: Ragged) -> np.ndarray:
@@ -62,7 +62,7 @@ class NgramModel:
             nodes = find_followers(shorter.starts, level.words, contexts, tokens.take(indices))
             seen = np.flatnonzero(nodes >= 0)
             indices, nodes = indices.take(seen), nodes.take(seen)
-            probs[indices] = self._combined(level.own.take(nodes), probs.take(indices))
+            probs[indices] = self.combined(level.own.take(nodes), probs.take(indices))
         return probs
 
     def log_probs(self, rows: Ragged) -> np.ndarray:
@@ -93,5 +93,5 @@ class NgramModel:
                     row *= shorter.backoff[node] if self.fixed_backoff is None else 1
                     followers = slice(*shorter.starts[node : node + 2])
                     words = level.words[followers]
-                    row[words] = self._combined(level.own[followers], row[words])
+                    row[words] = self.combined(level.own[followers], row[words])
         return probs
