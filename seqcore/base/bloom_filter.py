@@ -39,7 +39,12 @@ class BloomFilter:
 
     def add(self, bits: np.ndarray, keys: np.ndarray) -> None:
         for byte, bit in self._bit_positions(keys):
-            np.bitwise_or.at(bits, byte, bit)
+            # Of several writes to one byte, only one holds. Repeating the others is several times
+            # faster than `np.bitwise_or.at`.
+            while len(byte):
+                bits[byte] |= bit
+                lost = np.flatnonzero((bits.take(byte) & bit) == 0)
+                byte, bit = byte[lost], bit[lost]
 
     def contains(self, bits: np.ndarray, keys: np.ndarray) -> np.ndarray:
         is_present = np.ones(len(keys), bool)

@@ -95,7 +95,9 @@ def _contents(parts: Sequence[TrainingRows] | Parts, texts: int) -> Iterator[np.
         yield from map(np.load, parts.paths())
         return
     for _, sides in run_prefetched((part.read for part in parts), CHUNKS_AHEAD):
-        yield np.unique([column.to_numpy() for column in match_keys(sides[:texts]).columns])
+        columns = [column.to_numpy() for column in match_keys(sides[:texts]).columns]
+        keys = np.sort(columns, axis=None)  # Many times faster than `np.unique`, which hashes.
+        yield np.append(keys[:1], keys[1:][np.diff(keys) != 0])
 
 
 def _bits(contents: Iterable[np.ndarray], bloom: BloomFilter) -> np.ndarray:
