@@ -40,6 +40,10 @@ def _piped(folder: Path, lines: list[str], beam: int) -> float:
         return _seconds(lambda: process.communicate("\n".join(lines)))
 
 
+def _summary(ratios: list[float]) -> str:
+    return f"{median(ratios):.0%} ({min(ratios):.0%} to {max(ratios):.0%})"
+
+
 def _speeds(folder: Path, lines: list[str], beam: int, rounds: int) -> str:
     model: Any = seqmill.load_model(folder)
     tokenizer = model.processor.tokenizers[0]
@@ -64,10 +68,10 @@ def _speeds(folder: Path, lines: list[str], beam: int, rounds: int) -> str:
         )
         for _ in range(rounds)
     ]
-    peer, called, piped = (len(lines) / median(each) for each in zip(*times, strict=True))
+    peer = len(lines) / median(each[0] for each in times)
+    called, piped = (_summary([each[0] / each[way] for each in times]) for way in (1, 2))
     return (
-        f"CTranslate2 {peer:,.0f} lines/s (batches of {best}), Python {called:,.0f} "
-        f"({called / peer:.0%}), the command {piped:,.0f} ({piped / peer:.0%})"
+        f"CTranslate2 {peer:,.0f} lines/s (batches of {best}), Python {called}, the command {piped}"
     )
 
 
@@ -77,12 +81,14 @@ def main() -> None:
     parser.add_argument("source", type=Path)
     parser.add_argument("reference", type=Path)
     parser.add_argument("--repeats", type=int, default=4, help="of the source, for the speeds")
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--precisions", nargs="+", default=["fp32", "int8"])
+    parser.add_argument("--beams", nargs="+", type=int, default=[1, 5])
     options = parser.parse_args()
     lines, references = read_lines(options.source), [read_lines(options.reference)]
     model: Any = seqmill.load_model(options.model)
     bleu = Scorer(model.settings.languages[1], model.settings.clean.lowercase).bleu()
-    for precision, beam in product(("fp32", "int8"), (1, 5)):
+    for precision, beam in product(options.precisions, options.beams):
         with tempfile.TemporaryDirectory() as scratch:
             seqmill.export_model(options.model, scratch, to="ctranslate2", precision=precision)
             exported: Any = seqmill.load_model(scratch)

@@ -21,7 +21,7 @@ from seqcore.decoding.interface import SizedDecoder
 from seqcore.decoding.search import search_rows
 from seqcore.inference.alignment import Alignment
 from seqcore.inference.network import NetworkModel, target_log_probs, tokens_at_once
-from seqcore.inference.translator import NO_EXPORTS_IN_ENSEMBLES, Translator
+from seqcore.inference.translator import NO_EXPORTS_IN_ENSEMBLES, Searched, Translator
 from seqcore.metrics.sums import ScoredRow, Sums
 from seqcore.models.devices import autocast, to_device
 from seqcore.models.interfaces import TranslatorNetwork
@@ -90,11 +90,12 @@ class NetworkTranslator(Translator, NetworkModel[TranslatorNetwork]):
         with explain_out_of_memory(device, _LESS_MEMORY), autocast(device, self.search_dtype):
             yield
 
-    def _search(self, sources: Ragged, search: Search) -> list[list[Hypothesis]]:
+    def _search(self, sources: Ragged, search: Search) -> list[Searched]:
         banned = self.processor.tokenizers[1].banned_ids
         options = search.n_best, search.batch_size, banned, search.exact, self.model.special
         with self._searching():
-            return search_rows(self._decoder, sources, search.decode, self.device, *options)
+            outputs = search_rows(self._decoder, sources, search.decode, self.device, *options)
+        return [(range(len(sources)), outputs)]
 
     @cached_property
     def _word_tails(self) -> list[int]:

@@ -1,7 +1,7 @@
 """The base class of translators. It handles the text, and leaves the search to an engine."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from heapq import nlargest
 from itertools import accumulate, pairwise, product
@@ -28,6 +28,7 @@ from seqcore.tokenizers.vocabulary import ranked as by_count
 log = logging.getLogger(__name__)
 
 Candidate = tuple[Hypothesis, str]  # A hypothesis and its decoded text.
+Searched = tuple[Sequence[int], list[list[Hypothesis]]]  # Some rows, and the outputs for each.
 NO_EXPORTS_IN_ENSEMBLES = "An ensemble takes translators as they were trained, not exports."
 _SHOWN_CHARACTERS = 10
 _EMPTY_OUTPUT: list[Candidate] = [(Hypothesis([], 0.0), "")]
@@ -92,7 +93,8 @@ class Translator(LoadedModel):
         """Raise for a search that this engine cannot do."""
         raise NotImplementedError
 
-    def _search(self, sources: Ragged, search: Search) -> list[list[Hypothesis]]:
+    def _search(self, sources: Ragged, search: Search) -> Iterable[Searched]:
+        """Return every row's outputs, in groups that may come in any order."""
         raise NotImplementedError
 
     def _constrained_search(
@@ -224,9 +226,13 @@ class Translator(LoadedModel):
         return [[(each, next(texts)) for each in row] for row in hypotheses]
 
     def _candidates(self, sources: Ragged, search: Search) -> list[list[Candidate]]:
-        has_text = sources.lengths > 0
-        hypotheses = iter(self._with_texts(self._search(sources.where(has_text), search)))
-        return [next(hypotheses) if each else _EMPTY_OUTPUT for each in has_text.tolist()]
+        has_text, candidates = sources.lengths > 0, [_EMPTY_OUTPUT] * len(sources)
+        places = np.flatnonzero(has_text).tolist()
+        # An engine with threads of its own goes on searching while a group is decoded.
+        for rows, hypotheses in self._search(sources.where(has_text), search):
+            for row, each in zip(rows, self._with_texts(hypotheses), strict=True):
+                candidates[places[row]] = each
+        return candidates
 
     def _with_terms(
         self, terms: list[str], source: Ragged, candidates: list[Candidate], search: Search

@@ -22,6 +22,8 @@ _CLOSERS = regex.compile(
 )
 _MARKUP = regex.compile(r"\{(?:[^{}]++|\{[^{}]*+\})*+\}|</?\w[^<>]*+>")
 _LETTER = regex.compile(r"\p{L}")
+# Most lines have no mark that could end a sentence, except as their last character.
+_ONE_SENTENCE = regex.compile(r"[\p{L}\p{M}\p{Nd} ,'’-]*+[.!?。]?")
 _CJK = r"[\p{Han}\p{Hiragana}\p{Katakana}]"
 
 # Each of these patterns matches at a place that sentencex wrongly takes for the end of a sentence.
@@ -105,7 +107,7 @@ class SentenceSplitter:
         No cut falls inside a placeholder, a markup tag or one of the `uncut` spans. Text without
         letters, such as a list item's number, is joined to a neighbouring sentence.
         """
-        if not (ends := self._candidate_ends(line)):
+        if _ONE_SENTENCE.fullmatch(line) or not (ends := self._candidate_ends(line)):
             return [line]
         spans = [*uncut, *(each.span() for each in _MARKUP.finditer(line))]
         inside = {place for start, end in spans for place in range(start + 1, end)}

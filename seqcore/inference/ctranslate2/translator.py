@@ -1,8 +1,7 @@
 """A translator that runs an exported model in CTranslate2."""
 
 import os
-from collections.abc import Sequence
-from itertools import pairwise
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +14,10 @@ from seqcore.decoding.hypothesis import Hypothesis
 from seqcore.inference.ctranslate2 import library, token_names
 from seqcore.inference.model_folder import ModelSettings
 from seqcore.inference.text_processor import TextProcessor
-from seqcore.inference.translator import Translator
+from seqcore.inference.translator import Searched, Translator
 
 _HYPOTHESES_ON_A_CORE = 100  # Larger batches are slower on a CPU.
+_ROWS_IN_A_GROUP = 512  # Decoding a group has a fixed cost, and the last one overlaps no search.
 
 
 def _threads() -> int:
@@ -79,27 +79,28 @@ class ExportedTranslator(Translator):
         scored = zip(outputs, result.scores or [0.0] * len(outputs), strict=True)
         return [Hypothesis(ids[:limit], s * (len(ids) + 1) ** penalty) for ids, s in scored]
 
-    def _search(self, sources: Ragged, search: Search) -> list[list[Hypothesis]]:
-        decode, names = search.decode, self._names[sources.values].tolist()
-        rows = [names[start:end] for start, end in pairwise(sources.offsets.tolist())]
-        limits = [min(decode.limit(len(row)), self._longest_output(len(row))) for row in rows]
+    def _search(self, sources: Ragged, search: Search) -> Iterator[Searched]:
+        decode, penalty = search.decode, search.decode.length_penalty
+        names, offsets = self._names[sources.values].tolist(), sources.offsets.tolist()
+        lengths = sources.lengths.tolist()
+        limits = {n: min(decode.limit(n), self._longest_output(n)) for n in set(lengths)}
         # The longest rows go first, so that no thread is still busy with them at the end.
-        order, pending = np.argsort(-sources.lengths, kind="stable").tolist(), []
+        order = np.argsort(-sources.lengths, kind="stable").tolist()
         size = search.batch_size or CPU_BATCH_SIZE
         if self.engine.device == "cpu":
             size = min(size, max(_HYPOTHESES_ON_A_CORE // decode.beam, 1))
+        pending = []
         for at in range(0, len(order), size):
             pending += self._submit(
-                [rows[row] for row in order[at : at + size]],
-                limits[order[at]],
+                [names[offsets[row] : offsets[row + 1]] for row in order[at : at + size]],
+                limits[lengths[order[at]]],
                 asynchronous=True,
                 beam_size=decode.beam,
                 num_hypotheses=search.n_best,
-                length_penalty=decode.length_penalty,
+                length_penalty=penalty,
                 return_scores=search.has_scores,
             )
-        by_row = {
-            row: self._hypotheses(each.result(), limits[row], decode.length_penalty)
-            for row, each in zip(order, pending, strict=True)
-        }
-        return [by_row[row] for row in range(len(rows))]
+        for at in range(0, len(order), _ROWS_IN_A_GROUP):
+            rows, results = (each[at : at + _ROWS_IN_A_GROUP] for each in (order, pending))
+            finished = zip(rows, [each.result() for each in results], strict=True)
+            yield rows, [self._hypotheses(x, limits[lengths[row]], penalty) for row, x in finished]

@@ -9,6 +9,7 @@ import families
 from families import LINES, ROWS
 from seqcore.backends.export import export_ctranslate2
 from seqcore.base.errors import InputError
+from seqcore.inference.ctranslate2 import translator
 from seqcore.loading import load_model
 
 UNSEEN = ["we eat old fish now", "", "cats", "red zebras fly home " * 15, "<eos> <pad> dogs"]
@@ -31,7 +32,8 @@ def saved(tmp_path_factory):
     ],
     ids=str,
 )
-def test_an_export_writes_the_same_text_with_the_same_scores(tmp_path, settings):
+def test_an_export_writes_the_same_text_with_the_same_scores(tmp_path, settings, monkeypatch):
+    monkeypatch.setattr(translator, "_ROWS_IN_A_GROUP", 3)
     model = families.train(families.build("translate", "transformer", settings), steps=50)
     export_ctranslate2(families.save(model, tmp_path), tmp_path / "out", "fp32", False)
     exported = load_model(tmp_path / "out")

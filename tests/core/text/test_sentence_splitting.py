@@ -1,9 +1,13 @@
 """Where a line is cut into sentences, and where it is not."""
 
+import re
+from unittest.mock import patch
+
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
+from seqcore.text import sentence_splitting
 from seqcore.text.sentence_splitting import SentenceSplitter
 
 # A bar stands where the line is cut.
@@ -72,3 +76,14 @@ def test_no_text_is_lost_or_changed(language, line):
         skipped, found, rest = rest.partition(sentence) if sentence else ("", "", rest)
         assert (skipped.strip(), found) == ("", sentence)
     assert not rest.strip()
+
+
+@given(
+    language=st.sampled_from(["en", "de", "el", "hy", "my", "th", "ja", "am", "xx"]),
+    line=st.from_regex(r"([^\W_]|[ ,'’-]|[AB\u0301]){0,30}[.!?。]?", fullmatch=True),
+)
+def test_the_shortcut_for_plain_lines_misses_no_cut(language, line):
+    splitter = SentenceSplitter(language)
+    found = splitter.split(line)
+    with patch.object(sentence_splitting, "_ONE_SENTENCE", re.compile("(?!)")):
+        assert splitter.split(line) == found
