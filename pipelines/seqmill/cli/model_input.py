@@ -1,6 +1,7 @@
 """The input of the commands that use a model: the model, its flags, and lines of text."""
 
 import fcntl
+import select
 import sys
 from argparse import Namespace
 from collections.abc import Iterable, Iterator
@@ -17,6 +18,8 @@ from seqmill.workflows.models import open_named, require_command
 
 _LINES_AT_ONCE = 4096
 _BYTES_AT_ONCE = 1 << 20
+_BULK_BYTES = 4096  # More than someone types, and the least that a program's buffer holds.
+_SECONDS_FOR_MORE = 0.005
 
 
 def direction_of(options: Namespace) -> Direction:
@@ -33,13 +36,31 @@ def load(address: str, options: Namespace) -> AnyModel:
     return model
 
 
+def _is_more_coming() -> bool:
+    with suppress(OSError, ValueError):  # stdin need not be a real file.
+        return bool(select.select([sys.stdin], [], [], _SECONDS_FOR_MORE)[0])
+    return False
+
+
+def _arrived_bytes() -> Iterator[bytes]:
+    """Yield stdin as it arrives. A bulk writer's pieces are joined, as small batches are slow."""
+    read = cast(BufferedReader, sys.stdin.buffer).read1
+    while piece := read(_BYTES_AT_ONCE):
+        block = bytearray(piece)
+        while piece and _BULK_BYTES <= len(block) < _BYTES_AT_ONCE and _is_more_coming():
+            block += (piece := read(_BYTES_AT_ONCE))
+        yield bytes(block)
+        if not piece:  # A terminal reports the end only once.
+            return
+
+
 def _arrived_lines(size: int) -> Iterator[list[bytes]]:
     """Yield the whole lines that have arrived, in batches, without waiting to fill a batch."""
     # A pipe of the usual size holds too few lines to sort into good batches.
     with suppress(OSError, AttributeError):  # stdin is not a pipe, or this is not Linux.
         fcntl.fcntl(sys.stdin, fcntl.F_SETPIPE_SZ, _BYTES_AT_ONCE)
     unfinished = bytearray()
-    while block := cast(BufferedReader, sys.stdin.buffer).read1(_BYTES_AT_ONCE):
+    for block in _arrived_bytes():
         if end := block.rfind(b"\n") + 1:
             lines, unfinished = BytesIO(unfinished + block[:end]), bytearray()
             yield from _full_batches(lines, size)

@@ -1,7 +1,6 @@
 """The `translate` command."""
 
 import json
-import sys
 from argparse import Namespace
 from contextlib import ExitStack
 from pathlib import Path
@@ -76,7 +75,7 @@ def _translate_stdin(options: Namespace, search: dict[str, Any]) -> None:
         for numbers, lines in stdin_batches(1) if options.exact else stdin_batches():
             try:
                 if not (options.n_best or search["attention"]):  # Skipping scores is faster.
-                    sys.stdout.writelines(f"{text}\n" for text in model.translate(lines, **search))
+                    print("\n".join(model.translate(lines, **search)))
                     continue
                 results = model.n_best(lines, options.n_best or 1, **search)
             except InputError as error:  # Only exact search refuses a line.
