@@ -20,7 +20,10 @@ def _contexts(starts: np.ndarray, nodes: np.ndarray) -> np.ndarray:
     """Return each node's context in the level before. The nodes ascend, and lie close together."""
     first, last = np.searchsorted(starts, nodes[[0, -1]].astype(starts.dtype), "right") - 1
     edges = starts[first : last + 2].astype(np.int64).clip(nodes[0], nodes[-1] + 1)
-    return np.repeat(np.arange(first, last + 1), np.diff(edges)).take(nodes - nodes[0])
+    # Counting the edges up to each node is several times faster than `np.repeat` of short runs.
+    passed = np.bincount(edges[1:] - nodes[0])
+    passed[0] += first
+    return passed.cumsum().take(nodes - nodes[0])
 
 
 @dataclass(frozen=True)

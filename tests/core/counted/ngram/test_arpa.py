@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 import counted
 from ngram_oracle import arpa_log10
 from seqcore.base.errors import InputError
+from seqcore.counted.ngram import arpa_export, search
 from seqcore.inference.ngram_model import NgramLanguageModel
 
 # "b a" is the context of a trigram, and is not listed itself.
@@ -159,3 +160,30 @@ def test_kenlm_loads_an_export_and_scores_alike(tmp_path, smoothing, order, prun
     peer = kenlm.Model(str(tmp_path / "lm.arpa"))
     lines = lines[:4] if smoothing == "mle" else [*lines[:4], "c x d a", ""]
     assert list(map(peer.score, lines)) == log10(model, lines)
+
+
+def exported(model, folder):
+    model.export_arpa(path := folder / "exported.arpa", overwrite=True)
+    return path.read_text()
+
+
+@given(SENTENCES, st.integers(1, 4), st.sampled_from([(), (0, 1)]), st.sampled_from([1, 20, 200]))
+def test_an_export_is_the_same_in_small_blocks_and_without_a_compiler(
+    tmp_path_factory, lines, order, prune, longest
+):
+    lines = [line.replace("d", "é" * longest) for line in lines]
+    model = counted.language_model(lines, order=order, prune=prune[:order])
+    assert search.library() is not None
+    expected = exported(model, tmp_path_factory.getbasetemp())
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(arpa_export, "_NGRAMS_AT_ONCE", 7)
+        patch.setattr(search, "library", lambda: None)
+        assert exported(model, tmp_path_factory.getbasetemp()) == expected
+
+
+def test_an_ngram_whose_suffix_is_not_listed_keeps_its_probability(tmp_path):
+    longer = ARPA.replace("3=2", "3=2\nngram 4=1").replace(
+        "\\end", "\\4-grams:\n-0.02\tb a a b\n\\end"
+    )
+    lines = exported(opened(tmp_path, longer), tmp_path).splitlines()
+    assert {"-0.0500000\tb a a\t0.0000000", "-0.0200000\tb a a b"} < set(lines)
