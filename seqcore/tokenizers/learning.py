@@ -1,6 +1,6 @@
 """Counts tokens, and learns a vocabulary and subword pieces from the counts."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -20,6 +20,7 @@ from seqcore.tokenizers.wordwise import WordwiseTokenizer, split_into_spans, sub
 
 # Pieces are learnt from a sample of this many characters, which bounds SentencePiece's memory.
 _MAX_TRAINING_CHARS = 8_000_000
+_BYTES_AT_ONCE = 64 << 20
 _WORDS_AT_ONCE = 100_000  # A splitter makes Python lists of the words that it is given.
 
 # In a count table, this token holds the total of those that were left out. No real one is empty.
@@ -79,14 +80,20 @@ class Shortlist:
             return sample_words(ordinary, self.sample_chars)[0]
         return ranked(_frequent(ordinary, self.min_freq))[: self.max_tokens]
 
+    def _listed(self, tables: Sequence[pa.Table]) -> pa.Table:
+        counts = pa.concat_tables(tables)
+        whole = ranked(counts.filter(_is_among(self.whole_words)))
+        return pa.concat_tables([whole, self.choose(counts)]).combine_chunks()
+
     def merge(self, tables: Iterable[pa.Table]) -> pa.Table:
-        """Return the listed tokens, and a row for all others. One table is read at a time."""
-        listed, total = count_table(text_array([]), np.empty(0)), 0
+        """Return the listed tokens, and a row for all others. Few tables are held at a time."""
+        held, total = [count_table(text_array([]), np.empty(0))], 0
         for table in tables:
             total += _total(table)
-            both = pa.concat_tables([listed, table])
-            whole = ranked(both.filter(_is_among(self.whole_words)))
-            listed = pa.concat_tables([whole, self.choose(both)]).combine_chunks()
+            if sum(each.nbytes for each in held[1:]) > _BYTES_AT_ONCE:
+                held = [self._listed(held)]
+            held.append(table)
+        listed = self._listed(held)
         others = count_table(text_array([_OTHERS]), np.array([total - _total(listed)]))
         return pa.concat_tables([listed, others])
 

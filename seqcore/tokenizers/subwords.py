@@ -16,7 +16,7 @@ from seqcore.base.ragged import Ragged
 from seqcore.text.columns import Words, text_array
 from seqcore.text.native import buffers_of
 from seqcore.tokenizers import bpe
-from seqcore.tokenizers.bpe.encoding import BpeEncoder
+from seqcore.tokenizers.bpe.encoding import MAX_PIECES, BpeEncoder
 from seqcore.tokenizers.splitters import Splitter
 from seqcore.tokenizers.word_sample import (
     MAX_WORD_CHARS,
@@ -35,7 +35,7 @@ _UNKNOWN_PIECE = "\x13"
 # The unigram trainer writes out each word as often as it occurs, and needs about 12 bytes of
 # memory for each byte of that text.
 _MAX_UNIGRAM_BYTES = 64_000_000
-_WORTH_COMPILED_WORDS = 256  # For fewer, setting up the compiled encoder costs more than it saves.
+_WORTH_COMPILED_WORDS = 2000  # For fewer, setting up the compiled encoder costs more than it saves.
 
 
 def escape(text: str) -> str:
@@ -170,7 +170,8 @@ class BpeSplitter(SubwordSplitter):
         return BpeEncoder(self.text_pieces(), self.scores(), self.byte_ids, self.unknown_piece)
 
     def split(self, words: pa.Array) -> Words:
-        if len(words) < _WORTH_COMPILED_WORDS or (kernels := bpe.library()) is None:
+        is_suited = len(words) >= _WORTH_COMPILED_WORDS and len(self.pieces) <= MAX_PIECES
+        if not is_suited or (kernels := bpe.library()) is None:
             return super().split(words)
         return Words(self._encoder.encode(kernels, _escape_all(words)), self.pieces)
 

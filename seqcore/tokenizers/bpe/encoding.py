@@ -13,6 +13,8 @@ from seqcore.text.native import buffers_of
 from seqcore.text.string_index import StringIndex
 from seqcore.tokenizers.word_sample import WORD_START
 
+MAX_PIECES = 2**21 - 1  # The C++ packs three pieces into 64 bits.
+
 
 class BpeEncoder:
     def __init__(
@@ -23,10 +25,10 @@ class BpeEncoder:
         unknown: int,
     ) -> None:
         """`ids` and `scores` are those of the pieces of text. Without bytes, each is `unknown`."""
-        self._pieces = StringIndex(text_array(list(ids)))
-        ranks = np.unique_inverse([-scores[piece] for piece in ids]).inverse_indices
-        as_ids = (np.array(each, np.int32) for each in (list(ids.values()), byte_ids))
-        self._tables = ranks.astype(np.uint32), *as_ids, unknown
+        best_first = sorted(ids, key=lambda piece: -scores[piece])
+        self._pieces = StringIndex(text_array(best_first))
+        ranked_ids = np.array([ids[piece] for piece in best_first], np.int32)
+        self._tables = len(ids), ranked_ids, np.array(byte_ids, np.int32), unknown
 
     def encode(self, kernels: ctypes.CDLL, words: pa.Array) -> Ragged:
         text, edges = buffers_of(words)

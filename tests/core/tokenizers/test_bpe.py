@@ -50,7 +50,8 @@ def test_the_model_is_sentencepieces_own_for_text_without_spaces(size):
 def test_words_are_split_as_by_sentencepiece(counts, size, others):
     model = add_to_sentencepiece(learnt(counts, size), ["ß", "ç"])
     # Some words are long enough for the heap, and there are enough of them for the C++.
-    words = [*counts, *others, "", "xyßç\0z", "".join(others) * 20, "a" * 500] * 64
+    words = [*counts, *others, "", "xyßç\0z", "".join(others) * 20, "a" * 255, "a" * 256]
+    words += [""] * 2000
     expected = sentencepiece.SentencePieceProcessor(model_proto=model).encode(
         list(map(escape, words)), num_threads=1
     )

@@ -30,10 +30,10 @@ class HmmSettings:
     partitions: int | None
 
 
-def count(folder: Path, kept: KeptRows) -> None:
+def count(folder: Path, kept: KeptRows) -> UnitMetadata:
     words, tags = kept.read()[1]
     tables = estimation.count_emissions(words, tags), estimation.count_transitions(tags)
-    write_counts(folder, tables, key=estimation.first_parts)
+    return write_counts(folder, tables, key=estimation.first_parts)
 
 
 def _check_corpus(tags: Sequence[str], words: int, transitions: int) -> None:

@@ -3,6 +3,7 @@
 All of a shard's count tables go into one file, so that one exchange serves every side.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from operator import itemgetter
@@ -29,11 +30,12 @@ from seqmill.engine.runner import Origin, Runner, Step
 from seqmill.engine.tables import write_table
 from seqmill.engine.user_code import UserCode
 from seqmill.stages.filter.results import KeptRows
-from seqmill.store import StoredFolder
+from seqmill.store import StoredFolder, UnitMetadata
 
 COUNTS = "counts.arrow"
 _TABLE = "table"  # Says which of its shard's count tables a row is from, such as a side's.
 _PASSES = 4  # A reducer sums its range in this many parts, which halves its memory.
+_USUAL_FILE_BYTES = 4 << 20  # Larger counts weigh as several files when reducers share them out.
 _COMPRESSION = "zstd"  # For the sums, which every edit of the corpus stores again.
 
 
@@ -41,7 +43,7 @@ def write_counts(
     folder: Path,
     tables: Sequence[pa.Table],
     key: Callable[[pa.Table], pa.ChunkedArray] = itemgetter("token"),
-) -> None:
+) -> UnitMetadata:
     """Write a shard's count tables. Rows with the same `key` will end in the same partition."""
     numbers = np.repeat(np.arange(len(tables), dtype=np.int8), list(map(len, tables)))
     joined = pa.concat_tables(tables).append_column(_TABLE, pa.array(numbers))
@@ -49,14 +51,15 @@ def write_counts(
     # Arrow groups by `string` several times as fast as by `large_string`, and in less memory.
     joined = joined.set_column(0, "token", joined["token"].cast(pa.string()))
     write_table(folder / COUNTS, sorted_by_bucket(joined, hashes))
+    return {"bytes": (folder / COUNTS).stat().st_size}
 
 
 def count_sides(
     folder: Path, kept: KeptRows, splittings: Sequence[SplitterConfig], code: UserCode | None
-) -> None:
+) -> UnitMetadata:
     if code:
         code.activate()
-    write_counts(folder, list(map(count_tokens, kept.read()[1], splittings)))
+    return write_counts(folder, list(map(count_tokens, kept.read()[1], splittings)))
 
 
 def _combine(files: list[pa.Table]) -> pa.Table:
@@ -91,9 +94,9 @@ class CountSteps:
     add_up: Step
 
     @classmethod
-    def named(cls, prefix: str, count: Callable[..., None] = count_sides) -> "CountSteps":
+    def named(cls, prefix: str, count: Callable[..., UnitMetadata] = count_sides) -> "CountSteps":
         return cls(
-            Step(f"{prefix}.count", 3, count),
+            Step(f"{prefix}.count", 4, count),
             Step(f"{prefix}.exchange", 1, pass_on),
             Step(f"{prefix}.sum", 2, add_up),
         )
@@ -109,7 +112,9 @@ class CountSteps:
         """Count each shard with the `shared` arguments, and return each partition's share."""
         counted = runner.map(self.count, [{"kept": each, **shared} for each in kept], origins)
         files = [unit.file(COUNTS) for unit in counted]
-        bounds = bucket_bounds(len(files), partitions)
+        # Without spaces, each line is a word of its own, so the counts are as large as the text.
+        size = sum(unit.metadata.get("bytes", 0) for unit in counted)
+        bounds = bucket_bounds(max(len(files), math.ceil(size / _USUAL_FILE_BYTES)), partitions)
         return exchange(runner, self.pass_on, files, bounds).partitions
 
     def sums(
