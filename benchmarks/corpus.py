@@ -15,6 +15,19 @@ def read_lines(path: Path) -> list[str]:
     return data.decode().removesuffix("\n").split("\n")
 
 
+def write_spliced(path: Path, real: Path, count: int) -> None:
+    """Write lines that each join the start of one real line to the end of another.
+
+    They read like the real text from close up, and unlike copies of it, they hardly ever repeat.
+    """
+    lines, random = list(filter(None, read_lines(real))), np.random.default_rng(0)
+    pairs, shares = random.integers(len(lines), size=(count, 2)), random.random(count)
+    with path.open("w", encoding="utf-8") as file:
+        for (first, second), share in zip(pairs.tolist(), shares.tolist(), strict=True):
+            start, end = lines[first], lines[second]
+            file.write(f"{start[: int(share * len(start))]}{end[int(share * len(end)) :]}\n")
+
+
 def encoded(files: Sequence[Path], vocabulary: int) -> list[Ragged]:
     """Lowercase line-aligned files, and encode them with one BPE vocabulary."""
     # Imported here, since a bare GPU machine may lack what these need.

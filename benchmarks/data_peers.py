@@ -1,16 +1,18 @@
 """The other tools' side of the benchmarks. It runs in their environment, in the corpus's folder."""
 
 import json
+import os
 import re
 import sys
-import time
 from collections import Counter
+from collections.abc import Callable
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
 _MARK = re.compile(r"(?=[,.!?])(?:(?<!\d)|(?!.\d))")
 _INVISIBLE = re.compile("[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\ufeff\u200b\u2060\xad]")
+_SAMPLED_LINES = 200_000  # In Japanese, these have about as many characters as our own sample.
 _SIDES = ("source", "target")
 
 Batch = dict[str, Any]
@@ -75,22 +77,49 @@ def judge_with_opusfilter() -> list[bool]:
     return [pair in kept for pair in pairs]
 
 
-def score_with_kenlm() -> dict[str, float]:
+def with_sentencepiece(pieces: str) -> int:
+    """Learn BPE from a sample of the lines, and write every line's ids. Return their number."""
+    import numpy as np
+    import sentencepiece
+
+    files, tokens = sorted(Path().glob("a.*")), 0
+    sentencepiece.SentencePieceTrainer.train(
+        input=list(map(str, files)),
+        model_prefix="peer",
+        model_type="bpe",
+        vocab_size=int(pieces),
+        input_sentence_size=_SAMPLED_LINES,
+        character_coverage=1.0,
+        byte_fallback=True,
+        normalization_rule_name="identity",
+        num_threads=os.cpu_count(),
+        minloglevel=2,
+    )
+    model = sentencepiece.SentencePieceProcessor(model_file="peer.model")
+    with Path("peer.ids").open("wb") as output:
+        for path in files:
+            with path.open("rb") as file:
+                while block := b"".join(file.readlines(4 << 20)):
+                    lines = block[:-1].split(b"\n")
+                    rows = model.encode(lines, return_type="numpy", num_threads=os.cpu_count())
+                    tokens += output.write(ids := np.concatenate(rows)) // ids.itemsize
+    return tokens
+
+
+def score_with_kenlm() -> float:
+    """Return the summed base-10 log-probability of the lines."""
     import kenlm
 
-    model = kenlm.Model("kenlm.bin")
-    lines = Path("test.txt").read_text().removesuffix("\n").split("\n")
-    sum(map(model.score, lines))
-    started = time.perf_counter()
-    total = sum(map(model.score, lines))
-    return {"seconds": time.perf_counter() - started, "log10_prob": total}
+    with Path("test.txt").open("rb") as lines:
+        return sum(map(kenlm.Model("kenlm.bin").score, lines))
 
 
 if __name__ == "__main__":
-    works = {
+    works: dict[str, Callable[..., object]] = {
         "datasets": with_datasets,
         "opusfilter": with_opusfilter,
+        "sentencepiece": with_sentencepiece,
         "judge": judge_with_opusfilter,
         "kenlm": score_with_kenlm,
     }
-    print(json.dumps(works[sys.argv[1]]()))
+    print(json.dumps(works[sys.argv[1]](*sys.argv[2:])))

@@ -1,14 +1,12 @@
 """N-gram models against KenLM: agreement on real text, and speed on generated text."""
 
 import argparse
-import json
 import re
-import shutil
-import statistics
 import subprocess
-import sys
 import tempfile
 import time
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +14,7 @@ import numpy as np
 from benchmarks.corpus import read_lines
 from benchmarks.generate import blocks
 from benchmarks.processes import Measurement, measure_peer, measure_seqmill
+from benchmarks.races import add_race_options, race, stage_seconds
 from seqcore.inference.ngram_model import NgramLanguageModel
 from seqcore.loading import load_model
 from seqcore.text.cleaning import CleanConfig, clean
@@ -29,7 +28,6 @@ data = { train = [{ path = "train.txt" }], holdout = 0 }
 filter.enabled = false
 tokenizer.kind = "space"
 """
-_SCORED_LINES, _SCORING_ROUNDS = 100_000, 3
 
 
 def _words(path: Path) -> Words:
@@ -50,14 +48,16 @@ def _write_generated(path: Path, lines: int, seed: int) -> None:
         _append(path, clean(source, CleanConfig()))
 
 
-def _lmplz(folder: Path, kenlm: Path, order: int, memory: str) -> tuple[float, list[int]]:
-    """Run KenLM's estimator. Return its seconds, and its number of n-grams of each order."""
+def _lmplz(folder: Path, kenlm: Path, order: int, memory: str) -> Measurement:
+    """Run KenLM's estimator. Its result is the number of n-grams of each order."""
     files = "--text", "train.txt", "--arpa", "kenlm.arpa", "-T", "."
     started = time.perf_counter()
     _call(folder, kenlm / "lmplz", "-o", order, "-S", memory, "--discount_fallback", *files)
     seconds = time.perf_counter() - started
     with (folder / "kenlm.arpa").open("rb") as file:
-        return seconds, list(map(int, re.findall(rb"ngram \d=(\d+)", file.read(200))))
+        return Measurement(
+            seconds, list(map(int, re.findall(rb"ngram \d=(\d+)", file.read(200)))), {}
+        )
 
 
 def _call(folder: Path, *command: object, stdin: bytes = b"") -> str:
@@ -85,7 +85,7 @@ def agreement(folder: Path, options: argparse.Namespace) -> None:
         return np.array(re.findall(r"Perplexity .*\t(\S+)", output), float)
 
     for order in (3, 5):
-        counts, peer = _lmplz(folder, options.kenlm, order, "1G")[1], query("kenlm.arpa")
+        counts, peer = _lmplz(folder, options.kenlm, order, "1G").result, query("kenlm.arpa")
         print(f"Order {order}, KenLM: perplexity {peer.round(4)}, n-grams {counts}")
         for split in ([], ["data.chunk_lines=2500", "data.partitions=7"]):
             run = measure_seqmill(folder, "run", "job.toml", f"ngram.order={order}", *split)
@@ -100,49 +100,37 @@ def agreement(folder: Path, options: argparse.Namespace) -> None:
             )
 
 
-def _scoring(folder: Path, model: NgramLanguageModel, options: argparse.Namespace) -> None:
-    _call(folder, options.kenlm / "build_binary", "probing", "kenlm.arpa", "kenlm.bin")
-    lines, our_rates, peer_rates = read_lines(folder / "test.txt"), [], []
-    for _ in range(_SCORING_ROUNDS):
-        peer = measure_peer(options.peers, "kenlm", folder)
-        model.score(lines)  # Warm up the file's pages, as the peer does.
-        started = time.perf_counter()
-        scores = model.score(lines)
-        tokens = int(scores.tokens.sum())
-        our_rates.append(tokens / (time.perf_counter() - started))
-        peer_rates.append(tokens / peer.result["seconds"])
-    for name, rates in (("kenlm module", peer_rates), ("seqmill", our_rates)):
-        shown = (f"{rate / 1e6:.2f}" for rate in (statistics.median(rates), min(rates), max(rates)))
-        print("Scoring, {}: {} M tokens/s ({} to {})".format(name, *shown))
-    their_perplexity = 10 ** -(peer.result["log10_prob"] / tokens)
-    print(f"Perplexity: {their_perplexity:.3f} and {scores.perplexity:.3f}.")
+def _build_and_export(folder: Path) -> Measurement:
+    run = measure_seqmill(folder, "run", "job.toml", "ngram.order=5", watch_memory=True)
+    export = measure_seqmill(folder, "export", "models:/b/1", "--to", "arpa", "-o", "ours.arpa")
+    return replace(
+        run, seconds=run.seconds + export.seconds, result=run.result | {"export": export.seconds}
+    )
+
+
+def _score(folder: Path) -> Measurement:
+    with (folder / "test.txt").open("rb") as lines:
+        return measure_seqmill(folder, "score", "models:/b/1", stdin=lines)
 
 
 def speed(folder: Path, options: argparse.Namespace) -> None:
     _write_generated(folder / "train.txt", options.lines, seed=0)
-    _write_generated(folder / "test.txt", _SCORED_LINES, seed=1)
-    command = "run", "job.toml", "ngram.order=5"
-    counting = measure_seqmill(folder, *command, "--until", "ngram")
-    shutil.rmtree(folder / "store")
-    whole = measure_seqmill(folder, *command, watch_memory=True)
-    kenlm_seconds, counts = _lmplz(folder, options.kenlm, 5, options.memory)
-    export = measure_seqmill(
-        folder, "export", whole.result["model"]["path"], "--to", "arpa", "-o", "a"
+    _write_generated(folder / "test.txt", options.lines // 2, seed=1)
+    lmplz = partial(_lmplz, folder, options.kenlm, 5, options.memory)
+    runs = race(folder, options.rounds, partial(_build_and_export, folder), {"lmplz": lmplz})
+    ours = runs["seqmill"]
+    print(f"Stages: {stage_seconds(ours)}. Export: {ours.result['export']:.1f} s.")
+    print("Peak MB:", {kind: round(peak) for kind, peak in ours.megabytes.items()})
+    print(f"N-grams: {ours.result['training']['ngrams']}, and the peer's {runs['lmplz'].result}.")
+    (folder / "ours.arpa").unlink()
+    _call(folder, options.kenlm / "build_binary", "probing", "kenlm.arpa", "kenlm.bin")
+    kenlm = partial(measure_peer, options.peers, folder, "kenlm")
+    runs = race(folder, options.rounds, partial(_score, folder), {"kenlm": kenlm})
+    scores = runs["seqmill"].result
+    theirs = 10 ** -(runs["kenlm"].result / scores["tokens"])
+    print(
+        f"Perplexity of {scores['tokens']:,} tokens: {scores['perplexity']:.3f} and {theirs:.3f}."
     )
-    (folder / "a").unlink()
-    print(f"{f'lmplz -S {options.memory}':44}{kenlm_seconds:8.1f} s")
-    for name, seconds in {
-        "a registered model, whole process": whole.seconds,
-        "the same, and export to ARPA": whole.seconds + export.seconds,
-        "counts, whole process": counting.seconds,
-        "the ngram stage": counting.result["stages"]["ngram"]["seconds"],
-    }.items():
-        print(f"{f'seqmill, {name}':44}{seconds:8.1f} s{kenlm_seconds / seconds:7.1f}x")
-    stages = {name: round(stage["seconds"], 1) for name, stage in whole.result["stages"].items()}
-    print("Stages:", json.dumps(stages))
-    print("Peak MB:", json.dumps({kind: round(peak) for kind, peak in whole.megabytes.items()}))
-    print(f"N-grams: {counts} and {whole.result['training']['ngrams']}.", flush=True)
-    _scoring(folder, _open(whole), options)
 
 
 def main() -> None:
@@ -152,7 +140,7 @@ def main() -> None:
     parser.add_argument("text", type=Path, nargs="?", help="for agreement: tokenized real text")
     parser.add_argument("test", type=Path, nargs="?", help="for agreement: the text to score")
     parser.add_argument("--kenlm", type=Path, required=True, help="the folder that has lmplz")
-    parser.add_argument("--peers", metavar="PYTHON", default=sys.executable, help="has kenlm")
+    add_race_options(parser)
     parser.add_argument("--lines", type=int, default=2_000_000, help="for speed")
     parser.add_argument("--memory", default="8G", help="for lmplz")
     options = parser.parse_args()

@@ -11,7 +11,7 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import IO, Any, TypeVar
 
 import psutil
 
@@ -21,7 +21,7 @@ T = TypeVar("T")
 @dataclass(frozen=True)
 class Measurement:
     seconds: float
-    result: Any  # The last line that the process printed, parsed as JSON.
+    result: Any  # The last line that the process printed, if any, parsed as JSON.
     megabytes: dict[str, float]  # The highest peak among the processes of each kind.
 
 
@@ -31,13 +31,17 @@ def peak_megabytes(pid: int) -> float:
     return int(kibibytes) * 1024 / 1e6
 
 
-def measure(*command: object, folder: Path, watch_memory: bool = False) -> Measurement:
+def measure(
+    *command: object, folder: Path, watch_memory: bool = False, stdin: IO[bytes] | None = None
+) -> Measurement:
     peaks: dict[str, float] = defaultdict(float)
     started = time.perf_counter()
     # seqmill's workers set this, so every tool gets it.
     os.environ["GLIBC_TUNABLES"] = "glibc.malloc.hugetlb=1"
     with (folder / "out").open("w+") as out, (folder / "log").open("w+") as log:
-        process = psutil.Popen(list(map(str, command)), cwd=folder, stdout=out, stderr=log)
+        process = psutil.Popen(
+            list(map(str, command)), cwd=folder, stdin=stdin, stdout=out, stderr=log
+        )
         while watch_memory and process.poll() is None:
             with suppress(psutil.Error, OSError, IndexError):
                 for each in [process, *process.children(recursive=True)]:
@@ -47,17 +51,17 @@ def measure(*command: object, folder: Path, watch_memory: bool = False) -> Measu
         if process.wait():
             raise SystemExit((folder / "log").read_text()[-3000:])
     seconds, printed = time.perf_counter() - started, (folder / "out").read_text().splitlines()
-    return Measurement(seconds, json.loads(printed[-1]), peaks)
+    return Measurement(seconds, json.loads(printed[-1]) if printed else None, peaks)
 
 
-def measure_seqmill(folder: Path, *arguments: object, watch_memory: bool = False) -> Measurement:
+def measure_seqmill(folder: Path, *arguments: object, **options: Any) -> Measurement:
     command = sys.executable, "-m", "seqmill", *arguments, "--json", "--store", "store"
-    return measure(*command, folder=folder, watch_memory=watch_memory)
+    return measure(*command, folder=folder, **options)
 
 
-def measure_peer(python: str, work: str, folder: Path) -> Measurement:
+def measure_peer(python: str, folder: Path, *work: object) -> Measurement:
     """Run one function of data_peers.py, with an interpreter that has the other tool."""
-    return measure(python, Path(__file__).parent / "data_peers.py", work, folder=folder)
+    return measure(python, Path(__file__).parent / "data_peers.py", *work, folder=folder)
 
 
 def in_new_process(function: Callable[..., T], *arguments: object) -> T:

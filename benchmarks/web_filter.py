@@ -65,7 +65,7 @@ def peer_keeps(pairs: list[list[str]], language: str, python: str) -> np.ndarray
     ]
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "judged.json").write_text(json.dumps({"pairs": pairs, "filters": filters}))
-        return np.array(measure_peer(python, "judge", Path(folder)).result)
+        return np.array(measure_peer(python, Path(folder), "judge").result)
 
 
 def main() -> None:
