@@ -1,7 +1,7 @@
 """Writes and checks a model folder's digests, in the format that `sha256sum --check` reads."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 
 from seqcore.base.errors import InputError
@@ -24,8 +24,10 @@ def _matches(name: str, pattern: str) -> bool:
     return PurePosixPath(f"/{name}").match(f"/{pattern}")
 
 
-def write_checksums(folder: Path) -> None:
-    lines = (f"{file_digest(folder / name)}  {name}\n" for name in sorted(_names(folder, ["**/*"])))
+def write_checksums(folder: Path, known: Mapping[str, str | None] | None = None) -> None:
+    """`known` has digests by name, which spares reading those files."""
+    known, names = known or {}, sorted(_names(folder, ["**/*"]))
+    lines = (f"{known.get(name) or file_digest(folder / name)}  {name}\n" for name in names)
     (folder / CHECKSUMS_FILE).write_text("".join(lines), encoding="utf-8")
 
 

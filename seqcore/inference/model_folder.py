@@ -95,6 +95,7 @@ def write_folder(
     provenance: Mapping[str, Any],
     labels: Path | None = None,
     extras: Mapping[str, Path] | None = None,
+    weights_sha256: str | None = None,
 ) -> None:
     """Write a model into an empty folder.
 
@@ -110,7 +111,7 @@ def write_folder(
     for name, extra in (extras or {}).items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(extra, folder / name)
-    write_checksums(folder)
+    write_checksums(folder, {WEIGHTS_FILE: weights_sha256})
 
 
 def _with_tuples(table: Mapping[str, Any]) -> dict[str, Any]:

@@ -46,7 +46,14 @@ def assemble(
     labels = model.vocabularies.labels.path if model.vocabularies.labels else None
     extras = write_record(seen, index := folder / "seen.json")
     write_folder(
-        folder / _MODEL, model.settings, tokenizers, model.weights.path, provenance, labels, extras
+        folder / _MODEL,
+        model.settings,
+        tokenizers,
+        model.weights.path,
+        provenance,
+        labels,
+        extras,
+        model.weights.digest,
     )
     index.unlink()
 

@@ -1,5 +1,8 @@
 """Packaging a model folder as an MLflow model, with all that is needed to serve it elsewhere."""
 
+import os
+import shutil
+import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from importlib.metadata import distributions, version
 from pathlib import Path
@@ -66,16 +69,25 @@ def _example(job: Job, folder: Path) -> str:
 def write_model(
     root: Path, job: Job, folder: Path, identity: Model, documents: Mapping[str, str]
 ) -> None:
-    """Write an MLflow model to `root`. `documents` are texts to put beside it, by file name."""
-    pyfunc.save_model(
-        root,
-        loader_module="seqmill.pyfunc",
-        data_path=str(folder),
-        mlflow_model=identity,
-        signature=_signature(job),
-        input_example=[_example(job, folder)],
-        pip_requirements=_requirements(job, folder),
-    )
+    """Write an MLflow model to `root`. `documents` are texts to put beside it, by file name.
+
+    It has links to the folder's files, so that uploading it makes the only copy of the weights.
+    """
+    with tempfile.TemporaryDirectory() as scratch:
+        (empty := Path(scratch, folder.name)).mkdir()
+        pyfunc.save_model(
+            root,
+            loader_module="seqmill.pyfunc",
+            data_path=str(empty),
+            mlflow_model=identity,
+            signature=_signature(job),
+            input_example=[_example(job, folder)],
+            pip_requirements=_requirements(job, folder),
+        )
+    data = packaged_folder(root)
+    shutil.copytree(folder.resolve(), data, copy_function=os.symlink, dirs_exist_ok=True)
+    identity.model_size_bytes = sum(x.stat().st_size for x in root.rglob("*") if x.is_file())
+    identity.save(root / "MLmodel")
     code_package.write_wheel(root / _WHEELS)
     for name, text in documents.items():
         (root / name).write_text(text, encoding="utf-8")
