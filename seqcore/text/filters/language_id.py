@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
+from itertools import accumulate
 
 import numpy as np
 import pyarrow as pa
@@ -128,23 +129,48 @@ def has_wrong_language(sides: Sequence[Words], languages: Sequence[str]) -> np.n
     return is_wrong
 
 
-def are_swapped(first: Sequence[str], second: Sequence[str], languages: Sequence[str]) -> bool:
-    """Say whether sample rows clearly show that the two languages are the wrong way round."""
-    distinct = list(dict.fromkeys(zip(first, second, strict=False)))
-    if len(languages) != 2 or len(distinct) < _MIN_SWAPPED_ROWS:
-        return False
-    if are_close_relatives(*languages) or not all(map(can_identify, languages)):
-        return False
-    sample = distinct[:: -(-len(distinct) // _SAMPLE_ROWS)]
-    lead_of_swapped = np.zeros(len(sample))
-    for index, (stated, other) in enumerate((languages, languages[::-1])):
-        side = Words.split(text_array([row[index][:_SAMPLE_CHARS] for row in sample]))
-        scores = _Evidence.of(side.rows, side.dictionary).by_row()
-        # The other language must beat every third one too, which rules out numbers and nonsense.
-        total = scores.sum(axis=0)
-        if _score_of(other, total) <= total[~_accepted_labels(other)].max():
-            return False
-        lead_of_swapped += _score_of(other, scores) - _score_of(stated, scores)
+def _row_scores(samples: Sequence[Sequence[tuple[str, str]]], side: int) -> list[np.ndarray]:
+    """Return the scores of that side of each sample, in shape (rows, labels)."""
+    words = Words.split(text_array([row[side][:_SAMPLE_CHARS] for each in samples for row in each]))
+    scores = _Evidence.of(words.rows, words.dictionary).by_row()
+    return np.split(scores, list(accumulate(map(len, samples[:-1]))))
+
+
+def _leads_all(language: str, scores: np.ndarray) -> bool:
+    total = scores.sum(axis=0)
+    return bool(_score_of(language, total) > total[~_accepted_labels(language)].max())
+
+
+def _is_mostly_swapped(lead_of_swapped: np.ndarray) -> bool:
     swapped = int(np.sum(lead_of_swapped > _CLEAR_LEAD))
     straight = int(np.sum(lead_of_swapped < -_CLEAR_LEAD))
     return swapped >= max(_MIN_SWAPPED_ROWS, _SWAPPED_PER_STRAIGHT_ROW * straight)
+
+
+def any_are_swapped(
+    tables: Sequence[tuple[Sequence[str], Sequence[str]]], languages: Sequence[str]
+) -> bool:
+    """Say whether `are_swapped` holds for one of the tables. They share a call's fixed cost."""
+    distinct = (list(dict.fromkeys(zip(*sides, strict=False))) for sides in tables)
+    long_enough = (rows for rows in distinct if len(rows) >= _MIN_SWAPPED_ROWS)
+    samples = [rows[:: -(-len(rows) // _SAMPLE_ROWS)] for rows in long_enough]
+    if len(languages) != 2 or not samples:
+        return False
+    if are_close_relatives(*languages) or not all(map(can_identify, languages)):
+        return False
+    leads = [np.zeros(len(sample)) for sample in samples]
+    for side, (stated, other) in enumerate((languages, languages[::-1])):
+        scores = _row_scores(samples, side)
+        # The other language must beat every third one too, which rules out numbers and nonsense.
+        if not (left := [i for i, each in enumerate(scores) if _leads_all(other, each)]):
+            return False
+        samples = [samples[i] for i in left]
+        leads = [
+            leads[i] + (_score_of(other, scores[i]) - _score_of(stated, scores[i])) for i in left
+        ]
+    return any(map(_is_mostly_swapped, leads))
+
+
+def are_swapped(first: Sequence[str], second: Sequence[str], languages: Sequence[str]) -> bool:
+    """Say whether sample rows clearly show that the two languages are the wrong way round."""
+    return any_are_swapped([(first, second)], languages)

@@ -1,8 +1,18 @@
 """The check that two sides are not swapped, for files that do not state their languages."""
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from contextvars import ContextVar
+from typing import TypeVar
 
+from seqcore.base.errors import InputError
 from seqmill.sources.base.interface import FormatError
+
+T = TypeVar("T")
+
+_TABLES_AT_ONCE = 64  # The scores of each distinct word take 600 bytes.
+_Postponed = dict[tuple[str, ...], list[tuple[Sequence[str], Sequence[str]]]]  # By languages.
+_postponed: ContextVar[_Postponed | None] = ContextVar("postponed", default=None)
 
 
 def seem_swapped(first: Sequence[str], second: Sequence[str], languages: Sequence[str]) -> bool:
@@ -18,6 +28,38 @@ def check_not_swapped(
 ) -> None:
     """Refuse two sides that seem swapped. The keys of `sides` name them in the message."""
     (first, first_texts), (second, second_texts) = sides.items()
-    if seem_swapped(first_texts, second_texts, languages):
+    if (postponed := _postponed.get()) is not None:
+        postponed[tuple(languages)].append((first_texts, second_texts))
+    elif seem_swapped(first_texts, second_texts, languages):
         evidence = f"{first} reads as {languages[1]} and {second} as {languages[0]}"
         raise FormatError(line, f"the sides seem swapped: {evidence}. {fix}")
+
+
+def _any_seem_swapped(postponed: _Postponed) -> bool:
+    from seqcore.text.filters.language_id import any_are_swapped
+
+    return any(
+        any_are_swapped(tables[start : start + _TABLES_AT_ONCE], languages)
+        for languages, tables in postponed.items()
+        for start in range(0, len(tables), _TABLES_AT_ONCE)
+    )
+
+
+def checking_sides_together(read_files: Callable[[], T]) -> T:
+    """Call the function, and make all its calls of `check_not_swapped` at the end, which is faster.
+
+    If a file seems swapped, the function is called again with each check in its place. So the
+    error is the one that it would have raised on its own.
+    """
+    postponed: _Postponed = defaultdict(list)
+    token = _postponed.set(postponed)
+    try:
+        result = read_files()
+        if not (postponed and _any_seem_swapped(postponed)):
+            return result
+    except InputError:
+        if not (postponed and _any_seem_swapped(postponed)):
+            raise
+    finally:
+        _postponed.reset(token)
+    return read_files()

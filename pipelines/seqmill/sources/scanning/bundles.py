@@ -12,6 +12,7 @@ from seqmill.base.json_values import JsonDict
 from seqmill.sources.base.cutting import make_cutter
 from seqmill.sources.base.lines import cut_into_chunks, utf8_blocks
 from seqmill.sources.base.records import deserialize_records
+from seqmill.sources.columns.swapped_sides import checking_sides_together
 from seqmill.sources.formats import READERS
 from seqmill.sources.raw_chunks import BundledChunk
 from seqmill.sources.scanning.line_runs import scan_line_run
@@ -95,10 +96,7 @@ def _in_blobs(members: Iterable[tuple[Scan, bytes]]) -> Iterator[tuple[list[Scan
     yield scans, bytes(blob)
 
 
-def scan_bundle(
-    requests: Sequence[ScanRequest], key: str | None, store: Store | None
-) -> list[Scan]:
-    """Read the files, and store their raw chunks and their scans. With no store, write nothing."""
+def _scan_members(requests: Sequence[ScanRequest], store: Store | None) -> list[Scan]:
     calls = (partial(_scan_member, request, store) for request in requests)
     # Threads only help while they wait for a server.
     is_remote = any(request.location.is_remote for request in requests)
@@ -111,6 +109,14 @@ def scan_bundle(
             if isinstance(scan, SmallScan):
                 scan.bundle = digest
         scans += members
+    return scans
+
+
+def scan_bundle(
+    requests: Sequence[ScanRequest], key: str | None, store: Store | None
+) -> list[Scan]:
+    """Read the files, and store their raw chunks and their scans. With no store, write nothing."""
+    scans = checking_sides_together(partial(_scan_members, requests, store))
     if key and store:
         store.write_note("scans", key, {"scans": list(map(vars, scans))})
     return scans

@@ -15,7 +15,7 @@ from seqmill.sources.base.interface import ReadOptions, naming_file
 from seqmill.sources.columns.cell_kinds import NOT_TEXT, CellKind
 from seqmill.sources.columns.language_fields import LanguageFields
 from seqmill.sources.columns.sample import SAMPLE_ROWS, TableSample
-from seqmill.sources.columns.swapped_sides import check_not_swapped
+from seqmill.sources.columns.swapped_sides import check_not_swapped, checking_sides_together
 from seqmill.sources.files.location import Location
 from seqmill.sources.formats import READERS
 from seqmill.sources.raw_chunks import read_raw_chunks
@@ -126,7 +126,9 @@ def find_layouts(
     if note := store.read_note("scans", key):
         columns = [note["columns"], *note.get("others", ())]
     else:
-        columns = [_infer(files, options, is_format_stated, store) for files, options in of_lines]
+        columns = checking_sides_together(
+            lambda: [_infer(files, options, is_format_stated, store) for files, options in of_lines]
+        )
         if may_write:
             others = {"others": columns[1:]} if columns[1:] else {}
             store.write_note("scans", key, {"columns": columns[0], **others})

@@ -8,7 +8,7 @@ from seqcore.text.columns import Words, text_array
 from seqcore.text.filters import language_id
 from seqcore.text.filters.config import FILTER_PRESETS, FilterConfig
 from seqcore.text.filters.langid_model import load_identifier
-from seqcore.text.filters.language_id import are_swapped, has_wrong_language
+from seqcore.text.filters.language_id import any_are_swapped, are_swapped, has_wrong_language
 from seqcore.text.filters.rules import language_warnings
 
 FRENCH = "La police a fermé la route à cause de fortes chutes de neige."
@@ -111,3 +111,6 @@ def test_a_rule_says_what_it_cannot_judge_and_drops_nothing(language, rules):
 )
 def test_sides_are_swapped_only_when_a_sample_shows_it(first, second, languages, expected):
     assert are_swapped(first, second, languages) is expected
+    numbers = [str(number) for number in range(30)]
+    tables = [(numbers, numbers), ([], []), (first, second), (numbers[:12], numbers[:12])]
+    assert any_are_swapped(tables, languages) is expected
