@@ -13,8 +13,7 @@ from seqcore.inference.network import NetworkModel
 from seqcore.inference.text_processor import labels_in
 from seqcore.inference.word_vectors import WordVectors
 from seqcore.models.interfaces import EncoderDecoder
-from seqcore.tokenizers.special_tokens import SPECIAL_TOKENS
-from seqcore.tokenizers.subwords import WORD_START
+from seqcore.tokenizers.special_tokens import SPECIAL_TOKENS, WORD_START
 
 
 @torch.no_grad()

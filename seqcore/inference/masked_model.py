@@ -19,8 +19,7 @@ from seqcore.models.devices import to_device
 from seqcore.models.interfaces import MaskPredictor
 from seqcore.text.columns import check_lines
 from seqcore.text.filters.reasons import Reason
-from seqcore.tokenizers.special_tokens import BLANK, PAD
-from seqcore.tokenizers.subwords import WORD_START
+from seqcore.tokenizers.special_tokens import BLANK, PAD, WORD_START
 from seqcore.training.objectives.encoder_inputs import EncoderBatch
 from seqcore.training.objectives.masked_lm import (
     masked_examples,

@@ -33,9 +33,8 @@ def have_any_byte(strings: pa.Array, byte_values: Iterable[int]) -> np.ndarray:
     text, offsets = buffers_of(strings)
     is_wanted = np.zeros(256, np.uint8)
     is_wanted[list(byte_values)] = 1
-    hits = np.flatnonzero(np.frombuffer(text.tobytes().translate(is_wanted.tobytes()), bool))
-    has_one = np.zeros(len(strings), bool)
-    has_one[np.searchsorted(offsets, hits, "right") - 1] = True
+    is_hit = np.frombuffer(text.tobytes().translate(is_wanted.tobytes()) + b"\0", bool)
+    has_one: np.ndarray = np.logical_or.reduceat(is_hit, offsets)[:-1] & (np.diff(offsets) > 0)
     return has_one
 
 

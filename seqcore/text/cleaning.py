@@ -9,19 +9,15 @@ from functools import partial
 from html.entities import html5
 from typing import Literal
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from seqcore.text.characters import have_any_byte
 from seqcore.text.columns import Words, text_array
 
 _SPACES = r"[\p{Z}\t-\r\x1c-\x1f\x{85}]"
 # Control characters, the BOM, zero-width space, word joiner and soft hyphen. Zero-width joiners
 # and non-joiners are not here, because Persian, Indic scripts and emoji are spelled with them.
 _INVISIBLE = r"[\p{Cc}\x{feff}\x{200b}\x{2060}\x{ad}]"
-# In UTF-8, every character that those two classes change starts with one of these bytes.
-_MAYBE_UNPRINTABLE = [*range(0x20), 0x7F, 0xC2, 0xE1, 0xE2, 0xE3, 0xEF]
 NOT_LETTERS = r"[^\p{L}\p{M}]+"
 JOINERS = "\u200c\u200d"
 # A run of non-letters. It includes any joiner that follows no letter, such as one inside an emoji.
@@ -57,11 +53,9 @@ def _lowercase(spellings: pa.Array) -> pa.Array:
 
 def _make_printable(spellings: pa.Array) -> pa.Array:
     """Turn Unicode spaces into plain ones, and remove invisible characters."""
-    # The checks are slow, so each runs only on the spellings that the one before cannot clear.
-    is_unprintable = have_any_byte(spellings, _MAYBE_UNPRINTABLE)
-    suspects = spellings.filter(is_unprintable)
-    is_unprintable[np.flatnonzero(is_unprintable)] = ~np.asarray(pc.utf8_is_printable(suspects))
-    if not is_unprintable.any():
+    # The patterns are slow, so they run only on the few spellings that they could change.
+    is_unprintable = pc.invert(pc.utf8_is_printable(spellings))
+    if not is_unprintable.true_count:
         return spellings
     spaced = pc.replace_substring_regex(spellings.filter(is_unprintable), _SPACES, " ")
     return pc.replace_with_mask(

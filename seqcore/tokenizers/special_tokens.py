@@ -9,6 +9,7 @@ from seqcore.base.ragged import Ragged
 # Every vocabulary that seqmill learns starts with these, and its own models are built on that.
 PAD, BOS, EOS, UNK = range(4)
 SPECIAL_TOKENS = ("<pad>", "<bos>", "<eos>", "<unk>")
+WORD_START = "▁"  # SentencePiece puts it before each word.
 # The id of a masked token in a masked language model's input. No vocabulary contains it.
 BLANK = -1
 # Stands for a token that a published vocabulary lacks, or that it also uses for something else.

@@ -13,14 +13,15 @@ import sentencepiece
 
 from seqcore.base.errors import ConfigError
 from seqcore.base.ragged import Ragged
+from seqcore.text.byte_kernels import find_byte
 from seqcore.text.columns import Words, text_array
 from seqcore.text.native import buffers_of
 from seqcore.tokenizers import bpe
 from seqcore.tokenizers.bpe.encoding import MAX_PIECES, BpeEncoder
+from seqcore.tokenizers.special_tokens import WORD_START
 from seqcore.tokenizers.splitters import Splitter
 from seqcore.tokenizers.word_sample import (
     MAX_WORD_CHARS,
-    WORD_START,
     scaled_down,
     weighted_characters,
 )
@@ -43,7 +44,8 @@ def escape(text: str) -> str:
 
 
 def _escape_all(words: pa.Array) -> pa.Array:
-    if WORD_START.encode()[:2] not in buffers_of(words)[0].tobytes():  # "▅" starts alike.
+    text = buffers_of(words)[0]
+    if 0x96 not in text[find_byte(text.data, b"\xe2") + 1]:  # Both start with these two bytes.
         return words
     return pc.replace_substring(pc.replace_substring(words, "▁", "\x11"), "▅", "\x12")
 

@@ -11,9 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from seqcore.text.byte_kernels import hash_strings
+from seqcore.tokenizers.special_tokens import WORD_START
 from seqcore.tokenizers.vocabulary import count_table
 
-WORD_START = "▁"
 # SentencePiece skips a longer word, and a line without spaces is a single word.
 MAX_WORD_CHARS = 1000
 _BYTES_AROUND_WORD = 4  # SentencePiece writes "▁" before each word, and a separator after it.

@@ -6,8 +6,8 @@ import pyarrow as pa
 
 from seqcore.base.ragged import Ragged
 from seqcore.text.columns import Words
+from seqcore.tokenizers.special_tokens import WORD_START
 from seqcore.tokenizers.subwords import SubwordSplitter, escape
-from seqcore.tokenizers.word_sample import WORD_START
 
 _CONTINUATION = "##"
 

@@ -11,7 +11,7 @@ from seqcore.base.ragged import Ragged
 from seqcore.text.columns import text_array
 from seqcore.text.native import buffers_of
 from seqcore.text.string_index import StringIndex
-from seqcore.tokenizers.word_sample import WORD_START
+from seqcore.tokenizers.special_tokens import WORD_START
 
 MAX_PIECES = 2**21 - 1  # The C++ packs three pieces into 64 bits.
 

@@ -9,19 +9,20 @@ import numpy as np
 from sentencepiece.sentencepiece_model_pb2 import ModelProto
 
 from seqcore.base.native_library import call
-from seqcore.tokenizers.word_sample import WORD_START, weighted_characters
+from seqcore.tokenizers.special_tokens import WORD_START
+from seqcore.tokenizers.word_sample import weighted_characters
 
 _ANY_SCRIPT = _NO_SYMBOL = -1
 # SentencePiece puts a tab, which never merges, in place of text that names one of its byte pieces.
 _BYTE_PIECE, _BOUNDARY = re.compile("<0x[0-9A-F]{2}>"), "\t"
 
 
-class Trainer(Protocol):
+class TrainPieces(Protocol):
     def __call__(self, words: Sequence[str], counts: Iterable[int], **options: Any) -> bytes:
         """Return the model that SentencePiece learns, with these options in place of the job's."""
 
 
-def _joinable(train: Trainer, first: str, others: Sequence[str]) -> set[str]:
+def _joinable(train: TrainPieces, first: str, others: Sequence[str]) -> set[str]:
     """Return the characters that SentencePiece would put in one piece after `first`."""
     words = [first + each for each in others]
     options = {"vocab_size": 2 * len(words) + 2, "add_dummy_prefix": False, "byte_fallback": False}
@@ -29,7 +30,7 @@ def _joinable(train: Trainer, first: str, others: Sequence[str]) -> set[str]:
     return {each.piece[1] for each in pieces if len(each.piece) == 2}
 
 
-def _scripts(train: Trainer, alphabet: Sequence[str]) -> np.ndarray:
+def _scripts(train: TrainPieces, alphabet: Sequence[str]) -> np.ndarray:
     """Number each character's script. A piece has only one, and a combining mark goes with any.
 
     SentencePiece is asked, since its table depends on its version of Unicode.
@@ -58,7 +59,7 @@ def _covered(codes: np.ndarray, weights: np.ndarray) -> list[str]:
 
 
 def learn_model(
-    kernels: ctypes.CDLL, train: Trainer, words: Sequence[str], counts: np.ndarray, size: int
+    kernels: ctypes.CDLL, train: TrainPieces, words: Sequence[str], counts: np.ndarray, size: int
 ) -> bytes:
     """Return a model of at most `size` pieces."""
     # A model of one character supplies the settings, the bytes and the unknown piece.

@@ -17,8 +17,7 @@ from seqcore.tokenizers.interface import Tokenizer, as_single_lines
 from seqcore.tokenizers.published.framing import Template, framing_of
 from seqcore.tokenizers.published.library import PublishedParts
 from seqcore.tokenizers.renumbered import RenumberedTokenizer
-from seqcore.tokenizers.special_tokens import SpecialIds
-from seqcore.tokenizers.subwords import WORD_START
+from seqcore.tokenizers.special_tokens import WORD_START, SpecialIds
 from seqcore.tokenizers.vocabulary import Vocabulary
 
 _ROWS_AT_ONCE = 2048  # Transformers returns Python lists, which take ten times an array's memory.
