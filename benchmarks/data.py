@@ -9,7 +9,7 @@ from pathlib import Path
 from benchmarks.corpus import write_spliced
 from benchmarks.generate import write_pairs
 from benchmarks.processes import measure, measure_peer, measure_seqmill
-from benchmarks.races import Entrant, add_race_options, race, stage_seconds
+from benchmarks.races import Entrant, add_race_options, print_costs, race
 from seqmill import load_job
 from seqmill.stages.encode.stage import Encoded
 from seqmill.workflows.run import prepared_data
@@ -31,11 +31,13 @@ def _write_job(folder: Path, paths: str | list[str], languages: list[str]) -> No
 def _race_to_ids(folder: Path, rounds: int, settings: list[str], peers: dict[str, Entrant]) -> None:
     """Race from raw text to ids. The first of the peers prints how many tokens it found."""
     settings = [*settings, "filter.enabled=false"]
-    ours = partial(measure_seqmill, folder, "run", "job.toml", *settings, "--until", "encode")
-    runs = race(folder, rounds, ours, peers)
+    command = "run", "job.toml", *settings, "--until", "encode"
+    runs = race(
+        folder, rounds, partial(measure_seqmill, folder, *command, watch_memory=True), peers
+    )
     with prepared_data(load_job(folder / "job.toml", settings), folder / "store", "encode") as flow:
         tokens = sum(sum(shard.metadata["tokens"]) for shard in flow.results[Encoded].shards)
-    print(f"Stages: {stage_seconds(runs['seqmill'])}.")
+    print_costs(runs["seqmill"])
     print(f"Tokens: {tokens:,}, and the peer's {runs[next(iter(peers))].result:,}.")
 
 

@@ -14,7 +14,7 @@ import numpy as np
 from benchmarks.corpus import read_lines
 from benchmarks.generate import blocks
 from benchmarks.processes import Measurement, measure_peer, measure_seqmill
-from benchmarks.races import add_race_options, race, stage_seconds
+from benchmarks.races import add_race_options, print_costs, race
 from seqcore.inference.ngram_model import NgramLanguageModel
 from seqcore.loading import load_model
 from seqcore.text.cleaning import CleanConfig, clean
@@ -119,8 +119,8 @@ def speed(folder: Path, options: argparse.Namespace) -> None:
     lmplz = partial(_lmplz, folder, options.kenlm, 5, options.memory)
     runs = race(folder, options.rounds, partial(_build_and_export, folder), {"lmplz": lmplz})
     ours = runs["seqmill"]
-    print(f"Stages: {stage_seconds(ours)}. Export: {ours.result['export']:.1f} s.")
-    print("Peak MB:", {kind: round(peak) for kind, peak in ours.megabytes.items()})
+    print_costs(ours)
+    print(f"The export took {ours.result['export']:.1f} s.")
     print(f"N-grams: {ours.result['training']['ngrams']}, and the peer's {runs['lmplz'].result}.")
     (folder / "ours.arpa").unlink()
     _call(folder, options.kenlm / "build_binary", "probing", "kenlm.arpa", "kenlm.bin")

@@ -47,7 +47,8 @@ def measure(
                 for each in [process, *process.children(recursive=True)]:
                     kind = "driver" if each is process else each.name().partition("::")[0]
                     peaks[kind] = max(peaks[kind], peak_megabytes(each.pid))
-            time.sleep(0.5)
+            with suppress(psutil.TimeoutExpired):
+                process.wait(0.5)
         if process.wait():
             raise SystemExit((folder / "log").read_text()[-3000:])
     seconds, printed = time.perf_counter() - started, (folder / "out").read_text().splitlines()

@@ -45,5 +45,7 @@ def race(
     return {name: measured[-1] for name, measured in runs.items()}
 
 
-def stage_seconds(run: Measurement) -> dict[str, float]:
-    return {name: round(stage["seconds"], 1) for name, stage in run.result["stages"].items()}
+def print_costs(run: Measurement) -> None:
+    stages = run.result["stages"].items()
+    print("Seconds:", {name: round(stage["seconds"], 1) for name, stage in stages})
+    print("Peak MB:", {kind: round(peak) for kind, peak in run.megabytes.items()})

@@ -44,7 +44,7 @@ def _as_line(record: dict[str, Any]) -> str:
             fields += value
         elif name == "tokens" and "text" not in record:
             fields.append(" ".join(value))
-        elif name not in ("file", "line", "tokens"):
+        elif name not in ("file", "files", "line", "tokens"):
             fields.append(str(value))
     return "\t".join(fields)
 

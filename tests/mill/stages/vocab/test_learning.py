@@ -11,6 +11,7 @@ from in_process import tasks_in_process
 from seqcore.inference.text_processor import read_labels
 from seqcore.tokenizers import learning
 from seqmill.config.job_file import load_job
+from seqmill.stages.vocab import counts as count_steps
 from seqmill.stages.vocab import labels
 from seqmill.stages.vocab.vocabularies import Vocabularies
 from seqmill.workflows.run import prepared_data
@@ -69,6 +70,22 @@ def test_pieces_come_from_a_sample_of_the_words_and_are_counted_in_all(tmp_path,
     assert entries(tree.load()[0])[5 : 4 + len(counts)] == oracle.ranked(
         [filter("<x>".__ne__, counts.elements())]
     )
+
+
+def test_large_counts_get_more_reducers_and_give_the_same_pieces(tmp_path, monkeypatch):
+    def learn(name):
+        space = workspace_with(tmp_path / name, random_rows(), tokenizer={"size": 300})
+        return vocabularies_of(space).learnt[0].files, len(
+            list(space.store.glob("vocab/*/0.arrow"))
+        )
+
+    monkeypatch.setattr(learning, "_MAX_TRAINING_CHARS", 150)
+    expected, few = learn("usual")
+    monkeypatch.setattr(count_steps, "_USUAL_FILE_BYTES", 100)
+    monkeypatch.setattr(learning, "_BYTES_AT_ONCE", 100)
+    files, many = learn("large")
+    assert files == expected
+    assert few == 1 < many
 
 
 @pytest.mark.parametrize("kind", ["word", "bpe", "wordpiece"])
