@@ -102,6 +102,7 @@ def load_library(
 
 def call(library: ctypes.CDLL, name: str, *arguments: np.ndarray | int) -> int:
     """Call a kernel whose arguments are contiguous arrays and 64-bit integers."""
+    assert all(isinstance(each, int) or each.flags.c_contiguous for each in arguments)
     c_arguments = (
         ctypes.c_int64(each) if isinstance(each, int) else ctypes.c_void_p(each.ctypes.data)
         for each in arguments

@@ -21,6 +21,7 @@ class MlmTask(TaskSpec["MaskedModel"]):
     description = "Fills blanks in raw text in"
     command = "fill"
     splits_long_rows = True
+    packs_files = False  # A passage ends with its chunk, and must not run into the next document.
     default_kind = "bert"
     networks = ("two_way",)
     train_defaults = ENCODER_DEFAULTS | {"max_length": 128}

@@ -59,6 +59,7 @@ class TaskSpec(ABC, Generic[M]):
     translates: ClassVar[bool] = False  # The model writes the second text from the first.
     joins_texts: ClassVar[bool] = False  # A row's texts share one sequence, and its length limit.
     splits_long_rows: ClassVar[bool] = False  # Training cuts long rows up instead of dropping them.
+    packs_files: ClassVar[bool] = True  # Small files may share a chunk.
 
     # Models.
     default_kind: ClassVar[str]

@@ -130,8 +130,9 @@ def _training_words(config: TokenizerConfig, counts: pa.Table) -> pa.Table:
     return ranked(count_table(words["token"], words["count"].to_numpy().clip(min=least)))
 
 
-def _learn_subwords(config: TokenizerConfig, words: pa.Table) -> WordwiseTokenizer:
+def learn_subwords(config: TokenizerConfig, counts: pa.Table) -> WordwiseTokenizer:
     """Return a tokenizer whose pieces are not yet counted."""
+    words = _require_some(_training_words(config, counts), config)
     model = learn_pieces(config.kind, words, config.size or DEFAULT_SUBWORDS, config.taken)
     splitter = subword_splitter(model, config)
     for word in set(config.whole_words).intersection(splitter.pieces.to_pylist()):
@@ -143,25 +144,23 @@ def _learn_subwords(config: TokenizerConfig, words: pa.Table) -> WordwiseTokeniz
     return WordwiseTokenizer(config, splitter, vocabulary)
 
 
-def learn_tokenizer(config: TokenizerConfig, counts: pa.Table) -> WordwiseTokenizer:
-    """Return a tokenizer to save. Splitters that are not learnt are added when it is loaded.
-
-    `counts` may be a shortlist. If that leaves words out, subwords are not counted, and the caller
-    finishes with `count_ids` and `with_counts`.
-    """
-    if config.learns_pieces:
-        best = _training_words(config, counts)
-    else:
-        best = Shortlist.of(config).choose(counts)
-    if not len(best):
+def _require_some(tokens: pa.Table, config: TokenizerConfig) -> pa.Table:
+    if not len(tokens):
         raise ConfigError(
             "tokenizer.min_freq", f"is {config.min_freq}, and no token is that frequent; lower it"
         )
+    return tokens
+
+
+def learn_tokenizer(config: TokenizerConfig, counts: pa.Table) -> WordwiseTokenizer:
+    """Return a tokenizer to save. Splitters that are not learnt are added when it is loaded.
+
+    `counts` may be a shortlist. The counts of subwords then lack the words that it left out.
+    """
     if config.learns_pieces:
-        tokenizer = _learn_subwords(config, best)
-        return (
-            tokenizer if left_out(counts) else with_counts(tokenizer, count_ids(tokenizer, counts))
-        )
+        tokenizer = learn_subwords(config, counts)
+        return with_counts(tokenizer, count_ids(tokenizer, counts))
+    best = _require_some(Shortlist.of(config).choose(counts), config)
     seen = counts.filter(_is_among(config.reserved)).to_pylist()
     reserved = dict.fromkeys(config.reserved, 0) | {row["token"]: row["count"] for row in seen}
     unknown = _total(counts) - sum(reserved.values()) - _total(best)

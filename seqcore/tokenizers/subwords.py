@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import sentencepiece
 
 from seqcore.base.errors import ConfigError
@@ -47,7 +46,7 @@ def _escape_all(words: pa.Array) -> pa.Array:
     text = buffers_of(words)[0]
     if 0x96 not in text[find_byte(text.data, b"\xe2") + 1]:  # Both start with these two bytes.
         return words
-    return pc.replace_substring(pc.replace_substring(words, "▁", "\x11"), "▅", "\x12")
+    return text_array(list(map(escape, words.to_pylist())))
 
 
 def _alphabet(words: list[str], counts: np.ndarray) -> list[str]:

@@ -79,7 +79,7 @@ class _Neighbourhood:
 
     owner: ScannedSource
     groups: Sequence[_FileGroup]
-    may_share: bool  # False for a source's only file.
+    may_share: bool  # Only files that will be packed, since a task reads a whole bundle.
     parts: list[FilePart]  # Those of the whole source, so far.
 
 
@@ -242,8 +242,9 @@ def scan_sources(
             if not to_upload or to_upload(source):
                 key = f"data.{split}[{index}]"
                 groups = _file_groups(owner, data, languages, key, store, may_write)
+                may_share = may_pack and split == "train" and len(groups) > 1
                 for each in _neighbours(groups, data.root):
-                    neighbourhoods.append(_Neighbourhood(owner, each, len(groups) > 1, parts))
+                    neighbourhoods.append(_Neighbourhood(owner, each, may_share, parts))
     for batch in _batches(neighbourhoods):
         for near, scanned in zip(batch, _scan_batch(batch, store, cluster, may_write), strict=True):
             near.parts.extend(_parts_in(near, scanned, store, may_write))

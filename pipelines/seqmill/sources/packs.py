@@ -37,7 +37,7 @@ class FilePart:
     rows: int
     raw_chunks: tuple[StoredPath, ...]  # One for each file, as the store keeps it.
     layout: ChunkLayout
-    extent: Extent | None = None  # Only a whole small file has one, and may be packed.
+    extent: Extent | None = None  # Set only for a whole small file, which may be packed.
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,8 @@ from seqmill.config.data import DataConfig, Source
 from seqmill.sources.base.interface import CorpusRecord
 from seqmill.sources.chunks import scan_sources
 from seqmill.sources.formats import format_of, keys_of
-from seqmill.store import FolderStore, read_blob
+from seqmill.sources.raw_chunks import read_raw_chunks
+from seqmill.store import FolderStore
 
 _MAX_BYTES = 1 << 30
 
@@ -49,7 +50,7 @@ def _read_file(
                 f"{path}:{line}: the bytes are not valid {encoding}. Give the file's --encoding, "
                 "such as cp1252 or utf-16."
             )
-        sizes = (len(read_blob(raw)) for chunk in scanned.chunks for raw in chunk.raw_chunks)
+        sizes = (len(raw) for chunk in scanned.chunks for raw in read_raw_chunks(chunk.raw_chunks))
         for unpacked in accumulate(sizes):
             _require_small(path, unpacked)
         for chunk in scanned.chunks:

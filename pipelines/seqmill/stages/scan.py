@@ -30,8 +30,7 @@ def _scan_in_domain(job: Job, runner: Runner) -> list[ScannedSource]:
 
 
 def scan_corpus(job: Job, runner: Runner) -> Corpus:
-    # A masked model's passages end where a chunk does, and must not run on into the next document.
-    may_pack = job.task != "mlm"
+    may_pack = job.task_spec.packs_files
     sources = scan_sources(job.data, job.sides, runner.store, runner.cluster, may_pack=may_pack)
     sources += _scan_in_domain(job, runner) if job.data.in_domain else []
     if runner.journal:

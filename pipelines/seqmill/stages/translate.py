@@ -107,7 +107,7 @@ def split_into_batches(folder: Path, chunk: ChunkText, usual_rows: int) -> None:
     """Write a file for each batch. As with chunks, an edit moves only the cuts nearest to it."""
     text, cutter, start = chunk.read(), ContentCutter(usual_rows), 0
     sizes = pc.binary_length(text).to_numpy()
-    cutter.add(Batch(np.arange(len(text)), sizes, text.cast(pa.large_binary()).to_pylist))
+    cutter.add(Batch(np.arange(len(text)), sizes, lambda: text))
     for index, cut in enumerate(cutter.cuts(is_last=True)):
         # `take` copies the rows. An Arrow slice would keep neighbouring bytes in the file.
         batch = text.take(np.arange(start, start + cut.rows))

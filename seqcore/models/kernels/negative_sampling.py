@@ -76,6 +76,9 @@ class _NativeNegativeSampling(torch.autograd.Function):
         ctx.arguments = _NegativeSamplingArguments(*sizes, is_skip_gram, noise_weight)
         targets = 2 * blocks.context + 1 if is_skip_gram else 1
         ctx.tensors = {name: each.long().contiguous() for name, each in vars(blocks).items()}
+        for ids in (blocks.ids, blocks.noise):
+            if ids.numel() and not 0 <= ids.min() <= ids.max() < len(inputs):
+                raise IndexError("an id is not one of the tables' rows")
         ctx.tensors["slopes"] = inputs.new_empty(count, centres, noise_words + targets)
         losses = inputs.new_empty(count)
         tensors = {"inputs": inputs, "outputs": outputs, "losses": losses, **ctx.tensors}

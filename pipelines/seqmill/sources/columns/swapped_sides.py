@@ -49,7 +49,7 @@ def checking_sides_together(read_files: Callable[[], T]) -> T:
     """Call the function, and make all its calls of `check_not_swapped` at the end, which is faster.
 
     If a file seems swapped, the function is called again with each check in its place. So the
-    error is the one that it would have raised on its own.
+    error is the one that it would have raised on its own. Checks in other threads are made at once.
     """
     postponed: _Postponed = defaultdict(list)
     token = _postponed.set(postponed)

@@ -35,7 +35,8 @@ from seqmill.store import StoredFolder, UnitMetadata
 COUNTS = "counts.arrow"
 _TABLE = "table"  # Says which of its shard's count tables a row is from, such as a side's.
 _PASSES = 4  # A reducer sums its range in this many parts, which halves its memory.
-_USUAL_FILE_BYTES = 4 << 20  # Larger counts weigh as several files when reducers share them out.
+# A larger file counts as several when the number of reducers is chosen.
+_USUAL_FILE_BYTES = 4 << 20
 _COMPRESSION = "zstd"  # For the sums, which every edit of the corpus stores again.
 
 

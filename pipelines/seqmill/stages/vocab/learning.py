@@ -12,7 +12,14 @@ import numpy as np
 import pyarrow as pa
 
 from seqcore.tokenizers.config import SplitterConfig, TokenizerConfig
-from seqcore.tokenizers.learning import Shortlist, count_ids, learn_tokenizer, left_out, with_counts
+from seqcore.tokenizers.learning import (
+    Shortlist,
+    count_ids,
+    learn_subwords,
+    learn_tokenizer,
+    left_out,
+    with_counts,
+)
 from seqcore.tokenizers.wordwise import WordwiseTokenizer, load_wordwise
 from seqmill.engine.exchange import Parts, merge_down
 from seqmill.engine.runner import Runner, Step
@@ -44,7 +51,9 @@ def merge_shortlists(folder: Path, parts: Parts, shortlist: Shortlist) -> None:
 def learn(folder: Path, parts: Parts, config: TokenizerConfig) -> UnitMetadata:
     counts = Shortlist.of(config).merge(map(read_table, parts.paths()))
     pa.default_memory_pool().release_unused()  # SentencePiece cannot reuse what Arrow has freed.
-    return _save(folder, learn_tokenizer(config, counts)) | {"left_out": left_out(counts)}
+    is_counted_later = config.learns_pieces and left_out(counts)
+    tokenizer = (learn_subwords if is_counted_later else learn_tokenizer)(config, counts)
+    return _save(folder, tokenizer) | {"left_out": left_out(counts)}
 
 
 def count_pieces(

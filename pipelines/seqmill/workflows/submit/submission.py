@@ -94,7 +94,9 @@ def upload_sources(
 
     uploads, chunks = {}, set[str]()
     for split, split_sides in sides.items():
-        scanned = scan_sources(data, split_sides, journal.store, None, [split], is_wanted)
+        scanned = scan_sources(
+            data, split_sides, journal.store, None, [split], is_wanted, job.task_spec.packs_files
+        )
         for index, each in enumerate(scanned):
             uploads[f"data.{split}[{index}]"] = as_upload(each.groups)
             chunks.update(blob for _, scan in each.files for blob in scan.blobs)
