@@ -81,7 +81,11 @@ def _needs_upload(source: Source, root: str, has_local_files: bool) -> bool:
 
 
 def upload_sources(
-    data: DataConfig, sides: dict[str, tuple[str, ...]], journal: Journal, has_local_files: bool
+    data: DataConfig,
+    sides: dict[str, tuple[str, ...]],
+    journal: Journal,
+    has_local_files: bool,
+    may_pack: bool = True,
 ) -> str:
     """Store the sources that only this machine can read, and return the digest of their list.
 
@@ -94,9 +98,7 @@ def upload_sources(
 
     uploads, chunks = {}, set[str]()
     for split, split_sides in sides.items():
-        scanned = scan_sources(
-            data, split_sides, journal.store, None, [split], is_wanted, job.task_spec.packs_files
-        )
+        scanned = scan_sources(data, split_sides, journal.store, None, [split], is_wanted, may_pack)
         for index, each in enumerate(scanned):
             uploads[f"data.{split}[{index}]"] = as_upload(each.groups)
             chunks.update(blob for _, scan in each.files for blob in scan.blobs)
@@ -123,7 +125,9 @@ def pack_job(job: Job, journal: Journal, has_local_files: bool) -> JsonDict:
     resolved, _ = resolve_input_models(job, journal.store, keep=False)
     sides = dict.fromkeys(job.data.splits, job.sides)
     sides["in_domain"] = job.select.languages or job.languages
-    uploads = upload_sources(resolved.data, sides, journal, has_local_files)
+    uploads = upload_sources(
+        resolved.data, sides, journal, has_local_files, job.task_spec.packs_files
+    )
     job = with_code_in_store(job, journal)
     job = job.with_models(lambda model: upload_model(model, journal))
     return {
