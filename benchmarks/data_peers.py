@@ -102,7 +102,8 @@ def with_sentencepiece(pieces: str) -> int:
                 while block := b"".join(file.readlines(4 << 20)):
                     lines = block[:-1].split(b"\n")
                     rows = model.encode(lines, return_type="numpy", num_threads=os.cpu_count())
-                    tokens += output.write(ids := np.concatenate(rows)) // ids.itemsize
+                    tokens += len(ids := np.concatenate(rows))
+                    ids.tofile(output)
     return tokens
 
 

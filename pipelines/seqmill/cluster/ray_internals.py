@@ -12,6 +12,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -54,9 +55,9 @@ def _without_dashboard_agent() -> Iterator[None]:
     A raylet insists on a command for it, and waits for its ports. So a shell stands in, which
     ends when the raylet closes its stdin, and each port is noted as unused.
     """
-    from ray import _raylet
     from ray._private import services, utils
 
+    raylet: Any = import_module("ray._raylet")
     start_process, agent = services.start_ray_process, "--dashboard_agent_command"
 
     def start(command: list[str], *arguments: Any, **options: Any) -> Any:
@@ -66,8 +67,8 @@ def _without_dashboard_agent() -> Iterator[None]:
                 f"{agent}={_IDLE_AGENT}" if word.startswith(agent) else word for word in command
             ]
             for port in ("METRICS_AGENT", "METRICS_EXPORT", "DASHBOARD_AGENT_LISTEN"):
-                name = getattr(_raylet, f"{port}_PORT_NAME")
-                _raylet.persist_port(flags["--session_dir"], flags["--node_id"], name, -1)
+                name = getattr(raylet, f"{port}_PORT_NAME")
+                raylet.persist_port(flags["--session_dir"], flags["--node_id"], name, -1)
         return start_process(command, *arguments, **options)
 
     # This saves importing the dashboard's libraries, only to learn which agent to start.
@@ -95,7 +96,7 @@ def _without_unneeded_processes(keep_log_monitor: bool) -> Iterator[None]:
 def _noticing_the_raylet_at_once() -> Iterator[None]:
     """Poll for the block's new node often. Ray looks only once a second."""
     from ray._private import services
-    from ray._raylet import GcsClient
+    from ray._raylet import GcsClient  # type: ignore[attr-defined]
 
     get_node = services.get_node
 

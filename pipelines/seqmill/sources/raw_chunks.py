@@ -26,8 +26,9 @@ class BundledChunk(StoredPath):
 
 
 def blob_of(raw_chunk: StoredPath) -> StoredPath:
-    is_bundled = isinstance(raw_chunk, BundledChunk)
-    return StoredPath(raw_chunk.where, raw_chunk.bundle) if is_bundled else raw_chunk
+    if isinstance(raw_chunk, BundledChunk):
+        return StoredPath(raw_chunk.where, raw_chunk.bundle)
+    return raw_chunk
 
 
 def read_raw_chunks(raw_chunks: Sequence[StoredPath]) -> list[bytes]:

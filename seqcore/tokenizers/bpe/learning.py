@@ -35,7 +35,7 @@ def _scripts(train: TrainPieces, alphabet: Sequence[str]) -> np.ndarray:
 
     SentencePiece is asked, since its table depends on its version of Unicode.
     """
-    scripts, unknown = {}, [each for each in alphabet if each != WORD_START]
+    scripts, unknown = dict[str, int](), [each for each in alphabet if each != WORD_START]
     if unknown:
         marks = _joinable(train, "a", unknown) & _joinable(train, "1", unknown)
         unknown = [each for each in unknown if each not in marks]

@@ -24,7 +24,7 @@ _STAGE = "clean"  # The tasks get this stage's resources.
 
 
 # It yields each round's tasks, is sent their results, and returns a scan for each request.
-_Rounds = Generator[list[ScanTask], list[Any], list[Scan]]
+_Rounds = Generator[Sequence[ScanTask], list[Any], list[Scan]]
 
 
 @dataclass(frozen=True, eq=False)
