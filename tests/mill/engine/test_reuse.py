@@ -180,7 +180,7 @@ def test_a_stage_whose_output_changes_has_a_new_version(space):
 GOLDEN = {
     "clean": ([2, 2], "93a08ef78f8d"),
     "filter": ([3, 1, 1, 1, 2, 1, 2, 1, 3, 3, 2], "299ee0d555cd"),
-    "vocab": ([3, 2, 2], "ce64da5affde"),
+    "vocab": ([4, 2, 3], "a679bfdd1fc1"),
     "encode": ([2], "dc388ac79c54"),
     "ngram": ([3, 2, 3], "0d44c3147124"),
 }

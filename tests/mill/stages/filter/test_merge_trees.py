@@ -200,7 +200,7 @@ def test_trees_pass_on_chunks_with_no_rows_and_sets_with_none(tmp_path):
     for index in range(5):
         space.write(f"{index}.tsv", tsv(corpus(4, SPORT, index)) if index == 3 else "\t\n")
     data = {"holdout": None, "in_domain": [{"path": "?.tsv"}]}
-    space.job("?.tsv", data=data, select={"rows": 3})
+    space.job("?.tsv", data=data | {"chunk_lines": 1}, select={"rows": 3})
     with tasks_in_process(fan_in=2):
         assert space.plan(until="filter")["stages"]["filter"]["computed"]
         rows = space.run(until="filter")["rows"]
@@ -211,7 +211,7 @@ def test_a_line_that_moves_the_held_out_rows_leaves_other_chunks_masks_valid(tmp
     space, names = Workspace(tmp_path), [f"{index}.tsv" for index in range(10)]
     for index, name in enumerate(names):
         space.write(name, tsv(corpus(30, SPORT, index)))
-    space.job("?.tsv", data={"holdout": 20})
+    space.job("?.tsv", data={"holdout": 20, "chunk_lines": 31})  # No two files fit in a chunk.
     with counting_costs(fan_in=3):
         before = space.texts("--split", "valid")
     space.write(names[0], "no tab\n" + tsv(corpus(30, SPORT, 0)))
