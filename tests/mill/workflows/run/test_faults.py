@@ -63,11 +63,13 @@ def start_training(space, checkpoints=1):
 def stop_after_a_checkpoint(space, stop):
     """Return the driver's status and messages, once none of its processes is left."""
     process = start_training(space)
+    # The driver polls for the workers' messages, so a checkpoint can come before it prints theirs.
+    started = next(line for line in process.stderr if "Training on" in line)
     family = psutil.Process(process.pid).children(recursive=True)
     process.send_signal(stop)
     _, err = process.communicate()
     wait_until(lambda: not any(map(is_alive, family)))
-    return process.returncode, err
+    return process.returncode, started + err
 
 
 def kill_a_worker_that_is_saving(space, process):
