@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import cast
 
 from seqcore.backends import backend_of
-from seqcore.backends.direction import Direction, directed
+from seqcore.backends.direction import WantedDirection, directed
 from seqcore.base.errors import UnusableModelError
 from seqcore.inference.any_model import AnyModel
 from seqcore.inference.loaded_model import LoadedModel
@@ -58,7 +58,7 @@ def load_model(
     A network goes on a GPU if there is one. A custom tokenizer may call only the functions that
     `trusted` or SEQMILL_TRUST names. The last three keywords direct a published translator.
     """
-    direction = Direction.of(source_language, target_language, prompt)
+    direction = WantedDirection.of(source_language, target_language, prompt)
     return open_model(Path(model), use_gpu, trusted, direction)
 
 
@@ -66,7 +66,7 @@ def open_model(
     path: Path,
     use_gpu: bool = True,
     trusted: Sequence[str] = (),
-    direction: Direction | None = None,
+    direction: WantedDirection | None = None,
     name: str | None = None,
 ) -> AnyModel:
     """`name` is what errors call the model, if its path would mean nothing to the user."""

@@ -81,7 +81,8 @@ def _spec(settings: ModelSettings, weights: Weights, vocabularies: list[Vocabula
         shape |= {"rotary_dim": 0, "rotary_interleave": False}
     encoder = specs.TransformerEncoderSpec(config.layers, config.heads, **shape)
     decoder = specs.TransformerDecoderSpec(config.layers, config.heads, **shape)
-    _fill_stack(encoder, "encoder", weights, config, settings.max_length + 1)
+    tags = list(vocabularies[-1].language_tags.values())
+    _fill_stack(encoder, "encoder", weights, config, settings.max_length + 1 + bool(tags))
     _fill_stack(decoder, "decoder", weights, config, settings.decode.limit(settings.max_length) + 1)
     encoder.embeddings[0].weight = weights["tokens.table"]
     decoder.embeddings.weight = table = weights.get("target.table", weights["tokens.table"])
@@ -89,7 +90,7 @@ def _spec(settings: ModelSettings, weights: Weights, vocabularies: list[Vocabula
     # Tokens are banned by a bias, so that the ban also holds when CTranslate2 is called directly.
     decoder.projection.bias = np.zeros(len(table), np.float32)
     banned = [PAD, BOS] if vocabularies[-1].counts[UNK] else [PAD, BOS, UNK]
-    decoder.projection.bias[banned] = _BANNED_LOGIT
+    decoder.projection.bias[banned + tags] = _BANNED_LOGIT
     spec = specs.TransformerSpec(encoder, decoder)
     spec.register_source_vocabulary(token_names(vocabularies[0].tokens))
     spec.register_target_vocabulary(token_names(vocabularies[-1].tokens))

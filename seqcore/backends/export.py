@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from seqcore.backends import backend_of
-from seqcore.backends.direction import Direction, directed
+from seqcore.backends.direction import WantedDirection, directed
 from seqcore.base.checksums import CHECKSUMS_FILE, write_checksums
 from seqcore.base.errors import ConfigError, InputError
 from seqcore.inference.ctranslate2 import library
@@ -61,7 +61,11 @@ def _new_folder(target: Path, overwrite: bool) -> Iterator[Path]:
 
 
 def export_ctranslate2(
-    source: Path, target: Path, precision: str, overwrite: bool, direction: Direction | None = None
+    source: Path,
+    target: Path,
+    precision: str,
+    overwrite: bool,
+    direction: WantedDirection | None = None,
 ) -> None:
     """Write a folder that both CTranslate2 and, for a translator, `load_model` can open."""
     if precision not in PRECISIONS:
@@ -77,7 +81,7 @@ def export_ctranslate2(
 
 
 def export_transformers(
-    source: Path, target: Path, overwrite: bool, direction: Direction | None = None
+    source: Path, target: Path, overwrite: bool, direction: WantedDirection | None = None
 ) -> None:
     settings = _network_settings(source)
     settings = directed(settings, source, direction) if direction else settings

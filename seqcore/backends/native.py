@@ -33,7 +33,9 @@ def _at_frequencies(network: H, text: TextProcessor) -> H:
 
 class NativeBackend(Backend):
     def translator(self, settings: ModelSettings, text: TextProcessor) -> EncoderDecoder:
-        return _at_frequencies(build_translator(settings.network, text.sizes), text)
+        network = build_translator(settings.network, text.sizes)
+        network.special = text.tokenizers[0].special
+        return _at_frequencies(network, text)
 
     def language_model(
         self, settings: ModelSettings, text: TextProcessor, device: torch.device

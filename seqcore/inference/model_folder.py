@@ -20,10 +20,13 @@ from seqcore.inference.text_processor import LABELS_FILE, TextProcessor, labels_
 from seqcore.models.config import ModelConfig
 from seqcore.models.families import FAMILIES, PUBLISHED
 from seqcore.text.cleaning import CleanConfig
+from seqcore.text.directions import Direction
 from seqcore.tokenizers.config import PublishedTokenizerConfig, TokenizerConfig
 from seqcore.tokenizers.loading import load_tokenizers
 
-FORMAT = 2  # Only a folder with a published tokenizer needs it. The others are written as 1.
+# A folder is written in the first format that can hold it. A published tokenizer needs 2, and
+# several directions need 3.
+FORMAT = 3
 SETTINGS_FILE = "model.json"
 WEIGHTS_FILE = "weights.safetensors"
 PROVENANCE_FILE = "provenance.json"
@@ -59,6 +62,17 @@ class ModelSettings:
     decode: DecodeConfig = field(default_factory=DecodeConfig)
     max_length: int = 0
     is_running_text: bool = False  # Training read the lines as one continuous text.
+    # Only a translator with several has these, the default first. It may have many `languages`.
+    directions: tuple[Direction, ...] = ()
+
+    @property
+    def all_directions(self) -> tuple[Direction, ...]:
+        return self.directions or (self.languages,)
+
+    @property
+    def row_languages(self) -> tuple[str, ...]:
+        """The language of each text of a row. For a translator, that is its default direction."""
+        return self.all_directions[0]
 
     @property
     def is_network(self) -> bool:
@@ -76,12 +90,14 @@ class ModelSettings:
     @property
     def unused(self) -> tuple[str, ...]:
         """The fields that do not apply to this kind of model, and are not stored."""
-        return () if self.is_network else ("decode", "max_length", "is_running_text")
+        of_networks = () if self.is_network else ("decode", "max_length", "is_running_text")
+        return of_networks if self.directions else (*of_networks, "directions")
 
 
 def write_documents(folder: Path, settings: ModelSettings, provenance: Mapping[str, Any]) -> None:
     stored = {key: value for key, value in asdict(settings).items() if key not in settings.unused}
-    version = FORMAT if isinstance(settings.tokenizer, PublishedTokenizerConfig) else 1
+    is_published = isinstance(settings.tokenizer, PublishedTokenizerConfig)
+    version = 3 if settings.directions else 2 if is_published else 1
     documents = {SETTINGS_FILE: {"format": version, **stored}, PROVENANCE_FILE: provenance}
     for name, document in documents.items():
         (folder / name).write_text(json.dumps(document, indent=2) + "\n")
@@ -147,6 +163,7 @@ def read_settings(folder: Path) -> ModelSettings:
         decode=DecodeConfig(**document.get("decode", {})),
         max_length=document.get("max_length", 0),
         is_running_text=document.get("is_running_text", False),
+        directions=tuple(map(tuple, document.get("directions", ()))),
     )
 
 

@@ -26,6 +26,7 @@ from seqcore.metrics.sums import ScoredRow, Sums
 from seqcore.models.devices import autocast, to_device
 from seqcore.models.interfaces import TranslatorNetwork
 from seqcore.models.packing import PackedTokens
+from seqcore.text.directions import Direction
 from seqcore.text.glossary import is_single_word
 from seqcore.tokenizers.special_tokens import BOS, EOS
 from seqcore.training.batching import sorted_batches
@@ -47,13 +48,21 @@ def _text_rules(model: Translator) -> dict[str, object]:
 
 class NetworkTranslator(Translator, NetworkModel[TranslatorNetwork]):
     commands = (*Translator.commands, "export")
-    _others: Sequence[TranslatorNetwork] = ()
+    _others: Sequence["NetworkTranslator"] = ()
+
+    def _turn_to(self, direction: Direction) -> None:
+        super()._turn_to(direction)
+        self.model = copy.copy(self.model)  # The copy shares every layer.
+        self.model.special = self.processor.tokenizers[0].special
+        self._others = [each.in_direction(*direction) for each in self._others]
 
     def ensemble(self, *others: Translator) -> Self:
         ensemble = copy.copy(self)
         for other in others:
             if not isinstance(other, NetworkTranslator):
                 raise InputError(NO_EXPORTS_IN_ENSEMBLES)
+            if self.settings.languages in other.directions:
+                other = other.in_direction(*self.settings.languages)
             for name, value in _text_rules(other).items():
                 if value != _text_rules(self)[name]:
                     raise InputError(
@@ -64,12 +73,12 @@ class NetworkTranslator(Translator, NetworkModel[TranslatorNetwork]):
             if other.settings.decode.split_sentences is not False:
                 decode = replace(ensemble.settings.decode, split_sentences=True)
                 ensemble.settings = replace(ensemble.settings, decode=decode)
-            ensemble._others = [*ensemble._others, other.model, *other._others]
+            ensemble._others = [*ensemble._others, other, *other._others]
         return ensemble
 
     @property
     def _decoder(self) -> SizedDecoder[Any]:
-        return Ensemble([self.model, *self._others]) if self._others else self.model
+        return Ensemble([x.model for x in (self, *self._others)]) if self._others else self.model
 
     @property
     def has_attention(self) -> bool:
@@ -125,7 +134,8 @@ class NetworkTranslator(Translator, NetworkModel[TranslatorNetwork]):
     @torch.inference_mode()
     def _align(self, sources: list[list[int]], outputs: list[list[int]]) -> Alignment:
         """Return a line's attention. It is block-diagonal, as each part was translated alone."""
-        blocks = []
+        blocks, tag = [], self.model.special.source.before
+        sources = [[*tag, *source] for source in sources]
         for source, output in zip(sources, outputs, strict=True):
             rows = (
                 torch.tensor([ids], device=self.device) for ids in ([*source, EOS], [BOS, *output])

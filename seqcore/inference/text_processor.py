@@ -13,6 +13,7 @@ from seqcore.base.errors import require_format
 from seqcore.base.ragged import Ragged
 from seqcore.models.config import VocabularySizes
 from seqcore.text.columns import Words, text_array
+from seqcore.text.directions import Direction
 from seqcore.tokenizers.interface import Tokenizer
 from seqcore.tokenizers.special_tokens import PAD
 
@@ -45,7 +46,7 @@ def _on_one_token(words: Ragged, values: np.ndarray, is_first: bool) -> np.ndarr
 
 @dataclass(frozen=True)
 class TextProcessor:
-    tokenizers: Sequence[Tokenizer]  # One for each text of a row.
+    tokenizers: Sequence[Tokenizer]  # One for each language.
     labels: Sequence[str] = ()
 
     @property
@@ -55,6 +56,15 @@ class TextProcessor:
 
     def with_own_ids(self) -> "TextProcessor":
         return TextProcessor([each.with_own_ids() for each in self.tokenizers], self.labels)
+
+    def in_direction(self, languages: Sequence[str], direction: Direction) -> "TextProcessor":
+        """Return the two tokenizers of a direction. `languages` are those of all of them."""
+        # Both sides may be in one language, as in paraphrasing.
+        places = (0, 1) if direction == tuple(languages) else map(languages.index, direction)
+        tokenizers = [
+            self.tokenizers[at].for_side(side, direction) for side, at in enumerate(places)
+        ]
+        return TextProcessor(tokenizers, self.labels)
 
     def label_ids(self, labels: pa.Array) -> np.ndarray:
         """Return the labels' ids, which count from 1. A label unseen in training gets <pad>."""

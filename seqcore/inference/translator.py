@@ -1,11 +1,12 @@
 """The base class of translators. It handles the text, and leaves the search to an engine."""
 
+import copy
 import logging
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from heapq import nlargest
 from itertools import accumulate, pairwise, product
-from typing import ClassVar, TypedDict, Unpack
+from typing import Any, ClassVar, Self, TypedDict, Unpack
 
 import numpy as np
 
@@ -14,11 +15,13 @@ from seqcore.base.ragged import Ragged
 from seqcore.decoding.config import Search
 from seqcore.decoding.hypothesis import Hypothesis
 from seqcore.inference.alignment import Alignment
+from seqcore.inference.directed_text import DirectedText
 from seqcore.inference.loaded_model import LoadedModel
 from seqcore.inference.model_folder import ModelSettings
 from seqcore.inference.text_processor import TextProcessor
 from seqcore.text.cleaning import clean
 from seqcore.text.columns import check_lines, line_array
+from seqcore.text.directions import Direction, choose_direction
 from seqcore.text.glossary import Glossary, contains_term, respell_term
 from seqcore.text.segments import LineSegmenter
 from seqcore.text.sentence_splitting import SentenceSplitter
@@ -54,6 +57,8 @@ class SearchOptions(TypedDict, total=False):
     split_over: int | None
     protect: bool
     glossary: Mapping[str, str] | Glossary | None
+    source_language: str | None
+    target_language: str | None
 
 
 def _join_parts(parts: Sequence[Sequence[Candidate]], search: Search) -> list[Translation]:
@@ -82,8 +87,29 @@ class Translator(LoadedModel):
 
     title = "a translator"
     commands: ClassVar[tuple[str, ...]] = "translate", "evaluate"
+    text: DirectedText
+    # These two are for one direction. `in_direction` gives a translator with another's.
     settings: ModelSettings
     processor: TextProcessor
+
+    @property
+    def directions(self) -> list[Direction]:
+        """Each direction as (source, target). The first is the default."""
+        return sorted(self.text.directions, key=lambda each: each != self.settings.languages)
+
+    def in_direction(
+        self, source_language: str | None = None, target_language: str | None = None
+    ) -> Self:
+        """Return a translator with the same weights, whose default is that direction."""
+        direction = choose_direction(self.directions, source_language, target_language)
+        if direction == self.settings.languages:
+            return self
+        turned = copy.copy(self)
+        turned._turn_to(direction)
+        return turned
+
+    def _turn_to(self, direction: Direction) -> None:
+        self.settings, self.processor = self.text.directed(self.settings, direction)
 
     @property
     def has_attention(self) -> bool:
@@ -111,7 +137,7 @@ class Translator(LoadedModel):
 
     def translate(self, lines: Sequence[str], **search: Unpack[SearchOptions]) -> list[str]:
         """Return each line's translation. A line without text gives an empty one."""
-        return [best.text for [best] in self._translate(lines, 1, False, **search)]
+        return [best.text for [best] in self._in_any_direction(lines, 1, False, **search)]
 
     def n_best(
         self, lines: Sequence[str], n: int, **search: Unpack[SearchOptions]
@@ -120,11 +146,23 @@ class Translator(LoadedModel):
 
         With `attention`, the best translation has its alignment, unless the line is empty.
         """
-        return self._translate(lines, n, True, **search)
+        return self._in_any_direction(lines, n, True, **search)
 
     def ensemble(self, *others: "Translator") -> "Translator":
         """Return a translator that averages the models, and has this model's search settings."""
         raise InputError(NO_EXPORTS_IN_ENSEMBLES)
+
+    def _in_any_direction(
+        self,
+        lines: Sequence[str],
+        n: int,
+        has_scores: bool,
+        source_language: str | None = None,
+        target_language: str | None = None,
+        **search: Any,
+    ) -> list[list[Translation]]:
+        directed = self.in_direction(source_language, target_language)
+        return directed._translate(lines, n, has_scores, **search)
 
     def _translate(
         self,

@@ -11,6 +11,7 @@ import numpy as np
 from seqcore.metrics.metric import Metric
 from seqcore.metrics.sums import Sums, add_up
 from seqcore.metrics.table import METRICS, metrics_of
+from seqcore.metrics.wrong_language import WRONG_LANGUAGE
 from seqcore.text.cleaning import CleanConfig, clean
 from seqcore.text.columns import Words, text_array
 from seqcore.text.filters.row_measures import has_repetition, length_in_words, letter_hashes
@@ -87,3 +88,9 @@ def faulty_lines(
     if sources is not None:
         faults["lost_numbers"] = _loses_numbers(given, written, wanted)
     return {name: (np.flatnonzero(rows) + 1).tolist() for name, rows in faults.items()}
+
+
+def wrong_language_lines(rows: Sequence[Sums]) -> dict[str, list[int]]:
+    """Return a further entry for `faulty_lines`, if that fault was measured."""
+    flags = [row[WRONG_LANGUAGE.name] for row in rows if WRONG_LANGUAGE.name in row]
+    return {WRONG_LANGUAGE.name: (np.flatnonzero(flags) + 1).tolist()} if flags else {}

@@ -93,28 +93,58 @@ class Significance:
     p_value: float  # Two-sided.
 
 
-@np.errstate(invalid="ignore")
-def paired_test(old: RowSums, new: RowSums, metrics: Sequence[str]) -> dict[str, Significance]:
-    """Test the metrics' changes by approximate randomisation (Riezler and Maxwell 2005).
+@dataclass(frozen=True)
+class Draws:
+    """The changes in some metrics from one system to another: the real ones, and random ones."""
 
-    A trial swaps the two systems' outputs on a random half of the rows. The p-value is the share
-    of trials that show at least the real difference, so equal systems get 1. A metric that is not
-    finite for both systems is left out.
-    """
-    finite = set(old.finite_metrics) & set(new.finite_metrics)
-    if not (metrics := [name for name in metrics if name in finite]):
-        return {}
-    names = sorted({*old.names, *new.names})
-    old, new = old.with_columns(names), new.with_columns(names)
-    old_total, new_total, gaps = old.values.sum(0), new.values.sum(0), new.values - old.values
-    before, after = old.score(np.array([old_total, new_total]), metrics)
-    random, as_large = np.random.default_rng(_SEED), np.zeros(len(metrics))
-    for _ in range(_TRIALS // _DRAWS_AT_ONCE):
-        swapped = random.integers(2, size=(_DRAWS_AT_ONCE, len(gaps))).astype(float) @ gaps
-        changes = old.score(old_total + swapped, metrics) - new.score(new_total - swapped, metrics)
-        as_large += np.sum(~(abs(changes) < abs(after - before) - _TIE), axis=0)
-    resampled = _bootstrap(new, metrics) - _bootstrap(old, metrics)
-    return {
-        name: Significance(_central_95(changes), float(count + 1) / (_TRIALS + 1))
-        for name, changes, count in zip(metrics, resampled.T, as_large, strict=True)
-    }
+    metrics: Sequence[str]
+    real: np.ndarray  # (metrics,)
+    swapped: np.ndarray  # (trials, metrics), with the outputs of a random half of the rows swapped.
+    resampled: np.ndarray  # (resamples, metrics)
+
+    @classmethod
+    @np.errstate(invalid="ignore")
+    def of(cls, old: RowSums, new: RowSums, metrics: Sequence[str]) -> "Draws":
+        """A metric that is not finite for both systems is left out."""
+        finite = set(old.finite_metrics) & set(new.finite_metrics)
+        if not (metrics := [name for name in metrics if name in finite]):
+            return cls([], np.empty(0), np.empty((_TRIALS, 0)), np.empty((_RESAMPLES, 0)))
+        names = sorted({*old.names, *new.names})
+        old, new = old.with_columns(names), new.with_columns(names)
+        old_total, new_total, gaps = old.values.sum(0), new.values.sum(0), new.values - old.values
+        before, after = old.score(np.array([old_total, new_total]), metrics)
+        random, trials = np.random.default_rng(_SEED), []
+        for _ in range(_TRIALS // _DRAWS_AT_ONCE):
+            moved = random.integers(2, size=(_DRAWS_AT_ONCE, len(gaps))).astype(float) @ gaps
+            trials.append(
+                old.score(old_total + moved, metrics) - new.score(new_total - moved, metrics)
+            )
+        resampled = _bootstrap(new, metrics) - _bootstrap(old, metrics)
+        return cls(metrics, after - before, np.concatenate(trials), resampled)
+
+    @classmethod
+    def of_mean(cls, directions: Sequence["Draws"]) -> "Draws":
+        """Return the draws for the directions' mean.
+
+        Sets of one size get the same draws, which suits those that translate the same sentences.
+        """
+        metrics = [x for x in directions[0].metrics if all(x in d.metrics for d in directions)]
+        columns = [[each.metrics.index(name) for name in metrics] for each in directions]
+        by_direction = (
+            (each.real[own], each.swapped[:, own], each.resampled[:, own])
+            for each, own in zip(directions, columns, strict=True)
+        )
+        return cls(metrics, *(np.mean(each, axis=0) for each in zip(*by_direction, strict=True)))
+
+    @np.errstate(invalid="ignore")
+    def test(self) -> dict[str, Significance]:
+        """Test the changes by approximate randomisation (Riezler and Maxwell 2005).
+
+        The p-value is the share of trials that show at least the real difference, so equal systems
+        get 1.
+        """
+        as_large = np.sum(~(abs(self.swapped) < abs(self.real) - _TIE), axis=0)
+        return {
+            name: Significance(_central_95(changes), float(count + 1) / (_TRIALS + 1))
+            for name, changes, count in zip(self.metrics, self.resampled.T, as_large, strict=True)
+        }

@@ -1,6 +1,6 @@
 """Statistics that can be added, so that a set scores the same however it is split into batches."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 Sums = dict[str, float]
@@ -11,6 +11,12 @@ class ScoredRow(NamedTuple):
 
     sums: Sums
     output: str = ""
+
+
+def mean_of_each(scores: Sequence[Mapping[str, float]]) -> dict[str, float]:
+    """Return each metric's mean, over those of the directions' scores that have the metric."""
+    counts = add_up(dict.fromkeys(each, 1) for each in scores)
+    return {name: total / counts[name] for name, total in add_up(scores).items()}
 
 
 def add_up(parts: Iterable[Mapping[str, float]]) -> Sums:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from seqcore.metrics import d2l_bleu, labels, likelihood, sacrebleu_metrics
+from seqcore.metrics import d2l_bleu, labels, likelihood, sacrebleu_metrics, wrong_language
 from seqcore.metrics.metric import Metric, TextMetric
 from seqcore.metrics.translation import EvaluateConfig
 
@@ -19,6 +19,7 @@ METRICS: dict[str, Metric] = {
         sacrebleu_metrics.CHRF_PLUS_PLUS,
         sacrebleu_metrics.TER,
         sacrebleu_metrics.TOKENIZED_BLEU,
+        wrong_language.WRONG_LANGUAGE,
         labels.ACCURACY,
         labels.OOV_ACCURACY,
         labels.NEXT_SENTENCE_ACCURACY,

@@ -52,6 +52,7 @@ class EvaluateConfig:
     ter: bool = False
     tokenized_bleu: bool = False
     d2l_bleu: int | None = None  # The length of the longest n-grams that it counts.
+    wrong_language: bool | None = None  # A job turns it on if it has several directions.
 
     def __post_init__(self) -> None:
         require_at_least(self, d2l_bleu=1)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 from seqcore.backends import backend_of
 from seqcore.metrics.metric import TextMetric
@@ -15,12 +16,16 @@ if TYPE_CHECKING:
     import torch
 
     from seqcore.inference.model_folder import ModelSettings
+    from seqcore.inference.network import NetworkModel
     from seqcore.inference.network_translator import NetworkTranslator
     from seqcore.inference.text_processor import TextProcessor
     from seqcore.inference.translator import Translator
     from seqcore.models.config import ModelConfig
     from seqcore.tasks.spec import MakeObjective
+    from seqcore.training.batching import Shard
     from seqcore.training.config import TrainConfig
+    from seqcore.training.objectives.network import NetworkObjective
+    from seqcore.training.worker_group import WorkerGroup
 
 
 class TranslateTask(TaskSpec["Translator"]):
@@ -31,7 +36,7 @@ class TranslateTask(TaskSpec["Translator"]):
     default_kind = "transformer"
     networks = ("translator",)
     filter_defaults: ClassVar = {}
-    exclusive_train_options = ("consistency", "subword_dropout", "fixed_length")
+    exclusive_train_options = ("consistency", "subword_dropout", "reverse_epochs", "fixed_length")
     best_by = (*(metric.name for metric in text_metrics()), "perplexity")
     # A gate needs a signature, which shows that both models were scored in the same way.
     gate_by = (
@@ -47,16 +52,34 @@ class TranslateTask(TaskSpec["Translator"]):
     def new_model(
         self, settings: ModelSettings, processor: TextProcessor, device: torch.device
     ) -> NetworkTranslator:
+        from seqcore.inference.directed_text import DirectedText
         from seqcore.inference.network_translator import NetworkTranslator
 
+        text = DirectedText.of(settings, processor)
+        settings, processor = text.directed(settings, settings.row_languages)
         network = backend_of(settings).translator(settings, processor)
-        return NetworkTranslator(settings, processor, device, network)
+        model = NetworkTranslator(settings, processor, device, network)
+        model.text = text
+        return model
 
     def objective(self, processor: TextProcessor, config: TrainConfig) -> MakeObjective:
         from seqcore.training.objectives.translation import TranslationObjective
 
         sides = processor.tokenizers if config.subword_dropout else ()
         return partial(TranslationObjective, halves=[side.halves() for side in sides])
+
+    def new_objective(
+        self,
+        model: NetworkModel[Any],
+        shards: Sequence[Shard],
+        config: TrainConfig,
+        worker_group: WorkerGroup,
+        seed: int,
+    ) -> NetworkObjective[Any, Any]:
+        text = cast("Translator", model).text
+        specials = [text.processor(each).tokenizers[0].special for each in text.directions]
+        make = partial(self.objective(model.processor, config), by_direction=specials)  # type: ignore[call-arg]
+        return make(model.model, shards, config, worker_group, seed)
 
     def serve(self, model: Translator, lines: list[str]) -> list[str]:
         return model.translate(lines)

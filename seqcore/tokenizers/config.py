@@ -1,9 +1,9 @@
 """A tokenizer's settings."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import cycle, islice
-from typing import Literal
+from typing import Literal, Self
 
 from seqcore.base.errors import ConfigError, require_at_least
 from seqcore.base.importing import check_import_path
@@ -19,7 +19,8 @@ from seqcore.tokenizers.splitters import (
 
 DEFAULT_SUBWORDS = 8000
 SOURCE_FIELD = "{source}"  # Where a prompt has the text to translate.
-_FIELDS = (SOURCE_FIELD, "{source_language}", "{target_language}")
+TARGET_LANGUAGE_FIELD = "{target_language}"
+_FIELDS = (SOURCE_FIELD, "{source_language}", TARGET_LANGUAGE_FIELD)
 
 
 def check_prompt(prompt: str | None) -> None:
@@ -121,6 +122,13 @@ class TokenizerConfig:
     def import_paths(self) -> tuple[str, ...]:
         return as_tuple(self.function) + as_tuple(self.detokenizer)
 
+    def for_languages(self, listed: tuple[str, ...], wanted: tuple[str, ...]) -> Self:
+        """Return it for some of the `listed` languages, each of which may have a function."""
+        functions = as_tuple(self.function)
+        if wanted == listed or len(functions) < 2 or not set(wanted) <= set(listed):
+            return self
+        return replace(self, function=tuple(functions[listed.index(each)] for each in wanted))
+
     def splittings(self, languages: tuple[str, ...]) -> list[SplitterConfig]:
         """Return each side's splitter for counting. Subwords are learnt from counts of words."""
         if self.learns_pieces or self.kind == "space":
@@ -142,8 +150,8 @@ class TokenizerConfig:
 class PublishedTokenizerConfig(TokenizerConfig):
     """A published translator's tokenizer also tells the model what to translate into."""
 
-    languages: tuple[str, ...] = ()  # Only a translator has them.
-    prompt: str = SOURCE_FIELD
+    languages: tuple[str, ...] = ()  # Only a translator with one direction has them.
+    prompt: str = SOURCE_FIELD  # With several directions, the languages are not yet filled in.
 
 
 UNDIRECTED = PublishedTokenizerConfig(kind="published")

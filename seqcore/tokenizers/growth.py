@@ -15,7 +15,7 @@ from seqcore.tokenizers.interface import Tokenizer
 from seqcore.tokenizers.new_pieces import add_to_definition, add_to_sentencepiece
 from seqcore.tokenizers.splitters import CharSplitter
 from seqcore.tokenizers.subwords import SubwordSplitter, escape
-from seqcore.tokenizers.vocabulary import Vocabulary, count_table
+from seqcore.tokenizers.vocabulary import count_table
 from seqcore.tokenizers.wordwise import WordwiseTokenizer, subword_splitter
 
 _RARE_LETTER = "\U00013080"  # A hieroglyph. Only a tokenizer that falls back on bytes spells it.
@@ -53,7 +53,10 @@ def least_count(tokenizer: Tokenizer) -> int:
     if config.learns_pieces:
         return 1
     is_full = config.size is not None and len(vocabulary) >= config.size
-    return max(config.min_freq, vocabulary.counts[(config.size or 0) - 1] + 1 if is_full else 1)
+    last = (config.size or 0) - 1
+    while last in vocabulary.language_tags.values():
+        last -= 1
+    return max(config.min_freq, vocabulary.counts[last] + 1 if is_full else 1)
 
 
 def grown(tokenizer: WordwiseTokenizer, unspelled: pa.Table) -> WordwiseTokenizer:
@@ -70,5 +73,5 @@ def grown(tokenizer: WordwiseTokenizer, unspelled: pa.Table) -> WordwiseTokenize
         definition = json.loads(str(splitter.learnt_rules()))
         counts = {each: counts[each[-1]] for each in add_to_definition(definition, units)}
         splitter = BertSplitter(json.dumps(definition))
-    vocabulary = Vocabulary([*old.tokens, *counts], [*old.counts, *counts.values()])
+    vocabulary = replace(old, tokens=[*old.tokens, *counts], counts=[*old.counts, *counts.values()])
     return replace(tokenizer, splitter=splitter, vocabulary=vocabulary)

@@ -9,6 +9,7 @@ import pyarrow as pa
 from seqcore.base.ragged import Ragged
 from seqcore.text.cleaning import CleanConfig, clean
 from seqcore.text.columns import Words, text_array
+from seqcore.text.directions import Direction
 from seqcore.tokenizers.config import TokenizerConfig
 from seqcore.tokenizers.special_tokens import OWN_IDS, SpecialIds
 from seqcore.tokenizers.vocabulary import Vocabulary
@@ -80,6 +81,10 @@ class Tokenizer(ABC):
     def halves(self) -> np.ndarray:
         """Return the two ids that spell each id, or -1, for subword dropout: (vocabulary, 2)."""
         return np.full((len(self.vocabulary), 2), -1, np.int32)
+
+    def for_side(self, side: int, direction: Direction) -> "Tokenizer":
+        """Return it for the source (0) or the target (1) of that direction, with its frames."""
+        return self
 
     def with_own_ids(self) -> "Tokenizer":
         """Return it as seqmill's own networks and n-gram models need it, with `OWN_IDS`."""

@@ -1,8 +1,8 @@
 """The table between tokens and ids."""
 
 import json
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
@@ -17,7 +17,7 @@ from seqcore.text.string_index import StringIndex
 from seqcore.text.word_kernels import number_strings
 from seqcore.tokenizers.special_tokens import SPECIAL_TOKENS, UNK
 
-FORMAT = 1
+FORMAT = 2  # Only a vocabulary with language tags needs it. The others are written as 1.
 VOCABULARY_FILE = "vocabulary.json"
 
 
@@ -67,6 +67,8 @@ class Vocabulary:
 
     tokens: Sequence[str]
     counts: Sequence[int]
+    # For each target language, the id of the token that asks a translator for it.
+    language_tags: Mapping[str, int] = field(default_factory=dict)
 
     @classmethod
     def build(cls, reserved: dict[str, int], best: pa.Table, unknown: int) -> "Vocabulary":
@@ -85,7 +87,20 @@ class Vocabulary:
 
     @cached_property
     def _ordinary(self) -> StringIndex:
-        return StringIndex(self.spellings[len(SPECIAL_TOKENS) :])
+        spellings = self.spellings
+        if self.language_tags:  # No token has a space, so a text can never spell a tag.
+            is_tag = np.isin(np.arange(len(self)), list(self.language_tags.values()))
+            spellings = pc.if_else(is_tag, pc.utf8_replace_slice(spellings, 0, 0, "a "), spellings)
+        return StringIndex(spellings[len(SPECIAL_TOKENS) :])
+
+    def with_language_tags(self, languages: Sequence[str]) -> "Vocabulary":
+        """Return it with a tag for each of the languages. New ones come last, so no id changes."""
+        new = [each for each in languages if each not in self.language_tags]
+        return Vocabulary(
+            [*self.tokens, *(f"<2{'_'.join(each.split())}>" for each in new)],
+            [*self.counts, *[0] * len(new)],
+            {**self.language_tags, **{each: at for at, each in enumerate(new, len(self))}},
+        )
 
     def ids(self, tokens: pa.Array) -> np.ndarray:
         """Return each token's id, or UNK. Text such as "<eos>" never gets a special token's id."""
@@ -93,11 +108,13 @@ class Vocabulary:
         return np.where(places < 0, UNK, places + len(SPECIAL_TOKENS))
 
     def save(self, path: Path) -> None:
-        document = {"format": FORMAT, "tokens": self.tokens, "counts": self.counts}
+        document = {"format": 1, "tokens": self.tokens, "counts": self.counts}
+        if self.language_tags:
+            document |= {"format": FORMAT, "language_tags": self.language_tags}
         path.write_text(json.dumps(document, ensure_ascii=False), encoding="utf-8")
 
     @classmethod
     def load(cls, path: Path) -> "Vocabulary":
         document = json.loads(path.read_bytes())
         require_format(document, FORMAT, path)
-        return cls(document["tokens"], document["counts"])
+        return cls(document["tokens"], document["counts"], document.get("language_tags", {}))

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 
@@ -13,9 +13,10 @@ import pyarrow.compute as pc
 
 from seqcore.base.ragged import Ragged
 from seqcore.text.columns import Words, text_array
+from seqcore.text.directions import Direction
 from seqcore.tokenizers.config import SplitterConfig, TokenizerConfig
 from seqcore.tokenizers.interface import Tokenizer, as_single_lines, one_per_row
-from seqcore.tokenizers.special_tokens import UNK
+from seqcore.tokenizers.special_tokens import OWN_IDS, UNK, SpecialIds
 from seqcore.tokenizers.splitters import Splitter, token_lists
 from seqcore.tokenizers.subwords import BpeSplitter, SubwordSplitter
 from seqcore.tokenizers.vocabulary import VOCABULARY_FILE, Vocabulary
@@ -52,6 +53,22 @@ class WordwiseTokenizer(Tokenizer):
     config: TokenizerConfig
     splitter: Splitter
     vocabulary: Vocabulary
+    target_tag: int | None = None  # It opens each source, in a model that has language tags.
+
+    @property
+    def special(self) -> SpecialIds:
+        if self.target_tag is None:
+            return OWN_IDS
+        tags = tuple(self.vocabulary.language_tags.values())
+        return replace(
+            OWN_IDS,
+            source=replace(OWN_IDS.source, before=(self.target_tag,)),
+            control=OWN_IDS.control + tags,
+            never_written=OWN_IDS.never_written + tags,
+        )
+
+    def for_side(self, side: int, direction: Direction) -> "WordwiseTokenizer":
+        return replace(self, target_tag=self.vocabulary.language_tags.get(direction[1]))
 
     def tokenize(self, words: Words) -> Words:
         return split_words(words, self.splitter, self.config.whole_words)

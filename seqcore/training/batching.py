@@ -7,6 +7,7 @@ plan and takes its share of each update, so the number of workers does not chang
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import count, repeat
 from typing import TypeVar
 
@@ -16,6 +17,7 @@ from seqcore.base.errors import InputError
 from seqcore.base.prefetch import run_prefetched
 from seqcore.base.ragged import Ragged
 from seqcore.training.config import TrainConfig
+from seqcore.training.mixing import ShardDraws, interleaved, mixed_windows
 
 # Rows are shuffled within a window of shards. A worker holds that window and the next in memory.
 WINDOW_ROWS = 1_000_000
@@ -33,6 +35,7 @@ class Shard:
     rows: int
     load: Load
     weight: float = 1.0  # How many times an epoch has each row, on average.
+    direction: int | None = None  # Its index, if a translator is trained in several.
 
 
 @dataclass(frozen=True)
@@ -100,6 +103,7 @@ class ShuffleWindow:
     keep_probabilities: list[float]  # For each shard, the probability that a row of it is used.
     random: np.random.Generator
     start: Position  # The first batch that is still to come.
+    is_mixed: bool = False  # A last side then has one value in each row: its direction.
 
     def after(self, batch: int) -> Position:
         return replace(self.start, batch=batch + 1)
@@ -132,6 +136,38 @@ def _load_windows(
             yield ShuffleWindow(sides, rows, keep, random, first)
 
 
+def _load_mixed_windows(
+    shards: Sequence[Shard], seed: int, start: Position, load_all: LoadAll
+) -> Iterator[ShuffleWindow]:
+    sizes, weights = [each.rows for each in shards], [each.weight for each in shards]
+    directions = [each.direction or 0 for each in shards]
+
+    def load(draws: ShardDraws) -> list[Ragged]:
+        rows = draws.rows(sizes[draws.shard])
+        direction = np.full(len(rows), directions[draws.shard], np.int32)
+        texts = (side.take(rows) for side in whole(draws.shard))
+        return [*texts, Ragged(direction, np.arange(len(rows) + 1))]
+
+    # A small corpus has many short epochs, so it stays in memory.
+    is_small = sum(sizes) <= WINDOW_ROWS
+    kept = load_all([each.load for each in shards], 0) if is_small else []
+    whole = kept.__getitem__ if is_small else lambda shard: shards[shard].load()
+    for epoch in count(start.epoch):
+        random = np.random.default_rng([seed, epoch])
+        windows = mixed_windows(sizes, weights, directions, WINDOW_ROWS, random)
+        for window, members in enumerate(windows):
+            if (epoch, window) < (start.epoch, start.window) or not members:
+                continue
+            # The same number for each window lets a worker go on in the shards that it has read.
+            parts = (load_alone if is_small else load_all)([partial(load, x) for x in members], 0)
+            sides = [Ragged.concatenate(side) for side in zip(*parts, strict=True)]
+            del parts
+            random = np.random.default_rng([seed, epoch, window + 1])
+            is_resumed = (epoch, window) == (start.epoch, start.window)
+            first = start if is_resumed else Position(epoch, window)
+            yield ShuffleWindow(sides, [len(sides[0])], [1.0], random, first, is_mixed=True)
+
+
 def prepared_windows(
     shards: Sequence[Shard],
     seed: int,
@@ -140,7 +176,8 @@ def prepared_windows(
     prepare: Callable[[ShuffleWindow], T],
 ) -> Iterator[tuple[ShuffleWindow, T]]:
     """Yield every epoch's windows from `start` on. A thread loads and prepares the next one."""
-    windows = ((each, prepare(each)) for each in _load_windows(shards, seed, start, load_all))
+    load = _load_windows if shards[0].direction is None else _load_mixed_windows
+    windows = ((each, prepare(each)) for each in load(shards, seed, start, load_all))
     return run_prefetched(repeat(windows.__next__), threads=1)
 
 
@@ -161,12 +198,16 @@ def _cut_updates(
     if config.sort_by_length:
         ties = [side.lengths[rows] for side in window.sides[::-1]] if sorts_each_side else []
         rows = rows[np.lexsort([*ties, sizes[rows]])]
-    batches = cut_batches(rows, sizes, config.batch_tokens // parts, config.sort_by_length)
+    if window.is_mixed:
+        # Languages differ in length, so a batch takes each direction's rows of one rank instead.
+        rows = interleaved(rows, window.sides[-1].values[rows], random)
+    is_padded = config.sort_by_length and not window.is_mixed
+    batches = cut_batches(rows, sizes, config.batch_tokens // parts, is_padded)
     order = random.permutation(len(batches))
     if parts == 1 or not batches:
         return [batches[index] for index in order]
     # A row that is longer than a part makes a larger part, so parts are joined by their sizes.
-    part_sizes = np.array([len(batch) * sizes[batch[-1]] for batch in batches])
+    part_sizes = np.array([len(x) * sizes[x[-1]] if is_padded else sizes[x].sum() for x in batches])
     updates = cut_batches(order, part_sizes, config.batch_tokens, is_padded=False)
     return [np.concatenate([batches[index] for index in update]) for update in updates]
 

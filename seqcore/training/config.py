@@ -37,6 +37,7 @@ class TrainConfig:
     label_smoothing: float = 0.1
     consistency: float = 0.0
     subword_dropout: float = 0.0
+    reverse_epochs: int = 0
     clip_norm: float = 1.0
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
     compile: bool | None = None
@@ -56,6 +57,7 @@ class TrainConfig:
             require_at_least(self, workers=1)
         require_at_least(self, checkpoint_every=1, keep_checkpoints=1, log_every=1)
         require_at_least(self, average=1, patience=1, sequence_length=1, negatives=0)
+        require_at_least(self, reverse_epochs=0)
         require_at_least(self, warmup=0, weight_decay=0, clip_norm=0, consistency=0)
         require_fraction(self, "label_smoothing", "subword_dropout", "subsample", "mask_rate")
         require_positive(self, "learning_rate", "minutes", "mask_rate")

@@ -46,7 +46,12 @@ def start(folder, scratch, task, rows, languages=("en", "fr"), dtype=torch.float
         )
         lacking = pa.concat_tables(counted)["token"].unique().to_pylist()
         scratch.mkdir(exist_ok=True)
-        grow_published(parent / "tokenizer-0", scratch / "tokenizer", lacking, config.languages)
+        grow_published(
+            parent / "tokenizer-0",
+            scratch / "tokenizer",
+            lacking,
+            [config.languages] if config.languages else [],
+        )
         settings = replace(
             settings,
             task=task,

@@ -46,7 +46,7 @@ class _Command:
 
     def direction(self, target_flag: str = "--to") -> None:
         for flag, side in (("--from", "source"), (target_flag, "target")):
-            summary = f"the {side} language, for a published model that has several"
+            summary = f"the {side} language, for a model that has several"
             self.add(flag, dest=f"{side}_language", metavar="L", help=summary)
         self.add("--prompt", help="for a published model: its prompt, with {source} for the text")
 

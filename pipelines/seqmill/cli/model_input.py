@@ -10,7 +10,7 @@ from io import BufferedReader, BytesIO
 from itertools import islice
 from typing import cast
 
-from seqcore.backends.direction import Direction
+from seqcore.backends.direction import WantedDirection
 from seqcore.base.errors import InputError
 from seqcore.inference.any_model import AnyModel
 from seqcore.inference.language_model import LanguageModel
@@ -22,8 +22,8 @@ _BULK_BYTES = 4096  # More than someone types, and the least that a program's bu
 _SECONDS_FOR_MORE = 0.005
 
 
-def direction_of(options: Namespace) -> Direction:
-    return Direction(options.source_language, options.target_language, options.prompt)
+def direction_of(options: Namespace) -> WantedDirection:
+    return WantedDirection(options.source_language, options.target_language, options.prompt)
 
 
 def load(address: str, options: Namespace) -> AnyModel:

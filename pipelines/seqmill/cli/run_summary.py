@@ -10,7 +10,7 @@ from seqcore.metrics.comparison import format_p_value
 from seqcore.metrics.table import METRICS
 from seqcore.tasks import TASKS
 from seqmill.cli.printing import print_table
-from seqmill.reports.metric_format import by_set, shown
+from seqmill.reports.metric_format import by_set, shown, signatures_by_set
 from seqmill.reports.result import Result
 
 
@@ -37,8 +37,9 @@ def _print_scores(result: Result) -> None:
     ]
     print()
     print_table([("set", *(m.title for m in metrics)), *rows], "<" + ">" * len(metrics))
-    if result.signatures:
-        print(f"BLEU signature: {result.signatures[f'{next(iter(sets))}.bleu']}")
+    signed = {k: {"signatures": {"bleu": v["bleu"]}} for k, v in by_set(result.signatures).items()}
+    for title, signature in signatures_by_set(signed):
+        print(f"{title}: {signature}")
 
 
 def _print_against(changes: Mapping[str, Mapping[str, Any]]) -> None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from seqcore.base.errors import ConfigError, require_at_least
+from seqcore.tasks.spec import LABEL, TAGS
 from seqcore.text.filters.config import FilterConfig
 from seqcore.tokenizers.config import as_tuple
 from seqmill.base.addresses import shown_path
@@ -21,6 +22,10 @@ Column = int | str
 
 # A file's SHA-256, or the composite digest of a very large file, which ends in its count of parts.
 DIGEST_PATTERN = r"[0-9a-f]{64}(-[1-9]\d*)?"
+
+
+def has_labels(sides: Sequence[str]) -> bool:
+    return sides[-1] in (LABEL, TAGS)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,6 +49,7 @@ class Source:
 
     path: str | tuple[str, ...]
     name: str | None = None
+    languages: tuple[str, ...] | None = None
     format: Format | None = None
     member: str | tuple[str, ...] | None = None
     sha256: str | tuple[str, ...] | None = None
@@ -99,14 +105,22 @@ class Source:
         return max(len(self.paths), len(self.members))
 
     def sides(self, job_sides: Sequence[str]) -> tuple[str, ...]:
-        """Return the sides that the source's files hold."""
-        return (self.translate.language or "one language",) if self.translate else (*job_sides,)
+        """Return the sides that the source's files hold, or with `is_open` may hold."""
+        if self.translate:
+            return (self.translate.language or "one language",)
+        return self.languages if self.languages and not has_labels(job_sides) else (*job_sides,)
+
+    def is_open(self, job_sides: Sequence[str]) -> bool:
+        """Say whether it is left to each file which of the job's many languages it has."""
+        is_stated = self.languages or self.columns or self.translate
+        return len(job_sides) > 2 and not has_labels(job_sides) and not is_stated
 
     def check_sides(self, job_sides: Sequence[str], key: str) -> None:
         """Check that the files and columns match the sides. `key` names the source."""
         sides = self.sides(job_sides)
         is_per_side = self.format in ("text", "sgml") or self.files_per_row > 1
-        if is_per_side and self.files_per_row != len(sides):
+        is_enough = self.is_open(job_sides) and self.files_per_row > 1
+        if is_per_side and self.files_per_row != len(sides) and not is_enough:
             raise ConfigError(
                 f"{key}.path",
                 f"names {self.files_per_row} file(s) for {' and '.join(sides)}; "
@@ -122,7 +136,9 @@ class Source:
         if is_per_side and needs_columns:
             raise ConfigError(f"{key}.path", "must be a single file to be read by columns")
         if self.columns is not None and len(self.columns) != len(sides):
-            raise ConfigError(f"{key}.columns", f"needs one entry each for {' and '.join(sides)}")
+            hint = ", or set the source's `languages`" if len(sides) > 2 else ""
+            problem = f"needs one entry each for {' and '.join(sides)}{hint}"
+            raise ConfigError(f"{key}.columns", problem)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -134,11 +150,12 @@ class DataConfig:
     in_domain: tuple[Source, ...] = ()
     labelled: bool = False
     holdout: int | None = None
+    temperature: float = 2.0
     chunk_lines: int = 100_000
     partitions: int | None = None
 
     def __post_init__(self) -> None:
-        require_at_least(self, holdout=0, chunk_lines=1, partitions=1)
+        require_at_least(self, holdout=0, temperature=1, chunk_lines=1, partitions=1)
         if (self.partitions or 0) > _MAX_PARTITIONS:
             raise ConfigError("partitions", f"is {self.partitions}; use 1 to {_MAX_PARTITIONS}")
         if not self.train:

@@ -27,6 +27,7 @@ from seqmill.base.credentials import redact
 from seqmill.base.json_values import JsonDict
 from seqmill.config import rules
 from seqmill.config.data import DataConfig, Source, with_shown_paths
+from seqmill.config.directions import JobDirections
 from seqmill.config.gate import GateConfig
 from seqmill.config.limits import check_limits, check_names
 from seqmill.config.resources import Resources
@@ -47,6 +48,7 @@ class Job:
     name: str
     task: TaskName = "translate"
     languages: tuple[str, ...]
+    directions: tuple[tuple[str, ...], ...] | None = None
     experiment: str | None = None
     seed: int = 1
     python_path: str = "."
@@ -69,8 +71,8 @@ class Job:
         check_limits(self)
         require_at_least(self, seed=0)
         check_names(self.name, self.experiment)
-        rules.check_languages(self.task, self.languages)
-        rules.check_sources(self.task, self.languages, self.sides, self.data)
+        rules.check_languages(self.task, self.languages, self.directions)
+        rules.check_sources(self.task, self.resolved_directions, self.sides, self.data)
         rules.check_filters(self.languages, self.data, self.filter)
         rules.check_selection(self.languages, self.data, self.select, self.is_filtered)
         if not self.model.from_:  # With a parent, this waits until its settings are known.
@@ -78,11 +80,23 @@ class Job:
         rules.check_model(self.task, self.data, self.tokenizer, self.model)
         rules.check_training(self.task, self.data, self.tokenizer, self.train, self.resources)
         if self.gate:
-            rules.check_gate(self.task, self.data, self.evaluate, self.gate)
+            rules.check_gate(
+                self.task, self.resolved_directions, self.data, self.evaluate, self.gate
+            )
         self.tokenizer.splittings(self.languages)  # Raises if it cannot split these languages.
 
     def check_family(self) -> None:
         rules.check_family(self.task, self.model, self.train, self.resolved_train.max_length)
+        rules.check_mixing(self.resolved_directions, self.tokenizer, self.model, self.train)
+
+    @property
+    def resolved_directions(self) -> JobDirections:
+        return JobDirections.of(self.languages, self.directions, self.task_spec.translates)
+
+    @property
+    def resolved_evaluate(self) -> EvaluateConfig:
+        is_automatic = self.evaluate.wrong_language is None and self.resolved_directions.are_several
+        return replace(self.evaluate, wrong_language=True) if is_automatic else self.evaluate
 
     @property
     def task_spec(self) -> TaskSpec[Any]:
@@ -131,17 +145,20 @@ class Job:
         """The settings of a published parent's tokenizer, with a translator's direction."""
         if not (self.model.is_published and self.task_spec.translates):
             return UNDIRECTED
-        prompt = self.model.prompt or SOURCE_FIELD
-        return replace(UNDIRECTED, languages=self.languages, prompt=prompt)
+        prompt, directions = self.model.prompt or SOURCE_FIELD, self.resolved_directions
+        languages = () if directions.are_several else directions.languages
+        return replace(UNDIRECTED, languages=languages, prompt=prompt)
 
     @property
     def model_settings(self) -> ModelSettings:
         """The settings that the job's model is stored with."""
         counted = HmmConfig() if self.model.kind == "hmm" else NgramModelConfig(**vars(self.ngram))
-        tokenizer = as_base(TokenizerConfig, self.tokenizer)
+        directions, tokenizer = self.resolved_directions, as_base(TokenizerConfig, self.tokenizer)
+        tokenizer = tokenizer.for_languages(self.languages, directions.languages)
         settings = ModelSettings(
             task=self.task,
-            languages=self.languages,
+            languages=directions.languages,
+            directions=directions.all if directions.are_several else (),
             clean=self.clean,
             tokenizer=self.published_tokenizer if tokenizer.is_published else tokenizer,
             model=counted,

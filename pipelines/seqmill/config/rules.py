@@ -6,39 +6,95 @@ from seqcore.base.errors import ConfigError
 from seqcore.base.wording import either
 from seqcore.metrics.translation import EvaluateConfig
 from seqcore.tasks import TASKS, tasks_where
+from seqcore.text.directions import Direction, direction_name, in_words, targets_of
 from seqcore.text.filters.config import FilterConfig
 from seqcore.text.filters.rules import check_rules
 from seqcore.training.config import TrainConfig
 from seqmill.base.addresses import is_hub_name
-from seqmill.config.data import DataConfig
+from seqmill.config.data import DataConfig, Source
+from seqmill.config.directions import JobDirections, check_directions, require_job_languages
 from seqmill.config.gate import GateConfig
 from seqmill.config.resources import Resources
 from seqmill.config.tables import ModelTable, SelectConfig, TokenizerTable
 
 
-def check_languages(task: str, languages: Sequence[str]) -> None:
-    if len(languages) not in (counts := TASKS[task].language_counts):
+def check_languages(
+    task: str, languages: Sequence[str], directions: Sequence[Direction] | None
+) -> None:
+    spec = TASKS[task]
+    counts, has_many = spec.language_counts, spec.translates and len(languages) > 2
+    if len(languages) not in counts and not has_many:
         wanted = " or ".join({1: "one", 2: "two"}.get(count, str(count)) for count in counts)
         example = '["en", "de"]' if min(counts) > 1 else '["en"]'
         raise ConfigError(
             "languages",
-            f'has {len(languages)} entries; task = "{task}" takes {wanted}, such as {example}. '
-            "Give one for each text of a row.",
+            f'has {len(languages)} entries; task = "{task}" takes {wanted}'
+            f"{' or more' * spec.translates}, such as {example}. Give one for each text of a row.",
+        )
+    if directions is not None and not spec.translates:
+        raise ConfigError("directions", _for_translators())
+    check_directions(languages, directions)
+
+
+def _for_translators() -> str:
+    return f"is for task = {either(tasks_where(lambda other: other.translates))}"
+
+
+def _check_source_languages(source: Source, key: str, task: str, job: JobDirections) -> None:
+    if (named := source.languages) is None or (
+        named == job.listed_languages and not source.translate
+    ):
+        return
+    if not TASKS[task].translates:
+        raise ConfigError(key, f"must be {list(job.listed_languages)}, or be left out")
+    require_job_languages(key, named, job.listed_languages)
+    if source.translate:
+        if len(named) != 1 and named not in job.all:
+            fix = "Name the language of its text, or the one direction that its rows are for."
+            raise ConfigError(key, f"is {list(named)}, which is not a direction of the job. {fix}")
+        if source.translate.language not in (None, *named):
+            raise ConfigError(key, f'lacks "{source.translate.language}", its translate.language')
+    elif len(named) < 2:
+        raise ConfigError(key, "needs two or more. For text in one language, set `translate`.")
+    elif not job.pairs_among(named):
+        raise ConfigError(
+            key,
+            f"is {list(named)}, and the job translates only {in_words(job.all)}. Add one of the "
+            "source's directions to `directions`, or leave the source out.",
         )
 
 
-def check_sources(
-    task: str, languages: Sequence[str], sides: Sequence[str], data: DataConfig
-) -> None:
-    for split, sources in data.splits.items():
-        for index, source in enumerate(sources):
-            source.check_sides(sides, f"data.{split}[{index}]")
+def check_sources(task: str, job: JobDirections, sides: Sequence[str], data: DataConfig) -> None:
     for index, source in enumerate(data.train):
-        key = f"data.train[{index}].translate"
+        key, languages = f"data.train[{index}].translate", job.listed_languages
         if source.translate and not TASKS[task].translates:
-            raise ConfigError(key, f"is for task = {either(tasks_where(lambda t: t.translates))}")
+            raise ConfigError(key, _for_translators())
         if source.translate and source.translate.language not in (None, *languages):
             raise ConfigError(f"{key}.language", f"must be one of {list(languages)}")
+    for split, sources in data.splits.items():
+        for index, source in enumerate(sources):
+            _check_source_languages(source, f"data.{split}[{index}].languages", task, job)
+            source.check_sides(sides, f"data.{split}[{index}]")
+
+
+def check_mixing(
+    job: JobDirections, tokenizer: TokenizerTable, model: ModelTable, train: TrainConfig
+) -> None:
+    """Check what it takes to train one network in more than one direction."""
+    if train.reverse_epochs and (job.are_several or model.from_):
+        raise ConfigError("train.reverse_epochs", "is for a new network with one direction")
+    if (job.are_several or train.reverse_epochs) and not tokenizer.shared:
+        raise ConfigError("tokenizer.shared", "must be true to train in several directions")
+    if not job.are_several or model.is_published:
+        return
+    if tokenizer.is_published:
+        raise ConfigError(
+            "directions",
+            "has several, and a published tokenizer has no tags for seqmill's own network. Start "
+            "from the published model's weights too, or learn a tokenizer.",
+        )
+    if tokenizer.size and tokenizer.size <= tokenizer.taken + len(targets_of(job.all)):
+        raise ConfigError("tokenizer.size", "leaves no room beside the language tags; raise it")
 
 
 def check_filters(languages: tuple[str, ...], data: DataConfig, common: FilterConfig) -> None:
@@ -61,7 +117,11 @@ def check_selection(
         raise ConfigError("select.languages", f"must name some of {list(languages)}, once")
     if data.in_domain and not is_filtered:
         raise ConfigError("data.in_domain", "selects nothing while filter.enabled is false")
+    if data.in_domain and len(languages) > 2 and len(select.languages) not in (1, 2):
+        raise ConfigError("select.languages", "must name the one or two that data.in_domain has")
     for index, source in enumerate(data.in_domain):
+        if source.languages not in (None, select.languages or languages):
+            raise ConfigError(f"data.in_domain[{index}].languages", "must be select.languages")
         source.check_sides(select.languages or languages, f"data.in_domain[{index}]")
 
 
@@ -132,12 +192,17 @@ def check_training(
         raise ConfigError("train.sampling", 'must be "rows", as each row has its own label')
 
 
-def check_gate(task: str, data: DataConfig, evaluate: EvaluateConfig, gate: GateConfig) -> None:
+def check_gate(
+    task: str, job: JobDirections, data: DataConfig, evaluate: EvaluateConfig, gate: GateConfig
+) -> None:
     if gate.metric:
         _check_choice("gate.metric", gate.metric, task, TASKS[task].gate_by)
         if not getattr(evaluate, gate.metric, True):
             raise ConfigError("gate.metric", f"needs evaluate.{gate.metric} = true")
-    gate.require_set(data.set_names)
+    directions = list(map(direction_name, job.all)) if job.are_several else []
+    in_direction = [f"{name}.{each}" for name in data.set_names for each in directions]
+    if gate.set not in in_direction:
+        gate.require_set(data.set_names)
 
 
 def _check_choice(key: str, value: str, task: str, choices: Sequence[str]) -> None:

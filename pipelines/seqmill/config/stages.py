@@ -21,10 +21,10 @@ class StageEntry(NamedTuple):
 STAGES = {
     # A model writes the missing side of the sources that are in one language.
     "translate": StageEntry("translate:stage_for", is_target=False),
-    "clean": StageEntry("clean:STAGE"),  # Chunks of raw lines become shards of words.
+    "clean": StageEntry("clean.stage:STAGE"),  # Chunks of raw lines become shards of words.
     "filter": StageEntry("filter.stage:STAGE"),  # Masks drop rows, and sets are held out.
     "vocab": StageEntry("vocab.stage:STAGE"),  # The kept rows give tokenizers and labels.
-    "encode": StageEntry("encode.stage:STAGE"),  # The kept rows become ids.
+    "encode": StageEntry("encode.stage:stage_for"),  # The kept rows become ids.
     "ngram": StageEntry("ngram.stage:stage_for"),  # The ids' n-grams are counted.
     # Ids or counts give the model's weights.
     "train": StageEntry("train.stage:stage_for", has_cpu_steps=True),

@@ -6,15 +6,22 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from seqcore.metrics.comparison import ScoredSet, change, compare_sets, untested_change
+from seqcore.metrics.comparison import (
+    ScoredSet,
+    SetComparison,
+    change,
+    changes_in_mean,
+    untested_change,
+)
 from seqcore.metrics.error_analysis import row_scores
 from seqcore.metrics.metric import ModelPair
 from seqcore.tasks import TASKS
+from seqcore.text.directions import direction_name
 from seqmill.base.json_values import JsonDict, finite_or_none
 from seqmill.engine.tables import array
 from seqmill.reports import differences
 from seqmill.reports.artifacts import LoggedRun
-from seqmill.reports.metric_format import shown
+from seqmill.reports.metric_format import by_set, shown
 from seqmill.stages.evaluate.set_scores import sums_of
 
 _ROWS_LISTED = 10
@@ -104,6 +111,8 @@ def _set_warnings(old: JsonDict, new: JsonDict) -> Iterator[str]:
         for name, overlap in run["overlap"].items():
             if count := overlap["overlap_kept"]:
                 yield f"{count:,} rows of {name} overlap the {which} run's training data."
+    for name in _unlike_means(old, new):
+        yield f"The directions of {name} differ, so its means are left out."
     for name in filter(new["sets"].get, old["sets"]):
         if old["sets"][name]["digest"] != new["sets"][name]["digest"]:
             yield f"The test sets differ: {name} has other rows in each run, so it is not tested."
@@ -126,27 +135,56 @@ def _metric_warnings(old: JsonDict, new: JsonDict, models: ModelPair) -> Iterato
         )
 
 
+def _in_directions(record: JsonDict, other: JsonDict) -> JsonDict:
+    """Name a one-way translator's sets by their direction, if the other run's are named so.
+
+    Each set keeps the name that it was logged under.
+    """
+    suffix = ""
+    if other.get("means") and not record.get("means"):
+        [direction] = record.get("directions") or [direction_name(record["settings"]["languages"])]
+        suffix = f".{direction}"
+    sets = {name + suffix: each | {"logged_as": name} for name, each in record["sets"].items()}
+    scores = by_set(record["metrics"]).items()
+    metrics = {f"{name}{suffix}.{metric}": x for name, own in scores for metric, x in own.items()}
+    return record | {"sets": sets, "metrics": metrics}
+
+
+def _unlike_means(old: JsonDict, new: JsonDict) -> list[str]:
+    """Return the sets whose mean is over other directions in each run."""
+    before, after = old.get("means", {}), new.get("means", {})
+    return [name for name in before if name in after and set(before[name]) != set(after[name])]
+
+
 def compare_runs(first: LoggedRun, second: LoggedRun) -> JsonDict:
     """Return what `compare --json` prints."""
-    old, new = first.record, second.record
+    old, new = (
+        _in_directions(first.record, second.record),
+        _in_directions(second.record, first.record),
+    )
     vocabularies = _vocabulary_changes(first, second)
     models = _model_pair(old, new, vocabularies)
     metrics = {
         key: untested_change(old["metrics"].get(key), new["metrics"].get(key))
         for key in old["metrics"] | new["metrics"]
+        if key.rpartition(".")[0] not in _unlike_means(old, new)
     }
-    sentences = {}
+    sentences, compared = {}, dict[str, SetComparison]()
     for name in _sets_with_same_rows(old, new):
         old_set, new_set = old["sets"][name], new["sets"][name]
-        old_rows, new_rows = first.rows(name), second.rows(name)
-        changes = compare_sets(
+        old_rows, new_rows = first.rows(old_set["logged_as"]), second.rows(new_set["logged_as"])
+        compared[name] = SetComparison(
             ScoredSet(old_set["metrics"], array(old_rows, "sums")),
             ScoredSet(new_set["metrics"], array(new_rows, "sums")),
             _comparable_metrics(models, old_set, new_set),
         )
-        metrics |= {f"{name}.{metric}": each for metric, each in changes.items()}
+        metrics |= {f"{name}.{metric}": each for metric, each in compared[name].changes().items()}
         if old_set.get("row_metric"):
             sentences[name] = _row_changes(old_rows, new_rows)
+    for whole, names in old.get("means", {}).items():
+        if set(names) == set(new.get("means", {}).get(whole, ())) and set(names) <= set(compared):
+            changes = changes_in_mean([compared[name] for name in names])
+            metrics |= {f"{whole}.{metric}": each for metric, each in changes.items()}
     comparison = {
         "runs": [{key: run[key] for key in ("run_id", "name", "seqmill")} for run in (old, new)],
         "settings": differences.settings(old, new),

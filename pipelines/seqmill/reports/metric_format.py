@@ -1,6 +1,6 @@
 """Scores and their changes as text, for the terminal, the pages and the model card."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import TypeVar
 
 from seqcore.metrics.metric import Metric
@@ -14,6 +14,7 @@ FAULTS = {
     "copied": "copied from the source",
     "repeating": "repeating",
     "lost_numbers": "with a number lost",
+    "wrong_language": "in the wrong language",
 }
 # Tables show these first, and then the other metrics in the order of METRICS.
 _FIRST = ("accuracy", "f1", "span_f1", "next_sentence_accuracy", "loss", "oov_accuracy")
@@ -34,6 +35,18 @@ def by_set(scores: Mapping[str, T]) -> dict[str, dict[str, T]]:
         name, _, metric = key.rpartition(".")
         sets.setdefault(name, {})[metric] = value
     return sets
+
+
+def signatures_by_set(sets: Mapping[str, JsonDict]) -> Iterator[tuple[str, str]]:
+    """Yield each distinct signature with a title, which names its sets unless all share it."""
+    users: dict[tuple[str, str], list[str]] = {}
+    for name, summary in sets.items():
+        for entry in summary["signatures"].items():
+            users.setdefault(entry, []).append(name)
+    for (metric, signature), names in users.items():
+        directions = dict.fromkeys(name.rpartition(".")[2] for name in names)
+        where = "" if len(names) == len(sets) else f" for {', '.join(directions)}"
+        yield f"{METRICS[metric].title} signature{where}", signature
 
 
 def format_range(metric: Metric, ends: Sequence[float] | None, sign: str = "") -> str:

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator, Sequence
 
 from seqcore.inference.model_folder import published_origin
-from seqcore.metrics.table import METRICS
+from seqcore.text.directions import in_words
 from seqmill.base.json_values import JsonDict
 from seqmill.config.job import Job
-from seqmill.reports.metric_format import format_range, shown
+from seqmill.reports.metric_format import by_set, format_range, shown, signatures_by_set
 
 
 def _escape(value: object) -> str:
@@ -21,7 +21,9 @@ def _table(head: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
 
 
 def _summary(job: Job, training: JsonDict) -> str:
-    languages = " to ".join(job.languages) if job.task_spec.translates else job.languages[0]
+    languages = (
+        in_words(job.resolved_directions.all) if job.task_spec.translates else job.languages[0]
+    )
     opening = f"{job.task_spec.description} {_escape(languages)}."
     if job.model.kind == "ngram":
         return (
@@ -49,11 +51,16 @@ def _scores(record: JsonDict) -> Iterator[str]:
         for name, summary in record["sets"].items()
         for metric in shown(summary["metrics"])
     ]
+    means = by_set(record["metrics"])
+    rows = [
+        (whole, "", f"mean {metric.title}", metric.format(means[whole][metric.name]), "")
+        for whole in record.get("means", ())
+        for metric in shown(means[whole])
+    ] + rows
     head = "set", "rows", "metric", "score", "95% interval"
     yield _table(head, rows) if rows else "None: the job has no valid or test set."
-    for summary in list(record["sets"].values())[:1]:  # All sets have the same signatures.
-        for name, signature in summary["signatures"].items():
-            yield f"{METRICS[name].title} signature: `{signature}`"
+    for title, signature in signatures_by_set(record["sets"]):
+        yield f"{_escape(title)}: `{signature}`"
 
 
 def _licence(lineage: JsonDict) -> Iterator[str]:

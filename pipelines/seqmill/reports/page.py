@@ -66,7 +66,7 @@ def _corpus_charts(record: JsonDict) -> Iterator[JsonDict]:
     lengths, zipf = np.array(record["lengths"]), record["zipf"]
     end = int(np.searchsorted(lengths.sum(0).cumsum(), _SHOWN_SHARE * lengths.sum())) + 2
     lines = [(range(len(side[:end])), side[:end].tolist()) for side in lengths]
-    names = record["settings"]["languages"]
+    names = record.get("length_names", record["settings"]["languages"])
     yield {"title": "Kept rows by length", "names": names, "svg": chart(lines, "words")}
     if all(ranks for ranks, _ in zipf["points"]):
         svg = chart(zipf["points"], "rank", is_logarithmic=True)

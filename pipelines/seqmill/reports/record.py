@@ -2,20 +2,22 @@
 
 import json
 import math
+from collections.abc import Sequence
 from dataclasses import asdict
-from itertools import islice
 
 import numpy as np
 
+from seqcore.text.directions import direction_name
 from seqmill.base.json_values import JsonDict, finite_or_none
 from seqmill.cluster.code_package import code_digest
 from seqmill.config.job import Job
 from seqmill.engine.stage import Results
 from seqmill.reports.result import Result
-from seqmill.stages.clean import Cleaned
+from seqmill.stages.clean.results import Cleaned
 from seqmill.stages.evaluate import corpus_profile, corpus_statistics, set_scores, zipf
 from seqmill.stages.evaluate.stage import Evaluated, EvaluationUnits
-from seqmill.stages.filter.row_counts import RowCounts
+from seqmill.stages.filter.row_counts import RowCounts, rows_of_source
+from seqmill.stages.train.mix import Mix
 from seqmill.stages.train.network import read_history
 from seqmill.stages.train.result import Trained
 from seqmill.stages.train.spec import HISTORY
@@ -24,19 +26,23 @@ from seqmill.version import VERSION
 
 FORMAT = 1
 _MAX_POINTS = 500
+_ALL = "all languages"
 
 
 def sources_of(results: Results) -> list[JsonDict]:
     """Return each source's files, and for a training source its numbers of rows."""
-    sources, masks = list[JsonDict](), iter(results[Trained].filtered.masks)
-    for source in results[Cleaned].sources:
+    sources, cleaned, filtered = list[JsonDict](), results[Cleaned], results[Trained].filtered
+    for source in cleaned.sources:
         files = [
             {"file": str(file), "sha256": scan.sha256, "bytes": scan.size, "lines": scan.lines}
             for file, scan in source.files
         ]
         sources.append({"split": source.split, "name": source.label, "files": files})
         if source.split == "train":
-            sources[-1]["rows"] = asdict(RowCounts.in_units(islice(masks, len(source.chunks))))
+            by_pair = rows_of_source(source, cleaned, filtered)
+            sources[-1]["rows"] = asdict(RowCounts.total(each.counts for each in by_pair))
+            if cleaned.directions.are_several:
+                sources[-1]["pairs"] = [each.to_json() for each in by_pair]
     return sources
 
 
@@ -51,10 +57,14 @@ def _curves(trained: StoredFolder) -> dict[str, list[tuple[int, float]]]:
 def _zipf(job: Job, results: Results, evaluation: EvaluationUnits) -> JsonDict:
     if statistics := evaluation.statistics:
         points = json.loads((statistics.path / corpus_statistics.ZIPF_POINTS).read_bytes())
-        return {"of": "words", "names": job.languages, "points": points}
+        return {"of": "words", "names": job.resolved_directions.languages, "points": points}
     counts = np.array(results[Trained].vocabularies.load()[0].vocabulary.counts)
     points = [zipf.points_of(*np.unique_counts(counts[counts > 0]))]
-    return {"of": "tokens", "names": job.languages[:1], "points": points}
+    return {
+        "of": "tokens",
+        "names": [_ALL] if job.resolved_directions.are_several else job.languages[:1],
+        "points": points,
+    }
 
 
 def _evaluation_parts(job: Job, results: Results, evaluation: EvaluationUnits) -> JsonDict:
@@ -62,16 +72,23 @@ def _evaluation_parts(job: Job, results: Results, evaluation: EvaluationUnits) -
     summaries = (
         json.loads((e.path / set_scores.SUMMARY).read_bytes()) for e in evaluation.model_scores
     )
+    cleaned, lengths = results[Cleaned], profile["lengths"]
+    names: Sequence[str] = cleaned.directions.languages
+    if len(names) > 2:  # A side is then in another language from pair to pair.
+        names, lengths = [_ALL], [np.sum(lengths, axis=0).tolist()]
+
+    def dropped(row: JsonDict) -> JsonDict:
+        shard = cleaned.training[row["chunk"]]
+        return shard.chunk.origin(row["line"]) | {"text": row["text"], "languages": shard.pair}
+
     return {
+        "means": evaluation.means,
         "sets": dict(zip(evaluation.sets, summaries, strict=True)),
-        "lengths": profile["lengths"],
+        "lengths": lengths,
+        "length_names": names,
         "zipf": _zipf(job, results, evaluation),
         "dropped_rows": {
-            reason: [
-                results[Cleaned].chunks[row["chunk"]].origin(row["line"]) | {"text": row["text"]}
-                for row in rows
-            ]
-            for reason, rows in profile["samples"].items()
+            reason: list(map(dropped, rows)) for reason, rows in profile["samples"].items()
         },
     }
 
@@ -96,6 +113,12 @@ def make_record(job: Job, results: Results, result: Result) -> JsonDict:
         "metrics": result.metrics,
         "sets": {},
     }
+    if job.task_spec.translates:
+        mix = Mix.of(results[Cleaned], trained.filtered, job.data.temperature)
+        record["directions"] = {
+            direction_name(each): {"rows": rows, "share": mix.shares[each]}
+            for each, rows in mix.rows.items()
+        }
     if evaluated := results.get(Evaluated):
         record |= _evaluation_parts(job, results, evaluated.scores)
         if sample := evaluated.baseline_sample:

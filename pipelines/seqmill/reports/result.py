@@ -8,7 +8,7 @@ from seqmill.base.json_values import finite_or_none
 from seqmill.config.gate import FAILED_GATE_STATUS, Decision
 from seqmill.engine.runner import StageReport
 from seqmill.engine.stage import Results
-from seqmill.stages.clean import Cleaned
+from seqmill.stages.clean.results import Cleaned
 from seqmill.stages.encode.stage import final_masks
 from seqmill.stages.evaluate.stage import Evaluated
 from seqmill.stages.filter.results import Filtered

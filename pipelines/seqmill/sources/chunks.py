@@ -15,9 +15,10 @@ from seqmill.sources.files.locate import locate
 from seqmill.sources.files.location import Location
 from seqmill.sources.formats import QUOTED_TSV, READERS
 from seqmill.sources.packs import Chunk, Extent, FilePart, pack
-from seqmill.sources.rows import ChunkLayout, TsvLayout
+from seqmill.sources.rows import TsvLayout
 from seqmill.sources.scanning.bundles import SmallScan
-from seqmill.sources.scanning.chunk_layout import find_layouts
+from seqmill.sources.scanning.chunk_layout import FileLayout, find_layouts
+from seqmill.sources.scanning.file_languages import languages_in_name
 from seqmill.sources.scanning.format_choice import check_keys, read_options
 from seqmill.sources.scanning.scan import Scan, ScannedFiles, ScanRequest
 from seqmill.sources.scanning.schedule import scan_all
@@ -111,18 +112,20 @@ def _extent(files: ScannedFiles) -> Extent | None:
     return Extent(small[0].span, sum(scan.stop - scan.start for scan in small))
 
 
-def _parts_of(files: ScannedFiles, file_layout: ChunkLayout, store: Store) -> Iterator[FilePart]:
+def _parts_of(files: ScannedFiles, found: FileLayout, store: Store) -> Iterator[FilePart]:
     locations, scans = zip(*files, strict=True)
     by_part = zip(*(scan.raw_chunks(store) for scan in scans), strict=True)
     for index, (rows, raw_chunks) in enumerate(zip(scans[0].lengths, by_part, strict=True)):
-        layout = file_layout
+        layout, sides = found
+        if scans[0].places:
+            sides = tuple(sides[place] for place in scans[0].places[index])
         if isinstance(layout, TsvLayout):
             start = scans[0].first_lines[index] - 1
             layout = replace(layout, lines_above_data=max(layout.lines_above_data - start, 0))
             rows -= layout.lines_above_data
         if rows > 0:
             first_lines = tuple(scan.first_lines[index] for scan in scans)
-            yield FilePart(locations, first_lines, rows, raw_chunks, layout, _extent(files))
+            yield FilePart(locations, first_lines, rows, raw_chunks, layout, sides, _extent(files))
 
 
 def _checked(files: ScannedFiles, options: ReadOptions, owner: ScannedSource) -> ScannedFiles:
@@ -160,11 +163,14 @@ def _file_groups(
     source, sides = owner.source, owner.source.sides(languages)
 
     def group(locations: Sequence[Location], uploaded: ScannedFiles | None = None) -> _FileGroup:
-        options = read_options(source, locations, sides, data.chunk_lines, key)
+        options = read_options(source, locations, languages, data.chunk_lines, key)
         return _FileGroup(options, locations, uploaded)
 
     if isinstance(data, UploadedData) and (uploads := data.groups(key)):
         return [group([location for location, _ in files], files) for files in uploads]
+    if source.is_open(languages) and source.paths[0].lower().endswith(".zip"):
+        # An archive of aligned files, such as OPUS's en-de.txt.zip, has a member for each language.
+        sides = named if len(named := languages_in_name(source.paths[0], sides)) > 1 else sides
     located = locate(source, data.root, sides, owner.split, key)
     groups = [group(with_sole_members(each, store, may_write)) for each in located]
     check_keys(source, data.root, {each.options.format for each in groups}, key)
@@ -188,9 +194,10 @@ def _batches(neighbourhoods: Sequence[_Neighbourhood]) -> Iterator[list[_Neighbo
 
 
 def _is_quoted_tsv(options: ReadOptions, scan: Scan) -> bool:
+    fewest_cells = 2 if options.is_open else len(options.languages)
     return options.format == "tsv" and (
         scan.format == QUOTED_TSV
-        or is_quoted(scan.quotes, scan.opening, len(options.languages), options.encoding)
+        or is_quoted(scan.quotes, scan.opening, fewest_cells, options.encoding)
     )
 
 

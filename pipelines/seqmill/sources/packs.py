@@ -37,6 +37,7 @@ class FilePart:
     rows: int
     raw_chunks: tuple[StoredPath, ...]  # One for each file, as the store keeps it.
     layout: ChunkLayout
+    sides: tuple[str, ...]  # The language of each side that the layout gives, and any label.
     extent: Extent | None = None  # Set only for a whole small file, which may be packed.
 
 
@@ -67,6 +68,10 @@ class Chunk:
     @cached_property
     def rows(self) -> int:
         return sum(part.rows for part in self.parts)
+
+    @property
+    def sides(self) -> tuple[str, ...]:
+        return self.parts[0].sides
 
     @cached_property
     def places(self) -> Places:
@@ -104,7 +109,7 @@ class Chunk:
 def pack(parts: Sequence[FilePart], chunk_lines: int) -> Iterator[Chunk]:
     """Yield a source's chunks. Its files' contents, not their names, decide where packs end."""
     limits = chunk_lines, _MAX_PARTS, _MAX_LINES, MAX_CHUNK_BYTES
-    for are_small, neighbours in groupby(parts, lambda part: part.extent is not None):
+    for (are_small, _), neighbours in groupby(parts, lambda x: (x.extent is not None, x.sides)):
         if not are_small:
             yield from (Chunk([part]) for part in neighbours)
             continue

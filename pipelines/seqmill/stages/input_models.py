@@ -10,6 +10,7 @@ from seqmill.store import StoredFolder, StoredPath
 
 # In the metadata of a parent's tokenizer: it falls back on bytes; it lacks a language's code.
 SPELLS_EVERYTHING, NEEDS_CODES = "spells_everything", "needs_codes"
+LANGUAGE_TAGS = "language_tags"  # In the same metadata, the languages that it has tags for.
 
 
 @dataclass(frozen=True)

@@ -56,6 +56,7 @@ def make_recipe(job: Job, corpus: Corpus, models: InputModels, code: JobCode) ->
         **_without(job.model_settings, job.model_settings.unused),
         **(network_settings if job.model.is_network else {}),
         "sources": sources,
+        **({"temperature": job.data.temperature} if job.resolved_directions.are_several else {}),
         "holdout": job.data.holdout,
         "chunk_lines": job.data.chunk_lines,
         "filter": job.filter,

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
 
@@ -10,15 +10,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from seqcore.backends.direction import Direction
+from seqcore.backends.direction import WantedDirection
 from seqcore.base.memory import keep_freed_memory
 from seqcore.inference.model_folder import ModelSettings
 from seqcore.inference.translator import Translator
 from seqcore.loading import open_model
 from seqcore.text.columns import text_array
+from seqcore.text.directions import Direction
 from seqcore.text.filters.reasons import Reason
 from seqmill.base.json_values import JsonDict
 from seqmill.cluster.placement import was_given_gpu
+from seqmill.config.directions import JobDirections
 from seqmill.config.job import Job
 from seqmill.engine.exchange import numbered_file
 from seqmill.engine.runner import Runner, Step
@@ -44,7 +46,9 @@ class InputTranslator:
     folder: StoredFolder
     settings: ModelSettings
     provenance: JsonDict
-    direction: Direction | None = None  # Only a published model, as it is, needs one.
+    direction: WantedDirection | None = None  # Only a model that has a choice needs one.
+    # For a training source: the job's directions that it writes rows for, each with `direction`.
+    ways: Mapping[Direction, WantedDirection | None] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -54,7 +58,7 @@ class Translators:
 
 @dataclass(frozen=True)
 class TranslateSettings:
-    source_language: str
+    directions: JobDirections
     use_gpu: bool
 
 
@@ -63,7 +67,7 @@ class OtherSide:
     """What a model wrote for a chunk that has one side."""
 
     batches: Sequence[StoredPath]
-    is_source: bool
+    is_source: bool  # The written side comes first in its pair.
 
     def beside(self, given: pa.Array) -> list[pa.Array]:
         written = pa.concat_arrays(list(read_texts(self.batches)))
@@ -72,7 +76,8 @@ class OtherSide:
 
 @dataclass(frozen=True)
 class Translated:
-    other_sides: dict[int, OtherSide]  # By the index of the training chunk.
+    # By the index of the training source and by the job's direction, an entry for each chunk.
+    by_source: dict[int, dict[Direction, list[OtherSide]]]
 
 
 @lru_cache(maxsize=1)  # A worker translates many batches with the same model.
@@ -80,7 +85,7 @@ def _load_translator(
     models: tuple[StoredPath, ...],
     use_gpu: bool,
     trusted: tuple[str, ...],
-    direction: Direction | None,
+    direction: WantedDirection | None,
     imported_code: object,
 ) -> Translator:
     keep_freed_memory()
@@ -122,7 +127,7 @@ def translate(
     code: UserCode | None,
     search: JsonDict,
     unkeyed_search: JsonDict,
-    direction: Direction | None = None,
+    direction: WantedDirection | None = None,
 ) -> UnitMetadata:
     imported = code and code.activate()
     [text] = [batch.read()] if isinstance(batch, ChunkText) else read_texts([batch])
@@ -190,24 +195,26 @@ def run(
     translators: Translators,
     code: JobCode,
 ) -> Translated:
-    other_sides, first_chunk = {}, 0
+    by_source: dict[int, dict[Direction, list[OtherSide]]] = {}
     for number, scanned in enumerate(corpus.of_split("train")):
-        if request := scanned.source.translate:
-            model = translators.by_source[number]
-            tokenizer = code.tokenizer if model.settings.tokenizer.import_paths else None
-            search = {"beam": request.beam} if request.beam else {}
+        if not (request := scanned.source.translate):
+            continue
+        model, by_source[number] = translators.by_source[number], {}
+        tokenizer = code.tokenizer if model.settings.tokenizer.import_paths else None
+        search = {"beam": request.beam} if request.beam else {}
+        for direction, way in model.ways.items():
+            models = [replace(model, direction=way)]
             outputs = translate_chunks(
-                runner, scanned.chunks, [model], tokenizer, search, settings.use_gpu
+                runner, scanned.chunks, models, tokenizer, search, settings.use_gpu
             )
-            for index, files in enumerate(outputs, first_chunk):
-                other_sides[index] = OtherSide(files, request.language != settings.source_language)
-        first_chunk += len(scanned.chunks)
-    return Translated(other_sides)
+            is_first = request.language != settings.directions.pair_of(direction)[0]
+            by_source[number][direction] = [OtherSide(files, is_first) for files in outputs]
+    return Translated(by_source)
 
 
 STAGE = Stage(
     follows=(),
-    settings=lambda job: TranslateSettings(job.languages[0], job.train.device != "cpu"),
+    settings=lambda job: TranslateSettings(job.resolved_directions, job.train.device != "cpu"),
     inputs=lambda results: (results[Corpus], results[Translators], results[JobCode]),
     run=run,
     fixed_reason="the text, the model or the search is new",

@@ -10,11 +10,12 @@ from pathlib import Path
 import numpy as np
 from mlflow import pyfunc
 from mlflow.models import Model, ModelSignature
-from mlflow.types import ColSpec, Schema, TensorSpec
+from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema, TensorSpec
 
 from seqcore.base.checksums import verify_checksums
 from seqcore.base.errors import InputError
 from seqcore.inference.text_processor import LABELS_FILE, read_labels
+from seqcore.text.directions import DIRECTION_PARAMS
 from seqcore.tokenizers.published.library import TOKENIZER_SETTINGS_FILE, read_json
 from seqmill.cluster import code_package
 from seqmill.config.job import Job
@@ -57,7 +58,11 @@ def _signature(job: Job) -> ModelSignature:
         output = Schema([TensorSpec(np.dtype("float32"), (-1, job.model.dim))])
     else:
         output = Schema([ColSpec("double" if answer_type == "number" else "string")])
-    return ModelSignature(Schema([ColSpec("string")]), output)
+    inputs = Schema([ColSpec("string")])
+    if not job.task_spec.translates:
+        return ModelSignature(inputs, output)
+    params = [ParamSpec(name, "string", "") for names in DIRECTION_PARAMS for name in names]
+    return ModelSignature(inputs, output, ParamSchema(params))
 
 
 def _example(job: Job, folder: Path) -> str:

@@ -7,10 +7,10 @@ from dataclasses import replace
 
 import regex
 
-from seqcore.backends.direction import Direction
+from seqcore.backends.direction import WantedDirection
 from seqcore.base.errors import InputError
 from seqcore.inference.translator import Translator
-from seqcore.metrics.error_analysis import by_length, faulty_lines
+from seqcore.metrics.error_analysis import by_length, faulty_lines, wrong_language_lines
 from seqcore.metrics.sacrebleu_metrics import why_no_ter
 from seqcore.metrics.scoring import signatures, text_sums
 from seqcore.metrics.significance import RowSums, intervals
@@ -39,7 +39,7 @@ def _read_aligned(paths: Sequence[File], encoding: str) -> list[list[str]]:
     return texts
 
 
-def _load_translator(model: File, store: StoreAddress, direction: Direction) -> Translator:
+def _load_translator(model: File, store: StoreAddress, direction: WantedDirection) -> Translator:
     loaded = open_named(model, store, direction)
     if not isinstance(loaded, Translator):
         raise InputError(
@@ -67,7 +67,7 @@ def _score(texts: Translations, sources: list[str] | None) -> JsonDict:
         texts = replace(texts, config=replace(texts.config, ter=False))
     rows = text_sums(texts)
     signed = signatures(texts.scorer, texts.config, len(texts.references))
-    faults = faulty_lines(texts.outputs, texts.references, sources)
+    faults = faulty_lines(texts.outputs, texts.references, sources) | wrong_language_lines(rows)
     return metrics_of(add_up(rows)) | {
         "signature": signed["bleu"],
         "signatures": signed,
@@ -116,9 +116,10 @@ def evaluate(
         outputs, scorer = texts[0], Scorer(str(language), bool(lowercase), tokenizer)
     else:
         translator = _load_translator(
-            model, store, Direction(source_language, target_language, prompt, language)
+            model, store, WantedDirection(source_language, target_language, prompt, language)
         )
         settings = translator.settings
+        config = replace(config, wrong_language=len(translator.directions) > 1)
         scorer = Scorer.for_model(language or settings.languages[1], settings.clean, tokenizer)
         if lowercase is not None:
             scorer = replace(scorer, lowercase=lowercase)

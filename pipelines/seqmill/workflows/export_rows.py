@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -17,10 +18,12 @@ from seqcore.base.errors import ConfigError, InputError
 from seqcore.base.paths import local_target
 from seqcore.base.prefetch import run_prefetched
 from seqcore.text.columns import text_array
+from seqcore.text.directions import direction_name
+from seqmill.config.directions import Pair
 from seqmill.config.job_file import JobOrFile, as_job
 from seqmill.engine.tables import read_table, side_columns
 from seqmill.sources.packs import Chunk
-from seqmill.stages.clean import Cleaned, EvalPart
+from seqmill.stages.clean.results import Cleaned, EvalPart
 from seqmill.stages.filter.results import Filtered, KeptRows
 from seqmill.stages.filter.row_counts import RowCounts
 from seqmill.store import StoreAddress, hash_folder
@@ -45,12 +48,14 @@ def _eval_batch(part: EvalPart) -> Batch:
     return side_columns(table, "text"), text_array(files), np.array(lines, np.int64)
 
 
-def _splits(cleaned: Cleaned, filtered: Filtered, to: str) -> dict[str, list[LoadBatch]]:
-    chunks = zip(cleaned.chunks, filtered.kept, strict=True)
+def _splits(
+    cleaned: Cleaned, filtered: Filtered, pair: Pair, to: str
+) -> dict[str, list[LoadBatch]]:
+    shards = zip(cleaned.training, filtered.kept, strict=True)
     splits: dict[str, list[LoadBatch]] = {
-        "train": [partial(_train_batch, *each) for each in chunks]
+        "train": [partial(_train_batch, x.chunk, kept) for x, kept in shards if x.pair == pair]
     }
-    for each in filtered.sets:
+    for each in (each for each in filtered.sets if each.pair == pair):
         name = each.split if each.name == each.split else f"{each.split}_{each.name}"
         name = re.sub(r"\W+", "_", name)[:100]  # Valid in `datasets`, and as a file name.
         name = "validation" if (name, to) == ("valid", "datasets") else name
@@ -119,6 +124,46 @@ def _check_free(files: Sequence[Path], cleaned: Cleaned, overwrite: bool) -> Non
             )
 
 
+def _safe(name: str) -> str:
+    return re.sub(r"[^\w-]", "_", name)
+
+
+@dataclass(frozen=True)
+class _PairExport:
+    """The files of one pair, which have a folder to themselves."""
+
+    target: Path
+    sides: list[str]
+    splits: dict[str, list[LoadBatch]]
+    to: str
+
+    @property
+    def names(self) -> list[str]:
+        suffixes = self.sides if self.to == "text" else ["parquet"]
+        names = [f"{name}.{suffix}" for name in self.splits for suffix in suffixes]
+        return [*names, "README.md"] if self.to == "datasets" else names
+
+    def write(self, as_translation: bool) -> dict[str, int]:
+        parquet = partial(_write_parquet, as_translation=as_translation)
+        write = _write_text if self.to == "text" else parquet
+        self.target.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(dir=self.target, prefix=".unfinished-") as scratch:
+            folder, rows = Path(scratch), dict[str, int]()
+            for name, batches in self.splits.items():
+                rows[name] = write(folder / name, self.sides, run_prefetched(batches))
+            if self.to == "datasets":
+                _write_card(folder, filter(rows.get, self.splits))
+            for name in self.names:
+                (folder / name).replace(self.target / name)
+        return rows
+
+
+def _side_names(pair: Pair, label_side: str | None) -> list[str]:
+    sides = list(map(_safe, (*pair, label_side) if label_side else pair))
+    has_clash = len({*sides, "file", "line"}) < len(sides) + 2
+    return ["source", "target"][: len(sides)] if has_clash else sides
+
+
 def export_rows(
     job: JobOrFile,
     output: str | os.PathLike[str],
@@ -127,32 +172,28 @@ def export_rows(
     store: StoreAddress = None,
     overwrite: bool = False,
 ) -> dict[str, int]:
-    """Write each split's cleaned text into that folder, and return how many rows each has."""
+    """Write each split's cleaned text into that folder, and return how many rows each has.
+
+    In a job with several pairs of languages, each gets a folder of its own, such as en_de.
+    """
     if to not in FORMATS:
         raise ConfigError("to", f"is {to!r}; use one of {', '.join(FORMATS)}")
     if (target := local_target(output)).exists() and not target.is_dir():
         raise InputError(f"{target} is a file. Name a folder, which gets a file for each split.")
     job = as_job(job)
-    sides = [re.sub(r"[^\w-]", "_", side) for side in job.sides]
-    if len({*sides, "file", "line"}) < len(sides) + 2:
-        sides = ["source", "target"][: len(sides)]
-    as_translation = to == "datasets" and job.task_spec.translates
-    write = _write_text if to == "text" else partial(_write_parquet, as_translation=as_translation)
     with prepared_data(job, store, "filter", is_kept=True) as flow:
         cleaned, filtered = flow.results[Cleaned], flow.results[Filtered]
         if counts := RowCounts.of(cleaned, filtered):
             counts.require_some_kept()
-        splits, suffixes = _splits(cleaned, filtered, to), sides if to == "text" else ["parquet"]
-        names = [f"{name}.{suffix}" for name in splits for suffix in suffixes]
-        names += ["README.md"] if to == "datasets" else []
-        _check_free([target / name for name in names], cleaned, overwrite)
-        target.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(dir=target, prefix=".unfinished-") as scratch:
-            folder, rows = Path(scratch), dict[str, int]()
-            for name, batches in splits.items():
-                rows[name] = write(folder / name, sides, run_prefetched(batches))
-            if to == "datasets":
-                _write_card(folder, filter(rows.get, splits))
-            for name in names:
-                (folder / name).replace(target / name)
-    return rows
+        pairs, exports = cleaned.directions.by_pair, {}
+        for pair in pairs:
+            prefix = f"{_safe(direction_name(pair))}/" if len(pairs) > 1 else ""
+            sides, splits = _side_names(pair, job.label_side), _splits(cleaned, filtered, pair, to)
+            exports[prefix] = export = _PairExport(target / prefix, sides, splits, to)
+            _check_free([export.target / name for name in export.names], cleaned, overwrite)
+        as_translation = to == "datasets" and job.task_spec.translates
+        return {
+            prefix + name: rows
+            for prefix, export in exports.items()
+            for name, rows in export.write(as_translation).items()
+        }

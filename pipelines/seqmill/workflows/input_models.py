@@ -4,20 +4,18 @@ import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
-from seqcore.backends.direction import Direction, can_be_directed, directed
+from seqcore.backends.direction import WantedDirection, can_be_directed, directed
 from seqcore.base.errors import ConfigError, InputError, UnusableModelError
 from seqcore.inference.model_folder import (
-    ModelSettings,
     loading,
     read_processor,
     read_provenance,
     read_settings,
 )
 from seqcore.tasks import TASKS
-from seqcore.text.languages import closeness
-from seqmill.config.data import SourceTranslation
+from seqcore.text.directions import Direction
+from seqmill.config.data import Source
 from seqmill.config.job import Job
 from seqmill.engine.user_code import find_code
 from seqmill.stages.input_models import InputModels
@@ -55,66 +53,82 @@ def _with_vectors(
     )
 
 
-def _direction_among(folder: Path, settings: ModelSettings, ways: Sequence[Direction]) -> Direction:
-    """Return the one of these directions that a published model has."""
-    found, errors = [], []
-    for direction in ways:
-        try:
-            directed(settings, folder, direction)
-            found.append(direction)
-        except UnusableModelError as error:
-            errors.append(error)
-    if len(found) > 1:
-        raise UnusableModelError("It translates both ways. Set `language` to that of the source.")
-    if not found:
-        raise errors[0]
-    return found[0]
-
-
 def take_translator(
     named: str,
     store: Store,
     keep: bool,
-    direction: Direction | None = None,
+    direction: WantedDirection | None = None,
     candidates: Sequence[Direction] = (),
     trusted: Sequence[str] = (),
     check: CheckConfig | None = None,
 ) -> tuple[InputTranslator, str]:
     """Return the translator, and an address for it that has a version in place of any alias.
 
-    Every model must have `direction`. `candidates` are only for one that needs to be told its own.
+    Every model must have `direction`. Those of the `candidates` that it has become its `ways`.
     """
     with model_folder(named, store, check) as (folder, address), loading(named):
         stored_settings = read_settings(folder)
-        is_open = can_be_directed(stored_settings)
-        if is_open and candidates:
-            direction = _direction_among(folder, stored_settings, candidates)
+        has_choice = can_be_directed(stored_settings) or bool(stored_settings.directions)
+        able, errors = list[Direction](), list[UnusableModelError]()
+        for each in candidates:
+            try:
+                directed(stored_settings, folder, WantedDirection(*each))
+                able.append(each)
+            except UnusableModelError as error:
+                errors.append(error)
+        if has_choice and candidates:
+            if not able:
+                raise errors[0]
+            direction = WantedDirection(*able[0])
         settings = directed(stored_settings, folder, direction)
         if not TASKS[settings.task].translates:
             raise InputError(f'{named} is a model for task = "{settings.task}". Name a translator.')
         read_processor(folder, settings, trusted)
         provenance, local = read_provenance(folder), hash_folder(folder)
         stored = store.keep(local) if keep else local
-    return InputTranslator(stored, settings, provenance, direction if is_open else None), address
+    if settings.directions:  # However the user names a direction, its units have one key.
+        direction = WantedDirection(*settings.row_languages)
+    ways = {each: WantedDirection(*each) if has_choice else None for each in able}
+    translator = InputTranslator(stored, settings, provenance, direction if has_choice else None)
+    return replace(translator, ways=ways), address
 
 
-def _with_language(
-    job: Job, request: SourceTranslation, settings: ModelSettings, key: str
-) -> SourceTranslation:
-    """Return a source's `translate` table with the language that the translator reads."""
+def _possible_ways(job: Job, source: Source) -> list[Direction]:
+    """Return the directions in which a model could write the source's missing side."""
+    assert source.translate
+    named, directions = source.languages or (), job.resolved_directions.all
+    given = source.translate.language or (named[0] if len(named) == 1 else None)
+    wanted = [named] if len(named) == 2 else directions
+    return [*dict.fromkeys(w for x in wanted for w in (x, x[::-1]) if given in (None, w[0]))]
+
+
+def _fitted_to_job(
+    job: Job, source: Source, translator: InputTranslator, key: str
+) -> tuple[Source, InputTranslator]:
+    """Return the source with the language that is read, and the model's `ways` by job direction."""
+    request, settings, own = source.translate, translator.settings, job.resolved_directions
+    assert request
     if settings.tokenizer.import_paths not in ((), job.tokenizer.import_paths):
         raise ConfigError(f"{key}.model", "has a custom tokenizer that is not this job's")
-    for order in (job.languages, job.languages[::-1]):
-        is_match = all(map(closeness, order, settings.languages)) or order == settings.languages
-        if is_match and request.language in (None, order[0]):
-            return replace(request, language=order[0])
-    if not request.language or set(settings.languages) == set(job.languages):
+    ways, possible = dict(translator.ways), _possible_ways(job, source)
+    # A model may have other names for the languages, if the source says which one it reads.
+    if not ways and len(possible) == 1 and set(settings.languages) != set(possible[0]):
+        ways = {possible[0]: None}
+    if not ways:
         raise ConfigError(
             f"{key}.model",
             f"translates {' to '.join(settings.languages)}, which does not fit this source in a "
-            f"job for {' and '.join(job.languages)}. If only the names differ, set `language`.",
+            f"job for {' and '.join(own.languages)}. If only the names differ, set `language`.",
         )
-    return request
+    if len(read := {way[0] for way in ways}) > 1:
+        raise ConfigError(
+            f"{key}.model", "translates both ways. Set `language` to that of the source."
+        )
+    wanted = [source.languages] if source.languages in own.all else own.all
+    # Back-translation comes first, since it leaves the real text as the target.
+    backward = {way[::-1]: each for way, each in ways.items() if way[::-1] in wanted}
+    source = replace(source, translate=replace(request, language=read.pop()))
+    return source, replace(translator, ways=backward or ways)
 
 
 def _with_translators(
@@ -125,16 +139,14 @@ def _with_translators(
     find_code(trusted, job.python_path, job.python_files)
     for index, source in enumerate(sources):
         if request := source.translate:
-            orders = job.languages, job.languages[::-1]
-            ways = [Direction(*each) for each in orders if request.language in (None, each[0])]
+            key, ways = f"data.train[{index}].translate", _possible_ways(job, source)
+            if not ways:
+                raise ConfigError(key, "is for a language that none of the job's directions has")
             translator, address = take_translator(
                 request.model, store, keep, None, ways, trusted, check
             )
-            translators[index] = translator
             tags[f"data.train.{index}.translator"] = addresses[request.model] = address
-            key = f"data.train[{index}].translate"
-            request = _with_language(job, request, translator.settings, key)
-            sources[index] = replace(source, translate=request)
+            sources[index], translators[index] = _fitted_to_job(job, source, translator, key)
     holds_out = job.data.holdout != 0 and not (job.data.valid and job.data.test)
     if holds_out and all(source.translate for source in sources):
         log.warning("A model wrote one side of every source, and so of the held-out rows too.")

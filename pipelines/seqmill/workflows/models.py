@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from functools import partial
 
-from seqcore.backends.direction import Direction
+from seqcore.backends.direction import WantedDirection
 from seqcore.backends.export import export_ctranslate2, export_transformers
 from seqcore.base.errors import InputError, naming
 from seqcore.base.paths import local_target
@@ -19,7 +19,7 @@ from seqmill.workflows.model_memory import require_room_to_run
 def open_named(
     model: str | os.PathLike[str],
     store: StoreAddress,
-    direction: Direction | None = None,
+    direction: WantedDirection | None = None,
     use_gpu: bool = True,
     trusted: Sequence[str] = (),
 ) -> AnyModel:
@@ -40,7 +40,7 @@ def load_model(
     prompt: str | None = None,
 ) -> AnyModel:
     """As `seqcore.load_model`, and also for models:/ addresses, s3:// and Hub names."""
-    direction = Direction.of(source_language, target_language, prompt)
+    direction = WantedDirection.of(source_language, target_language, prompt)
     return open_named(model, store, direction, use_gpu, trusted)
 
 
@@ -73,7 +73,7 @@ def export_model(
         raise InputError("--precision is for --to ctranslate2.")
     if to in ("ctranslate2", "transformers"):
         name, target = os.fspath(model), local_target(output)
-        direction = Direction.of(source_language, target_language, prompt)
+        direction = WantedDirection.of(source_language, target_language, prompt)
         with model_folder(name, open_store(store)) as (folder, _), naming(name):
             if to == "transformers":
                 export_transformers(folder, target, overwrite, direction)

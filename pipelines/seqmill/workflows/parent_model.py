@@ -31,7 +31,7 @@ from seqmill.base.json_values import JsonDict
 from seqmill.config.job import Job
 from seqmill.engine.user_code import find_code
 from seqmill.stages.filter.earlier_models import EarlierModel
-from seqmill.stages.input_models import NEEDS_CODES, SPELLS_EVERYTHING, InputModels
+from seqmill.stages.input_models import LANGUAGE_TAGS, NEEDS_CODES, SPELLS_EVERYTHING, InputModels
 from seqmill.stages.vocab.learning import MAPPING
 from seqmill.store import Store, StoredPath, UnitMetadata, hash_folder
 from seqmill.tracking.hub import CheckConfig
@@ -88,7 +88,9 @@ def _inherit_settings(job: Job, settings: ModelSettings) -> Job:
     # Other tasks take only a translator's encoder, and with it the tokenizer of its first side.
     if job.model.from_ and not job.task_spec.translates:
         settings = replace(settings, tokenizer=replace(settings.tokenizer, shared=True))
-    if not settings.tokenizer.shared and len(settings.languages) != len(job.languages):
+    if not settings.tokenizer.shared and len(settings.languages) != len(
+        job.resolved_directions.languages
+    ):
         raise ConfigError(
             "tokenizer.from",
             f"has a vocabulary of its own for each of {' and '.join(settings.languages)}; use a "
@@ -97,6 +99,9 @@ def _inherit_settings(job: Job, settings: ModelSettings) -> Job:
     # The job may state a width that the parent left to its default.
     if job.model.from_ and job.model.ff == settings.network.ff_width:
         job = replace(job, model=replace(job.model, ff=settings.network.ff))
+    if settings.directions:
+        own_tokenizer = settings.tokenizer.for_languages(settings.languages, job.languages)
+        settings = replace(settings, tokenizer=own_tokenizer)
     tables = ["tokenizer", "model"] if job.model.from_ else ["tokenizer"]
     # A model that is as it was published has no languages, and no cleaning to keep to.
     is_trained = not settings.is_published or UNKNOWN_LANGUAGE not in settings.languages
@@ -105,10 +110,11 @@ def _inherit_settings(job: Job, settings: ModelSettings) -> Job:
     inherited = {t: _inherit(job, t, getattr(settings, t), changes) for t in tables}
     if changes and not settings.is_published:
         log.info("From the parent model: %s.", ", ".join(changes))
-    own, parents = job.languages, settings.languages
-    is_match = own == parents if job.task_spec.translates else own[0] in parents
+    own, parents = job.resolved_directions, settings.languages
+    shares_direction = not set(own.all).isdisjoint(settings.all_directions)
+    is_match = shares_direction if job.task_spec.translates else own.languages[0] in parents
     if not is_match and UNKNOWN_LANGUAGE not in parents:
-        names = " and ".join(parents), " and ".join(own)
+        names = " and ".join(parents), " and ".join(own.languages)
         log.warning("The parent model's languages are %s, and this job's are %s.", *names)
     job = replace(job, **inherited)
     job.check_family()
@@ -132,10 +138,12 @@ def _metadata(job: Job, tokenizer: Tokenizer) -> UnitMetadata:
     """Return what the vocab stage needs to know of a parent's tokenizer without loading it."""
     metadata: UnitMetadata = {SPELLS_EVERYTHING: spells_everything(tokenizer)}
     if isinstance(tokenizer, WordwiseTokenizer):
-        return metadata | {MAPPING: tokenizer.mapping_digest()}
-    languages = job.published_tokenizer.languages
-    missing = languages and Abilities(parts_of(tokenizer)).missing_codes(languages)
-    return metadata | {NEEDS_CODES: bool(missing)}
+        tags = list(tokenizer.vocabulary.language_tags)
+        return metadata | {MAPPING: tokenizer.mapping_digest(), LANGUAGE_TAGS: tags}
+    is_directed = job.model.is_published and job.task_spec.translates
+    directions = job.resolved_directions.all if is_directed else ()
+    missing = map(Abilities(parts_of(tokenizer)).missing_codes, directions)
+    return metadata | {NEEDS_CODES: any(missing)}
 
 
 def _tags(job: Job, address: str, weights: str, provenance: JsonDict) -> dict[str, str]:

@@ -10,11 +10,13 @@ from seqcore.backends.transformers.settings import (
     learning_rate,
     predicts_next_sentences,
     room_for_text,
+    room_in_each,
 )
 from seqcore.base.errors import ConfigError
 from seqcore.base.importing import import_extra
 from seqcore.base.wording import either
 from seqcore.inference.model_folder import ModelSettings
+from seqcore.text.directions import in_words
 from seqcore.tokenizers.published.abilities import Abilities
 from seqcore.tokenizers.published.library import PublishedParts
 from seqmill.config.job import Job
@@ -60,13 +62,20 @@ def _check_training(job: Job, parts: PublishedParts) -> None:
 
 
 def _with_prompt(job: Job, parent: ModelSettings, parts: PublishedParts) -> Job:
-    abilities, prompt = Abilities(parts), job.model.prompt
-    if parent.languages == job.languages and parent.task == job.task:
+    abilities, prompt, own = Abilities(parts), job.model.prompt, job.resolved_directions
+    trained = parent.all_directions if parent.task == job.task else ()
+    if new := [x for x in own.all if x not in trained and abilities.lacks(x, bool(prompt))]:
+        log.warning(
+            "The parent model does not translate %s yet, so it needs much data.", in_words(new)
+        )
+    # The prompt of a parent with one direction has that direction's languages filled in.
+    if trained and (parent.directions or trained == own.all):
         prompt = prompt or getattr(parent.tokenizer, "prompt", None)
-    elif abilities.lacks(job.languages, bool(prompt)):
-        message = "The parent model does not translate %s to %s yet, so it needs much data."
-        log.warning(message, *job.languages)
-    return replace(job, model=replace(job.model, prompt=abilities.prompt(job.languages, prompt)))
+    if own.are_several:
+        prompt = abilities.shared_prompt(own.all, prompt)
+    else:
+        prompt = abilities.prompt(own.languages, prompt)
+    return replace(job, model=replace(job.model, prompt=prompt))
 
 
 def with_published_defaults(job: Job, parent: ModelSettings, parts: PublishedParts) -> Job:
@@ -82,5 +91,9 @@ def with_published_defaults(job: Job, parent: ModelSettings, parts: PublishedPar
     if job.task_spec.translates:
         job = _with_defaults(job, "decode", {"max_length_ratio": PUBLISHED_DECODE.max_length_ratio})
         job = _with_prompt(job, parent, parts)
-    room = room_for_text(parts, job.published_tokenizer)
+    tokenizer, own = job.published_tokenizer, job.resolved_directions
+    if own.are_several:
+        room = room_in_each(parts, own.all, tokenizer.prompt)
+    else:
+        room = room_for_text(parts, tokenizer)
     return replace(job, train=replace(job.train, max_length=min(job.train.max_length, room)))

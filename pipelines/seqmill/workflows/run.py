@@ -16,14 +16,16 @@ from seqmill.engine.stage import AnyStage
 from seqmill.engine.user_code import copy_code_to_store
 from seqmill.reports.result import RegisteredModel, Result
 from seqmill.reports.run_reporter import RunReporter
-from seqmill.stages.clean import Cleaned
+from seqmill.stages.clean.results import Cleaned
+from seqmill.stages.encode.stage import final_masks
 from seqmill.stages.evaluate.scoring import ScoringSettings
-from seqmill.stages.evaluate.stage import Evaluated, sets_of
+from seqmill.stages.evaluate.stage import Evaluated
 from seqmill.stages.filter.results import Filtered
-from seqmill.stages.filter.row_counts import RowCounts
+from seqmill.stages.filter.row_counts import RowCounts, require_rows_in_each_direction
 from seqmill.stages.flow import Flow, stages_for
 from seqmill.stages.input_models import InputModels
 from seqmill.stages.register import Assembled
+from seqmill.stages.scored_sets import means_of, sets_of, unscored_directions
 from seqmill.stages.train.result import Trained
 from seqmill.store import INPUTS, StoreAddress, open_store
 from seqmill.store.journal import Journal, open_journal
@@ -52,7 +54,7 @@ def run_with_callback(
     with open_journal(opened, job.name) as journal:
         if makes_model and not callback.has_checked:
             tracker.require_usable(opened, job)
-        if makes_model and (scorer := ScoringSettings.of(job).scorer):
+        for scorer in set(ScoringSettings.of(job).scorers.values()) if makes_model else ():
             scorer.require_usable()
         with _open_flow(job, stages, journal, callback.has_checked) as flow:
             result = _start(flow)
@@ -147,6 +149,7 @@ def _prepare_data(flow: Flow) -> None:
     # A run that ends at filter skips this check, so that `show` can list the dropped rows.
     if "vocab" in flow.stages:
         _check_kept_rows(flow.job, RowCounts.of(flow.results[Cleaned], flow.results[Filtered]))
+        require_rows_in_each_direction(flow.results[Cleaned], flow.results[Filtered])
     flow.run_before("train")
 
 
@@ -170,8 +173,14 @@ def _start(flow: Flow) -> Result:
     result = Result.of_data(flow.runner.reports, flow.results)
     if result.rows:
         result.rows.require_some_kept()
+    if flow.results.get(Filtered):
+        filtered = final_masks(flow.results)
+        require_rows_in_each_direction(flow.results[Cleaned], filtered)
+        for warning in unscored_directions(filtered):
+            log.warning("%s", warning)
     if flow.job.gate and "train" in flow.stages:
-        flow.job.gate.require_set([each.name for each in sets_of(flow.results[Filtered])])
+        sets = sets_of(flow.results[Filtered])
+        flow.job.gate.require_set([*means_of(sets), *(each.name for each in sets)])
     return result
 
 

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from functools import partial
-from itertools import islice
 
 import numpy as np
 
@@ -13,14 +12,15 @@ from seqcore.text.columns import Words
 from seqcore.text.filters.reasons import Reason
 from seqcore.tokenizers.wordwise import split_words
 from seqmill.base.json_values import JsonDict
+from seqmill.config.directions import Pair
 from seqmill.config.job import Job
 from seqmill.config.job_file import JobOrFile, as_job
 from seqmill.engine.tables import read_table, side_columns
 from seqmill.sources.packs import Chunk
-from seqmill.stages.clean import Cleaned
+from seqmill.stages.clean.results import Cleaned
 from seqmill.stages.encode.max_length import LengthLimit
 from seqmill.stages.encode.stage import IDS, Encoded, final_masks
-from seqmill.stages.filter.row_counts import RowCounts
+from seqmill.stages.filter.row_counts import RowCounts, rows_of_source
 from seqmill.stages.flow import Flow
 from seqmill.stages.job_code import JobCode
 from seqmill.stages.ngram.stage import NgramCounts
@@ -29,24 +29,26 @@ from seqmill.store import StoreAddress
 from seqmill.workflows.run import prepared_data
 from seqmill.workflows.trace_line import trace_line
 
-Rows = tuple[Sequence[Chunk], np.ndarray, list[Words]]  # Each row's chunk and line, and the sides.
+# A pair, each row's chunk and line, and the sides.
+Rows = tuple[Pair, Sequence[Chunk], np.ndarray, list[Words]]
 
 
 def _check_side(job: Job, side: int) -> None:
-    if side not in range(len(job.languages)):
-        sides = ", ".join(f"{index} ({name})" for index, name in enumerate(job.languages))
+    if side not in range(len(languages := job.resolved_directions.languages)):
+        sides = ", ".join(f"{index} ({name})" for index, name in enumerate(languages))
         raise ConfigError("--side", f"is {side}; use one of {sides}")
 
 
-def _tokenizers(flow: Flow) -> list[Callable[[Words], Words]]:
+def _tokenizers(flow: Flow, pair: Pair) -> list[Callable[[Words], Words]]:
     """Return what splits each side into tokens. Labels and tags are split only at spaces."""
     job, functions = flow.job, list[Callable[[Words], Words]]()
+    places = job.resolved_directions.places(pair)
     if vocabularies := flow.results.get(Vocabularies):
-        functions += (tokenizer.tokenize for tokenizer in vocabularies.load())
+        functions += (tokenizer.tokenize for tokenizer in vocabularies.at(places).load())
     else:
         if code := flow.results[JobCode].tokenizer:
             code.activate()
-        for each in job.tokenizer.splittings(job.languages):
+        for each in job.tokenizer.for_languages(job.languages, pair).splittings(pair):
             whole_words = job.tokenizer.whole_words
             functions.append(
                 partial(split_words, splitter=each.splitter(), whole_words=whole_words)
@@ -57,19 +59,19 @@ def _tokenizers(flow: Flow) -> list[Callable[[Words], Words]]:
 def _rows_of_split(flow: Flow, split: str) -> Iterator[Rows]:
     filtered = final_masks(flow.results)
     if split == "train":
-        for chunk, kept in zip(flow.results[Cleaned].chunks, filtered.kept, strict=True):
+        for shard, kept in zip(flow.results[Cleaned].training, filtered.kept, strict=True):
             lines, sides = kept.read()
-            yield [chunk] * len(lines), lines, sides
+            yield shard.pair, [shard.chunk] * len(lines), lines, sides
         return
     sets = [each for each in filtered.sets if split in (each.name, each.split)]
     if not sets and split not in flow.job.data.splits:
-        names = ", ".join(["train", *(each.name for each in filtered.sets)])
+        names = ", ".join(dict.fromkeys(["train", *(each.name for each in filtered.sets)]))
         raise ConfigError("--split", f"is {split!r}; use one of {names}")
-    for part in (part for each in sets for part in each.parts):
+    for pair, part in ((each.pair, part) for each in sets for part in each.parts):
         table = read_table(part.rows.path)
         chunks = [part.chunks[index] for index in table["chunk"].to_pylist()]
         sides = list(map(Words.split, side_columns(table, "text")))
-        yield chunks, table["line"].to_numpy(), sides
+        yield pair, chunks, table["line"].to_numpy(), sides
 
 
 def _files_of_pack(chunk: Chunk) -> JsonDict:
@@ -98,18 +100,25 @@ class _Viewer:
         tokenizer = self.job.tokenizer
         needs_vocabulary = tokenizer.learns_pieces or tokenizer.from_ or self.job.model.from_
         with self._with_final_masks("vocab" if needs_vocabulary else "filter") as flow:
-            tokenizers = _tokenizers(flow)
-            for chunks, lines, sides in _rows_of_split(flow, split):
+            for pair, chunks, lines, sides in _rows_of_split(flow, split):
+                tokenizers, label = (
+                    _tokenizers(flow, pair),
+                    flow.results[Cleaned].directions.label(pair),
+                )
                 texts = [side.text().to_pylist() for side in sides]
                 tokens = [
                     tokenize(side).to_lists().to_pylist()
                     for side, tokenize in zip(sides, tokenizers, strict=True)
                 ]
                 for row, (chunk, line) in enumerate(zip(chunks, lines.tolist(), strict=True)):
-                    yield chunk.origin(line) | {
-                        "text": [side[row] for side in texts],
-                        "tokens": [side[row] for side in tokens],
-                    }
+                    yield (
+                        chunk.origin(line)
+                        | label
+                        | {
+                            "text": [side[row] for side in texts],
+                            "tokens": [side[row] for side in tokens],
+                        }
+                    )
 
     def dropped(self, reason: str | None) -> Iterator[JsonDict]:
         reasons = [each for each in Reason if each != Reason.KEPT]
@@ -117,21 +126,29 @@ class _Viewer:
             labels = ", ".join(each.label for each in reasons)
             raise ConfigError("--reason", f"is {reason!r}; use one of {labels}")
         with self._with_final_masks() as flow:
-            chunks, filtered = flow.results[Cleaned].chunks, final_masks(flow.results)
-            for chunk, kept in zip(chunks, filtered.kept, strict=True):
-                mask = kept.reasons()
+            cleaned, filtered = flow.results[Cleaned], final_masks(flow.results)
+            for shard, kept in zip(cleaned.training, filtered.kept, strict=True):
+                mask, label = kept.reasons(), cleaned.directions.label(shard.pair)
                 rows = np.flatnonzero(np.isin(mask, wanted))
                 lines, sides = kept.read(rows)
                 texts = [side.text().to_pylist() for side in sides]
                 for line, why, *text in zip(lines.tolist(), mask[rows], *texts, strict=True):
-                    yield chunk.origin(line) | {"reason": Reason(why).label, "text": text}
+                    yield (
+                        shard.chunk.origin(line)
+                        | label
+                        | {"reason": Reason(why).label, "text": text}
+                    )
 
     def funnel(self) -> Iterator[JsonDict]:
         with self._with_final_masks() as flow:
-            masks = iter(final_masks(flow.results).masks)
-            for source in flow.results[Cleaned].sources[: len(self.job.data.train)]:
-                counts = RowCounts.in_units(islice(masks, len(source.chunks)))
-                yield {"source": source.label, **asdict(counts)}
+            cleaned, filtered = flow.results[Cleaned], final_masks(flow.results)
+            for source in cleaned.sources[: len(self.job.data.train)]:
+                by_pair = rows_of_source(source, cleaned, filtered)
+                if cleaned.directions.are_several and by_pair:
+                    yield from ({"source": source.label, **each.to_json()} for each in by_pair)
+                else:
+                    counts = RowCounts.total(each.counts for each in by_pair)
+                    yield {"source": source.label, **asdict(counts)}
 
     def line(self, place: str) -> Iterator[JsonDict]:
         with self._with_final_masks() as flow:
@@ -155,10 +172,17 @@ class _Viewer:
 
     def shards(self) -> Iterator[JsonDict]:
         with prepared_data(self.job, self.store, "encode") as flow:
-            chunks, shards = flow.results[Cleaned].chunks, flow.results[Encoded].shards
-            for chunk, shard in zip(chunks, shards, strict=True):
-                rows, path = shard.metadata["rows"], str(shard.where / IDS)
-                yield chunk.origin() | {"rows": rows, "path": path} | _files_of_pack(chunk)
+            cleaned, shards = flow.results[Cleaned], flow.results[Encoded].by_direction
+            for shard, by_direction in zip(cleaned.training, shards, strict=True):
+                # Both directions share their ids, unless a published tokenizer made them.
+                in_order = {
+                    direction[:: -1 if each.is_reversed else 1]: each.ids
+                    for direction, each in by_direction.items()
+                }
+                for languages, ids in in_order.items():
+                    about = {"rows": ids.metadata["rows"], "path": str(ids.where / IDS)}
+                    label = cleaned.directions.label(languages)
+                    yield shard.chunk.origin() | label | about | _files_of_pack(shard.chunk)
 
 
 def show(

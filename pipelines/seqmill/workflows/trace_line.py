@@ -16,7 +16,7 @@ from seqmill.sources.base.records import deserialize_records
 from seqmill.sources.packs import Chunk, FilePart
 from seqmill.sources.raw_chunks import read_raw_chunks
 from seqmill.sources.rows import TsvLayout
-from seqmill.stages.clean import Cleaned
+from seqmill.stages.clean.results import Cleaned, CleanedShard, EvalSet
 from seqmill.stages.filter.results import Filtered, KeptRows
 
 
@@ -66,8 +66,8 @@ def _rows_at(
 
 def _in_sets(
     filtered: Filtered, chunk: Chunk, lines: np.ndarray
-) -> Iterator[tuple[str, list[str]]]:
-    """Yield the set's name and the texts of each valid or test row from those lines."""
+) -> Iterator[tuple[EvalSet, list[str]]]:
+    """Yield the set and the texts of each valid or test row from those lines."""
     for each in filtered.sets:
         for part in each.parts:
             if places := [index for index, other in enumerate(part.chunks) if other is chunk]:
@@ -75,18 +75,22 @@ def _in_sets(
                 is_wanted = np.isin(table["chunk"], places) & np.isin(table["line"], lines)
                 sides = side_columns(table.filter(is_wanted), "text")
                 for text in zip(*(side.to_pylist() for side in sides), strict=True):
-                    yield each.name, list(text)
+                    yield each, list(text)
 
 
 def _trace_training_rows(
-    filtered: Filtered, chunk: Chunk, kept: KeptRows, rows: np.ndarray, lines: np.ndarray
+    filtered: Filtered, shard: CleanedShard, kept: KeptRows, rows: np.ndarray, lines: np.ndarray
 ) -> Iterator[JsonDict]:
     texts = (side.text().to_pylist() for side in kept.read(rows)[1])
     for reason, *text in zip(map(Reason, kept.reasons()[rows]), *texts, strict=True):
         if reason == Reason.KEPT:
             yield {"fate": "kept", "split": "train", "text": text}
         elif reason == Reason.HOLDOUT:
-            sets = (name for name, held in _in_sets(filtered, chunk, lines) if held == text)
+            sets = (
+                x.name
+                for x, held in _in_sets(filtered, shard.chunk, lines)
+                if (x.pair, held) == (shard.pair, text)
+            )
             yield {"fate": reason.label, "split": next(sets, None), "text": text}
         else:
             yield {"fate": "dropped", "reason": reason.label, "text": text}
@@ -96,7 +100,10 @@ def _trace_set_rows(
     filtered: Filtered, chunk: Chunk, rows: np.ndarray, lines: np.ndarray
 ) -> list[JsonDict]:
     kept = _in_sets(filtered, chunk, lines)
-    records = [{"fate": "kept", "split": name, "text": text} for name, text in kept]
+    records = [
+        {"fate": "kept", "split": x.name, "text": text} | filtered.directions.label(x.pair)
+        for x, text in kept
+    ]
     if records or not len(rows):
         return records
     reasons = chunk.read_rows().reasons[rows]
@@ -110,12 +117,14 @@ def trace_line(cleaned: Cleaned, filtered: Filtered, place: str) -> list[JsonDic
             f"{redact(place)!r} is not a place. Write FILE:LINE, such as corpus.tsv:12."
         )
     file, line = _file_named(parts[1], cleaned), int(parts[2])
-    masks = dict(zip(map(id, cleaned.chunks), filtered.kept, strict=True))
     records: list[JsonDict] = []
     for source in cleaned.sources:
         for chunk, rows, lines in _rows_at(source.chunks, file, line):
-            if kept := masks.get(id(chunk)):
-                records += _trace_training_rows(filtered, chunk, kept, rows, lines)
+            if source.split == "train":
+                for shard, kept in zip(cleaned.training, filtered.kept, strict=True):
+                    if shard.chunk is chunk:
+                        traced = _trace_training_rows(filtered, shard, kept, rows, lines)
+                        records += (cleaned.directions.label(shard.pair) | x for x in traced)
             elif source.split == "in_domain":
                 records += ({"fate": "kept", "split": source.split} for _ in rows)
             else:

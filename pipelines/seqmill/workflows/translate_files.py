@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from seqcore.backends.direction import Direction
+from seqcore.backends.direction import WantedDirection
 from seqmill.base.json_values import JsonDict
 from seqmill.cluster import Cluster
 from seqmill.config.data import DataConfig, Source
@@ -24,7 +24,7 @@ class FileTranslation:
     models: Sequence[str]
     data: DataConfig
     search: JsonDict = field(default_factory=dict)
-    direction: Direction = field(default_factory=Direction)
+    direction: WantedDirection = field(default_factory=WantedDirection)
 
     @staticmethod
     def data_of(files: Sequence[str], encoding: str, chunk_lines: int, root: str) -> DataConfig:

@@ -36,21 +36,25 @@ from seqcore.tokenizers.published.tokenizer import PublishedTokenizer
 _SAMPLING_KEYS = ("do_sample", "temperature", "top_k", "top_p", "min_p", "repetition_penalty")
 
 
-def _open(source: Path, settings: ModelSettings) -> tuple[Any, PublishedTokenizer]:
+def _open(source: Path, settings: ModelSettings) -> tuple[Any, list[PublishedTokenizer]]:
+    """Return the network, and the source's tokenizer for each direction, the default first."""
     processor = read_processor(source, settings)
-    tokenizer = processor.tokenizers[0]
-    assert isinstance(tokenizer, PublishedTokenizer)
-    config = with_labels(tokenizer.parts.config, processor.labels)
+    first = processor.tokenizers[0]
+    assert isinstance(first, PublishedTokenizer)
+    config = with_labels(first.parts.config, processor.labels)
     weights = read_weights(source / WEIGHTS_FILE)
     model, _ = build_model(auto_class_of(settings, config), config, weights, torch.float32)
-    return model, tokenizer
+    return model, [first.for_side(0, each) for each in settings.directions] or [first]
 
 
-def _set_direction(folder: Path, tokenizer: PublishedTokenizer) -> None:
-    """Make the fine-tuned direction the one that `generate` and the tokenizer take by default."""
+def _set_direction(folder: Path, tokenizers: list[PublishedTokenizer]) -> None:
+    """Make the first direction the one that `generate` and the tokenizer take by default."""
+    tokenizer = tokenizers[0]
     languages, special = tokenizer.config.languages, tokenizer.special
-    direction = {"languages": languages, "prompt": tokenizer.config.prompt}
-    update_json(folder / CONFIG_FILE, {EXPORT_KEY: direction})
+    own, *others = (
+        {"languages": x.config.languages, "prompt": x.config.prompt} for x in tokenizers
+    )
+    update_json(folder / CONFIG_FILE, {EXPORT_KEY: own | ({"others": others} if others else {})})
     stated = read_json(folder / GENERATION_FILE)
     generation = {key: value for key, value in stated.items() if key not in _SAMPLING_KEYS}
     ends = (each for each in special.other_ends if each in special.control)
@@ -70,13 +74,13 @@ def _set_direction(folder: Path, tokenizer: PublishedTokenizer) -> None:
 
 
 def write_transformers(source: Path, settings: ModelSettings, folder: Path) -> None:
-    (model, tokenizer), own_files = _open(source, settings), source / "tokenizer-0"
+    (model, tokenizers), own_files = _open(source, settings), source / "tokenizer-0"
     with quiet_transformers():
         model.save_pretrained(folder)
     for name in set(settings_files(each.name for each in own_files.iterdir())) - {CONFIG_FILE}:
         shutil.copyfile(own_files / name, folder / name)
-    if tokenizer.config.languages:
-        _set_direction(folder, tokenizer)
+    if tokenizers[0].config.languages:
+        _set_direction(folder, tokenizers)
     origin = published_origin(read_provenance(source))
     card = {"base_model": origin.get("name"), "license": origin.get("licence")}
     metadata_save(folder / CARD_FILE, {key: value for key, value in card.items() if value})
@@ -98,7 +102,7 @@ def write_ctranslate2(
 ) -> None:
     if settings.task not in ("translate", "lm"):
         raise InputError("CTranslate2 has no heads for an encoder. Export it --to transformers.")
-    model, tokenizer = _open(source, settings)
+    model, (tokenizer, *_) = _open(source, settings)
     if model.config.model_type == "marian":
         _start_from_zeros(model)
     elif model.config.model_type == "mbart":  # The converter reads a key that Transformers dropped.

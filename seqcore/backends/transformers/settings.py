@@ -5,6 +5,7 @@ import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from importlib import import_module
+from itertools import chain
 from typing import Any
 
 from seqcore.base.errors import UnusableModelError
@@ -13,6 +14,7 @@ from seqcore.inference.model_folder import UNKNOWN_LANGUAGE, ModelSettings
 from seqcore.models.config import ModelConfig
 from seqcore.models.families import PUBLISHED
 from seqcore.text.cleaning import CleanConfig
+from seqcore.text.directions import Direction
 from seqcore.tokenizers.config import UNDIRECTED, PublishedTokenizerConfig
 from seqcore.tokenizers.published.abilities import Abilities
 from seqcore.tokenizers.published.framing import framing_of
@@ -142,6 +144,32 @@ def translating(
     """Return the tokenizer's settings for a direction."""
     filled = Abilities(parts).prompt(languages, prompt)
     return replace(UNDIRECTED, languages=tuple(languages), prompt=filled)
+
+
+def room_in_each(parts: PublishedParts, directions: Sequence[Direction], prompt: str) -> int:
+    """Return the most tokens that a text may have in any of the directions."""
+    return min(room_for_text(parts, translating(parts, each, prompt)) for each in directions)
+
+
+def as_multilingual(
+    settings: ModelSettings,
+    parts: PublishedParts,
+    directions: Sequence[Direction],
+    prompt: str | None,
+) -> ModelSettings:
+    """Return the settings with which a model translates in several directions as it is."""
+    abilities = Abilities(parts)
+    for direction in directions:
+        abilities.complete(direction, bool(prompt))  # It refuses one that the model lacks.
+    prompt = abilities.shared_prompt(directions, prompt)
+    return replace(
+        settings,
+        task="translate",
+        languages=tuple(dict.fromkeys(chain(*directions))),
+        directions=tuple(directions),
+        tokenizer=replace(UNDIRECTED, prompt=prompt),
+        max_length=min(room_in_each(parts, directions, prompt), _LONGEST_ROW),
+    )
 
 
 def as_translator(

@@ -12,6 +12,11 @@ def library() -> ModuleType:
 
 
 def token_names(tokens: Sequence[str]) -> list[str]:
-    """Return the tokens' names in CTranslate2. A word spelled like a special token is escaped."""
-    words = tokens[len(SPECIAL_TOKENS) :]
-    return [*SPECIAL_TOKENS, *(f"\x01{each}" if each in SPECIAL_TOKENS else each for each in words)]
+    """Return the tokens' names in CTranslate2, where no two may be the same.
+
+    A word can be spelled like a special token or a language tag. The later one is then escaped.
+    """
+    names = dict.fromkeys(SPECIAL_TOKENS)
+    for token in tokens[len(SPECIAL_TOKENS) :]:
+        names[f"\x01{token}" if token in names else token] = None
+    return list(names)

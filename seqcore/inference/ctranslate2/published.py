@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from seqcore.base.ragged import Ragged
 from seqcore.inference.ctranslate2.translator import ExportedTranslator
 from seqcore.tokenizers.published.tokenizer import parts_of
 
@@ -28,10 +29,12 @@ class PublishedExport(ExportedTranslator):
     def _spelled(self, ids: Sequence[int]) -> list[str]:
         return [self._names[each] for each in ids]
 
+    def _framed(self, sources: Ragged) -> Ragged:
+        return self.processor.tokenizers[0].special.source.around(sources)
+
     def _submit(self, rows: list[list[str]], limit: int, **options: Any) -> list[Any]:
         special = self.processor.tokenizers[0].special
-        before, after = map(self._spelled, (special.source.before, special.source.after))
-        rows, opening = [[*before, *row, *after] for row in rows], special.target.before
+        opening = special.target.before
         options["end_token"] = self._spelled([special.eos, *special.other_ends])
         options["return_end_token"] = True  # It may hold the last word, before a line break.
         if self._is_causal:

@@ -12,6 +12,7 @@ from seqcore.base.ragged import Ragged
 from seqcore.decoding.config import CPU_BATCH_SIZE, Search
 from seqcore.decoding.hypothesis import Hypothesis
 from seqcore.inference.ctranslate2 import library, token_names
+from seqcore.inference.directed_text import DirectedText
 from seqcore.inference.model_folder import ModelSettings
 from seqcore.inference.text_processor import TextProcessor
 from seqcore.inference.translator import Searched, Translator
@@ -32,8 +33,9 @@ class ExportedTranslator(Translator):
     def __init__(
         self, settings: ModelSettings, processor: TextProcessor, folder: Path, use_gpu: bool
     ) -> None:
-        self.settings, self.processor, engine = settings, processor, library()
-        source, target = (self._token_names(x.vocabulary.tokens) for x in processor.tokenizers)
+        self.text, engine = DirectedText.of(settings, processor), library()
+        self.settings, self.processor = self.text.directed(settings, settings.row_languages)
+        source, target = (self._token_names(x.vocabulary.tokens) for x in self.processor.tokenizers)
         self._names, self._ids = np.array(source, object), {n: i for i, n in enumerate(target)}
         is_on_gpu = use_gpu and engine.get_cuda_device_count() > 0
         # One batch for each thread is many times faster than threads that share a batch.
@@ -54,6 +56,10 @@ class ExportedTranslator(Translator):
     def _longest_output(self, source_tokens: int) -> int:
         """Return the most tokens for which the export has positions."""
         return self.settings.decode.limit(self.settings.max_length)
+
+    def _framed(self, sources: Ragged) -> Ragged:
+        """Put any language tag before each row. The export adds <eos> itself."""
+        return sources.surrounded(self.processor.tokenizers[0].special.source.before, ())
 
     def _submit(self, rows: list[list[str]], limit: int, **options: Any) -> list[Any]:
         limits = {"max_input_length": 0, "max_decoding_length": limit}
@@ -81,7 +87,8 @@ class ExportedTranslator(Translator):
 
     def _search(self, sources: Ragged, search: Search) -> Iterator[Searched]:
         decode, penalty = search.decode, search.decode.length_penalty
-        names, offsets = self._names[sources.values].tolist(), sources.offsets.tolist()
+        framed = self._framed(sources)
+        names, offsets = self._names[framed.values].tolist(), framed.offsets.tolist()
         lengths = sources.lengths.tolist()
         limits = {n: min(decode.limit(n), self._longest_output(n)) for n in set(lengths)}
         # The longest rows go first, so that no thread is still busy with them at the end.

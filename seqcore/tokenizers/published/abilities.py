@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from seqcore.base.errors import UnusableModelError
+from seqcore.base.errors import ConfigError, UnusableModelError
 from seqcore.base.wording import either
+from seqcore.text.directions import Direction, targets_of
 from seqcore.text.languages import base_code, closeness, parse
-from seqcore.tokenizers.config import SOURCE_FIELD
+from seqcore.tokenizers.config import SOURCE_FIELD, TARGET_LANGUAGE_FIELD
 from seqcore.tokenizers.published.language_codes import LanguageCodes
 from seqcore.tokenizers.published.library import PublishedParts
 
@@ -72,7 +73,8 @@ class Abilities:
     def _stated(self) -> list[_StatedDirection]:
         """The first that fits a request counts, so an export's own direction comes first."""
         export = vars(self.parts.config).get(EXPORT_KEY)
-        own = [_StatedDirection(export["languages"], export["prompt"])] if export else []
+        entries = [export, *export.get("others", ())] if export else []
+        own = [_StatedDirection(each["languages"], each["prompt"]) for each in entries]
         return [*own, *self._t5_tasks, *self._marian_pair]
 
     def _fitting(self, languages: Languages) -> _StatedDirection | None:
@@ -111,14 +113,25 @@ class Abilities:
             raise UnusableModelError(f"It needs a direction. {fix}")
         return source, target
 
-    def _usual_prompt(self, languages: Languages) -> str:
-        if stated := self._fitting(languages):
-            return stated.prompt
+    @property
+    def _family_prompt(self) -> str:
         if self.parts.architecture == "causal":
             return _CAUSAL_PROMPT
-        return (
-            _T5_PROMPT if "t5" in self.parts.config.model_type and not self.codes else SOURCE_FIELD
-        )
+        is_t5 = "t5" in self.parts.config.model_type
+        return _T5_PROMPT if is_t5 and not self.codes else SOURCE_FIELD
+
+    def _usual_prompt(self, languages: Languages) -> str:
+        stated = self._fitting(languages)
+        return stated.prompt if stated else self._family_prompt
+
+    def shared_prompt(self, directions: Sequence[Direction], given: str | None) -> str:
+        """Return the prompt for several directions, from which `prompt` makes each one's own."""
+        needs_name = len(targets_of(directions)) > 1 and not self.codes
+        if given and needs_name and TARGET_LANGUAGE_FIELD not in given:
+            problem = f"needs {TARGET_LANGUAGE_FIELD}, or the model cannot tell what to write"
+            raise ConfigError("model.prompt", problem)
+        usual = self._family_prompt
+        return given or (_T5_PROMPT if needs_name and usual == SOURCE_FIELD else usual)
 
     def prompt(self, languages: Sequence[str], given: str | None) -> str:
         """Return the whole prompt, with the languages' names and any code that starts it."""

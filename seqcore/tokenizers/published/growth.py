@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from seqcore.base.errors import UnusableModelError
+from seqcore.text.directions import Direction
 from seqcore.tokenizers.new_pieces import add_to_definition, add_to_sentencepiece, word_piece_forms
 from seqcore.tokenizers.published.abilities import Abilities
 from seqcore.tokenizers.published.library import (
@@ -90,12 +91,13 @@ def _update_settings(path: Path, old: PublishedParts, new: PublishedParts) -> No
 
 
 def grow_published(
-    source: Path, folder: Path, characters: Sequence[str], languages: Sequence[str]
+    source: Path, folder: Path, characters: Sequence[str], directions: Sequence[Direction]
 ) -> list[str]:
     """Write the tokenizer in `source` to `folder`, with what it lacks. Return the new tokens."""
     old = PublishedParts.read(source)
     abilities = Abilities(old)
-    codes = list(dict.fromkeys(abilities.missing_codes(languages).values())) if languages else []
+    missing = (code for each in directions for code in abilities.missing_codes(each).values())
+    codes = list(dict.fromkeys(missing))
     are_special = bool(abilities.codes and abilities.codes.style.is_in_frames)
     folder.mkdir()
     for name in (CONFIG_FILE, GENERATION_FILE):

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -12,8 +12,10 @@ import pyarrow.compute as pc
 
 from seqcore.base.ragged import Ragged
 from seqcore.text.columns import Words, text_array
+from seqcore.text.directions import Direction
 from seqcore.tokenizers.config import PublishedTokenizerConfig
 from seqcore.tokenizers.interface import Tokenizer, as_single_lines
+from seqcore.tokenizers.published.abilities import Abilities
 from seqcore.tokenizers.published.framing import Template, framing_of
 from seqcore.tokenizers.published.library import PublishedParts
 from seqcore.tokenizers.renumbered import RenumberedTokenizer
@@ -117,6 +119,15 @@ class PublishedTokenizer(Tokenizer):
         else:
             return words
         return text_array([rule(each).replace(WORD_START, " ") for each in words.to_pylist()])
+
+    def for_side(self, side: int, direction: Direction) -> "PublishedTokenizer":
+        if self.config.languages:  # It was loaded for its only direction.
+            return self
+        prompt = Abilities(self.parts).prompt(direction, self.config.prompt)
+        config = replace(self.config, languages=direction, prompt=prompt)
+        framing = framing_of(self.parts, config)
+        template = framing.templates[side]
+        return replace(self, config=config, template=template, special_ids=framing.special)
 
     def with_own_ids(self) -> Tokenizer:
         return RenumberedTokenizer(self)

@@ -7,7 +7,7 @@ from sacrebleu.significance import PairedTest
 
 from seqcore.metrics.labels import label_sums
 from seqcore.metrics.sacrebleu_metrics import BLEU
-from seqcore.metrics.significance import RowSums, intervals, paired_test
+from seqcore.metrics.significance import Draws, RowSums, intervals
 from seqcore.metrics.translation import EvaluateConfig, Scorer, Translations
 
 RANDOM = np.random.default_rng(0)
@@ -45,7 +45,7 @@ def test_the_p_value_is_that_of_sacrebleus_randomisation(noise):
     metrics = {"BLEU": sacrebleu.BLEU(references=[REFERENCES])}
     _, theirs = PairedTest([("old", old), ("new", new)], metrics, None, test_type="ar")()
     before, after = theirs["BLEU"]
-    found = paired_test(sums(old), sums(new), ["bleu"])["bleu"]
+    found = Draws.of(sums(old), sums(new), ["bleu"]).test()["bleu"]
     assert found.interval[0] < after.score - before.score < found.interval[1]
     assert found.p_value == pytest.approx(after.p_value, abs=0.02)
 
@@ -54,9 +54,9 @@ def test_the_p_value_is_the_share_of_all_swaps_that_differ_as_much():
     old, new = np.array([[0, 0, 0, 0, 0, 1, 1, 0], [1, 1, 1, 1, 1, 0, 1, 0]])
     swaps = np.array(list(product((1, -1), repeat=8))) @ (new - old)
     expected = np.mean(abs(swaps) >= sum(new - old))
-    found = paired_test(answers(old), answers(new), ["accuracy"])["accuracy"]
+    found = Draws.of(answers(old), answers(new), ["accuracy"]).test()["accuracy"]
     assert found.p_value == pytest.approx(expected, abs=0.015)
-    assert paired_test(answers(old), answers(old), ["accuracy"])["accuracy"].p_value == 1
+    assert Draws.of(answers(old), answers(old), ["accuracy"]).test()["accuracy"].p_value == 1
 
 
 def test_a_large_set_has_the_binomial_interval_although_its_rows_are_drawn_in_runs():

@@ -95,7 +95,7 @@ def write_hashes(folder, lines):
 
 def find_duplicates(runner, chunks, partitions):
     units = runner.map(Step("filter.hashes", 1, write_hashes), [{"lines": x} for x in chunks])
-    return duplicates.find(runner, [unit.file(HASHES) for unit in units], partitions)
+    return duplicates.find(runner, [[unit.file(HASHES) for unit in units]], partitions)
 
 
 @pytest.mark.parametrize("seed", range(8))

@@ -8,7 +8,7 @@ import pytest
 from safetensors.numpy import load_file
 
 from seqmill.engine.tables import read_table
-from seqmill.stages import clean
+from seqmill.stages.clean import steps as clean
 from seqmill.stages.encode import stage as encode
 from seqmill.stages.filter import (
     duplicates,

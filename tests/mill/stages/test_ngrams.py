@@ -17,7 +17,7 @@ from seqmill.cluster import Cluster
 from seqmill.config.job_file import load_job
 from seqmill.engine.exchange import numbered_file
 from seqmill.engine.runner import Runner
-from seqmill.stages.clean import Cleaned
+from seqmill.stages.clean.results import Cleaned
 from seqmill.stages.encode.stage import Encoded, read_ids
 from seqmill.stages.evaluate import corpus_sample, frequent_ngrams, zipf
 from seqmill.stages.evaluate.word_counts import STEPS

@@ -19,11 +19,16 @@ log = logging.getLogger(__name__)
 _ROWS_ON_A_TERMINAL = 20
 
 
+def _title(source: dict[str, Any]) -> str:
+    directions = " and ".join(source.get("directions", ()))
+    return f"{source['source']}, {directions}" if directions else str(source["source"])
+
+
 def _print_funnel(sources: Sequence[dict[str, Any]]) -> None:
     """Print a row for each source, and a column for each rule that dropped a row."""
     reasons = [r.label for r in Reason if any(r.label in each["dropped"] for each in sources)]
     counts = [
-        (s["source"], [s["read"], *(s["dropped"].get(r, 0) for r in reasons), s["kept"]])
+        (_title(s), [s["read"], *(s["dropped"].get(r, 0) for r in reasons), s["kept"]])
         for s in sources
     ]
     if len(counts) > 1:
@@ -42,7 +47,7 @@ def _as_line(record: dict[str, Any]) -> str:
             continue
         if name == "text":
             fields += value
-        elif name == "tokens" and "text" not in record:
+        elif name == "languages" or (name == "tokens" and "text" not in record):
             fields.append(" ".join(value))
         elif name not in ("file", "files", "line", "tokens"):
             fields.append(str(value))

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack, redirect_stdout
 from pathlib import Path
 
-from seqcore.backends.direction import Direction
+from seqcore.backends.direction import WantedDirection
 from seqcore.base.errors import InputError, SeqmillError
 from seqcore.base.paths import expand_home, write_atomically
 from seqmill.base.addresses import is_s3, shown_path
@@ -41,7 +41,7 @@ def translate_here(options: Namespace) -> None:
     data = FileTranslation.data_of(**options.data)
     with open_journal(open_store(options.store), None) as journal:
         data = with_uploads(data, options.uploads, journal.store)
-        direction = Direction(**options.direction)
+        direction = WantedDirection(**options.direction)
         _run(FileTranslation(options.models, data, options.search, direction), journal)
 
 
@@ -87,7 +87,7 @@ def translate_files(options: Namespace, search: JsonDict) -> int | None:
         translators = [take_translator(each, journal.store, True, direction)[0] for each in names]
         models = [str(each.folder.address) for each in translators]
         if options.glossary:
-            languages = translators[0].settings.languages
+            languages = translators[0].settings.row_languages
             search["glossary"] = read_glossary(options.glossary, languages, options.encoding)
         if not api:
             _write(_run(FileTranslation(models, data, search, direction), journal), options.output)

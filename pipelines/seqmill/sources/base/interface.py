@@ -27,6 +27,10 @@ class ReadOptions:
     score_column: Column | None = None
     separator: str | None = None
     sheet: str | None = None
+    is_open: bool = False  # The file may have any two or more of `languages`.
+    # Once a table's own `languages` are known, these are all that it might have had.
+    among: tuple[str, ...] = ()
+    rows_state_languages: bool = False  # Each row has two of `among`, and says which.
 
     @property
     def is_tagged(self) -> bool:

@@ -34,6 +34,25 @@ def record_table(sides: Sequence[pa.Array], **columns: ArrayLike) -> pa.Table:
     return pa.table(typed | {f"text_{index}": side for index, side in enumerate(sides)})
 
 
+def with_sides(table: pa.Table, sides: Sequence[pa.Array]) -> pa.Table:
+    rest = {name: table[name] for name in table.column_names if not name.startswith("text_")}
+    return pa.table(rest | {f"text_{index}": side for index, side in enumerate(sides)})
+
+
+def _sides(table: pa.Table) -> list[pa.ChunkedArray]:
+    return [table[name] for name in table.column_names if name.startswith("text_")]
+
+
+def _places_with_text(sides: Sequence[pa.ChunkedArray]) -> list[int]:
+    return [at for at, side in enumerate(sides) if pc.max(pc.binary_length(side)).as_py()] or [0]
+
+
+def without_empty_sides(chunk: pa.Table) -> tuple[pa.Table, list[int]]:
+    """Return the chunk with just the sides that have text, and their places among all."""
+    places = _places_with_text(sides := _sides(chunk))
+    return with_sides(chunk, [sides[place] for place in places]), places
+
+
 def _marked_if_undecodable(record: CorpusRecord) -> CorpusRecord:
     *texts, score = map(without_surrogates, (*record.texts, record.score))
     reason = record.reason if texts == list(record.texts) else Reason.UNDECODABLE
@@ -75,7 +94,8 @@ def records_to_tables(records: Iterable[CorpusRecord]) -> Iterator[pa.Table]:
 
 
 def _batch(table: pa.Table) -> Batch:
-    sides = [table[name] for name in table.column_names if name.startswith("text_")]
+    if len(sides := _sides(table)) > 2:  # A language that the file lacks must move no cut.
+        sides = [sides[place] for place in _places_with_text(sides)]
     lines = table["line"].to_numpy()
     sizes = np.sum([pc.binary_length(side).to_numpy() for side in sides], axis=0)
     check_row_size(sizes.max(), int(lines[sizes.argmax()]))

@@ -5,6 +5,7 @@ from itertools import permutations
 
 from seqcore.tasks.spec import LABEL
 from seqmill.sources.base.interface import FormatError
+from seqmill.sources.columns.by_name import mismatch_error
 from seqmill.sources.columns.cell_kinds import NOT_TEXT, CellKind, filled_cells, is_conversion_task
 from seqmill.sources.columns.sample import TableSample
 from seqmill.sources.columns.swapped_sides import seem_swapped
@@ -146,6 +147,8 @@ def _text_and_label_sides(sample: TableSample, used: Sequence[int], count: int) 
 
 def unclear_columns_error(sample: TableSample) -> FormatError:
     line, first = sample.rows[0]
+    if sample.options.rows_state_languages:  # No choice of columns would tell their languages.
+        return mismatch_error(line, sample.names, sample.options)
     return FormatError(
         line,
         f"it is unclear which columns to read ({sample.describe()}). The first row has "

@@ -7,7 +7,7 @@ from seqcore.tasks.spec import LABEL, TAGS
 from seqcore.text.languages import best_fits, closeness
 from seqmill.config.data import Column
 from seqmill.sources.base.interface import FormatError, ReadOptions
-from seqmill.sources.columns.names import LONGEST_NAME, parse_name
+from seqmill.sources.columns.names import LONGEST_NAME, fits_any, parse_name
 
 OPENING_ROWS = 20  # A header must be among a table's first rows.
 # Names that state no language, by the number of sides.
@@ -29,6 +29,7 @@ _LABELLED: dict[int, list[tuple[str, ...]]] = {
     3: [(*texts, LABEL) for texts in (*_NEUTRAL[2], *_GLUE_PAIRS)],
 }
 _MAX_LISTED = 20
+ABSENT = -1  # In a job with many languages, for one that a bilingual row lacks.
 
 Indexes = tuple[int | None, ...]
 
@@ -40,6 +41,14 @@ class ColumnNamesError(FormatError):
 def mismatch_error(line: int, names: Sequence[str], options: ReadOptions) -> FormatError:
     wanted = [*options.wanted_columns, *filter(None, [options.score_column])]
     listed = ", ".join(repr(name[:40]) for name in names[:_MAX_LISTED])
+    if options.is_open or options.rows_state_languages:
+        languages = ", ".join((options.among or options.languages)[:_MAX_LISTED])
+        found = f"It has {listed}" if listed else "It has no header"
+        return ColumnNamesError(
+            line,
+            f"the file does not name two of the job's languages ({languages}). {found}. Add its "
+            "languages to the job's, or state them in the source's `languages`.",
+        )
     parts = "each language"
     if options.is_labelled or options.is_tagged:
         wanted = wanted if options.columns else ["text", *wanted[len(options.languages) - 1 :]]
@@ -134,10 +143,40 @@ def _by_languages_within(names: Sequence[str], options: ReadOptions, line: int) 
     return matches[0] if matches else None
 
 
+def find_languages(
+    names: Sequence[str], options: ReadOptions, line: int, preferred: str = ""
+) -> Indexes:
+    """Return the index in `names` of each of many languages, or None where the file lacks it."""
+    languages, parsed = options.languages, (parse_name(cell, options.languages) for cell in names)
+    tags = [
+        name.language
+        if name.language
+        and name.may_be_a_side
+        and not (name.stem and " " in cell.strip())
+        # A whole cell that is a tag stays, since it may be more precise than its parsed language.
+        and not fits_any(cell, languages)
+        else cell
+        for name, cell in zip(parsed, names, strict=True)
+    ]
+    columns = [_find_column(each, names, line, preferred, tags) for each in languages]
+    for column in {each for each in columns if each is not None and columns.count(each) > 1}:
+        rivals = [side for side, each in enumerate(columns) if each == column]
+        best = [rivals[at] for at in best_fits(tags[column], [languages[x] for x in rivals])]
+        if len(best) > 1:
+            both = " and ".join(languages[side] for side in best)
+            fix = "Say which in the source's `languages`."
+            raise ColumnNamesError(line, f'"{names[column]}" fits both {both}. {fix}')
+        for side in set(rivals) - set(best):
+            columns[side] = None
+    return tuple(columns)
+
+
 def find_sides(
     names: Sequence[str], options: ReadOptions, line: int, preferred: str = ""
 ) -> Indexes:
     """Return each side's index in `names`, or None. The name `preferred` wins among equal fits."""
+    if options.is_open:
+        return find_languages(names, options, line, preferred)
     columns = tuple(_find_column(each, names, line, preferred) for each in options.wanted_columns)
     if options.columns or _is_complete(columns):
         return columns
@@ -178,8 +217,27 @@ class SideFinder:
 
     def require_all_seen(self) -> None:
         """Refuse the file if some side, or the score, was in none of its records."""
-        if self._first_line and self._unseen:
+        sides, unseen = range(len(self._options.languages)), self._unseen
+        if self._options.is_open and len(set(sides) - unseen) > 1:
+            unseen = unseen - set(sides)
+        if self._first_line and unseen:
             raise mismatch_error(self._first_line, list(self._names), self._options)
+
+
+def _order_among_many(
+    tags: Sequence[str | None], languages: Sequence[str]
+) -> tuple[int, ...] | None:
+    """A side that states no language is English, as in gettext, or else the job's first."""
+    unstated = "en" if best_fits("en", languages) else languages[0]
+    source, target = (best_fits(tag or unstated, languages) for tag in tags)
+    if len(source) != 1 or len(target) != 1 or source == target:
+        return None
+    positions = {source[0]: 0, target[0]: 1}
+    return tuple(positions.get(side, ABSENT) for side in range(len(languages)))
+
+
+def in_order(texts: Sequence[str], order: Sequence[int]) -> list[str]:
+    return ["" if side == ABSENT else texts[side] for side in order]
 
 
 def side_order(
@@ -187,8 +245,10 @@ def side_order(
 ) -> tuple[int, ...] | None:
     """Match a bilingual file's stated languages to the wanted sides, or return None.
 
-    For each wanted side, the result has 0 for the file's source or 1 for its target.
+    For each wanted side, the result has 0 for the file's source, 1 for its target, or ABSENT.
     """
+    if len(wanted) > 2:
+        return _order_among_many((source, target), list(map(str, wanted)))
 
     def fit(side: Column, position: int) -> float:
         if isinstance(side, int):

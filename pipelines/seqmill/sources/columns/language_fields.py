@@ -12,7 +12,8 @@ from seqcore.text.filters.reasons import Reason, mark_dropped
 from seqcore.text.languages import base_code, closeness, parse
 from seqmill.engine.tables import side_columns
 from seqmill.sources.base.interface import FormatError
-from seqmill.sources.columns.by_name import side_order
+from seqmill.sources.base.records import with_sides
+from seqmill.sources.columns.by_name import ABSENT, side_order
 from seqmill.sources.columns.cell_kinds import CellKind, filled_cells
 from seqmill.sources.columns.names import LONGEST_NAME, fits_any, is_language
 from seqmill.sources.columns.sample import TableSample
@@ -66,16 +67,23 @@ class LanguageFields:
         mark_dropped(
             reasons, np.array([not each for each in orders], bool)[rows], Reason.OTHER_LANGUAGE
         )
+        if len(self.languages) > 2:
+            absent = (ABSENT,) * len(self.languages)
+            positions = np.array([each or absent for each in orders], np.int8).reshape(
+                -1, len(absent)
+            )
+            choices = *sides, pa.scalar("", pa.large_string())
+            return [pc.choose((own % len(choices))[rows], *choices) for own in positions.T]
         is_reversed = np.array([each == (1, 0) for each in orders], bool)[rows]
         return [pc.if_else(is_reversed, *pair) for pair in zip(sides[::-1], sides, strict=True)]
 
     def no_row_error(self, line: int) -> FormatError:
         numbers = " and ".join(str(each + 1) for each in self.columns)
+        wanted = "two of " * (len(self.languages) > 2) + " and ".join(self.languages)
         return FormatError(
             line,
-            f"the job asks for {' and '.join(self.languages)}, and by the language codes in column "
-            f"{numbers} no row has that. Correct `languages`, or set the source's `columns` to "
-            "read every row as it is.",
+            f"the job asks for {wanted}, and by the language codes in column {numbers} no row has "
+            "that. Correct `languages`, or set the source's `columns` to read every row as it is.",
         )
 
 
@@ -90,9 +98,8 @@ def in_job_order(tables: Iterable[pa.Table], fields: LanguageFields | None) -> I
         sides = fields.arrange(side_columns(table, "text"), reasons)
         first_line = first_line or table["line"][0].as_py()
         has_job_pair = has_job_pair or not reasons.all()
-        rest = {name: table[name] for name in table.column_names if not name.startswith("text_")}
-        texts = {f"text_{index}": side for index, side in enumerate(sides)}
-        yield pa.table(rest | {"reason": reasons} | texts)
+        place = table.column_names.index("reason")
+        yield with_sides(table.set_column(place, "reason", pa.array(reasons)), sides)
     if first_line and not has_job_pair:
         raise fields.no_row_error(first_line)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from seqmill.sources.base.interface import ReadOptions
-from seqmill.sources.columns.cell_kinds import CellKind, filled_cells, kind_of
+from seqmill.sources.columns.cell_kinds import NOT_TEXT, CellKind, filled_cells, kind_of
 from seqmill.sources.columns.names import ColumnName, fits_any, parse_name
 
 SAMPLE_ROWS = 200
@@ -93,6 +93,16 @@ class TableSample:
             parsed = (parse_name(cell, self.languages) for cell in cells)
             alike = sum((each.language, each.side) == (name.language, name.side) for each in parsed)
         return alike > len(cells) / 2
+
+    def is_misnamed(self, column: int) -> bool:
+        """Say whether a name only looks like a side, like `source` over URLs or `id` over ids."""
+        name, kind = self.name(column), self.kind(column)
+        return (
+            self.holds_job_languages(column)
+            or (kind == CellKind.ADDRESS and (name.side is not None or bool(name.stem)))
+            or (kind in NOT_TEXT and name.language in ("id", "no"))
+            or self.resembles_its_name(column)
+        )
 
     def describe(self) -> str:
         used = (col for col in self.columns[:20] if self.kind(col) != CellKind.EMPTY)

@@ -18,6 +18,7 @@ from seqmill.sources.columns.by_content import (
 from seqmill.sources.columns.by_name import OPENING_ROWS, find_score, find_sides, mismatch_error
 from seqmill.sources.columns.cell_kinds import NOT_TEXT, CellKind
 from seqmill.sources.columns.language_fields import LanguageFields, find_language_fields
+from seqmill.sources.columns.many_languages import as_stated_by_rows, narrowed, narrowed_by_names
 from seqmill.sources.columns.names import ColumnName, fits_any, parse_name
 from seqmill.sources.columns.sample import SampleRow, TableSample, cells_at, width_of
 from seqmill.sources.columns.swapped_sides import check_not_swapped
@@ -38,6 +39,8 @@ class TableLayout:
     score: int | None
     width: int
     fields: LanguageFields | None = None
+    # If the table has only some of the job's many languages, each of those says whether it does.
+    has_language: tuple[bool, ...] = ()
 
     @property
     def picked(self) -> tuple[int, ...]:
@@ -52,31 +55,26 @@ class TableLayout:
 def _checked_layout(sample: TableSample, sides: Sides, score: int | None) -> TableLayout:
     """Build the layout. Without `columns`, find language fields or check for swapped sides."""
     options, width = sample.options, max(len(sample.names), max(*sides, score or 0) + 1)
+    if options.rows_state_languages:
+        of_all = replace(sample, options=replace(options, languages=options.among))
+        if sample.rows and not (fields := find_language_fields(of_all, sides)):
+            raise mismatch_error(sample.first_line, sample.names, options)
+        return TableLayout(sample.line, sides, score, width, fields if sample.rows else None)
+    has_language = tuple(each in options.languages for each in options.among)
     if options.columns or options.is_labelled or options.is_tagged or not sample.rows:
-        return TableLayout(sample.line, sides, score, width)
-    fields = find_language_fields(sample, sides)
+        return TableLayout(sample.line, sides, score, width, None, has_language)
+    fields = find_language_fields(sample, sides) if len(sides) <= 2 else None
     if len(sides) == 2 and not fields:  # Named sides too, since a row of data can look like names.
         texts = {f"column {col + 1}": sample.cells(col) for col in sides}
         numbers = [col + 1 for col in sides]
         fix = f"Set the source's `columns` to {numbers[::-1]}, or to {numbers} if they are right."
         check_not_swapped(texts, sample.languages, sample.first_line, fix)
-    return TableLayout(sample.line, sides, score, width, fields)
+    return TableLayout(sample.line, sides, score, width, fields, has_language)
 
 
 def _find_all_sides(names: Sequence[str], options: ReadOptions, line: int) -> Sides | None:
     columns = find_sides(names, options, line)
     return None if None in columns else tuple(col for col in columns if col is not None)
-
-
-def _is_misnamed(sample: TableSample, column: int) -> bool:
-    """Say whether a name only looks like a side, as `source` does over URLs or `id` over ids."""
-    name, kind = sample.name(column), sample.kind(column)
-    return (
-        sample.holds_job_languages(column)
-        or (kind == CellKind.ADDRESS and (name.side is not None or bool(name.stem)))
-        or (kind in NOT_TEXT and name.language in ("id", "no"))
-        or sample.resembles_its_name(column)
-    )
 
 
 def _named_sides(sample: TableSample) -> Sides | None:
@@ -92,7 +90,7 @@ def _named_sides(sample: TableSample) -> Sides | None:
         stated = [name.language for name in map(sample.name, named) if name.language]
         if not all(best_fits(language, stated) for language in options.text_languages):
             return None  # The row is data, such as "English" beside "Englisch".
-    misnamed = {col for col in named if _is_misnamed(sample, col)}
+    misnamed = {col for col in named if sample.is_misnamed(col)}
     labels = [col for col in sample.of_kind(named, CellKind.LABEL) if not sample.name(col).language]
     for hidden in (misnamed.union(labels, sample.of_kind(named, *NOT_TEXT)), misnamed):
         names = ["" if col in hidden else name for col, name in enumerate(sample.names)]
@@ -121,6 +119,7 @@ def _may_be_a_name(cell: str, languages: tuple[str, ...]) -> bool:
 
 def find_header(rows: Sequence[SampleRow], options: ReadOptions) -> TableLayout | None:
     """Return the layout if one of the table's first rows names the job's sides."""
+    options = narrowed(rows, options)
     is_by_name = any(isinstance(c, str) for c in (*(options.columns or ()), options.score_column))
     is_by_number = bool(options.columns) and not is_by_name
     for index, (line, cells) in enumerate(rows[:OPENING_ROWS]):
@@ -165,7 +164,7 @@ def _hints_at_sides(sample: TableSample) -> bool:
         name = sample.name(column)
         if not (name.language or name.side is not None) or len(name.stem) > 2:
             continue
-        if any(map(str.isdecimal, name.stem)) or _is_misnamed(sample, column):
+        if any(map(str.isdecimal, name.stem)) or sample.is_misnamed(column):
             continue
         if sample.lists_languages(column):
             continue
@@ -229,6 +228,7 @@ def infer_layout(
     rows: Sequence[SampleRow], options: ReadOptions, expects_header: bool
 ) -> TableLayout:
     """Lay out a table in which no row names the sides, by `columns` or by what the cells hold."""
+    options = narrowed(rows, options)
     count = len(options.languages)
     width = max((width_of(cells) for _, cells in rows), default=count)
     wide = [row for row in rows if width_of(row[1]) >= count] or list(rows) or [(1, [])]
@@ -266,6 +266,9 @@ def layout_of_records(
     """Lay out JSON, Parquet or Arrow records, whose names are not a row of the table."""
     rows = [(line, [fields.get(name, "") for name in names]) for line, fields in records]
     line = rows[0][0] if rows else 1
+    if options.is_open:
+        named = narrowed_by_names(TableSample(rows, options, names, line))
+        options = named or as_stated_by_rows(options)
     sample = TableSample(rows, options, names, line)
     sides, score = _named_sides(sample), find_score(names, options, line)
     if (options.columns and not sides) or (options.score_column and score is None):

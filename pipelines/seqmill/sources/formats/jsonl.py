@@ -70,6 +70,9 @@ def _find_layout(
     # Keys may differ from object to object, as in a file of several language pairs.
     are_alike = len({frozenset(fields) for _, fields in records}) == 1
     has_languages = any(parse_name(name, options.languages).language for name in names)
+    # Any object of such a file may bring another language, so each is matched by its own keys.
+    if options.is_open and has_languages:
+        return None, names
     try:
         return layout_of_records(records, names, options) if records else None, names
     except ColumnNamesError:
@@ -107,7 +110,8 @@ def _records(
     broken: list[int] = []
     keys = [names[col] for col in layout.picked] if layout else []
     score_key = names[layout.score] if layout and layout.score is not None else None
-    sides, width = set(keys[: len(options.languages)]), max(len(keys), len(options.languages))
+    sides = set(keys[: len(layout.sides)] if layout else ())
+    width = len(keys) or len(options.languages)
     is_stated = options.columns or any(parse_name(key, options.languages).language for key in sides)
     known = set(names)
     for count, item in enumerate(items, start=1):
@@ -119,7 +123,7 @@ def _records(
             if not layout or not sides <= fields.keys():
                 # Match this object by its own keys, and keep any language fields.
                 indexes, row = finder.find((*fields,), item.line), list(fields.values())
-                if not layout or None not in indexes[:-1]:
+                if not layout or (None not in indexes[:-1] and not options.is_open):
                     *matched, score = (None if col is None else row[col] for col in indexes)
                     values = [*matched, *values[len(matched) : len(keys)], score]
             if options.is_tagged:

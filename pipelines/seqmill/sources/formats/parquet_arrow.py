@@ -22,9 +22,9 @@ from seqmill.sources.base.interface import (
     check_row_size,
 )
 from seqmill.sources.base.records import record_table
-from seqmill.sources.columns.language_fields import in_job_order
 from seqmill.sources.columns.sample import SAMPLE_ROWS
 from seqmill.sources.columns.table_layout import TableLayout, layout_of_records
+from seqmill.sources.formats.table_rows import with_job_sides
 
 _ROWS_AT_ONCE = 8192
 _ARROW_FILE_MARK = b"ARROW1"
@@ -235,7 +235,7 @@ def read_parquet(stream: IO[bytes], options: ReadOptions) -> Iterator[pa.Table]:
     file = pq.ParquetFile(stream)
     selection = _select_columns(file.schema_arrow, _parquet_sample(stream, file.metadata), options)
     batches = _parquet_batches(stream, file.metadata, selection.paths)
-    return in_job_order(_tables(batches, selection), selection.layout.fields)
+    return with_job_sides(_tables(batches, selection), selection.layout)
 
 
 def read_arrow(stream: IO[bytes], options: ReadOptions) -> Iterator[pa.Table]:
@@ -251,8 +251,6 @@ def read_arrow(stream: IO[bytes], options: ReadOptions) -> Iterator[pa.Table]:
             if max(len(sample), len(opening)) >= SAMPLE_ROWS or batch.nbytes > MAX_ROW_BYTES:
                 break
         selection = _select_columns(reader.schema, sample, options)
-        yield from in_job_order(
-            _tables(chain(opening, batches), selection), selection.layout.fields
-        )
+        yield from with_job_sides(_tables(chain(opening, batches), selection), selection.layout)
     except MemoryError:
         raise FormatError(1, "a batch claims more bytes than memory has. Write it anew.") from None

@@ -12,7 +12,7 @@ import polib
 from seqcore.text.filters.reasons import Reason
 from seqmill.sources.base.interface import CorpusRecord, FormatError, ReadOptions
 from seqmill.sources.base.lines import is_utf8, line_batches, utf8_blocks
-from seqmill.sources.columns.by_name import mismatch_error, side_order
+from seqmill.sources.columns.by_name import in_order, mismatch_error, side_order
 
 MAX_CATALOGUE_BYTES = 64 << 20  # polib holds a whole catalogue in memory.
 _MANY = 5  # This count gives the plain plural, also in languages with forms for two or a few.
@@ -118,5 +118,5 @@ def read(stream: IO[bytes], options: ReadOptions) -> Iterator[CorpusRecord]:
                 Reason.EMPTY: not all(map(str.strip, pair)),
             }
             reason = next((each for each, holds in faults.items() if holds), Reason.KEPT)
-            texts = [pair[side] for side in order]
+            texts = in_order(pair, order)
             yield CorpusRecord(line, max(line, following - 1), texts, reason)

@@ -6,8 +6,9 @@ from typing import TypeVar
 
 import pyarrow as pa
 
+from seqmill.engine.tables import side_columns
 from seqmill.sources.base.interface import MAX_ROW_BYTES, CorpusRecord, without_surrogates
-from seqmill.sources.base.records import records_to_tables
+from seqmill.sources.base.records import records_to_tables, with_sides
 from seqmill.sources.columns.language_fields import in_job_order
 from seqmill.sources.columns.sample import SAMPLE_ROWS, SampleRow
 from seqmill.sources.columns.table_layout import TableLayout
@@ -36,9 +37,25 @@ def peek_sample(rows: Iterator[CellRow]) -> tuple[list[SampleRow], Iterator[Cell
     return sample, chain(opening, rows)
 
 
+def _with_every_language(table: pa.Table, has_language: Sequence[bool]) -> pa.Table:
+    """Give the table an empty side for each of the job's languages that it lacks."""
+    own, blank = (
+        iter(side_columns(table, "text")),
+        pa.repeat(pa.scalar("", pa.large_string()), len(table)),
+    )
+    return with_sides(table, [next(own) if has else blank for has in has_language])
+
+
+def with_job_sides(tables: Iterable[pa.Table], layout: TableLayout | None) -> Iterator[pa.Table]:
+    """Turn the columns that the layout picks into a side for each of the job's languages."""
+    tables = in_job_order(tables, layout.fields if layout else None)
+    if not layout or all(layout.has_language):
+        return tables
+    return (_with_every_language(each, layout.has_language) for each in tables)
+
+
 def as_tables(records: Iterable[CorpusRecord], layout: TableLayout | None) -> Iterator[pa.Table]:
-    """Batch records into tables, and apply the layout's language fields if it has any."""
-    return in_job_order(records_to_tables(records), layout.fields if layout else None)
+    return with_job_sides(records_to_tables(records), layout)
 
 
 def as_records(

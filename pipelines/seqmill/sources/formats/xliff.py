@@ -7,7 +7,7 @@ from xml.etree.ElementTree import Element
 
 from seqcore.text.filters.reasons import Reason
 from seqmill.sources.base.interface import CorpusRecord, ReadOptions
-from seqmill.sources.columns.by_name import mismatch_error, side_order
+from seqmill.sources.columns.by_name import in_order, mismatch_error, side_order
 from seqmill.sources.formats.xml_stream import XmlUnit, inline_text, line_of, record_of
 
 _UNTRANSLATED_STATES = {"needs-translation", "needs-adaptation", "needs-l10n"}
@@ -83,12 +83,12 @@ def xliff_records(units: Iterator[XmlUnit], options: ReadOptions) -> Iterator[Co
             texts = [inline_text(pair.source), inline_text(pair.target)]
             if order := order_for(*tags):
                 has_job_pair = True
-                ordered = [texts[side] for side in order]
-                yield record_of(pair.element, ordered, _reason(unit, pair, *texts))
+                yield record_of(pair.element, in_order(texts, order), _reason(unit, pair, *texts))
             else:
                 for tag in filter(None, tags):
                     other_languages.setdefault(tag, line_of(pair.element))
-                texts = texts[: len(options.languages)]
+                sides = len(options.languages)
+                texts = texts[:sides] if sides <= 2 else [""] * sides
                 yield record_of(pair.element, texts, Reason.OTHER_LANGUAGE)
     if other_languages and not has_job_pair:
         raise mismatch_error(min(other_languages.values()), list(other_languages), options)

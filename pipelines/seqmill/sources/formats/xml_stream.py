@@ -45,7 +45,8 @@ def line_of(element: Element) -> int:
 
 
 def record_of(element: Element, texts: list[str], reason: Reason = Reason.KEPT) -> CorpusRecord:
-    if reason == Reason.KEPT and not all(map(str.strip, texts)):
+    # Of many languages, any two make a pair.
+    if reason == Reason.KEPT and sum(map(bool, map(str.strip, texts))) < min(len(texts), 2):
         reason = Reason.EMPTY
     return CorpusRecord(line_of(element), int(element.attrib[" last"]), texts, reason)
 

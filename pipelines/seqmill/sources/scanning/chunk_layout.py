@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,12 +15,14 @@ from seqmill.base.json_values import JsonDict
 from seqmill.sources.base.interface import ReadOptions, naming_file
 from seqmill.sources.columns.cell_kinds import NOT_TEXT, CellKind
 from seqmill.sources.columns.language_fields import LanguageFields
-from seqmill.sources.columns.sample import SAMPLE_ROWS, TableSample
+from seqmill.sources.columns.many_languages import narrowed
+from seqmill.sources.columns.sample import SAMPLE_ROWS, TableSample, width_of
 from seqmill.sources.columns.swapped_sides import check_not_swapped, checking_sides_together
 from seqmill.sources.files.location import Location
 from seqmill.sources.formats import READERS
 from seqmill.sources.raw_chunks import read_raw_chunks
 from seqmill.sources.rows import ChunkLayout, TsvLayout, read_rows
+from seqmill.sources.scanning.file_languages import languages_in_name
 from seqmill.sources.scanning.format_choice import order_by_names
 from seqmill.sources.scanning.scan import VERSION, Scan, ScannedFiles
 from seqmill.sources.scanning.tsv_layout import find_tsv_layout, opening_rows
@@ -34,6 +37,11 @@ _UNSUPPORTED_OPENINGS = {
 }
 _FEWEST_ROWS_OF_A_TABLE = 3
 _MOST_CHUNKS_TO_READ = 8
+
+
+class FileLayout(NamedTuple):
+    layout: ChunkLayout
+    sides: tuple[str, ...]  # The languages that it gives, in their order, and any label.
 
 
 def _check_supported_content(location: Location, scan: Scan) -> None:
@@ -84,12 +92,22 @@ def _check_has_job_languages(scan: Scan, layout: TsvLayout, store: Store) -> Non
 
     def has_row(raw_chunk: bytes) -> bool:
         raw = read_rows([raw_chunk], replace(layout, lines_above_data=0))
-        return bool(np.any((raw.reasons == Reason.KEPT) & matches(raw.sides[0], r"\S")))
+        has_text = np.any([matches(side, r"\S") for side in raw.sides], axis=0)
+        return bool(np.any((raw.reasons == Reason.KEPT) & has_text))
 
     if has_row(f"{scan.opening}\n".encode()) or not store.has_blobs(scan.blobs):
         return
     if not any(has_row(*read_raw_chunks([each])) for each in scan.raw_chunks(store)):
         raise layout.fields.no_row_error(layout.lines_above_data + 1)
+
+
+def _for_own_languages(location: Location, scan: Scan, options: ReadOptions) -> ReadOptions:
+    """Two columns with no header are in the languages of a name such as news.en-de.tsv."""
+    own = narrowed(rows := opening_rows(scan), options)
+    named = languages_in_name(location.name, options.languages) if own.rows_state_languages else ()
+    if len(named) == 2 and max((width_of(cells) for _, cells in rows), default=0) == 2:
+        return replace(options, languages=named, is_open=False)
+    return own
 
 
 def _infer(
@@ -106,9 +124,9 @@ def _infer(
         return None
     [(location, scan)] = files
     with naming_file(location):
-        columns = find_tsv_layout(scan, options)
+        columns, sides = find_tsv_layout(scan, _for_own_languages(location, scan, options))
         _check_has_job_languages(scan, columns, store)
-    return asdict(columns)
+    return asdict(columns) | ({"sides": sides} if options.is_open else {})
 
 
 def find_layouts(
@@ -116,11 +134,11 @@ def find_layouts(
     is_format_stated: bool,
     store: Store,
     may_write: bool,
-) -> list[ChunkLayout]:
+) -> list[FileLayout]:
     """Return each group's layout. One note keeps them, since language identification is slow."""
     of_lines = [(files, options) for files, options in groups if options.format not in READERS]
     if not of_lines:
-        return ["records"] * len(groups)
+        return [FileLayout("records", options.languages) for _, options in groups]
     parts = (([(file.name, scan.sha256) for file, scan in x], options) for x, options in of_lines)
     key = digest_of(["layout", VERSION, *chain(*parts), is_format_stated])
     if note := store.read_note("scans", key):
@@ -132,14 +150,20 @@ def find_layouts(
         if may_write:
             others = {"others": columns[1:]} if columns[1:] else {}
             store.write_note("scans", key, {"columns": columns[0], **others})
-    layouts = map(_from_note, columns)
-    return ["records" if options.format in READERS else next(layouts) for _, options in groups]
+    notes = iter(columns)
+    return [
+        FileLayout("records", options.languages)
+        if options.format in READERS
+        else _from_note(next(notes), options.languages)
+        for _, options in groups
+    ]
 
 
-def _from_note(note: JsonDict | None) -> ChunkLayout:
+def _from_note(note: JsonDict | None, sides: tuple[str, ...]) -> FileLayout:
     """Rebuild a stored layout, whose tuples JSON has turned into lists."""
     if not note:
-        return "lines"
-    layout = TsvLayout(**note)
+        return FileLayout("lines", sides)
+    layout = TsvLayout(**{name: each for name, each in note.items() if name != "sides"})
     fields = note["fields"] and LanguageFields(**{k: tuple(v) for k, v in note["fields"].items()})
-    return replace(layout, picked=tuple(layout.picked), fields=fields)
+    layout = replace(layout, picked=tuple(layout.picked), fields=fields)
+    return FileLayout(layout, tuple(note.get("sides", sides)))

@@ -12,6 +12,7 @@ from seqmill.config.data import Source
 from seqmill.sources.base.interface import ReadOptions
 from seqmill.sources.files.location import Location
 from seqmill.sources.formats import format_of, keys_of, suffix_of
+from seqmill.sources.scanning.file_languages import aligned_languages, named_languages
 
 _AS_TEXT = "Save its text as plain lines."
 # Formats that seqmill does not read: what a message calls each, the fix, and its suffixes.
@@ -90,19 +91,26 @@ def _choose_format(
 
 
 def read_options(
-    source: Source, group: Sequence[Location], sides: tuple[str, ...], lines: int, key: str
+    source: Source, group: Sequence[Location], job_sides: tuple[str, ...], lines: int, key: str
 ) -> ReadOptions:
+    sides, is_open = source.sides(job_sides), source.is_open(job_sides)
+    if is_open and len(group) > 1:
+        in_archive = tuple(filter(None, (each.language for each in group)))
+        sides, is_open = in_archive or aligned_languages(group, sides, key), False
     format_name = _choose_format(source, group, sides, key)
     if len(group) > 1 and source.columns and {*source.columns} != {*range(1, len(group) + 1)}:
         raise ConfigError(f"{key}.columns", "must number the files, as in [1, 2], or be left out")
-    if not source.columns and order_by_names(group, sides) == (1, 0):
+    named = named_languages(group, sides) if len(group) > 2 and source.languages else None
+    if not source.columns and (
+        order_by_names(group, sides) == (1, 0) or named not in (None, sides)
+    ):
         raise ConfigError(
             f"{key}.path",
             f"must list its files in the order {list(sides)}. If their names mislead, set "
-            "columns = [1, 2].",
+            f"columns = {list(range(1, len(group) + 1))}.",
         )
     table_keys = source.columns, source.score_column, source.separator, source.sheet
-    return ReadOptions(format_name, source.encoding, lines, sides, *table_keys)
+    return ReadOptions(format_name, source.encoding, lines, sides, *table_keys, is_open)
 
 
 def check_keys(source: Source, root: str, formats: Collection[str], key: str) -> None:

@@ -131,7 +131,8 @@ class RecordScanner:
         chunks = regroup_into_chunks(self._tables(first_rows, offsets.blocks, stretch.line), cutter)
         lead = None if stretch.starts_at_cut else next(chunks, None)
         lines_before = stretch.line - 1 if lead is None else last_line_of(lead)
-        run = scan_record_run(_until_stop(chunks, stretch, offsets), store, lines_before)
+        own = _until_stop(chunks, stretch, offsets)
+        run = scan_record_run(own, store, self.options.is_open, lines_before)
         # A run with no chunk has found only blank lines, up to the file's end.
         end = int(offsets.after(lines_before + run.lines)) if run.pieces else self.file.size
         return replace(run, start=int(offsets.after(lines_before)), end=end)

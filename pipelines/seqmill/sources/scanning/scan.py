@@ -58,6 +58,7 @@ class Scan(ScannedChunks):
     opening: str = ""
     quotes: dict[str, int] = field(default_factory=dict)  # Counts of `kinds_of_quoted_lines`.
     format: str = "text"  # The format that the file was read as.
+    places: list[list[int]] = field(default_factory=list)  # As in `RecordRun`.
 
     @property
     def blobs(self) -> list[str]:
@@ -83,6 +84,7 @@ class Scan(ScannedChunks):
         scan, lines_before = cls._of_runs(runs), 0
         for run in runs:
             scan.first_lines += [lines_before + line for line in run.first_lines]
+            scan.places += run.places
             lines_before += run.lines
         # This is the digest of no keys, since a format that tasks can share has none.
         return replace(scan, format=format_name, keys=hashlib.sha256().hexdigest())
@@ -183,7 +185,9 @@ def scan_records(
     if reader.may_lack_languages:
         tables = _checking_sides(tables, options)
     chunks = regroup_into_chunks(tables, make_cutter(options.chunk_lines, request.lengths))
-    run = scan_record_run(map(noting_keys, chunks), store, on_raw_chunk=on_raw_chunk)
+    run = scan_record_run(
+        map(noting_keys, chunks), store, options.is_open, on_raw_chunk=on_raw_chunk
+    )
     return replace(Scan.of_record_runs([run], options.format), keys=keys.hexdigest())
 
 

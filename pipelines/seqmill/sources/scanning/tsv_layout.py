@@ -46,7 +46,8 @@ def _require_columns(widths: Counter[int], opening: str, needed: int, header_lin
         )
 
 
-def find_tsv_layout(scan: Scan, options: ReadOptions) -> TsvLayout:
+def find_tsv_layout(scan: Scan, options: ReadOptions) -> tuple[TsvLayout, tuple[str, ...]]:
+    """Return the layout, and the languages of the sides that it gives."""
     rows, opening = opening_rows(scan), scan.opening.strip()
     widths = Counter({int(width): lines for width, lines in scan.lines_by_columns.items()})
     if not (table := find_header(rows, options)):
@@ -58,4 +59,5 @@ def find_tsv_layout(scan: Scan, options: ReadOptions) -> TsvLayout:
     even = [width for width, lines in widths.items() if lines >= _EVEN_SHARE * widths.total()]
     width = even[0] if has_unread_fields and even and not options.columns else 0
     allows_more = bool(options.columns) or (has_unread_fields and not width)
-    return TsvLayout(table.sides, allows_more, table.score, table.line, table.fields, width)
+    layout = TsvLayout(table.sides, allows_more, table.score, table.line, table.fields, width)
+    return layout, table.fields.languages if table.fields else options.languages

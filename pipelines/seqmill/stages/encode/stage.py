@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -9,13 +10,15 @@ import pyarrow as pa
 
 from seqcore.base.ragged import Ragged
 from seqcore.text.columns import lists_from_arrow, lists_to_arrow
+from seqcore.text.directions import Direction
 from seqcore.text.filters.reasons import Reason, count_reasons
 from seqcore.tokenizers.renumbered import renumber
 from seqcore.tokenizers.special_tokens import OWN_IDS
-from seqmill.engine.runner import Runner, Step
-from seqmill.engine.stage import Results, Stage
+from seqmill.config.job import Job
+from seqmill.engine.runner import Arguments, Runner, Step
+from seqmill.engine.stage import AnyStage, Results, Stage
 from seqmill.engine.tables import read_table, side_columns, write_table
-from seqmill.stages.clean import Cleaned
+from seqmill.stages.clean.results import Cleaned, CleanedShard
 from seqmill.stages.encode.max_length import LengthLimit
 from seqmill.stages.filter.results import MASK, Filtered, KeptRows, read_reasons
 from seqmill.stages.vocab.vocabularies import Vocabularies
@@ -32,10 +35,22 @@ class EncodeSettings:
 
 
 @dataclass(frozen=True)
+class DirectedIds:
+    ids: StoredFolder
+    is_reversed: bool  # The source is the second side.
+
+
+@dataclass(frozen=True)
 class Encoded:
-    shards: list[StoredFolder]  # One for each training chunk.
+    # For each cleaned shard, its ids in each of its directions.
+    by_direction: list[dict[Direction, DirectedIds]]
     filtered: Filtered  # The filter's result, with the rows over the length limit dropped too.
     rows_too_long: int = 0  # Those that are dropped, or that training will cut.
+
+    @property
+    def shards(self) -> list[StoredFolder]:
+        """Each cleaned shard's ids. A published model's are those of its first direction."""
+        return [next(iter(each.values())).ids for each in self.by_direction]
 
 
 def final_masks(results: Results) -> Filtered:
@@ -45,10 +60,19 @@ def final_masks(results: Results) -> Filtered:
 
 
 def encode(
-    folder: Path, kept: KeptRows, vocabularies: Vocabularies, is_tagged: bool
+    folder: Path,
+    kept: KeptRows,
+    vocabularies: Vocabularies,
+    is_tagged: bool,
+    direction: Direction | None = None,
+    is_reversed: bool = False,
 ) -> UnitMetadata:
+    """Only a published model with several directions is told which one the ids are for."""
     lines, sides = kept.read()
     processor = vocabularies.processor()
+    if direction:
+        processor = processor.in_direction(direction, direction)
+        sides = sides[::-1] if is_reversed else sides
     ids = processor.encode(sides, is_tagged)
     columns = {f"ids_{index}": lists_to_arrow(side) for index, side in enumerate(ids)}
     table = pa.table({"line": lines, **columns})
@@ -93,9 +117,8 @@ ENCODE = Step("encode", 2, encode)
 MARK_LONG = Step("encode.max_length", 1, mark_long)
 
 
-def _apply_limit(
-    runner: Runner, limit: LengthLimit, filtered: Filtered, shards: list[StoredFolder]
-) -> Encoded:
+def _apply_limit(runner: Runner, limit: LengthLimit, encoded: Encoded) -> Encoded:
+    filtered, shards = encoded.filtered, encoded.shards
     shared = {"limit": limit.tokens, "joined_sides": limit.joined_sides}
     calls = {
         index: {"ids": ids, "mask": mask.file(MASK), **shared}
@@ -105,11 +128,11 @@ def _apply_limit(
     marked = runner.map(MARK_LONG, list(calls.values()))
     too_long = sum(x.metadata.get("rows", {}).get(Reason.OVER_MAX_LENGTH.label, 0) for x in marked)
     if not limit.drops:
-        return Encoded(shards, filtered, too_long)
+        return replace(encoded, rows_too_long=too_long)
     masks, kept = list(filtered.masks), list(filtered.kept)
     for index, mask in zip(calls, marked, strict=True):
         masks[index], kept[index] = mask, replace(kept[index], mask=mask.file(MASK))
-    return Encoded(shards, replace(filtered, masks=masks, kept=kept), too_long)
+    return Encoded(encoded.by_direction, replace(filtered, masks=masks, kept=kept), too_long)
 
 
 def run(
@@ -119,12 +142,27 @@ def run(
     filtered: Filtered,
     vocabularies: Vocabularies,
 ) -> Encoded:
-    shared = {"vocabularies": vocabularies.for_encoding(), "is_tagged": settings.is_tagged}
-    calls = [{"kept": kept, **shared} for kept in filtered.kept]
-    shards = runner.map(ENCODE, calls, cleaned.origins)
-    if settings.limit:
-        return _apply_limit(runner, settings.limit, filtered, shards)
-    return Encoded(shards, filtered)
+    job, vocabularies = cleaned.directions, vocabularies.for_encoding()
+    # A published tokenizer's ids depend on the side and the prompt. Ours serve both directions.
+    is_directed = job.are_several and vocabularies.config.is_published
+
+    def calls_for(shard: CleanedShard, kept: KeptRows) -> list[Arguments]:
+        own = vocabularies.at(job.places(shard.pair))
+        call = {"kept": kept, "vocabularies": own, "is_tagged": settings.is_tagged}
+        ways = ({"direction": x, "is_reversed": x != shard.pair} for x in shard.directions)
+        return [call | way for way in ways] if is_directed else [call]
+
+    calls = list(map(calls_for, cleaned.training, filtered.kept))
+    origins = [origin for origin, own in zip(cleaned.origins, calls, strict=True) for _ in own]
+    units, by_direction = iter(runner.map(ENCODE, list(chain(*calls)), origins)), []
+    for shard in cleaned.training:
+        if is_directed:
+            by_direction.append({x: DirectedIds(next(units), False) for x in shard.directions})
+        else:
+            ids = next(units)
+            by_direction.append({x: DirectedIds(ids, x != shard.pair) for x in shard.directions})
+    encoded = Encoded(by_direction, filtered)
+    return _apply_limit(runner, settings.limit, encoded) if settings.limit else encoded
 
 
 STAGE = Stage(
@@ -135,3 +173,8 @@ STAGE = Stage(
     on_demand=True,
     keys=("tokenizer.",),
 )
+
+
+def stage_for(job: Job) -> AnyStage:
+    """A job with several directions and no model ends here, as it has no n-grams to count."""
+    return replace(STAGE, on_demand=not (job.model.is_none and job.resolved_directions.are_several))

@@ -14,12 +14,12 @@ from seqcore.inference.model_folder import WEIGHTS_FILE, ModelSettings
 from seqcore.metrics.sums import add_up
 from seqcore.metrics.table import metrics_of
 from seqmill.engine.runner import Runner, Step
-from seqmill.stages.clean import EvalSet
 from seqmill.stages.encode.stage import read_ids
 from seqmill.stages.evaluate.corpus_sample import CorpusSample
 from seqmill.stages.evaluate.scoring import ROWS_TO_MEASURE, RowBatch, map_batches
 from seqmill.stages.evaluate.set_scores import write_metrics
 from seqmill.stages.evaluate.stored_model import StoredModel
+from seqmill.stages.scored_sets import DirectedSet
 from seqmill.stages.vocab.vocabularies import Vocabularies
 from seqmill.store import StoredFolder, UnitMetadata, local_paths
 
@@ -49,7 +49,7 @@ SCORE = Step("evaluate.baseline_score", 1, score)
 
 def run(
     runner: Runner,
-    sets: Sequence[EvalSet],
+    sets: Sequence[DirectedSet],
     translator: StoredModel,
     sample: CorpusSample,
     config: NgramConfig,
@@ -65,5 +65,5 @@ def run(
         model=NgramModelConfig(**asdict(config)),
     )
     model = StoredModel(settings, translator.vocabularies, unit.file(WEIGHTS_FILE))
-    by_set = map_batches(runner, MEASURE, sets, ROWS_TO_MEASURE, {"model": model})
+    by_set = map_batches(runner, MEASURE, sets, ROWS_TO_MEASURE, lambda _: {"model": model})
     return runner.map(SCORE, [{"slices": batches} for batches in by_set])

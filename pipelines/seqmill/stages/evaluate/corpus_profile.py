@@ -13,7 +13,7 @@ from seqcore.text.filters.row_measures import length_in_words
 from seqmill.base.json_values import JsonDict
 from seqmill.engine.exchange import Parts, merge
 from seqmill.engine.runner import Runner, Step
-from seqmill.stages.clean import Cleaned
+from seqmill.stages.clean.results import Cleaned
 from seqmill.stages.filter.results import Filtered, KeptRows
 from seqmill.store import StoredFolder, digest_of
 

@@ -16,7 +16,7 @@ from seqcore.text.columns import lists_to_arrow
 from seqmill.engine.exchange import Parts, merge
 from seqmill.engine.runner import Runner, Step
 from seqmill.engine.tables import write_table
-from seqmill.stages.clean import Cleaned
+from seqmill.stages.clean.results import Cleaned
 from seqmill.stages.encode.stage import IDS, Encoded, read_ids
 from seqmill.store import StoredFolder, UnitMetadata
 

@@ -1,20 +1,21 @@
 """Scoring a model on valid and test sets, one batch of rows to a task (map)."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from seqcore.inference.translator import Translator
 from seqcore.metrics.scoring import add_text_sums, metric_versions, signatures
 from seqcore.metrics.translation import EvaluateConfig, Scorer
+from seqcore.text.directions import Direction
 from seqmill.base.json_values import JsonDict
 from seqmill.config.job import Job
 from seqmill.engine.runner import Arguments, Runner, Step
 from seqmill.engine.tables import read_table, side_columns
-from seqmill.stages.clean import EvalSet
 from seqmill.stages.evaluate import set_scores
 from seqmill.stages.evaluate.stored_model import StoredModel
+from seqmill.stages.scored_sets import DirectedSet
 from seqmill.store import StoredFolder, StoredPath, Unkeyed
 
 ROWS_TO_MEASURE, _ROWS_TO_TRANSLATE = 20_000, 500  # In one batch.
@@ -26,17 +27,17 @@ _CHARACTERS_IN_A_MAP, _MAX_TOKENS_IN_A_MAP = 45, 60
 class ScoringSettings:
     """How a job scores a model. The gate scores the champion by the same settings."""
 
-    scorer: Scorer | None  # For a translator's outputs.
+    scorers: Mapping[Direction, Scorer]  # For a translator's outputs.
     config: EvaluateConfig
     use_gpu: bool
 
     @classmethod
     def of(cls, job: Job) -> "ScoringSettings":
-        scorer = None
-        if job.task_spec.translates:
-            scorer = Scorer.for_model(job.languages[1], job.clean, job.evaluate.tokenizer)
-            scorer = replace(scorer, metric_versions=metric_versions(job.evaluate))
-        return cls(scorer, job.evaluate, job.may_use_gpu)
+        config, scorers = job.resolved_evaluate, {}
+        for direction in job.resolved_directions.all if job.task_spec.translates else ():
+            scorer = Scorer.for_model(direction[1], job.clean, config.tokenizer)
+            scorers[direction] = replace(scorer, metric_versions=metric_versions(config))
+        return cls(scorers, config, job.may_use_gpu)
 
 
 @dataclass(frozen=True)
@@ -46,19 +47,21 @@ class RowBatch:
     rows: StoredPath
     index: int
     of: int
+    is_reversed: bool = False
 
     def raw_sides(self) -> list[list[str]]:
         table = read_table(self.rows.path)
         start, end = (len(table) * edge // self.of for edge in (self.index, self.index + 1))
-        return [side.to_pylist() for side in side_columns(table[start:end], "raw")]
+        sides = [side.to_pylist() for side in side_columns(table[start:end], "raw")]
+        return sides[::-1] if self.is_reversed else sides
 
 
 def map_batches(
     runner: Runner,
     step: Step,
-    sets: Sequence[EvalSet],
+    sets: Sequence[DirectedSet],
     batch_rows: int,
-    arguments: Arguments,
+    arguments_for: Callable[[DirectedSet], Arguments],
     use_gpu: bool = False,
 ) -> list[list[StoredFolder]]:
     """Call the step with each batch as its argument `rows`, and return the units of each set."""
@@ -66,8 +69,11 @@ def map_batches(
     for batches, eval_set in zip(by_set, sets, strict=True):
         for part in eval_set.parts:
             count = math.ceil(part.about_rows / batch_rows)
-            batches += [RowBatch(part.rows, index, count) for index in range(count)]
-    calls = [{**arguments, "rows": batch} for batches in by_set for batch in batches]
+            batches += [
+                RowBatch(part.rows, index, count, eval_set.is_reversed) for index in range(count)
+            ]
+    pairs = zip(sets, by_set, strict=True)
+    calls = [{**arguments_for(each), "rows": batch} for each, own in pairs for batch in own]
     units = iter(runner.map(step, calls, use_gpu=use_gpu))
     return [[next(units) for _ in batches] for batches in by_set]
 
@@ -95,9 +101,11 @@ def translate(
     scorer: Scorer,
     config: EvaluateConfig,
     use_gpu: bool,
+    direction: Direction = (),  # Only for a model that has several.
 ) -> None:
     translator, sides = model.open(use_gpu), rows.raw_sides()
     assert isinstance(translator, Translator)
+    translator = translator.in_direction(*direction)
     scored = add_text_sums(translator.measure_rows(sides), sides[1], scorer, config)
     set_scores.write_batch(folder, sides, scored, attention=_attention_map(translator, sides[0]))
 
@@ -107,15 +115,19 @@ TRANSLATE = Step("evaluate.translate", 2, translate)
 
 
 def score_sets(
-    runner: Runner, settings: ScoringSettings, sets: Sequence[EvalSet], model: StoredModel
+    runner: Runner, settings: ScoringSettings, sets: Sequence[DirectedSet], model: StoredModel
 ) -> list[StoredFolder]:
     """Return a unit with the scores of each set."""
-    scorer, config, use_gpu = settings.scorer, settings.config, settings.use_gpu
-    arguments = {"model": model, "use_gpu": Unkeyed(use_gpu)}
-    if scorer is None:
-        by_set = map_batches(runner, MEASURE, sets, ROWS_TO_MEASURE, arguments, use_gpu)
-    else:
-        arguments |= {"scorer": scorer, "config": config}
-        by_set = map_batches(runner, TRANSLATE, sets, _ROWS_TO_TRANSLATE, arguments, use_gpu)
-    signed = signatures(scorer, config) if scorer else {}
-    return runner.map(set_scores.SCORE, [{"slices": each, "signatures": signed} for each in by_set])
+    scorers, config, use_gpu = settings.scorers, settings.config, settings.use_gpu
+
+    def arguments_for(each: DirectedSet) -> Arguments:
+        arguments = {"model": model, "use_gpu": Unkeyed(use_gpu)}
+        if scorers:
+            arguments |= {"scorer": scorers[each.direction], "config": config}
+        return arguments | {"direction": each.direction} if model.settings.directions else arguments
+
+    step, rows = (TRANSLATE, _ROWS_TO_TRANSLATE) if scorers else (MEASURE, ROWS_TO_MEASURE)
+    by_set = map_batches(runner, step, sets, rows, arguments_for, use_gpu)
+    signed = [signatures(scorers[each.direction], config) if scorers else {} for each in sets]
+    calls = [{"slices": x, "signatures": own} for x, own in zip(by_set, signed, strict=True)]
+    return runner.map(set_scores.SCORE, calls)

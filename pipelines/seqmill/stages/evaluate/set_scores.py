@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from seqcore.metrics.comparison import ScoredSet
-from seqcore.metrics.error_analysis import by_length, faulty_lines, row_scores
+from seqcore.metrics.error_analysis import by_length, faulty_lines, row_scores, wrong_language_lines
 from seqcore.metrics.significance import SUMS_TYPE, RowSums, intervals
 from seqcore.metrics.sums import ScoredRow, Sums, add_up
 from seqcore.metrics.table import metrics_of
@@ -102,6 +102,7 @@ def score(
         summary |= {"by_length": by_length(sources, rows), **_best_and_worst(table, rows)}
     if signatures:
         faults = faulty_lines(outputs, [references], sources)
+        faults |= wrong_language_lines(rows)
         summary["faults"] = {name: len(lines) for name, lines in faults.items()}
         _write_translations(folder, table)
     pq.write_table(table, folder / ROWS, compression="zstd")

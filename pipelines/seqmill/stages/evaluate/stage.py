@@ -1,15 +1,16 @@
-"""The evaluate stage's flow. A translator also gets a baseline and statistics of its corpus."""
+"""The evaluate stage's flow. A one-way translator also gets a baseline and corpus statistics."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from seqcore.counted.ngram.config import NgramConfig
 from seqcore.inference.model_folder import WEIGHTS_FILE, ModelSettings
+from seqcore.metrics.sums import mean_of_each
 from seqcore.tasks import TASKS
 from seqmill.config.job import Job
 from seqmill.engine.runner import Runner
 from seqmill.engine.stage import Stage
-from seqmill.stages.clean import Cleaned, EvalSet
+from seqmill.stages.clean.results import Cleaned
 from seqmill.stages.encode.stage import Encoded
 from seqmill.stages.evaluate import (
     baseline,
@@ -27,6 +28,7 @@ from seqmill.stages.evaluate.word_counts import count_words
 from seqmill.stages.filter.results import Filtered
 from seqmill.stages.filter.row_counts import RowCounts
 from seqmill.stages.filter.seen_rows import TrainingHistory, record_rows
+from seqmill.stages.scored_sets import means_of, sets_of
 from seqmill.stages.train import paragraphs
 from seqmill.stages.train.result import Trained
 from seqmill.stages.vocab.counts import TokenCounts
@@ -52,13 +54,15 @@ class EvaluationUnits:
     measures: list[list[StoredFolder]]  # By measure, then by set. The model's scores come first.
     profile: StoredFolder
     statistics: StoredFolder | None = None
+    # For each set that has directions, their names in `sets`.
+    means: dict[str, list[str]] = field(default_factory=dict)
 
-    def _by_set_and_metric(self, field: str) -> dict[str, Any]:
+    def _by_set_and_metric(self, key: str) -> dict[str, Any]:
         return {
             f"{name}.{metric}": value
             for name, *units in zip(self.sets, *self.measures, strict=True)
             for unit in units
-            for metric, value in unit.metadata.get(field, {}).items()
+            for metric, value in unit.metadata.get(key, {}).items()
         }
 
     @property
@@ -67,8 +71,14 @@ class EvaluationUnits:
 
     @property
     def metrics(self) -> dict[str, float]:
-        """All scores, under names such as "valid.bleu"."""
-        return self._by_set_and_metric("metrics")
+        """All scores, under names such as "valid.bleu" and "valid.en_de.bleu"."""
+        units = dict(zip(self.sets, self.model_scores, strict=True))
+        metrics: dict[str, float] = {}
+        for whole, names in self.means.items():  # Each mean stands before its directions.
+            scores = {name: units[name].metadata.get("metrics", {}) for name in names}
+            for name, own in ({whole: mean_of_each(list(scores.values()))} | scores).items():
+                metrics |= {f"{name}.{metric}": value for metric, value in own.items()}
+        return metrics | self._by_set_and_metric("metrics")
 
     @property
     def signatures(self) -> dict[str, str]:
@@ -83,16 +93,10 @@ class Evaluated:
     baseline_sample: CorpusSample | None  # Only a translator with a set to score has a baseline.
 
 
-def sets_of(filtered: Filtered) -> list[EvalSet]:
-    """Return the sets to score. The set "valid" joins all valid sources, whatever their names."""
-    sets = [each for each in filtered.sets if each.name != "valid"]
-    return [EvalSet("valid", "valid", valid), *sets] if (valid := filtered.parts("valid")) else sets
-
-
 def _seen_rows(
     runner: Runner, model: ModelSettings, cleaned: Cleaned, filtered: Filtered
 ) -> TrainingHistory:
-    counts, texts = RowCounts.of(cleaned, filtered), len(model.languages)
+    counts, texts = RowCounts.of(cleaned, filtered), len(model.row_languages)
     kept = counts.kept if counts else 0  # A plan may not know the counts yet.
     rows = record_rows(runner, "evaluate", model.task, filtered.kept, kept, texts)
     ancestors = filtered.ancestors
@@ -112,8 +116,8 @@ def run(
     model = StoredModel(model_settings, vocabularies, trained.unit.file(WEIGHTS_FILE))
     languages, statistics, sample = model_settings.languages, None, None
     measures = [score_sets(runner, settings.scoring, sets, model)]
-    profile = corpus_profile.run(runner, cleaned, filtered, len(languages))
-    if encoded and TASKS[model_settings.task].translates:
+    profile = corpus_profile.run(runner, cleaned, filtered, len(model_settings.row_languages))
+    if encoded and TASKS[model_settings.task].translates and not model_settings.directions:
         sample = corpus_sample.run(runner, cleaned, encoded)
         words = count_words(runner, cleaned, trained, tokens, settings.partitions)
         if sets:
@@ -126,7 +130,9 @@ def run(
             vocabularies=vocabularies,
             languages=languages,
         )
-    scores = EvaluationUnits([each.name for each in sets], measures, profile, statistics)
+    scores = EvaluationUnits(
+        [each.name for each in sets], measures, profile, statistics, means_of(sets)
+    )
     seen = _seen_rows(runner, model_settings, cleaned, filtered)
     return Evaluated(model, scores, seen, sample if sets else None)
 

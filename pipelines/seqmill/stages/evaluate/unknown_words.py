@@ -18,8 +18,8 @@ from seqmill.engine.exchange import Parts, merge_down
 from seqmill.engine.runner import Runner, Step
 from seqmill.engine.tables import array, read_table, side_columns, write_table
 from seqmill.engine.user_code import UserCode
-from seqmill.stages.clean import EvalSet
 from seqmill.stages.evaluate.set_scores import write_metrics
+from seqmill.stages.scored_sets import DirectedSet
 from seqmill.stages.vocab.vocabularies import Vocabularies
 from seqmill.store import StoredFolder, StoredPath, UnitMetadata, local_paths
 
@@ -85,7 +85,7 @@ RATE = Step("evaluate.oov", 2, rate)
 
 def measure(
     runner: Runner,
-    sets: Sequence[EvalSet],
+    sets: Sequence[DirectedSet],
     words: Sequence[Sequence[StoredPath]],
     vocabularies: Vocabularies,
 ) -> list[StoredFolder]:

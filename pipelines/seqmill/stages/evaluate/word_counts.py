@@ -2,7 +2,7 @@
 
 from seqmill.engine.exchange import numbered_file
 from seqmill.engine.runner import Runner
-from seqmill.stages.clean import Cleaned
+from seqmill.stages.clean.results import Cleaned
 from seqmill.stages.train.result import Trained
 from seqmill.stages.vocab.counts import CountSteps, TokenCounts
 from seqmill.store import StoredPath

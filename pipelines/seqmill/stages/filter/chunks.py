@@ -1,9 +1,10 @@
 """The training chunks as the filter's steps see them, and running a step on some of them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from seqcore.text.filters.config import FilterConfig
+from seqmill.config.directions import Pair
 from seqmill.engine.runner import Arguments, Runner, Step
 from seqmill.sources.chunks import ScannedSource
 from seqmill.sources.packs import Chunk
@@ -13,9 +14,17 @@ from seqmill.store import StoredFolder, StoredPath
 @dataclass(frozen=True, eq=False)  # Hashed by identity, so that results can be looked up by chunk.
 class TrainingChunk:
     raw: Chunk
-    shard: StoredPath  # Its cleaned rows.
+    shard: StoredPath  # Its cleaned rows for `pair`.
     scanned: ScannedSource  # The source that it belongs to.
     rules: FilterConfig
+    pair: Pair
+
+
+def by_pair(chunks: Iterable[TrainingChunk]) -> dict[Pair, list[TrainingChunk]]:
+    groups: dict[Pair, list[TrainingChunk]] = {}
+    for chunk in chunks:
+        groups.setdefault(chunk.pair, []).append(chunk)
+    return groups
 
 
 def map_chunks(

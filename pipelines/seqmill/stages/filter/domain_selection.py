@@ -19,8 +19,8 @@ from seqcore.text.filters.reasons import Reason
 from seqmill.engine.exchange import merge_chunks
 from seqmill.engine.runner import Runner, Step
 from seqmill.engine.tables import array, read_table, read_words, write_table
-from seqmill.stages.clean import ROWS, Cleaned
-from seqmill.stages.filter.chunks import TrainingChunk, map_chunks
+from seqmill.stages.clean.results import ROWS, Cleaned
+from seqmill.stages.filter.chunks import TrainingChunk, by_pair, map_chunks
 from seqmill.stages.filter.domain_cut import find_cut, read_cut
 from seqmill.stages.filter.merging import MERGED, Tables, read_tables
 from seqmill.stages.filter.results import MASK, read_reasons
@@ -95,8 +95,8 @@ def write_sample(folder: Path, parts: Tables, count: int) -> None:
     write_table(folder / MERGED, _sample_by_hash(parts, count), compression="zstd")
 
 
-def learn(folder: Path, sample: Tables, pool: Tables, sides: Sequence[int]) -> None:
-    """Learn the models for each of `sides`, the indexes of the job's sides that the sample has."""
+def learn(folder: Path, sample: Tables, pool: Tables, sides: Sequence[int | None]) -> None:
+    """Learn the models of the pair's sides. `sides` has that of each of the sample's, if any."""
     wanted = _sample_by_hash(sample, _MAX_SAMPLE_ROWS)
     if not len(wanted):
         raise InputError("data.in_domain has no row with text on every side. Check its files.")
@@ -105,6 +105,8 @@ def learn(folder: Path, sample: Tables, pool: Tables, sides: Sequence[int]) -> N
     halves = [general.filter(general["hash"].to_numpy() % 2 == half) for half in (0, 1)]
     (folder / _MODELS).mkdir()
     for index, side in enumerate(sides):
+        if side is None:
+            continue
         texts = [Words.split(array(each, str(side))) for each in halves]
         learn_domain(folder / _MODELS / str(side), Words.split(array(wanted, str(index))), texts)
 
@@ -127,7 +129,7 @@ RANK = Step("filter.rank", 1, rank)
 
 
 def _learn_models(
-    runner: Runner, cleaned: Cleaned, pool: Sequence[Candidates], sides: Sequence[int]
+    runner: Runner, cleaned: Cleaned, pool: Sequence[Candidates], sides: Sequence[int | None]
 ) -> StoredFolder:
     shards = [InDomainRows(output.file(ROWS)) for output in cleaned.in_domain]
     sources = (each for each in cleaned.sources if each.split == "in_domain")
@@ -144,16 +146,23 @@ def select(
     screened: Mapping[TrainingChunk, StoredFolder],
     masks: Mapping[TrainingChunk, StoredFolder],
 ) -> dict[TrainingChunk, Unselected]:
-    config, languages = settings.select, settings.languages
-    if not config or not (chunks := [chunk for chunk in masks if chunk.rules.enabled]):
+    """Select among each pair's rows. A pair with none of the sample's languages keeps them all."""
+    if not (config := settings.select):
         return {}
-    pool = {
-        chunk: Candidates(chunk.shard, masks[chunk].file(MASK), screened[chunk].file(HASHES))
-        for chunk in chunks
-    }
-    sides = list(map(languages.index, config.languages)) or list(range(len(languages)))
-    models = _learn_models(runner, cleaned, list(pool.values()), sides)
-    calls = {chunk: {"candidates": pool[chunk], "models": models, "sides": sides} for chunk in pool}
-    ranks = [output.file(_RANKS) for output in map_chunks(runner, RANK, calls).values()]
-    last = find_cut(runner, ranks, config) if config.rows or config.share else None
-    return {chunk: Unselected(file, last) for chunk, file in zip(chunks, ranks, strict=True)}
+    languages = config.languages or settings.directions.listed_languages
+    unselected: dict[TrainingChunk, Unselected] = {}
+    for pair, chunks in by_pair(chunk for chunk in masks if chunk.rules.enabled).items():
+        places: list[int | None] = list(range(len(pair)))
+        if languages != pair:
+            places = [pair.index(each) if each in pair else None for each in languages]
+        if not (sides := [place for place in places if place is not None]):
+            continue
+        pool = {
+            x: Candidates(x.shard, masks[x].file(MASK), screened[x].file(HASHES)) for x in chunks
+        }
+        models = _learn_models(runner, cleaned, list(pool.values()), places)
+        calls = {x: {"candidates": pool[x], "models": models, "sides": sides} for x in pool}
+        ranks = [output.file(_RANKS) for output in map_chunks(runner, RANK, calls).values()]
+        last = find_cut(runner, ranks, config) if config.rows or config.share else None
+        unselected |= {x: Unselected(file, last) for x, file in zip(chunks, ranks, strict=True)}
+    return unselected

@@ -9,6 +9,7 @@ A row is known by its `row` within its `chunk`. Each file numbers chunks from it
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,7 @@ import pyarrow.compute as pc
 from seqcore.text.filters.row_measures import letter_hashes
 from seqmill.engine.exchange import (
     BUCKET,
+    Exchanged,
     ExchangeTask,
     Ranges,
     bucket_bounds,
@@ -26,7 +28,7 @@ from seqmill.engine.exchange import (
 )
 from seqmill.engine.runner import Runner, Step
 from seqmill.engine.tables import read_table, read_words, write_table
-from seqmill.stages.filter.chunks import TrainingChunk, map_chunks
+from seqmill.stages.filter.chunks import TrainingChunk, by_pair, map_chunks
 from seqmill.stages.filter.results import MASK, read_reasons
 from seqmill.stages.filter.text_hashes import HASHES, write_row_hashes
 from seqmill.store import StoredFolder, StoredPath, local_paths
@@ -122,20 +124,17 @@ class ChunkDuplicates:
         return np.concatenate([table["row"].to_numpy() for table in tables])
 
 
-def find(
-    runner: Runner, hashes: Sequence[StoredPath], partitions: int | None
+def _send_back(
+    runner: Runner, exchanged: Exchanged, reduced: Iterator[StoredFolder], files: int
 ) -> list[ChunkDuplicates]:
-    """Return the repeats in each of these files of row hashes, which are in job order."""
-    exchanged = exchange(runner, KEEP_FIRST, hashes, bucket_bounds(len(hashes), partitions))
     replies = defaultdict[ExchangeTask | int, list[StoredPath]](list)
 
-    def deliver(tasks: Iterable[ExchangeTask], units: Sequence[StoredFolder]) -> None:
-        for task, unit in zip(tasks, units, strict=True):
+    def deliver(tasks: Iterable[ExchangeTask], units: Iterable[StoredFolder]) -> None:
+        for task, unit in zip(tasks, units, strict=False):
             for index, sender in enumerate(task.senders):
                 replies[sender].append(unit.file(numbered_file(index)))
 
-    calls = [{"ranges": each} for each in exchanged.partitions]
-    deliver(exchanged.reducers, runner.map(FIND_REPEATS, calls))
+    deliver(exchanged.reducers, reduced)
     for level in reversed(exchanged.levels):
         returns = [
             {
@@ -146,24 +145,40 @@ def find(
             for task, unit in level.items()
         ]
         deliver(level, runner.map(SEND_BACK, returns))
-    return [ChunkDuplicates(replies[index]) for index in range(len(hashes))]
+    return [ChunkDuplicates(replies[index]) for index in range(files)]
+
+
+def find(
+    runner: Runner, groups: Sequence[Sequence[StoredPath]], partitions: int | None
+) -> list[ChunkDuplicates]:
+    """Return the repeats in each file of row hashes. Only a group's own files are compared."""
+    exchanges = [exchange(runner, KEEP_FIRST, x, bucket_bounds(len(x), partitions)) for x in groups]
+    calls = [{"ranges": ranges} for each in exchanges for ranges in each.partitions]
+    reduced = iter(runner.map(FIND_REPEATS, calls))
+    return [
+        repeats
+        for exchanged, files in zip(exchanges, groups, strict=True)
+        for repeats in _send_back(runner, exchanged, reduced, len(files))
+    ]
 
 
 def _up_to_last(
     chunks: Iterable[TrainingChunk], is_wanted: Callable[[TrainingChunk], bool]
 ) -> list[TrainingChunk]:
-    """Drop the chunks after the last wanted one, since no row is compared with later rows."""
-    compared = list(chunks)
-    while compared and not is_wanted(compared[-1]):
-        compared.pop()
-    return compared
+    """Drop each pair's chunks after its last wanted one, as no row is compared with later rows."""
+    groups = by_pair(chunks).values()
+    for compared in groups:
+        while compared and not is_wanted(compared[-1]):
+            compared.pop()
+    return list(chain(*groups))
 
 
 def _by_chunk(
     runner: Runner, hashed: Mapping[TrainingChunk, StoredFolder], partitions: int | None
 ) -> Iterator[tuple[TrainingChunk, ChunkDuplicates]]:
-    files = [unit.file(HASHES) for unit in hashed.values()]
-    return zip(hashed, find(runner, files, partitions) if files else [], strict=True)
+    groups = by_pair(hashed).values()
+    files = [[hashed[chunk].file(HASHES) for chunk in group] for group in groups]
+    return zip(chain(*groups), find(runner, files, partitions), strict=True)
 
 
 def find_exact(

@@ -1,7 +1,7 @@
-"""Holds valid and test sets out of one training source, avoiding rows that earlier models saw."""
+"""Holds valid and test sets out of one source for each pair, avoiding what earlier models saw."""
 
 import logging
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -10,17 +10,21 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from seqcore.base.errors import InputError
+from seqmill.config.directions import Pair
 from seqmill.engine.exchange import merge_chunks
 from seqmill.engine.runner import Runner, Step
 from seqmill.engine.tables import read_table, read_words, side_columns, write_table
 from seqmill.sources.chunks import ScannedSource
-from seqmill.stages.clean import Cleaned, EvalPart, EvalSet, eval_table
-from seqmill.stages.filter.chunks import TrainingChunk, map_chunks
+from seqmill.stages.clean.results import ANCHOR, EvalPart, EvalSet
+from seqmill.stages.clean.steps import eval_table
+from seqmill.stages.filter.chunks import TrainingChunk, by_pair, map_chunks
 from seqmill.stages.filter.duplicates import ChunkDuplicates
 from seqmill.stages.filter.holdout_choice import (
     CHOSEN,
     DEFAULT_ROWS,
+    JOIN_CHOICES,
     HoldoutRequest,
+    chosen_for,
     match_rule_of,
     pair_hashes,
 )
@@ -28,7 +32,7 @@ from seqmill.stages.filter.merging import CONCATENATE, MERGED, Tables, concatena
 from seqmill.stages.filter.seen_rows import HeldOutChoice, TrainingHistory, file_marks, seen_by_any
 from seqmill.stages.filter.settings import SPLITS, FilterSettings
 from seqmill.stages.filter.text_hashes import HASHES, MatchRule, match_keys
-from seqmill.store import StoredFolder, StoredPath, UnitMetadata
+from seqmill.store import StoredFolder, StoredPath, UnitMetadata, digest_of
 
 log = logging.getLogger(__name__)
 
@@ -73,6 +77,8 @@ def write_keys(
         is_wanted[duplicates.rows()] = False
     rows = np.flatnonzero(is_wanted).astype(np.int32)
     keys = match_keys(read_words(table)[:texts]).take(rows)
+    if ANCHOR in table.column_names:
+        keys = keys.append_column(ANCHOR, table[ANCHOR].take(rows))
     write_table(folder / _KEYS, keys.append_column("row", pa.array(rows)))
 
 
@@ -84,9 +90,11 @@ class _ChosenRows:
     keys: StoredPath
     shard: StoredPath
     chosen: StoredPath
+    pair: Pair | None = None  # If `chosen` has the rows of all pairs.
 
     def read(self) -> pa.Table:
-        keys, chosen = read_table(self.keys.path), read_table(self.chosen.path)
+        chosen = chosen_for(read_table(self.chosen.path), self.pair)
+        keys = read_table(self.keys.path)
         places = pc.index_in(pair_hashes(keys), value_set=pa.array(pair_hashes(chosen)))
         rows = keys["row"].filter(places.is_valid()).to_numpy()
         splits = chosen["split"].take(places.drop_null())
@@ -99,117 +107,190 @@ class _ChosenRows:
         return pa.table(columns)
 
 
-def write_sets(folder: Path, chosen: StoredPath, parts: Tables) -> UnitMetadata:
+def write_sets(
+    folder: Path, chosen: StoredPath, parts: Tables, pair: Pair | None = None
+) -> UnitMetadata:
     found, sizes = concatenated(parts), {}
     for split in SPLITS:
         rows = found.filter(found["split"].to_numpy() == split)
         text, sizes[split] = side_columns(rows, "text"), len(rows)
         table = eval_table(rows["chunk"].to_numpy(), rows["line"].to_numpy(), text, text)
         write_table(folder / f"{split}.arrow", table)
-    return {"rows": sizes, "match": match_rule_of(read_table(chosen.path)).name}
+    return {"rows": sizes, "match": match_rule_of(chosen_for(read_table(chosen.path), pair)).name}
 
 
 WRITE_KEYS = Step("filter.keys", 1, write_keys)
 WRITE_SETS = Step("filter.holdout", 3, write_sets)
 
 
-def _refusal(settings: FilterSettings, source: ScannedSource, problem: str) -> InputError:
-    keys = " and ".join(f'data.{s} = [{{ path = "{s}.tsv" }}]' for s in settings.held_out_splits)
-    return InputError(
-        f"No rows can be held out of {source.label}: {problem}. Scores on rows that a model has "
-        f"trained on would be too high. Name sets that it never saw, as in {keys}, or put a source "
-        "with new rows first."
-    )
+@dataclass(frozen=True)
+class _Giver:
+    """The source that a pair's sets are held out of."""
+
+    chunks: Sequence[TrainingChunk]
+    splits: Sequence[str]
+
+    @classmethod
+    def among(cls, chunks: Sequence[TrainingChunk], splits: Sequence[str]) -> "_Giver":
+        """Take the first source whose references no model wrote, if there is one."""
+        first = next((each for each in chunks if not each.scanned.source.translate), chunks[0])
+        return cls([each for each in chunks if each.scanned is first.scanned], splits)
+
+    @property
+    def source(self) -> ScannedSource:
+        return self.chunks[0].scanned
+
+    @property
+    def pair(self) -> Pair:
+        return self.chunks[0].pair
+
+    @property
+    def rows_read(self) -> int:
+        return sum(chunk.raw.rows for chunk in self.chunks)
+
+    def refusal(self, problem: str) -> InputError:
+        keys = " and ".join(f'data.{split} = [{{ path = "{split}.tsv" }}]' for split in self.splits)
+        return InputError(
+            f"No rows can be held out of {self.source.label}: {problem}. Scores on rows that a "
+            f"model has trained on would be too high. Name sets that it never saw, as in {keys}, "
+            "or put a source with new rows first."
+        )
 
 
-def _check_files(settings: FilterSettings, source: ScannedSource, model: TrainingHistory) -> None:
-    """Refuse a source whose files trained a model that has no record of its rows."""
-    if not (training_files := model.files.get(settings.task)):
+def lacking_splits(settings: FilterSettings, given: Sequence[EvalSet]) -> dict[Pair, list[str]]:
+    """Return the splits to hold out for each pair: those in which the job names no rows for it."""
+    named = {(each.pair, each.split) for each in given}
+    pairs = settings.directions.by_pair if settings.holdout != 0 else ()
+    lacking = {pair: [x for x in SPLITS if (pair, x) not in named] for pair in pairs}
+    return {pair: splits for pair, splits in lacking.items() if splits}
+
+
+def _check_files(task: str, giver: _Giver, model: TrainingHistory) -> Iterator[str]:
+    """Refuse a source whose files trained a model that has no record of its rows, or else warn."""
+    if not (training_files := model.files.get(task)):
         return
-    for file, scan in source.files:
+    for file, scan in giver.source.files:
         if any(mark in training_files for mark in file_marks(scan.sha256, scan.size, scan.lines)):
-            raise _refusal(settings, source, f"{model.title} was trained on {file.name}")
-    log.warning(
-        "There is no record of the rows that %s was trained on. Its files are not this job's first "
-        "source; if they share rows all the same, name data.valid and data.test.",
-        model.title,
+            raise giver.refusal(f"{model.title} was trained on {file.name}")
+    yield (
+        f"There is no record of the rows that {model.title} was trained on. Its files are not this "
+        "job's first source; if they share rows all the same, name data.valid and data.test."
     )
+
+
+def _check_choice(
+    settings: FilterSettings, giver: _Giver, output: StoredFolder, models: Sequence[TrainingHistory]
+) -> None:
+    who = " or ".join(model.title for model in models if model.for_task(settings.task))
+    of_pair = f" for {' and '.join(giver.pair)}" if settings.directions.are_several else ""
+    if output.metadata.get("too_few_unseen"):
+        problem = f"nearly all of its rows{of_pair} have trained {who}"
+        if not all(run.bits for model in models for run in model.for_task(settings.task)):
+            problem = f"{who} was trained on too many rows to tell which are new"
+        raise giver.refusal(problem)
+    rows, possible, wanted = (output.metadata.get(k, 0) for k in ("rows", "possible", "wanted"))
+    small = f"A held-out set{of_pair} has only {rows} rows"
+    if rows < 0.9 * possible:
+        log.warning("%s, since the others trained %s.", small, who)
+    elif output.digest and rows < (settings.holdout or wanted / 2):  # A plan has chosen none.
+        log.warning("%s, since the first source can spare no more.", small)
 
 
 def _choose(
     runner: Runner,
     settings: FilterSettings,
+    givers: Sequence[_Giver],
     keys: Mapping[TrainingChunk, StoredPath],
     parent: TrainingHistory,
     champion: TrainingHistory,
 ) -> HeldOutChoice:
-    task, first = settings.task, next(iter(keys))
-    request = HoldoutRequest(
-        list(keys.values()), settings.held_out_splits, settings.holdout, first.rules.drop_overlap
-    )
-    origin = request.origin(parent.for_task(task))
+    task, is_joined = settings.task, settings.directions.are_several
+    requests = [
+        HoldoutRequest(
+            [keys[chunk] for chunk in each.chunks],
+            each.splits,
+            settings.holdout,
+            each.chunks[0].rules.drop_overlap,
+        )
+        for each in givers
+    ]
+    origins = [each.origin(parent.for_task(task)) for each in requests]
+    origin, pairs = origins[0], [each.pair for each in givers]
+    if is_joined:
+        origin = digest_of([origins, pairs]) if all(origins) else None
     # If this very job made the champion, reuse its sets, so that a rerun computes nothing.
     if champion.held_out and champion.held_out.origin == origin:
         return champion.held_out
-    avoided = parent.for_task(task) + champion.for_task(task)
-    output = request.choose(runner, avoided, sum(chunk.raw.rows for chunk in keys))
-    who = " or ".join(model.title for model in (parent, champion) if model.for_task(task))
-    if output.metadata.get("too_few_unseen"):
-        problem = f"nearly all of its rows have trained {who}"
-        if not all(run.bits for run in avoided):
-            problem = f"{who} was trained on too many rows to tell which are new"
-        raise _refusal(settings, first.scanned, problem)
-    rows, possible, wanted = (output.metadata.get(k, 0) for k in ("rows", "possible", "wanted"))
-    if rows < 0.9 * possible:
-        log.warning("A held-out set has only %d rows, since the others trained %s.", rows, who)
-    elif output.digest and rows < (settings.holdout or wanted / 2):  # A plan has chosen none.
-        log.warning(
-            "A held-out set has only %d rows, since the first source can spare no more.", rows
-        )
-    return HeldOutChoice(output.file(CHOSEN), origin)
+    avoided, files = parent.for_task(task) + champion.for_task(task), []
+    for giver, request in zip(givers, requests, strict=True):
+        output = request.choose(runner, avoided, giver.rows_read)
+        _check_choice(settings, giver, output, (parent, champion))
+        files.append(output.file(CHOSEN))
+    if is_joined:
+        files = [runner.one(JOIN_CHOICES, choices=files, pairs=pairs).file(CHOSEN)]
+    return HeldOutChoice(files[0], origin)
+
+
+def _write_sets(
+    runner: Runner,
+    givers: Sequence[_Giver],
+    keys: Mapping[TrainingChunk, StoredPath],
+    chosen: StoredPath,
+    is_joined: bool,
+) -> list[StoredFolder]:
+    calls = []
+    for giver in givers:
+        pair = giver.pair if is_joined else None
+        found = [
+            _ChosenRows(at, keys[x], x.shard, chosen, pair) for at, x in enumerate(giver.chunks)
+        ]
+        call = {"chosen": chosen, "parts": merge_chunks(runner, CONCATENATE, found, MERGED)}
+        calls.append(call | {"pair": pair} if pair else call)
+    return runner.map(WRITE_SETS, calls)
 
 
 def hold_out(
     runner: Runner,
     settings: FilterSettings,
-    cleaned: Cleaned,
+    lacking: Mapping[Pair, Sequence[str]],
     screened: Mapping[TrainingChunk, StoredFolder],
     duplicates: Mapping[TrainingChunk, ChunkDuplicates],
     parent: TrainingHistory,
     champion: TrainingHistory,
 ) -> HeldOut:
-    # Take the first source whose references no model wrote, if there is one.
-    training = [scanned for scanned in cleaned.sources if scanned.split == "train"]
-    source = next((scanned for scanned in training if not scanned.source.translate), training[0])
-    splits, chunks = settings.held_out_splits, [c for c in screened if c.scanned is source]
-    if not splits or not chunks:
+    chunks = by_pair(screened)
+    if not (givers := [_Giver.among(chunks[pair], splits) for pair, splits in lacking.items()]):
         return HeldOut()
-
+    giving = {chunk for each in givers for chunk in each.chunks}
     calls = {
         chunk: {
             "shard": chunk.shard,
             "passed": output.file(HASHES),
             "duplicates": duplicates.get(chunk),
-            "texts": len(settings.languages),
+            "texts": settings.texts,
         }
         for chunk, output in screened.items()
-        if chunk.scanned is source or chunk.rules.drop_overlap
+        if chunk in giving or chunk.rules.drop_overlap
     }
     keys = {c: output.file(_KEYS) for c, output in map_chunks(runner, WRITE_KEYS, calls).items()}
-    choice = _choose(runner, settings, {chunk: keys[chunk] for chunk in chunks}, parent, champion)
-    found = [_ChosenRows(i, keys[c], c.shard, choice.rows) for i, c in enumerate(chunks)]
-    merged = merge_chunks(runner, CONCATENATE, found, MERGED)
-    written = runner.one(WRITE_SETS, chosen=choice.rows, parts=merged)
-    # In a plan, the sets may not exist yet. Otherwise those that got no rows are left out.
-    if written.digest and (splits := [s for s in splits if written.metadata["rows"][s]]):
-        _check_files(settings, source, parent)
-        _check_files(settings, source, champion)
-        if likeness := _STRICTER_RULES.get(written.metadata["match"]):
-            log.warning(
-                "The first source's rows %s. Held-out rows therefore resemble training rows, "
-                "and their scores will be high.",
-                likeness,
-            )
-    size = min(settings.holdout or DEFAULT_ROWS, sum(chunk.rows for chunk in source.chunks))
-    parts = {s: EvalPart(written.file(f"{s}.arrow"), source.chunks, size) for s in splits}
-    return HeldOut(choice, [EvalSet(s, s, [part]) for s, part in parts.items()], set(chunks), keys)
+    choice = _choose(runner, settings, givers, keys, parent, champion)
+    units = _write_sets(runner, givers, keys, choice.rows, settings.directions.are_several)
+    sets, warnings = [], list[str]()
+    for giver, written in zip(givers, units, strict=True):
+        # In a plan, the sets may not exist yet. Otherwise those that got no rows are left out.
+        splits = [x for x in giver.splits if not written.digest or written.metadata["rows"][x]]
+        if written.digest and splits:
+            for model in (parent, champion):
+                warnings += _check_files(settings.task, giver, model)
+            if likeness := _STRICTER_RULES.get(written.metadata["match"]):
+                warnings.append(
+                    f"The first source's rows {likeness}. Held-out rows therefore resemble "
+                    "training rows, and their scores will be high."
+                )
+        size = min(settings.holdout or DEFAULT_ROWS, giver.rows_read)
+        for split in splits:
+            part = EvalPart(written.file(f"{split}.arrow"), [x.raw for x in giver.chunks], size)
+            sets.append(EvalSet(split, split, giver.pair, [part]))
+    for warning in dict.fromkeys(warnings):
+        log.warning("%s", warning)
+    return HeldOut(choice, sets, giving, keys)

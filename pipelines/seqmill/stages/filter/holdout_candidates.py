@@ -17,13 +17,32 @@ from seqcore.base.hashing import hash_together
 from seqmill.engine.exchange import Parts, merge_down
 from seqmill.engine.runner import Runner, Step
 from seqmill.engine.tables import read_table, write_table
+from seqmill.stages.clean.results import ANCHOR
 from seqmill.stages.filter.seen_rows import SeenRows, seen_by_any
 from seqmill.stages.filter.text_hashes import MatchRule
 from seqmill.store import StoredPath
 
 _SHORTLIST, _COUNTS = "shortlist.arrow", "counts.npz"
 _HASHES = [*MatchRule.EXACT.value, *MatchRule.LETTERS.value]
-_ORDER = [(name, "ascending") for name in MatchRule.EXACT.value]
+
+
+def anchors(rows: pa.Table) -> np.ndarray:
+    """Return the hashes that rank the rows and decide their split.
+
+    They are the sources' hashes. In a file with many languages they are those of each row's first
+    text, so that all of its pairs give up the same rows.
+    """
+    hashes: np.ndarray = rows[ANCHOR if ANCHOR in rows.column_names else "source"].to_numpy()
+    return hashes
+
+
+def _joined_in_order(tables: Sequence[pa.Table]) -> pa.Table:
+    has_anchors = any(ANCHOR in each.column_names for each in tables)
+    parts = [each.select(_HASHES) for each in tables]
+    if has_anchors:
+        parts = [x.append_column(ANCHOR, [anchors(t)]) for x, t in zip(parts, tables, strict=True)]
+    order = [*[ANCHOR] * has_anchors, *MatchRule.EXACT.value]
+    return pa.concat_tables(parts).sort_by([(name, "ascending") for name in order])
 
 
 def key_columns(rows: pa.Table, match: MatchRule) -> list[np.ndarray]:
@@ -35,16 +54,15 @@ def key_columns(rows: pa.Table, match: MatchRule) -> list[np.ndarray]:
 def _lowest_rows(parts: Parts, length: int, avoided: Sequence[SeenRows]) -> pa.Table:
     """Return the `length` rows with the lowest hashes, and as many unseen ones by each rule."""
     lowest: list[pa.Table] = []
-    limit = np.iinfo(np.uint64).max  # No row with a higher source hash can be among them.
+    limit = np.iinfo(np.uint64).max  # No row with a higher anchor can be among them.
     for path in parts.paths():
-        new = read_table(path).select(_HASHES)
-        new = new.filter(new["source"].to_numpy() <= limit)
-        rows = pa.concat_tables([*lowest, new]).sort_by(_ORDER)
+        new = read_table(path)
+        rows = _joined_in_order([*lowest, new.filter(anchors(new) <= limit)])
         unseen = (~seen_by_any(avoided, rows, match) for match in MatchRule)
         kinds = np.stack([np.ones(len(rows), bool), *unseen])
         lowest = [rows.filter(np.any(kinds & (kinds.cumsum(axis=1) <= length), axis=0))]
         if kinds.sum(axis=1).min() >= length:
-            limit = lowest[0]["source"][-1].as_py()
+            limit = anchors(lowest[0])[-1]
     return lowest[0]
 
 
@@ -109,7 +127,7 @@ class ShortlistedRows:
     def unseen(self, avoided: Sequence[SeenRows], match: MatchRule) -> np.ndarray:
         """Return the places of the unseen rows, without a last sentence that may be cut short."""
         places = np.flatnonzero(~seen_by_any(avoided, self.rows, match))
-        sources = self.rows["source"].to_numpy()[places]
+        sources = anchors(self.rows)[places]
         return places[sources < sources[self.length - 1]] if len(places) >= self.length else places
 
 

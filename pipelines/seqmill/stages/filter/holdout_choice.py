@@ -1,4 +1,4 @@
-"""Chooses the rows of the first training source that become the valid and test sets.
+"""Chooses the rows of a pair's first training source that become the valid and test sets.
 
 The parity of a source text's hash decides its split, and the lowest hashes are taken first. So all
 translations of a sentence land in the same split, whatever the order and chunking of the rows.
@@ -12,20 +12,25 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from seqcore.text.directions import direction_name
+from seqmill.config.directions import Pair
 from seqmill.engine.exchange import in_groups
 from seqmill.engine.runner import Runner, Step
-from seqmill.engine.tables import write_table
+from seqmill.engine.tables import read_table, write_table
+from seqmill.stages.clean.results import ANCHOR
 from seqmill.stages.filter.holdout_candidates import (
     ShortlistedRows,
     ShortlistFiles,
+    anchors,
     key_columns,
     make_shortlist,
 )
 from seqmill.stages.filter.seen_rows import SeenRows
 from seqmill.stages.filter.settings import SPLITS
 from seqmill.stages.filter.text_hashes import MatchRule
-from seqmill.store import StoredFolder, StoredPath, UnitMetadata, digest_if_known
+from seqmill.store import StoredFolder, StoredPath, UnitMetadata, digest_if_known, local_paths
 
 CHOSEN = "chosen.arrow"  # The chosen rows' hashes and splits, without their positions.
 DEFAULT_ROWS = 1000
@@ -54,6 +59,23 @@ def match_rule_of(chosen: pa.Table) -> MatchRule:
     return MatchRule[chosen.schema.metadata[b"match"].decode()]
 
 
+def by_match_rule(chosen: pa.Table) -> Iterator[tuple[MatchRule, pa.Table]]:
+    """Yield the rows that each rule chose. Only those of several pairs can differ in that."""
+    if "match" not in chosen.column_names:
+        yield match_rule_of(chosen), chosen
+        return
+    for name in chosen["match"].unique().to_pylist():
+        yield MatchRule[name], chosen.filter(pc.field("match") == name)
+
+
+def chosen_for(chosen: pa.Table, pair: Pair | None) -> pa.Table:
+    """Return one pair's rows, as they were before they were joined with the other pairs'."""
+    if not pair:
+        return chosen
+    own = chosen.filter(pc.field("pair") == direction_name(pair))
+    return own.replace_schema_metadata({"match": own["match"][0].as_py()}) if len(own) else own
+
+
 def pair_hashes(rows: pa.Table) -> np.ndarray:
     """Hash each row's exact texts together. The held-out rows are found by these hashes."""
     return key_columns(rows, MatchRule.EXACT)[-1]
@@ -72,12 +94,12 @@ def _candidates(
 ) -> np.ndarray:
     """Return the places of the first unseen rows, and of the rest of the last one's sentence."""
     places = shortlist.unseen(avoided, match)
-    sources = shortlist.rows["source"].to_numpy()[places]
+    sources = anchors(shortlist.rows)[places]
     return places[sources <= sources[: size * _CANDIDATES_PER_ROW].max(initial=0)]
 
 
 def _sentences(candidates: pa.Table) -> Iterator[range]:
-    starts = np.unique(candidates["source"].to_numpy(), return_index=True)[1]
+    starts = np.unique(anchors(candidates), return_index=True)[1]
     return (range(*ends) for ends in pairwise([*starts.tolist(), len(candidates)]))
 
 
@@ -89,7 +111,7 @@ def _pick(
     candidates = shortlist.rows.take(shortlisted)
     sources, targets, _ = (each.tolist() for each in key_columns(candidates, match))
     by_source, by_target, by_both = shortlist.counts.sharing_by(match)[:, shortlisted].tolist()
-    parities = (candidates["source"].to_numpy() % 2).tolist()
+    parities = (anchors(candidates) % 2).tolist()
     picked: dict[str, list[int]] = {split: [] for split in limits.splits}
     lost, split_of_text = dict.fromkeys(picked, 0), dict[tuple[str, int], str]()
     for rows in _sentences(candidates):
@@ -148,7 +170,22 @@ def write_choice(
     }
 
 
+def join_choices(folder: Path, choices: Sequence[StoredPath], pairs: Sequence[Pair]) -> None:
+    """Write the chosen rows of all pairs. The file's own rule is the strictest of theirs."""
+    tables, rules = [], []
+    for path, pair in zip(local_paths(choices), pairs, strict=True):
+        rules.append(rule := match_rule_of(chosen := read_table(path)))
+        table = chosen.select([name for name in chosen.column_names if name != ANCHOR])
+        for name, value in (("pair", direction_name(pair)), ("match", rule.name)):
+            table = table.append_column(name, pa.repeat(value, len(table)))
+        tables.append(table)
+    strictest = max(rules, key=list(MatchRule).index)
+    joined = pa.concat_tables(tables).replace_schema_metadata({"match": strictest.name})
+    write_table(folder / CHOSEN, joined)
+
+
 CHOOSE = Step("filter.holdout_choice", 3, write_choice)
+JOIN_CHOICES = Step("filter.holdout_choices", 1, join_choices)
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Measures each source's usual length ratio, from a histogram for each of its shards."""
+"""Measures each source's usual length ratio in each pair, from a histogram for each shard."""
 
 import json
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ from seqcore.text.filters.reasons import Reason
 from seqmill.engine.exchange import Parts, merge_down
 from seqmill.engine.runner import Runner, Step
 from seqmill.engine.tables import read_table, read_words
-from seqmill.stages.filter.chunks import TrainingChunk, map_chunks
+from seqmill.stages.filter.chunks import TrainingChunk, by_pair, map_chunks
 from seqmill.store import StoredPath
 
 _COUNTS, _USUAL = "counts.json", "usual.json"
@@ -41,10 +41,14 @@ ADD_UP = Step("filter.usual_ratios", 2, add_up)
 
 
 def measure(runner: Runner, chunks: Sequence[TrainingChunk]) -> dict[TrainingChunk, StoredPath]:
-    """Return the usual ratios of each chunk's source, for the chunks whose rules need them."""
+    """Return the usual ratios of each chunk's source and pair, if its rules need them."""
     wanted = [chunk for chunk in chunks if chunk.rules.enabled and chunk.rules.needs_usual_ratios]
     counted = map_chunks(runner, COUNT, {chunk: {"shard": chunk.shard} for chunk in wanted})
-    by_source = [list(group) for _, group in groupby(wanted, lambda chunk: id(chunk.scanned))]
+    by_source = [
+        list(group)
+        for own in by_pair(wanted).values()
+        for _, group in groupby(own, lambda chunk: id(chunk.scanned))
+    ]
     counts = ([counted[chunk].file(_COUNTS) for chunk in group] for group in by_source)
     calls = [{"parts": merge_down(runner, ADD_UP, files, _COUNTS)} for files in counts]
     totals = zip(by_source, runner.map(ADD_UP, calls), strict=True)

@@ -14,7 +14,7 @@ from seqcore.text.columns import Words
 from seqmill.engine.exchange import Parts, merge_chunks, merge_down
 from seqmill.engine.runner import Runner, Step
 from seqmill.engine.tables import read_table, side_columns, write_table
-from seqmill.stages.clean import EvalSet
+from seqmill.stages.clean.results import EvalSet
 from seqmill.stages.filter.merging import CONCATENATE, MERGED
 from seqmill.stages.filter.seen_rows import SeenRows, seen_by_any
 from seqmill.stages.filter.text_hashes import MatchRule, exact_keys
@@ -103,7 +103,8 @@ COUNT_OVERLAP = Step("filter.overlap", 1, count_overlap)
 def hash_sets(
     runner: Runner, given: Sequence[EvalSet], held_out: Sequence[EvalSet], texts: int
 ) -> StoredPath | None:
-    parts = [(part.rows, each in held_out) for each in (*given, *held_out) for part in each.parts]
+    groups = (given, False), (held_out, True)
+    parts = [(part.rows, is_held) for sets, is_held in groups for x in sets for part in x.parts]
     if not parts:
         return None
     hashes = [

@@ -8,8 +8,9 @@ import pyarrow.compute as pc
 
 from seqcore.text.columns import Words
 from seqcore.text.filters.reasons import Reason
+from seqmill.config.directions import JobDirections
 from seqmill.engine.tables import read_table, read_words
-from seqmill.stages.clean import EvalPart, EvalSet
+from seqmill.stages.clean.results import EvalPart, EvalSet
 from seqmill.stages.filter.seen_rows import HeldOutChoice, TrainingHistory
 from seqmill.store import StoredFolder, StoredPath
 
@@ -27,6 +28,7 @@ class KeptRows:
     shard: StoredPath
     mask: StoredPath
     tag: str | None = None  # A word to put before each kept source text. The rules never see it.
+    tagged_side: int = 0
 
     def reasons(self) -> np.ndarray:
         return read_reasons(self.mask)
@@ -41,13 +43,15 @@ class KeptRows:
         sides = [Words(side.rows.where(is_kept), side.dictionary) for side in sides]
         if self.tag:
             tag, space = (pa.scalar(text, pa.large_string()) for text in (self.tag, " "))
-            sides[0] = Words.split(pc.binary_join_element_wise(tag, sides[0].text(), space))
+            text = sides[self.tagged_side].text()
+            sides[self.tagged_side] = Words.split(pc.binary_join_element_wise(tag, text, space))
         return lines[is_kept], sides
 
 
 @dataclass(frozen=True)
 class Filtered:
-    kept: list[KeptRows]  # One for each training chunk.
+    directions: JobDirections
+    kept: list[KeptRows]  # One for each cleaned shard.
     masks: list[StoredFolder]
     sets: list[EvalSet]  # The sets that the job names, then the held-out ones.
     overlap: dict[str, dict[str, int]]  # For each set, how many of its rows are in training data.

@@ -71,9 +71,11 @@ def screen(
 SCREEN = Step("filter.screen", 3, screen)
 
 
-def _row_rules(chunk: TrainingChunk) -> FilterConfig | None:
+def _row_rules(chunk: TrainingChunk, languages: tuple[str, ...]) -> FilterConfig | None:
     """Reset the settings that screening does not read, so that they stay out of its key."""
     rules = replace(chunk.rules, dedup=True, drop_near_duplicates=False, drop_overlap=True)
+    if rules.scripts and chunk.pair != languages:
+        rules = replace(rules, scripts=tuple(rules.scripts[languages.index(x)] for x in chunk.pair))
     min_score = rules.min_score if chunk.scanned.source.score_column else None
     return replace(rules, preset=None, min_score=min_score) if rules.enabled else None
 
@@ -85,16 +87,17 @@ def screen_chunks(
     code: JobCode,
     has_sets: bool,
 ) -> dict[TrainingChunk, StoredFolder]:
-    languages, enabled = settings.languages, [r for r in settings.source_rules if r.enabled]
+    languages = settings.directions.listed_languages
+    enabled = [r for r in settings.source_rules if r.enabled]
     # Sources often share their rules, and each warning is given once.
     for warning in dict.fromkeys(w for r in enabled for w in language_warnings(r, languages)):
         log.warning("%s", warning)
-    usual_ratios = length_ratios.measure(runner, chunks) if len(languages) == 2 else {}
+    usual_ratios = length_ratios.measure(runner, chunks) if settings.texts == 2 else {}
     calls = {
         chunk: {
             "shard": chunk.shard,
-            "rules": _row_rules(chunk),
-            "languages": languages,
+            "rules": _row_rules(chunk, languages),
+            "languages": chunk.pair,
             "code": code.filters.get(chunk.rules.function),
             "origin": Unkeyed(chunk.raw.places),
             # It does not depend on keys such as `dedup`, so changing one reruns no rule.

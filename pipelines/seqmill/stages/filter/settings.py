@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from seqcore.text.filters.config import FilterConfig
+from seqmill.config.directions import JobDirections
 from seqmill.config.job import Job
 from seqmill.config.tables import SelectConfig
 
@@ -19,22 +20,25 @@ def _effective(rules: FilterConfig) -> FilterConfig:
 @dataclass(frozen=True, kw_only=True)
 class FilterSettings:
     task: str
-    languages: tuple[str, ...]
+    directions: JobDirections
     source_rules: list[FilterConfig]  # One for each training source.
     holdout: int | None  # The rows wanted in each held-out set. None is the default size.
-    held_out_splits: list[str]  # The splits that the job names no sources for.
     select: SelectConfig | None  # None if the job has no in-domain sample.
     partitions: int | None
+
+    @property
+    def texts(self) -> int:
+        """How many of a row's sides are text. Any other holds its label or tags."""
+        return len(self.directions.all[0])
 
     @classmethod
     def of(cls, job: Job) -> "FilterSettings":
         data = job.data
         return cls(
             task=job.task,
-            languages=job.languages,
+            directions=job.resolved_directions,
             source_rules=[_effective(job.rules_for(source)) for source in data.train],
             holdout=data.holdout,
-            held_out_splits=[s for s in SPLITS if not data.splits[s] and data.holdout != 0],
             select=job.select if data.in_domain else None,
             partitions=data.partitions,
         )

@@ -1,8 +1,10 @@
 """The filter stage: writes masks, with a reason for every dropped row. No text is changed."""
 
+from dataclasses import replace
+
 from seqmill.engine.runner import Runner
 from seqmill.engine.stage import Stage
-from seqmill.stages.clean import ROWS, Cleaned
+from seqmill.stages.clean.results import ROWS, Cleaned, CleanedShard
 from seqmill.stages.filter import domain_selection, duplicates, holdout, overlap, rules
 from seqmill.stages.filter.chunks import TrainingChunk, map_chunks
 from seqmill.stages.filter.earlier_models import EarlierModels, joint_history, training_history
@@ -10,21 +12,23 @@ from seqmill.stages.filter.masks import MAKE_MASK
 from seqmill.stages.filter.results import MASK, Filtered, KeptRows
 from seqmill.stages.filter.settings import FilterSettings
 from seqmill.stages.job_code import JobCode
+from seqmill.store import StoredFolder
 
 
 def _training_chunks(cleaned: Cleaned, settings: FilterSettings) -> list[TrainingChunk]:
-    shards = (output.file(ROWS) for output in cleaned.shards)
+    # The training sources come first among all sources.
+    rules_of = dict(zip(map(id, cleaned.sources), settings.source_rules, strict=False))
     return [
-        TrainingChunk(raw, next(shards), scanned, source_rules)
-        # The training sources come first among all sources.
-        for scanned, source_rules in zip(cleaned.sources, settings.source_rules, strict=False)
-        for raw in scanned.chunks
+        TrainingChunk(x.chunk, x.unit.file(ROWS), x.source, rules_of[id(x.source)], x.pair)
+        for x in cleaned.training
     ]
 
 
-def _source_tag(chunk: TrainingChunk) -> str | None:
-    translate = chunk.scanned.source.translate
-    return translate.tag if translate else None
+def _kept_rows(shard: CleanedShard, mask: StoredFolder) -> KeptRows:
+    kept = KeptRows(shard.unit.file(ROWS), mask.file(MASK))
+    if not ((translate := shard.source.source.translate) and translate.tag):
+        return kept
+    return replace(kept, tag=translate.tag, tagged_side=int(shard.directions[0] != shard.pair))
 
 
 def run(
@@ -34,22 +38,23 @@ def run(
     code: JobCode,
     earlier: EarlierModels,
 ) -> Filtered:
-    chunks, texts = _training_chunks(cleaned, settings), len(settings.languages)
+    chunks, texts = _training_chunks(cleaned, settings), settings.texts
 
     # 1. Find out what the parent and the champion were trained on.
-    champions = earlier.find_champions() if settings.held_out_splits else []
+    lacking = holdout.lacking_splits(settings, cleaned.sets)
+    champions = earlier.find_champions() if lacking else []
     parent = training_history(earlier.parent, runner)
     champion = joint_history(champions, runner)
 
     # 2. Apply the rules that judge each row on its own, and hash the rows that pass.
     screened = rules.screen_chunks(runner, settings, chunks, code, has_sets=bool(cleaned.sets))
 
-    # 3. Find the rows that repeat an earlier row, exactly or in their letters.
+    # 3. Find the rows that repeat an earlier row of their pair, exactly or in their letters.
     exact = duplicates.find_exact(runner, screened, settings.partitions)
     near = duplicates.find_near(runner, screened, settings.partitions)
 
-    # 4. Hold out any valid or test set that the job lacks, and hash the rows of all sets.
-    held_out = holdout.hold_out(runner, settings, cleaned, screened, exact, parent, champion)
+    # 4. Hold out any valid or test set that a pair lacks, and hash the rows of all sets.
+    held_out = holdout.hold_out(runner, settings, lacking, screened, exact, parent, champion)
     set_hashes = overlap.hash_sets(runner, cleaned.sets, held_out.sets, texts)
 
     # 5. Combine these findings into a mask for each chunk.
@@ -64,6 +69,7 @@ def run(
             "sets": set_hashes,
             "drop_overlap": chunk.rules.drop_overlap,
         }
+        | ({"pair": chunk.pair} if settings.directions.are_several else {})
         for chunk in chunks
     }
     masks = map_chunks(runner, MAKE_MASK, calls)
@@ -77,8 +83,8 @@ def run(
     sets, outputs = cleaned.sets + held_out.sets, list(masks.values())
     counts = overlap.count(runner, sets, set_hashes, outputs, parent.for_task(settings.task))
 
-    kept = [KeptRows(chunk.shard, masks[chunk].file(MASK), _source_tag(chunk)) for chunk in chunks]
-    return Filtered(kept, outputs, sets, counts, held_out.choice, parent)
+    kept = list(map(_kept_rows, cleaned.training, outputs))
+    return Filtered(settings.directions, kept, outputs, sets, counts, held_out.choice, parent)
 
 
 STAGE = Stage(
@@ -86,6 +92,6 @@ STAGE = Stage(
     settings=FilterSettings.of,
     inputs=lambda results: (results[Cleaned], results[JobCode], results[EarlierModels]),
     run=run,
-    keys=("filter.", "select.", "data.holdout", "data.partitions", "languages"),
+    keys=("filter.", "select.", "data.holdout", "data.partitions", "languages", "directions"),
     source_keys=("filter",),
 )

@@ -33,6 +33,15 @@ class MatchRule(Enum):
         return np.any([each.to_numpy() for each in hits], axis=0)
 
 
+def in_both_orders(rows: pa.Table) -> pa.Table:
+    """Return the rows' keys and then those of their reverses, so that either side can match."""
+    rules = (MatchRule.EXACT, MatchRule.LETTERS)
+    pairs = [rule.value for rule in rules if rule.value[0] in rows.column_names]
+    keys = rows.select([name for pair in pairs for name in pair])
+    swapped = keys.rename_columns([name for pair in pairs for name in pair[::-1]])
+    return pa.concat_tables([keys, swapped.select(keys.column_names)])
+
+
 def _polynomial(parts: Ragged, widths: np.ndarray) -> np.ndarray:
     """Combine each row's polynomial hashes of its parts, which are `widths` bytes long."""
     ends = np.append(0, np.cumsum(widths))

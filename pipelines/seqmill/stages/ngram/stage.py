@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from seqcore.base.errors import ConfigError
 from seqcore.counted.ngram.counting import CountLevel, count_levels
 from seqcore.counted.ngram.ranking import rank_partition, whole_ranking
 from seqcore.counted.ngram.windows import Windows, count_windows
@@ -18,7 +19,7 @@ from seqmill.engine.exchange import Key, Parts, Ranges, exchange, merge_down
 from seqmill.engine.runner import Runner, Step
 from seqmill.engine.stage import AnyStage, Stage
 from seqmill.engine.tables import read_fields, side_columns, write_fields, write_table
-from seqmill.stages.clean import Cleaned
+from seqmill.stages.clean.results import Cleaned
 from seqmill.stages.encode.stage import Encoded, read_ids
 from seqmill.stages.ngram.partitions import SAMPLES, choose_bounds, sample_table
 from seqmill.stages.ngram.top_ngrams import TOP, limit_for, merge_top, read_merged, write_top
@@ -128,6 +129,8 @@ def _exchange_side(
 
 
 def run(runner: Runner, settings: NgramSettings, cleaned: Cleaned, encoded: Encoded) -> NgramCounts:
+    if cleaned.directions.are_several:
+        raise ConfigError("directions", "has several, and n-grams are counted for one. Name one.")
     calls = [{"shard": shard, "order": settings.order} for shard in encoded.shards]
     counted = runner.map(COUNT, calls, cleaned.origins)
     windows = sum(
@@ -143,7 +146,9 @@ def run(runner: Runner, settings: NgramSettings, cleaned: Cleaned, encoded: Enco
 
 STAGE = Stage(
     follows=("encode",),
-    settings=lambda job: NgramSettings(job.ngram.order, len(job.languages), job.data.partitions),
+    settings=lambda job: NgramSettings(
+        job.ngram.order, len(job.resolved_directions.languages), job.data.partitions
+    ),
     inputs=lambda results: (results[Cleaned], results[Encoded]),
     run=run,
     keys=("ngram.order", "data.partitions"),
@@ -152,4 +157,4 @@ STAGE = Stage(
 
 def stage_for(job: Job) -> AnyStage:
     """A job that makes no model ends with the counts. Other jobs count only if they need to."""
-    return replace(STAGE, on_demand=not job.model.is_none)
+    return replace(STAGE, on_demand=not job.model.is_none or job.resolved_directions.are_several)

@@ -13,7 +13,7 @@ from seqmill.engine.exchange import Parts, merge_down, numbered_file
 from seqmill.engine.runner import Runner, Step
 from seqmill.engine.stage import Stage
 from seqmill.engine.tables import read_table, write_table
-from seqmill.stages.clean import Cleaned
+from seqmill.stages.clean.results import Cleaned
 from seqmill.stages.filter.results import Filtered, KeptRows
 from seqmill.stages.train.result import Trained
 from seqmill.stages.vocab.counts import CountSteps, write_counts

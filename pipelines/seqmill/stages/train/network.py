@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
@@ -19,10 +19,13 @@ from seqmill.cluster import Cluster
 from seqmill.config.job import Job
 from seqmill.engine.runner import Runner, Step
 from seqmill.engine.stage import Results, Stage
-from seqmill.stages.clean import Cleaned
+from seqmill.stages.clean.results import Cleaned
 from seqmill.stages.encode.stage import Encoded
+from seqmill.stages.filter.results import Filtered
 from seqmill.stages.input_models import InputModels
+from seqmill.stages.scored_sets import sets_of
 from seqmill.stages.train.batch_sizes import small_batch_advice, with_halved_micro_batch
+from seqmill.stages.train.mix import Mix
 from seqmill.stages.train.paragraphs import RowSample
 from seqmill.stages.train.result import Trained
 from seqmill.stages.train.spec import (
@@ -32,11 +35,12 @@ from seqmill.stages.train.spec import (
     Metrics,
     Training,
     TrainingShard,
+    ValidRows,
     WorkerMessage,
     WorkersStarted,
 )
 from seqmill.stages.vocab.vocabularies import Vocabularies
-from seqmill.store import PENDING, Store, StoredFolder
+from seqmill.store import PENDING, Store, StoredFolder, StoredPath
 
 if TYPE_CHECKING:
     from seqcore.training.worker_group import WorkerGroup
@@ -51,14 +55,22 @@ class NetworkSettings:
     seed: int
     is_translator: bool
     bleu_tokenizer: str | None
+    temperature: float
 
     @classmethod
     def of(cls, job: Job) -> "NetworkSettings":
         tokenizer: str | None = job.evaluate.tokenizer
-        if tokenizer:
-            tokenizer = Scorer.for_model(job.languages[-1], job.clean, tokenizer).tokenizer
+        if tokenizer and not (directions := job.resolved_directions).are_several:
+            tokenizer = Scorer.for_model(directions.languages[-1], job.clean, tokenizer).tokenizer
         is_translator = job.task_spec.translates
-        return cls(job.model_settings, job.resolved_train, job.seed, is_translator, tokenizer)
+        return cls(
+            job.model_settings,
+            job.resolved_train,
+            job.seed,
+            is_translator,
+            tokenizer,
+            job.data.temperature,
+        )
 
 
 @dataclass(frozen=True)
@@ -69,6 +81,12 @@ class TrainingMonitor:
     check: Callable[[], None]  # It is called after each message, and ends training by raising.
 
 
+def _valid_rows(filtered: Filtered) -> Sequence[StoredPath] | Sequence[ValidRows]:
+    sets = (each for each in sets_of(filtered) if each.whole == "valid")
+    valid = [ValidRows(x.direction, [part.rows for part in x.parts], x.is_reversed) for x in sets]
+    return valid if filtered.directions.are_several else [x for each in valid for x in each.files]
+
+
 def _describe(
     settings: NetworkSettings,
     cleaned: Cleaned,
@@ -77,18 +95,29 @@ def _describe(
     models: InputModels,
 ) -> Training:
     model, config, kept = settings.model, settings.train, encoded.filtered.kept
-    valid = [part.rows for part in encoded.filtered.parts("valid")]
+    valid = _valid_rows(encoded.filtered)
     for key in ("patience", "calibrate"):
         if getattr(config, key) and not valid:
             raise ConfigError(f"train.{key}", "needs a valid set. Give data.valid or data.holdout.")
+    mix = Mix.of(cleaned, encoded.filtered, settings.temperature)
+    places = {direction: place for place, direction in enumerate(model.directions)}
     shards = [
-        TrainingShard(ids, source.weight, rows.mask if model.is_running_text else None)
-        for ids, source, rows in zip(encoded.shards, cleaned.owners, kept, strict=True)
+        TrainingShard(
+            each.ids,
+            weights[direction],
+            rows.mask if model.is_running_text else None,
+            places.get(direction),
+            each.is_reversed,
+        )
+        for own, weights, rows in zip(encoded.by_direction, mix.weights, kept, strict=True)
+        for direction, each in own.items()
     ]
     sample = None
     if settings.is_translator:
-        sizes = [shard.ids.metadata.get("rows", 1) * shard.weight for shard in shards]
-        sample = RowSample.of(kept, sizes, model.languages[0], vocabularies, config)
+        weighted = zip(encoded.shards, mix.weights, strict=True)
+        sizes = [ids.metadata.get("rows", 1) * sum(own.values()) for ids, own in weighted]
+        languages = [shard.pair[0] for shard in cleaned.training]
+        sample = RowSample.of(kept, sizes, languages, vocabularies, config)
     return Training(
         # Checkpoints are compared by greedy search, so a new [decode] table needs no new training.
         settings=replace(model, decode=DecodeConfig(beam=1)),
@@ -257,6 +286,6 @@ STAGE = Stage(
     settings=NetworkSettings.of,
     inputs=lambda results: (*_data_inputs(results), results.get(TrainingMonitor)),
     run=run,
-    keys=("model.", "train.", "seed", "languages"),
+    keys=("model.", "train.", "seed", "languages", "directions", "data.temperature"),
     source_keys=("weight",),
 )

@@ -41,8 +41,8 @@ def _sample(kept: KeptRows) -> list[Words]:
 class RowSample:
     """A bounded sample in which each row counts as often as training reads it."""
 
-    shards: Sequence[tuple[KeptRows, float]]  # Each with its relative weight in an epoch.
-    language: str
+    # Each with its relative weight in an epoch, and the language of its first side.
+    shards: Sequence[tuple[KeptRows, float, str]]
     vocabularies: Vocabularies
     max_length: int | None  # Training leaves out the rows that are longer.
 
@@ -51,7 +51,7 @@ class RowSample:
         cls,
         kept: Sequence[KeptRows],
         rows_per_epoch: Sequence[float],
-        language: str,
+        languages: Sequence[str],
         vocabularies: Vocabularies,
         config: TrainConfig,
     ) -> "RowSample":
@@ -61,16 +61,19 @@ class RowSample:
             # Pick the shards at evenly spaced places in an epoch, so a larger one is likelier.
             places = (np.arange(_MAX_SHARDS) + 0.5) * sizes.sum() / _MAX_SHARDS
             sizes = np.bincount(np.searchsorted(sizes.cumsum(), places), minlength=len(sizes))
-        chosen = [(kept[index], float(sizes[index])) for index in np.flatnonzero(sizes).tolist()]
+        chosen = [
+            (kept[at], float(sizes[at]), languages[at]) for at in np.flatnonzero(sizes).tolist()
+        ]
         max_length = config.max_length if config.too_long == "drop" else None
-        return cls(chosen, language, vocabularies, max_length)
+        return cls(chosen, vocabularies, max_length)
 
     def share_of_paragraphs(self) -> float:
         """Return the share of the rows whose source has several sentences."""
-        splitter, processor = SentenceSplitter(self.language), self.vocabularies.processor()
+        processor = self.vocabularies.processor()
         paragraphs = total = 0.0
-        samples = run_prefetched((partial(_sample, kept) for kept, _ in self.shards), _READ_AHEAD)
-        for sides, (_, size) in zip(samples, self.shards, strict=True):
+        samples = run_prefetched((partial(_sample, kept) for kept, *_ in self.shards), _READ_AHEAD)
+        for sides, (_, size, language) in zip(samples, self.shards, strict=True):
+            splitter = SentenceSplitter(language)
             lengths = np.max([ids.lengths for ids in processor.encode(sides, False)], axis=0)
             texts = sides[0].text().filter(lengths <= (self.max_length or np.inf)).to_pylist()
             weight = size / len(lengths)

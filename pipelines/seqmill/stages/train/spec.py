@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from seqcore.inference.model_folder import ModelSettings
+from seqcore.text.directions import Direction
 from seqcore.training.batching import MIXING_VERSION, window_count
 from seqcore.training.config import TrainConfig
 from seqmill.stages.train.paragraphs import RowSample
@@ -22,6 +23,17 @@ class TrainingShard:
     ids: StoredFolder
     weight: float
     mask: StoredPath | None  # Running text needs it, to know where lines were dropped.
+    direction: int | None = None  # Its place among the model's, if there are several.
+    is_reversed: bool = False
+
+
+@dataclass(frozen=True)
+class ValidRows:
+    """The valid rows of one of several directions."""
+
+    direction: Direction
+    files: Sequence[StoredPath]
+    is_reversed: bool
 
 
 @dataclass(frozen=True)
@@ -31,7 +43,7 @@ class Training:
     settings: ModelSettings
     vocabularies: Vocabularies
     shards: Sequence[TrainingShard]
-    valid: Sequence[StoredPath]
+    valid: Sequence[StoredPath] | Sequence[ValidRows]
     config: TrainConfig
     seed: int
     first_weights: StoredPath | None  # The parent model's folder, with the digest of its weights.
@@ -54,7 +66,7 @@ class Training:
         rows = [shard.ids.metadata["rows"] for shard in self.shards]
         windows = window_count(rows, [shard.weight for shard in self.shards])
         # A checkpoint's position is valid only for the way in which windows and parts were mixed.
-        is_mixed = windows > 1 or self.config.parts_per_update > 1
+        is_mixed = windows > 1 or bool(self.settings.directions) or self.config.parts_per_update > 1
         return digest_of([*self._trajectory, *[MIXING_VERSION] * is_mixed])
 
     @property

@@ -73,9 +73,13 @@ def _objective(
     def load(shard: TrainingShard) -> list[Ragged]:
         rows = shard.ids.metadata["rows"]
         reasons = read_reasons(shard.mask) if shard.mask else np.full(rows, Reason.KEPT)
-        return model.prepare_shard(read_ids(shard.ids.path, model.settings.is_published), reasons)
+        sides = read_ids(shard.ids.path, model.settings.is_published)
+        return model.prepare_shard(sides[::-1] if shard.is_reversed else sides, reasons)
 
-    shards = [Shard(s.ids.metadata["rows"], partial(load, s), s.weight) for s in training.shards]
+    shards = [
+        Shard(s.ids.metadata["rows"], partial(load, s), s.weight, s.direction)
+        for s in training.shards
+    ]
     task = TASKS[training.settings.task]
     return task.new_objective(model, shards, training.config, group, training.seed)
 

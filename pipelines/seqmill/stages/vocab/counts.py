@@ -44,10 +44,12 @@ def write_counts(
     folder: Path,
     tables: Sequence[pa.Table],
     key: Callable[[pa.Table], pa.ChunkedArray] = itemgetter("token"),
+    numbers: np.ndarray | None = None,  # Those of the tables, if they are not 0, 1 and so on.
 ) -> UnitMetadata:
     """Write a shard's count tables. Rows with the same `key` will end in the same partition."""
-    numbers = np.repeat(np.arange(len(tables), dtype=np.int8), list(map(len, tables)))
-    joined = pa.concat_tables(tables).append_column(_TABLE, pa.array(numbers))
+    numbers = np.arange(len(tables), dtype=np.int8) if numbers is None else numbers
+    of_rows = pa.array(np.repeat(numbers, list(map(len, tables))))
+    joined = pa.concat_tables(tables).append_column(_TABLE, of_rows)
     hashes = hash_strings(key(joined))[0]
     # Arrow groups by `string` several times as fast as by `large_string`, and in less memory.
     joined = joined.set_column(0, "token", joined["token"].cast(pa.string()))
@@ -56,11 +58,17 @@ def write_counts(
 
 
 def count_sides(
-    folder: Path, kept: KeptRows, splittings: Sequence[SplitterConfig], code: UserCode | None
+    folder: Path,
+    kept: KeptRows,
+    splittings: Sequence[SplitterConfig],
+    code: UserCode | None,
+    places: Sequence[int] = (),
 ) -> UnitMetadata:
+    """`places` are those of the shard's languages among the model's, if it has over two."""
     if code:
         code.activate()
-    return write_counts(folder, list(map(count_tokens, kept.read()[1], splittings)))
+    tables = list(map(count_tokens, kept.read()[1], splittings))
+    return write_counts(folder, tables, numbers=np.array(places, np.int16) if places else None)
 
 
 def _combine(files: list[pa.Table]) -> pa.Table:
@@ -73,14 +81,25 @@ def pass_on(folder: Path, ranges: Ranges) -> None:
     ranges.pass_on(folder, _combine, _COMPRESSION)
 
 
-def add_up(folder: Path, ranges: Ranges, groups: Sequence[Sequence[int]]) -> None:
-    """Write a numbered file for each group of tables, with their summed counts in rank order."""
+def _weighted(rows: pa.Table, weights: Sequence[float]) -> pa.Table:
+    counts = np.rint(rows["count"].to_numpy() * np.take(weights, rows[_TABLE].to_numpy()))
+    return rows.set_column(rows.column_names.index("count"), "count", [counts.astype(np.int64)])
+
+
+def add_up(
+    folder: Path, ranges: Ranges, groups: Sequence[Sequence[int]], weights: Sequence[float] = ()
+) -> None:
+    """Write a numbered file for each group of tables, with their summed counts in rank order.
+
+    With `weights`, each table's counts are multiplied by its own first.
+    """
     (low,), (high,) = ranges.bounds
     bounds = [(low + (high - low) * index // _PASSES,) for index in range(_PASSES + 1)]
     sums: list[list[pa.Table]] = [[] for _ in groups]
     for rows in map(pa.concat_tables, replace(ranges, bounds=bounds).each_range()):
         for group, tables in zip(groups, sums, strict=True):
-            tables.append(summed_by_token(rows.filter(pc.field(_TABLE).isin(group))))
+            own = rows.filter(pc.field(_TABLE).isin(group))
+            tables.append(summed_by_token(_weighted(own, weights) if weights else own))
     for index, tables in enumerate(sums):
         counts = ranked(pa.concat_tables(tables).combine_chunks())
         write_table(folder / numbered_file(index), counts, _COMPRESSION)
@@ -112,6 +131,11 @@ class CountSteps:
     ) -> list[Ranges]:
         """Count each shard with the `shared` arguments, and return each partition's share."""
         counted = runner.map(self.count, [{"kept": each, **shared} for each in kept], origins)
+        return self.by_partition(runner, counted, partitions)
+
+    def by_partition(
+        self, runner: Runner, counted: Sequence[StoredFolder], partitions: int | None
+    ) -> list[Ranges]:
         files = [unit.file(COUNTS) for unit in counted]
         # Without spaces, each line is a word of its own, so the counts are as large as the text.
         size = sum(unit.metadata.get("bytes", 0) for unit in counted)
@@ -119,10 +143,15 @@ class CountSteps:
         return exchange(runner, self.pass_on, files, bounds).partitions
 
     def sums(
-        self, runner: Runner, partitions: Sequence[Ranges], groups: Sequence[Sequence[int]]
+        self,
+        runner: Runner,
+        partitions: Sequence[Ranges],
+        groups: Sequence[Sequence[int]],
+        weights: Sequence[float] = (),
     ) -> list[StoredFolder]:
         """Return a unit of `add_up` for each partition. No two of them share a token."""
-        return runner.map(self.add_up, [{"ranges": each, "groups": groups} for each in partitions])
+        shared = {"groups": groups} | ({"weights": weights} if weights else {})
+        return runner.map(self.add_up, [{"ranges": each, **shared} for each in partitions])
 
 
 @dataclass(frozen=True)

@@ -9,13 +9,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from seqcore.base.errors import naming
+from seqcore.text.directions import Direction
 from seqcore.tokenizers.config import PublishedTokenizerConfig
 from seqcore.tokenizers.growth import count_unspelled, grown, least_count
 from seqcore.tokenizers.vocabulary import sum_counts
 from seqcore.tokenizers.wordwise import WordwiseTokenizer
 from seqmill.engine.exchange import Parts, merge_down
-from seqmill.engine.runner import Origin, Runner, Step
+from seqmill.engine.runner import Runner, Step
 from seqmill.engine.tables import read_table, write_table
+from seqmill.stages.clean.results import Cleaned
 from seqmill.stages.filter.results import KeptRows
 from seqmill.stages.input_models import NEEDS_CODES, SPELLS_EVERYTHING
 from seqmill.stages.vocab.counts import COUNTS
@@ -59,15 +61,20 @@ def merge_unspelled(folder: Path, parts: Parts) -> None:
 
 
 def _grow_folder(
-    folder: Path, vocabularies: Vocabularies, side: int, unspelled: pa.Table
+    folder: Path,
+    vocabularies: Vocabularies,
+    side: int,
+    unspelled: pa.Table,
+    directions: Sequence[Direction],
 ) -> UnitMetadata:
     config, tokenizer = vocabularies.config, vocabularies.load()[side]
     if isinstance(config, PublishedTokenizerConfig):
         from seqcore.tokenizers.published.growth import grow_published
 
         characters, source = unspelled["token"].to_pylist(), vocabularies.folders[0]
+        directions = [config.languages] if config.languages else directions
         with naming("in model.from"):
-            added = grow_published(source, folder, characters, config.languages)
+            added = grow_published(source, folder, characters, directions)
         return {"added": len(added), "examples": added[:_SHOWN]}
     assert isinstance(tokenizer, WordwiseTokenizer)
     (larger := grown(tokenizer, unspelled)).save(folder)
@@ -82,6 +89,7 @@ def grow(
     side: int,
     adds_codes: bool,
     may_grow: bool,
+    directions: Sequence[Direction] = (),  # Only if there are several.
 ) -> UnitMetadata:
     """Write the grown tokenizer, unless it would be the same."""
     counts = sum_counts(list(map(read_table, parts.paths())))
@@ -92,7 +100,7 @@ def grow(
     unspelled = counts.filter(~is_total & is_frequent)[: _MAX_NEW_TOKENS * may_grow]
     metadata = {"all": totals[_ALL], "unspelled": totals[_UNSPELLED], "added": 0}
     if len(unspelled) or adds_codes:
-        metadata |= _grow_folder(folder / TOKENIZER, vocabularies, side, unspelled)
+        metadata |= _grow_folder(folder / TOKENIZER, vocabularies, side, unspelled, directions)
     return metadata
 
 
@@ -122,20 +130,26 @@ def _report(results: Sequence[UnitMetadata], unit: str) -> Growth:
 def run(
     runner: Runner,
     parent: Vocabularies,
+    cleaned: Cleaned,
     kept: Sequence[KeptRows],
-    origins: Sequence[Origin],
     may_grow: bool,
 ) -> tuple[Vocabularies, Growth]:
     adds_codes = any(each.metadata.get(NEEDS_CODES) for each in parent.learnt)
     if all(each.metadata.get(SPELLS_EVERYTHING) for each in parent.learnt) and not adds_codes:
         return parent, Growth(0.0, 0)
-    sides, units = list(range(len(parent.splittings))), []
+    job, unlabelled, units = cleaned.directions, replace(parent, labels=None), []
+    sides = list(range(len(job.all[0])))
+    by_shard = [unlabelled.at(job.places(shard.pair)) for shard in cleaned.training]
     for group in [sides] if len(parent.learnt) == 1 else [[side] for side in sides]:
-        shared = {"vocabularies": replace(parent, labels=None)}
-        found = runner.map(FIND, [{"kept": x, "sides": group, **shared} for x in kept], origins)
+        calls = [
+            {"kept": rows, "sides": group, "vocabularies": own}
+            for rows, own in zip(kept, by_shard, strict=True)
+        ]
+        found = runner.map(FIND, calls, cleaned.origins)
         parts = merge_down(runner, MERGE, [unit.file(COUNTS) for unit in found], COUNTS)
         choices = {"side": group[0], "adds_codes": adds_codes, "may_grow": may_grow}
-        units.append(runner.one(GROW, parts=parts, **shared, **choices))
+        several = {"directions": job.all} if job.are_several else {}
+        units.append(runner.one(GROW, parts=parts, vocabularies=unlabelled, **choices, **several))
     learnt = [
         old
         if unit.metadata.get("added") == 0

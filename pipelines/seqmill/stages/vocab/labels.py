@@ -20,7 +20,7 @@ from seqcore.tokenizers.vocabulary import count_table, sum_counts
 from seqmill.engine.exchange import Parts, merge_down
 from seqmill.engine.runner import Runner, Step
 from seqmill.engine.tables import read_table, side_columns, write_table
-from seqmill.stages.clean import Cleaned
+from seqmill.stages.clean.results import Cleaned
 from seqmill.stages.filter.results import Filtered, KeptRows
 from seqmill.stages.filter.settings import SPLITS
 from seqmill.stages.vocab.counts import COUNTS

@@ -31,7 +31,7 @@ MAPPING = "mapping"  # In the metadata of a tokenizer's folder, its `mapping_dig
 TOKENIZER = "tokenizer"
 
 
-def _save(folder: Path, tokenizer: WordwiseTokenizer) -> UnitMetadata:
+def save_tokenizer(folder: Path, tokenizer: WordwiseTokenizer) -> UnitMetadata:
     tokenizer.save(folder / TOKENIZER)
     return {"size": len(tokenizer.vocabulary), MAPPING: tokenizer.mapping_digest()}
 
@@ -51,9 +51,10 @@ def merge_shortlists(folder: Path, parts: Parts, shortlist: Shortlist) -> None:
 def learn(folder: Path, parts: Parts, config: TokenizerConfig) -> UnitMetadata:
     counts = Shortlist.of(config).merge(map(read_table, parts.paths()))
     pa.default_memory_pool().release_unused()  # SentencePiece cannot reuse what Arrow has freed.
-    is_counted_later = config.learns_pieces and left_out(counts)
+    unlisted = left_out(counts)
+    is_counted_later = config.learns_pieces and unlisted
     tokenizer = (learn_subwords if is_counted_later else learn_tokenizer)(config, counts)
-    return _save(folder, tokenizer) | {"left_out": left_out(counts)}
+    return save_tokenizer(folder, tokenizer) | {"left_out": unlisted}
 
 
 def count_pieces(
@@ -70,7 +71,7 @@ def sum_pieces(folder: Path, parts: Parts) -> None:
 def rank_pieces(
     folder: Path, parts: Parts, learnt: StoredPath, config: TokenizerConfig
 ) -> UnitMetadata:
-    return _save(folder, with_counts(_load(learnt, config), _sum_of(parts)))
+    return save_tokenizer(folder, with_counts(_load(learnt, config), _sum_of(parts)))
 
 
 SHORTLIST = Step("vocab.shortlist", 1, merge_shortlists)

@@ -1,38 +1,69 @@
 """The vocab stage: counts each shard's tokens, sums them by hash partition, and ranks them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from seqcore.tasks.spec import TAGS
-from seqcore.tokenizers.config import TokenizerConfig
+from seqcore.tokenizers.config import DEFAULT_SUBWORDS, TokenizerConfig
+from seqcore.training.mixing import temperature_weights
 from seqmill.config.job import Job
 from seqmill.engine.exchange import numbered_file
 from seqmill.engine.runner import Runner
 from seqmill.engine.stage import Stage
-from seqmill.stages.clean import Cleaned
+from seqmill.stages.clean.results import Cleaned
 from seqmill.stages.filter.results import Filtered
-from seqmill.stages.input_models import InputModels
+from seqmill.stages.filter.row_counts import kept_rows
+from seqmill.stages.input_models import LANGUAGE_TAGS, InputModels
 from seqmill.stages.job_code import JobCode
 from seqmill.stages.vocab import growth, labels
 from seqmill.stages.vocab.counts import CountSteps, TokenCounts
+from seqmill.stages.vocab.language_tags import missing_tags, with_tags
 from seqmill.stages.vocab.learning import learn_each
 from seqmill.stages.vocab.vocabularies import Vocabularies
+from seqmill.store import StoredFolder
 
 STEPS = CountSteps.named("vocab")
+# For the vocabulary, a language's share goes with its rows to the power of 0.3, as in XLM-R.
+_TEMPERATURE = 1 / 0.3
 
 
 @dataclass(frozen=True)
 class VocabSettings:
     tokenizer: TokenizerConfig
-    languages: tuple[str, ...]
     label_side: str | None  # Only a network needs a vocabulary of labels.
     partitions: int | None
     may_grow: bool  # `tokenizer.from` asks for a parent's tokenizer exactly as it is.
+    takes_tags: bool
 
     @classmethod
     def of(cls, job: Job) -> "VocabSettings":
         label_side = job.label_side if job.model.is_network else None
         tokenizer, may_grow = job.model_settings.tokenizer, not job.tokenizer.from_
-        return cls(tokenizer, job.languages, label_side, job.data.partitions, may_grow)
+        takes_tags = job.task_spec.translates and not tokenizer.is_published
+        return cls(tokenizer, label_side, job.data.partitions, may_grow, takes_tags)
+
+
+def _language_weights(cleaned: Cleaned, filtered: Filtered) -> list[float]:
+    job, rows = cleaned.directions, [0] * len(cleaned.directions.languages)
+    for shard, count in zip(cleaned.training, kept_rows(filtered), strict=True):
+        for place in job.places(shard.pair):
+            rows[place] += count
+    return temperature_weights(rows, _TEMPERATURE)
+
+
+def _count(
+    runner: Runner, unlearnt: Vocabularies, cleaned: Cleaned, filtered: Filtered
+) -> list[StoredFolder]:
+    job, calls = cleaned.directions, []
+    for shard, kept in zip(cleaned.training, filtered.kept, strict=True):
+        places = job.places(shard.pair)
+        call = {"kept": kept, "splittings": unlearnt.at(places).splittings, "code": unlearnt.code}
+        calls.append(call | {"places": places} if len(job.languages) > 2 else call)
+    return runner.map(STEPS.count, calls, cleaned.origins)
+
+
+def _without_room_for(config: TokenizerConfig, tags: int) -> TokenizerConfig:
+    size = config.size or (DEFAULT_SUBWORDS if config.learns_pieces else None)
+    return replace(config, size=size - tags) if size and tags else config
 
 
 def run(
@@ -43,22 +74,25 @@ def run(
     models: InputModels,
     code: JobCode,
 ) -> tuple[Vocabularies, TokenCounts | growth.Growth]:
-    config, sides = settings.tokenizer, list(range(len(settings.languages)))
-    splittings, label_file = config.splittings(settings.languages), None
+    config, job, label_file = settings.tokenizer, cleaned.directions, None
     if settings.label_side:
         label_file = labels.run(runner, cleaned, filtered, settings.label_side == TAGS)
+    splittings = config.splittings(job.languages)
+    start = Vocabularies(config, splittings, code.tokenizer, models.tokenizers, label_file)
+    inherited = [tag for each in models.tokenizers for tag in each.metadata.get(LANGUAGE_TAGS, ())]
+    tags = missing_tags(job, inherited) if settings.takes_tags else []
     if models.tokenizers:
-        parent = Vocabularies(config, splittings, code.tokenizer, models.tokenizers, label_file)
-        return growth.run(runner, parent, filtered.kept, cleaned.origins, settings.may_grow)
-    shared = {"splittings": splittings, "code": code.tokenizer}
-    partitions = STEPS.count_by_partition(
-        runner, filtered.kept, cleaned.origins, settings.partitions, **shared
-    )
+        grown, report = growth.run(runner, start, cleaned, filtered.kept, settings.may_grow)
+        return with_tags(runner, grown, tags), report
+    counted = _count(runner, start, cleaned, filtered)
+    partitions = STEPS.by_partition(runner, counted, settings.partitions)
+    sides = list(range(len(job.languages)))
     groups = [sides] if config.shared else [[side] for side in sides]
-    sums = STEPS.sums(runner, partitions, groups)
+    weights = _language_weights(cleaned, filtered) if len(sides) > 2 else ()
+    sums = STEPS.sums(runner, partitions, groups, weights)
     corpora = [[unit.file(numbered_file(index)) for unit in sums] for index in range(len(groups))]
-    learnt = learn_each(runner, config, corpora)
-    vocabularies = Vocabularies(config, splittings, code.tokenizer, learnt, label_file)
+    learnt = learn_each(runner, _without_room_for(config, len(tags)), corpora)
+    vocabularies = with_tags(runner, replace(start, learnt=learnt), tags)
     return vocabularies, TokenCounts(filtered.kept, splittings, partitions)
 
 
@@ -67,5 +101,5 @@ STAGE = Stage(
     settings=VocabSettings.of,
     inputs=lambda got: (got[Cleaned], got[Filtered], got[InputModels], got[JobCode]),
     run=run,
-    keys=("tokenizer.", "data.partitions"),
+    keys=("tokenizer.", "data.partitions", "directions"),
 )

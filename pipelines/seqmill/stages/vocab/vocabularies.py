@@ -37,6 +37,10 @@ class Vocabularies:
             return [words] * len(self.splittings)
         return self.splittings
 
+    def at(self, places: Sequence[int]) -> "Vocabularies":
+        """Return them for the sides of one pair or direction, from its languages' places."""
+        return replace(self, splittings=[self.splittings[place] for place in places])
+
     def for_encoding(self) -> "Vocabularies":
         """Return a copy that counts in a key only by what decides a text's ids, not by counts."""
         learnt = [
@@ -45,7 +49,7 @@ class Vocabularies:
         return replace(self, config=replace(self.config, size=None, min_freq=1), learnt=learnt)
 
     def load(self) -> Sequence[Tokenizer]:
-        """Return a tokenizer for each side."""
+        """Return a tokenizer for each language."""
         imported = self.code and self.code.activate()
         return _load_cached(tuple(self.learnt), self.config, tuple(self.splittings), imported)
 

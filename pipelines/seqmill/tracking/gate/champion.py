@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from seqcore.backends.direction import Direction, directed
+from seqcore.backends.direction import directed_in_all
 from seqcore.base.errors import ConfigError, SeqmillError, UnusableModelError
 from seqcore.inference.model_folder import (
     UNKNOWN_LANGUAGE,
@@ -79,7 +79,8 @@ class Champions:
             return
         self.rival = self._download(named, "gate.against", check)
         settings = self.rival.settings
-        if (settings.task, settings.languages) != (job.task, job.languages):
+        is_shared = not set(settings.all_directions).isdisjoint(job.resolved_directions.all)
+        if settings.task != job.task or not is_shared:
             made_for = f'task = "{settings.task}" in {" and ".join(settings.languages)}'
             raise ConfigError(
                 "gate.against", f"is a model for {made_for}. Name one like this job's."
@@ -92,13 +93,13 @@ class Champions:
             return settings
         if not job.task_spec.translates:
             return replace(settings, languages=job.languages)
-        source, target = job.languages
-        direction = Direction(
-            source, target, job.model.prompt if job.states("model.prompt") else None
+        own, prompt = (
+            job.resolved_directions,
+            job.model.prompt if job.states("model.prompt") else None,
         )
         search = {key: getattr(job.decode, key) for key in ("beam", "length_penalty")}
         try:
-            settings = directed(settings, folder, direction)
+            settings = directed_in_all(settings, folder, own.all, prompt)
         except UnusableModelError as error:
             raise ConfigError(
                 "gate.against", f"cannot be scored, so leave it out. {error}"

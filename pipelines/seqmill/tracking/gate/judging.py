@@ -6,33 +6,42 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from seqcore.metrics.comparison import compare_sets, format_p_value
+from seqcore.metrics.comparison import SetComparison, changes_in_mean, format_p_value
 from seqcore.metrics.metric import Metric, ModelPair
 from seqcore.metrics.table import METRICS
 from seqcore.tasks import TASKS
+from seqcore.text.directions import in_words
 from seqmill.base.json_values import JsonDict
 from seqmill.config.gate import Decision, GateConfig
 from seqmill.config.job import Job
 from seqmill.engine.runner import Runner
 from seqmill.stages.evaluate.scoring import ScoringSettings, score_sets
 from seqmill.stages.evaluate.set_scores import read_scored_set
-from seqmill.stages.evaluate.stage import Evaluated, sets_of
+from seqmill.stages.evaluate.stage import Evaluated
 from seqmill.stages.evaluate.stored_model import StoredModel
 from seqmill.stages.filter.earlier_models import EarlierModel, training_history
 from seqmill.stages.filter.holdout import unseen_by
 from seqmill.stages.filter.overlap import count_seen, hash_set_rows
 from seqmill.stages.filter.results import Filtered
+from seqmill.stages.scored_sets import means_of, sets_of
 from seqmill.store import StoredFolder
 from seqmill.tracking.gate.champion import Champion
 
 log = logging.getLogger(__name__)
 
 
-def _why_cannot_score(champion: StoredModel, challenger: StoredModel) -> str | None:
+def _why_cannot_score(
+    champion: StoredModel, challenger: StoredModel, is_replaced: bool
+) -> str | None:
     """Say why the champion cannot read the job's rows, if it cannot."""
     old, new = champion.settings, challenger.settings
-    if (old.task, old.languages) != (new.task, new.languages):
+    if old.task != new.task or set(old.all_directions).isdisjoint(new.all_directions):
+        if old.task == new.task and old.directions:
+            return f"it translates {in_words(old.directions)}"
         return f'it is for task = "{old.task}" in {" and ".join(old.languages)}'
+    # Those who use the alias would lose these directions.
+    if is_replaced and (lost := [x for x in old.all_directions if x not in new.all_directions]):
+        return f"it also translates {in_words(lost)}, which this model does not"
     labels_differ = bool(champion.vocabularies.labels) != bool(challenger.vocabularies.labels)
     if labels_differ and TASKS[new.task].labels_are_optional:
         return "only one of the two takes labels"
@@ -115,7 +124,9 @@ class Challenger:
         if held_out and not unseen_by(seen, settings.task, held_out):
             return "it was trained on rows that this job held out, so run the job again"
         for eval_set in sets_of(self.filtered):
-            keys = (hash_set_rows(part.rows, len(settings.languages)) for part in eval_set.parts)
+            keys = (
+                hash_set_rows(part.rows, len(settings.row_languages)) for part in eval_set.parts
+            )
             if count := count_seen(pa.concat_tables(keys), seen.for_task(settings.task)):
                 message = "%d rows of %s trained %s, which flatters it."
                 log.warning(message, count, eval_set.name, title)
@@ -124,10 +135,15 @@ class Challenger:
     def judge(self, runner: Runner, champion: Champion, version: int | None) -> Decision:
         """Compare with the champion of that version, or with None against `gate.against`."""
         title = champion.address if version is None else f"version {version}"
-        alias, name, sets = self.gate.alias, self.metric.name, sets_of(self.filtered)
+        alias, name = self.gate.alias, self.metric.name
         log.info("Scoring %s on this job's sets.", f"the {alias}, {title}," if version else title)
         old, new = champion.model(self.model.vocabularies.code), self.model
-        problem = _why_cannot_score(old, new)
+        # A direction that the champion lacks has nothing to fall from.
+        scores = dict(zip((x.name for x in sets_of(self.filtered)), self.scores, strict=True))
+        sets = [x for x in sets_of(self.filtered) if x.direction in old.settings.all_directions]
+        problem = _why_cannot_score(old, new, is_replaced=version is not None)
+        if not problem and not any(self.gate.set in (each.name, each.whole) for each in sets):
+            problem = f"it has none of the directions of {self.gate.set}"
         problem = problem or self._why_rows_not_new(runner, champion.history, title)
         if not problem:
             old_scores = score_sets(runner, self.scoring, sets, old)
@@ -137,10 +153,15 @@ class Challenger:
             advice = "Or move the alias in MLflow." if version else "Or leave gate.against out."
             reason = f"{subject} cannot be compared: {problem}. {advice}"
             return Decision(False, reason, alias, version)
-        changes = {
-            each.name: compare_sets(read_scored_set(before), read_scored_set(after), [name])[name]
-            for each, before, after in zip(sets, old_scores, self.scores, strict=True)
+        compared = {
+            each.name: SetComparison(
+                read_scored_set(before), read_scored_set(scores[each.name]), [name]
+            )
+            for each, before in zip(sets, old_scores, strict=True)
         }
+        means = {k: [compared[x] for x in names] for k, names in means_of(sets).items()}
+        changes = {whole: changes_in_mean(own)[name] for whole, own in means.items()}
+        changes |= {set_name: each.changes()[name] for set_name, each in compared.items()}
         promoted, reason = _verdict(self.gate, self.metric, changes)
         metrics = {f"{set_name}.{name}": change for set_name, change in changes.items()}
         return Decision(promoted, f"Against {title}, {reason}", alias, version, metrics)

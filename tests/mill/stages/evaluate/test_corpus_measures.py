@@ -11,7 +11,7 @@ import oracle
 from in_process import tasks_in_process
 from seqmill.config.job_file import load_job
 from seqmill.engine.tables import read_table
-from seqmill.stages.clean import Cleaned
+from seqmill.stages.clean.results import Cleaned
 from seqmill.stages.evaluate import corpus_profile, unknown_words
 from seqmill.stages.evaluate.word_counts import count_words
 from seqmill.stages.filter.results import Filtered

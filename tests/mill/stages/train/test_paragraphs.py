@@ -8,7 +8,7 @@ import pytest
 
 import seqmill
 from seqmill.config.job_file import load_job
-from seqmill.stages.clean import Cleaned
+from seqmill.stages.clean.results import Cleaned
 from seqmill.stages.train import network, paragraphs
 from seqmill.workflows.run import prepared_data
 from workspace import TINY_MODEL, computed

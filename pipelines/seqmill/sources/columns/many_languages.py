@@ -1,0 +1,61 @@
+"""Finding which of a job's many languages a file has, by the names of its columns or its tags."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from seqcore.text.columns import Words, text_array
+from seqmill.sources.base.interface import FormatError, ReadOptions
+from seqmill.sources.columns.by_name import OPENING_ROWS, find_languages
+from seqmill.sources.columns.cell_kinds import CellKind
+from seqmill.sources.columns.sample import SampleRow, TableSample
+
+
+def _with_only(options: ReadOptions, languages: Sequence[str]) -> ReadOptions:
+    return replace(options, languages=tuple(languages), is_open=False, among=options.languages)
+
+
+def narrowed_by_names(sample: TableSample) -> ReadOptions | None:
+    """Return the options for just the languages that the sample's names give, if two or more."""
+    options = sample.options
+    columns = zip(
+        options.languages, find_languages(sample.names, options, sample.line), strict=True
+    )
+    found = [
+        language for language, col in columns if col is not None and not sample.is_misnamed(col)
+    ]
+    return _with_only(options, found) if len(found) > 1 else None
+
+
+def as_stated_by_rows(options: ReadOptions) -> ReadOptions:
+    """Return the options for two texts whose languages each row must state."""
+    return replace(_with_only(options, options.languages[:2]), rows_state_languages=True)
+
+
+def _has_a_column_for_each(sample: TableSample) -> bool:
+    """Say whether the columns of text are the job's languages, in their order."""
+    from seqcore.text.filters.language_id import has_wrong_language  # Slow to import.
+
+    texts = sample.of_kind(sample.columns, CellKind.TEXT, CellKind.WORD)
+    if len(texts) != len(sample.languages) or any(map(sample.is_numbering, texts)):
+        return False
+    sides = (Words.split(text_array(sample.cells(col))) for col in texts)
+    pairs = zip(sides, sample.languages, strict=True)
+    return all(has_wrong_language([side], [language]).mean() < 0.25 for side, language in pairs)
+
+
+def narrowed(rows: Sequence[SampleRow], options: ReadOptions) -> ReadOptions:
+    """Return the options for just those of the job's languages that the table has."""
+    if not options.is_open:
+        return options
+    fault = None
+    for index, (line, cells) in enumerate(rows[:OPENING_ROWS]):
+        try:
+            if found := narrowed_by_names(TableSample(rows[index + 1 :], options, cells, line)):
+                return found
+        except FormatError as error:  # The row may be data, such as "English" beside "Englisch".
+            fault = fault or (error if index == 0 else None)
+    if fault:
+        raise fault
+    if rows and _has_a_column_for_each(TableSample(rows, options)):
+        return _with_only(options, options.languages)
+    return as_stated_by_rows(options)

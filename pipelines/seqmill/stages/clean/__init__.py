@@ -1,0 +1,1 @@
+"""The clean stage: turns each chunk of raw lines into shards of words."""
