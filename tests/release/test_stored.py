@@ -10,6 +10,7 @@ import pytest
 import seqmill
 import stored
 import stored_checkpoints
+import stored_directions
 import stored_published
 from on_ranks import saving_in, series
 from seqcore.inference.model_folder import WEIGHTS_FILE
@@ -46,6 +47,16 @@ def test_fine_tuned_published_models_give_their_recorded_output(archive, tmp_pat
     stored.unpack(archive, tmp_path)
     for name, (texts, numbers) in json.loads((tmp_path / "expected.json").read_bytes()).items():
         found = stored.outputs(seqmill.load_model(tmp_path / name / "model"))
+        assert found == (texts, pytest.approx(numbers, abs=1e-3)), name
+
+
+@pytest.mark.parametrize(
+    "archive", sorted(stored_directions.ARCHIVES.glob("*")), ids=lambda x: x.name
+)
+def test_models_with_several_directions_give_their_recorded_output(archive, tmp_path):
+    stored.unpack(archive, tmp_path)
+    for name, (texts, numbers) in json.loads((tmp_path / "expected.json").read_bytes()).items():
+        found = stored_directions.outputs(tmp_path / name)
         assert found == (texts, pytest.approx(numbers, abs=1e-3)), name
 
 

@@ -35,7 +35,7 @@ from stored import JOBS
 SNAPSHOT = Path(__file__).with_name("surface.txt")
 MANUAL = (Path(__file__).parents[2] / "docs/python.md").read_text()
 MEMBERS = {
-    seqcore.Translator: "translate n_best ensemble",
+    seqcore.Translator: "translate n_best ensemble directions in_direction",
     seqcore.LanguageModel: "score predict generate tokenize labels",
     NgramLanguageModel: "export_arpa",
     seqcore.MaskedModel: "fill features",

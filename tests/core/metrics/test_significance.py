@@ -63,3 +63,11 @@ def test_a_large_set_has_the_binomial_interval_although_its_rows_are_drawn_in_ru
     are_right = np.random.default_rng(1).random(20_000) < 0.8
     low, high = intervals(answers(are_right))["accuracy"]
     assert high - low == pytest.approx(2 * 1.96 * (0.8 * 0.2 / 20_000) ** 0.5, rel=0.1)
+
+
+def test_a_mean_is_tested_by_swapping_the_rows_of_all_its_directions():
+    gains = [np.array([1, 1, 1, 0, -1]), np.array([1, 1, 0])]
+    swaps = [np.array(list(product((1, -1), repeat=len(x)))) @ x / len(x) for x in gains]
+    expected = np.mean(abs(np.add.outer(*swaps)) >= sum(map(np.mean, gains)) - 1e-9)
+    draws = [Draws.of(answers(x < 0), answers(x > 0), ["accuracy"]) for x in gains]
+    assert Draws.of_mean(draws).test()["accuracy"].p_value == pytest.approx(expected, abs=0.015)

@@ -28,3 +28,19 @@ def losses(**settings):
 
 def test_without_dropout_a_consistency_loss_adds_nothing():
     assert losses(consistency=2.0) == pytest.approx(losses(), rel=1e-4)
+
+
+def test_the_first_epochs_reverse_about_half_of_the_rows_and_pass_each_once():
+    shards = [tiny.shard([[4, 5]] * 200, [[6]] * 200)]
+    settings = {"reverse_epochs": 2, "consistency": 1.0, "batch_tokens": 600}
+    updates = tiny.trainer(tiny.model(), shards, **settings).objective.updates(Position())
+    for epoch in range(3):
+        [batch] = next(updates).batches
+        firsts = batch.source.ids[batch.source.ids != PAD].tolist()
+        reversed_rows = batch.targets.tolist().count(4)
+        assert (firsts.count(6), batch.targets.tolist().count(6)) == (
+            reversed_rows,
+            200 - reversed_rows,
+        )
+        assert 70 < reversed_rows < 130 if epoch < 2 else reversed_rows == 0
+        assert len(batch.source.layout.lengths) == (200 if epoch < 2 else 400)
