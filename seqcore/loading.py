@@ -56,7 +56,7 @@ def load_model(
     """Open a model folder, a Transformers folder or an ARPA file, as the class for its task.
 
     A network goes on a GPU if there is one. A custom tokenizer may call only the functions that
-    `trusted` or SEQMILL_TRUST names. The last three keywords direct a published translator.
+    `trusted` or SEQMILL_TRUST names. The last three keywords choose a translator's direction.
     """
     direction = WantedDirection.of(source_language, target_language, prompt)
     return open_model(Path(model), use_gpu, trusted, direction)

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from seqcore.training.batching import Shard
     from seqcore.training.config import TrainConfig
     from seqcore.training.objectives.network import NetworkObjective
+    from seqcore.training.objectives.translation import TranslationObjective
     from seqcore.training.worker_group import WorkerGroup
 
 
@@ -78,8 +79,8 @@ class TranslateTask(TaskSpec["Translator"]):
     ) -> NetworkObjective[Any, Any]:
         text = cast("Translator", model).text
         specials = [text.processor(each).tokenizers[0].special for each in text.directions]
-        make = partial(self.objective(model.processor, config), by_direction=specials)  # type: ignore[call-arg]
-        return make(model.model, shards, config, worker_group, seed)
+        objective = super().new_objective(model, shards, config, worker_group, seed)
+        return replace(cast("TranslationObjective", objective), by_direction=specials)
 
     def serve(self, model: Translator, lines: list[str]) -> list[str]:
         return model.translate(lines)

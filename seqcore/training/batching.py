@@ -158,7 +158,7 @@ def _load_mixed_windows(
         for window, members in enumerate(windows):
             if (epoch, window) < (start.epoch, start.window) or not members:
                 continue
-            # The same number for each window lets a worker go on in the shards that it has read.
+            # Worker 0 always takes the first load, so each worker tends to reread its own shards.
             parts = (load_alone if is_small else load_all)([partial(load, x) for x in members], 0)
             sides = [Ragged.concatenate(side) for side in zip(*parts, strict=True)]
             del parts

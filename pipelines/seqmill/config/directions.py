@@ -1,6 +1,7 @@
 """A job's directions, and the pairs of languages whose rows they are trained on."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
@@ -54,6 +55,14 @@ class JobDirections:
             pair = self.pair_of(direction)
             pairs[pair] = (*pairs.get(pair, ()), direction)
         return pairs
+
+    @cached_property
+    def _pair_counts(self) -> Counter[str]:
+        return Counter(chain(*self.by_pair))
+
+    def most_shared_first(self, languages: Iterable[str]) -> list[str]:
+        """Rank languages by how many pairs have them, and then as the model lists them."""
+        return sorted(languages, key=lambda x: (-self._pair_counts[x], self.languages.index(x)))
 
     def label(self, pair: Pair) -> dict[str, list[str]]:
         """Return the field that names a row's languages in output, unless all rows share them."""

@@ -40,52 +40,54 @@ def _for_translators() -> str:
     return f"is for task = {either(tasks_where(lambda other: other.translates))}"
 
 
-def _check_source_languages(source: Source, key: str, task: str, job: JobDirections) -> None:
+def _check_source_languages(source: Source, key: str, task: str, directions: JobDirections) -> None:
     if (named := source.languages) is None or (
-        named == job.listed_languages and not source.translate
+        named == directions.listed_languages and not source.translate
     ):
         return
     if not TASKS[task].translates:
-        raise ConfigError(key, f"must be {list(job.listed_languages)}, or be left out")
-    require_job_languages(key, named, job.listed_languages)
+        raise ConfigError(key, f"must be {list(directions.listed_languages)}, or be left out")
+    require_job_languages(key, named, directions.listed_languages)
     if source.translate:
-        if len(named) != 1 and named not in job.all:
+        if len(named) != 1 and named not in directions.all:
             fix = "Name the language of its text, or the one direction that its rows are for."
             raise ConfigError(key, f"is {list(named)}, which is not a direction of the job. {fix}")
         if source.translate.language not in (None, *named):
             raise ConfigError(key, f'lacks "{source.translate.language}", its translate.language')
     elif len(named) < 2:
         raise ConfigError(key, "needs two or more. For text in one language, set `translate`.")
-    elif not job.pairs_among(named):
+    elif not directions.pairs_among(named):
         raise ConfigError(
             key,
-            f"is {list(named)}, and the job translates only {in_words(job.all)}. Add one of the "
-            "source's directions to `directions`, or leave the source out.",
+            f"is {list(named)}, and the job translates only {in_words(directions.all)}. Add one "
+            "of the source's directions to `directions`, or leave the source out.",
         )
 
 
-def check_sources(task: str, job: JobDirections, sides: Sequence[str], data: DataConfig) -> None:
+def check_sources(
+    task: str, directions: JobDirections, sides: Sequence[str], data: DataConfig
+) -> None:
     for index, source in enumerate(data.train):
-        key, languages = f"data.train[{index}].translate", job.listed_languages
+        key, languages = f"data.train[{index}].translate", directions.listed_languages
         if source.translate and not TASKS[task].translates:
             raise ConfigError(key, _for_translators())
         if source.translate and source.translate.language not in (None, *languages):
             raise ConfigError(f"{key}.language", f"must be one of {list(languages)}")
     for split, sources in data.splits.items():
         for index, source in enumerate(sources):
-            _check_source_languages(source, f"data.{split}[{index}].languages", task, job)
+            _check_source_languages(source, f"data.{split}[{index}].languages", task, directions)
             source.check_sides(sides, f"data.{split}[{index}]")
 
 
 def check_mixing(
-    job: JobDirections, tokenizer: TokenizerTable, model: ModelTable, train: TrainConfig
+    directions: JobDirections, tokenizer: TokenizerTable, model: ModelTable, train: TrainConfig
 ) -> None:
     """Check what it takes to train one network in more than one direction."""
-    if train.reverse_epochs and (job.are_several or model.from_):
+    if train.reverse_epochs and (directions.are_several or model.from_):
         raise ConfigError("train.reverse_epochs", "is for a new network with one direction")
-    if (job.are_several or train.reverse_epochs) and not tokenizer.shared:
+    if (directions.are_several or train.reverse_epochs) and not tokenizer.shared:
         raise ConfigError("tokenizer.shared", "must be true to train in several directions")
-    if not job.are_several or model.is_published:
+    if not directions.are_several or model.is_published:
         return
     if tokenizer.is_published:
         raise ConfigError(
@@ -93,7 +95,7 @@ def check_mixing(
             "has several, and a published tokenizer has no tags for seqmill's own network. Start "
             "from the published model's weights too, or learn a tokenizer.",
         )
-    if tokenizer.size and tokenizer.size <= tokenizer.taken + len(targets_of(job.all)):
+    if tokenizer.size and tokenizer.size <= tokenizer.taken + len(targets_of(directions.all)):
         raise ConfigError("tokenizer.size", "leaves no room beside the language tags; raise it")
 
 
@@ -193,16 +195,20 @@ def check_training(
 
 
 def check_gate(
-    task: str, job: JobDirections, data: DataConfig, evaluate: EvaluateConfig, gate: GateConfig
+    task: str,
+    directions: JobDirections,
+    data: DataConfig,
+    evaluate: EvaluateConfig,
+    gate: GateConfig,
 ) -> None:
     if gate.metric:
         _check_choice("gate.metric", gate.metric, task, TASKS[task].gate_by)
         if not getattr(evaluate, gate.metric, True):
             raise ConfigError("gate.metric", f"needs evaluate.{gate.metric} = true")
-    directions = list(map(direction_name, job.all)) if job.are_several else []
-    in_direction = [f"{name}.{each}" for name in data.set_names for each in directions]
-    if gate.set not in in_direction:
-        gate.require_set(data.set_names)
+    suffixes = list(map(direction_name, directions.all)) if directions.are_several else []
+    names = [f"{name}.{each}" for name in data.set_names for each in suffixes]
+    if gate.set not in names:  # A message lists one direction, as an example.
+        gate.require_set([*data.set_names, *names[:1]])
 
 
 def _check_choice(key: str, value: str, task: str, choices: Sequence[str]) -> None:

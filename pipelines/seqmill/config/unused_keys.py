@@ -47,6 +47,8 @@ def _unread(job: Job) -> Iterator[tuple[str, list[str]]]:
         yield f'tokenizer.kind = "{job.tokenizer.kind}"', ["tokenizer.punctuation"]
     if not job.is_filtered:
         yield "filter.enabled = false", _keys(job, "filter", but="enabled")
+    if not job.resolved_directions.are_several:
+        yield "one direction", ["data.temperature"]
     if len(job.languages) == 1:
         yield "one language", [f"filter.{key}" for key in _RULES_FOR_PAIRS]
 
@@ -58,7 +60,8 @@ def _is_changed(job: Job, key: str) -> bool:
     """
     table_name, name = key.split(".")
     table = getattr(job, table_name)
-    defaults = vars(type(table)()) | job.task_spec.defaults().get(table_name, {})
+    defaults = {each.name: each.default for each in fields(table)}
+    defaults |= job.task_spec.defaults().get(table_name, {})
     if table_name == "model":
         defaults |= job.model.family.defaults
     return job.states(key) and name in defaults and getattr(table, name) != defaults[name]

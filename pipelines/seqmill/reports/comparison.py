@@ -140,10 +140,8 @@ def _in_directions(record: JsonDict, other: JsonDict) -> JsonDict:
 
     Each set keeps the name that it was logged under.
     """
-    suffix = ""
-    if other.get("means") and not record.get("means"):
-        [direction] = record.get("directions") or [direction_name(record["settings"]["languages"])]
-        suffix = f".{direction}"
+    own = list(record.get("directions") or [direction_name(record["settings"]["languages"])])
+    suffix = f".{own[0]}" if other.get("means") and len(own) == 1 else ""
     sets = {name + suffix: each | {"logged_as": name} for name, each in record["sets"].items()}
     scores = by_set(record["metrics"]).items()
     metrics = {f"{name}{suffix}.{metric}": x for name, own in scores for metric, x in own.items()}

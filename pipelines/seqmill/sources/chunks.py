@@ -18,7 +18,6 @@ from seqmill.sources.packs import Chunk, Extent, FilePart, pack
 from seqmill.sources.rows import TsvLayout
 from seqmill.sources.scanning.bundles import SmallScan
 from seqmill.sources.scanning.chunk_layout import FileLayout, find_layouts
-from seqmill.sources.scanning.file_languages import languages_in_name
 from seqmill.sources.scanning.format_choice import check_keys, read_options
 from seqmill.sources.scanning.scan import Scan, ScannedFiles, ScanRequest
 from seqmill.sources.scanning.schedule import scan_all
@@ -168,9 +167,6 @@ def _file_groups(
 
     if isinstance(data, UploadedData) and (uploads := data.groups(key)):
         return [group([location for location, _ in files], files) for files in uploads]
-    if source.is_open(languages) and source.paths[0].lower().endswith(".zip"):
-        # An archive of aligned files, such as OPUS's en-de.txt.zip, has a member for each language.
-        sides = named if len(named := languages_in_name(source.paths[0], sides)) > 1 else sides
     located = locate(source, data.root, sides, owner.split, key)
     groups = [group(with_sole_members(each, store, may_write)) for each in located]
     check_keys(source, data.root, {each.options.format for each in groups}, key)

@@ -45,7 +45,7 @@ def make_recipe(job: Job, corpus: Corpus, models: InputModels, code: JobCode) ->
         }
         for index, scanned in enumerate(corpus.sources)  # The training sources come first.
     ]
-    train = job.resolved_train
+    train, directions = job.resolved_train, job.resolved_directions
     network_settings = {
         "seed": job.seed,
         "train": replace(train.checkpoint_settings(), steps=train.steps, patience=train.patience),
@@ -56,7 +56,9 @@ def make_recipe(job: Job, corpus: Corpus, models: InputModels, code: JobCode) ->
         **_without(job.model_settings, job.model_settings.unused),
         **(network_settings if job.model.is_network else {}),
         "sources": sources,
-        **({"temperature": job.data.temperature} if job.resolved_directions.are_several else {}),
+        **({"temperature": job.data.temperature} if directions.are_several else {}),
+        # A file that states no languages is read in this order.
+        **({"listed": job.languages} if job.languages != directions.languages else {}),
         "holdout": job.data.holdout,
         "chunk_lines": job.data.chunk_lines,
         "filter": job.filter,

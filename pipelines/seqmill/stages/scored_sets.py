@@ -20,13 +20,16 @@ class DirectedSet:
 
 def sets_of(filtered: Filtered) -> list[DirectedSet]:
     """Return the sets to score. The set "valid" joins all valid sources, whatever their names."""
-    job, parts = filtered.directions, dict[tuple[str, str], dict[Direction, list[EvalPart]]]()
+    directions, parts = (
+        filtered.directions,
+        dict[tuple[str, str], dict[Direction, list[EvalPart]]](),
+    )
     for each in sorted(filtered.sets, key=lambda each: each.split != "valid"):
         for name in dict.fromkeys(["valid", each.name] if each.split == "valid" else [each.name]):
             parts.setdefault((name, each.split), {}).setdefault(each.pair, []).extend(each.parts)
     return [
         DirectedSet(
-            f"{name}.{direction_name(direction)}" if job.are_several else name,
+            f"{name}.{direction_name(direction)}" if directions.are_several else name,
             name,
             split,
             direction,
@@ -34,8 +37,8 @@ def sets_of(filtered: Filtered) -> list[DirectedSet]:
             by_pair[pair],
         )
         for (name, split), by_pair in parts.items()
-        for direction in job.all
-        if (pair := job.pair_of(direction)) in by_pair
+        for direction in directions.all
+        if (pair := directions.pair_of(direction)) in by_pair
     ]
 
 

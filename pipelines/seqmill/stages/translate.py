@@ -67,7 +67,7 @@ class OtherSide:
     """What a model wrote for a chunk that has one side."""
 
     batches: Sequence[StoredPath]
-    is_source: bool  # The written side comes first in its pair.
+    is_source: bool  # The written side is the first of its pair, whatever the direction.
 
     def beside(self, given: pa.Array) -> list[pa.Array]:
         written = pa.concat_arrays(list(read_texts(self.batches)))

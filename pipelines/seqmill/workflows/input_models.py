@@ -15,6 +15,7 @@ from seqcore.inference.model_folder import (
 )
 from seqcore.tasks import TASKS
 from seqcore.text.directions import Direction
+from seqcore.text.languages import best_fits
 from seqmill.config.data import Source
 from seqmill.config.job import Job
 from seqmill.engine.user_code import find_code
@@ -112,7 +113,8 @@ def _fitted_to_job(
         raise ConfigError(f"{key}.model", "has a custom tokenizer that is not this job's")
     ways, possible = dict(translator.ways), _possible_ways(job, source)
     # A model may have other names for the languages, if the source says which one it reads.
-    if not ways and len(possible) == 1 and set(settings.languages) != set(possible[0]):
+    has_other_names = not all(best_fits(each, job.languages) for each in settings.languages)
+    if not ways and len(possible) == 1 and has_other_names:
         ways = {possible[0]: None}
     if not ways:
         raise ConfigError(

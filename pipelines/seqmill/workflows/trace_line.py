@@ -81,6 +81,9 @@ def _in_sets(
 def _trace_training_rows(
     filtered: Filtered, shard: CleanedShard, kept: KeptRows, rows: np.ndarray, lines: np.ndarray
 ) -> Iterator[JsonDict]:
+    stored = read_table(kept.shard.path)["line"].to_numpy()
+    if len(stored) < shard.chunk.rows:  # It has only the chunk's rows for its own pair.
+        rows = np.flatnonzero(np.isin(stored, lines))
     texts = (side.text().to_pylist() for side in kept.read(rows)[1])
     for reason, *text in zip(map(Reason, kept.reasons()[rows]), *texts, strict=True):
         if reason == Reason.KEPT:
@@ -124,7 +127,7 @@ def trace_line(cleaned: Cleaned, filtered: Filtered, place: str) -> list[JsonDic
                 for shard, kept in zip(cleaned.training, filtered.kept, strict=True):
                     if shard.chunk is chunk:
                         traced = _trace_training_rows(filtered, shard, kept, rows, lines)
-                        records += (cleaned.directions.label(shard.pair) | x for x in traced)
+                        records += (x | cleaned.directions.label(shard.pair) for x in traced)
             elif source.split == "in_domain":
                 records += ({"fate": "kept", "split": source.split} for _ in rows)
             else:

@@ -102,7 +102,8 @@ def write_ctranslate2(
 ) -> None:
     if settings.task not in ("translate", "lm"):
         raise InputError("CTranslate2 has no heads for an encoder. Export it --to transformers.")
-    model, (tokenizer, *_) = _open(source, settings)
+    model, tokenizers = _open(source, settings)
+    tokenizer = tokenizers[0]
     if model.config.model_type == "marian":
         _start_from_zeros(model)
     elif model.config.model_type == "mbart":  # The converter reads a key that Transformers dropped.
@@ -124,3 +125,6 @@ def write_ctranslate2(
     ]:
         start = tokenizer.special.start if tokenizer.config.languages else tokenizer.special.eos
         update_json(folder / CONFIG_FILE, dict.fromkeys(unset, tokens[start]))
+    # mBART-25 starts with the target's code. Without a first token, each request gives its own.
+    if len({each.special.start for each in tokenizers}) > 1:
+        update_json(folder / CONFIG_FILE, {"decoder_start_token": None})

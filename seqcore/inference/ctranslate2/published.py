@@ -1,6 +1,7 @@
 """A published translator that was exported to CTranslate2."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 from seqcore.base.ragged import Ragged
@@ -14,6 +15,12 @@ class PublishedExport(ExportedTranslator):
     @property
     def _is_causal(self) -> bool:
         return parts_of(self.processor.tokenizers[0]).architecture == "causal"
+
+    @cached_property
+    def _starts_differ(self) -> bool:
+        """Whether the export leaves the decoder's first token to each request."""
+        processors = map(self.text.processor, self.text.directions)
+        return len({each.tokenizers[0].special.start for each in processors}) > 1
 
     def _engine_class(self) -> str:
         return "Generator" if self._is_causal else "Translator"
@@ -40,7 +47,8 @@ class PublishedExport(ExportedTranslator):
         if self._is_causal:
             limits = {"max_length": limit, "min_length": 1, "include_prompt_in_result": False}
             return list(self.engine.generate_batch(rows, **options, **limits))
-        options["target_prefix"] = [self._spelled(opening)] * len(rows) if opening else None
+        prefix = (special.start, *opening) if self._starts_differ else opening
+        options["target_prefix"] = [self._spelled(prefix)] * len(rows) if prefix else None
         options["min_decoding_length"] = len(opening) + 1
         return super()._submit(rows, limit + len(opening), **options)
 

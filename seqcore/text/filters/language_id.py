@@ -31,6 +31,7 @@ _WORDS_AT_ONCE = 1_000_000  # The scores of each distinct word take 600 bytes.
 
 _SAMPLE_ROWS, _SAMPLE_CHARS = 500, 500
 _MIN_SWAPPED_ROWS = 10
+_ROWS_OF_MANY_SIDES = 30
 _SWAPPED_PER_STRAIGHT_ROW = 4
 
 
@@ -169,6 +170,30 @@ def any_are_swapped(
             leads[i] + (_score_of(other, scores[i]) - _score_of(stated, scores[i])) for i in left
         ]
     return any(map(_is_mostly_swapped, leads))
+
+
+def _other_language_of(lines: Sequence[str], own: str, others: Sequence[str]) -> str | None:
+    """Return the one of `others` that most of the lines are clearly in, in place of `own`."""
+    rows = [(line, line) for line in dict.fromkeys(lines) if line.strip()][:_ROWS_OF_MANY_SIDES]
+    if len(rows) < _MIN_SWAPPED_ROWS or not can_identify(own):
+        return None
+    [scores] = _row_scores([rows], 0)
+    best = load_identifier().labels[scores.sum(axis=0).argmax()]
+    other = next((each for each in others if is_same_language(each, best)), None)
+    is_clear = other and _is_mostly_swapped(_score_of(other, scores) - _score_of(own, scores))
+    return other if is_clear else None
+
+
+def find_misplaced(
+    sides: Sequence[Sequence[str]], languages: Sequence[str]
+) -> tuple[int, str] | None:
+    """Return a side that reads as another side's language, and that language.
+
+    It counts only if that other side is misplaced too, as a rare language can be misread.
+    """
+    found = [_other_language_of(x, own, languages) for x, own in zip(sides, languages, strict=True)]
+    misplaced = ((side, each) for side, each in enumerate(found) if each)
+    return next(((side, x) for side, x in misplaced if found[languages.index(x)]), None)
 
 
 def are_swapped(first: Sequence[str], second: Sequence[str], languages: Sequence[str]) -> bool:

@@ -13,7 +13,7 @@ from three_languages import LANGUAGES, lines, sentences, table, tmx
 from workspace import Workspace
 
 ROWS = sentences(30)
-JOB = {"languages": ["en", "it", "de", "fr"], "directions": [["en", "de"], ["fr", "en"]]}
+JOB = {"languages": ["en", "id", "de", "fr"], "directions": [["en", "de"], ["fr", "en"]]}
 WANTED = {("en", other): [(row["en"], row[other]) for row in ROWS] for other in ("de", "fr")}
 
 
@@ -68,7 +68,8 @@ FILES = {
     "sparse.tmx": tmx(SPARSE),
     "long.tsv": table(LONG, list(LONG[0])),
     "long.csv": table(LONG, list(LONG[0]), separator=","),
-    "long.jsonl": jsonl(LONG),
+    "long.jsonl": jsonl(row | {"ts": 1} for row in LONG),
+    "ids.jsonl": jsonl({"id": f"s{n}"} | row for n, row in enumerate(ROWS)),
     "long.parquet": parquet(LONG),
 }
 
@@ -122,6 +123,7 @@ def test_archives_and_tables_without_a_header(space):
     for other in ("de", "fr"):
         space.write(f"{other}-en.txt.zip", opus(other))
     assert by_pair(space.job("de-en.txt.zip", "fr-en.txt.zip", **JOB)) == WANTED
+    assert by_pair(space.job("*.zip", **JOB)) == WANTED
     space.write("a.tsv", table(ROWS, header=False))
     assert by_pair(space.job("a.tsv", languages=LANGUAGES)) == WANTED
     assert by_pair(space.job({"path": "a.tsv", "languages": LANGUAGES}, **JOB)) == WANTED
@@ -156,6 +158,12 @@ def test_a_column_goes_to_the_language_that_fits_it_best(space):
         ({"path": "spanish.tmx"}, "It has 'en', 'es'"),
         ({"path": "de-fr.tmx"}, "de-fr.tmx has de and fr, and the job translates only"),
         ({"path": "a.tsv", "languages": ["en", "de"]}, "has rows for en to fr"),
+        ({"path": ["b.txt", "a.fr", "a.de"]}, "has a.fr in the place of de"),
+        ({"path": ["a.en", "a.de"], "languages": ["en", "fr"]}, "its name says de"),
+        ({"path": ["0.txt", "1.txt", "2.txt"]}, "1.txt is taken for de, and reads as fr"),
+        ({"path": "mislabelled.tsv"}, "column 2 is taken for de, and reads as fr"),
+        ({"path": "unnamed.csv"}, "the column 'Source' names no language"),
+        ({"path": "unstated.xlf"}, "does not name two"),
         ({"path": "empty.tsv"}, "has rows for en to fr"),
     ],
 )
@@ -165,6 +173,11 @@ def test_what_cannot_be_read_for_the_job_is_refused_by_name(space, source, messa
     spanish = [{"en": row["en"], "es": "el perro ve una casa"} for row in ROWS]
     space.write("a.tsv", table(ROWS, ["en", "de"], header=False))
     space.write("swapped.tsv", table(ROWS, ["en", "fr", "de"], header=False))
+    for index, language in enumerate(("en", "fr", "de")):
+        space.write(f"{index}.txt", lines(ROWS, language))
+    space.write("mislabelled.tsv", "en\tde\tfr\n" + table(ROWS, ["en", "fr", "de"], header=False))
+    space.write("unnamed.csv", table(ROWS, separator=",").replace("en,", "Source,", 1))
+    space.write("unstated.xlf", formats.xliff1(pairs_of("de", "fr"), 'source-language="de"'))
     space.write("empty.tsv", table([row | {"fr": ""} for row in ROWS]))
     space.write("spanish.csv", table(spanish, ["en", "es"], separator=","))
     space.write("spanish.tmx", tmx(spanish))

@@ -1,7 +1,7 @@
 """The data stages of a job with several directions."""
 
 from collections import Counter
-from itertools import permutations
+from itertools import combinations, permutations
 
 import pytest
 
@@ -24,14 +24,14 @@ def texts_of(rows):
 def test_rules_and_duplicates_apply_to_each_pair(space):
     first, second, third = ROWS[:3]
     rows = [first, first | {"fr": second["fr"]}, third | {"de": "sehr " * 300}, second | {"fr": ""}]
-    space.write("a.tsv", table(rows))
+    space.write("a.tsv", table([*rows[::-1], {"fr": "seul"}]))
     space.job("a.tsv", filter={"scripts": ["Latin"] * 3, "min_script_share": 0.5}, **JOB)
     assert space.show("funnel") == [
         {"source": "a.tsv", "languages": ["en", x], "directions": [f"en_{x}", f"{x}_en"]}
-        | {"read": 4, "kept": 4 - len(dropped), "dropped": dict.fromkeys(dropped, 1)}
-        for x, dropped in (("de", ["duplicate", "too_long"]), ("fr", ["empty"]))
+        | {"read": kept + len(dropped), "kept": kept, "dropped": dict.fromkeys(dropped, 1)}
+        for x, kept, dropped in (("de", 2, ["duplicate", "too_long", "empty"]), ("fr", 3, []))
     ]
-    fates = [(x["languages"][1], x["reason"]) for x in space.show("line", "a.tsv:3")]
+    fates = [(x["languages"][1], x["reason"]) for x in space.show("line", "a.tsv:5")]
     assert fates == [("de", "duplicate"), ("fr", None)]
     assert "a.tsv, en_fr and fr_en" in space.command("show", space.job_file, "funnel").out
 
@@ -95,6 +95,29 @@ def test_all_pairs_of_one_file_give_up_the_same_rows(space):
         directions=directions,
     )
     assert space.run(until="filter")["rows"]["dropped"] == {"holdout": 3 * 60}
+
+
+def test_pairs_hold_out_by_the_language_that_they_share_wherever_it_is_listed(space):
+    for other in ("de", "fr"):
+        space.write(f"{other}.tsv", table(ROWS, ["en", other]))
+    space.job("de.tsv", "fr.tsv", data={"holdout": 30}, **JOB | {"languages": LANGUAGES[::-1]})
+    assert space.run(until="filter")["rows"]["dropped"] == {"holdout": 2 * 60}
+
+
+def test_pairs_that_choose_apart_put_no_sentence_in_both_sets(space):
+    pairs = list(combinations(LANGUAGES, 2))
+    for pair in pairs:
+        space.write(f"{'-'.join(pair)}.tsv", table(ROWS, list(pair)))
+    space.job("*.tsv", data={"holdout": 60}, languages=LANGUAGES, directions=pairs)
+    valid, test = (texts_of(space.show("rows", "--split", x)) for x in ("valid", "test"))
+    assert len(test) > 100
+    assert valid.isdisjoint(test)
+
+
+def test_rows_that_share_a_few_targets_are_not_lost_to_a_held_out_set(space):
+    space.write("a.tsv", table([x | {"de": ROWS[n % 4]["de"]} for n, x in enumerate(ROWS)]))
+    space.job("a.tsv", data={"holdout": None}, languages=["en", "de"], directions=FOUR_WAYS[:2])
+    assert space.run(until="filter")["rows"]["kept"] == len(ROWS)
 
 
 def test_adding_a_language_cleans_and_filters_only_its_own_files(space):

@@ -1,6 +1,6 @@
 """Matching the names of a file's columns, keys or language tags to the job's sides."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import product
 
 from seqcore.tasks.spec import LABEL, TAGS
@@ -43,11 +43,12 @@ def mismatch_error(line: int, names: Sequence[str], options: ReadOptions) -> For
     listed = ", ".join(repr(name[:40]) for name in names[:_MAX_LISTED])
     if options.is_open or options.rows_state_languages:
         languages = ", ".join((options.among or options.languages)[:_MAX_LISTED])
-        found = f"It has {listed}" if listed else "It has no header"
+        found = f"It has {listed}" if listed else "It names none"
         return ColumnNamesError(
             line,
-            f"the file does not name two of the job's languages ({languages}). {found}. Add its "
-            "languages to the job's, or state them in the source's `languages`.",
+            f"the file does not name two of the job's languages ({languages}). {found}. If it is "
+            "in other languages, add them to the job's or leave it out. If not, state them in the "
+            "source's `languages`, in the file's order.",
         )
     parts = "each language"
     if options.is_labelled or options.is_tagged:
@@ -195,8 +196,8 @@ def find_score(names: Sequence[str], options: ReadOptions, line: int) -> int | N
 class SideFinder:
     """Finds the sides in formats where each record has its own names, and may lack some sides."""
 
-    def __init__(self, options: ReadOptions) -> None:
-        self._options = options
+    def __init__(self, options: ReadOptions, ignored: Collection[str] = ()) -> None:
+        self._options, self._ignored = options, ignored
         self._cache: dict[tuple[str, ...], Indexes] = {}
         self._names: dict[str, None] = {}
         self._unseen = set(range(len(options.languages) + bool(options.score_column)))
@@ -207,7 +208,8 @@ class SideFinder:
         if names not in self._cache:
             if len(self._cache) > 4096:
                 self._cache.clear()
-            sides = find_sides(names, self._options, line, preferred)
+            visible = ["" if name in self._ignored else name for name in names]
+            sides = find_sides(visible, self._options, line, preferred)
             self._cache[names] = indexes = (*sides, find_score(names, self._options, line))
             self._unseen -= {side for side, index in enumerate(indexes) if index is not None}
             if len(self._names) < _MAX_LISTED:
@@ -227,9 +229,8 @@ class SideFinder:
 def _order_among_many(
     tags: Sequence[str | None], languages: Sequence[str]
 ) -> tuple[int, ...] | None:
-    """A side that states no language is English, as in gettext, or else the job's first."""
-    unstated = "en" if best_fits("en", languages) else languages[0]
-    source, target = (best_fits(tag or unstated, languages) for tag in tags)
+    """A source that states no language is English, as in gettext. A target must state its own."""
+    source, target = best_fits(tags[0] or "en", languages), best_fits(tags[1] or "", languages)
     if len(source) != 1 or len(target) != 1 or source == target:
         return None
     positions = {source[0]: 0, target[0]: 1}

@@ -5,13 +5,26 @@ from dataclasses import replace
 
 from seqcore.text.columns import Words, text_array
 from seqmill.sources.base.interface import FormatError, ReadOptions
-from seqmill.sources.columns.by_name import OPENING_ROWS, find_languages
+from seqmill.sources.columns.by_name import OPENING_ROWS, ColumnNamesError, find_languages
 from seqmill.sources.columns.cell_kinds import CellKind
 from seqmill.sources.columns.sample import SampleRow, TableSample
 
 
 def _with_only(options: ReadOptions, languages: Sequence[str]) -> ReadOptions:
     return replace(options, languages=tuple(languages), is_open=False, among=options.languages)
+
+
+def _check_no_unnamed_side(sample: TableSample) -> None:
+    """Refuse a column of text such as `Source` beside `German`, which would be lost unread."""
+    for column in range(len(sample.names)):
+        name = sample.name(column)
+        is_side = name.side is not None and name.may_be_a_side and not name.language
+        if is_side and sample.kind(column) == CellKind.TEXT:
+            raise FormatError(
+                sample.line,
+                f"the column {sample.names[column]!r} names no language. Give the source's "
+                "`languages`, and the column of each in `columns`.",
+            )
 
 
 def narrowed_by_names(sample: TableSample) -> ReadOptions | None:
@@ -23,7 +36,10 @@ def narrowed_by_names(sample: TableSample) -> ReadOptions | None:
     found = [
         language for language, col in columns if col is not None and not sample.is_misnamed(col)
     ]
-    return _with_only(options, found) if len(found) > 1 else None
+    if len(found) < 2:
+        return None
+    _check_no_unnamed_side(sample)
+    return _with_only(options, found)
 
 
 def as_stated_by_rows(options: ReadOptions) -> ReadOptions:
@@ -52,7 +68,9 @@ def narrowed(rows: Sequence[SampleRow], options: ReadOptions) -> ReadOptions:
         try:
             if found := narrowed_by_names(TableSample(rows[index + 1 :], options, cells, line)):
                 return found
-        except FormatError as error:  # The row may be data, such as "English" beside "Englisch".
+        except (
+            ColumnNamesError
+        ) as error:  # The row may be data, such as "English" beside "Englisch".
             fault = fault or (error if index == 0 else None)
     if fault:
         raise fault

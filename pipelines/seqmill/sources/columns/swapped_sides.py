@@ -35,6 +35,19 @@ def check_not_swapped(
         raise FormatError(line, f"the sides seem swapped: {evidence}. {fix}")
 
 
+def check_in_order(sides: Mapping[str, Sequence[str]], languages: Sequence[str], line: int) -> None:
+    """Refuse three or more sides that seem to be in another order than `languages`."""
+    from seqcore.text.filters.language_id import find_misplaced
+
+    if found := find_misplaced(list(sides.values()), languages):
+        side, language = found
+        raise FormatError(
+            line,
+            f"the sides seem swapped: {list(sides)[side]} is taken for {languages[side]}, and "
+            f"reads as {language}. Give the source's `languages` and `columns` in the true order.",
+        )
+
+
 def _any_seem_swapped(postponed: _Postponed) -> bool:
     from seqcore.text.filters.language_id import any_are_swapped
 

@@ -21,7 +21,7 @@ from seqmill.sources.columns.language_fields import LanguageFields, find_languag
 from seqmill.sources.columns.many_languages import as_stated_by_rows, narrowed, narrowed_by_names
 from seqmill.sources.columns.names import ColumnName, fits_any, parse_name
 from seqmill.sources.columns.sample import SampleRow, TableSample, cells_at, width_of
-from seqmill.sources.columns.swapped_sides import check_not_swapped
+from seqmill.sources.columns.swapped_sides import check_in_order, check_not_swapped
 
 log = logging.getLogger(__name__)
 
@@ -63,7 +63,11 @@ def _checked_layout(sample: TableSample, sides: Sides, score: int | None) -> Tab
     has_language = tuple(each in options.languages for each in options.among)
     if options.columns or options.is_labelled or options.is_tagged or not sample.rows:
         return TableLayout(sample.line, sides, score, width, None, has_language)
-    fields = find_language_fields(sample, sides) if len(sides) <= 2 else None
+    if len(sides) > 2:
+        texts = {f"column {col + 1}": sample.cells(col) for col in sides}
+        check_in_order(texts, sample.languages, sample.first_line)
+        return TableLayout(sample.line, sides, score, width, None, has_language)
+    fields = find_language_fields(sample, sides)
     if len(sides) == 2 and not fields:  # Named sides too, since a row of data can look like names.
         texts = {f"column {col + 1}": sample.cells(col) for col in sides}
         numbers = [col + 1 for col in sides]

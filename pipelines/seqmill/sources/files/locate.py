@@ -9,6 +9,7 @@ from seqmill.base.addresses import full_address, is_s3, is_url, local_path, show
 from seqmill.config.data import Source
 from seqmill.sources.files import globs, hf_datasets
 from seqmill.sources.files.location import Location
+from seqmill.sources.files.name_languages import languages_in_name
 
 FileGroup = list[Location]
 
@@ -57,6 +58,8 @@ def _with_members(files: FileGroup, source: Source, languages: tuple[str, ...]) 
         pairs = zip(files * (len(source.members) // len(files)), source.members, strict=True)
         return [replace(file, member=member) for file, member in pairs]
     if len(files) == 1 and files[0].name.lower().endswith(".zip"):
+        named = languages_in_name(files[0].name, languages) if source.is_open(languages) else ()
+        languages = named if len(named) > 1 else languages  # As in OPUS's de-en.txt.zip.
         return [replace(files[0], language=each) for each in languages]
     return files
 

@@ -1,7 +1,7 @@
 """JSON Lines and JSON arrays: flat objects, or Hugging Face's {"translation": {...}}."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, islice
 from typing import IO, Any
@@ -19,7 +19,7 @@ from seqmill.sources.base.interface import (
 from seqmill.sources.base.lines import lines_of, utf8_blocks
 from seqmill.sources.columns.by_name import ColumnNamesError, SideFinder, find_sides
 from seqmill.sources.columns.names import parse_name
-from seqmill.sources.columns.sample import SAMPLE_ROWS
+from seqmill.sources.columns.sample import SAMPLE_ROWS, TableSample
 from seqmill.sources.columns.table_layout import (
     TableLayout,
     find_header,
@@ -60,19 +60,35 @@ def _sample_cell(value: Any) -> str:
     return without_surrogates(as_text(value)) if is_one_value else "(not one value)"
 
 
-def _find_layout(
-    opening: Sequence[JsonItem], options: ReadOptions
-) -> tuple[TableLayout | None, list[str]]:
-    """Return the layout and all keys. The layout is None if each object needs its own match."""
+def _sample_of(opening: Sequence[JsonItem]) -> tuple[list[tuple[int, dict[str, str]]], list[str]]:
+    """Return the first objects with their lines, and all of their keys."""
     objects = ((item.line, _flat_fields(item.value)) for item in opening)
     records = [(n, {k: _sample_cell(v) for k, v in each.items()}) for n, each in objects if each]
-    names = list(dict.fromkeys(name for _, fields in records for name in fields))
+    return records, list(dict.fromkeys(name for _, fields in records for name in fields))
+
+
+def _misnamed_keys(opening: Sequence[JsonItem], options: ReadOptions) -> set[str]:
+    """Return the keys that only look like one of many languages, such as `id`."""
+    records, names = _sample_of(opening if options.is_open else ())
+    rows = [(line, [fields.get(name, "") for name in names]) for line, fields in records]
+    sample = TableSample(rows, options, names)
+    return {name for column, name in enumerate(names) if sample.is_misnamed(column)}
+
+
+def _find_layout(
+    opening: Sequence[JsonItem], options: ReadOptions, misnamed: Collection[str]
+) -> tuple[TableLayout | None, list[str]]:
+    """Return the layout and all keys. The layout is None if each object needs its own match."""
+    records, names = _sample_of(opening)
     # Keys may differ from object to object, as in a file of several language pairs.
     are_alike = len({frozenset(fields) for _, fields in records}) == 1
     has_languages = any(parse_name(name, options.languages).language for name in names)
-    # Any object of such a file may bring another language, so each is matched by its own keys.
-    if options.is_open and has_languages:
-        return None, names
+    if options.is_open and records:
+        columns = find_sides([x for x in names if x not in misnamed], options, records[0][0])
+        if count := sum(each is not None for each in columns):
+            if count > 1:
+                layout_of_records(records, names, options)  # It refuses what a table may not have.
+            return None, names  # A later object may bring another language.
     try:
         return layout_of_records(records, names, options) if records else None, names
     except ColumnNamesError:
@@ -104,9 +120,13 @@ def _check_no_new_language_field(keys: Iterable[str], line: int, options: ReadOp
 
 
 def _records(
-    items: Iterable[JsonItem], layout: TableLayout | None, names: list[str], options: ReadOptions
+    items: Iterable[JsonItem],
+    layout: TableLayout | None,
+    names: list[str],
+    options: ReadOptions,
+    misnamed: Collection[str],
 ) -> Iterator[CorpusRecord]:
-    finder, count = SideFinder(options), 0
+    finder, count = SideFinder(options, misnamed), 0
     broken: list[int] = []
     keys = [names[col] for col in layout.picked] if layout else []
     score_key = names[layout.score] if layout and layout.score is not None else None
@@ -167,5 +187,6 @@ def read(stream: IO[bytes], options: ReadOptions) -> Iterator[pa.Table]:
     opening = take_opening(items, lambda item: len(item.text))
     if is_array and opening and isinstance(opening[0].value, list | str):
         return _table_of_lists(chain(opening, items), options)
-    layout, names = _find_layout(opening, options)
-    return as_tables(_records(chain(opening, items), layout, names, options), layout)
+    misnamed = _misnamed_keys(opening, options)
+    layout, names = _find_layout(opening, options, misnamed)
+    return as_tables(_records(chain(opening, items), layout, names, options, misnamed), layout)

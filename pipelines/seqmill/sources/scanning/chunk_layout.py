@@ -17,12 +17,16 @@ from seqmill.sources.columns.cell_kinds import NOT_TEXT, CellKind
 from seqmill.sources.columns.language_fields import LanguageFields
 from seqmill.sources.columns.many_languages import narrowed
 from seqmill.sources.columns.sample import SAMPLE_ROWS, TableSample, width_of
-from seqmill.sources.columns.swapped_sides import check_not_swapped, checking_sides_together
+from seqmill.sources.columns.swapped_sides import (
+    check_in_order,
+    check_not_swapped,
+    checking_sides_together,
+)
 from seqmill.sources.files.location import Location
+from seqmill.sources.files.name_languages import languages_in_name
 from seqmill.sources.formats import READERS
 from seqmill.sources.raw_chunks import read_raw_chunks
 from seqmill.sources.rows import ChunkLayout, TsvLayout, read_rows
-from seqmill.sources.scanning.file_languages import languages_in_name
 from seqmill.sources.scanning.format_choice import order_by_names
 from seqmill.sources.scanning.scan import VERSION, Scan, ScannedFiles
 from seqmill.sources.scanning.tsv_layout import find_tsv_layout, opening_rows
@@ -70,8 +74,12 @@ def _check_not_a_table(location: Location, scan: Scan, options: ReadOptions) -> 
 
 
 def _check_file_order(files: ScannedFiles, options: ReadOptions) -> None:
-    """Refuse two aligned files that seem swapped, unless their names or `columns` order them."""
+    """Refuse aligned files that seem swapped, unless `columns` or two files' names order them."""
     locations = [location for location, _ in files]
+    if len(files) == len(options.text_languages) > 2 and not options.columns:
+        with naming_file(locations[0]):
+            openings = {str(location): scan.opening.split("\n") for location, scan in files}
+            check_in_order(openings, options.languages, 1)
     is_pair = len(files) == len(options.text_languages) == 2
     if not is_pair or options.columns or order_by_names(locations, options.languages):
         return

@@ -8,11 +8,11 @@ from seqcore.base.errors import ConfigError, InputError
 from seqcore.tasks.spec import TAGS
 from seqcore.text.languages import closeness
 from seqmill.base.addresses import is_url, local_path
-from seqmill.config.data import Source
+from seqmill.config.data import Source, has_labels
 from seqmill.sources.base.interface import ReadOptions
 from seqmill.sources.files.location import Location
 from seqmill.sources.formats import format_of, keys_of, suffix_of
-from seqmill.sources.scanning.file_languages import aligned_languages, named_languages
+from seqmill.sources.scanning.file_languages import aligned_languages, check_names_agree
 
 _AS_TEXT = "Save its text as plain lines."
 # Formats that seqmill does not read: what a message calls each, the fix, and its suffixes.
@@ -100,15 +100,15 @@ def read_options(
     format_name = _choose_format(source, group, sides, key)
     if len(group) > 1 and source.columns and {*source.columns} != {*range(1, len(group) + 1)}:
         raise ConfigError(f"{key}.columns", "must number the files, as in [1, 2], or be left out")
-    named = named_languages(group, sides) if len(group) > 2 and source.languages else None
-    if not source.columns and (
-        order_by_names(group, sides) == (1, 0) or named not in (None, sides)
-    ):
+    if not source.columns and order_by_names(group, sides) == (1, 0):
         raise ConfigError(
             f"{key}.path",
             f"must list its files in the order {list(sides)}. If their names mislead, set "
-            f"columns = {list(range(1, len(group) + 1))}.",
+            "columns = [1, 2].",
         )
+    has_choice = len(job_sides) > 2 and not has_labels(job_sides)
+    if has_choice and len(group) > 1 and not (source.columns or group[0].language):
+        check_names_agree(group, sides, job_sides, key)
     table_keys = source.columns, source.score_column, source.separator, source.sheet
     return ReadOptions(format_name, source.encoding, lines, sides, *table_keys, is_open)
 

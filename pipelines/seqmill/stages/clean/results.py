@@ -11,8 +11,8 @@ from seqmill.sources.packs import Chunk
 from seqmill.store import StoredFolder, StoredPath
 
 ROWS = "rows.arrow"
-# A shard from a file with many languages has this column, unless its own first side would be the
-# same. It is the hash of the row's first text in that file, so all of the row's pairs share it.
+# The hash of a row's text in its file's most shared language, by which all of the row's pairs are
+# held out together. Only a shard that lacks that language has this column.
 ANCHOR = "anchor"
 
 

@@ -4,7 +4,7 @@ import logging
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import groupby
+from itertools import chain, groupby
 
 from seqcore.base.errors import InputError
 from seqcore.tasks.spec import TAGS
@@ -51,24 +51,30 @@ class _Request:
 
 def _requests(source: ScannedSource, settings: CleanSettings) -> list[_Request]:
     """Return a request for each of the source's chunks that has one of the job's pairs."""
-    job, requests, unused = settings.directions, list[_Request](), list[Chunk]()
+    directions, requests, unused = settings.directions, list[_Request](), list[Chunk]()
     for chunk in source.chunks:
         languages = chunk.sides[:-1] if settings.label_side else chunk.sides
-        if not (pairs := job.pairs_among(languages)):
+        if not (pairs := directions.pairs_among(languages)):
             unused.append(chunk)
         elif pairs == [languages]:
             requests.append(_Request(source, chunk, pairs))
         else:
             places = [tuple(map(languages.index, pair)) for pair in pairs]
-            requests.append(_Request(source, chunk, pairs, {"pairs": places}))
+            extra: dict[str, object] = {"pairs": places}
+            ranked = directions.most_shared_first(set(chain(*pairs)))
+            if source.split == "train" and not all(ranked[0] in pair for pair in pairs):
+                extra["most_shared_first"] = tuple(map(languages.index, ranked))
+            requests.append(_Request(source, chunk, pairs, extra))
     used = {part.files for each in requests for part in each.chunk.parts}
     if lost := [part for chunk in unused for part in chunk.parts if part.files not in used]:
         problem = (
             f"{lost[0].files[0]} has {' and '.join(lost[0].sides)}, and the job translates only "
-            f"{in_words(job.all)}."
+            f"{in_words(directions.all)}."
         )
         if not requests:
-            raise InputError(f"{problem} Add its direction to `directions`, or leave it out.")
+            raise InputError(
+                f"{problem} Add its direction to `directions`, or leave the source out."
+            )
         log.warning("%s It is left out, with any other such file of its source.", problem)
     return requests
 
@@ -171,52 +177,54 @@ def _training_requests(
 
 
 def _shards(
-    requests: Sequence[_Request], outputs: Sequence[Sequence[StoredFolder]], job: JobDirections
+    requests: Sequence[_Request],
+    outputs: Sequence[Sequence[StoredFolder]],
+    directions: JobDirections,
 ) -> list[CleanedShard]:
-    """A file of many languages may have no row for some of their pairs. Those get no shards."""
-    shards = [
+    """A chunk of many languages may have no row for some of their pairs. Those get no shards."""
+    return [
         CleanedShard(
-            x.source, x.chunk, pair, (x.direction,) if x.direction else job.by_pair[pair], unit
+            x.source,
+            x.chunk,
+            pair,
+            (x.direction,) if x.direction else directions.by_pair[pair],
+            unit,
         )
         for x, units in zip(requests, outputs, strict=True)
         for pair, unit in zip(x.pairs, units, strict=True)
+        if unit.metadata.get("rows", True) or not x.picks_pairs
     ]
-    with_rows = {
-        (id(each.source), each.pair)
-        for each in shards
-        if len(job.by_pair) == 1
-        or len(each.chunk.sides) <= 2
-        or not each.unit.digest
-        or Reason.KEPT.label in each.unit.metadata["rows"]
-    }
-    return [each for each in shards if (id(each.source), each.pair) in with_rows]
 
 
-def _require_each_direction(job: JobDirections, covered: set[Direction]) -> None:
-    if missing := [each for each in job.all if each not in covered]:
+def _require_each_direction(directions: JobDirections, covered: set[Direction]) -> None:
+    if missing := [each for each in directions.all if each not in covered]:
         raise InputError(
             f"No source in data.train has rows for {in_words(missing)}. Add one, or set "
-            "`directions` to those that the sources have."
+            "`directions` to those that the sources have. If a table has the language under "
+            "another name, give the source's `languages` and `columns`."
         )
 
 
 def run(
     runner: Runner, settings: CleanSettings, corpus: Corpus, translated: Translated | None
 ) -> Cleaned:
-    training, job = corpus.of_split("train"), settings.directions
+    training, directions = corpus.of_split("train"), settings.directions
     if not (requests := list(_training_requests(training, settings, translated))):
         raise InputError(f"{training[0].files[0][0]} is empty, so there is nothing to train on.")
+    # This first check needs no cleaning, so it refuses most such jobs at once.
     offered = {pair for each in requests for pair in each.pairs}
-    _require_each_direction(job, {each for pair in offered for each in job.by_pair[pair]})
+    _require_each_direction(
+        directions, {each for pair in offered for each in directions.by_pair[pair]}
+    )
     sets = _eval_sets(runner, corpus, settings)
     samples = [_Request(x, chunk, []) for x in corpus.of_split("in_domain") for chunk in x.chunks]
     unlabelled = replace(settings, label_side=None)
     in_domain = _clean(runner, steps.CLEAN, steps.CLEAN_PAIRS, samples, unlabelled)
     outputs = _clean(runner, steps.CLEAN, steps.CLEAN_PAIRS, requests, settings)
     _check_has_job_languages([*samples, *requests], [*in_domain, *outputs])
-    shards = _shards(requests, outputs, job)
-    _require_each_direction(job, {each for shard in shards for each in shard.directions})
-    return Cleaned(job, corpus.sources, shards, sets, [unit for [unit] in in_domain])
+    shards = _shards(requests, outputs, directions)
+    _require_each_direction(directions, {each for shard in shards for each in shard.directions})
+    return Cleaned(directions, corpus.sources, shards, sets, [unit for [unit] in in_domain])
 
 
 STAGE = Stage(

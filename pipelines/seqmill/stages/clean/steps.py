@@ -1,7 +1,8 @@
 """The clean stage's tasks. A chunk with many languages is cleaned once, for all of its pairs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import reduce
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -31,7 +32,7 @@ _NOT_PAIRS = (
     Reason.UNTRANSLATED,
 )
 
-Places = Sequence[int]  # Where a pair's two sides are among a chunk's.
+Places = tuple[int, ...]  # Where a pair's two sides are among a chunk's.
 
 
 def _read_and_clean(
@@ -124,11 +125,21 @@ def _clean_sides(raw: RawRows, pairs: Sequence[Places], config: CleanConfig) -> 
 
 
 def _anchors(sides: Sequence[Words]) -> np.ndarray:
-    anchors, is_open = np.zeros(len(sides[0]), np.uint64), np.ones(len(sides[0]), bool)
+    """Hash each row's first side that has text."""
+    anchors, is_unset = np.zeros(len(sides[0]), np.uint64), np.ones(len(sides[0]), bool)
     for side in sides:
-        rows = np.flatnonzero(is_open & (side.rows.lengths > 0))
-        anchors[rows], is_open[rows] = side.take(rows).hashes()[0], False
+        rows = np.flatnonzero(is_unset & (side.rows.lengths > 0))
+        anchors[rows], is_unset[rows] = side.take(rows).hashes()[0], False
     return anchors
+
+
+def _rows_by_pair(sides: Mapping[int, Words], pairs: Sequence[Places]) -> dict[Places, np.ndarray]:
+    """Mark the rows that have each pair. A row with none goes to one pair, to be counted there."""
+    has_text = {place: side.rows.lengths > 0 for place, side in sides.items()}
+    masks = {pair: np.all([has_text[place] for place in pair], axis=0) for pair in pairs}
+    largest = max(masks.values(), key=np.count_nonzero)
+    largest |= ~reduce(np.logical_or, masks.values())
+    return masks
 
 
 def clean_pairs(
@@ -137,14 +148,20 @@ def clean_pairs(
     layout: ChunkLayout | PackLayout,
     config: CleanConfig,
     pairs: Sequence[Places],
+    most_shared_first: Places = (),  # Only if the pairs have no language in common.
 ) -> UnitMetadata:
     sides = _clean_sides(raw := read_chunk(pieces, layout), pairs, config)
-    first = pairs[0][0]
-    anchors = _anchors(list(sides.values())) if any(pair[0] != first for pair in pairs) else None
+    anchors = _anchors([sides[place] for place in most_shared_first]) if most_shared_first else None
+    masks = _rows_by_pair(sides, pairs)
 
     def write(own: Path, pair: Places) -> UnitMetadata:
-        texts = [sides[place] for place in pair]
-        return _write_shard(own, raw, texts, None if pair[0] == first else anchors)
+        rows, texts = np.flatnonzero(masks[pair]), [sides[place] for place in pair]
+        if len(rows) < len(raw.lines):  # Splitting again leaves the other rows' words out.
+            texts = [Words.split(side.take(rows).text()) for side in texts]
+        scores = None if raw.scores is None else raw.scores[rows]
+        own_anchors = None if anchors is None or most_shared_first[0] in pair else anchors[rows]
+        own_raw = RawRows(raw.lines[rows], [], raw.reasons[rows], scores)
+        return _write_shard(own, own_raw, texts, own_anchors)
 
     return _for_each_pair(folder, pairs, write)
 

@@ -142,12 +142,12 @@ def run(
     filtered: Filtered,
     vocabularies: Vocabularies,
 ) -> Encoded:
-    job, vocabularies = cleaned.directions, vocabularies.for_encoding()
+    directions, vocabularies = cleaned.directions, vocabularies.for_encoding()
     # A published tokenizer's ids depend on the side and the prompt. Ours serve both directions.
-    is_directed = job.are_several and vocabularies.config.is_published
+    is_directed = directions.are_several and vocabularies.config.is_published
 
     def calls_for(shard: CleanedShard, kept: KeptRows) -> list[Arguments]:
-        own = vocabularies.at(job.places(shard.pair))
+        own = vocabularies.at(directions.places(shard.pair))
         call = {"kept": kept, "vocabularies": own, "is_tagged": settings.is_tagged}
         ways = ({"direction": x, "is_reversed": x != shard.pair} for x in shard.directions)
         return [call | way for way in ways] if is_directed else [call]

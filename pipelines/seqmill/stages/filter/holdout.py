@@ -68,6 +68,7 @@ def write_keys(
     passed: StoredPath,
     duplicates: ChunkDuplicates | None,
     texts: int,
+    ranks_by_target: bool = False,
 ) -> None:
     """Write the match keys of the rows that passed the rules and repeat no earlier row."""
     table = read_table(shard.path)
@@ -79,6 +80,8 @@ def write_keys(
     keys = match_keys(read_words(table)[:texts]).take(rows)
     if ANCHOR in table.column_names:
         keys = keys.append_column(ANCHOR, table[ANCHOR].take(rows))
+    elif ranks_by_target:
+        keys = keys.append_column(ANCHOR, keys["target"])
     write_table(folder / _KEYS, keys.append_column("row", pa.array(rows)))
 
 
@@ -124,20 +127,20 @@ WRITE_SETS = Step("filter.holdout", 3, write_sets)
 
 
 @dataclass(frozen=True)
-class _Giver:
+class _HoldoutSource:
     """The source that a pair's sets are held out of."""
 
     chunks: Sequence[TrainingChunk]
     splits: Sequence[str]
 
     @classmethod
-    def among(cls, chunks: Sequence[TrainingChunk], splits: Sequence[str]) -> "_Giver":
+    def among(cls, chunks: Sequence[TrainingChunk], splits: Sequence[str]) -> "_HoldoutSource":
         """Take the first source whose references no model wrote, if there is one."""
         first = next((each for each in chunks if not each.scanned.source.translate), chunks[0])
         return cls([each for each in chunks if each.scanned is first.scanned], splits)
 
     @property
-    def source(self) -> ScannedSource:
+    def scanned(self) -> ScannedSource:
         return self.chunks[0].scanned
 
     @property
@@ -151,7 +154,7 @@ class _Giver:
     def refusal(self, problem: str) -> InputError:
         keys = " and ".join(f'data.{split} = [{{ path = "{split}.tsv" }}]' for split in self.splits)
         return InputError(
-            f"No rows can be held out of {self.source.label}: {problem}. Scores on rows that a "
+            f"No rows can be held out of {self.scanned.label}: {problem}. Scores on rows that a "
             f"model has trained on would be too high. Name sets that it never saw, as in {keys}, "
             "or put a source with new rows first."
         )
@@ -165,13 +168,13 @@ def lacking_splits(settings: FilterSettings, given: Sequence[EvalSet]) -> dict[P
     return {pair: splits for pair, splits in lacking.items() if splits}
 
 
-def _check_files(task: str, giver: _Giver, model: TrainingHistory) -> Iterator[str]:
+def _check_files(task: str, source: _HoldoutSource, model: TrainingHistory) -> Iterator[str]:
     """Refuse a source whose files trained a model that has no record of its rows, or else warn."""
     if not (training_files := model.files.get(task)):
         return
-    for file, scan in giver.source.files:
+    for file, scan in source.scanned.files:
         if any(mark in training_files for mark in file_marks(scan.sha256, scan.size, scan.lines)):
-            raise giver.refusal(f"{model.title} was trained on {file.name}")
+            raise source.refusal(f"{model.title} was trained on {file.name}")
     yield (
         f"There is no record of the rows that {model.title} was trained on. Its files are not this "
         "job's first source; if they share rows all the same, name data.valid and data.test."
@@ -179,15 +182,18 @@ def _check_files(task: str, giver: _Giver, model: TrainingHistory) -> Iterator[s
 
 
 def _check_choice(
-    settings: FilterSettings, giver: _Giver, output: StoredFolder, models: Sequence[TrainingHistory]
+    settings: FilterSettings,
+    source: _HoldoutSource,
+    output: StoredFolder,
+    models: Sequence[TrainingHistory],
 ) -> None:
     who = " or ".join(model.title for model in models if model.for_task(settings.task))
-    of_pair = f" for {' and '.join(giver.pair)}" if settings.directions.are_several else ""
+    of_pair = f" for {' and '.join(source.pair)}" if settings.directions.are_several else ""
     if output.metadata.get("too_few_unseen"):
         problem = f"nearly all of its rows{of_pair} have trained {who}"
         if not all(run.bits for model in models for run in model.for_task(settings.task)):
             problem = f"{who} was trained on too many rows to tell which are new"
-        raise giver.refusal(problem)
+        raise source.refusal(problem)
     rows, possible, wanted = (output.metadata.get(k, 0) for k in ("rows", "possible", "wanted"))
     small = f"A held-out set{of_pair} has only {rows} rows"
     if rows < 0.9 * possible:
@@ -199,7 +205,7 @@ def _check_choice(
 def _choose(
     runner: Runner,
     settings: FilterSettings,
-    givers: Sequence[_Giver],
+    sources: Sequence[_HoldoutSource],
     keys: Mapping[TrainingChunk, StoredPath],
     parent: TrainingHistory,
     champion: TrainingHistory,
@@ -212,19 +218,19 @@ def _choose(
             settings.holdout,
             each.chunks[0].rules.drop_overlap,
         )
-        for each in givers
+        for each in sources
     ]
     origins = [each.origin(parent.for_task(task)) for each in requests]
-    origin, pairs = origins[0], [each.pair for each in givers]
+    origin, pairs = origins[0], [each.pair for each in sources]
     if is_joined:
         origin = digest_of([origins, pairs]) if all(origins) else None
     # If this very job made the champion, reuse its sets, so that a rerun computes nothing.
     if champion.held_out and champion.held_out.origin == origin:
         return champion.held_out
     avoided, files = parent.for_task(task) + champion.for_task(task), []
-    for giver, request in zip(givers, requests, strict=True):
-        output = request.choose(runner, avoided, giver.rows_read)
-        _check_choice(settings, giver, output, (parent, champion))
+    for source, request in zip(sources, requests, strict=True):
+        output = request.choose(runner, avoided, source.rows_read, is_joined)
+        _check_choice(settings, source, output, (parent, champion))
         files.append(output.file(CHOSEN))
     if is_joined:
         files = [runner.one(JOIN_CHOICES, choices=files, pairs=pairs).file(CHOSEN)]
@@ -233,20 +239,25 @@ def _choose(
 
 def _write_sets(
     runner: Runner,
-    givers: Sequence[_Giver],
+    sources: Sequence[_HoldoutSource],
     keys: Mapping[TrainingChunk, StoredPath],
     chosen: StoredPath,
     is_joined: bool,
 ) -> list[StoredFolder]:
     calls = []
-    for giver in givers:
-        pair = giver.pair if is_joined else None
+    for source in sources:
+        pair = source.pair if is_joined else None
         found = [
-            _ChosenRows(at, keys[x], x.shard, chosen, pair) for at, x in enumerate(giver.chunks)
+            _ChosenRows(at, keys[x], x.shard, chosen, pair) for at, x in enumerate(source.chunks)
         ]
         call = {"chosen": chosen, "parts": merge_chunks(runner, CONCATENATE, found, MERGED)}
         calls.append(call | {"pair": pair} if pair else call)
     return runner.map(WRITE_SETS, calls)
+
+
+def _is_target_more_shared(settings: FilterSettings, pair: Pair) -> bool:
+    """Pairs that rank by the language they share choose the same sentences, and lose fewer rows."""
+    return settings.directions.most_shared_first(pair)[0] != pair[0]
 
 
 def hold_out(
@@ -259,9 +270,11 @@ def hold_out(
     champion: TrainingHistory,
 ) -> HeldOut:
     chunks = by_pair(screened)
-    if not (givers := [_Giver.among(chunks[pair], splits) for pair, splits in lacking.items()]):
+    if not (
+        sources := [_HoldoutSource.among(chunks[pair], splits) for pair, splits in lacking.items()]
+    ):
         return HeldOut()
-    giving = {chunk for each in givers for chunk in each.chunks}
+    source_chunks = {chunk for each in sources for chunk in each.chunks}
     calls = {
         chunk: {
             "shard": chunk.shard,
@@ -269,28 +282,29 @@ def hold_out(
             "duplicates": duplicates.get(chunk),
             "texts": settings.texts,
         }
+        | ({"ranks_by_target": True} if _is_target_more_shared(settings, chunk.pair) else {})
         for chunk, output in screened.items()
-        if chunk in giving or chunk.rules.drop_overlap
+        if chunk in source_chunks or chunk.rules.drop_overlap
     }
     keys = {c: output.file(_KEYS) for c, output in map_chunks(runner, WRITE_KEYS, calls).items()}
-    choice = _choose(runner, settings, givers, keys, parent, champion)
-    units = _write_sets(runner, givers, keys, choice.rows, settings.directions.are_several)
+    choice = _choose(runner, settings, sources, keys, parent, champion)
+    units = _write_sets(runner, sources, keys, choice.rows, settings.directions.are_several)
     sets, warnings = [], list[str]()
-    for giver, written in zip(givers, units, strict=True):
+    for source, written in zip(sources, units, strict=True):
         # In a plan, the sets may not exist yet. Otherwise those that got no rows are left out.
-        splits = [x for x in giver.splits if not written.digest or written.metadata["rows"][x]]
+        splits = [x for x in source.splits if not written.digest or written.metadata["rows"][x]]
         if written.digest and splits:
             for model in (parent, champion):
-                warnings += _check_files(settings.task, giver, model)
+                warnings += _check_files(settings.task, source, model)
             if likeness := _STRICTER_RULES.get(written.metadata["match"]):
                 warnings.append(
                     f"The first source's rows {likeness}. Held-out rows therefore resemble "
                     "training rows, and their scores will be high."
                 )
-        size = min(settings.holdout or DEFAULT_ROWS, giver.rows_read)
+        size = min(settings.holdout or DEFAULT_ROWS, source.rows_read)
         for split in splits:
-            part = EvalPart(written.file(f"{split}.arrow"), [x.raw for x in giver.chunks], size)
-            sets.append(EvalSet(split, split, giver.pair, [part]))
+            part = EvalPart(written.file(f"{split}.arrow"), [x.raw for x in source.chunks], size)
+            sets.append(EvalSet(split, split, source.pair, [part]))
     for warning in dict.fromkeys(warnings):
         log.warning("%s", warning)
-    return HeldOut(choice, sets, giving, keys)
+    return HeldOut(choice, sets, source_chunks, keys)

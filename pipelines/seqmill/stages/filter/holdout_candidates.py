@@ -29,8 +29,7 @@ _HASHES = [*MatchRule.EXACT.value, *MatchRule.LETTERS.value]
 def anchors(rows: pa.Table) -> np.ndarray:
     """Return the hashes that rank the rows and decide their split.
 
-    They are the sources' hashes. In a file with many languages they are those of each row's first
-    text, so that all of its pairs give up the same rows.
+    They are the sources' hashes, unless the rows share another language with more of the pairs.
     """
     hashes: np.ndarray = rows[ANCHOR if ANCHOR in rows.column_names else "source"].to_numpy()
     return hashes

@@ -29,7 +29,7 @@ from seqmill.stages.filter.holdout_candidates import (
 )
 from seqmill.stages.filter.seen_rows import SeenRows
 from seqmill.stages.filter.settings import SPLITS
-from seqmill.stages.filter.text_hashes import MatchRule
+from seqmill.stages.filter.text_hashes import MatchRule, in_both_orders
 from seqmill.store import StoredFolder, StoredPath, UnitMetadata, digest_if_known, local_paths
 
 CHOSEN = "chosen.arrow"  # The chosen rows' hashes and splits, without their positions.
@@ -115,12 +115,12 @@ def _pick(
     picked: dict[str, list[int]] = {split: [] for split in limits.splits}
     lost, split_of_text = dict.fromkeys(picked, 0), dict[tuple[str, int], str]()
     for rows in _sentences(candidates):
-        split, first = SPLITS[parities[rows[0]]], rows[0]
+        split = SPLITS[parities[rows[0]]]
         if split not in picked or len(picked[split]) >= limits.size:
             continue
         # For each of the sentence's texts, the rows that training would lose by matching it.
         costs = {("target", targets[row]): by_target[row] - by_both[row] for row in rows}
-        costs["source", sources[first]] = by_source[first]
+        costs |= {("source", sources[row]): by_source[row] for row in rows}
         cost = sum(count for key, count in costs.items() if key not in split_of_text) - len(rows)
         if (
             len(picked[split]) + len(rows) <= _MAX_OVERSHOOT * limits.size
@@ -146,13 +146,14 @@ def write_choice(
     splits: Sequence[str],
     rows: int | None,
     drops_overlap: bool,
+    has_directions: bool = False,  # Training then loses each row that shares a target, too.
 ) -> UnitMetadata:
     shortlist = files.read()
     size = _set_size(shortlist.counts.rows, rows)
     lost = shortlist.counts.rows // (_MAX_LOSS_SHARE if rows else _DEFAULT_LOSS_SHARE)
     limits, least = _Limits(splits, size, lost if drops_overlap else 0), min(size, _MIN_SET_ROWS)
     # If all rows follow a few templates, only a stricter match rule leaves anything to hold out.
-    for match in MatchRule:
+    for match in (MatchRule.LETTERS, MatchRule.EXACT) if has_directions else MatchRule:
         chosen = _pick(shortlist, limits, (), match)
         if (possible := _smallest_set(chosen, splits)) >= least:
             break
@@ -181,6 +182,10 @@ def join_choices(folder: Path, choices: Sequence[StoredPath], pairs: Sequence[Pa
         tables.append(table)
     strictest = max(rules, key=list(MatchRule).index)
     joined = pa.concat_tables(tables).replace_schema_metadata({"match": strictest.name})
+    # Pairs with no language in common choose apart, and may put one sentence in both splits.
+    is_valid = np.asarray(pc.equal(joined["split"], "valid"))
+    is_shared = strictest.between(joined, in_both_orders(joined.filter(is_valid)))
+    joined = joined.filter(is_valid | ~is_shared)
     write_table(folder / CHOSEN, joined)
 
 
@@ -201,12 +206,19 @@ class HoldoutRequest:
         """Digest all that decides the choice. Model folders store this, so its form is fixed."""
         return digest_if_known(["filter.holdout_choice", 1, vars(self) | {"avoided": avoided}])
 
-    def choose(self, runner: Runner, avoided: Sequence[SeenRows], rows_read: int) -> StoredFolder:
+    def choose(
+        self,
+        runner: Runner,
+        avoided: Sequence[SeenRows],
+        rows_read: int,
+        has_directions: bool = False,
+    ) -> StoredFolder:
         """Choose rows that no `avoided` run trained on. `rows_read` only sizes the first try."""
 
         def choose_among(length: int) -> StoredFolder:
             files = make_shortlist(runner, self.keys, length, avoided)
             rules = {"splits": self.splits, "rows": self.rows, "drops_overlap": self.drops_overlap}
+            rules |= {"has_directions": True} if has_directions else {}
             return runner.one(CHOOSE, files=files, **rules)
 
         # A merge tree stores its shortlists, so it starts with short ones. Rows are picked in

@@ -130,7 +130,8 @@ def _exchange_side(
 
 def run(runner: Runner, settings: NgramSettings, cleaned: Cleaned, encoded: Encoded) -> NgramCounts:
     if cleaned.directions.are_several:
-        raise ConfigError("directions", "has several, and n-grams are counted for one. Name one.")
+        problem = "has several, and n-grams are counted for one. Override it with one of them."
+        raise ConfigError("directions", problem)
     calls = [{"shard": shard, "order": settings.order} for shard in encoded.shards]
     counted = runner.map(COUNT, calls, cleaned.origins)
     windows = sum(

@@ -137,9 +137,9 @@ def run(
     adds_codes = any(each.metadata.get(NEEDS_CODES) for each in parent.learnt)
     if all(each.metadata.get(SPELLS_EVERYTHING) for each in parent.learnt) and not adds_codes:
         return parent, Growth(0.0, 0)
-    job, unlabelled, units = cleaned.directions, replace(parent, labels=None), []
-    sides = list(range(len(job.all[0])))
-    by_shard = [unlabelled.at(job.places(shard.pair)) for shard in cleaned.training]
+    directions, unlabelled, units = cleaned.directions, replace(parent, labels=None), []
+    sides = list(range(len(directions.all[0])))
+    by_shard = [unlabelled.at(directions.places(shard.pair)) for shard in cleaned.training]
     for group in [sides] if len(parent.learnt) == 1 else [[side] for side in sides]:
         calls = [
             {"kept": rows, "sides": group, "vocabularies": own}
@@ -148,7 +148,7 @@ def run(
         found = runner.map(FIND, calls, cleaned.origins)
         parts = merge_down(runner, MERGE, [unit.file(COUNTS) for unit in found], COUNTS)
         choices = {"side": group[0], "adds_codes": adds_codes, "may_grow": may_grow}
-        several = {"directions": job.all} if job.are_several else {}
+        several = {"directions": directions.all} if directions.are_several else {}
         units.append(runner.one(GROW, parts=parts, vocabularies=unlabelled, **choices, **several))
     learnt = [
         old

@@ -43,9 +43,9 @@ class VocabSettings:
 
 
 def _language_weights(cleaned: Cleaned, filtered: Filtered) -> list[float]:
-    job, rows = cleaned.directions, [0] * len(cleaned.directions.languages)
+    directions, rows = cleaned.directions, [0] * len(cleaned.directions.languages)
     for shard, count in zip(cleaned.training, kept_rows(filtered), strict=True):
-        for place in job.places(shard.pair):
+        for place in directions.places(shard.pair):
             rows[place] += count
     return temperature_weights(rows, _TEMPERATURE)
 
@@ -53,11 +53,11 @@ def _language_weights(cleaned: Cleaned, filtered: Filtered) -> list[float]:
 def _count(
     runner: Runner, unlearnt: Vocabularies, cleaned: Cleaned, filtered: Filtered
 ) -> list[StoredFolder]:
-    job, calls = cleaned.directions, []
+    directions, calls = cleaned.directions, []
     for shard, kept in zip(cleaned.training, filtered.kept, strict=True):
-        places = job.places(shard.pair)
+        places = directions.places(shard.pair)
         call = {"kept": kept, "splittings": unlearnt.at(places).splittings, "code": unlearnt.code}
-        calls.append(call | {"places": places} if len(job.languages) > 2 else call)
+        calls.append(call | {"places": places} if len(directions.languages) > 2 else call)
     return runner.map(STEPS.count, calls, cleaned.origins)
 
 
@@ -74,19 +74,19 @@ def run(
     models: InputModels,
     code: JobCode,
 ) -> tuple[Vocabularies, TokenCounts | growth.Growth]:
-    config, job, label_file = settings.tokenizer, cleaned.directions, None
+    config, directions, label_file = settings.tokenizer, cleaned.directions, None
     if settings.label_side:
         label_file = labels.run(runner, cleaned, filtered, settings.label_side == TAGS)
-    splittings = config.splittings(job.languages)
+    splittings = config.splittings(directions.languages)
     start = Vocabularies(config, splittings, code.tokenizer, models.tokenizers, label_file)
     inherited = [tag for each in models.tokenizers for tag in each.metadata.get(LANGUAGE_TAGS, ())]
-    tags = missing_tags(job, inherited) if settings.takes_tags else []
+    tags = missing_tags(directions, inherited) if settings.takes_tags else []
     if models.tokenizers:
         grown, report = growth.run(runner, start, cleaned, filtered.kept, settings.may_grow)
         return with_tags(runner, grown, tags), report
     counted = _count(runner, start, cleaned, filtered)
     partitions = STEPS.by_partition(runner, counted, settings.partitions)
-    sides = list(range(len(job.languages)))
+    sides = list(range(len(directions.languages)))
     groups = [sides] if config.shared else [[side] for side in sides]
     weights = _language_weights(cleaned, filtered) if len(sides) > 2 else ()
     sums = STEPS.sums(runner, partitions, groups, weights)

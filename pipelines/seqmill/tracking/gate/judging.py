@@ -41,7 +41,7 @@ def _why_cannot_score(
         return f'it is for task = "{old.task}" in {" and ".join(old.languages)}'
     # Those who use the alias would lose these directions.
     if is_replaced and (lost := [x for x in old.all_directions if x not in new.all_directions]):
-        return f"it also translates {in_words(lost)}, which this model does not"
+        return f"it also translates {in_words(lost)}, so add that to `directions`"
     labels_differ = bool(champion.vocabularies.labels) != bool(challenger.vocabularies.labels)
     if labels_differ and TASKS[new.task].labels_are_optional:
         return "only one of the two takes labels"

@@ -27,9 +27,10 @@ def test_rows_count_as_often_as_training_reads_them(space, monkeypatch):
         cleaned = flow.results[Cleaned]
 
         def describe(job, weight):
-            first, last = cleaned.sources
-            last = replace(last, source=replace(last.source, weight=weight))
-            flow.results.add(replace(cleaned, sources=[first, last]))
+            last = cleaned.sources[-1]
+            heavy = replace(last, source=replace(last.source, weight=weight))
+            shards = [replace(x, source=heavy) if x.source is last else x for x in cleaned.training]
+            flow.results.add(replace(cleaned, training=shards))
             return network.training_of(job, flow.results)
 
         def share(weight=1, **settings):

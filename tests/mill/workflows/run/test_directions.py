@@ -11,6 +11,8 @@ from sacrebleu.metrics import BLEU
 import seqmill
 from in_process import tasks_in_process, training_in_process
 from seqcore.base.errors import InputError
+from seqcore.metrics.translation import EvaluateConfig, Scorer, Translations
+from seqcore.metrics.wrong_language import WRONG_LANGUAGE
 from three_languages import FOUR_WAYS, LANGUAGES, lines, sentences, table
 from workspace import Workspace, computed
 
@@ -125,6 +127,12 @@ def test_a_text_cannot_spell_a_language_tag(result):
     assert best.alignment.weights.shape[1] == len(best.alignment.source)
 
 
+def test_repeating_words_is_not_another_language():
+    outputs = ["A man in a" + " a" * 30, side("fr")[0], side("en")[0]]
+    texts = Translations(outputs, [side("en")[:3]], Scorer("en"), EvaluateConfig())
+    assert [row["wrong_language"] for row in WRONG_LANGUAGE.row_sums(texts)] == [0, 1, 0]
+
+
 def test_the_report_shows_the_directions(space, result, tmp_path):
     space.command("report", result["run_id"], "-o", tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text()
@@ -188,7 +196,7 @@ def test_the_same_model_back_translates_for_each_direction_into_the_texts_langua
     assert space.texts() == [(f"<bt> {row['fr']}", row["en"]) for row in TRAIN[:5]]
 
 
-@pytest.mark.parametrize("kind", ["nllb", "marian-many", "gpt2"])
+@pytest.mark.parametrize("kind", ["nllb", "mbart", "marian-many", "gpt2"])
 def test_a_published_model_is_trained_with_each_directions_own_codes_or_prompt(
     space, published, kind, tmp_path
 ):
@@ -217,7 +225,7 @@ def test_a_published_model_is_trained_with_each_directions_own_codes_or_prompt(
                 texts, source_language=source, target_language=target, **search
             )
             assert outputs == alone.translate(texts, **search)
-    assert len(frames) == 4
+    assert len(frames) == (3 if kind == "marian-many" else 4)  # Its code names only the target.
     loss = -sum(row["log_prob"] for row in sums) / sum(row["answers"] for row in sums)
     logged = space.mlflow().get_run(result["run_id"]).data.metrics
     assert logged["train.loss"] == pytest.approx(loss, rel=1e-4)

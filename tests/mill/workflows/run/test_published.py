@@ -150,7 +150,7 @@ def test_a_published_model_translates_a_source_and_files_and_is_evaluated(
     assert "and not to de" in refusal.err
     del request["language"]
     space.job({"path": "news.fr", "translate": request})
-    assert "It translates both ways. Set `language`" in space.refusal()
+    assert "translate.model translates both ways. Set `language`" in space.refusal()
 
 
 @pytest.mark.parametrize(
