@@ -78,8 +78,8 @@ def serving(address, environment):
 
     try:
         wait_until(is_up)
-        yield lambda lines: requests.post(
-            f"http://127.0.0.1:{port}/invocations", json={"inputs": lines}
+        yield lambda lines, **more: requests.post(
+            f"http://127.0.0.1:{port}/invocations", json={"inputs": lines, **more}
         )
     finally:
         for each in [*server.children(recursive=True), server]:
@@ -108,6 +108,10 @@ def test_raw_text_is_served_empty_long_and_at_once(space, monkeypatch, case):
             found = answer.json()["predictions"]
             assert (np.array(found) if task == "embed" else found) == expected
         assert post([]).status_code == 400  # By MLflow, which finds no column in it.
+        if task == "translate":
+            assert post(LINES, params={"to": "en"}).json()["predictions"] == expected
+            refused = post(LINES, params={"from": "en", "to": "es"})
+            assert (refused.status_code, "not from en to es" in refused.text) == (400, True)
         assert len(post([""]).json()["predictions"]) == 1
         assert len(post(["red cats eat fish. " * 1000]).json()["predictions"]) == 1
 

@@ -1,6 +1,7 @@
 """Files that other tools wrote. They are not in the repository, but in SEQMILL_TEST_DATA."""
 
 import gzip
+import lzma
 import os
 from collections import Counter
 from pathlib import Path
@@ -88,3 +89,18 @@ def test_the_default_filter_keeps_99_percent_of_multi30k(space, language):
     data = {k: [{"path": [f"{n}.en.gz", f"{n}.{language}.gz"]}] for k, n in sets.items()}
     space.job(languages=["en", language], data=data | {"root": str(DATA / "multi30k")})
     assert space.run(until="filter")["rows"]["kept"] >= 0.99 * 29_000
+
+
+def test_a_table_of_128_languages_is_cleaned_once_and_gives_every_pair(tmp_path, without_ray):
+    path = DATA / "languages/ntrex.tsv.xz"
+    header, *rows = (
+        line.split("\t") for line in lzma.decompress(path.read_bytes()).decode().split("\n")[:-1]
+    )
+    space = Workspace(tmp_path).job(str(path), languages=header, filter={"enabled": False})
+    assert space.run(until="clean")["stages"]["clean"]["computed"] == 1
+    found = Counter((row["languages"][1], *row["text"]) for row in space.show("rows"))
+    assert found == Counter(
+        (language, oracle.clean(row[0]), oracle.clean(text))
+        for row in rows
+        for language, text in zip(header[1:], row[1:], strict=True)
+    )
