@@ -134,6 +134,13 @@ def test_archives_and_tables_without_a_header(space):
     assert by_pair(space.job(*columns, **JOB)) == WANTED
 
 
+@pytest.mark.parametrize("suffix", ["tsv", "csv", "jsonl"])
+def test_an_empty_file_among_others_gives_no_rows(space, suffix):
+    space.write("a.tmx", tmx(ROWS))
+    space.write(f"a.{suffix}", "")
+    assert by_pair(space.job("a.*", **JOB)) == WANTED
+
+
 def test_a_column_goes_to_the_language_that_fits_it_best(space):
     space.write("a.tmx", tmx([{"de": row["de"], "en-GB": row["en"]} for row in ROWS]))
     space.write("b.tsv", table(ROWS[:2], ["de", "en"]))

@@ -74,6 +74,6 @@ def narrowed(rows: Sequence[SampleRow], options: ReadOptions) -> ReadOptions:
             fault = fault or (error if index == 0 else None)
     if fault:
         raise fault
-    if rows and _has_a_column_for_each(TableSample(rows, options)):
+    if not rows or _has_a_column_for_each(TableSample(rows, options)):
         return _with_only(options, options.languages)
     return as_stated_by_rows(options)
