@@ -30,12 +30,9 @@ def _check_no_unnamed_side(sample: TableSample) -> None:
 def narrowed_by_names(sample: TableSample) -> ReadOptions | None:
     """Return the options for just the languages that the sample's names give, if two or more."""
     options = sample.options
-    columns = zip(
-        options.languages, find_languages(sample.names, options, sample.line), strict=True
-    )
-    found = [
-        language for language, col in columns if col is not None and not sample.is_misnamed(col)
-    ]
+    columns = find_languages(sample.names, options, sample.line)
+    by_language = zip(options.languages, columns, strict=True)
+    found = [each for each, col in by_language if col is not None and not sample.is_misnamed(col)]
     if len(found) < 2:
         return None
     _check_no_unnamed_side(sample)
@@ -68,9 +65,8 @@ def narrowed(rows: Sequence[SampleRow], options: ReadOptions) -> ReadOptions:
         try:
             if found := narrowed_by_names(TableSample(rows[index + 1 :], options, cells, line)):
                 return found
-        except (
-            ColumnNamesError
-        ) as error:  # The row may be data, such as "English" beside "Englisch".
+        except ColumnNamesError as error:
+            # A later row may be data, such as "English" beside "Englisch".
             fault = fault or (error if index == 0 else None)
     if fault:
         raise fault
