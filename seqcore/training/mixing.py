@@ -7,6 +7,7 @@ same ones, which a node's cache still holds.
 
 import math
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -43,9 +44,7 @@ class ShardDraws(NamedTuple):
 def _runs_of_draws(shard: int, rows: int, draws: int, first: int, windows: int) -> list[ShardDraws]:
     """Cut a shard's draws into a run for each pass over it, so that other shards come between."""
     edges = np.linspace(first, first + draws, min(-(-draws // rows), windows) + 1).astype(int)
-    return [
-        ShardDraws(shard, *ends) for ends in zip(edges.tolist(), edges[1:].tolist(), strict=False)
-    ]
+    return [ShardDraws(shard, *ends) for ends in pairwise(edges.tolist())]
 
 
 def _cut_evenly(runs: Sequence[ShardDraws], windows: int) -> list[list[ShardDraws]]:

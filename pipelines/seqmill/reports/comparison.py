@@ -162,10 +162,11 @@ def compare_runs(first: LoggedRun, second: LoggedRun) -> JsonDict:
     )
     vocabularies = _vocabulary_changes(first, second)
     models = _model_pair(old, new, vocabularies)
+    unlike = _unlike_means(old, new)
     metrics = {
         key: untested_change(old["metrics"].get(key), new["metrics"].get(key))
         for key in old["metrics"] | new["metrics"]
-        if key.rpartition(".")[0] not in _unlike_means(old, new)
+        if key.rpartition(".")[0] not in unlike
     }
     sentences, compared = {}, dict[str, SetComparison]()
     for name in _sets_with_same_rows(old, new):

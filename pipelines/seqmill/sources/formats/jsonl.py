@@ -29,6 +29,7 @@ from seqmill.sources.columns.table_layout import (
 from seqmill.sources.formats.json_array import DECODER, JsonItem, array_items
 from seqmill.sources.formats.table_rows import as_records, as_tables, peek_sample, take_opening
 
+_Records = list[tuple[int, dict[str, str]]]  # Each with its line.
 _ARRAY_START = re.compile(rb"(\xef\xbb\xbf)?\s*\[")
 
 
@@ -60,26 +61,24 @@ def _sample_cell(value: Any) -> str:
     return without_surrogates(as_text(value)) if is_one_value else "(not one value)"
 
 
-def _sample_of(opening: Sequence[JsonItem]) -> tuple[list[tuple[int, dict[str, str]]], list[str]]:
+def _sample_of(opening: Sequence[JsonItem]) -> tuple[_Records, list[str]]:
     """Return the first objects with their lines, and all of their keys."""
     objects = ((item.line, _flat_fields(item.value)) for item in opening)
     records = [(n, {k: _sample_cell(v) for k, v in each.items()}) for n, each in objects if each]
     return records, list(dict.fromkeys(name for _, fields in records for name in fields))
 
 
-def _misnamed_keys(opening: Sequence[JsonItem], options: ReadOptions) -> set[str]:
+def _misnamed_keys(records: _Records, names: list[str], options: ReadOptions) -> set[str]:
     """Return the keys that only look like one of many languages, such as `id`."""
-    records, names = _sample_of(opening if options.is_open else ())
     rows = [(line, [fields.get(name, "") for name in names]) for line, fields in records]
     sample = TableSample(rows, options, names)
     return {name for column, name in enumerate(names) if sample.is_misnamed(column)}
 
 
 def _find_layout(
-    opening: Sequence[JsonItem], options: ReadOptions, misnamed: Collection[str]
-) -> tuple[TableLayout | None, list[str]]:
-    """Return the layout and all keys. The layout is None if each object needs its own match."""
-    records, names = _sample_of(opening)
+    records: _Records, names: list[str], options: ReadOptions, misnamed: Collection[str]
+) -> TableLayout | None:
+    """Return None if each object needs its own match."""
     # Keys may differ from object to object, as in a file of several language pairs.
     are_alike = len({frozenset(fields) for _, fields in records}) == 1
     has_languages = any(parse_name(name, options.languages).language for name in names)
@@ -88,14 +87,14 @@ def _find_layout(
         if count := sum(each is not None for each in columns):
             if count > 1:
                 layout_of_records(records, names, options)  # It refuses what a table may not have.
-            return None, names  # A later object may bring another language.
+            return None  # A later object may bring another language.
     try:
-        return layout_of_records(records, names, options) if records else None, names
+        return layout_of_records(records, names, options) if records else None
     except ColumnNamesError:
         if options.columns or (has_languages and not are_alike):
-            return None, names
+            return None
         if has_languages and None in find_sides(names, options, records[0][0]):
-            return None, names
+            return None
         raise
 
 
@@ -187,6 +186,7 @@ def read(stream: IO[bytes], options: ReadOptions) -> Iterator[pa.Table]:
     opening = take_opening(items, lambda item: len(item.text))
     if is_array and opening and isinstance(opening[0].value, list | str):
         return _table_of_lists(chain(opening, items), options)
-    misnamed = _misnamed_keys(opening, options)
-    layout, names = _find_layout(opening, options, misnamed)
+    records, names = _sample_of(opening)
+    misnamed = _misnamed_keys(records, names, options) if options.is_open else set()
+    layout = _find_layout(records, names, options, misnamed)
     return as_tables(_records(chain(opening, items), layout, names, options, misnamed), layout)

@@ -58,13 +58,13 @@ def _write_shard(
     folder: Path, raw: RawRows, sides: Sequence[Words], anchors: np.ndarray | None = None
 ) -> UnitMetadata:
     has_empty_side = np.any([side.rows.lengths == 0 for side in sides], axis=0)
-    mark_dropped(reasons := raw.reasons.copy(), has_empty_side, Reason.EMPTY)
+    mark_dropped(raw.reasons, has_empty_side, Reason.EMPTY)
     words = {f"words_{index}": side.to_arrow() for index, side in enumerate(sides)}
-    columns = {"line": raw.lines.astype(np.int32), "reason": reasons}
+    columns = {"line": raw.lines.astype(np.int32), "reason": raw.reasons}
     optional = {"score": raw.scores, ANCHOR: anchors}
     columns |= {name: values for name, values in optional.items() if values is not None}
     write_table(folder / ROWS, pa.table(columns | words))
-    return {"rows": count_reasons(reasons)}
+    return {"rows": count_reasons(raw.reasons)}
 
 
 def clean_chunk(folder: Path, **arguments: Any) -> UnitMetadata:

@@ -9,7 +9,7 @@ A row is known by its `row` within its `chunk`. Each file numbers chunks from it
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
@@ -130,11 +130,11 @@ def _send_back(
     replies = defaultdict[ExchangeTask | int, list[StoredPath]](list)
 
     def deliver(tasks: Iterable[ExchangeTask], units: Iterable[StoredFolder]) -> None:
-        for task, unit in zip(tasks, units, strict=False):
+        for task, unit in zip(tasks, units, strict=True):
             for index, sender in enumerate(task.senders):
                 replies[sender].append(unit.file(numbered_file(index)))
 
-    deliver(exchanged.reducers, reduced)
+    deliver(exchanged.reducers, islice(reduced, len(exchanged.reducers)))
     for level in reversed(exchanged.levels):
         returns = [
             {

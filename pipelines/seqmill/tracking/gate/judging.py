@@ -139,8 +139,9 @@ class Challenger:
         log.info("Scoring %s on this job's sets.", f"the {alias}, {title}," if version else title)
         old, new = champion.model(self.model.vocabularies.code), self.model
         # A direction that the champion lacks has nothing to fall from.
-        scores = dict(zip((x.name for x in sets_of(self.filtered)), self.scores, strict=True))
-        sets = [x for x in sets_of(self.filtered) if x.direction in old.settings.all_directions]
+        all_sets = sets_of(self.filtered)
+        scores = dict(zip((x.name for x in all_sets), self.scores, strict=True))
+        sets = [x for x in all_sets if x.direction in old.settings.all_directions]
         problem = _why_cannot_score(old, new, is_replaced=version is not None)
         if not problem and not any(self.gate.set in (each.name, each.whole) for each in sets):
             problem = f"it has none of the directions of {self.gate.set}"
