@@ -113,6 +113,15 @@ def load_alone(loads: Sequence[Load], _: int) -> list[Sequence[Ragged]]:
     return [load() for load in loads]
 
 
+def _window_start(
+    seed: int, start: Position, epoch: int, window: int
+) -> tuple[np.random.Generator, Position]:
+    """Return a window's random generator, and the position at which the run enters it."""
+    is_resumed = (epoch, window) == (start.epoch, start.window)
+    first = start if is_resumed else Position(epoch, window)
+    return np.random.default_rng([seed, epoch, window + 1]), first
+
+
 def _load_windows(
     shards: Sequence[Shard], seed: int, start: Position, load_all: LoadAll
 ) -> Iterator[ShuffleWindow]:
@@ -130,10 +139,7 @@ def _load_windows(
                 rows = [len(by_shard[member][0]) for member in members]
                 del by_shard, parts  # They would double the window's memory while it trains.
             keep = [shards[each].weight / math.ceil(shards[each].weight) for each in members]
-            random = np.random.default_rng([seed, epoch, window + 1])
-            is_resumed = (epoch, window) == (start.epoch, start.window)
-            first = start if is_resumed else Position(epoch, window)
-            yield ShuffleWindow(sides, rows, keep, random, first)
+            yield ShuffleWindow(sides, rows, keep, *_window_start(seed, start, epoch, window))
 
 
 def _load_mixed_windows(
@@ -162,9 +168,7 @@ def _load_mixed_windows(
             parts = (load_alone if is_small else load_all)([partial(load, x) for x in members], 0)
             sides = [Ragged.concatenate(side) for side in zip(*parts, strict=True)]
             del parts
-            random = np.random.default_rng([seed, epoch, window + 1])
-            is_resumed = (epoch, window) == (start.epoch, start.window)
-            first = start if is_resumed else Position(epoch, window)
+            random, first = _window_start(seed, start, epoch, window)
             yield ShuffleWindow(sides, [len(sides[0])], [1.0], random, first, is_mixed=True)
 
 

@@ -16,7 +16,7 @@ from seqmill.reports.result import Result
 from seqmill.stages.clean.results import Cleaned
 from seqmill.stages.evaluate import corpus_profile, corpus_statistics, set_scores, zipf
 from seqmill.stages.evaluate.stage import Evaluated, EvaluationUnits
-from seqmill.stages.filter.row_counts import RowCounts, rows_of_source
+from seqmill.stages.filter.row_counts import RowCounts, rows_by_source
 from seqmill.stages.train.mix import Mix
 from seqmill.stages.train.network import read_history
 from seqmill.stages.train.result import Trained
@@ -38,11 +38,11 @@ def sources_of(results: Results) -> list[JsonDict]:
             for file, scan in source.files
         ]
         sources.append({"split": source.split, "name": source.label, "files": files})
-        if source.split == "train":
-            by_pair = rows_of_source(source, cleaned, filtered)
-            sources[-1]["rows"] = asdict(RowCounts.total(each.counts for each in by_pair))
-            if cleaned.directions.are_several:
-                sources[-1]["pairs"] = [each.to_json() for each in by_pair]
+    # The training sources come first.
+    for entry, by_pair in zip(sources, rows_by_source(cleaned, filtered), strict=False):
+        entry["rows"] = asdict(RowCounts.total(each.counts for each in by_pair))
+        if cleaned.directions.are_several:
+            entry["pairs"] = [each.to_json() for each in by_pair]
     return sources
 
 

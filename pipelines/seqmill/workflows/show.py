@@ -20,7 +20,7 @@ from seqmill.sources.packs import Chunk
 from seqmill.stages.clean.results import Cleaned
 from seqmill.stages.encode.max_length import LengthLimit
 from seqmill.stages.encode.stage import IDS, Encoded, final_masks
-from seqmill.stages.filter.row_counts import RowCounts, rows_of_source
+from seqmill.stages.filter.row_counts import RowCounts, rows_by_source
 from seqmill.stages.flow import Flow
 from seqmill.stages.job_code import JobCode
 from seqmill.stages.ngram.stage import NgramCounts
@@ -142,8 +142,8 @@ class _Viewer:
     def funnel(self) -> Iterator[JsonDict]:
         with self._with_final_masks() as flow:
             cleaned, filtered = flow.results[Cleaned], final_masks(flow.results)
-            for source in cleaned.sources[: len(self.job.data.train)]:
-                by_pair = rows_of_source(source, cleaned, filtered)
+            rows = rows_by_source(cleaned, filtered)  # The training sources come first.
+            for source, by_pair in zip(cleaned.sources, rows, strict=False):
                 if cleaned.directions.are_several and by_pair:
                     yield from ({"source": source.label, **each.to_json()} for each in by_pair)
                 else:

@@ -9,7 +9,6 @@ from seqcore.text.directions import Direction, direction_name, in_words
 from seqcore.text.filters.reasons import Reason
 from seqmill.base.json_values import JsonDict
 from seqmill.config.directions import Pair
-from seqmill.sources.chunks import ScannedSource
 from seqmill.stages.clean.results import Cleaned
 from seqmill.stages.filter.results import Filtered
 from seqmill.store import StoredFolder
@@ -81,12 +80,17 @@ class SourceRows:
         return {"languages": list(self.pair), "directions": names, **asdict(self.counts)}
 
 
-def rows_of_source(source: ScannedSource, cleaned: Cleaned, filtered: Filtered) -> list[SourceRows]:
-    masks: dict[tuple[Pair, tuple[Direction, ...]], list[StoredFolder]] = {}
+def rows_by_source(cleaned: Cleaned, filtered: Filtered) -> list[list[SourceRows]]:
+    """Return the rows of each training source, in the job's order."""
+    masks: dict[int, dict[tuple[Pair, tuple[Direction, ...]], list[StoredFolder]]] = {
+        id(source): {} for source in cleaned.sources if source.split == "train"
+    }
     for shard, mask in zip(cleaned.training, filtered.masks, strict=True):
-        if shard.source is source:
-            masks.setdefault((shard.pair, shard.directions), []).append(mask)
-    return [SourceRows(*use, RowCounts.in_units(own)) for use, own in masks.items()]
+        masks[id(shard.source)].setdefault((shard.pair, shard.directions), []).append(mask)
+    return [
+        [SourceRows(*use, RowCounts.in_units(own)) for use, own in by_use.items()]
+        for by_use in masks.values()
+    ]
 
 
 def kept_rows(filtered: Filtered) -> list[int]:
