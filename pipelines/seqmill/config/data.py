@@ -150,6 +150,7 @@ class DataConfig:
     in_domain: tuple[Source, ...] = ()
     labelled: bool = False
     holdout: int | None = None
+    unseen_by: tuple[str, ...] = ()
     temperature: float = 2.0
     chunk_lines: int = 100_000
     partitions: int | None = None

@@ -190,7 +190,11 @@ class Job:
         tokenizer_from = rename(own_tokenizer) if own_tokenizer else tokenizer.from_ and parent
         return replace(
             self,
-            data=replace(self.data, train=tuple(map(renamed, self.data.train))),
+            data=replace(
+                self.data,
+                train=tuple(map(renamed, self.data.train)),
+                unseen_by=tuple(map(rename, self.data.unseen_by)),
+            ),
             tokenizer=replace(tokenizer, from_=tokenizer_from),
             model=replace(
                 model,

@@ -25,10 +25,12 @@ from seqmill.engine.stage import Results
 from seqmill.reports.record import sources_of
 from seqmill.sources.chunks import ScannedSource
 from seqmill.sources.files.digests import digests_of_file
+from seqmill.stages.filter.results import Filtered
 from seqmill.stages.input_models import InputModels
 from seqmill.stages.scan import Corpus
 from seqmill.store import StoreAddress, open_store
 from seqmill.tracking.client import existing_tracker
+from seqmill.tracking.gate.champion import Champions
 from seqmill.tracking.relocation import move_of
 from seqmill.version import VERSION
 
@@ -54,14 +56,22 @@ def pinned_source(scanned: ScannedSource) -> Source:
     return replace(scanned.source, sha256=tuple(digests))
 
 
+def _avoided_models(results: Results) -> tuple[str, ...]:
+    """Return the models that had a say in the held-out rows. A remake must avoid them too."""
+    choice = results[Filtered].held_out
+    if not (choice and choice.avoids_others):
+        return ()
+    return tuple(each.address for each in results[Champions].avoided)
+
+
 def pinned_job(job: Job, results: Results) -> Job:
     """Return the job with a checksum for each file, versions for aliases, and no gate."""
     splits = {
         split: tuple(map(pinned_source, results[Corpus].of_split(split)))
         for split in (*job.data.splits, "in_domain")
     }
-    job = replace(job, data=replace(job.data, **splits), gate=None)  # type: ignore[arg-type]
-    return results[InputModels].pin_versions(job)
+    data = replace(job.data, unseen_by=_avoided_models(results), **splits)  # type: ignore[arg-type]
+    return results[InputModels].pin_versions(replace(job, data=data, gate=None))
 
 
 def make_lineage(pinned: Job, results: Results, folder: Path) -> JsonDict:

@@ -37,6 +37,11 @@ class EarlierModel:
         verify_checksums(folder, ["seen/*"])
         return cls(title, read_provenance(folder), read_record(folder, home))
 
+    @property
+    def has_recipe(self) -> bool:
+        """Whether seqmill trained it. Nothing is known of a published model's rows."""
+        return "recipe" in self.provenance
+
 
 @dataclass(frozen=True)
 class EarlierModels:
@@ -93,7 +98,7 @@ def _training_runs(provenance: JsonDict) -> Iterator[JsonDict]:
 
 def joint_history(models: Sequence[EarlierModel], runner: Runner) -> TrainingHistory:
     """Return what any of the models was trained on, with the first one's held-out rows."""
-    histories = [training_history(each, runner) for each in models if "recipe" in each.provenance]
+    histories = [training_history(each, runner) for each in models]
     if len(histories) < 2:
         return histories[0] if histories else TrainingHistory()
     tasks = {task for each in histories for task in each.files}

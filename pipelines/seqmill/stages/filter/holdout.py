@@ -234,7 +234,7 @@ def _choose(
         files.append(output.file(CHOSEN))
     if is_joined:
         files = [runner.one(JOIN_CHOICES, choices=files, pairs=pairs).file(CHOSEN)]
-    return HeldOutChoice(files[0], origin)
+    return HeldOutChoice(files[0], origin, avoids_others=bool(champion.for_task(task)))
 
 
 def _write_sets(

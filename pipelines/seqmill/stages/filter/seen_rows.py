@@ -57,6 +57,7 @@ class SeenRows:
 class HeldOutChoice:
     rows: StoredPath
     origin: str | None  # A digest of everything that decided the choice, except the champion.
+    avoids_others: bool = False  # Whether it also avoided the rows of a model that is no ancestor.
 
 
 @dataclass(frozen=True)
@@ -153,10 +154,10 @@ def write_record(seen: TrainingHistory, path: Path) -> dict[str, Path]:
         runs.append({"task": each.task, "file": each.bits and name, **asdict(each.bloom)})
         if each.bits:
             files[name] = each.bits.path
-    if seen.held_out:
-        files[_HELD_OUT] = seen.held_out.rows.path
-    origin = seen.held_out and seen.held_out.origin
-    document = {"format": FORMAT, "runs": runs, "files": seen.files, "held_out": origin}
+    document = {"format": FORMAT, "runs": runs, "files": seen.files, "held_out": None}
+    if choice := seen.held_out:
+        files[_HELD_OUT] = choice.rows.path
+        document |= {"held_out": choice.origin, "avoids_others": choice.avoids_others}
     path.write_text(json.dumps(document, indent=2) + "\n")
     return files
 
@@ -175,6 +176,6 @@ def read_record(folder: Path, home: StoredFolder) -> TrainingHistory | None:
         )
         for each in document["runs"]
     ]
-    origin = document["held_out"]
-    held_out = HeldOutChoice(home.file(_HELD_OUT), origin) if origin else None
+    origin, avoids_others = document["held_out"], document.get("avoids_others", False)
+    held_out = HeldOutChoice(home.file(_HELD_OUT), origin, avoids_others) if origin else None
     return TrainingHistory(runs, document["files"], held_out)

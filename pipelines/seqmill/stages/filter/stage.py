@@ -92,6 +92,14 @@ STAGE = Stage(
     settings=FilterSettings.of,
     inputs=lambda results: (results[Cleaned], results[JobCode], results[EarlierModels]),
     run=run,
-    keys=("filter.", "select.", "data.holdout", "data.partitions", "languages", "directions"),
+    keys=(
+        "filter.",
+        "select.",
+        "data.holdout",
+        "data.unseen_by",
+        "data.partitions",
+        "languages",
+        "directions",
+    ),
     source_keys=("filter",),
 )

@@ -17,6 +17,7 @@ from seqcore.inference.model_folder import (
     tokenizer_folders,
 )
 from seqcore.inference.text_processor import LABELS_FILE
+from seqmill.base.addresses import is_hub_name
 from seqmill.config.job import Job
 from seqmill.engine.runner import Runner
 from seqmill.engine.user_code import UserCode
@@ -65,6 +66,7 @@ class Champions:
     job: Job
     runner: Runner
     rival: Champion | None = None  # The model that `gate.against` names.
+    avoided: list[Champion] = field(default_factory=list)  # The models that `to_avoid` found.
     # By version and time of creation, since a model that is deleted starts again at version 1.
     _fetched: dict[tuple[int, int], Champion] = field(default_factory=dict)
 
@@ -108,7 +110,15 @@ class Champions:
 
     def to_avoid(self) -> list[EarlierModel]:
         """Return the models whose training rows must not be held out, the champion first."""
-        return list(filter(None, [self._current(), self.rival.history if self.rival else None]))
+        job = self.job
+        against = job.gate and job.gate.against
+        # A run that stops before the gate must hold out the same rows as one that reaches it.
+        if against and not self.rival and not is_hub_name(against, Path.cwd()):
+            self.fetch_rival(None)
+        named = [self._download(each, "data.unseen_by") for each in job.data.unseen_by]
+        found = filter(None, [self._current(), self.rival, *named])
+        self.avoided = [each for each in found if each.history.has_recipe]
+        return [each.history for each in self.avoided]
 
     def fetch(self, version: "ModelVersion") -> Champion:
         key = int(version.version), version.creation_timestamp
@@ -132,8 +142,7 @@ class Champions:
             history = EarlierModel.read(f"{role}, {address}", path, folder)
         return Champion(address, settings, folder, tokenizers, history)
 
-    def _current(self) -> EarlierModel | None:
-        """Return what the champion was trained on, so that the held-out rows can avoid it."""
+    def _current(self) -> Champion | None:
         if not (gate := self.job.gate):
             return None
         store = self.runner.store
@@ -152,7 +161,7 @@ class Champions:
                     raise
                 return None
         try:
-            return self.fetch(version).history if version else None
+            return self.fetch(version) if version else None
         except SeqmillError as error:
             # This very run may restore its files. The gate checks the held-out rows in any case.
             message = "The champion cannot be read, so held-out rows may not be new to it. %s"

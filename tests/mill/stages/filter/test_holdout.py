@@ -4,6 +4,7 @@ import json
 import os
 import random
 import shutil
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -158,6 +159,39 @@ def test_a_challenger_is_judged_on_rows_that_the_champion_never_saw(space):
     again = space.run(until=None)
     assert (again["model"]["version"], held_out(space)) == (2, sets)
     assert not any(computed(again).values())
+
+    # A later champion has no say in a remake, and an earlier one keeps its say.
+    remake = space.write("again.toml", seqmill.lineage("models:/test/2", store=space.store)["job"])
+    assert tomllib.loads(remake.read_text())["data"]["unseen_by"] == ["models:/test/1"]
+    remade = json.loads(space.command("run", remake, "--json").out)
+    assert remade["metrics"] == again["metrics"]
+    assert not any(count for stage, count in computed(remade).items() if stage != "register")
+
+
+def test_a_remake_needs_no_champion_whose_sets_the_job_would_have_chosen_anyway(space):
+    space.write("a.txt", "\n".join(sentences(300, 0)))
+    space.job("a.txt", task="lm", languages=["en"], data={"holdout": 10}, gate={"max_p": 1})
+    space.run(until=None)
+    space.command("run", space.job_file, "ngram.order=2")
+    job = tomllib.loads(seqmill.lineage("models:/test/2", store=space.store)["job"])
+    assert not job["data"].get("unseen_by")
+
+
+@pytest.mark.parametrize(
+    "key", ["data.unseen_by=['models:/test/1']", "gate.against=models:/test/1"]
+)
+def test_rows_are_new_to_a_named_model_in_a_run_that_stops_early(space, key):
+    lines = sentences(500, 0)
+    space.write("a.txt", "\n".join(lines[:300]))
+    space.job("a.txt", task="lm", languages=["en"], data={"holdout": 10}).run(until=None)
+    seen = space.texts()
+    space.write("a.txt", "\n".join(lines))
+    space.job("a.txt", task="lm", languages=["en"], data={"holdout": 60})
+    assert shared(held_out(space)[0], seen)
+    valid, test = held_out(space, key)
+    assert (len(valid), len(test)) == (60, 60)
+    assert not shared(valid + test, seen)
+    assert "models:/absent/1" in space.refusal(key.replace("test", "absent"))
 
 
 def test_a_parent_without_a_record_is_known_by_its_store_or_else_by_its_files(
