@@ -110,6 +110,16 @@ def _noticing_the_raylet_at_once() -> Iterator[None]:
         yield
 
 
+def _usable_cpus() -> int:
+    """Return Ray's count, which heeds a container's quota, but at most the cores we may run on.
+
+    Ray ignores `taskset` and a scheduler's binding, so threads would take turns on too few cores.
+    """
+    from ray._private.utils import get_num_cpus
+
+    return min(int(get_num_cpus(override_docker_cpu_warning=True)), len(os.sched_getaffinity(0)))
+
+
 def init_on_loopback(temp_folder: Path, **options: Any) -> None:
     """Start a local Ray that listens only on loopback."""
     import ray
@@ -117,6 +127,7 @@ def init_on_loopback(temp_folder: Path, **options: Any) -> None:
 
     # Ray reads the matching variable on import, and the caller may have imported Ray already.
     ray_constants.ENABLE_RAY_CLUSTER = False
+    options = {"num_cpus": _usable_cpus()} | options
     with _without_unneeded_processes(options["log_to_driver"]), _noticing_the_raylet_at_once():
         ray.init(address="local", include_dashboard=False, _temp_dir=str(temp_folder), **options)
 
