@@ -33,7 +33,7 @@ def _train_bare(job: Job, store: Store) -> None:
     from seqmill.stages.train import worker
 
     flow = Flow(job, stages_for(job, "encode"), Runner(store, None), InputModels())
-    flow.read_inputs(find_champions=list)
+    flow.read_inputs(find_others=list)
     flow.finish()
     training = network.training_of(job, flow.results)
     worker.train(store, training, WorkerGroup(best_device()), lambda message: None)

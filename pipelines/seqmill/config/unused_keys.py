@@ -49,6 +49,10 @@ def _unread(job: Job) -> Iterator[tuple[str, list[str]]]:
         yield "filter.enabled = false", _keys(job, "filter", but="enabled")
     if not job.resolved_directions.are_several:
         yield "one direction", ["data.temperature"]
+    if job.data.holdout == 0:
+        yield "data.holdout = 0", ["data.unseen_by"]
+    if job.data.valid and job.data.test and not job.resolved_directions.are_several:
+        yield "both data.valid and data.test", ["data.unseen_by"]
     if len(job.languages) == 1:
         yield "one language", [f"filter.{key}" for key in _RULES_FOR_PAIRS]
 

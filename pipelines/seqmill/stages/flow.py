@@ -57,7 +57,7 @@ class Flow:
     results: Results = field(default_factory=Results)
     _finished: set[str] = field(default_factory=set)
 
-    def read_inputs(self, find_champions: Callable[[], list[EarlierModel]]) -> None:
+    def read_inputs(self, find_others: Callable[[], list[EarlierModel]]) -> None:
         """Gather what no stage makes: the user's code, other models and the scanned sources."""
         job, runner, models = self.job, self.runner, self.models
         code = JobCode.find(job)
@@ -65,7 +65,7 @@ class Flow:
             runner.journal.claim(f"{INPUTS}/{folder.digest}" for folder in models.folders)
         with runner.stage(next(iter(self.stages))):  # Scanning counts as the first stage's time.
             corpus = scan_corpus(job, runner)
-        earlier = EarlierModels(models.parent, find_champions)
+        earlier = EarlierModels(models.parent, find_others)
         self.results.add(code, corpus, models, Translators(models.translators), earlier)
         if "train" in self.stages:
             self.results.add(make_recipe(job, corpus, models, code))

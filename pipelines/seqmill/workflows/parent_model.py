@@ -176,7 +176,7 @@ def take_parent(
         provenance, local = read_provenance(folder), hash_folder(folder)
         learnt = tokenizer_folders(folder, settings)[: 1 if job.tokenizer.shared else None]
         stored = store.keep(local) if keep else local
-        trained = EarlierModel.read(f"the parent, {address}", folder, stored)
+        trained = EarlierModel.read(f"{address} (the parent)", folder, stored)
     models = InputModels(
         folders=[stored],
         tokenizers=[

@@ -155,7 +155,7 @@ def _print_lineage(model: JsonDict) -> None:
     tables: dict[str, list[str]] = {}
     for key, value in model["settings"].items():
         table, _, name = key.rpartition(".")
-        if table != "data" or not isinstance(value, list):  # The sources are above.
+        if table != "data" or name not in ("train", "valid", "test", "in_domain"):  # Shown above.
             tables.setdefault(table or "job", []).append(f"{name}={format_setting(value)}")
     print()
     print_table([(table, " ".join(keys)) for table, keys in tables.items()], "<<")

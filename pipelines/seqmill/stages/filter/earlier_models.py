@@ -1,6 +1,6 @@
 """Finds what the parent or the champion was trained on, from its record or else from the store."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -46,7 +46,8 @@ class EarlierModel:
 @dataclass(frozen=True)
 class EarlierModels:
     parent: EarlierModel | None
-    find_champions: Callable[[], list[EarlierModel]]  # Slow, since it asks the registry.
+    # The champion and the other models to avoid. It is slow, since it asks the registry.
+    find_others: Callable[[], list[EarlierModel]]
 
 
 @dataclass(frozen=True)
@@ -94,20 +95,6 @@ def _training_runs(provenance: JsonDict) -> Iterator[JsonDict]:
         yield provenance
         parent = provenance["recipe"].get("parent") or {}
         provenance = parent if parent.get("gave_weights") else {}
-
-
-def joint_history(models: Sequence[EarlierModel], runner: Runner) -> TrainingHistory:
-    """Return what any of the models was trained on, with the first one's held-out rows."""
-    histories = [training_history(each, runner) for each in models]
-    if len(histories) < 2:
-        return histories[0] if histories else TrainingHistory()
-    tasks = {task for each in histories for task in each.files}
-    return TrainingHistory(
-        [run for each in histories for run in each.runs],
-        {task: [x for each in histories for x in each.files.get(task, ())] for task in tasks},
-        histories[0].held_out,
-        " or ".join(each.title for each in histories),
-    )
 
 
 def training_history(model: EarlierModel | None, runner: Runner) -> TrainingHistory:

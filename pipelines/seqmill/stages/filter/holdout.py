@@ -24,12 +24,19 @@ from seqmill.stages.filter.holdout_choice import (
     DEFAULT_ROWS,
     JOIN_CHOICES,
     HoldoutRequest,
+    by_match_rule,
     chosen_for,
     match_rule_of,
     pair_hashes,
 )
 from seqmill.stages.filter.merging import CONCATENATE, MERGED, Tables, concatenated
-from seqmill.stages.filter.seen_rows import HeldOutChoice, TrainingHistory, file_marks, seen_by_any
+from seqmill.stages.filter.seen_rows import (
+    HeldOutChoice,
+    SeenRows,
+    TrainingHistory,
+    file_marks,
+    seen_by_any,
+)
 from seqmill.stages.filter.settings import SPLITS, FilterSettings
 from seqmill.stages.filter.text_hashes import HASHES, MatchRule, match_keys
 from seqmill.store import StoredFolder, StoredPath, UnitMetadata, digest_of
@@ -54,12 +61,20 @@ class HeldOut:
     match_keys: Mapping[TrainingChunk, StoredPath] = field(default_factory=dict)
 
 
-def unseen_by(model: TrainingHistory, task: str, choice: HeldOutChoice) -> bool:
-    """Say whether the model was trained on none of the held-out rows."""
+def count_seen_rows(_: Path, chosen: StoredPath, runs: Sequence[SeenRows]) -> UnitMetadata:
+    by_rule = by_match_rule(read_table(chosen.path))
+    return {"seen": sum(int(seen_by_any(runs, rows, rule).sum()) for rule, rows in by_rule)}
+
+
+COUNT_SEEN = Step("filter.seen", 1, count_seen_rows)
+
+
+def unseen_by(runner: Runner, model: TrainingHistory, task: str, choice: HeldOutChoice) -> bool:
+    """Say whether the model was trained on none of the held-out rows. A plan assumes so."""
     if model.held_out and model.held_out.rows.digest == choice.rows.digest:
         return True  # It held out the same rows. Its Bloom filter could give a false hit.
-    rows = read_table(choice.rows.path)
-    return not seen_by_any(model.for_task(task), rows, match_rule_of(rows)).any()
+    runs = model.for_task(task)
+    return not (runs and runner.one(COUNT_SEEN, chosen=choice.rows, runs=runs).metadata.get("seen"))
 
 
 def write_keys(
@@ -208,7 +223,7 @@ def _choose(
     sources: Sequence[_HoldoutSource],
     keys: Mapping[TrainingChunk, StoredPath],
     parent: TrainingHistory,
-    champion: TrainingHistory,
+    others: Sequence[TrainingHistory],
 ) -> HeldOutChoice:
     task, is_joined = settings.task, settings.directions.are_several
     requests = [
@@ -224,17 +239,21 @@ def _choose(
     origin, pairs = origins[0], [each.pair for each in sources]
     if is_joined:
         origin = digest_of([origins, pairs]) if all(origins) else None
-    # If this very job made the champion, reuse its sets, so that a rerun computes nothing.
-    if champion.held_out and champion.held_out.origin == origin:
-        return champion.held_out
-    avoided, files = parent.for_task(task) + champion.for_task(task), []
+    # If a job like this one made another model, reuse its sets, so that their scores compare.
+    for choice in filter(None, (each.held_out for each in others)):
+        if choice.origin == origin and all(
+            unseen_by(runner, each, task, choice) for each in others
+        ):
+            return choice
+    seen_by_others = [run for each in others for run in each.for_task(task)]
+    avoided, files = parent.for_task(task) + seen_by_others, []
     for source, request in zip(sources, requests, strict=True):
         output = request.choose(runner, avoided, source.rows_read, is_joined)
-        _check_choice(settings, source, output, (parent, champion))
+        _check_choice(settings, source, output, (parent, *others))
         files.append(output.file(CHOSEN))
     if is_joined:
         files = [runner.one(JOIN_CHOICES, choices=files, pairs=pairs).file(CHOSEN)]
-    return HeldOutChoice(files[0], origin, avoids_others=bool(champion.for_task(task)))
+    return HeldOutChoice(files[0], origin, avoids_others=bool(seen_by_others))
 
 
 def _write_sets(
@@ -267,8 +286,9 @@ def hold_out(
     screened: Mapping[TrainingChunk, StoredFolder],
     duplicates: Mapping[TrainingChunk, ChunkDuplicates],
     parent: TrainingHistory,
-    champion: TrainingHistory,
+    others: Sequence[TrainingHistory],
 ) -> HeldOut:
+    """`others` are the champion and the other models that must not have seen the rows."""
     chunks = by_pair(screened)
     if not (
         sources := [_HoldoutSource.among(chunks[pair], splits) for pair, splits in lacking.items()]
@@ -287,14 +307,14 @@ def hold_out(
         if chunk in source_chunks or chunk.rules.drop_overlap
     }
     keys = {c: output.file(_KEYS) for c, output in map_chunks(runner, WRITE_KEYS, calls).items()}
-    choice = _choose(runner, settings, sources, keys, parent, champion)
+    choice = _choose(runner, settings, sources, keys, parent, others)
     units = _write_sets(runner, sources, keys, choice.rows, settings.directions.are_several)
     sets, warnings = [], list[str]()
     for source, written in zip(sources, units, strict=True):
         # In a plan, the sets may not exist yet. Otherwise those that got no rows are left out.
         splits = [x for x in source.splits if not written.digest or written.metadata["rows"][x]]
         if written.digest and splits:
-            for model in (parent, champion):
+            for model in (parent, *others):
                 warnings += _check_files(settings.task, source, model)
             if likeness := _STRICTER_RULES.get(written.metadata["match"]):
                 warnings.append(

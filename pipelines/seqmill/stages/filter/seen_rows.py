@@ -176,6 +176,6 @@ def read_record(folder: Path, home: StoredFolder) -> TrainingHistory | None:
         )
         for each in document["runs"]
     ]
-    origin, avoids_others = document["held_out"], document.get("avoids_others", False)
+    origin, avoids_others = document["held_out"], document.get("avoids_others", True)
     held_out = HeldOutChoice(home.file(_HELD_OUT), origin, avoids_others) if origin else None
     return TrainingHistory(runs, document["files"], held_out)

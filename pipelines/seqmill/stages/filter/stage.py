@@ -7,7 +7,7 @@ from seqmill.engine.stage import Stage
 from seqmill.stages.clean.results import ROWS, Cleaned, CleanedShard
 from seqmill.stages.filter import domain_selection, duplicates, holdout, overlap, rules
 from seqmill.stages.filter.chunks import TrainingChunk, map_chunks
-from seqmill.stages.filter.earlier_models import EarlierModels, joint_history, training_history
+from seqmill.stages.filter.earlier_models import EarlierModels, training_history
 from seqmill.stages.filter.masks import MAKE_MASK
 from seqmill.stages.filter.results import MASK, Filtered, KeptRows
 from seqmill.stages.filter.settings import FilterSettings
@@ -40,11 +40,11 @@ def run(
 ) -> Filtered:
     chunks, texts = _training_chunks(cleaned, settings), settings.texts
 
-    # 1. Find out what the parent and the champion were trained on.
+    # 1. Find out what the parent, the champion and any other named model were trained on.
     lacking = holdout.lacking_splits(settings, cleaned.sets)
-    champions = earlier.find_champions() if lacking else []
+    to_avoid = earlier.find_others() if lacking else []
     parent = training_history(earlier.parent, runner)
-    champion = joint_history(champions, runner)
+    others = [training_history(each, runner) for each in to_avoid]
 
     # 2. Apply the rules that judge each row on its own, and hash the rows that pass.
     screened = rules.screen_chunks(runner, settings, chunks, code, has_sets=bool(cleaned.sets))
@@ -54,7 +54,7 @@ def run(
     near = duplicates.find_near(runner, screened, settings.partitions)
 
     # 4. Hold out any valid or test set that a pair lacks, and hash the rows of all sets.
-    held_out = holdout.hold_out(runner, settings, lacking, screened, exact, parent, champion)
+    held_out = holdout.hold_out(runner, settings, lacking, screened, exact, parent, others)
     set_hashes = overlap.hash_sets(runner, cleaned.sets, held_out.sets, texts)
 
     # 5. Combine these findings into a mask for each chunk.

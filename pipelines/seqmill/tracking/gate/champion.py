@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from seqcore.backends.direction import directed_in_all
-from seqcore.base.errors import ConfigError, SeqmillError, UnusableModelError
+from seqcore.base.errors import ConfigError, InputError, SeqmillError, UnusableModelError
 from seqcore.inference.model_folder import (
     UNKNOWN_LANGUAGE,
     WEIGHTS_FILE,
@@ -115,10 +115,21 @@ class Champions:
         # A run that stops before the gate must hold out the same rows as one that reaches it.
         if against and not self.rival and not is_hub_name(against, Path.cwd()):
             self.fetch_rival(None)
-        named = [self._download(each, "data.unseen_by") for each in job.data.unseen_by]
+        named = map(self._fetch_unseen_by, job.data.unseen_by)
         found = filter(None, [self._current(), self.rival, *named])
         self.avoided = [each for each in found if each.history.has_recipe]
         return [each.history for each in self.avoided]
+
+    def _fetch_unseen_by(self, named: str) -> Champion:
+        try:
+            model = self._download(named, "a model in data.unseen_by")
+        except InputError as error:
+            problem = f"names {named}, which cannot be used. {error}"
+            raise ConfigError("data.unseen_by", problem) from None
+        if not model.history.has_recipe or model.settings.task != self.job.task:
+            message = 'data.unseen_by names %s, which seqmill did not train for task = "%s".'
+            log.warning(f"{message} Its rows may be held out.", named, self.job.task)
+        return model
 
     def fetch(self, version: "ModelVersion") -> Champion:
         key = int(version.version), version.creation_timestamp
@@ -139,7 +150,7 @@ class Champions:
             if runner.cluster:  # A plan has no cluster, and writes nothing.
                 folder = runner.store.keep(folder)
             tokenizers = [folder.folder(each.name) for each in tokenizer_folders(path, settings)]
-            history = EarlierModel.read(f"{role}, {address}", path, folder)
+            history = EarlierModel.read(f"{address} ({role})", path, folder)
         return Champion(address, settings, folder, tokenizers, history)
 
     def _current(self) -> Champion | None:

@@ -121,7 +121,7 @@ class Challenger:
         """
         settings, held_out = self.model.settings, self.filtered.held_out
         seen = training_history(history, runner)
-        if held_out and not unseen_by(seen, settings.task, held_out):
+        if held_out and not unseen_by(runner, seen, settings.task, held_out):
             return "it was trained on rows that this job held out, so run the job again"
         for eval_set in sets_of(self.filtered):
             keys = (

@@ -126,7 +126,8 @@ def test_fine_tuning_is_never_tested_on_an_ancestors_rows(trained, space):
     valid, test = held_out(space)
     assert len(valid) + len(test) > 75
     assert not shared(valid + test, parent_rows)
-    assert "the others trained the parent" in space.command("show", space.job_file, "funnel").err
+    warning = space.command("show", space.job_file, "funnel").err
+    assert f"the others trained {space.folder / 'parent'} (the parent)" in warning
 
     # The child never reads seen.tsv, so only its parent's record can tell.
     child = space.job("new.tsv", **how).run(until=None)["model"]["uri"]
@@ -192,6 +193,21 @@ def test_rows_are_new_to_a_named_model_in_a_run_that_stops_early(space, key):
     assert (len(valid), len(test)) == (60, 60)
     assert not shared(valid + test, seen)
     assert "models:/absent/1" in space.refusal(key.replace("test", "absent"))
+
+
+def test_one_models_sets_are_not_reused_if_another_has_trained_on_them(space):
+    lines = sentences(500, 0)
+    for name, count, holdout in (("b", 500, 5), ("a", 300, 20)):
+        space.write(f"{name}.txt", "\n".join(lines[:count]))
+        space.job(f"{name}.txt", name=name, task="lm", languages=["en"], data={"holdout": holdout})
+        space.run(until=None)
+    assert held_out(space, "data.unseen_by=['models:/a/1']") == held_out(space)
+    both = "data.unseen_by=['models:/a/1', 'models:/b/1']"
+    assert "models:/b/1 (a model in data.unseen_by)" in space.refusal(both)
+    space.job("a.txt", task="mlm", languages=["en"], data={"holdout": 20})
+    shown = space.command("show", space.job_file, "funnel", both)
+    assert shown.status == 0
+    assert 'models:/a/1, which seqmill did not train for task = "mlm"' in shown.err
 
 
 def test_a_parent_without_a_record_is_known_by_its_store_or_else_by_its_files(
