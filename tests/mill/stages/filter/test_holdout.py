@@ -169,6 +169,16 @@ def test_a_challenger_is_judged_on_rows_that_the_champion_never_saw(space):
     assert not any(count for stage, count in computed(remade).items() if stage != "register")
 
 
+def test_a_champion_that_came_after_the_sets_and_saw_them_is_not_judged(space, monkeypatch):
+    space.write("a.txt", "\n".join(sentences(300, 0)))
+    space.job("a.txt", task="lm", languages=["en"], data={"holdout": 5}, gate={"max_p": 1})
+    space.run(until=None)
+    monkeypatch.setattr("seqmill.tracking.gate.champion.Champions._current", lambda _: None)
+    outcome = space.command("run", space.job_file, "data.holdout=30", "--json")
+    assert outcome.status == 3
+    assert "trained on rows that this job held out" in json.loads(outcome.out)["gate"]["reason"]
+
+
 def test_a_remake_needs_no_champion_whose_sets_the_job_would_have_chosen_anyway(space):
     space.write("a.txt", "\n".join(sentences(300, 0)))
     space.job("a.txt", task="lm", languages=["en"], data={"holdout": 10}, gate={"max_p": 1})
