@@ -19,6 +19,7 @@ Format = Literal[
     "tmx", "xliff", "po", "sgml", "xml", "conllu", "tagged", "labelled", "datasets",
 ]  # fmt: skip
 Column = int | str
+SOURCE_LISTS = ("train", "valid", "test", "in_domain")  # The keys of [data] that list sources.
 
 # A file's SHA-256, or the composite digest of a very large file, which ends in its count of parts.
 DIGEST_PATTERN = r"[0-9a-f]{64}(-[1-9]\d*)?"
@@ -200,5 +201,5 @@ def with_shown_paths(data: DataConfig) -> DataConfig:
         paths = tuple(shown_path(each, data.root) for each in source.paths)
         return replace(source, path=paths[0] if isinstance(source.path, str) else paths)
 
-    splits = {name: tuple(map(shown, getattr(data, name))) for name in (*data.splits, "in_domain")}
+    splits = {name: tuple(map(shown, getattr(data, name))) for name in SOURCE_LISTS}
     return replace(data, root=shown_path(data.root), **splits)  # type: ignore[arg-type]

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from seqcore.metrics.comparison import change
 from seqcore.tokenizers.vocabulary import Vocabulary
 from seqmill.base.json_values import JsonDict
+from seqmill.config.data import SOURCE_LISTS
 
-_SPLITS = ("train", "valid", "test", "in_domain")
 # These keys only say where files are. They are left out, because the files' digests are compared.
-_LOCATION_KEYS = {"data.root", "python_path", *(f"data.{split}" for split in _SPLITS)}
+_LOCATION_KEYS = {"data.root", "python_path", *(f"data.{split}" for split in SOURCE_LISTS)}
 _SOURCE_LOCATION_KEYS = ("path", "name", "sha256")
 _MAX_TOKENS = 15
 
@@ -41,7 +41,7 @@ def _match(old: list[JsonDict], new: list[JsonDict]) -> Iterator[SourcePair]:
 
 
 def _source_pairs(old: JsonDict, new: JsonDict) -> Iterator[SourcePair]:
-    for split in _SPLITS:
+    for split in SOURCE_LISTS:
         yield from _match(_sources(old, split), _sources(new, split))
 
 

@@ -19,7 +19,7 @@ from seqmill.base.addresses import is_web, shown_path
 from seqmill.base.credentials import HIDDEN, has_hidden_values, shown_url, split_query
 from seqmill.base.json_values import JsonDict
 from seqmill.cluster.code_package import code_digest
-from seqmill.config.data import DIGEST_PATTERN, Source
+from seqmill.config.data import DIGEST_PATTERN, SOURCE_LISTS, Source
 from seqmill.config.job import Job
 from seqmill.engine.stage import Results
 from seqmill.reports.record import sources_of
@@ -67,8 +67,7 @@ def _avoided_models(results: Results) -> tuple[str, ...]:
 def pinned_job(job: Job, results: Results) -> Job:
     """Return the job with a checksum for each file, versions for aliases, and no gate."""
     splits = {
-        split: tuple(map(pinned_source, results[Corpus].of_split(split)))
-        for split in (*job.data.splits, "in_domain")
+        split: tuple(map(pinned_source, results[Corpus].of_split(split))) for split in SOURCE_LISTS
     }
     data = replace(job.data, unseen_by=_avoided_models(results), **splits)  # type: ignore[arg-type]
     return results[InputModels].pin_versions(replace(job, data=data, gate=None))

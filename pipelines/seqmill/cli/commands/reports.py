@@ -15,6 +15,7 @@ from seqcore.metrics.table import METRICS
 from seqmill.base.json_values import JsonDict
 from seqmill.cli.arguments import given_flags
 from seqmill.cli.printing import print_json, print_table
+from seqmill.config.data import SOURCE_LISTS
 from seqmill.reports import lineage as origins
 from seqmill.reports.differences import describe_corpora, describe_vocabularies, format_setting
 from seqmill.reports.metric_format import (
@@ -155,7 +156,7 @@ def _print_lineage(model: JsonDict) -> None:
     tables: dict[str, list[str]] = {}
     for key, value in model["settings"].items():
         table, _, name = key.rpartition(".")
-        if table != "data" or name not in ("train", "valid", "test", "in_domain"):  # Shown above.
+        if table != "data" or name not in SOURCE_LISTS:  # The sources are shown above.
             tables.setdefault(table or "job", []).append(f"{name}={format_setting(value)}")
     print()
     print_table([(table, " ".join(keys)) for table, keys in tables.items()], "<<")
