@@ -17,6 +17,11 @@ def direction_name(direction: Direction) -> str:
     return "_".join(direction)
 
 
+def language_tag(target: str) -> str:
+    """Return the token that asks one of seqmill's own networks for a language, such as <2de>."""
+    return f"<2{'_'.join(target.split())}>"
+
+
 def in_words(directions: Iterable[Direction]) -> str:
     """Return the directions for a message, such as "en to de, de to en"."""
     names = [" to ".join(each) for each in directions]

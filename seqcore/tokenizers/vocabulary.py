@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from seqcore.base.errors import require_format
 from seqcore.text.characters import first_eight_bytes
 from seqcore.text.columns import text_array
+from seqcore.text.directions import language_tag
 from seqcore.text.string_index import StringIndex
 from seqcore.text.word_kernels import number_strings
 from seqcore.tokenizers.special_tokens import SPECIAL_TOKENS, UNK
@@ -97,7 +98,7 @@ class Vocabulary:
         """Return it with a tag for each of the languages. New ones come last, so no id changes."""
         new = [each for each in languages if each not in self.language_tags]
         return Vocabulary(
-            [*self.tokens, *(f"<2{'_'.join(each.split())}>" for each in new)],
+            [*self.tokens, *map(language_tag, new)],
             [*self.counts, *[0] * len(new)],
             {**self.language_tags, **{each: at for at, each in enumerate(new, len(self))}},
         )

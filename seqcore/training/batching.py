@@ -164,7 +164,8 @@ def _load_mixed_windows(
         for window, members in enumerate(windows):
             if (epoch, window) < (start.epoch, start.window) or not members:
                 continue
-            # Worker 0 always takes the first load, so each worker tends to reread its own shards.
+            # Dealing the loads from worker 0 each time tends to give a worker the shards that it
+            # has already downloaded.
             parts = (load_alone if is_small else load_all)([partial(load, x) for x in members], 0)
             sides = [Ragged.concatenate(side) for side in zip(*parts, strict=True)]
             del parts

@@ -51,6 +51,8 @@ def explain(error: ValidationError) -> tuple[str, str]:
     if kind == "missing":
         return key, "is missing; a job needs name, languages, and data.train with a path"
     expected = context.get("expected") or _EXPECTED.get(kind) or fault["msg"]
+    if kind == "tuple_type" and without_indexes(key) == "directions":
+        expected = 'a list of pairs, such as [["en", "de"], ["de", "en"]]'
     for other in error.errors():  # A key may also take a word, such as "auto".
         if other["loc"][:-1] == fault["loc"][:-1] and "literal[" in str(other["loc"][-1:]):
             expected = f"{expected}, or {other['ctx']['expected']}"

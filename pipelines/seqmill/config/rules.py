@@ -6,7 +6,7 @@ from seqcore.base.errors import ConfigError
 from seqcore.base.wording import either
 from seqcore.metrics.translation import EvaluateConfig
 from seqcore.tasks import TASKS, tasks_where
-from seqcore.text.directions import Direction, direction_name, in_words, targets_of
+from seqcore.text.directions import Direction, direction_name, in_words, language_tag, targets_of
 from seqcore.text.filters.config import FilterConfig
 from seqcore.text.filters.rules import check_rules
 from seqcore.training.config import TrainConfig
@@ -95,7 +95,16 @@ def check_mixing(
             "has several, and a published tokenizer has no tags for seqmill's own network. Start "
             "from the published model's weights too, or learn a tokenizer.",
         )
-    if tokenizer.size and tokenizer.size <= tokenizer.taken + len(targets_of(directions.all)):
+    tags = list(map(language_tag, targets_of(directions.all)))
+    # A parent's reserved words are part of its vocabulary, so the job cannot take them out.
+    typed = [each for each in tokenizer.reserved if each in tags]
+    if typed and not (model.from_ or tokenizer.from_):
+        raise ConfigError(
+            "tokenizer.reserved",
+            f"has {typed[0]}, and seqmill adds that tag itself. Take it out of the list and out "
+            "of your texts.",
+        )
+    if tokenizer.size and tokenizer.size <= tokenizer.taken + len(tags):
         raise ConfigError("tokenizer.size", "leaves no room beside the language tags; raise it")
 
 

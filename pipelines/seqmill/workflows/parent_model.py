@@ -21,6 +21,7 @@ from seqcore.inference.model_folder import (
 )
 from seqcore.models.families import PUBLISHED
 from seqcore.tasks import TASKS
+from seqcore.text.directions import in_words
 from seqcore.tokenizers.growth import spells_everything
 from seqcore.tokenizers.interface import Tokenizer
 from seqcore.tokenizers.published.abilities import Abilities
@@ -114,8 +115,10 @@ def _inherit_settings(job: Job, settings: ModelSettings) -> Job:
     shares_direction = not set(own.all).isdisjoint(settings.all_directions)
     is_match = shares_direction if job.task_spec.translates else own.languages[0] in parents
     if not is_match and UNKNOWN_LANGUAGE not in parents:
-        names = " and ".join(parents), " and ".join(own.languages)
-        log.warning("The parent model's languages are %s, and this job's are %s.", *names)
+        names = in_words(settings.all_directions), in_words(own.all)
+        if not job.task_spec.translates:
+            names = " and ".join(parents), " and ".join(own.languages)
+        log.warning("The parent model is for %s, and this job is for %s.", *names)
     job = replace(job, **inherited)
     job.check_family()
     return job

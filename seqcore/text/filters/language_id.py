@@ -172,16 +172,22 @@ def any_are_swapped(
     return any(map(_is_mostly_swapped, leads))
 
 
-def _other_language_of(lines: Sequence[str], own: str, others: Sequence[str]) -> str | None:
-    """Return the one of `others` that most of the lines are clearly in, in place of `own`."""
+def language_in_place_of(lines: Sequence[str], own: str) -> str | None:
+    """Return the language that most of the lines are clearly in, if it is not `own`."""
     rows = [(line, line) for line in dict.fromkeys(lines) if line.strip()][:_ROWS_OF_MANY_SIDES]
     if len(rows) < _MIN_SWAPPED_ROWS or not can_identify(own):
         return None
     [scores] = _row_scores([rows], 0)
     best = load_identifier().labels[scores.sum(axis=0).argmax()]
-    other = next((each for each in others if is_same_language(each, best)), None)
-    is_clear = other and _is_mostly_swapped(_score_of(other, scores) - _score_of(own, scores))
-    return other if is_clear else None
+    if not can_identify(best):
+        return None
+    return best if _is_mostly_swapped(_score_of(best, scores) - _score_of(own, scores)) else None
+
+
+def other_language_of(lines: Sequence[str], own: str, others: Sequence[str]) -> str | None:
+    """Return the one of `others` that most of the lines are clearly in, in place of `own`."""
+    found = language_in_place_of(lines, own)
+    return next((each for each in others if found and is_same_language(each, found)), None)
 
 
 def find_misplaced(
@@ -191,7 +197,7 @@ def find_misplaced(
 
     It counts only if that other side is misplaced too, as a rare language can be misread.
     """
-    found = [_other_language_of(x, own, languages) for x, own in zip(sides, languages, strict=True)]
+    found = [other_language_of(x, own, languages) for x, own in zip(sides, languages, strict=True)]
     misplaced = ((side, each) for side, each in enumerate(found) if each)
     return next(((side, x) for side, x in misplaced if found[languages.index(x)]), None)
 

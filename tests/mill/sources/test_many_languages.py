@@ -170,6 +170,8 @@ def test_a_column_goes_to_the_language_that_fits_it_best(space):
         ({"path": ["0.txt", "1.txt", "2.txt"]}, "1.txt is taken for de, and reads as fr"),
         ({"path": "mislabelled.tsv"}, "column 2 is taken for de, and reads as fr"),
         ({"path": "unnamed.csv"}, "the column 'Source' names no language"),
+        ({"path": "misspelt.tsv"}, "the column 'frz' names no language, and reads as fr"),
+        ({"path": "spanish.tmx", "languages": LANGUAGES}, "out of the source's `languages`"),
         ({"path": "unstated.xlf"}, "does not name two"),
         ({"path": "empty.tsv"}, "has rows for en to fr"),
     ],
@@ -184,9 +186,29 @@ def test_what_cannot_be_read_for_the_job_is_refused_by_name(space, source, messa
         space.write(f"{index}.txt", lines(ROWS, language))
     space.write("mislabelled.tsv", "en\tde\tfr\n" + table(ROWS, ["en", "fr", "de"], header=False))
     space.write("unnamed.csv", table(ROWS, separator=",").replace("en,", "Source,", 1))
+    space.write("misspelt.tsv", table(ROWS).replace("fr", "frz", 1))
     space.write("unstated.xlf", formats.xliff1(pairs_of("de", "fr"), 'source-language="de"'))
     space.write("empty.tsv", table([row | {"fr": ""} for row in ROWS]))
     space.write("spanish.csv", table(spanish, ["en", "es"], separator=","))
     space.write("spanish.tmx", tmx(spanish))
     space.write("de-fr.tmx", formats.tmx(pairs_of("de", "fr"), ("de", "fr")))
     assert message in space.job(source, languages=LANGUAGES).refusal(until="filter")
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "keys"),
+    [
+        ("a.tsv", table(ROWS, ["en", "fr"], header=False), {"languages": ["en", "de"]}),
+        ("a.tmx", formats.tmx(pairs_of("en", "fr"), ("en", "de")), {}),
+    ],
+    ids=["stated by the job", "stated by the file"],
+)
+def test_a_source_in_another_of_the_jobs_languages_is_refused(space, name, content, keys):
+    space.write(name, content)
+    space.write("b.tsv", table(ROWS, ["en", "fr"]))
+    source = {"path": name, **keys}
+    refusal = space.job(source, "b.tsv", languages=LANGUAGES).refusal(until="filter")
+    assert f"{name}: the side that is taken for de reads as fr" in refusal
+    insisting = source | {"languages": ["en", "de"], "columns": [1, 2]}
+    space.job(insisting, "b.tsv", languages=LANGUAGES)
+    assert by_pair(space)["en", "de"] == WANTED["en", "fr"]

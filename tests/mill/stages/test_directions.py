@@ -127,8 +127,9 @@ def test_adding_a_language_cleans_and_filters_only_its_own_files(space):
     data = {"chunk_lines": 100}
     space.job("de.tmx", "fr.csv", languages=LANGUAGES, data=data).run(until="filter")
     space.job("de.tmx", "it.tsv", "fr.csv", languages=["en", "it", "de", "fr"], data=data)
-    # The filter screens the chunk, looks for its repeats and writes its mask.
-    assert computed(space.run(until="filter")) == {"clean": 1, "filter": 3}
+    # The new chunk is cleaned and its languages are checked. Then the filter screens it, looks for
+    # its repeats and writes its mask.
+    assert computed(space.run(until="filter")) == {"clean": 2, "filter": 3}
 
 
 def test_a_small_language_is_weighted_up_in_the_one_vocabulary(space):
@@ -174,6 +175,8 @@ def test_each_pair_is_exported_to_a_folder_of_its_own(space):
         ({"directions": [["en", "es"]]}, 'directions[0] has "es", which the job lacks'),
         ({"directions": [["en", "de"], ["en", "de"]]}, "directions[1] repeats"),
         ({"directions": [["en"]]}, "needs a source and a target"),
+        ({"directions": ["en-de"]}, 'use a list of pairs, such as [["en", "de"]'),
+        ({"tokenizer": {"reserved": ["<2de>"]}}, "seqmill adds that tag itself"),
         ({"directions": []}, "directions is empty"),
         ({"languages": ["en", "de", "en"]}, 'has "en" twice'),
         ({"tokenizer": {"shared": False}}, "tokenizer.shared must be true"),

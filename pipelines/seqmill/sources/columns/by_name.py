@@ -51,6 +51,8 @@ def mismatch_error(line: int, names: Sequence[str], options: ReadOptions) -> For
             "source's `languages`, in the file's order.",
         )
     parts = "each language"
+    if len(options.text_languages) > 2:
+        parts += ". If the file lacks one, take that out of the source's `languages`"
     if options.is_labelled or options.is_tagged:
         wanted = wanted if options.columns else ["text", *wanted[len(options.languages) - 1 :]]
         parts = f"each text and then for the {options.languages[-1]}"

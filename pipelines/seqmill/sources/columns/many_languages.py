@@ -27,6 +27,24 @@ def _check_no_unnamed_side(sample: TableSample) -> None:
             )
 
 
+def _check_no_misspelt_language(sample: TableSample, found: Sequence[str]) -> None:
+    """Refuse a column such as `frz` whose text is in a language that the file seems to lack."""
+    lacking = [each for each in sample.languages if each not in found]
+    for column in range(len(sample.names) if lacking else 0):
+        name = sample.name(column)
+        is_known = name.language or name.is_usual or name.is_metadata
+        if is_known or sample.kind(column) != CellKind.TEXT:
+            continue
+        from seqcore.text.filters.language_id import other_language_of  # Slow to import.
+
+        if language := other_language_of(sample.cells(column), found[0], lacking):
+            raise FormatError(
+                sample.line,
+                f"the column {sample.names[column]!r} names no language, and reads as {language}. "
+                f"Rename it to {language}, or give the source's `languages` to leave it out.",
+            )
+
+
 def narrowed_by_names(sample: TableSample) -> ReadOptions | None:
     """Return the options for just the languages that the sample's names give, if two or more."""
     options = sample.options
@@ -36,6 +54,7 @@ def narrowed_by_names(sample: TableSample) -> ReadOptions | None:
     if len(found) < 2:
         return None
     _check_no_unnamed_side(sample)
+    _check_no_misspelt_language(sample, found)
     return _with_only(options, found)
 
 

@@ -20,6 +20,7 @@ from seqmill.sources.packs import Chunk
 from seqmill.sources.rows import TsvLayout
 from seqmill.stages.clean import steps
 from seqmill.stages.clean.results import ROWS, Cleaned, CleanedShard, EvalPart, EvalSet
+from seqmill.stages.clean.stated_languages import check_stated_languages
 from seqmill.stages.scan import Corpus
 from seqmill.stages.translate import Translated
 from seqmill.store import StoredFolder
@@ -223,6 +224,7 @@ def run(
     outputs = _clean(runner, steps.CLEAN, steps.CLEAN_PAIRS, requests, settings)
     _check_has_job_languages([*samples, *requests], [*in_domain, *outputs])
     shards = _shards(requests, outputs, directions)
+    check_stated_languages(runner, shards, directions)
     _require_each_direction(directions, {each for shard in shards for each in shard.directions})
     return Cleaned(directions, corpus.sources, shards, sets, [unit for [unit] in in_domain])
 

@@ -44,7 +44,7 @@ from seqmill.store import StoredFolder, StoredPath, UnitMetadata, digest_of
 log = logging.getLogger(__name__)
 
 _KEYS = "keys.arrow"
-# Why a source needed each stricter match rule. A warning puts "The first source's rows" before it.
+# Why a source needed each stricter match rule. A warning names its rows before this.
 _STRICTER_RULES = {
     MatchRule.EXACT.name: "differ only in case, digits or punctuation",
     MatchRule.SOURCE.name: "share a few targets",
@@ -191,8 +191,8 @@ def _check_files(task: str, source: _HoldoutSource, model: TrainingHistory) -> I
         if any(mark in training_files for mark in file_marks(scan.sha256, scan.size, scan.lines)):
             raise source.refusal(f"{model.title} was trained on {file.name}")
     yield (
-        f"There is no record of the rows that {model.title} was trained on. Its files are not this "
-        "job's first source; if they share rows all the same, name data.valid and data.test."
+        f"There is no record of the rows that {model.title} was trained on. Its files are not "
+        f"{source.scanned.label}; if they share rows all the same, name data.valid and data.test."
     )
 
 
@@ -214,7 +214,7 @@ def _check_choice(
     if rows < 0.9 * possible:
         log.warning("%s, since the others trained %s.", small, who)
     elif output.digest and rows < (settings.holdout or wanted / 2):  # A plan has chosen none.
-        log.warning("%s, since the first source can spare no more.", small)
+        log.warning("%s, since %s can spare no more.", small, source.scanned.label)
 
 
 def _choose(
@@ -318,8 +318,8 @@ def hold_out(
                 warnings += _check_files(settings.task, source, model)
             if likeness := _STRICTER_RULES.get(written.metadata["match"]):
                 warnings.append(
-                    f"The first source's rows {likeness}. Held-out rows therefore resemble "
-                    "training rows, and their scores will be high."
+                    f"The rows of {source.scanned.label} {likeness}. Held-out rows therefore "
+                    "resemble training rows, and their scores will be high."
                 )
         size = min(settings.holdout or DEFAULT_ROWS, source.rows_read)
         for split in splits:

@@ -165,4 +165,6 @@ class Challenger:
         changes |= {set_name: each.changes()[name] for set_name, each in compared.items()}
         promoted, reason = _verdict(self.gate, self.metric, changes)
         metrics = {f"{set_name}.{name}": change for set_name, change in changes.items()}
+        if len(sets) < len(all_sets):
+            title += " in the directions that both have"
         return Decision(promoted, f"Against {title}, {reason}", alias, version, metrics)

@@ -10,7 +10,7 @@ from benchmarks.corpus import read_lines
 from benchmarks.fair_filter import LEFT_OUT, drop_reasons, read_ntrex
 from benchmarks.web_filter import GOOD, NOISE, judged_sets, keeps
 from seqcore.text.filters.config import FILTER_PRESETS
-from seqcore.text.filters.language_id import are_swapped
+from seqcore.text.filters.language_id import are_swapped, language_in_place_of
 from seqcore.text.filters.reasons import Reason
 from seqcore.text.languages import base_code
 
@@ -45,6 +45,11 @@ def test_so_are_all_of_ntrexs_lines(code):
 @pytest.mark.parametrize(("code", "stated"), [("fra", "de"), ("nld", "de"), ("por", "es")])
 def test_another_language_is_dropped(ntrex, code, stated):
     assert np.mean(drop_reasons([ntrex["eng"], ntrex[code]], ("en", stated)) == Reason.KEPT) < 0.1
+
+
+def test_no_language_is_taken_for_another(ntrex):
+    assert not [code for code, lines in ntrex.items() if language_in_place_of(lines, code)]
+    assert language_in_place_of(ntrex["nld"], "de") == "nl"
 
 
 def test_no_language_is_taken_for_swapped(ntrex):
