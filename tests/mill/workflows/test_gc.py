@@ -58,14 +58,20 @@ def test_gc_takes_nothing_from_running_jobs_that_share_the_store(space):
     space.write("a.tsv", numbered_pairs(200))
     space.job("a.tsv", data={"chunk_lines": 20}).run()
     expected = [Path(shard["path"]).read_bytes() for shard in space.show("shards")]
-    space.run("clean.letters_only=true")  # Now the first run's units are garbage.
-    job, rounds = seqmill.load_job(space.job_file), 0
-    with ThreadPoolExecutor(2) as pool:
-        runs = [pool.submit(seqmill.run, job, store=space.store, until="ngram") for _ in range(2)]
-        while not all(each.done() for each in runs):
-            rounds += bool(seqmill.gc(store=space.store).running)
-    assert rounds
-    assert [each.result().rows.kept for each in runs] == [200, 200]
+    job = seqmill.load_job(space.job_file)
+
+    def gc_meets_running_jobs():
+        space.run("clean.letters_only=true")  # Now the job's own units are garbage.
+        has_met = False
+        with ThreadPoolExecutor(2) as pool:
+            runs = [pool.submit(seqmill.run, job, store=space.store, until="ngram") for _ in "ab"]
+            while not all(each.done() for each in runs):
+                has_met |= bool(seqmill.gc(store=space.store).running)
+        assert [each.result().rows.kept for each in runs] == [200, 200]
+        return has_met
+
+    # Both jobs may finish before the first gc reads their journals, and that would prove nothing.
+    assert any(gc_meets_running_jobs() for _ in range(10))
     assert not any(computed(space.plan()).values())
     assert [Path(shard["path"]).read_bytes() for shard in space.show("shards")] == expected
 

@@ -203,6 +203,7 @@ def test_a_published_model_is_trained_with_each_directions_own_codes_or_prompt(
     space.write("few.tsv", table(TRAIN[:3]))
     # One update has every row and changes nothing, so its loss is that of the finished model.
     train = {"steps": 1, "batch_tokens": 4000, "learning_rate": 1e-12, "log_every": 1}
+    train["precision"] = "fp32"  # The oracle is in fp32, and some CPUs would train in bf16.
     model = {"from": str(published(kind)), "dropout": 0.0}
     keys = {"languages": LANGUAGES, "directions": FOUR_WAYS, "decode": {"beam": 1}}
     result = space.job("few.tsv", name=kind, model=model, train=train, tokenizer={}, **keys).run(
