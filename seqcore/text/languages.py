@@ -133,6 +133,11 @@ def is_same_language(one: str, other: str) -> bool:
     return len({_SAME_LANGUAGE.get(code, code) for code in map(base_code, (one, other))}) == 1
 
 
+def same_language_among(tag: str, others: Sequence[str]) -> str | None:
+    """Return the first of `others` that names the same language as `tag`."""
+    return next((each for each in others if is_same_language(each, tag)), None)
+
+
 def are_close_relatives(one: str, other: str) -> bool:
     """Say whether two tags name the same language, or two that are hard to tell apart."""
     codes = {base_code(one), base_code(other)}

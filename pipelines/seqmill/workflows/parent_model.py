@@ -115,8 +115,9 @@ def _inherit_settings(job: Job, settings: ModelSettings) -> Job:
     shares_direction = not set(own.all).isdisjoint(settings.all_directions)
     is_match = shares_direction if job.task_spec.translates else own.languages[0] in parents
     if not is_match and UNKNOWN_LANGUAGE not in parents:
-        names = in_words(settings.all_directions), in_words(own.all)
-        if not job.task_spec.translates:
+        if job.task_spec.translates:
+            names = in_words(settings.all_directions), in_words(own.all)
+        else:
             names = " and ".join(parents), " and ".join(own.languages)
         log.warning("The parent model is for %s, and this job is for %s.", *names)
     job = replace(job, **inherited)

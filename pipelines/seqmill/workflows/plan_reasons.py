@@ -23,10 +23,9 @@ def _source_settings(flow: Flow, stage: AnyStage) -> JsonDict:
             elif key == "filter" and value:
                 rules = {k: v for k, v in vars(value).items() if v != getattr(job.filter, k)}
                 settings |= {f"filter.{k} of {scanned.label}": str(v) for k, v in rules.items()}
-            elif isinstance(value, tuple):
-                settings[f"{key} of {scanned.label}"] = list(value)
             elif value not in (None, "utf-8"):
-                settings[f"{key} of {scanned.label}"] = str(value)
+                shown = list(value) if isinstance(value, tuple) else str(value)
+                settings[f"{key} of {scanned.label}"] = shown
     return settings
 
 

@@ -13,7 +13,12 @@ from seqcore.base.ragged import Ragged
 from seqcore.text.columns import Words, matches, text_array
 from seqcore.text.filters.langid_model import load_identifier, sum_rows
 from seqcore.text.filters.row_measures import length_of_each_word
-from seqcore.text.languages import are_close_relatives, is_same_language, script_codes
+from seqcore.text.languages import (
+    are_close_relatives,
+    is_same_language,
+    same_language_among,
+    script_codes,
+)
 from seqcore.text.scripts import ANY_UNSPACED, language_class, script_class, scripts_of
 
 # These limits are log odds. A foreign row needs more evidence than any one word can give, so a
@@ -187,7 +192,7 @@ def language_in_place_of(lines: Sequence[str], own: str) -> str | None:
 def other_language_of(lines: Sequence[str], own: str, others: Sequence[str]) -> str | None:
     """Return the one of `others` that most of the lines are clearly in, in place of `own`."""
     found = language_in_place_of(lines, own)
-    return next((each for each in others if found and is_same_language(each, found)), None)
+    return same_language_among(found, others) if found else None
 
 
 def find_misplaced(

@@ -29,8 +29,9 @@ def _check_no_unnamed_side(sample: TableSample) -> None:
 
 def _check_no_misspelt_language(sample: TableSample, found: Sequence[str]) -> None:
     """Refuse a column such as `frz` whose text is in a language that the file seems to lack."""
-    lacking = [each for each in sample.languages if each not in found]
-    for column in range(len(sample.names) if lacking else 0):
+    if not (lacking := [each for each in sample.languages if each not in found]):
+        return
+    for column in range(len(sample.names)):
         name = sample.name(column)
         is_known = name.language or name.is_usual or name.is_metadata
         if is_known or sample.kind(column) != CellKind.TEXT:

@@ -34,7 +34,7 @@ def check_stated_languages(
     languages = directions.languages
     if len(languages) <= 2:
         return
-    from seqcore.text.languages import is_same_language  # Slow to import.
+    from seqcore.text.languages import same_language_among  # Slow to import.
 
     firsts: dict[tuple[int, Pair], CleanedShard] = {}
     for shard in shards:
@@ -44,7 +44,7 @@ def check_stated_languages(
     for shard, unit in zip(firsts.values(), runner.map(IDENTIFY, calls), strict=True):
         others = [each for each in languages if each not in shard.pair]
         for stated, found in zip(shard.pair, unit.metadata.get("read_as", ()), strict=False):
-            if other := found and next((x for x in others if is_same_language(x, found)), None):
+            if found and (other := same_language_among(found, others)):
                 raise InputError(
                     f"{shard.chunk.parts[0].files[0]}: the side that is taken for {stated} reads "
                     f"as {other}. Correct the source's `languages`, or the file's own names for "

@@ -263,4 +263,4 @@ def test_only_sets_that_were_really_chosen_are_called_too_small(space):
     )
     assert (planned.status, ran.status) == (0, 0)
     assert "A held-out set has only" not in planned.err
-    assert ".tsv can spare no more" in ran.err
+    assert "since a.tsv can spare no more" in ran.err
