@@ -80,7 +80,7 @@ def _spec(settings: ModelSettings, weights: Weights, vocabularies: list[Vocabula
     if config.positions == "rotary":
         shape |= {"rotary_dim": 0, "rotary_interleave": False}
     encoder = specs.TransformerEncoderSpec(config.layers, config.heads, **shape)
-    decoder = specs.TransformerDecoderSpec(config.layers, config.heads, **shape)
+    decoder = specs.TransformerDecoderSpec(config.decoder_depth, config.heads, **shape)
     tags = list(vocabularies[-1].language_tags.values())
     _fill_stack(encoder, "encoder", weights, config, settings.max_length + 1 + bool(tags))
     _fill_stack(decoder, "decoder", weights, config, settings.decode.limit(settings.max_length) + 1)

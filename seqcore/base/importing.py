@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from importlib import import_module
+from importlib.util import find_spec
 from types import ModuleType
 from typing import Any
 
@@ -14,7 +15,7 @@ from seqcore.base.errors import ConfigError, InputError
 EXTRAS = {
     "ctranslate2": ("ctranslate2>=4.6",),
     "datasets": ("datasets>=4",),
-    "transformers": ("transformers>=5.27", "peft>=0.22"),
+    "transformers": ("transformers>=5.27", "peft>=0.22", "sentence-transformers>=6.3"),
 }
 
 
@@ -42,15 +43,25 @@ def import_function(path: str) -> Callable[..., Any]:
     return partial(call_user_code, function)
 
 
+def _missing(extra: str, module: str | None) -> InputError:
+    return InputError(
+        f"This needs {module}, of seqmill's extra `{extra}`. "
+        f"Run: pip install {shlex.join(EXTRAS[extra])}"
+    )
+
+
 def import_extra(extra: str, module: str | None = None) -> ModuleType:
     """Import a library of one of seqmill's extras, by default the one that it is named after."""
     try:
         return import_module(module or extra)
     except ModuleNotFoundError as error:
-        raise InputError(
-            f"This needs {error.name}, of seqmill's extra `{extra}`. "
-            f"Run: pip install {shlex.join(EXTRAS[extra])}"
-        ) from None
+        raise _missing(extra, error.name) from None
+
+
+def require_extra(extra: str, module: str) -> None:
+    """Check for a library that only other processes import, since importing it takes seconds."""
+    if not find_spec(module):
+        raise _missing(extra, module)
 
 
 def lazy_exports(

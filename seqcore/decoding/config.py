@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from seqcore.base.errors import ConfigError, require_at_least, require_at_most
+from seqcore.base.errors import ConfigError, require_at_least, require_at_most, require_positive
 
 CPU_BATCH_SIZE = 64
 _MAX_PENALTY = 10  # A length to a higher power can overflow a float.
@@ -52,6 +52,20 @@ class DecodeConfig:
         return int(self.max_length_ratio * source_tokens) + self.max_length_extra
 
 
+@dataclass(frozen=True, kw_only=True)
+class SamplingConfig:
+    temperature: float = 1.0
+    top_k: int | None = None
+    top_p: float = 1.0
+    seed: int = 1
+
+    def __post_init__(self) -> None:
+        require_positive(self, "temperature")
+        require_at_least(self, top_k=1)
+        if not 0 < self.top_p <= 1:
+            raise ConfigError("top_p", f"is {self.top_p}; use a number above 0, up to 1")
+
+
 @dataclass(frozen=True)
 class Search:
     """What one call to a translator asks of its search engine."""
@@ -63,6 +77,7 @@ class Search:
     attention: bool
     has_scores: bool
     has_glossary: bool
+    sampling: SamplingConfig | None = None  # Tokens are drawn, in place of a search.
 
     def __post_init__(self) -> None:
         require_at_least(self, batch_size=1)

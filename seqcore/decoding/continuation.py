@@ -8,9 +8,10 @@ from torch import Tensor
 
 from seqcore.base.errors import ConfigError
 from seqcore.decoding.beam import beam_search
+from seqcore.decoding.config import SamplingConfig
 from seqcore.decoding.greedy import greedy_search
 from seqcore.decoding.interface import Decoder, S
-from seqcore.decoding.sampling import Sampler, SamplingConfig
+from seqcore.decoding.sampling import Sampler
 from seqcore.models.devices import to_device
 from seqcore.tokenizers.special_tokens import OWN_IDS, SpecialIds
 

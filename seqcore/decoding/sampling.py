@@ -1,28 +1,13 @@
 """Seeded sampling, with temperature, top-k and top-p."""
 
-from dataclasses import dataclass
 from itertools import count
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from seqcore.base.errors import ConfigError, require_at_least, require_positive
+from seqcore.decoding.config import SamplingConfig
 from seqcore.models.devices import upload
-
-
-@dataclass(frozen=True, kw_only=True)
-class SamplingConfig:
-    temperature: float = 1.0
-    top_k: int | None = None
-    top_p: float = 1.0
-    seed: int = 1
-
-    def __post_init__(self) -> None:
-        require_positive(self, "temperature")
-        require_at_least(self, top_k=1)
-        if not 0 < self.top_p <= 1:
-            raise ConfigError("top_p", f"is {self.top_p}; use a number above 0, up to 1")
 
 
 class Sampler:
@@ -34,8 +19,12 @@ class Sampler:
 
     def __call__(self, log_probs: Tensor) -> Tensor:
         config = self._config
-        ranked, tokens = log_probs.double().sort(dim=1, descending=True, stable=True)
-        weights = ((ranked - ranked[:, :1])[:, : config.top_k] / config.temperature).softmax(dim=1)
+        if config.top_k and len(log_probs) > 1:  # Sorting a batch would cost more than its step.
+            ranked, tokens = log_probs.topk(min(config.top_k, log_probs.shape[1]), dim=1)
+        else:
+            ranked, tokens = log_probs.sort(dim=1, descending=True, stable=True)
+        ranked = ranked[:, : config.top_k].double()
+        weights = ((ranked - ranked[:, :1]) / config.temperature).softmax(dim=1)
         weights.masked_fill_(weights.cumsum(dim=1) - weights >= config.top_p, 0)
         [seed] = np.random.SeedSequence([config.seed % 2**64, next(self._steps)]).generate_state(1)
         generator = torch.Generator().manual_seed(int(seed))

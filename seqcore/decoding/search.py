@@ -1,6 +1,8 @@
 """Runs the configured search over any number of sources, in batches of similar length."""
 
+import zlib
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -8,11 +10,12 @@ import torch
 from seqcore.base.memory import is_out_of_memory
 from seqcore.base.ragged import Ragged
 from seqcore.decoding.beam import beam_search
-from seqcore.decoding.config import CPU_BATCH_SIZE, DecodeConfig
+from seqcore.decoding.config import CPU_BATCH_SIZE, DecodeConfig, SamplingConfig
 from seqcore.decoding.exact import exact_search
 from seqcore.decoding.greedy import greedy_search
 from seqcore.decoding.hypothesis import Hypothesis
 from seqcore.decoding.interface import S, SizedDecoder
+from seqcore.decoding.sampling import Sampler
 from seqcore.decoding.threads import CancellableDecoder, map_in_threads
 from seqcore.models.devices import free_memory, to_device
 from seqcore.tokenizers.special_tokens import OWN_IDS, SpecialIds
@@ -35,6 +38,12 @@ def _gpu_batches(
     return batches
 
 
+def _sampler(config: SamplingConfig, rows: np.ndarray, batch: Ragged) -> Sampler:
+    """Seed each batch from its rows, or all batches would draw with the same random numbers."""
+    own_seed = zlib.crc32(rows.tobytes() + batch.values.tobytes())
+    return Sampler(replace(config, seed=config.seed << 32 | own_seed))
+
+
 def search_rows(
     decoder: SizedDecoder[S],
     sources: Ragged,
@@ -45,6 +54,7 @@ def search_rows(
     banned: Sequence[int] = (),
     exact: bool = False,
     special: SpecialIds = OWN_IDS,
+    sampling: SamplingConfig | None = None,
 ) -> list[list[Hypothesis]]:
     """Return each source's hypotheses, best first. A batch that runs out of memory is halved."""
     cancellable = CancellableDecoder(decoder)
@@ -56,8 +66,9 @@ def search_rows(
         if exact:
             limit, penalty = limits[0], config.length_penalty
             return [exact_search(cancellable, source, limit, penalty, n_best, banned, special)]
-        if config.beam == 1:
-            found = greedy_search(cancellable, source, limits, banned, special=special)
+        if sampling or config.beam == 1:
+            sample = _sampler(sampling, rows, batch) if sampling else None
+            found = greedy_search(cancellable, source, limits, banned, False, sample, special)
             return [[best] for best in found]
         return beam_search(
             cancellable,

@@ -103,7 +103,9 @@ class NetworkTranslator(Translator, NetworkModel[TranslatorNetwork]):
         banned = self.processor.tokenizers[1].banned_ids
         options = search.n_best, search.batch_size, banned, search.exact, self.model.special
         with self._searching():
-            outputs = search_rows(self._decoder, sources, search.decode, self.device, *options)
+            outputs = search_rows(
+                self._decoder, sources, search.decode, self.device, *options, search.sampling
+            )
         return [(range(len(sources)), outputs)]
 
     @cached_property
@@ -149,7 +151,6 @@ class NetworkTranslator(Translator, NetworkModel[TranslatorNetwork]):
 
     @torch.inference_mode()
     def likelihoods(self, sources: Sequence[str], targets: Sequence[str]) -> list[Sums]:
-        """Return each target's log-probability, and its number of tokens with the <eos>."""
         sides = self._encode(sources, 0), self._encode(targets, 1)
         # A published network fails on more tokens than it has positions for.
         limit = self.settings.max_length if self.settings.is_published else None

@@ -12,13 +12,14 @@ import numpy as np
 
 from seqcore.base.errors import ConfigError, InputError
 from seqcore.base.ragged import Ragged
-from seqcore.decoding.config import Search
+from seqcore.decoding.config import SamplingConfig, Search
 from seqcore.decoding.hypothesis import Hypothesis
 from seqcore.inference.alignment import Alignment
 from seqcore.inference.directed_text import DirectedText
 from seqcore.inference.loaded_model import LoadedModel
 from seqcore.inference.model_folder import ModelSettings
 from seqcore.inference.text_processor import TextProcessor
+from seqcore.metrics.sums import Sums
 from seqcore.text.cleaning import clean
 from seqcore.text.columns import check_lines, line_array
 from seqcore.text.directions import Direction, choose_direction
@@ -45,7 +46,7 @@ class Translation:
 
 
 class SearchOptions(TypedDict, total=False):
-    """The flags of `seqmill translate`."""
+    """How to search. All but `sampling` are flags of `seqmill translate`."""
 
     beam: int | None
     length_penalty: float | None
@@ -57,6 +58,7 @@ class SearchOptions(TypedDict, total=False):
     split_over: int | None
     protect: bool
     glossary: Mapping[str, str] | Glossary | None
+    sampling: SamplingConfig | None
     source_language: str | None
     target_language: str | None
 
@@ -132,6 +134,10 @@ class Translator(LoadedModel):
     def _align(self, sources: list[list[int]], outputs: list[list[int]]) -> Alignment:
         raise NotImplementedError
 
+    def likelihoods(self, sources: Sequence[str], targets: Sequence[str]) -> list[Sums]:
+        """Return each target's log-probability, and its number of tokens with the <eos>."""
+        raise NotImplementedError
+
     def _encode(self, lines: Sequence[str], side: int = 0) -> Ragged:
         return self.processor.tokenizers[side].encode(clean(line_array(lines), self.settings.clean))
 
@@ -179,10 +185,12 @@ class Translator(LoadedModel):
         split_over: int | None = None,
         protect: bool = False,
         glossary: Mapping[str, str] | Glossary | None = None,
+        sampling: SamplingConfig | None = None,
     ) -> list[list[Translation]]:
         decode = self.settings.decode.for_search(n, beam, length_penalty, max_tokens, exact)
         terms = glossary if isinstance(glossary, Glossary | None) else Glossary(glossary)
-        search = Search(decode, n, batch_size, exact, attention, has_scores, terms is not None)
+        has_glossary = terms is not None
+        search = Search(decode, n, batch_size, exact, attention, has_scores, has_glossary, sampling)
         self._check(search)
         check_lines(lines)
         segmenter = self._segmenter(split_sentences, split_over)

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from seqcore.metrics.sums import Sums
-from seqcore.metrics.table import METRICS, metrics_of
+from seqcore.metrics.table import metric_named, metrics_of
 
 SUMS_TYPE = pa.map_(pa.string(), pa.float64())
 _RESAMPLES, _TRIALS, _SEED = 1000, 10_000, 12345  # sacreBLEU's defaults.
@@ -48,7 +48,8 @@ class RowSums:
     def score(self, totals: np.ndarray, metrics: Sequence[str]) -> np.ndarray:
         """Turn (draws, names) into (draws, metrics), with NaN where a draw lacks a metric."""
         draws = (dict(zip(self.names, draw, strict=True)) for draw in totals.tolist())
-        return np.array([[METRICS[name].value(sums) for name in metrics] for sums in draws], float)
+        formulas = [metric_named(name).value for name in metrics]
+        return np.array([[value(sums) for value in formulas] for sums in draws], float)
 
     def with_columns(self, names: list[str]) -> "RowSums":
         """Return the rows with the columns `names`, a superset of their own, filled with zeros."""

@@ -23,6 +23,7 @@ class ModelConfig:
 
     kind: str = "transformer"
     layers: int = 4
+    decoder_layers: int | None = None
     dim: int = 128
     heads: int = 4
     ff: int | None = None
@@ -41,10 +42,10 @@ class ModelConfig:
 
     def __post_init__(self) -> None:
         require_at_least(self, layers=1, dim=2, heads=1, ff=1, max_positions=1)
-        require_at_least(self, embedding=1, context=1, lora=1)
+        require_at_least(self, embedding=1, context=1, lora=1, decoder_layers=1)
         # These are far above any real model. Without them, a typing slip would fill the memory.
         require_at_most(self, layers=256, dim=2**14, embedding=2**14, ff=2**16)
-        require_at_most(self, max_positions=2**16, context=2**16, lora=2**12)
+        require_at_most(self, max_positions=2**16, context=2**16, lora=2**12, decoder_layers=256)
         require_fraction(self, "dropout")
         if self.dim % 2 and not self.family.vectors:
             raise ConfigError("dim", f"is {self.dim}; use an even number")
@@ -69,6 +70,10 @@ class ModelConfig:
     def has_free_input(self) -> bool:
         """Whether the input vectors may have a width other than `dim`."""
         return not (self.family.has_heads or self.family.vectors)
+
+    @property
+    def decoder_depth(self) -> int:
+        return self.decoder_layers or self.layers
 
     @property
     def ff_width(self) -> int:

@@ -87,7 +87,7 @@ class TranslatorNetwork(TokenPredictor):
         """Estimate one hypothesis's memory in 16 bits: its keys and values, and a step's scores."""
         config = self.config
         # A cache grows fourfold when it is full, and for a moment both sizes exist.
-        cached = config.layers * (source_tokens + 5 * output_tokens) * 4 * config.dim
+        cached = config.decoder_depth * (source_tokens + 5 * output_tokens) * 4 * config.dim
         return cached + 16 * (source_tokens * config.dim + self.output_shape[0])
 
     def start(self, source: Tensor) -> Any:

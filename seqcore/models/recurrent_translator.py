@@ -48,7 +48,7 @@ class RecurrentTranslator(EncoderDecoder):
         dim, self.has_attention = config.dim, config.attention != "none"
         encoder = TwoWayRecurrent if config.bidirectional else OneWayRecurrent
         self.encoder = encoder(config, self.tokens.width)
-        first, rest = self.target_tokens.width, config.layers - 1
+        first, rest = self.target_tokens.width, config.decoder_depth - 1
         widths = [first] + [2 * dim] * rest if self.has_attention else [first + dim] + [dim] * rest
         self.decoder = nn.ModuleList(RecurrentLayer(config, width) for width in widths)
         if self.has_attention:
@@ -66,6 +66,9 @@ class RecurrentTranslator(EncoderDecoder):
         layout = source.layout
         x = layout.to_rows(self.tokens(source.ids))
         states, last = self.encoder.run(x, None, layout.lengths)
+        if (surplus := self.config.layers - len(self.decoder)) != 0:
+            # The two stacks' top layers are matched, and any extra one starts from the lowest.
+            last = torch.stack([last[:, max(surplus + x, 0)] for x in range(len(self.decoder))], 1)
         is_visible = layout.is_real()[:, None]
         if not self.has_attention:
             return RecurrentState(last, last[:, -1, :1], last[:, -1, :0], is_visible)

@@ -88,8 +88,9 @@ class TransformerStack(Encoder):
             start = sinusoids(torch.arange(config.max_positions), config.max_positions, config.dim)
             self.position_table = nn.Parameter(start)
         self.entry = InputNorm(config)
+        depth = config.decoder_depth if is_decoder else config.layers
         # A plain list keeps the layers' type, which a ModuleList loses.
-        self.layer_list = [TransformerLayer(config, is_decoder) for _ in range(config.layers)]
+        self.layer_list = [TransformerLayer(config, is_decoder) for _ in range(depth)]
         self.layers = nn.ModuleList(self.layer_list)
 
     def prepare(
@@ -147,7 +148,7 @@ class Transformer(EncoderDecoder):
         embedded = self.target_tokens(inputs.ids)
         x, pattern = self.decoder.prepare(embedded, inputs.positions, inputs.layout)
         encoded = EncodedSource(self._encode(source), inputs.layout, source.layout)
-        layers, chosen = self.decoder.layer_list, max(self.config.layers - 2, 0)
+        layers, chosen = self.decoder.layer_list, max(self.config.decoder_depth - 2, 0)
         for index in range(chosen):
             x = layers[index](x, pattern, encoded)
         return layers[chosen].cross_attention_weights(x, pattern, encoded)

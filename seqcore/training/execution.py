@@ -47,12 +47,12 @@ def activation_bytes(model: Network, is_sharded: bool) -> int:
     """Return at most how much one token saves for the backward pass, in a translator in fp32."""
     config = model.config
     layer = 120 * config.dim + 8 * config.ff_width
-    logits = 0
+    depth, logits = max(config.layers, config.decoder_depth), 0
     if isinstance(model, TokenPredictor) and not model.output_layer:
         logits = _LOGIT_BYTES * model.output_shape[0]
     if is_sharded:  # Only the blocks' inputs are saved, and one block is recomputed at a time.
-        return layer + 16 * config.dim * config.layers + logits
-    return layer * config.layers + logits
+        return layer + 16 * config.dim * depth + logits
+    return layer * depth + logits
 
 
 def _memory_per_worker(group: WorkerGroup) -> int:

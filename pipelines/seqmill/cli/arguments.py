@@ -12,7 +12,7 @@ from typing import Any
 from seqmill.config.stages import TARGETS
 from seqmill.version import VERSION
 
-VIEWS = ("rows", "dropped", "funnel", "line", "vocab", "ngrams", "shards")
+VIEWS = ("rows", "dropped", "scores", "histograms", "funnel", "line", "vocab", "ngrams", "shards")
 MODEL_FORMATS = ("ctranslate2", "transformers", "arpa", "word2vec")
 _DEMO_FOLDER = "seqmill-demo"
 _REGISTERED_MODEL = "models:/NAME/VERSION or models:/NAME@ALIAS"
@@ -214,6 +214,7 @@ def _add_report_commands(command: _NewCommand) -> None:
     evaluate.add("--tokenizer", help="sacreBLEU's tokenizer for BLEU (default: by language)")
     evaluate.add("--no-ter", dest="ter", action="store_false", help="skip TER, which is slowest")
     evaluate.flag("--chrf-plus-plus", "also compute chrF++")
+    evaluate.repeatable("--metric", "NAME=MODULE:FUNCTION", "also compute a metric of your own")
     evaluate.count("--beam", "the model's beam width (default: its job's decode.beam)")
     evaluate.add("--encoding", default="utf-8", help="the files' encoding (default: utf-8)")
 

@@ -7,7 +7,7 @@ from pathlib import PurePath
 from typing import Any
 
 from seqcore.metrics.comparison import format_p_value
-from seqcore.metrics.table import METRICS
+from seqcore.metrics.table import metric_named
 from seqcore.tasks import TASKS
 from seqmill.cli.printing import print_table
 from seqmill.reports.metric_format import by_set, shown, signatures_by_set
@@ -46,7 +46,7 @@ def _print_against(changes: Mapping[str, Mapping[str, Any]]) -> None:
     rows = []
     for key, change in changes.items():
         name, _, metric = key.rpartition(".")
-        before, after = (METRICS[metric].format(change[each]) for each in ("before", "after"))
+        before, after = (metric_named(metric).format(change[each]) for each in ("before", "after"))
         p_value = "" if change["p_value"] is None else format_p_value(change["p_value"])
         rows.append((name, before, after, p_value))
     print_table([("set", "gate.against", "this model", "p"), *rows], "<>>>")

@@ -10,6 +10,7 @@ from typing import TypeVar
 from seqcore.base.errors import ConfigError, SeqmillError
 from seqcore.training.config import TrainConfig
 from seqmill.cluster import capacity, connection, ray_internals
+from seqmill.cluster.actors import run_on_actors
 from seqmill.cluster.capacity import alive_nodes, free_nodes, wait_for_room
 from seqmill.cluster.placement import (
     Node,
@@ -19,7 +20,7 @@ from seqmill.cluster.placement import (
     is_autoscaled,
 )
 from seqmill.cluster.tasks import Call, run_tasks
-from seqmill.config.resources import Resources
+from seqmill.config.resources import Resources, StageResources
 from seqmill.config.stages import STAGES
 
 log = logging.getLogger(__name__)
@@ -226,15 +227,17 @@ class Cluster:
         if is_worth_asking and not self._ask_for_optional_node(request.off_gpu_nodes(nodes)):
             self._got_no_cpu_node.add(request)
 
+    def _stated_gpus(self, stage: str, use_gpu: bool) -> float | None:
+        stated: StageResources = getattr(self._resources, stage)
+        return 0 if STAGES[stage].has_cpu_steps and not use_gpu else stated.stated_gpus
+
     def _task_request(self, stage: str, use_gpu: bool, tasks: int) -> ResourceRequest:
         previous, self._addresses = self._addresses, {n.id: n.address for n in alive_nodes()}
         for node in previous.keys() - self._addresses.keys():
             log.info("The node at %s has left. Any task that it had runs again.", previous[node])
-        stated = getattr(self._resources, stage)
-        gpus = 0 if STAGES[stage].has_cpu_steps and not use_gpu else stated.stated_gpus
-        if gpus is None:
+        if (gpus := self._stated_gpus(stage, use_gpu)) is None:
             gpus = int(use_gpu and self.has_gpus())
-        request = ResourceRequest.of(stated, gpus)
+        request = ResourceRequest.of(getattr(self._resources, stage), gpus)
         self._require_room(request, stage)
         if self._resources.spare_gpu_nodes and not gpus:
             self._ask_for_cpu_node(request)
@@ -242,13 +245,29 @@ class Cluster:
         self._check_new_nodes()
         return request
 
+    def _actor_request(self, stage: str, use_gpu: bool, actors: int) -> ResourceRequest:
+        """A network can use several CPUs, so a few actors share all that are free."""
+        request = self._task_request(stage, use_gpu, actors)
+        if getattr(self._resources, stage).cpus or request.gpus:
+            return request
+        return request.widened(free_nodes(), actors)
+
     def map(
-        self, function: Callable[..., T], calls: Sequence[Call], stage: str, use_gpu: bool = False
+        self,
+        function: Callable[..., T],
+        calls: Sequence[Call],
+        stage: str,
+        use_gpu: bool = False,
+        on_actors: bool = False,
     ) -> Iterator[tuple[int, T]]:
-        """Run the calls as tasks, and yield each one's index and result as it finishes."""
+        """Run the calls as tasks or on actors, and yield each index and result as it finishes."""
         self.connect()
         max_tasks = self._resources.max_tasks
         at_once = min(len(calls), max_tasks or len(calls))
+        # Ray ends a process after each GPU task, so all work that has GPUs goes to actors.
+        if on_actors or self._stated_gpus(stage, use_gpu):
+            request = partial(self._actor_request, stage, use_gpu, at_once)
+            return run_on_actors(function, calls, stage, request, max_tasks)
         request = partial(self._task_request, stage, use_gpu, at_once)
         return run_tasks(function, calls, stage, request, max_tasks)
 

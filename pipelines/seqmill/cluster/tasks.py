@@ -16,43 +16,38 @@ from seqmill.store.cache import release_pins
 T = TypeVar("T")
 Call = tuple[Any, ...]
 
-_IN_FLIGHT_PER_SLOT = 4
-# Ray ends a process after one GPU task, and a new process takes seconds to load a model.
-_CALLS_PER_GPU_TASK = 16
-_RETRIES = 5  # How often a task is retried after its process or node dies.
-_POLL_SECONDS = 2
+IN_FLIGHT_PER_SLOT = 4
+RETRIES = 5  # How often a call is retried after its process or node dies.
+POLL_SECONDS = 2
 _WAIT_SECONDS = 0.1
 
 
-def _in_task(function: Callable[..., T], calls: Sequence[Call]) -> tuple[list[T], str | None]:
-    """Return the results, and any warning about native code, which only the driver can show."""
+def in_worker(function: Callable[..., T], call: Call) -> tuple[T, str | None]:
+    """Return the result, and any warning about native code, which only the driver can show."""
     s3.expect_answers()
     try:
-        return [function(*call) for call in calls], first_build_failure()
+        return function(*call), first_build_failure()
     finally:
         release_pins()
 
 
-def _remote_function(request: ResourceRequest) -> Any:
-    import ray
-
-    return ray.remote(  # type: ignore[call-overload]
-        num_cpus=request.cpus,
-        num_gpus=request.gpus,
-        memory=request.bundle.get("memory"),
-        accelerator_type=request.accelerator,
-        label_selector=request.label_selector,
-        max_retries=_RETRIES,
-        # Without this, the tasks of a sweep's trial could use only that trial's own resources.
-        scheduling_strategy="DEFAULT",
-    )(_in_task)
+def ray_options(request: ResourceRequest) -> dict[str, Any]:
+    return {
+        "num_cpus": request.cpus,
+        "num_gpus": request.gpus,
+        "memory": request.bundle.get("memory"),
+        "accelerator_type": request.accelerator,
+        "label_selector": request.label_selector,
+        # Without this, the work of a sweep's trial could use only that trial's own resources.
+        "scheduling_strategy": "DEFAULT",
+    }
 
 
-def _results(finished: Any, stage: str) -> Any:
+def result_of(finished: Any, stage: str) -> Any:
     import ray
 
     try:
-        results, build_failure = ray.get(finished)
+        result, build_failure = ray.get(finished)
     except ray.exceptions.RayTaskError as error:
         # Errors that are written for the user are raised without Ray's wrapping.
         raise error.cause if isinstance(error.cause, SeqmillError | OSError) else error from None
@@ -62,10 +57,10 @@ def _results(finished: Any, stage: str) -> Any:
             f"memory_gb, or lower data.chunk_lines. Finished work is kept.\n{error}"
         ) from None
     report_build_failure(build_failure)
-    return results
+    return result
 
 
-def _finished(tasks: list[Any]) -> list[Any]:
+def finished_among(tasks: list[Any]) -> list[Any]:
     """Wait briefly for an eighth of the tasks, and return those that have finished.
 
     Each `ray.wait` goes through the whole list, so one call for each task would cost the driver
@@ -90,28 +85,27 @@ def run_tasks(
     import ray
 
     waiting, polled_at = deque(range(len(calls))), -math.inf
-    running: dict[Any, tuple[list[int], ResourceRequest]] = {}
+    running: dict[Any, tuple[int, ResourceRequest]] = {}
     remotes: dict[ResourceRequest, Any] = {}
     try:
         while waiting or running:
-            if time.monotonic() - polled_at > _POLL_SECONDS:
+            if time.monotonic() - polled_at > POLL_SECONDS:
                 request, nodes, polled_at = current_request(), alive_nodes(), time.monotonic()
                 slots = max(request.slots(nodes), 1)
                 if request not in remotes:
-                    remotes[request] = _remote_function(request)
+                    remotes[request] = ray.remote(max_retries=RETRIES, **ray_options(request))(
+                        in_worker
+                    )
                 # A task that fits on none of the remaining nodes would wait forever.
                 stranded = {old for old in remotes if old != request and not old.slots(nodes)}
                 for task in [task for task, (_, asked) in running.items() if asked in stranded]:
                     ray.cancel(task)
-                    waiting.extendleft(running.pop(task)[0])
-            while waiting and len(running) < (max_tasks or _IN_FLIGHT_PER_SLOT * slots):
-                even_share = math.ceil(len(waiting) / slots)
-                count = min(even_share, _CALLS_PER_GPU_TASK) if request.gpus else 1
-                indexes = [waiting.popleft() for _ in range(count)]
-                task = remotes[request].remote(function, [calls[index] for index in indexes])
-                running[task] = indexes, request
-            for finished in _finished(list(running)):
-                yield from zip(running.pop(finished)[0], _results(finished, stage), strict=True)
+                    waiting.appendleft(running.pop(task)[0])
+            while waiting and len(running) < (max_tasks or IN_FLIGHT_PER_SLOT * slots):
+                index = waiting.popleft()
+                running[remotes[request].remote(function, calls[index])] = index, request
+            for finished in finished_among(list(running)):
+                yield running.pop(finished)[0], result_of(finished, stage)
     finally:
         for task in running if ray.is_initialized() else ():
             ray.cancel(task)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from seqcore.base.errors import ConfigError, require_at_least
+from seqcore.decoding.config import SamplingConfig
 from seqcore.tasks.spec import LABEL, TAGS
 from seqcore.text.filters.config import FilterConfig
 from seqcore.tokenizers.config import as_tuple
@@ -36,12 +37,24 @@ class SourceTranslation:
     model: str
     language: str | None = None  # If unset, a run fills in the language that the model reads.
     beam: int | None = None
+    sample: bool = False
+    top_k: int = 10
+    seed: int = 1
     tag: str | None = None
 
     def __post_init__(self) -> None:
-        require_at_least(self, beam=1)
+        require_at_least(self, beam=1, top_k=0, seed=0)
+        if self.sample and self.beam:
+            raise ConfigError("beam", "is set beside `sample`; keep one of the two")
+        for key in ("top_k", "seed"):
+            if not self.sample and getattr(self, key) != getattr(SourceTranslation, key):
+                raise ConfigError(key, "needs sample = true")
         if self.tag is not None and self.tag.split() != [self.tag]:
             raise ConfigError("tag", f'is {self.tag!r}; use one word, such as "<bt>"')
+
+    @property
+    def sampling(self) -> SamplingConfig | None:
+        return SamplingConfig(top_k=self.top_k or None, seed=self.seed) if self.sample else None
 
 
 @dataclass(frozen=True, kw_only=True)

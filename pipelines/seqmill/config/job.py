@@ -31,12 +31,13 @@ from seqmill.config.directions import JobDirections
 from seqmill.config.gate import GateConfig
 from seqmill.config.limits import check_limits, check_names
 from seqmill.config.resources import Resources
+from seqmill.config.scores import ScoreConfig, check_scores
 from seqmill.config.tables import (
+    EvaluateTable,
     ModelTable,
     SelectConfig,
     TaskName,
     TokenizerTable,
-    TrainTable,
     as_base,
 )
 
@@ -56,13 +57,14 @@ class Job:
     data: DataConfig
     clean: CleanConfig = field(default_factory=CleanConfig)
     filter: FilterConfig = field(default_factory=FilterConfig)
+    scores: dict[str, ScoreConfig] = field(default_factory=dict, hash=False)
     select: SelectConfig = field(default_factory=SelectConfig)
     tokenizer: TokenizerTable = field(default_factory=TokenizerTable)
     ngram: NgramConfig = field(default_factory=NgramConfig)
     model: ModelTable = field(default_factory=ModelTable)
-    train: TrainTable = field(default_factory=TrainTable)
+    train: TrainConfig = field(default_factory=TrainConfig)
     decode: DecodeConfig = field(default_factory=DecodeConfig)
-    evaluate: EvaluateConfig = field(default_factory=EvaluateConfig)
+    evaluate: EvaluateTable = field(default_factory=EvaluateTable)
     gate: GateConfig | None = None
     resources: Resources = field(default_factory=Resources)
 
@@ -74,10 +76,12 @@ class Job:
         rules.check_languages(self.task, self.languages, self.directions)
         rules.check_sources(self.task, self.resolved_directions, self.sides, self.data)
         rules.check_filters(self.languages, self.data, self.filter)
+        check_scores(self.scores, len(self.languages), self.task_spec.translates)
         rules.check_selection(self.languages, self.data, self.select, self.is_filtered)
         if not self.model.from_:  # With a parent, this waits until its settings are known.
             self.check_family()
         rules.check_model(self.task, self.data, self.tokenizer, self.model)
+        rules.check_choice("train.best_by", self.train.best_by, self.task, self.best_by_choices)
         rules.check_training(self.task, self.data, self.tokenizer, self.train, self.resources)
         if self.gate:
             rules.check_gate(
@@ -95,8 +99,18 @@ class Job:
 
     @property
     def resolved_evaluate(self) -> EvaluateConfig:
-        is_automatic = self.evaluate.wrong_language is None and self.resolved_directions.are_several
-        return replace(self.evaluate, wrong_language=True) if is_automatic else self.evaluate
+        config = as_base(EvaluateConfig, self.evaluate)
+        is_automatic = config.wrong_language is None and self.resolved_directions.are_several
+        return replace(config, wrong_language=True) if is_automatic else config
+
+    @property
+    def own_metrics(self) -> dict[str, str]:
+        """The user's metrics that this job computes: each one's function, by its name."""
+        return self.evaluate.metrics if self.task_spec.translates else {}
+
+    @property
+    def best_by_choices(self) -> tuple[str, ...]:
+        return (*self.task_spec.best_by, *self.own_metrics)
 
     @property
     def task_spec(self) -> TaskSpec[Any]:
@@ -119,6 +133,13 @@ class Job:
         return sorted({each.function for each in filters if each.enabled} - {""})
 
     @property
+    def user_functions(self) -> list[str]:
+        """Every function of the user's that the job names."""
+        scores = (each.function for each in self.scores.values() if each.function)
+        own = *self.filter_functions, *self.tokenizer.import_paths, *self.own_metrics.values()
+        return list(dict.fromkeys([*own, *scores]))
+
+    @property
     def label_side(self) -> str | None:
         return self.task_spec.label_side or (LABEL if self.data.labelled else None)
 
@@ -134,7 +155,7 @@ class Job:
     @property
     def resolved_train(self) -> TrainConfig:
         """[train], with its automatic values filled in for this model."""
-        model, train = self.model, as_base(TrainConfig, self.train)
+        model, train = self.model, self.train
         if model.family.is_bert:
             room = max(model.max_positions - BERT_SPECIAL_POSITIONS, 1)
             train = replace(train, max_length=min(train.max_length, room))
@@ -174,8 +195,17 @@ class Job:
             is_running_text=self.task_spec.reads_running_text(train),
         )
 
-    def with_models(self, rename: Callable[[str], str]) -> "Job":
-        """Return the job with `rename(address)` for each model that it names."""
+    def with_models(
+        self, rename: Callable[[str], str], rename_encoder: Callable[[str], str] | None = None
+    ) -> "Job":
+        """Return the job with `rename(address)` for each model that it names.
+
+        If there is a `rename_encoder`, sentence-transformers models go through that.
+        """
+
+        def with_model(score: ScoreConfig) -> ScoreConfig:
+            own = rename_encoder if score.kind == "embedding" and rename_encoder else rename
+            return replace(score, model=score.model and own(score.model))
 
         def renamed(source: Source) -> Source:
             if not (old := source.translate):
@@ -195,6 +225,7 @@ class Job:
                 train=tuple(map(renamed, self.data.train)),
                 unseen_by=tuple(map(rename, self.data.unseen_by)),
             ),
+            scores={name: with_model(each) for name, each in self.scores.items()},
             tokenizer=replace(tokenizer, from_=tokenizer_from),
             model=replace(
                 model,
@@ -239,4 +270,4 @@ def _flatten(table: JsonDict, prefix: str) -> Iterator[tuple[str, Any]]:
         if isinstance(value, dict):
             yield from _flatten(value, f"{prefix}{key}.")
         else:
-            yield prefix + key.rstrip("_"), value
+            yield prefix + ("from" if key == "from_" else key), value

@@ -7,7 +7,7 @@ import re
 from pydantic import ValidationError
 
 from seqcore.base.errors import ConfigError
-from seqmill.config.schema import job_keys, without_indexes
+from seqmill.config.schema import in_general, job_keys, without_indexes
 
 _EXPECTED = {
     "bool_type": "true or false, without quotes",
@@ -17,11 +17,17 @@ _EXPECTED = {
     "tuple_type": "a list in [brackets]",
     "dataclass_type": 'a table, such as [train] or { path = "corpus.tsv" }',
 }
+# For the keys whose shape the name of a type does not tell.
+_EXAMPLES = {
+    r"directions(\[\d+\])?": 'a list of pairs, such as [["en", "de"], ["de", "en"]]',
+    r"scores(\.[^.]+)?": "a table with a name of your choice, such as [scores.fit]",
+    r"evaluate\.metrics(\.[^.]+)?": 'a table of functions, such as { mine = "module:function" }',
+}
 
 
 def _unknown_key(key: str) -> str:
     """Suggest the same name in another table, or else the closest name in this table."""
-    table, _, name = without_indexes(key).rpartition(".")
+    table, _, name = in_general(key).rpartition(".")
     known = [each.rpartition(".")[::2] for each, _ in job_keys()]
     siblings = [each for parent, each in known if parent == table]
     elsewhere = [f"{parent}.{each}".lstrip(".") for parent, each in known if each == name.lower()]
@@ -48,11 +54,13 @@ def explain(error: ValidationError) -> tuple[str, str]:
         return f"{key}.{cause.key}".lstrip("."), cause.problem
     if kind == "unexpected_keyword_argument":
         return key, _unknown_key(key)
+    if kind == "missing" and in_general(key) == "scores.NAME.kind":
+        return key, 'is missing; use "alignment", "embedding", "translator" or "function"'
     if kind == "missing":
         return key, "is missing; a job needs name, languages, and data.train with a path"
     expected = context.get("expected") or _EXPECTED.get(kind) or fault["msg"]
-    if kind == "tuple_type" and without_indexes(key) == "directions":
-        expected = 'a list of pairs, such as [["en", "de"], ["de", "en"]]'
+    if kind.endswith("_type"):
+        expected = next((x for k, x in _EXAMPLES.items() if re.fullmatch(k, key)), expected)
     for other in error.errors():  # A key may also take a word, such as "auto".
         if other["loc"][:-1] == fault["loc"][:-1] and "literal[" in str(other["loc"][-1:]):
             expected = f"{expected}, or {other['ctx']['expected']}"

@@ -20,6 +20,7 @@ _LIMITS = {
     "seed": _ANY_64_BITS,
     "*filter.max_*": _ANY_64_BITS,  # A huge value is how a job turns such a rule off.
     "*filter.min_score": _ANY_64_BITS,
+    "scores.*.min": _ANY_64_BITS,
     "tokenizer.size": 10**8,
     "train.batch_tokens": 10**9,
     "train.max_length": 10**9,
@@ -46,6 +47,9 @@ def _numbers(value: Any, key: str) -> Iterator[tuple[str, float]]:
     elif isinstance(value, tuple):
         for index, each in enumerate(value):
             yield from _numbers(each, f"{key}[{index}]")
+    elif isinstance(value, dict):
+        for name, each in value.items():
+            yield from _numbers(each, f"{key}.{name}")
     elif is_dataclass(value):
         for field in fields(value):
             yield from _numbers(getattr(value, field.name), f"{key}.{field.name}".lstrip("."))

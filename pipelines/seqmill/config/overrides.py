@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from seqcore.base.errors import InputError
 from seqmill.base.credentials import redact
 from seqmill.base.json_values import JsonDict
-from seqmill.config.schema import job_keys, without_indexes
+from seqmill.config.schema import in_general, job_keys
 
 # Beside its own error, tomllib raises these for a very long number and for very deep brackets.
 TOML_ERRORS = (ValueError, RecursionError)
@@ -65,7 +65,7 @@ def _parse(override: str) -> Override:
         value = tomllib.loads(f"value = {text}")["value"]
     except TOML_ERRORS:
         value = text
-    takes_text = dict(job_keys()).get(without_indexes(key)) in (str, str | None)
+    takes_text = dict(job_keys()).get(in_general(key)) in (str, str | None)
     if takes_text and not isinstance(value, str):  # Such as name=2024.
         value = text
     return Override(key, value, redact(override))

@@ -47,7 +47,9 @@ _TablePerStage: Any = make_dataclass(
 class Resources(_TablePerStage):
     """A table for each stage that runs on Ray, and the settings of the whole job."""
 
-    train: StageResources = field(default_factory=StageResources)  # Repeated for type checkers.
+    # These two are repeated for type checkers.
+    score: StageResources = field(default_factory=StageResources)
+    train: StageResources = field(default_factory=StageResources)
     max_tasks: int | None = None
     spare_gpu_nodes: bool = True
     wait_minutes: float = 30.0

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from seqcore.base.errors import ConfigError
 from seqcore.base.wording import either
-from seqcore.metrics.translation import EvaluateConfig
 from seqcore.tasks import TASKS, tasks_where
 from seqcore.text.directions import Direction, direction_name, in_words, language_tag, targets_of
 from seqcore.text.filters.config import FilterConfig
@@ -15,7 +14,7 @@ from seqmill.config.data import DataConfig, Source
 from seqmill.config.directions import JobDirections, check_directions, require_job_languages
 from seqmill.config.gate import GateConfig
 from seqmill.config.resources import Resources
-from seqmill.config.tables import ModelTable, SelectConfig, TokenizerTable
+from seqmill.config.tables import EvaluateTable, ModelTable, SelectConfig, TokenizerTable
 
 
 def check_languages(
@@ -188,7 +187,6 @@ def check_training(
     task: str, data: DataConfig, tokenizer: TokenizerTable, train: TrainConfig, resources: Resources
 ) -> None:
     spec = TASKS[task]
-    _check_choice("train.best_by", train.best_by, task, spec.best_by)
     for key in (key for other in TASKS.values() for key in other.exclusive_train_options):
         if getattr(train, key) and key not in spec.exclusive_train_options:
             tasks = [name for name, other in TASKS.items() if key in other.exclusive_train_options]
@@ -207,12 +205,13 @@ def check_gate(
     task: str,
     directions: JobDirections,
     data: DataConfig,
-    evaluate: EvaluateConfig,
+    evaluate: EvaluateTable,
     gate: GateConfig,
 ) -> None:
     if gate.metric:
-        _check_choice("gate.metric", gate.metric, task, TASKS[task].gate_by)
-        if not getattr(evaluate, gate.metric, True):
+        own = evaluate.metrics if TASKS[task].translates else {}
+        check_choice("gate.metric", gate.metric, task, [*TASKS[task].gate_by, *own])
+        if gate.metric not in own and not getattr(evaluate, gate.metric, True):
             raise ConfigError("gate.metric", f"needs evaluate.{gate.metric} = true")
     suffixes = list(map(direction_name, directions.all)) if directions.are_several else []
     names = [f"{name}.{each}" for name in data.set_names for each in suffixes]
@@ -220,6 +219,6 @@ def check_gate(
         gate.require_set([*data.set_names, *names[:1]])
 
 
-def _check_choice(key: str, value: str, task: str, choices: Sequence[str]) -> None:
+def check_choice(key: str, value: str, task: str, choices: Sequence[str]) -> None:
     if value not in choices:
         raise ConfigError(key, f'is "{value}"; for task = "{task}", use {either(choices)}')

@@ -27,16 +27,28 @@ def _table_type(hint: Any) -> Any:
     return next(filter(dataclasses.is_dataclass, [hint, *typing.get_args(hint)]), None)
 
 
+def _own_prefix(key: str, hint: Any) -> str:
+    return f"{key}.NAME" if typing.get_origin(hint) is dict else key
+
+
 def job_keys(table: type = Job, prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """Yield every dotted key with its type. A source's keys appear under each list of sources."""
+    """Yield every dotted key with its type. A source's keys appear under each list of sources.
+
+    NAME stands for a table that the user names.
+    """
     for name, hint in typing.get_type_hints(table).items():
         yield prefix + name.rstrip("_"), hint
         if inner := _table_type(hint):
-            yield from job_keys(inner, f"{prefix}{name}.")
+            yield from job_keys(inner, f"{_own_prefix(prefix + name, hint)}.")
 
 
 def without_indexes(key: str) -> str:
     return re.sub(r"\[\d+\]", "", key)
+
+
+def in_general(key: str) -> str:
+    """Return a key of a job as `job_keys` lists it."""
+    return re.sub(r"^scores\.[^.]+\.", "scores.NAME.", without_indexes(key))
 
 
 def key_descriptions() -> dict[str, str]:
@@ -54,7 +66,9 @@ def job_schema() -> JsonDict:
     """Return a JSON Schema for editors. It cannot hold the rules that tie keys together."""
     schema, descriptions = job_adapter().json_schema(), key_descriptions()
     tables, hints = {"": schema}, dict(job_keys())
-    tables |= {k: schema["$defs"][t.__name__] for k, h in hints.items() if (t := _table_type(h))}
+    for key, hint in hints.items():
+        if inner := _table_type(hint):
+            tables[_own_prefix(key, hint)] = schema["$defs"][inner.__name__]
     for prefix, table in tables.items():
         table["additionalProperties"] = False
         table.pop("description", None)  # The class's docstring, which is not written for users.

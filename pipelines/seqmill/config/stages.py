@@ -20,8 +20,10 @@ class StageEntry(NamedTuple):
 # stages from "train" down run while the job's MLflow run is open.
 STAGES = {
     # A model writes the missing side of the sources that are in one language.
-    "translate": StageEntry("translate:stage_for", is_target=False),
+    "translate": StageEntry("translate:stage_for", is_target=False, has_cpu_steps=True),
     "clean": StageEntry("clean.stage:STAGE"),  # Chunks of raw lines become shards of words.
+    # Models give each row a number.
+    "score": StageEntry("score.stage:stage_for", has_cpu_steps=True),
     "filter": StageEntry("filter.stage:STAGE"),  # Masks drop rows, and sets are held out.
     "vocab": StageEntry("vocab.stage:STAGE"),  # The kept rows give tokenizers and labels.
     "encode": StageEntry("encode.stage:stage_for"),  # The kept rows become ids.

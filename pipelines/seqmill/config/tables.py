@@ -1,28 +1,27 @@
-"""The job's [tokenizer], [model], [train] and [select] tables.
+"""The job's [tokenizer], [model], [evaluate] and [select] tables.
 
 The first three extend seqcore's settings with what only a job has.
 """
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 
 from pydantic import Field
 
 from seqcore.base.errors import ConfigError, require_at_least
+from seqcore.metrics.translation import EvaluateConfig
 from seqcore.models.config import ModelConfig
 from seqcore.models.families import FAMILIES
 from seqcore.tasks import TASKS
 from seqcore.tokenizers.config import TokenizerConfig, check_prompt
-from seqcore.training.config import TrainConfig
+from seqmill.config.scores import check_own_metric
 
 T = TypeVar("T")
 
 if TYPE_CHECKING:
     TaskName = str
-    CheckpointMetric = str
-else:  # As literals, these choices reach pydantic's messages and the JSON Schema.
+else:  # As a literal, the choices reach pydantic's messages and the JSON Schema.
     TaskName = Literal[*TASKS]
-    CheckpointMetric = Literal[*(name for task in TASKS.values() for name in task.best_by)]
 
 # The key is `from`, which is a keyword in Python.
 ParentModel = Annotated[str | None, Field(alias="from")]
@@ -30,7 +29,7 @@ ParentModel = Annotated[str | None, Field(alias="from")]
 
 def as_base(base: type[T], table: Any) -> T:
     """Return the table as its base class, without the fields that the subclass adds."""
-    return base(**{field.name: getattr(table, field.name) for field in fields(base)})  # type: ignore[arg-type]
+    return base(**{each.name: getattr(table, each.name) for each in fields(base)})  # type: ignore[arg-type]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,8 +79,13 @@ class ModelTable(ModelConfig):
 
 
 @dataclass(frozen=True, kw_only=True)
-class TrainTable(TrainConfig):
-    best_by: CheckpointMetric = "bleu"
+class EvaluateTable(EvaluateConfig):
+    metrics: dict[str, str] = field(default_factory=dict, hash=False)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name, function in self.metrics.items():
+            check_own_metric(name, function)
 
 
 @dataclass(frozen=True, kw_only=True)

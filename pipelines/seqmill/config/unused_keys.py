@@ -10,6 +10,7 @@ from dataclasses import fields
 from seqcore.models.families import FAMILIES
 from seqcore.tasks import TASKS
 from seqmill.config.job import Job
+from seqmill.store.references import field_defaults
 
 log = logging.getLogger(__name__)
 
@@ -40,6 +41,7 @@ def _unread(job: Job) -> Iterator[tuple[str, list[str]]]:
     translates = job.task_spec.translates and job.model.is_network
     if not translates:
         yield task if job.model.is_network else kind, _keys(job, "decode") + _keys(job, "evaluate")
+        yield task, ["model.decoder_layers"]
     if job.model.kind != "ngram" and not translates:  # A translator has an n-gram baseline.
         yield kind, _keys(job, "ngram", but="order")  # `show ngrams` reads the order.
     yield task, [f"train.{key}" for key in _TASK_KEYS if key not in job.task_spec.train_keys_read]
@@ -64,7 +66,7 @@ def _is_changed(job: Job, key: str) -> bool:
     """
     table_name, name = key.split(".")
     table = getattr(job, table_name)
-    defaults = {each.name: each.default for each in fields(table)}
+    defaults = dict(field_defaults(table.__class__))
     defaults |= job.task_spec.defaults().get(table_name, {})
     if table_name == "model":
         defaults |= job.model.family.defaults

@@ -43,17 +43,29 @@ def _user_code_in(values: Iterable[object]) -> UserCode | None:
 
 
 @dataclass(frozen=True)
+class Setup:
+    """How a step loads its model. `load` gets those of a call's arguments that are named here."""
+
+    load: Callable[..., Any]
+    arguments: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class Step:
     """A kind of work. `make(folder, **arguments)` writes a unit's files and returns its metadata.
 
     A unit's key is the hash of the name, the version and the arguments, so `make` must read
     nothing else. Raise the version whenever a change gives the same arguments another output.
     Only a user's function may read other files, and the unit then records which ones it read.
+
+    A step with a `setup` runs on actors. Each loads the model once, and calls
+    `make(folder, model, **other_arguments)` for one unit after another.
     """
 
     name: str
     version: int
     make: Callable[..., UnitMetadata | None]
+    setup: Setup | None = None
 
     @property
     def stage(self) -> str:
@@ -77,19 +89,39 @@ class StageReport:
     units: list[JsonDict] = field(default_factory=list)  # In a plan: the units to compute.
 
 
+_models: dict[tuple[object, ...], Any] = {}  # The one model that this process has loaded.
+
+
+def _loaded_model(setup: Setup, arguments: Arguments) -> Any:
+    own = {name: arguments[name] for name in setup.arguments if name in arguments}
+    code = _user_code_in(own.values())
+    identity = setup, digest_of(own), code and code.activate()
+    if identity not in _models:
+        _models.clear()  # First, since two models may not fit in memory.
+        _models[identity] = setup.load(**own)
+    return _models[identity]
+
+
+def _make(step: Step, folder: Path, arguments: Arguments) -> UnitMetadata | None:
+    plain = {name: v.value if isinstance(v, Unkeyed) else v for name, v in arguments.items()}
+    if not (setup := step.setup):
+        return step.make(folder, **plain)
+    others = {name: value for name, value in plain.items() if name not in setup.arguments}
+    return step.make(folder, _loaded_model(setup, plain), **others)
+
+
 def make_unit(store: Store, step: Step, key: str, arguments: Arguments) -> StoredFolder:
     # A node that joined after the nodes were checked may not see the store.
     if isinstance(store, FolderStore) and not store.root.is_dir():
         raise InputError(store.not_shared_message())
-    plain = {name: v.value if isinstance(v, Unkeyed) else v for name, v in arguments.items()}
     if not (code := _user_code_in(arguments.values())):
-        return store.publish(step.stage, key, lambda folder: step.make(folder, **plain))
+        return store.publish(step.stage, key, lambda folder: _make(step, folder, arguments))
 
     files_read: UnitMetadata = {}
 
     def make_and_record(folder: Path) -> UnitMetadata:
         with code.running() as accesses:
-            metadata = step.make(folder, **plain) or {}
+            metadata = _make(step, folder, arguments) or {}
         files_read.update(accesses.as_metadata())
         return metadata | {_FILES_READ: files_read}
 
@@ -120,11 +152,14 @@ class Runner:
 
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:
-        """Add the block's time to the report of that stage."""
+        """Add the block's time to the report of that stage, except that of any block inside it."""
         report = self.reports.setdefault(name, StageReport(self.store.address(name)))
-        started = time.perf_counter()
+        started = self._unreported_clock()
         yield
-        report.seconds += time.perf_counter() - started
+        report.seconds += self._unreported_clock() - started
+
+    def _unreported_clock(self) -> float:
+        return time.perf_counter() - sum(each.seconds for each in self.reports.values())
 
     def look_up(self, step: Step, key: str | None) -> StoredFolder:
         """Return the unit, or count it as one to compute and return PENDING."""
@@ -182,7 +217,7 @@ class Runner:
         origins: Sequence[Origin] = (),
         use_gpu: bool = False,
     ) -> list[StoredFolder]:
-        """Return one output per call. The missing ones run as Ray tasks."""
+        """Return one output per call. The missing ones run on Ray."""
         keys, found = self._resolve(step, calls)
         outputs: dict[str | None, StoredFolder] = {}
         missing: dict[str, Arguments] = {}
@@ -195,7 +230,7 @@ class Runner:
                 missing[key] = arguments
         if missing and self.cluster:
             tasks = [(self.store, step, key, arguments) for key, arguments in missing.items()]
-            finished = self.cluster.map(make_unit, tasks, step.stage, use_gpu)
+            finished = self.cluster.map(make_unit, tasks, step.stage, use_gpu, bool(step.setup))
             with progress_bar(step.name, len(tasks)) as bar:
                 for done, (index, output) in enumerate(finished, start=1):
                     outputs[tasks[index][2]] = output

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import TypeVar
 
 from seqcore.metrics.metric import Metric
-from seqcore.metrics.table import METRICS
+from seqcore.metrics.table import METRICS, is_own_metric, metric_named
 from seqmill.base.json_values import JsonDict
 
 T = TypeVar("T")
@@ -16,7 +16,7 @@ FAULTS = {
     "lost_numbers": "with a number lost",
     "wrong_language": "in the wrong language",
 }
-# Tables show these first, and then the other metrics in the order of METRICS.
+# Tables show these first, then the others in the order of METRICS, and a user's.
 _FIRST = ("accuracy", "f1", "span_f1", "next_sentence_accuracy", "loss", "oov_accuracy")
 _ONLY_IN_JSON = ("source_oov_rate", "target_oov_rate")
 _SIGNIFICANT_P = 0.05
@@ -24,8 +24,8 @@ _SIGNIFICANT_P = 0.05
 
 def shown(names: Collection[str]) -> list[Metric]:
     """Return those of the named metrics that tables show, in the order of their columns."""
-    order = dict.fromkeys([*_FIRST, *METRICS])
-    return [METRICS[name] for name in order if name in names and name not in _ONLY_IN_JSON]
+    order = dict.fromkeys([*_FIRST, *METRICS, *sorted(filter(is_own_metric, names))])
+    return [metric_named(name) for name in order if name in names and name not in _ONLY_IN_JSON]
 
 
 def by_set(scores: Mapping[str, T]) -> dict[str, dict[str, T]]:
@@ -46,7 +46,7 @@ def signatures_by_set(sets: Mapping[str, JsonDict]) -> Iterator[tuple[str, str]]
     for (metric, signature), names in users.items():
         directions = dict.fromkeys(name.rpartition(".")[2] for name in names)
         where = "" if len(names) == len(sets) else f" for {', '.join(directions)}"
-        yield f"{METRICS[metric].title} signature{where}", signature
+        yield f"{metric_named(metric).title} signature{where}", signature
 
 
 def format_range(metric: Metric, ends: Sequence[float] | None, sign: str = "") -> str:

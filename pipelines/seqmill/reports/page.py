@@ -51,7 +51,9 @@ def _templates() -> Environment:
 
 def _curves(records: Sequence[JsonDict], names: Sequence[str]) -> Iterator[JsonDict]:
     """Yield a chart of each training curve, with a line for each record."""
-    valid = {f"valid.checkpoint.{m.name}": f"Valid {m.title}" for m in metric_format.shown(METRICS)}
+    logged = (metric_format.by_set(each["curves"]).get("valid.checkpoint", ()) for each in records)
+    metrics = metric_format.shown({name for names in logged for name in names})
+    valid = {f"valid.checkpoint.{each.name}": f"Valid {each.title}" for each in metrics}
     titles = {"train.loss": "Training loss", **valid, "train.tokens_per_second": "Tokens a second"}
     for key, title in titles.items():
         curves = [record["curves"].get(key, []) for record in records]

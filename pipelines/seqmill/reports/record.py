@@ -17,6 +17,7 @@ from seqmill.stages.clean.results import Cleaned
 from seqmill.stages.evaluate import corpus_profile, corpus_statistics, set_scores, zipf
 from seqmill.stages.evaluate.stage import Evaluated, EvaluationUnits
 from seqmill.stages.filter.row_counts import RowCounts, rows_by_source
+from seqmill.stages.filter.stage import Findings
 from seqmill.stages.train.mix import Mix
 from seqmill.stages.train.network import read_history
 from seqmill.stages.train.result import Trained
@@ -105,6 +106,8 @@ def make_record(job: Job, results: Results, result: Result) -> JsonDict:
         "sources": sources_of(results),
         "rows": result.rows and asdict(result.rows),
         "overlap": result.overlap,
+        "warnings": result.warnings,
+        "histograms": [each.to_json() for each in results[Findings].histograms],
         "vocabularies": [each.digest for each in trained.vocabularies.learnt],
         "training": result.training,
         "curves": _curves(trained.unit),

@@ -13,6 +13,7 @@ from seqmill.stages.encode.stage import final_masks
 from seqmill.stages.evaluate.stage import Evaluated
 from seqmill.stages.filter.results import Filtered
 from seqmill.stages.filter.row_counts import RowCounts
+from seqmill.stages.filter.stage import Findings
 from seqmill.stages.train.result import Trained
 from seqmill.stages.vocab.growth import Growth
 
@@ -36,6 +37,7 @@ class Result:
     rows: RowCounts | None
     overlap: dict[str, dict[str, int]] = field(default_factory=dict)
     vocabulary: Growth | None = None  # With a parent's tokenizer.
+    warnings: list[str] = field(default_factory=list)  # Those of the health check.
     run_id: str | None = None
     run_url: str | None = None
     training: dict[str, Any] = field(default_factory=dict)
@@ -49,7 +51,10 @@ class Result:
     def of_data(cls, stages: dict[str, StageReport], results: Results) -> "Result":
         filtered = final_masks(results) if results.get(Filtered) else None
         rows = RowCounts.of(results[Cleaned], filtered)
-        return cls(stages, rows, filtered.overlap if filtered else {}, results.get(Growth))
+        warnings = results[Findings].screening.warnings if filtered else []
+        return cls(
+            stages, rows, filtered.overlap if filtered else {}, results.get(Growth), warnings
+        )
 
     @property
     def exit_status(self) -> int:

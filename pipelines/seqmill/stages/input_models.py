@@ -1,4 +1,4 @@
-"""The other models that a job uses: its parent, its word vectors and its translators."""
+"""The other models that a job uses: its parent, word vectors, translators and scorers."""
 
 from dataclasses import dataclass, field
 
@@ -24,6 +24,9 @@ class InputModels:
     parent_task: str | None = None
     vectors: StoredPath | None = None
     translators: dict[int, InputTranslator] = field(default_factory=dict)  # By the source's index.
+    # These two are by the name of the score.
+    scoring_translators: dict[str, InputTranslator] = field(default_factory=dict)
+    encoders: dict[str, StoredFolder] = field(default_factory=dict)
     provenance: JsonDict = field(default_factory=dict)
     # In these two, each model's address has a version in place of any alias.
     tags: dict[str, str] = field(default_factory=dict)  # For MLflow, such as "parent.model".

@@ -32,6 +32,15 @@ def _translation(source: Source, index: int, models: InputModels) -> JsonDict:
     return {"translate": without_defaults(source.translate) | {"model": model}}
 
 
+def _scores(job: Job, models: InputModels) -> JsonDict:
+    """A model is known by its files' digest, since its address may be a path."""
+    folders = models.encoders | {k: x.folder for k, x in models.scoring_translators.items()}
+    return {
+        name: without_defaults(each) | ({"model": folders[name].digest} if each.model else {})
+        for name, each in job.scores.items()
+    }
+
+
 def make_recipe(job: Job, corpus: Corpus, models: InputModels, code: JobCode) -> Recipe:
     sources = [
         {
@@ -62,6 +71,7 @@ def make_recipe(job: Job, corpus: Corpus, models: InputModels, code: JobCode) ->
         "holdout": job.data.holdout,
         "chunk_lines": job.data.chunk_lines,
         "filter": job.filter,
+        **({"scores": _scores(job, models)} if job.scores else {}),
         "select": job.select,
         "user_code": {", ".join(each.paths): each.digest for each in code.all},
         "parent": models.provenance if models.folders else None,

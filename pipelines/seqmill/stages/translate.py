@@ -3,10 +3,8 @@
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
 from pathlib import Path
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -23,11 +21,11 @@ from seqmill.cluster.placement import was_given_gpu
 from seqmill.config.directions import JobDirections
 from seqmill.config.job import Job
 from seqmill.engine.exchange import numbered_file
-from seqmill.engine.runner import Runner, Step
+from seqmill.engine.runner import Runner, Setup, Step
 from seqmill.engine.stage import AnyStage, Stage
 from seqmill.engine.tables import array, read_table, write_table
 from seqmill.engine.user_code import UserCode
-from seqmill.sources.base.cutting import Batch, ContentCutter, most_rows
+from seqmill.sources.base.cutting import cut_by_content, most_rows
 from seqmill.sources.packs import Chunk
 from seqmill.sources.raw_chunks import PackLayout, read_chunk
 from seqmill.sources.rows import ChunkLayout
@@ -47,7 +45,7 @@ class InputTranslator:
     settings: ModelSettings
     provenance: JsonDict
     direction: WantedDirection | None = None  # Only a model that has a choice needs one.
-    # For a training source: the job's directions that it writes rows for, each with `direction`.
+    # The job's directions that it writes rows for, or that it scores, each with its `direction`.
     ways: Mapping[Direction, WantedDirection | None] = field(default_factory=dict)
 
 
@@ -80,15 +78,11 @@ class Translated:
     by_source: dict[int, dict[Direction, list[OtherSide]]]
 
 
-@lru_cache(maxsize=1)  # A worker translates many batches with the same model.
-def _load_translator(
-    models: tuple[StoredPath, ...],
-    use_gpu: bool,
-    trusted: tuple[str, ...],
-    direction: WantedDirection | None,
-    imported_code: object,
+def load_translator(
+    models: Sequence[StoredPath], code: UserCode | None, direction: WantedDirection | None = None
 ) -> Translator:
     keep_freed_memory()
+    use_gpu, trusted = was_given_gpu(), code.paths if code else ()
     first, *rest = (open_model(each.path, use_gpu, trusted, direction) for each in models)
     return first.ensemble(*rest) if rest else first
 
@@ -110,30 +104,20 @@ class ChunkText:
 
 def split_into_batches(folder: Path, chunk: ChunkText, usual_rows: int) -> None:
     """Write a file for each batch. As with chunks, an edit moves only the cuts nearest to it."""
-    text, cutter, start = chunk.read(), ContentCutter(usual_rows), 0
-    sizes = pc.binary_length(text).to_numpy()
-    cutter.add(Batch(np.arange(len(text)), sizes, lambda: text))
-    for index, cut in enumerate(cutter.cuts(is_last=True)):
-        # `take` copies the rows. An Arrow slice would keep neighbouring bytes in the file.
-        batch = text.take(np.arange(start, start + cut.rows))
-        write_table(folder / numbered_file(index), pa.table({"text": batch}))
-        start += cut.rows
+    text = chunk.read()
+    for index, rows in enumerate(cut_by_content(text, usual_rows)):
+        write_table(folder / numbered_file(index), pa.table({"text": text.take(rows)}))
 
 
 def translate(
     folder: Path,
+    translator: Translator,
     batch: ChunkText | StoredPath,
-    models: tuple[StoredPath, ...],
-    code: UserCode | None,
     search: JsonDict,
     unkeyed_search: JsonDict,
-    direction: WantedDirection | None = None,
 ) -> UnitMetadata:
-    imported = code and code.activate()
     [text] = [batch.read()] if isinstance(batch, ChunkText) else read_texts([batch])
     lines = text.to_pylist()
-    trusted = code.paths if code else ()
-    translator = _load_translator(models, was_given_gpu(), trusted, direction, imported)
     output = translator.translate(lines, **search, **unkeyed_search)
     write_table(folder / _OUTPUT, pa.table({"text": text_array(output)}))
     splitting = search.get("split_over"), search.get("split_sentences")
@@ -141,7 +125,7 @@ def translate(
 
 
 SPLIT = Step("translate.split", 1, split_into_batches)
-TRANSLATE = Step("translate", 2, translate)
+TRANSLATE = Step("translate", 2, translate, Setup(load_translator, ("models", "code", "direction")))
 
 
 def _batches(runner: Runner, chunks: Sequence[Chunk]) -> list[Sequence[ChunkText | StoredPath]]:
@@ -201,7 +185,8 @@ def run(
             continue
         model, by_source[number] = translators.by_source[number], {}
         tokenizer = code.tokenizer if model.settings.tokenizer.import_paths else None
-        search = {"beam": request.beam} if request.beam else {}
+        search: JsonDict = {"beam": request.beam} if request.beam else {}
+        search |= {"sampling": request.sampling} if request.sampling else {}
         for direction, way in model.ways.items():
             models = [replace(model, direction=way)]
             outputs = translate_chunks(

@@ -103,7 +103,7 @@ class _NotMadeYetError(Exception):
 
 
 @cache
-def _defaults(kind: Any) -> dict[str, Any]:
+def field_defaults(kind: Any) -> dict[str, Any]:
     return {
         each.name: each.default_factory() if callable(each.default_factory) else each.default
         for each in dataclasses.fields(kind)
@@ -122,7 +122,7 @@ def _canonical(value: Any) -> Any:
 
 def without_defaults(value: Any) -> JsonDict:
     """Return a dataclass's `kind` and non-default fields, so that a new field changes no key."""
-    defaults = _defaults(value.__class__)
+    defaults = field_defaults(value.__class__)
     fields = {name: getattr(value, name) for name in defaults}
     return {name: each for name, each in fields.items() if each != defaults[name] or name == "kind"}
 

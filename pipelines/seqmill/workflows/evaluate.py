@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import regex
@@ -11,6 +11,7 @@ from seqcore.backends.direction import WantedDirection
 from seqcore.base.errors import InputError
 from seqcore.inference.translator import Translator
 from seqcore.metrics.error_analysis import by_length, faulty_lines, wrong_language_lines
+from seqcore.metrics.own_metric import OwnMetric
 from seqcore.metrics.sacrebleu_metrics import why_no_ter
 from seqcore.metrics.scoring import signatures, text_sums
 from seqcore.metrics.significance import RowSums, intervals
@@ -19,7 +20,10 @@ from seqcore.metrics.table import metrics_of
 from seqcore.metrics.translation import EvaluateConfig, Scorer, Translations, usual_tokenizer
 from seqcore.text.scripts import ANY_UNSPACED
 from seqmill.base.json_values import JsonDict
+from seqmill.config.scores import check_own_metric
+from seqmill.engine.user_code import find_code
 from seqmill.sources.whole_files import read_lines
+from seqmill.stages.job_code import load_metric, metric_signature
 from seqmill.store import StoreAddress
 from seqmill.workflows.models import open_named
 
@@ -60,13 +64,30 @@ def _warn_if_unspaced(texts: Translations) -> None:
         )
 
 
-def _score(texts: Translations, sources: list[str] | None) -> JsonDict:
+def _own_metrics(functions: Mapping[str, str]) -> list[tuple[OwnMetric, str]]:
+    """Import each metric, from the working folder if it is not installed. Add its signature."""
+    metrics = []
+    for name, path in functions.items():
+        check_own_metric(name, path)
+        if code := find_code([path], "."):
+            metrics.append((load_metric(name, code), metric_signature(code)))
+    return metrics
+
+
+def _score(
+    texts: Translations, sources: list[str] | None, own: Sequence[tuple[OwnMetric, str]], file: File
+) -> JsonDict:
     _warn_if_unspaced(texts)
     if texts.config.ter and (problem := why_no_ter(texts)):
         log.warning("TER is left out. %s", problem)
         texts = replace(texts, config=replace(texts.config, ter=False))
     rows = text_sums(texts)
     signed = signatures(texts.scorer, texts.config, len(texts.references))
+    for metric, signature in own:
+        columns = sources or [], texts.outputs, texts.references[0]
+        further = metric.row_sums(columns, lambda row: f"{file}:{row + 1}")
+        rows = [old | new for old, new in zip(rows, further, strict=True)]
+        signed[metric.name] = signature
     faults = faulty_lines(texts.outputs, texts.references, sources) | wrong_language_lines(rows)
     return metrics_of(add_up(rows)) | {
         "signature": signed["bleu"],
@@ -96,6 +117,7 @@ def evaluate(
     source_language: str | None = None,
     target_language: str | None = None,
     prompt: str | None = None,
+    metrics: Mapping[str, str] | None = None,
 ) -> JsonDict:
     """Score the file `hyp`, or what `model` writes for `source`. Return what `--json` prints."""
     refs = [ref] if isinstance(ref, str | os.PathLike) else list(ref)
@@ -106,6 +128,9 @@ def evaluate(
         raise InputError("--hyp needs its --language, such as de or zh.")
     if hyp and beam:
         raise InputError("--beam is for a model, and --hyp is translated already.")
+    if metrics and not source:
+        raise InputError("--metric needs --source, since its function gets the sources too.")
+    own = _own_metrics(metrics or {})
     texts = _read_aligned([*filter(None, (hyp, source)), *refs], encoding)
     references, sources = texts[-len(refs) :], texts[-len(refs) - 1] if source else None
     for path, lines in zip(refs, references, strict=True):
@@ -125,4 +150,4 @@ def evaluate(
             scorer = replace(scorer, lowercase=lowercase)
         scorer.require_usable()
         outputs = translator.translate(texts[0], beam=beam)
-    return _score(Translations(outputs, references, scorer, config), sources)
+    return _score(Translations(outputs, references, scorer, config), sources, own, source or "")

@@ -1,4 +1,4 @@
-"""Fetches and checks the models that a job takes weights, tokenizers, vectors or text from."""
+"""Fetches and checks the other models that a job uses: parent, vectors, translators and scorers."""
 
 import logging
 from collections.abc import Sequence
@@ -7,6 +7,7 @@ from functools import partial
 
 from seqcore.backends.direction import WantedDirection, can_be_directed, directed
 from seqcore.base.errors import ConfigError, InputError, UnusableModelError
+from seqcore.base.importing import require_extra
 from seqcore.inference.model_folder import (
     loading,
     read_processor,
@@ -14,7 +15,7 @@ from seqcore.inference.model_folder import (
     read_settings,
 )
 from seqcore.tasks import TASKS
-from seqcore.text.directions import Direction
+from seqcore.text.directions import Direction, in_words
 from seqcore.text.languages import best_fits
 from seqmill.config.data import Source
 from seqmill.config.job import Job
@@ -24,6 +25,7 @@ from seqmill.stages.translate import InputTranslator
 from seqmill.store import Store, hash_folder
 from seqmill.tracking.hub import CheckConfig
 from seqmill.tracking.model_folders import model_folder
+from seqmill.tracking.sentence_encoders import encoder_folder
 from seqmill.workflows.model_memory import require_room_to_run, require_room_to_train
 from seqmill.workflows.parent_model import take_parent
 
@@ -159,6 +161,45 @@ def _with_translators(
     return replace(job, data=replace(job.data, train=tuple(sources))), models
 
 
+def _scoring_translator(job: Job, key: str, translator: InputTranslator) -> InputTranslator:
+    """Check that the model can read each of the job's pairs, in one direction or the other."""
+    settings, pairs = translator.settings, job.resolved_directions.by_pair
+    if settings.tokenizer.import_paths not in ((), job.tokenizer.import_paths):
+        raise ConfigError(key, "has a custom tokenizer that is not this job's")
+    if lacking := [x for x in pairs if translator.ways.keys().isdisjoint([x, x[::-1]])]:
+        known = in_words(settings.all_directions)
+        raise ConfigError(key, f"translates {known}, and the job has {in_words(lacking)}")
+    return translator
+
+
+def _with_scorers(
+    job: Job, models: InputModels, store: Store, keep: bool, check: CheckConfig | None
+) -> InputModels:
+    translators, encoders = {}, {}
+    tags, addresses = dict(models.tags), dict(models.addresses)
+    ways = [way for pair in job.resolved_directions.by_pair for way in (pair, pair[::-1])]
+    for name, score in job.scores.items():
+        if not (named := score.model):
+            continue
+        if score.kind == "translator":
+            find_code(trusted := job.tokenizer.import_paths, job.python_path, job.python_files)
+            model, address = take_translator(named, store, keep, None, ways, trusted, check)
+            translators[name] = _scoring_translator(job, f"scores.{name}.model", model)
+        else:
+            require_extra("transformers", "sentence_transformers")
+            with encoder_folder(named) as (folder, address):
+                encoders[name] = store.keep(hash_folder(folder)) if keep else hash_folder(folder)
+        tags[f"scores.{name}.model"] = addresses[named] = address
+    return replace(
+        models,
+        folders=[*models.folders, *encoders.values(), *(x.folder for x in translators.values())],
+        scoring_translators=translators,
+        encoders=encoders,
+        tags=tags,
+        addresses=addresses,
+    )
+
+
 def resolve_input_models(
     job: Job, store: Store, keep: bool, trains_here: bool = False
 ) -> tuple[Job, InputModels]:
@@ -176,4 +217,4 @@ def resolve_input_models(
         models = _with_vectors(job, models, job.model.vectors, store, keep)
     if any(source.translate for source in job.data.train):
         job, models = _with_translators(job, models, store, keep, can_run)
-    return job, models
+    return job, _with_scorers(job, models, store, keep, can_run)

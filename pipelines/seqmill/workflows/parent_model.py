@@ -97,9 +97,11 @@ def _inherit_settings(job: Job, settings: ModelSettings) -> Job:
             f"has a vocabulary of its own for each of {' and '.join(settings.languages)}; use a "
             "model with as many languages as this job, or one with tokenizer.shared = true",
         )
-    # The job may state a width that the parent left to its default.
+    # The job may state a width or a depth that the parent left to its default.
     if job.model.from_ and job.model.ff == settings.network.ff_width:
         job = replace(job, model=replace(job.model, ff=settings.network.ff))
+    if job.model.from_ and job.model.decoder_layers == settings.network.decoder_depth:
+        job = replace(job, model=replace(job.model, decoder_layers=settings.network.decoder_layers))
     if settings.directions:
         own_tokenizer = settings.tokenizer.for_languages(settings.languages, job.languages)
         settings = replace(settings, tokenizer=own_tokenizer)

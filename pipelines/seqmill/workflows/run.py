@@ -19,14 +19,12 @@ from seqmill.reports.run_reporter import RunReporter
 from seqmill.stages.clean.results import Cleaned
 from seqmill.stages.encode.stage import final_masks
 from seqmill.stages.evaluate.scoring import ScoringSettings
-from seqmill.stages.evaluate.stage import Evaluated
 from seqmill.stages.filter.results import Filtered
 from seqmill.stages.filter.row_counts import RowCounts, require_rows_in_each_direction
 from seqmill.stages.flow import Flow, stages_for
 from seqmill.stages.input_models import InputModels
 from seqmill.stages.register import Assembled
 from seqmill.stages.scored_sets import means_of, sets_of, unscored_directions
-from seqmill.stages.train.result import Trained
 from seqmill.store import INPUTS, StoreAddress, open_store
 from seqmill.store.journal import Journal, open_journal
 from seqmill.tracking import client as tracker
@@ -97,8 +95,7 @@ def prepared_data(
 
 def with_code_in_store(job: Job, journal: Journal) -> Job:
     """Copy the user's code into the store, for other nodes, and point the job at the copy."""
-    paths = [*job.filter_functions, *job.tokenizer.import_paths]
-    where = job.python_path, job.python_files
+    paths, where = job.user_functions, (job.python_path, job.python_files)
     if not paths or not (copy := copy_code_to_store(paths, *where, journal.store)):
         return job
     journal.claim([f"{INPUTS}/{copy.digest}"])
@@ -107,10 +104,14 @@ def with_code_in_store(job: Job, journal: Journal) -> Job:
 
 def _extras(job: Job, models: InputModels) -> list[str]:
     """Return the optional libraries that the nodes need for this job."""
-    tokenizers = [job.tokenizer, *(x.settings.tokenizer for x in models.translators.values())]
-    return ["transformers"] * any(x.is_published for x in tokenizers) + ["peft"] * bool(
-        job.model.lora
-    )
+    translators = *models.translators.values(), *models.scoring_translators.values()
+    tokenizers = [job.tokenizer, *(each.settings.tokenizer for each in translators)]
+    needs = {
+        "transformers": any(each.is_published for each in tokenizers),
+        "peft": job.model.lora,
+        "sentence-transformers": models.encoders,
+    }
+    return [name for name, is_needed in needs.items() if is_needed]
 
 
 def _check_memory(job: Job, models: InputModels, cluster: Cluster) -> None:
@@ -136,7 +137,7 @@ def _open_flow(
             _check_memory(job, models, cluster)
         runner = Runner(journal.store, cluster, journal)
         yield Flow(job, stages, runner, models)
-    journal.note(finished=list(runner.reports))
+    journal.note(finished=[name for name in runner.reports if name in stages])
 
 
 def _prepare_data(flow: Flow) -> None:
@@ -216,5 +217,5 @@ def _register(flow: Flow, reporter: RunReporter, result: Result) -> None:
     if runner.journal:
         runner.journal.note(registered=version_reference(job.name, version, runner.store))
     if job.gate:
-        challenger = Challenger.of(job, flow.results[Trained].filtered, flow.results[Evaluated])
+        challenger = Challenger.of(job, flow.results)
         result.gate = run_gate(reporter.run.client, version, challenger, flow.results[Champions])

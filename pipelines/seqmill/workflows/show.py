@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from seqcore.base.errors import ConfigError
+from seqcore.base.errors import ConfigError, InputError
 from seqcore.text.columns import Words
 from seqcore.text.filters.reasons import Reason
 from seqcore.tokenizers.wordwise import split_words
@@ -21,11 +21,13 @@ from seqmill.stages.clean.results import Cleaned
 from seqmill.stages.encode.max_length import LengthLimit
 from seqmill.stages.encode.stage import IDS, Encoded, final_masks
 from seqmill.stages.filter.row_counts import RowCounts, rows_by_source
+from seqmill.stages.filter.stage import Findings
 from seqmill.stages.flow import Flow
 from seqmill.stages.job_code import JobCode
 from seqmill.stages.ngram.stage import NgramCounts
 from seqmill.stages.vocab.vocabularies import Vocabularies
 from seqmill.store import StoreAddress
+from seqmill.workflows.filter_views import dropped_rows, scored_rows
 from seqmill.workflows.run import prepared_data
 from seqmill.workflows.trace_line import trace_line
 
@@ -126,18 +128,24 @@ class _Viewer:
             labels = ", ".join(each.label for each in reasons)
             raise ConfigError("--reason", f"is {reason!r}; use one of {labels}")
         with self._with_final_masks() as flow:
-            cleaned, filtered = flow.results[Cleaned], final_masks(flow.results)
-            for shard, kept in zip(cleaned.training, filtered.kept, strict=True):
-                mask, label = kept.reasons(), cleaned.directions.label(shard.pair)
-                rows = np.flatnonzero(np.isin(mask, wanted))
-                lines, sides = kept.read(rows)
-                texts = [side.text().to_pylist() for side in sides]
-                for line, why, *text in zip(lines.tolist(), mask[rows], *texts, strict=True):
-                    yield (
-                        shard.chunk.origin(line)
-                        | label
-                        | {"reason": Reason(why).label, "text": text}
-                    )
+            yield from dropped_rows(final_masks(flow.results), flow.results[Findings], wanted)
+
+    @contextmanager
+    def _with_scores(self) -> Iterator[Flow]:
+        if not self.job.scores:
+            raise InputError(
+                'The job has no scores. Add a table such as [scores.fit] with kind = "alignment".'
+            )
+        with prepared_data(self.job, self.store, "filter") as flow:
+            yield flow
+
+    def scores(self) -> Iterator[JsonDict]:
+        with self._with_scores() as flow:
+            yield from scored_rows(final_masks(flow.results), flow.results[Findings])
+
+    def histograms(self) -> Iterator[JsonDict]:
+        with self._with_scores() as flow:
+            yield from (each.to_json() for each in flow.results[Findings].histograms)
 
     def funnel(self) -> Iterator[JsonDict]:
         with self._with_final_masks() as flow:
@@ -201,6 +209,8 @@ def show(
     views = {
         "rows": viewer.rows(split),
         "dropped": viewer.dropped(reason),
+        "scores": viewer.scores(),
+        "histograms": viewer.histograms(),
         "funnel": viewer.funnel(),
         "line": viewer.line(place or ""),
         "vocab": viewer.vocab(side),

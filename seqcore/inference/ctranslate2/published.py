@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from seqcore.base.ragged import Ragged
-from seqcore.inference.ctranslate2.translator import ExportedTranslator
+from seqcore.inference.ctranslate2.translator import SCORING_OPTIONS, ExportedTranslator
 from seqcore.tokenizers.published.tokenizer import parts_of
 
 
@@ -34,7 +34,7 @@ class PublishedExport(ExportedTranslator):
         return parts_of(tokenizer).positions - used - len(tokenizer.special.target)
 
     def _spelled(self, ids: Sequence[int]) -> list[str]:
-        return [self._names[each] for each in ids]
+        return [self._names[0][each] for each in ids]
 
     def _framed(self, sources: Ragged) -> Ragged:
         return self.processor.tokenizers[0].special.source.around(sources)
@@ -51,6 +51,21 @@ class PublishedExport(ExportedTranslator):
         options["target_prefix"] = [self._spelled(prefix)] * len(rows) if prefix else None
         options["min_decoding_length"] = len(opening) + 1
         return super()._submit(rows, limit + len(opening), **options)
+
+    def _token_log_probs(self, sources: Ragged, targets: Ragged) -> list[list[float]]:
+        special = self.processor.tokenizers[0].special
+        opening = special.target.before
+        if self._is_causal:
+            whole = self._framed(sources).append_rows(targets.surrounded(opening, [special.eos]))
+            scored = self.engine.score_batch(self._spell(whole, 0), **SCORING_OPTIONS)
+            rows = [each.log_probs for each in scored]
+        else:
+            prefix = (special.start, *opening) if self._starts_differ else opening
+            rows = super()._token_log_probs(sources, targets.surrounded(prefix, ()))
+        # What comes before the text, such as a prompt or a language's code, is given.
+        return [
+            row[-1 - count :] for row, count in zip(rows, targets.lengths.tolist(), strict=True)
+        ]
 
     def _outputs(self, result: Any) -> list[list[int]]:
         special = self.processor.tokenizers[0].special

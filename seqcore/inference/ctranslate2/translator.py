@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +17,11 @@ from seqcore.inference.directed_text import DirectedText
 from seqcore.inference.model_folder import ModelSettings
 from seqcore.inference.text_processor import TextProcessor
 from seqcore.inference.translator import Searched, Translator
+from seqcore.metrics.sums import Sums
 
 _HYPOTHESES_ON_A_CORE = 100  # Larger batches are slower on a CPU.
 _ROWS_IN_A_GROUP = 512  # Decoding a group has a fixed cost, and the last one overlaps no search.
+SCORING_OPTIONS = {"max_batch_size": 512, "batch_type": "tokens", "max_input_length": 0}
 
 
 def _threads() -> int:
@@ -36,7 +39,8 @@ class ExportedTranslator(Translator):
         self.text, engine = DirectedText.of(settings, processor), library()
         self.settings, self.processor = self.text.directed(settings, settings.row_languages)
         source, target = (self._token_names(x.vocabulary.tokens) for x in self.processor.tokenizers)
-        self._names, self._ids = np.array(source, object), {n: i for i, n in enumerate(target)}
+        self._names = np.array(source, object), np.array(target, object)
+        self._ids = {name: index for index, name in enumerate(target)}
         is_on_gpu = use_gpu and engine.get_cuda_device_count() > 0
         # One batch for each thread is many times faster than threads that share a batch.
         self.engine = getattr(engine, self._engine_class())(
@@ -52,6 +56,10 @@ class ExportedTranslator(Translator):
 
     def _token_names(self, tokens: Sequence[str]) -> Sequence[str]:
         return token_names(tokens)
+
+    def _spell(self, rows: Ragged, side: int) -> list[list[str]]:
+        names = self._names[side][rows.values].tolist()
+        return [names[start:end] for start, end in pairwise(rows.offsets.tolist())]
 
     def _longest_output(self, source_tokens: int) -> int:
         """Return the most tokens for which the export has positions."""
@@ -73,11 +81,23 @@ class ExportedTranslator(Translator):
             "exact": search.exact,
             "attention": search.attention,
             "glossary": search.has_glossary,
+            "sample": search.sampling,  # Its threads share one generator, so no seed would hold.
         }
         if refused := [name for name, is_asked in asked.items() if is_asked]:
             raise InputError(
                 f"CTranslate2 cannot do `{refused[0]}`. Use the model that this was exported from."
             )
+
+    def _token_log_probs(self, sources: Ragged, targets: Ragged) -> list[list[float]]:
+        """Return the log-probability of each target's tokens, and then of its <eos>."""
+        rows = self._spell(self._framed(sources), 0), self._spell(targets, 1)
+        return [each.log_probs for each in self.engine.score_batch(*rows, **SCORING_OPTIONS)]
+
+    def likelihoods(self, sources: Sequence[str], targets: Sequence[str]) -> list[Sums]:
+        given = self._encode(sources, 0).truncated(self.settings.max_length)
+        limits = np.array(list(map(self._longest_output, given.lengths.tolist())), np.int64)
+        rows = self._token_log_probs(given, self._encode(targets, 1).truncated(limits - 1))
+        return [{"log_prob": sum(row), "answers": len(row)} for row in rows]
 
     def _hypotheses(self, result: Any, limit: int, penalty: float) -> list[Hypothesis]:
         """Return one row's hypotheses, cut to its `limit`, since a batch has only one limit."""
@@ -87,9 +107,7 @@ class ExportedTranslator(Translator):
 
     def _search(self, sources: Ragged, search: Search) -> Iterator[Searched]:
         decode, penalty = search.decode, search.decode.length_penalty
-        framed = self._framed(sources)
-        names, offsets = self._names[framed.values].tolist(), framed.offsets.tolist()
-        lengths = sources.lengths.tolist()
+        names, lengths = self._spell(self._framed(sources), 0), sources.lengths.tolist()
         limits = {n: min(decode.limit(n), self._longest_output(n)) for n in set(lengths)}
         # The longest rows go first, so that no thread is still busy with them at the end.
         order = np.argsort(-sources.lengths, kind="stable").tolist()
@@ -99,7 +117,7 @@ class ExportedTranslator(Translator):
         pending = []
         for at in range(0, len(order), size):
             pending += self._submit(
-                [names[offsets[row] : offsets[row + 1]] for row in order[at : at + size]],
+                [names[row] for row in order[at : at + size]],
                 limits[lengths[order[at]]],
                 asynchronous=True,
                 beam_size=decode.beam,

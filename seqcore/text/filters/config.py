@@ -67,6 +67,7 @@ class FilterConfig:
     dedup: bool = True
     drop_near_duplicates: bool = False
     drop_overlap: bool = True
+    check_health: bool = True
 
     def __post_init__(self) -> None:
         require_at_least(self, min_words=1, max_words=self.min_words, max_chars=1, max_word_ratio=1)

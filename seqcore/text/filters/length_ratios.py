@@ -84,11 +84,15 @@ class UsualRatios:
         return cls(_usual_ratio(words), _usual_ratio(chars), _outlier_limit(levelled))
 
 
+def levelled(lengths: np.ndarray, usual: float) -> np.ndarray:
+    """Scale the lengths (sides, rows), so that a row with the `usual` ratio has equal ones."""
+    return lengths if usual == 1 else lengths * np.sqrt([[usual], [1 / usual]])
+
+
 def out_of_proportion(lengths: np.ndarray, usual: float, limit: float, slack: int) -> np.ndarray:
     """Say where one side is over `limit` times the other, after scaling by the `usual` ratio.
 
     lengths: (sides, rows). `slack` is added to both sides.
     """
-    if usual != 1:
-        lengths = lengths * np.sqrt([[usual], [1 / usual]])
+    lengths = levelled(lengths, usual)
     return lengths.max(axis=0) + slack > limit * (lengths.min(axis=0) + slack)

@@ -70,10 +70,19 @@ def alphabetic_length(side: Words) -> np.ndarray:
     return np.maximum(side.total(_alphabetic_lengths(side.dictionary) + 1) - 1, 0)
 
 
+def _word_chars(side: Words) -> np.ndarray:
+    """Return the length of each distinct word. A run of unspaced text is not a word, and gets 0."""
+    return pc.utf8_length(side.dictionary).to_numpy() * ~matches(side.dictionary, ANY_UNSPACED)
+
+
 def count_long_words(side: Words, chars: int) -> np.ndarray:
-    """Count each row's words of over `chars` characters. A run of unspaced text is not a word."""
-    is_long = pc.utf8_length(side.dictionary).to_numpy() > chars
-    return side.total((is_long & ~matches(side.dictionary, ANY_UNSPACED)).astype(np.int64))
+    return side.total((_word_chars(side) > chars).astype(np.int64))
+
+
+def longest_word(side: Words) -> np.ndarray:
+    longest = np.zeros(len(side), np.int64)
+    np.maximum.at(longest, _row_of_each_word(side), _word_chars(side)[side.rows.values])
+    return longest
 
 
 def letter_share(side: Words) -> np.ndarray:
@@ -132,13 +141,13 @@ def count_matching_words(side: Words, pattern: str) -> np.ndarray:
 
 
 def are_keyword_lists(sides: Sequence[Words]) -> np.ndarray:
-    """Say where a side is a list of tags or a site's menu, and neither ends as a sentence does."""
+    """Say which sides are lists of tags or a site's menu, unless a side ends as a sentence does."""
     commas = np.max([count_matching_words(side, ",$") for side in sides], axis=0)
-    is_list = np.max([count_matching_words(side, _MENU_MARK) for side in sides], axis=0) >= 2
-    suspects = np.flatnonzero(is_list | (commas >= _MIN_KEYWORDS - 1))
+    is_list = np.array([count_matching_words(side, _MENU_MARK) >= 2 for side in sides])
+    suspects = np.flatnonzero(is_list.any(axis=0) | (commas >= _MIN_KEYWORDS - 1))
     texts = [side.take(suspects).text() for side in sides]
-    is_list[suspects] |= np.any([matches(text, _KEYWORD_LIST) for text in texts], axis=0)
-    is_list[suspects] &= ~np.any([matches(text, _SENTENCE_END) for text in texts], axis=0)
+    is_list[:, suspects] |= np.array([matches(text, _KEYWORD_LIST) for text in texts])
+    is_list[:, suspects] &= ~np.any([matches(text, _SENTENCE_END) for text in texts], axis=0)
     return is_list
 
 

@@ -2,8 +2,12 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import chain
+from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow.compute as pc
 
 from seqcore.base.errors import ConfigError, InputError
 from seqcore.base.importing import import_function
@@ -16,6 +20,7 @@ from seqcore.text.filters.length_ratios import (
     SLACK_WORDS,
     UsualRatios,
     count_ratios,
+    levelled,
     out_of_proportion,
 )
 from seqcore.text.filters.number_mismatches import numbers_differ
@@ -28,8 +33,22 @@ _MARKUP = r"</?[A-Za-z][\w:.-]*( [^<>]*=[^<>]*)? ?/?>|<!--|&(#\d+|#x[0-9a-fA-F]+
 # The replacement character, or the start of a UTF-8 sequence that was read as Windows-1252.
 _GARBLED = r"\x{fffd}|[ÃÂÐÑ][\x{a1}-\x{aa}\x{ac}\x{af}-\x{ba}\x{bc}-\x{bf}ŸƒœŒ‰ˆ‚€]|â€"
 
-# Each rule yields its reason and the rows that fail it: one mask, or a mask for each side.
-Verdicts = Iterator[tuple[Reason, np.ndarray | list[np.ndarray]]]
+
+class Verdict(NamedTuple):
+    """What one rule finds."""
+
+    reason: Reason
+    key: str  # The key of [filter] that sets the rule.
+    fails: np.ndarray | list[np.ndarray]  # A mask of the rows, or one for each side.
+    # What was measured or found, in the same shape. It is computed only to explain a verdict.
+    values: Callable[[], Any] | None = None
+
+    @property
+    def failing_rows(self) -> np.ndarray:
+        return np.asarray(np.atleast_2d(self.fails).any(axis=0))
+
+
+Verdicts = Iterator[Verdict]
 
 
 @dataclass(frozen=True)
@@ -75,50 +94,116 @@ def _usual_ratios(rows: RuleInput, rules: FilterConfig) -> UsualRatios:
     return rows.usual_ratios or UsualRatios.of(count_ratios(rows.sides))
 
 
+def _ratio_rule(key: str, lengths: np.ndarray, usual: float, limit: float, slack: int) -> Verdict:
+    """The longer side is the one that breaks it."""
+    fails, scaled = (
+        out_of_proportion(lengths, usual, limit, slack),
+        levelled(lengths, usual) + slack,
+    )
+    return Verdict(
+        Reason.RATIO, key, fails & (scaled >= scaled[::-1]), lambda: scaled / scaled[::-1]
+    )
+
+
 def _length_rules(sides: Sequence[Words], rules: FilterConfig, usual: UsualRatios) -> Verdicts:
     words = np.stack(list(map(row_measures.length_in_words, sides)))
     chars = np.stack(list(map(row_measures.length_in_chars, sides)))
-    yield Reason.TOO_SHORT, words < rules.min_words
-    yield Reason.TOO_LONG, (words > rules.max_words) | (chars > rules.max_chars)
-    yield Reason.RATIO, out_of_proportion(words, usual.words, rules.max_word_ratio, SLACK_WORDS)
+    yield Verdict(Reason.TOO_SHORT, "min_words", words < rules.min_words, lambda: words)
+    yield Verdict(Reason.TOO_LONG, "max_words", words > rules.max_words, lambda: words)
+    yield Verdict(Reason.TOO_LONG, "max_chars", chars > rules.max_chars, lambda: chars)
+    yield _ratio_rule("max_word_ratio", words, usual.words, rules.max_word_ratio, SLACK_WORDS)
     if limit := rules.max_char_ratio:
         letters = np.stack(list(map(row_measures.alphabetic_length, sides)))
-        yield Reason.RATIO, out_of_proportion(letters, usual.chars, limit, SLACK_CHARS)
+        yield _ratio_rule("max_char_ratio", letters, usual.chars, limit, SLACK_CHARS)
     if limit := rules.max_word_chars:
-        yield Reason.LONG_WORD, [row_measures.count_long_words(side, limit) > 0 for side in sides]
+        is_long = [row_measures.count_long_words(side, limit) > 0 for side in sides]
+        longest = map(row_measures.longest_word, sides)
+        yield Verdict(Reason.LONG_WORD, "max_word_chars", is_long, lambda: list(longest))
 
 
-def _are_copies(rows: RuleInput, limit: float) -> np.ndarray:
+def _copy_rule(rows: RuleInput, limit: float) -> Verdict:
     """Find copies. Close relatives share most words, so between them only a whole copy counts."""
     share, (source, target) = row_measures.copied_share(*rows.sides), rows.languages
-    return share == 1 if source != target and are_close_relatives(source, target) else share > limit
+    are_relatives = source != target and are_close_relatives(source, target)
+    fails = [np.zeros(len(share), bool), share == 1 if are_relatives else share > limit]
+    return Verdict(Reason.COPY, "max_copied_share", fails, lambda: [share, share])
+
+
+def _first_matches(sides: Sequence[Words], pattern: str) -> list[list[str]]:
+    found = (pc.replace_substring_regex(x.text(), f"^.*?({pattern}).*$", r"\1") for x in sides)
+    return [each.to_pylist() for each in found]
+
+
+def _digits(sides: Sequence[Words]) -> list[list[str]]:
+    spaced = (pc.replace_substring_regex(side.text(), r"\P{Nd}+", " ") for side in sides)
+    return [pc.ascii_trim_whitespace(each).to_pylist() for each in spaced]
+
+
+def _pattern_rule(reason: Reason, key: str, sides: Sequence[Words], pattern: str) -> Verdict:
+    fails = [matches(side.text(), pattern) for side in sides]
+    return Verdict(reason, key, fails, partial(_first_matches, sides, pattern))
+
+
+def _share_rule(reason: Reason, key: str, shares: Sequence[np.ndarray], least: float) -> Verdict:
+    return Verdict(reason, key, [each < least for each in shares], lambda: shares)
 
 
 def _content_rules(rows: RuleInput, rules: FilterConfig) -> Verdicts:
     sides = rows.sides
     if rules.drop_garbled:
         is_garbled = [row_measures.count_matching_words(side, _GARBLED) > 0 for side in sides]
-        yield Reason.GARBLED, is_garbled
-    if rules.min_letter_share:
-        yield Reason.LETTERS, [row_measures.letter_share(s) < rules.min_letter_share for s in sides]
-    if rules.min_script_share:
-        for side, scripts in zip(sides, _script_classes(rules, rows.languages), strict=True):
-            if scripts:
-                share = row_measures.script_share(side, scripts)
-                yield Reason.SCRIPT, share < rules.min_script_share
+        found = partial(_first_matches, sides, _GARBLED)
+        yield Verdict(Reason.GARBLED, "drop_garbled", is_garbled, found)
+    if least := rules.min_letter_share:
+        shares = list(map(row_measures.letter_share, sides))
+        yield _share_rule(Reason.LETTERS, "min_letter_share", shares, least)
+    if least := rules.min_script_share:
+        shares = [
+            row_measures.script_share(side, scripts) if scripts else np.ones(len(side))
+            for side, scripts in zip(sides, _script_classes(rules, rows.languages), strict=True)
+        ]
+        yield _share_rule(Reason.SCRIPT, "min_script_share", shares, least)
     if rules.max_copied_share < 1 and len(sides) == 2:
-        yield Reason.COPY, _are_copies(rows, rules.max_copied_share)
+        yield _copy_rule(rows, rules.max_copied_share)
     if rules.drop_markup:
-        yield Reason.MARKUP, [matches(side.text(), _MARKUP) for side in sides]
+        yield _pattern_rule(Reason.MARKUP, "drop_markup", sides, _MARKUP)
     if rules.drop_keyword_lists:
-        yield Reason.KEYWORDS, row_measures.are_keyword_lists(sides)
+        yield Verdict(Reason.KEYWORDS, "drop_keyword_lists", row_measures.are_keyword_lists(sides))
     if rules.max_repeats:
         repeats = [row_measures.has_repetition(side, rules.max_repeats) for side in sides]
-        yield Reason.REPETITION, repeats
+        yield Verdict(Reason.REPETITION, "max_repeats", repeats)
     if rules.drop_matching:
-        yield Reason.PATTERN, [matches(side.text(), rules.drop_matching) for side in sides]
-    if rules.min_score is not None and rows.scores is not None:
-        yield Reason.SCORE, ~(rows.scores >= rules.min_score)  # A missing score is NaN, and fails.
+        yield _pattern_rule(Reason.PATTERN, "drop_matching", sides, rules.drop_matching)
+    if rules.min_score is not None and (scores := rows.scores) is not None:
+        is_low = ~(scores >= rules.min_score)  # A missing score is NaN, and fails.
+        yield Verdict(Reason.SCORE, "min_score", is_low, lambda: scores)
+
+
+def _costly_rules(
+    languages: Sequence[str], rules: FilterConfig, usual: UsualRatios
+) -> Iterator[Callable[[Sequence[Words]], Verdict]]:
+    def numbers(sides: Sequence[Words]) -> Verdict:
+        """The side with more numbers is taken for the one that has a number too many."""
+        counts = np.stack([row_measures.count_matching_words(x, r"\p{Nd}") for x in sides])
+        fails = numbers_differ(sides, languages) & (counts >= counts[::-1])
+        return Verdict(Reason.NUMBERS, "drop_number_mismatches", fails, partial(_digits, sides))
+
+    def language(sides: Sequence[Words]) -> Verdict:
+        is_wrong = [has_wrong_language([x], [own]) for x, own in zip(sides, languages, strict=True)]
+        return Verdict(Reason.WRONG_LANGUAGE, "drop_wrong_language", is_wrong)
+
+    def omission(sides: Sequence[Words]) -> Verdict:
+        """The shorter side is taken for the one that leaves something out."""
+        lengths = levelled(np.stack(list(map(row_measures.alphabetic_length, sides))), usual.chars)
+        fails = has_omission(sides, languages, usual) & (lengths <= lengths[::-1])
+        return Verdict(Reason.OMISSION, "drop_omissions", fails, lambda: lengths / lengths[::-1])
+
+    if rules.drop_number_mismatches and len(languages) == 2:
+        yield numbers
+    if rules.drop_wrong_language:
+        yield language
+    if rules.drop_omissions and len(languages) == 2:
+        yield omission
 
 
 def _apply_user_function(path: str, rows: RuleInput, reasons: np.ndarray) -> None:
@@ -136,21 +221,19 @@ def _apply_user_function(path: str, rows: RuleInput, reasons: np.ndarray) -> Non
 
 def apply_rules(rows: RuleInput, rules: FilterConfig, reasons: np.ndarray) -> None:
     """Mark in `reasons` each row that breaks a rule."""
-    usual, languages = _usual_ratios(rows, rules), rows.languages
-    for reason, fails in (*_length_rules(rows.sides, rules, usual), *_content_rules(rows, rules)):
-        for fails_on_side in np.atleast_2d(fails):
-            mark_dropped(reasons, fails_on_side, reason)
-
-    def apply_to_kept(reason: Reason, fails: Callable[[list[Words]], np.ndarray]) -> None:
+    usual = _usual_ratios(rows, rules)
+    for verdict in chain(_length_rules(rows.sides, rules, usual), _content_rules(rows, rules)):
+        mark_dropped(reasons, verdict.failing_rows, verdict.reason)
+    for judge in _costly_rules(rows.languages, rules, usual):  # Each sees only the rows still kept.
         kept = np.flatnonzero(reasons == Reason.KEPT)
-        reasons[kept[fails([side.take(kept) for side in rows.sides])]] = reason
-
-    # The remaining rules are costly, so each sees only the rows that are still kept.
-    if rules.drop_number_mismatches and len(languages) == 2:
-        apply_to_kept(Reason.NUMBERS, lambda sides: numbers_differ(sides, languages))
-    if rules.drop_wrong_language:
-        apply_to_kept(Reason.WRONG_LANGUAGE, lambda sides: has_wrong_language(sides, languages))
-    if rules.drop_omissions and len(languages) == 2:
-        apply_to_kept(Reason.OMISSION, lambda sides: has_omission(sides, languages, usual))
+        verdict = judge([side.take(kept) for side in rows.sides])
+        reasons[kept[verdict.failing_rows]] = verdict.reason
     if rules.function:
         _apply_user_function(rules.function, rows, reasons)
+
+
+def all_verdicts(rows: RuleInput, rules: FilterConfig) -> Verdicts:
+    """Yield the verdict of each rule but the user's function on all of the rows, in order."""
+    usual = _usual_ratios(rows, rules)
+    yield from chain(_length_rules(rows.sides, rules, usual), _content_rules(rows, rules))
+    yield from (judge(rows.sides) for judge in _costly_rules(rows.languages, rules, usual))

@@ -9,9 +9,9 @@ import tiny
 from seqcore.base.errors import SeqmillError
 from seqcore.base.ragged import Ragged
 from seqcore.decoding.beam import beam_search
-from seqcore.decoding.config import DecodeConfig
+from seqcore.decoding.config import DecodeConfig, SamplingConfig
 from seqcore.decoding.greedy import greedy_search
-from seqcore.decoding.sampling import Sampler, SamplingConfig
+from seqcore.decoding.sampling import Sampler
 from seqcore.decoding.search import _gpu_batches, search_rows
 from seqcore.models.config import PRESETS
 from seqcore.tokenizers.special_tokens import BOS, EOS, PAD

@@ -6,7 +6,8 @@ import torch
 
 import counted
 from seqcore.base.errors import ConfigError
-from seqcore.decoding.sampling import Sampler, SamplingConfig
+from seqcore.decoding.config import SamplingConfig
+from seqcore.decoding.sampling import Sampler
 from seqcore.inference.language_model import Prediction
 
 # Greedy search goes on with "a", but the likeliest whole sentence is "go b".

@@ -11,7 +11,7 @@ from dataclasses import asdict
 from typing import Any
 
 from seqcore.base.errors import InputError, SeqmillError
-from seqcore.metrics.table import METRICS
+from seqcore.metrics.table import metric_named
 from seqmill.base.credentials import redact
 from seqmill.base.json_values import JsonDict
 from seqmill.cli.printing import print_json, print_table
@@ -33,7 +33,7 @@ log = logging.getLogger(__name__)
 
 
 def _print_sweep(sweep: driver.SweepResult, task: str, store: str | None) -> None:
-    metric = METRICS[sweep.metric.removeprefix("valid.")]
+    metric = metric_named(sweep.metric.removeprefix("valid."))
     rows = [
         (
             " ".join(each.overrides),

@@ -64,6 +64,7 @@ def evaluate(options: Namespace) -> None:
     names = "ref", "hyp", "source", "language", "lowercase", "tokenizer", "ter", "beam", "encoding"
     given = given_flags(options, *names, "chrf_plus_plus", "store")
     given |= given_flags(options, "source_language", "target_language", "prompt")
+    given["metrics"] = dict(each.partition("=")[::2] for each in options.metric)
     with tempfile.TemporaryDirectory() as scratch:
         if options.hyp == "-":
             given["hyp"] = Path(scratch, "stdin")

@@ -1,6 +1,7 @@
 """The `show` command, which looks into a job's data."""
 
 import logging
+import math
 import sys
 from argparse import Namespace
 from collections.abc import Sequence
@@ -17,6 +18,8 @@ from seqmill.workflows import show as show_workflow
 log = logging.getLogger(__name__)
 
 _ROWS_ON_A_TERMINAL = 20
+_BAR_WIDTH, _EXAMPLE_WIDTH = 12, 60
+_EXPLANATION = ("rule", "side", "language", "value", "limit")
 
 
 def _title(source: dict[str, Any]) -> str:
@@ -39,26 +42,50 @@ def _print_funnel(sources: Sequence[dict[str, Any]]) -> None:
     print_table([("source", "read", *reasons, "kept", ""), *rows], "<" + ">" * (len(reasons) + 3))
 
 
+def _print_histogram(histogram: dict[str, Any]) -> None:
+    bins, languages = histogram["bins"], " and ".join(histogram["languages"])
+    print(f"{histogram['score']} of {histogram['source']}, {languages}")
+    most, rows = max(max(each["rows"] for each in bins), 1), []
+    for each in bins:
+        texts = (each["example"] or {}).get("text", ())
+        bar = "█" * math.ceil(_BAR_WIDTH * each["rows"] / most)
+        example = " | ".join(text[:_EXAMPLE_WIDTH] for text in texts)
+        rows.append((f"{each['low']:g}", f"{each['rows']:,}", f"{each['dropped']:,}", bar, example))
+    print_table([("from", "rows", "dropped", "", "for example"), *rows], ">>><<")
+    print()
+
+
+def _why(record: dict[str, Any]) -> str:
+    """Say what broke a rule, as in "filter.max_words: de has 300 (limit 250)"."""
+    value, limit = record["value"], record["limit"]
+    shown = f"{value:.4g}" if isinstance(value, float) else value
+    found = " has ".join(str(each) for each in (record["language"], shown) if each is not None)
+    why = ": ".join(filter(None, [record["rule"], found]))
+    return why if limit is None else f"{why} (limit {limit:g})"
+
+
 def _as_line(record: dict[str, Any]) -> str:
     """Return one of `show`'s records as tab-separated text."""
     fields = [f"{record['file']}:{record['line']}"] if "file" in record else []
     for name, value in record.items():
-        if value is None:
+        if value is None or name in _EXPLANATION:
             continue
         if name == "text":
             fields += value
+        elif name == "scores":
+            fields += (f"{score:.6g}" for score in value.values())
         elif name == "languages" or (name == "tokens" and "text" not in record):
             fields.append(" ".join(value))
         elif name not in ("file", "files", "line", "tokens"):
             fields.append(str(value))
-    return "\t".join(fields)
+    return "\t".join([*fields, why] if "rule" in record and (why := _why(record)) else fields)
 
 
 def show(options: Namespace) -> None:
     job = load_job(options.job, options.overrides)
     keywords = given_flags(options, "split", "reason", "side", "order", "store")
     records = show_workflow.show(job, options.view, options.place, **keywords)
-    is_limited = sys.stdout.isatty() and options.view != "funnel"
+    is_limited = sys.stdout.isatty() and options.view not in ("funnel", "histograms")
     limit = options.limit or (_ROWS_ON_A_TERMINAL if is_limited else None)
     with redirect_stdout(sys.stderr):  # Missing stages run while the first record is made.
         first = list(islice(records, 1))
@@ -66,6 +93,11 @@ def show(options: Namespace) -> None:
         _print_funnel([*first, *records])
         return
     for record in islice(chain(first, records), limit):
-        print_json(record) if options.json else print(_as_line(record))
+        if options.json:
+            print_json(record)
+        elif options.view == "histograms":
+            _print_histogram(record)
+        else:
+            print(_as_line(record))
     if not options.limit and next(records, None):
         log.info("There are more. Use --limit, or send the output to a file or a pipe.")

@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from seqcore.text.byte_kernels import hash_64
 from seqmill.sources.base.interface import MAX_CHUNK_BYTES, FormatError
@@ -176,3 +177,12 @@ class ContentCutter(Cutter):
 
 def make_cutter(usual: int, lengths: Iterable[int] | None) -> Cutter:
     return ContentCutter(usual) if lengths is None else GivenCutter(usual, lengths)
+
+
+def cut_by_content(texts: pa.Array, usual: int) -> Iterator[np.ndarray]:
+    """Yield the rows of each part. Use `take`, as an Arrow slice stores its neighbours' bytes."""
+    rows, cutter, start = np.arange(len(texts)), ContentCutter(usual), 0
+    cutter.add(Batch(rows, pc.binary_length(texts).to_numpy(), lambda: texts))
+    for cut in cutter.cuts(is_last=True):
+        yield rows[start : start + cut.rows]
+        start += cut.rows

@@ -1,20 +1,30 @@
-"""Scoring a model on valid and test sets, one batch of rows to a task (map)."""
+"""Scoring a model on valid and test sets, one batch of rows to a unit (map)."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain
 from pathlib import Path
 
+import pyarrow as pa
+
+from seqcore.inference.loaded_model import LoadedModel
 from seqcore.inference.translator import Translator
+from seqcore.metrics.own_metric import OwnMetric
 from seqcore.metrics.scoring import add_text_sums, metric_versions, signatures
 from seqcore.metrics.translation import EvaluateConfig, Scorer
 from seqcore.text.directions import Direction
 from seqmill.base.json_values import JsonDict
 from seqmill.config.job import Job
-from seqmill.engine.runner import Arguments, Runner, Step
+from seqmill.engine.runner import Arguments, Runner, Setup, Step
 from seqmill.engine.tables import read_table, side_columns
+from seqmill.engine.user_code import UserCode
+from seqmill.sources.packs import Places
+from seqmill.stages.clean.results import EvalPart
 from seqmill.stages.evaluate import set_scores
 from seqmill.stages.evaluate.stored_model import StoredModel
+from seqmill.stages.job_code import load_metric, metric_signature
 from seqmill.stages.scored_sets import DirectedSet
 from seqmill.store import StoredFolder, StoredPath, Unkeyed
 
@@ -49,11 +59,33 @@ class RowBatch:
     of: int
     is_reversed: bool = False
 
-    def raw_sides(self) -> list[list[str]]:
+    def _table(self) -> pa.Table:
         table = read_table(self.rows.path)
         start, end = (len(table) * edge // self.of for edge in (self.index, self.index + 1))
-        sides = [side.to_pylist() for side in side_columns(table[start:end], "raw")]
+        return table[start:end]
+
+    def raw_sides(self) -> list[list[str]]:
+        sides = [side.to_pylist() for side in side_columns(self._table(), "raw")]
         return sides[::-1] if self.is_reversed else sides
+
+    def locate(self, chunks: Sequence[Places], row: int) -> str:
+        chunk, line = (self._table()[name][row].as_py() for name in ("chunk", "line"))
+        return "{}:{}".format(*chunks[chunk].of_line(line))
+
+
+def _batches(eval_set: DirectedSet, batch_rows: int) -> Iterator[tuple[EvalPart, RowBatch]]:
+    for part in eval_set.parts:
+        count = math.ceil(part.about_rows / batch_rows)
+        yield from (
+            (part, RowBatch(part.rows, x, count, eval_set.is_reversed)) for x in range(count)
+        )
+
+
+def _map_by_set(
+    runner: Runner, step: Step, by_set: Sequence[Sequence[Arguments]], use_gpu: bool
+) -> list[list[StoredFolder]]:
+    units = iter(runner.map(step, list(chain(*by_set)), use_gpu=use_gpu))
+    return [[next(units) for _ in calls] for calls in by_set]
 
 
 def map_batches(
@@ -65,21 +97,15 @@ def map_batches(
     use_gpu: bool = False,
 ) -> list[list[StoredFolder]]:
     """Call the step with each batch as its argument `rows`, and return the units of each set."""
-    by_set: list[list[RowBatch]] = [[] for _ in sets]
-    for batches, eval_set in zip(by_set, sets, strict=True):
-        for part in eval_set.parts:
-            count = math.ceil(part.about_rows / batch_rows)
-            batches += [
-                RowBatch(part.rows, index, count, eval_set.is_reversed) for index in range(count)
-            ]
-    pairs = zip(sets, by_set, strict=True)
-    calls = [{**arguments_for(each), "rows": batch} for each, own in pairs for batch in own]
-    units = iter(runner.map(step, calls, use_gpu=use_gpu))
-    return [[next(units) for _ in batches] for batches in by_set]
+    by_set = [
+        [{**arguments_for(each), "rows": batch} for _, batch in _batches(each, batch_rows)]
+        for each in sets
+    ]
+    return _map_by_set(runner, step, by_set, use_gpu)
 
 
-def measure(folder: Path, model: StoredModel, rows: RowBatch, use_gpu: bool) -> None:
-    loaded, sides = model.open(use_gpu), rows.raw_sides()
+def measure(folder: Path, loaded: LoadedModel, rows: RowBatch) -> None:
+    sides = rows.raw_sides()
     total = None if loaded.is_measured_by_row else loaded.measure(sides)
     set_scores.write_batch(folder, sides, loaded.measure_rows(sides), total)
 
@@ -96,26 +122,59 @@ def _attention_map(translator: Translator, sources: Sequence[str]) -> JsonDict |
 
 def translate(
     folder: Path,
-    model: StoredModel,
+    translator: Translator,
     rows: RowBatch,
     scorer: Scorer,
     config: EvaluateConfig,
-    use_gpu: bool,
     direction: Direction = (),  # Only for a model that has several.
 ) -> None:
-    translator, sides = model.open(use_gpu), rows.raw_sides()
-    assert isinstance(translator, Translator)
-    translator = translator.in_direction(*direction)
+    translator, sides = translator.in_direction(*direction), rows.raw_sides()
     scored = add_text_sums(translator.measure_rows(sides), sides[1], scorer, config)
     set_scores.write_batch(folder, sides, scored, attention=_attention_map(translator, sides[0]))
 
 
-MEASURE = Step("evaluate.measure", 2, measure)
-TRANSLATE = Step("evaluate.translate", 2, translate)
+def apply_metric(
+    folder: Path, metric: OwnMetric, batch: StoredFolder, locate: Callable[[int], str]
+) -> None:
+    set_scores.write_sums(folder, metric.row_sums(set_scores.read_texts(batch), locate))
+
+
+def _open(model: StoredModel, use_gpu: bool) -> LoadedModel:
+    return model.open(use_gpu)
+
+
+_OPEN = Setup(_open, ("model", "use_gpu"))
+MEASURE = Step("evaluate.measure", 2, measure, _OPEN)
+TRANSLATE = Step("evaluate.translate", 2, translate, _OPEN)
+APPLY_METRIC = Step("evaluate.metric", 1, apply_metric, Setup(load_metric, ("name", "code")))
+
+
+def _own_sums(
+    runner: Runner,
+    sets: Sequence[DirectedSet],
+    translated: Sequence[Sequence[StoredFolder]],
+    metric: Arguments,
+    use_gpu: bool,
+) -> list[list[StoredFolder]]:
+    """Apply a user's metric to the stored outputs, so that a new metric translates nothing."""
+
+    def call(part: EvalPart, rows: RowBatch, unit: StoredFolder) -> Arguments:
+        locate = partial(rows.locate, [chunk.places for chunk in part.chunks])
+        return {**metric, "batch": unit, "locate": Unkeyed(locate)}
+
+    by_set = [
+        [call(*x, unit) for x, unit in zip(_batches(each, _ROWS_TO_TRANSLATE), units, strict=True)]
+        for each, units in zip(sets, translated, strict=True)
+    ]
+    return _map_by_set(runner, APPLY_METRIC, by_set, use_gpu)
 
 
 def score_sets(
-    runner: Runner, settings: ScoringSettings, sets: Sequence[DirectedSet], model: StoredModel
+    runner: Runner,
+    settings: ScoringSettings,
+    sets: Sequence[DirectedSet],
+    model: StoredModel,
+    own_metrics: Mapping[str, UserCode],
 ) -> list[StoredFolder]:
     """Return a unit with the scores of each set."""
     scorers, config, use_gpu = settings.scorers, settings.config, settings.use_gpu
@@ -129,5 +188,12 @@ def score_sets(
     step, rows = (TRANSLATE, _ROWS_TO_TRANSLATE) if scorers else (MEASURE, ROWS_TO_MEASURE)
     by_set = map_batches(runner, step, sets, rows, arguments_for, use_gpu)
     signed = [signatures(scorers[each.direction], config) if scorers else {} for each in sets]
-    calls = [{"slices": x, "signatures": own} for x, own in zip(by_set, signed, strict=True)]
+    calls: list[JsonDict] = [
+        {"slices": x, "signatures": own} for x, own in zip(by_set, signed, strict=True)
+    ]
+    for name, code in own_metrics.items():
+        sums = _own_sums(runner, sets, by_set, {"name": name, "code": code}, use_gpu)
+        for call, units in zip(calls, sums, strict=True):
+            call["signatures"][name] = metric_signature(code)
+            call.setdefault("own_sums", []).append(units)
     return runner.map(set_scores.SCORE, calls)

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from functools import reduce
 from pathlib import Path
 
 import numpy as np
@@ -41,6 +42,23 @@ def write_batch(
     columns = sources, references, [each.output for each in rows], [each.sums for each in rows]
     write_table(folder / _BATCH_ROWS, pa.table(list(columns), schema=_SCHEMA))
     (folder / _BATCH_EXTRAS).write_text(json.dumps({"total": total, "attention": attention}))
+
+
+def read_texts(batch: StoredFolder) -> list[list[str]]:
+    """Return a batch's sources, outputs and references."""
+    table = read_table(batch.file(_BATCH_ROWS).path)
+    return [table[name].to_pylist() for name in ("source", "output", "reference")]
+
+
+def write_sums(folder: Path, rows: Sequence[Sums]) -> None:
+    """Write further statistics for a batch's rows."""
+    write_table(folder / _BATCH_ROWS, pa.table({"sums": pa.array(rows, SUMS_TYPE)}))
+
+
+def _with_sums(table: pa.Table, batches: Sequence[StoredFolder]) -> pa.Table:
+    further = pa.concat_tables(read_table(path / _BATCH_ROWS) for path in local_paths(batches))
+    joined = [old | new for old, new in zip(sums_of(table), sums_of(further), strict=True)]
+    return table.drop_columns("sums").append_column("sums", pa.array(joined, SUMS_TYPE))
 
 
 def _read_batch(folder: Path) -> tuple[pa.Table, JsonDict]:
@@ -84,11 +102,14 @@ def _write_translations(folder: Path, table: pa.Table) -> None:
 
 
 def score(
-    folder: Path, slices: Sequence[StoredFolder], signatures: Mapping[str, str]
+    folder: Path,
+    slices: Sequence[StoredFolder],
+    signatures: Mapping[str, str],
+    own_sums: Sequence[Sequence[StoredFolder]] = (),  # For each of the user's metrics, by batch.
 ) -> UnitMetadata:
     """Summarise a set from its batches' units. Only a translator's scores have signatures."""
     tables, extras = zip(*map(_read_batch, local_paths(slices)), strict=True)
-    table = pa.concat_tables(tables)
+    table = reduce(_with_sums, own_sums, pa.concat_tables(tables))
     rows, totals = sums_of(table), [each["total"] for each in extras if each["total"]]
     sources, references, outputs = (table[name].to_pylist() for name in _TEXTS)
     metadata = {"metrics": metrics_of(add_up(totals or rows)), "signatures": signatures}

@@ -28,6 +28,7 @@ from seqmill.stages.evaluate.word_counts import count_words
 from seqmill.stages.filter.results import Filtered
 from seqmill.stages.filter.row_counts import RowCounts
 from seqmill.stages.filter.seen_rows import TrainingHistory, record_rows
+from seqmill.stages.job_code import JobCode
 from seqmill.stages.scored_sets import means_of, sets_of
 from seqmill.stages.train import paragraphs
 from seqmill.stages.train.result import Trained
@@ -110,12 +111,13 @@ def run(
     trained: Trained,
     encoded: Encoded | None,
     tokens: TokenCounts | None,
+    code: JobCode,
 ) -> Evaluated:
     filtered, vocabularies, sets = trained.filtered, trained.vocabularies, sets_of(trained.filtered)
     model_settings = paragraphs.decide(runner, trained.settings, trained.sample)
     model = StoredModel(model_settings, vocabularies, trained.unit.file(WEIGHTS_FILE))
     languages, statistics, sample = model_settings.languages, None, None
-    measures = [score_sets(runner, settings.scoring, sets, model)]
+    measures = [score_sets(runner, settings.scoring, sets, model, code.metrics)]
     profile = corpus_profile.run(runner, cleaned, filtered, len(model_settings.row_languages))
     if encoded and TASKS[model_settings.task].translates and not model_settings.directions:
         sample = corpus_sample.run(runner, cleaned, encoded)
@@ -140,7 +142,13 @@ def run(
 STAGE = Stage(
     follows=("train",),
     settings=EvaluateSettings.of,
-    inputs=lambda got: (got[Cleaned], got[Trained], got.get(Encoded), got.get(TokenCounts)),
+    inputs=lambda got: (
+        got[Cleaned],
+        got[Trained],
+        got.get(Encoded),
+        got.get(TokenCounts),
+        got[JobCode],
+    ),
     run=run,
     keys=("decode.", "evaluate.", "ngram."),
 )

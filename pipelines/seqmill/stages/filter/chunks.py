@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from itertools import groupby
 
 from seqcore.text.filters.config import FilterConfig
 from seqmill.config.directions import Pair
@@ -25,6 +26,15 @@ def by_pair(chunks: Iterable[TrainingChunk]) -> dict[Pair, list[TrainingChunk]]:
     for chunk in chunks:
         groups.setdefault(chunk.pair, []).append(chunk)
     return groups
+
+
+def by_source(chunks: Iterable[TrainingChunk]) -> list[list[TrainingChunk]]:
+    """Group the chunks by their pair, and then by their source."""
+    return [
+        list(group)
+        for own in by_pair(chunks).values()
+        for _, group in groupby(own, lambda chunk: id(chunk.scanned))
+    ]
 
 
 def map_chunks(

@@ -21,8 +21,8 @@ from seqmill.engine.runner import Runner, Step
 from seqmill.engine.tables import array, read_table, read_words, write_table
 from seqmill.stages.clean.results import ROWS, Cleaned
 from seqmill.stages.filter.chunks import TrainingChunk, by_pair, map_chunks
-from seqmill.stages.filter.domain_cut import find_cut, read_cut
 from seqmill.stages.filter.merging import MERGED, Tables, read_tables
+from seqmill.stages.filter.rank_cut import find_cut, read_cut
 from seqmill.stages.filter.results import MASK, read_reasons
 from seqmill.stages.filter.settings import FilterSettings
 from seqmill.stages.filter.text_hashes import HASHES

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Sequence
 from dataclasses import asdict
-from itertools import groupby
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +12,7 @@ from seqcore.text.filters.reasons import Reason
 from seqmill.engine.exchange import Parts, merge_down
 from seqmill.engine.runner import Runner, Step
 from seqmill.engine.tables import read_table, read_words
-from seqmill.stages.filter.chunks import TrainingChunk, by_pair, map_chunks
+from seqmill.stages.filter.chunks import TrainingChunk, by_source, map_chunks
 from seqmill.store import StoredPath
 
 _COUNTS, _USUAL = "counts.json", "usual.json"
@@ -44,12 +43,8 @@ def measure(runner: Runner, chunks: Sequence[TrainingChunk]) -> dict[TrainingChu
     """Return the usual ratios of each chunk's source and pair, if its rules need them."""
     wanted = [chunk for chunk in chunks if chunk.rules.enabled and chunk.rules.needs_usual_ratios]
     counted = map_chunks(runner, COUNT, {chunk: {"shard": chunk.shard} for chunk in wanted})
-    by_source = [
-        list(group)
-        for own in by_pair(wanted).values()
-        for _, group in groupby(own, lambda chunk: id(chunk.scanned))
-    ]
-    counts = ([counted[chunk].file(_COUNTS) for chunk in group] for group in by_source)
+    groups = by_source(wanted)
+    counts = ([counted[chunk].file(_COUNTS) for chunk in group] for group in groups)
     calls = [{"parts": merge_down(runner, ADD_UP, files, _COUNTS)} for files in counts]
-    totals = zip(by_source, runner.map(ADD_UP, calls), strict=True)
+    totals = zip(groups, runner.map(ADD_UP, calls), strict=True)
     return {chunk: total.file(_USUAL) for group, total in totals for chunk in group}

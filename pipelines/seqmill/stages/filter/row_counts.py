@@ -56,6 +56,11 @@ class RowCounts:
                 'train.too_long = "truncate".'
             )
         dropped = ", ".join(f"{count} {reason}" for reason, count in self.dropped.items())
+        if Reason.SCORE.label in self.dropped:
+            raise InputError(
+                f"No training row is left; all were dropped ({dropped}). Lower the score's `min`, "
+                "or filter.min_score. `seqmill show JOB dropped` gives the rows' values."
+            )
         key = "drop_overlap" if Reason.OVERLAP.label in self.dropped else "enabled"
         raise InputError(
             f"No training row is left; all were dropped ({dropped}). Loosen [filter], or set "

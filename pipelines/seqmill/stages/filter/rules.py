@@ -1,7 +1,7 @@
 """Screening: applies the per-row rules to each shard, and hashes the rows that pass."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -71,9 +71,10 @@ def screen(
 SCREEN = Step("filter.screen", 3, screen)
 
 
-def _row_rules(chunk: TrainingChunk, languages: tuple[str, ...]) -> FilterConfig | None:
+def row_rules(chunk: TrainingChunk, languages: tuple[str, ...]) -> FilterConfig | None:
     """Reset the settings that screening does not read, so that they stay out of its key."""
-    rules = replace(chunk.rules, dedup=True, drop_near_duplicates=False, drop_overlap=True)
+    unread = "dedup", "drop_near_duplicates", "drop_overlap", "check_health"
+    rules = replace(chunk.rules, **{key: getattr(FilterConfig, key) for key in unread})
     if rules.scripts and chunk.pair != languages:
         rules = replace(rules, scripts=tuple(rules.scripts[languages.index(x)] for x in chunk.pair))
     min_score = rules.min_score if chunk.scanned.source.score_column else None
@@ -86,17 +87,17 @@ def screen_chunks(
     chunks: Sequence[TrainingChunk],
     code: JobCode,
     has_sets: bool,
+    usual_ratios: Mapping[TrainingChunk, StoredPath],
 ) -> dict[TrainingChunk, StoredFolder]:
     languages = settings.directions.listed_languages
     enabled = [r for r in settings.source_rules if r.enabled]
     # Sources often share their rules, and each warning is given once.
     for warning in dict.fromkeys(w for r in enabled for w in language_warnings(r, languages)):
         log.warning("%s", warning)
-    usual_ratios = length_ratios.measure(runner, chunks) if settings.texts == 2 else {}
     calls = {
         chunk: {
             "shard": chunk.shard,
-            "rules": _row_rules(chunk, languages),
+            "rules": row_rules(chunk, languages),
             "languages": chunk.pair,
             "code": code.filters.get(chunk.rules.function),
             "origin": Unkeyed(chunk.raw.places),

@@ -1,10 +1,12 @@
 """The parts of a job that the filter stage reads."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from seqcore.text.filters.config import FilterConfig
 from seqmill.config.directions import JobDirections
 from seqmill.config.job import Job
+from seqmill.config.scores import ScoreConfig
 from seqmill.config.tables import SelectConfig
 
 SPLITS = ("valid", "test")
@@ -25,6 +27,8 @@ class FilterSettings:
     holdout: int | None  # The rows wanted in each held-out set. None is the default size.
     select: SelectConfig | None  # None if the job has no in-domain sample.
     partitions: int | None
+    scores: Mapping[str, ScoreConfig]
+    is_enabled: bool  # For the job as a whole.
 
     @property
     def texts(self) -> int:
@@ -41,4 +45,6 @@ class FilterSettings:
             holdout=data.holdout,
             select=job.select if data.in_domain else None,
             partitions=data.partitions,
+            scores=job.scores,
+            is_enabled=job.filter.enabled,
         )

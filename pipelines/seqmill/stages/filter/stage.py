@@ -1,27 +1,39 @@
 """The filter stage: writes masks, with a reason for every dropped row. No text is changed."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from seqmill.engine.runner import Runner
 from seqmill.engine.stage import Stage
 from seqmill.stages.clean.results import ROWS, Cleaned, CleanedShard
-from seqmill.stages.filter import domain_selection, duplicates, holdout, overlap, rules
+from seqmill.stages.filter import (
+    domain_selection,
+    histograms,
+    holdout,
+    overlap,
+    thresholds,
+)
 from seqmill.stages.filter.chunks import TrainingChunk, map_chunks
 from seqmill.stages.filter.earlier_models import EarlierModels, training_history
 from seqmill.stages.filter.masks import MAKE_MASK
 from seqmill.stages.filter.results import MASK, Filtered, KeptRows
+from seqmill.stages.filter.screening import Screening, screen
 from seqmill.stages.filter.settings import FilterSettings
+from seqmill.stages.filter.thresholds import ChunkScores, Scored
 from seqmill.stages.job_code import JobCode
 from seqmill.store import StoredFolder
 
 
-def _training_chunks(cleaned: Cleaned, settings: FilterSettings) -> list[TrainingChunk]:
-    # The training sources come first among all sources.
-    rules_of = dict(zip(map(id, cleaned.sources), settings.source_rules, strict=False))
-    return [
-        TrainingChunk(x.chunk, x.unit.file(ROWS), x.source, rules_of[id(x.source)], x.pair)
-        for x in cleaned.training
-    ]
+@dataclass(frozen=True)
+class Findings:
+    """What the filter saw, for those who ask why. No later stage depends on it."""
+
+    screening: Screening
+    scores: dict[TrainingChunk, dict[str, ChunkScores]]
+    histograms: list[histograms.ScoreHistogram]
+
+    @property
+    def chunks(self) -> list[TrainingChunk]:
+        return list(self.screening.screened)
 
 
 def _kept_rows(shard: CleanedShard, mask: StoredFolder) -> KeptRows:
@@ -37,25 +49,26 @@ def run(
     cleaned: Cleaned,
     code: JobCode,
     earlier: EarlierModels,
-) -> Filtered:
-    chunks, texts = _training_chunks(cleaned, settings), settings.texts
-
+    scored: Scored | None,
+) -> tuple[Filtered, Findings]:
     # 1. Find out what the parent, the champion and any other named model were trained on.
     lacking = holdout.lacking_splits(settings, cleaned.sets)
     to_avoid = earlier.find_others() if lacking else []
     parent = training_history(earlier.parent, runner)
     others = [training_history(each, runner) for each in to_avoid]
 
-    # 2. Apply the rules that judge each row on its own, and hash the rows that pass.
-    screened = rules.screen_chunks(runner, settings, chunks, code, has_sets=bool(cleaned.sets))
+    # 2. Apply the rules and find the repeated rows, unless the score stage has had that done.
+    screening = scored.screening if scored else screen(runner, settings, cleaned, code)
+    chunks, exact, near = list(screening.screened), screening.exact, screening.near
 
-    # 3. Find the rows that repeat an earlier row of their pair, exactly or in their letters.
-    exact = duplicates.find_exact(runner, screened, settings.partitions)
-    near = duplicates.find_near(runner, screened, settings.partitions)
+    # 3. Drop the rows with low scores now, so that none of them is held out.
+    scores = thresholds.find(runner, settings, scored) if scored else {}
+    screened = thresholds.screen_again(runner, screening.screened, scores)
+    findings = Findings(screening, scores, histograms.run(runner, scored, scores) if scored else [])
 
     # 4. Hold out any valid or test set that a pair lacks, and hash the rows of all sets.
     held_out = holdout.hold_out(runner, settings, lacking, screened, exact, parent, others)
-    set_hashes = overlap.hash_sets(runner, cleaned.sets, held_out.sets, texts)
+    set_hashes = overlap.hash_sets(runner, cleaned.sets, held_out.sets, settings.texts)
 
     # 5. Combine these findings into a mask for each chunk.
     calls = {
@@ -84,16 +97,18 @@ def run(
     counts = overlap.count(runner, sets, set_hashes, outputs, parent.for_task(settings.task))
 
     kept = list(map(_kept_rows, cleaned.training, outputs))
-    return Filtered(settings.directions, kept, outputs, sets, counts, held_out.choice, parent)
+    filtered = Filtered(settings.directions, kept, outputs, sets, counts, held_out.choice, parent)
+    return filtered, findings
 
 
 STAGE = Stage(
-    follows=("clean",),
+    follows=("clean", "score"),
     settings=FilterSettings.of,
-    inputs=lambda results: (results[Cleaned], results[JobCode], results[EarlierModels]),
+    inputs=lambda got: (got[Cleaned], got[JobCode], got[EarlierModels], got.get(Scored)),
     run=run,
     keys=(
         "filter.",
+        "scores.",
         "select.",
         "data.holdout",
         "data.unseen_by",

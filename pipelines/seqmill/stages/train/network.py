@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from seqcore.base.errors import ConfigError, InputError, MicroBatchError
 from seqcore.decoding.config import DecodeConfig
 from seqcore.inference.model_folder import ModelSettings
-from seqcore.metrics.table import METRICS
+from seqcore.metrics.table import METRICS, metric_named
 from seqcore.metrics.translation import Scorer
 from seqcore.training.config import TrainConfig
 from seqmill.base.progress import ProgressBar, progress_bar
@@ -23,6 +23,7 @@ from seqmill.stages.clean.results import Cleaned
 from seqmill.stages.encode.stage import Encoded
 from seqmill.stages.filter.results import Filtered
 from seqmill.stages.input_models import InputModels
+from seqmill.stages.job_code import JobCode
 from seqmill.stages.scored_sets import sets_of
 from seqmill.stages.train.batch_sizes import small_batch_advice, with_halved_micro_batch
 from seqmill.stages.train.mix import Mix
@@ -93,6 +94,7 @@ def _describe(
     vocabularies: Vocabularies,
     encoded: Encoded,
     models: InputModels,
+    code: JobCode,
 ) -> Training:
     model, config, kept = settings.model, settings.train, encoded.filtered.kept
     valid = _valid_rows(encoded.filtered)
@@ -131,11 +133,13 @@ def _describe(
         sample=sample,
         bleu_tokenizer=settings.bleu_tokenizer,
         rows_too_long=encoded.rows_too_long,
+        own_metric=code.metrics.get(config.best_by),
     )
 
 
-def _data_inputs(results: Results) -> tuple[Cleaned, Vocabularies, Encoded, InputModels]:
-    return results[Cleaned], results[Vocabularies], results[Encoded], results[InputModels]
+def _data_inputs(results: Results) -> tuple[Cleaned, Vocabularies, Encoded, InputModels, JobCode]:
+    data = results[Cleaned], results[Vocabularies], results[Encoded]
+    return *data, results[InputModels], results[JobCode]
 
 
 def training_of(job: Job, results: Results) -> Training:
@@ -148,8 +152,8 @@ def _work(
 ) -> None:
     from seqmill.stages.train.worker import train  # Only the workers need torch.
 
-    code = training.vocabularies.code
-    with code.running() if code else nullcontext():  # A user's tokenizer may read its own files.
+    code = training.vocabularies.code or training.own_metric
+    with code.running() if code else nullcontext():  # A user's function may read its own files.
         train(store, training, group, send)
 
 
@@ -165,7 +169,7 @@ def _show_start(started: WorkersStarted, config: TrainConfig) -> None:
         log.warning("%s", warning)
 
 
-def _show_metrics(step: int, metrics: Metrics, bar: ProgressBar) -> None:
+def _show_metrics(step: int, metrics: Metrics, bar: ProgressBar, best_by: str) -> None:
     if skipped := metrics.get("train.skipped_steps"):
         log.warning("%d update(s) up to step %d were not finite, and are skipped.", skipped, step)
     if "train.loss" in metrics:
@@ -174,8 +178,8 @@ def _show_metrics(step: int, metrics: Metrics, bar: ProgressBar) -> None:
     for group, title in (("checkpoint", f"Step {step}"), ("average", "The averaged checkpoints")):
         scores = [
             metric.progress_format.format(metrics[key])
-            for name, metric in METRICS.items()
-            if metric.progress_format and (key := f"valid.{group}.{name}") in metrics
+            for metric in map(metric_named, dict.fromkeys([*METRICS, best_by]))
+            if metric.progress_format and (key := f"valid.{group}.{metric.name}") in metrics
         ]
         if scores:
             log.info("%s: valid %s.", title, ", ".join(scores))
@@ -189,7 +193,7 @@ def read_history(trained: StoredFolder) -> list[tuple[int, Metrics]]:
 def _warn_if_parent_is_better(history: list[tuple[int, Metrics]], by: str) -> None:
     names = f"valid.checkpoint.{by}", f"valid.average.{by}"
     parent, *own = (metrics[name] for _, metrics in history for name in names if name in metrics)
-    if parent < min(own) if METRICS[by].lower_is_better else parent > max(own):
+    if parent < min(own) if metric_named(by).lower_is_better else parent > max(own):
         log.warning("No checkpoint is as good as the parent model by valid %s (%.2f).", by, parent)
 
 
@@ -218,7 +222,7 @@ def _run_workers(
             bar.show(message.step)
         else:
             monitor.log_metrics(*message)
-            _show_metrics(*message, bar)
+            _show_metrics(*message, bar, config.best_by)
         monitor.check()
 
     with progress_bar("train", config.steps) as bar, store.scratch() as scratch:
@@ -271,9 +275,10 @@ def run(
     vocabularies: Vocabularies,
     encoded: Encoded,
     models: InputModels,
+    code: JobCode,
     monitor: TrainingMonitor | None,
 ) -> Trained:
-    training = _describe(settings, cleaned, vocabularies, encoded, models)
+    training = _describe(settings, cleaned, vocabularies, encoded, models, code)
     unit = _find_or_train(runner, training, monitor)
     # A parent for another task has a new head, whose score is chance.
     if monitor and training.valid and models.parent_task == settings.model.task:

@@ -7,6 +7,7 @@ from seqcore.inference.model_folder import ModelSettings
 from seqcore.text.directions import Direction
 from seqcore.training.batching import MIXING_VERSION, window_count
 from seqcore.training.config import TrainConfig
+from seqmill.engine.user_code import UserCode
 from seqmill.stages.train.paragraphs import RowSample
 from seqmill.stages.vocab.vocabularies import Vocabularies
 from seqmill.store import StoredFolder, StoredPath, digest_if_known, digest_of
@@ -53,6 +54,7 @@ class Training:
     sample: RowSample | None = None
     bleu_tokenizer: str | None = None  # For validation, if it is not the language's usual one.
     rows_too_long: int = 0  # It is only reported, so the keys leave it out too.
+    own_metric: UserCode | None = None  # The user's metric that `best_by` names, if it names one.
 
     @property
     def _trajectory(self) -> list[object]:

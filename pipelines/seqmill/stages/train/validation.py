@@ -23,6 +23,7 @@ from seqcore.text.directions import Direction, direction_name
 from seqcore.training.execution import training_dtype
 from seqcore.training.worker_group import WorkerGroup
 from seqmill.engine.tables import read_table, side_columns
+from seqmill.stages.job_code import load_metric
 from seqmill.stages.train.paragraphs import with_splitting
 from seqmill.stages.train.spec import Metrics, Training, ValidRows
 from seqmill.store import StoredPath
@@ -65,11 +66,17 @@ def _measurer(
 
     scorer = Scorer.for_model(direction[1], settings.clean, training.bleu_tokenizer)
     scorer.require_usable()
+    own = load_metric(training.config.best_by, training.own_metric) if training.own_metric else None
 
     def translate(scored: NetworkModel[Any], batch: Sides) -> Sums:
         assert isinstance(scored, Translator)
         rows = scored.in_direction(*direction).measure_rows(batch)
-        return add_up(row.sums for row in add_text_sums(rows, batch[1], scorer, EvaluateConfig()))
+        sums = [row.sums for row in add_text_sums(rows, batch[1], scorer, EvaluateConfig())]
+        if own:
+            texts = batch[0], [row.output for row in rows], batch[1]
+            with torch.autocast(group.device.type, enabled=False):  # It may run a network too.
+                sums += own.row_sums(texts, lambda row: f"The valid row {batch[0][row]!r:.80}")
+        return add_up(sums)
 
     # Search is slow, so each worker gets an equal share of the rows, as one batch.
     return translate, [slice(rank, None, group.size) for rank in range(group.size)]

@@ -20,7 +20,7 @@ from seqcore.inference.model_folder import WEIGHTS_FILE
 from seqcore.inference.network import NetworkModel
 from seqcore.inference.word_vectors import WordVectors
 from seqcore.loading import for_model, load_model
-from seqcore.metrics.table import METRICS
+from seqcore.metrics.table import metric_named
 from seqcore.models.heads import CausalLm
 from seqcore.tasks import TASKS
 from seqcore.text.filters.reasons import Reason
@@ -108,7 +108,7 @@ def _train(store: Store, training: Training, group: WorkerGroup, send: Send) -> 
         log=lambda step, metrics: send((step, metrics)),
         save=checkpoints.save,
         load=checkpoints.load,
-        lower_is_better=METRICS[config.best_by].lower_is_better,
+        lower_is_better=metric_named(config.best_by).lower_is_better,
     )
     if training.settings.network.lora:
         metadata["trained_parameters"] = sum(

@@ -8,13 +8,15 @@ import pyarrow as pa
 
 from seqcore.metrics.comparison import SetComparison, changes_in_mean, format_p_value
 from seqcore.metrics.metric import Metric, ModelPair
-from seqcore.metrics.table import METRICS
+from seqcore.metrics.table import metric_named
 from seqcore.tasks import TASKS
 from seqcore.text.directions import in_words
 from seqmill.base.json_values import JsonDict
 from seqmill.config.gate import Decision, GateConfig
 from seqmill.config.job import Job
 from seqmill.engine.runner import Runner
+from seqmill.engine.stage import Results
+from seqmill.engine.user_code import UserCode
 from seqmill.stages.evaluate.scoring import ScoringSettings, score_sets
 from seqmill.stages.evaluate.set_scores import read_scored_set
 from seqmill.stages.evaluate.stage import Evaluated
@@ -23,7 +25,9 @@ from seqmill.stages.filter.earlier_models import EarlierModel, training_history
 from seqmill.stages.filter.holdout import unseen_by
 from seqmill.stages.filter.overlap import count_seen, hash_set_rows
 from seqmill.stages.filter.results import Filtered
+from seqmill.stages.job_code import JobCode
 from seqmill.stages.scored_sets import means_of, sets_of
+from seqmill.stages.train.result import Trained
 from seqmill.store import StoredFolder
 from seqmill.tracking.gate.champion import Champion
 
@@ -70,7 +74,9 @@ def _why_incomparable(
     return None  # Signatures cannot differ, since the job's settings scored both models.
 
 
-def _verdict(gate: GateConfig, metric: Metric, changes: Mapping[str, JsonDict]) -> tuple[bool, str]:
+def _verdict(
+    gate: GateConfig, metric: Metric, changes: Mapping[str, JsonDict], must_gain: bool = True
+) -> tuple[bool, str]:
     """Say whether the changes, which are keyed by set, pass the gate, and why."""
 
     def gain(name: str) -> float:
@@ -83,13 +89,18 @@ def _verdict(gate: GateConfig, metric: Metric, changes: Mapping[str, JsonDict]) 
     if (p := changes[gate.set]["p_value"]) is None:
         return False, f"{movement(gate.set)}, which cannot be tested."
     main = f"{movement(gate.set)} (p {format_p_value(p)})"
+    margin = metric.format(gate.margin)
+    # Written with `not`, so that a gain of NaN fails too.
+    fallen = [movement(name) for name in changes if not gain(name) >= -gate.margin]
+    if not must_gain:
+        if fallen:
+            return False, f"{' and '.join(fallen)}, past gate.margin ({margin})."
+        return True, f"{main}, and every set is within gate.margin ({margin})."
     if gain(gate.set) <= 0:
         return False, f"{main}, which is no better."
     if p > gate.max_p:
         return False, f"{main}, which may be chance: gate.max_p is {gate.max_p:g}."
-    margin = metric.format(gate.margin)
-    # Written with `not`, so that a gain of NaN fails too.
-    if fallen := [movement(name) for name in changes if not gain(name) >= -gate.margin]:
+    if fallen:
         return False, f"{main}, but {' and '.join(fallen)}, past gate.margin ({margin})."
     if len(changes) > 1:
         return True, f"{main}, and the other sets are within gate.margin ({margin})."
@@ -106,13 +117,16 @@ class Challenger:
     filtered: Filtered
     model: StoredModel
     scores: list[StoredFolder]  # A unit for each of `sets_of(filtered)`.
+    own_metrics: Mapping[str, UserCode]  # It has the gate's metric, if that is the user's.
 
     @classmethod
-    def of(cls, job: Job, filtered: Filtered, evaluated: Evaluated) -> "Challenger":
+    def of(cls, job: Job, results: Results) -> "Challenger":
         assert job.gate is not None
-        metric, scoring = METRICS[job.gate_metric], ScoringSettings.of(job)
+        filtered, evaluated = results[Trained].filtered, results[Evaluated]
+        own = {k: code for k, code in results[JobCode].metrics.items() if k == job.gate_metric}
+        metric, scoring = metric_named(job.gate_metric), ScoringSettings.of(job)
         scores = evaluated.scores.model_scores
-        return cls(job.gate, metric, scoring, filtered, evaluated.model, scores)
+        return cls(job.gate, metric, scoring, filtered, evaluated.model, scores, own)
 
     def _why_rows_not_new(self, runner: Runner, history: EarlierModel, title: str) -> str | None:
         """Say if the champion was trained on held-out rows, and warn of other rows that it saw.
@@ -147,7 +161,7 @@ class Challenger:
             problem = f"it has none of the directions of {self.gate.set}"
         problem = problem or self._why_rows_not_new(runner, champion.history, title)
         if not problem:
-            old_scores = score_sets(runner, self.scoring, sets, old)
+            old_scores = score_sets(runner, self.scoring, sets, old, self.own_metrics)
             problem = _why_incomparable(self.metric, old, new, [*old_scores, *self.scores])
         if problem:
             subject = f"Version {version}" if version else title
@@ -163,7 +177,9 @@ class Challenger:
         means = {k: [compared[x] for x in names] for k, names in means_of(sets).items()}
         changes = {whole: changes_in_mean(own)[name] for whole, own in means.items()}
         changes |= {set_name: each.changes()[name] for set_name, each in compared.items()}
-        promoted, reason = _verdict(self.gate, self.metric, changes)
+        # A student need only come near its teacher, but it must beat the last student.
+        must_gain = version is not None or not self.gate.margin
+        promoted, reason = _verdict(self.gate, self.metric, changes, must_gain)
         metrics = {f"{set_name}.{name}": change for set_name, change in changes.items()}
         if len(sets) < len(all_sets):
             title += " in the directions that both have"

@@ -4,8 +4,9 @@ import json
 import logging
 import os
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, partial
 from ipaddress import ip_address
+from pathlib import Path
 from urllib.parse import urlsplit
 
 from seqcore.inference.model_folder import loading
@@ -22,6 +23,7 @@ from seqmill.store import INPUTS, Store, StoredPath, blob_name, hash_folder, rea
 from seqmill.store.journal import Journal
 from seqmill.tracking.database import database_file, database_uri
 from seqmill.tracking.model_folders import model_folder
+from seqmill.tracking.sentence_encoders import encoder_folder
 from seqmill.workflows.input_models import resolve_input_models
 from seqmill.workflows.run import with_code_in_store
 
@@ -108,20 +110,30 @@ def upload_sources(
     return digest
 
 
+def _upload_folder(folder: Path, journal: Journal) -> str:
+    kept = journal.store.keep(hash_folder(folder))
+    journal.claim([f"{INPUTS}/{kept.digest}"])
+    return str(kept.address)
+
+
 def upload_model(model: str, journal: Journal) -> str:
     """Return an address under which the cluster finds the model. It needs no way to the Hub."""
     if is_registered(model) or is_url(model):
         return model
     with model_folder(model, journal.store) as (folder, _), loading(folder):
-        kept = journal.store.keep(hash_folder(folder))
-    journal.claim([f"{INPUTS}/{kept.digest}"])
-    return str(kept.address)
+        return _upload_folder(folder, journal)
+
+
+def _upload_encoder(journal: Journal, model: str) -> str:
+    if is_url(model):
+        return model
+    with encoder_folder(model) as (folder, _):
+        return _upload_folder(folder, journal)
 
 
 def pack_job(job: Job, journal: Journal, has_local_files: bool) -> JsonDict:
     """Check the job as far as this machine can, and put its files in the store."""
-    for paths in (job.filter_functions, job.tokenizer.import_paths):
-        find_code(paths, job.python_path, job.python_files)
+    find_code(job.user_functions, job.python_path, job.python_files)
     resolved, _ = resolve_input_models(job, journal.store, keep=False)
     sides = dict.fromkeys(job.data.splits, job.sides)
     sides["in_domain"] = job.select.languages or job.languages
@@ -129,7 +141,7 @@ def pack_job(job: Job, journal: Journal, has_local_files: bool) -> JsonDict:
         resolved.data, sides, journal, has_local_files, job.task_spec.packs_files
     )
     job = with_code_in_store(job, journal)
-    job = job.with_models(lambda model: upload_model(model, journal))
+    job = job.with_models(partial(upload_model, journal=journal), partial(_upload_encoder, journal))
     return {
         "text": job_text(job),
         "stated": list(filter(job.states, job.flat())),

@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass, replace
 
 from seqcore.base.errors import ConfigError, InputError, SeqmillError
 from seqcore.base.wording import either
-from seqcore.metrics.table import METRICS
+from seqcore.metrics.table import metric_named
 from seqmill.base.credentials import redact
 from seqmill.base.json_values import JsonDict
 from seqmill.cluster import Cluster
@@ -52,9 +52,11 @@ def metric_for(jobs: Sequence[Job], metric: str | None) -> str:
     chosen = (metric or "").removeprefix("valid.") or jobs[0].train.best_by
     for job in jobs:
         stages_for(job, "evaluate")
-        if chosen not in job.task_spec.best_by:
-            known = either(job.task_spec.best_by)
+        if chosen not in job.best_by_choices:
+            known = either(job.best_by_choices)
             raise ConfigError("--metric", f'is "{chosen}"; for task = "{job.task}", use {known}')
+    if any(chosen in job.own_metrics and chosen != job.train.best_by for job in jobs):
+        log.warning("No trial can stop early, unless train.best_by is %s too.", chosen)
     if chosen == "perplexity" and len({digest_of([j.clean, j.tokenizer]) for j in jobs}) > 1:
         log.warning("Perplexity does not compare between tokenizers, and these trials' differ.")
     return chosen
@@ -111,7 +113,7 @@ def _best(outcomes: Sequence[TrialOutcome], metric: str) -> int:
     if not (ranked := {n: score for n, score in scores.items() if score is not None}):
         reason = next((each.error for each in outcomes if each.error), "No score is finite.")
         raise SeqmillError(f"No trial came to a score. {reason}")
-    return (min if METRICS[metric].lower_is_better else max)(ranked, key=ranked.__getitem__)
+    return (min if metric_named(metric).lower_is_better else max)(ranked, key=ranked.__getitem__)
 
 
 def sweep(

@@ -12,7 +12,7 @@ from ray.tune.schedulers import ASHAScheduler
 
 from seqcore.base.background import in_background
 from seqcore.base.native_library import report_build_failure
-from seqcore.metrics.table import METRICS
+from seqcore.metrics.table import metric_named
 from seqmill.base.credentials import redact
 from seqmill.base.patching import override_environment
 from seqmill.workflows.sweep.trial import STOP_ALL, SweepPlan, TrialOutcome, run_trial
@@ -33,7 +33,7 @@ class _GracefulASHA(ASHAScheduler):
     """Asks a poor trial to stop. Tune would kill it with its MLflow run open and its lock held."""
 
     def __init__(self, plan: SweepPlan) -> None:
-        mode = "min" if METRICS[plan.metric].lower_is_better else "max"
+        mode = "min" if metric_named(plan.metric).lower_is_better else "max"
         super().__init__("percent", "score", mode, 100, _FIRST_RUNG_PERCENT, reduction_factor=2)
         self._stop_folder = plan.stop_folder
 

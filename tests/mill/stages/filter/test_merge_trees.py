@@ -17,8 +17,8 @@ from seqmill.cluster import Cluster
 from seqmill.config.tables import SelectConfig
 from seqmill.engine.runner import Runner
 from seqmill.engine.tables import read_table, write_table
-from seqmill.stages.filter.domain_cut import find_cut, read_cut
 from seqmill.stages.filter.holdout_choice import CHOSEN, HoldoutRequest
+from seqmill.stages.filter.rank_cut import find_cut, read_cut
 from seqmill.stages.filter.seen_rows import SeenRows, record_rows
 from seqmill.stages.filter.text_hashes import match_keys
 from seqmill.store import hash_folder, open_store

@@ -1,7 +1,7 @@
-"""Finds the worst rank that the selection keeps, however many rows there are and however they tie.
+"""Finds the worst rank that is kept, however many rows there are and however they tie.
 
-A merge tree counts the ranks by their highest bits, which shows the range that holds the cut. Two
-more trees count within that range by the lower bits, as in a radix selection.
+A merge tree counts the ranks by their highest bits, which shows the range that holds the cut. More
+trees count within that range by the lower bits, as in a radix selection.
 """
 
 from collections.abc import Sequence
@@ -17,9 +17,7 @@ from seqmill.engine.tables import read_table, write_table
 from seqmill.store import StoredPath
 
 _COUNTS, _CUT = "counts.arrow", "cut.txt"
-# A rank lies between -2**50 and a little over 2**50, so no pass counts many more than 2**17 values.
-_BITS_PER_PASS = 17
-_SHIFTS = (2 * _BITS_PER_PASS, _BITS_PER_PASS, 0)
+_BITS_PER_PASS = 17  # No pass counts many more than 2**17 values.
 
 
 def read_cut(file: StoredPath) -> int:
@@ -59,10 +57,15 @@ COUNT_RANKS = Step("filter.rank_counts", 1, count_ranks)
 CUT = Step("filter.cut", 1, write_cut)
 
 
-def find_cut(runner: Runner, ranks: Sequence[StoredPath], config: SelectConfig) -> StoredPath:
-    """Return a file with the rank of the last of `config.rows` or `config.share` of the rows."""
+def find_cut(
+    runner: Runner, ranks: Sequence[StoredPath], config: SelectConfig, bits: int = 50
+) -> StoredPath:
+    """Return a file with the rank of the last of `config.rows` or `config.share` of the rows.
+
+    No rank is much further from 0 than 2**bits.
+    """
     cut: StoredPath | None = None
-    for shift in _SHIFTS:
+    for shift in reversed(range(0, bits, _BITS_PER_PASS)):
         counts = merge_down(runner, COUNT_RANKS, ranks, _COUNTS, shift=shift, rough_cut=cut)
         cut = runner.one(CUT, parts=counts, config=config).file(_CUT)
         if counts.span == 1:  # One task read the ranks themselves, so its cut is exact.

@@ -1,0 +1,133 @@
+"""The health check, which warns of a source that has slipped or is not raw text."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from seqcore.text.columns import Words
+from seqcore.text.filters.health import TEXT_FORMS, FormCounts, count_forms, find_slip
+from seqmill.config.directions import Pair
+from seqmill.engine.runner import Runner, Step
+from seqmill.engine.tables import read_table, read_words, side_columns
+from seqmill.stages.clean.results import EvalSet
+from seqmill.stages.filter.chunks import TrainingChunk, by_source, map_chunks
+from seqmill.store import StoredFolder, StoredPath, UnitMetadata
+
+_MIN_ROWS = 100  # A smaller source is not checked.
+_SAMPLED_CHUNKS = 8  # Of each source, however large it is.
+
+
+def check_shard(folder: Path, shard: StoredPath, texts: int, is_parallel: bool) -> UnitMetadata:
+    table = read_table(shard.path)
+    sides, lines = read_words(table)[:texts], table["line"].to_numpy()
+    found: UnitMetadata = {"forms": list(map(count_forms, sides))}
+    if slip := is_parallel and find_slip(sides):
+        found["slip"] = {"line": int(lines[slip.first_row]), "offset": slip.offset}
+    return found
+
+
+def check_set(folder: Path, rows: StoredPath, texts: int) -> UnitMetadata:
+    sides = side_columns(read_table(rows.path), "text")[:texts]
+    return {"forms": [count_forms(Words.split(side)) for side in sides]}
+
+
+CHECK = Step("filter.health", 1, check_shard)
+CHECK_SET = Step("filter.set_health", 1, check_set)
+
+
+def _sample(chunks: Sequence[TrainingChunk]) -> list[int]:
+    """Choose evenly spaced chunks and the last, so that a longer file keeps most of its choice."""
+    stride = 2 ** ((len(chunks) - 1) // _SAMPLED_CHUNKS).bit_length()
+    return sorted({*range(0, len(chunks), stride), len(chunks) - 1})
+
+
+@dataclass(frozen=True)
+class _Checker:
+    runner: Runner
+    is_parallel: bool
+
+    def check(self, chunks: Sequence[TrainingChunk]) -> dict[TrainingChunk, StoredFolder]:
+        calls = {
+            x: {"shard": x.shard, "texts": len(x.pair)}
+            # A model's translations cannot slip.
+            | {"is_parallel": self.is_parallel and not x.scanned.source.translate}
+            for x in chunks
+        }
+        return map_chunks(self.runner, CHECK, calls)
+
+    def slip_warning(
+        self, chunks: Sequence[TrainingChunk], units: dict[TrainingChunk, StoredFolder]
+    ) -> str | None:
+        """Find where the first slip starts, by bisecting between the chunks of the sample."""
+        sampled = _sample(chunks)
+        slipped = next((at for at in sampled if "slip" in units[chunks[at]].metadata), None)
+        if slipped is None:
+            return None
+        sound = max((at for at in sampled if at < slipped), default=-1)
+        slip = units[chunks[slipped]].metadata["slip"]
+        while slipped - sound > 1:
+            middle = (sound + slipped) // 2
+            if found := self.check([chunks[middle]])[chunks[middle]].metadata.get("slip"):
+                slipped, slip = middle, found
+            else:
+                sound = middle
+        chunk, offset = chunks[slipped], slip["offset"]
+        file, line = chunk.raw.places.of_line(slip["line"])
+        return (
+            f"{chunk.scanned.label} seems to have slipped from about line {line} of {file}: each "
+            f"{chunk.pair[0]} text fits the {chunk.pair[1]} text {abs(offset)} row(s) "
+            f"{'below' if offset > 0 else 'above'} it. Look there for a lost or extra line."
+        )
+
+
+@dataclass(frozen=True)
+class _SideForms:
+    source: str
+    language: str
+    counts: FormCounts
+
+
+def _side_forms(source: str, pair: Pair, units: Sequence[StoredFolder]) -> Iterator[_SideForms]:
+    by_unit = (each.metadata["forms"] for each in units if each.digest)  # A plan may lack some.
+    for language, counts in zip(pair, zip(*by_unit, strict=True), strict=False):
+        totals = {name: np.sum([x[name] for x in counts], axis=0).tolist() for name in TEXT_FORMS}
+        yield _SideForms(source, language, totals)
+
+
+def _form_warnings(sides: Sequence[_SideForms]) -> Iterator[str]:
+    """A form does no harm while all text in that language has it, so it takes a raw source too."""
+    for name, form in TEXT_FORMS.items():
+        raw = {x.language: x.source for x in reversed(sides) if form.is_absent(*x.counts[name])}
+        faulty: dict[str, list[str]] = {}
+        for each in sides:
+            if each.language in raw and form.is_present(*each.counts[name]):
+                faulty.setdefault(each.source, []).append(each.language)
+        for source, languages in faulty.items():
+            yield (
+                f"The {' and '.join(dict.fromkeys(languages))} text of {source} "
+                f"{form.description}, unlike that of {raw[languages[0]]}. The model would learn "
+                f"both ways of writing. {form.fix}."
+            )
+
+
+def check(
+    runner: Runner, chunks: Sequence[TrainingChunk], sets: Sequence[EvalSet], is_parallel: bool
+) -> list[str]:
+    """Return a warning for each fault. `sets` are the valid and test sets that the job names."""
+    groups = by_source(x for x in chunks if x.rules.enabled and x.rules.check_health)
+    groups = [group for group in groups if sum(x.raw.rows for x in group) >= _MIN_ROWS]
+    checker, samples = _Checker(runner, is_parallel), [[x[i] for i in _sample(x)] for x in groups]
+    units = checker.check([chunk for sample in samples for chunk in sample])
+    sides = [
+        side
+        for sample in samples
+        for side in _side_forms(sample[0].scanned.label, sample[0].pair, [units[x] for x in sample])
+    ]
+    sets = [each for each in sets if groups and each.parts[0].about_rows >= _MIN_ROWS]
+    calls = [{"rows": each.parts[0].rows, "texts": len(each.pair)} for each in sets]
+    for each, unit in zip(sets, runner.map(CHECK_SET, calls), strict=True):
+        sides += _side_forms(f"the set {each.name}", each.pair, [unit])
+    slips = (checker.slip_warning(group, units) for group in groups)
+    return [*filter(None, slips), *_form_warnings(sides)]
