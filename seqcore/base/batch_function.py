@@ -1,27 +1,36 @@
 """Calling a function that gives a number for each row of a batch, and naming a faulty row."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from seqcore.base.errors import InputError
+from seqcore.base.importing import call_user_code
 
 BatchFunction = Callable[..., Any]  # It gets a list of texts for each column.
 Columns = Sequence[Sequence[str]]
 
+_FAILURES = Exception, SystemExit  # A user's function can fail in any way.
 
-def _error_on(function: BatchFunction, columns: Columns, rows: range) -> Exception | None:
+
+def _call(function: BatchFunction, columns: Columns, rows: range) -> Any:
+    returned = function(*(list(each[rows.start : rows.stop]) for each in columns))
+    # A generator does its work only when it is read, and that is the user's code too.
+    return call_user_code(list, returned) if isinstance(returned, Iterator) else returned
+
+
+def _error_on(function: BatchFunction, columns: Columns, rows: range) -> BaseException | None:
     try:
-        function(*(list(each[rows.start : rows.stop]) for each in columns))
-    except Exception as error:  # A user's function can fail in any way.
+        _call(function, columns, rows)
+    except _FAILURES as error:
         return error
     return None
 
 
 def _failing_rows(
-    function: BatchFunction, columns: Columns, error: Exception
-) -> tuple[range, Exception]:
+    function: BatchFunction, columns: Columns, error: BaseException
+) -> tuple[range, BaseException]:
     """Halve the batch for as long as a half fails on its own."""
     rows = range(len(columns[0]))
     while len(rows) > 1:
@@ -35,10 +44,10 @@ def _failing_rows(
 
 
 def _as_numbers(returned: Any) -> np.ndarray:
-    """Take a list, an array, a tensor or a generator. None becomes NaN."""
-    values = np.asarray(returned.tolist() if hasattr(returned, "tolist") else list(returned))
-    if values.dtype.kind in "US":  # NumPy would read "0.5" as a number.
-        raise TypeError("text is not a number")
+    """Take a list, an array or a tensor. None becomes NaN."""
+    values = np.asarray(returned.tolist() if hasattr(returned, "tolist") else returned)
+    if not values.ndim or values.dtype.kind in "US":  # NumPy would read "0.5" as a number.
+        raise TypeError
     return values.astype(np.float64)
 
 
@@ -50,8 +59,8 @@ def numbers_for_rows(
         return np.empty(0)
     fix = "It must return one finite number for each row."
     try:
-        returned = function(*map(list, columns))
-    except Exception as error:
+        returned = _call(function, columns, range(count))
+    except _FAILURES as error:
         rows, cause = _failing_rows(function, columns, error)
         scope = f" on the {len(rows):,} rows from here" if len(rows) > 1 else ""
         problem = f"{title} failed{scope}: {type(cause).__name__}: {cause}"
@@ -61,11 +70,10 @@ def numbers_for_rows(
     for_batch = f"for the {count:,} row(s) from here. {fix}"
     try:
         values = _as_numbers(returned)
-    except Exception as error:  # A generator runs only now.
-        problem = f"{title} returned {returned!r:.60} ({error})"
-        raise InputError(f"{locate(0)}: {problem} {for_batch}") from error
+    except (TypeError, ValueError, OverflowError) as error:
+        raise InputError(f"{locate(0)}: {title} returned {returned!r:.60} {for_batch}") from error
     if values.shape != (count,):
-        amount = " × ".join(f"{size:,}" for size in values.shape) or "1"
+        amount = " × ".join(f"{size:,}" for size in values.shape)
         raise InputError(f"{locate(0)}: {title} returned {amount} value(s) {for_batch}")
     if len(faulty := np.flatnonzero(~np.isfinite(values))):
         value = "NaN" if np.isnan(values[faulty[0]]) else "infinity"

@@ -62,10 +62,8 @@ class PublishedExport(ExportedTranslator):
         else:
             prefix = (special.start, *opening) if self._starts_differ else opening
             rows = super()._token_log_probs(sources, targets.surrounded(prefix, ()))
-        # What comes before the text, such as a prompt or a language's code, is given.
-        return [
-            row[-1 - count :] for row, count in zip(rows, targets.lengths.tolist(), strict=True)
-        ]
+        counts = (targets.lengths + len(opening) + 1).tolist()
+        return [row[-count:] for row, count in zip(rows, counts, strict=True)]  # Without a prompt.
 
     def _outputs(self, result: Any) -> list[list[int]]:
         special = self.processor.tokenizers[0].special

@@ -28,6 +28,7 @@ def saved(tmp_path_factory):
         {"norm": "post", "tie_embeddings": False},
         {"positions": "learned", "max_positions": 6},
         {"positions": "rotary"},
+        {"layers": 3, "decoder_layers": 1},
         {"positions": "rotary", "norm": "post", "layers": 1, "heads": 4},
     ],
     ids=str,
@@ -40,6 +41,11 @@ def test_an_export_writes_the_same_text_with_the_same_scores(tmp_path, settings,
     assert exported.translate(LINES + UNSEEN, beam=1) == model.translate(LINES + UNSEEN, beam=1)
     ours, theirs = ([b.score for [b] in m.n_best(LINES, 1, beam=1)] for m in (model, exported))
     assert theirs == pytest.approx(ours, abs=2e-3)
+    # An export gives the little that <pad> and <bos> had to the other tokens.
+    expected = model.likelihoods(*ROWS["translate"])
+    assert exported.likelihoods(*ROWS["translate"]) == [
+        pytest.approx(x, abs=0.03) for x in expected
+    ]
 
 
 def test_int8_is_smaller_and_translates_without_torch(saved, tmp_path):

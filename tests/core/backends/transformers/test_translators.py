@@ -84,6 +84,7 @@ def test_it_learns_new_characters_and_both_exports_agree(published, kind, lora, 
         export_ctranslate2(folder, tmp_path / "fast", "fp32", False)
         fast = load_model(tmp_path / "fast")
         assert fast.translate(rows[0], **GREEDY) == tuned.translate(rows[0], **GREEDY)
+        assert fast.likelihoods(*rows) == [pytest.approx(each, rel=0.01) for each in unmerged]
 
 
 @pytest.mark.parametrize("kind", ["t5", "nllb", "llama"])
