@@ -5,6 +5,7 @@ other environment's Python, and the two exchange a line of JSON for each batch.
 """
 
 import json
+import logging
 import os
 import subprocess
 import sys
@@ -50,6 +51,7 @@ def _serve() -> None:
     # Whatever a library prints goes to stderr, where it cannot be taken for an answer.
     answers = os.fdopen(os.dup(sys.stdout.fileno()), "w")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+    logging.disable(logging.INFO)  # Lightning would describe the machine for every batch.
     for line in sys.stdin:
         try:
             answer = {"scores": _predict(json.loads(line))}
