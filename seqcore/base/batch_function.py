@@ -1,6 +1,8 @@
 """Calling a function that gives a number for each row of a batch, and naming a faulty row."""
 
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from traceback import extract_tb
 from typing import Any
 
 import numpy as np
@@ -43,6 +45,15 @@ def _failing_rows(
     return rows, error
 
 
+def _where_in_code(error: BaseException) -> str:
+    """Name the line of the function itself, below the frames that only call it."""
+    callers = __file__, call_user_code.__code__.co_filename
+    frames = [each for each in extract_tb(error.__traceback__) if each.filename not in callers]
+    if not frames:
+        return ". It must take a list of texts for each column of the rows."
+    return f" (at line {frames[0].lineno} of {Path(frames[0].filename).name})"
+
+
 def _as_numbers(returned: Any) -> np.ndarray:
     """Take a list, an array or a tensor. None becomes NaN."""
     values = np.asarray(returned.tolist() if hasattr(returned, "tolist") else returned)
@@ -64,9 +75,7 @@ def numbers_for_rows(
         rows, cause = _failing_rows(function, columns, error)
         scope = f" on the {len(rows):,} rows from here" if len(rows) > 1 else ""
         problem = f"{title} failed{scope}: {type(cause).__name__}: {cause}"
-        raise InputError(
-            f"{locate(rows.start)}: {problem}. It gets {len(columns)} list(s) of texts. {fix}"
-        ) from cause
+        raise InputError(f"{locate(rows.start)}: {problem}{_where_in_code(cause)}") from cause
     for_batch = f"for the {count:,} row(s) from here. {fix}"
     try:
         values = _as_numbers(returned)
@@ -76,6 +85,6 @@ def numbers_for_rows(
         amount = " × ".join(f"{size:,}" for size in values.shape)
         raise InputError(f"{locate(0)}: {title} returned {amount} value(s) {for_batch}")
     if len(faulty := np.flatnonzero(~np.isfinite(values))):
-        value = "NaN" if np.isnan(values[faulty[0]]) else "infinity"
+        value = "NaN or None" if np.isnan(values[faulty[0]]) else "infinity"
         raise InputError(f"{locate(int(faulty[0]))}: {title} returned {value}. {fix}")
     return values

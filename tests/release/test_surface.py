@@ -128,6 +128,8 @@ def allowed(hint):
         yield from map(json.dumps, typing.get_args(hint))
     elif typing.get_origin(hint) is tuple:
         yield from (f"a list of {each}" for each in allowed(typing.get_args(hint)[0]))
+    elif typing.get_origin(hint) is dict:
+        yield from (f"a table of {each}" for each in allowed(typing.get_args(hint)[1]))
     elif typing.get_args(hint):
         yield from (each for inner in typing.get_args(hint) for each in allowed(inner))
     elif hint is not type(None):
@@ -143,6 +145,7 @@ def test_job_keys_and_their_defaults(tmp_path):
     alike = r"data\.(valid|test|in_domain|train\.filter)\."  # As data.train, or [filter].
     keys = [(key, hint) for key, hint in job_keys() if not re.match(alike, key)]
     metadata = [f"{key} may be {each}" for key, hint in keys for each in allowed(hint)]
+    metadata += (f'train.best_by may be "{x}"' for spec in TASKS.values() for x in spec.best_by)
     usual = settings("translate")
     cases = {f"task {task}": settings(task) for task in TASKS}
     for kind in FAMILIES.keys() - {PUBLISHED}:

@@ -69,12 +69,12 @@ class _Pool:
         if _has_died(answer):
             self._deaths[index] += 1
             if self._deaths[index] > RETRIES + len(self.members) * (index is None):
-                result_of(answer, self._stage)  # This raises the error for the user.
+                result_of(answer, self._stage, index)  # This raises the error for the user.
             del self.members[answer]
             if index is not None:
                 self.waiting.appendleft(index)
             return []
-        finished = [] if index is None else [(index, result_of(answer, self._stage))]
+        finished = [] if index is None else [(index, result_of(answer, self._stage, index))]
         self._deaths[None] = 0
         self._employ(self.members.pop(answer))
         return finished

@@ -22,6 +22,14 @@ POLL_SECONDS = 2
 _WAIT_SECONDS = 0.1
 
 
+class KeptDyingError(SeqmillError):
+    """A call's process died each time that it was tried. `index` is its place among the calls."""
+
+    def __init__(self, message: str, index: int | None = None) -> None:
+        super().__init__(message)
+        self.index = index
+
+
 def in_worker(function: Callable[..., T], call: Call) -> tuple[T, str | None]:
     """Return the result, and any warning about native code, which only the driver can show."""
     s3.expect_answers()
@@ -43,7 +51,7 @@ def ray_options(request: ResourceRequest) -> dict[str, Any]:
     }
 
 
-def result_of(finished: Any, stage: str) -> Any:
+def result_of(finished: Any, stage: str, index: int | None) -> Any:
     import ray
 
     try:
@@ -52,10 +60,11 @@ def result_of(finished: Any, stage: str) -> Any:
         # Errors that are written for the user are raised without Ray's wrapping.
         raise error.cause if isinstance(error.cause, SeqmillError | OSError) else error from None
     except ray.exceptions.RayError as error:
-        raise SeqmillError(
+        message = (
             f"A task of {stage} kept dying. If it ran out of memory, set resources.{stage}."
-            f"memory_gb, or lower data.chunk_lines. Finished work is kept.\n{error}"
-        ) from None
+            "memory_gb or, unless it runs a model, lower data.chunk_lines. Finished work is kept."
+        )
+        raise KeptDyingError(f"{message}\n{error}", index) from None
     report_build_failure(build_failure)
     return result
 
@@ -105,7 +114,8 @@ def run_tasks(
                 index = waiting.popleft()
                 running[remotes[request].remote(function, calls[index])] = index, request
             for finished in finished_among(list(running)):
-                yield running.pop(finished)[0], result_of(finished, stage)
+                index = running.pop(finished)[0]
+                yield index, result_of(finished, stage, index)
     finally:
         for task in running if ray.is_initialized() else ():
             ray.cancel(task)

@@ -33,7 +33,7 @@ def _unknown_key(key: str) -> str:
     elsewhere = [f"{parent}.{each}".lstrip(".") for parent, each in known if each == name.lower()]
     elsewhere.sort(key=lambda each: each.count("."))
     nearest = difflib.get_close_matches(name.lower(), siblings, n=1)
-    if nearest and (not elsewhere or nearest[0] == name.lower()):
+    if nearest and (not elsewhere or nearest[0] in (name.lower(), f"{name.lower()}s")):
         elsewhere = [f"{key.rpartition('.')[0]}.{nearest[0]}".lstrip(".")]
     fix = f"Did you mean {elsewhere[0]}?" if elsewhere else f"Use one of {', '.join(siblings)}."
     return f"is not a job key. {fix}"

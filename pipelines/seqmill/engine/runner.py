@@ -11,6 +11,7 @@ from seqcore.base.errors import InputError, SeqmillError
 from seqmill.base.json_values import JsonDict
 from seqmill.base.progress import progress_bar
 from seqmill.cluster import Cluster
+from seqmill.cluster.tasks import KeptDyingError
 from seqmill.engine.user_code import UserCode
 from seqmill.store import (
     PENDING,
@@ -139,6 +140,18 @@ def _without_files_read(output: StoredFolder) -> StoredFolder:
     return replace(output, metadata={k: v for k, v in output.metadata.items() if k != _FILES_READ})
 
 
+@contextmanager
+def _naming_rows(step: Step, origins: Sequence[Origin | None]) -> Iterator[None]:
+    """Say which rows a call was working on when it killed its process."""
+    try:
+        yield
+    except KeptDyingError as error:
+        if error.index is None or not (origin := origins[error.index]):
+            raise
+        place = f"{origin['file']}:{origin['line']}"
+        raise SeqmillError(f"{place}: {step.name} failed on the rows from here. {error}") from None
+
+
 class Runner:
     """Finds or computes units. With no cluster it only plans, and a missing unit is PENDING."""
 
@@ -231,7 +244,9 @@ class Runner:
         if missing and self.cluster:
             tasks = [(self.store, step, key, arguments) for key, arguments in missing.items()]
             finished = self.cluster.map(make_unit, tasks, step.stage, use_gpu, bool(step.setup))
-            with progress_bar(step.name, len(tasks)) as bar:
+            places = dict(zip(keys, origins, strict=False))
+            naming = _naming_rows(step, [places.get(key) for key in missing])
+            with naming, progress_bar(step.name, len(tasks)) as bar:
                 for done, (index, output) in enumerate(finished, start=1):
                     outputs[tasks[index][2]] = output
                     bar.show(done)

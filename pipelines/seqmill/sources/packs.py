@@ -53,6 +53,9 @@ class Places:
         part = bisect_right(self.starts, line) - 1
         return self.files[part], self.first_lines[part] + line - self.starts[part]
 
+    def name(self, line: int) -> str:
+        return "{}:{}".format(*self.of_line(line))
+
     def of_lines(self, lines: np.ndarray) -> tuple[pa.Array, np.ndarray]:
         parts = np.searchsorted(self.starts, lines, "right") - 1
         shifts = np.subtract(self.first_lines, self.starts)

@@ -48,6 +48,10 @@ class InputTranslator:
     # The job's directions that it writes rows for, or that it scores, each with its `direction`.
     ways: Mapping[Direction, WantedDirection | None] = field(default_factory=dict)
 
+    def tokenizer_code(self, code: JobCode) -> UserCode | None:
+        """A custom tokenizer is the job's own, as was checked when the model was fetched."""
+        return code.tokenizer if self.settings.tokenizer.import_paths else None
+
 
 @dataclass(frozen=True)
 class Translators:
@@ -184,7 +188,7 @@ def run(
         if not (request := scanned.source.translate):
             continue
         model, by_source[number] = translators.by_source[number], {}
-        tokenizer = code.tokenizer if model.settings.tokenizer.import_paths else None
+        tokenizer = model.tokenizer_code(code)
         search: JsonDict = {"beam": request.beam} if request.beam else {}
         search |= {"sampling": request.sampling} if request.sampling else {}
         for direction, way in model.ways.items():

@@ -41,6 +41,17 @@ def _explained(
     return [each or Explanation() for each in explanations]
 
 
+def why_dropped(
+    filtered: Filtered, findings: Findings, index: int, rows: np.ndarray
+) -> Iterator[JsonDict]:
+    """Yield the fields that explain each of these rows of a shard."""
+    pair = findings.chunks[index].pair
+    for why in _explained(filtered, findings, index, rows):
+        yield finite_or_none(asdict(why)) | {
+            "language": None if why.side is None else pair[why.side]
+        }
+
+
 def dropped_rows(
     filtered: Filtered, findings: Findings, wanted: Sequence[Reason]
 ) -> Iterator[JsonDict]:
@@ -50,11 +61,14 @@ def dropped_rows(
             continue
         lines, sides = kept.read(rows)
         texts = [side.text().to_pylist() for side in sides]
-        whys = _explained(filtered, findings, index, rows)
+        whys = why_dropped(filtered, findings, index, rows)
         for line, reason, why, *text in zip(lines.tolist(), mask[rows], whys, *texts, strict=True):
-            found = {"reason": Reason(reason).label, "text": text} | finite_or_none(asdict(why))
-            language = None if why.side is None else chunk.pair[why.side]
-            yield chunk.raw.origin(line) | label | found | {"language": language}
+            yield (
+                chunk.raw.origin(line)
+                | label
+                | {"reason": Reason(reason).label, "text": text}
+                | why
+            )
 
 
 def scored_rows(filtered: Filtered, findings: Findings) -> Iterator[JsonDict]:

@@ -76,7 +76,9 @@ def _reason(flow: Flow, name: str) -> str:
     if stage.fixed_reason:
         return stage.fixed_reason
     follows = [each for each in stage.follows if each in flow.stages]
-    waits_for_inputs = report.undecided == report.computed
+    # The score stage can wait for the filter's rules, although it follows only `clean`.
+    has_new_inputs = any(runner.reports[each].computed for each in follows)
+    waits_for_inputs = has_new_inputs and report.undecided == report.computed
     if waits_for_inputs and all(flow.stages[each].fixed_reason for each in follows):
         return f"follows {' and '.join(follows)}"
     before = runner.store.read_note("jobs", _note_key(flow, name))

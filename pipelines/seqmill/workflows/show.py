@@ -160,7 +160,8 @@ class _Viewer:
 
     def line(self, place: str) -> Iterator[JsonDict]:
         with self._with_final_masks() as flow:
-            yield from trace_line(flow.results[Cleaned], final_masks(flow.results), place)
+            results = flow.results
+            yield from trace_line(results[Cleaned], final_masks(results), results[Findings], place)
 
     def vocab(self, side: int) -> Iterator[JsonDict]:
         _check_side(self.job, side)

@@ -17,7 +17,9 @@ from seqmill.sources.packs import Chunk, FilePart
 from seqmill.sources.raw_chunks import read_raw_chunks
 from seqmill.sources.rows import TsvLayout
 from seqmill.stages.clean.results import Cleaned, CleanedShard, EvalSet
-from seqmill.stages.filter.results import Filtered, KeptRows
+from seqmill.stages.filter.results import Filtered
+from seqmill.stages.filter.stage import Findings
+from seqmill.workflows.filter_views import why_dropped
 
 
 def _file_named(name: str, cleaned: Cleaned) -> str:
@@ -79,13 +81,19 @@ def _in_sets(
 
 
 def _trace_training_rows(
-    filtered: Filtered, shard: CleanedShard, kept: KeptRows, rows: np.ndarray, lines: np.ndarray
+    filtered: Filtered,
+    findings: Findings,
+    index: int,
+    shard: CleanedShard,
+    rows: np.ndarray,
+    lines: np.ndarray,
 ) -> Iterator[JsonDict]:
+    kept = filtered.kept[index]
     stored = read_table(kept.shard.path)["line"].to_numpy()
     if len(stored) < shard.chunk.rows:  # It has only the chunk's rows for its own pair.
         rows = np.flatnonzero(np.isin(stored, lines))
     texts = (side.text().to_pylist() for side in kept.read(rows)[1])
-    for reason, *text in zip(map(Reason, kept.reasons()[rows]), *texts, strict=True):
+    for row, reason, *text in zip(rows, map(Reason, kept.reasons()[rows]), *texts, strict=True):
         if reason == Reason.KEPT:
             yield {"fate": "kept", "split": "train", "text": text}
         elif reason == Reason.HOLDOUT:
@@ -96,7 +104,8 @@ def _trace_training_rows(
             )
             yield {"fate": reason.label, "split": next(sets, None), "text": text}
         else:
-            yield {"fate": "dropped", "reason": reason.label, "text": text}
+            [why] = why_dropped(filtered, findings, index, np.array([row]))
+            yield {"fate": "dropped", "reason": reason.label, "text": text} | why
 
 
 def _trace_set_rows(
@@ -113,7 +122,9 @@ def _trace_set_rows(
     return [{"fate": "dropped", "reason": Reason(each or Reason.EMPTY).label} for each in reasons]
 
 
-def trace_line(cleaned: Cleaned, filtered: Filtered, place: str) -> list[JsonDict]:
+def trace_line(
+    cleaned: Cleaned, filtered: Filtered, findings: Findings, place: str
+) -> list[JsonDict]:
     """Return a record for each row at FILE:LINE. A file may be in a job more than once."""
     if not (parts := re.fullmatch(r"(.+):0*([1-9]\d{0,17})", place)):
         raise InputError(
@@ -124,9 +135,9 @@ def trace_line(cleaned: Cleaned, filtered: Filtered, place: str) -> list[JsonDic
     for source in cleaned.sources:
         for chunk, rows, lines in _rows_at(source.chunks, file, line):
             if source.split == "train":
-                for shard, kept in zip(cleaned.training, filtered.kept, strict=True):
+                for index, shard in enumerate(cleaned.training):
                     if shard.chunk is chunk:
-                        traced = _trace_training_rows(filtered, shard, kept, rows, lines)
+                        traced = _trace_training_rows(filtered, findings, index, shard, rows, lines)
                         records += (x | cleaned.directions.label(shard.pair) for x in traced)
             elif source.split == "in_domain":
                 records += ({"fate": "kept", "split": source.split} for _ in rows)

@@ -136,7 +136,7 @@ def _first_matches(sides: Sequence[Words], pattern: str) -> list[list[str]]:
 
 def _digits(sides: Sequence[Words]) -> list[list[str]]:
     spaced = (pc.replace_substring_regex(side.text(), r"\P{Nd}+", " ") for side in sides)
-    return [pc.ascii_trim_whitespace(each).to_pylist() for each in spaced]
+    return [[", ".join(row.split()) for row in each.to_pylist()] for each in spaced]
 
 
 def _pattern_rule(reason: Reason, key: str, sides: Sequence[Words], pattern: str) -> Verdict:

@@ -28,6 +28,8 @@ def test_any_sequence_of_numbers_will_do(wrap):
         (lambda x: [0, -np.inf, 0, 0, 0], "f.txt:2: mine returned infinity"),
         (lambda x: [1, 2], r"f.txt:1: mine returned 2 value\(s\) for the 5 row"),
         (lambda x: np.ones((5, 2)), "returned 5 × 2 value"),
+        (lambda x: x[9], r"IndexError: .* \(at line \d+ of test_batch_function.py\)"),
+        (lambda: 0, "It must take a list of texts"),
         (lambda x: 0.5, "f.txt:1: mine returned 0.5"),
         (lambda x: None, "f.txt:1: mine returned None"),
         (lambda x: ["1"] * 5, r"mine returned \['1'"),

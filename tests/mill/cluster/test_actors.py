@@ -1,14 +1,12 @@
 """Steps with a setup, on real actors."""
 
-import os
 import subprocess
 import sys
 
 import psutil
 import pytest
 
-from seqcore.base.errors import SeqmillError
-from seqmill.cluster import Cluster, actors
+from seqmill.cluster import actors
 from workspace import is_alive, wait_until
 
 SCORER = """
@@ -49,10 +47,14 @@ def test_each_actor_loads_once_and_one_that_dies_loses_only_its_slice(space):
     wait_until(lambda: not any(is_alive(x) for x in psutil.process_iter() if x.pid in processes))
 
 
-def test_a_call_that_always_kills_its_actor_ends_the_job(shared_ray, monkeypatch):
+def test_rows_that_always_kill_their_actor_end_the_job_and_are_named(space, monkeypatch):
     monkeypatch.setattr(actors, "RETRIES", 1)
-    with Cluster() as cluster, pytest.raises(SeqmillError, match="score kept dying"):
-        list(cluster.map(lambda: os._exit(1), [()], "score", on_actors=True))
+    space.write("mine.py", "import os\ndef score(*sides):\n    os._exit(1)\n")
+    space.write("a.tsv", "\nThe cat.\tLe chat.\n")
+    space.job("a.tsv", scores={"n": {"kind": "function", "function": "mine:score"}})
+    outcome = space.command("run", space.job_file)
+    assert outcome.status == 1
+    assert "a.tsv:2: score.function failed on the rows from here" in outcome.err
 
 
 ON_ONE_GPU = """

@@ -8,6 +8,7 @@ import tempfile
 from argparse import Namespace
 from pathlib import Path
 
+from seqcore.base.errors import InputError
 from seqcore.base.paths import write_atomically
 from seqcore.metrics.comparison import format_p_value
 from seqcore.metrics.metric import Metric
@@ -64,6 +65,8 @@ def evaluate(options: Namespace) -> None:
     names = "ref", "hyp", "source", "language", "lowercase", "tokenizer", "ter", "beam", "encoding"
     given = given_flags(options, *names, "chrf_plus_plus", "store")
     given |= given_flags(options, "source_language", "target_language", "prompt")
+    if unnamed := [each for each in options.metric if "=" not in each]:
+        raise InputError(f"--metric {unnamed[0]} needs a name, as in mine={unnamed[0]}.")
     given["metrics"] = dict(each.partition("=")[::2] for each in options.metric)
     with tempfile.TemporaryDirectory() as scratch:
         if options.hyp == "-":

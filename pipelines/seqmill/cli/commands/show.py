@@ -20,6 +20,23 @@ log = logging.getLogger(__name__)
 _ROWS_ON_A_TERMINAL = 20
 _BAR_WIDTH, _EXAMPLE_WIDTH = 12, 60
 _EXPLANATION = ("rule", "side", "language", "value", "limit")
+# What a rule has found, by the end of its key.
+_PHRASES = {
+    **dict.fromkeys(("min_words", "max_words"), "{side} has {value} word(s)"),
+    **dict.fromkeys(("max_word_ratio", "max_char_ratio"), "{side} is {value} times as long"),
+    **dict.fromkeys(("drop_garbled", "drop_markup", "drop_matching"), '{side} has "{value}"'),
+    **dict.fromkeys(("min_score", "min", "keep"), "the score is {value}"),
+    "max_chars": "{side} has {value} characters",
+    "max_word_chars": "{side} has a word of {value} characters",
+    "min_letter_share": "letters make up {value} of {side}",
+    "min_script_share": "{value} of the letters of {side} are in its script",
+    "max_copied_share": "{value} of the words of {side} are copied",
+    "max_repeats": "{side} repeats a phrase",
+    "drop_keyword_lists": "{side} is a list",
+    "drop_number_mismatches": "{side} has the number(s) {value}",
+    "drop_wrong_language": "{side} is in another language",
+    "drop_omissions": "{side} is {value} times as long as expected",
+}
 
 
 def _title(source: dict[str, Any]) -> str:
@@ -50,17 +67,22 @@ def _print_histogram(histogram: dict[str, Any]) -> None:
         texts = (each["example"] or {}).get("text", ())
         bar = "█" * math.ceil(_BAR_WIDTH * each["rows"] / most)
         example = " | ".join(text[:_EXAMPLE_WIDTH] for text in texts)
-        rows.append((f"{each['low']:g}", f"{each['rows']:,}", f"{each['dropped']:,}", bar, example))
+        rows.append(
+            (f"{each['low']:.12g}", f"{each['rows']:,}", f"{each['dropped']:,}", bar, example)
+        )
     print_table([("from", "rows", "dropped", "", "for example"), *rows], ">>><<")
     print()
 
 
 def _why(record: dict[str, Any]) -> str:
-    """Say what broke a rule, as in "filter.max_words: de has 300 (limit 250)"."""
-    value, limit = record["value"], record["limit"]
-    shown = f"{value:.4g}" if isinstance(value, float) else value
-    found = " has ".join(str(each) for each in (record["language"], shown) if each is not None)
-    why = ": ".join(filter(None, [record["rule"], found]))
+    """Say what broke a rule, as in "filter.max_words: de has 300 words (limit 250)"."""
+    rule, value, limit = record["rule"], record["value"], record["limit"]
+    side = record["language"] or "it"
+    if not rule:
+        return f"{side} is empty" if record["language"] else ""
+    shown = f"{value:.4g}" if isinstance(value, float) else "missing" if value is None else value
+    phrase = _PHRASES.get(rule.rpartition(".")[2], "")
+    why = f"{rule}: {phrase.format(side=side, value=shown)}" if phrase else rule
     return why if limit is None else f"{why} (limit {limit:g})"
 
 

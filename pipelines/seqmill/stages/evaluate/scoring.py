@@ -70,7 +70,7 @@ class RowBatch:
 
     def locate(self, chunks: Sequence[Places], row: int) -> str:
         chunk, line = (self._table()[name][row].as_py() for name in ("chunk", "line"))
-        return "{}:{}".format(*chunks[chunk].of_line(line))
+        return chunks[chunk].name(line)
 
 
 def _batches(eval_set: DirectedSet, batch_rows: int) -> Iterator[tuple[EvalPart, RowBatch]]:

@@ -75,10 +75,13 @@ class _Checker:
                 sound = middle
         chunk, offset = chunks[slipped], slip["offset"]
         file, line = chunk.raw.places.of_line(slip["line"])
+        files = next(x.files for x in chunk.raw.parts if str(x.files[0]) == file)
+        distance = f"{abs(offset)} {'row' if abs(offset) == 1 else 'rows'}"
         return (
-            f"{chunk.scanned.label} seems to have slipped from about line {line} of {file}: each "
-            f"{chunk.pair[0]} text fits the {chunk.pair[1]} text {abs(offset)} row(s) "
-            f"{'below' if offset > 0 else 'above'} it. Look there for a lost or extra line."
+            f"{chunk.scanned.source.name or 'A source'} seems to have slipped from about line "
+            f"{line} of {' and '.join(map(str, files))}: each {chunk.pair[0]} text fits the "
+            f"{chunk.pair[1]} text {distance} {'below' if offset > 0 else 'above'} it. Look there "
+            "for a lost or extra line."
         )
 
 
@@ -116,7 +119,7 @@ def check(
     runner: Runner, chunks: Sequence[TrainingChunk], sets: Sequence[EvalSet], is_parallel: bool
 ) -> list[str]:
     """Return a warning for each fault. `sets` are the valid and test sets that the job names."""
-    groups = by_source(x for x in chunks if x.rules.enabled and x.rules.check_health)
+    groups = by_source(x for x in chunks if x.rules.check_health)
     groups = [group for group in groups if sum(x.raw.rows for x in group) >= _MIN_ROWS]
     checker, samples = _Checker(runner, is_parallel), [[x[i] for i in _sample(x)] for x in groups]
     units = checker.check([chunk for sample in samples for chunk in sample])

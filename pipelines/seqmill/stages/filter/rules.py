@@ -51,7 +51,7 @@ def screen(
         code.activate()
 
     def locate(row: int) -> str:
-        return "{}:{}".format(*origin.of_line(table["line"][int(row)].as_py()))
+        return origin.name(table["line"][int(row)].as_py())
 
     if rules:
         has_scores = "score" in table.column_names

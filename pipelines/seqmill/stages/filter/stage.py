@@ -1,6 +1,7 @@
 """The filter stage: writes masks, with a reason for every dropped row. No text is changed."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from seqmill.engine.runner import Runner
 from seqmill.engine.stage import Stage
@@ -31,7 +32,7 @@ class Findings:
     scores: dict[TrainingChunk, dict[str, ChunkScores]]
     histograms: list[histograms.ScoreHistogram]
 
-    @property
+    @cached_property
     def chunks(self) -> list[TrainingChunk]:
         return list(self.screening.screened)
 

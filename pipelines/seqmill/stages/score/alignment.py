@@ -64,11 +64,11 @@ def _doublings(ratio: float) -> int:
 
 
 def _learn(runner: Runner, rows: Mapping[TrainingChunk, RowsToScore]) -> list[StoredPath]:
-    count, word_pairs = (
+    total, word_pairs = (
         sum(each.unit.metadata.get(name, 0) for each in rows.values())
         for name in ("rows", "word_pairs")
     )
-    halvings = _doublings(max(count / _MAX_ROWS, word_pairs / _MAX_WORD_PAIRS))
+    halvings = _doublings(max(total / _MAX_ROWS, word_pairs / _MAX_WORD_PAIRS))
     calls = {chunk: {"rows": each, "halvings": halvings} for chunk, each in rows.items()}
     files = [unit.file(MERGED) for unit in map_chunks(runner, SAMPLE, calls).values()]
     sample = merge_down(runner, JOIN, files, MERGED)

@@ -53,8 +53,8 @@ class RowsToScore:
         rows = self.table()["row"].to_numpy()
         return [side.take(rows) for side in read_words(read_table(self.shard.path))]
 
-    def line(self, index: int) -> int:
-        return int(read_table(self.shard.path)["line"][self.table()["row"][index].as_py()].as_py())
+    def lines(self) -> np.ndarray:
+        return read_table(self.shard.path)["line"].to_numpy()[self.table()["row"].to_numpy()]
 
     def write_scores(self, folder: Path, scores: np.ndarray) -> UnitMetadata:
         write_table(folder / SCORES, self.table().append_column("score", [scores.astype(float)]))

@@ -6,7 +6,6 @@ those slices scored again whose rows have changed.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
 from pathlib import Path
 
 import numpy as np
@@ -38,7 +37,8 @@ def split(folder: Path, rows: RowsToScore, usual_rows: int) -> UnitMetadata:
     slices = list(cut_by_content(joined, usual_rows))
     for index, places in enumerate(slices):
         write_table(folder / numbered_file(index), table.take(places), compression="zstd")
-    return {"lengths": list(map(len, slices))}
+    lines = rows.lines()
+    return {"slices": [(int(each[0]), int(lines[each[0]])) for each in slices]}
 
 
 def join(folder: Path, rows: RowsToScore, slices: Sequence[StoredPath]) -> UnitMetadata:
@@ -59,7 +59,7 @@ class _SlicePlace:
     start: int
 
     def __call__(self, row: int) -> str:
-        return "{}:{}".format(*self.places.of_line(self.rows.line(self.start + row)))
+        return self.places.name(int(self.rows.lines()[self.start + row]))
 
 
 @dataclass(frozen=True)
@@ -73,13 +73,16 @@ class Slices:
         calls = {x: {"rows": each, "usual_rows": _usual_rows(x)} for x, each in rows.items()}
         return cls(runner, rows, map_chunks(runner, SPLIT, calls))
 
+    def _starts(self, chunk: TrainingChunk) -> Sequence[tuple[int, int]]:
+        """Return each slice's first row and line. A plan may have to estimate their number."""
+        estimate = [(0, 0)] * -(-chunk.raw.rows // _usual_rows(chunk))
+        return list(self.units[chunk].metadata.get("slices", estimate))
+
     def _calls(self, chunk: TrainingChunk) -> list[Arguments]:
         unit, rows, places = self.units[chunk], self.rows[chunk], chunk.raw.places
-        # A plan cannot know the cuts of a chunk that is yet to be split, so it estimates them.
-        lengths = unit.metadata.get("lengths", [0] * -(-chunk.raw.rows // _usual_rows(chunk)))
         return [
             {"texts": unit.file(numbered_file(x)), "locate": Unkeyed(_SlicePlace(rows, places, at))}
-            for x, at in enumerate(list(accumulate(lengths, initial=0))[:-1])
+            for x, (at, _) in enumerate(self._starts(chunk))
         ]
 
     def score(
@@ -88,7 +91,7 @@ class Slices:
         """Call the step on each slice, with the arguments of its chunk."""
         by_chunk = {x: [{**own, **each} for each in self._calls(x)] for x, own in arguments.items()}
         calls = [call for own in by_chunk.values() for call in own]
-        origins = [chunk.raw.origin() for chunk, own in by_chunk.items() for _ in own]
+        origins = [x.raw.origin(line) for x in by_chunk for _, line in self._starts(x)]
         files = (unit.file(VALUES) for unit in self.runner.map(step, calls, origins, use_gpu))
         joins = {
             chunk: {"rows": self.rows[chunk], "slices": [next(files) for _ in own]}

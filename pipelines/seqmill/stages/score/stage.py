@@ -20,13 +20,13 @@ from seqmill.store import StoredFolder, Unkeyed
 
 
 @dataclass(frozen=True)
-class ScoreSettings:
+class RowScoreSettings:
     filter: FilterSettings
     models_use_gpu: bool
     functions_use_gpu: bool  # Most functions need none, so only [resources.score] gives them one.
 
     @classmethod
-    def of(cls, job: Job) -> "ScoreSettings":
+    def of(cls, job: Job) -> "RowScoreSettings":
         has_gpus = bool(job.resources.score.stated_gpus)
         return cls(FilterSettings.of(job), has_gpus or job.train.device != "cpu", has_gpus)
 
@@ -34,7 +34,7 @@ class ScoreSettings:
 @dataclass
 class _Scoring:
     runner: Runner
-    settings: ScoreSettings
+    settings: RowScoreSettings
     rows: Mapping[TrainingChunk, candidates.RowsToScore]
     code: JobCode
     models: InputModels
@@ -49,7 +49,7 @@ class _Scoring:
         way = chunk.pair if chunk.pair in model.ways else chunk.pair[::-1]
         return {
             "model": model.folder,
-            "code": self.code.tokenizer if model.settings.tokenizer.import_paths else None,
+            "code": model.tokenizer_code(self.code),
             "direction": model.ways[way],
             "is_reversed": way != chunk.pair,
         }
@@ -79,7 +79,7 @@ class _Scoring:
 
 
 def run(
-    runner: Runner, settings: ScoreSettings, cleaned: Cleaned, code: JobCode, models: InputModels
+    runner: Runner, settings: RowScoreSettings, cleaned: Cleaned, code: JobCode, models: InputModels
 ) -> Scored:
     with runner.stage("filter"):  # Its rules go first, so that no model sees a row that they drop.
         screening = screen(runner, settings.filter, cleaned, code)
@@ -90,7 +90,7 @@ def run(
 
 STAGE = Stage(
     follows=("clean",),
-    settings=ScoreSettings.of,
+    settings=RowScoreSettings.of,
     inputs=lambda results: (results[Cleaned], results[JobCode], results[InputModels]),
     run=run,
     keys=("scores.", "filter.", "languages", "directions"),

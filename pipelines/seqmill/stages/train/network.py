@@ -19,6 +19,7 @@ from seqmill.cluster import Cluster
 from seqmill.config.job import Job
 from seqmill.engine.runner import Runner, Step
 from seqmill.engine.stage import Results, Stage
+from seqmill.sources.packs import Places
 from seqmill.stages.clean.results import Cleaned
 from seqmill.stages.encode.stage import Encoded
 from seqmill.stages.filter.results import Filtered
@@ -88,6 +89,10 @@ def _valid_rows(filtered: Filtered) -> Sequence[StoredPath] | Sequence[ValidRows
     return valid if filtered.directions.are_several else [x for each in valid for x in each.files]
 
 
+def _valid_places(filtered: Filtered) -> dict[str | None, Sequence[Places]]:
+    return {x.rows.digest: [chunk.places for chunk in x.chunks] for x in filtered.parts("valid")}
+
+
 def _describe(
     settings: NetworkSettings,
     cleaned: Cleaned,
@@ -134,6 +139,7 @@ def _describe(
         bleu_tokenizer=settings.bleu_tokenizer,
         rows_too_long=encoded.rows_too_long,
         own_metric=code.metrics.get(config.best_by),
+        valid_places=_valid_places(encoded.filtered) if config.best_by in code.metrics else None,
     )
 
 

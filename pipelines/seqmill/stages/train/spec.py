@@ -1,6 +1,6 @@
 """What the driver gives the workers that train a network, and what they send back."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from seqcore.inference.model_folder import ModelSettings
@@ -8,6 +8,7 @@ from seqcore.text.directions import Direction
 from seqcore.training.batching import MIXING_VERSION, window_count
 from seqcore.training.config import TrainConfig
 from seqmill.engine.user_code import UserCode
+from seqmill.sources.packs import Places
 from seqmill.stages.train.paragraphs import RowSample
 from seqmill.stages.vocab.vocabularies import Vocabularies
 from seqmill.store import StoredFolder, StoredPath, digest_if_known, digest_of
@@ -55,12 +56,15 @@ class Training:
     bleu_tokenizer: str | None = None  # For validation, if it is not the language's usual one.
     rows_too_long: int = 0  # It is only reported, so the keys leave it out too.
     own_metric: UserCode | None = None  # The user's metric that `best_by` names, if it names one.
+    # For its messages only: by the digest of each valid file, the places of its chunks.
+    valid_places: Mapping[str | None, Sequence[Places]] | None = None
 
     @property
     def _trajectory(self) -> list[object]:
         """What decides the weights at each step, regardless of when training stops."""
         config = self.config.checkpoint_settings()
-        return [STEP_VERSION, replace(self, config=config, sample=None, rows_too_long=0)]
+        keyed = replace(self, config=config, sample=None, rows_too_long=0, valid_places=None)
+        return [STEP_VERSION, keyed]
 
     @property
     def checkpoint_key(self) -> str:

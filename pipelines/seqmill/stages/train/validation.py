@@ -55,6 +55,16 @@ def _valid_sides(training: Training) -> dict[Direction, Sides]:
     return by_direction or {training.settings.languages: _read_sides(files)}
 
 
+def _place_of(training: Training, texts: Sequence[str]) -> str:
+    """Find a valid row's file and line by its texts. Only an error needs them."""
+    files = (x for each in training.valid for x in getattr(each, "files", [each]))
+    for file in files:
+        for row in read_table(file.path).to_pylist():
+            if {row["raw_0"], row["raw_1"]} == set(texts) and training.valid_places:
+                return training.valid_places[file.digest][row["chunk"]].name(row["line"])
+    return "The valid set"
+
+
 def _measurer(
     training: Training, direction: Direction, rows: int, group: WorkerGroup
 ) -> tuple[Measure, list[slice]]:
@@ -75,7 +85,9 @@ def _measurer(
         if own:
             texts = batch[0], [row.output for row in rows], batch[1]
             with torch.autocast(group.device.type, enabled=False):  # It may run a network too.
-                sums += own.row_sums(texts, lambda row: f"The valid row {batch[0][row]!r:.80}")
+                sums += own.row_sums(
+                    texts, lambda row: _place_of(training, [x[row] for x in batch])
+                )
         return add_up(sums)
 
     # Search is slow, so each worker gets an equal share of the rows, as one batch.

@@ -1,7 +1,7 @@
 """Scoring the champion on a job's own sets, and judging the new model against it."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -25,6 +25,7 @@ from seqmill.stages.filter.earlier_models import EarlierModel, training_history
 from seqmill.stages.filter.holdout import unseen_by
 from seqmill.stages.filter.overlap import count_seen, hash_set_rows
 from seqmill.stages.filter.results import Filtered
+from seqmill.stages.input_models import InputModels
 from seqmill.stages.job_code import JobCode
 from seqmill.stages.scored_sets import means_of, sets_of
 from seqmill.stages.train.result import Trained
@@ -118,15 +119,29 @@ class Challenger:
     model: StoredModel
     scores: list[StoredFolder]  # A unit for each of `sets_of(filtered)`.
     own_metrics: Mapping[str, UserCode]  # It has the gate's metric, if that is the user's.
+    models: InputModels
+    written_sets: Collection[str]  # Those that were held out from rows that a model wrote.
 
     @classmethod
     def of(cls, job: Job, results: Results) -> "Challenger":
         assert job.gate is not None
         filtered, evaluated = results[Trained].filtered, results[Evaluated]
+        is_written = all(source.translate for source in job.data.train)
+        written = [x for x in ("valid", "test") if is_written and not job.data.splits[x]]
         own = {k: code for k, code in results[JobCode].metrics.items() if k == job.gate_metric}
         metric, scoring = metric_named(job.gate_metric), ScoringSettings.of(job)
         scores = evaluated.scores.model_scores
-        return cls(job.gate, metric, scoring, filtered, evaluated.model, scores, own)
+        return cls(
+            job.gate,
+            metric,
+            scoring,
+            filtered,
+            evaluated.model,
+            scores,
+            own,
+            results[InputModels],
+            written,
+        )
 
     def _why_rows_not_new(self, runner: Runner, history: EarlierModel, title: str) -> str | None:
         """Say if the champion was trained on held-out rows, and warn of other rows that it saw.
@@ -156,6 +171,11 @@ class Challenger:
         all_sets = sets_of(self.filtered)
         scores = dict(zip((x.name for x in all_sets), self.scores, strict=True))
         sets = [x for x in all_sets if x.direction in old.settings.all_directions]
+        is_narrowed = len(sets) < len(all_sets)
+        if any(x.folder.digest == champion.folder.digest for x in self.models.translators.values()):
+            # A teacher scores 100 on references that it wrote itself.
+            skipped = set(self.written_sets) - {self.gate.set.partition(".")[0]}
+            sets = [each for each in sets if each.whole not in skipped]
         problem = _why_cannot_score(old, new, is_replaced=version is not None)
         if not problem and not any(self.gate.set in (each.name, each.whole) for each in sets):
             problem = f"it has none of the directions of {self.gate.set}"
@@ -177,10 +197,11 @@ class Challenger:
         means = {k: [compared[x] for x in names] for k, names in means_of(sets).items()}
         changes = {whole: changes_in_mean(own)[name] for whole, own in means.items()}
         changes |= {set_name: each.changes()[name] for set_name, each in compared.items()}
-        # A student need only come near its teacher, but it must beat the last student.
-        must_gain = version is not None or not self.gate.margin
+        # A student need only come near its teacher. Fine-tuning must improve on its parent.
+        is_parent = self.models.weights and self.models.weights.digest == old.weights.digest
+        must_gain = bool(version or is_parent or not self.gate.margin)
         promoted, reason = _verdict(self.gate, self.metric, changes, must_gain)
         metrics = {f"{set_name}.{name}": change for set_name, change in changes.items()}
-        if len(sets) < len(all_sets):
+        if is_narrowed:
             title += " in the directions that both have"
         return Decision(promoted, f"Against {title}, {reason}", alias, version, metrics)

@@ -30,13 +30,12 @@ def test_a_slip_is_named_with_its_source_line_and_offset(space, rows, first, off
     space.write("bad.tsv", as_tsv(slipped(made_up_pairs(rows), first, offset)))
     space.job("good.tsv", {"path": "bad.tsv", "name": "crawl"}, data={"chunk_lines": chunk_lines})
     [warning] = warnings(space)
-    pattern = (
-        r"crawl seems to have slipped from about line (\d+) of .*bad.tsv.* (\d+) row\(s\) (\w+)"
-    )
+    pattern = r"crawl seems to have slipped from about line (\d+) of .*bad.tsv.* (\d+) rows? (\w+)"
     line, rows_off, where = re.match(pattern, warning).groups()
     assert abs(int(line) - first) < 60
     assert (int(rows_off), where) == (abs(offset), "below" if offset > 0 else "above")
     assert warning in space.command("run", space.job_file, "--until", "filter").err
+    assert warnings(space, "filter.enabled=false") == [warning]
     assert warnings(space, "filter.check_health=false") == []
     assert warnings(space, "data.train[1].filter={check_health=false}") == []
 

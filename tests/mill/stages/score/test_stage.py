@@ -76,8 +76,12 @@ def test_rows_that_rules_drop_are_not_scored_and_a_new_threshold_scores_nothing(
         [None, "fr", None, None],
     ]
     text = space.command("show", space.job_file, "dropped").out
-    assert "\tscore\t1 a\tb\tscores.n.min: 1 (limit 2)\n" in text
-    assert "filter.max_word_ratio: fr has 5 (limit 3)\n" in text
+    assert "\tscore\t1 a\tb\tscores.n.min: the score is 1 (limit 2)\n" in text
+    assert "filter.max_word_ratio: fr is 5 times as long (limit 3)\n" in text
+    assert space.show("line", "a.tsv:1")[0]["rule"] == "scores.n.min"
+    assert (
+        "filter.max_words was" in space.plan("filter.max_words=9", until="filter")["why"]["score"]
+    )
     assert computed(space.plan("scores.n.min=3", until="filter"))["score"] == 0
     assert computed(space.run("scores.n.min=3", until="filter"))["score"] == 0
     assert kept_lines(space, "scores.n.min=3") == [2]
@@ -152,6 +156,7 @@ def test_a_faulty_scorer_names_the_line_and_finished_scores_are_kept(space, valu
         ("scores.n={min=1}", 'scores.n.kind is missing; use "alignment"'),
         ("scores.n.model=x", 'is not for kind = "function"'),
         ("scores.n.minn=1", "Did you mean scores.n.min?"),
+        ("score.n.min=1", "Did you mean scores?"),
         ("scores.n.min=nan", "use an ordinary number"),
         ("scores.kind=alignment", "such as [scores.fit]"),
         ("scores={'a.b'={kind='alignment'}}", "has the name 'a.b'"),

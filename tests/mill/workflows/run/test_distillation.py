@@ -54,6 +54,10 @@ def test_a_student_passes_within_the_margin_and_exports(space):
     assert "past gate.margin" in gate_of(space, f"gate.margin={loss - 0.1}")["reason"]
     assert gate_of(space, f"gate.margin={loss + 0.1}")["promoted"]
     assert not gate_of(space, "gate.margin=100", "train.steps=1")["promoted"]  # Not the champion.
+    held_out = gate_of(space, "gate.margin=100", "data.holdout=10", "name=other")
+    assert list(held_out["metrics"]) == ["valid.bleu"]  # The teacher wrote the test references.
+    tuned = "name=tuned", f"model={{from='{uri}'}}", "train.learning_rate=1e-9", "gate.margin=100"
+    assert "no better" in gate_of(space, *tuned)["reason"]
     export = space.folder / "fast"
     options = {"to": "ctranslate2", "precision": "int8", "store": space.store}
     seqmill.export_model("models:/test@champion", export, **options)
@@ -111,6 +115,8 @@ def test_a_metric_of_ones_own_works_as_bleu_does(space):
     assert "test.tsv:4: the metric few (mine:faulty) returned NaN" in space.refusal(
         *faulty, until=None
     )
+    in_training = faulty[0], "data.valid=[{path='test.tsv'}]", "train.best_by=few"
+    assert "test.tsv:4: the metric few" in space.refusal(*in_training, until=None)
     assert "seqmill uses itself" in space.refusal("evaluate.metrics.bleu=mine:faulty")
     assert '"shared"' in space.refusal("train.best_by=sharde")
 
