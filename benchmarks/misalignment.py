@@ -23,18 +23,21 @@ def misaligned(pairs: list[list[str]], share: float) -> tuple[list[list[str]], n
     return moved, np.isin(np.arange(len(pairs)), rows)
 
 
-def _job(root: Path, folder: Path, name: str, pairs: list[list[str]]) -> dict[str, object]:
-    files = [folder.resolve() / f"{name}.{language}" for language in ("en", "de")]
+def _job(options: argparse.Namespace, name: str, pairs: list[list[str]]) -> seqmill.Job:
+    files = [options.folder.resolve() / f"{name}.{language}" for language in ("en", "de")]
     for file, lines in zip(files, zip(*pairs, strict=True), strict=True):
         file.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
-    return {"data.root": root.resolve(), "data.train": [{"path": files}]}
+    overrides = {"data.root": options.multi30k.resolve(), "data.train": [{"path": files}]}
+    job = seqmill.load_job(
+        _JOB, overrides | ({"train.steps": options.steps} if options.steps else {})
+    )
+    return job if name == "alignment" else replace(job, scores={})
 
 
-def _train(overrides: dict[str, object], store: Path, is_scored: bool) -> tuple[int, float]:
-    job = seqmill.load_job(_JOB, overrides)
-    result = seqmill.run(job if is_scored else replace(job, scores={}), store=store)
-    assert result.rows
-    return result.rows.kept, result.metrics["flickr2016.bleu"]
+def _won_back(bleu: dict[str, float], name: str) -> str:
+    if name in ("clean", "misaligned"):
+        return ""
+    return f"{(bleu[name] - bleu['misaligned']) / (bleu['clean'] - bleu['misaligned']):.0%}"
 
 
 def main() -> None:
@@ -42,25 +45,30 @@ def main() -> None:
     parser.add_argument("multi30k", type=Path, help="the folder with train.en.gz")
     parser.add_argument("folder", type=Path, help="for the corpora and the store")
     parser.add_argument("--peers", metavar="PYTHON", help="an interpreter with OpusFilter")
+    parser.add_argument("--steps", type=int, help="in place of the recipe's")
     options = parser.parse_args()
     options.folder.mkdir(parents=True, exist_ok=True)
     sides = (read_lines(options.multi30k / f"train.{language}.gz") for language in ("en", "de"))
     clean = list(map(list, zip(*sides, strict=True)))
     noisy, is_moved = misaligned(clean, _SHARE)
-    corpora = {"clean": clean, "misaligned": noisy, "alignment": noisy}
+    corpora = {
+        "clean": (clean, np.zeros_like(is_moved)),
+        "misaligned": (noisy, is_moved),
+        "alignment": (noisy, is_moved),
+    }
     if options.peers:
         is_kept = peer_keeps(noisy, "de", options.peers)
-        corpora["OpusFilter"] = list(compress(noisy, is_kept))
-        print(f"OpusFilter drops {1 - is_kept[is_moved].mean():.1%} of the misaligned pairs.")
-    bleu: dict[str, float] = {}
-    print(f"{'':12}{'rows':>8}{'BLEU':>8}{'won back':>10}")
-    for name, pairs in corpora.items():
-        overrides = _job(options.multi30k, options.folder, name, pairs)
-        rows, bleu[name] = _train(overrides, options.folder / "store", name == "alignment")
-        won = ""
-        if len(bleu) > 2:
-            won = f"{(bleu[name] - bleu['misaligned']) / (bleu['clean'] - bleu['misaligned']):.0%}"
-        print(f"{name:12}{rows:8,}{bleu[name]:8.2f}{won:>10}", flush=True)
+        corpora["OpusFilter"] = list(compress(noisy, is_kept)), is_moved[is_kept]
+    store, by_set = options.folder / "store", {"valid": dict[str, float](), "flickr2016": {}}
+    print(f"{'':12}{'rows':>8}{'misaligned':>12}{'valid':>8}{'won':>6}{'test':>8}{'won':>6}")
+    for name, (pairs, is_bad) in corpora.items():
+        metrics = seqmill.run(job := _job(options, name, pairs), store=store).metrics
+        kept = [row["line"] - 1 for row in seqmill.show(job, "rows", store=store)]
+        cells = f"{name:12}{len(kept):8,}{is_bad[kept].sum():12,}"
+        for set_name, bleu in by_set.items():
+            bleu[name] = metrics[f"{set_name}.bleu"]
+            cells += f"{bleu[name]:8.2f}{_won_back(bleu, name):>6}"
+        print(cells, flush=True)
 
 
 if __name__ == "__main__":

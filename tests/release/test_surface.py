@@ -192,10 +192,10 @@ def test_json_fields_and_metric_names(latest, monkeypatch):
     metadata += (f"tag {key}" for key in latest.mlflow().get_model_version("gru", "1").tags)
     for job_file in ("transformer.toml", "ngram.toml"):
         printed("plan", "plan", job_file, "data.chunk_lines=20")
+    scored = ['scores.fit={kind="alignment", keep=0.5}']
     for view in VIEWS:
-        printed(
-            f"show {view}", "show", "transformer.toml", view, *["pairs.tsv:2"] * (view == "line")
-        )
+        more = {"line": ["pairs.tsv:2"], "scores": scored, "histograms": scored}.get(view, [])
+        printed(f"show {view}", "show", "transformer.toml", view, *more)
     latest.write("a.txt", "the cat sees 1 dog\n")
     for command in (
         "score models/ngram",

@@ -63,12 +63,16 @@ def outputs(model):
     return texts, np.concatenate([each.sentence for each in model.features(LINES)]).tolist()
 
 
+# A path changes when a store moves. The others explain a dropped row, and are worked out anew.
+_NOT_STORED = ("file", "rule", "side", "language", "value", "limit")
+
+
 def views(job_file, store):
     """Return what the shards, the vocabulary and the counts hold."""
     names = ["rows", "dropped", "vocab", *["ngrams"] * (job_file.stem in ("ngram", "transformer"))]
     return {
         name: [
-            {key: value for key, value in record.items() if key != "file"}
+            {key: value for key, value in record.items() if key not in _NOT_STORED}
             for record in seqmill.show(job_file, name, order=2, store=store)
         ]
         for name in names

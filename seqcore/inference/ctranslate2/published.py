@@ -54,15 +54,15 @@ class PublishedExport(ExportedTranslator):
 
     def _token_log_probs(self, sources: Ragged, targets: Ragged) -> list[list[float]]:
         special = self.processor.tokenizers[0].special
-        opening = special.target.before
+        framed = special.target.around(targets)
         if self._is_causal:
-            whole = self._framed(sources).append_rows(targets.surrounded(opening, [special.eos]))
-            scored = self.engine.score_batch(self._spell(whole, 0), **SCORING_OPTIONS)
-            rows = [each.log_probs for each in scored]
+            whole = self._spell(self._framed(sources).append_rows(framed), 0)
+            rows = [each.log_probs for each in self.engine.score_batch(whole, **SCORING_OPTIONS)]
         else:
-            prefix = (special.start, *opening) if self._starts_differ else opening
-            rows = super()._token_log_probs(sources, targets.surrounded(prefix, ()))
-        counts = (targets.lengths + len(opening) + 1).tolist()
+            started = framed.framed(special.start) if self._starts_differ else framed
+            # The frame has the model's own ending, so the <eos> that CTranslate2 adds is left out.
+            rows = [row[:-1] for row in super()._token_log_probs(sources, started)]
+        counts = framed.lengths.tolist()
         return [row[-count:] for row, count in zip(rows, counts, strict=True)]  # Without a prompt.
 
     def _outputs(self, result: Any) -> list[list[int]]:

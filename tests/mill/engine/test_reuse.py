@@ -12,6 +12,7 @@ from seqmill.stages.clean import steps as clean
 from seqmill.stages.encode import stage as encode
 from seqmill.stages.filter import (
     duplicates,
+    health,
     holdout,
     holdout_choice,
     length_ratios,
@@ -165,6 +166,7 @@ def test_a_stage_whose_output_changes_has_a_new_version(space):
             holdout_choice.CHOOSE,
             holdout.WRITE_SETS,
             masks.MAKE_MASK,
+            health.CHECK,
         ],
         "vocab": [vocab.STEPS.count, vocab.STEPS.add_up, learning.LEARN],
         "encode": [encode.ENCODE],
@@ -179,7 +181,7 @@ def test_a_stage_whose_output_changes_has_a_new_version(space):
 
 GOLDEN = {
     "clean": ([2, 2], "93a08ef78f8d"),
-    "filter": ([3, 1, 1, 1, 2, 1, 2, 1, 3, 3, 2], "299ee0d555cd"),
+    "filter": ([3, 1, 1, 1, 2, 1, 2, 1, 3, 3, 2, 1], "a97192753bca"),
     "vocab": ([4, 2, 3], "a679bfdd1fc1"),
     "encode": ([2], "dc388ac79c54"),
     "ngram": ([3, 2, 3], "0d44c3147124"),

@@ -81,7 +81,7 @@ def test_translate_comes_first_only_if_a_source_asks_for_it(tmp_path):
 
 @pytest.mark.parametrize(
     ("until", "problem"),
-    [("evaluate", 'model.kind is "none"'), ("translate", "use one of clean, filter")],
+    [("evaluate", 'model.kind is "none"'), ("translate", "use one of clean, score, filter")],
 )
 def test_an_until_that_cannot_be_reached_is_refused(tmp_path, until, problem):
     job = seqmill.load_job(Workspace(tmp_path).job("a.tsv", model={"kind": "none"}).job_file)

@@ -2,6 +2,7 @@
 
 import math
 import random
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -220,6 +221,7 @@ def test_embedding_is_the_cosine_that_the_library_gives(space, published):
 
 def test_a_translator_gives_its_mean_log_probability_in_the_direction_that_it_has(space):
     model = families.train(families.build("translate", "transformer"), steps=30)
+    model.settings = replace(model.settings, languages=("en", "fr"))
     folder, (sources, targets) = (
         families.save(model, space.folder),
         families.ROWS["translate"],

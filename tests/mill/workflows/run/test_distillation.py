@@ -39,7 +39,9 @@ def write_job(space, source="corpus.tsv", steps=60, **settings):
 
 
 def gate_of(space, *overrides):
-    return json.loads(space.command("run", space.job_file, *overrides, "--json").out)["gate"]
+    outcome = space.command("run", space.job_file, *overrides, "--json")
+    assert outcome.out, outcome.err
+    return json.loads(outcome.out)["gate"]
 
 
 def test_a_student_passes_within_the_margin_and_exports(space):
@@ -54,7 +56,9 @@ def test_a_student_passes_within_the_margin_and_exports(space):
     assert "past gate.margin" in gate_of(space, f"gate.margin={loss - 0.1}")["reason"]
     assert gate_of(space, f"gate.margin={loss + 0.1}")["promoted"]
     assert not gate_of(space, "gate.margin=100", "train.steps=1")["promoted"]  # Not the champion.
-    held_out = gate_of(space, "gate.margin=100", "data.holdout=10", "name=other")
+    space.write("new.en", "".join(f"The cat sees {'a ' * x}dog{'s' * x}.\n" for x in range(40)))
+    new = "data.train[0].path=new.en", "data.holdout=2", "filter.enabled=false"
+    held_out = gate_of(space, "gate.margin=100", "name=other", *new)
     assert list(held_out["metrics"]) == ["valid.bleu"]  # The teacher wrote the test references.
     tuned = "name=tuned", f"model={{from='{uri}'}}", "train.learning_rate=1e-9", "gate.margin=100"
     assert "no better" in gate_of(space, *tuned)["reason"]
