@@ -1,8 +1,8 @@
 """A lexicon that is counted from sentence pairs, and how well a pair's words align under it.
 
-Two stems are tied by the correlation of the rows that they occur in, the phi coefficient (Gale and
-Church 1991). Each count is lowered by one, so that no pair vouches for itself. Without that, a rare
-word would seem to translate whatever stands across from it.
+Two stems are tied by the correlation of the rows that they occur in, the phi coefficient. Each
+count is lowered by one, so that no pair vouches for itself. Without that, a rare word would seem to
+translate whatever stands across from it.
 """
 
 from collections.abc import Sequence

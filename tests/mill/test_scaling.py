@@ -32,6 +32,7 @@ CAPS = {
     "seqmill.stages.filter.seen_rows._MAX_BYTES": 1024,
     "seqmill.stages.ngram.partitions._MAX_KEYS": 256,
     "seqmill.stages.ngram.top_ngrams._LISTED": 30,
+    "seqmill.stages.score.alignment._MAX_ROWS": 60,
     "seqmill.stages.train.paragraphs._MAX_SHARDS": FAN_IN,
 }
 # The steps whose largest task may fetch more bytes for a larger corpus, and why.
@@ -98,6 +99,20 @@ def translator(space, pairs):
     )
 
 
+def scores(space, pairs):
+    write_lines(space, "a.tsv", pairs)
+    space.write("mine.py", "def length(sources, targets):\n    return list(map(len, sources))\n")
+    own = {"kind": "function", "function": "mine:length", "min": 20}
+    space.job(
+        "a.tsv",
+        data={"chunk_lines": CHUNK_LINES},
+        scores={"fit": {"kind": "alignment", "keep": 0.9}, "own": own},
+        tokenizer={"kind": "word", "size": WORDS},
+        ngram={"order": 1},
+        model={"kind": "none"},
+    )
+
+
 def ngram_model(space, pairs):
     write_lines(space, "a.txt", [pair[:1] for pair in pairs])
     data = {"chunk_lines": CHUNK_LINES, "holdout": HELD_OUT}
@@ -160,6 +175,7 @@ def sized(job, chunks, is_slow=True):
 SIZES = [
     sized(ngram_model, 160, is_slow=False),
     sized(tagger, 160),
+    sized(scores, 160),
     sized(translator, 160),
     sized(translator, 1600),
 ]

@@ -2,6 +2,7 @@
 
 import math
 import random
+import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -10,10 +11,14 @@ import torch
 from sklearn.metrics import roc_auc_score
 
 import families
+import seqmill
 from in_process import tasks_in_process
 from made_up_pairs import as_tsv, made_up_pairs
 from seqcore.backends.export import export_ctranslate2
 from seqmill.stages.score import alignment
+from seqmill.store import open_store
+from seqmill.store.journal import open_journal
+from seqmill.workflows.submit.submission import pack_job, unpack_job
 from workspace import Workspace, computed
 
 SCORERS = """
@@ -217,6 +222,15 @@ def test_embedding_is_the_cosine_that_the_library_gives(space, published):
     ]
     assert [row["scores"]["e"] for row in space.show("scores")] == pytest.approx(expected, abs=1e-5)
     assert not list(space.store.rglob("onnx"))
+
+    # A submitted job finds its model and its function in the store.
+    job = seqmill.load_job(space.job_file, ["scores.n={kind='function', function='mine:length'}"])
+    with open_journal(store := open_store(space.store), None, is_upload=True) as journal:
+        packed = pack_job(job, journal, True)
+    shutil.rmtree(space.folder / "encoder")
+    (space.folder / "mine.py").unlink()
+    rows = list(seqmill.show(unpack_job(packed, store), "scores", store=space.store))
+    assert rows[0]["scores"] == {"e": pytest.approx(expected[0], abs=1e-5), "n": 11}
 
 
 def test_a_translator_gives_its_mean_log_probability_in_the_direction_that_it_has(space):
