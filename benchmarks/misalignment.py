@@ -2,7 +2,7 @@
 
 import argparse
 from dataclasses import replace
-from itertools import compress
+from itertools import compress, product
 from pathlib import Path
 
 import numpy as np
@@ -23,14 +23,12 @@ def misaligned(pairs: list[list[str]], share: float) -> tuple[list[list[str]], n
     return moved, np.isin(np.arange(len(pairs)), rows)
 
 
-def _job(options: argparse.Namespace, name: str, pairs: list[list[str]]) -> seqmill.Job:
+def _job(options: argparse.Namespace, name: str, pairs: list[list[str]], steps: int) -> seqmill.Job:
     files = [options.folder.resolve() / f"{name}.{language}" for language in ("en", "de")]
     for file, lines in zip(files, zip(*pairs, strict=True), strict=True):
         file.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
     overrides = {"data.root": options.multi30k.resolve(), "data.train": [{"path": files}]}
-    job = seqmill.load_job(
-        _JOB, overrides | ({"train.steps": options.steps} if options.steps else {})
-    )
+    job = seqmill.load_job(_JOB, overrides | {"train.steps": steps})
     return job if name == "alignment" else replace(job, scores={})
 
 
@@ -45,7 +43,7 @@ def main() -> None:
     parser.add_argument("multi30k", type=Path, help="the folder with train.en.gz")
     parser.add_argument("folder", type=Path, help="for the corpora and the store")
     parser.add_argument("--peers", metavar="PYTHON", help="an interpreter with OpusFilter")
-    parser.add_argument("--steps", type=int, help="in place of the recipe's")
+    parser.add_argument("--steps", type=int, nargs="+", default=[800, 2000])
     options = parser.parse_args()
     options.folder.mkdir(parents=True, exist_ok=True)
     sides = (read_lines(options.multi30k / f"train.{language}.gz") for language in ("en", "de"))
@@ -60,11 +58,11 @@ def main() -> None:
         is_kept = peer_keeps(noisy, "de", options.peers)
         corpora["OpusFilter"] = list(compress(noisy, is_kept)), is_moved[is_kept]
     store, by_set = options.folder / "store", {"valid": dict[str, float](), "flickr2016": {}}
-    print(f"{'':12}{'rows':>8}{'misaligned':>12}{'valid':>8}{'won':>6}{'test':>8}{'won':>6}")
-    for name, (pairs, is_bad) in corpora.items():
-        metrics = seqmill.run(job := _job(options, name, pairs), store=store).metrics
+    print(f"steps {'':12}{'rows':>8}{'misaligned':>12}{'valid':>8}{'won':>6}{'test':>8}{'won':>6}")
+    for steps, (name, (pairs, is_bad)) in product(options.steps, corpora.items()):
+        metrics = seqmill.run(job := _job(options, name, pairs, steps), store=store).metrics
         kept = [row["line"] - 1 for row in seqmill.show(job, "rows", store=store)]
-        cells = f"{name:12}{len(kept):8,}{is_bad[kept].sum():12,}"
+        cells = f"{steps:5} {name:12}{len(kept):8,}{is_bad[kept].sum():12,}"
         for set_name, bleu in by_set.items():
             bleu[name] = metrics[f"{set_name}.bleu"]
             cells += f"{bleu[name]:8.2f}{_won_back(bleu, name):>6}"
