@@ -42,6 +42,10 @@ class Ragged:
         """Return each value's index within its row."""
         return np.arange(len(self.values)) - np.repeat(self.offsets[:-1], self.lengths)
 
+    def rows_of_values(self) -> np.ndarray:
+        """Return the index of each value's row."""
+        return np.repeat(np.arange(len(self)), self.lengths)
+
     def with_values(self, values: np.ndarray) -> "Ragged":
         return Ragged(values, self.offsets)
 
@@ -65,6 +69,10 @@ class Ragged:
             return self
         lengths = self.lengths
         return Ragged(self.values[np.repeat(is_kept, lengths)], offsets_of(lengths[is_kept]))
+
+    def values_where(self, is_kept: np.ndarray) -> "Ragged":
+        """Keep every row, with only those of its values that the mask marks."""
+        return Ragged(self.values[is_kept], offsets_of(is_kept)[self.offsets])
 
     def expand(self, table: "Ragged") -> "Ragged":
         """Replace each value v by the whole of the table's row v."""

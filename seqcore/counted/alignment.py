@@ -33,8 +33,7 @@ def _incidence(rows: Ragged) -> tuple[csr_array, np.ndarray]:
 
 def count_lexicon(sources: Ragged, targets: Ragged, part: int = 0, parts: int = 1) -> pa.Table:
     """Return the entries of one part of the source stems. The parts together are the lexicon."""
-    is_own = sources.values % parts == part
-    own = Ragged(sources.values[is_own], offsets_of(is_own)[sources.offsets])
+    own = sources.values_where(sources.values % parts == part)
     (left, left_stems), (right, right_stems) = _incidence(own), _incidence(targets)
     left_rows, right_rows, total = left.sum(axis=0), right.sum(axis=0), len(sources)
 
@@ -67,7 +66,7 @@ def _strongest(places: np.ndarray, weights: np.ndarray, size: int) -> np.ndarray
 
 
 def _row_sums(rows: Ragged, values: np.ndarray) -> np.ndarray:
-    return np.bincount(np.repeat(np.arange(len(rows)), rows.lengths), values, len(rows))
+    return np.bincount(rows.rows_of_values(), values, len(rows))
 
 
 @dataclass(frozen=True)
@@ -87,7 +86,7 @@ class Lexicon:
 
     def _known(self, rows: Ragged, side: int) -> Ragged:
         places = pc.index_in(rows.values, self.stems[side]).fill_null(-1).to_numpy()
-        return Ragged(places[places >= 0], offsets_of(places >= 0)[rows.offsets])
+        return rows.with_values(places).values_where(places >= 0)
 
     def _linked_weight(self, sources: Ragged, targets: Ragged) -> np.ndarray:
         """Sum each row's links: the pairs of stems of which each is the other's best there."""

@@ -16,10 +16,8 @@ _TEXTS_AT_ONCE = {"cpu": 16, "cuda": 256}
 
 class SentenceEncoder:
     def __init__(self, folder: Path, use_gpu: bool) -> None:
-        library, self._device = (
-            import_extra("transformers", "sentence_transformers"),
-            best_device(use_gpu),
-        )
+        library = import_extra("transformers", "sentence_transformers")
+        self._device = best_device(use_gpu)
         import_extra("transformers").logging.disable_progress_bar()
         self._model = library.SentenceTransformer(
             str(folder), device=self._device.type, local_files_only=True

@@ -57,6 +57,6 @@ def _stems_of_words(words: pa.Array) -> Ragged:
 def stems(side: Words) -> Ragged:
     """Return the hashes of each row's distinct stems, in ascending order."""
     rows = side.expand(_stems_of_words(side.dictionary)).truncated(MAX_STEMS)
-    keys = np.sort(np.repeat(np.arange(len(rows)) << 32, rows.lengths) | rows.values)
+    keys = np.sort(rows.rows_of_values() << 32 | rows.values)
     keys = keys[np.diff(keys, prepend=-1) != 0]
     return Ragged(keys.astype(np.int32), np.searchsorted(keys, np.arange(len(rows) + 1) << 32))

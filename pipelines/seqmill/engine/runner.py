@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, is_dataclass, replace
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -251,6 +252,17 @@ class Runner:
                     outputs[tasks[index][2]] = output
                     bar.show(done)
         return [outputs[key] for key in keys]
+
+    def map_groups(
+        self,
+        step: Step,
+        groups: Sequence[Sequence[Arguments]],
+        origins: Sequence[Origin] = (),
+        use_gpu: bool = False,
+    ) -> list[list[StoredFolder]]:
+        """Run the calls of all groups side by side, and return the outputs of each group."""
+        outputs = iter(self.map(step, list(chain(*groups)), origins, use_gpu))
+        return [list(islice(outputs, len(calls))) for calls in groups]
 
     def one(self, step: Step, **arguments: Any) -> StoredFolder:
         return self.map(step, [arguments])[0]

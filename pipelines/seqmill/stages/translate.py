@@ -162,18 +162,16 @@ def translate_chunks(
         "models": tuple(each.folder for each in models),
         "code": code,
         "search": search,
+        "unkeyed_search": Unkeyed(unkeyed),
     }
     if direction := models[0].direction:
         shared["direction"] = direction
-    by_chunk, calls, origins = _batches(runner, chunks), [], []
-    for chunk, batches in zip(chunks, by_chunk, strict=True):
-        calls += [{**shared, "batch": each, "unkeyed_search": Unkeyed(unkeyed)} for each in batches]
-        origins += [chunk.origin()] * len(batches)
-    units = runner.map(TRANSLATE, calls, origins, use_gpu)
-    if long_lines := sum(unit.metadata.get("long_lines", 0) for unit in units):
+    calls = [[{**shared, "batch": x} for x in batches] for batches in _batches(runner, chunks)]
+    origins = [chunk.origin() for chunk, own in zip(chunks, calls, strict=True) for _ in own]
+    by_chunk = runner.map_groups(TRANSLATE, calls, origins, use_gpu)
+    if long_lines := sum(x.metadata.get("long_lines", 0) for units in by_chunk for x in units):
         log.warning("%d over-long line(s) are translated in parts.", long_lines)
-    files = (unit.file(_OUTPUT) for unit in units)
-    return [[next(files) for _ in batches] for batches in by_chunk]
+    return [[unit.file(_OUTPUT) for unit in units] for units in by_chunk]
 
 
 def run(

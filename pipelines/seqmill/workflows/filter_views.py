@@ -11,34 +11,41 @@ from seqcore.text.filters.rules import RuleInput
 from seqmill.base.json_values import JsonDict, finite_or_none
 from seqmill.engine.tables import read_table
 from seqmill.stages.filter.length_ratios import read_usual
-from seqmill.stages.filter.results import Filtered
+from seqmill.stages.filter.results import MASK, Filtered, read_reasons
 from seqmill.stages.filter.rules import row_rules
 from seqmill.stages.filter.stage import Findings
 
 
-def _explained(
+def _broken_rules(
     filtered: Filtered, findings: Findings, index: int, rows: np.ndarray
-) -> list[Explanation]:
-    chunk, kept = findings.chunks[index], filtered.kept[index]
-    table, reasons = read_table(chunk.shard.path), kept.reasons()[rows]
-    usual = findings.screening.usual_ratios.get(chunk)
+) -> dict[int, Explanation | None]:
+    """Judge again those of the rows that the rules dropped, which spares all the duplicates."""
+    chunk, screening = findings.chunks[index], findings.screening
+    reasons = read_reasons(screening.screened[chunk].file(MASK))
+    if not len(rows := rows[reasons[rows] != Reason.KEPT]):
+        return {}
+    table, usual = read_table(chunk.shard.path), screening.usual_ratios.get(chunk)
     judged = RuleInput(
-        kept.read(rows)[1][: len(chunk.pair)],
+        filtered.kept[index].read(rows)[1][: len(chunk.pair)],
         chunk.pair,
         table["score"].to_numpy()[rows] if "score" in table.column_names else None,
         usual_ratios=read_usual(usual) if usual else None,
     )
     rules = row_rules(chunk, filtered.directions.listed_languages) or chunk.rules
-    explanations = explain(judged, rules, reasons)
-    for name, scores in findings.scores.get(chunk, {}).items():
+    return dict(zip(rows.tolist(), explain(judged, rules, reasons[rows]), strict=True))
+
+
+def _explained(
+    filtered: Filtered, findings: Findings, index: int, rows: np.ndarray
+) -> list[Explanation]:
+    by_row = _broken_rules(filtered, findings, index, rows)
+    for name, scores in findings.scores.get(findings.chunks[index], {}).items():
         scored, values, is_low = scores.read()
         rule = f"scores.{name}.{'keep' if scores.cut else 'min'}"
-        _, places, own = np.intersect1d(rows, scored[is_low], return_indices=True)
-        for place, value in zip(places, values[is_low][own].tolist(), strict=True):
-            explanations[place] = explanations[place] or Explanation(
-                rule, None, value, scores.least
-            )
-    return [each or Explanation() for each in explanations]
+        is_asked = is_low & np.isin(scored, rows)
+        for row, value in zip(scored[is_asked].tolist(), values[is_asked].tolist(), strict=True):
+            by_row.setdefault(row, Explanation(rule, None, value, scores.least))
+    return [by_row.get(row) or Explanation() for row in rows.tolist()]
 
 
 def why_dropped(

@@ -105,14 +105,18 @@ def _possible_ways(job: Job, source: Source) -> list[Direction]:
     return [*dict.fromkeys(w for x in wanted for w in (x, x[::-1]) if given in (None, w[0]))]
 
 
+def _require_jobs_tokenizer(job: Job, key: str, translator: InputTranslator) -> None:
+    if translator.settings.tokenizer.import_paths not in ((), job.tokenizer.import_paths):
+        raise ConfigError(key, "has a custom tokenizer that is not this job's")
+
+
 def _fitted_to_job(
     job: Job, source: Source, translator: InputTranslator, key: str
 ) -> tuple[Source, InputTranslator]:
     """Return the source with the language that is read, and the model's `ways` by job direction."""
     request, settings, own = source.translate, translator.settings, job.resolved_directions
     assert request
-    if settings.tokenizer.import_paths not in ((), job.tokenizer.import_paths):
-        raise ConfigError(f"{key}.model", "has a custom tokenizer that is not this job's")
+    _require_jobs_tokenizer(job, f"{key}.model", translator)
     ways, possible = dict(translator.ways), _possible_ways(job, source)
     # A model may have other names for the languages, if the source says which one it reads.
     has_other_names = not all(best_fits(each, job.languages) for each in settings.languages)
@@ -164,8 +168,7 @@ def _with_translators(
 def _scoring_translator(job: Job, key: str, translator: InputTranslator) -> InputTranslator:
     """Check that the model can read each of the job's pairs, in one direction or the other."""
     settings, pairs = translator.settings, job.resolved_directions.by_pair
-    if settings.tokenizer.import_paths not in ((), job.tokenizer.import_paths):
-        raise ConfigError(key, "has a custom tokenizer that is not this job's")
+    _require_jobs_tokenizer(job, key, translator)
     if lacking := [x for x in pairs if translator.ways.keys().isdisjoint([x, x[::-1]])]:
         known = in_words(settings.all_directions)
         raise ConfigError(key, f"translates {known}, and the job has {in_words(lacking)}")
@@ -188,7 +191,8 @@ def _with_scorers(
         else:
             require_extra("transformers", "sentence_transformers")
             with encoder_folder(named) as (folder, address):
-                encoders[name] = store.keep(hash_folder(folder)) if keep else hash_folder(folder)
+                local = hash_folder(folder)
+                encoders[name] = store.keep(local) if keep else local
         tags[f"scores.{name}.model"] = addresses[named] = address
     return replace(
         models,

@@ -47,7 +47,7 @@ class Hmm:
         tags, values = (
             Ragged(a, self.starts).take(ids) for a in (self.seen_tags, self.seen_emissions)
         )
-        emissions[np.repeat(np.arange(len(ids)), tags.lengths), tags.values] += values.values
+        emissions[tags.rows_of_values(), tags.values] += values.values
         return emissions
 
     def save(self, path: Path) -> None:

@@ -106,7 +106,7 @@ class _Evidence:
         best = np.maximum(under_label, _score_of(language, self.scores)[words.values])
         excess = -best - _MAX_MISFIT * self.weights[words.values]
         excess *= ~self.may_be_name[words.values]
-        return np.bincount(np.repeat(np.arange(len(rows)), words.lengths), excess, len(rows)) <= 0
+        return np.bincount(words.rows_of_values(), excess, len(rows)) <= 0
 
 
 def _score_of(language: str, scores: np.ndarray) -> np.ndarray:

@@ -37,10 +37,6 @@ def _count_beyond_latin(strings: pa.Array, characters: str) -> np.ndarray:
     return counts
 
 
-def _row_of_each_word(side: Words) -> np.ndarray:
-    return np.repeat(np.arange(len(side)), side.rows.lengths)
-
-
 def length_of_each_word(words: pa.Array) -> np.ndarray:
     """Return 1 for an ordinary word, and an estimate of the words in a run of unspaced text."""
     classes = CLASSES_BY_CHARS_PER_WORD.items()
@@ -81,7 +77,7 @@ def count_long_words(side: Words, chars: int) -> np.ndarray:
 
 def longest_word(side: Words) -> np.ndarray:
     longest = np.zeros(len(side), np.int64)
-    np.maximum.at(longest, _row_of_each_word(side), _word_chars(side)[side.rows.values])
+    np.maximum.at(longest, side.rows.rows_of_values(), _word_chars(side)[side.rows.values])
     return longest
 
 
@@ -118,7 +114,7 @@ def letter_hashes(side: Words) -> np.ndarray:
 def _word_and_row_hashes(side: Words) -> pa.Array:
     """Hash each word together with the number of its row."""
     spellings = hash_strings(side.dictionary)[0]
-    return pa.array(hash_together([_row_of_each_word(side), spellings[side.rows.values]]))
+    return pa.array(hash_together([side.rows.rows_of_values(), spellings[side.rows.values]]))
 
 
 def _count_shared_words(words: Words, others: Words) -> np.ndarray:
@@ -154,7 +150,7 @@ def are_keyword_lists(sides: Sequence[Words]) -> np.ndarray:
 def has_repetition(side: Words, times: int) -> np.ndarray:
     """Say which rows have a word or short phrase more than `times` in succession."""
     words = _letters_only(side)
-    values, rows = words.rows.values, _row_of_each_word(words)
+    values, rows = words.rows.values, words.rows.rows_of_values()
     repeats = np.zeros(len(side), bool)
     for length in range(1, _MAX_PHRASE_WORDS + 1):
         again = (values[length:] == values[:-length]) & (rows[length:] == rows[:-length])

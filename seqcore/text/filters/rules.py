@@ -96,13 +96,9 @@ def _usual_ratios(rows: RuleInput, rules: FilterConfig) -> UsualRatios:
 
 def _ratio_rule(key: str, lengths: np.ndarray, usual: float, limit: float, slack: int) -> Verdict:
     """The longer side is the one that breaks it."""
-    fails, scaled = (
-        out_of_proportion(lengths, usual, limit, slack),
-        levelled(lengths, usual) + slack,
-    )
-    return Verdict(
-        Reason.RATIO, key, fails & (scaled >= scaled[::-1]), lambda: scaled / scaled[::-1]
-    )
+    scaled = levelled(lengths, usual) + slack
+    fails = out_of_proportion(lengths, usual, limit, slack) & (scaled >= scaled[::-1])
+    return Verdict(Reason.RATIO, key, fails, lambda: scaled / scaled[::-1])
 
 
 def _length_rules(sides: Sequence[Words], rules: FilterConfig, usual: UsualRatios) -> Verdicts:

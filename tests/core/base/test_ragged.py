@@ -16,6 +16,9 @@ def test_operations_match_their_list_versions(rows, table):
     assert ragged.framed(last=8).to_lists() == [[*row, 8] for row in rows]
     assert ragged.without_first().to_lists() == [row[1:] for row in rows]
     assert ragged.truncated(2).to_lists() == [row[:2] for row in rows]
+    assert ragged.rows_of_values().tolist() == [at for at, row in enumerate(rows) for _ in row]
+    odd = [[value for value in row if value % 2] for row in rows]
+    assert ragged.values_where(ragged.values % 2 == 1).to_lists() == odd
     assert ragged.sums().tolist() == [sum(row) for row in rows]
     expanded = [[part for value in row for part in table[value]] for row in rows]
     assert ragged.expand(Ragged.from_lists(table)).to_lists() == expanded

@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import chain
 from pathlib import Path
 
 import pyarrow as pa
@@ -81,13 +80,6 @@ def _batches(eval_set: DirectedSet, batch_rows: int) -> Iterator[tuple[EvalPart,
         )
 
 
-def _map_by_set(
-    runner: Runner, step: Step, by_set: Sequence[Sequence[Arguments]], use_gpu: bool
-) -> list[list[StoredFolder]]:
-    units = iter(runner.map(step, list(chain(*by_set)), use_gpu=use_gpu))
-    return [[next(units) for _ in calls] for calls in by_set]
-
-
 def map_batches(
     runner: Runner,
     step: Step,
@@ -101,7 +93,7 @@ def map_batches(
         [{**arguments_for(each), "rows": batch} for _, batch in _batches(each, batch_rows)]
         for each in sets
     ]
-    return _map_by_set(runner, step, by_set, use_gpu)
+    return runner.map_groups(step, by_set, use_gpu=use_gpu)
 
 
 def measure(folder: Path, loaded: LoadedModel, rows: RowBatch) -> None:
@@ -166,7 +158,7 @@ def _own_sums(
         [call(*x, unit) for x, unit in zip(_batches(each, _ROWS_TO_TRANSLATE), units, strict=True)]
         for each, units in zip(sets, translated, strict=True)
     ]
-    return _map_by_set(runner, APPLY_METRIC, by_set, use_gpu)
+    return runner.map_groups(APPLY_METRIC, by_set, use_gpu=use_gpu)
 
 
 def score_sets(

@@ -6,6 +6,7 @@ from itertools import groupby
 
 from seqcore.text.filters.config import FilterConfig
 from seqmill.config.directions import Pair
+from seqmill.engine.exchange import merge_down
 from seqmill.engine.runner import Arguments, Runner, Step
 from seqmill.sources.chunks import ScannedSource
 from seqmill.sources.packs import Chunk
@@ -42,3 +43,13 @@ def map_chunks(
 ) -> dict[TrainingChunk, StoredFolder]:
     outputs = runner.map(step, list(calls.values()), [chunk.raw.origin() for chunk in calls])
     return dict(zip(calls, outputs, strict=True))
+
+
+def merge_by_source(
+    runner: Runner, step: Step, units: Mapping[TrainingChunk, StoredFolder], name: str
+) -> list[tuple[list[TrainingChunk], StoredFolder]]:
+    """Merge the units' files `name` for each source and pair. Return its chunks and its total."""
+    groups = by_source(units)
+    files = ([units[chunk].file(name) for chunk in group] for group in groups)
+    calls = [{"parts": merge_down(runner, step, each, name)} for each in files]
+    return list(zip(groups, runner.map(step, calls), strict=True))

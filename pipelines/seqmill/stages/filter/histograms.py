@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from seqmill.base.json_values import JsonDict
-from seqmill.engine.exchange import Parts, merge_down
+from seqmill.engine.exchange import Parts
 from seqmill.engine.runner import Runner, Step
 from seqmill.engine.tables import read_table, read_words
-from seqmill.stages.filter.chunks import TrainingChunk, by_source, map_chunks
+from seqmill.stages.filter.chunks import TrainingChunk, map_chunks, merge_by_source
 from seqmill.stages.filter.thresholds import ChunkScores, Scored
 from seqmill.store import StoredFolder, StoredPath
 
@@ -117,13 +117,8 @@ def run(
 ) -> list[ScoreHistogram]:
     histograms: list[ScoreHistogram] = []
     for name, units in scored.by_name.items():
-        edges, groups = _edges(list(units.values())), by_source(units)
+        edges = _edges(list(units.values()))
         calls = {x: {"shard": x.shard, "scores": scores[x][name], "edges": edges} for x in units}
-        counted = map_chunks(runner, COUNT, calls)
-        files = ([counted[chunk].file(_HISTOGRAM) for chunk in group] for group in groups)
-        parts = [merge_down(runner, ADD_UP, each, _HISTOGRAM) for each in files]
-        totals = runner.map(ADD_UP, [{"parts": each} for each in parts])
-        histograms += (
-            ScoreHistogram(name, x, edges, y) for x, y in zip(groups, totals, strict=True)
-        )
+        totals = merge_by_source(runner, ADD_UP, map_chunks(runner, COUNT, calls), _HISTOGRAM)
+        histograms += (ScoreHistogram(name, chunks, edges, total) for chunks, total in totals)
     return histograms

@@ -9,10 +9,10 @@ import numpy as np
 
 from seqcore.text.filters.length_ratios import UsualRatios, count_ratios
 from seqcore.text.filters.reasons import Reason
-from seqmill.engine.exchange import Parts, merge_down
+from seqmill.engine.exchange import Parts
 from seqmill.engine.runner import Runner, Step
 from seqmill.engine.tables import read_table, read_words
-from seqmill.stages.filter.chunks import TrainingChunk, by_source, map_chunks
+from seqmill.stages.filter.chunks import TrainingChunk, map_chunks, merge_by_source
 from seqmill.store import StoredPath
 
 _COUNTS, _USUAL = "counts.json", "usual.json"
@@ -43,8 +43,5 @@ def measure(runner: Runner, chunks: Sequence[TrainingChunk]) -> dict[TrainingChu
     """Return the usual ratios of each chunk's source and pair, if its rules need them."""
     wanted = [chunk for chunk in chunks if chunk.rules.enabled and chunk.rules.needs_usual_ratios]
     counted = map_chunks(runner, COUNT, {chunk: {"shard": chunk.shard} for chunk in wanted})
-    groups = by_source(wanted)
-    counts = ([counted[chunk].file(_COUNTS) for chunk in group] for group in groups)
-    calls = [{"parts": merge_down(runner, ADD_UP, files, _COUNTS)} for files in counts]
-    totals = zip(groups, runner.map(ADD_UP, calls), strict=True)
+    totals = merge_by_source(runner, ADD_UP, counted, _COUNTS)
     return {chunk: total.file(_USUAL) for group, total in totals for chunk in group}

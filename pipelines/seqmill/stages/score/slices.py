@@ -89,12 +89,11 @@ class Slices:
         self, step: Step, arguments: Mapping[TrainingChunk, Arguments], use_gpu: bool
     ) -> dict[TrainingChunk, StoredFolder]:
         """Call the step on each slice, with the arguments of its chunk."""
-        by_chunk = {x: [{**own, **each} for each in self._calls(x)] for x, own in arguments.items()}
-        calls = [call for own in by_chunk.values() for call in own]
-        origins = [x.raw.origin(line) for x in by_chunk for _, line in self._starts(x)]
-        files = (unit.file(VALUES) for unit in self.runner.map(step, calls, origins, use_gpu))
+        calls = [[{**own, **each} for each in self._calls(x)] for x, own in arguments.items()]
+        origins = [x.raw.origin(line) for x in arguments for _, line in self._starts(x)]
+        scored = self.runner.map_groups(step, calls, origins, use_gpu)
         joins = {
-            chunk: {"rows": self.rows[chunk], "slices": [next(files) for _ in own]}
-            for chunk, own in by_chunk.items()
+            chunk: {"rows": self.rows[chunk], "slices": [unit.file(VALUES) for unit in units]}
+            for chunk, units in zip(arguments, scored, strict=True)
         }
         return map_chunks(self.runner, JOIN, joins)

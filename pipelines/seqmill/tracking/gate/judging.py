@@ -76,7 +76,7 @@ def _why_incomparable(
 
 
 def _verdict(
-    gate: GateConfig, metric: Metric, changes: Mapping[str, JsonDict], must_gain: bool = True
+    gate: GateConfig, metric: Metric, changes: Mapping[str, JsonDict], must_gain: bool
 ) -> tuple[bool, str]:
     """Say whether the changes, which are keyed by set, pass the gate, and why."""
 
