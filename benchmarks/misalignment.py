@@ -53,6 +53,7 @@ def main() -> None:
         "clean": (clean, np.zeros_like(is_moved)),
         "misaligned": (noisy, is_moved),
         "alignment": (noisy, is_moved),
+        "perfect": (list(compress(noisy, ~is_moved)), is_moved[~is_moved]),
     }
     if options.peers:
         is_kept = peer_keeps(noisy, "de", options.peers)
