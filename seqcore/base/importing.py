@@ -34,10 +34,14 @@ def import_function(path: str) -> Callable[..., Any]:
     try:
         function = call_user_code(pkgutil.resolve_name, path)
     except Exception as error:  # A user's module can fail in any way.
-        raise InputError(
-            f"{path} cannot be imported: {type(error).__name__}: {error}. Install its module, or "
-            "put it beside the job file; for a finished model, put it on PYTHONPATH."
-        ) from error
+        fix = (
+            "Install its module, or put it beside the job file; for a finished model, put it on "
+            "PYTHONPATH."
+            if isinstance(error, ModuleNotFoundError)
+            else "Correct the name or the module."
+        )
+        cause = f"{type(error).__name__}: {error}"
+        raise InputError(f"{path} cannot be imported: {cause}. {fix}") from error
     if not callable(function):
         raise InputError(f"{path} is not a function. Name something that can be called.")
     return partial(call_user_code, function)

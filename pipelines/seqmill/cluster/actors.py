@@ -43,8 +43,8 @@ class _Pool:
 
     def __init__(self, function: Callable[..., Any], calls: Sequence[Call], stage: str) -> None:
         self._function, self._calls, self._stage = function, calls, stage
-        # By call. None counts the actors that died on starting, since the last that did start.
-        self._deaths = Counter[int | None]()
+        self._deaths = Counter[int]()  # By call.
+        self._failed_starts = 0  # Since the last actor that did start.
         self.waiting = deque(range(len(calls)))
         self.members: dict[Any, _Member] = {}  # By the answer that each is yet to give.
 
@@ -67,17 +67,24 @@ class _Pool:
         """Act on an actor's answer, and return the call that it has finished, if any."""
         index = self.members[answer].index
         if _has_died(answer):
-            self._deaths[index] += 1
-            if self._deaths[index] > RETRIES + len(self.members) * (index is None):
+            if not self._may_try_again(index):
                 result_of(answer, self._stage, index)  # This raises the error for the user.
             del self.members[answer]
             if index is not None:
                 self.waiting.appendleft(index)
             return []
         finished = [] if index is None else [(index, result_of(answer, self._stage, index))]
-        self._deaths[None] = 0
+        self._failed_starts = 0
         self._employ(self.members.pop(answer))
         return finished
+
+    def _may_try_again(self, index: int | None) -> bool:
+        """Count a death. One lost node can take all starting actors, so each gets a try more."""
+        if index is None:
+            self._failed_starts += 1
+            return self._failed_starts <= RETRIES + len(self.members)
+        self._deaths[index] += 1
+        return self._deaths[index] <= RETRIES
 
     def _employ(self, member: _Member) -> None:
         """Give an idle actor the next call, or else free its resources."""

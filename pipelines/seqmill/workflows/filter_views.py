@@ -41,10 +41,11 @@ def _explained(
     by_row = _broken_rules(filtered, findings, index, rows)
     for name, scores in findings.scores.get(findings.chunks[index], {}).items():
         scored, values, is_low = scores.read()
-        rule = f"scores.{name}.{'keep' if scores.cut else 'min'}"
+        rule, limit = f"scores.{name}.{'keep' if scores.cut else 'min'}", scores.limit()
         is_asked = is_low & np.isin(scored, rows)
         for row, value in zip(scored[is_asked].tolist(), values[is_asked].tolist(), strict=True):
-            by_row.setdefault(row, Explanation(rule, None, value, scores.least))
+            # A row that is too low by several scores is put down to the job's first.
+            by_row.setdefault(row, Explanation(rule, None, value, limit))
     return [by_row.get(row) or Explanation() for row in rows.tolist()]
 
 

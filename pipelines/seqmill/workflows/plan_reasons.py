@@ -39,7 +39,8 @@ def _note(flow: Flow, stage: AnyStage) -> JsonDict:
         for file, scan in source.files
     }
     if stage.depends_on_user_code:
-        files |= {code.digest: f"the code of {code.paths[0]}" for code in flow.results[JobCode].all}
+        for code in flow.results[JobCode].all:  # The functions of one module share a digest.
+            files[digest_of([code.digest, code.paths])] = f"the code of {code.paths[0]}"
     return {"settings": settings | _source_settings(flow, stage), "files": files}
 
 

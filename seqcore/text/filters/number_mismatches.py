@@ -3,6 +3,7 @@
 import math
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Sequence
 from itertools import chain, product
 
@@ -115,10 +116,10 @@ def _readings(number: int, is_time: bool) -> set[int]:
     return {number, leading, 10 * leading, hour or number}
 
 
-def _disagree(texts: Sequence[str], languages: Sequence[str]) -> bool:
+def _unmatched(texts: Sequence[str], languages: Sequence[str]) -> list[list[int]]:
     first, second = sides = list(map(_numbers, texts))
     if max(len(first), len(second)) > _MAX_NUMBERS:
-        return sorted(first) != sorted(second)
+        return [list((Counter(a) - Counter(b)).elements()) for a, b in (sides, sides[::-1])]
     is_time = any(map(_TIME_OF_DAY.search, texts))
     _cancel(first, second, lambda number: number)
     for numbers, others in ((first, second), (second, first)):
@@ -129,28 +130,33 @@ def _disagree(texts: Sequence[str], languages: Sequence[str]) -> bool:
     implied: set[int] = set()
     if not (first and second):
         if not all(map(has_number_words, languages)):
-            return False  # The side that lacks a number may have it in words that are not known.
+            return [[], []]  # The side that lacks a number may have it in words that are not known.
         # An article can mean 1, and noon, midnight, square and cubic have words of their own.
         implied = {1, 12, 24} if is_time else {1}
         if any(map(_UNIT_WITH_POWER.search, texts)):
             implied |= {2, 3}
     elif _is_converted(texts[0], first, second) or _is_converted(texts[1], second, first):
-        return False
+        return [[], []]
+
+    def is_written(number: int, text: str, language: str) -> bool:
+        return any(spells_out(text, each, language) for each in _readings(number, is_time))
+
     # Each number that is left must be written in words on the other side.
-    return not all(
-        number in implied or any(spells_out(text, n, language) for n in _readings(number, is_time))
+    return [
+        [each for each in numbers if not (each in implied or is_written(each, text, language))]
         for numbers, text, language in zip(sides, texts[::-1], languages[::-1], strict=True)
-        for number in numbers
-    )
+    ]
 
 
-def numbers_differ(sides: Sequence[Words], languages: Sequence[str]) -> np.ndarray:
-    """Say which rows have a number that the other side lacks, both in digits and in words.
+def unmatched_numbers(sides: Sequence[Words], languages: Sequence[str]) -> np.ndarray:
+    """Return the numbers that the other side lacks, both in digits and in words.
 
+    The result has a text for each side and row, such as "3, 47", which is empty if there are none.
     Most rows have the same numbers on both sides, and only the rest are read one by one.
     """
-    differ = _sum_of_hashes(sides[0]) != _sum_of_hashes(sides[1])
-    suspects = np.flatnonzero(differ)
-    rows = zip(*(side.take(suspects).text().to_pylist() for side in sides), strict=True)
-    differ[suspects] = [_disagree(texts, languages) for texts in rows]
-    return differ
+    found = np.full((2, len(sides[0])), "", object)
+    suspects = np.flatnonzero(_sum_of_hashes(sides[0]) != _sum_of_hashes(sides[1]))
+    texts = (side.take(suspects).text().to_pylist() for side in sides)
+    for row, *pair in zip(suspects, *texts, strict=True):
+        found[:, row] = [", ".join(map(str, each)) for each in _unmatched(pair, languages)]
+    return found

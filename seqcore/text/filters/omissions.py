@@ -10,6 +10,7 @@ from seqcore.text.filters.length_ratios import (
     LEVELLING_CHARS,
     SLACK_CHARS,
     UsualRatios,
+    levelled,
     out_of_proportion,
 )
 from seqcore.text.filters.row_measures import alphabetic_length
@@ -32,20 +33,22 @@ def _ends_in_ellipsis(side: Words) -> np.ndarray:
     return has_ellipsis
 
 
-def has_omission(
+def find_omissions(
     sides: Sequence[Words], languages: Sequence[str], usual: UsualRatios
 ) -> np.ndarray:
-    """Say where a side is far too short, ends in an ellipsis, or lacks a sentence of the other."""
+    """Return, for each side and row, the sign that it leaves something out, or else ""."""
     lengths = np.stack(list(map(alphabetic_length, sides)))
-    is_omission = out_of_proportion(lengths, usual.chars, usual.outlier, LEVELLING_CHARS)
-    is_cut_off = _ends_in_ellipsis(sides[0]) != _ends_in_ellipsis(sides[1])
-    is_omission |= is_cut_off & (lengths.min(axis=0) >= _MIN_EXCERPT_CHARS)
+    scaled = levelled(lengths, usual.chars)
+    is_shorter, signs = scaled < scaled[::-1], np.full(lengths.shape, "", object)
+    has_ellipsis = np.stack(list(map(_ends_in_ellipsis, sides)))
+    is_cut_off = has_ellipsis & ~has_ellipsis[::-1] & (lengths.min(axis=0) >= _MIN_EXCERPT_CHARS)
+    signs[is_cut_off] = "ends in an ellipsis"
+    is_open = ~is_cut_off.any(axis=0)
+    is_outlier = out_of_proportion(lengths, usual.chars, usual.outlier, LEVELLING_CHARS)
+    signs[is_shorter & is_outlier & is_open] = "is far too short"
     is_suspect = out_of_proportion(lengths, usual.chars, _SUSPECT_RATIO, SLACK_CHARS)
-    suspects = np.flatnonzero(is_suspect & ~is_omission)
-    first, second = (
-        _count_sentences(side.take(suspects).text(), language)
-        for side, language in zip(sides, languages, strict=True)
-    )
-    is_second_longer = lengths[1, suspects] > usual.chars * lengths[0, suspects]
-    is_omission[suspects] = np.where(is_second_longer, second > first, first > second)
-    return is_omission
+    suspects, sentences = np.flatnonzero(is_suspect & is_open & ~is_outlier), np.zeros_like(lengths)
+    for counts, side, language in zip(sentences, sides, languages, strict=True):
+        counts[suspects] = _count_sentences(side.take(suspects).text(), language)
+    signs[is_shorter & (sentences < sentences[::-1])] = "is shorter and has fewer sentences"
+    return signs

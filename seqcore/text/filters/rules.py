@@ -23,8 +23,8 @@ from seqcore.text.filters.length_ratios import (
     levelled,
     out_of_proportion,
 )
-from seqcore.text.filters.number_mismatches import numbers_differ
-from seqcore.text.filters.omissions import has_omission
+from seqcore.text.filters.number_mismatches import unmatched_numbers
+from seqcore.text.filters.omissions import find_omissions
 from seqcore.text.filters.reasons import Reason, mark_dropped
 from seqcore.text.languages import are_close_relatives
 from seqcore.text.scripts import language_class
@@ -130,11 +130,6 @@ def _first_matches(sides: Sequence[Words], pattern: str) -> list[list[str]]:
     return [each.to_pylist() for each in found]
 
 
-def _digits(sides: Sequence[Words]) -> list[list[str]]:
-    spaced = (pc.replace_substring_regex(side.text(), r"\P{Nd}+", " ") for side in sides)
-    return [[", ".join(row.split()) for row in each.to_pylist()] for each in spaced]
-
-
 def _pattern_rule(reason: Reason, key: str, sides: Sequence[Words], pattern: str) -> Verdict:
     fails = [matches(side.text(), pattern) for side in sides]
     return Verdict(reason, key, fails, partial(_first_matches, sides, pattern))
@@ -179,20 +174,16 @@ def _costly_rules(
     languages: Sequence[str], rules: FilterConfig, usual: UsualRatios
 ) -> Iterator[Callable[[Sequence[Words]], Verdict]]:
     def numbers(sides: Sequence[Words]) -> Verdict:
-        """The side with more numbers is taken for the one that has a number too many."""
-        counts = np.stack([row_measures.count_matching_words(x, r"\p{Nd}") for x in sides])
-        fails = numbers_differ(sides, languages) & (counts >= counts[::-1])
-        return Verdict(Reason.NUMBERS, "drop_number_mismatches", fails, partial(_digits, sides))
+        found = unmatched_numbers(sides, languages)
+        return Verdict(Reason.NUMBERS, "drop_number_mismatches", found != "", lambda: found)
 
     def language(sides: Sequence[Words]) -> Verdict:
         is_wrong = [has_wrong_language([x], [own]) for x, own in zip(sides, languages, strict=True)]
         return Verdict(Reason.WRONG_LANGUAGE, "drop_wrong_language", is_wrong)
 
     def omission(sides: Sequence[Words]) -> Verdict:
-        """The shorter side is taken for the one that leaves something out."""
-        lengths = levelled(np.stack(list(map(row_measures.alphabetic_length, sides))), usual.chars)
-        fails = has_omission(sides, languages, usual) & (lengths <= lengths[::-1])
-        return Verdict(Reason.OMISSION, "drop_omissions", fails, lambda: lengths / lengths[::-1])
+        signs = find_omissions(sides, languages, usual)
+        return Verdict(Reason.OMISSION, "drop_omissions", signs != "", lambda: signs)
 
     if rules.drop_number_mismatches and len(languages) == 2:
         yield numbers

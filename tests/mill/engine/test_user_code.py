@@ -27,7 +27,19 @@ def test_a_filter_beside_the_job_reruns_when_it_or_its_helper_is_edited(space):
     assert "a.tsv:3: rules:keep failed: ZeroDivisionError" in space.refusal()
     space.write("code.py", "keep = min\n")
     assert "code.py is hidden" in space.refusal("filter.function=code:keep")
-    assert "rules:gone cannot be imported" in space.refusal("filter.function=rules:gone")
+    refusal = space.refusal("filter.function=rules:gone")
+    assert "rules:gone cannot be imported" in refusal
+    assert "Correct the name" in refusal
+    assert "Install its module" in space.refusal("filter.function=gone:keep")
+
+
+def test_a_plan_tells_apart_the_functions_of_one_module(space):
+    space.write("a.tsv", "a\tx\n")
+    space.write("rules.py", "def first(*texts): return True\nsecond = first\n")
+    space.job("a.tsv", filter={"function": "rules:first"}).run()
+    both = "data.train=[{path='a.tsv'}, {path='a.tsv', filter={function='rules:second'}}]"
+    assert "the code of rules:second is new" in space.plan(both)["why"]["filter"]
+    assert "gone" not in space.plan(both)["why"]["filter"]
 
 
 @pytest.mark.slow

@@ -23,19 +23,21 @@ _EXPLANATION = ("rule", "side", "language", "value", "limit")
 # What a rule has found, by the end of its key.
 _PHRASES = {
     **dict.fromkeys(("min_words", "max_words"), "{side} has {value} word(s)"),
-    **dict.fromkeys(("max_word_ratio", "max_char_ratio"), "{side} is {value} times as long"),
+    **dict.fromkeys(
+        ("max_word_ratio", "max_char_ratio"), "{side} is longer, by an adjusted ratio of {value}"
+    ),
     **dict.fromkeys(("drop_garbled", "drop_markup", "drop_matching"), '{side} has "{value}"'),
     **dict.fromkeys(("min_score", "min", "keep"), "the score is {value}"),
     "max_chars": "{side} has {value} characters",
     "max_word_chars": "{side} has a word of {value} characters",
     "min_letter_share": "letters make up {value} of {side}",
     "min_script_share": "{value} of the letters of {side} are in its script",
-    "max_copied_share": "{value} of the words of {side} are copied",
+    "max_copied_share": "the share of copied words in {side} is {value}",
     "max_repeats": "{side} repeats a phrase",
     "drop_keyword_lists": "{side} is a list",
-    "drop_number_mismatches": "{side} has the number(s) {value}",
+    "drop_number_mismatches": "only {side} has the number(s) {value}",
     "drop_wrong_language": "{side} is in another language",
-    "drop_omissions": "{side} is {value} times as long as expected",
+    "drop_omissions": "{side} {value}",
 }
 
 
@@ -74,16 +76,24 @@ def _print_histogram(histogram: dict[str, Any]) -> None:
     print()
 
 
+def _digits_to_tell_apart(value: object, limit: float | None) -> int:
+    """Return 4, or more if the value would then look like its limit, and so seem to pass."""
+    if not isinstance(value, float) or limit is None:
+        return 4
+    return next((n for n in range(4, 18) if f"{value:.{n}g}" != f"{limit:.{n}g}"), 4)
+
+
 def _why(record: dict[str, Any]) -> str:
     """Say what broke a rule, as in "filter.max_words: de has 300 words (limit 250)"."""
     rule, value, limit = record["rule"], record["value"], record["limit"]
-    side = record["language"] or "it"
+    side, value = record["language"] or "it", "missing" if value is None else value
     if not rule:
         return f"{side} is empty" if record["language"] else ""
-    shown = f"{value:.4g}" if isinstance(value, float) else "missing" if value is None else value
+    digits = _digits_to_tell_apart(value, limit)
+    shown = f"{value:.{digits}g}" if isinstance(value, float) else value
     phrase = _PHRASES.get(rule.rpartition(".")[2], "")
     why = f"{rule}: {phrase.format(side=side, value=shown)}" if phrase else rule
-    return why if limit is None else f"{why} (limit {limit:g})"
+    return why if limit is None else f"{why} (limit {limit:.{max(digits, 6)}g})"
 
 
 def _as_line(record: dict[str, Any]) -> str:

@@ -8,15 +8,19 @@ import numpy as np
 
 from seqcore.text.columns import Words
 from seqcore.text.filters.health import TEXT_FORMS, FormCounts, count_forms, find_slip
+from seqmill.base.json_values import JsonDict
 from seqmill.config.directions import Pair
 from seqmill.engine.runner import Runner, Step
 from seqmill.engine.tables import read_table, read_words, side_columns
-from seqmill.stages.clean.results import EvalSet
+from seqmill.sources.packs import Chunk
+from seqmill.stages.clean.results import EvalPart, EvalSet
 from seqmill.stages.filter.chunks import TrainingChunk, by_source, map_chunks
 from seqmill.store import StoredFolder, StoredPath, UnitMetadata
 
 _MIN_ROWS = 100  # A smaller source is not checked.
 _SAMPLED_CHUNKS = 8  # Of each source, however large it is.
+
+_CheckedPart = tuple[EvalPart, StoredFolder]
 
 
 def check_shard(folder: Path, shard: StoredPath, texts: int, is_parallel: bool) -> UnitMetadata:
@@ -28,19 +32,43 @@ def check_shard(folder: Path, shard: StoredPath, texts: int, is_parallel: bool) 
     return found
 
 
-def check_set(folder: Path, rows: StoredPath, texts: int) -> UnitMetadata:
-    sides = side_columns(read_table(rows.path), "text")[:texts]
-    return {"forms": [count_forms(Words.split(side)) for side in sides]}
+def check_set(folder: Path, rows: StoredPath, texts: int, is_parallel: bool) -> UnitMetadata:
+    table = read_table(rows.path)
+    sides = list(map(Words.split, side_columns(table, "text")[:texts]))
+    found: UnitMetadata = {"forms": list(map(count_forms, sides))}
+    if slip := is_parallel and find_slip(sides):
+        place = {name: table[name][slip.first_row].as_py() for name in ("chunk", "line")}
+        found["slip"] = place | {"offset": slip.offset}
+    return found
 
 
 CHECK = Step("filter.health", 1, check_shard)
-CHECK_SET = Step("filter.set_health", 1, check_set)
+CHECK_SET = Step("filter.set_health", 2, check_set)
 
 
 def _sample(chunks: Sequence[TrainingChunk]) -> list[int]:
     """Choose evenly spaced chunks and the last, so that a longer file keeps most of its choice."""
     stride = 2 ** ((len(chunks) - 1) // _SAMPLED_CHUNKS).bit_length()
     return sorted({*range(0, len(chunks), stride), len(chunks) - 1})
+
+
+def _slip_warning(subject: str, chunk: Chunk, pair: Pair, slip: JsonDict) -> str:
+    (file, line), offset = chunk.places.of_line(slip["line"]), slip["offset"]
+    files = next(x.files for x in chunk.parts if str(x.files[0]) == file)
+    distance = f"{abs(offset)} {'row' if abs(offset) == 1 else 'rows'}"
+    return (
+        f"{subject} seems to have slipped from about line {line} of "
+        f"{' and '.join(map(str, files))}: each {pair[0]} text fits the {pair[1]} text {distance} "
+        f"{'below' if offset > 0 else 'above'} it. Look there for a lost or extra line."
+    )
+
+
+def _set_slip_warning(eval_set: EvalSet, checked: Sequence[_CheckedPart]) -> str | None:
+    for part, unit in checked:
+        if slip := unit.metadata.get("slip"):
+            chunk = part.chunks[slip["chunk"]]
+            return _slip_warning(f"The set {eval_set.name}", chunk, eval_set.pair, slip)
+    return None
 
 
 @dataclass(frozen=True)
@@ -56,6 +84,19 @@ class _Checker:
             for x in chunks
         }
         return map_chunks(self.runner, CHECK, calls)
+
+    def check_sets(self, sets: Sequence[EvalSet]) -> list[list[_CheckedPart]]:
+        """A set is small, so each of its parts is checked that has enough rows."""
+        parts = [[x for x in each.parts if x.about_rows >= _MIN_ROWS] for each in sets]
+        calls = [
+            [
+                {"rows": x.rows, "texts": len(each.pair), "is_parallel": self.is_parallel}
+                for x in own
+            ]
+            for each, own in zip(sets, parts, strict=True)
+        ]
+        units = self.runner.map_groups(CHECK_SET, calls)
+        return [list(zip(*own, strict=True)) for own in zip(parts, units, strict=True)]
 
     def slip_warning(
         self, chunks: Sequence[TrainingChunk], units: dict[TrainingChunk, StoredFolder]
@@ -73,16 +114,8 @@ class _Checker:
                 slipped, slip = middle, found
             else:
                 sound = middle
-        chunk, offset = chunks[slipped], slip["offset"]
-        file, line = chunk.raw.places.of_line(slip["line"])
-        files = next(x.files for x in chunk.raw.parts if str(x.files[0]) == file)
-        distance = f"{abs(offset)} {'row' if abs(offset) == 1 else 'rows'}"
-        return (
-            f"{chunk.scanned.source.name or 'A source'} seems to have slipped from about line "
-            f"{line} of {' and '.join(map(str, files))}: each {chunk.pair[0]} text fits the "
-            f"{chunk.pair[1]} text {distance} {'below' if offset > 0 else 'above'} it. Look there "
-            "for a lost or extra line."
-        )
+        chunk = chunks[slipped]
+        return _slip_warning(chunk.scanned.source.name or "A source", chunk.raw, chunk.pair, slip)
 
 
 @dataclass(frozen=True)
@@ -121,6 +154,8 @@ def check(
     """Return a warning for each fault. `sets` are the valid and test sets that the job names."""
     groups = by_source(x for x in chunks if x.rules.check_health)
     groups = [group for group in groups if sum(x.raw.rows for x in group) >= _MIN_ROWS]
+    if not groups:
+        return []
     checker, samples = _Checker(runner, is_parallel), [[x[i] for i in _sample(x)] for x in groups]
     units = checker.check([chunk for sample in samples for chunk in sample])
     sides = [
@@ -128,9 +163,8 @@ def check(
         for sample in samples
         for side in _side_forms(sample[0].scanned.label, sample[0].pair, [units[x] for x in sample])
     ]
-    sets = [each for each in sets if groups and each.parts[0].about_rows >= _MIN_ROWS]
-    calls = [{"rows": each.parts[0].rows, "texts": len(each.pair)} for each in sets]
-    for each, unit in zip(sets, runner.map(CHECK_SET, calls), strict=True):
-        sides += _side_forms(f"the set {each.name}", each.pair, [unit])
-    slips = (checker.slip_warning(group, units) for group in groups)
+    slips = [checker.slip_warning(group, units) for group in groups]
+    for each, checked in zip(sets, checker.check_sets(sets), strict=True):
+        sides += _side_forms(f"the set {each.name}", each.pair, [unit for _, unit in checked])
+        slips.append(_set_slip_warning(each, checked))
     return [*filter(None, slips), *_form_warnings(sides)]

@@ -34,12 +34,23 @@ class Scored:
     by_name: dict[str, dict[TrainingChunk, StoredFolder]]
 
 
+def _in_order(bits: np.ndarray) -> np.ndarray:
+    """Make floats' bits sort as the floats do, or undo that. A negative one's run backwards."""
+    return bits ^ (bits >> 63 & np.iinfo(np.int64).max)
+
+
 def _ranks(scores: pa.Table) -> np.ndarray:
     """Return integers in the order of the scores, with the best first and ties in random order."""
-    bits = (0.0 - scores["score"].to_numpy()).view(np.int64)
-    ordered = bits ^ (bits >> 63 & np.iinfo(np.int64).max)  # A negative float's bits run backwards.
+    ordered = _in_order((0.0 - scores["score"].to_numpy()).view(np.int64))
     ties = (scores["hash"].to_numpy() >> np.uint64(64 - _TIE_BITS)).astype(np.int64)
     return ordered >> (63 - _RANK_BITS + _TIE_BITS) << _TIE_BITS | ties
+
+
+def _score_of(rank: int) -> float:
+    """Undo `_ranks`, to the eight digits that are sure to survive it."""
+    ordered = np.array([rank >> _TIE_BITS << (63 - _RANK_BITS + _TIE_BITS)], np.int64)
+    [score] = 0.0 - _in_order(ordered).view(np.float64)
+    return float(f"{score:.8g}")
 
 
 def write_ranks(folder: Path, scores: StoredPath) -> None:
@@ -63,6 +74,10 @@ class ChunkScores:
         else:
             is_low = values < (-np.inf if self.least is None else self.least)
         return table["row"].to_numpy(), values, is_low
+
+    def limit(self) -> float | None:
+        """Return the `min`, or the lowest score that `keep` lets through."""
+        return _score_of(read_cut(self.cut)) if self.cut else self.least
 
     @property
     def drops(self) -> bool:

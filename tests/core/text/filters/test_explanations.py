@@ -4,9 +4,12 @@ import pytest
 from seqcore.text.columns import Words, text_array
 from seqcore.text.filters.config import FILTER_PRESETS, FilterConfig
 from seqcore.text.filters.explanations import explain
+from seqcore.text.filters.reasons import Reason
 from seqcore.text.filters.rules import RuleInput, apply_rules
 
 WEB, EN, DE = FILTER_PRESETS["web"], "The dog sleeps in the garden.", "Der Hund schläft im Garten."
+OMIT, NUMBERS = {"drop_omissions": True, "max_word_ratio": 9}, "drop_number_mismatches"
+FEWER = "is shorter and has fewer sentences"
 
 
 @pytest.mark.parametrize(
@@ -27,7 +30,22 @@ WEB, EN, DE = FILTER_PRESETS["web"], "The dog sleeps in the garden.", "Der Hund 
         (WEB, f"<b>{EN}", DE, ("drop_markup", 0, "<b>", None)),
         (WEB, "dog dog dog dog sleeps here", DE, ("max_repeats", 0, None, 3)),
         (WEB, "Home | Shop | Bags", "Start Laden Taschen", ("drop_keyword_lists", 0, None, None)),
-        (WEB, EN, "Der Hund schläft 47 Tage.", ("drop_number_mismatches", 1, "47", None)),
+        (WEB, EN, "Der Hund schläft 47 Tage.", (NUMBERS, 1, "47", None)),
+        (
+            WEB,
+            "He has 12 cows and 3 pigs.",
+            "Er hat 12 Kühe und Schweine.",
+            (NUMBERS, 0, "3", None),
+        ),
+        (WEB, "He has 47 cows and a pig.", "Er hat 1 Schwein, 1 Kuh.", (NUMBERS, 0, "47", None)),
+        (
+            OMIT,
+            f"{EN} {EN[:-1]}...",
+            f"{DE} {DE}",
+            ("drop_omissions", 0, "ends in an ellipsis", None),
+        ),
+        (OMIT, " ".join([EN[:-1]] * 3), DE, ("drop_omissions", 1, "is far too short", None)),
+        (OMIT, EN, f"{DE} Er ist sehr müde.", ("drop_omissions", 0, FEWER, None)),
         (WEB, EN, "Le chien dort dans le jardin.", ("drop_wrong_language", 1, None, None)),
     ],
 )
@@ -37,3 +55,10 @@ def test_a_dropped_row_has_its_rule_side_value_and_limit(rules, source, target, 
     apply_rules(rows, FilterConfig(**rules), reasons)
     [why] = explain(rows, FilterConfig(**rules), reasons)
     assert (why.rule.removeprefix("filter."), why.side, why.value, why.limit) == expected
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_empty_side_is_named_without_a_warning():
+    sides = [Words.split(text_array([each])) for each in ("", DE)]
+    [why] = explain(RuleInput(sides, ("en", "de")), FilterConfig(**WEB), np.array([Reason.EMPTY]))
+    assert (why.rule, why.side) == (None, 0)

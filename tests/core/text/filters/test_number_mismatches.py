@@ -3,14 +3,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from seqcore.text.columns import Words, text_array
-from seqcore.text.filters.number_mismatches import numbers_differ
+from seqcore.text.filters.number_mismatches import unmatched_numbers
 
 
 def differ(source, target, language="de"):
     """Both directions must agree."""
     sides = [Words.split(text_array(["", each, "7"])) for each in (source, target)]
-    forwards = numbers_differ(sides, ("en", language)).tolist()
-    assert forwards == numbers_differ(sides[::-1], (language, "en")).tolist()
+    found = unmatched_numbers(sides, ("en", language))
+    assert found.tolist() == unmatched_numbers(sides[::-1], (language, "en"))[::-1].tolist()
+    forwards = (found != "").any(axis=0).tolist()
     assert forwards[::2] == [False, False]
     return forwards[1]
 

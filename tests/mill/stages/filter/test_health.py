@@ -40,6 +40,18 @@ def test_a_slip_is_named_with_its_source_line_and_offset(space, rows, first, off
     assert warnings(space, "data.train[1].filter={check_health=false}") == []
 
 
+@pytest.mark.parametrize("chunk_lines", [10**5, 300])
+def test_a_slip_in_a_test_set_is_named_too(space, chunk_lines):
+    space.write("good.tsv", as_tsv(made_up_pairs(300, seed=1)))
+    space.write("bad.tsv", as_tsv(slipped(made_up_pairs(1200), 750)))
+    data = {"test": [{"path": "bad.tsv"}], "chunk_lines": chunk_lines}
+    [warning] = warnings(space.job("good.tsv", data=data))
+    line = re.match(r"The set test seems to have slipped from about line (\d+) of .*bad", warning)[
+        1
+    ]
+    assert abs(int(line) - 750) < 60
+
+
 @pytest.mark.parametrize(
     ("change", "form"),
     [
@@ -82,6 +94,9 @@ def test_real_corpora_raise_no_false_alarm_and_each_slip_is_found(space):
     for language, sources in jobs:
         space.job(*sources, languages=["en", language], data={"root": str(root)})
         assert warnings(space) == []
+    sets = [{"name": f"set{at}", **each} for at, each in enumerate(raw[2:])]
+    space.job(raw[0], languages=["en", "de"], data={"root": str(root), "test": sets})
+    assert warnings(space) == []
     space.job(raw[0], *tokenized, languages=["en", "de"], data={"root": str(root)})
     assert ["already tokenized" in each for each in warnings(space)] == [True, True]
 

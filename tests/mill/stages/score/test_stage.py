@@ -83,7 +83,9 @@ def test_rows_that_rules_drop_are_not_scored_and_a_new_threshold_scores_nothing(
     ]
     text = space.command("show", space.job_file, "dropped").out
     assert "\tscore\t1 a\tb\tscores.n.min: the score is 1 (limit 2)\n" in text
-    assert "filter.max_word_ratio: fr is 5 times as long (limit 3)\n" in text
+    assert "filter.max_word_ratio: fr is longer, by an adjusted ratio of 5 (limit 3)\n" in text
+    text = space.command("show", space.job_file, "dropped", "scores.n.min=2.0000001").out
+    assert "the score is 2 (limit 2.0000001)\n" in text
     assert space.show("line", "a.tsv:1")[0]["rule"] == "scores.n.min"
     assert (
         "filter.max_words was" in space.plan("filter.max_words=9", until="filter")["why"]["score"]
@@ -105,6 +107,8 @@ def test_keep_takes_exactly_the_best_share_whatever_the_chunks_ties_and_signs(sp
     kept = kept_lines(space)
     assert sorted(values[line - 1] for line in kept) == sorted(values)[-round(share * 90) :]
     assert kept_lines(space, "data.chunk_lines=8") == kept
+    lowest = pytest.approx(min(values[line - 1] for line in kept), rel=1e-7)
+    assert [each["limit"] for each in space.show("dropped")] == [lowest] * (90 - len(kept))
 
     [histogram] = space.show("histograms", "data.chunk_lines=8")
     edges = [-math.inf, *(each["low"] for each in histogram["bins"][1:]), math.inf]
