@@ -35,6 +35,9 @@ _NODE_ENVIRONMENT = {
     "RAY_TRAIN_METRICS_ENABLED": "0",
     "RAY_enable_metrics_collection": "0",
     "RAY_task_events_report_interval_ms": "0",
+    # A raylet ends if its agent has not answered in this time. Ray allows 30 seconds, which on a
+    # busy machine can be less than the agent needs to import Ray.
+    "RAY_agent_register_timeout_ms": "300000",
 }
 # Only manifests pass through Ray's object store.
 OBJECT_STORE_BYTES = 256 << 20

@@ -7,6 +7,7 @@ file before allowing another. Ray is slow to import, so only the functions impor
 import atexit
 import json
 import os
+import socket
 import subprocess
 import sys
 import time
@@ -93,6 +94,32 @@ def _without_unneeded_processes(keep_log_monitor: bool) -> Iterator[None]:
 
 
 @contextmanager
+def _with_agent_port_reserved() -> Iterator[None]:
+    """Tell the block's raylet the port of its runtime environment agent in advance.
+
+    Otherwise it waits a fixed 15 seconds for the agent to pick one, and then aborts. On a busy
+    machine or a network disk, the agent can take longer than that to import Ray.
+    """
+    from ray._private.node import Node
+
+    start_raylet = Node.start_raylet
+
+    def start(node: Any, *arguments: Any, **options: Any) -> None:
+        # This socket never listens. So the agent can bind the same port, with SO_REUSEADDR,
+        # while the system gives it to nobody else.
+        family, *_, address = socket.getaddrinfo(node.node_ip_address, 0)[0]
+        holder = socket.socket(family)
+        atexit.register(holder.close)
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(address)
+        node._ray_params.runtime_env_agent_port = holder.getsockname()[1]
+        start_raylet(node, *arguments, **options)
+
+    with override_attributes(Node, start_raylet=start):
+        yield
+
+
+@contextmanager
 def _noticing_the_raylet_at_once() -> Iterator[None]:
     """Poll for the block's new node often. Ray looks only once a second."""
     from ray._private import services
@@ -128,7 +155,11 @@ def init_on_loopback(temp_folder: Path, **options: Any) -> None:
     # Ray reads the matching variable on import, and the caller may have imported Ray already.
     ray_constants.ENABLE_RAY_CLUSTER = False
     options = {"num_cpus": _usable_cpus()} | options
-    with _without_unneeded_processes(options["log_to_driver"]), _noticing_the_raylet_at_once():
+    with (
+        _without_unneeded_processes(options["log_to_driver"]),
+        _with_agent_port_reserved(),
+        _noticing_the_raylet_at_once(),
+    ):
         ray.init(address="local", include_dashboard=False, _temp_dir=str(temp_folder), **options)
 
 
@@ -143,7 +174,7 @@ def running_node(ip: str, head: str | None, **options: Any) -> Iterator[str]:
     from ray._private.parameter import RayParams
 
     parameters = RayParams(node_ip_address=ip, gcs_address=head, include_dashboard=False, **options)
-    with _without_unneeded_processes(keep_log_monitor=True):
+    with _without_unneeded_processes(keep_log_monitor=True), _with_agent_port_reserved():
         node = Node(parameters, head=not head, shutdown_at_exit=False)
     try:
         yield node.address

@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -29,3 +30,25 @@ print(ray.cluster_resources()["CPU"])
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert done.stdout.split() == ["1.0"], done.stderr
+
+
+@pytest.mark.slow
+def test_a_local_ray_outwaits_an_agent_that_is_slow_to_start(tmp_path, monkeypatch):
+    # The delay is past both of Ray's own limits: 15 seconds for a port, and 30 for an answer.
+    (tmp_path / "sitecustomize.py").write_text(f"""
+import sys, time
+if any(word.endswith("runtime_env/agent/main.py") for word in sys.orig_argv):
+    time.sleep(35)
+    open({str(tmp_path / "delayed")!r}, "w").close()
+""")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    program = """
+from seqmill.cluster.connection import start_embedded_ray
+start_embedded_ray()
+import os, ray
+task = ray.remote(runtime_env={"env_vars": {"SET_BY": "agent"}})(lambda: os.environ["SET_BY"])
+print(ray.get(task.remote()))
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert done.stdout.split() == ["agent"], done.stderr
+    assert (tmp_path / "delayed").exists()
