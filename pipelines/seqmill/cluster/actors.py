@@ -44,7 +44,7 @@ class _Pool:
     def __init__(self, function: Callable[..., Any], calls: Sequence[Call], stage: str) -> None:
         self._function, self._calls, self._stage = function, calls, stage
         self._deaths = Counter[int]()  # By call.
-        self._failed_starts = 0  # Since the last actor that did start.
+        self._failed_starts = 0  # Since an actor last answered.
         self.waiting = deque(range(len(calls)))
         self.members: dict[Any, _Member] = {}  # By the answer that each is yet to give.
 

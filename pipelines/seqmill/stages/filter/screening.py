@@ -24,6 +24,11 @@ class Screening:
     usual_ratios: dict[TrainingChunk, StoredPath]
     warnings: list[str]  # Those of the health check.
 
+    def unscored(self, chunk: TrainingChunk) -> ChunkDuplicates | None:
+        """Return the rows that pass the rules, but get no score because they repeat another."""
+        files = [x for each in (self.exact, self.near) if chunk in each for x in each[chunk].files]
+        return ChunkDuplicates(files) if files else None
+
 
 def _training_chunks(cleaned: Cleaned, settings: FilterSettings) -> list[TrainingChunk]:
     # The training sources come first among all sources.

@@ -68,7 +68,10 @@ def run(
     findings = Findings(screening, scores, histograms.run(runner, scored, scores) if scored else [])
 
     # 4. Hold out any valid or test set that a pair lacks, and hash the rows of all sets.
-    held_out = holdout.hold_out(runner, settings, lacking, screened, exact, parent, others)
+    # Where a threshold applies, a row with no score has not passed it, and cannot be held out.
+    judged = [chunk for chunk, own in scores.items() if any(x.drops for x in own.values())]
+    repeats = exact | {chunk: rows for chunk in judged if (rows := screening.unscored(chunk))}
+    held_out = holdout.hold_out(runner, settings, lacking, screened, repeats, parent, others)
     set_hashes = overlap.hash_sets(runner, cleaned.sets, held_out.sets, settings.texts)
 
     # 5. Combine these findings into a mask for each chunk.

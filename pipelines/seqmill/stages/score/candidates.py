@@ -1,6 +1,5 @@
 """The rows to score, which are those that the rules keep, and the file that holds their scores."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -26,11 +25,11 @@ _ROWS = "rows.arrow"
 
 
 def choose(
-    folder: Path, shard: StoredPath, mask: StoredPath, repeats: Sequence[ChunkDuplicates]
+    folder: Path, shard: StoredPath, mask: StoredPath, repeats: ChunkDuplicates | None
 ) -> UnitMetadata:
     is_kept = read_reasons(mask) == Reason.KEPT
-    for each in repeats:
-        is_kept[each.rows()] = False
+    if repeats:
+        is_kept[repeats.rows()] = False
     rows, sides = np.flatnonzero(is_kept).astype(np.int32), read_words(read_table(shard.path))
     hashes = hash_together([side.hashes()[0, rows] for side in sides])
     write_table(folder / _ROWS, pa.table({"row": rows, "hash": hashes}))
@@ -67,7 +66,7 @@ def find(runner: Runner, screening: Screening) -> dict[TrainingChunk, RowsToScor
         chunk: {
             "shard": chunk.shard,
             "mask": screened.file(MASK),
-            "repeats": [each[chunk] for each in (screening.exact, screening.near) if chunk in each],
+            "repeats": screening.unscored(chunk),
         }
         for chunk, screened in screening.screened.items()
     }

@@ -132,6 +132,26 @@ def test_low_rows_are_not_held_out_and_a_trusted_source_loses_none(space):
     assert len(kept_lines(space, "filter.enabled=false")) == 45
 
 
+@pytest.mark.parametrize("threshold", [{"min": 1}, {"keep": 0.5}])
+@pytest.mark.parametrize("dedup", ["true", "false"])
+def test_a_copy_of_a_low_row_is_not_held_out_in_its_place(space, threshold, dedup):
+    write_numbers(space, [], data={"holdout": 10, "chunk_lines": 100}, **threshold)
+    rows = [(f"{at % 2} {a}", b) for at, (a, b) in enumerate(made_up_pairs(120))]
+    space.write("a.tsv", as_tsv([*rows, *rows, *((f"{a}!", b) for a, b in rows)]))
+    rules = f"filter={{dedup={dedup}, drop_near_duplicates=true}}"
+    for view in (("--split", "valid"), ("--split", "test")):
+        assert [source[0] for source, _ in space.texts(*view, rules)] == ["1"] * 10
+    assert {source[0] for source, _ in space.texts(rules)} == {"1"}
+
+
+def test_a_score_with_no_threshold_changes_no_held_out_row(space):
+    write_numbers(space, [], data={"holdout": 10})
+    rows = [(f"1 {a}", b) for a, b in made_up_pairs(120)]
+    space.write("a.tsv", as_tsv([*rows, *((f"{a}!", b) for a, b in rows)]))
+    view = ("--split", "valid", "filter.drop_near_duplicates=true")
+    assert space.texts(*view) == space.texts(*view, "scores={}") != []
+
+
 def test_an_edit_scores_only_the_slices_around_it(space):
     write_numbers(space, range(4000)).run(until="score")
     assert len(scored_texts(space)) == 4000
