@@ -35,7 +35,7 @@ def _train_bare(job: Job, store: Store) -> None:
     flow = Flow(job, stages_for(job, "encode"), Runner(store, None), InputModels())
     flow.read_inputs(find_others=list)
     flow.finish()
-    training = network.training_of(job, flow.results)
+    training = network.training_of(job, flow.results, flow.runner.store)
     worker.train(store, training, WorkerGroup(best_device()), lambda message: None)
 
 

@@ -8,11 +8,9 @@ import pandas as pd
 from mlflow.exceptions import MlflowException
 
 from seqcore.base.errors import InputError
-from seqcore.inference.any_model import AnyModel
 from seqcore.inference.model_folder import read_settings
 from seqcore.loading import load_model
 from seqcore.tasks import TASKS
-from seqcore.text.directions import DIRECTION_PARAMS
 
 
 class _TextModel:
@@ -20,17 +18,13 @@ class _TextModel:
         self._model, self._task = load_model(path), TASKS[read_settings(Path(path)).task]
         self._lock = Lock()  # One search uses every core, and sets torch's threads for the process.
 
-    def _directed(self, params: Mapping[str, str]) -> AnyModel:
-        languages = [next(filter(None, map(params.get, names)), None) for names in DIRECTION_PARAMS]
-        return self._model.in_direction(*languages) if any(languages) else self._model
-
-    def predict(self, model_input: object, params: Mapping[str, str] | None = None) -> object:
+    def predict(self, model_input: object, params: Mapping[str, object] | None = None) -> object:
         """Take lines as a list, or as the one column of a table, and give one value for each."""
         table = pd.DataFrame(model_input)
         lines = table.iloc[:, 0].fillna("").tolist() if len(table) else []
         try:
             with self._lock:
-                return self._task.serve(self._directed(params or {}), lines)
+                return self._task.answer(self._model, lines, params or {})
         except InputError as error:  # A server then answers 400, with no traceback.
             raise MlflowException.invalid_parameter_value(str(error)) from None
 

@@ -2,7 +2,7 @@
 
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -66,11 +66,15 @@ def export_ctranslate2(
     precision: str,
     overwrite: bool,
     direction: WantedDirection | None = None,
+    change: Callable[[ModelSettings], ModelSettings] = lambda settings: settings,
 ) -> None:
-    """Write a folder that both CTranslate2 and, for a translator, `load_model` can open."""
+    """Write a folder that both CTranslate2 and, for a translator, `load_model` can open.
+
+    `change` gives the settings to save with it.
+    """
     if precision not in PRECISIONS:
         raise ConfigError("precision", f"is {precision!r}; use {' or '.join(PRECISIONS)}")
-    settings = directed(_network_settings(source), source, direction)
+    settings = change(directed(_network_settings(source), source, direction))
     export = {"ctranslate2": library().__version__}
     with _new_folder(target, overwrite) as folder:
         backend_of(settings).write_ctranslate2(source, settings, folder, PRECISIONS[precision])

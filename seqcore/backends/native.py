@@ -18,6 +18,7 @@ from seqcore.inference.text_processor import TextProcessor
 from seqcore.models.building import build_translator, build_with_head
 from seqcore.models.heads import CausalLm, LabelClassifier, MaskedLm
 from seqcore.models.interfaces import EncoderDecoder, VocabularyHead
+from seqcore.tokenizers.code_slots import SlotTokenizer
 from seqcore.training.objectives.sampled_softmax import smoothed_counts
 
 H = TypeVar("H", bound=VocabularyHead)
@@ -35,7 +36,11 @@ class NativeBackend(Backend):
     def translator(self, settings: ModelSettings, text: TextProcessor) -> EncoderDecoder:
         network = build_translator(settings.network, text.sizes)
         network.special = text.tokenizers[0].special
-        return _at_frequencies(network, text)
+        _at_frequencies(network, text)
+        slots = SlotTokenizer.of(text.tokenizers[-1]) if settings.learns_codes else None
+        if slots and network.output_bias is not None:  # The counts leave the slots out.
+            network.output_bias.data[list(slots.ids)] = 0
+        return network
 
     def language_model(
         self, settings: ModelSettings, text: TextProcessor, device: torch.device

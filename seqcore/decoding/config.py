@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from seqcore.base.errors import ConfigError, require_at_least, require_at_most, require_positive
 
 CPU_BATCH_SIZE = 64
+_WIDE_BEAM = 12
 _MAX_PENALTY = 10  # A length to a higher power can overflow a float.
 
 
@@ -16,6 +17,9 @@ class DecodeConfig:
     max_length_extra: int = 10
     # In a job, None lets the training rows decide. In a stored model, None counts as True.
     split_sentences: bool | None = None
+    # None is True, unless the model writes in the language that it reads, as in dialogue.
+    keep_codes: bool | None = None
+    protect: bool = False
 
     def __post_init__(self) -> None:
         require_at_least(self, beam=1, length_penalty=0, max_length_ratio=0, max_length_extra=1)
@@ -76,8 +80,17 @@ class Search:
     exact: bool
     attention: bool
     has_scores: bool
-    has_glossary: bool
     sampling: SamplingConfig | None = None  # Tokens are drawn, in place of a search.
+    banned: tuple[int, ...] = ()  # Ids that no output may have, besides the tokenizer's own.
 
     def __post_init__(self) -> None:
         require_at_least(self, batch_size=1)
+
+    @property
+    def has_beam(self) -> bool:
+        return not (self.exact or self.sampling)
+
+    def widened(self) -> "Search":
+        """Return a search that gives more outputs to choose from."""
+        width = max(self.decode.beam, _WIDE_BEAM)
+        return replace(self, decode=replace(self.decode, beam=width), n_best=width)

@@ -21,12 +21,17 @@ from seqcore.models.config import ModelConfig
 from seqcore.models.families import FAMILIES, PUBLISHED
 from seqcore.text.cleaning import CleanConfig
 from seqcore.text.directions import Direction
+from seqcore.text.glossary import Term
 from seqcore.tokenizers.config import PublishedTokenizerConfig, TokenizerConfig
 from seqcore.tokenizers.loading import load_tokenizers
 
-# A folder is written in the first format that can hold it. A published tokenizer needs 2, and
-# several directions need 3.
-FORMAT = 3
+# A folder is written in the first format that can hold it. A published tokenizer needs 2, several
+# directions need 3, and any of the settings below needs 4.
+FORMAT = 4
+_SINCE_FORMAT_4 = (
+    *("learns_codes", "borrows_vocabulary", "glossary"),
+    *("clean.keep_no_break_spaces", "decode.keep_codes", "decode.protect"),
+)
 SETTINGS_FILE = "model.json"
 WEIGHTS_FILE = "weights.safetensors"
 PROVENANCE_FILE = "provenance.json"
@@ -64,6 +69,10 @@ class ModelSettings:
     is_running_text: bool = False  # Training read the lines as one continuous text.
     # Only a translator with several has these, the default first. It may have many `languages`.
     directions: tuple[Direction, ...] = ()
+    # Only a translator has these.
+    learns_codes: bool = False  # It is trained on slots, if its vocabulary has them.
+    borrows_vocabulary: bool = False  # The tokens' counts are those of another model's corpus.
+    glossary: tuple[Term, ...] = ()
 
     @property
     def all_directions(self) -> tuple[Direction, ...]:
@@ -73,6 +82,12 @@ class ModelSettings:
     def row_languages(self) -> tuple[str, ...]:
         """The language of each text of a row. For a translator, that is its default direction."""
         return self.all_directions[0]
+
+    @property
+    def keeps_codes(self) -> bool:
+        if self.decode.keep_codes is not None:
+            return self.decode.keep_codes
+        return len(set(self.languages)) > 1 or UNKNOWN_LANGUAGE in self.languages
 
     @property
     def is_network(self) -> bool:
@@ -98,6 +113,12 @@ def write_documents(folder: Path, settings: ModelSettings, provenance: Mapping[s
     stored = {key: value for key, value in asdict(settings).items() if key not in settings.unused}
     is_published = isinstance(settings.tokenizer, PublishedTokenizerConfig)
     version = 3 if settings.directions else 2 if is_published else 1
+    for table, _, key in (each.rpartition(".") for each in _SINCE_FORMAT_4):
+        values = stored.get(table, {}) if table else stored
+        if values.get(key) in (None, ()) or (values[key] is False and key != "keep_codes"):
+            values.pop(key, None)
+        else:
+            version = 4
     documents = {SETTINGS_FILE: {"format": version, **stored}, PROVENANCE_FILE: provenance}
     for name, document in documents.items():
         (folder / name).write_text(json.dumps(document, indent=2) + "\n")
@@ -164,7 +185,20 @@ def read_settings(folder: Path) -> ModelSettings:
         max_length=document.get("max_length", 0),
         is_running_text=document.get("is_running_text", False),
         directions=tuple(map(tuple, document.get("directions", ()))),
+        learns_codes=document.get("learns_codes", False),
+        borrows_vocabulary=document.get(
+            "borrows_vocabulary", _borrows_vocabulary(folder, document)
+        ),
+        glossary=tuple(Term(*each) for each in document.get("glossary", ())),
     )
+
+
+def _borrows_vocabulary(folder: Path, document: Mapping[str, Any]) -> bool:
+    """Before format 4, only its provenance shows that a translator took a parent's vocabulary."""
+    if document["task"] != "translate" or document["tokenizer"]["kind"] == PUBLISHED:
+        return False
+    parent = read_provenance(folder).get("recipe", {}).get("parent") or {}
+    return "gave_weights" in parent
 
 
 def read_provenance(folder: Path) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 import torch
 
-from seqcore.base.errors import ConfigError, InputError
+from seqcore.base.errors import InputError
 from seqcore.base.memory import explain_out_of_memory
 from seqcore.base.ragged import Ragged
 from seqcore.decoding.config import Search
@@ -22,7 +22,7 @@ from seqcore.decoding.search import search_rows
 from seqcore.inference.alignment import Alignment
 from seqcore.inference.network import NetworkModel, target_log_probs, tokens_at_once
 from seqcore.inference.translator import NO_EXPORTS_IN_ENSEMBLES, Searched, Translator
-from seqcore.metrics.sums import ScoredRow, Sums
+from seqcore.metrics.sums import ScoredRow, Sums, repair_sums
 from seqcore.models.devices import autocast, to_device
 from seqcore.models.interfaces import TranslatorNetwork
 from seqcore.models.packing import PackedTokens
@@ -48,6 +48,7 @@ def _text_rules(model: Translator) -> dict[str, object]:
 
 class NetworkTranslator(Translator, NetworkModel[TranslatorNetwork]):
     commands = (*Translator.commands, "export")
+    can_force_terms = True
     _others: Sequence["NetworkTranslator"] = ()
 
     def _turn_to(self, direction: Direction) -> None:
@@ -73,6 +74,8 @@ class NetworkTranslator(Translator, NetworkModel[TranslatorNetwork]):
             if other.settings.decode.split_sentences is not False:
                 decode = replace(ensemble.settings.decode, split_sentences=True)
                 ensemble.settings = replace(ensemble.settings, decode=decode)
+            if not other.settings.learns_codes:
+                ensemble.settings = replace(ensemble.settings, learns_codes=False)
             ensemble._others = [*ensemble._others, other, *other._others]
         return ensemble
 
@@ -90,8 +93,6 @@ class NetworkTranslator(Translator, NetworkModel[TranslatorNetwork]):
                 "This model gives no attention weights. Only seqmill's own networks do, unless "
                 'their model.attention is "none".'
             )
-        if search.exact and search.has_glossary:
-            raise ConfigError("glossary", "cannot be used with exact search")
 
     @contextmanager
     def _searching(self) -> Iterator[None]:
@@ -100,7 +101,7 @@ class NetworkTranslator(Translator, NetworkModel[TranslatorNetwork]):
             yield
 
     def _search(self, sources: Ragged, search: Search) -> list[Searched]:
-        banned = self.processor.tokenizers[1].banned_ids
+        banned = *self.processor.tokenizers[1].banned_ids, *search.banned
         options = search.n_best, search.batch_size, banned, search.exact, self.model.special
         with self._searching():
             outputs = search_rows(
@@ -128,7 +129,7 @@ class NetworkTranslator(Translator, NetworkModel[TranslatorNetwork]):
                 phrases,
                 width=max(search.decode.beam, 2),
                 n_best=search.n_best,
-                banned=self.processor.tokenizers[1].banned_ids,
+                banned=(*self.processor.tokenizers[1].banned_ids, *search.banned),
                 word_tails=self._word_tails,
                 special=special,
             )
@@ -151,7 +152,7 @@ class NetworkTranslator(Translator, NetworkModel[TranslatorNetwork]):
 
     @torch.inference_mode()
     def likelihoods(self, sources: Sequence[str], targets: Sequence[str]) -> list[Sums]:
-        sides = self._encode(sources, 0), self._encode(targets, 1)
+        sides = self._encode_pairs(sources, targets)
         # A published network fails on more tokens than it has positions for.
         limit = self.settings.max_length if self.settings.is_published else None
         pairs = TranslationPairs.of(*sides, self.model.special, limit)
@@ -170,4 +171,5 @@ class NetworkTranslator(Translator, NetworkModel[TranslatorNetwork]):
 
     def measure_rows(self, sides: Sequence[Sequence[str]]) -> list[ScoredRow]:
         sources, references = sides
-        return list(map(ScoredRow, self.likelihoods(sources, references), self.translate(sources)))
+        rows = zip(self.likelihoods(sources, references), self.best(sources), strict=True)
+        return [ScoredRow(sums | repair_sums(bool(x.repairs)), x.text) for sums, x in rows]

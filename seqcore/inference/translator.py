@@ -4,6 +4,7 @@ import copy
 import logging
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from heapq import nlargest
 from itertools import accumulate, pairwise, product
 from typing import Any, ClassVar, Self, TypedDict, Unpack
@@ -18,23 +19,24 @@ from seqcore.inference.alignment import Alignment
 from seqcore.inference.directed_text import DirectedText
 from seqcore.inference.loaded_model import LoadedModel
 from seqcore.inference.model_folder import ModelSettings
+from seqcore.inference.segment_search import Candidate, Found, SegmentSearch
 from seqcore.inference.text_processor import TextProcessor
 from seqcore.metrics.sums import Sums
-from seqcore.text.cleaning import clean
+from seqcore.text.capitals import Recaser, in_capitals, with_runs_in_capitals
+from seqcore.text.cleaning import NO_BREAK, clean
 from seqcore.text.columns import check_lines, line_array
 from seqcore.text.directions import Direction, choose_direction
-from seqcore.text.glossary import Glossary, contains_term, respell_term
+from seqcore.text.glossary import Glossary
+from seqcore.text.passages import Line, Segment
 from seqcore.text.segments import LineSegmenter
 from seqcore.text.sentence_splitting import SentenceSplitter
-from seqcore.text.spacing import join_texts
-from seqcore.tokenizers.vocabulary import ranked as by_count
+from seqcore.text.unseen_characters import UnseenCharacters
+from seqcore.tokenizers.code_slots import SlotTokenizer, encode_pairs
 
 log = logging.getLogger(__name__)
 
-Candidate = tuple[Hypothesis, str]  # A hypothesis and its decoded text.
 Searched = tuple[Sequence[int], list[list[Hypothesis]]]  # Some rows, and the outputs for each.
 NO_EXPORTS_IN_ENSEMBLES = "An ensemble takes translators as they were trained, not exports."
-_SHOWN_CHARACTERS = 10
 _EMPTY_OUTPUT: list[Candidate] = [(Hypothesis([], 0.0), "")]
 
 
@@ -43,6 +45,15 @@ class Translation:
     text: str
     score: float  # log-probability / length ** length_penalty
     alignment: Alignment | None = None
+    repairs: tuple[str, ...] = ()  # What was done to give the line its inline codes.
+    problem: str | None = None  # What is wrong with the line itself.
+
+    @property
+    def warning(self) -> str | None:
+        """The sentence that reports this line, if it needs one."""
+        repairs = f"repaired: {'; '.join(self.repairs)}" if self.repairs else None
+        notes = "; ".join(filter(None, [self.problem, repairs]))
+        return f"{notes}." if notes else None
 
 
 class SearchOptions(TypedDict, total=False):
@@ -56,22 +67,25 @@ class SearchOptions(TypedDict, total=False):
     batch_size: int | None
     split_sentences: bool | None
     split_over: int | None
-    protect: bool
+    keep_codes: bool | None
+    protect: bool | None
     glossary: Mapping[str, str] | Glossary | None
     sampling: SamplingConfig | None
     source_language: str | None
     target_language: str | None
 
 
-def _join_parts(parts: Sequence[Sequence[Candidate]], search: Search) -> list[Translation]:
-    """Return the best combinations of the outputs for one line's parts.
+def _best_combinations(
+    parts: Sequence[Sequence[Candidate]], search: Search
+) -> list[tuple[float, tuple[str, ...]]]:
+    """Return the best ways to choose an output for each of a line's segments, with their scores.
 
-    A line's score is a weighted sum of its parts' scores, so the best combination has the best
-    output for each part. The weights give it the score that it would have as a single output.
+    A line's score is a weighted sum of its segments' scores, so the best combination has the best
+    output for each. The weights give it the score that it would have as a single output.
     """
     penalty = search.decode.length_penalty
     if len(parts) == 1:
-        return [Translation(text, each.score(penalty)) for each, text in parts[0]]
+        return [(each.score(penalty), (text,)) for each, text in parts[0]]
     lengths = [len(ranked[0][0].tokens) for ranked in parts]
     best: list[tuple[float, tuple[str, ...]]] = [(0.0, ())]
     for ranked, length in zip(parts, lengths, strict=True):
@@ -81,7 +95,13 @@ def _join_parts(parts: Sequence[Sequence[Candidate]], search: Search) -> list[Tr
             for (score, texts), (each, text) in product(best, ranked)
         )
         best = nlargest(search.n_best, longer, key=lambda scored: scored[0])
-    return [Translation(join_texts(texts), score) for score, texts in best]
+    return best
+
+
+def _log_warnings(best: Iterable[Translation]) -> None:
+    for number, each in enumerate(best, 1):
+        if each.warning:
+            log.warning("Line %d: %s", number, each.warning)
 
 
 class Translator(LoadedModel):
@@ -89,6 +109,7 @@ class Translator(LoadedModel):
 
     title = "a translator"
     commands: ClassVar[tuple[str, ...]] = "translate", "evaluate"
+    can_force_terms: ClassVar[bool] = False  # Whether it has `_constrained_search`.
     text: DirectedText
     # These two are for one direction. `in_direction` gives a translator with another's.
     settings: ModelSettings
@@ -114,6 +135,11 @@ class Translator(LoadedModel):
         self.settings, self.processor = self.text.directed(self.settings, direction)
 
     @property
+    def slots(self) -> list[SlotTokenizer]:
+        """A tokenizer of slots for each side, if the model was trained on slots."""
+        return self.text[self.settings.languages].slots if self.settings.learns_codes else []
+
+    @property
     def has_attention(self) -> bool:
         return False
 
@@ -127,9 +153,9 @@ class Translator(LoadedModel):
 
     def _constrained_search(
         self, source: Ragged, phrases: list[list[int]], search: Search
-    ) -> list[Hypothesis] | None:
-        """Return one row's outputs that hold the phrases, or None if the engine cannot."""
-        return None
+    ) -> list[Hypothesis]:
+        """Return one row's outputs that hold the phrases."""
+        raise NotImplementedError
 
     def _align(self, sources: list[list[int]], outputs: list[list[int]]) -> Alignment:
         raise NotImplementedError
@@ -141,9 +167,24 @@ class Translator(LoadedModel):
     def _encode(self, lines: Sequence[str], side: int = 0) -> Ragged:
         return self.processor.tokenizers[side].encode(clean(line_array(lines), self.settings.clean))
 
+    def _encode_pairs(
+        self, sources: Sequence[str], targets: Sequence[str]
+    ) -> tuple[Ragged, Ragged]:
+        """Return the ids that training would have for these pairs."""
+        if not self.slots:
+            return self._encode(sources, 0), self._encode(targets, 1)
+        sides = [clean(line_array(each), self.settings.clean) for each in (sources, targets)]
+        source, target = encode_pairs(self.slots, sides)
+        return source, target
+
     def translate(self, lines: Sequence[str], **search: Unpack[SearchOptions]) -> list[str]:
         """Return each line's translation. A line without text gives an empty one."""
-        return [best.text for [best] in self._in_any_direction(lines, 1, False, **search)]
+        _log_warnings(best := self.best(lines, **search))
+        return [each.text for each in best]
+
+    def best(self, lines: Sequence[str], **search: Unpack[SearchOptions]) -> list[Translation]:
+        """Translate, and leave it to the caller to report each `warning`. Scores may be 0."""
+        return [ranked[0] for ranked in self._in_any_direction(lines, 1, False, **search)]
 
     def n_best(
         self, lines: Sequence[str], n: int, **search: Unpack[SearchOptions]
@@ -181,74 +222,90 @@ class Translator(LoadedModel):
         exact: bool = False,
         attention: bool = False,
         batch_size: int | None = None,
-        split_sentences: bool | None = None,
-        split_over: int | None = None,
-        protect: bool = False,
-        glossary: Mapping[str, str] | Glossary | None = None,
         sampling: SamplingConfig | None = None,
+        **cutting: Any,
     ) -> list[list[Translation]]:
         decode = self.settings.decode.for_search(n, beam, length_penalty, max_tokens, exact)
-        terms = glossary if isinstance(glossary, Glossary | None) else Glossary(glossary)
-        has_glossary = terms is not None
-        search = Search(decode, n, batch_size, exact, attention, has_scores, has_glossary, sampling)
+        search = Search(decode, n, batch_size, exact, attention, has_scores, sampling)
         self._check(search)
         check_lines(lines)
-        segmenter = self._segmenter(split_sentences, split_over)
-        by_line, long_lines = replace(segmenter, protect=protect, glossary=terms).cut(lines)
-        long_lines = self._lines_over(lines, split_over) or long_lines
-        if long_lines:
+        segmenter = self._segmenter(**cutting)
+        cut, long_lines = segmenter.cut(lines)
+        if long_lines := self._lines_over(lines, cutting.get("split_over")) or long_lines:
             message = "%d line(s) of over %d tokens are translated in parts."
             log.warning(message, long_lines, segmenter.limit)
-        parts = [part for each in by_line for part in each]
-        sources = self._encode([part.source for part in parts]).truncated(self.settings.max_length)
-        if (
-            self.settings.is_published
-            and self.processor.tokenizers[0].special.unk in sources.values
-        ):
-            self._warn_of_unknown_characters([part.source for part in parts])
-        candidates = self._candidates(sources, search)
-        for row, part in enumerate(parts if protect or terms else ()):
-            required = list(part.masked.spans) if part.masked else []
-            required += terms.targets(part.text) if terms else []
-            if required and sources.lengths[row]:
-                source = sources.take(np.array([row]))
-                candidates[row] = self._with_terms(required, source, candidates[row], search)
-            candidates[row] = [(each, part.restore(text)) for each, text in candidates[row]]
-        spans = list(pairwise(accumulate(map(len, by_line), initial=0)))
-        results = [_join_parts(candidates[start:end], search) for start, end in spans]
-        if not attention:
-            return results
-        for result, (start, end) in zip(results, spans, strict=True):
-            if rows := [row for row in range(start, end) if sources.lengths[row]]:
-                outputs = [candidates[row][0][0].tokens for row in rows]
-                aligned = self._align(sources.take(np.array(rows)).to_lists(), outputs)
-                result[0] = replace(result[0], alignment=aligned)
+        by_line = [line.passage.segments for line in cut]
+        segments = [segment for own in by_line for segment in own]
+        can_force = self.can_force_terms and not exact
+        searcher = SegmentSearch(
+            search=partial(self._search_texts, search),
+            force_terms=partial(self._force_terms, search) if can_force else None,
+            has_slots=bool(self.slots),
+            can_widen=search.has_beam,
+            n_best=n,
+            plain_words=self.settings.tokenizer.plain_words,
+            glossary=segmenter.glossary,
+            lowercase=self.settings.clean.lowercase,
+        )
+        found = list(map(self._in_its_case, segments, searcher.translate(segments)))
+        spans = pairwise(accumulate(map(len, by_line), initial=0))
+        return [self._joined(x, found[a:b], search) for x, (a, b) in zip(cut, spans, strict=True)]
+
+    def _in_its_case(self, segment: Segment, found: Found) -> Found:
+        if not (segment.is_in_capitals or segment.marks.partners):
+            return found
+        language, candidates = self.settings.languages[1], []
+        for each, text in found.candidates:
+            text = with_runs_in_capitals(text, segment.marks, language)
+            candidates.append(
+                (each, in_capitals(text, language) if segment.is_in_capitals else text)
+            )
+        return found._replace(candidates=candidates)
+
+    def _joined(self, line: Line, found: Sequence[Found], search: Search) -> list[Translation]:
+        results, repairs = [], tuple(each.repair for each in found if each.repair)
+        for score, outputs in _best_combinations([each.candidates for each in found], search):
+            text, repair = line.assemble(outputs, self.settings.tokenizer.plain_words)
+            own = (*repairs, repair) if repair else repairs
+            results.append(Translation(text, score, None, own, line.problem))
+        if search.attention and (read := [each for each in found if each.source]):
+            tokens = [each.candidates[0][0].tokens for each in read]
+            alignment = self._align([each.source for each in read], tokens)
+            results[0] = replace(results[0], alignment=alignment)
         return results
 
-    def _warn_of_unknown_characters(self, lines: Sequence[str]) -> None:
-        from seqcore.tokenizers.growth import count_unspelled  # Slow to import.
-
-        words = clean(line_array(lines), self.settings.clean)
-        unknown = by_count(count_unspelled(self.processor.tokenizers[0], words)[0])["token"]
-        if len(unknown):
-            message = (
-                "This model cannot read %s, so translations will lack them. Fine-tuning adds them."
-            )
-            log.warning(message, " ".join(unknown[:_SHOWN_CHARACTERS].to_pylist()))
-
-    def _segmenter(self, split_sentences: bool | None, split_over: int | None) -> LineSegmenter:
+    def _segmenter(
+        self,
+        split_sentences: bool | None = None,
+        split_over: int | None = None,
+        keep_codes: bool | None = None,
+        protect: bool | None = None,
+        glossary: Mapping[str, str] | Glossary | None = None,
+    ) -> LineSegmenter:
+        """Each argument that is None is as it was saved with the model."""
         if split_over is not None and split_over < 1:
             raise ConfigError("split_over", f"is {split_over}; use 1 or more")
-        settings = self.settings
+        settings, text = self.settings, self.text[self.settings.languages]
+        source, decode = settings.languages[0], settings.decode
         if split_sentences is None:
-            split_sentences = settings.decode.split_sentences is not False
+            split_sentences = decode.split_sentences is not False
+        keep_codes = settings.keeps_codes if keep_codes is None else keep_codes
+        if not isinstance(glossary, Glossary):
+            glossary = text.glossary if glossary is None else Glossary(glossary)
+        recases = keep_codes and not settings.clean.lowercase
         return LineSegmenter(
-            splitter=SentenceSplitter(settings.languages[0]),
+            splitter=SentenceSplitter(source),
             split_sentences=split_sentences,
             limit=min(split_over or settings.max_length, settings.max_length),
             lengths=lambda texts: self._encode(texts).lengths,
             reserved=settings.tokenizer.reserved,
             lowercase=settings.clean.lowercase,
+            protect=decode.protect if protect is None else protect,
+            glossary=glossary,
+            keeps_codes=keep_codes,
+            plain_words=settings.tokenizer.plain_words,
+            recaser=Recaser(source, text.source.costs) if recases else None,
+            unseen=UnseenCharacters(text.source.unseen_among) if keep_codes else None,
         )
 
     def _lines_over(self, lines: Sequence[str], split_over: int | None) -> int:
@@ -266,34 +323,43 @@ class Translator(LoadedModel):
         segmenter = self._segmenter(split_sentences, split_over)
         return self._lines_over(lines, split_over) or segmenter.cut(lines)[1]
 
-    def _with_texts(self, hypotheses: Sequence[Sequence[Hypothesis]]) -> list[list[Candidate]]:
-        outputs = [each.tokens for row in hypotheses for each in row]
-        texts = iter(self.processor.tokenizers[1].decode(outputs))
-        return [[(each, next(texts)) for each in row] for row in hypotheses]
+    def _with_texts(
+        self, hypotheses: Sequence[Sequence[Hypothesis]], has_slots: bool = False
+    ) -> list[list[Candidate]]:
+        target = self.slots[1] if has_slots else self.processor.tokenizers[1]
+        texts = target.decode([each.tokens for row in hypotheses for each in row])
+        if not self.settings.clean.keep_no_break_spaces:
+            texts = [each if each.isascii() else NO_BREAK.sub(" ", each) for each in texts]
+        in_order = iter(texts)
+        return [[(each, next(in_order)) for each in row] for row in hypotheses]
 
-    def _candidates(self, sources: Ragged, search: Search) -> list[list[Candidate]]:
+    def _without_slots(self, search: Search) -> Search:
+        return replace(search, banned=self.slots[1].ids) if self.slots else search
+
+    def _search_texts(
+        self, search: Search, texts: Sequence[str], has_slots: bool, is_wide: bool
+    ) -> list[Found]:
+        search = search.widened() if is_wide else search
+        if has_slots:
+            sources = self.slots[0].encode(clean(line_array(texts), self.settings.clean))
+        else:
+            sources, search = self._encode(texts), self._without_slots(search)
+        sources = sources.truncated(self.settings.max_length)
         has_text, candidates = sources.lengths > 0, [_EMPTY_OUTPUT] * len(sources)
         places = np.flatnonzero(has_text).tolist()
         # An engine with threads of its own goes on searching while a group is decoded.
         for rows, hypotheses in self._search(sources.where(has_text), search):
-            for row, each in zip(rows, self._with_texts(hypotheses), strict=True):
+            for row, each in zip(rows, self._with_texts(hypotheses, has_slots), strict=True):
                 candidates[places[row]] = each
-        return candidates
+        return list(map(Found, sources.to_lists(), candidates))
 
-    def _with_terms(
-        self, terms: list[str], source: Ragged, candidates: list[Candidate], search: Search
-    ) -> list[Candidate]:
-        """Return candidates that hold the terms. Search again only if the model left one out."""
-        terms = list(dict.fromkeys(terms))
-        spellings = [term.lower() for term in terms] if self.settings.clean.lowercase else terms
-        if not all(contains_term(text, each) for _, text in candidates for each in spellings):
-            words = clean(line_array(terms), self.settings.clean)
-            phrases = self.processor.tokenizers[1].encode_inside(words).to_lists()
-            hypotheses = self._constrained_search(source, phrases, search)
-            if not hypotheses:
-                return candidates
-            [candidates] = self._with_texts([hypotheses])
-            spellings = self.processor.tokenizers[1].decode(phrases)  # Lowercased, or with <unk>.
-        for spelling, term in zip(spellings, terms, strict=True):
-            candidates = [(each, respell_term(text, spelling, term)) for each, text in candidates]
-        return candidates
+    def _force_terms(
+        self, search: Search, source: list[int], terms: list[str]
+    ) -> tuple[list[Candidate], list[str]]:
+        """Return outputs that hold the terms, and the terms as the model spells them."""
+        if not source:
+            return [], []
+        target, words = self.processor.tokenizers[1], clean(line_array(terms), self.settings.clean)
+        phrases, search = target.encode_inside(words).to_lists(), self._without_slots(search)
+        hypotheses = self._constrained_search(Ragged.from_lists([source]), phrases, search)
+        return self._with_texts([hypotheses])[0], target.decode(phrases)

@@ -7,15 +7,19 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pyarrow.compute as pc
 
 from seqcore.metrics.metric import Metric
-from seqcore.metrics.sums import Sums, add_up
+from seqcore.metrics.sums import REPAIRED, Sums, add_up
 from seqcore.metrics.table import METRICS, metrics_of
 from seqcore.metrics.wrong_language import WRONG_LANGUAGE
 from seqcore.text.cleaning import CleanConfig, clean
+from seqcore.text.codes.matching import candidate_rows, mismatches, without_codes
 from seqcore.text.columns import Words, text_array
 from seqcore.text.filters.row_measures import has_repetition, length_in_words, letter_hashes
+from seqcore.tokenizers.special_tokens import SPECIAL_TOKENS
 
+BROKEN_CODES = "broken_codes"
 _BUCKET_STARTS = (0, 10, 20, 30, 50)  # In words.
 _MAX_REPEATS = 2
 # These mean something for a single row. The first that a set has ranks its rows.
@@ -55,18 +59,32 @@ def _numbers(line: str) -> Counter[str]:
     return Counter("".join(str(unicodedata.digit(d)) for d in run).lstrip("0") for run in runs)
 
 
-def _loses_numbers(source: Words, output: Words, references: Sequence[Words]) -> np.ndarray:
-    """Say for each row whether the output lacks a number of the source.
+def _number_faults(source: Words, output: Words, references: Sequence[Words]) -> np.ndarray:
+    """Say for each row whether the output lacks a number of the source, and whether it adds one.
 
-    A number counts only if every reference keeps it, since some are rightly spelled out.
+    A lost number counts only if every reference keeps it, since some are rightly spelled out. An
+    added one counts only if no reference has it.
     """
-    lost = []
-    texts = (side.text().to_pylist() for side in (output, source, *references))
+    faults = []
+    texts = (without_codes(side).text().to_pylist() for side in (output, source, *references))
     for written, wanted, *in_references in (map(_numbers, row) for row in zip(*texts, strict=True)):
+        added = set(written).difference(wanted, *in_references)
         for numbers in in_references:
             wanted &= numbers
-        lost.append(bool(wanted - written))
-    return np.array(lost, bool)
+        faults.append((bool(wanted - written), bool(added)))
+    return np.array(faults, bool).reshape(-1, 2).T
+
+
+def _repeats(side: Words) -> np.ndarray:
+    parts = side.replace(Words.split(pc.replace_substring_regex(side.dictionary, r"[-‐/_]", " ")))
+    return has_repetition(parts, _MAX_REPEATS)
+
+
+def _breaks_codes(given: Words, side: Words) -> np.ndarray:
+    rows, is_broken = candidate_rows([given, side]), np.zeros(len(side), bool)
+    pairs = zip(*(each.take(rows).text().to_pylist() for each in (given, side)), strict=True)
+    is_broken[rows] = [any(mismatches(source, text, SPECIAL_TOKENS)) for source, text in pairs]
+    return is_broken
 
 
 def faulty_lines(
@@ -74,23 +92,23 @@ def faulty_lines(
 ) -> dict[str, list[int]]:
     """Return the numbers of the lines with each fault, unless a reference has that fault too."""
     written, wanted = _words(outputs), list(map(_words, references))
-    tests = {
-        "empty": lambda side: side.rows.lengths == 0,
-        "repeating": lambda side: has_repetition(side, _MAX_REPEATS),
-    }
+    tests = {"empty": lambda side: side.rows.lengths == 0, "repeating": _repeats}
     if sources is not None:
         given = _words(sources)
         tests["copied"] = lambda side: (letter_hashes(side) == letter_hashes(given)).all(axis=0)
+        tests[BROKEN_CODES] = lambda side: _breaks_codes(given, side)
     faults = {
         name: test(written) & ~np.any(list(map(test, wanted)), axis=0)
         for name, test in tests.items()
     }
-    if sources is not None:
-        faults["lost_numbers"] = _loses_numbers(given, written, wanted)
+    if sources is None:
+        faults[BROKEN_CODES] = np.all([_breaks_codes(each, written) for each in wanted], axis=0)
+    else:
+        faults["lost_numbers"], faults["invented_numbers"] = _number_faults(given, written, wanted)
     return {name: (np.flatnonzero(rows) + 1).tolist() for name, rows in faults.items()}
 
 
-def wrong_language_lines(rows: Sequence[Sums]) -> dict[str, list[int]]:
-    """Return a further entry for `faulty_lines`, if that fault was measured."""
-    flags = [row[WRONG_LANGUAGE.name] for row in rows if WRONG_LANGUAGE.name in row]
-    return {WRONG_LANGUAGE.name: (np.flatnonzero(flags) + 1).tolist()} if flags else {}
+def flagged_lines(rows: Sequence[Sums]) -> dict[str, list[int]]:
+    """Return further entries for `faulty_lines`, from the faults that the rows' statistics have."""
+    names = (x for x in (WRONG_LANGUAGE.name, REPAIRED) if any(x in row for row in rows))
+    return {name: [at for at, row in enumerate(rows, 1) if row.get(name)] for name in names}

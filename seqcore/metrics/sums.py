@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 Sums = dict[str, float]
+REPAIRED = "repaired_codes"
 
 
 class ScoredRow(NamedTuple):
@@ -11,6 +12,11 @@ class ScoredRow(NamedTuple):
 
     sums: Sums
     output: str = ""
+
+
+def repair_sums(is_repaired: bool) -> Sums:
+    """Return the statistic that says whether a translation's inline codes were repaired."""
+    return {REPAIRED: int(is_repaired)}
 
 
 def mean_of_each(scores: Sequence[Mapping[str, float]]) -> dict[str, float]:

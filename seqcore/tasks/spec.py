@@ -151,3 +151,11 @@ class TaskSpec(ABC, Generic[M]):
     @abstractmethod
     def serve(self, model: M, lines: list[str]) -> Answers:
         """Return one answer for each line of a request to a served model."""
+
+    def request_defaults(self, settings: ModelSettings) -> Mapping[str, object]:
+        """Return the `params` that a request may have, each with its default."""
+        return {}
+
+    def answer(self, model: M, lines: list[str], params: Mapping[str, Any]) -> Answers:
+        """Serve a request. A task that has `request_defaults` overrides this."""
+        return self.serve(model, lines)

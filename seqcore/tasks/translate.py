@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, cast
@@ -37,7 +37,13 @@ class TranslateTask(TaskSpec["Translator"]):
     default_kind = "transformer"
     networks = ("translator",)
     filter_defaults: ClassVar = {}
-    exclusive_train_options = ("consistency", "subword_dropout", "reverse_epochs", "fixed_length")
+    exclusive_train_options = (
+        "consistency",
+        "subword_dropout",
+        "reverse_epochs",
+        "code_rate",
+        "fixed_length",
+    )
     best_by = (*(metric.name for metric in text_metrics()), "perplexity")
     # A gate needs a signature, which shows that both models were scored in the same way.
     gate_by = (
@@ -56,7 +62,7 @@ class TranslateTask(TaskSpec["Translator"]):
         from seqcore.inference.directed_text import DirectedText
         from seqcore.inference.network_translator import NetworkTranslator
 
-        text = DirectedText.of(settings, processor)
+        text = DirectedText(settings, processor)
         settings, processor = text.directed(settings, settings.row_languages)
         network = backend_of(settings).translator(settings, processor)
         model = NetworkTranslator(settings, processor, device, network)
@@ -77,10 +83,21 @@ class TranslateTask(TaskSpec["Translator"]):
         worker_group: WorkerGroup,
         seed: int,
     ) -> NetworkObjective[Any, Any]:
-        text = cast("Translator", model).text
-        specials = [text.processor(each).tokenizers[0].special for each in text.directions]
+        translator = cast("Translator", model)
+        text, slots = translator.text, [each.for_training() for each in translator.slots]
+        specials = [text[each].processor.tokenizers[0].special for each in text.directions]
         objective = super().new_objective(model, shards, config, worker_group, seed)
-        return replace(cast("TranslationObjective", objective), by_direction=specials)
+        return replace(cast("TranslationObjective", objective), by_direction=specials, slots=slots)
 
     def serve(self, model: Translator, lines: list[str]) -> list[str]:
         return model.translate(lines)
+
+    def request_defaults(self, settings: ModelSettings) -> Mapping[str, object]:
+        from seqcore.inference.request_options import request_defaults
+
+        return request_defaults(settings)
+
+    def answer(self, model: Translator, lines: list[str], params: Mapping[str, Any]) -> list[str]:
+        from seqcore.inference.request_options import search_options
+
+        return model.translate(lines, **search_options(model.settings, params))

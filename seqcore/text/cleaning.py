@@ -12,12 +12,21 @@ from typing import Literal
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from seqcore.base.errors import ConfigError
 from seqcore.text.columns import Words, text_array
 
 _SPACES = r"[\p{Z}\t-\r\x1c-\x1f\x{85}]"
+_NO_BREAK = r"\x{a0}\x{202f}\x{2007}"
+_BREAKING_SPACES = (
+    r"[\t-\r\x1c-\x1f\x{85}\x{1680}"
+    r"\x{2000}-\x{2006}\x{2008}-\x{200a}\x{2028}\x{2029}\x{205f}\x{3000}]"
+)
+# A no-break space counts only where it holds two words together.
+_LOOSE_NO_BREAK = rf"(?:^| )[ {_NO_BREAK}]+|[{_NO_BREAK}]+(?: [ {_NO_BREAK}]*|$)"
 # Control characters, the BOM, zero-width space, word joiner and soft hyphen. Zero-width joiners
 # and non-joiners are not here, because Persian, Indic scripts and emoji are spelled with them.
 _INVISIBLE = r"[\p{Cc}\x{feff}\x{200b}\x{2060}\x{ad}]"
+NO_BREAK = re.compile("[\u00a0\u202f\u2007]+")
 NOT_LETTERS = r"[^\p{L}\p{M}]+"
 JOINERS = "\u200c\u200d"
 # A run of non-letters. It includes any joiner that follows no letter, such as one inside an emoji.
@@ -32,7 +41,13 @@ class CleanConfig:
     normalize: Literal["NFC", "NFD", "NFKC", "NFKD"] | None = None
     lowercase: bool = False
     letters_only: bool = False
+    keep_no_break_spaces: bool = False
     split_at_joiners: bool = False  # `letters_only` cuts at joiners. Some stored models need this.
+
+    def __post_init__(self) -> None:
+        if self.keep_no_break_spaces and (self.letters_only or self.normalize in ("NFKC", "NFKD")):
+            other = "letters_only" if self.letters_only else f'normalize = "{self.normalize}"'
+            raise ConfigError("keep_no_break_spaces", f"is undone by {other}; use one of the two")
 
 
 def _decode_entity(entity: re.Match[str]) -> str:
@@ -51,23 +66,25 @@ def _lowercase(spellings: pa.Array) -> pa.Array:
     return pc.replace_with_mask(pc.ascii_lower(spellings), is_other, lowered)
 
 
-def _make_printable(spellings: pa.Array) -> pa.Array:
+def _make_printable(spellings: pa.Array, keeps_no_break: bool) -> pa.Array:
     """Turn Unicode spaces into plain ones, and remove invisible characters."""
     # The patterns are slow, so they run only on the few spellings that they could change.
     is_unprintable = pc.invert(pc.utf8_is_printable(spellings))
     if not is_unprintable.true_count:
         return spellings
-    spaced = pc.replace_substring_regex(spellings.filter(is_unprintable), _SPACES, " ")
-    return pc.replace_with_mask(
-        spellings, is_unprintable, pc.replace_substring_regex(spaced, _INVISIBLE, "")
-    )
+    spaces = _BREAKING_SPACES if keeps_no_break else _SPACES
+    changed = pc.replace_substring_regex(spellings.filter(is_unprintable), spaces, " ")
+    changed = pc.replace_substring_regex(changed, _INVISIBLE, "")
+    if keeps_no_break:
+        changed = pc.replace_substring_regex(changed, _LOOSE_NO_BREAK, " ")
+    return pc.replace_with_mask(spellings, is_unprintable, changed)
 
 
 def _clean_spellings(spellings: pa.Array, config: CleanConfig) -> pa.Array:
     """Return what each spelling becomes, which may be several words or none."""
     if config.html_entities:
         spellings = _map_strings(partial(_ENTITY.sub, _decode_entity), spellings)
-    spellings = _make_printable(spellings)
+    spellings = _make_printable(spellings, config.keep_no_break_spaces)
     if config.normalize:
         spellings = _map_strings(partial(unicodedata.normalize, config.normalize), spellings)
     if config.lowercase:

@@ -1,6 +1,7 @@
 """Glossaries: finding their terms in a source text, and checking for them in a translation."""
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import regex
 
@@ -11,6 +12,15 @@ from seqcore.text.spacing import join_texts
 _WORD_CHAR = rf"(?:(?!{ANY_UNSPACED})\w)"
 # Terms are matched token by token. A token is a word, a mark, or a character of unspaced text.
 _TOKEN = regex.compile(rf"{_WORD_CHAR}+|\S")
+
+
+class Term(NamedTuple):
+    """An entry of the glossary that is saved with a model."""
+
+    source_language: str
+    target_language: str
+    source: str
+    target: str
 
 
 def is_single_word(text: str) -> bool:
@@ -50,8 +60,19 @@ def respell_term(text: str, written: str, term: str) -> str:
     return regex.sub(stray_space, "", text) if regex.match(ANY_UNSPACED, term) else text
 
 
+def _tokens(text: str) -> tuple[str, ...]:
+    return tuple(token.replace("’", "'") for token in _TOKEN.findall(text))
+
+
+def _folded(tokens: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(map(str.casefold, tokens))
+
+
 class Glossary:
-    """Source terms with their translations. Terms match as whole words, in any case."""
+    """Source terms with their translations. Terms match as whole words.
+
+    A term with capitals matches only as it is written, and any other term matches in any case.
+    """
 
     def __init__(self, terms: Mapping[str, str]) -> None:
         is_dict = isinstance(terms, Mapping)
@@ -67,21 +88,23 @@ class Glossary:
         self._longest = max(map(len, self._targets), default=0)
 
     @staticmethod
-    def key(text: str) -> tuple[str, ...]:
-        """Return the text's tokens, case-folded. Two terms with equal keys are the same term."""
-        return tuple(token.casefold().replace("’", "'") for token in _TOKEN.findall(text))
+    def key(term: str) -> tuple[str, ...]:
+        """Return the term's tokens. Two terms with equal keys are the same term."""
+        return _folded(_tokens(term)) if term == term.lower() else _tokens(term)
 
     def targets(self, line: str) -> list[str]:
         return list(self.find(line).values())
 
     def find(self, line: str) -> dict[tuple[int, int], str]:
         """Return the translation of each term in the line, by its span. The longest term wins."""
-        tokens, places = self.key(line), list(_TOKEN.finditer(line))
-        start, terms = 0, {}
+        tokens, places = _tokens(line), list(_TOKEN.finditer(line))
+        folded, start, terms = _folded(tokens), 0, {}
         while start < len(tokens):
             ends = range(min(start + self._longest, len(tokens)), start, -1)
-            if end := next((end for end in ends if tokens[start:end] in self._targets), None):
-                span = places[start].start(), places[end - 1].end()
-                terms[span] = self._targets[tokens[start:end]]
-            start = end or start + 1
+            keys = (each[start:end] for end in ends for each in (tokens, folded))
+            if key := next((each for each in keys if each in self._targets), ()):
+                terms[places[start].start(), places[start + len(key) - 1].end()] = self._targets[
+                    key
+                ]
+            start += len(key) or 1
         return terms

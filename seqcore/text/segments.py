@@ -1,14 +1,22 @@
-"""Cuts a translator's input lines into segments that each fit the model's length limit."""
+"""Cuts a translator's input lines into segments that the model can read, and that fit it."""
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 import regex
 
+from seqcore.text.capitals import MAY_HAVE_CAPITALS, Recaser, is_in_capitals
+from seqcore.text.codes.icu import Branch
+from seqcore.text.codes.marks import ANY_MARK, Marks
+from seqcore.text.codes.matching import replace_codes
+from seqcore.text.codes.repair import has_words
+from seqcore.text.codes.syntax import Code, Kind, Parsed, parse
 from seqcore.text.glossary import Glossary
-from seqcore.text.placeholder_masking import MaskedText
+from seqcore.text.passages import Line, Part, Passage, Segment, split_at_loose_tags
 from seqcore.text.sentence_splitting import SentenceSplitter
+from seqcore.text.unseen_characters import UnseenCharacters
 
 CountTokens = Callable[[Sequence[str]], np.ndarray]
 
@@ -16,6 +24,8 @@ _NEXT_WORD = regex.compile(r"\s*(\S+)\s*")
 _PAUSE = regex.compile(r"(?<=[.!?,;:])\s|(?<=[。！？，；、])")
 _SPACE = regex.compile(r"\s")
 _OUTSIDE_A_NUMBER = regex.compile(r"(?<!\d)")
+_NUMBER = regex.compile(r"\d++(?:[.,:/'’\-]\d++|[ \u00a0\u202f]\d{3}(?!\d))*+")
+_TRAILING = (Kind.CLOSING, Kind.BETWEEN_WORDS)
 
 
 def _halves(text: str) -> list[str]:
@@ -39,20 +49,19 @@ def split_to_fit(sentence: str, limit: int, lengths: CountTokens) -> list[str]:
         parts = [part for each in cut for part in each]
 
 
-@dataclass(frozen=True)
-class Segment:
-    """What the model translates at once: a line, a sentence, or part of a long sentence."""
+def _cut_before(text: str, places: Sequence[int]) -> list[str]:
+    return [text[start:end] for start, end in pairwise([0, *places, len(text)])]
 
-    tags: str  # The reserved words at the start of its line, such as "<2de> ".
-    text: str
-    masked: MaskedText | None = None  # With `protect`: what the numbers in the text stand for.
 
-    @property
-    def source(self) -> str:
-        return self.tags + self.text
-
-    def restore(self, output: str) -> str:
-        return self.masked.restore(output) if self.masked else output
+def split_between_ordered(segment: Segment) -> Passage:
+    """Return the segment in parts that each have one ordered code, which no model can misplace."""
+    text, marks = segment.text, segment.marks
+    ordered = [text.index(mark) for mark in marks.within(text) if marks[mark].is_ordered]
+    stretches = (
+        x for each in _cut_before(text, ordered[1:]) for x in split_at_loose_tags(each, marks)
+    )
+    parts = [replace(segment, text=each) if is_text else each for each, is_text in stretches]
+    return Passage(parts, marks)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,25 +74,29 @@ class LineSegmenter:
     lowercase: bool = False  # If cleaning lowercases, a reserved word may be typed in any case.
     protect: bool = False
     glossary: Glossary | None = None
+    keeps_codes: bool = False
+    plain_words: Collection[str] = ()  # These are no codes.
+    recaser: Recaser | None = None
+    unseen: UnseenCharacters | None = None
 
-    def cut(self, lines: Sequence[str]) -> tuple[list[list[Segment]], int]:
-        """Return each line's segments, and how many lines had to be cut because of their length."""
-        is_long = np.zeros(len(lines), bool)
-        if not self.split_sentences:
-            is_long = self.lengths(lines) > self.limit
-        by_line = [
-            self._sentences(line, self.split_sentences or long)
-            for line, long in zip(lines, is_long.tolist(), strict=True)
-        ]
+    def cut(self, lines: Sequence[str]) -> tuple[list[Line], int]:
+        """Return the lines in segments, and how many had to be cut because of their length."""
+        unseen = self.unseen.among(set("".join(lines))) if self.unseen else set()
+        cut = [self._line(line, self.split_sentences, unseen) for line in lines]
+        by_line = [line.passage.segments for line in cut]
         line_of_segment = np.repeat(np.arange(len(lines)), list(map(len, by_line)))
-        lengths = self.lengths([segment.source for line in by_line for segment in line])
-        for row in np.unique(line_of_segment[lengths > self.limit]).tolist():
-            by_line[row] = [part for segment in by_line[row] for part in self._to_fit(segment)]
-            is_long[row] = True
-        return by_line, int(is_long.sum())
+        lengths = self._lengths([x.prefix + x.text for segments in by_line for x in segments])
+        long = np.unique(line_of_segment[lengths > self.limit]).tolist()
+        for row in long:
+            line = cut[row] if self.split_sentences else self._line(lines[row], True, unseen)
+            cut[row] = replace(line, passage=self._to_fit(line.passage))
+        return cut, len(long)
 
-    def _end_of_tags(self, line: str) -> int:
-        """Return where the text starts. A repeated tag is text, or tags could fill a segment."""
+    def _lengths(self, texts: Sequence[str]) -> np.ndarray:
+        return self.lengths([x if x.isascii() else ANY_MARK.sub("0", x) for x in texts])
+
+    def _end_of_prefix(self, line: str) -> int:
+        """Return where the text starts. A repeated word is text, or they could fill a segment."""
         end, unused = 0, set(self.reserved)
         while unused and (match := _NEXT_WORD.match(line, end)):
             word = match[1].lower() if self.lowercase else match[1]
@@ -93,22 +106,98 @@ class LineSegmenter:
             end = match.end()
         return end
 
-    def _sentences(self, line: str, should_split: bool) -> list[Segment]:
-        end = self._end_of_tags(line)
-        tags, texts = line[:end], [line[end:]]
-        if should_split:
-            texts = self.splitter.split(texts[0], uncut=self._term_spans(texts[0]))
-        if not self.protect:
-            return [Segment(tags, text) for text in texts]
-        masked = (MaskedText.of(text, unmasked=self._term_spans(text)) for text in texts)
-        return [Segment(tags, each.text, each) for each in masked]
+    def _line(self, line: str, should_split: bool, unseen: set[str]) -> Line:
+        end = self._end_of_prefix(line)
+        prefix, text, marks = line[:end], line[end:], Marks()
+        parsed = parse(text, self.plain_words) if self.keeps_codes else Parsed()
+        problem = parsed.problem and f"{parsed.problem}, so it is translated as text"
+        has_capitals = self.recaser and MAY_HAVE_CAPITALS.search(text)
+        is_plain = not (parsed.codes or has_capitals or self.protect) and unseen.isdisjoint(text)
+        template = Segment(prefix, "", marks, keeps_codes=self.keeps_codes and not parsed.problem)
+        if is_plain and (text.isascii() or not ANY_MARK.search(text)):
+            texts = self.splitter.split(text, self._term_spans(text)) if should_split else [text]
+            parts = [Segment(prefix, each, marks, False, template.keeps_codes) for each in texts]
+            return Line(text, Passage(parts, marks), problem)
+        passage = self._passage(text, parsed.codes, template, should_split)
+        words = replace_codes(text, parsed.codes, " " * len(parsed.codes))
+        if has_words(words) and not passage.segments:
+            problem = "the model has never seen its letters, so it is copied"
+        return Line(text, passage, problem, bool(parsed.codes))
+
+    def _passage(
+        self, text: str, codes: Sequence[Code], template: Segment, should_split: bool
+    ) -> Passage:
+        marks = template.marks
+        text = marks.merged(marks.mask(text, codes))
+        branches = {
+            mark: [self._branch(marks[mark], each, template, should_split) for each in own]
+            for mark in marks.within(text)
+            if (own := marks[mark].branches)
+        }
+        if self.unseen:
+            text = self.unseen.mask_symbols(text, marks, self._inside_terms(text))
+        sentences = self._sentences(text, marks) if should_split else [text]
+        stretches = [x for each in sentences for x in split_at_loose_tags(each, marks)]
+        if not marks.codes:  # Nothing has to stay in its place, so the model gets all of the text.
+            stretches = [(each, True) for each in sentences]
+        parts = [self._segment(each, template) if is_text else each for each, is_text in stretches]
+        return Passage(parts, marks, branches)
+
+    def _branch(self, message: Code, branch: Branch, template: Segment, split: bool) -> Passage:
+        text = message.text[branch.start : branch.end]
+        codes = parse(text, self.plain_words, branch.has_count).codes
+        return self._passage(text, codes, template, split)
+
+    def _sentences(self, text: str, marks: Marks) -> list[str]:
+        """Cut between sentences. Tags that close, and emoji, go with the sentence before them."""
+        kinds = {mark: marks[mark].kind for mark in marks.within(text)}
+        blanks = {
+            ord(mark): "0" if kind == Kind.PLACEHOLDER else " " for mark, kind in kinds.items()
+        }
+        cuts = self.splitter.cuts(text.translate(blanks), self._term_spans(text))
+        for index, cut in enumerate(cuts):
+            while text[cut : cut + 1].isspace() or kinds.get(text[cut : cut + 1]) in _TRAILING:
+                cut += 1
+            cuts[index] = cut
+        return _cut_before(text, cuts)
+
+    def _segment(self, original: str, template: Segment) -> Part:
+        """Return the text as the model should see it, or as it is if that leaves no words."""
+        text, marks, recased = original, template.marks, None
+        if self.recaser and is_in_capitals(text):
+            text = (recased := self.recaser.recased(text)) or text
+        elif self.recaser and not self._term_spans(text):
+            text = self.recaser.runs(text, marks)
+        if self.unseen:
+            text = self.unseen.mask_words(text, marks, self._inside_terms(text))
+        if has_words(original) and not has_words(text):
+            return original
+        if self.protect:
+            kept = self._inside_terms(text)
+            text = _NUMBER.sub(lambda x: x[0] if x.start() in kept else marks.add(Code(x[0])), text)
+        return replace(template, text=text.strip(), is_in_capitals=bool(recased))
 
     def _term_spans(self, text: str) -> list[tuple[int, int]]:
         return list(self.glossary.find(text)) if self.glossary else []
 
-    def _to_fit(self, segment: Segment) -> list[Segment]:
-        tags, masked = segment.tags, segment.masked
-        # However low the limit, a segment has room for some text after its tags.
-        limit = max(self.limit, 2 * int(self.lengths([tags])[0]))
-        parts = split_to_fit(segment.text, limit, lambda ts: self.lengths([tags + t for t in ts]))
-        return [Segment(tags, part, masked and masked.part(part)) for part in parts]
+    def _inside_terms(self, text: str) -> set[int]:
+        return {place for start, end in self._term_spans(text) for place in range(start, end)}
+
+    def _halved(self, segment: Segment) -> list[Part]:
+        prefix, marks = segment.prefix, segment.marks
+        # However low the limit, a segment has room for some text after its prefix.
+        limit = max(self.limit, 2 * int(self.lengths([prefix])[0]))
+        texts = split_to_fit(
+            segment.text, limit, lambda ts: self._lengths([prefix + t for t in ts])
+        )
+        if not marks.within(segment.text):
+            return [replace(segment, text=each) for each in texts]
+        stretches = (x for each in texts for x in split_at_loose_tags(f"{each} ", marks))
+        return [replace(segment, text=each) if is_text else each for each, is_text in stretches]
+
+    def _to_fit(self, passage: Passage) -> Passage:
+        parts = [
+            x for p in passage.parts for x in (self._halved(p) if isinstance(p, Segment) else [p])
+        ]
+        branches = {mark: list(map(self._to_fit, own)) for mark, own in passage.branches.items()}
+        return Passage(parts, passage.marks, branches)

@@ -6,6 +6,7 @@ from itertools import pairwise
 import regex
 import sentencex
 
+from seqcore.text.codes.syntax import parse
 from seqcore.text.languages import base_code
 
 # sentencex misses the Khmer full stop, and takes the Burmese comma and genitive for full stops.
@@ -20,7 +21,6 @@ _MIN_QUOTED_BYTES = 16
 _CLOSERS = regex.compile(
     r"(?:[\"'\p{Pe}\p{Pf}\p{Cf}]|(?<![。！？])\p{Pi}|\s[\p{Pe}»](?!\S)|</\w+>)*+"
 )
-_MARKUP = regex.compile(r"\{(?:[^{}]++|\{[^{}]*+\})*+\}|</?\w[^<>]*+>")
 _LETTER = regex.compile(r"\p{L}")
 # Most lines have no mark that could end a sentence, except as their last character.
 _ONE_SENTENCE = regex.compile(r"[\p{L}\p{M}\p{Nd} ,'’-]*+[.!?。]?")
@@ -101,22 +101,26 @@ class SentenceSplitter:
             if end in outside_quotes or min(neighbours) >= _MIN_QUOTED_BYTES
         ]
 
-    def split(self, line: str, uncut: Sequence[tuple[int, int]] = ()) -> list[str]:
-        """Return the line's sentences. Only the spaces between them are lost.
+    def cuts(self, line: str, uncut: Sequence[tuple[int, int]] = ()) -> list[int]:
+        """Return where each sentence but the last ends.
 
-        No cut falls inside a placeholder, a markup tag or one of the `uncut` spans. Text without
-        letters, such as a list item's number, is joined to a neighbouring sentence.
+        No cut falls inside an inline code or one of the `uncut` spans. Text without letters, such
+        as a list item's number, is joined to a neighbouring sentence.
         """
         if _ONE_SENTENCE.fullmatch(line) or not (ends := self._candidate_ends(line)):
-            return [line]
-        spans = [*uncut, *(each.span() for each in _MARKUP.finditer(line))]
+            return []
+        spans = [*uncut, *((each.start, each.end) for each in parse(line).codes)]
         inside = {place for start, end in spans for place in range(start + 1, end)}
-        cuts, has_letter = [0], False
+        cuts, has_letter = [], False
         for start, end in pairwise([0, *ends, len(line)]):
             if has_letter and start not in inside:
                 cuts.append(start)
                 has_letter = False
             has_letter = has_letter or bool(_LETTER.search(line, start, end))
-        if not has_letter and len(cuts) > 1:
-            cuts.pop()
-        return [line[start:end].strip() for start, end in pairwise([*cuts, len(line)])]
+        return cuts if has_letter else cuts[:-1]
+
+    def split(self, line: str, uncut: Sequence[tuple[int, int]] = ()) -> list[str]:
+        """Return the line's sentences. Only the spaces between them are lost."""
+        if not (cuts := self.cuts(line, uncut)):
+            return [line]
+        return [line[start:end].strip() for start, end in pairwise([0, *cuts, len(line)])]

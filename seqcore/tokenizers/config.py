@@ -119,6 +119,16 @@ class TokenizerConfig:
         return self.reserved if self.unknown is None else (*self.reserved, self.unknown)
 
     @property
+    def plain_words(self) -> tuple[str, ...]:
+        """The words that may look like tags, but are no inline codes to this tokenizer."""
+        return *SPECIAL_TOKENS, *self.whole_words
+
+    @property
+    def can_have_slots(self) -> bool:
+        """Whether it can have tokens for inline codes. The others split text in their own ways."""
+        return self.kind not in ("published", "bert", "custom")
+
+    @property
     def import_paths(self) -> tuple[str, ...]:
         return as_tuple(self.function) + as_tuple(self.detokenizer)
 

@@ -21,7 +21,8 @@ def one_per_row(words: pa.Array) -> Words:
 
 def as_single_lines(texts: Sequence[str]) -> list[str]:
     """A model can spell a line end in byte pieces, which would shift every later line."""
-    lines: list[str] = clean(text_array(texts), CleanConfig()).text().to_pylist()
+    cleaning = CleanConfig(keep_no_break_spaces=True)
+    lines: list[str] = clean(text_array(texts), cleaning).text().to_pylist()
     return lines
 
 

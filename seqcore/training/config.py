@@ -10,6 +10,7 @@ from seqcore.models.families import FAMILIES, Family
 # An update that is sorted by length has rows of one length, which is a poor sample of the corpus.
 # So one of at least `_LARGE_UPDATE` tokens joins parts of about `_PART_TOKENS`, each sorted alone.
 _LARGE_UPDATE, _PART_TOKENS = 8192, 2048
+USUAL_CODE_RATE = 0.15
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,6 +39,7 @@ class TrainConfig:
     consistency: float = 0.0
     subword_dropout: float = 0.0
     reverse_epochs: int = 0
+    code_rate: float | None = None  # None is `USUAL_CODE_RATE`, for a model that can learn codes.
     clip_norm: float = 1.0
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
     compile: bool | None = None
@@ -60,6 +62,8 @@ class TrainConfig:
         require_at_least(self, reverse_epochs=0)
         require_at_least(self, warmup=0, weight_decay=0, clip_norm=0, consistency=0)
         require_fraction(self, "label_smoothing", "subword_dropout", "subsample", "mask_rate")
+        if self.code_rate is not None:
+            require_fraction(self, "code_rate")
         require_positive(self, "learning_rate", "minutes", "mask_rate")
 
     @property

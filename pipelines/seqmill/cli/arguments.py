@@ -119,6 +119,10 @@ def _add_data_commands(command: _NewCommand) -> None:
     output = "the folder to fill, or the file to write for arpa and word2vec"
     export.add("-o", "--output", metavar="PATH", required=True, help=output)
     export.add("--precision", choices=("fp32", "int8"), help="for ctranslate2 (default: fp32)")
+    export.count("--beam", "for ctranslate2: the beam's width to save with it")
+    export.add("--length-penalty", type=float, help="for ctranslate2: the penalty to save with it")
+    export.add("--protect", action=BooleanOptionalAction, help="for ctranslate2: copy numbers too")
+    export.add("--glossary", metavar="FILE", help="for ctranslate2: the terms to save with it")
     export.direction("--into")
     export.flag("--overwrite", "replace files of the same names")
 
@@ -130,7 +134,9 @@ def _add_data_commands(command: _NewCommand) -> None:
 
 
 def _add_translate_arguments(translate: _Command) -> None:
-    translate.add("files", nargs="*", metavar="FILE", help="translate these on Ray, resumably")
+    translate.add(
+        "files", nargs="*", metavar="FILE", help="plain lines, or one PO or XLIFF file to fill in"
+    )
     translate.add("-o", "--output", metavar="PATH", help="for files: write here, not to stdout")
     translate.direction()
     translate.flag("--overwrite", "replace an earlier output")
@@ -144,7 +150,10 @@ def _add_translate_arguments(translate: _Command) -> None:
     translate.count("--max-tokens", "the most tokens in a translation")
     translate.flag("--exact", "use exact search, which finds the likeliest of all outputs")
     translate.repeatable("--ensemble", "MODEL", "average with this model too")
-    translate.flag("--protect", "keep URLs, numbers and {placeholders} as they are")
+    codes = "keep placeholders, tags, addresses, capitals and emoji (default: on)"
+    translate.add("--keep-codes", action=BooleanOptionalAction, help=codes)
+    numbers = "copy numbers unchanged too (default: the job's decode.protect)"
+    translate.add("--protect", action=BooleanOptionalAction, help=numbers)
     translate.add("--glossary", metavar="FILE", help="terms to enforce, as TSV, CSV, XLSX or TMX")
     splitting = "translate each sentence alone (default: on, unless trained on paragraphs)"
     translate.add("--split-sentences", action=BooleanOptionalAction, help=splitting)
@@ -164,7 +173,9 @@ def _add_model_commands(command: _NewCommand) -> None:
         )
         return added
 
-    translate = with_model("translate", "translate stdin or files, line by line", has_json=False)
+    translate = with_model(
+        "translate", "translate lines, or fill in a PO or XLIFF file", has_json=False
+    )
     _add_translate_arguments(translate)
 
     score = with_model("score", "print the perplexity of stdin's lines")

@@ -8,12 +8,15 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from io import BufferedReader, BytesIO
 from itertools import islice
-from typing import cast
+from typing import Any, cast
 
 from seqcore.backends.direction import WantedDirection
 from seqcore.base.errors import InputError
+from seqcore.base.memory import keep_freed_memory
 from seqcore.inference.any_model import AnyModel
 from seqcore.inference.language_model import LanguageModel
+from seqcore.inference.translator import Translator
+from seqcore.text.glossary import Glossary
 from seqmill.workflows.models import open_named, require_command
 
 _LINES_AT_ONCE = 4096
@@ -33,6 +36,20 @@ def load(address: str, options: Namespace) -> AnyModel:
     require_command(model, options.command, address)
     if getattr(options, "label", None) is not None and not isinstance(model, LanguageModel):
         raise InputError(f"--label is for language models, and {address} is {model.title}.")
+    return model
+
+
+def load_translator(options: Namespace, search: dict[str, Any]) -> Translator:
+    """Open the model or the ensemble, and add any --glossary to `search`."""
+    keep_freed_memory()
+    model: Translator = load(options.model, options)
+    if options.ensemble:
+        model = model.ensemble(*(load(each, options) for each in options.ensemble))
+    if options.glossary:
+        from seqmill.sources.whole_files import read_glossary  # It imports every reader.
+
+        terms = read_glossary(options.glossary, model.settings.languages, options.encoding)
+        search["glossary"] = Glossary(terms)
     return model
 
 

@@ -33,6 +33,7 @@ from seqmill.config.limits import check_limits, check_names
 from seqmill.config.resources import Resources
 from seqmill.config.scores import ScoreConfig, check_scores
 from seqmill.config.tables import (
+    DecodeTable,
     EvaluateTable,
     ModelTable,
     SelectConfig,
@@ -63,7 +64,7 @@ class Job:
     ngram: NgramConfig = field(default_factory=NgramConfig)
     model: ModelTable = field(default_factory=ModelTable)
     train: TrainConfig = field(default_factory=TrainConfig)
-    decode: DecodeConfig = field(default_factory=DecodeConfig)
+    decode: DecodeTable = field(default_factory=DecodeTable)
     evaluate: EvaluateTable = field(default_factory=EvaluateTable)
     gate: GateConfig | None = None
     resources: Resources = field(default_factory=Resources)
@@ -171,6 +172,15 @@ class Job:
         return replace(UNDIRECTED, languages=languages, prompt=prompt)
 
     @property
+    def learns_codes(self) -> bool:
+        """Whether training has slots for codes. A reply in a dialogue need not repeat a code."""
+        if not (self.task_spec.translates and self.model.is_network):
+            return False
+        is_dialogue = len(set(self.languages)) == 1
+        is_wanted = not is_dialogue if self.train.code_rate is None else self.train.code_rate > 0
+        return is_wanted and self.tokenizer.can_have_slots and not self.clean.letters_only
+
+    @property
     def model_settings(self) -> ModelSettings:
         """The settings that the job's model is stored with."""
         counted = HmmConfig() if self.model.kind == "hmm" else NgramModelConfig(**vars(self.ngram))
@@ -186,11 +196,15 @@ class Job:
         )
         if not self.model.is_network:
             return settings
-        train = self.resolved_train
+        train, has_parent = self.resolved_train, bool(self.model.from_ or self.tokenizer.from_)
         return replace(
             settings,
             model=self.task_spec.network_config(as_base(ModelConfig, self.model)),
-            decode=self.decode,
+            decode=as_base(DecodeConfig, self.decode),
+            learns_codes=self.learns_codes,
+            borrows_vocabulary=self.task_spec.translates
+            and has_parent
+            and not tokenizer.is_published,
             max_length=train.max_length,
             is_running_text=self.task_spec.reads_running_text(train),
         )

@@ -51,6 +51,8 @@ def _with_absolute_paths(job: Job, folder: Path) -> Job:
 
     job = job.with_models(lambda named: named if is_hub_name(named, folder) else absolute(named))
     data = dataclasses.replace(job.data, root=absolute(job.data.root))
+    glossary = job.decode.glossary and absolute(job.decode.glossary)
+    job = dataclasses.replace(job, decode=dataclasses.replace(job.decode, glossary=glossary))
     return dataclasses.replace(job, data=data, python_path=absolute(job.python_path))
 
 

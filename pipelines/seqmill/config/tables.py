@@ -1,6 +1,6 @@
-"""The job's [tokenizer], [model], [evaluate] and [select] tables.
+"""The job's [tokenizer], [model], [decode], [evaluate] and [select] tables.
 
-The first three extend seqcore's settings with what only a job has.
+The first four extend seqcore's settings with what only a job has.
 """
 
 from dataclasses import dataclass, field, fields
@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 from pydantic import Field
 
 from seqcore.base.errors import ConfigError, require_at_least
+from seqcore.decoding.config import DecodeConfig
 from seqcore.metrics.translation import EvaluateConfig
 from seqcore.models.config import ModelConfig
 from seqcore.models.families import FAMILIES
@@ -76,6 +77,11 @@ class ModelTable(ModelConfig):
     def is_none(self) -> bool:
         """Whether the job only prepares data."""
         return self.kind == "none"
+
+
+@dataclass(frozen=True, kw_only=True)
+class DecodeTable(DecodeConfig):
+    glossary: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

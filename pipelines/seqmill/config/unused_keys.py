@@ -19,6 +19,7 @@ _RULES_FOR_PAIRS = (
     "max_char_ratio",
     "max_copied_share",
     "drop_number_mismatches",
+    "drop_code_mismatches",
     "drop_omissions",
 )
 _FAMILY_KEYS = dict.fromkeys(key for family in FAMILIES.values() for key in family.keys)

@@ -14,6 +14,9 @@ FAULTS = {
     "copied": "copied from the source",
     "repeating": "repeating",
     "lost_numbers": "with a number lost",
+    "invented_numbers": "with a number invented",
+    "broken_codes": "with a broken code",
+    "repaired_codes": "with repaired codes",
     "wrong_language": "in the wrong language",
 }
 # Tables show these first, then the others in the order of METRICS, and a user's.

@@ -4,6 +4,7 @@ import re
 import tempfile
 from itertools import accumulate
 from pathlib import Path
+from typing import NamedTuple
 
 import pyarrow.compute as pc
 
@@ -12,7 +13,6 @@ from seqcore.text.filters.reasons import Reason
 from seqcore.text.glossary import Glossary
 from seqmill.base.addresses import is_url
 from seqmill.config.data import DataConfig, Source
-from seqmill.sources.base.interface import CorpusRecord
 from seqmill.sources.chunks import scan_sources
 from seqmill.sources.formats import format_of, keys_of
 from seqmill.sources.raw_chunks import read_raw_chunks
@@ -21,14 +21,19 @@ from seqmill.store import FolderStore
 _MAX_BYTES = 1 << 30
 
 
+class _Row(NamedTuple):
+    line: int
+    sides: tuple[str, ...]
+    texts: list[str]
+    reason: Reason
+
+
 def _require_small(path: str, size: int) -> None:
     if size > _MAX_BYTES:
         raise InputError(f"{path} holds over {_MAX_BYTES >> 30} GiB. Give a part of it.")
 
 
-def _read_file(
-    path: str, sides: tuple[str, ...], encoding: str, is_text: bool
-) -> list[CorpusRecord]:
+def _read_file(path: str, sides: tuple[str, ...], encoding: str, is_text: bool) -> list[_Row]:
     """Read a file with the readers of corpora, through a temporary store."""
     if not is_url(path) and not Path(path).is_file():
         raise InputError(f"There is no file {path}.")
@@ -58,7 +63,7 @@ def _read_file(
             cells = (pc.utf8_trim(side, "\t\r\n\ufeff").to_pylist() for side in raw.sides)
             lines = chunk.places.of_lines(raw.lines)[1].tolist()
             for line, reason, *texts in zip(lines, raw.reasons, *cells, strict=True):
-                rows.append(CorpusRecord(line, line, texts, Reason(reason)))
+                rows.append(_Row(line, chunk.sides, texts, Reason(reason)))
     return rows
 
 
@@ -66,6 +71,13 @@ def read_lines(path: str, encoding: str) -> list[str]:
     """Return a file's lines, blank ones included. SGML gives a line for each segment."""
     rows = _read_file(path, ("text",), encoding, is_text=format_of(path) != "sgml")
     return [row.texts[0] for row in rows]
+
+
+def read_term_rows(path: str, languages: tuple[str, ...]) -> list[dict[str, str]]:
+    """Return each row of a glossary with any number of languages, as its terms by language."""
+    rows = _read_file(path, languages, "utf-8", is_text=False)
+    kept = (zip(row.sides, row.texts, strict=True) for row in rows if row.reason == Reason.KEPT)
+    return [{side: " ".join(text.split()) for side, text in row} for row in kept]
 
 
 def read_glossary(path: str, languages: tuple[str, ...], encoding: str) -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from seqcore.text.glossary import Term
 from seqmill.base.json_values import JsonDict
 from seqmill.config.job import Job
 from seqmill.stages.filter.earlier_models import EarlierModel
@@ -27,6 +28,7 @@ class InputModels:
     # These two are by the name of the score.
     scoring_translators: dict[str, InputTranslator] = field(default_factory=dict)
     encoders: dict[str, StoredFolder] = field(default_factory=dict)
+    glossary: tuple[Term, ...] = ()  # The terms of `decode.glossary`, to save with the model.
     provenance: JsonDict = field(default_factory=dict)
     # In these two, each model's address has a version in place of any alias.
     tags: dict[str, str] = field(default_factory=dict)  # For MLflow, such as "parent.model".

@@ -9,9 +9,10 @@ from seqmill.config.job import Job
 from seqmill.stages.input_models import InputModels
 from seqmill.stages.job_code import JobCode
 from seqmill.stages.scan import Corpus
-from seqmill.store import without_defaults
+from seqmill.store import digest_of, without_defaults
 
 _HOW_SOURCES_ARE_FOUND = ("path", "member", "sha256", "subset", "split", "revision", "translate")
+_IMPLIED = ("learns_codes", "borrows_vocabulary")  # Other settings decide them.
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ def make_recipe(job: Job, corpus: Corpus, models: InputModels, code: JobCode) ->
         "evaluate": job.evaluate,
     }
     parts = {
-        **_without(job.model_settings, job.model_settings.unused),
+        **_without(job.model_settings, (*job.model_settings.unused, *_IMPLIED)),
         **(network_settings if job.model.is_network else {}),
         "sources": sources,
         **({"temperature": job.data.temperature} if directions.are_several else {}),
@@ -73,6 +74,7 @@ def make_recipe(job: Job, corpus: Corpus, models: InputModels, code: JobCode) ->
         "filter": job.filter,
         **({"scores": _scores(job, models)} if job.scores else {}),
         "select": job.select,
+        **({"glossary": digest_of(models.glossary)} if models.glossary else {}),
         "user_code": {", ".join(each.paths): each.digest for each in code.all},
         "parent": models.provenance if models.folders else None,
     }

@@ -37,6 +37,7 @@ log = logging.getLogger(__name__)
 
 USUAL_BATCH_ROWS = 5000
 _OUTPUT = "output.arrow"
+WARNING = "warning"  # An output has this column if any of its lines has to be reported.
 
 
 @dataclass(frozen=True)
@@ -122,14 +123,17 @@ def translate(
 ) -> UnitMetadata:
     [text] = [batch.read()] if isinstance(batch, ChunkText) else read_texts([batch])
     lines = text.to_pylist()
-    output = translator.translate(lines, **search, **unkeyed_search)
-    write_table(folder / _OUTPUT, pa.table({"text": text_array(output)}))
+    best = translator.best(lines, **search, **unkeyed_search)
+    columns = {"text": text_array([each.text for each in best])}
+    if any(each.warning for each in best):
+        columns[WARNING] = text_array([each.warning or "" for each in best])
+    write_table(folder / _OUTPUT, pa.table(columns))
     splitting = search.get("split_over"), search.get("split_sentences")
     return {"long_lines": translator.count_long(lines, *splitting)}
 
 
 SPLIT = Step("translate.split", 1, split_into_batches)
-TRANSLATE = Step("translate", 2, translate, Setup(load_translator, ("models", "code", "direction")))
+TRANSLATE = Step("translate", 3, translate, Setup(load_translator, ("models", "code", "direction")))
 
 
 def _batches(runner: Runner, chunks: Sequence[Chunk]) -> list[Sequence[ChunkText | StoredPath]]:

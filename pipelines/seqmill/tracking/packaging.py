@@ -14,8 +14,8 @@ from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema, TensorSpec
 
 from seqcore.base.checksums import verify_checksums
 from seqcore.base.errors import InputError
+from seqcore.inference.model_folder import read_settings
 from seqcore.inference.text_processor import LABELS_FILE, read_labels
-from seqcore.text.directions import DIRECTION_PARAMS
 from seqcore.tokenizers.published.library import TOKENIZER_SETTINGS_FILE, read_json
 from seqmill.cluster import code_package
 from seqmill.config.job import Job
@@ -29,6 +29,7 @@ _WORD_SPLITTERS = {
     "sudachi": ("sudachipy", "sudachidict-core", "sudachidict-full", "sudachidict-small"),
 }
 _WHEELS = "wheels"  # MLflow copies a folder of this name to where it builds an environment.
+_PARAM_TYPES: dict[type, str] = {str: "string", bool: "boolean", int: "long", float: "double"}
 _EXAMPLE = "One line of raw text."
 
 
@@ -51,7 +52,7 @@ def _requirements(job: Job, folder: Path) -> list[str]:
     return [*pinned, f"{_WHEELS}/{code_package.wheel_name()}"]
 
 
-def _signature(job: Job) -> ModelSignature:
+def _signature(job: Job, folder: Path) -> ModelSignature:
     """Each input is one string. A tab separates the texts of a pair, or a text and its label."""
     answer_type = job.task_spec.answer_type
     if answer_type == "vector":
@@ -59,9 +60,10 @@ def _signature(job: Job) -> ModelSignature:
     else:
         output = Schema([ColSpec("double" if answer_type == "number" else "string")])
     inputs = Schema([ColSpec("string")])
-    if not job.task_spec.translates:
+    defaults = job.task_spec.request_defaults(read_settings(folder))
+    params = [ParamSpec(name, _PARAM_TYPES[type(each)], each) for name, each in defaults.items()]
+    if not params:
         return ModelSignature(inputs, output)
-    params = [ParamSpec(name, "string", "") for names in DIRECTION_PARAMS for name in names]
     return ModelSignature(inputs, output, ParamSchema(params))
 
 
@@ -85,7 +87,7 @@ def write_model(
             loader_module="seqmill.pyfunc",
             data_path=str(empty),
             mlflow_model=identity,
-            signature=_signature(job),
+            signature=_signature(job, folder),
             input_example=[_example(job, folder)],
             pip_requirements=_requirements(job, folder),
         )

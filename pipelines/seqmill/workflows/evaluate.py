@@ -10,12 +10,12 @@ import regex
 from seqcore.backends.direction import WantedDirection
 from seqcore.base.errors import InputError
 from seqcore.inference.translator import Translator
-from seqcore.metrics.error_analysis import by_length, faulty_lines, wrong_language_lines
+from seqcore.metrics.error_analysis import by_length, faulty_lines, flagged_lines
 from seqcore.metrics.own_metric import OwnMetric
 from seqcore.metrics.sacrebleu_metrics import why_no_ter
 from seqcore.metrics.scoring import signatures, text_sums
 from seqcore.metrics.significance import RowSums, intervals
-from seqcore.metrics.sums import add_up
+from seqcore.metrics.sums import Sums, add_up, repair_sums
 from seqcore.metrics.table import metrics_of
 from seqcore.metrics.translation import EvaluateConfig, Scorer, Translations, usual_tokenizer
 from seqcore.text.scripts import ANY_UNSPACED
@@ -75,7 +75,11 @@ def _own_metrics(functions: Mapping[str, str]) -> list[tuple[OwnMetric, str]]:
 
 
 def _score(
-    texts: Translations, sources: list[str] | None, own: Sequence[tuple[OwnMetric, str]], file: File
+    texts: Translations,
+    sources: list[str] | None,
+    own: Sequence[tuple[OwnMetric, str]],
+    file: File,
+    repairs: Sequence[Sums],
 ) -> JsonDict:
     _warn_if_unspaced(texts)
     if texts.config.ter and (problem := why_no_ter(texts)):
@@ -88,7 +92,11 @@ def _score(
         further = metric.row_sums(columns, lambda row: f"{file}:{row + 1}")
         rows = [old | new for old, new in zip(rows, further, strict=True)]
         signed[metric.name] = signature
-    faults = faulty_lines(texts.outputs, texts.references, sources) | wrong_language_lines(rows)
+    faults = (
+        faulty_lines(texts.outputs, texts.references, sources)
+        | flagged_lines(rows)
+        | flagged_lines(repairs)
+    )
     return metrics_of(add_up(rows)) | {
         "signature": signed["bleu"],
         "signatures": signed,
@@ -137,6 +145,7 @@ def evaluate(
         if not any(map(str.strip, lines)):
             raise InputError(f"{path} has no text. Give the reference translations.")
     config = EvaluateConfig(ter=ter, chrf_plus_plus=chrf_plus_plus)
+    repairs: list[Sums] = []
     if model is None:
         outputs, scorer = texts[0], Scorer(str(language), bool(lowercase), tokenizer)
     else:
@@ -149,5 +158,8 @@ def evaluate(
         if lowercase is not None:
             scorer = replace(scorer, lowercase=lowercase)
         scorer.require_usable()
-        outputs = translator.translate(texts[0], beam=beam)
-    return _score(Translations(outputs, references, scorer, config), sources, own, source or "")
+        best = translator.best(texts[0], beam=beam)
+        outputs, repairs = [x.text for x in best], [repair_sums(bool(x.repairs)) for x in best]
+    return _score(
+        Translations(outputs, references, scorer, config), sources, own, source or "", repairs
+    )

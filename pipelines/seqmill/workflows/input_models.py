@@ -28,6 +28,7 @@ from seqmill.tracking.model_folders import model_folder
 from seqmill.tracking.sentence_encoders import encoder_folder
 from seqmill.workflows.model_memory import require_room_to_run, require_room_to_train
 from seqmill.workflows.parent_model import take_parent
+from seqmill.workflows.saved_glossary import read_terms
 
 log = logging.getLogger(__name__)
 
@@ -221,4 +222,7 @@ def resolve_input_models(
         models = _with_vectors(job, models, job.model.vectors, store, keep)
     if any(source.translate for source in job.data.train):
         job, models = _with_translators(job, models, store, keep, can_run)
+    if job.decode.glossary and job.task_spec.translates and job.model.is_network:
+        terms = read_terms(job.decode.glossary, job.languages, job.resolved_directions.all)
+        models = replace(models, glossary=terms)
     return job, _with_scorers(job, models, store, keep, can_run)

@@ -44,7 +44,7 @@ def track_run(
     job, runner, store = flow.job, flow.runner, flow.runner.store
     code_digest()  # Cache it now, so that editing seqmill during training cannot change it.
     if job.model.is_network:
-        training = network.training_of(job, flow.results)
+        training = network.training_of(job, flow.results, store)
         model_key, lock = training.key, training.checkpoint_key
         if runner.journal:
             runner.journal.claim([f"checkpoints/{lock}"])

@@ -19,7 +19,7 @@ class PublishedExport(ExportedTranslator):
     @cached_property
     def _starts_differ(self) -> bool:
         """Whether the export leaves the decoder's first token to each request."""
-        processors = map(self.text.processor, self.text.directions)
+        processors = (self.text[each].processor for each in self.text.directions)
         return len({each.tokenizers[0].special.start for each in processors}) > 1
 
     def _engine_class(self) -> str:

@@ -36,7 +36,7 @@ class ExportedTranslator(Translator):
     def __init__(
         self, settings: ModelSettings, processor: TextProcessor, folder: Path, use_gpu: bool
     ) -> None:
-        self.text, engine = DirectedText.of(settings, processor), library()
+        self.text, engine = DirectedText(settings, processor), library()
         self.settings, self.processor = self.text.directed(settings, settings.row_languages)
         source, target = (self._token_names(x.vocabulary.tokens) for x in self.processor.tokenizers)
         self._names = np.array(source, object), np.array(target, object)
@@ -80,7 +80,6 @@ class ExportedTranslator(Translator):
         asked = {
             "exact": search.exact,
             "attention": search.attention,
-            "glossary": search.has_glossary,
             "sample": search.sampling,  # Its threads share one generator, so no seed would hold.
         }
         if refused := [name for name, is_asked in asked.items() if is_asked]:
@@ -94,9 +93,10 @@ class ExportedTranslator(Translator):
         return [each.log_probs for each in self.engine.score_batch(*rows, **SCORING_OPTIONS)]
 
     def likelihoods(self, sources: Sequence[str], targets: Sequence[str]) -> list[Sums]:
-        given = self._encode(sources, 0).truncated(self.settings.max_length)
+        given, written = self._encode_pairs(sources, targets)
+        given = given.truncated(self.settings.max_length)
         limits = np.array(list(map(self._longest_output, given.lengths.tolist())), np.int64)
-        rows = self._token_log_probs(given, self._encode(targets, 1).truncated(limits - 1))
+        rows = self._token_log_probs(given, written.truncated(limits - 1))
         return [{"log_prob": sum(row), "answers": len(row)} for row in rows]
 
     def _hypotheses(self, result: Any, limit: int, penalty: float) -> list[Hypothesis]:
@@ -124,6 +124,7 @@ class ExportedTranslator(Translator):
                 num_hypotheses=search.n_best,
                 length_penalty=penalty,
                 return_scores=search.has_scores,
+                suppress_sequences=[[self._names[1][each]] for each in search.banned] or None,
             )
         for at in range(0, len(order), _ROWS_IN_A_GROUP):
             rows, results = (each[at : at + _ROWS_IN_A_GROUP] for each in (order, pending))

@@ -21,7 +21,7 @@ FILTER_PRESETS: dict[str, dict[str, Any]] = {
         "max_copied_share": 0.7,
         "max_repeats": 3,
         "drop_number_mismatches": True,
-        "drop_markup": True,
+        "drop_code_mismatches": True,
         "drop_omissions": True,
         "drop_garbled": True,
         "drop_keyword_lists": True,
@@ -57,6 +57,7 @@ class FilterConfig:
     max_repeats: int = 0
     min_score: float | None = None
     drop_number_mismatches: bool = False
+    drop_code_mismatches: bool = False
     drop_markup: bool = False
     drop_omissions: bool = False
     drop_garbled: bool = False
@@ -64,6 +65,7 @@ class FilterConfig:
     drop_matching: str = ""
     drop_wrong_language: bool = False
     function: str = ""
+    keep_latest: bool = False
     dedup: bool = True
     drop_near_duplicates: bool = False
     drop_overlap: bool = True

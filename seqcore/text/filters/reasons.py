@@ -39,6 +39,8 @@ class Reason(IntEnum):
     GARBLED = 28
     KEYWORDS = 29
     OMISSION = 30
+    CODES = 31
+    SUPERSEDED = 32
 
     @property
     def label(self) -> str:

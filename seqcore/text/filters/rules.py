@@ -1,9 +1,8 @@
 """Applies the filter rules that judge each row on its own, from the cheapest to the costliest."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +10,7 @@ import pyarrow.compute as pc
 
 from seqcore.base.errors import ConfigError, InputError
 from seqcore.base.importing import import_function
+from seqcore.text.codes.matching import candidate_rows, mismatches, without_codes
 from seqcore.text.columns import Words, matches
 from seqcore.text.filters import row_measures
 from seqcore.text.filters.config import FilterConfig
@@ -139,7 +139,24 @@ def _share_rule(reason: Reason, key: str, shares: Sequence[np.ndarray], least: f
     return Verdict(reason, key, [each < least for each in shares], lambda: shares)
 
 
-def _content_rules(rows: RuleInput, rules: FilterConfig) -> Verdicts:
+def _code_rule(sides: Sequence[Words]) -> Verdict:
+    rows, found = candidate_rows(sides), np.full((2, len(sides[0])), "", object)
+    texts = (side.take(rows).text().to_pylist() for side in sides)
+    for row, source, target in zip(rows.tolist(), *texts, strict=True):
+        found[:, row] = mismatches(source, target)
+    return Verdict(Reason.CODES, "drop_code_mismatches", found != "", lambda: found)
+
+
+def _words_alone(rows: RuleInput, rules: FilterConfig) -> RuleInput:
+    """Where one rule judges the codes, the rules of language see only the words around them."""
+    return (
+        replace(rows, sides=list(map(without_codes, rows.sides)))
+        if rules.drop_code_mismatches
+        else rows
+    )
+
+
+def _content_rules(whole: RuleInput, rows: RuleInput, rules: FilterConfig) -> Verdicts:
     sides = rows.sides
     if rules.drop_garbled:
         is_garbled = [row_measures.count_matching_words(side, _GARBLED) > 0 for side in sides]
@@ -157,17 +174,26 @@ def _content_rules(rows: RuleInput, rules: FilterConfig) -> Verdicts:
     if rules.max_copied_share < 1 and len(sides) == 2:
         yield _copy_rule(rows, rules.max_copied_share)
     if rules.drop_markup:
-        yield _pattern_rule(Reason.MARKUP, "drop_markup", sides, _MARKUP)
+        yield _pattern_rule(Reason.MARKUP, "drop_markup", whole.sides, _MARKUP)
     if rules.drop_keyword_lists:
         yield Verdict(Reason.KEYWORDS, "drop_keyword_lists", row_measures.are_keyword_lists(sides))
     if rules.max_repeats:
         repeats = [row_measures.has_repetition(side, rules.max_repeats) for side in sides]
         yield Verdict(Reason.REPETITION, "max_repeats", repeats)
     if rules.drop_matching:
-        yield _pattern_rule(Reason.PATTERN, "drop_matching", sides, rules.drop_matching)
+        yield _pattern_rule(Reason.PATTERN, "drop_matching", whole.sides, rules.drop_matching)
     if rules.min_score is not None and (scores := rows.scores) is not None:
         is_low = ~(scores >= rules.min_score)  # A missing score is NaN, and fails.
         yield Verdict(Reason.SCORE, "min_score", is_low, lambda: scores)
+
+
+def _cheap_rules(
+    whole: RuleInput, rows: RuleInput, rules: FilterConfig, usual: UsualRatios
+) -> Verdicts:
+    if rules.drop_code_mismatches and len(whole.sides) == 2:
+        yield _code_rule(whole.sides)
+    yield from _length_rules(rows.sides, rules, usual)
+    yield from _content_rules(whole, rows, rules)
 
 
 def _costly_rules(
@@ -206,21 +232,21 @@ def _apply_user_function(path: str, rows: RuleInput, reasons: np.ndarray) -> Non
             ) from error
 
 
-def apply_rules(rows: RuleInput, rules: FilterConfig, reasons: np.ndarray) -> None:
+def apply_rules(whole: RuleInput, rules: FilterConfig, reasons: np.ndarray) -> None:
     """Mark in `reasons` each row that breaks a rule."""
-    usual = _usual_ratios(rows, rules)
-    for verdict in chain(_length_rules(rows.sides, rules, usual), _content_rules(rows, rules)):
+    rows, usual = _words_alone(whole, rules), _usual_ratios(whole, rules)
+    for verdict in _cheap_rules(whole, rows, rules, usual):
         mark_dropped(reasons, verdict.failing_rows, verdict.reason)
     for judge in _costly_rules(rows.languages, rules, usual):  # Each sees only the rows still kept.
         kept = np.flatnonzero(reasons == Reason.KEPT)
         verdict = judge([side.take(kept) for side in rows.sides])
         reasons[kept[verdict.failing_rows]] = verdict.reason
     if rules.function:
-        _apply_user_function(rules.function, rows, reasons)
+        _apply_user_function(rules.function, whole, reasons)
 
 
-def all_verdicts(rows: RuleInput, rules: FilterConfig) -> Verdicts:
+def all_verdicts(whole: RuleInput, rules: FilterConfig) -> Verdicts:
     """Yield the verdict of each rule but the user's function on all of the rows, in order."""
-    usual = _usual_ratios(rows, rules)
-    yield from chain(_length_rules(rows.sides, rules, usual), _content_rules(rows, rules))
+    rows, usual = _words_alone(whole, rules), _usual_ratios(whole, rules)
+    yield from _cheap_rules(whole, rows, rules, usual)
     yield from (judge(rows.sides) for judge in _costly_rules(rows.languages, rules, usual))

@@ -12,9 +12,12 @@ from seqcore.base.ragged import Ragged
 from seqcore.models.devices import to_device
 from seqcore.models.interfaces import TranslatorNetwork
 from seqcore.models.packing import PackedTokens
+from seqcore.tokenizers.slot_ids import SlotIds
 from seqcore.tokenizers.special_tokens import SpecialIds
 from seqcore.training.batching import Position, row_sizes
+from seqcore.training.config import USUAL_CODE_RATE
 from seqcore.training.objective import Updates
+from seqcore.training.objectives.added_codes import CodeAdder
 from seqcore.training.objectives.cross_entropy import LossOptions, token_losses
 from seqcore.training.objectives.network import FLOPS_PER_WEIGHT, NetworkObjective
 from seqcore.training.objectives.subword_dropout import split_at_random
@@ -97,6 +100,12 @@ class TranslationObjective(NetworkObjective[TranslatorNetwork, PairBatch]):
     halves: Sequence[np.ndarray] = ()  # Each side's table for subword dropout.
     # The special ids of each direction, if the shards have directions.
     by_direction: Sequence[SpecialIds] = ()
+    slots: Sequence[SlotIds] = ()  # One for each side, if the model learns to keep codes.
+
+    @cached_property
+    def _code_adder(self) -> CodeAdder:
+        rate = self.config.code_rate or USUAL_CODE_RATE
+        return CodeAdder.of(self.slots, self.shards, rate, self.config.max_length)
 
     @cached_property
     def _weights_by_side(self) -> tuple[int, int]:
@@ -110,8 +119,10 @@ class TranslationObjective(NetworkObjective[TranslatorNetwork, PairBatch]):
         config = self.config
         for (source, target, *directions), after in self.plan(start):
             sides, random, options = [source, target], self.random(after), self.loss_options
+            if self.slots:
+                sides = self._code_adder.add(source, target, random)
             if after.epoch < config.reverse_epochs:
-                sides = _half_reversed(source, target, random)
+                sides = _half_reversed(sides[0], sides[1], random)
                 # The reversed rows keep the network from overfitting, at half the cost.
                 options = replace(options, consistency=0.0)
             if config.subword_dropout:

@@ -1,8 +1,8 @@
 import pytest
+from seqcore.text.placeholder_masking import MaskedText
 
 from seqcore.base.errors import InputError
 from seqcore.text.glossary import Glossary, contains_term
-from seqcore.text.placeholder_masking import MaskedText
 
 
 def test_the_longest_term_wins_as_whole_words_in_any_case():

@@ -16,6 +16,8 @@ from seqmill.cli.arguments import MODEL_FORMATS, given_flags
 
 log = logging.getLogger(__name__)
 
+_FOR_CTRANSLATE2 = "precision", "beam", "length_penalty", "protect", "glossary"
+
 
 def export(options: Namespace) -> None:
     if options.to in MODEL_FORMATS:
@@ -28,8 +30,8 @@ def _export_rows(options: Namespace) -> None:
     from seqmill.config.job_file import load_job
     from seqmill.workflows.export_rows import export_rows
 
-    if options.precision:
-        raise InputError("--precision is for --to ctranslate2.")
+    for name in given_flags(options, *_FOR_CTRANSLATE2):
+        raise InputError(f"--{name.replace('_', '-')} is for --to ctranslate2.")
     job, folder = load_job(options.source, options.overrides), options.output
     with redirect_stdout(sys.stderr):
         rows = export_rows(job, folder, **given_flags(options, "to", "overwrite", "store"))
@@ -44,7 +46,7 @@ def _export_model(options: Namespace) -> None:
         raise InputError(
             f"--to {options.to} takes a model, such as models:/NAME/1, and no job or KEY=VALUE."
         )
-    keywords = given_flags(options, "to", "precision", "overwrite", "store")
+    keywords = given_flags(options, "to", *_FOR_CTRANSLATE2, "overwrite", "store")
     keywords |= given_flags(options, "source_language", "target_language", "prompt")
     export_model(options.source, options.output, **keywords)
     if options.to == "arpa" and not Path(options.source).is_file():

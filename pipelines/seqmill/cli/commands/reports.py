@@ -58,7 +58,7 @@ def _print_evaluation(scores: JsonDict) -> None:
         examples = f", such as line {', '.join(map(str, lines[:5]))}" if lines else ""
         print(f"{len(lines):,} {FAULTS[fault]}{examples}")
     if "copied" not in scores["faults"]:
-        print("With --source, copied lines and lost numbers are counted too.")
+        print("With --source, copied lines and wrong numbers are counted too.")
 
 
 def evaluate(options: Namespace) -> None:

@@ -1,20 +1,20 @@
 """The `translate` command."""
 
 import json
+import logging
 from argparse import Namespace
 from contextlib import ExitStack
 from pathlib import Path
 from typing import IO, Any
 
 from seqcore.base.errors import InputError
-from seqcore.base.memory import keep_freed_memory
 from seqcore.inference.alignment import Alignment, check_picture_name
-from seqcore.inference.translator import Translator
-from seqcore.text.glossary import Glossary
 from seqmill.base.addresses import is_s3
 from seqmill.cli.arguments import given_flags
-from seqmill.cli.model_input import load, stdin_batches
+from seqmill.cli.model_input import load_translator, stdin_batches
 from seqmill.cli.output_paths import check_output
+
+log = logging.getLogger(__name__)
 
 
 def _write_alignment(
@@ -39,9 +39,7 @@ def translate(options: Namespace) -> int | None:
         if Path(name).is_dir() or not Path(name).parent.is_dir():
             raise InputError(f"{name} cannot be written. Name a file in a folder that exists.")
     search = given_flags(options, "beam", "length_penalty", "batch_size", "max_tokens", "exact")
-    search |= given_flags(options, "split_sentences", "split_over")
-    if options.protect:
-        search["protect"] = True
+    search |= given_flags(options, "split_sentences", "split_over", "keep_codes", "protect")
     if not options.files:
         if options.output or options.address:
             raise InputError("--output and --address are for files. Name them after the model.")
@@ -57,15 +55,7 @@ def translate(options: Namespace) -> int | None:
 
 
 def _translate_stdin(options: Namespace, search: dict[str, Any]) -> None:
-    keep_freed_memory()
-    model: Translator = load(options.model, options)
-    if options.ensemble:
-        model = model.ensemble(*(load(each, options) for each in options.ensemble))
-    if options.glossary:
-        from seqmill.sources.whole_files import read_glossary  # It imports every reader.
-
-        terms = read_glossary(options.glossary, model.settings.languages, options.encoding)
-        search["glossary"] = Glossary(terms)
+    model = load_translator(options, search)
     search["attention"] = bool(options.attention or options.heat_map)
     model.n_best([], options.n_best or 1, **search)  # Check the settings before making a file.
     with ExitStack() as stack:
@@ -74,10 +64,10 @@ def _translate_stdin(options: Namespace, search: dict[str, Any]) -> None:
         )
         for numbers, lines in stdin_batches(1) if options.exact else stdin_batches():
             try:
-                if not (options.n_best or search["attention"]):  # Skipping scores is faster.
-                    print("\n".join(model.translate(lines, **search)))
-                    continue
-                results = model.n_best(lines, options.n_best or 1, **search)
+                if options.n_best or search["attention"]:
+                    results = model.n_best(lines, options.n_best or 1, **search)
+                else:  # Skipping scores is faster.
+                    results = [[each] for each in model.best(lines, **search)]
             except InputError as error:  # Only exact search refuses a line.
                 raise InputError(f"stdin:{numbers[0]}: {error}") from None
             for number, ranked in zip(numbers, results, strict=True):
@@ -85,4 +75,6 @@ def _translate_stdin(options: Namespace, search: dict[str, Any]) -> None:
                     print(
                         f"{number}\t{each.score:.4f}\t{each.text}" if options.n_best else each.text
                     )
+                if ranked[0].warning:
+                    log.warning("stdin:%d: %s", number, ranked[0].warning)
                 _write_alignment(number, ranked[0].alignment, file, options.heat_map)

@@ -5,7 +5,7 @@ import logging
 import sys
 import tempfile
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Iterable
 from contextlib import ExitStack, redirect_stdout
 from pathlib import Path
 
@@ -14,22 +14,23 @@ from seqcore.base.errors import InputError, SeqmillError
 from seqcore.base.paths import expand_home, write_atomically
 from seqmill.base.addresses import is_s3, shown_path
 from seqmill.base.json_values import JsonDict
-from seqmill.cli.model_input import direction_of
-from seqmill.sources.formats import format_of
+from seqmill.cli.model_input import direction_of, load_translator
+from seqmill.documents.formats import is_document, read_document, require_plain_lines
 from seqmill.sources.whole_files import read_glossary
-from seqmill.store import StoredPath, open_store, s3
+from seqmill.store import open_store, s3
 from seqmill.store.journal import Journal, open_journal
 from seqmill.tracking.model_folders import model_folder
+from seqmill.workflows.fill_document import fill_document
 from seqmill.workflows.input_models import take_translator
 from seqmill.workflows.submit.client import send, wait_for
 from seqmill.workflows.submit.jobs_api import JobsApi
 from seqmill.workflows.submit.submission import upload_sources, with_uploads
-from seqmill.workflows.translate_files import SIDES, FileTranslation, output_blocks
+from seqmill.workflows.translate_files import SIDES, FileTranslation, Outputs, output_blocks
 
 log = logging.getLogger(__name__)
 
 
-def _run(translation: FileTranslation, journal: Journal) -> list[StoredPath]:
+def _run(translation: FileTranslation, journal: Journal) -> Outputs:
     with redirect_stdout(sys.stderr):
         outputs, report = translation.run(journal)
     log.info("Translated %d chunk(s), and reused %d.", report.computed, report.reused)
@@ -45,11 +46,7 @@ def translate_here(options: Namespace) -> None:
         _run(FileTranslation(options.models, data, options.search, direction), journal)
 
 
-def _write(outputs: Sequence[StoredPath], output: str | None) -> None:
-    if not output:
-        sys.stdout.writelines(output_blocks(outputs))
-        return
-    blocks = map(str.encode, output_blocks(outputs))
+def _write_blocks(blocks: Iterable[bytes], output: str) -> None:
     if is_s3(output):
         with tempfile.TemporaryDirectory() as scratch:
             write_atomically(local := Path(scratch, Path(output).name), blocks, overwrite=True)
@@ -59,16 +56,40 @@ def _write(outputs: Sequence[StoredPath], output: str | None) -> None:
     log.info("Wrote %s.", output)
 
 
-def _check_input(name: str) -> None:
-    if not ("://" in name or glob.has_magic(name) or expand_home(name).exists()):
-        raise InputError(f"There is no file {name}. To translate a text, pipe it in.")
-    if kind := format_of(name):
-        raise InputError(f"{name} is {kind}, and `translate` takes plain lines. Extract those.")
+def _write(outputs: Outputs, output: str | None) -> None:
+    if output:
+        _write_blocks(map(str.encode, output_blocks(outputs)), output)
+    else:
+        sys.stdout.writelines(output_blocks(outputs))
+
+
+def _fill_in(options: Namespace, search: JsonDict) -> None:
+    [name, *others] = options.files
+    if others or options.address:
+        raise InputError(
+            "A PO or XLIFF file is filled in alone, on this machine. Name only that file, "
+            "and no --address."
+        )
+    if options.keep_codes is False:
+        raise InputError("--no-keep-codes would break a PO or XLIFF file. Leave it out.")
+    document = read_document(name, options.encoding)
+    options.source_language = options.source_language or document.languages[0]
+    options.target_language = options.target_language or document.languages[1]
+    model = load_translator(options, search)
+    content = fill_document(name, document, model, search)
+    if options.output:
+        _write_blocks([content], options.output)
+    else:
+        sys.stdout.buffer.write(content)
 
 
 def translate_files(options: Namespace, search: JsonDict) -> int | None:
     for name in options.files:
-        _check_input(name)
+        if not ("://" in name or glob.has_magic(name) or expand_home(name).exists()):
+            raise InputError(f"There is no file {name}. To translate a text, pipe it in.")
+    if any(map(is_document, options.files)):
+        _fill_in(options, search)
+        return None
     data_options = {
         "encoding": options.encoding,
         "chunk_lines": options.chunk_lines,
@@ -86,6 +107,8 @@ def translate_files(options: Namespace, search: JsonDict) -> int | None:
         # An alias may move to another version meanwhile, so use copies of the models in the store.
         translators = [take_translator(each, journal.store, True, direction)[0] for each in names]
         models = [str(each.folder.address) for each in translators]
+        for name in options.files:
+            require_plain_lines(name, translators[0].settings.languages)
         if options.glossary:
             languages = translators[0].settings.row_languages
             search["glossary"] = read_glossary(options.glossary, languages, options.encoding)

@@ -56,7 +56,7 @@ class CorpusRecord(NamedTuple):
     last_line: int
     texts: Sequence[str]
     reason: Reason = Reason.KEPT
-    score: str = ""
+    score: str = ""  # The number that a file gives a row: its `score_column`, or a TMX unit's date.
     key: str = ""  # A segment's id. Aligned files, which hold one side each, must agree on it.
 
     @classmethod

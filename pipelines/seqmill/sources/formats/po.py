@@ -53,7 +53,7 @@ def _check_last_plural(catalogue: polib.POFile, plural_forms: str) -> None:
             raise _truncated_error(catalogue[-1].linenum)
 
 
-def _parse(stream: IO[bytes], encoding: str) -> tuple[polib.POFile, int]:
+def parse_catalogue(stream: IO[bytes], encoding: str) -> tuple[polib.POFile, int]:
     """Return the catalogue, and its number of lines."""
     lines = 0
     with tempfile.NamedTemporaryFile() as copy:
@@ -91,7 +91,7 @@ def _pairs(entry: polib.POEntry, form_for: Callable[[int], int]) -> list[tuple[s
     return [(text, entry.msgstr_plural.get(form, "")) for form, text in reversed(sources.items())]
 
 
-def _plural_rule(header: str) -> Callable[[int], int]:
+def plural_rule(header: str) -> Callable[[int], int]:
     formula = re.search(r"\bplural\s*=([^;]+)", header)
     try:
         rule: Callable[[int], int] = gettext.c2py(formula[1] if formula else "")
@@ -102,13 +102,13 @@ def _plural_rule(header: str) -> Callable[[int], int]:
 
 
 def read(stream: IO[bytes], options: ReadOptions) -> Iterator[CorpusRecord]:
-    catalogue, lines = _parse(stream, options.encoding)
+    catalogue, lines = parse_catalogue(stream, options.encoding)
     header = {key.casefold(): value for key, value in catalogue.metadata.items()}
     stated = header.get("x-source-language"), header.get("language")
     if not (order := side_order(*stated, options.wanted_columns)):
         raise mismatch_error(1, list(filter(None, stated)), options)
     _check_last_plural(catalogue, header.get("plural-forms", ""))
-    form_for = _plural_rule(header.get("plural-forms", ""))
+    form_for = plural_rule(header.get("plural-forms", ""))
     starts = [max(entry.linenum or 1, 1) for entry in catalogue] + [lines + 1]
     for entry, line, following in zip(catalogue, starts, starts[1:], strict=False):
         for pair in _pairs(entry, form_for):

@@ -8,15 +8,23 @@ from xml.etree.ElementTree import Element
 from seqcore.text.filters.reasons import Reason
 from seqmill.sources.base.interface import CorpusRecord, ReadOptions
 from seqmill.sources.columns.by_name import in_order, mismatch_error, side_order
-from seqmill.sources.formats.xml_stream import XmlUnit, inline_text, line_of, record_of
+from seqmill.sources.formats.inline_elements import inline_texts
+from seqmill.sources.formats.xml_stream import XmlUnit, line_of, record_of
 
 _UNTRANSLATED_STATES = {"needs-translation", "needs-adaptation", "needs-l10n"}
 # Many tools never update these states, so they count only if the target repeats the source.
 _INITIAL_STATES = {"new", "initial"}
-_APPROVED_STATES = {"final", "signed-off"}
-_MACHINE_SUGGESTIONS = ("fuzzy-match", "mt-suggestion", "tm-suggestion", "rejected-")
+APPROVED_STATES = {"final", "signed-off", "reviewed"}
+MACHINE_SUB_STATE = "seqmill:needs-review"  # XLIFF 2 has no state of its own for that.
+_MACHINE_SUGGESTIONS = (
+    "fuzzy-match",
+    "mt-suggestion",
+    "tm-suggestion",
+    "rejected-",
+    MACHINE_SUB_STATE,
+)
 _GETTEXT_FIELDS = ("Project-Id-Version:", "Content-Type: text/plain")
-_LANGUAGE_KEYS = (("source-language", "srcLang"), ("target-language", "trgLang"))
+LANGUAGE_KEYS = (("source-language", "srcLang"), ("target-language", "trgLang"))
 
 
 class _SegmentPair(NamedTuple):
@@ -25,7 +33,7 @@ class _SegmentPair(NamedTuple):
     target: Element | None
 
 
-def _marked_segments(element: Element | None) -> dict[str | None, Element]:
+def marked_segments(element: Element | None) -> dict[str | None, Element]:
     marks = () if element is None else element.iter("mrk")
     return {each.get("mid"): each for each in marks if each.get("mtype") == "seg"}
 
@@ -36,7 +44,7 @@ def _pairs(unit: Element) -> list[_SegmentPair]:
         segments = unit.findall("segment")
         return [_SegmentPair(each, each.find("source"), each.find("target")) for each in segments]
     source, target = unit.find("source"), unit.find("target")
-    sources, targets = _marked_segments(unit.find("seg-source")), _marked_segments(target)
+    sources, targets = marked_segments(unit.find("seg-source")), marked_segments(target)
     if targets and targets.keys() <= sources.keys():
         return [_SegmentPair(unit, each, targets.get(key)) for key, each in sources.items()]
     return [_SegmentPair(unit, source, target)]
@@ -65,8 +73,9 @@ def _reason(unit: XmlUnit, pair: _SegmentPair, source: str, target: str) -> Reas
         or _is_gettext_header(unit, target)
     ):
         return Reason.UNTRANSLATED
-    is_suggestion = stated.get("state-qualifier", "").startswith(_MACHINE_SUGGESTIONS)
-    return Reason.FUZZY if is_suggestion and state not in _APPROVED_STATES else Reason.KEPT
+    qualifier = stated.get("state-qualifier") or stated.get("subState", "")
+    is_suggestion = qualifier.startswith(_MACHINE_SUGGESTIONS)
+    return Reason.FUZZY if is_suggestion and state not in APPROVED_STATES else Reason.KEPT
 
 
 def xliff_records(units: Iterator[XmlUnit], options: ReadOptions) -> Iterator[CorpusRecord]:
@@ -74,13 +83,13 @@ def xliff_records(units: Iterator[XmlUnit], options: ReadOptions) -> Iterator[Co
     other_languages: dict[str, int] = {}
     has_job_pair = False
     for unit in units:
-        defaults = [unit.inherited(*keys) for keys in _LANGUAGE_KEYS]
+        defaults = [unit.inherited(*keys) for keys in LANGUAGE_KEYS]
         for pair in _pairs(unit.element):
             tags = [
                 _attributes(pair, side).get("xml:lang") or default
                 for side, default in zip(("source", "target"), defaults, strict=True)
             ]
-            texts = [inline_text(pair.source), inline_text(pair.target)]
+            texts = inline_texts([pair.source, pair.target], unit.element)
             if order := order_for(*tags):
                 has_job_pair = True
                 yield record_of(pair.element, in_order(texts, order), _reason(unit, pair, *texts))

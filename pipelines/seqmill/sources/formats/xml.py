@@ -1,16 +1,18 @@
 """TMX, XLIFF 1.2 and 2.0, and WMT's XML. The root element tells which of them a file is."""
 
 from collections.abc import Iterator
+from contextlib import suppress
+from datetime import UTC, datetime
 from itertools import chain
 from typing import IO
 from xml.etree.ElementTree import Element
 
 from seqmill.sources.base.interface import CorpusRecord, ReadOptions
 from seqmill.sources.columns.by_name import SideFinder
+from seqmill.sources.formats.inline_elements import inline_texts
 from seqmill.sources.formats.xliff import xliff_records
 from seqmill.sources.formats.xml_stream import (
     XmlUnit,
-    inline_text,
     line_of,
     record_of,
     stream_units,
@@ -27,6 +29,17 @@ def _by_language(
     return [None if index is None else parts[index] for index in indexes]
 
 
+def _last_change(elements: list[Element | None]) -> str:
+    """Return the latest date that a unit or its variants state, in seconds since 1970, or ""."""
+    times = []
+    for element in (each for each in elements if each is not None):
+        if text := element.get("changedate") or element.get("creationdate"):
+            with suppress(ValueError):  # A unit with an unreadable date counts as undated.
+                date = datetime.fromisoformat(text)
+                times.append(date.replace(tzinfo=date.tzinfo or UTC).timestamp())
+    return f"{max(times):.0f}" if times else ""
+
+
 def _tmx_records(units: Iterator[XmlUnit], options: ReadOptions) -> Iterator[CorpusRecord]:
     finder, source = SideFinder(options), ""
     for unit in units:
@@ -35,10 +48,11 @@ def _tmx_records(units: Iterator[XmlUnit], options: ReadOptions) -> Iterator[Cor
             continue
         parts = unit.element.findall("tuv")
         if len(parts) > 2:  # Of several variants in one language, the first with text counts.
-            parts.sort(key=lambda each: not inline_text(each.find("seg")).strip())
+            parts.sort(key=lambda each: not inline_texts([each.find("seg")])[0].strip())
         variants = _by_language(parts, finder, line_of(unit.element), source)
         segments = (None if each is None else each.find("seg") for each in variants)
-        yield record_of(unit.element, list(map(inline_text, segments)))
+        record = record_of(unit.element, inline_texts(segments))
+        yield record._replace(score=_last_change([unit.element, *variants]))
     finder.require_all_seen()
 
 
@@ -51,7 +65,7 @@ def _wmt_records(units: Iterator[XmlUnit], options: ReadOptions) -> Iterator[Cor
             for part in _by_language(parts, finder, line_of(unit.element))
         ]
         for segment in parts[0].iter("seg") if parts else ():
-            yield record_of(segment, [inline_text(side.get(segment.get("id"))) for side in sides])
+            yield record_of(segment, inline_texts(side.get(segment.get("id")) for side in sides))
     finder.require_all_seen()
 
 

@@ -2,7 +2,6 @@
 
 import codecs
 import re
-import unicodedata
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import chain
@@ -17,13 +16,7 @@ from seqmill.sources.base.lines import is_utf8, utf8_blocks
 _FED_BYTES = 1 << 18
 _DEEPEST = 200
 _MAX_ELEMENTS = 100_000
-# Inline elements stand for the original file's codes. A paired code, such as bold, may be inside
-# a word. A placeholder may be a line break, so it separates words.
-_PAIRED_CODES = {"bpt", "ept", "it", "bx", "ex", "sc", "ec", "sm", "em"}
-_PLACEHOLDERS = {"ph", "x", "ut"}
-_BLOCK_TAG = re.compile(r"</?(br|p|div|li|td|th|tr|h\d)\b", re.IGNORECASE)
-_GAP = re.compile(r"(?<=([^\0]))\0+(?=([^\0]))")
-_UTF16_BY_OPENING = {
+UTF16_BY_OPENING = {
     codecs.BOM_UTF16_LE: "utf-16",
     codecs.BOM_UTF16_BE: "utf-16",
     b"<\0": "utf-16-le",
@@ -49,49 +42,6 @@ def record_of(element: Element, texts: list[str], reason: Reason = Reason.KEPT) 
     if reason == Reason.KEPT and sum(map(bool, map(str.strip, texts))) < min(len(texts), 2):
         reason = Reason.EMPTY
     return CorpusRecord(line_of(element), int(element.attrib[" last"]), texts, reason)
-
-
-def _code_point(element: Element) -> str:
-    """Return the character of a <cp hex="000B"/>, XLIFF 2's way to write those XML forbids."""
-    try:
-        return chr(int(element.get("hex", ""), 16)).replace("\0", "")
-    except (ValueError, OverflowError):
-        problem = "the `hex` of a <cp> is not a character's number. Mend it."
-        raise FormatError(line_of(element), problem) from None
-
-
-def _text_with_gaps(element: Element) -> str:
-    """Return an element's text, with a NUL for each code that may separate words."""
-    parts = [element.text or ""]
-    for child in element:
-        if child.tag == "cp":
-            parts.append(_code_point(child))
-        elif child.tag in _PLACEHOLDERS or (
-            child.tag in _PAIRED_CODES and _BLOCK_TAG.match(child.text or "")
-        ):
-            parts.append("\0")
-        elif child.tag not in _PAIRED_CODES and child.get("mtype") != "x-sdl-deleted":
-            parts.append(_text_with_gaps(child))
-        parts.append(child.tail or "")
-    return "".join(parts)
-
-
-def _is_spaced_letter(character: str) -> bool:
-    is_cjk = "\u2e80" <= character <= "\u9fff"
-    return unicodedata.category(character)[0] in "LMN" and not is_cjk
-
-
-def _fill_gap(match: re.Match[str]) -> str:
-    ends_a_word = _is_spaced_letter(match[1]) or match[1] in ".,;:!?"
-    return " " if ends_a_word and _is_spaced_letter(match[2]) else ""
-
-
-def inline_text(element: Element | None) -> str:
-    """Return an element's text without its inline codes, with a space where one divides words."""
-    text = "" if element is None else _text_with_gaps(element)
-    if "\0" not in text:
-        return text
-    return _GAP.sub(_fill_gap, text).replace("\0", "")
 
 
 @dataclass(frozen=True)
@@ -207,7 +157,7 @@ def _ascii_compatible_blocks(
     if not is_utf8(encoding):
         return blocks, "utf-8"
     blocks = chain([opening := next(blocks, b"")], blocks)
-    if wide := _UTF16_BY_OPENING.get(opening[:2]):
+    if wide := UTF16_BY_OPENING.get(opening[:2]):
         # Broken text stays invalid, so that the parser names its line.
         texts = codecs.iterdecode(blocks, wide, "surrogatepass")
         return (text.encode(errors="surrogatepass") for text in texts), "utf-8"

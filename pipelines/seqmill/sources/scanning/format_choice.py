@@ -36,6 +36,10 @@ _DATASETS_KEYS = ("subset", "split", "revision")
 _FORMAT_KEYS = ("columns", "score_column", "separator", "sheet", "encoding", "undecodable")
 
 
+def unsupported_kind(suffix: str) -> str | None:
+    return next((what for what, _, suffixes in _UNSUPPORTED if suffix in suffixes.split()), None)
+
+
 def _check_supported(location: Location, languages: Sequence[str]) -> None:
     suffix = suffix_of(location.name).removeprefix(".")
     for what, fix, suffixes in _UNSUPPORTED:

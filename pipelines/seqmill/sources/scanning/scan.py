@@ -31,7 +31,7 @@ from seqmill.sources.scanning.runs import Run, ScannedChunks
 from seqmill.sources.scanning.tsv_quoting import QUOTED_LINES
 from seqmill.store import Store, StoredPath, digest_of
 
-VERSION = 3
+VERSION = 4
 # A scan keeps a file's first lines to infer its layout: 16 KiB, or more if the lines are long.
 _OPENING_BYTES = 16 << 10
 _FEWEST_OPENING_LINES = 40

@@ -12,6 +12,7 @@ from seqcore.base.ragged import Ragged
 from seqcore.text.columns import lists_from_arrow, lists_to_arrow
 from seqcore.text.directions import Direction
 from seqcore.text.filters.reasons import Reason, count_reasons
+from seqcore.tokenizers.code_slots import SlotTokenizer, encode_pairs
 from seqcore.tokenizers.renumbered import renumber
 from seqcore.tokenizers.special_tokens import OWN_IDS
 from seqmill.config.job import Job
@@ -32,6 +33,7 @@ _PUBLISHED = b"published"  # In the metadata of a shard that has a published tok
 class EncodeSettings:
     is_tagged: bool
     limit: LengthLimit | None
+    learns_codes: bool
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,7 @@ def encode(
     is_tagged: bool,
     direction: Direction | None = None,
     is_reversed: bool = False,
+    masks_codes: bool = False,
 ) -> UnitMetadata:
     """Only a published model with several directions is told which one the ids are for."""
     lines, sides = kept.read()
@@ -73,7 +76,8 @@ def encode(
     if direction:
         processor = processor.in_direction(direction, direction)
         sides = sides[::-1] if is_reversed else sides
-    ids = processor.encode(sides, is_tagged)
+    slots = SlotTokenizer.of_both(processor.tokenizers) if masks_codes else ()
+    ids = encode_pairs(slots, sides) if slots else processor.encode(sides, is_tagged)
     columns = {f"ids_{index}": lists_to_arrow(side) for index, side in enumerate(ids)}
     table = pa.table({"line": lines, **columns})
     if (special := processor.tokenizers[0].special) != OWN_IDS:
@@ -149,6 +153,7 @@ def run(
     def calls_for(shard: CleanedShard, kept: KeptRows) -> list[Arguments]:
         own = vocabularies.at(directions.places(shard.pair))
         call = {"kept": kept, "vocabularies": own, "is_tagged": settings.is_tagged}
+        call |= {"masks_codes": True} if settings.learns_codes else {}
         ways = ({"direction": x, "is_reversed": x != shard.pair} for x in shard.directions)
         return [call | way for way in ways] if is_directed else [call]
 
@@ -167,11 +172,13 @@ def run(
 
 STAGE = Stage(
     follows=("vocab",),
-    settings=lambda job: EncodeSettings(job.task_spec.tags_words, LengthLimit.of(job)),
+    settings=lambda job: EncodeSettings(
+        job.task_spec.tags_words, LengthLimit.of(job), job.learns_codes
+    ),
     inputs=lambda results: (results[Cleaned], results[Filtered], results[Vocabularies]),
     run=run,
     on_demand=True,
-    keys=("tokenizer.",),
+    keys=("tokenizer.", "train.code_rate"),
 )
 
 

@@ -137,7 +137,7 @@ def _open(model: StoredModel, use_gpu: bool) -> LoadedModel:
 
 _OPEN = Setup(_open, ("model", "use_gpu"))
 MEASURE = Step("evaluate.measure", 2, measure, _OPEN)
-TRANSLATE = Step("evaluate.translate", 2, translate, _OPEN)
+TRANSLATE = Step("evaluate.translate", 3, translate, _OPEN)
 APPLY_METRIC = Step("evaluate.metric", 1, apply_metric, Setup(load_metric, ("name", "code")))
 
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from seqcore.metrics.comparison import ScoredSet
-from seqcore.metrics.error_analysis import by_length, faulty_lines, row_scores, wrong_language_lines
+from seqcore.metrics.error_analysis import by_length, faulty_lines, flagged_lines, row_scores
 from seqcore.metrics.significance import SUMS_TYPE, RowSums, intervals
 from seqcore.metrics.sums import ScoredRow, Sums, add_up
 from seqcore.metrics.table import metrics_of
@@ -74,6 +74,11 @@ def read_scored_set(unit: StoredFolder) -> ScoredSet:
     return ScoredSet(unit.metadata["metrics"], array(table, "sums"))
 
 
+def read_faults(unit: StoredFolder) -> dict[str, int]:
+    """Return how many of a set's outputs have each fault. Only a translator's have any."""
+    return dict(json.loads(unit.file(SUMMARY).path.read_bytes()).get("faults", {}))
+
+
 def write_metrics(folder: Path, metrics: Mapping[str, float]) -> UnitMetadata:
     """Return metrics as a unit's metadata. A file holds them too, since only files are hashed."""
     (folder / "metrics.json").write_text(json.dumps(metrics))
@@ -123,7 +128,7 @@ def score(
         summary |= {"by_length": by_length(sources, rows), **_best_and_worst(table, rows)}
     if signatures:
         faults = faulty_lines(outputs, [references], sources)
-        faults |= wrong_language_lines(rows)
+        faults |= flagged_lines(rows)
         summary["faults"] = {name: len(lines) for name, lines in faults.items()}
         _write_translations(folder, table)
     pq.write_table(table, folder / ROWS, compression="zstd")
@@ -131,4 +136,4 @@ def score(
     return metadata
 
 
-SCORE = Step("evaluate.score", 1, score)
+SCORE = Step("evaluate.score", 2, score)

@@ -34,6 +34,7 @@ from seqmill.stages.filter.text_hashes import HASHES, write_row_hashes
 from seqmill.store import StoredFolder, StoredPath, local_paths
 
 _REPEATS = "repeats.arrow"
+RANK = "rank"  # With this column, the last row of the highest rank stays, and not the first row.
 _PLACE = ["chunk", "row"]
 
 
@@ -42,7 +43,9 @@ def _join(tables: Sequence[pa.Table], span: int) -> pa.Table:
     numbered = []
     for index, table in enumerate(tables):
         chunks = table["chunk"].to_numpy() if span > 1 else np.zeros(len(table), np.int32)
-        columns = table.select([BUCKET, "high", "low", "row"])
+        columns = table.select(
+            [BUCKET, "high", "low", "row", *{RANK}.intersection(table.column_names)]
+        )
         numbered.append(columns.append_column("chunk", pa.array(chunks + index * span)))
     return pa.concat_tables(numbered)
 
@@ -52,8 +55,12 @@ def _is_repeat(rows: pa.Table) -> np.ndarray:
     # Sorting the high 64 bits alone is quick, and shows that most rows are unique.
     ranked = np.sort(high)
     order = np.flatnonzero(pc.is_in(high, value_set=pa.array(ranked[1:][np.diff(ranked) == 0])))
-    # This sort is stable, so the first of each run of equal rows is the first in job order.
-    order = order[np.lexsort((low[order], high[order]))]
+    ranks = []
+    if RANK in rows.column_names:
+        order = order[::-1]
+        ranks.append(-rows[RANK].to_numpy()[order])
+    # This sort is stable, so each run of equal rows starts with the one that stays.
+    order = order[np.lexsort((*ranks, low[order], high[order]))]
     is_repeat = np.zeros(len(rows), bool)
     is_repeat[order[1:][(np.diff(high[order]) == 0) & (np.diff(low[order]) == 0)]] = True
     return is_repeat
@@ -173,7 +180,7 @@ def _up_to_last(
     return list(chain(*groups))
 
 
-def _by_chunk(
+def by_chunk(
     runner: Runner, hashed: Mapping[TrainingChunk, StoredFolder], partitions: int | None
 ) -> Iterator[tuple[TrainingChunk, ChunkDuplicates]]:
     groups = by_pair(hashed).values()
@@ -185,8 +192,8 @@ def find_exact(
     runner: Runner, screened: Mapping[TrainingChunk, StoredFolder], partitions: int | None
 ) -> dict[TrainingChunk, ChunkDuplicates]:
     chunks = _up_to_last(screened, lambda chunk: chunk.rules.dedup)
-    by_chunk = _by_chunk(runner, {chunk: screened[chunk] for chunk in chunks}, partitions)
-    return {chunk: rows for chunk, rows in by_chunk if chunk.rules.dedup}
+    found = by_chunk(runner, {chunk: screened[chunk] for chunk in chunks}, partitions)
+    return {chunk: rows for chunk, rows in found if chunk.rules.dedup}
 
 
 def find_near(
@@ -194,5 +201,5 @@ def find_near(
 ) -> dict[TrainingChunk, ChunkDuplicates]:
     chunks = _up_to_last(screened, lambda chunk: chunk.rules.drop_near_duplicates)
     calls = {chunk: {"shard": chunk.shard, "mask": screened[chunk].file(MASK)} for chunk in chunks}
-    by_chunk = _by_chunk(runner, map_chunks(runner, HASH_LETTERS, calls), partitions)
-    return {chunk: rows for chunk, rows in by_chunk if chunk.rules.drop_near_duplicates}
+    found = by_chunk(runner, map_chunks(runner, HASH_LETTERS, calls), partitions)
+    return {chunk: rows for chunk, rows in found if chunk.rules.drop_near_duplicates}

@@ -1,6 +1,7 @@
 """Screening: applies the per-row rules to each shard, and hashes the rows that pass."""
 
 import logging
+import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -11,6 +12,7 @@ import pyarrow.compute as pc
 
 from seqcore.text.columns import Words
 from seqcore.text.filters.config import FilterConfig
+from seqcore.text.filters.reasons import Reason
 from seqcore.text.filters.rules import RuleInput, apply_rules, language_warnings
 from seqmill.engine.runner import Runner, Step
 from seqmill.engine.tables import read_table, read_words, write_table
@@ -20,7 +22,7 @@ from seqmill.stages.filter import length_ratios
 from seqmill.stages.filter.chunks import TrainingChunk, map_chunks
 from seqmill.stages.filter.results import MASK
 from seqmill.stages.filter.settings import FilterSettings
-from seqmill.stages.filter.text_hashes import write_row_hashes
+from seqmill.stages.filter.text_hashes import HASHES, write_row_hashes
 from seqmill.stages.job_code import JobCode
 from seqmill.store import StoredFolder, StoredPath, Unkeyed
 
@@ -68,12 +70,20 @@ def screen(
         write_row_hashes(folder, [np.empty((2, 0), np.uint64)], reasons[:0])
 
 
+def write_rescreened(folder: Path, screened: StoredFolder, reasons: np.ndarray) -> None:
+    """Write what `screen` would have written, had it given these reasons."""
+    write_table(folder / MASK, pa.table({"reason": reasons}))
+    hashes = read_table(screened.file(HASHES).path)
+    write_table(folder / HASHES, hashes.filter(reasons[hashes["row"].to_numpy()] == Reason.KEPT))
+    shutil.copyfile(screened.file(SIZES).path, folder / SIZES)
+
+
 SCREEN = Step("filter.screen", 3, screen)
 
 
 def row_rules(chunk: TrainingChunk, languages: tuple[str, ...]) -> FilterConfig | None:
     """Reset the settings that screening does not read, so that they stay out of its key."""
-    unread = "dedup", "drop_near_duplicates", "drop_overlap", "check_health"
+    unread = "keep_latest", "dedup", "drop_near_duplicates", "drop_overlap", "check_health"
     rules = replace(chunk.rules, **{key: getattr(FilterConfig, key) for key in unread})
     if rules.scripts and chunk.pair != languages:
         rules = replace(rules, scripts=tuple(rules.scripts[languages.index(x)] for x in chunk.pair))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from seqcore.tasks import TASKS
 from seqmill.engine.runner import Runner
 from seqmill.stages.clean.results import ROWS, Cleaned
-from seqmill.stages.filter import duplicates, health, length_ratios, rules
+from seqmill.stages.filter import corrections, duplicates, health, length_ratios, rules
 from seqmill.stages.filter.chunks import TrainingChunk
 from seqmill.stages.filter.duplicates import ChunkDuplicates
 from seqmill.stages.filter.settings import FilterSettings
@@ -46,6 +46,7 @@ def screen(runner: Runner, settings: FilterSettings, cleaned: Cleaned, code: Job
         log.warning("%s", warning)
     ratios = length_ratios.measure(runner, chunks) if settings.texts == 2 else {}
     screened = rules.screen_chunks(runner, settings, chunks, code, bool(cleaned.sets), ratios)
+    screened = corrections.without_superseded(runner, screened, settings.partitions)
     exact = duplicates.find_exact(runner, screened, settings.partitions)
     near = duplicates.find_near(runner, screened, settings.partitions)
     return Screening(screened, exact, near, ratios, warnings)

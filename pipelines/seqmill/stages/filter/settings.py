@@ -16,7 +16,9 @@ def _effective(rules: FilterConfig) -> FilterConfig:
     """Make `enabled = false` also turn off the rules that compare a row with other rows."""
     if rules.enabled:
         return rules
-    return replace(rules, dedup=False, drop_near_duplicates=False, drop_overlap=False)
+    return replace(
+        rules, keep_latest=False, dedup=False, drop_near_duplicates=False, drop_overlap=False
+    )
 
 
 @dataclass(frozen=True, kw_only=True)

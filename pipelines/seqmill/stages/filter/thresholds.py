@@ -1,6 +1,5 @@
 """Drops the rows whose stored scores are under a `min`, or outside the best share to `keep`."""
 
-import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,10 +14,9 @@ from seqmill.engine.tables import read_table, write_table
 from seqmill.stages.filter.chunks import TrainingChunk, by_pair, map_chunks
 from seqmill.stages.filter.rank_cut import find_cut, read_cut
 from seqmill.stages.filter.results import MASK, read_reasons
-from seqmill.stages.filter.rules import SIZES
+from seqmill.stages.filter.rules import write_rescreened
 from seqmill.stages.filter.screening import Screening
 from seqmill.stages.filter.settings import FilterSettings
-from seqmill.stages.filter.text_hashes import HASHES
 from seqmill.store import StoredFolder, StoredPath
 
 SCORES, _RANKS = "scores.arrow", "ranks.arrow"
@@ -89,10 +87,7 @@ def apply(folder: Path, screened: StoredFolder, scores: Sequence[ChunkScores]) -
     reasons = read_reasons(screened.file(MASK)).copy()
     for rows, _, is_low in (each.read() for each in scores):
         reasons[rows[is_low]] = Reason.SCORE
-    write_table(folder / MASK, pa.table({"reason": reasons}))
-    hashes = read_table(screened.file(HASHES).path)
-    write_table(folder / HASHES, hashes.filter(reasons[hashes["row"].to_numpy()] == Reason.KEPT))
-    shutil.copyfile(screened.file(SIZES).path, folder / SIZES)
+    write_rescreened(folder, screened, reasons)
 
 
 RANK = Step("filter.score_ranks", 1, write_ranks)

@@ -13,7 +13,7 @@ from seqcore.decoding.config import DecodeConfig
 from seqcore.inference.model_folder import ModelSettings
 from seqcore.metrics.table import METRICS, metric_named
 from seqcore.metrics.translation import Scorer
-from seqcore.training.config import TrainConfig
+from seqcore.training.config import USUAL_CODE_RATE, TrainConfig
 from seqmill.base.progress import ProgressBar, progress_bar
 from seqmill.cluster import Cluster
 from seqmill.config.job import Job
@@ -143,14 +143,33 @@ def _describe(
     )
 
 
+def _as_begun(store: Store, training: Training) -> Training:
+    """Return the training without codes if the store has it so from a release that taught none.
+
+    An upgrade then discards no weights or checkpoints. Stating a rate above 0 trains anew.
+    """
+    config, settings = training.config, training.settings
+    if config.code_rate or not (settings.learns_codes or config.code_rate == 0):
+        return training
+    earlier = replace(
+        training,
+        settings=replace(settings, learns_codes=False),
+        config=replace(config, code_rate=None),
+    )
+    if not (key := earlier.key):
+        return training
+    is_begun = store.find(STAGE_NAME, key) or store.keys(f"checkpoints/{earlier.checkpoint_key}")
+    return earlier if is_begun else training
+
+
 def _data_inputs(results: Results) -> tuple[Cleaned, Vocabularies, Encoded, InputModels, JobCode]:
     data = results[Cleaned], results[Vocabularies], results[Encoded]
     return *data, results[InputModels], results[JobCode]
 
 
-def training_of(job: Job, results: Results) -> Training:
+def training_of(job: Job, results: Results, store: Store) -> Training:
     """Return what the stage will train, for a caller that needs its keys before it runs."""
-    return _describe(NetworkSettings.of(job), *_data_inputs(results))
+    return _as_begun(store, _describe(NetworkSettings.of(job), *_data_inputs(results)))
 
 
 def _work(
@@ -284,12 +303,21 @@ def run(
     code: JobCode,
     monitor: TrainingMonitor | None,
 ) -> Trained:
-    training = _describe(settings, cleaned, vocabularies, encoded, models, code)
+    described = _describe(settings, cleaned, vocabularies, encoded, models, code)
+    training = _as_begun(runner.store, described)
+    model = replace(settings.model, learns_codes=training.settings.learns_codes)
+    if model != settings.model:
+        log.warning(
+            "An earlier release began this training, so the model does not learn inline codes. "
+            "To train it anew, set train.code_rate = %g.",
+            USUAL_CODE_RATE,
+        )
     unit = _find_or_train(runner, training, monitor)
     # A parent for another task has a new head, whose score is chance.
     if monitor and training.valid and models.parent_task == settings.model.task:
         _warn_if_parent_is_better(read_history(unit), training.config.best_by)
-    return Trained(unit, settings.model, vocabularies, encoded.filtered, training.sample)
+    model = replace(model, glossary=models.glossary)
+    return Trained(unit, model, vocabularies, encoded.filtered, training.sample)
 
 
 STAGE = Stage(

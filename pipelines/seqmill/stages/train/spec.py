@@ -63,7 +63,10 @@ class Training:
     def _trajectory(self) -> list[object]:
         """What decides the weights at each step, regardless of when training stops."""
         config = self.config.checkpoint_settings()
-        keyed = replace(self, config=config, sample=None, rows_too_long=0, valid_places=None)
+        settings = replace(self.settings, borrows_vocabulary=False)  # `vocabularies` implies it.
+        keyed = replace(
+            self, settings=settings, config=config, sample=None, rows_too_long=0, valid_places=None
+        )
         return [STEP_VERSION, keyed]
 
     @property

@@ -15,6 +15,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from seqcore.text.byte_kernels import hash_strings
+from seqcore.text.codes.slots import mask_rows
+from seqcore.tokenizers.code_slots import without_slots
 from seqcore.tokenizers.config import SplitterConfig
 from seqcore.tokenizers.learning import count_tokens
 from seqcore.tokenizers.vocabulary import ranked, summed_by_token
@@ -33,11 +35,20 @@ from seqmill.stages.filter.results import KeptRows
 from seqmill.store import StoredFolder, UnitMetadata
 
 COUNTS = "counts.arrow"
+CODED_ROWS = "coded_rows"  # In the metadata of a shard's counts.
 _TABLE = "table"  # Says which of its shard's count tables a row is from, such as a side's.
 _PASSES = 4  # A reducer sums its range in this many parts, which halves its memory.
 # A larger file counts as several when the number of reducers is chosen.
 _USUAL_FILE_BYTES = 4 << 20
 _COMPRESSION = "zstd"  # For the sums, which every edit of the corpus stores again.
+
+
+@dataclass(frozen=True)
+class Masking:
+    """How the codes are taken out of the rows of a translator that learns to keep them."""
+
+    plain_words: tuple[str, ...]
+    splits_words: bool  # A code inside a word cuts it in two.
 
 
 def write_counts(
@@ -63,12 +74,18 @@ def count_sides(
     splittings: Sequence[SplitterConfig],
     code: UserCode | None,
     places: Sequence[int] = (),
+    masking: Masking | None = None,
 ) -> UnitMetadata:
     """`places` are those of the shard's languages among the model's, if it has over two."""
     if code:
         code.activate()
-    tables = list(map(count_tokens, kept.read()[1], splittings))
-    return write_counts(folder, tables, numbers=np.array(places, np.int16) if places else None)
+    sides, coded = kept.read()[1], 0
+    if masking:  # The model will see slots, so the codes' own text needs no tokens.
+        sides, coded = mask_rows(sides, masking.plain_words)
+        sides = [without_slots(x, masking.splits_words) for x in sides] if coded else sides
+    tables = list(map(count_tokens, sides, splittings))
+    numbers = np.array(places, np.int16) if places else None
+    return write_counts(folder, tables, numbers=numbers) | ({CODED_ROWS: coded} if coded else {})
 
 
 def _combine(files: list[pa.Table]) -> pa.Table:

@@ -15,7 +15,8 @@ from seqmill.stages.filter.row_counts import kept_rows
 from seqmill.stages.input_models import LANGUAGE_TAGS, InputModels
 from seqmill.stages.job_code import JobCode
 from seqmill.stages.vocab import growth, labels
-from seqmill.stages.vocab.counts import CountSteps, TokenCounts
+from seqmill.stages.vocab.code_slots import room_for_slots, with_code_slots
+from seqmill.stages.vocab.counts import CODED_ROWS, CountSteps, Masking, TokenCounts
 from seqmill.stages.vocab.language_tags import missing_tags, with_tags
 from seqmill.stages.vocab.learning import learn_each
 from seqmill.stages.vocab.vocabularies import Vocabularies
@@ -33,13 +34,16 @@ class VocabSettings:
     partitions: int | None
     may_grow: bool  # `tokenizer.from` asks for a parent's tokenizer exactly as it is.
     takes_tags: bool
+    learns_codes: bool
 
     @classmethod
     def of(cls, job: Job) -> "VocabSettings":
         label_side = job.label_side if job.model.is_network else None
         tokenizer, may_grow = job.model_settings.tokenizer, not job.tokenizer.from_
         takes_tags = job.task_spec.translates and not tokenizer.is_published
-        return cls(tokenizer, label_side, job.data.partitions, may_grow, takes_tags)
+        return cls(
+            tokenizer, label_side, job.data.partitions, may_grow, takes_tags, job.learns_codes
+        )
 
 
 def _language_weights(cleaned: Cleaned, filtered: Filtered) -> list[float]:
@@ -51,19 +55,21 @@ def _language_weights(cleaned: Cleaned, filtered: Filtered) -> list[float]:
 
 
 def _count(
-    runner: Runner, unlearnt: Vocabularies, cleaned: Cleaned, filtered: Filtered
+    runner: Runner, unlearnt: Vocabularies, cleaned: Cleaned, filtered: Filtered, masks: bool
 ) -> list[StoredFolder]:
-    directions, calls = cleaned.directions, []
+    directions, config, calls = cleaned.directions, unlearnt.config, []
+    masking = Masking(config.plain_words, not config.learns_pieces and config.kind != "char")
     for shard, kept in zip(cleaned.training, filtered.kept, strict=True):
         places = directions.places(shard.pair)
         call = {"kept": kept, "splittings": unlearnt.at(places).splittings, "code": unlearnt.code}
+        call |= {"masking": masking} if masks else {}
         calls.append(call | {"places": places} if len(directions.languages) > 2 else call)
     return runner.map(STEPS.count, calls, cleaned.origins)
 
 
-def _without_room_for(config: TokenizerConfig, tags: int) -> TokenizerConfig:
+def _without_room_for(config: TokenizerConfig, added: int) -> TokenizerConfig:
     size = config.size or (DEFAULT_SUBWORDS if config.learns_pieces else None)
-    return replace(config, size=size - tags) if size and tags else config
+    return replace(config, size=size - added) if size and added else config
 
 
 def run(
@@ -84,16 +90,23 @@ def run(
     if models.tokenizers:
         grown, report = growth.run(runner, start, cleaned, filtered.kept, settings.may_grow)
         return with_tags(runner, grown, tags), report
-    counted = _count(runner, start, cleaned, filtered)
+    counted = _count(runner, start, cleaned, filtered, settings.learns_codes)
+    has_codes = any(unit.metadata.get(CODED_ROWS) for unit in counted)
     partitions = STEPS.by_partition(runner, counted, settings.partitions)
     sides = list(range(len(directions.languages)))
     groups = [sides] if config.shared else [[side] for side in sides]
     weights = _language_weights(cleaned, filtered) if len(sides) > 2 else ()
     sums = STEPS.sums(runner, partitions, groups, weights)
     corpora = [[unit.file(numbered_file(index)) for unit in sums] for index in range(len(groups))]
-    learnt = learn_each(runner, _without_room_for(config, len(tags)), corpora)
-    vocabularies = with_tags(runner, replace(start, learnt=learnt), tags)
-    return vocabularies, TokenCounts(filtered.kept, splittings, partitions)
+    added = len(tags) + room_for_slots(config) * has_codes
+    vocabularies = replace(
+        start, learnt=learn_each(runner, _without_room_for(config, added), corpora)
+    )
+    if has_codes:
+        vocabularies = with_code_slots(runner, vocabularies)
+    # The corpus's statistics are of its own words, so they cannot reuse counts without the codes.
+    counts = TokenCounts(filtered.kept, () if has_codes else splittings, partitions)
+    return with_tags(runner, vocabularies, tags), counts
 
 
 STAGE = Stage(
@@ -101,5 +114,5 @@ STAGE = Stage(
     settings=VocabSettings.of,
     inputs=lambda got: (got[Cleaned], got[Filtered], got[InputModels], got[JobCode]),
     run=run,
-    keys=("tokenizer.", "data.partitions", "directions"),
+    keys=("tokenizer.", "data.partitions", "directions", "train.code_rate"),
 )

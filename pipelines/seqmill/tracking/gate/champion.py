@@ -99,7 +99,10 @@ class Champions:
             job.resolved_directions,
             job.model.prompt if job.states("model.prompt") else None,
         )
-        search = {key: getattr(job.decode, key) for key in ("beam", "length_penalty")}
+        search = {
+            key: getattr(job.decode, key)
+            for key in ("beam", "length_penalty", "keep_codes", "protect")
+        }
         try:
             settings = directed_in_all(settings, folder, own.all, prompt)
         except UnusableModelError as error:

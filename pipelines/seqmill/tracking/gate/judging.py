@@ -1,13 +1,17 @@
 """Scoring the champion on a job's own sets, and judging the new model against it."""
 
 import logging
-from collections.abc import Collection, Mapping
+import math
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 import pyarrow as pa
 
 from seqcore.metrics.comparison import SetComparison, changes_in_mean, format_p_value
+from seqcore.metrics.error_analysis import BROKEN_CODES
 from seqcore.metrics.metric import Metric, ModelPair
+from seqcore.metrics.sums import REPAIRED, add_up
 from seqcore.metrics.table import metric_named
 from seqcore.tasks import TASKS
 from seqcore.text.directions import in_words
@@ -18,7 +22,7 @@ from seqmill.engine.runner import Runner
 from seqmill.engine.stage import Results
 from seqmill.engine.user_code import UserCode
 from seqmill.stages.evaluate.scoring import ScoringSettings, score_sets
-from seqmill.stages.evaluate.set_scores import read_scored_set
+from seqmill.stages.evaluate.set_scores import read_faults, read_scored_set
 from seqmill.stages.evaluate.stage import Evaluated
 from seqmill.stages.evaluate.stored_model import StoredModel
 from seqmill.stages.filter.earlier_models import EarlierModel, training_history
@@ -106,6 +110,20 @@ def _verdict(
     if len(changes) > 1:
         return True, f"{main}, and the other sets are within gate.margin ({margin})."
     return True, f"{main}."
+
+
+def _why_codes_are_worse(
+    gate: GateConfig, before: Sequence[StoredFolder], after: Sequence[StoredFolder]
+) -> str | None:
+    """One more broken line can crash a program. Repairs count only if they rise beyond chance."""
+    old, new = (Counter(add_up(map(read_faults, units))) for units in (before, after))
+    if new[BROKEN_CODES] > old[BROKEN_CODES]:
+        return f"lines with broken codes go from {old[BROKEN_CODES]} to {new[BROKEN_CODES]}"
+    total = old[REPAIRED] + new[REPAIRED]
+    chance = sum(math.comb(total, count) for count in range(old[REPAIRED] + 1)) / 2**total
+    if new[REPAIRED] > old[REPAIRED] and chance <= min(gate.max_p, GateConfig.max_p):
+        return f"lines whose codes need repair go from {old[REPAIRED]} to {new[REPAIRED]}"
+    return None
 
 
 @dataclass(frozen=True)
@@ -201,6 +219,9 @@ class Challenger:
         is_parent = self.models.weights and self.models.weights.digest == old.weights.digest
         must_gain = bool(version or is_parent or not self.gate.margin)
         promoted, reason = _verdict(self.gate, self.metric, changes, must_gain)
+        new_scores = [scores[each.name] for each in sets]
+        if promoted and (worse := _why_codes_are_worse(self.gate, old_scores, new_scores)):
+            promoted, reason = False, f"{reason} But {worse}."
         metrics = {f"{set_name}.{name}": change for set_name, change in changes.items()}
         if is_narrowed:
             title += " in the directions that both have"

@@ -3,6 +3,8 @@
 import json
 import logging
 import os
+import shutil
+import tempfile
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from ipaddress import ip_address
@@ -131,6 +133,15 @@ def _upload_encoder(journal: Journal, model: str) -> str:
         return _upload_folder(folder, journal)
 
 
+def _with_glossary_in_store(job: Job, journal: Journal) -> Job:
+    if not (path := job.decode.glossary) or is_url(path) or not Path(path).is_file():
+        return job
+    with tempfile.TemporaryDirectory() as scratch:
+        shutil.copy(path, scratch)
+        address = f"{_upload_folder(Path(scratch), journal)}/{Path(path).name}"
+    return replace(job, decode=replace(job.decode, glossary=address))
+
+
 def pack_job(job: Job, journal: Journal, has_local_files: bool) -> JsonDict:
     """Check the job as far as this machine can, and put its files in the store."""
     find_code(job.user_functions, job.python_path, job.python_files)
@@ -140,7 +151,7 @@ def pack_job(job: Job, journal: Journal, has_local_files: bool) -> JsonDict:
     uploads = upload_sources(
         resolved.data, sides, journal, has_local_files, job.task_spec.packs_files
     )
-    job = with_code_in_store(job, journal)
+    job = _with_glossary_in_store(with_code_in_store(job, journal), journal)
     job = job.with_models(partial(upload_model, journal=journal), partial(_upload_encoder, journal))
     return {
         "text": job_text(job),

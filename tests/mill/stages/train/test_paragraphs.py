@@ -31,7 +31,7 @@ def test_rows_count_as_often_as_training_reads_them(space, monkeypatch):
             heavy = replace(last, source=replace(last.source, weight=weight))
             shards = [replace(x, source=heavy) if x.source is last else x for x in cleaned.training]
             flow.results.add(replace(cleaned, training=shards))
-            return network.training_of(job, flow.results)
+            return network.training_of(job, flow.results, flow.runner.store)
 
         def share(weight=1, **settings):
             changed = replace(job, train=replace(job.train, **settings))

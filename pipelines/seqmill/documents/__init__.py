@@ -1,0 +1,1 @@
+"""Files that `translate` fills in. All but the new translations stays as it was, byte for byte."""

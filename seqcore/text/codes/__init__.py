@@ -1,0 +1,1 @@
+"""Inline codes: the placeholders, tags and addresses that a translation must keep."""

@@ -1,0 +1,145 @@
+"""A line as the segments to translate and the text between them, and putting it together again."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+import regex
+
+from seqcore.text.codes.marks import ANY_MARK, MARK, Marks
+from seqcore.text.codes.matching import mismatches
+from seqcore.text.codes.repair import has_words
+from seqcore.text.codes.syntax import BLOCK_TAGS, Kind
+from seqcore.text.spacing import join_texts
+
+_AFTER_SENTENCE = regex.compile(rf"[.!?。！？]\s+{MARK}$")
+# In an ICU message, an apostrophe before one of these would turn it into text.
+_QUOTING = regex.compile(rf"(?<!')'(?=[{{}}#]|{MARK}|$)")
+_SYNTAX = regex.compile(r"[%{}<>$@]")
+
+
+@dataclass(frozen=True)
+class Segment:
+    """What the model translates at once: a line, a sentence, or part of a long sentence."""
+
+    prefix: str  # The reserved words at the start of its line, such as "<formal> ".
+    text: str  # With a mark for each code.
+    marks: Marks
+    is_in_capitals: bool = False  # It was, and `text` is in ordinary case.
+    keeps_codes: bool = True  # The translation may have only these codes.
+
+
+Part = Segment | str
+
+
+def _edges(text: str, marks: Marks) -> tuple[int, int]:
+    """Return the span inside what needs no model: tags around it all, and symbols at its ends."""
+    start, end = 0, len(text)
+    while start < end:
+        first, last = (marks.codes.get(text[at]) for at in (start, end - 1))
+        if text[start].isspace() or (first and first.kind == Kind.BETWEEN_WORDS):
+            start += 1
+        elif text[end - 1].isspace() or (last and last.kind == Kind.BETWEEN_WORDS):
+            end -= 1
+        elif marks.partners.get(text[start]) == text[end - 1]:
+            start, end = start + 1, end - 1
+        elif last and not last.is_paired and _AFTER_SENTENCE.search(text, max(end - 4, start), end):
+            end -= 1
+        else:
+            break
+    return start, end
+
+
+def _is_loose(mark: str, present: set[str], marks: Marks) -> bool:
+    if marks[mark].tag == "hr":
+        return True
+    partner = marks.partners.get(mark)
+    return partner is not None and (partner not in present or marks[mark].tag in BLOCK_TAGS)
+
+
+def split_at_loose_tags(text: str, marks: Marks) -> Iterator[tuple[str, bool]]:
+    """Yield the text's stretches, each with whether to translate it.
+
+    A tag whose partner is in another sentence stays where it is, and so does a tag such as <li>.
+    """
+    present, at = set(marks.within(text)), 0
+    for match in ANY_MARK.finditer(text) if present else ():
+        if _is_loose(match[0], present, marks):
+            yield from split_at_loose_tags(text[at : match.start()], marks)
+            yield match[0], False
+            at = match.end()
+    if at:
+        yield from split_at_loose_tags(text[at:], marks)
+        return
+    start, end = _edges(text, marks)
+    yield text[:start], False
+    yield text[start:end], has_words(text[start:end])
+    yield text[end:], False
+
+
+@dataclass(frozen=True)
+class Passage:
+    """A line, or a branch of an ICU message. Its parts that are plain strings are copied."""
+
+    parts: Sequence[Part]
+    marks: Marks
+    branches: dict[str, list["Passage"]] = field(default_factory=dict)  # By each message's mark.
+
+    @property
+    def segments(self) -> list[Segment]:
+        inner = (x for own in self.branches.values() for branch in own for x in branch.segments)
+        return [*(each for each in self.parts if isinstance(each, Segment)), *inner]
+
+    def joined(self, outputs: Iterator[str]) -> str:
+        """Return its own parts as one text with marks, taking an output for each segment."""
+        texts, run, gap = list[str](), list[str](), ""
+        for part in self.parts:
+            if isinstance(part, str):
+                gap += part
+                continue
+            if gap.strip() or not run:
+                texts += join_texts(run), gap
+                run = []
+            run, gap = [*run, next(outputs)], ""
+        return regex.sub(r"[^\S\u00a0\u202f\u2007]+", " ", "".join([*texts, join_texts(run), gap]))
+
+    def _message(self, mark: str, outputs: Iterator[str]) -> str:
+        code, parts, at = self.marks[mark], list[str](), 0
+        for place, branch in zip(code.branches, self.branches[mark], strict=True):
+            parts += code.text[at : place.start], branch.assemble(outputs, in_message=True)
+            at = place.end
+        return "".join([*parts, code.text[at:]])
+
+    def assemble(self, outputs: Iterator[str], in_message: bool = False) -> str:
+        """Return the translation, from an output for each of `segments`."""
+        if in_message or self.branches:
+            own = [next(outputs) for each in self.parts if isinstance(each, Segment)]
+            syntax = r"[{}#]" if in_message else r"[{}]"
+            text = self.joined(_QUOTING.sub("’", regex.sub(syntax, "", each)) for each in own)
+        else:
+            text = self.joined(outputs)
+        messages = {ord(mark): self._message(mark, outputs) for mark in self.branches}
+        return ANY_MARK.sub(lambda x: messages.get(ord(x[0]), self.marks[x[0]].text), text)
+
+
+@dataclass(frozen=True)
+class Line:
+    text: str  # Without its prefix.
+    passage: Passage
+    problem: str | None = None  # With the input. It is reported.
+    has_codes: bool = False
+
+    def assemble(self, outputs: Sequence[str], words: Sequence[str]) -> tuple[str, str | None]:
+        """Return the translation, and what had to be done if the joined text had wrong codes.
+
+        Each output has the right marks, but a stray "{" or "%" beside one can make another code.
+        """
+        if not self.passage.marks.codes:
+            return join_texts(outputs), None
+        text = self.passage.assemble(iter(outputs)).strip()
+        if not self.has_codes or not any(mismatches(self.text, text, words)):
+            return text, None
+        apart = (ANY_MARK.sub(r" \g<0> ", _SYNTAX.sub("", each)) for each in outputs)
+        text = self.passage.assemble(apart).strip()
+        if not any(mismatches(self.text, text, words)):
+            return text, "its codes were set apart from the text around them"
+        return self.text.strip(), "its codes could not be kept, so it is not translated"
