@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from seqcore.inference.model_folder import ModelSettings
-from seqcore.inference.source_reading import SourceVocabulary
+from seqcore.inference.side_vocabulary import SideVocabulary
 from seqcore.inference.text_processor import TextProcessor
 from seqcore.text.directions import Direction
 from seqcore.text.glossary import Glossary
@@ -21,8 +21,16 @@ class DirectionText:
         return SlotTokenizer.of_both(self.processor.tokenizers)
 
     @cached_property
-    def source(self) -> SourceVocabulary:
-        return SourceVocabulary(self.settings, self.processor.tokenizers[0])
+    def source(self) -> SideVocabulary:
+        return SideVocabulary(
+            self.settings, self.processor.tokenizers[0], self.settings.languages[0]
+        )
+
+    @cached_property
+    def target(self) -> SideVocabulary:
+        return SideVocabulary(
+            self.settings, self.processor.tokenizers[1], self.settings.languages[1]
+        )
 
     @cached_property
     def glossary(self) -> Glossary | None:

@@ -252,10 +252,12 @@ class Translator(LoadedModel):
         return [self._joined(x, found[a:b], search) for x, (a, b) in zip(cut, spans, strict=True)]
 
     def _in_its_case(self, segment: Segment, found: Found) -> Found:
-        if not (segment.is_in_capitals or segment.marks.partners):
+        if not (segment.is_in_capitals or segment.is_fragment or segment.marks.partners):
             return found
         language, candidates = self.settings.languages[1], []
+        recaser = Recaser(language, self.text[self.settings.languages].target.costs)
         for each, text in found.candidates:
+            text = recaser.as_fragment(text, segment.text) if segment.is_fragment else text
             text = with_runs_in_capitals(text, segment.marks, language)
             candidates.append(
                 (each, in_capitals(text, language) if segment.is_in_capitals else text)

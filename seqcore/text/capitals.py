@@ -90,6 +90,19 @@ class Recaser:
 
         return _WORD.sub(ordinary, text)
 
+    def as_fragment(self, translation: str, source: str) -> str:
+        """Take back the capital and full stop that a model gives to what is not a sentence."""
+        if not regex.search(r"\p{P}$", source):
+            translation = translation.removesuffix(".").removesuffix("。")
+        first = _WORD.match(translation)
+        if not (first and source[:1].islower() and first[0].istitle()) or first[0] in source:
+            return translation
+        # The first word of a sentence is counted with its capital, which makes that form common.
+        (small, _), (capital, _) = self.costs([first[0].lower(), first[0]])
+        return (
+            translation[0].lower() + translation[1:] if small <= capital + _MARGIN else translation
+        )
+
     def runs(self, text: str, marks: Marks) -> str:
         """Recase the runs of capitals among ordinary words, and put each between two marks.
 

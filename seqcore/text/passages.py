@@ -8,7 +8,7 @@ import regex
 from seqcore.text.codes.marks import ANY_MARK, MARK, Marks
 from seqcore.text.codes.matching import mismatches
 from seqcore.text.codes.repair import has_words
-from seqcore.text.codes.syntax import BLOCK_TAGS, Kind
+from seqcore.text.codes.syntax import BLOCK_TAGS, Code, Kind
 from seqcore.text.spacing import join_texts
 
 _AFTER_SENTENCE = regex.compile(rf"[.!?。！？]\s+{MARK}$")
@@ -25,6 +25,7 @@ class Segment:
     text: str  # With a mark for each code.
     marks: Marks
     is_in_capitals: bool = False  # It was, and `text` is in ordinary case.
+    is_fragment: bool = False  # It is inside a sentence, so its translation is no sentence either.
     keeps_codes: bool = True  # The translation may have only these codes.
 
 
@@ -56,12 +57,31 @@ def _is_loose(mark: str, present: set[str], marks: Marks) -> bool:
     return partner is not None and (partner not in present or marks[mark].tag in BLOCK_TAGS)
 
 
+def _with_unseen_partner(before: str, tag: str, after: str, marks: Marks) -> str:
+    """Pair a lone tag with an empty one at the sentence's edge, so that the model can place it."""
+    own, words = marks.add(marks[tag]), before + after
+    if marks[tag].kind == Kind.CLOSING:
+        marks.pair(empty := marks.add(Code("", Kind.OPENING)), own)
+        at = len(words) - len(words.lstrip())
+        return before[:at] + empty + before[at:] + own + after
+    marks.pair(own, empty := marks.add(Code("", Kind.CLOSING)))
+    at = len(after.rstrip(" .!?。！？"))
+    return before + own + after[:at] + empty + after[at:]
+
+
 def split_at_loose_tags(text: str, marks: Marks) -> Iterator[tuple[str, bool]]:
     """Yield the text's stretches, each with whether to translate it.
 
-    A tag whose partner is in another sentence stays where it is, and so does a tag such as <li>.
+    A tag such as <li> stays where it is. So do tags whose partners are in other sentences, unless
+    there is only one, between words.
     """
     present, at = set(marks.within(text)), 0
+    tags = [mark for mark in present if mark in marks.partners]
+    if len(tags) == 1 and marks[tags[0]].tag not in BLOCK_TAGS:
+        before, tag, after = text.partition(tags[0])
+        if has_words(before) and has_words(after):
+            text = _with_unseen_partner(before, tag, after, marks)
+            present = set(marks.within(text))
     for match in ANY_MARK.finditer(text) if present else ():
         if _is_loose(match[0], present, marks):
             yield from split_at_loose_tags(text[at : match.start()], marks)

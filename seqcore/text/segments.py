@@ -116,7 +116,9 @@ class LineSegmenter:
         template = Segment(prefix, "", marks, keeps_codes=self.keeps_codes and not parsed.problem)
         if is_plain and (text.isascii() or not ANY_MARK.search(text)):
             texts = self.splitter.split(text, self._term_spans(text)) if should_split else [text]
-            parts = [Segment(prefix, each, marks, False, template.keeps_codes) for each in texts]
+            parts = [
+                Segment(prefix, each, marks, keeps_codes=template.keeps_codes) for each in texts
+            ]
             return Line(text, Passage(parts, marks), problem)
         passage = self._passage(text, parsed.codes, template, should_split)
         words = replace_codes(text, parsed.codes, " " * len(parsed.codes))
@@ -146,7 +148,7 @@ class LineSegmenter:
     def _branch(self, message: Code, branch: Branch, template: Segment, split: bool) -> Passage:
         text = message.text[branch.start : branch.end]
         codes = parse(text, self.plain_words, branch.has_count).codes
-        return self._passage(text, codes, template, split)
+        return self._passage(text, codes, replace(template, is_fragment=True), split)
 
     def _sentences(self, text: str, marks: Marks) -> list[str]:
         """Cut between sentences. Tags that close, and emoji, go with the sentence before them."""

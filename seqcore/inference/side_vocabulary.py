@@ -1,4 +1,4 @@
-"""What a translator's vocabulary shows about the source text that it can read."""
+"""What a translator's vocabulary shows about the text that it was trained on, for one side."""
 
 import logging
 from collections.abc import Iterable, Sequence
@@ -26,9 +26,10 @@ _SHOWN_CHARACTERS = 10
 
 
 @dataclass(frozen=True)
-class SourceVocabulary:
-    settings: ModelSettings  # For one direction.
+class SideVocabulary:
+    settings: ModelSettings
     tokenizer: Tokenizer
+    language: str
     _seen: set[str] = field(default_factory=set)
     _unseen: set[str] = field(default_factory=set)
     _costs: dict[str, tuple[float, int]] = field(default_factory=dict)
@@ -62,7 +63,7 @@ class SourceVocabulary:
         is_letter = bool(_LETTER.match(character))
         if not self.settings.borrows_vocabulary:
             return not is_letter or not all(self.tokenizer.vocabulary.counts[each] for each in ids)
-        if is_letter and (own := language_class(self.settings.languages[0])):
+        if is_letter and (own := language_class(self.language)):
             pattern = rf"[{own}\p{{Latin}}\p{{Common}}\p{{Inherited}}]"
             return not matches(text_array([character]), pattern)[0]
         return bool(_EMOJI.match(character))
