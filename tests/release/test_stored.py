@@ -7,6 +7,7 @@ from dataclasses import make_dataclass, replace
 import mlflow
 import pytest
 
+import coded_model
 import seqmill
 import stored
 import stored_checkpoints
@@ -57,6 +58,14 @@ def test_models_with_several_directions_give_their_recorded_output(archive, tmp_
     stored.unpack(archive, tmp_path)
     for name, (texts, numbers) in json.loads((tmp_path / "expected.json").read_bytes()).items():
         found = stored_directions.outputs(tmp_path / name)
+        assert found == (texts, pytest.approx(numbers, abs=1e-3)), name
+
+
+@pytest.mark.parametrize("archive", sorted(coded_model.ARCHIVES.glob("*")), ids=lambda x: x.name)
+def test_models_with_slots_and_a_glossary_give_their_recorded_output(archive, tmp_path):
+    stored.unpack(archive, tmp_path)
+    for name, (texts, numbers) in json.loads((tmp_path / "expected.json").read_bytes()).items():
+        found = coded_model.outputs(tmp_path / name)
         assert found == (texts, pytest.approx(numbers, abs=1e-3)), name
 
 

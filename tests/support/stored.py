@@ -49,7 +49,8 @@ JOBS = {
 def outputs(model):
     """Return a model's texts and numbers, for fixed lines."""
     if "translate" in model.commands:
-        best = [each[0] for each in model.n_best(LINES, 1, beam=2, max_tokens=6)]
+        search = {"beam": 2, "max_tokens": 6, "keep_codes": False}  # The model's own output.
+        best = [each[0] for each in model.n_best(LINES, 1, **search)]
         return [each.text for each in best], [each.score for each in best]
     if "generate" in model.commands:
         return [model.generate("The", max_tokens=4)], list(map(float, model.score(LINES).log_probs))

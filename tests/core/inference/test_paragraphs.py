@@ -105,6 +105,7 @@ WORDS = ["Cats", "sing", "fish.", "Go!", '"Yes."', "1,234.5", "{a}", "x.Y", "猫
     limit=st.integers(4, 12),
     split_sentences=st.booleans(),
     protect=st.booleans(),
+    keeps_codes=st.booleans(),
 )
 def test_parts_fit_have_the_tags_and_hold_all_the_text(tags, words, **how):
     segmenter = LineSegmenter(
@@ -114,8 +115,9 @@ def test_parts_fit_have_the_tags_and_hold_all_the_text(tags, words, **how):
         **how,
     )
     text = " ".join(["We", *words])
-    [parts], _ = segmenter.cut([tags + text])
-    assert all(part.source.startswith(tags) for part in parts)
-    assert max(len(part.source.split()) for part in parts) <= how["limit"]
-    copied = [part.restore(part.source.removeprefix(tags)) for part in parts]
-    assert "".join(" ".join(copied).split()) == "".join(text.split())
+    [line], _ = segmenter.cut([tags + text])
+    parts = line.passage.segments
+    assert all(part.prefix == tags for part in parts)
+    assert max(len((part.prefix + part.text).split()) for part in parts) <= how["limit"]
+    copied, _ = line.assemble([part.text for part in parts], ())
+    assert "".join(copied.split()) == "".join(text.split())

@@ -1,5 +1,4 @@
 import pytest
-from seqcore.text.placeholder_masking import MaskedText
 
 from seqcore.base.errors import InputError
 from seqcore.text.glossary import Glossary, contains_term
@@ -13,18 +12,20 @@ def test_the_longest_term_wins_as_whole_words_in_any_case():
         "l'eau": "water",
         "猫": "cat",
     }
-    found = Glossary(terms).targets("The RED  cross bred red cats, l’eau 小猫咪.")
+    found = Glossary(terms).targets("The Red  Cross bred RED cats, l’eau 小猫咪.")
     assert list(found) == ["Croix-Rouge", "rouge", "water", "cat"]
     with pytest.raises(InputError, match="two translations"):
-        Glossary({"cat": "chat", "Cat": "chatte"})
+        Glossary({"cat": "chat", "cat ": "chatte"})
 
 
-def test_a_number_inside_a_term_is_left_to_the_glossary():
-    glossary = Glossary({"ISO 27001": "die Norm"})
-    line = "ISO 27001 costs 12,500."
-    masked = MaskedText.of(line, unmasked=list(glossary.find(line)))
-    assert (masked.text, glossary.targets(masked.text)) == ("ISO 27001 costs 21.", ["die Norm"])
-    assert masked.restore("die Norm kostet 21.") == "die Norm kostet 12,500."
+def test_a_term_with_capitals_matches_only_as_it_is_written():
+    glossary = Glossary({"IT": "Informatik", "US": "USA", "us": "uns"})
+    assert glossary.targets("It is it, for Us, us and the US IT.") == [
+        "uns",
+        "uns",
+        "USA",
+        "Informatik",
+    ]
 
 
 def test_an_output_holds_a_term_only_with_its_gaps_and_its_capitals():

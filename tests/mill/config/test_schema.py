@@ -47,6 +47,6 @@ def test_the_schema_describes_every_key_in_the_words_of_the_reference():
     described = {key["description"] for table in tables for key in table["properties"].values()}
     without_links = {re.sub(r"\[([^][]*)\]\(.*?\)", r"\1", text) for text in reference().values()}
     assert described == without_links
-    assert schema["$defs"]["DecodeConfig"]["properties"]["beam"]["description"].startswith(
+    assert schema["$defs"]["DecodeTable"]["properties"]["beam"]["description"].startswith(
         "The beam width"
     )

@@ -85,18 +85,49 @@ def test_any_text_survives_each_format(tmp_path_factory, pairs, separator):
     assert [row[2:] for row in folder.job(*files).read()] == expected * len(files)
 
 
-def test_inline_codes_do_not_become_words(folder):
-    source = (
-        'Cl<bpt i="1">&lt;b></bpt>ick<ept i="1">&lt;/b></ept> <hi>here</hi>.<ph>&lt;br/></ph>Go'
+@pytest.mark.parametrize(
+    ("source", "target", "expected"),
+    [
+        (
+            "Delete <ph>%s</ph> files from <ph>{folder}</ph>?",
+            "De <ph>{folder}</ph>, ôter <ph>%s</ph> ?",
+            ("Delete %s files from {folder}?", "De {folder}, ôter %s ?"),
+        ),
+        (
+            'Cl<bpt i="1">&lt;b></bpt>ick<ept i="1">&lt;/b></ept> <hi>here</hi>.'
+            "<ph>&lt;br/></ph>Go",
+            'Clic<ph>&lt;img alt="<sub>photo</sub>"></ph>.',
+            ("Cl<b>ick</b> here.<br/>Go", 'Clic<img alt="photo">.'),
+        ),
+        (
+            'a <ph x="7"/> <bpt i="1" x="8">{\\b</bpt>b<ept i="1">}</ept> '
+            "<ph>[0]</ph> <ph>[1]</ph>",
+            '<ph>[1]</ph> <bpt i="5" x="8"/>y<ept i="5"/> <ph x="7">?</ph> <ph>[0]</ph>',
+            ("a <x1/> <g2>b</g2> <x3/> <x4/>", "<x4/> <g2>y</g2> <x1/> <x3/>"),
+        ),
+        ('<it pos="begin">&lt;b></it>a', 'b<ph type="lb"/>c', ("<x1/>a", "b<br/>c")),
+        ("{1&gt;a&lt;1}{2}", "{2}{1&gt;b&lt;1}", ("{1>a<1}{2}", "{2}{1>b<1}")),
+        ("<ph>%s</ph>", "b", ("", "b")),
+    ],
+)
+def test_a_tmx_keeps_its_codes_matched_across_the_sides(folder, source, target, expected):
+    assert read(folder, "a.tmx", f.tmx([(source, target)]))[0][2:] == expected
+
+
+def test_an_xliff_keeps_its_codes_and_takes_their_originals_where_it_has_them(folder):
+    source = '<g id="1">A</g> <x id="2"/> <bx id="3" rid="r"/>b<ex id="4" rid="r"/> '
+    source += '<x id="5" equiv-text="%d"/>'
+    target = '<x id="5"/> <x id="2"/> <g id="1">漢</g><mrk mtype="x-sdl-deleted">old</mrk>'
+    assert read(folder, "a.xlf", f.xliff1([(source, target)]))[0][2:] == (
+        "<g1>A</g1> <x2/> <g3>b</g3> %d",
+        "%d <x2/> <g1>漢</g1>",
     )
-    target = '<it>{\\b}</it>Clic<ph>&lt;img alt="<sub>photo</sub>"></ph>.'
-    assert read(folder, "a.tmx", f.tmx([(source, target)])) == [
-        (2, "kept", "Click here. Go", "Clic.")
-    ]
-    pair = "हिंदी<ut>x</ut>भाषा", "one<ept>&lt;/li></ept><bpt>&lt;li></bpt>two"
-    assert read(folder, "a.tmx", f.tmx([pair]))[0][2:] == ("हिंदी भाषा", "one two")
-    pair = '<g id="1">A</g><x/>b', '<pc>漢</pc><ph/>字<mrk mtype="x-sdl-deleted">old</mrk>'
-    assert read(folder, "a.xlf", f.xliff1([pair]))[0][2:] == ("A b", "漢字")
+    text = '<pc id="1" dataRefStart="o" dataRefEnd="c">a</pc> <sc id="2"/>b<ec startRef="2"/>'
+    data = (
+        '<unit><originalData><data id="o">&lt;i></data><data id="c">&lt;/i></data></originalData>'
+    )
+    content = f.xliff2([(text, text)]).replace("<unit>", data)
+    assert read(folder, "b.xlf", content)[0][2:] == ("<i>a</i> <g2>b</g2>",) * 2
 
 
 def test_xliff_segments_pair_up_and_units_left_out_have_a_reason(folder):
