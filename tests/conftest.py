@@ -8,7 +8,7 @@ import psutil
 import pytest
 from hypothesis import settings
 
-pytest.register_assert_rewrite("plain_transformers")
+pytest.register_assert_rewrite("coded_lines", "plain_transformers")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 

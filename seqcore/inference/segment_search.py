@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from seqcore.decoding.hypothesis import Hypothesis
 from seqcore.text.codes import repair
+from seqcore.text.codes.marks import RESERVED
 from seqcore.text.codes.stand_ins import Draft, Scheme, StandIns, respaced, without_invented
 from seqcore.text.codes.syntax import Code, Kind
 from seqcore.text.glossary import Glossary, contains_term, respell_term
@@ -85,10 +86,11 @@ class SegmentSearch:
         return [results[row] for row in range(len(segments))]
 
     def _is_done(self, segment: Segment, found: Found | None) -> bool:
-        if not (found and segment.keeps_codes):
-            return bool(found)
-        texts = (text for _, text in found.candidates)
-        return not any(without_invented(x, segment.text, self.plain_words).removed for x in texts)
+        """Say whether the outputs for a segment with no codes have none either."""
+        if not found or any(RESERVED.search(text) for _, text in found.candidates):
+            return False
+        drafts = (without_invented(x, segment.text, self.plain_words) for _, x in found.candidates)
+        return not segment.keeps_codes or not any(each.removed for each in drafts)
 
     def _attempts(
         self, segments: Sequence[Segment], scheme: Scheme, is_wide: bool

@@ -291,7 +291,8 @@ class Translator(LoadedModel):
         source, decode = settings.languages[0], settings.decode
         if split_sentences is None:
             split_sentences = decode.split_sentences is not False
-        keep_codes = settings.keeps_codes if keep_codes is None else keep_codes
+        protect = decode.protect if protect is None else protect
+        keep_codes = (settings.keeps_codes or protect) if keep_codes is None else keep_codes
         if not isinstance(glossary, Glossary):
             glossary = text.glossary if glossary is None else Glossary(glossary)
         recases = keep_codes and not settings.clean.lowercase
@@ -302,7 +303,7 @@ class Translator(LoadedModel):
             lengths=lambda texts: self._encode(texts).lengths,
             reserved=settings.tokenizer.reserved,
             lowercase=settings.clean.lowercase,
-            protect=decode.protect if protect is None else protect,
+            protect=protect,
             glossary=glossary,
             keeps_codes=keep_codes,
             plain_words=settings.tokenizer.plain_words,

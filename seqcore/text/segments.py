@@ -25,6 +25,7 @@ _PAUSE = regex.compile(r"(?<=[.!?,;:])\s|(?<=[。！？，；、])")
 _SPACE = regex.compile(r"\s")
 _OUTSIDE_A_NUMBER = regex.compile(r"(?<!\d)")
 _NUMBER = regex.compile(r"\d++(?:[.,:/'’\-]\d++|[ \u00a0\u202f]\d{3}(?!\d))*+")
+_NUMBER_ALONE = regex.compile(rf"\b{_NUMBER.pattern}\b")
 _TRAILING = (Kind.CLOSING, Kind.BETWEEN_WORDS)
 
 
@@ -136,6 +137,7 @@ class LineSegmenter:
             for mark in marks.within(text)
             if (own := marks[mark].branches)
         }
+        text = self._mask_numbers(text, marks)
         if self.unseen:
             text = self.unseen.mask_symbols(text, marks, self._inside_terms(text))
         sentences = self._sentences(text, marks) if should_split else [text]
@@ -144,6 +146,20 @@ class LineSegmenter:
             stretches = [(each, True) for each in sentences]
         parts = [self._segment(each, template) if is_text else each for each, is_text in stretches]
         return Passage(parts, marks, branches)
+
+    def _mask_numbers(self, text: str, marks: Marks) -> str:
+        """Mask the numbers that are protected, or that the model cannot read."""
+        kept = self._inside_terms(text)
+
+        def mask(number: regex.Match[str]) -> str:
+            is_unseen = bool(self.unseen and self.unseen.among(number[0]))
+            if number.start() in kept or not (self.protect or is_unseen):
+                return number[0]
+            # A short number's value decides the form of the words around it.
+            is_shown = number[0].isdecimal() and len(number[0]) <= 4 and not is_unseen
+            return marks.add(Code(number[0], is_shown=is_shown))
+
+        return (_NUMBER if self.protect else _NUMBER_ALONE).sub(mask, text)
 
     def _branch(self, message: Code, branch: Branch, template: Segment, split: bool) -> Passage:
         text = message.text[branch.start : branch.end]
@@ -174,9 +190,6 @@ class LineSegmenter:
             text = self.unseen.mask_words(text, marks, self._inside_terms(text))
         if has_words(original) and not has_words(text):
             return original
-        if self.protect:
-            kept = self._inside_terms(text)
-            text = _NUMBER.sub(lambda x: x[0] if x.start() in kept else marks.add(Code(x[0])), text)
         return replace(template, text=text.strip(), is_in_capitals=bool(recased))
 
     def _term_spans(self, text: str) -> list[tuple[int, int]]:

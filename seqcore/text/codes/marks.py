@@ -15,7 +15,7 @@ from seqcore.text.codes.syntax import Code, Kind
 MARK = r"[\U000f0000-\U0010ffff]"
 ANY_MARK = regex.compile(MARK)
 _FIRST, _COUNT = 0xF0000, 0x20000
-_RESERVED = regex.compile(f"(?:{MARK}|[{SLOTS}])+")
+RESERVED = regex.compile(f"{MARK}|[{SLOTS}]")
 _NEIGHBOURS = regex.compile(rf"({MARK})([^\w\s\U000f0000-\U0010ffff]*+)(?=({MARK}))")
 _ENCLOSED = regex.compile(
     rf"(?=(({MARK})[^\p{{L}}\U000f0000-\U0010ffff]*+({MARK})(?:\s*({MARK}))?))"
@@ -52,11 +52,11 @@ class Marks:
         for code, mark in zip(codes, marks, strict=True):
             if code.kind == Kind.OPENING:
                 self.pair(mark, marks[code.partner])
-        if not _RESERVED.search(text):
+        if not RESERVED.search(text):
             return replace_codes(text, codes, marks)
         edges = [0, *(edge for code in codes for edge in (code.start, code.end)), len(text)]
         between = (
-            _RESERVED.sub(lambda run: self.add(Code(run[0], Kind.BETWEEN_WORDS)), text[start:end])
+            RESERVED.sub(lambda run: self.add(Code(run[0], Kind.BETWEEN_WORDS)), text[start:end])
             for start, end in zip(edges[::2], edges[1::2], strict=True)
         )
         return "".join(x + mark for x, mark in zip(between, [*marks, ""], strict=True))

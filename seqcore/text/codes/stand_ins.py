@@ -7,16 +7,13 @@ from itertools import count
 
 import regex
 
-from seqcore.text.codes.marks import ANY_MARK, MARK, Marks
+from seqcore.text.codes.marks import ANY_MARK, MARK, RESERVED, Marks
 from seqcore.text.codes.matching import is_percentage, replace_codes
 from seqcore.text.codes.slots import SLOTS, assign_slots, spaced, with_tags_before_spaces
 from seqcore.text.codes.syntax import Kind, parse
 from seqcore.text.glossary import is_single_word
 
-# A short number stands for itself, because its value decides the form of the words around it.
-_SHORT_NUMBER = regex.compile(r"[0-9]{1,4}")
 _FIRST_NUMBER = 21
-_RESERVED = regex.compile(f"{MARK}|[{SLOTS}]")
 _SPACED_MARKS = regex.compile(rf"\s*+(?:{MARK}\s*+)++")
 
 
@@ -53,7 +50,7 @@ class StandIns:
     def slots(cls, source: str, marks: Marks) -> "StandIns":
         """For a model that was trained on slots."""
         own = marks.within(source)
-        numbers = {x: marks[x].text for x in own if _SHORT_NUMBER.fullmatch(marks[x].text)}
+        numbers = {x: marks[x].text for x in own if marks[x].is_shown}
         others = [each for each in own if each not in numbers]
         slots = assign_slots(marks[each].kind for each in others)
         return cls(source, marks, dict(zip(others, slots, strict=True)) | numbers)
@@ -72,7 +69,7 @@ class StandIns:
         taken = set(regex.findall(r"\d+", marks.unmask(source)))
         free = (each for each in map(str, count(_FIRST_NUMBER)) if each not in taken)
         by_mark = {
-            mark: marks[mark].text if _SHORT_NUMBER.fullmatch(marks[mark].text) else next(free)
+            mark: marks[mark].text if marks[mark].is_shown else next(free)
             for mark in marks.within(source)
             if marks[mark].kind == Kind.PLACEHOLDER
         }
@@ -106,6 +103,7 @@ class StandIns:
         for mark in self.marks.within(self.source):
             unused[self.by_mark.get(mark, "")].append(mark)
         originals = {text: self.marks[mark].text for mark, text in self.by_mark.items()}
+        shown = {text for mark, text in self.by_mark.items() if self.marks[mark].is_shown}
         spellings = (
             rf"(?<!\d){text}(?!\d)" if text.isdecimal() else regex.escape(text)
             for text in sorted(originals, key=len, reverse=True)
@@ -114,12 +112,12 @@ class StandIns:
         def as_mark(match: regex.Match[str]) -> str:
             if match[0] in originals and unused[match[0]]:
                 return unused[match[0]].popleft()
-            if _SHORT_NUMBER.fullmatch(originals.get(match[0], "")):
+            if match[0] in shown:
                 return match[0]
             removed.append(originals.get(match[0], "a code"))
             return ""
 
-        text = regex.sub("|".join([*spellings, _RESERVED.pattern]), as_mark, output)
+        text = regex.sub("|".join([*spellings, RESERVED.pattern]), as_mark, output)
         text = " ".join(filter(None, text.split(" ")))
         draft = Draft(text) if words is None else without_invented(text, self.source, words)
         return Draft(draft.text, (*removed, *draft.removed))

@@ -18,10 +18,10 @@ _EMAIL = r"(?<![\w.+%-])(?:mailto:)?[\w.+-]++@[\w-]++(?:\.[\w-]++)+"
 _ARGUMENT = r"(?:(?P<position>\d{1,3})\$|(?P<name>\(\w+\)|<\w+>(?=[\d.]*[a-z])))?"
 _WIDTH = r"[-+#'0]{0,3}(?:\d{1,3}|\*)?(?:\.(?:\d{1,3}|\*))?(?:hh|ll|[hlzjtL](?=[diuxXof]))?"
 # "50%off" is text. Only the commonest conversions may run into a word, as in "%dpx".
-_CONVERSION = r"(?:<PRI\w+>|@|[sdiuf]|[a-zA-Z](?![a-zA-Z]))"
+_CONVERSION = r"(?:<PRI\w+>|@|[sdiuf]|(?!L\d)[a-zA-Z](?![a-zA-Z]))"
 # Tokenized corpora write "% s", which C accepts too. "5 % d'eau" is text.
 _SPACED = r"(?<!\d\s)% [sdiu](?![\w'’-])"
-_PRINTF = rf"(?<!\d)(?:%{_ARGUMENT}{_WIDTH}{_CONVERSION}|{_SPACED})|(?<=%\d)%[sd]"
+_PRINTF = rf"(?<!\d)(?:%{_ARGUMENT}{_WIDTH}{_CONVERSION}|{_SPACED})|%[sd](?![\p{{L}}'’])"
 _NUMBERED = r"(?<!\d)%L?[1-9]\d?(?![\d.,]?\d)|(?<=%\d)%[1-9]"  # Qt's and Windows' %1.
 _VARIABLE = r"%[A-Z_]{2,}%|%%|(?<![\w$])\$[A-Za-z_]\w*+(?![\d.,]*\d)"
 _BRACES = r"[$%#]?(?:\{\{\{[^{}]*+\}\}\}|\{\{[^{}]*+\}\}|\{(?:[^{}]++|(?<=[:.<>^])\{\w*\})*+\})"
@@ -114,6 +114,7 @@ class Code:
     start: int = 0
     key: str = ""  # The codes of a text and of its translation are the same if their keys are.
     is_ordered: bool = False  # It must stay in its place among the other ordered codes.
+    is_shown: bool = False  # The model reads its own text, and no stand-in.
     partner: int = -1  # For a paired tag, the index of the other one.
     tag: str = ""
     branches: tuple[Branch, ...] = ()  # Those of an ICU message, with places in its `text`.

@@ -87,6 +87,10 @@ def _with_codes(rows: Ragged, words: RowWords, slots: SlotIds, codes: _Codes, si
     # An opening tag or a placeholder that precedes a word stands before the word's space.
     befores = starts - (~is_first & (ids[starts - 1] == space) & (codes.kinds != _REPLACED))
     has_space |= befores < starts
+    # A tag that opens a row is a word of its own, so the outermost such tag needs a space.
+    opens_row = np.flatnonzero(is_tagged & has_space & (befores == rows.offsets[codes.rows]))
+    is_outermost = np.zeros(len(starts), bool)
+    is_outermost[opens_row[np.unique(codes.rows[opens_row], return_index=True)[1]]] = True
     pairs = codes.numbers % len(slots.openings)
     placeholders = slots.placeholders[codes.numbers % len(slots.placeholders)]
     # Where tokens meet in one place, tags close from the inside, and then open from outside.
@@ -95,7 +99,7 @@ def _with_codes(rows: Ragged, words: RowWords, slots: SlotIds, codes: _Codes, si
     last = 4 * len(ids) + 8
     insertions = [
         (is_tagged, ends, 2 * widths + is_phrase - last, slots.closings[pairs]),
-        (is_tagged & is_first & has_space, befores, 0 * widths, spaces),
+        (is_outermost, befores, 0 * widths, spaces),
         (is_tagged, befores, last - 2 * widths - is_phrase, slots.openings[pairs]),
         (~is_tagged & has_space, befores, 0 * widths + last, spaces),
         (~is_tagged, befores, 0 * widths + last + 1, placeholders),

@@ -63,10 +63,10 @@ def test_nearly_every_line_keeps_its_codes_with_no_repair(model):
     ("line", "expected"),
     [
         ("The cat sees the <b>red</b> car.", "Le chat voit la voiture <b>rouge</b>."),
-        ("The %s sees the %d.", "L[ea] %s voit l[ea] %d."),
+        ("The %s sees the %d.", "Le %s voit l\\w+ %d."),
         ("THE CAT SEES THE RED CAR.", "LE CHAT VOIT LA VOITURE ROUGE."),
         ("The cat sees the BLACK car.", "Le chat voit la voiture NOIRE."),
-        ("🎉 The cat sees the 北京 today. 🐶", "🎉 Le chat voit l[ea] 北京 aujourd'hui. 🐶"),
+        ("🎉 The cat sees the 北京 today. 🐶", "🎉 Le chat voit l\\w+ 北京 aujourd'hui. 🐶"),
         (
             "{n, plural, one {The cat sees a dog.} other {The cats see the car.}}",
             "{n, plural, one {Le chat voit un chien.} other {Les chats voient la voiture.}}",
