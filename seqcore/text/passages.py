@@ -146,7 +146,7 @@ class Line:
     text: str  # Without its prefix.
     passage: Passage
     problem: str | None = None  # With the input. It is reported.
-    has_codes: bool = False
+    has_codes: bool = False  # It has some, and is not malformed.
 
     def assemble(self, outputs: Sequence[str], words: Sequence[str]) -> tuple[str, str | None]:
         """Return the translation, and what had to be done if the joined text had wrong codes.

@@ -125,7 +125,7 @@ class LineSegmenter:
         words = replace_codes(text, parsed.codes, " " * len(parsed.codes))
         if has_words(words) and not passage.segments:
             problem = "the model has never seen its letters, so it is copied"
-        return Line(text, passage, problem, bool(parsed.codes))
+        return Line(text, passage, problem, bool(parsed.codes) and not parsed.problem)
 
     def _passage(
         self, text: str, codes: Sequence[Code], template: Segment, should_split: bool

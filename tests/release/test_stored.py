@@ -106,6 +106,16 @@ def test_a_moved_store_gives_its_jobs_results_without_training_again(old, shared
     assert weights() == before != set()
 
 
+def test_a_translator_that_was_trained_without_codes_says_so_and_can_train_anew(old, shared_ray):
+    job = old.folder / "transformer.toml"
+    outcome = old.command("run", job, "--json")
+    assert "set train.code_rate = 0.15" in outcome.err
+    assert not seqmill.load_model(json.loads(outcome.out)["model"]["path"]).slots
+    for rate, trainings in ((0, 0), (0.15, 1)):
+        planned = seqmill.plan(seqmill.load_job(job, {"train.code_rate": rate}), store=old.store)
+        assert computed(planned.to_json())["train"] == trainings
+
+
 def test_a_job_takes_its_weights_from_a_stored_checkpoint(old, shared_ray):
     shutil.rmtree(old.store / "train")
     outcome = old.command("run", old.folder / "lstm.toml", "--json")

@@ -15,7 +15,7 @@ class Gap(NamedTuple):
     text: str
 
 
-class Filled(NamedTuple):
+class FilledFile(NamedTuple):
     content: bytes
     unfilled: dict[Gap, str]  # Why each of these could not be written.
 
@@ -34,7 +34,7 @@ class Document(Protocol):
     def gaps(self, direction: Direction) -> list[Gap]:
         """Return what is empty and translatable."""
 
-    def filled(self, direction: Direction, translations: Sequence[str]) -> Filled:
+    def filled(self, direction: Direction, translations: Sequence[str]) -> FilledFile:
         """Return the file with a translation for each gap, marked for review."""
 
 

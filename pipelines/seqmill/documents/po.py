@@ -13,7 +13,7 @@ from babel.messages.plurals import get_plural
 from seqcore.text.codes.matching import mismatches
 from seqcore.text.directions import Direction
 from seqcore.text.languages import base_code
-from seqmill.documents.interface import Edit, Filled, Gap, edited
+from seqmill.documents.interface import Edit, FilledFile, Gap, edited
 from seqmill.sources.base.lines import is_utf8
 from seqmill.sources.formats.po import parse_catalogue, plural_rule
 
@@ -191,7 +191,7 @@ class PoDocument:
                 at, at, self._newline.join(['msgid ""', self._string("msgstr", new), "", ""])
             )
 
-    def filled(self, direction: Direction, translations: Sequence[str]) -> Filled:
+    def filled(self, direction: Direction, translations: Sequence[str]) -> FilledFile:
         language, in_order = direction[1], iter(translations)
         forms = max(map(plural_rule(self._plural_forms(language)), _COUNTS)) + 1
         edits, unfilled, has_plurals = list[Edit](), dict[Gap, str](), False
@@ -206,4 +206,4 @@ class PoDocument:
             has_plurals |= bool(entry["msgid_plural"])
         header = list(self._header_edits(language, has_plurals)) if edits else []
         text = edited(self._text, [*header, *edits])
-        return Filled(text.encode("utf-8" if self._is_ascii else self._encoding), unfilled)
+        return FilledFile(text.encode("utf-8" if self._is_ascii else self._encoding), unfilled)

@@ -8,7 +8,7 @@ from xml.sax.saxutils import escape, quoteattr
 
 from seqcore.text.directions import Direction
 from seqcore.text.languages import closeness
-from seqmill.documents.interface import Edit, Filled, Gap, edited
+from seqmill.documents.interface import Edit, FilledFile, Gap, edited
 from seqmill.documents.xml_places import XmlText, parse_xliff
 from seqmill.sources.formats.inline_elements import is_line_break, partners_among
 from seqmill.sources.formats.xliff import (
@@ -207,7 +207,7 @@ class XliffDocument:
         else:
             yield replaced(unit.target, marks, self._content(unit, texts))
 
-    def filled(self, direction: Direction, translations: Sequence[str]) -> Filled:
+    def filled(self, direction: Direction, translations: Sequence[str]) -> FilledFile:
         xml, in_order, edits = self._xml, iter(translations), list[Edit]()
         for unit in self._units(xml.root, direction):
             texts = [each.as_xml(next(in_order)) for each in unit.sources]
@@ -217,4 +217,4 @@ class XliffDocument:
         ):  # XLIFF 2 requires it.
             tag = _with_attributes(xml.tags_of(xml.root)[0], {"trgLang": direction[1]})
             edits.append(Edit(*xml.places[xml.root][:2], tag))
-        return Filled(edited(xml.text, edits).encode(xml.encoding, "xmlcharrefreplace"), {})
+        return FilledFile(edited(xml.text, edits).encode(xml.encoding, "xmlcharrefreplace"), {})

@@ -27,14 +27,14 @@ def _unmatched(codes: Sequence[Code], others: Sequence[Code], other_text: str) -
 def mismatches(source: str, target: str, words: Collection[str] = ()) -> tuple[str, str]:
     """Return for each side a code that the other lacks or has out of place, or "".
 
-    Nothing is asked of a malformed source's translation.
+    If only one side is malformed, and has no such code, its problem is given.
     """
     given, written = parse(source, words), parse(target, words)
-    if given.problem or not (given.codes or written.codes or written.problem):
-        return "", ""
     lost = _unmatched(given.codes, written.codes, target)
     added = _unmatched(written.codes, given.codes, source)
-    return "".join(lost[:1]), "".join(added[:1]) or written.problem or ""
+    if bool(given.problem) != bool(written.problem):
+        (lost if given.problem else added).append(given.problem or written.problem or "")
+    return "".join(lost[:1]), "".join(added[:1])
 
 
 def candidate_rows(sides: Iterable[Words]) -> np.ndarray:

@@ -81,5 +81,6 @@ def test_only_an_earlier_export_is_ever_replaced(saved, tmp_path):
             export_ctranslate2(saved, target, "fp32", overwrite)
     export_ctranslate2(saved, out, "int8", True)
     assert "int8" in (out / "provenance.json").read_text()
-    with pytest.raises(InputError, match="cannot do `glossary`"):
-        load_model(out).translate(LINES, glossary={"cats": "DOGS"})
+    assert "DOGS" in load_model(out).translate(["red cats"], glossary={"cats": "DOGS"})[0]
+    with pytest.raises(InputError, match="cannot do `exact`"):
+        load_model(out).translate(LINES, exact=True)

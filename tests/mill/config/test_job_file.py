@@ -123,7 +123,7 @@ def test_a_key_that_is_set_wins_over_any_preset(tmp_path):
     sources = '[{path="a.tsv", filter={preset="web", max_repeats=9}}]'
     (tmp_path / "a.toml").write_text(f'name="a"\nlanguages=["en","de"]\ndata.train={sources}')
     rules = load_job(tmp_path / "a.toml", ["filter.max_char_ratio=3.0"]).data.train[0].filter
-    assert (rules.max_char_ratio, rules.max_repeats, rules.drop_markup) == (3, 9, True)
+    assert (rules.max_char_ratio, rules.max_repeats, rules.drop_garbled) == (3, 9, True)
 
 
 def test_an_override_reaches_one_source_and_a_dict_is_merged(tmp_path):

@@ -38,6 +38,7 @@ def test_several_references_give_sacrebleus_scores_and_the_faults_have_their_lin
         assert found["signatures"][name] == str(oracle.get_signature())
         assert found["intervals"][name][0] < found[name] < found["intervals"][name][1]
     lines = {"empty": [2], "lost_numbers": [3], "copied": [4], "repeating": [5]}
+    lines |= {"invented_numbers": [3], "broken_codes": []}
     assert (found["faulty_lines"], found["signature"]) == (lines, found["signatures"]["bleu"])
     assert "1 copied from the source, such as line 4" in space.command(*arguments).out
 

@@ -146,7 +146,7 @@ def test_spans_and_terms_reach_the_output_from_stdin_and_from_files(space, model
     ("content", "expected"),
     [
         ("cat\tchat\ndog\n", "g.tsv:2: give a term"),
-        ("cat\tchat\nCat\tminet\n", "on line 1"),
+        ("cat\tchat\ncat \tminet\n", "on line 1"),
         ('"cat"\t"chat"\n', "in quotes"),
     ],
 )

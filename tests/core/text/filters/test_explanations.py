@@ -27,7 +27,7 @@ FEWER = "is shorter and has fewer sentences"
         ({"drop_matching": "(x|y)+z"}, "a", "b xyz c", ("drop_matching", 1, "xyz", None)),
         ({"min_score": 0.5}, "a", "b", ("min_score", None, 0.25, 0.5)),
         (WEB, EN, "Der Hund schlÃ¤ft im Garten.", ("drop_garbled", 1, "Ã¤", None)),
-        (WEB, f"<b>{EN}", DE, ("drop_markup", 0, "<b>", None)),
+        (WEB, f"<b>{EN}", DE, ("drop_code_mismatches", 0, "<b>", None)),
         (WEB, "dog dog dog dog sleeps here", DE, ("max_repeats", 0, None, 3)),
         (WEB, "Home | Shop | Bags", "Start Laden Taschen", ("drop_keyword_lists", 0, None, None)),
         (WEB, EN, "Der Hund schläft 47 Tage.", (NUMBERS, 1, "47", None)),

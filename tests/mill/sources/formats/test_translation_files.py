@@ -81,7 +81,7 @@ def test_an_xliff_2_segment_that_is_no_translation_is_dropped_and_counted(
 
 
 def test_a_code_point_element_gives_its_character(tmp_path):
-    pair = 'one<cp hex="000B"/>two', 'caf<pc><cp hex="E9"/></pc>'
+    pair = 'one<cp hex="000B"/>two', 'caf<mrk><cp hex="E9"/></mrk>'
     assert read(tmp_path, "a.xlf", f.xliff2([pair])) == [("kept", "one two", "café")]
     with pytest.raises(InputError, match=r"a\.xlf:1: the `hex`"):
         read(tmp_path, "a.xlf", f.xliff2([('<cp hex="no"/>', "b")]))

@@ -45,7 +45,7 @@ def gate_of(space, *overrides):
 
 
 def test_a_student_passes_within_the_margin_and_exports(space):
-    teacher = write_job(space, steps=120, name="teacher").run(until=None)
+    teacher = write_job(space, steps=200, name="teacher").run(until=None)
     uri, bleu = teacher["model"]["uri"], teacher["metrics"]["valid.bleu"]
     source = {"path": "text.en", "translate": {"model": uri, "beam": 1}}
     shape = {"layers": 2, "decoder_layers": 1, "dim": 32, "heads": 2}
