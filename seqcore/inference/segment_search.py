@@ -226,4 +226,4 @@ def _repair_of(attempt: _Attempt) -> str | None:
     if texts := [each.text for each in lost if each.key or each.kind == Kind.PLACEHOLDER]:
         return f"{' '.join(texts):.60} had to be put back"
     removed = attempt.draft.removed
-    return f"{' '.join(removed):.60} had to be taken out" if removed else None
+    return f"an extra {' '.join(removed):.60} had to be taken out" if removed else None

@@ -153,7 +153,10 @@ def test_lost_tags_go_around_the_translation_of_their_words():
 
 
 def test_an_invented_code_is_taken_out_of_a_plain_line_but_a_percentage_stays():
-    assert through(lambda _: "le %s chat", "the cat") == ("le chat", ["%s had to be taken out"])
+    assert through(lambda _: "le %s chat", "the cat") == (
+        "le chat",
+        ["an extra %s had to be taken out"],
+    )
     assert through(lambda _: "%2 kedi", "2% cat") == ("%2 kedi", [])
     assert through(lambda _: "le %s chat", "the cat", keep_codes=False) == ("le %s chat", [])
 

@@ -83,7 +83,7 @@ def test_a_malformed_text_says_why(text, problem):
         ("<b>x</b> <i>y</i>", "<b>x <i></b>y</i>", ("</i>", "</i>")),
         ("{g, select, f {a} other {b}}", "{g, select, w {a} other {b}}", None),
         ("<b>x", "y", ("<b>", "")),
-("<b>x", "<b>y", ("", "")),
+        ("<b>x", "<b>y", ("", "")),
     ],
 )
 def test_mismatches_name_a_code_of_each_side(source, target, expected):

@@ -62,10 +62,10 @@ def test_nearly_every_line_keeps_its_codes_with_no_repair(model):
 @pytest.mark.parametrize(
     ("line", "expected"),
     [
-        ("The cat sees the <b>red</b> car.", "Le chat voit la voiture <b>rouge</b>."),
+        ("The <b>cat</b> sees the red car.", "Le <b>chat</b> voit la voiture rouge."),
         ("The %s sees the %d.", "Le %s voit l\\w+ %d."),
         ("THE CAT SEES THE RED CAR.", "LE CHAT VOIT LA VOITURE ROUGE."),
-        ("The cat sees the BLACK car.", "Le chat voit la voiture NOIRE."),
+        ("The QUEEN sees the black car.", "La REINE voit la voiture noire."),
         ("🎉 The cat sees the 北京 today. 🐶", "🎉 Le chat voit l\\w+ 北京 aujourd'hui. 🐶"),
         (
             "{n, plural, one {The cat sees a dog.} other {The cats see the car.}}",
