@@ -110,6 +110,10 @@ def test_raw_text_is_served_empty_long_and_at_once(space, monkeypatch, case):
         assert post([]).status_code == 400  # By MLflow, which finds no column in it.
         if task == "translate":
             assert post(LINES, params={"to": "en"}).json()["predictions"] == expected
+            shorter = post(LINES, params={"beam": 1, "max_tokens": 1}).json()["predictions"]
+            assert [len(each.split()) for each in shorter] == [1, 0, 1, 1]
+            [forced] = post(["cats"], params={"glossary": '{"cats": "Ω"}'}).json()["predictions"]
+            assert ("Ω" in forced, post(LINES, params={"beam": 0}).status_code) == (True, 400)
             refused = post(LINES, params={"from": "en", "to": "es"})
             assert (refused.status_code, "not from en to es" in refused.text) == (400, True)
         assert len(post([""]).json()["predictions"]) == 1

@@ -4,16 +4,15 @@
 one whenever that format changes, and never make an old one again.
 """
 
-import json
 import shutil
 import sys
-import tarfile
 import tempfile
 from pathlib import Path
 
 import seqmill
 from in_process import tasks_in_process, training_in_process
 from seqmill.workflows.demo import generate_corpus
+from stored import pack_models
 from workspace import Workspace
 
 ARCHIVES = Path(__file__).parents[1] / "release/stored/codes"
@@ -44,12 +43,7 @@ def make(name):
         _, result = train(top, dim=32, decode=decode, clean={"keep_no_break_spaces": True})
         shutil.copytree(result["model"]["path"], (models := Path(top, "models")) / "own")
         seqmill.export_model(models / "own", models / "export", to="ctranslate2")
-        expected = {each.name: outputs(each) for each in sorted(models.iterdir())}
-        (models / "expected.json").write_text(json.dumps(expected))
-        ARCHIVES.mkdir(exist_ok=True)
-        with tarfile.open(ARCHIVES / f"{name}.tar.xz", "x:xz") as archive:
-            for each in sorted(models.iterdir()):
-                archive.add(each, each.name)
+        pack_models(models, outputs, ARCHIVES / f"{name}.tar.xz")
 
 
 if __name__ == "__main__":

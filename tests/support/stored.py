@@ -158,6 +158,16 @@ def make(name):
             archive.add(folder, ".")
 
 
+def pack_models(models, outputs_of, archive):
+    """Write a new archive of the folders in `models`, with what each of them gives."""
+    expected = {each.name: outputs_of(each) for each in sorted(models.iterdir())}
+    (models / "expected.json").write_text(json.dumps(expected))
+    archive.parent.mkdir(exist_ok=True)
+    with tarfile.open(archive, "x:xz") as opened:
+        for each in sorted(models.iterdir()):
+            opened.add(each, each.name)
+
+
 def unpack(archive, folder):
     with tarfile.open(archive) as opened:
         opened.extractall(folder, filter="data")

@@ -4,16 +4,15 @@
 format of these folders changes, and never make an old one again.
 """
 
-import json
 import shutil
 import sys
-import tarfile
 import tempfile
 from pathlib import Path
 
 import seqmill
 from in_process import tasks_in_process, training_in_process
 from published import write_published
+from stored import pack_models
 from three_languages import FOUR_WAYS, LANGUAGES, sentences, table
 from workspace import Workspace
 
@@ -42,12 +41,7 @@ def make(name):
             space.job("a.tsv", data={"holdout": 5}, model=model, train=train, **keys)
             shutil.copytree(space.run(until=None)["model"]["path"], models / kind)
         seqmill.export_model(models / "own", models / "export", to="ctranslate2")
-        expected = {each.name: outputs(each) for each in sorted(models.iterdir())}
-        (models / "expected.json").write_text(json.dumps(expected))
-        ARCHIVES.mkdir(exist_ok=True)
-        with tarfile.open(ARCHIVES / f"{name}.tar.xz", "x:xz") as archive:
-            for each in sorted(models.iterdir()):
-                archive.add(each, each.name)
+        pack_models(models, outputs, ARCHIVES / f"{name}.tar.xz")
 
 
 if __name__ == "__main__":

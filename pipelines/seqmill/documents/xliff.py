@@ -21,6 +21,7 @@ from seqmill.sources.formats.xml_stream import line_of
 
 _TO_REVIEW_1 = {"state": "needs-review-translation", "state-qualifier": "mt-suggestion"}
 _TO_REVIEW_2 = {"state": "translated", "subState": MACHINE_SUB_STATE}
+_INDENT, _MAX_INDENT = re.compile(r"\r?\n[ \t]*\Z"), 200
 _TEXT_CONTAINERS = ("g", "pc", "mrk")
 _STAND_IN = re.compile(r"(</?seqmill\d+/?>|<br seqmill=x\d+>)")
 
@@ -173,48 +174,43 @@ class XliffDocument:
         )
         return edited(self._xml.text[whole.content : whole.content_end], edits)
 
+    def _new_target(self, unit: _Unit, attributes: dict[str, str], content: str) -> Edit:
+        """Put a target after its source, with the same indent and namespace prefix."""
+        place, source_tag = self._xml.places[unit.whole], self._xml.tags_of(unit.whole)[0]
+        indent = _INDENT.search(self._xml.text, max(place.start - _MAX_INDENT, 0), place.start)
+        tag = _with_attributes(re.sub(r"(?s)(?:seg-)?source.*", "target>", source_tag), attributes)
+        return Edit(
+            place.end, place.end, (indent[0] if indent else "") + tag + content + _end_tag(tag)
+        )
+
+    def _retagged(self, element: Element, attributes: dict[str, str]) -> Edit:
+        place, tag = self._xml.places[element], self._xml.tags_of(element)[0]
+        return Edit(place.start, place.content, _with_attributes(tag, attributes))
+
+    def _replaced(self, element: Element, attributes: dict[str, str], content: str) -> Edit:
+        place, tag = self._xml.places[element], self._retagged(element, attributes).text
+        return Edit(place.start, place.end, tag + content + _end_tag(tag))
+
     def _edits(self, unit: _Unit, texts: Sequence[str]) -> Iterator[Edit]:
-        xml, is_version_2 = self._xml, unit.element.tag == "segment"
-        marks = {} if is_version_2 else _TO_REVIEW_1
-
-        def retagged(element: Element, attributes: dict[str, str]) -> Edit:
-            return Edit(
-                *xml.places[element][:2], _with_attributes(xml.tags_of(element)[0], attributes)
-            )
-
-        def replaced(element: Element, attributes: dict[str, str], content: str) -> Edit:
-            tag, place = retagged(element, attributes).text, xml.places[element]
-            return Edit(place.start, place.end, tag + content + _end_tag(tag))
-
-        if is_version_2:
-            yield retagged(unit.element, _TO_REVIEW_2)
+        on_target = _TO_REVIEW_1
+        if unit.element.tag == "segment":
+            on_target = {}
+            yield self._retagged(unit.element, _TO_REVIEW_2)
         if unit.target is None:
-            place, tag = xml.places[unit.whole], xml.tags_of(unit.whole)[0]
-            before = xml.text[xml.text.rfind("\n", 0, place.start) + 1 : place.start]
-            indent = "" if before.strip() else self._newline + before
-            tag = _with_attributes(re.sub(r"(?s)(?:seg-)?source.*", "target>", tag, count=1), marks)
-            last = (
-                xml.places[unit.element.findall("seg-source")[0]]
-                if unit.element.findall("seg-source")
-                else place
-            )
-            yield Edit(
-                last.end, last.end, indent + tag + self._content(unit, texts) + _end_tag(tag)
-            )
+            yield self._new_target(unit, on_target, self._content(unit, texts))
         elif unit.places:
-            yield retagged(unit.target, marks)
-            yield from (replaced(x, {}, text) for x, text in zip(unit.places, texts, strict=True))
+            yield self._retagged(unit.target, on_target)
+            yield from (
+                self._replaced(x, {}, text) for x, text in zip(unit.places, texts, strict=True)
+            )
         else:
-            yield replaced(unit.target, marks, self._content(unit, texts))
+            yield self._replaced(unit.target, on_target, self._content(unit, texts))
 
     def filled(self, direction: Direction, translations: Sequence[str]) -> FilledFile:
         xml, in_order, edits = self._xml, iter(translations), list[Edit]()
         for unit in self._units(xml.root, direction):
             texts = [each.as_xml(next(in_order)) for each in unit.sources]
             edits += self._edits(unit, [re.sub(r"\r?\n", self._newline, each) for each in texts])
-        if (
-            edits and xml.root.get("srcLang") and not xml.root.get("trgLang")
-        ):  # XLIFF 2 requires it.
-            tag = _with_attributes(xml.tags_of(xml.root)[0], {"trgLang": direction[1]})
-            edits.append(Edit(*xml.places[xml.root][:2], tag))
+        if edits and xml.root.get("srcLang") and not xml.root.get("trgLang"):
+            edits.append(self._retagged(xml.root, {"trgLang": direction[1]}))  # XLIFF 2 needs it.
         return FilledFile(edited(xml.text, edits).encode(xml.encoding, "xmlcharrefreplace"), {})
