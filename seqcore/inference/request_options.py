@@ -10,7 +10,7 @@ from seqcore.text.directions import DIRECTION_PARAMS
 
 Value = str | bool | int | float
 # One request must not take all of a server's memory or time.
-_LIMITS = {"beam": 100, "max_tokens": 10_000, "batch_size": 1000, "n_best": 1}
+_LIMITS = {"beam": 100, "max_tokens": 10_000, "batch_size": 1000}
 _UNSET_AT_ZERO = ("max_tokens", "split_over", "batch_size")
 
 
@@ -44,10 +44,14 @@ def search_options(settings: ModelSettings, params: Mapping[str, Any]) -> dict[s
     options = {
         key: params[key] for key in defaults if params.get(key, defaults[key]) != defaults[key]
     }
+    if "n_best" in options:
+        raise ConfigError("n_best", "cannot be used with a server, which gives one answer a line")
     for key, most in _LIMITS.items():
         if key in options and not 1 <= options[key] <= most:
             raise ConfigError(key, f"is {options[key]}; a server takes 1 to {most}")
     for side, names in zip(("source_language", "target_language"), DIRECTION_PARAMS, strict=True):
         if given := [options.pop(name) for name in names if name in options]:
+            if len(set(given)) > 1:
+                raise ConfigError(side, f"is given twice, as {' and '.join(given)}; keep one")
             options[side] = given[0]
     return options | ({"glossary": _glossary(options["glossary"])} if "glossary" in options else {})

@@ -1,6 +1,6 @@
 """Gets a translation for each segment that has its codes and its glossary terms.
 
-It asks the engine only for ordinary searches, so torch and CTranslate2 give the same results. A
+It asks the engine only for ordinary searches, so it serves torch and CTranslate2 alike. A
 draft with wrong codes is searched again with a wider beam, and only then repaired.
 """
 
@@ -81,11 +81,13 @@ class SegmentSearch:
         plain = [row for row, each in enumerate(segments) if not each.marks.within(each.text)]
         texts = [segments[row].prefix + segments[row].text for row in plain]
         results = dict(zip(plain, self.search(texts, False, False), strict=True))
-        rest = [row for row, x in enumerate(segments) if not self._is_done(x, results.get(row))]
+        rest = [
+            row for row, x in enumerate(segments) if not self._needs_nothing(x, results.get(row))
+        ]
         results |= zip(rest, self._with_marks([segments[row] for row in rest]), strict=True)
         return [results[row] for row in range(len(segments))]
 
-    def _is_done(self, segment: Segment, found: Found | None) -> bool:
+    def _needs_nothing(self, segment: Segment, found: Found | None) -> bool:
         """Say whether the outputs for a segment with no codes have none either."""
         if not found or any(RESERVED.search(text) for _, text in found.candidates):
             return False
@@ -226,4 +228,6 @@ def _repair_of(attempt: _Attempt) -> str | None:
     if texts := [each.text for each in lost if each.key or each.kind == Kind.PLACEHOLDER]:
         return f"{' '.join(texts):.60} had to be put back"
     removed = attempt.draft.removed
-    return f"an extra {' '.join(removed):.60} had to be taken out" if removed else None
+    return (
+        f"an extra {' '.join(dict.fromkeys(removed)):.60} had to be taken out" if removed else None
+    )

@@ -24,6 +24,7 @@ from seqcore.inference.text_processor import TextProcessor
 from seqcore.metrics.sums import Sums
 from seqcore.text.capitals import Recaser, in_capitals, with_runs_in_capitals
 from seqcore.text.cleaning import NO_BREAK, clean
+from seqcore.text.codes.patterns import MARKUP_ENTITIES
 from seqcore.text.columns import check_lines, line_array
 from seqcore.text.directions import Direction, choose_direction
 from seqcore.text.glossary import Glossary
@@ -164,6 +165,12 @@ class Translator(LoadedModel):
         """Return each target's log-probability, and its number of tokens with the <eos>."""
         raise NotImplementedError
 
+    @property
+    def _plain_words(self) -> tuple[str, ...]:
+        """What looks like a code, and is text to this model."""
+        entities = MARKUP_ENTITIES if self.settings.clean.html_entities else ()
+        return *self.settings.tokenizer.plain_words, *entities
+
     def _encode(self, lines: Sequence[str], side: int = 0) -> Ragged:
         return self.processor.tokenizers[side].encode(clean(line_array(lines), self.settings.clean))
 
@@ -243,7 +250,7 @@ class Translator(LoadedModel):
             has_slots=bool(self.slots),
             can_widen=search.has_beam,
             n_best=n,
-            plain_words=self.settings.tokenizer.plain_words,
+            plain_words=self._plain_words,
             glossary=segmenter.glossary,
             lowercase=self.settings.clean.lowercase,
         )
@@ -265,9 +272,9 @@ class Translator(LoadedModel):
         return found._replace(candidates=candidates)
 
     def _joined(self, line: Line, found: Sequence[Found], search: Search) -> list[Translation]:
-        results, repairs = [], tuple(each.repair for each in found if each.repair)
+        results, repairs = [], tuple({each.repair: None for each in found if each.repair})
         for score, outputs in _best_combinations([each.candidates for each in found], search):
-            text, repair = line.assemble(outputs, self.settings.tokenizer.plain_words)
+            text, repair = line.assemble(outputs, self._plain_words)
             own = (*repairs, repair) if repair else repairs
             results.append(Translation(text, score, None, own, line.problem))
         if search.attention and (read := [each for each in found if each.source]):
@@ -306,7 +313,7 @@ class Translator(LoadedModel):
             protect=protect,
             glossary=glossary,
             keeps_codes=keep_codes,
-            plain_words=settings.tokenizer.plain_words,
+            plain_words=self._plain_words,
             recaser=Recaser(source, text.source.costs) if recases else None,
             unseen=UnseenCharacters(text.source.unseen_among) if keep_codes else None,
         )

@@ -1,6 +1,6 @@
 """Puts text in capitals into the ordinary case that a model knows, and its translation back."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
 import regex
@@ -45,7 +45,7 @@ def in_capitals(text: str, language: str) -> str:
 def with_runs_in_capitals(text: str, marks: Marks, language: str) -> str:
     """Undo `Recaser.runs` in a translation."""
     for mark in marks.within(text):
-        if marks[mark] is _OPENING:
+        if marks[mark] is _OPENING and marks.partners[mark] in text:
             start, end = text.index(mark), text.index(marks.partners[mark])
             text = text[:start] + in_capitals(text[start:end], language) + text[end:]
     return text
@@ -74,14 +74,25 @@ class Recaser:
         best = min(costs, key=lambda form: costs[form][0] + handicaps[form])
         return best, costs[word][0] - costs[best][0], costs[best][1]
 
-    def recased(self, text: str, is_sentence: bool = True) -> str | None:
-        """Return a text in capitals in ordinary case, or None if the model knows it as it is."""
-        found = {word: self._ordinary(word) for word in _WORD.findall(text)}
+    def is_common(self, word: str) -> bool:
+        """Say whether the model knows the word well, in some case."""
+        return self._ordinary(word)[2] <= 1 + len(word) // 7
+
+    def recased(
+        self, text: str, is_sentence: bool = True, kept: Collection[str] = ()
+    ) -> str | None:
+        """Return a text in capitals in ordinary case, or None if the model knows it as it is.
+
+        The words of `kept` stay as they are.
+        """
+        found = {word: self._ordinary(word) for word in _WORD.findall(text) if word not in kept}
         if sum(saving for _, saving, _ in found.values()) <= _MARGIN * len(found):
             return None
 
         def ordinary(match: regex.Match[str]) -> str:
             word, before = match[0], text[max(match.start() - 8, 0) : match.start()]
+            if word in kept:
+                return word
             best = found[word][0]
             if regex.search(r"\p{L}['’]$", before) and len(word) < 3:  # As in "MAN'S".
                 return word.lower()
@@ -103,7 +114,7 @@ class Recaser:
             translation[0].lower() + translation[1:] if small <= capital + _MARGIN else translation
         )
 
-    def runs(self, text: str, marks: Marks) -> str:
+    def runs(self, text: str, marks: Marks, kept: Collection[str] = ()) -> str:
         """Recase the runs of capitals among ordinary words, and put each between two marks.
 
         Only words that the model knows well count, so that names such as UNESCO stay as they are.
@@ -114,8 +125,10 @@ class Recaser:
             if sum(map(len, words)) < _LEAST_LETTERS:
                 return run[0]
             is_sentence = bool(_SENTENCE_START.search(regex.sub(MARK, "", text[: run.start()])))
-            are_known = [self._ordinary(word)[2] <= 1 + len(word) // 7 for word in words]
-            if 2 * sum(are_known) <= len(words) or not (new := self.recased(run[0], is_sentence)):
+            are_known = list(map(self.is_common, words))
+            if 2 * sum(are_known) <= len(words) or not (
+                new := self.recased(run[0], is_sentence, kept)
+            ):
                 return run[0]
             marks.pair(opening := marks.add(_OPENING), closing := marks.add(_CLOSING))
             return opening + new + closing

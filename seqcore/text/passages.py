@@ -14,7 +14,8 @@ from seqcore.text.spacing import join_texts
 _AFTER_SENTENCE = regex.compile(rf"[.!?。！？]\s+{MARK}$")
 # In an ICU message, an apostrophe before one of these would turn it into text.
 _QUOTING = regex.compile(rf"(?<!')'(?=[{{}}#]|{MARK}|$)")
-_SYNTAX = regex.compile(r"[%{}<>$@]")
+_LETTER = regex.compile(r"\p{L}")
+_SYNTAX = regex.compile(r"[%{}<>$@&\\]")
 
 
 @dataclass(frozen=True)
@@ -50,45 +51,48 @@ def _edges(text: str, marks: Marks) -> tuple[int, int]:
     return start, end
 
 
-def _is_loose(mark: str, present: set[str], marks: Marks) -> bool:
-    if marks[mark].tag == "hr":
-        return True
-    partner = marks.partners.get(mark)
-    return partner is not None and (partner not in present or marks[mark].tag in BLOCK_TAGS)
-
-
-def _with_unseen_partner(before: str, tag: str, after: str, marks: Marks) -> str:
+def _with_empty_partner(text: str, tag: str, marks: Marks) -> str:
     """Pair a lone tag with an empty one at the sentence's edge, so that the model can place it."""
-    own, words = marks.add(marks[tag]), before + after
+    (before, _, after), own = text.partition(tag), marks.add(marks[tag])
+    marks.outermost.add(own)
     if marks[tag].kind == Kind.CLOSING:
         marks.pair(empty := marks.add(Code("", Kind.OPENING)), own)
-        at = len(words) - len(words.lstrip())
+        at = len(before) - len(before.lstrip())
         return before[:at] + empty + before[at:] + own + after
     marks.pair(own, empty := marks.add(Code("", Kind.CLOSING)))
     at = len(after.rstrip(" .!?。！？"))
     return before + own + after[:at] + empty + after[at:]
 
 
+def _fixed_tags(text: str, marks: Marks) -> tuple[list[str], list[str]]:
+    """Return the tags that stay where they are, and the others whose partners are elsewhere."""
+    present, fixed, lone = marks.within(text), list[str](), list[str]()
+    is_present, letters = set(present), [each.start() for each in _LETTER.finditer(text)]
+    for mark in present:
+        partner = marks.partners.get(mark)
+        if marks[mark].tag == "hr" or (partner and marks[mark].tag in BLOCK_TAGS):
+            fixed.append(mark)
+        elif partner and partner not in is_present:
+            is_inside = letters and letters[0] < text.index(mark) < letters[-1]
+            (lone if is_inside else fixed).append(mark)
+    return fixed, lone
+
+
 def split_at_loose_tags(text: str, marks: Marks) -> Iterator[tuple[str, bool]]:
     """Yield the text's stretches, each with whether to translate it.
 
     A tag such as <li> stays where it is. So do tags whose partners are in other sentences, unless
-    there is only one, between words.
+    there is only one of those between words.
     """
-    present, at = set(marks.within(text)), 0
-    tags = [mark for mark in present if mark in marks.partners]
-    if len(tags) == 1 and marks[tags[0]].tag not in BLOCK_TAGS:
-        before, tag, after = text.partition(tags[0])
-        if has_words(before) and has_words(after):
-            text = _with_unseen_partner(before, tag, after, marks)
-            present = set(marks.within(text))
-    for match in ANY_MARK.finditer(text) if present else ():
-        if _is_loose(match[0], present, marks):
-            yield from split_at_loose_tags(text[at : match.start()], marks)
-            yield match[0], False
-            at = match.end()
-    if at:
-        yield from split_at_loose_tags(text[at:], marks)
+    fixed, lone = _fixed_tags(text, marks) if marks.codes else ([], [])
+    if not fixed and len(lone) == 1:
+        text = _with_empty_partner(text, lone[0], marks)
+    elif cuts := fixed or lone:
+        for tag in cuts:
+            before, _, text = text.partition(tag)
+            yield from split_at_loose_tags(before, marks)
+            yield tag, False
+        yield from split_at_loose_tags(text, marks)
         return
     start, end = _edges(text, marks)
     yield text[:start], False
@@ -146,7 +150,7 @@ class Line:
     text: str  # Without its prefix.
     passage: Passage
     problem: str | None = None  # With the input. It is reported.
-    has_codes: bool = False  # It has some, and is not malformed.
+    is_checked: bool = False  # It has codes and is not malformed, so its translation must match.
 
     def assemble(self, outputs: Sequence[str], words: Sequence[str]) -> tuple[str, str | None]:
         """Return the translation, and what had to be done if the joined text had wrong codes.
@@ -156,7 +160,7 @@ class Line:
         if not self.passage.marks.codes:
             return join_texts(outputs), None
         text = self.passage.assemble(iter(outputs)).strip()
-        if not self.has_codes or not any(mismatches(self.text, text, words)):
+        if not self.is_checked or not any(mismatches(self.text, text, words)):
             return text, None
         apart = (ANY_MARK.sub(r" \g<0> ", _SYNTAX.sub("", each)) for each in outputs)
         text = self.passage.assemble(apart).strip()

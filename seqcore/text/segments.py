@@ -111,7 +111,7 @@ class LineSegmenter:
         end = self._end_of_prefix(line)
         prefix, text, marks = line[:end], line[end:], Marks()
         parsed = parse(text, self.plain_words) if self.keeps_codes else Parsed()
-        problem = parsed.problem and f"{parsed.problem}, so it is translated as text"
+        problem = parsed.problem and f"{parsed.problem}, so the line is translated as text"
         has_capitals = self.recaser and MAY_HAVE_CAPITALS.search(text)
         is_plain = not (parsed.codes or has_capitals or self.protect) and unseen.isdisjoint(text)
         template = Segment(prefix, "", marks, keeps_codes=self.keeps_codes and not parsed.problem)
@@ -125,6 +125,8 @@ class LineSegmenter:
         words = replace_codes(text, parsed.codes, " " * len(parsed.codes))
         if has_words(words) and not passage.segments:
             problem = "the model has never seen its letters, so it is copied"
+        if marks.codes and not passage.segments:
+            passage = Passage([marks.add(Code(" ".join(text.split())))], marks)
         return Line(text, passage, problem, bool(parsed.codes) and not parsed.problem)
 
     def _passage(
@@ -163,7 +165,7 @@ class LineSegmenter:
 
     def _branch(self, message: Code, branch: Branch, template: Segment, split: bool) -> Passage:
         text = message.text[branch.start : branch.end]
-        codes = parse(text, self.plain_words, branch.has_count).codes
+        codes = parse(text, self.plain_words, branch).codes
         return self._passage(text, codes, replace(template, is_fragment=True), split)
 
     def _sentences(self, text: str, marks: Marks) -> list[str]:
@@ -183,14 +185,28 @@ class LineSegmenter:
         """Return the text as the model should see it, or as it is if that leaves no words."""
         text, marks, recased = original, template.marks, None
         if self.recaser and is_in_capitals(text):
-            text = (recased := self.recaser.recased(text)) or text
-        elif self.recaser and not self._term_spans(text):
-            text = self.recaser.runs(text, marks)
+            recased = self.recaser.recased(text, kept=self._names(text, self.recaser))
+            text = recased or text
+        elif self.recaser and MAY_HAVE_CAPITALS.search(text):
+            text = self.recaser.runs(text, marks, self._names(text, self.recaser))
         if self.unseen:
             text = self.unseen.mask_words(text, marks, self._inside_terms(text))
         if has_words(original) and not has_words(text):
             return original
         return replace(template, text=text.strip(), is_in_capitals=bool(recased))
+
+    def _names(self, text: str, recaser: Recaser) -> set[str]:
+        """Return the words in capitals that stay so, as they will be copied or are terms.
+
+        A term that is also a common word does not count, so "IT IS HERE" has no term IT.
+        """
+        words = regex.findall(r"[\p{L}\p{M}]+", text)
+        names = {each for each in words if self.unseen and self.unseen.among(each.lower())}
+        ordinary = self._term_spans(regex.sub(r"\p{Lu}", lambda each: each[0].lower()[0], text))
+        for start, end in set(self._term_spans(text)).difference(ordinary):
+            term = regex.findall(r"[\p{L}\p{M}]+", text[start:end])
+            names.update(term if not all(map(recaser.is_common, term)) else ())
+        return names
 
     def _term_spans(self, text: str) -> list[tuple[int, int]]:
         return list(self.glossary.find(text)) if self.glossary else []

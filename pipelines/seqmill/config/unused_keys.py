@@ -46,6 +46,12 @@ def _unread(job: Job) -> Iterator[tuple[str, list[str]]]:
     if job.model.kind != "ngram" and not translates:  # A translator has an n-gram baseline.
         yield kind, _keys(job, "ngram", but="order")  # `show ngrams` reads the order.
     yield task, [f"train.{key}" for key in _TASK_KEYS if key not in job.task_spec.train_keys_read]
+    if job.task_spec.translates and job.train.code_rate and not job.learns_codes:
+        has_letters_only = job.tokenizer.can_have_slots
+        cause = (
+            "clean.letters_only" if has_letters_only else f'tokenizer.kind = "{job.tokenizer.kind}"'
+        )
+        yield cause, ["train.code_rate"]
     if job.tokenizer.kind != "word":
         yield f'tokenizer.kind = "{job.tokenizer.kind}"', ["tokenizer.punctuation"]
     if not job.is_filtered:

@@ -35,7 +35,11 @@ def require_plain_lines(name: str, languages: Sequence[str]) -> None:
     """Refuse a format that cannot be written back. A suffix such as "ts" may be a language."""
     suffix = suffix_of(name).removeprefix(".")
     marked_up = (kind for kind, suffixes in _MARKED_UP.items() if suffix in suffixes.split())
-    kind = format_of(name) or next(marked_up, None) or unsupported_kind(suffix)
+    kind = (
+        (format_of(name) and f"a .{suffix} file")
+        or next(marked_up, None)
+        or unsupported_kind(suffix)
+    )
     if kind and suffix not in languages:
         raise InputError(
             f"{name} is {kind}, which `translate` cannot write back. It takes plain lines, PO and "
@@ -45,7 +49,9 @@ def require_plain_lines(name: str, languages: Sequence[str]) -> None:
 
 def read_document(name: str, encoding: str) -> Document:
     if not (path := expand_home(name)).is_file():
-        raise InputError(f"There is no file {name}. A PO or XLIFF file must be on this machine.")
+        raise InputError(
+            f"There is no file {name}. A PO or XLIFF file must be on this machine, and no glob."
+        )
     try:
         with (
             path.open("rb") as raw,
@@ -56,6 +62,8 @@ def read_document(name: str, encoding: str) -> Document:
             raise InputError(f"{name} holds over {MAX_BYTES >> 20} MiB. Split it.")
         with naming_file(name):
             return _DOCUMENTS[str(_format(name))](content, encoding)
+    except InputError as error:  # A document has no source, and so no keys.
+        raise InputError(str(error).replace("the source's `encoding`", "--encoding")) from None
     except (*READ_ERRORS, UnicodeError, LookupError) as error:
         raise InputError(
             f"{name} cannot be read: {error}. Check the file and --encoding."

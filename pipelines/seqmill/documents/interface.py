@@ -4,20 +4,15 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Protocol
 
 from seqcore.text.directions import Direction
+from seqmill.documents.source_text import SourceText
 
 MAX_BYTES = 64 << 20  # A document is held in memory.
-
-
-class Gap(NamedTuple):
-    """A text that lacks its translation."""
-
-    line: int
-    text: str
+LOST_CODES = "its codes could not be kept"
 
 
 class FilledFile(NamedTuple):
     content: bytes
-    unfilled: dict[Gap, str]  # Why each of these could not be written.
+    unfilled: dict[int, str]  # By the index of each gap that could not be written, the reason.
 
 
 class Edit(NamedTuple):
@@ -31,11 +26,11 @@ class Document(Protocol):
     def languages(self) -> tuple[str | None, str | None]:
         """The source and target language, as far as the file states them."""
 
-    def gaps(self, direction: Direction) -> list[Gap]:
+    def gaps(self, direction: Direction) -> list[SourceText]:
         """Return what is empty and translatable."""
 
     def filled(self, direction: Direction, translations: Sequence[str]) -> FilledFile:
-        """Return the file with a translation for each gap, marked for review."""
+        """Return the file with a translation of each gap's `line`, marked for review."""
 
 
 def edited(text: str, edits: Iterable[Edit]) -> str:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from io import BytesIO
+from itertools import islice
 
 import polib
 from babel.core import UnknownLocaleError
@@ -13,19 +14,22 @@ from babel.messages.plurals import get_plural
 from seqcore.text.codes.matching import mismatches
 from seqcore.text.directions import Direction
 from seqcore.text.languages import base_code
-from seqmill.documents.interface import Edit, FilledFile, Gap, edited
+from seqmill.documents.format_strings import syntax_for
+from seqmill.documents.interface import LOST_CODES, Edit, FilledFile, edited
+from seqmill.documents.source_text import SourceText
 from seqmill.sources.base.lines import is_utf8
 from seqmill.sources.formats.po import parse_catalogue, plural_rule
 
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
 _KEYWORD = re.compile(r'\s*(msg\w+(?:\[\d+\])?)?\s*"(.*)"\s*')
 _UNREAD_ESCAPE = re.compile(r"(?<!\\)(?:\\\\)*\\[0-7ax]")
-_PRINTF_FLAG = re.compile(
-    r"(?:possible-)?(c|objc|python|php|perl|awk|javascript|lua|ruby|go)-format"
-)
-_BRACE_FLAG = re.compile(r"(?:python-brace|csharp|java|c\+\+|rust)-format")
-_SPECIFIER = (
-    r"%(?:\d+\$|\(\w+\)|<\w+>)?[-+#'0]*[\d*]*(?:\.[\d*]+)?[hlLzjt]*(?:<\w+>|\{\w+\}|[a-zA-Z@%])"
+_BRACE_FLAGS = {f"{each}-format" for each in ("python-brace", "csharp", "java", "c++", "rust")}
+# GNOME and KDE show these entries as the translators' names.
+_CREDITS = (
+    "translator-credits",
+    "translator_credits",
+    "NAME OF TRANSLATORS",
+    "EMAIL OF TRANSLATORS",
 )
 _COUNTS = range(200)  # These reach every form of every language's rule.
 
@@ -41,9 +45,13 @@ class _Entry:
     def __getitem__(self, keyword: str) -> str:
         return str(polib.unescape(self.strings.get(keyword, "")))
 
-    def has_flag(self, pattern: re.Pattern[str] | str) -> bool:
-        flags = self.flags[1].split(",") if self.flags else []
-        return any(re.fullmatch(pattern, each.strip()) for each in flags)
+    @property
+    def flag_names(self) -> set[str]:
+        return {each.strip() for each in self.flags[1].split(",")} if self.flags else set()
+
+    def source_text(self, text: str) -> SourceText:
+        source = SourceText(self.line)
+        return source.finish(syntax_for(self.flag_names).text_of(source, text))
 
     @property
     def translations(self) -> list[str]:
@@ -77,19 +85,6 @@ def _usual_plural_forms(language: str) -> str:
         return "nplurals=2; plural=(n != 1);"
 
 
-def _for_printf(source: str, translation: str) -> str | None:
-    """Escape any stray %. Return None unless the specifiers are then those of the source."""
-    wanted = re.findall(_SPECIFIER, source)
-    own = sorted({*wanted, "%%"}, key=len, reverse=True)
-    text = re.sub("|".join([*map(re.escape, own), "%"]), lambda x: x[0].ljust(2, "%"), translation)
-    found = re.findall(_SPECIFIER, text)
-    unnumbered = (
-        [x for x in each if not re.match(r"%(%|\d+\$|[(<{])", x)] for each in (wanted, found)
-    )
-    is_same = {*wanted, "%%"} == {*found, "%%"} and next(unnumbered) == next(unnumbered)
-    return text if is_same else None
-
-
 class PoDocument:
     def __init__(self, content: bytes, encoding: str) -> None:
         catalogue, _ = parse_catalogue(BytesIO(content), encoding)
@@ -120,39 +115,44 @@ class PoDocument:
         texts = {n: one if has_singular and n == forms[1] else many for n in range(max(forms) + 1)}
         return {f"msgstr[{n}]": text for n, text in texts.items() if not entry[f"msgstr[{n}]"]}
 
-    def _empty(self, language: str) -> list[tuple[_Entry, dict[str, Gap]]]:
+    def _empty(self, language: str) -> list[tuple[_Entry, dict[str, SourceText]]]:
         forms = list(map(plural_rule(self._plural_forms(language)), _COUNTS))
-        sources = ((x, self._sources(x, forms)) for x in self._entries if x["msgid"].strip())
-        return [(x, {k: Gap(x.line, text) for k, text in own.items()}) for x, own in sources if own]
+        return [
+            (entry, {keyword: entry.source_text(text) for keyword, text in sources.items()})
+            for entry in self._entries
+            if entry["msgid"].strip() and {entry["msgid"], entry["msgctxt"]}.isdisjoint(_CREDITS)
+            if (sources := self._sources(entry, forms))
+        ]
 
-    def gaps(self, direction: Direction) -> list[Gap]:
-        return [gap for _, own in self._empty(direction[1]) for gap in own.values()]
+    def gaps(self, direction: Direction) -> list[SourceText]:
+        return [gap for _, gaps in self._empty(direction[1]) for gap in gaps.values()]
 
     def _string(self, keyword: str, text: str) -> str:
         lines = [f'"{polib.escape(line)}"' for line in _LINE.findall(text)]
         return f"{keyword} " + self._newline.join(['""'] * (len(lines) != 1) + lines)
 
-    def _checked(self, entry: _Entry, gap: Gap, text: str) -> tuple[str, str | None]:
+    def _can_spell(self, text: str) -> bool:
+        return (
+            self._is_ascii or text.encode(self._encoding, "ignore").decode(self._encoding) == text
+        )
+
+    def _checked(self, entry: _Entry, gap: SourceText, translation: str) -> tuple[str, str | None]:
         """Return the translation as the entry needs it, and why it cannot be written, if so."""
         if _UNREAD_ESCAPE.search(entry.strings["msgid"] + entry.strings.get("msgid_plural", "")):
-            return text, "it has a numeric escape or \\a, which seqmill does not read"
-        if entry.has_flag(_PRINTF_FLAG):
-            if (escaped := _for_printf(gap.text, text)) is None:
-                return text, "its format specifiers could not be kept"
-            text = escaped
-        if entry.has_flag(_BRACE_FLAG) and any(text.count(x) != gap.text.count(x) for x in "{}"):
-            return text, "its braces could not be kept"
-        if (
-            text.encode(self._encoding, "ignore").decode(self._encoding).lstrip("\ufeff") != text
-            and not self._is_ascii
-        ):
-            return text, f"{self._encoding} cannot spell its translation. Run msgconv -t UTF-8"
+            return "", "it has a numeric escape or \\a, which seqmill does not read"
+        has_stray_brace = any(translation.count(x) != gap.line.count(x) for x in "{}")
+        text = gap.restored(translation, syntax_for(entry.flag_names).escape)
+        if text is None or (has_stray_brace and entry.flag_names & _BRACE_FLAGS):
+            return "", LOST_CODES
+        text = text if self._can_spell("ẞ") else text.replace("ẞ", "SS")
+        if not self._can_spell(text):
+            return "", f"{self._encoding} cannot spell its translation. Run msgconv -t UTF-8"
         return text, None
 
     def _entry_edits(self, entry: _Entry, texts: dict[str, str], forms: int) -> Iterator[Edit]:
         if not entry.flags:
             yield Edit(entry.flags_at, entry.flags_at, f"#, fuzzy{self._newline}")
-        elif not entry.has_flag("fuzzy"):
+        elif "fuzzy" not in entry.flag_names:
             yield Edit(entry.flags.start(1), entry.flags.start(1), " fuzzy,")
         end = entry.spans[entry.translations[-1]][1]
         for keyword, text in texts.items():
@@ -182,7 +182,8 @@ class PoDocument:
         for name, value in fields.items():
             if value and value != self._header.get(name.casefold()):
                 new, count = re.subn(rf"(?im)^{name}:.*$", f"{name}: {value}", new)
-                new += "" if count else f"{name}: {value}\n"
+                if not count:
+                    new = "".join(f"{line}\n" for line in [*new.splitlines(), f"{name}: {value}"])
         if header and new != old:
             yield Edit(*header.spans["msgstr"], self._string("msgstr", new))
         elif not header:
@@ -192,13 +193,15 @@ class PoDocument:
             )
 
     def filled(self, direction: Direction, translations: Sequence[str]) -> FilledFile:
-        language, in_order = direction[1], iter(translations)
+        language, in_order = direction[1], enumerate(translations)
         forms = max(map(plural_rule(self._plural_forms(language)), _COUNTS)) + 1
-        edits, unfilled, has_plurals = list[Edit](), dict[Gap, str](), False
+        edits, unfilled, has_plurals = list[Edit](), dict[int, str](), False
         for entry, gaps in self._empty(language):
-            checked = {key: self._checked(entry, gap, next(in_order)) for key, gap in gaps.items()}
-            if why := {gaps[key]: problem for key, (_, problem) in checked.items() if problem}:
-                unfilled |= dict.fromkeys(gaps.values(), next(iter(why.values())))
+            numbered = dict(islice(in_order, len(gaps)))
+            pairs = zip(gaps.items(), numbered.values(), strict=True)
+            checked = {key: self._checked(entry, gap, text) for (key, gap), text in pairs}
+            if why := next(filter(None, (problem for _, problem in checked.values())), None):
+                unfilled |= dict.fromkeys(numbered, why)
                 continue
             edits += self._entry_edits(
                 entry, {key: text for key, (text, _) in checked.items()}, forms

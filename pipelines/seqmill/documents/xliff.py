@@ -2,13 +2,16 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from itertools import islice
 from xml.etree.ElementTree import Element
 from xml.sax.saxutils import escape, quoteattr
 
+from seqcore.text.codes.given import Role
 from seqcore.text.directions import Direction
 from seqcore.text.languages import closeness
-from seqmill.documents.interface import Edit, FilledFile, Gap, edited
+from seqmill.documents.interface import LOST_CODES, Edit, FilledFile, edited
+from seqmill.documents.source_text import SourceText
 from seqmill.documents.xml_places import XmlText, parse_xliff
 from seqmill.sources.formats.inline_elements import is_line_break, partners_among
 from seqmill.sources.formats.xliff import (
@@ -23,7 +26,6 @@ _TO_REVIEW_1 = {"state": "needs-review-translation", "state-qualifier": "mt-sugg
 _TO_REVIEW_2 = {"state": "translated", "subState": MACHINE_SUB_STATE}
 _INDENT, _MAX_INDENT = re.compile(r"\r?\n[ \t]*\Z"), 200
 _TEXT_CONTAINERS = ("g", "pc", "mrk")
-_STAND_IN = re.compile(r"(</?seqmill\d+/?>|<br seqmill=x\d+>)")
 
 
 def _with_attributes(tag: str, attributes: dict[str, str]) -> str:
@@ -51,51 +53,43 @@ def _is_empty(element: Element | None) -> bool:
     return not "".join(element.itertext()).strip() and all(x.tag == "mrk" for x in element)
 
 
-@dataclass
-class _Source:
-    """A source's text, with a tag standing in for each of its inline elements."""
+def _is_locked(element: Element) -> bool:
+    """XLIFF has no lock, so each tool has an attribute of that name in its own namespace."""
+    locks = (value for name, value in element.items() if name.rpartition(":")[2] == "locked")
+    return any(each in ("true", "locked", "yes") for each in locks)
 
-    xml: XmlText
-    element: Element
-    originals: dict[str, str] = field(default_factory=dict)  # The XML of each stand-in.
 
-    def __post_init__(self) -> None:
-        self.text = self._content(self.element)
+def _escaped(text: str) -> str:
+    return escape(text, {"\r": "&#13;"})
 
-    def _stand_in(self, form: str, number: int, xml: str) -> str:
-        self.originals[tag := form.format(number)] = xml
-        return tag
 
-    def _content(self, element: Element) -> str:
-        parts, partners, numbers = [element.text or ""], partners_among(element), {}
-        for child in element:
-            number, whole = len(self.originals), self.xml.source_of(child)
-            if (
-                child.tag in _TEXT_CONTAINERS
-                and not _is_protected(child)
-                and (len(child) or child.text)
-            ):
-                opening, closing = self.xml.tags_of(child)
-                parts += self._stand_in("<seqmill{}>", number, opening), self._content(child)
-                parts.append(self._stand_in("</seqmill{}>", number, closing))
-            elif child in partners:
-                numbers[partners[child]] = number
-                parts.append(self._stand_in("<seqmill{}>", number, whole))
-            elif child in numbers:
-                parts.append(self._stand_in("</seqmill{}>", numbers[child], whole))
-            else:
-                is_silent = is_line_break(child) or child.tag not in ("x", "ph", "mrk")
-                parts.append(
-                    self._stand_in(
-                        "<br seqmill=x{}>" if is_silent else "<seqmill{}/>", number, whole
-                    )
-                )
-            parts.append(child.tail or "")
-        return "".join(parts)
-
-    def as_xml(self, translation: str) -> str:
-        parts = _STAND_IN.split(translation)
-        return "".join(self.originals.get(x) or escape(x, {"\r": "&#13;"}) for x in parts)
+def _with_codes(xml: XmlText, element: Element, source: SourceText) -> str:
+    """Return an element's text, with a given code for each of its inline elements."""
+    parts, partners = [source.words(element.text or "")], partners_among(element, with_markers=True)
+    children, ends = iter(element), dict[Element, str]()
+    for child in children:
+        whole, end = xml.source_of(child), partners.get(child)
+        if end is not None and _is_protected(child):
+            whole = xml.text[xml.places[child].start : xml.places[end].end]
+            parts.append(source.code(Role.PLACEHOLDER, whole))
+            child = next(each for each in children if each is end)
+        elif end is not None:
+            opening, ends[end] = source.pair(whole, xml.source_of(end))
+            parts.append(opening)
+        elif child in ends:
+            parts.append(ends[child])
+        elif (
+            child.tag in _TEXT_CONTAINERS
+            and not _is_protected(child)
+            and (len(child) or child.text)
+        ):
+            opening, closing = source.pair(*xml.tags_of(child))
+            parts += opening, _with_codes(xml, child, source), closing
+        else:
+            is_silent = is_line_break(child) or child.tag not in ("x", "ph", "mrk")
+            parts.append(source.code(Role.BREAK if is_silent else Role.PLACEHOLDER, whole))
+        parts.append(source.words(child.tail or ""))
+    return "".join(parts)
 
 
 @dataclass(frozen=True)
@@ -105,7 +99,7 @@ class _Unit:
     element: Element
     whole: Element  # What the target is a translation of: <source>, or else <seg-source>.
     target: Element | None
-    sources: list[_Source]  # The whole, or its segments.
+    sources: dict[Element, SourceText]  # The whole, or its segments.
     places: list[Element]  # The empty segments of a target that has some. Otherwise it is replaced.
 
 
@@ -123,24 +117,30 @@ class XliffDocument:
     def _unit(self, element: Element) -> _Unit | None:
         whole, target = element.find("source"), element.find("target")
         states = {each.get("state") for each in (element, target) if each is not None}
-        is_settled = element.get("approved") == "yes" or states & APPROVED_STATES
+        is_settled = (
+            element.get("approved") == "yes" or states & APPROVED_STATES or _is_locked(element)
+        )
         if whole is None or is_settled or element.get("restype") == "x-gettext-domain-header":
             return None
         segments, places = marked_segments(element.find("seg-source")), marked_segments(target)
-        if segments and places:
+        locked = {each.get("id") for each in element.iterfind("seg-defs/seg") if _is_locked(each)}
+        segments, is_segmented = (
+            {key: x for key, x in segments.items() if key not in locked},
+            bool(segments),
+        )
+        if is_segmented and places:
             keys = [key for key, each in places.items() if key in segments and _is_empty(each)]
             parts, empty = [segments[key] for key in keys], [places[key] for key in keys]
         elif _is_empty(target):
-            whole = element.findall("seg-source")[0] if segments else whole
-            parts, empty = list(segments.values()) or [whole], []
+            whole = element.findall("seg-source")[0] if is_segmented else whole
+            parts, empty = list(segments.values()) if is_segmented else [whole], []
         else:
             return None
-        sources = [_Source(self._xml, each) for each in parts]
-        return (
-            _Unit(element, whole, target, sources, empty)
-            if any(x.text.strip() for x in sources)
-            else None
-        )
+        sources = {each: SourceText(line_of(each)) for each in parts}
+        lines = [
+            text.finish(_with_codes(self._xml, each, text)).line for each, text in sources.items()
+        ]
+        return _Unit(element, whole, target, sources, empty) if any(lines) else None
 
     def _units(
         self, element: Element, direction: Direction, translates: bool = True
@@ -160,14 +160,13 @@ class XliffDocument:
         elif translates and (unit := self._unit(element)):
             yield unit
 
-    def gaps(self, direction: Direction) -> list[Gap]:
-        units = self._units(self._xml.root, direction)
-        return [Gap(line_of(each.element), each.text) for unit in units for each in unit.sources]
+    def gaps(self, direction: Direction) -> list[SourceText]:
+        return [x for unit in self._units(self._xml.root, direction) for x in unit.sources.values()]
 
     def _content(self, unit: _Unit, texts: Sequence[str]) -> str:
         """Return the source's own XML, with a translation in place of each segment's text."""
         whole, places = self._xml.places[unit.whole], self._xml.places
-        spans = (places[each.element][1:3] for each in unit.sources)
+        spans = (places[each][1:3] for each in unit.sources)
         edits = (
             Edit(a - whole.content, b - whole.content, x)
             for (a, b), x in zip(spans, texts, strict=True)
@@ -207,10 +206,20 @@ class XliffDocument:
             yield self._replaced(unit.target, on_target, self._content(unit, texts))
 
     def filled(self, direction: Direction, translations: Sequence[str]) -> FilledFile:
-        xml, in_order, edits = self._xml, iter(translations), list[Edit]()
+        xml, in_order = self._xml, enumerate(translations)
+        edits, unfilled = list[Edit](), dict[int, str]()
         for unit in self._units(xml.root, direction):
-            texts = [each.as_xml(next(in_order)) for each in unit.sources]
-            edits += self._edits(unit, [re.sub(r"\r?\n", self._newline, each) for each in texts])
+            numbered = dict(islice(in_order, len(unit.sources)))
+            pairs = zip(unit.sources.values(), numbered.values(), strict=True)
+            texts = [source.restored(translation, _escaped) for source, translation in pairs]
+            if None in texts:
+                unfilled |= dict.fromkeys(numbered, LOST_CODES)
+            else:
+                edits += self._edits(
+                    unit, [re.sub(r"\r?\n", self._newline, x or "") for x in texts]
+                )
         if edits and xml.root.get("srcLang") and not xml.root.get("trgLang"):
             edits.append(self._retagged(xml.root, {"trgLang": direction[1]}))  # XLIFF 2 needs it.
-        return FilledFile(edited(xml.text, edits).encode(xml.encoding, "xmlcharrefreplace"), {})
+        return FilledFile(
+            edited(xml.text, edits).encode(xml.encoding, "xmlcharrefreplace"), unfilled
+        )

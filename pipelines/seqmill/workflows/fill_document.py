@@ -8,7 +8,7 @@ from seqcore.inference.model_folder import UNKNOWN_LANGUAGE
 from seqcore.inference.translator import Translator
 from seqcore.text.languages import closeness
 from seqmill.documents.interface import Document
-from seqmill.documents.layout import Layout
+from seqmill.sources.base.interface import naming_file
 
 log = logging.getLogger(__name__)
 
@@ -21,25 +21,22 @@ def fill_document(
     for stated, language in zip(document.languages, own, strict=True):
         if stated and language != UNKNOWN_LANGUAGE and not closeness(language, stated):
             raise InputError(
-                f"{name} is for {stated}, and the model translates {' to '.join(own)}. Use another "
+                f"{name} is for {stated}, but the model is set to translate {' to '.join(own)}. "
+                "Check --from and --to, use another "
                 "model, or correct the file's languages."
             )
     direction = tuple(stated or x for stated, x in zip(document.languages, own, strict=True))
-    gaps = document.gaps(direction)
-    layouts = [Layout.of(gap.text) for gap in gaps]
-    lines = list(dict.fromkeys(each.line for each in layouts))
-    search = {**search, "keep_codes": True}
+    with naming_file(name):
+        gaps = document.gaps(direction)
+    lines, search = list(dict.fromkeys(gap.line for gap in gaps)), {**search, "keep_codes": True}
     results = dict(zip(lines, model.best(lines, **search), strict=True))
-    filled = document.filled(direction, [x.restored(results[x.line].text) for x in layouts])
-    warnings = [
-        (
-            gap.line,
-            f"left empty: {why}." if (why := filled.unfilled.get(gap)) else results[x.line].warning,
-        )
-        for gap, x in zip(gaps, layouts, strict=True)
-    ]
-    for line, warning in dict.fromkeys(each for each in warnings if each[1]):
-        log.warning("%s:%d: %s", name, line, warning)
-    count = sum(gap not in filled.unfilled for gap in gaps)
+    filled, warnings = document.filled(direction, [results[gap.line].text for gap in gaps]), []
+    for index, gap in enumerate(gaps):
+        why = filled.unfilled.get(index)
+        if warning := f"left empty: {why}." if why else results[gap.line].warning:
+            warnings.append(f"{name}:{gap.line_number}: {gap.shown(warning)}")
+    for warning in dict.fromkeys(warnings):
+        log.warning("%s", warning)
+    count = len(gaps) - len(filled.unfilled)
     log.info("Translated %d text(s) of %s, and marked them for review.", count, name)
     return filled.content

@@ -12,13 +12,13 @@ from seqcore.text.codes.matching import replace_codes
 from seqcore.text.codes.slots import SLOTS
 from seqcore.text.codes.syntax import Code, Kind
 
-MARK = r"[\U000f0000-\U0010ffff]"
+MARK = r"[\U000f0000-\U000fffff]"
 ANY_MARK = regex.compile(MARK)
-_FIRST, _COUNT = 0xF0000, 0x20000
+_FIRST, _COUNT = 0xF0000, 0x10000
 RESERVED = regex.compile(f"{MARK}|[{SLOTS}]")
-_NEIGHBOURS = regex.compile(rf"({MARK})([^\w\s\U000f0000-\U0010ffff]*+)(?=({MARK}))")
+_NEIGHBOURS = regex.compile(rf"({MARK})([^\w\s\U000f0000-\U000fffff]*+)(?=({MARK}))")
 _ENCLOSED = regex.compile(
-    rf"(?=(({MARK})[^\p{{L}}\U000f0000-\U0010ffff]*+({MARK})(?:\s*({MARK}))?))"
+    rf"(?=(({MARK})[^\p{{L}}\U000f0000-\U000fffff]*+({MARK})(?:\s*({MARK}))?))"
 )
 _MAX_MERGES = 8
 
@@ -29,6 +29,8 @@ class Marks:
 
     codes: dict[str, Code] = field(default_factory=dict)
     partners: dict[str, str] = field(default_factory=dict)
+    # Tags whose real partners are in other sentences, so that no other pair may enclose them.
+    outermost: set[str] = field(default_factory=set)
 
     def __getitem__(self, mark: str) -> Code:
         return self.codes[mark]

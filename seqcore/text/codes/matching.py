@@ -6,7 +6,9 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 import numpy as np
 import regex
 
-from seqcore.text.codes.syntax import MAY_HAVE_CODE, Code, parse
+from seqcore.text.codes.icu import Branch
+from seqcore.text.codes.patterns import MAY_HAVE_CODE
+from seqcore.text.codes.syntax import Code, parse
 from seqcore.text.columns import Words, matches, text_array
 
 _PERCENT_FIRST = regex.compile(r"%(\d+)")
@@ -61,7 +63,7 @@ def replace_codes(text: str, codes: Iterable[Code], replacements: Iterable[str])
     return "".join([*parts, text[at:]])
 
 
-def with_last_branches(text: str, words: Collection[str] = (), has_count: bool = False) -> str:
+def with_last_branches(text: str, words: Collection[str] = (), branch: Branch | None = None) -> str:
     """Return the text as a reader could see it: each ICU message becomes its last branch.
 
     A plural's number is written as "{#}", which is a code outside its message too.
@@ -71,9 +73,9 @@ def with_last_branches(text: str, words: Collection[str] = (), has_count: bool =
         if not code.branches:
             return "{#}" if code.text == "#" else code.text
         last = next((x for x in code.branches if x.selector == "other"), code.branches[-1])
-        return with_last_branches(code.text[last.start : last.end], words, last.has_count)
+        return with_last_branches(code.text[last.start : last.end], words, last)
 
-    codes = parse(text, words, has_count).codes
+    codes = parse(text, words, branch).codes
     return replace_codes(text, codes, map(shown, codes))
 
 

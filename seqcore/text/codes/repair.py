@@ -108,6 +108,22 @@ def inner_text(source: str, opening: str, marks: Marks) -> str:
     return ANY_MARK.sub(" ", source[source.index(opening) : source.index(marks.partners[opening])])
 
 
+def _hoisted(text: str, tag: str, marks: Marks) -> str:
+    """Move a tag out of the pairs around it."""
+    at, rest = text.index(tag), text.translate({ord(tag): None, ord(marks.partners[tag]): None})
+    at -= text.index(marks.partners[tag]) < at
+    pairs = [
+        (rest.index(x), rest.index(marks.partners[x]))
+        for x in marks.within(rest)
+        if marks[x].kind == Kind.OPENING
+    ]
+    if not (around := [(start, end) for start, end in pairs if start < at <= end]):
+        return text
+    if marks[tag].kind == Kind.OPENING:
+        return rest[: around[0][0]] + tag + rest[around[0][0] :] + marks.partners[tag]
+    return marks.partners[tag] + rest[: around[0][1] + 1] + tag + rest[around[0][1] + 1 :]
+
+
 def repaired(text: str, source: str, marks: Marks, hints: Mapping[str, str]) -> str:
     """Return the draft with every mark of the source. `hints` translate each `inner_text`."""
     text = without_broken_tags(text, marks)
@@ -119,4 +135,6 @@ def repaired(text: str, source: str, marks: Marks, hints: Mapping[str, str]) -> 
         if marks[mark].kind == Kind.OPENING:
             hint = hints.get(inner_text(source, mark, marks), "")
             text = _with_tags(text, mark, source, marks, hint)
+    for tag in marks.outermost.intersection(text):
+        text = _hoisted(text, tag, marks)
     return text

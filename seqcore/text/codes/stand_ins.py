@@ -7,10 +7,11 @@ from itertools import count
 
 import regex
 
+from seqcore.text.codes.given import GIVEN
 from seqcore.text.codes.marks import ANY_MARK, MARK, RESERVED, Marks
 from seqcore.text.codes.matching import is_percentage, replace_codes
 from seqcore.text.codes.slots import SLOTS, assign_slots, spaced, with_tags_before_spaces
-from seqcore.text.codes.syntax import Kind, parse
+from seqcore.text.codes.syntax import Code, Kind, parse
 from seqcore.text.glossary import is_single_word
 
 _FIRST_NUMBER = 21
@@ -40,6 +41,11 @@ def without_invented(output: str, source: str, words: Collection[str]) -> Draft:
     return Draft(text, tuple(each.text for each in codes))
 
 
+def _is_readable(code: Code) -> bool:
+    """Say whether a corpus could have had the code as it is."""
+    return bool(code.key) and not code.branches and not regex.search(f"[{GIVEN}]", code.text)
+
+
 @dataclass(frozen=True)
 class StandIns:
     source: str  # A segment's text, with marks.
@@ -58,10 +64,10 @@ class StandIns:
     @classmethod
     def as_written(cls, source: str, marks: Marks) -> "StandIns":
         """For a model that may have seen such codes in its corpus."""
-        own = [x for x in marks.within(source) if marks[x].key or marks[x].kind == Kind.PLACEHOLDER]
+        own = marks.within(source)
         numbers = cls.numbers(source, marks).by_mark
-        is_literal = {x: bool(marks[x].key) and not marks[x].branches for x in own}
-        return cls(source, marks, {x: marks[x].text if is_literal[x] else numbers[x] for x in own})
+        literal = {x: marks[x].text for x in own if _is_readable(marks[x])}
+        return cls(source, marks, numbers | literal)
 
     @classmethod
     def numbers(cls, source: str, marks: Marks) -> "StandIns":
@@ -114,7 +120,7 @@ class StandIns:
                 return unused[match[0]].popleft()
             if match[0] in shown:
                 return match[0]
-            removed.append(originals.get(match[0], "a code"))
+            removed.append(originals.get(match[0], "code"))
             return ""
 
         text = regex.sub("|".join([*spellings, RESERVED.pattern]), as_mark, output)
@@ -147,19 +153,22 @@ def respaced(text: str, source: str, marks: Marks) -> str:
         return all(wishes) if wishes else was_spaced
 
     def respace(run: regex.Match[str]) -> str:
-        left, parts, tags, has_space = text[run.start() - 1 : run.start()], list[str](), "", False
+        left, parts, tags, written = text[run.start() - 1 : run.start()], list[str](), "", ""
         for each in [*run[0], text[run.end() : run.end() + 1]]:
             if each.isspace():
-                has_space = True
+                written = each  # It may be a no-break space.
             elif each in marks.codes and marks[each].is_paired:
                 tags += each
             else:  # A space stands after the tags that close, and before those that open.
-                cut = next(
-                    (n for n, x in enumerate(tags) if marks[x].kind == Kind.OPENING), len(tags)
+                openings = (at for at, tag in enumerate(tags) if marks[tag].kind == Kind.OPENING)
+                cut = next(openings, len(tags))
+                space = (
+                    (written or " ")
+                    if left and each and is_spaced(left, each, bool(written))
+                    else ""
                 )
-                space = " " * bool(left and each and is_spaced(left, each, has_space))
                 parts += tags[:cut], space, tags[cut:], each * (each in marks.codes)
-                left, tags, has_space = each, "", False
+                left, tags, written = each, "", ""
         return "".join(parts)
 
     return _SPACED_MARKS.sub(respace, text)

@@ -6,98 +6,29 @@ from enum import Enum, auto
 
 import regex
 
-from seqcore.text.codes.icu import MESSAGE_HEAD, Branch, parse_message
+from seqcore.text.codes.given import Role, all_of, role_and_number
+from seqcore.text.codes.icu import Branch, parse_message
+from seqcore.text.codes.patterns import CODE, CODE_IN_BRANCH, MARKUP_ENTITIES, MAY_HAVE_CODE
 
-# Every text that has a code matches this pattern, which RE2 and Python read alike.
-MAY_HAVE_CODE = r"[%<{@$]|://|[wW]{3}\."
+_VOID_TAGS = ("br", "hr", "img", "wbr")
+BLOCK_TAGS = frozenset((
+    "p", "div", "li", "ul", "ol", "dl", "dt", "dd", "td", "th", "tr", "table",
+    "h1", "h2", "h3", "h4", "h5", "h6", "blockquote", "pre",
+))  # fmt: skip
+# One of these without its partner is a fault. Any other lone name is a placeholder, as in <file>.
+_PAIRED_TAGS = (BLOCK_TAGS - {"p", "li"}) | {
+    "a", "b", "i", "u", "s", "em", "strong", "span", "small", "big", "sub", "sup", "tt", "font",
+    "code", "kbd", "mark", "del", "ins", "g",
+}  # fmt: skip
 MAX_CODES = 10_000  # In one text.
 
-_IN_URL = r"[^\s<>\"`()。，、！？；：（）「」“”„«»]"
-_URL = rf"(?i:https?://|ftps?://|\bwww\.)(?:{_IN_URL}|\({_IN_URL}*+\))+(?<![.,;:!?'’\]*])"
-_EMAIL = r"(?<![\w.+%-])(?:mailto:)?[\w.+-]++@[\w-]++(?:\.[\w-]++)+"
-_ARGUMENT = r"(?:(?P<position>\d{1,3})\$|(?P<name>\(\w+\)|<\w+>(?=[\d.]*[a-z])))?"
-_WIDTH = r"[-+#'0]{0,3}(?:\d{1,3}|\*)?(?:\.(?:\d{1,3}|\*))?(?:hh|ll|[hlzjtL](?=[diuxXof]))?"
-# "50%off" is text. Only the commonest conversions may run into a word, as in "%dpx".
-_CONVERSION = r"(?:<PRI\w+>|@|[sdiuf]|(?!L\d)[a-zA-Z](?![a-zA-Z]))"
-# Tokenized corpora write "% s", which C accepts too. "5 % d'eau" is text.
-_SPACED = r"(?<!\d\s)% [sdiu](?![\w'’-])"
-_PRINTF = rf"(?<!\d)(?:%{_ARGUMENT}{_WIDTH}{_CONVERSION}|{_SPACED})|%[sd](?![\p{{L}}'’])"
-_NUMBERED = r"(?<!\d)%L?[1-9]\d?(?![\d.,]?\d)|(?<=%\d)%[1-9]"  # Qt's and Windows' %1.
-_VARIABLE = r"%[A-Z_]{2,}%|%%|(?<![\w$])\$[A-Za-z_]\w*+(?![\d.,]*\d)"
-_BRACES = r"[$%#]?(?:\{\{\{[^{}]*+\}\}\}|\{\{[^{}]*+\}\}|\{(?:[^{}]++|(?<=[:.<>^])\{\w*\})*+\})"
-# Without the "=", "a <b and c> d" would have a tag.
-_ATTRIBUTES = r"""(?:\s(?=[^<>=]*+=)(?:"[^"<]*+"|'[^'<]*+'|[^<>"'/]|/(?!>))*+|\s*+)"""
-_TAG = rf"<(?P<slash>/?)(?P<tag>[A-Za-z][\w:.-]*+|\d{{1,3}}){_ATTRIBUTES}(?P<empty>/?)>"
-_MEMSOURCE_NAME = r"(?:\d{1,3}|[biu_^]{1,4})"
-_MEMSOURCE = rf"\{{(?P<tag>{_MEMSOURCE_NAME})>|(?P<slash><)(?P<tag>{_MEMSOURCE_NAME})\}}"
-_PATTERNS = {
-    "message": MESSAGE_HEAD,
-    "markup": f"{_TAG}|{_MEMSOURCE}",
-    "comment": r"<!--.{0,500}?-->",
-    "address": f"{_URL}|{_EMAIL}",
-    "variable": _VARIABLE,
-    "braces": _BRACES,
-    "printf": _PRINTF,
-    "numbered": _NUMBERED,
-    "entity": r"&(?:amp|lt|gt|nbsp);",
-    "count": "#",
-}
-_CODE = regex.compile("|".join(f"(?P<{name}>{each})" for name, each in _PATTERNS.items()))
 _MAY_HAVE_CODE = regex.compile(MAY_HAVE_CODE)
-_UNNUMBERED_INSIDE = regex.compile(r"%s|%d(?![0-9a-fA-F])|\{\}")
+_CLOSING_TAG = regex.compile(r"</([\w:.-]+)")
+_GIVEN_TAG = regex.compile(f"[{all_of(Role.OPENING)}{all_of(Role.CLOSING)}]")
+_UNNUMBERED_INSIDE = regex.compile(rf"%s|%d(?![0-9a-fA-F])|\{{\}}|[{all_of(Role.ORDERED)}]")
 _UNNUMBERED_BRACES = regex.compile(r"\{(?:[:!].*)?\}")
 _TRANSLATED_ATTRIBUTE = regex.compile(r"""\b(title|alt|aria-label)=(?:"[^"%{]*"|'[^'%{]*')""")
-
-_VOID_TAGS = frozenset(("br", "hr", "img", "wbr"))
-BLOCK_TAGS = frozenset(
-    [
-        "p",
-        "div",
-        "li",
-        "ul",
-        "ol",
-        "dl",
-        "dt",
-        "dd",
-        "td",
-        "th",
-        "tr",
-        "table",
-        "h1",
-        "h2",
-        "h3",
-        "h4",
-        "h5",
-        "h6",
-        "blockquote",
-        "pre",
-    ]
-)
-# One of these without its partner is a fault. Any other lone name is a placeholder, as in <file>.
-_PAIRED_TAGS = (BLOCK_TAGS - {"p", "li"}) | frozenset(
-    [
-        "a",
-        "b",
-        "i",
-        "u",
-        "s",
-        "em",
-        "strong",
-        "span",
-        "small",
-        "big",
-        "sub",
-        "sup",
-        "tt",
-        "font",
-        "code",
-        "kbd",
-        "mark",
-        "del",
-        "ins",
-        "g",
-    ]
-)
+_AFTER_SELECTOR = regex.compile(r"(?<=[,}]\s*[\w=]+\s*)")
 
 
 class Kind(Enum):
@@ -148,6 +79,25 @@ def _tag(match: regex.Match[str]) -> Code:
     return Code(match[0], kind, match.start(), key, tag=name)
 
 
+def _given(character: str, start: int) -> Code:
+    role, number = role_and_number(character)
+    if role in (Role.OPENING, Role.CLOSING):
+        kind = Kind.OPENING if role == Role.OPENING else Kind.CLOSING
+        return Code(character, kind, start, character, tag=f"given {number}")
+    kind = Kind.BETWEEN_WORDS if role in (Role.BREAK, Role.BOUNDARY) else Kind.PLACEHOLDER
+    return Code(character, kind, start, character, tag="hr" if role == Role.BOUNDARY else "")
+
+
+def _depth_of_opening(closing: Code, codes: list[Code], unclosed: list[int]) -> int | None:
+    """A tag of the text cannot close across a given one, which is sure to be well nested."""
+    for depth in reversed(range(len(unclosed))):
+        if (opening := codes[unclosed[depth]]).tag == closing.tag:
+            return depth
+        if _GIVEN_TAG.match(opening.text):
+            break
+    return None
+
+
 def _with_partners(codes: list[Code]) -> str | None:
     """Pair the tags in place, and return a problem if one of them is left over."""
     unclosed: list[int] = []
@@ -155,17 +105,16 @@ def _with_partners(codes: list[Code]) -> str | None:
         if code.kind == Kind.OPENING:
             unclosed.append(index)
         elif code.kind == Kind.CLOSING:
-            depths = reversed(range(len(unclosed)))
-            depth = next((at for at in depths if codes[unclosed[at]].tag == code.tag), None)
-            if depth is not None:
-                opening = codes[first := unclosed[depth]]
-                codes[first] = replace(opening, partner=index)
-                codes[index] = replace(code, partner=first, key=code.key + opening.key)
-                del unclosed[depth:]
+            if (depth := _depth_of_opening(code, codes, unclosed)) is None:
+                continue
+            opening = codes[first := unclosed[depth]]
+            codes[first] = replace(opening, partner=index)
+            codes[index] = replace(code, partner=first, key=code.key + opening.key)
+            del unclosed[depth:]
     problem = None
     for index, code in enumerate(codes):
         if code.is_paired and code.partner < 0:
-            is_stray = code.kind == Kind.CLOSING or code.tag in _PAIRED_TAGS or code.text[0] == "{"
+            is_stray = code.kind == Kind.CLOSING or code.tag in _PAIRED_TAGS or code.text[0] != "<"
             if is_stray or code.tag in BLOCK_TAGS:
                 codes[index] = replace(code, kind=Kind.BETWEEN_WORDS, is_ordered=True)
             else:
@@ -206,7 +155,7 @@ def _message(text: str, start: int, words: Collection[str], has_count: bool) -> 
         return None
     whole, inner = text[start : message.end], set[str]()
     for branch in message.branches:
-        parsed = parse(whole[branch.start : branch.end], words, branch.has_count)
+        parsed = parse(whole[branch.start : branch.end], words, branch)
         if parsed.problem:
             return None
         inner.update(each.key for each in parsed.codes if each.text != "#")
@@ -214,37 +163,54 @@ def _message(text: str, start: int, words: Collection[str], has_count: bool) -> 
     return Code(whole, start=start, key=key, branches=message.branches)
 
 
-def parse(text: str, words: Collection[str] = (), has_count: bool = False) -> Parsed:
+def _is_text(match: regex.Match[str], closed_tags: Collection[str], is_malformed: bool) -> bool:
+    """Say whether what looks like a code is none."""
+    if match["message"]:
+        return is_malformed
+    if not match["given"] and _GIVEN_TAG.search(match[0]):
+        return True
+    if match["braces"]:  # Those of a malformed message's branches hold text.
+        return is_malformed and bool(_AFTER_SELECTOR.match(match.string, match.start()))
+    # "a <b and c> d" has no tag, but "<button disabled>" is one if it is closed.
+    attributes = (match["attributes"] or "").strip()
+    return bool(attributes) and "=" not in attributes and match["tag"] not in closed_tags
+
+
+def _code(match: regex.Match[str]) -> Code:
+    if match["given"]:
+        return _given(match[0], match.start())
+    if match["markup"]:
+        return _tag(match)
+    kind = Kind.BETWEEN_WORDS if match["silent"] else Kind.PLACEHOLDER
+    return Code(match[0], kind, match.start(), _key(match))
+
+
+def parse(text: str, words: Collection[str] = (), branch: Branch | None = None) -> Parsed:
     """Return the text's codes, in order. Those among `words`, such as "<unk>", are text.
 
-    `has_count` is for a branch of a plural message, in which "#" is a code. The braces of a
-    malformed message are text.
+    `branch` is the branch of an ICU message that the text is, if it is one.
     """
-    if not has_count and not _MAY_HAVE_CODE.search(text):
+    if not branch and not _MAY_HAVE_CODE.search(text):
         return _NO_CODES
-    codes, problem, at = list[Code](), None, 0
-    while match := _CODE.search(text, at):
+    codes, problem, at, has_count = list[Code](), None, 0, bool(branch and branch.has_count)
+    pattern, closed_tags = CODE_IN_BRANCH if branch else CODE, set(_CLOSING_TAG.findall(text))
+    while match := pattern.search(text, at):
         start, at = match.span()
-        if match[0] in words or (match["count"] and not has_count):
+        if match[0] in words or (match[0] == "#" and not has_count):
             continue
-        if problem and (match["message"] or match["braces"]):
+        if _is_text(match, closed_tags, is_malformed=bool(problem)):
             at = start + 1
-        elif match["message"]:
-            if message := _message(text, start, words, has_count):
-                codes.append(message)
-                at = message.end
-            else:
-                problem = "an ICU message is malformed"
-        elif match["markup"]:
-            codes.append(_tag(match))
-        elif match["comment"]:
-            codes.append(Code(match[0], Kind.BETWEEN_WORDS, start, match[0]))
+        elif not match["message"]:
+            codes.append(_code(match))
+        elif message := _message(text, start, words, has_count):
+            codes.append(message)
+            at = message.end
         else:
-            codes.append(Code(match[0], start=start, key=_key(match)))
+            problem = "an ICU message is malformed"
         if len(codes) > MAX_CODES:
             return Parsed(problem=f"it has over {MAX_CODES:,} codes")
-    if not any(each.tag for each in codes):  # An entity is markup only beside other markup.
-        codes = [each for each in codes if each.text[0] != "&"]
+    if not any(each.tag and each.text[0] == "<" for each in codes):
+        codes = [x for x in codes if x.text[0] != "&" or x.text in MARKUP_ENTITIES]
     unbalanced = _with_partners(codes)
     _with_positions(codes)
     return Parsed(tuple(codes), problem or unbalanced)

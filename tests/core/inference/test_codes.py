@@ -2,47 +2,15 @@
 
 import re
 from dataclasses import replace
-from functools import cache
 
 import pytest
-import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from coded_lines import assert_legal, lines
-from seqcore.decoding.config import DecodeConfig
 from seqcore.decoding.hypothesis import Hypothesis
-from seqcore.inference.model_folder import ModelSettings
 from seqcore.inference.segment_search import Found, SegmentSearch
-from seqcore.inference.text_processor import TextProcessor
-from seqcore.models.config import ModelConfig
-from seqcore.tasks import TASKS
-from seqcore.text.cleaning import CleanConfig
-from seqcore.text.columns import Words, text_array
-from seqcore.tokenizers.config import SplitterConfig, TokenizerConfig
-from seqcore.tokenizers.learning import count_tokens, learn_tokenizer
-
-TEXT = "the cat sees a dog. The girl likes red, my car today and Go! % { } < > / ' # s d 1 2 0"
-
-
-@cache
-def untrained(learns_codes):
-    config = TokenizerConfig(size=330)
-    tokenizer = learn_tokenizer(
-        config, count_tokens(Words.split(text_array([TEXT])), SplitterConfig())
-    )
-    own = ModelSettings(
-        task="translate",
-        languages=("en", "fr"),
-        clean=CleanConfig(),
-        tokenizer=config,
-        model=ModelConfig(layers=1, dim=16, heads=1).resolved(),
-        decode=DecodeConfig(beam=2, max_length_ratio=1, max_length_extra=2),
-        max_length=24,
-        learns_codes=learns_codes,
-    )
-    torch.manual_seed(0)
-    return TASKS["translate"].new_model(own, TextProcessor([tokenizer] * 2), torch.device("cpu"))
+from untrained import untrained
 
 
 @pytest.mark.parametrize("learns_codes", [False, True])
@@ -59,7 +27,9 @@ def through(write, line, has_slots=True, **how):
     """Translate a line with `write` as the model, and return the text and the repairs."""
 
     def search(texts, *_):
-        return [Found([], [(Hypothesis([], 0.0), " ".join(write(x).split()))]) for x in texts]
+        return [
+            Found([], [(Hypothesis([], 0.0), re.sub(" +", " ", write(x)).strip())]) for x in texts
+        ]
 
     segmenter = replace(untrained(has_slots)._segmenter(**how), limit=100)
     [cut], _ = segmenter.cut([line])
@@ -123,6 +93,13 @@ def test_spaces_come_back_as_they_were(line):
     assert through(str, line) == (line, [])
 
 
+def test_a_no_break_space_beside_a_code_stays():
+    def french(text):
+        return text.replace("'\ufdd0'", "«\u00a0\ufdd0\u00a0»")
+
+    assert through(french, "the cat '%s'")[0] == "the cat «\u00a0%s\u00a0»"
+
+
 def test_swapped_specifiers_are_translated_in_parts_so_that_each_keeps_its_words():
     def backwards(text):
         return " ".join(text.split()[::-1])
@@ -165,3 +142,33 @@ def test_an_apostrophe_does_not_quote_a_messages_braces():
     line = "the {n, plural, other {cat # {x}}}"
     text, _ = through(lambda text: re.sub(r"\w+ ", "d'", text), line)
     assert text.replace(" ", "") == "d’{n,plural,other{d’#{x}}}"
+
+
+def test_a_lone_tag_is_placed_by_the_model_but_never_inside_another_pair():
+    line = "<p>the cat <b>sees. The dog</b> likes <i>red</i> today.</p>"
+    assert through(str, line) == (line, [])
+
+    def enclosing(text):
+        return "\ufdd7 \ufdd6 The dog\ufdd9 likes\ufdda red." if "dog" in text else text
+
+    assert through(enclosing, line)[0] == "<p>the cat <b>sees. <i>The dog likes</i></b> red.</p>"
+
+
+def test_a_line_that_the_model_cannot_read_is_copied_exactly():
+    assert untrained(True).best(["一个男人，坐！%s"])[0].text == "一个男人，坐！%s"
+
+
+def test_in_capitals_an_unseen_word_and_a_term_keep_their_own():
+    def segment(line, **how):
+        [cut], _ = untrained(True)._segmenter(**how).cut([line])
+        [own] = cut.passage.segments
+        return own.marks.unmask(own.text)
+
+    assert segment("THE CAT SEES ŁÓDŹ") == "The cat sees ŁÓDŹ"
+    assert segment("THE CAT SEES RTKG", glossary={"RTKG": "a", "THE": "b"}) == "The cat sees RTKG"
+    assert segment("the GIRL sees a cat", glossary={"cat": "b"}) == "the girl sees a cat"
+
+
+def test_quoted_syntax_in_a_message_stays_quoted():
+    line = "{n, plural, one {a '{dog}' sees '#' cat} other {a '{'dog'}' #}}"
+    assert through(lambda text: text.replace("'", ""), line) == (line, [])

@@ -1,13 +1,13 @@
 """Filling in gettext catalogues. msgfmt and polib judge the result."""
 
 import difflib
+import re
 import shutil
 import subprocess
 
 import polib
 import pytest
 
-from seqmill.documents.layout import Layout
 from seqmill.documents.po import PoDocument
 
 HEADER = """\
@@ -66,8 +66,7 @@ def catalogue(language="de", charset="UTF-8", plurals="nplurals=2; plural=(n != 
 
 def filled(content, write=lambda line: f"é{line}", language="de"):
     document, direction = PoDocument(content, "utf-8"), ("en", language)
-    layouts = [Layout.of(gap.text) for gap in document.gaps(direction)]
-    return document.filled(direction, [each.restored(write(each.line)) for each in layouts])
+    return document.filled(direction, [write(gap.line) for gap in document.gaps(direction)])
 
 
 def checked(content, folder):
@@ -132,6 +131,43 @@ def test_a_stray_percent_sign_is_escaped_and_what_cannot_be_written_stays_empty(
     before = catalogue(charset="ISO-8859-1").encode()
     content, unfilled = filled(before, lambda line: f"„{line}")
     assert (content, all("msgconv" in why for why in unfilled.values())) == (before, True)
-    content, unfilled = filled(catalogue().encode(), lambda line: line.replace("%d", "%s"))
-    assert {gap.line for gap in unfilled} == {12, 32}
+    assert (
+        checked(filled(before, lambda line: f"ẞ{line}").content, tmp_path)["Last"].msgstr
+        == "SSLast"
+    )
+    content, unfilled = filled(
+        catalogue().encode(), lambda line: line.encode("ascii", "ignore").decode()
+    )
+    assert list(unfilled) == [0, 1, 2, 3]
     assert not checked(content, tmp_path)["One file"].fuzzy
+
+
+@pytest.mark.parametrize(
+    ("flag", "text"),
+    [
+        ("c", "5%ld dogs and 0%o or %lsfish, 100%% %<PRIu64>"),
+        ("python", "%(user.name)s has %(a-b)d dogs"),
+        ("java-printf", "%,d dogs in %tY"),
+        ("gcc-internal", "%qs has %<cats%>"),
+        ("boost", "%2% dogs of %1%"),
+        ("qt-plural", "%Ln dogs"),
+        ("kde", "2%1 dogs"),
+        ("sh", "a$b dogs in ${HOME}"),
+        ("lisp", "~A has ~D dogs~%"),
+    ],
+)
+def test_the_model_never_sees_a_directive_of_any_format(tmp_path, flag, text):
+    def write(line):
+        assert not re.search("[%$~]", line)
+        return line.replace("dogs", "Hunde")
+
+    body = f'\n#, {flag}-format\nmsgid "{text}"\nmsgstr ""\n'
+    content, _ = filled(catalogue(body=body).encode(), write)
+    assert checked(content, tmp_path)[text].msgstr == text.replace("dogs", "Hunde")
+
+
+def test_credits_stay_empty_and_a_header_without_its_last_line_end_stays_whole(tmp_path):
+    header = 'msgid ""\nmsgstr "Content-Type: text/plain; charset=UTF-8"\n'
+    content, _ = filled(f'{header}\nmsgid "translator-credits"\nmsgstr ""\n{BODY}'.encode())
+    assert not checked(content, tmp_path)["translator-credits"].msgstr
+    assert b'charset=UTF-8\\n"\n"Plural-Forms: ' in content

@@ -1,13 +1,19 @@
 """Filling in XLIFF files."""
 
 import re
+from xml.etree import ElementTree
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from reading import read_saved
 from seqcore.base.errors import InputError
 from seqcore.text.codes.syntax import parse
 from seqmill.documents.formats import read_document
+from seqmill.documents.xliff import XliffDocument
+from seqmill.workflows.fill_document import fill_document
+from untrained import untrained
 from workspace import Workspace
 
 REVIEW = 'state="needs-review-translation" state-qualifier="mt-suggestion"'
@@ -44,7 +50,7 @@ VERSION_2 = """<x:xliff xmlns:x="urn:oasis:names:tc:xliff:document:2.0"
 
 def filled(space, content):
     document, direction = read_document(str(space.write("in.xlf", content)), "utf-8"), ("en", "fr")
-    texts = [gap.text for gap in document.gaps(direction)]
+    texts = [gap.line for gap in document.gaps(direction)]
     assert not any(parse(each).problem for each in texts)
     translated = (re.sub("one|two", lambda word: f"{word[0].upper()}→", each) for each in texts)
     return document.filled(direction, list(translated)).content
@@ -96,3 +102,67 @@ def test_version_2_is_marked_so_that_no_job_trains_on_it_before_a_review(tmp_pat
 def test_a_broken_file_is_refused_with_its_line(tmp_path, content, expected):
     with pytest.raises(InputError, match=expected):
         filled(Workspace(tmp_path), content)
+
+
+def document(*units):
+    body = "".join(
+        f"<trans-unit{more}><source>{text}</source></trans-unit>" for text, more in units
+    )
+    return XliffDocument(f"<xliff><file><body>{body}</body></file></xliff>".encode(), "utf-8")
+
+
+def test_locked_units_and_protected_spans_are_left_and_angulars_tags_are_a_pair():
+    spans = 'a <sm id="1" translate="no"/>big <x/> dog<em startRef="1"/> runs'
+    angular = '<x id="START_BOLD_TEXT_1"/>red<x id="CLOSE_BOLD_TEXT"/> dog'
+    units = (spans, ""), (angular, ""), ("a", ' mq:locked="locked"')
+    protected, paired = document(*units).gaps(("en", "fr"))
+    assert (re.findall("[a-z]+", protected.line), protected.shown(protected.line)) == (
+        ["a", "runs"],
+        spans,
+    )
+    assert [each.kind.name for each in parse(paired.line).codes] == ["OPENING", "CLOSING"]
+    segment = '<mrk mtype="seg" mid="1">a</mrk>'
+    more = f"<seg-source>{segment}</seg-source>"
+    more += '<sdl:seg-defs><sdl:seg id="1" locked="true"/></sdl:seg-defs>'
+    assert not document((f"a</source>{more}<source>", "")).gaps(("en", "fr"))
+
+
+PARTS = [
+    "the cat.",
+    "A dog",
+    "{",
+    "}",
+    "&lt;b&gt;",
+    "&lt;/b&gt;",
+    "&lt;!--",
+    "--&gt;",
+    "%s",
+    "\n",
+    "<x/>",
+]
+PARTS += [
+    "{n, plural, other {",
+    "}}",
+    "www.a.org",
+    "&lt;a href='",
+    "'&gt;",
+    "\U00100000",
+    '<bpt id="1"/>',
+]
+SOURCES = st.recursive(
+    st.lists(st.sampled_from(PARTS), min_size=1, max_size=3).map(" ".join),
+    lambda inner: st.lists(inner | inner.map("<g>{}</g>".format), min_size=1, max_size=3).map(
+        "".join
+    ),
+    max_leaves=5,
+)
+
+
+@pytest.mark.parametrize("learns_codes", [False, True])
+@settings(max_examples=10)
+@given(st.lists(SOURCES.filter(str.strip), min_size=8, max_size=8))
+def test_whatever_the_text_and_the_model_each_target_has_its_sources_elements(learns_codes, texts):
+    content = fill_document("a", document(*((x, "") for x in texts)), untrained(learns_codes), {})
+    for source, target in ElementTree.fromstring(content).iter("trans-unit"):
+        tags = [sorted(each.tag for each in side.iterfind(".//*")) for side in (source, target)]
+        assert tags[0] == tags[1]

@@ -55,7 +55,11 @@ def _print_evaluation(scores: JsonDict) -> None:
     print_table([head, *buckets], "<>" + ">" * len(metrics))
     print()
     for fault, lines in scores["faulty_lines"].items():
-        examples = f", such as line {', '.join(map(str, lines[:5]))}" if lines else ""
+        examples = (
+            f", such as line{'s' * (len(lines) > 1)} {', '.join(map(str, lines[:5]))}"
+            if lines
+            else ""
+        )
         print(f"{len(lines):,} {FAULTS[fault]}{examples}")
     if "copied" not in scores["faults"]:
         print("With --source, copied lines and wrong numbers are counted too.")

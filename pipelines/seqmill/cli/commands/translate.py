@@ -49,6 +49,13 @@ def translate(options: Namespace) -> int | None:
         return None
     if options.n_best or options.attention or options.heat_map:
         raise InputError("--n-best, --attention and --heat-map are for stdin. Pipe the file in.")
+    from seqmill.documents.formats import is_document  # It imports the readers.
+
+    if any(map(is_document, options.files)):
+        from seqmill.cli.commands.translate_document import translate_document
+
+        translate_document(options, search)
+        return None
     from seqmill.cli.commands.translate_files import translate_files  # It imports every stage.
 
     return translate_files(options, search)

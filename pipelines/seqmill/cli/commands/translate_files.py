@@ -5,22 +5,21 @@ import logging
 import sys
 import tempfile
 from argparse import Namespace
-from collections.abc import Iterable
 from contextlib import ExitStack, redirect_stdout
 from pathlib import Path
 
 from seqcore.backends.direction import WantedDirection
 from seqcore.base.errors import InputError, SeqmillError
-from seqcore.base.paths import expand_home, write_atomically
-from seqmill.base.addresses import is_s3, shown_path
+from seqcore.base.paths import expand_home
+from seqmill.base.addresses import shown_path
 from seqmill.base.json_values import JsonDict
-from seqmill.cli.model_input import direction_of, load_translator
-from seqmill.documents.formats import is_document, read_document, require_plain_lines
+from seqmill.cli.model_input import direction_of
+from seqmill.cli.output_paths import write_output
+from seqmill.documents.formats import require_plain_lines
 from seqmill.sources.whole_files import read_glossary
-from seqmill.store import open_store, s3
+from seqmill.store import open_store
 from seqmill.store.journal import Journal, open_journal
 from seqmill.tracking.model_folders import model_folder
-from seqmill.workflows.fill_document import fill_document
 from seqmill.workflows.input_models import take_translator
 from seqmill.workflows.submit.client import send, wait_for
 from seqmill.workflows.submit.jobs_api import JobsApi
@@ -46,50 +45,17 @@ def translate_here(options: Namespace) -> None:
         _run(FileTranslation(options.models, data, options.search, direction), journal)
 
 
-def _write_blocks(blocks: Iterable[bytes], output: str) -> None:
-    if is_s3(output):
-        with tempfile.TemporaryDirectory() as scratch:
-            write_atomically(local := Path(scratch, Path(output).name), blocks, overwrite=True)
-            s3.upload(local, output)
-    else:
-        write_atomically(output, blocks, overwrite=True)
-    log.info("Wrote %s.", output)
-
-
 def _write(outputs: Outputs, output: str | None) -> None:
     if output:
-        _write_blocks(map(str.encode, output_blocks(outputs)), output)
+        write_output(map(str.encode, output_blocks(outputs)), output)
     else:
         sys.stdout.writelines(output_blocks(outputs))
-
-
-def _fill_in(options: Namespace, search: JsonDict) -> None:
-    [name, *others] = options.files
-    if others or options.address:
-        raise InputError(
-            "A PO or XLIFF file is filled in alone, on this machine. Name only that file, "
-            "and no --address."
-        )
-    if options.keep_codes is False:
-        raise InputError("--no-keep-codes would break a PO or XLIFF file. Leave it out.")
-    document = read_document(name, options.encoding)
-    options.source_language = options.source_language or document.languages[0]
-    options.target_language = options.target_language or document.languages[1]
-    model = load_translator(options, search)
-    content = fill_document(name, document, model, search)
-    if options.output:
-        _write_blocks([content], options.output)
-    else:
-        sys.stdout.buffer.write(content)
 
 
 def translate_files(options: Namespace, search: JsonDict) -> int | None:
     for name in options.files:
         if not ("://" in name or glob.has_magic(name) or expand_home(name).exists()):
             raise InputError(f"There is no file {name}. To translate a text, pipe it in.")
-    if any(map(is_document, options.files)):
-        _fill_in(options, search)
-        return None
     data_options = {
         "encoding": options.encoding,
         "chunk_lines": options.chunk_lines,

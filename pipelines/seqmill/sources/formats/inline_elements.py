@@ -4,6 +4,7 @@ An element becomes the original code that it holds, such as %s or <b>. One that 
 in a syntax that seqmill does not know, becomes <x1/> or <g1>…</g1>.
 """
 
+import re
 from collections import Counter
 from collections.abc import Iterable
 from xml.etree.ElementTree import Element
@@ -14,6 +15,8 @@ from seqmill.sources.formats.xml_stream import line_of
 
 STARTS, ENDS = ("bpt", "bx", "sc"), ("ept", "ex", "ec")
 STANDALONE = ("ph", "x", "ut", "it")
+# Angular writes both tags of a pair as placeholders.
+_ANGULAR_ID = re.compile(r"(START|CLOSE)_(\w+?)(?:_\d+)?")
 _CONTAINERS = ("g", "pc")
 _LINE_BREAKS = ("lb", "xlf:lb")
 
@@ -31,24 +34,35 @@ def is_line_break(element: Element) -> bool:
     return any(element.get(key) in _LINE_BREAKS for key in ("ctype", "type", "subType"))
 
 
-def partners_among(children: Iterable[Element]) -> dict[Element, Element]:
+def _role(element: Element, with_markers: bool) -> tuple[str | None, str | None]:
+    """Return whether the element starts or ends a pair, and the name that the two share."""
+    if element.tag == "x" and (angular := _ANGULAR_ID.fullmatch(element.get("id", ""))):
+        return "start" if angular[1] == "START" else "end", angular[2]
+    name = next(filter(None, map(element.get, ("startRef", "rid", "i", "id"))), None)
+    if element.tag in STARTS or (with_markers and element.tag == "sm"):
+        return "start", name
+    return (
+        ("end", name)
+        if element.tag in ENDS or (with_markers and element.tag == "em")
+        else (None, None)
+    )
+
+
+def partners_among(
+    children: Iterable[Element], with_markers: bool = False
+) -> dict[Element, Element]:
     """Return the end of each start, such as the <ept> of a <bpt>, where they are well nested."""
-
-    def name(element: Element) -> str | None:
-        return next(filter(None, map(element.get, ("startRef", "rid", "i", "id"))), None)
-
-    unclosed, partners = list[Element](), {}
+    unclosed, names, partners = list[Element](), list[str | None](), {}
     for child in children:
-        if child.tag in STARTS:
+        role, name = _role(child, with_markers)
+        if role == "start":
             unclosed.append(child)
-        elif child.tag in ENDS and unclosed:
-            names = list(map(name, unclosed))
-            # Some tools give an end an id of its own. It then closes the last start.
-            is_named = name(child) in names or child.get("id") is None
-            if not is_named or name(child) in names:
-                depth = len(names) - 1 - (names[::-1].index(name(child)) if is_named else 0)
-                partners[unclosed[depth]] = child
-                del unclosed[depth:]
+            names.append(name)
+        # Some tools give an end an id of its own. It then closes the last start.
+        elif role == "end" and unclosed and (name in names or name == child.get("id")):
+            depth = len(names) - 1 - (names[::-1].index(name) if name in names else 0)
+            partners[unclosed[depth]] = child
+            del unclosed[depth:], names[depth:]
     return partners
 
 

@@ -19,6 +19,8 @@ PLURAL = "{n, plural, offset:1 =0 {no '{' cat} one {# cat} other {# <b>cats</b> 
     [
         *("%s", "%d", "%-5.2f", "%lu", "%2$s", "%(name)s", "%@", "%%", "%<PRIu64>", "% s", "%Y"),
         *("%1", "%L1", "%PATH%", "$HOME", "${dir}", "%{name}", "%<name>s"),
+        *("%,d", "%1$tY", "%Ln", "%(user.name)s", "%#@dogs@", "$(NAME)", "$t(a.b)", "\\n", "&amp;"),
+        '<xliff:g id="app">Google Drive</xliff:g>',
         *("{}", "{0}", "{name}", "{0:>{width}}", "{{ limit }}", "{n, number, ::percent}", PLURAL),
         *("<br>", "<x1/>", '<img src="a/b.png" alt="1 > 0"/>', "<file>", "<!-- a note -->"),
         *("https://a.org/b_(c)?d=%20", "www.example.com", "mailto:a@b.org", "first.last@b.co.uk"),
@@ -34,11 +36,30 @@ def test_a_code_is_found_whole_among_words_and_marks(code):
     "text",
     [
         *("50% off, 50%off, 100 % sure and 5 % d'eau", "a < b and c > d", "a <b and c> d", "x <3"),
-        *("US$5 or $5.50", "Q&A &amp; more", "@home", "<2fr> Hello", "issue #1", "a lone { brace"),
+        *(
+            "US$5 or $5.50",
+            "Q&A &quot;C:\\new\\table&quot;",
+            "@home",
+            "<2fr> Hello",
+            "issue #1",
+            "a lone { brace",
+        ),
     ],
 )
 def test_ordinary_text_has_none(text):
     assert (parse(text).codes, parse(text).problem) == ((), None)
+
+
+def test_context_decides_some_codes():
+    def texts(line):
+        return [each.text for each in parse(line).codes]
+
+    assert texts("<button disabled>it&rsquo;s</button>") == [
+        "<button disabled>",
+        "&rsquo;",
+        "</button>",
+    ]
+    assert texts("{n, plural, one {a dog} other {{name} has %d}") == ["{name}", "%d"]
 
 
 def test_a_models_own_words_are_no_tags():
@@ -74,7 +95,7 @@ def test_a_malformed_text_says_why(text, problem):
         ("{a} <b>x</b> {b}", "<B>y</B> {b} {a}", ("<b>", "<B>")),
         ('<img alt="A cat"> {1>x<1}', '{1>y<1} <img alt="Eine Katze" />', ("", "")),
         ("5% off", "%5 indirim", ("", "")),
-        (PLURAL, "{n, plural, one {{who}} few {<b>#</b>} other {#}}", ("", "")),
+        (PLURAL, "{n, plural, one {{who} '{'} few {<b>#</b>} other {#}}", ("", "")),
         ("%s has %d", "%d bei %s", ("%s", "%d")),
         ("{} of {}", "{}", ("{}", "")),
         ("Hello {name}", "Hallo {Name}", ("{name}", "{Name}")),
