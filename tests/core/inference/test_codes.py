@@ -165,7 +165,7 @@ def test_in_capitals_an_unseen_word_and_a_term_keep_their_own():
         return own.marks.unmask(own.text)
 
     assert segment("THE CAT SEES ŁÓDŹ") == "The cat sees ŁÓDŹ"
-    assert segment("THE CAT SEES RTKG", glossary={"RTKG": "a", "THE": "b"}) == "The cat sees RTKG"
+    assert segment("THE CAT SEES RTKG", glossary={"RTKG": "a"}) == "The cat sees RTKG"
     assert segment("the GIRL sees a cat", glossary={"cat": "b"}) == "the girl sees a cat"
 
 

@@ -84,6 +84,11 @@ def test_capitals_translate_as_ordinary_text_does(model):
     assert model.translate([line.upper() for line in PLAIN[:100]]) == ordinary
 
 
+def test_a_term_with_capitals_is_not_forced_on_an_ordinary_word(model):
+    lines = ["The cat sees a dog.", "THE CAT SEES A DOG."]
+    assert model.translate(lines, glossary={"CAT": "TAO"}) == model.translate(lines)
+
+
 def test_malformed_lines_are_translated_and_reported_by_their_place(copied):
     text = "The cat sees a dog.\n<b>The cat sees a dog.\n{n, plural, one {The cat}\n"
     from_stdin = copied.command("translate", "models:/test/1", stdin=text.encode())
