@@ -111,8 +111,11 @@ def test_a_translator_that_was_trained_without_codes_says_so_and_can_train_anew(
     outcome = old.command("run", job, "--json")
     assert "set train.code_rate = 0.15" in outcome.err
     assert not seqmill.load_model(json.loads(outcome.out)["model"]["path"]).slots
-    for rate, trainings in ((0, 0), (0.15, 1)):
-        planned = seqmill.plan(seqmill.load_job(job, {"train.code_rate": rate}), store=old.store)
+    outcome = old.command("run", job, "train.code_rate=0", "--json")
+    assert "train.code_rate" not in outcome.err
+    assert computed(json.loads(outcome.out))["train"] == 0
+    for overrides, trainings in (({}, 0), ({"train.code_rate": 0.15}, 1)):
+        planned = seqmill.plan(seqmill.load_job(job, overrides), store=old.store)
         assert computed(planned.to_json())["train"] == trainings
 
 

@@ -166,7 +166,6 @@ def test_in_capitals_an_unseen_word_and_a_term_keep_their_own():
 
     assert segment("THE CAT SEES ŁÓDŹ") == "The cat sees ŁÓDŹ"
     assert segment("THE CAT SEES RTKG", glossary={"RTKG": "a"}) == "The cat sees RTKG"
-    assert segment("the GIRL sees a cat", glossary={"cat": "b"}) == "the girl sees a cat"
 
 
 def test_quoted_syntax_in_a_message_stays_quoted():

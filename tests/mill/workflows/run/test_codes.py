@@ -89,6 +89,11 @@ def test_a_term_with_capitals_is_not_forced_on_an_ordinary_word(model):
     assert model.translate(lines, glossary={"CAT": "TAO"}) == model.translate(lines)
 
 
+def test_a_glossary_does_not_stop_a_word_in_capitals_from_being_translated(model):
+    [text] = model.translate(["The QUEEN sees the black car."], glossary={"car": "bagnole"})
+    assert ("REINE" in text, "bagnole" in text) == (True, True), text
+
+
 def test_malformed_lines_are_translated_and_reported_by_their_place(copied):
     text = "The cat sees a dog.\n<b>The cat sees a dog.\n{n, plural, one {The cat}\n"
     from_stdin = copied.command("translate", "models:/test/1", stdin=text.encode())
