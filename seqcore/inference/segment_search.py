@@ -1,11 +1,13 @@
 """Gets a translation for each segment that has its codes and its glossary terms.
 
 It asks the engine only for ordinary searches, so it serves torch and CTranslate2 alike. A
-draft with wrong codes is searched again with a wider beam, and only then repaired.
+draft with wrong codes is searched again with a wider beam and other stand-ins, and only then
+repaired.
 """
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 from seqcore.decoding.hypothesis import Hypothesis
@@ -18,6 +20,7 @@ from seqcore.text.passages import Segment
 from seqcore.text.segments import split_between_ordered
 
 Candidate = tuple[Hypothesis, str]  # A hypothesis and its decoded text.
+_SKIPPED_SLOTS = (2, 4)
 
 
 class Found(NamedTuple):
@@ -99,7 +102,8 @@ class SegmentSearch:
     ) -> list[list[_Attempt]]:
         stand_ins = [scheme(each.text, each.marks) for each in segments]
         texts = [each.prefix + x.written() for each, x in zip(segments, stand_ins, strict=True)]
-        results = self.search(texts, scheme == StandIns.slots, is_wide) if texts else []
+        has_slots = self.has_slots and scheme != StandIns.none
+        results = self.search(texts, has_slots, is_wide) if texts else []
         return [
             [
                 _Attempt(found.source, hypothesis, own.read(text, self._words(segment)), own)
@@ -111,14 +115,21 @@ class SegmentSearch:
     def _words(self, segment: Segment) -> Sequence[str] | None:
         return self.plain_words if segment.keeps_codes else None
 
+    def _rounds(self) -> list[tuple[Scheme, bool]]:
+        """Return the stand-ins to try in turn, each with whether its beam is wide."""
+        if not self.has_slots:
+            wide = [(StandIns.numbers, True)] * self.can_widen
+            return [(StandIns.as_written, False), (StandIns.numbers, False), *wide]
+        # A corpus's own codes take the first slots, so a model that recites a sentence it knows
+        # by heart writes those. Later slots make it copy from the source.
+        skips = (0, *_SKIPPED_SLOTS) if self.can_widen else _SKIPPED_SLOTS
+        later = [(partial(StandIns.slots, skipped=each), self.can_widen) for each in skips]
+        return [(StandIns.slots, False), *later]
+
     def _with_marks(self, segments: Sequence[Segment]) -> list[Found]:
-        schemes: list[Scheme] = (
-            [StandIns.slots] if self.has_slots else [StandIns.as_written, StandIns.numbers]
-        )
-        rounds = [(each, False) for each in schemes] + [(schemes[-1], True)] * self.can_widen
         tried: list[list[_Attempt]] = [[] for _ in segments]
         chosen: dict[int, list[_Attempt]] = {}
-        for scheme, is_wide in rounds:
+        for scheme, is_wide in self._rounds():
             rows = [row for row in range(len(segments)) if row not in chosen]
             attempts = self._attempts([segments[row] for row in rows], scheme, is_wide)
             for row, own in zip(rows, attempts, strict=True):

@@ -19,12 +19,12 @@ _WIDTH = r"(?:[-+#'0]{1,3}|,(?=[\d.]*[df]))?(?:\d{1,3}|\*)?(?:\.(?:\d{1,3}|\*))?
 _SIZE = r"(?:hh|ll|[hlzjtL](?=[diuxXof]))?"
 # "50%off" is text. Only the commonest conversions may run into a word, as in "%dpx".
 _CONVERSION = r"(?:<PRI\w+>|@|[sdiuf]|(?!L\d)(?:[tT](?=[a-zA-Z]))?[a-zA-Z](?![a-zA-Z]))"
-# Tokenized corpora write "% s", which C accepts too. "5 % d'eau" is text.
-_SPACED = r"(?<!\d\s)% [sdiu](?![\w'’-])"
+# Tokenized corpora write "% s" and "% .2f", which C accepts too. "5 % d'eau" is text.
+_SPACED = r"(?<![\d}]\s)% (?:[sdiu]|\d?\.\d[fg]|(?:ll?|z)[du])(?!['’]?\w)"
 _PRINTF = rf"(?<!\d)(?:%{_ARGUMENT}{_WIDTH}{_SIZE}{_CONVERSION}|{_SPACED})|%[sd](?![\p{{L}}'’])"
 _NUMBERED = r"(?<!\d)%L?[1-9]\d?(?![\d.,]?\d)|(?<=%\d)%[1-9]"  # Qt's and Windows' %1.
 _VARIABLES = [
-    r"%[A-Z_]{2,}%|%%|%Ln\b|%(?:\d\$)?#@\w+@",
+    r"%[A-Z_]{2,}%|%%|% %(?![.-]?[\w(#@<{%])|%Ln\b|%(?:\d\$)?#@\w+@",
     r"(?<![\w$])\$(?:t?\([\w.:-]+\)|[A-Za-z_]\w*+(?![\d.,]*\d))",  # "$US5" is an amount.
     r"<xliff:g\b[^<>]*+>[^<>]*+</xliff:g>",  # Android's mark for what is not to be translated.
 ]

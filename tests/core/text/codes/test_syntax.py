@@ -18,7 +18,7 @@ PLURAL = "{n, plural, offset:1 =0 {no '{' cat} one {# cat} other {# <b>cats</b> 
     "code",
     [
         *("%s", "%d", "%-5.2f", "%lu", "%2$s", "%(name)s", "%@", "%%", "%<PRIu64>", "% s", "%Y"),
-        *("%1", "%L1", "%PATH%", "$HOME", "${dir}", "%{name}", "%<name>s"),
+        *("% .2f", "% lld", "%1", "%L1", "%PATH%", "$HOME", "${dir}", "%{name}", "%<name>s"),
         *("%,d", "%1$tY", "%Ln", "%(user.name)s", "%#@dogs@", "$(NAME)", "$t(a.b)", "\\n", "&amp;"),
         '<xliff:g id="app">Google Drive</xliff:g>',
         *("{}", "{0}", "{name}", "{0:>{width}}", "{{ limit }}", "{n, number, ::percent}", PLURAL),
@@ -92,6 +92,9 @@ def test_a_malformed_text_says_why(text, problem):
     [
         ("%s has %d", "%2$d bei %1$s", ("", "")),
         ("' % s '", "»%s«", ("", "")),
+        ("' % s' at % .1f % % of % lu", "»%s« bei %.1f%% von %lu", ("", "")),
+        ("a % s file", "eine % s-Datei", ("", "")),
+        ("{n}% read, 5% of it", "{n} % lu, 5 % d'ici", ("", "")),
         ("{a} <b>x</b> {b}", "<B>y</B> {b} {a}", ("<b>", "<B>")),
         ('<img alt="A cat"> {1>x<1}', '{1>y<1} <img alt="Eine Katze" />', ("", "")),
         ("5% off", "%5 indirim", ("", "")),
