@@ -138,7 +138,7 @@ class SegmentSearch:
                     chosen[row] = right[: self.n_best]
         for row, own in enumerate(tried):
             if row not in chosen and (usable := [each for each in own if each.is_worth_repair]):
-                chosen[row] = [min(usable, key=lambda each: len(each.lost))]
+                chosen[row] = [min(usable, key=lambda x: (len(x.lost), len(x.draft.removed)))]
         rows = [row for row in range(len(segments)) if row not in chosen]
         chosen |= zip(
             rows, self._attempts([segments[x] for x in rows], StandIns.none, False), strict=True

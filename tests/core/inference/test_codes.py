@@ -112,7 +112,7 @@ def test_swapped_specifiers_are_translated_in_parts_so_that_each_keeps_its_words
 @pytest.mark.parametrize("has_slots", [False, True])
 def test_words_survive_a_model_that_writes_only_the_placeholder(has_slots):
     def lazy(text):
-        return "".join(re.findall("%s|21|\ufdd0", text)) or text.replace("sees", "voit")
+        return "".join(re.findall("%s|21|[\ufdd0-\ufdd5]", text)) or text.replace("sees", "voit")
 
     assert through(lazy, "the cat sees %s.", has_slots) == (
         "the cat voit %s.",
