@@ -1,5 +1,6 @@
 """Search settings. They are apart from the search, so that reading a job imports no torch."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from seqcore.base.errors import ConfigError, require_at_least, require_at_most, require_positive
@@ -82,6 +83,8 @@ class Search:
     has_scores: bool
     sampling: SamplingConfig | None = None  # Tokens are drawn, in place of a search.
     banned: tuple[int, ...] = ()  # Ids that no output may have, besides the tokenizer's own.
+    # These target ids may be written only as often as the source has the id that each maps to.
+    copied: Mapping[int, int] | None = None
 
     def __post_init__(self) -> None:
         require_at_least(self, batch_size=1)

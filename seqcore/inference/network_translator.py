@@ -18,6 +18,7 @@ from seqcore.decoding.constrained import constrained_search
 from seqcore.decoding.ensemble import Ensemble
 from seqcore.decoding.hypothesis import Hypothesis
 from seqcore.decoding.interface import SizedDecoder
+from seqcore.decoding.quotas import QuotaDecoder
 from seqcore.decoding.search import search_rows
 from seqcore.inference.alignment import Alignment
 from seqcore.inference.network import NetworkModel, target_log_probs, tokens_at_once
@@ -103,9 +104,11 @@ class NetworkTranslator(Translator, NetworkModel[TranslatorNetwork]):
     def _search(self, sources: Ragged, search: Search) -> list[Searched]:
         banned = *self.processor.tokenizers[1].banned_ids, *search.banned
         options = search.n_best, search.batch_size, banned, search.exact, self.model.special
+        decoder: SizedDecoder[Any] = self._decoder
+        decoder = QuotaDecoder(decoder, search.copied) if search.copied else decoder
         with self._searching():
             outputs = search_rows(
-                self._decoder, sources, search.decode, self.device, *options, search.sampling
+                decoder, sources, search.decode, self.device, *options, search.sampling
             )
         return [(range(len(sources)), outputs)]
 

@@ -1,13 +1,12 @@
 """Gets a translation for each segment that has its codes and its glossary terms.
 
-It asks the engine only for ordinary searches, so it serves torch and CTranslate2 alike. A
-draft with wrong codes is searched again with a wider beam and other stand-ins, and only then
-repaired.
+It serves torch and CTranslate2 alike. A draft with wrong codes is searched again with more
+effort, and only then repaired.
 """
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from enum import Enum, auto
 from typing import NamedTuple
 
 from seqcore.decoding.hypothesis import Hypothesis
@@ -20,7 +19,12 @@ from seqcore.text.passages import Segment
 from seqcore.text.segments import split_between_ordered
 
 Candidate = tuple[Hypothesis, str]  # A hypothesis and its decoded text.
-_SKIPPED_SLOTS = (2, 4)
+
+
+class Effort(Enum):
+    USUAL = auto()
+    WIDE = auto()  # A wide beam gives more outputs to choose from.
+    QUOTAS = auto()  # Besides that, no slot may be written more often than the source has it.
 
 
 class Found(NamedTuple):
@@ -64,8 +68,8 @@ class _Attempt(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class SegmentSearch:
-    # It takes the model's inputs, whether they have slots, and whether to search with a wide beam.
-    search: Callable[[Sequence[str], bool, bool], list[Found]]
+    # It takes the model's inputs, whether they have slots, and how hard to search.
+    search: Callable[[Sequence[str], bool, Effort], list[Found]]
     # It takes a source's ids and terms. It returns outputs that hold them, and how they spell them.
     force_terms: Callable[[list[int], list[str]], tuple[list[Candidate], list[str]]] | None
     has_slots: bool
@@ -83,7 +87,7 @@ class SegmentSearch:
     def _with_codes(self, segments: Sequence[Segment]) -> list[Found]:
         plain = [row for row, each in enumerate(segments) if not each.marks.within(each.text)]
         texts = [segments[row].prefix + segments[row].text for row in plain]
-        results = dict(zip(plain, self.search(texts, False, False), strict=True))
+        results = dict(zip(plain, self.search(texts, False, Effort.USUAL), strict=True))
         rest = [
             row for row, x in enumerate(segments) if not self._needs_nothing(x, results.get(row))
         ]
@@ -98,12 +102,11 @@ class SegmentSearch:
         return not segment.keeps_codes or not any(each.removed for each in drafts)
 
     def _attempts(
-        self, segments: Sequence[Segment], scheme: Scheme, is_wide: bool
+        self, segments: Sequence[Segment], scheme: Scheme, effort: Effort
     ) -> list[list[_Attempt]]:
         stand_ins = [scheme(each.text, each.marks) for each in segments]
         texts = [each.prefix + x.written() for each, x in zip(segments, stand_ins, strict=True)]
-        has_slots = self.has_slots and scheme != StandIns.none
-        results = self.search(texts, has_slots, is_wide) if texts else []
+        results = self.search(texts, scheme == StandIns.slots, effort) if texts else []
         return [
             [
                 _Attempt(found.source, hypothesis, own.read(text, self._words(segment)), own)
@@ -115,23 +118,20 @@ class SegmentSearch:
     def _words(self, segment: Segment) -> Sequence[str] | None:
         return self.plain_words if segment.keeps_codes else None
 
-    def _rounds(self) -> list[tuple[Scheme, bool]]:
-        """Return the stand-ins to try in turn, each with whether its beam is wide."""
-        if not self.has_slots:
-            wide = [(StandIns.numbers, True)] * self.can_widen
-            return [(StandIns.as_written, False), (StandIns.numbers, False), *wide]
-        # A corpus's own codes take the first slots, so a model that recites a sentence it knows
-        # by heart writes those. Later slots make it copy from the source.
-        skips = (0, *_SKIPPED_SLOTS) if self.can_widen else _SKIPPED_SLOTS
-        later = [(partial(StandIns.slots, skipped=each), self.can_widen) for each in skips]
-        return [(StandIns.slots, False), *later]
+    def _rounds(self) -> list[tuple[Scheme, Effort]]:
+        """Return the stand-ins and the searches to try in turn."""
+        schemes: list[Scheme] = (
+            [StandIns.slots] if self.has_slots else [StandIns.as_written, StandIns.numbers]
+        )
+        efforts = [Effort.WIDE] * self.can_widen + [Effort.QUOTAS] * self.has_slots
+        return [(each, Effort.USUAL) for each in schemes] + [(schemes[-1], x) for x in efforts]
 
     def _with_marks(self, segments: Sequence[Segment]) -> list[Found]:
         tried: list[list[_Attempt]] = [[] for _ in segments]
         chosen: dict[int, list[_Attempt]] = {}
-        for scheme, is_wide in self._rounds():
+        for scheme, effort in self._rounds():
             rows = [row for row in range(len(segments)) if row not in chosen]
-            attempts = self._attempts([segments[row] for row in rows], scheme, is_wide)
+            attempts = self._attempts([segments[row] for row in rows], scheme, effort)
             for row, own in zip(rows, attempts, strict=True):
                 tried[row] = [own[0], *tried[row]]
                 if right := [each for each in own if each.is_right]:
@@ -141,7 +141,9 @@ class SegmentSearch:
                 chosen[row] = [min(usable, key=lambda x: (len(x.lost), len(x.draft.removed)))]
         rows = [row for row in range(len(segments)) if row not in chosen]
         chosen |= zip(
-            rows, self._attempts([segments[x] for x in rows], StandIns.none, False), strict=True
+            rows,
+            self._attempts([segments[x] for x in rows], StandIns.none, Effort.USUAL),
+            strict=True,
         )
         return self._finished(segments, [chosen[row] for row in range(len(segments))])
 
@@ -154,7 +156,7 @@ class SegmentSearch:
             for mark in repair.lost_marks(each.draft.text, marks.within(source), marks)
             if marks[mark].kind == Kind.OPENING
         )
-        found = self.search(list(inner), False, False) if inner else []
+        found = self.search(list(inner), False, Effort.USUAL) if inner else []
         return {text: each.candidates[0][1] for text, each in zip(inner, found, strict=True)}
 
     def _finished(

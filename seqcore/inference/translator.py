@@ -19,7 +19,7 @@ from seqcore.inference.alignment import Alignment
 from seqcore.inference.directed_text import DirectedText
 from seqcore.inference.loaded_model import LoadedModel
 from seqcore.inference.model_folder import ModelSettings
-from seqcore.inference.segment_search import Candidate, Found, SegmentSearch
+from seqcore.inference.segment_search import Candidate, Effort, Found, SegmentSearch
 from seqcore.inference.text_processor import TextProcessor
 from seqcore.metrics.sums import Sums
 from seqcore.text.capitals import Recaser, in_capitals, with_runs_in_capitals
@@ -347,9 +347,14 @@ class Translator(LoadedModel):
         return replace(search, banned=self.slots[1].ids) if self.slots else search
 
     def _search_texts(
-        self, search: Search, texts: Sequence[str], has_slots: bool, is_wide: bool
+        self, search: Search, texts: Sequence[str], has_slots: bool, effort: Effort
     ) -> list[Found]:
-        search = search.widened() if is_wide else search
+        if effort != Effort.USUAL and search.has_beam:
+            search = search.widened()
+        if effort == Effort.QUOTAS:
+            search = replace(
+                search, copied=dict(zip(self.slots[1].ids, self.slots[0].ids, strict=True))
+            )
         if has_slots:
             sources = self.slots[0].encode(clean(line_array(texts), self.settings.clean))
         else:

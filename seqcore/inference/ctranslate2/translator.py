@@ -1,6 +1,7 @@
 """A translator that runs an exported model in CTranslate2."""
 
 import os
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from pathlib import Path
@@ -105,7 +106,40 @@ class ExportedTranslator(Translator):
         scored = zip(outputs, result.scores or [0.0] * len(outputs), strict=True)
         return [Hypothesis(ids[:limit], s * (len(ids) + 1) ** penalty) for ids, s in scored]
 
+    def _options(self, search: Search, spent: Sequence[int] = ()) -> dict[str, Any]:
+        return {
+            "beam_size": search.decode.beam,
+            "num_hypotheses": search.n_best,
+            "length_penalty": search.decode.length_penalty,
+            "suppress_sequences": [[self._names[1][x]] for x in (*search.banned, *spent)] or None,
+        }
+
+    def _within_quotas(self, source: Ragged, search: Search) -> list[Hypothesis]:
+        """CTranslate2 cannot count tokens, so go on from before each one that is too many."""
+        counts, names = Counter(source.values.tolist()), self._spell(self._framed(source), 0)
+        quotas = {written: counts[read] for written, read in (search.copied or {}).items()}
+        limit, prefix = search.decode.limit(len(source.values)), list[int]()
+        while True:
+            spent = [each for each, quota in quotas.items() if prefix.count(each) >= quota]
+            spelled = self._spell(Ragged.from_lists([prefix]), 1)
+            [result] = self._submit(
+                names, limit, target_prefix=spelled, **self._options(search, spent)
+            )
+            best, *_ = outputs = self._outputs(result)
+            excess = (at for at, x in enumerate(best) if best[:at].count(x) == quotas.get(x))
+            if (at := next(excess, None)) is None:
+                break
+            prefix = best[:at]
+        # The search's own scores leave out the prefix.
+        repeated = source.take(np.zeros(len(outputs), np.int64))
+        scores = map(sum, self._token_log_probs(repeated, Ragged.from_lists(outputs)))
+        return list(map(Hypothesis, outputs, scores))
+
     def _search(self, sources: Ragged, search: Search) -> Iterator[Searched]:
+        if search.copied:
+            for row in range(len(sources)):
+                yield [row], [self._within_quotas(sources.take(np.array([row])), search)]
+            return
         decode, penalty = search.decode, search.decode.length_penalty
         names, lengths = self._spell(self._framed(sources), 0), sources.lengths.tolist()
         limits = {n: min(decode.limit(n), self._longest_output(n)) for n in set(lengths)}
@@ -120,11 +154,8 @@ class ExportedTranslator(Translator):
                 [names[row] for row in order[at : at + size]],
                 limits[lengths[order[at]]],
                 asynchronous=True,
-                beam_size=decode.beam,
-                num_hypotheses=search.n_best,
-                length_penalty=penalty,
                 return_scores=search.has_scores,
-                suppress_sequences=[[self._names[1][each]] for each in search.banned] or None,
+                **self._options(search),
             )
         for at in range(0, len(order), _ROWS_IN_A_GROUP):
             rows, results = (each[at : at + _ROWS_IN_A_GROUP] for each in (order, pending))

@@ -6,7 +6,7 @@ keeps for a program's own use, so no text has it.
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from itertools import cycle, islice
+from itertools import cycle
 
 import regex
 
@@ -26,11 +26,10 @@ PLACEHOLDER_SLOTS, OPENING_SLOTS, CLOSING_SLOTS = SLOTS[:6], SLOTS[6:9], SLOTS[9
 _SPACED_TAGS = regex.compile(rf"\s*+(?:[{OPENING_SLOTS}{CLOSING_SLOTS}]\s*+)++")
 
 
-def assign_slots(kinds: Iterable[Kind], skipped: int = 0) -> list[str]:
+def assign_slots(kinds: Iterable[Kind]) -> list[str]:
     """Return a slot for each code of a text whose tags are well nested."""
-    placeholders = islice(cycle(PLACEHOLDER_SLOTS), skipped, None)
-    pairs = islice(cycle(zip(OPENING_SLOTS, CLOSING_SLOTS, strict=True)), skipped, None)
-    slots, unclosed = [], []
+    placeholders = cycle(PLACEHOLDER_SLOTS)
+    pairs, slots, unclosed = cycle(zip(OPENING_SLOTS, CLOSING_SLOTS, strict=True)), [], []
     for kind in kinds:
         if kind == Kind.OPENING:
             opening, closing = next(pairs)

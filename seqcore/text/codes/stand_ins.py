@@ -53,12 +53,12 @@ class StandIns:
     by_mark: dict[str, str]  # A code with no entry is left out of the model's input.
 
     @classmethod
-    def slots(cls, source: str, marks: Marks, skipped: int = 0) -> "StandIns":
+    def slots(cls, source: str, marks: Marks) -> "StandIns":
         """For a model that was trained on slots."""
         own = marks.within(source)
         numbers = {x: marks[x].text for x in own if marks[x].is_shown}
         others = [each for each in own if each not in numbers]
-        slots = assign_slots((marks[each].kind for each in others), skipped)
+        slots = assign_slots(marks[each].kind for each in others)
         return cls(source, marks, dict(zip(others, slots, strict=True)) | numbers)
 
     @classmethod

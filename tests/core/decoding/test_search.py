@@ -11,6 +11,7 @@ from seqcore.base.ragged import Ragged
 from seqcore.decoding.beam import beam_search
 from seqcore.decoding.config import DecodeConfig, SamplingConfig
 from seqcore.decoding.greedy import greedy_search
+from seqcore.decoding.quotas import QuotaDecoder
 from seqcore.decoding.sampling import Sampler
 from seqcore.decoding.search import _gpu_batches, search_rows
 from seqcore.models.config import PRESETS
@@ -32,6 +33,19 @@ def exhaustive(model, source, limit, length_penalty):
             (totals / (length + 1) ** length_penalty).tolist(), outputs.tolist(), strict=True
         )
     return sorted(scored, reverse=True)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_quotas_leave_the_best_outputs_that_keep_them(seed):
+    model, copied = tiny.model(6, seed, tie_embeddings=False), {4: 3, 5: 5}
+    found = beam_search(QuotaDecoder(model, copied), SOURCE, [4] * 3, width=256, n_best=3)
+    for source, hypotheses in zip(SOURCE, found, strict=True):
+        allowed = [
+            output
+            for _, output in exhaustive(model, source[source != PAD], 4, 1.0)
+            if all(output.count(x) <= source.tolist().count(copied[x]) for x in copied)
+        ]
+        assert [each.tokens for each in hypotheses] == allowed[:3]
 
 
 @pytest.mark.parametrize("length_penalty", [0.0, 0.6, 1.0, 2.0])

@@ -168,13 +168,6 @@ def test_in_capitals_an_unseen_word_and_a_term_keep_their_own():
     assert segment("THE CAT SEES RTKG", glossary={"RTKG": "a"}) == "The cat sees RTKG"
 
 
-def test_a_model_that_recites_with_the_first_slot_gets_another_before_any_repair():
-    def write(text):
-        return text.replace("\ufdd0", "\ufdd0 and \ufdd0")
-
-    assert through(write, "a cat sees %s") == ("a cat sees %s", [])
-
-
 def test_quoted_syntax_in_a_message_stays_quoted():
     line = "{n, plural, one {a '{dog}' sees '#' cat} other {a '{'dog'}' #}}"
     assert through(lambda text: text.replace("'", ""), line) == (line, [])

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 
@@ -9,8 +10,10 @@ import families
 from families import LINES, ROWS
 from seqcore.backends.export import export_ctranslate2
 from seqcore.base.errors import InputError
+from seqcore.decoding.config import Search
 from seqcore.inference.ctranslate2 import translator
 from seqcore.loading import load_model
+from untrained import untrained
 
 UNSEEN = ["we eat old fish now", "", "cats", "red zebras fly home " * 15, "<eos> <pad> dogs"]
 
@@ -46,6 +49,26 @@ def test_an_export_writes_the_same_text_with_the_same_scores(tmp_path, settings,
     assert exported.likelihoods(*ROWS["translate"]) == [
         pytest.approx(x, abs=0.03) for x in expected
     ]
+
+
+def test_an_export_keeps_quotas_as_its_model_does(tmp_path):
+    model = untrained(True)
+    export_ctranslate2(families.save(model, tmp_path), tmp_path / "out", "fp32", False)
+    sources = model._encode(["the cat sees a dog", "a red car sees a red cat", "Go!"])
+    copied = {each: each for each in range(8, len(model.processor.tokenizers[1].vocabulary))}
+    free = Search(replace(model.settings.decode, beam=1), 1, None, False, False, True)
+
+    def outputs(translator, search):
+        found = translator._search(sources, search)
+        return [best for _, [best] in sorted(x for each in found for x in zip(*each, strict=True))]
+
+    ours, theirs = (
+        outputs(each, replace(free, copied=copied))
+        for each in (model, load_model(tmp_path / "out"))
+    )
+    assert [x.tokens for x in theirs] == [x.tokens for x in ours]
+    assert [x.tokens for x in ours] != [x.tokens for x in outputs(model, free)]
+    assert [x.log_prob for x in theirs] == pytest.approx([x.log_prob for x in ours], rel=0.02)
 
 
 def test_int8_is_smaller_and_translates_without_torch(saved, tmp_path):
