@@ -83,6 +83,7 @@ def user(space, monkeypatch):
         space.write(name, "The cat sees a dog.\nA king likes the woman, not the man.\n")
     space.write("news.txt", english + "\nA king likes the woman , not the man ." * 9)
     space.write("memories/a.tmx", formats.tmx(PAIRS[:20], ("en", "de")))
+    space.write("de.po", formats.po([("The cat sees %s.", "")], header="Language: de\\n"))
     space.write("crawl.tsv", "".join(f"{a} Yes.\t{b} Ja.\n" for a, b in PAIRS[:50]))
     return space
 
@@ -92,7 +93,10 @@ def run(space, *lines):
         arguments, stdin = (line.split(), "") if isinstance(line, str) else line
         data = stdin.read_bytes() if isinstance(stdin, Path) else stdin.encode()
         outcome = space.command(*arguments, stdin=data)
-        assert (outcome.status, bool(outcome.out)) == (0, True), (arguments, outcome.err)
+        has_result = bool(outcome.out) or (
+            "-o" in arguments and Path(arguments[arguments.index("-o") + 1]).exists()
+        )
+        assert (outcome.status, has_result) == (0, True), (arguments, outcome.err)
 
 
 def follow(space, page, pattern, model=None):
