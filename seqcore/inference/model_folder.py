@@ -186,15 +186,15 @@ def read_settings(folder: Path) -> ModelSettings:
         is_running_text=document.get("is_running_text", False),
         directions=tuple(map(tuple, document.get("directions", ()))),
         learns_codes=document.get("learns_codes", False),
-        borrows_vocabulary=document.get(
-            "borrows_vocabulary", _borrows_vocabulary(folder, document)
-        ),
+        borrows_vocabulary=_borrows_vocabulary(folder, document),
         glossary=tuple(Term(*each) for each in document.get("glossary", ())),
     )
 
 
 def _borrows_vocabulary(folder: Path, document: Mapping[str, Any]) -> bool:
     """Before format 4, only its provenance shows that a translator took a parent's vocabulary."""
+    if "borrows_vocabulary" in document:
+        return bool(document["borrows_vocabulary"])
     if document["task"] != "translate" or document["tokenizer"]["kind"] == PUBLISHED:
         return False
     parent = read_provenance(folder).get("recipe", {}).get("parent") or {}

@@ -14,7 +14,7 @@ from seqcore.metrics.sums import REPAIRED, Sums, add_up
 from seqcore.metrics.table import METRICS, metrics_of
 from seqcore.metrics.wrong_language import WRONG_LANGUAGE
 from seqcore.text.cleaning import CleanConfig, clean
-from seqcore.text.codes.matching import candidate_rows, mismatches, without_codes
+from seqcore.text.codes.matching import mismatches_by_row, without_codes
 from seqcore.text.columns import Words, text_array
 from seqcore.text.filters.row_measures import has_repetition, length_in_words, letter_hashes
 from seqcore.tokenizers.special_tokens import SPECIAL_TOKENS
@@ -81,10 +81,7 @@ def _repeats(side: Words) -> np.ndarray:
 
 
 def _breaks_codes(given: Words, side: Words) -> np.ndarray:
-    rows, is_broken = candidate_rows([given, side]), np.zeros(len(side), bool)
-    pairs = zip(*(each.take(rows).text().to_pylist() for each in (given, side)), strict=True)
-    is_broken[rows] = [any(mismatches(source, text, SPECIAL_TOKENS)) for source, text in pairs]
-    return is_broken
+    return np.any(mismatches_by_row([given, side], SPECIAL_TOKENS) != "", axis=0)
 
 
 def faulty_lines(

@@ -10,6 +10,7 @@ from seqcore.text.codes.matching import mismatches
 from seqcore.text.codes.repair import has_words
 from seqcore.text.codes.syntax import BLOCK_TAGS, Code, Kind
 from seqcore.text.spacing import join_texts
+from seqcore.text.spans import replace_spans
 
 _AFTER_SENTENCE = regex.compile(rf"[.!?。！？]\s+{MARK}$")
 # In an ICU message, an apostrophe before one of these would turn it into text.
@@ -127,11 +128,8 @@ class Passage:
         return regex.sub(r"[^\S\u00a0\u202f\u2007]+", " ", "".join([*texts, join_texts(run), gap]))
 
     def _message(self, mark: str, outputs: Iterator[str]) -> str:
-        code, parts, at = self.marks[mark], list[str](), 0
-        for place, branch in zip(code.branches, self.branches[mark], strict=True):
-            parts += code.text[at : place.start], branch.assemble(outputs, in_message=True)
-            at = place.end
-        return "".join([*parts, code.text[at:]])
+        texts = (branch.assemble(outputs, in_message=True) for branch in self.branches[mark])
+        return replace_spans(self.marks[mark].text, self.marks[mark].branches, texts)
 
     def assemble(self, outputs: Iterator[str], in_message: bool = False) -> str:
         """Return the translation, from an output for each of `segments`."""

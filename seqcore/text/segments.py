@@ -10,12 +10,12 @@ import regex
 from seqcore.text.capitals import MAY_HAVE_CAPITALS, Recaser, is_in_capitals
 from seqcore.text.codes.icu import Branch
 from seqcore.text.codes.marks import ANY_MARK, Marks
-from seqcore.text.codes.matching import replace_codes
 from seqcore.text.codes.repair import has_words
 from seqcore.text.codes.syntax import Code, Kind, Parsed, parse
 from seqcore.text.glossary import Glossary
 from seqcore.text.passages import Line, Part, Passage, Segment, split_at_loose_tags
 from seqcore.text.sentence_splitting import SentenceSplitter
+from seqcore.text.spans import replace_spans
 from seqcore.text.unseen_characters import UnseenCharacters
 
 CountTokens = Callable[[Sequence[str]], np.ndarray]
@@ -122,7 +122,7 @@ class LineSegmenter:
             ]
             return Line(text, Passage(parts, marks), problem)
         passage = self._passage(text, parsed.codes, template, should_split)
-        words = replace_codes(text, parsed.codes, " " * len(parsed.codes))
+        words = replace_spans(text, parsed.codes, " " * len(parsed.codes))
         if has_words(words) and not passage.segments:
             problem = "the model has never seen its letters, so it is copied"
         if marks.codes and not passage.segments:
@@ -143,8 +143,9 @@ class LineSegmenter:
         if self.unseen:
             text = self.unseen.mask_symbols(text, marks, self._inside_terms(text))
         sentences = self._sentences(text, marks) if should_split else [text]
-        stretches = [x for each in sentences for x in split_at_loose_tags(each, marks)]
-        if not marks.codes:  # Nothing has to stay in its place, so the model gets all of the text.
+        if marks.codes:
+            stretches = [x for each in sentences for x in split_at_loose_tags(each, marks)]
+        else:  # Nothing has to stay in its place, so the model gets all of the text.
             stretches = [(each, True) for each in sentences]
         parts = [self._segment(each, template) if is_text else each for each, is_text in stretches]
         return Passage(parts, marks, branches)

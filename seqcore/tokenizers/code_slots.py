@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from seqcore.base.ragged import Ragged
@@ -47,10 +48,13 @@ def _spelling(config: TokenizerConfig) -> dict[int, int] | dict[int, str]:
     return {} if config.kind == "char" else _AS_WORDS
 
 
+def _slot_words(config: TokenizerConfig) -> pa.Array:
+    return text_array([each.translate(_spelling(config)).strip(" ") for each in SLOTS])
+
+
 def with_slots(tokenizer: WordwiseTokenizer) -> WordwiseTokenizer:
     """Return the tokenizer with a token for each slot, after its own."""
-    tokens = [each.translate(_spelling(tokenizer.config)).strip(" ") for each in SLOTS]
-    return grown(tokenizer, count_table(text_array(tokens), np.zeros(len(tokens))))
+    return grown(tokenizer, count_table(_slot_words(tokenizer.config), np.zeros(len(SLOTS))))
 
 
 @dataclass(frozen=True)
@@ -66,8 +70,7 @@ class SlotTokenizer:
         """Return None if the tokenizer has no slots."""
         if not (isinstance(tokenizer, WordwiseTokenizer) and tokenizer.config.can_have_slots):
             return None
-        spelled = [each.translate(_spelling(tokenizer.config)).strip(" ") for each in SLOTS]
-        rows = tokenizer.encode_each_word(text_array(spelled)).to_lists()
+        rows = tokenizer.encode_each_word(_slot_words(tokenizer.config)).to_lists()
         ids, space = tuple(row[-1] for row in rows), rows[0][0] if len(rows[0]) > 1 else None
         return None if UNK in ids else cls(tokenizer, ids, space)
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Protocol
 
 from seqcore.text.directions import Direction
+from seqcore.text.spans import replace_spans
 from seqmill.documents.source_text import SourceText
 
 MAX_BYTES = 64 << 20  # A document is held in memory.
@@ -34,8 +35,5 @@ class Document(Protocol):
 
 
 def edited(text: str, edits: Iterable[Edit]) -> str:
-    parts, at = list[str](), 0
-    for edit in sorted(edits, key=lambda each: each[:2]):
-        parts += text[at : edit.start], edit.text
-        at = edit.end
-    return "".join([*parts, text[at:]])
+    in_order = sorted(edits, key=lambda each: each[:2])
+    return replace_spans(text, in_order, (each.text for each in in_order))

@@ -22,6 +22,7 @@ from seqmill.sources.formats.po import parse_catalogue, plural_rule
 
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
 _KEYWORD = re.compile(r'\s*(msg\w+(?:\[\d+\])?)?\s*"(.*)"\s*')
+_FLAGS = re.compile(r"\s*#,(.*?)\s*$")
 _UNREAD_ESCAPE = re.compile(r"(?<!\\)(?:\\\\)*\\[0-7ax]")
 _BRACE_FLAGS = {f"{each}-format" for each in ("python-brace", "csharp", "java", "c++", "rust")}
 # GNOME and KDE show these entries as the translators' names.
@@ -64,7 +65,7 @@ def _entries(text: str) -> Iterator[_Entry]:
     for number, line in enumerate(_LINE.finditer(text), 1):
         start = line.start() + line[0].startswith("\ufeff")
         if not (string := _KEYWORD.fullmatch(text, start, line.end())):
-            flags = re.compile(r"\s*#,(.*?)\s*$").match(text, start, line.end()) or flags
+            flags = _FLAGS.match(text, start, line.end()) or flags
             previous = previous or (start if line[0].startswith("#|") else None)
             if line[0].startswith("#~"):
                 flags = previous = None

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 
 import regex
 
-from seqcore.text.codes.matching import replace_codes
 from seqcore.text.codes.slots import SLOTS
 from seqcore.text.codes.syntax import Code, Kind
+from seqcore.text.spans import replace_spans
 
 MARK = r"[\U000f0000-\U000fffff]"
 ANY_MARK = regex.compile(MARK)
@@ -55,7 +55,7 @@ class Marks:
             if code.kind == Kind.OPENING:
                 self.pair(mark, marks[code.partner])
         if not RESERVED.search(text):
-            return replace_codes(text, codes, marks)
+            return replace_spans(text, codes, marks)
         edges = [0, *(edge for code in codes for edge in (code.start, code.end)), len(text)]
         between = (
             RESERVED.sub(lambda run: self.add(Code(run[0], Kind.BETWEEN_WORDS)), text[start:end])

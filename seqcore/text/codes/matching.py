@@ -10,6 +10,7 @@ from seqcore.text.codes.icu import Branch
 from seqcore.text.codes.patterns import MAY_HAVE_CODE
 from seqcore.text.codes.syntax import Code, parse
 from seqcore.text.columns import Words, matches, text_array
+from seqcore.text.spans import replace_spans
 
 _PERCENT_FIRST = regex.compile(r"%(\d+)")
 
@@ -45,6 +46,15 @@ def candidate_rows(sides: Iterable[Words]) -> np.ndarray:
     return np.flatnonzero(np.any(totals, axis=0))
 
 
+def mismatches_by_row(sides: Sequence[Words], words: Collection[str] = ()) -> np.ndarray:
+    """Return `mismatches` for each row of a source and a target: (2, rows)."""
+    rows, found = candidate_rows(sides), np.full((2, len(sides[0])), "", object)
+    texts = (side.take(rows).text().to_pylist() for side in sides)
+    for row, source, target in zip(rows.tolist(), *texts, strict=True):
+        found[:, row] = mismatches(source, target, words)
+    return found
+
+
 def with_rows(side: Words, texts: Mapping[int, str]) -> Words:
     """Return the side with new texts for some of its rows."""
     if not texts:
@@ -53,14 +63,6 @@ def with_rows(side: Words, texts: Mapping[int, str]) -> Words:
     for row, text in texts.items():
         lines[row] = text
     return Words.split(text_array(lines))
-
-
-def replace_codes(text: str, codes: Iterable[Code], replacements: Iterable[str]) -> str:
-    parts, at = list[str](), 0
-    for code, replacement in zip(codes, replacements, strict=True):
-        parts += text[at : code.start], replacement
-        at = code.end
-    return "".join([*parts, text[at:]])
 
 
 def with_last_branches(text: str, words: Collection[str] = (), branch: Branch | None = None) -> str:
@@ -76,7 +78,7 @@ def with_last_branches(text: str, words: Collection[str] = (), branch: Branch | 
         return with_last_branches(code.text[last.start : last.end], words, last)
 
     codes = parse(text, words, branch).codes
-    return replace_codes(text, codes, map(shown, codes))
+    return replace_spans(text, codes, map(shown, codes))
 
 
 def without_codes(side: Words) -> Words:
@@ -84,5 +86,5 @@ def without_codes(side: Words) -> Words:
     rows, texts = candidate_rows([side]), {}
     for row, whole in zip(rows.tolist(), side.take(rows).text().to_pylist(), strict=True):
         if codes := parse(text := with_last_branches(whole)).codes:
-            texts[row] = replace_codes(text, codes, ("" if x.is_paired else " " for x in codes))
+            texts[row] = replace_spans(text, codes, ("" if x.is_paired else " " for x in codes))
     return with_rows(side, texts)

@@ -12,12 +12,12 @@ import regex
 
 from seqcore.text.codes.matching import (
     candidate_rows,
-    replace_codes,
     with_last_branches,
     with_rows,
 )
 from seqcore.text.codes.syntax import Code, Kind, parse
 from seqcore.text.columns import Words
+from seqcore.text.spans import replace_spans
 
 # Models are trained on these, so neither their number nor their order may change.
 SLOTS = "".join(map(chr, range(0xFDD0, 0xFDDC)))
@@ -80,7 +80,7 @@ def mask_pair(source: str, target: str, words: Collection[str] = ()) -> tuple[st
         texts, sides, (list(shared), list(shared.values())), strict=True
     ):
         chosen = [(codes[at], slot) for at, slot in sorted(zip(indices, slots, strict=True))]
-        text = replace_codes(text, (code for code, _ in chosen), (spaced(*x) for x in chosen))
+        text = replace_spans(text, (code for code, _ in chosen), (spaced(*x) for x in chosen))
         masked.append(with_tags_before_spaces(text))
     return masked[0], masked[1]
 

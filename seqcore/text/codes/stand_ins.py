@@ -9,10 +9,11 @@ import regex
 
 from seqcore.text.codes.given import GIVEN
 from seqcore.text.codes.marks import ANY_MARK, MARK, RESERVED, Marks
-from seqcore.text.codes.matching import is_percentage, replace_codes
+from seqcore.text.codes.matching import is_percentage
 from seqcore.text.codes.slots import SLOTS, assign_slots, spaced, with_tags_before_spaces
 from seqcore.text.codes.syntax import Code, Kind, parse
 from seqcore.text.glossary import is_single_word
+from seqcore.text.spans import replace_spans
 
 _FIRST_NUMBER = 21
 _SPACED_MARKS = regex.compile(rf"\s*+(?:{MARK}\s*+)++")
@@ -37,7 +38,7 @@ def without_invented(output: str, source: str, words: Collection[str]) -> Draft:
         else " ".join(ANY_MARK.findall(x.text))
         for x in codes
     )
-    text = regex.sub(r" +(?= |[.,]|$)|^ +", "", replace_codes(output, codes, kept))
+    text = regex.sub(r" +(?= |[.,]|$)|^ +", "", replace_spans(output, codes, kept))
     return Draft(text, tuple(each.text for each in codes))
 
 

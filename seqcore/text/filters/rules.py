@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from seqcore.base.errors import ConfigError, InputError
 from seqcore.base.importing import import_function
-from seqcore.text.codes.matching import candidate_rows, mismatches, without_codes
+from seqcore.text.codes.matching import mismatches_by_row, without_codes
 from seqcore.text.columns import Words, matches
 from seqcore.text.filters import row_measures
 from seqcore.text.filters.config import FilterConfig
@@ -140,10 +140,7 @@ def _share_rule(reason: Reason, key: str, shares: Sequence[np.ndarray], least: f
 
 
 def _code_rule(sides: Sequence[Words]) -> Verdict:
-    rows, found = candidate_rows(sides), np.full((2, len(sides[0])), "", object)
-    texts = (side.take(rows).text().to_pylist() for side in sides)
-    for row, source, target in zip(rows.tolist(), *texts, strict=True):
-        found[:, row] = mismatches(source, target)
+    found = mismatches_by_row(sides)
     return Verdict(Reason.CODES, "drop_code_mismatches", found != "", lambda: found)
 
 
