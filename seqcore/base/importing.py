@@ -2,6 +2,7 @@
 
 import pkgutil
 import shlex
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from importlib import import_module
@@ -11,11 +12,17 @@ from typing import Any
 
 from seqcore.base.errors import ConfigError, InputError
 
-# The error names the library itself, since pip would look for "seqmill[...]" on PyPI.
+# The error names the libraries themselves, since pip would look for "seqmill[...]" on PyPI.
 EXTRAS = {
-    "ctranslate2": ("ctranslate2>=4.6",),
+    "ctranslate2": ("ctranslate2>=4.6.3",),
     "datasets": ("datasets>=4",),
-    "transformers": ("transformers>=5.27", "peft>=0.22", "sentence-transformers>=6.3"),
+    "server": ("mlflow[auth]", "psycopg[binary]", "psycopg2-binary"),
+    "transformers": ("peft>=0.22", "sentence-transformers>=6.3", "transformers>=5.27"),
+}
+_DRIVER_OF_SCHEME = {
+    "postgresql": "psycopg",
+    "postgresql+psycopg": "psycopg",
+    "postgresql+psycopg2": "psycopg2",
 }
 
 
@@ -47,11 +54,17 @@ def import_function(path: str) -> Callable[..., Any]:
     return partial(call_user_code, function)
 
 
+def install_command(*requirements: str) -> str:
+    """Name this Python, since a bare `pip` may belong to another environment."""
+    if find_spec("pip"):
+        return shlex.join([sys.executable, "-m", "pip", "install", *requirements])
+    # The environments that uv makes have no pip.
+    return shlex.join(["uv", "pip", "install", "--python", sys.executable, *requirements])
+
+
 def _missing(extra: str, module: str | None) -> InputError:
-    return InputError(
-        f"This needs {module}, of seqmill's extra `{extra}`. "
-        f"Run: pip install {shlex.join(EXTRAS[extra])}"
-    )
+    command = install_command(*EXTRAS[extra])
+    return InputError(f"This needs {module}, of seqmill's extra `{extra}`. Run: {command}")
 
 
 def import_extra(extra: str, module: str | None = None) -> ModuleType:
@@ -66,6 +79,13 @@ def require_extra(extra: str, module: str) -> None:
     """Check for a library that only other processes import, since importing it takes seconds."""
     if not find_spec(module):
         raise _missing(extra, module)
+
+
+def require_drivers(*addresses: str) -> None:
+    """Check for the driver of each address that is a PostgreSQL database's."""
+    for address in addresses:
+        if driver := _DRIVER_OF_SCHEME.get(address.partition("://")[0]):
+            require_extra("server", driver)
 
 
 def lazy_exports(
