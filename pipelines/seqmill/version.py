@@ -1,3 +1,3 @@
 """Here and not in the installed metadata, which a submitted job does not bring along."""
 
-VERSION = "0.1.0"
+VERSION = "0.2.0"
