@@ -24,7 +24,7 @@ class _TextModel:
         lines = table.iloc[:, 0].fillna("").tolist() if len(table) else []
         try:
             with self._lock:
-                return self._task.answer(self._model, lines, params or {})
+                return self._task.serve(self._model, lines, params or {})
         except InputError as error:  # A server then answers 400, with no traceback.
             raise MlflowException.invalid_parameter_value(str(error)) from None
 

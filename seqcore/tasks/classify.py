@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from seqcore.inference.classifier import Classifier
     from seqcore.inference.model_folder import ModelSettings
     from seqcore.inference.text_processor import TextProcessor
-    from seqcore.tasks.spec import MakeObjective
+    from seqcore.tasks.spec import MakeObjective, Params
     from seqcore.tokenizers.config import TokenizerConfig
     from seqcore.training.config import TrainConfig
 
@@ -48,5 +48,5 @@ class ClassifyTask(TaskSpec["Classifier"]):
 
         return LabellingObjective
 
-    def serve(self, model: Classifier, lines: list[str]) -> list[str]:
+    def serve(self, model: Classifier, lines: list[str], params: Params) -> list[str]:
         return model.predict(model.rows_from(lines))

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from seqcore.inference.model_folder import ModelSettings
     from seqcore.inference.text_processor import TextProcessor
     from seqcore.inference.word_vectors import WordVectors
-    from seqcore.tasks.spec import MakeObjective
+    from seqcore.tasks.spec import MakeObjective, Params
     from seqcore.tokenizers.config import TokenizerConfig
     from seqcore.training.config import TrainConfig
 
@@ -60,7 +60,7 @@ class EmbedTask(TaskSpec["WordVectors"]):
 
         return partial(WordContextObjective, counts=processor.tokenizers[0].vocabulary.counts)
 
-    def serve(self, model: WordVectors, lines: list[str]) -> np.ndarray:
+    def serve(self, model: WordVectors, lines: list[str], params: Params) -> np.ndarray:
         """A word that is not in the vocabulary gets a vector of zeros."""
         vectors = np.zeros((len(lines), model.vectors.shape[1]), np.float32)
         for row, line in enumerate(lines):

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from seqcore.inference.model_folder import ModelSettings
     from seqcore.inference.network import NetworkModel
     from seqcore.inference.text_processor import TextProcessor
-    from seqcore.tasks.spec import MakeObjective
+    from seqcore.tasks.spec import MakeObjective, Params
     from seqcore.tokenizers.config import TokenizerConfig
     from seqcore.training.config import TrainConfig
 
@@ -66,7 +66,7 @@ class LmTask(TaskSpec["LanguageModel"]):
         kind = RunningTextObjective if self.reads_running_text(config) else RowsObjective
         return partial(kind, counts=processor.tokenizers[0].vocabulary.counts)
 
-    def serve(self, model: LanguageModel, lines: list[str]) -> list[float]:
+    def serve(self, model: LanguageModel, lines: list[str], params: Params) -> list[float]:
         """Score each line alone. If the model has labels, a line ends in a tab and its label."""
         if not model.labels:
             return list(map(float, model.score(lines, separately=True).log_probs))

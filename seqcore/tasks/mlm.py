@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from seqcore.inference.masked_model import MaskedModel
     from seqcore.inference.model_folder import ModelSettings
     from seqcore.inference.text_processor import TextProcessor
-    from seqcore.tasks.spec import MakeObjective
+    from seqcore.tasks.spec import MakeObjective, Params
     from seqcore.training.config import TrainConfig
 
 
@@ -47,5 +47,5 @@ class MlmTask(TaskSpec["MaskedModel"]):
 
         return MaskedLmObjective
 
-    def serve(self, model: MaskedModel, lines: list[str]) -> list[str]:
+    def serve(self, model: MaskedModel, lines: list[str], params: Params) -> list[str]:
         return [filled.text for filled in model.fill(lines)]

@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     Answers = Sequence[str] | Sequence[float] | np.ndarray
 
 M = TypeVar("M", bound="LoadedModel")
+Params = Mapping[str, Any]  # The options of a request to a served model.
 
 # The names of a row's last side, when that side is not a text.
 TAGS, LABEL = "tags", "label"
@@ -149,13 +150,9 @@ class TaskSpec(ABC, Generic[M]):
         return make(model.model, shards, config, worker_group, seed)
 
     @abstractmethod
-    def serve(self, model: M, lines: list[str]) -> Answers:
-        """Return one answer for each line of a request to a served model."""
+    def serve(self, model: M, lines: list[str], params: Params) -> Answers:
+        """Return one answer for each line of a request. `request_defaults` names its `params`."""
 
-    def request_defaults(self, settings: ModelSettings) -> Mapping[str, object]:
+    def request_defaults(self, settings: ModelSettings) -> Params:
         """Return the `params` that a request may have, each with its default."""
         return {}
-
-    def answer(self, model: M, lines: list[str], params: Mapping[str, Any]) -> Answers:
-        """Serve a request. A task that has `request_defaults` overrides this."""
-        return self.serve(model, lines)

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from seqcore.inference.network_tagger import NetworkTagger
     from seqcore.inference.tagger import Tagger
     from seqcore.inference.text_processor import TextProcessor
-    from seqcore.tasks.spec import MakeObjective
+    from seqcore.tasks.spec import MakeObjective, Params
     from seqcore.training.config import TrainConfig
 
 
@@ -53,5 +53,5 @@ class TagTask(TaskSpec["Tagger"]):
 
         return partial(LabellingObjective, is_tagging=True)
 
-    def serve(self, model: Tagger, lines: list[str]) -> list[str]:
+    def serve(self, model: Tagger, lines: list[str], params: Params) -> list[str]:
         return [" ".join(tags) for tags in model.predict(lines)]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, cast
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from seqcore.inference.text_processor import TextProcessor
     from seqcore.inference.translator import Translator
     from seqcore.models.config import ModelConfig
-    from seqcore.tasks.spec import MakeObjective
+    from seqcore.tasks.spec import MakeObjective, Params
     from seqcore.training.batching import Shard
     from seqcore.training.config import TrainConfig
     from seqcore.training.objectives.network import NetworkObjective
@@ -89,15 +89,12 @@ class TranslateTask(TaskSpec["Translator"]):
         objective = super().new_objective(model, shards, config, worker_group, seed)
         return replace(cast("TranslationObjective", objective), by_direction=specials, slots=slots)
 
-    def serve(self, model: Translator, lines: list[str]) -> list[str]:
-        return model.translate(lines)
-
-    def request_defaults(self, settings: ModelSettings) -> Mapping[str, object]:
+    def request_defaults(self, settings: ModelSettings) -> Params:
         from seqcore.inference.request_options import request_defaults
 
         return request_defaults(settings)
 
-    def answer(self, model: Translator, lines: list[str], params: Mapping[str, Any]) -> list[str]:
+    def serve(self, model: Translator, lines: list[str], params: Params) -> list[str]:
         from seqcore.inference.request_options import search_options
 
         return model.translate(lines, **search_options(model.settings, params))

@@ -56,7 +56,7 @@ class ContraryTask(TaskSpec):
             network, list(map(with_other_labels, shards)), *rest
         )
 
-    def serve(self, model, lines):
+    def serve(self, model, lines, params):
         return [f"not {label}" for label in model.predict(lines)]
 """
 USE = """
