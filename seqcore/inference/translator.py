@@ -48,6 +48,7 @@ class Translation:
     alignment: Alignment | None = None
     repairs: tuple[str, ...] = ()  # What was done to give the line its inline codes.
     problem: str | None = None  # What is wrong with the line itself.
+    is_long: bool = False  # The line was translated in parts because of its length.
 
     @property
     def warning(self) -> str | None:
@@ -237,10 +238,7 @@ class Translator(LoadedModel):
         self._check(search)
         check_lines(lines)
         segmenter = self._segmenter(**cutting)
-        cut, long_lines = segmenter.cut(lines)
-        if long_lines := self._lines_over(lines, cutting.get("split_over")) or long_lines:
-            message = "%d line(s) of over %d tokens are translated in parts."
-            log.warning(message, long_lines, segmenter.limit)
+        cut = self._cut(lines, segmenter, has_limit=bool(cutting.get("split_over")))
         by_line = [line.passage.segments for line in cut]
         segments = [segment for own in by_line for segment in own]
         can_force = self.can_force_terms and not exact
@@ -276,7 +274,7 @@ class Translator(LoadedModel):
         for score, outputs in _best_combinations([each.candidates for each in found], search):
             text, repair = line.assemble(outputs, self._plain_words)
             own = (*repairs, repair) if repair else repairs
-            results.append(Translation(text, score, None, own, line.problem))
+            results.append(Translation(text, score, None, own, line.problem, line.is_long))
         if search.attention and (read := [each for each in found if each.source]):
             tokens = [each.candidates[0][0].tokens for each in read]
             alignment = self._align([each.source for each in read], tokens)
@@ -318,20 +316,16 @@ class Translator(LoadedModel):
             unseen=UnseenCharacters(text.source.unseen_among) if keep_codes else None,
         )
 
-    def _lines_over(self, lines: Sequence[str], split_over: int | None) -> int:
-        """Count the lines over an explicit `split_over`, even those whose sentences each fit."""
-        limit = min(split_over or 0, self.settings.max_length)
-        return int(np.sum(self._encode(lines).lengths > limit)) if limit else 0
-
-    def count_long(
-        self,
-        lines: Sequence[str],
-        split_over: int | None = None,
-        split_sentences: bool | None = None,
-    ) -> int:
-        """Return how many of the lines would be translated in parts because of their length."""
-        segmenter = self._segmenter(split_sentences, split_over)
-        return self._lines_over(lines, split_over) or segmenter.cut(lines)[1]
+    def _cut(self, lines: Sequence[str], segmenter: LineSegmenter, has_limit: bool) -> list[Line]:
+        """Under a caller's own limit, a line over it counts as long even if each sentence fits."""
+        cut = segmenter.cut(lines)
+        if has_limit:
+            for row in np.flatnonzero(self._encode(lines).lengths > segmenter.limit):
+                cut[row] = replace(cut[row], is_long=True)
+        if long_lines := sum(line.is_long for line in cut):
+            message = "%d line(s) of over %d tokens are translated in parts."
+            log.warning(message, long_lines, segmenter.limit)
+        return cut
 
     def _with_texts(
         self, hypotheses: Sequence[Sequence[Hypothesis]], has_slots: bool = False

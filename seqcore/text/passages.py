@@ -147,8 +147,9 @@ class Passage:
 class Line:
     text: str  # Without its prefix.
     passage: Passage
-    problem: str | None = None  # With the input. It is reported.
+    problem: str | None = None  # What is wrong with the input, for a warning.
     is_checked: bool = False  # It has codes and is not malformed, so its translation must match.
+    is_long: bool = False  # It had to be cut because of its length.
 
     def assemble(self, outputs: Sequence[str], words: Sequence[str]) -> tuple[str, str | None]:
         """Return the translation, and what had to be done if the joined text had wrong codes.

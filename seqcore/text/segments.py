@@ -80,18 +80,16 @@ class LineSegmenter:
     recaser: Recaser | None = None
     unseen: UnseenCharacters | None = None
 
-    def cut(self, lines: Sequence[str]) -> tuple[list[Line], int]:
-        """Return the lines in segments, and how many had to be cut because of their length."""
+    def cut(self, lines: Sequence[str]) -> list[Line]:
         unseen = self.unseen.among(set("".join(lines))) if self.unseen else set()
         cut = [self._line(line, self.split_sentences, unseen) for line in lines]
         by_line = [line.passage.segments for line in cut]
         line_of_segment = np.repeat(np.arange(len(lines)), list(map(len, by_line)))
         lengths = self._lengths([x.prefix + x.text for segments in by_line for x in segments])
-        long = np.unique(line_of_segment[lengths > self.limit]).tolist()
-        for row in long:
+        for row in np.unique(line_of_segment[lengths > self.limit]).tolist():
             line = cut[row] if self.split_sentences else self._line(lines[row], True, unseen)
-            cut[row] = replace(line, passage=self._to_fit(line.passage))
-        return cut, len(long)
+            cut[row] = replace(line, passage=self._to_fit(line.passage), is_long=True)
+        return cut
 
     def _lengths(self, texts: Sequence[str]) -> np.ndarray:
         return self.lengths([x if x.isascii() else ANY_MARK.sub("0", x) for x in texts])

@@ -122,14 +122,12 @@ def translate(
     unkeyed_search: JsonDict,
 ) -> UnitMetadata:
     [text] = [batch.read()] if isinstance(batch, ChunkText) else read_texts([batch])
-    lines = text.to_pylist()
-    best = translator.best(lines, **search, **unkeyed_search)
+    best = translator.best(text.to_pylist(), **search, **unkeyed_search)
     columns = {"text": text_array([each.text for each in best])}
     if any(each.warning for each in best):
         columns[WARNING] = text_array([each.warning or "" for each in best])
     write_table(folder / _OUTPUT, pa.table(columns))
-    splitting = search.get("split_over"), search.get("split_sentences")
-    return {"long_lines": translator.count_long(lines, *splitting)}
+    return {"long_lines": sum(each.is_long for each in best)}
 
 
 SPLIT = Step("translate.split", 1, split_into_batches)

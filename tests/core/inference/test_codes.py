@@ -32,7 +32,7 @@ def through(write, line, has_slots=True, **how):
         ]
 
     segmenter = replace(untrained(has_slots)._segmenter(**how), limit=100)
-    [cut], _ = segmenter.cut([line])
+    [cut] = segmenter.cut([line])
     searcher = SegmentSearch(
         search=search, force_terms=None, has_slots=has_slots, can_widen=False, n_best=1
     )
@@ -160,7 +160,7 @@ def test_a_line_that_the_model_cannot_read_is_copied_exactly():
 
 def test_in_capitals_an_unseen_word_and_a_term_keep_their_own():
     def segment(line, **how):
-        [cut], _ = untrained(True)._segmenter(**how).cut([line])
+        [cut] = untrained(True)._segmenter(**how).cut([line])
         [own] = cut.passage.segments
         return own.marks.unmask(own.text)
 

@@ -40,7 +40,15 @@ def of_paragraphs(model):
 def test_each_sentence_is_translated_as_if_alone_with_no_warning(model, caplog):
     lines = [PARAGRAPH, "", SOURCES[2], " ".join(SOURCES * 9)]
     assert model.translate(lines) == [" ".join(GERMAN), "", GERMAN[2], " ".join(GERMAN * 9)]
-    assert (caplog.text, model.count_long(lines)) == ("", 0)
+    assert not caplog.text
+
+
+def test_a_line_is_long_if_it_is_cut_to_fit_or_is_over_the_callers_limit(model):
+    def are_long(translator, **how):
+        return [x.is_long for x in translator.best([SOURCES[0], " ".join(SOURCES * 9)], **how)]
+
+    assert are_long(model) == [False, False]
+    assert are_long(model, split_over=30) == are_long(of_paragraphs(model)) == [False, True]
 
 
 def test_a_model_of_paragraphs_gets_them_whole_and_a_caller_may_overrule_either(model, caplog):
@@ -115,7 +123,7 @@ def test_parts_fit_have_the_tags_and_hold_all_the_text(tags, words, **how):
         **how,
     )
     text = " ".join(["We", *words])
-    [line], _ = segmenter.cut([tags + text])
+    [line] = segmenter.cut([tags + text])
     parts = line.passage.segments
     assert all(part.prefix == tags for part in parts)
     assert max(len((part.prefix + part.text).split()) for part in parts) <= how["limit"]
