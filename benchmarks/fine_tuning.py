@@ -18,7 +18,7 @@ from benchmarks.processes import in_new_process
 from seqcore.base.memory import keep_freed_memory
 from seqmill.config.job import Job
 from seqmill.store import open_store
-from seqmill.workflows.input_models import resolve_input_models
+from seqmill.workflows.input_models.resolve import resolve_input_models
 
 
 def _ours(job: Job, store: str) -> None:

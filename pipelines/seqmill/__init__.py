@@ -12,11 +12,12 @@ if TYPE_CHECKING:
     from seqmill.reports.result import Result
     from seqmill.workflows.compare import compare, report
     from seqmill.workflows.evaluate import evaluate
+    from seqmill.workflows.export_model import export_model
     from seqmill.workflows.export_rows import export_rows
     from seqmill.workflows.gc import gc
-    from seqmill.workflows.models import export_model, load_model
+    from seqmill.workflows.models import load_model
     from seqmill.workflows.run import plan, run
-    from seqmill.workflows.show import show
+    from seqmill.workflows.show.views import show
     from seqmill.workflows.submit.client import job_status, submit
 else:
     __getattr__, __dir__ = lazy_exports(
@@ -26,15 +27,16 @@ else:
             "seqmill.workflows.evaluate": ["evaluate"],
             "seqmill.reports.lineage": ["lineage", "list_models"],
             "seqmill.workflows.compare": ["compare", "report"],
+            "seqmill.workflows.export_model": ["export_model"],
             "seqmill.workflows.export_rows": ["export_rows"],
             "seqmill.workflows.gc": ["gc"],
             "seqmill.config.job": ["Job"],
             "seqmill.config.job_file": ["load_job"],
-            "seqmill.workflows.models": ["export_model", "load_model"],
+            "seqmill.workflows.models": ["load_model"],
             "seqmill.workflows.run": ["plan", "run"],
             "seqmill.reports.result": ["Result"],
             "seqmill.workflows.submit.client": ["job_status", "submit"],
-            "seqmill.workflows.show": ["show"],
+            "seqmill.workflows.show.views": ["show"],
         },
     )
 

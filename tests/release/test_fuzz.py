@@ -19,7 +19,7 @@ from formats import PAIRS, escaped
 from seqcore.base.checksums import write_checksums
 from seqmill.config.job_file import job_text
 from seqmill.config.schema import job_keys
-from seqmill.sources.whole_files import read_glossary
+from seqmill.sources.glossaries import read_glossary
 from seqmill.workflows.sweep.space import trial_overrides
 from workspace import Workspace
 

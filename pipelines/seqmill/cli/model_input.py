@@ -46,7 +46,7 @@ def load_translator(options: Namespace, search: dict[str, Any]) -> Translator:
     if options.ensemble:
         model = model.ensemble(*(load(each, options) for each in options.ensemble))
     if options.glossary:
-        from seqmill.sources.whole_files import read_glossary  # It imports every reader.
+        from seqmill.sources.glossaries import read_glossary  # It imports every reader.
 
         terms = read_glossary(options.glossary, model.settings.languages, options.encoding)
         search["glossary"] = Glossary(terms)

@@ -1,6 +1,5 @@
 """Small files that a command reads whole, such as references and glossaries."""
 
-import re
 import tempfile
 from itertools import accumulate
 from pathlib import Path
@@ -10,7 +9,6 @@ import pyarrow.compute as pc
 
 from seqcore.base.errors import InputError
 from seqcore.text.filters.reasons import Reason
-from seqcore.text.glossary import Glossary
 from seqmill.base.addresses import is_url
 from seqmill.config.data import DataConfig, Source
 from seqmill.sources.chunks import scan_sources
@@ -21,7 +19,7 @@ from seqmill.store import FolderStore
 _MAX_BYTES = 1 << 30
 
 
-class _Row(NamedTuple):
+class FileRow(NamedTuple):
     line: int
     sides: tuple[str, ...]
     texts: list[str]
@@ -33,7 +31,7 @@ def _require_small(path: str, size: int) -> None:
         raise InputError(f"{path} holds over {_MAX_BYTES >> 30} GiB. Give a part of it.")
 
 
-def _read_file(path: str, sides: tuple[str, ...], encoding: str, is_text: bool) -> list[_Row]:
+def read_whole(path: str, sides: tuple[str, ...], encoding: str, is_text: bool) -> list[FileRow]:
     """Read a file with the readers of corpora, through a temporary store."""
     if not is_url(path) and not Path(path).is_file():
         raise InputError(f"There is no file {path}.")
@@ -63,45 +61,11 @@ def _read_file(path: str, sides: tuple[str, ...], encoding: str, is_text: bool) 
             cells = (pc.utf8_trim(side, "\t\r\n\ufeff").to_pylist() for side in raw.sides)
             lines = chunk.places.of_lines(raw.lines)[1].tolist()
             for line, reason, *texts in zip(lines, raw.reasons, *cells, strict=True):
-                rows.append(_Row(line, chunk.sides, texts, Reason(reason)))
+                rows.append(FileRow(line, chunk.sides, texts, Reason(reason)))
     return rows
 
 
 def read_lines(path: str, encoding: str) -> list[str]:
     """Return a file's lines, blank ones included. SGML gives a line for each segment."""
-    rows = _read_file(path, ("text",), encoding, is_text=format_of(path) != "sgml")
+    rows = read_whole(path, ("text",), encoding, is_text=format_of(path) != "sgml")
     return [row.texts[0] for row in rows]
-
-
-def read_term_rows(path: str, languages: tuple[str, ...]) -> list[dict[str, str]]:
-    """Return each row of a glossary with any number of languages, as its terms by language."""
-    rows = _read_file(path, languages, "utf-8", is_text=False)
-    kept = (zip(row.sides, row.texts, strict=True) for row in rows if row.reason == Reason.KEPT)
-    return [{side: " ".join(text.split()) for side, text in row} for row in kept]
-
-
-def read_glossary(path: str, languages: tuple[str, ...], encoding: str) -> dict[str, str]:
-    terms: dict[tuple[str, ...], tuple[int, str, str]] = {}
-    try:
-        rows = _read_file(path, languages, encoding, is_text=False)
-    except InputError as error:  # Replace advice about a source's keys, which a glossary lacks.
-        fix = f"Save it as .tsv or .csv, with a column headed {' and one headed '.join(languages)}."
-        message = re.sub(r"Set the source's `(columns|separator)`.*", fix, str(error))
-        raise InputError(message) from None
-    for row in rows:
-        line, reason = row.line, row.reason
-        source, target = (" ".join(each.split()) for each in row.texts)
-        if reason not in (Reason.KEPT, Reason.MALFORMED) or not (source or target):
-            continue
-        if reason == Reason.MALFORMED or not (source and target):
-            raise InputError(f"{path}:{line}: give a term and its translation, and nothing else.")
-        first, _, other = terms.setdefault(Glossary.key(source), (line, source, target))
-        if other != target:
-            raise InputError(
-                f"{path}:{line}: {source!r} has another translation on line {first}. Keep one."
-            )
-    if not terms:
-        raise InputError(f"{path} has no terms. Give a term and its translation on each row.")
-    if all(text[0] + text[-1] == '""' for _, *pair in terms.values() for text in pair):
-        raise InputError(f"{path}: every term is in quotes. If it is CSV, name it .csv.")
-    return {source: target for _, source, target in terms.values()}

@@ -1,20 +1,14 @@
-"""Opening and exporting a model, by its folder or its registry address."""
+"""Opening a model by any of its addresses, for the commands that use one."""
 
 import os
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
-from typing import Any
 
 from seqcore.backends.direction import WantedDirection
-from seqcore.backends.export import export_ctranslate2, export_transformers
-from seqcore.base.errors import InputError, naming
-from seqcore.base.paths import local_target
+from seqcore.base.errors import InputError
 from seqcore.inference.any_model import AnyModel
 from seqcore.inference.loaded_model import LoadedModel
-from seqcore.inference.model_folder import ModelSettings
 from seqcore.loading import open_model
-from seqcore.tasks import TASKS
 from seqmill.store import StoreAddress, open_store
 from seqmill.tracking.model_folders import model_folder
 from seqmill.workflows.model_memory import require_room_to_run
@@ -55,59 +49,3 @@ def require_command(model: LoadedModel, command: str, address: object) -> None:
             f"{address} is {model.title}, which `{command}` cannot use. Its commands are: "
             f"{', '.join(model.commands)}. {why}".rstrip()
         )
-
-
-def _with_saved(
-    decode: dict[str, Any], glossary: str | None, settings: ModelSettings
-) -> ModelSettings:
-    if (decode or glossary) and not TASKS[settings.task].translates:
-        raise InputError("Search settings and a glossary can be saved only with a translator.")
-    if glossary:
-        from seqmill.workflows.saved_glossary import read_terms  # It imports every reader.
-
-        terms = read_terms(glossary, settings.languages, settings.all_directions)
-        settings = replace(settings, glossary=terms)
-    return replace(settings, decode=replace(settings.decode, **decode))
-
-
-def export_model(
-    model: str | os.PathLike[str],
-    output: str | os.PathLike[str],
-    *,
-    to: str,
-    precision: str | None = None,
-    overwrite: bool = False,
-    store: StoreAddress = None,
-    source_language: str | None = None,
-    target_language: str | None = None,
-    prompt: str | None = None,
-    beam: int | None = None,
-    length_penalty: float | None = None,
-    protect: bool | None = None,
-    glossary: str | os.PathLike[str] | None = None,
-) -> None:
-    """Write the model as a "ctranslate2" or "transformers" folder, or an "arpa" or "word2vec" file.
-
-    `precision` is "fp32" or "int8", for CTranslate2. The last four keywords are saved with such an
-    export, in place of the model's own.
-    """
-    given = {"beam": beam, "length_penalty": length_penalty, "protect": protect}
-    decode = {key: value for key, value in given.items() if value is not None}
-    if to != "ctranslate2" and (precision or glossary or decode):
-        flag = "precision" if precision else next(iter(decode), "glossary").replace("_", "-")
-        raise InputError(f"--{flag} is for --to ctranslate2.")
-    if to in ("ctranslate2", "transformers"):
-        name, target = os.fspath(model), local_target(output)
-        direction = WantedDirection.of(source_language, target_language, prompt)
-        with model_folder(name, open_store(store)) as (folder, _), naming(name):
-            if to == "transformers":
-                export_transformers(folder, target, overwrite, direction)
-            else:
-                change = partial(_with_saved, decode, os.fspath(glossary) if glossary else None)
-                export_ctranslate2(
-                    folder, target, precision or "fp32", overwrite, direction, change
-                )
-        return
-    opened = load_model(model, store=store)
-    require_command(opened, f"export --to {to}", model)
-    getattr(opened, f"export_{to}")(output, overwrite=overwrite)

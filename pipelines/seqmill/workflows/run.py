@@ -31,7 +31,7 @@ from seqmill.tracking import client as tracker
 from seqmill.tracking.gate.champion import Champions
 from seqmill.tracking.gate.judging import Challenger
 from seqmill.workflows import plan_reasons
-from seqmill.workflows.input_models import resolve_input_models
+from seqmill.workflows.input_models.resolve import resolve_input_models
 from seqmill.workflows.model_memory import Room, require_room_to_run
 from seqmill.workflows.node_checks import NodeCheck
 from seqmill.workflows.run_tracking import RunCallback, track_run

@@ -16,7 +16,7 @@ from seqmill.sources.packs import Places
 from seqmill.stages import translate
 from seqmill.store import INPUTS, StoredPath, blob_name, local_paths
 from seqmill.store.journal import Journal
-from seqmill.workflows.input_models import take_translator
+from seqmill.workflows.input_models.translators import take_translator
 from seqmill.workflows.node_checks import NodeCheck
 
 log = logging.getLogger(__name__)

@@ -28,10 +28,10 @@ def export(options: Namespace) -> None:
 
 def _export_rows(options: Namespace) -> None:
     from seqmill.config.job_file import load_job
+    from seqmill.workflows.export_model import refuse_ctranslate2_options
     from seqmill.workflows.export_rows import export_rows
 
-    for name in given_flags(options, *_FOR_CTRANSLATE2):
-        raise InputError(f"--{name.replace('_', '-')} is for --to ctranslate2.")
+    refuse_ctranslate2_options(given_flags(options, *_FOR_CTRANSLATE2))
     job, folder = load_job(options.source, options.overrides), options.output
     with redirect_stdout(sys.stderr):
         rows = export_rows(job, folder, **given_flags(options, "to", "overwrite", "store"))
@@ -40,7 +40,7 @@ def _export_rows(options: Namespace) -> None:
 
 
 def _export_model(options: Namespace) -> None:
-    from seqmill.workflows.models import export_model
+    from seqmill.workflows.export_model import export_model
 
     if options.overrides or options.source.lower().endswith(".toml"):
         raise InputError(

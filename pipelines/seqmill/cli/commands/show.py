@@ -13,7 +13,7 @@ from seqcore.text.filters.reasons import Reason
 from seqmill.cli.arguments import given_flags
 from seqmill.cli.printing import print_json, print_table
 from seqmill.config.job_file import load_job
-from seqmill.workflows import show as show_workflow
+from seqmill.workflows.show import views as show_workflow
 
 log = logging.getLogger(__name__)
 

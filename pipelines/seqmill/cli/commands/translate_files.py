@@ -16,11 +16,11 @@ from seqmill.base.json_values import JsonDict
 from seqmill.cli.model_input import direction_of
 from seqmill.cli.output_paths import write_output
 from seqmill.documents.formats import require_plain_lines
-from seqmill.sources.whole_files import read_glossary
+from seqmill.sources.glossaries import read_glossary
 from seqmill.store import open_store
 from seqmill.store.journal import Journal, open_journal
 from seqmill.tracking.model_folders import model_folder
-from seqmill.workflows.input_models import take_translator
+from seqmill.workflows.input_models.translators import take_translator
 from seqmill.workflows.submit.client import send, wait_for
 from seqmill.workflows.submit.jobs_api import JobsApi
 from seqmill.workflows.submit.submission import upload_sources, with_uploads

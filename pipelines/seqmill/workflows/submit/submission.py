@@ -26,7 +26,7 @@ from seqmill.store.journal import Journal
 from seqmill.tracking.database import database_file, database_uri
 from seqmill.tracking.model_folders import model_folder
 from seqmill.tracking.sentence_encoders import encoder_folder
-from seqmill.workflows.input_models import resolve_input_models
+from seqmill.workflows.input_models.resolve import resolve_input_models
 from seqmill.workflows.run import with_code_in_store
 
 log = logging.getLogger(__name__)

@@ -5,7 +5,7 @@ import pytest
 from seqmill.config.job_file import job_from_text, job_text, load_job
 from seqmill.store import open_store
 from seqmill.store.journal import open_journal
-from seqmill.workflows.input_models import resolve_input_models
+from seqmill.workflows.input_models.resolve import resolve_input_models
 from seqmill.workflows.submit.submission import (
     apply_environment,
     forwarded_environment,

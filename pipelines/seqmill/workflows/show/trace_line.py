@@ -19,7 +19,7 @@ from seqmill.sources.rows import TsvLayout
 from seqmill.stages.clean.results import Cleaned, CleanedShard, EvalSet
 from seqmill.stages.filter.results import Filtered
 from seqmill.stages.filter.stage import Findings
-from seqmill.workflows.filter_views import why_dropped
+from seqmill.workflows.show.filter_views import why_dropped
 
 
 def _file_named(name: str, cleaned: Cleaned) -> str:

@@ -20,7 +20,7 @@ from seqcore.inference.model_folder import (
     tokenizer_folders,
 )
 from seqcore.models.families import PUBLISHED
-from seqcore.tasks import TASKS
+from seqcore.tasks import TASKS, tasks_where
 from seqcore.text.directions import in_words
 from seqcore.tokenizers.growth import spells_everything
 from seqcore.tokenizers.interface import Tokenizer
@@ -69,7 +69,7 @@ def _check_task(job: Job, settings: ModelSettings) -> None:
     if not settings.is_network:
         raise ConfigError("model.from", "is a counted model, which has no weights to start from")
     if job.task != settings.task and not job.task_spec.starts_from_any_encoder:
-        others = (name for name, spec in TASKS.items() if spec.starts_from_any_encoder)
+        others = tasks_where(lambda other: other.starts_from_any_encoder)
         tasks = either(list(dict.fromkeys((settings.task, *others))))
         raise ConfigError(
             "model.from", f'is a model for task = "{settings.task}"; it can start task = {tasks}'
@@ -134,7 +134,7 @@ def _inherit_published(job: Job, settings: ModelSettings, parts: PublishedParts)
             job = replace(job, **{name: replace(table, kind=PUBLISHED)})
     if not job.model.from_:
         return _inherit_settings(job, settings)
-    from seqmill.workflows.published_parent import check_task, with_published_defaults
+    from seqmill.workflows.input_models.published_parent import check_task, with_published_defaults
 
     check_task(job, parts)
     return with_published_defaults(_inherit_settings(job, settings), settings, parts)

@@ -1,4 +1,4 @@
-"""The views of a job's data that `seqmill show` prints. Missing data stages are run first."""
+"""Each view of `seqmill show` as records. A view first runs the data stages that it lacks."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -27,9 +27,9 @@ from seqmill.stages.job_code import JobCode
 from seqmill.stages.ngram.stage import NgramCounts
 from seqmill.stages.vocab.vocabularies import Vocabularies
 from seqmill.store import StoreAddress
-from seqmill.workflows.filter_views import dropped_rows, scored_rows
 from seqmill.workflows.run import prepared_data
-from seqmill.workflows.trace_line import trace_line
+from seqmill.workflows.show.filter_views import dropped_rows, scored_rows
+from seqmill.workflows.show.trace_line import trace_line
 
 # A pair, each row's chunk and line, and the sides.
 Rows = tuple[Pair, Sequence[Chunk], np.ndarray, list[Words]]
@@ -103,24 +103,16 @@ class _Viewer:
         needs_vocabulary = tokenizer.learns_pieces or tokenizer.from_ or self.job.model.from_
         with self._with_final_masks("vocab" if needs_vocabulary else "filter") as flow:
             for pair, chunks, lines, sides in _rows_of_split(flow, split):
-                tokenizers, label = (
-                    _tokenizers(flow, pair),
-                    flow.results[Cleaned].directions.label(pair),
-                )
+                tokenizers = _tokenizers(flow, pair)
+                label = flow.results[Cleaned].directions.label(pair)
                 texts = [side.text().to_pylist() for side in sides]
                 tokens = [
                     tokenize(side).to_lists().to_pylist()
                     for side, tokenize in zip(sides, tokenizers, strict=True)
                 ]
                 for row, (chunk, line) in enumerate(zip(chunks, lines.tolist(), strict=True)):
-                    yield (
-                        chunk.origin(line)
-                        | label
-                        | {
-                            "text": [side[row] for side in texts],
-                            "tokens": [side[row] for side in tokens],
-                        }
-                    )
+                    cells = {"text": [x[row] for x in texts], "tokens": [x[row] for x in tokens]}
+                    yield chunk.origin(line) | label | cells
 
     def dropped(self, reason: str | None) -> Iterator[JsonDict]:
         reasons = [each for each in Reason if each != Reason.KEPT]

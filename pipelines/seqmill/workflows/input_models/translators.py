@@ -1,13 +1,11 @@
-"""Fetches and checks the other models that a job uses: parent, vectors, translators and scorers."""
+"""Fetches the translators that write a source's missing side or score rows, and checks them."""
 
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 
 from seqcore.backends.direction import WantedDirection, can_be_directed, directed
 from seqcore.base.errors import ConfigError, InputError, UnusableModelError
-from seqcore.base.importing import require_extra
 from seqcore.inference.model_folder import (
     loading,
     read_processor,
@@ -25,36 +23,8 @@ from seqmill.stages.translate import InputTranslator
 from seqmill.store import Store, hash_folder
 from seqmill.tracking.hub import CheckConfig
 from seqmill.tracking.model_folders import model_folder
-from seqmill.tracking.sentence_encoders import encoder_folder
-from seqmill.workflows.model_memory import require_room_to_run, require_room_to_train
-from seqmill.workflows.parent_model import take_parent
-from seqmill.workflows.saved_glossary import read_terms
 
 log = logging.getLogger(__name__)
-
-
-def _with_vectors(
-    job: Job, models: InputModels, named: str, store: Store, keep: bool
-) -> InputModels:
-    with model_folder(named, store) as (folder, address), loading(folder):
-        settings, local = read_settings(folder), hash_folder(folder)
-        if not TASKS[settings.task].learns_word_vectors:
-            raise ConfigError("model.vectors", 'must be a model for task = "embed"')
-        if (width := settings.network.dim) != job.model.embedding_width:
-            key = "embedding" if job.model.has_free_input else "dim"
-            raise ConfigError(
-                "model.vectors", f"has {width} numbers a word; set model.{key} = {width}"
-            )
-        provenance = read_provenance(folder)
-        stored = store.keep(local) if keep else local
-    return replace(
-        models,
-        folders=[*models.folders, stored],
-        vectors=stored,
-        provenance=models.provenance | {"vectors": provenance},
-        tags=models.tags | {"parent.vectors": address},
-        addresses=models.addresses | {named: address},
-    )
 
 
 def take_translator(
@@ -140,7 +110,7 @@ def _fitted_to_job(
     return source, replace(translator, ways=backward or ways)
 
 
-def _with_translators(
+def with_translators(
     job: Job, models: InputModels, store: Store, keep: bool, check: CheckConfig | None
 ) -> tuple[Job, InputModels]:
     sources, trusted = list(job.data.train), job.tokenizer.import_paths
@@ -166,7 +136,7 @@ def _with_translators(
     return replace(job, data=replace(job.data, train=tuple(sources))), models
 
 
-def _scoring_translator(job: Job, key: str, translator: InputTranslator) -> InputTranslator:
+def checked_for_scoring(job: Job, key: str, translator: InputTranslator) -> InputTranslator:
     """Check that the model can read each of the job's pairs, in one direction or the other."""
     settings, pairs = translator.settings, job.resolved_directions.by_pair
     _require_jobs_tokenizer(job, key, translator)
@@ -174,55 +144,3 @@ def _scoring_translator(job: Job, key: str, translator: InputTranslator) -> Inpu
         known = in_words(settings.all_directions)
         raise ConfigError(key, f"translates {known}, and the job has {in_words(lacking)}")
     return translator
-
-
-def _with_scorers(
-    job: Job, models: InputModels, store: Store, keep: bool, check: CheckConfig | None
-) -> InputModels:
-    translators, encoders = {}, {}
-    tags, addresses = dict(models.tags), dict(models.addresses)
-    ways = [way for pair in job.resolved_directions.by_pair for way in (pair, pair[::-1])]
-    for name, score in job.scores.items():
-        if not (named := score.model):
-            continue
-        if score.kind == "translator":
-            find_code(trusted := job.tokenizer.import_paths, job.python_path, job.python_files)
-            model, address = take_translator(named, store, keep, None, ways, trusted, check)
-            translators[name] = _scoring_translator(job, f"scores.{name}.model", model)
-        else:
-            require_extra("transformers", "sentence_transformers")
-            with encoder_folder(named) as (folder, address):
-                local = hash_folder(folder)
-                encoders[name] = store.keep(local) if keep else local
-        tags[f"scores.{name}.model"] = addresses[named] = address
-    return replace(
-        models,
-        folders=[*models.folders, *encoders.values(), *(x.folder for x in translators.values())],
-        scoring_translators=translators,
-        encoders=encoders,
-        tags=tags,
-        addresses=addresses,
-    )
-
-
-def resolve_input_models(
-    job: Job, store: Store, keep: bool, trains_here: bool = False
-) -> tuple[Job, InputModels]:
-    """Return the job with its parent's settings, and its input models.
-
-    With `keep`, their folders are copied into the store. Without it, nothing is written. With
-    `trains_here`, a published model that is too large for this machine is refused.
-    """
-    can_train = partial(require_room_to_train, job) if trains_here and job.model.from_ else None
-    can_run = require_room_to_run if trains_here else None
-    models = InputModels()
-    if named := job.model.parent or job.tokenizer.from_:
-        job, models = take_parent(job, named, store, keep, can_train)
-    if job.model.vectors:
-        models = _with_vectors(job, models, job.model.vectors, store, keep)
-    if any(source.translate for source in job.data.train):
-        job, models = _with_translators(job, models, store, keep, can_run)
-    if job.decode.glossary and job.task_spec.translates and job.model.is_network:
-        terms = read_terms(job.decode.glossary, job.languages, job.resolved_directions.all)
-        models = replace(models, glossary=terms)
-    return job, _with_scorers(job, models, store, keep, can_run)
