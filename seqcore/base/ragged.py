@@ -85,6 +85,8 @@ class Ragged:
 
     def surrounded(self, before: Sequence[int], after: Sequence[int]) -> "Ragged":
         """Put the values `before` in front of each row, and those `after` behind it."""
+        if not (len(before) or len(after)):
+            return self
         offsets = offsets_of(self.lengths + len(before) + len(after))
         values = np.empty(offsets[-1], self.values.dtype)
         is_old = np.ones(len(values), bool)

@@ -4,7 +4,6 @@ import copy
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -28,7 +27,6 @@ from seqcore.models.devices import autocast, to_device
 from seqcore.models.interfaces import TranslatorNetwork
 from seqcore.models.packing import PackedTokens
 from seqcore.text.directions import Direction
-from seqcore.text.glossary import is_single_word
 from seqcore.tokenizers.special_tokens import BOS, EOS
 from seqcore.training.batching import sorted_batches
 from seqcore.training.objectives.translation import TranslationPairs
@@ -112,14 +110,6 @@ class NetworkTranslator(Translator, NetworkModel[TranslatorNetwork]):
             )
         return [(range(len(sources)), outputs)]
 
-    @cached_property
-    def _word_tails(self) -> list[int]:
-        """The ids of the tokens that continue the word before them."""
-        target = self.processor.tokenizers[1]
-        ids = target.special.text_ids(len(target.vocabulary)).tolist()
-        twice = target.decode([[each, each] for each in ids])
-        return [index for index, text in zip(ids, twice, strict=True) if is_single_word(text)]
-
     def _constrained_search(
         self, source: Ragged, phrases: list[list[int]], search: Search
     ) -> list[Hypothesis]:
@@ -133,7 +123,7 @@ class NetworkTranslator(Translator, NetworkModel[TranslatorNetwork]):
                 width=max(search.decode.beam, 2),
                 n_best=search.n_best,
                 banned=(*self.processor.tokenizers[1].banned_ids, *search.banned),
-                word_tails=self._word_tails,
+                word_tails=self.text[self.settings.languages].target.word_tails,
                 special=special,
             )
 

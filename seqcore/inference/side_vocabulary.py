@@ -11,6 +11,7 @@ import regex
 from seqcore.inference.model_folder import ModelSettings
 from seqcore.text.cleaning import clean
 from seqcore.text.columns import matches, text_array
+from seqcore.text.glossary import is_single_word
 from seqcore.text.scripts import language_class
 from seqcore.tokenizers.interface import Tokenizer
 from seqcore.tokenizers.special_tokens import SPECIAL_TOKENS
@@ -35,9 +36,8 @@ class SideVocabulary:
     _costs: dict[str, tuple[float, int]] = field(default_factory=dict)
 
     def _ids(self, texts: Sequence[str]) -> list[list[int]]:
-        return self.tokenizer.encode_inside(
-            clean(text_array(texts), self.settings.clean)
-        ).to_lists()
+        words = clean(text_array(texts), self.settings.clean)
+        return self.tokenizer.encode_inside(words).to_lists()
 
     def costs(self, words: Sequence[str]) -> list[tuple[float, int]]:
         """Return how unusual each word is, and its tokens.
@@ -53,6 +53,14 @@ class SideVocabulary:
                 else:
                     self._costs[word] = float(np.log(10 * np.array(ids) + 20).sum()), len(ids)
         return [self._costs[each] for each in words]
+
+    @cached_property
+    def word_tails(self) -> list[int]:
+        """The ids of the tokens that continue the word before them."""
+        tokenizer = self.tokenizer
+        ids = tokenizer.special.text_ids(len(tokenizer.vocabulary)).tolist()
+        twice = tokenizer.decode([[each, each] for each in ids])
+        return [index for index, text in zip(ids, twice, strict=True) if is_single_word(text)]
 
     @cached_property
     def _characters_of_words(self) -> set[str]:
@@ -90,9 +98,8 @@ class SideVocabulary:
         characters = set(text)
         if new := sorted(characters - self._seen - self._unseen):
             for character, is_unseen in zip(new, self._judge(new), strict=True):
-                (self._unseen if is_unseen and not character.isspace() else self._seen).add(
-                    character
-                )
+                group = self._unseen if is_unseen and not character.isspace() else self._seen
+                group.add(character)
             letters = [each for each in new if each in self._unseen and _LETTER.match(each)]
             if letters and self.settings.is_published:
                 message = "This model cannot read %s, so it copies them. Fine-tuning adds them."

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -16,13 +16,14 @@ from seqcore.text.directions import Direction
 from seqcore.tokenizers.config import PublishedTokenizerConfig
 from seqcore.tokenizers.interface import Tokenizer, as_single_lines
 from seqcore.tokenizers.published.abilities import Abilities
-from seqcore.tokenizers.published.framing import Template, framing_of
+from seqcore.tokenizers.published.framing import Framing, Template, framing_of
 from seqcore.tokenizers.published.library import PublishedParts
 from seqcore.tokenizers.renumbered import RenumberedTokenizer
 from seqcore.tokenizers.special_tokens import WORD_START, SpecialIds
 from seqcore.tokenizers.vocabulary import Vocabulary
 
 _ROWS_AT_ONCE = 2048  # Transformers returns Python lists, which take ten times an array's memory.
+_ByDirection = dict[Direction, tuple[PublishedTokenizerConfig, Framing]]
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,8 @@ class PublishedTokenizer(Tokenizer):
     parts: PublishedParts
     template: Template
     special_ids: SpecialIds
+    # Finding a direction's frames is slow, so the tokenizers of one model share them.
+    _directed: _ByDirection = field(default_factory=dict, repr=False, compare=False)
     tags_first_token = True
 
     @property
@@ -123,9 +126,11 @@ class PublishedTokenizer(Tokenizer):
     def for_side(self, side: int, direction: Direction) -> "PublishedTokenizer":
         if self.config.languages:  # It was loaded for its only direction.
             return self
-        prompt = Abilities(self.parts).prompt(direction, self.config.prompt)
-        config = replace(self.config, languages=direction, prompt=prompt)
-        framing = framing_of(self.parts, config)
+        if direction not in self._directed:
+            prompt = Abilities(self.parts).prompt(direction, self.config.prompt)
+            config = replace(self.config, languages=direction, prompt=prompt)
+            self._directed[direction] = config, framing_of(self.parts, config)
+        config, framing = self._directed[direction]
         template = framing.templates[side]
         return replace(self, config=config, template=template, special_ids=framing.special)
 
@@ -137,9 +142,10 @@ def load_published(
     folder: Path, config: PublishedTokenizerConfig, sides: int
 ) -> list[PublishedTokenizer]:
     parts = PublishedParts.read(folder)
-    framing, vocabulary = framing_of(parts, config), vocabulary_of(parts)
-    templates = (framing.templates[side % len(framing.templates)] for side in range(sides))
-    return [PublishedTokenizer(config, vocabulary, parts, x, framing.special) for x in templates]
+    framing = framing_of(parts, config)
+    templates = framing.templates
+    first = PublishedTokenizer(config, vocabulary_of(parts), parts, templates[0], framing.special)
+    return [replace(first, template=templates[side % len(templates)]) for side in range(sides)]
 
 
 def parts_of(tokenizer: Tokenizer) -> PublishedParts:

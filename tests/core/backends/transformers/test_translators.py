@@ -12,6 +12,8 @@ from plain_transformers import ENGLISH_TO_FRENCH, GREEDY, assert_translator_agre
 from published import pairs
 from seqcore import InputError, load_model
 from seqcore.backends.export import export_ctranslate2, export_transformers
+from seqcore.backends.transformers.adoption import as_model_folder
+from seqcore.inference.model_folder import read_processor, read_settings
 from seqcore.text.columns import Words, text_array
 from seqcore.tokenizers.published.library import read_json, update_json
 
@@ -172,6 +174,16 @@ def test_an_export_knows_its_new_direction_and_keeps_the_old(published, kind, pr
     assert "do_sample" not in read_json(plain / "generation_config.json")
     assert load_model(plain, source_language="en").settings.languages == ("en", "gsw")
     assert "gsw" not in open_en_fr(plain).settings.tokenizer.prompt
+
+
+def test_the_two_sides_of_a_direction_find_its_frames_once(published):
+    with as_model_folder(published("nllb")) as folder:
+        processor = read_processor(folder, read_settings(folder))
+    source, target = processor.in_direction(("en", "fr"), ("fr", "en")).tokenizers
+    assert source.special is target.special
+    assert (
+        processor.in_direction(("en", "fr"), ("en", "fr")).tokenizers[0].special != source.special
+    )
 
 
 def test_characters_that_the_model_cannot_read_are_named(published, caplog):
