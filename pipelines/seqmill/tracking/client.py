@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 import requests
 
 from seqcore.base.errors import ConfigError, InputError, SeqmillError
+from seqcore.base.importing import require_drivers
 from seqmill.base.addresses import is_web
 from seqmill.base.credentials import redact, without_credentials
 from seqmill.store import FolderStore, Store, sha256
@@ -130,7 +131,7 @@ def _require_databricks_names(job: "Job", uri: str) -> None:
 
 def require_usable(store: Store, job: "Job | None" = None) -> None:
     """Refuse a wrong address, password, version or name before any stage spends time."""
-    uri = tracking_uri(store)
+    require_drivers(uri := tracking_uri(store), registry_uri(uri))
     if job:
         store.require_writable()
         _require_databricks_names(job, uri)
@@ -201,7 +202,7 @@ def connect(uri: str) -> "MlflowClient":
 @contextmanager
 def existing_tracker(store: Store) -> Iterator["MlflowClient"]:
     """Yield a client for reading. Unlike `connect`, this never creates a database."""
-    uri = tracking_uri(store)
+    require_drivers(uri := tracking_uri(store), registry_uri(uri))
     if problem := why_unreachable(uri):
         raise InputError(problem)
     with ExitStack() as stack:

@@ -7,6 +7,7 @@ import sys
 from typing import NoReturn
 
 from seqcore.base.errors import InputError
+from seqcore.base.importing import require_drivers
 from seqmill.base.addresses import is_web
 from seqmill.base.credentials import without_credentials
 from seqmill.store import Store
@@ -21,7 +22,7 @@ _HOST = "127.0.0.1"
 
 def serve(store: Store, port: int) -> None:
     """Replace this process by an MLflow server on loopback, or print a remote server's address."""
-    uri = tracking_uri(store)
+    require_drivers(uri := tracking_uri(store))
     if is_web(uri):
         print(without_credentials(uri))
         return

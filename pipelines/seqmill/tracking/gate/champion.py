@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from seqcore.backends.direction import directed_in_all
 from seqcore.base.errors import ConfigError, InputError, SeqmillError, UnusableModelError
+from seqcore.base.importing import require_extra
 from seqcore.inference.model_folder import (
     UNKNOWN_LANGUAGE,
     WEIGHTS_FILE,
@@ -80,7 +81,8 @@ class Champions:
         if not (job.gate and (named := job.gate.against)):
             return
         self.rival = self._download(named, "gate.against", check)
-        settings = self.rival.settings
+        if (settings := self.rival.settings).is_published:
+            require_extra("transformers", "transformers")
         is_shared = not set(settings.all_directions).isdisjoint(job.resolved_directions.all)
         if settings.task != job.task or not is_shared:
             made_for = f'task = "{settings.task}" in {" and ".join(settings.languages)}'

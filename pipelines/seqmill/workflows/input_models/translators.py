@@ -6,7 +6,9 @@ from dataclasses import replace
 
 from seqcore.backends.direction import WantedDirection, can_be_directed, directed
 from seqcore.base.errors import ConfigError, InputError, UnusableModelError
+from seqcore.base.importing import require_extra
 from seqcore.inference.model_folder import (
+    is_exported,
     loading,
     read_processor,
     read_provenance,
@@ -57,6 +59,8 @@ def take_translator(
         settings = directed(stored_settings, folder, direction)
         if not TASKS[settings.task].translates:
             raise InputError(f'{named} is a model for task = "{settings.task}". Name a translator.')
+        if is_exported(folder):
+            require_extra("ctranslate2", "ctranslate2")
         read_processor(folder, settings, trusted)
         provenance, local = read_provenance(folder), hash_folder(folder)
         stored = store.keep(local) if keep else local
