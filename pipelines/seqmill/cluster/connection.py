@@ -5,7 +5,9 @@ import logging
 import os
 import re
 import secrets
+import shlex
 import shutil
+import sys
 import tempfile
 from contextlib import suppress
 from importlib import metadata
@@ -86,6 +88,9 @@ def start_embedded_ray(**options: Any) -> None:
     set_node_environment()
     os.environ.update(ON_LOOPBACK)
     _make_token()
+    # Ray puts this path into a shell command as it is, so with a space no training worker starts.
+    if (quoted := shlex.quote(sys.executable)) != sys.executable:
+        options["runtime_env"] = {"py_executable": quoted}
     folder = short_enough_for_sockets(ray_internals.default_temp_folder())
     ray_internals.init_on_loopback(
         folder, object_store_memory=OBJECT_STORE_BYTES, **_logging_options(), **options
