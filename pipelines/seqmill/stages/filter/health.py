@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from seqcore.text.columns import Words
-from seqcore.text.filters.health import TEXT_FORMS, FormCounts, count_forms, find_slip
+from seqcore.text.filters.slips import find_slip
+from seqcore.text.filters.text_forms import TEXT_FORMS, FormCounts, count_forms
 from seqmill.base.json_values import JsonDict
 from seqmill.config.directions import Pair
 from seqmill.engine.runner import Runner, Step

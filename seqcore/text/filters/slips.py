@@ -1,11 +1,11 @@
-"""Faults of a whole corpus that no single row shows: slipped lines, and text that is not raw."""
+"""Finds a slip: a stretch of a corpus in which one side is some lines ahead of the other."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from seqcore.text.columns import Words, matches
+from seqcore.text.columns import Words
 from seqcore.text.filters.row_measures import (
     alphabetic_length,
     count_matching_words,
@@ -74,56 +74,3 @@ def find_slip(sides: Sequence[Words]) -> Slip | None:
         if not any(each.first_row <= middle <= each.last_row for each in distinct):
             distinct.append(slip)
     return min(distinct, key=lambda each: each.first_row, default=None)
-
-
-_MIN_WORDS_OF_A_FORM = 5
-FormCounts = Mapping[str, Sequence[int]]  # For each form: its words, and what they are a share of.
-
-
-@dataclass(frozen=True)
-class TextForm:
-    """A way in which tools leave text."""
-
-    description: str
-    fix: str
-    pattern: str  # Matches the words that show it.
-    least_share: float
-    among: str | None = None  # Matches the words that they are a share of. By default, it is rows.
-
-    def is_present(self, count: int, total: int) -> bool:
-        return count >= max(_MIN_WORDS_OF_A_FORM, self.least_share * total)
-
-    def is_absent(self, count: int, total: int) -> bool:
-        return total >= _MIN_WORDS_OF_A_FORM and count < self.least_share * total / 4
-
-
-TEXT_FORMS = {
-    "subwords": TextForm(
-        'is already split into subwords, with "@@" or "▁"', "Join the pieces", r"\S@@$|^▁", 0.2
-    ),
-    "tokenized": TextForm(
-        'is already tokenized, as in "a dog , too ."',
-        "Detokenize it",
-        "^[.,。，]$",
-        0.6,
-        among="[.,]$|[。，]",
-    ),
-    "escaped": TextForm(
-        'is escaped, as in "it&apos;s"',
-        "Set clean.html_entities = true",
-        "&(amp|apos|quot|lt|gt|#0?3[49]|#x27|#9[13]|#124);",
-        0.01,
-    ),
-}
-
-
-def count_forms(side: Words) -> FormCounts:
-    counts = side.counts()
-
-    def count(pattern: str) -> int:
-        return int(counts[matches(side.dictionary, pattern)].sum())
-
-    return {
-        name: (count(form.pattern), count(form.among) if form.among else len(side))
-        for name, form in TEXT_FORMS.items()
-    }
