@@ -1,6 +1,7 @@
 """What a file to fill in gives, and takes back."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple, Protocol
 
 from seqcore.text.directions import Direction
@@ -16,6 +17,14 @@ class FilledFile(NamedTuple):
     unfilled: dict[int, str]  # By the index of each gap that could not be written, the reason.
 
 
+class Gaps(NamedTuple):
+    """What is empty and translatable in a document."""
+
+    texts: list[SourceText]
+    # Takes a translation of each text's `line`, and writes them in, marked for review.
+    fill: Callable[[Sequence[str]], FilledFile]
+
+
 class Edit(NamedTuple):
     start: int
     end: int
@@ -27,11 +36,13 @@ class Document(Protocol):
     def languages(self) -> tuple[str | None, str | None]:
         """The source and target language, as far as the file states them."""
 
-    def gaps(self, direction: Direction) -> list[SourceText]:
-        """Return what is empty and translatable."""
+    def gaps(self, direction: Direction) -> Gaps: ...
 
-    def filled(self, direction: Direction, translations: Sequence[str]) -> FilledFile:
-        """Return the file with a translation of each gap's `line`, marked for review."""
+
+def numbered_groups(translations: Sequence[str], sizes: Iterable[int]) -> Iterator[dict[int, str]]:
+    """Yield groups of these sizes, with each translation under the index of its gap."""
+    numbered = enumerate(translations)
+    return (dict(islice(numbered, size)) for size in sizes)
 
 
 def edited(text: str, edits: Iterable[Edit]) -> str:

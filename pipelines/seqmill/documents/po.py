@@ -4,8 +4,8 @@ import codecs
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from io import BytesIO
-from itertools import islice
 
 import polib
 from babel.core import UnknownLocaleError
@@ -15,10 +15,10 @@ from seqcore.text.codes.matching import mismatches
 from seqcore.text.directions import Direction
 from seqcore.text.languages import base_code
 from seqmill.documents.format_strings import syntax_for
-from seqmill.documents.interface import LOST_CODES, Edit, FilledFile, edited
+from seqmill.documents.interface import LOST_CODES, Edit, FilledFile, Gaps, edited, numbered_groups
 from seqmill.documents.source_text import SourceText
 from seqmill.sources.base.lines import is_utf8
-from seqmill.sources.formats.po import parse_catalogue, plural_rule
+from seqmill.sources.formats.po import header_fields, parse_catalogue, plural_rule, stated_languages
 
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
 _KEYWORD = re.compile(r'\s*(msg\w+(?:\[\d+\])?)?\s*"(.*)"\s*')
@@ -59,6 +59,9 @@ class _Entry:
         return [keyword for keyword in self.strings if keyword.startswith("msgstr")]
 
 
+_EmptyEntry = tuple[_Entry, dict[str, SourceText]]  # An entry and its gaps, by keyword.
+
+
 def _entries(text: str) -> Iterator[_Entry]:
     """Find each entry's place in the text, which polib does not tell. Skip obsolete entries."""
     entry, flags, previous, keyword = None, None, None, ""
@@ -89,17 +92,14 @@ def _usual_plural_forms(language: str) -> str:
 class PoDocument:
     def __init__(self, content: bytes, encoding: str) -> None:
         catalogue, _ = parse_catalogue(BytesIO(content), encoding)
-        self._header = {key.casefold(): value for key, value in catalogue.metadata.items()}
+        self._header = header_fields(catalogue)
         self._encoding = catalogue.encoding if is_utf8(encoding) else encoding
         # A template has no charset yet, and ASCII is UTF-8 already.
         self._is_ascii = codecs.lookup(self._encoding).name == "ascii"
         self._text = content.decode(self._encoding)
         self._newline = "\r\n" if "\r\n" in self._text else "\n"
         self._entries = list(_entries(self._text))
-        self.languages = (
-            self._header.get("x-source-language") or None,
-            self._header.get("language") or None,
-        )
+        self.languages = stated_languages(self._header)
 
     def _plural_forms(self, language: str) -> str:
         stated = self._header.get("plural-forms", "")
@@ -116,17 +116,17 @@ class PoDocument:
         texts = {n: one if has_singular and n == forms[1] else many for n in range(max(forms) + 1)}
         return {f"msgstr[{n}]": text for n, text in texts.items() if not entry[f"msgstr[{n}]"]}
 
-    def _empty(self, language: str) -> list[tuple[_Entry, dict[str, SourceText]]]:
+    def gaps(self, direction: Direction) -> Gaps:
+        language = direction[1]
         forms = list(map(plural_rule(self._plural_forms(language)), _COUNTS))
-        return [
+        empty = [
             (entry, {keyword: entry.source_text(text) for keyword, text in sources.items()})
             for entry in self._entries
             if entry["msgid"].strip() and {entry["msgid"], entry["msgctxt"]}.isdisjoint(_CREDITS)
             if (sources := self._sources(entry, forms))
         ]
-
-    def gaps(self, direction: Direction) -> list[SourceText]:
-        return [gap for _, gaps in self._empty(direction[1]) for gap in gaps.values()]
+        texts = [gap for _, gaps in empty for gap in gaps.values()]
+        return Gaps(texts, partial(self._filled, empty, language, max(forms) + 1))
 
     def _string(self, keyword: str, text: str) -> str:
         lines = [f'"{polib.escape(line)}"' for line in _LINE.findall(text)]
@@ -193,20 +193,19 @@ class PoDocument:
                 at, at, self._newline.join(['msgid ""', self._string("msgstr", new), "", ""])
             )
 
-    def filled(self, direction: Direction, translations: Sequence[str]) -> FilledFile:
-        language, in_order = direction[1], enumerate(translations)
-        forms = max(map(plural_rule(self._plural_forms(language)), _COUNTS)) + 1
+    def _filled(
+        self, empty: Sequence[_EmptyEntry], language: str, forms: int, translations: Sequence[str]
+    ) -> FilledFile:
         edits, unfilled, has_plurals = list[Edit](), dict[int, str](), False
-        for entry, gaps in self._empty(language):
-            numbered = dict(islice(in_order, len(gaps)))
+        groups = numbered_groups(translations, (len(gaps) for _, gaps in empty))
+        for (entry, gaps), numbered in zip(empty, groups, strict=True):
             pairs = zip(gaps.items(), numbered.values(), strict=True)
             checked = {key: self._checked(entry, gap, text) for (key, gap), text in pairs}
             if why := next(filter(None, (problem for _, problem in checked.values())), None):
                 unfilled |= dict.fromkeys(numbered, why)
                 continue
-            edits += self._entry_edits(
-                entry, {key: text for key, (text, _) in checked.items()}, forms
-            )
+            texts = {key: text for key, (text, _) in checked.items()}
+            edits += self._entry_edits(entry, texts, forms)
             has_plurals |= bool(entry["msgid_plural"])
         header = list(self._header_edits(language, has_plurals)) if edits else []
         text = edited(self._text, [*header, *edits])

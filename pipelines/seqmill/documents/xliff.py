@@ -3,19 +3,20 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from functools import partial
 from xml.etree.ElementTree import Element
 from xml.sax.saxutils import escape, quoteattr
 
 from seqcore.text.codes.given import Role
 from seqcore.text.directions import Direction
 from seqcore.text.languages import closeness
-from seqmill.documents.interface import LOST_CODES, Edit, FilledFile, edited
+from seqmill.documents.interface import LOST_CODES, Edit, FilledFile, Gaps, edited, numbered_groups
 from seqmill.documents.source_text import SourceText
 from seqmill.documents.xml_places import XmlText, parse_xliff
 from seqmill.sources.formats.inline_elements import is_line_break, partners_among
 from seqmill.sources.formats.xliff import (
     APPROVED_STATES,
+    GETTEXT_HEADER,
     LANGUAGE_KEYS,
     MACHINE_SUB_STATE,
     marked_segments,
@@ -120,14 +121,12 @@ class XliffDocument:
         is_settled = (
             element.get("approved") == "yes" or states & APPROVED_STATES or _is_locked(element)
         )
-        if whole is None or is_settled or element.get("restype") == "x-gettext-domain-header":
+        if whole is None or is_settled or element.get("restype") == GETTEXT_HEADER:
             return None
         segments, places = marked_segments(element.find("seg-source")), marked_segments(target)
         locked = {each.get("id") for each in element.iterfind("seg-defs/seg") if _is_locked(each)}
-        segments, is_segmented = (
-            {key: x for key, x in segments.items() if key not in locked},
-            bool(segments),
-        )
+        is_segmented = bool(segments)
+        segments = {key: each for key, each in segments.items() if key not in locked}
         if is_segmented and places:
             keys = [key for key, each in places.items() if key in segments and _is_empty(each)]
             parts, empty = [segments[key] for key in keys], [places[key] for key in keys]
@@ -160,8 +159,10 @@ class XliffDocument:
         elif translates and (unit := self._unit(element)):
             yield unit
 
-    def gaps(self, direction: Direction) -> list[SourceText]:
-        return [x for unit in self._units(self._xml.root, direction) for x in unit.sources.values()]
+    def gaps(self, direction: Direction) -> Gaps:
+        units = list(self._units(self._xml.root, direction))
+        texts = [each for unit in units for each in unit.sources.values()]
+        return Gaps(texts, partial(self._filled, units, direction[1]))
 
     def _content(self, unit: _Unit, texts: Sequence[str]) -> str:
         """Return the source's own XML, with a translation in place of each segment's text."""
@@ -205,11 +206,12 @@ class XliffDocument:
         else:
             yield self._replaced(unit.target, on_target, self._content(unit, texts))
 
-    def filled(self, direction: Direction, translations: Sequence[str]) -> FilledFile:
-        xml, in_order = self._xml, enumerate(translations)
-        edits, unfilled = list[Edit](), dict[int, str]()
-        for unit in self._units(xml.root, direction):
-            numbered = dict(islice(in_order, len(unit.sources)))
+    def _filled(
+        self, units: Sequence[_Unit], language: str, translations: Sequence[str]
+    ) -> FilledFile:
+        xml, edits, unfilled = self._xml, list[Edit](), dict[int, str]()
+        groups = numbered_groups(translations, (len(unit.sources) for unit in units))
+        for unit, numbered in zip(units, groups, strict=True):
             pairs = zip(unit.sources.values(), numbered.values(), strict=True)
             texts = [source.restored(translation, _escaped) for source, translation in pairs]
             if None in texts:
@@ -219,7 +221,7 @@ class XliffDocument:
                     unit, [re.sub(r"\r?\n", self._newline, x or "") for x in texts]
                 )
         if edits and xml.root.get("srcLang") and not xml.root.get("trgLang"):
-            edits.append(self._retagged(xml.root, {"trgLang": direction[1]}))  # XLIFF 2 needs it.
+            edits.append(self._retagged(xml.root, {"trgLang": language}))  # XLIFF 2 needs it.
         return FilledFile(
             edited(xml.text, edits).encode(xml.encoding, "xmlcharrefreplace"), unfilled
         )

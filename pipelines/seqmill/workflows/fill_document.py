@@ -7,6 +7,7 @@ from seqcore.base.errors import InputError
 from seqcore.inference.model_folder import UNKNOWN_LANGUAGE
 from seqcore.inference.translator import Translator
 from seqcore.text.languages import closeness
+from seqmill.base.progress import counting_rows
 from seqmill.documents.interface import Document
 from seqmill.sources.base.interface import naming_file
 
@@ -27,10 +28,11 @@ def fill_document(
             )
     direction = tuple(stated or x for stated, x in zip(document.languages, own, strict=True))
     with naming_file(name):
-        gaps = document.gaps(direction)
+        gaps, fill = document.gaps(direction)
     lines, search = list(dict.fromkeys(gap.line for gap in gaps)), {**search, "keep_codes": True}
-    results = dict(zip(lines, model.best(lines, **search), strict=True))
-    filled, warnings = document.filled(direction, [results[gap.line].text for gap in gaps]), []
+    with counting_rows("translate", len(lines)):
+        results = dict(zip(lines, model.best(lines, **search), strict=True))
+    filled, warnings = fill([results[gap.line].text for gap in gaps]), []
     for index, gap in enumerate(gaps):
         why = filled.unfilled.get(index)
         if warning := f"left empty: {why}." if why else results[gap.line].warning:

@@ -65,8 +65,8 @@ def catalogue(language="de", charset="UTF-8", plurals="nplurals=2; plural=(n != 
 
 
 def filled(content, write=lambda line: f"é{line}", language="de"):
-    document, direction = PoDocument(content, "utf-8"), ("en", language)
-    return document.filled(direction, [write(gap.line) for gap in document.gaps(direction)])
+    gaps, fill = PoDocument(content, "utf-8").gaps(("en", language))
+    return fill([write(gap.line) for gap in gaps])
 
 
 def checked(content, folder):

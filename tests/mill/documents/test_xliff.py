@@ -49,11 +49,11 @@ VERSION_2 = """<x:xliff xmlns:x="urn:oasis:names:tc:xliff:document:2.0"
 
 
 def filled(space, content):
-    document, direction = read_document(str(space.write("in.xlf", content)), "utf-8"), ("en", "fr")
-    texts = [gap.line for gap in document.gaps(direction)]
+    gaps, fill = read_document(str(space.write("in.xlf", content)), "utf-8").gaps(("en", "fr"))
+    texts = [gap.line for gap in gaps]
     assert not any(parse(each).problem for each in texts)
     translated = (re.sub("one|two", lambda word: f"{word[0].upper()}→", each) for each in texts)
-    return document.filled(direction, list(translated)).content
+    return fill(list(translated)).content
 
 
 @pytest.mark.parametrize(
@@ -115,7 +115,7 @@ def test_locked_units_and_protected_spans_are_left_and_angulars_tags_are_a_pair(
     spans = 'a <sm id="1" translate="no"/>big <x/> dog<em startRef="1"/> runs'
     angular = '<x id="START_BOLD_TEXT_1"/>red<x id="CLOSE_BOLD_TEXT"/> dog'
     units = (spans, ""), (angular, ""), ("a", ' mq:locked="locked"')
-    protected, paired = document(*units).gaps(("en", "fr"))
+    protected, paired = document(*units).gaps(("en", "fr")).texts
     assert (re.findall("[a-z]+", protected.line), protected.shown(protected.line)) == (
         ["a", "runs"],
         spans,
@@ -124,7 +124,7 @@ def test_locked_units_and_protected_spans_are_left_and_angulars_tags_are_a_pair(
     segment = '<mrk mtype="seg" mid="1">a</mrk>'
     more = f"<seg-source>{segment}</seg-source>"
     more += '<sdl:seg-defs><sdl:seg id="1" locked="true"/></sdl:seg-defs>'
-    assert not document((f"a</source>{more}<source>", "")).gaps(("en", "fr"))
+    assert not document((f"a</source>{more}<source>", "")).gaps(("en", "fr")).texts
 
 
 PARTS = [

@@ -3,7 +3,7 @@
 import gettext
 import re
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import IO
 
@@ -84,6 +84,14 @@ def parse_catalogue(stream: IO[bytes], encoding: str) -> tuple[polib.POFile, int
             raise FormatError(int(where[1]) if where else 1, problem) from None
 
 
+def header_fields(catalogue: polib.POFile) -> dict[str, str]:
+    return {key.casefold(): value for key, value in catalogue.metadata.items()}
+
+
+def stated_languages(header: Mapping[str, str]) -> tuple[str | None, str | None]:
+    return header.get("x-source-language") or None, header.get("language") or None
+
+
 def _pairs(entry: polib.POEntry, form_for: Callable[[int], int]) -> list[tuple[str, str]]:
     if not entry.msgid_plural:
         return [(entry.msgid, entry.msgstr)]
@@ -103,8 +111,7 @@ def plural_rule(header: str) -> Callable[[int], int]:
 
 def read(stream: IO[bytes], options: ReadOptions) -> Iterator[CorpusRecord]:
     catalogue, lines = parse_catalogue(stream, options.encoding)
-    header = {key.casefold(): value for key, value in catalogue.metadata.items()}
-    stated = header.get("x-source-language"), header.get("language")
+    stated = stated_languages(header := header_fields(catalogue))
     if not (order := side_order(*stated, options.wanted_columns)):
         raise mismatch_error(1, list(filter(None, stated)), options)
     _check_last_plural(catalogue, header.get("plural-forms", ""))

@@ -23,6 +23,7 @@ _MACHINE_SUGGESTIONS = (
     "rejected-",
     MACHINE_SUB_STATE,
 )
+GETTEXT_HEADER = "x-gettext-domain-header"  # The `restype` of a converted PO file's header.
 _GETTEXT_FIELDS = ("Project-Id-Version:", "Content-Type: text/plain")
 LANGUAGE_KEYS = (("source-language", "srcLang"), ("target-language", "trgLang"))
 
@@ -57,7 +58,7 @@ def _attributes(pair: _SegmentPair, side: str) -> dict[str, str]:
 
 
 def _is_gettext_header(unit: XmlUnit, target: str) -> bool:
-    is_marked = unit.element.get("restype") == "x-gettext-domain-header"
+    is_marked = unit.element.get("restype") == GETTEXT_HEADER
     return is_marked or all(field in target for field in _GETTEXT_FIELDS)
 
 
