@@ -9,6 +9,7 @@ import torch
 
 from seqcore.base.memory import is_out_of_memory
 from seqcore.base.ragged import Ragged
+from seqcore.base.work_done import current_listener
 from seqcore.decoding.beam import beam_search
 from seqcore.decoding.config import CPU_BATCH_SIZE, DecodeConfig, SamplingConfig
 from seqcore.decoding.exact import exact_search
@@ -57,7 +58,7 @@ def search_rows(
     sampling: SamplingConfig | None = None,
 ) -> list[list[Hypothesis]]:
     """Return each source's hypotheses, best first. A batch that runs out of memory is halved."""
-    cancellable = CancellableDecoder(decoder)
+    cancellable, report_done = CancellableDecoder(decoder), current_listener()
 
     def search(rows: np.ndarray) -> list[list[Hypothesis]]:
         batch = sources.take(rows)
@@ -83,12 +84,14 @@ def search_rows(
 
     def search_or_halve(rows: np.ndarray) -> list[list[Hypothesis]]:
         try:
-            return search(rows)
+            found = search(rows)
+            report_done(len(rows))
+            return found
         except (RuntimeError, MemoryError) as error:
             if len(rows) == 1 or not is_out_of_memory(error):
                 raise
         # Only outside the handler has the failed search's memory been freed.
-        return [found for half in np.array_split(rows, 2) for found in search_or_halve(half)]
+        return [each for half in np.array_split(rows, 2) for each in search_or_halve(half)]
 
     if exact or batch_size or device.type == "cpu":
         size = 1 if exact else batch_size or CPU_BATCH_SIZE

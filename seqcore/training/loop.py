@@ -45,11 +45,13 @@ class TrainerCallbacks:
     """The trainer's links to the outside. Only rank 0 calls `log`, and every worker the rest.
 
     `validate` gets a network with all of the weights, and must give every worker the same result.
+    `stepped` is called after each step, and must not wait for the device.
     `save` runs in a thread of its own. `load` opens the checkpoint of a step in `to_average`.
     """
 
     validate: Callable[[Network], Metrics] | None = None
     log: Callable[[int, Metrics], None] = lambda step, metrics: None
+    stepped: Callable[[], None] = lambda: None
     save: Callable[[CheckpointPart], None] = lambda part: None
     load: Callable[[int], Checkpoint] | None = None
     lower_is_better: bool = False  # For the metric of `validate` that `best_by` names.
@@ -123,6 +125,7 @@ class Trainer(Generic[B]):
             self._seed_step(step)
             step_metrics.add(update, self._apply(update, rate))
             progress.step, progress.position = step, update.after
+            self.callbacks.stepped()
             is_scheduled = step % config.checkpoint_every == 0
             if is_scheduled or step == self.last_step or step % config.log_every == 0:
                 epoch = update.after.epoch + 1

@@ -18,7 +18,7 @@ def run_task(function, call):
 def tasks_in_process(fan_in=exchange.FAN_IN, run=run_task):
     """Within the block, every command and `Cluster` runs its tasks here, the last one first."""
 
-    def map_here(_, function, calls, stage, use_gpu=False, on_actors=False):
+    def map_here(_, function, calls, stage, use_gpu=False, on_actors=False, show=None):
         return ((index, run(function, calls[index])) for index in reversed(range(len(calls))))
 
     with (

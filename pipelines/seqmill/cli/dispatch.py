@@ -3,6 +3,7 @@
 import pkgutil
 from argparse import Namespace
 
+from seqmill.base.progress import working
 from seqmill.cli.printing import set_up_output
 
 # Each is "module:function" in `commands/`. A function returns its exit status, or None for 0.
@@ -37,6 +38,7 @@ COMMANDS = {
 
 def execute(options: Namespace) -> int | None:
     set_up_output(options.verbose)
-    command = pkgutil.resolve_name(f"seqmill.cli.commands.{COMMANDS[options.command]}")
+    with working("starting"):
+        command = pkgutil.resolve_name(f"seqmill.cli.commands.{COMMANDS[options.command]}")
     status: int | None = command(options)
     return status

@@ -1,22 +1,26 @@
 """The input of the commands that use a model: the model, its flags, and lines of text."""
 
 import fcntl
+import os
 import select
+import stat
 import sys
 from argparse import Namespace
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from io import BufferedReader, BytesIO
 from itertools import islice
-from typing import Any, cast
+from typing import IO, Any, cast
 
 from seqcore.backends.direction import WantedDirection
 from seqcore.base.errors import InputError
 from seqcore.base.memory import keep_freed_memory
+from seqcore.base.work_done import reporting_to
 from seqcore.inference.any_model import AnyModel
 from seqcore.inference.language_model import LanguageModel
 from seqcore.inference.translator import Translator
 from seqcore.text.glossary import Glossary
+from seqmill.base.progress import ProgressBar, showing
 from seqmill.workflows.models import open_named, require_command
 
 _LINES_AT_ONCE = 4096
@@ -91,6 +95,26 @@ def _full_batches(lines: Iterable[bytes], size: int) -> Iterator[list[bytes]]:
         yield batch
 
 
+def _file_size(stream: IO[str]) -> int | None:
+    """Return None for a terminal or a pipe."""
+    with suppress(OSError, ValueError):  # The stream need not be a real file.
+        if stat.S_ISREG((status := os.fstat(stream.fileno())).st_mode):
+            return status.st_size
+    return None
+
+
+def _with_progress(batches: Iterable[list[bytes]]) -> Iterator[list[bytes]]:
+    """Show progress while the caller works on a batch, but not while input is awaited."""
+    bar, size, lines, taken = ProgressBar("stdin", unit="lines"), _file_size(sys.stdin), 0, 0
+    bar.may_draw, bar.is_idle = None not in (size, _file_size(sys.stdout)), True
+    with showing(bar), reporting_to(bar.advance):
+        for batch in batches:
+            lines, taken = lines + len(batch), taken + sum(map(len, batch))
+            bar.total, bar.is_idle = size and round(lines * size / taken), False
+            yield batch
+            bar.done, bar.is_idle = lines, size is None
+
+
 def stdin_batches(
     size: int = _LINES_AT_ONCE, may_wait: bool = False
 ) -> Iterator[tuple[range, list[str]]]:
@@ -99,7 +123,8 @@ def stdin_batches(
     With `may_wait`, each batch is filled, so the batches do not depend on how the input arrives.
     """
     first, is_full = 1, may_wait and not sys.stdin.isatty()
-    for batch in _full_batches(sys.stdin.buffer, size) if is_full else _arrived_lines(size):
+    batches = _full_batches(sys.stdin.buffer, size) if is_full else _arrived_lines(size)
+    for batch in _with_progress(batches):
         try:
             text = b"".join(batch).decode("utf-8-sig" if first == 1 else "utf-8")
         except UnicodeDecodeError as error:

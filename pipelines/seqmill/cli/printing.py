@@ -8,17 +8,16 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from seqmill.base.credentials import redact
+from seqmill.base.progress import console
 
 
 class _ConsoleHandler(logging.Handler):
     """Prints through the console that draws the progress bars, so that the two do not collide."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        from seqmill.base.progress import console  # Slow to import, and many commands log nothing.
-
         prefix = "warning: " if record.levelno >= logging.WARNING else ""
         text = prefix + redact(record.getMessage())
-        console.print(text, markup=False, emoji=False, soft_wrap=True)
+        console().print(text, markup=False, emoji=False, soft_wrap=True)
 
 
 def set_up_output(is_verbose: bool) -> None:

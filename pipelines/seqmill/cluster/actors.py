@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from seqmill.cluster.capacity import alive_nodes
 from seqmill.cluster.placement import ResourceRequest, is_autoscaled
+from seqmill.cluster.task_progress import ProgressBoard
 from seqmill.cluster.tasks import (
     IN_FLIGHT_PER_SLOT,
     POLL_SECONDS,
@@ -26,8 +27,10 @@ _SECONDS_TO_START = 15  # An actor that takes longer is taken to be waiting for 
 
 
 class ModelActor:
-    def call(self, function: Callable[..., T], call: Call) -> tuple[T, str | None]:
-        return in_worker(function, call)
+    def call(
+        self, function: Callable[..., T], call: Call, progress_key: str
+    ) -> tuple[T, str | None]:
+        return in_worker(function, call, progress_key)
 
 
 @dataclass(frozen=True)
@@ -41,8 +44,10 @@ class _Member:
 class _Pool:
     """An actor gets a call only once it has started, so no call waits for a busy cluster."""
 
-    def __init__(self, function: Callable[..., Any], calls: Sequence[Call], stage: str) -> None:
-        self._function, self._calls, self._stage = function, calls, stage
+    def __init__(
+        self, function: Callable[..., Any], calls: Sequence[Call], stage: str, board: ProgressBoard
+    ) -> None:
+        self._function, self._calls, self._stage, self._board = function, calls, stage, board
         self._deaths = Counter[int]()  # By call.
         self._failed_starts = 0  # Since an actor last answered.
         self.waiting = deque(range(len(calls)))
@@ -92,7 +97,8 @@ class _Pool:
 
         if self.waiting:
             index = self.waiting.popleft()
-            answer = member.actor.call.remote(self._function, self._calls[index])
+            call, key = self._calls[index], self._board.key(index)
+            answer = member.actor.call.remote(self._function, call, key)
             self.members[answer] = _Member(member.actor, member.request, index)
         else:
             self.stop(lambda each: each.index is None)
@@ -121,16 +127,18 @@ def run_on_actors(
     stage: str,
     current_request: Callable[[], ResourceRequest],
     max_actors: int | None,
+    board: ProgressBoard,
 ) -> Iterator[tuple[int, T]]:
     """Yield each call's index and result, as `run_tasks` does. A dead actor's call runs again."""
     import ray
 
-    pool, polled_at = _Pool(function, calls, stage), -math.inf
+    pool, polled_at = _Pool(function, calls, stage, board), -math.inf
     try:
         while pool.waiting or pool.members:
             if pool.waiting and (not pool.members or time.monotonic() - polled_at > POLL_SECONDS):
                 pool.resize(current_request(), max_actors or len(calls))
                 polled_at = time.monotonic()
+            board.read()
             for answer in finished_among(list(pool.members)):
                 if answer in pool.members:  # An earlier answer may have had its actor stopped.
                     yield from pool.receive(answer)

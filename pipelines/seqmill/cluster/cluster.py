@@ -19,6 +19,7 @@ from seqmill.cluster.placement import (
     describe_nodes,
     is_autoscaled,
 )
+from seqmill.cluster.task_progress import ProgressBoard, ShowProgress
 from seqmill.cluster.tasks import Call, run_tasks
 from seqmill.config.resources import Resources, StageResources
 from seqmill.config.stages import STAGES
@@ -31,11 +32,14 @@ _ONE_GPU = ResourceRequest(gpus=1)
 
 
 def _cannot_fit(request: ResourceRequest, stage: str) -> ConfigError:
-    return ConfigError(
-        f"resources.{stage}",
-        f"needs {request} on one node, and Ray has {describe_nodes(alive_nodes())}. Ask for less, "
-        "or add such a node.",
-    )
+    nodes = alive_nodes()
+    if may_have_several_nodes():
+        problem = (
+            f"on one node, and Ray has {describe_nodes(nodes)}. Ask for less, or add such a node."
+        )
+    else:
+        problem = f"at once, and this machine has {nodes[0]}. Ask for less."
+    return ConfigError(f"resources.{stage}", f"needs {request} {problem}")
 
 
 def _wanted_workers(training: TrainConfig, request: ResourceRequest, is_crowded: bool) -> int:
@@ -259,17 +263,18 @@ class Cluster:
         stage: str,
         use_gpu: bool = False,
         on_actors: bool = False,
+        show: ShowProgress | None = None,
     ) -> Iterator[tuple[int, T]]:
         """Run the calls as tasks or on actors, and yield each index and result as it finishes."""
         self.connect()
-        max_tasks = self._resources.max_tasks
+        max_tasks, board = self._resources.max_tasks, ProgressBoard(show)
         at_once = min(len(calls), max_tasks or len(calls))
         # Ray ends a process after each GPU task, so all work that has GPUs goes to actors.
         if on_actors or self._stated_gpus(stage, use_gpu):
             request = partial(self._actor_request, stage, use_gpu, at_once)
-            return run_on_actors(function, calls, stage, request, max_tasks)
+            return run_on_actors(function, calls, stage, request, max_tasks, board)
         request = partial(self._task_request, stage, use_gpu, at_once)
-        return run_tasks(function, calls, stage, request, max_tasks)
+        return run_tasks(function, calls, stage, request, max_tasks, board)
 
     def _request_here(self, stage: str) -> ResourceRequest:
         import ray
@@ -283,8 +288,12 @@ class Cluster:
         return self._request_here(stage).slots(alive_nodes()) > 0
 
     def map_here(
-        self, function: Callable[..., T], calls: Sequence[Call], stage: str
+        self,
+        function: Callable[..., T],
+        calls: Sequence[Call],
+        stage: str,
+        show: ShowProgress | None = None,
     ) -> Iterator[tuple[int, T]]:
         """Run the calls as `map` does, but on the driver's node. Check `has_room_here` first."""
-        request = self._request_here(stage)
-        return run_tasks(function, calls, stage, lambda: request, self._resources.max_tasks)
+        request, max_tasks = self._request_here(stage), self._resources.max_tasks
+        return run_tasks(function, calls, stage, lambda: request, max_tasks, ProgressBoard(show))

@@ -18,6 +18,10 @@ class Node:
     resources: Mapping[str, float]
     group: str = ""  # The autoscaler's node group. It is empty if there is no autoscaler.
 
+    def __str__(self) -> str:
+        memory_gb = self.resources.get("memory", 0) / _GB
+        return _describe(self.cpus, self.gpus, memory_gb, self.accelerators)
+
     @property
     def cpus(self) -> int:
         return int(self.resources.get("CPU", 0))
@@ -50,11 +54,7 @@ def _describe(cpus: float, gpus: float, memory_gb: float | None, kinds: Sequence
 
 
 def describe_nodes(nodes: Sequence[Node]) -> str:
-    def describe(node: Node) -> str:
-        memory_gb = node.resources.get("memory", 0) / _GB
-        return _describe(node.cpus, node.gpus, memory_gb, node.accelerators)
-
-    return "; ".join(f"{n} × ({shape})" for shape, n in Counter(map(describe, nodes)).items())
+    return "; ".join(f"{n} × ({shape})" for shape, n in Counter(map(str, nodes)).items())
 
 
 @dataclass(frozen=True)

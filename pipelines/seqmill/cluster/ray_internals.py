@@ -224,6 +224,28 @@ def free_resources_by_node() -> dict[str, dict[str, float]]:
     return available_resources_per_node()
 
 
+# Ray's key-value store is private too. An actor could carry the values, but costs a process.
+
+
+def put_value(key: str, value: str) -> None:
+    from ray.experimental.internal_kv import _internal_kv_put
+
+    _internal_kv_put(key, value)
+
+
+def delete_value(key: str) -> None:
+    from ray.experimental.internal_kv import _internal_kv_del
+
+    _internal_kv_del(key)
+
+
+def values_under(prefix: str, limit: int) -> list[tuple[str, str]]:
+    from ray.experimental.internal_kv import _internal_kv_get, _internal_kv_list
+
+    values = ((key, _internal_kv_get(key)) for key in _internal_kv_list(prefix)[:limit])
+    return [(key.decode(), value.decode()) for key, value in values if value]
+
+
 # Ray has no public way to ask whether it has an autoscaler, or what that autoscaler is doing.
 
 

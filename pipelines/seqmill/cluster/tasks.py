@@ -10,6 +10,7 @@ from seqcore.base.errors import SeqmillError
 from seqcore.base.native_library import first_build_failure, report_build_failure
 from seqmill.cluster.capacity import alive_nodes
 from seqmill.cluster.placement import ResourceRequest
+from seqmill.cluster.task_progress import ProgressBoard, posting
 from seqmill.store import s3
 from seqmill.store.cache import release_pins
 
@@ -30,11 +31,12 @@ class KeptDyingError(SeqmillError):
         self.index = index
 
 
-def in_worker(function: Callable[..., T], call: Call) -> tuple[T, str | None]:
+def in_worker(function: Callable[..., T], call: Call, progress_key: str) -> tuple[T, str | None]:
     """Return the result, and any warning about native code, which only the driver can show."""
     s3.expect_answers()
     try:
-        return function(*call), first_build_failure()
+        with posting(progress_key):
+            return function(*call), first_build_failure()
     finally:
         release_pins()
 
@@ -86,6 +88,7 @@ def run_tasks(
     stage: str,
     current_request: Callable[[], ResourceRequest],
     max_tasks: int | None,
+    board: ProgressBoard,
 ) -> Iterator[tuple[int, T]]:
     """Yield each call's index and result, in the order in which they finish.
 
@@ -112,7 +115,9 @@ def run_tasks(
                     waiting.appendleft(running.pop(task)[0])
             while waiting and len(running) < (max_tasks or IN_FLIGHT_PER_SLOT * slots):
                 index = waiting.popleft()
-                running[remotes[request].remote(function, calls[index])] = index, request
+                task = remotes[request].remote(function, calls[index], board.key(index))
+                running[task] = index, request
+            board.read()
             for finished in finished_among(list(running)):
                 index = running.pop(finished)[0]
                 yield index, result_of(finished, stage, index)

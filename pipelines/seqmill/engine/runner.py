@@ -10,7 +10,7 @@ from typing import Any
 
 from seqcore.base.errors import InputError, SeqmillError
 from seqmill.base.json_values import JsonDict
-from seqmill.base.progress import progress_bar
+from seqmill.base.progress import TaskBar, showing, working
 from seqmill.cluster import Cluster
 from seqmill.cluster.tasks import KeptDyingError
 from seqmill.engine.user_code import UserCode
@@ -169,7 +169,8 @@ class Runner:
         """Add the block's time to the report of that stage, except that of any block inside it."""
         report = self.reports.setdefault(name, StageReport(self.store.address(name)))
         started = self._unreported_clock()
-        yield
+        with working(name):
+            yield
         report.seconds += self._unreported_clock() - started
 
     def _unreported_clock(self) -> float:
@@ -230,8 +231,12 @@ class Runner:
         calls: Sequence[Arguments],
         origins: Sequence[Origin] = (),
         use_gpu: bool = False,
+        rows: Sequence[int] = (),
     ) -> list[StoredFolder]:
-        """Return one output per call. The missing ones run on Ray."""
+        """Return one output per call. The missing ones run on Ray.
+
+        `rows` has each call's rows, or an estimate of them, for the progress bar.
+        """
         keys, found = self._resolve(step, calls)
         outputs: dict[str | None, StoredFolder] = {}
         missing: dict[str, Arguments] = {}
@@ -244,13 +249,18 @@ class Runner:
                 missing[key] = arguments
         if missing and self.cluster:
             tasks = [(self.store, step, key, arguments) for key, arguments in missing.items()]
-            finished = self.cluster.map(make_unit, tasks, step.stage, use_gpu, bool(step.setup))
+            sizes = dict(zip(keys, rows, strict=False))
+            own_sizes = [max(sizes[key], 1) for key in missing if rows]
+            bar = TaskBar(step.name, len(tasks), own_sizes, "rows")
+            on_actors = bool(step.setup)
+            finished = self.cluster.map(make_unit, tasks, step.stage, use_gpu, on_actors, bar.show)
+            bar.time_from(0)  # Ray may have started just now.
             places = dict(zip(keys, origins, strict=False))
             naming = _naming_rows(step, [places.get(key) for key in missing])
-            with naming, progress_bar(step.name, len(tasks)) as bar:
-                for done, (index, output) in enumerate(finished, start=1):
+            with naming, showing(bar):
+                for index, output in finished:
                     outputs[tasks[index][2]] = output
-                    bar.show(done)
+                    bar.finish(index)
         return [outputs[key] for key in keys]
 
     def map_groups(
@@ -259,9 +269,14 @@ class Runner:
         groups: Sequence[Sequence[Arguments]],
         origins: Sequence[Origin] = (),
         use_gpu: bool = False,
+        rows: Sequence[int] = (),
     ) -> list[list[StoredFolder]]:
-        """Run the calls of all groups side by side, and return the outputs of each group."""
-        outputs = iter(self.map(step, list(chain(*groups)), origins, use_gpu))
+        """Run the calls of all groups side by side, and return the outputs of each group.
+
+        `rows` has each group's rows, which its calls are taken to share evenly.
+        """
+        by_call = [n // len(calls) for n, calls in zip(rows, groups, strict=False) for _ in calls]
+        outputs = iter(self.map(step, list(chain(*groups)), origins, use_gpu, by_call))
         return [list(islice(outputs, len(calls))) for calls in groups]
 
     def one(self, step: Step, **arguments: Any) -> StoredFolder:

@@ -18,6 +18,7 @@ from seqcore.inference.model_folder import read_provenance
 from seqmill.base.addresses import is_web, shown_path
 from seqmill.base.credentials import HIDDEN, has_hidden_values, shown_url, split_query
 from seqmill.base.json_values import JsonDict
+from seqmill.base.progress import working
 from seqmill.cluster.code_package import code_digest
 from seqmill.config.data import DIGEST_PATTERN, SOURCE_LISTS, Source
 from seqmill.config.job import Job
@@ -123,6 +124,7 @@ def _job_after_move(job: str, corpora: list[str], old: Path, new: Path) -> str:
     return job
 
 
+@working("lineage")
 def lineage(model: str, *, store: StoreAddress = None) -> JsonDict:
     """Return what a registered version was made from. "job" holds a job file that remakes it."""
     from seqmill.tracking.registry import JOB, download_version, find_version

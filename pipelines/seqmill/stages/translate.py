@@ -170,7 +170,7 @@ def translate_chunks(
         shared["direction"] = direction
     calls = [[{**shared, "batch": x} for x in batches] for batches in _batches(runner, chunks)]
     origins = [chunk.origin() for chunk, own in zip(chunks, calls, strict=True) for _ in own]
-    by_chunk = runner.map_groups(TRANSLATE, calls, origins, use_gpu)
+    by_chunk = runner.map_groups(TRANSLATE, calls, origins, use_gpu, [x.rows for x in chunks])
     if long_lines := sum(x.metadata.get("long_lines", 0) for units in by_chunk for x in units):
         log.warning("%d over-long line(s) are translated in parts.", long_lines)
     return [[unit.file(_OUTPUT) for unit in units] for units in by_chunk]

@@ -4,9 +4,11 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 from seqcore.base.errors import InputError
 from seqmill.base.credentials import redact
+from seqmill.base.progress import BYTES, ProgressBar, showing
 
 CheckConfig = Callable[[Path], None]  # Gets a folder that has config.json, and no weights yet.
 
@@ -43,6 +45,27 @@ def _explaining(name: str) -> Iterator[None]:
         ) from error
 
 
+def _download(name: str, file: str, revision: str | None) -> Path:
+    """Fetch a file with seqmill's progress bar in place of the library's."""
+    from huggingface_hub import hf_hub_download
+    from huggingface_hub.utils.tqdm import tqdm
+
+    bar = ProgressBar(f"download {file}", unit=BYTES)
+
+    class Relay(tqdm):
+        def __init__(self, **options: Any) -> None:
+            super().__init__(**options | {"disable": True})
+            bar.total = self.total
+            bar.time_from(int(self.n))
+
+        def update(self, n: float | None = 1) -> None:
+            self.n += n or 0
+            bar.done = max(bar.done, int(self.n))  # The library may count one file in two bars.
+
+    with showing(bar):
+        return Path(hf_hub_download(name, file, revision=revision, tqdm_class=Relay))
+
+
 @dataclass(frozen=True)
 class _Commit:
     """One commit of a repository, whose files are downloaded into `folder`."""
@@ -52,12 +75,10 @@ class _Commit:
 
     @classmethod
     def of(cls, address: str, first_file: str) -> "_Commit":
-        from huggingface_hub import hf_hub_download
-
         name, _, revision = address.partition("@")
         with _explaining(address):
-            file = hf_hub_download(name, first_file, revision=revision or None)
-        return cls(name, Path(file).parent)
+            file = _download(name, first_file, revision or None)
+        return cls(name, file.parent)
 
     def file_names(self, weight_files: Collection[str]) -> list[str]:
         """Without the Hub, a model whose weights are in the cache still opens."""
@@ -71,11 +92,9 @@ class _Commit:
         return names
 
     def fetch(self, *names: str) -> None:
-        from huggingface_hub import hf_hub_download
-
         for each in names:  # Not every mirror can list a repository as `snapshot_download` does.
             with _explaining(self.name):
-                hf_hub_download(self.name, each, revision=self.folder.name)
+                _download(self.name, each, self.folder.name)
 
 
 def download_model(address: str, check: CheckConfig) -> tuple[Path, dict[str, str]]:

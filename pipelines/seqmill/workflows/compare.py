@@ -5,6 +5,7 @@ import os
 from seqcore.base.errors import InputError
 from seqcore.base.paths import write_atomically
 from seqmill.base.json_values import JsonDict
+from seqmill.base.progress import working
 from seqmill.reports.artifacts import logged_runs
 from seqmill.reports.comparison import compare_runs
 from seqmill.reports.page import comparison_page, report_page
@@ -19,6 +20,7 @@ def _check_output(output: File) -> None:
         raise InputError(f"{output} exists, and is not an HTML file. Name one such as report.html.")
 
 
+@working("report")
 def report(run: str, output: File, *, store: StoreAddress = None) -> None:
     """Write a run's page. `run` is its id, or a models:/ address."""
     _check_output(output)
@@ -26,6 +28,7 @@ def report(run: str, output: File, *, store: StoreAddress = None) -> None:
         write_atomically(output, [report_page(logged.record).encode()], overwrite=True)
 
 
+@working("compare")
 def compare(
     before: str, after: str, *, output: File | None = None, store: StoreAddress = None
 ) -> JsonDict:

@@ -5,6 +5,7 @@ from functools import partial
 
 from seqcore.base.errors import SeqmillError
 from seqmill.base.credentials import redact
+from seqmill.base.progress import working
 from seqmill.cluster import Cluster, may_have_several_nodes
 from seqmill.cluster.capacity import alive_nodes, free_nodes
 from seqmill.cluster.placement import ResourceRequest, describe_nodes, is_autoscaled
@@ -49,6 +50,7 @@ def check_client_tracker(store: StoreAddress) -> Finding:
     return Finding("tracker", "client", "ok", redact(tracker.tracking_uri(opened)))
 
 
+@working("doctor")
 def check_cluster(store: StoreAddress = None) -> list[Finding]:
     """Check the Ray that a run would use, with the store and the tracker."""
     findings: list[Finding] = []

@@ -20,6 +20,7 @@ from seqcore.metrics.table import metrics_of
 from seqcore.metrics.translation import EvaluateConfig, Scorer, Translations, usual_tokenizer
 from seqcore.text.scripts import ANY_UNSPACED
 from seqmill.base.json_values import JsonDict
+from seqmill.base.progress import counting_rows, working
 from seqmill.config.scores import check_own_metric
 from seqmill.engine.user_code import find_code
 from seqmill.sources.whole_files import read_lines
@@ -108,6 +109,7 @@ def _score(
     }
 
 
+@working("evaluate")
 def evaluate(
     model: File | None = None,
     *,
@@ -158,7 +160,8 @@ def evaluate(
         if lowercase is not None:
             scorer = replace(scorer, lowercase=lowercase)
         scorer.require_usable()
-        best = translator.best(texts[0], beam=beam)
+        with counting_rows("translate", len(texts[0])):
+            best = translator.best(texts[0], beam=beam)
         outputs, repairs = [x.text for x in best], [repair_sums(bool(x.repairs)) for x in best]
     return _score(
         Translations(outputs, references, scorer, config), sources, own, source or "", repairs

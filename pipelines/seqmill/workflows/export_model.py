@@ -12,6 +12,7 @@ from seqcore.base.errors import InputError, naming
 from seqcore.base.paths import local_target
 from seqcore.inference.model_folder import ModelSettings
 from seqcore.tasks import TASKS
+from seqmill.base.progress import working
 from seqmill.store import StoreAddress, open_store
 from seqmill.tracking.model_folders import model_folder
 from seqmill.workflows.models import load_model, require_command
@@ -36,6 +37,7 @@ def _with_saved(
     return replace(settings, decode=replace(settings.decode, **decode))
 
 
+@working("export")
 def export_model(
     model: str | os.PathLike[str],
     output: str | os.PathLike[str],

@@ -19,6 +19,7 @@ from seqcore.base.paths import local_target
 from seqcore.base.prefetch import run_prefetched
 from seqcore.text.columns import text_array
 from seqcore.text.directions import direction_name
+from seqmill.base.progress import working
 from seqmill.config.directions import Pair
 from seqmill.config.job_file import JobOrFile, as_job
 from seqmill.engine.tables import read_table, side_columns
@@ -164,6 +165,7 @@ def _side_names(pair: Pair, label_side: str | None) -> list[str]:
     return ["source", "target"][: len(sides)] if has_clash else sides
 
 
+@working("export")
 def export_rows(
     job: JobOrFile,
     output: str | os.PathLike[str],

@@ -9,6 +9,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 
 from seqcore.base.errors import InputError
+from seqmill.base.progress import working
 from seqmill.config.stages import STAGES
 from seqmill.store import INPUTS, FolderStore, Store, StoreAddress, open_store
 from seqmill.store.journal import GC_LOCK, JournalRecord, open_journal, read_journals
@@ -104,6 +105,7 @@ def _measure(store: Store, names: Sequence[str]) -> dict[str, dict[str, int]]:
     return totals
 
 
+@working("gc")
 def gc(
     *,
     store: StoreAddress = None,

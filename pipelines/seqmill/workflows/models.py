@@ -9,11 +9,13 @@ from seqcore.base.errors import InputError
 from seqcore.inference.any_model import AnyModel
 from seqcore.inference.loaded_model import LoadedModel
 from seqcore.loading import open_model
+from seqmill.base.progress import working
 from seqmill.store import StoreAddress, open_store
 from seqmill.tracking.model_folders import model_folder
 from seqmill.workflows.model_memory import require_room_to_run
 
 
+@working("load the model")
 def open_named(
     model: str | os.PathLike[str],
     store: StoreAddress,

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from seqcore.base.errors import naming
 from seqcore.text.filters.reasons import Reason
+from seqmill.base.progress import working
 from seqmill.cluster import Cluster, may_have_several_nodes
 from seqmill.config.job import Job
 from seqmill.config.job_file import JobOrFile, as_job
@@ -44,6 +45,7 @@ def run(job: JobOrFile, *, store: StoreAddress = None, until: str | None = None)
     return run_with_callback(as_job(job), store, until, RunCallback())
 
 
+@working("run")
 def run_with_callback(
     job: Job, store: StoreAddress, until: str | None, callback: RunCallback
 ) -> Result:
@@ -63,6 +65,7 @@ def run_with_callback(
     return result
 
 
+@working("plan")
 def plan(job: JobOrFile, *, store: StoreAddress = None, until: str | None = None) -> Result:
     """Say what `run` would compute, and why, without computing it."""
     opened = open_store(store)
@@ -86,7 +89,7 @@ def prepared_data(
     """
     stages = stages_for(job, until)
     with open_journal(open_store(store), job.name if is_kept else None) as journal:
-        with _open_flow(job, stages, journal) as flow:
+        with working("prepare the data"), _open_flow(job, stages, journal) as flow:
             _prepare_data(flow)
         if is_kept:
             plan_reasons.record(flow)

@@ -7,6 +7,7 @@ from itertools import islice
 
 from seqcore.backends.direction import WantedDirection
 from seqmill.base.json_values import JsonDict
+from seqmill.base.progress import working
 from seqmill.cluster import Cluster
 from seqmill.config.data import DataConfig, Source
 from seqmill.engine.runner import Runner, StageReport
@@ -59,6 +60,7 @@ class FileTranslation:
             )
         return list(zip((x.places for x in chunks), by_chunk, strict=True)), runner.reports[_STAGE]
 
+    @working("translate")
     def run(self, journal: Journal) -> tuple[Outputs, StageReport]:
         """Return the files of output, in order, and the stage's report."""
         with Cluster(check=NodeCheck(journal)) as cluster:

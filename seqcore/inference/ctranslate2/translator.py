@@ -11,6 +11,7 @@ import numpy as np
 
 from seqcore.base.errors import InputError
 from seqcore.base.ragged import Ragged
+from seqcore.base.work_done import current_listener
 from seqcore.decoding.config import CPU_BATCH_SIZE, Search
 from seqcore.decoding.hypothesis import Hypothesis
 from seqcore.inference.ctranslate2 import library, token_names
@@ -160,4 +161,5 @@ class ExportedTranslator(Translator):
         for at in range(0, len(order), _ROWS_IN_A_GROUP):
             rows, results = (each[at : at + _ROWS_IN_A_GROUP] for each in (order, pending))
             finished = zip(rows, [each.result() for each in results], strict=True)
+            current_listener()(len(rows))
             yield rows, [self._hypotheses(x, limits[lengths[row]], penalty) for row, x in finished]

@@ -17,6 +17,7 @@ import urllib3
 
 from seqcore.base.compression import DECOMPRESSORS, READ_ERRORS
 from seqcore.base.errors import InputError
+from seqcore.base.work_done import current_listener
 from seqcore.text.languages import best_fits
 from seqmill.base.credentials import redact, slow_digest
 from seqmill.sources.files import remote
@@ -36,7 +37,7 @@ class HashingStream(io.RawIOBase):
     """Passes a stream through, and computes the SHA-256 and size of what was read."""
 
     def __init__(self, stream: Any, in_parts: bool) -> None:
-        self._stream = stream
+        self._stream, self._report_done = stream, current_listener()
         self.sha256 = PartHasher() if in_parts else hashlib.sha256()
         self.size = 0
 
@@ -47,6 +48,7 @@ class HashingStream(io.RawIOBase):
         count: int = self._stream.readinto(buffer)
         self.sha256.update(memoryview(buffer)[:count])
         self.size += count
+        self._report_done(count)
         return count
 
     def read_to_end(self) -> None:

@@ -1,5 +1,6 @@
 """Deciding which files are scanned, by how many tasks, and where those tasks run."""
 
+from collections import Counter
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -8,7 +9,8 @@ from itertools import islice
 from typing import Any
 
 from seqcore.base.prefetch import THREADS
-from seqmill.base.progress import progress_bar
+from seqcore.base.work_done import reporting_to
+from seqmill.base.progress import BYTES, TaskBar, showing
 from seqmill.cluster import Cluster
 from seqmill.sources.base.grouping import group_by_hash
 from seqmill.sources.files.byte_ranges import SizedFile
@@ -86,6 +88,17 @@ def run_scan_task(task: ScanTask, local_files: Sequence[SizedFile], store: Store
     return task(store) if all(file.is_seen_here() for file in local_files) else None
 
 
+def _bar_for(tasks: _Tasks) -> TaskBar:
+    """The tasks of one file are taken to share its bytes evenly."""
+    counts = Counter(unread for unread, _ in tasks)
+    sizes = [-(-sum(max(x.size, 1) for x in unread.files) // counts[unread]) for unread, _ in tasks]
+    return TaskBar("read", len(tasks), sizes, BYTES)
+
+
+def _show_task(bar: TaskBar, indexes: Sequence[int], position: int, done: int) -> None:
+    bar.show(indexes[position], done)
+
+
 @dataclass(frozen=True)
 class _Workers:
     """Ray if there is much to read, and the driver's threads for the rest."""
@@ -95,7 +108,9 @@ class _Workers:
     store: Store | None
     has_much: bool
 
-    def _run_on_ray(self, tasks: _Tasks, cluster: Cluster) -> Iterator[tuple[int, Any]]:
+    def _run_on_ray(
+        self, tasks: _Tasks, cluster: Cluster, bar: TaskBar
+    ) -> Iterator[tuple[int, Any]]:
         """Try any node, and then the driver's own for the files that other nodes do not see."""
         left = {
             index: (task, unread.local_files, self.store)
@@ -106,27 +121,30 @@ class _Workers:
             if not left or (is_pinned and not cluster.has_room_here(_STAGE)):
                 return
             indexes, run = list(left), cluster.map_here if is_pinned else cluster.map
-            for position, result in run(run_scan_task, list(left.values()), _STAGE):
+            show = partial(_show_task, bar, indexes)
+            for position, result in run(run_scan_task, list(left.values()), _STAGE, show=show):
                 if result is not None:
                     del left[indexes[position]]
                     yield indexes[position], result
 
     def run(self, tasks: _Tasks) -> list[Any]:
         results: dict[int, Any] = {}
+        bar = _bar_for(tasks)
 
         def run_here(index: int) -> tuple[int, Any]:
-            return index, tasks[index][1](self.store)
+            with reporting_to(partial(bar.add, index)):
+                return index, tasks[index][1](self.store)
 
         def finished() -> Iterator[tuple[int, Any]]:
-            yield from self._run_on_ray(tasks, self.cluster) if self.cluster else ()
+            yield from self._run_on_ray(tasks, self.cluster, bar) if self.cluster else ()
             left = [index for index in range(len(tasks)) if index not in results]
             # A scan holds a few chunks, and a cluster's head may have little memory.
             yield from (map if self.cluster and self.has_much else self.pool.map)(run_here, left)
 
-        with progress_bar("read", len(tasks)) as bar:
+        with showing(bar):
             for index, result in finished():
                 results[index] = result
-                bar.show(len(results))
+                bar.finish(index)
         return [results[index] for index in range(len(tasks))]
 
 

@@ -96,7 +96,8 @@ def _clean(
             | {"pieces": each.chunk.raw_chunks, "layout": each.chunk.layout}
             for each in own.values()
         ]
-        units = runner.map(step, calls, [each.chunk.origin() for each in own.values()])
+        chunks = [each.chunk for each in own.values()]
+        units = runner.map(step, calls, [x.origin() for x in chunks], rows=[x.rows for x in chunks])
         for (at, request), unit in zip(own.items(), units, strict=True):
             parts = (steps.folder_of_pair(unit, index) for index in range(len(request.pairs)))
             outputs[at] = list(parts) if request.picks_pairs else [unit]

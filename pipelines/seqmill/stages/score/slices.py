@@ -91,7 +91,8 @@ class Slices:
         """Call the step on each slice, with the arguments of its chunk."""
         calls = [[{**own, **each} for each in self._calls(x)] for x, own in arguments.items()]
         origins = [x.raw.origin(line) for x in arguments for _, line in self._starts(x)]
-        scored = self.runner.map_groups(step, calls, origins, use_gpu)
+        rows = [chunk.raw.rows for chunk in arguments]
+        scored = self.runner.map_groups(step, calls, origins, use_gpu, rows)
         joins = {
             chunk: {"rows": self.rows[chunk], "slices": [unit.file(VALUES) for unit in units]}
             for chunk, units in zip(arguments, scored, strict=True)

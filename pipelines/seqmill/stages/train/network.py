@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING
 from seqcore.base.errors import ConfigError, InputError, MicroBatchError
 from seqcore.decoding.config import DecodeConfig
 from seqcore.inference.model_folder import ModelSettings
-from seqcore.metrics.table import METRICS, metric_named
+from seqcore.metrics.table import metric_named
 from seqcore.metrics.translation import Scorer
 from seqcore.training.config import USUAL_CODE_RATE, TrainConfig
-from seqmill.base.progress import ProgressBar, progress_bar
+from seqmill.base.progress import showing
 from seqmill.cluster import Cluster
 from seqmill.config.job import Job
 from seqmill.engine.runner import Runner, Step
@@ -26,15 +26,17 @@ from seqmill.stages.filter.results import Filtered
 from seqmill.stages.input_models import InputModels
 from seqmill.stages.job_code import JobCode
 from seqmill.stages.scored_sets import sets_of
-from seqmill.stages.train.batch_sizes import small_batch_advice, with_halved_micro_batch
+from seqmill.stages.train.batch_sizes import with_halved_micro_batch
 from seqmill.stages.train.mix import Mix
 from seqmill.stages.train.paragraphs import RowSample
+from seqmill.stages.train.progress import TrainingBar
 from seqmill.stages.train.result import Trained
 from seqmill.stages.train.spec import (
     HISTORY,
     STAGE_NAME,
     STEP_VERSION,
     Metrics,
+    StepReached,
     Training,
     TrainingShard,
     ValidRows,
@@ -185,31 +187,6 @@ def _work(
 TRAIN = Step(STAGE_NAME, STEP_VERSION, _work)  # Only for look-ups. The workers publish the unit.
 
 
-def _show_start(started: WorkersStarted, config: TrainConfig) -> None:
-    resumed = f", from the checkpoint of step {started.step}" if started.step else ""
-    log.info("Training on %s%s.", started.hardware, resumed)
-    if started.lacks_output_layer:
-        log.warning("The parent model has no layer that predicts tokens, so that starts afresh.")
-    for warning in filter(None, [*started.warnings, small_batch_advice(config, started.gpus)]):
-        log.warning("%s", warning)
-
-
-def _show_metrics(step: int, metrics: Metrics, bar: ProgressBar, best_by: str) -> None:
-    if skipped := metrics.get("train.skipped_steps"):
-        log.warning("%d update(s) up to step %d were not finite, and are skipped.", skipped, step)
-    if "train.loss" in metrics:
-        speed = metrics["train.tokens_per_second"]
-        bar.show(step, f"loss {metrics['train.loss']:.2f}, {speed:,.0f} tokens/s")
-    for group, title in (("checkpoint", f"Step {step}"), ("average", "The averaged checkpoints")):
-        scores = [
-            metric.progress_format.format(metrics[key])
-            for metric in map(metric_named, dict.fromkeys([*METRICS, best_by]))
-            if metric.progress_format and (key := f"valid.{group}.{metric.name}") in metrics
-        ]
-        if scores:
-            log.info("%s: valid %s.", title, ", ".join(scores))
-
-
 def read_history(trained: StoredFolder) -> list[tuple[int, Metrics]]:
     history = json.loads(trained.file(HISTORY).path.read_bytes())
     return [(step, metrics) for step, metrics in history]
@@ -228,7 +205,7 @@ def _run_workers(
     """Train on Ray's workers, and start them again if the nodes change or are busy."""
     from seqmill.cluster.training import CrowdedError, NodesChangedError, run_on_workers
 
-    config = training.config
+    config, bar = training.config, TrainingBar(training.config)
     if training.rows_too_long:
         action = "left out" if config.too_long == "drop" else "cut"
         log.warning(
@@ -241,16 +218,17 @@ def _run_workers(
                 log.warning(
                     "Ray gave the workers GPUs that torch cannot use. See `seqmill doctor`."
                 )
-            _show_start(message, config)
+            bar.start(message)
             for step, metrics in message.history:
                 monitor.log_metrics(step, metrics)
-            bar.show(message.step)
+        elif isinstance(message, StepReached):
+            bar.reach(message)
         else:
             monitor.log_metrics(*message)
-            _show_metrics(*message, bar, config.best_by)
+            bar.show_metrics(*message)
         monitor.check()
 
-    with progress_bar("train", config.steps) as bar, store.scratch() as scratch:
+    with showing(bar), store.scratch() as scratch:
         is_crowded = False
         while True:
             placement = cluster.place(config, is_crowded)
@@ -259,7 +237,7 @@ def _run_workers(
                 return run_on_workers(work, placement, config.device == "cuda", scratch, receive)
             except CrowdedError:
                 is_crowded = True
-                log.info("The cluster is busy, so training takes only what is free.")
+                log.info("Other work holds some CPUs or GPUs, so training takes only what is free.")
             except MicroBatchError as error:
                 # A failed pass leaves the other workers inside a collective, so all start again.
                 config = with_halved_micro_batch(config, error)

@@ -86,7 +86,7 @@ class Training:
 
 @dataclass(frozen=True, kw_only=True)
 class WorkersStarted:
-    """The workers' first message. Each later message is a step and its metrics."""
+    """The workers' first message."""
 
     hardware: str
     gpus: int
@@ -96,4 +96,14 @@ class WorkersStarted:
     history: list[tuple[int, Metrics]]  # The metrics up to that step.
 
 
-WorkerMessage = WorkersStarted | tuple[int, Metrics]
+@dataclass(frozen=True)
+class StepReached:
+    """Sent about once a second, and before each validation."""
+
+    step: int
+    last_step: int  # With `train.minutes`, this is an estimate.
+    epoch: int
+    is_validating: bool
+
+
+WorkerMessage = WorkersStarted | StepReached | tuple[int, Metrics]  # The last: a step's metrics.

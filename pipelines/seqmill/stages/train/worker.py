@@ -1,6 +1,7 @@
 """What each training worker runs: seqcore's training loop, connected to the store."""
 
 import json
+import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -22,6 +23,7 @@ from seqcore.inference.word_vectors import WordVectors
 from seqcore.loading import for_model, load_model
 from seqcore.metrics.table import metric_named
 from seqcore.models.heads import CausalLm
+from seqcore.models.interfaces import Network
 from seqcore.tasks import TASKS
 from seqcore.text.filters.reasons import Reason
 from seqcore.training.batching import Shard
@@ -35,6 +37,8 @@ from seqmill.stages.train.checkpoints import Checkpoints
 from seqmill.stages.train.spec import (
     HISTORY,
     STAGE_NAME,
+    Metrics,
+    StepReached,
     Training,
     TrainingShard,
     WorkerMessage,
@@ -44,6 +48,8 @@ from seqmill.stages.train.validation import validation_dtype, validator
 from seqmill.store import Store, UnitMetadata
 
 Send = Callable[[WorkerMessage], None]
+
+_SECONDS_BETWEEN_STEP_MESSAGES = 1
 
 
 class _InitialModel(NamedTuple):
@@ -103,8 +109,23 @@ def _train(store: Store, training: Training, group: WorkerGroup, send: Send) -> 
     checkpoints = Checkpoints(store, training.checkpoint_key, config, group)
     model, metadata, lacks_output_layer = _initial_model(training, group)
     validate = validator(model, training, group) if training.valid else None
+    next_message = 0.0
+
+    def send_step(is_validating: bool = False) -> None:
+        nonlocal next_message
+        if group.is_rank_zero and (is_validating or time.monotonic() > next_message):
+            next_message = time.monotonic() + _SECONDS_BETWEEN_STEP_MESSAGES
+            step, epoch = trainer.progress.step, trainer.progress.position.epoch + 1
+            send(StepReached(step, trainer.last_step, epoch, is_validating))
+
+    def announce_and_validate(network: Network) -> Metrics:
+        assert validate is not None
+        send_step(is_validating=True)
+        return validate(network)
+
     callbacks = TrainerCallbacks(
-        validate=validate,
+        validate=announce_and_validate if validate else None,
+        stepped=send_step,
         log=lambda step, metrics: send((step, metrics)),
         save=checkpoints.save,
         load=checkpoints.load,

@@ -4,11 +4,13 @@ import json
 import logging
 import shlex
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict
+from itertools import chain, islice
 
 from seqmill.base.json_values import JsonDict
+from seqmill.base.progress import working
 from seqmill.config.job import Job
 from seqmill.config.job_file import JobOrFile, as_job
 from seqmill.stages.flow import stages_for
@@ -30,11 +32,19 @@ def send(
     return job_id
 
 
+def _log_lines(api: JobsApi, job_id: str) -> Iterator[str]:
+    """Once the job prints, it reports its own progress."""
+    lines = api.follow(job_id)
+    with working("waiting for the job to start"):
+        first = list(islice(lines, 1))
+    return chain(first, lines)
+
+
 def wait_for(api: JobsApi, job_id: str) -> tuple[JobState, JsonDict | None]:
     """Copy the job's log to stderr, and return its final state and any JSON that it printed."""
     result, line = None, ""
     try:
-        for line in api.follow(job_id):
+        for line in _log_lines(api, job_id):
             if line.startswith('{"'):
                 with suppress(ValueError):
                     result = json.loads(line)
@@ -50,6 +60,7 @@ def wait_for(api: JobsApi, job_id: str) -> tuple[JobState, JsonDict | None]:
     return state, result
 
 
+@working("submit")
 def send_jobs(
     api: JobsApi, jobs: Sequence[Job], options: JsonDict, store: StoreAddress, upload: bool
 ) -> str:

@@ -11,6 +11,7 @@ from seqcore.base.wording import either
 from seqcore.metrics.table import metric_named
 from seqmill.base.credentials import redact
 from seqmill.base.json_values import JsonDict
+from seqmill.base.progress import working
 from seqmill.cluster import Cluster
 from seqmill.cluster.capacity import alive_nodes
 from seqmill.cluster.placement import is_autoscaled
@@ -116,6 +117,7 @@ def _best(outcomes: Sequence[TrialOutcome], metric: str) -> int:
     return (min if metric_named(metric).lower_is_better else max)(ranked, key=ranked.__getitem__)
 
 
+@working("sweep")
 def sweep(
     jobs: Sequence[Job],
     overrides: Sequence[list[str]],

@@ -15,6 +15,7 @@ from seqcore.base.native_library import report_build_failure
 from seqcore.metrics.table import metric_named
 from seqmill.base.credentials import redact
 from seqmill.base.patching import override_environment
+from seqmill.base.progress import ProgressBar, showing
 from seqmill.workflows.sweep.trial import STOP_ALL, SweepPlan, TrialOutcome, run_trial
 
 log = logging.getLogger(__name__)
@@ -45,7 +46,7 @@ class _GracefulASHA(ASHAScheduler):
 
 class _OutcomeCollector(tune.Callback):
     def __init__(self, plan: SweepPlan) -> None:
-        self._metric = plan.metric
+        self._metric, self.bar = plan.metric, ProgressBar("sweep", len(plan.jobs), "trials")
         self.outcomes = [TrialOutcome(each, error="Its process died.") for each in plan.overrides]
 
     def on_trial_result(
@@ -57,9 +58,11 @@ class _OutcomeCollector(tune.Callback):
             score = math.nan if outcome.score is None else outcome.score
             detail = outcome.error or f"valid {self._metric} {score:.4g}"
             log.info("%s: %s, %s", redact(" ".join(outcome.overrides)), outcome.status, detail)
+            self.bar.advance(1)
 
     def on_trial_error(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
         self.outcomes[trial.config["number"]].error = redact(str(trial.get_error()))
+        self.bar.advance(1)
 
 
 def run_trials(
@@ -69,7 +72,7 @@ def run_trials(
     # A trial only drives its tasks, so it needs no CPU. It runs here to see the stop files.
     beside_driver = {f"node:{ray.util.get_node_ip_address()}": 0.001}
     collector = _OutcomeCollector(plan)
-    with override_environment(**_SETTINGS):
+    with override_environment(**_SETTINGS), showing(collector.bar):
         tuner = tune.Tuner(
             tune.with_resources(
                 tune.with_parameters(run_trial, plan=plan),
