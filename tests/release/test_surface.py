@@ -48,7 +48,7 @@ MEMBERS = {
     seqmill.Job: "flat",
 }
 PROPERTIES = {"uri", "perplexity", "perplexity_without_oov", "bits_per_character", "sentence"}
-INTERNAL = {"characters", "log_probs_without_oov"}
+INTERNAL = {"characters", "is_long", "log_probs_without_oov"}
 
 
 def check(part, metadata):
