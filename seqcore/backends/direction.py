@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from seqcore.base.errors import ConfigError
-from seqcore.inference.model_folder import ModelSettings, is_exported
+from seqcore.inference.model_folder import ModelSettings, is_exported, tokenizer_folder
 from seqcore.text.directions import Direction, choose_direction, targets_of
 from seqcore.tokenizers.config import UNDIRECTED, check_prompt
 
 
 @dataclass(frozen=True)
 class WantedDirection:
-    """What is left out is the model's own."""
+    """For each field that is None, the model's own default is used."""
 
     source: str | None = None
     target: str | None = None
@@ -49,7 +49,7 @@ def directed(
         from seqcore.tokenizers.published.library import PublishedParts
 
         languages = direction.source, direction.target or direction.usual_target
-        parts = PublishedParts.read(folder / "tokenizer-0")
+        parts = PublishedParts.read(tokenizer_folder(folder))
         return as_translator(settings, parts, languages, direction.prompt)
     if settings.task != "translate":
         return settings
@@ -74,5 +74,5 @@ def directed_in_all(
     from seqcore.tokenizers.published.library import PublishedParts
 
     return as_multilingual(
-        settings, PublishedParts.read(folder / "tokenizer-0"), directions, prompt
+        settings, PublishedParts.read(tokenizer_folder(folder)), directions, prompt
     )

@@ -73,8 +73,8 @@ def map_vectors(path: Path) -> dict[str, np.ndarray]:
     """Return read-only arrays. Only the pages that are used are read from disk."""
     with safe_open(path, "numpy"):  # Opening it validates the header and the file's length.
         data = np.asarray(np.memmap(path, np.uint8, "r"))
-    start = _LENGTH_BYTES + int.from_bytes(data[:_LENGTH_BYTES].tobytes(), "little")
-    header = json.loads(data[_LENGTH_BYTES:start].tobytes())
+    with path.open("rb") as file:
+        header, start = _read_header(file), file.tell()
     return {
         name: data[start:][slice(*vector["data_offsets"])].view(_TYPES[vector["dtype"]])
         for name, vector in header.items()

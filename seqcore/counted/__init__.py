@@ -1,1 +1,1 @@
-"""Models that are estimated from counts: n-grams and the hidden Markov tagger."""
+"""What is estimated from counts: n-grams, the hidden Markov tagger and an alignment lexicon."""

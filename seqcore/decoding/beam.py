@@ -66,7 +66,6 @@ def beam_search(
     length_penalty: float = 1.0,
     n_best: int = 1,
     banned: Sequence[int] = (),
-    may_be_empty: bool = False,
     tries_every_end: bool = False,
     special: SpecialIds = OWN_IDS,
 ) -> list[list[Hypothesis]]:
@@ -76,7 +75,7 @@ def beam_search(
     """
     device, limits = source.device, np.asarray(limits)
     finished = [_FinishedHypotheses(limit, length_penalty) for limit in limits.tolist()]
-    state, forbidden = decoder.start(source), ForbiddenTokens(special, banned, may_be_empty, device)
+    state, forbidden = decoder.start(source), ForbiddenTokens(special, banned, False, device)
     sentences, prefixes = np.arange(len(source)), np.full((len(source), 1), special.start)
     totals = np.zeros((len(source), 1), np.float32)  # Each prefix's log-probability.
     while len(sentences):

@@ -26,6 +26,10 @@ class DecodeConfig:
         require_at_least(self, beam=1, length_penalty=0, max_length_ratio=0, max_length_extra=1)
         require_at_most(self, length_penalty=_MAX_PENALTY)
 
+    @property
+    def splits_sentences(self) -> bool:
+        return self.split_sentences is not False
+
     def for_search(
         self,
         n_best: int,

@@ -36,6 +36,7 @@ def generate_tokens(
     """Return the tokens that follow source (1, time), without the <eos>.
 
     `sampling` has the `SamplingConfig` fields that the user set. With none, nothing is random.
+    With `may_be_empty`, greedy search or sampling may end the line at once, but a beam never does.
     """
     for key, value in (("max_tokens", max_tokens), ("beam", beam)):
         if value < 1:

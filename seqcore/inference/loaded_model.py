@@ -9,6 +9,7 @@ from seqcore.metrics.sums import ScoredRow, Sums, add_up
 _PUBLIC_METHODS = (
     *("translate", "n_best", "score", "predict", "rank", "generate", "tokenize", "fill"),
     *("features", "ensemble", "neighbours", "vector", "export_arpa", "export_word2vec"),
+    "in_direction",
 )
 _BLOCKS = 100  # A set that cannot be measured row by row is cut into about this many blocks.
 

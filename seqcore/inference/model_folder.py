@@ -25,7 +25,7 @@ from seqcore.text.glossary import Term
 from seqcore.tokenizers.config import PublishedTokenizerConfig, TokenizerConfig
 from seqcore.tokenizers.loading import load_tokenizers
 
-# A folder is written in the first format that can hold it. A published tokenizer needs 2, several
+# A folder is written in the oldest format that can hold it. A published tokenizer needs 2, several
 # directions need 3, and any of the settings below needs 4.
 FORMAT = 4
 _SINCE_FORMAT_4 = (
@@ -67,7 +67,7 @@ class ModelSettings:
     decode: DecodeConfig = field(default_factory=DecodeConfig)
     max_length: int = 0
     is_running_text: bool = False  # Training read the lines as one continuous text.
-    # Only a translator with several has these, the default first. It may have many `languages`.
+    # A translator's directions, the default first, if it has more than one.
     directions: tuple[Direction, ...] = ()
     # Only a translator has these.
     learns_codes: bool = False  # It is trained on slots, if its vocabulary has them.
@@ -141,7 +141,7 @@ def write_folder(
     """
     write_documents(folder, settings, provenance)
     for side, tokenizer in enumerate(tokenizers):
-        shutil.copytree(tokenizer, folder / f"tokenizer-{side}")
+        shutil.copytree(tokenizer, tokenizer_folder(folder, side))
     shutil.copyfile(weights, folder / WEIGHTS_FILE)
     if labels:
         shutil.copyfile(labels, folder / LABELS_FILE)
@@ -222,9 +222,14 @@ def is_exported(folder: Path) -> bool:
     return (folder / _EXPORTED_WEIGHTS).is_file()
 
 
+def tokenizer_folder(folder: Path, side: int = 0) -> Path:
+    """Return a side's tokenizer. A published model has only the first, with its config."""
+    return folder / f"tokenizer-{side}"
+
+
 def tokenizer_folders(folder: Path, settings: ModelSettings) -> list[Path]:
     sides = range(1 if settings.tokenizer.shared else len(settings.languages))
-    return [folder / f"tokenizer-{side}" for side in sides]
+    return [tokenizer_folder(folder, side) for side in sides]
 
 
 def read_processor(

@@ -70,7 +70,7 @@ class NetworkTranslator(Translator, NetworkModel[TranslatorNetwork]):
                         "tokenizer.from set to the first."
                     )
             # If one model was trained on single sentences, the ensemble must split paragraphs.
-            if other.settings.decode.split_sentences is not False:
+            if other.settings.decode.splits_sentences:
                 decode = replace(ensemble.settings.decode, split_sentences=True)
                 ensemble.settings = replace(ensemble.settings, decode=decode)
             if not other.settings.learns_codes:

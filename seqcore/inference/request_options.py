@@ -6,9 +6,11 @@ from typing import Any
 
 from seqcore.base.errors import ConfigError
 from seqcore.inference.model_folder import ModelSettings
-from seqcore.text.directions import DIRECTION_PARAMS
 
 Value = str | bool | int | float
+# The names for each side. MLflow silently ignores a name that it does not know, so the flag's name
+# and Python's keyword are both accepted.
+_DIRECTION_PARAMS = (("from", "source_language"), ("to", "target_language"))
 # One request must not take all of a server's memory or time.
 _LIMITS = {"beam": 100, "max_tokens": 10_000, "batch_size": 1000}
 _UNSET_AT_ZERO = ("max_tokens", "split_over", "batch_size")
@@ -18,10 +20,10 @@ def request_defaults(settings: ModelSettings) -> dict[str, Value]:
     """Return each option as the model was saved. MLflow needs a default of the option's type."""
     decode = settings.decode
     return {
-        **{name: "" for names in DIRECTION_PARAMS for name in names},
+        **{name: "" for names in _DIRECTION_PARAMS for name in names},
         "beam": decode.beam,
         "length_penalty": float(decode.length_penalty),
-        "split_sentences": decode.split_sentences is not False,
+        "split_sentences": decode.splits_sentences,
         "keep_codes": settings.keeps_codes,
         "protect": decode.protect,
         "glossary": "",
@@ -49,7 +51,7 @@ def search_options(settings: ModelSettings, params: Mapping[str, Any]) -> dict[s
     for key, most in _LIMITS.items():
         if key in options and not 1 <= options[key] <= most:
             raise ConfigError(key, f"is {options[key]}; a server takes 1 to {most}")
-    for side, names in zip(("source_language", "target_language"), DIRECTION_PARAMS, strict=True):
+    for side, names in zip(("source_language", "target_language"), _DIRECTION_PARAMS, strict=True):
         if given := [options.pop(name) for name in names if name in options]:
             if len(set(given)) > 1:
                 raise ConfigError(side, f"is given twice, as {' and '.join(given)}; keep one")

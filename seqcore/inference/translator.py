@@ -168,7 +168,7 @@ class Translator(LoadedModel):
 
     @property
     def _plain_words(self) -> tuple[str, ...]:
-        """What looks like a code, and is text to this model."""
+        """The words that look like inline codes, but are text to this model."""
         entities = MARKUP_ENTITIES if self.settings.clean.html_entities else ()
         return *self.settings.tokenizer.plain_words, *entities
 
@@ -289,13 +289,13 @@ class Translator(LoadedModel):
         protect: bool | None = None,
         glossary: Mapping[str, str] | Glossary | None = None,
     ) -> LineSegmenter:
-        """Each argument that is None is as it was saved with the model."""
+        """An argument that is None takes the value that was saved with the model."""
         if split_over is not None and split_over < 1:
             raise ConfigError("split_over", f"is {split_over}; use 1 or more")
         settings, text = self.settings, self.text[self.settings.languages]
         source, decode = settings.languages[0], settings.decode
         if split_sentences is None:
-            split_sentences = decode.split_sentences is not False
+            split_sentences = decode.splits_sentences
         protect = decode.protect if protect is None else protect
         keep_codes = (settings.keeps_codes or protect) if keep_codes is None else keep_codes
         if not isinstance(glossary, Glossary):

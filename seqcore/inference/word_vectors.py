@@ -17,7 +17,7 @@ from seqcore.inference.network import NetworkModel
 from seqcore.metrics.sums import Sums
 from seqcore.models.word2vec import Word2Vec
 from seqcore.text.columns import text_array
-from seqcore.tokenizers.special_tokens import EOS, SPECIAL_TOKENS
+from seqcore.tokenizers.special_tokens import EOS, SPECIAL_TOKENS, WORD_START
 from seqcore.training.objectives.word_contexts import ContextSampler, context_batches
 
 DEFAULT_NEIGHBOURS = 10
@@ -89,7 +89,7 @@ class WordVectors(NetworkModel[Word2Vec]):
         yield f"{len(vectors)} {vectors.shape[1]}\n".encode()
         numbers = " %.9g" * vectors.shape[1]  # Nine digits restore a float32 exactly.
         for token, row in zip(self.tokens, vectors, strict=True):
-            yield f"{token.replace(' ', '▁')}{numbers % tuple(row.tolist())}\n".encode()
+            yield f"{token.replace(' ', WORD_START)}{numbers % tuple(row.tolist())}\n".encode()
 
     def export_word2vec(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write word2vec's text format, atomically. A suffix such as .gz compresses it."""

@@ -30,7 +30,7 @@ def add_text_sums(
 
 
 def metric_versions(config: EvaluateConfig) -> tuple[str, ...]:
-    """Return the text metrics that are on, apart from those that `config` already tells."""
+    """Name the text metrics that are on, for a key. A switch in `config` implies version 1."""
     return tuple(
         metric.name if metric.version == 1 else f"{metric.name}@{metric.version}"
         for metric in text_metrics(config)

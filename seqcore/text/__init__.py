@@ -1,1 +1,1 @@
-"""Text before it is tokenized: cleaning, filter rules, languages, sentences and glossaries."""
+"""Text before it is tokenized: cleaning, filters, languages, sentences, codes and glossaries."""

@@ -6,9 +6,6 @@ from seqcore.base.errors import UnusableModelError
 
 Direction = tuple[str, ...]  # The source language and the target language.
 
-# A served translator's params for each side. MLflow ignores a name that it does not know, so both
-# the flag's and Python's are taken.
-DIRECTION_PARAMS = (("from", "source_language"), ("to", "target_language"))
 _MOST_LISTED = 12
 
 

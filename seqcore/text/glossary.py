@@ -103,8 +103,7 @@ class Glossary:
             ends = range(min(start + self._longest, len(tokens)), start, -1)
             keys = (each[start:end] for end in ends for each in (tokens, folded))
             if key := next((each for each in keys if each in self._targets), ()):
-                terms[places[start].start(), places[start + len(key) - 1].end()] = self._targets[
-                    key
-                ]
+                first, last = places[start], places[start + len(key) - 1]
+                terms[first.start(), last.end()] = self._targets[key]
             start += len(key) or 1
         return terms

@@ -26,7 +26,7 @@ class Segment:
     prefix: str  # The reserved words at the start of its line, such as "<formal> ".
     text: str  # With a mark for each code.
     marks: Marks
-    is_in_capitals: bool = False  # It was, and `text` is in ordinary case.
+    is_in_capitals: bool = False  # The original was in capitals, and `text` is in ordinary case.
     is_fragment: bool = False  # It is inside a sentence, so its translation is no sentence either.
     keeps_codes: bool = True  # The translation may have only these codes.
 

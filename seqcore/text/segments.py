@@ -1,6 +1,6 @@
 """Cuts a translator's input lines into segments that the model can read, and that fit it."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
@@ -54,15 +54,17 @@ def _cut_before(text: str, places: Sequence[int]) -> list[str]:
     return [text[start:end] for start, end in pairwise([0, *places, len(text)])]
 
 
+def _as_parts(segment: Segment, texts: Iterable[str]) -> list[Part]:
+    """Return the texts, which were cut from the segment, with their loose tags set apart."""
+    stretches = (x for each in texts for x in split_at_loose_tags(each, segment.marks))
+    return [replace(segment, text=each) if is_text else each for each, is_text in stretches]
+
+
 def split_between_ordered(segment: Segment) -> Passage:
     """Return the segment in parts that each have one ordered code, which no model can misplace."""
     text, marks = segment.text, segment.marks
     ordered = [text.index(mark) for mark in marks.within(text) if marks[mark].is_ordered]
-    stretches = (
-        x for each in _cut_before(text, ordered[1:]) for x in split_at_loose_tags(each, marks)
-    )
-    parts = [replace(segment, text=each) if is_text else each for each, is_text in stretches]
-    return Passage(parts, marks)
+    return Passage(_as_parts(segment, _cut_before(text, ordered[1:])), marks)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,7 +78,7 @@ class LineSegmenter:
     protect: bool = False
     glossary: Glossary | None = None
     keeps_codes: bool = False
-    plain_words: Collection[str] = ()  # These are no codes.
+    plain_words: Collection[str] = ()  # These look like codes, but are text.
     recaser: Recaser | None = None
     unseen: UnseenCharacters | None = None
 
@@ -222,8 +224,7 @@ class LineSegmenter:
         )
         if not marks.within(segment.text):
             return [replace(segment, text=each) for each in texts]
-        stretches = (x for each in texts for x in split_at_loose_tags(f"{each} ", marks))
-        return [replace(segment, text=each) if is_text else each for each, is_text in stretches]
+        return _as_parts(segment, (f"{each} " for each in texts))
 
     def _to_fit(self, passage: Passage) -> Passage:
         parts = [

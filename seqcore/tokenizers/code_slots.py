@@ -30,10 +30,12 @@ from seqcore.tokenizers.special_tokens import UNK
 from seqcore.tokenizers.vocabulary import count_table
 from seqcore.tokenizers.wordwise import WordwiseTokenizer
 
-# They avoid white space, and the control characters that the splitters use themselves.
+# These controls avoid white space, and the control characters that the splitters use themselves.
 _AS_CONTROLS = str.maketrans(SLOTS, "\x02\x03\x04\x05\x06\x07\x08\x0e\x0f\x10\x14\x15")
 _AS_WORDS = {ord(each): f" {each} " for each in SLOTS}
 _ANY_SLOT = f"[{SLOTS}]"
+# One byte of a letter decodes as U+FFFD.
+_STARTS_WITH_LETTER = r"^ ?[\p{L}\p{M}\p{N}\x{fffd}]"
 
 
 def without_slots(words: Words, splits_words: bool) -> Words:
@@ -102,9 +104,7 @@ class SlotTokenizer:
             closings=closings,
             space=self.space,
             is_shared=tokenizer.config.shared,
-            is_letters=matches(
-                texts, r"^ ?[\p{L}\p{M}\p{N}\x{fffd}]"
-            ),  # U+FFFD is a letter's byte.
+            is_letters=matches(texts, _STARTS_WITH_LETTER),
             has_space=matches(texts, "^ " if marks_spaces else ""),
             stands_alone=matches(texts, ANY_UNSPACED),
         )

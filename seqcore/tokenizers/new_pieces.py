@@ -5,12 +5,12 @@ from typing import Any
 
 from sentencepiece.sentencepiece_model_pb2 import ModelProto
 
-_CONTINUATION = "##"
+from seqcore.tokenizers.special_tokens import CONTINUATION
 
 
 def word_piece_forms(characters: Sequence[str], known: Collection[str]) -> list[str]:
     """WordPiece has one token for a character that starts a word, and one for inside a word."""
-    forms = (form for each in characters for form in (each, _CONTINUATION + each))
+    forms = (form for each in characters for form in (each, CONTINUATION + each))
     return [each for each in forms if each not in known]
 
 
@@ -33,7 +33,7 @@ def add_to_definition(definition: dict[str, Any], characters: Sequence[str]) -> 
     held = [token for _, token in added if token not in ids]
     known = {*ids, *held}
     new = [each for each in characters if each not in known]
-    if model.get("continuing_subword_prefix") == _CONTINUATION:
+    if model.get("continuing_subword_prefix") == CONTINUATION:
         new = word_piece_forms(characters, known)
     if is_unigram:
         lowest = min(score for _, score in vocabulary)

@@ -1,4 +1,4 @@
-"""`SpecialIds`: the ids with which a tokenizer frames text, and those of seqmill's own ones."""
+"""`SpecialIds`: the ids with which a tokenizer frames text, and seqmill's own values for them."""
 
 from dataclasses import dataclass
 
@@ -10,6 +10,7 @@ from seqcore.base.ragged import Ragged
 PAD, BOS, EOS, UNK = range(4)
 SPECIAL_TOKENS = ("<pad>", "<bos>", "<eos>", "<unk>")
 WORD_START = "▁"  # SentencePiece puts it before each word.
+CONTINUATION = "##"  # WordPiece puts it before each piece inside a word.
 # The id of a masked token in a masked language model's input. No vocabulary contains it.
 BLANK = -1
 # Stands for a token that a published vocabulary lacks, or that it also uses for something else.
@@ -44,8 +45,8 @@ class SpecialIds:
     source: Frame
     target: Frame
     row: Frame  # Around an encoder's text, or around its pair of texts.
-    between: tuple[int, ...]  # The texts of a pair.
-    control: tuple[int, ...]  # All that stand for no text.
+    between: tuple[int, ...]  # Between the two texts of a pair.
+    control: tuple[int, ...]  # Every id that stands for no text.
     never_written: tuple[int, ...] = ()
     other_ends: tuple[int, ...] = ()  # Only `eos` may follow these, such as a line break.
     mask: int = BLANK

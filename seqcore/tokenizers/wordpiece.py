@@ -6,10 +6,8 @@ import pyarrow as pa
 
 from seqcore.base.ragged import Ragged
 from seqcore.text.columns import Words
-from seqcore.tokenizers.special_tokens import WORD_START
+from seqcore.tokenizers.special_tokens import CONTINUATION, WORD_START
 from seqcore.tokenizers.subwords import SubwordSplitter, escape
-
-_CONTINUATION = "##"
 
 
 class WordPieceSplitter(SubwordSplitter):
@@ -22,9 +20,9 @@ class WordPieceSplitter(SubwordSplitter):
 
     def token_for(self, piece: str) -> str:
         if not piece.startswith(WORD_START):
-            return _CONTINUATION + piece
+            return CONTINUATION + piece
         # Without its "▁", a lone "▁" would be empty, and "▁##x" would look like a continuation.
-        return piece if piece == WORD_START or piece[1:].startswith(_CONTINUATION) else piece[1:]
+        return piece if piece == WORD_START or piece[1:].startswith(CONTINUATION) else piece[1:]
 
     def learnt_rules(self) -> object:
         """The longest match wins, whatever its score."""

@@ -17,7 +17,12 @@ from seqcore.backends.transformers.settings import auto_class_of, settings_as_pu
 from seqcore.backends.transformers.weights import build_model, read_weights
 from seqcore.base.checksums import file_digest, write_checksums
 from seqcore.base.errors import UnusableModelError
-from seqcore.inference.model_folder import PUBLISHED_ORIGIN, WEIGHTS_FILE, write_documents
+from seqcore.inference.model_folder import (
+    PUBLISHED_ORIGIN,
+    WEIGHTS_FILE,
+    tokenizer_folder,
+    write_documents,
+)
 from seqcore.inference.text_processor import LABELS_FILE, write_labels
 from seqcore.tokenizers.published.library import PublishedParts
 from seqcore.tokenizers.published.tokenizer import vocabulary_of
@@ -44,7 +49,7 @@ def _check_weights(auto_class: str, config: Any, weights: Path, is_causal: bool)
 
 def _adopt(source: Path, folder: Path, origin: Mapping[str, str]) -> None:
     names = [each.name for each in source.iterdir() if each.is_file()]
-    (tokenizer := folder / "tokenizer-0").mkdir()
+    (tokenizer := tokenizer_folder(folder)).mkdir()
     for name in (small := files.settings_files(names)):
         shutil.copyfile(source / name, tokenizer / name)
     parts = PublishedParts.read(tokenizer)

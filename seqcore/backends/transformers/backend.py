@@ -22,7 +22,12 @@ from seqcore.backends.transformers.settings import auto_class_of, for_training, 
 from seqcore.backends.transformers.translators import EncoderDecoderTranslator, PromptedTranslator
 from seqcore.backends.transformers.weights import build_model, empty_model, read_weights
 from seqcore.base.errors import UnusableModelError
-from seqcore.inference.model_folder import WEIGHTS_FILE, ModelSettings, read_settings
+from seqcore.inference.model_folder import (
+    WEIGHTS_FILE,
+    ModelSettings,
+    read_settings,
+    tokenizer_folder,
+)
 from seqcore.inference.network import NetworkModel
 from seqcore.inference.text_processor import TextProcessor, labels_in
 from seqcore.models.interfaces import TranslatorNetwork
@@ -93,8 +98,8 @@ class TransformersBackend(Backend):
         dtype = _storage_dtype(config, dtype) if settings.lora else torch.float32
         has_same_head = read_settings(parent).task == model.settings.task
         old_labels: Sequence[str] = (has_same_head and labels_in(parent)) or labels
-        old_config = with_labels(read_config(parent / "tokenizer-0"), old_labels)
-        old_tokens = Vocabulary.load(parent / "tokenizer-0" / VOCABULARY_FILE).tokens
+        old_config = with_labels(read_config(tokenizer_folder(parent)), old_labels)
+        old_tokens = Vocabulary.load(tokenizer_folder(parent) / VOCABULARY_FILE).tokens
         # Transformers first renames the parent's tensors, if they have an older release's names.
         old, missing = build_model(
             network.auto_class, old_config, read_weights(parent / WEIGHTS_FILE), dtype

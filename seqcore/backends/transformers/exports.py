@@ -20,6 +20,7 @@ from seqcore.inference.model_folder import (
     published_origin,
     read_processor,
     read_provenance,
+    tokenizer_folder,
 )
 from seqcore.tokenizers.published.abilities import EXPORT_KEY, Abilities
 from seqcore.tokenizers.published.library import (
@@ -74,7 +75,7 @@ def _set_direction(folder: Path, tokenizers: list[PublishedTokenizer]) -> None:
 
 
 def write_transformers(source: Path, settings: ModelSettings, folder: Path) -> None:
-    (model, tokenizers), own_files = _open(source, settings), source / "tokenizer-0"
+    (model, tokenizers), own_files = _open(source, settings), tokenizer_folder(source)
     with quiet_transformers():
         model.save_pretrained(folder)
     for name in set(settings_files(each.name for each in own_files.iterdir())) - {CONFIG_FILE}:

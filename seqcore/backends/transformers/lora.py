@@ -45,13 +45,14 @@ class _NewRows(nn.Module):
 
 def _train_rows(model: Any, ids: Sequence[int]) -> None:
     ends = model.get_input_embeddings(), model.get_output_embeddings()
-    tables, all_rows = {id(end.weight) for end in ends if end is not None}, nn.ModuleList()
+    tables, all_rows = {id(end.weight) for end in ends if end is not None}, []
     for name, table in list(model.named_parameters()):
         if id(table) in tables and not table.requires_grad:
             all_rows.append(rows := _NewRows(name, table, ids))
             for layer in model.modules():
                 if getattr(layer, "weight", None) is table:
                     layer.register_forward_hook(rows.after)
+    # A ModuleList would be taken for the network's repeated layers.
     model.add_module(_NEW_ROWS, nn.Sequential(*all_rows))
 
 

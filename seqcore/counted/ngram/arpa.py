@@ -17,7 +17,7 @@ from seqcore.base.errors import InputError
 from seqcore.base.ragged import offsets_of
 from seqcore.counted.ngram.model import UNLISTED, NgramModel, TrieLevel
 from seqcore.counted.ngram.windows import run_starts, sort_order
-from seqcore.text.columns import text_array
+from seqcore.text.columns import matches, text_array
 from seqcore.tokenizers.special_tokens import BOS, EOS, SPECIAL_TOKENS, UNK
 from seqcore.tokenizers.vocabulary import Vocabulary
 
@@ -74,7 +74,7 @@ class _Section:
 
 def _parse_log10(texts: pa.Array, lines: np.ndarray, what: str, maximum: int) -> np.ndarray:
     """Return the numbers whose base-10 logarithms the texts give."""
-    is_number = pc.match_substring_regex(texts, _NUMBER).to_numpy(zero_copy_only=False)
+    is_number = matches(texts, _NUMBER)
     _require(is_number, lines, f"the {what} is not a number. Check the count of words too.")
     logs = texts.cast(pa.float64()).to_numpy()
     problem = f"the {what} is above {maximum}. It must be a base-10 logarithm."

@@ -1,4 +1,4 @@
-"""Transformer translators in CTranslate2: writing its format, and translating with it."""
+"""Translating with a model that was exported to CTranslate2."""
 
 from collections.abc import Sequence
 from types import ModuleType

@@ -98,7 +98,7 @@ def _depth_of_opening(closing: Code, codes: list[Code], unclosed: list[int]) -> 
     return None
 
 
-def _with_partners(codes: list[Code]) -> str | None:
+def _pair_tags(codes: list[Code]) -> str | None:
     """Pair the tags in place, and return a problem if one of them is left over."""
     unclosed: list[int] = []
     for index, code in enumerate(codes):
@@ -123,7 +123,7 @@ def _with_partners(codes: list[Code]) -> str | None:
     return problem
 
 
-def _with_positions(codes: list[Code]) -> None:
+def _key_by_position(codes: list[Code]) -> None:
     """Key each unnumbered specifier by its position, so that "%s %d" equals "%2$d %1$s"."""
     position = 0
     for index, code in enumerate(codes):
@@ -164,7 +164,7 @@ def _message(text: str, start: int, words: Collection[str], has_count: bool) -> 
 
 
 def _is_text(match: regex.Match[str], closed_tags: Collection[str], is_malformed: bool) -> bool:
-    """Say whether what looks like a code is none."""
+    """Say whether the match only looks like a code."""
     if match["message"]:
         return is_malformed
     if not match["given"] and _GIVEN_TAG.search(match[0]):
@@ -211,6 +211,6 @@ def parse(text: str, words: Collection[str] = (), branch: Branch | None = None) 
             return Parsed(problem=f"it has over {MAX_CODES:,} codes")
     if not any(each.tag and each.text[0] == "<" for each in codes):
         codes = [x for x in codes if x.text[0] != "&" or x.text in MARKUP_ENTITIES]
-    unbalanced = _with_partners(codes)
-    _with_positions(codes)
+    unbalanced = _pair_tags(codes)
+    _key_by_position(codes)
     return Parsed(tuple(codes), problem or unbalanced)

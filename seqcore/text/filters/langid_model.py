@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from seqcore.base.ragged import Ragged
+from seqcore.text.native import buffers_of
 
 # A longer word is most likely a run of unspaced text, whose start is enough to identify it.
 _MAX_WORD_CHARS = 64
@@ -39,10 +40,7 @@ class LangidModel:
         """Return the n-gram that ends at each byte of each word, with a space at either end."""
         space, nothing = (pa.scalar(text, pa.large_string()) for text in (" ", ""))
         starts = pc.utf8_slice_codeunits(words, 0, _MAX_WORD_CHARS)
-        spaced = pc.binary_join_element_wise(space, starts, space, nothing)
-        _, offset_bytes, text_bytes = spaced.buffers()
-        offsets = np.frombuffer(offset_bytes, np.int64, len(words) + 1)
-        text = np.frombuffer(text_bytes, np.uint8, offsets[-1])
+        text, offsets = buffers_of(pc.binary_join_element_wise(space, starts, space, nothing))
         ngrams = np.empty(len(text), np.int32)
         # All words advance together, a byte at a time.
         places, ends, states = offsets[:-1], offsets[1:], np.zeros(len(words), np.int64)

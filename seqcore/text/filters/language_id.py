@@ -153,6 +153,11 @@ def _is_mostly_swapped(lead_of_swapped: np.ndarray) -> bool:
     return swapped >= max(_MIN_SWAPPED_ROWS, _SWAPPED_PER_STRAIGHT_ROW * straight)
 
 
+def are_swapped(first: Sequence[str], second: Sequence[str], languages: Sequence[str]) -> bool:
+    """Say whether sample rows clearly show that the two languages are the wrong way round."""
+    return any_are_swapped([(first, second)], languages)
+
+
 def any_are_swapped(
     tables: Sequence[tuple[Sequence[str], Sequence[str]]], languages: Sequence[str]
 ) -> bool:
@@ -205,8 +210,3 @@ def find_misplaced(
     found = [other_language_of(x, own, languages) for x, own in zip(sides, languages, strict=True)]
     misplaced = ((side, each) for side, each in enumerate(found) if each)
     return next(((side, x) for side, x in misplaced if found[languages.index(x)]), None)
-
-
-def are_swapped(first: Sequence[str], second: Sequence[str], languages: Sequence[str]) -> bool:
-    """Say whether sample rows clearly show that the two languages are the wrong way round."""
-    return any_are_swapped([(first, second)], languages)

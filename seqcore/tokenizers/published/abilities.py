@@ -22,7 +22,7 @@ _T5_PROMPT = "translate {source_language} to {target_language}: {source}"
 _T5_TASK = re.compile(r"translation_(\w+)_to_(\w+)")
 _ONLY_TRAINING = "Only training adds a language."
 
-Languages = Sequence[str | None]  # A source and a target. None is not given, or is any.
+Languages = Sequence[str | None]  # A source and a target. None stands for any language.
 
 
 def _name_of(tag: str) -> str:

@@ -86,13 +86,12 @@ def read_config(folder: Path) -> Any:
 
 def architecture_of(config: Any) -> Architecture:
     auto, kind = import_module("transformers.models.auto.modeling_auto"), config.model_type
-    causal = auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
     if config.is_encoder_decoder:
         if kind in auto.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES:
             return "encoder-decoder"
     elif kind in auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES and not vars(config).get("is_decoder"):
         return "encoder"
-    elif kind in causal:
+    elif kind in auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES:
         return "causal"
     raise UnusableModelError(
         f'It is a "{kind}" model. Name a translator, a causal language model or an encoder of text.'

@@ -31,10 +31,8 @@ class LabellingObjective(NetworkObjective[LabelPredictor, EncoderBatch]):
             examples = EncoderExamples.of(
                 texts, self.config.max_length, by_token, by_row, self.model.special
             )
-            batches_of, tokens = (
-                partial(examples.batches, packer=self.packer),
-                len(examples.ids.values),
-            )
+            batches_of = partial(examples.batches, packer=self.packer)
+            tokens = len(examples.ids.values)
             count = int(np.count_nonzero(examples.targets) + np.count_nonzero(examples.row_targets))
             counts = {"loss": count, "accuracy": count}
             sizes = examples.ids.lengths

@@ -159,10 +159,7 @@ class TranslationObjective(NetworkObjective[TranslatorNetwork, PairBatch]):
 
     def _batch(self, pairs: TranslationPairs, options: LossOptions) -> PairBatch:
         source, inputs = self.packer.pack(pairs.source, pairs.inputs)
-        targets, copies = (
-            inputs.lay_out(pairs.targets, self.model.special.pad),
-            options.copies,
-        )
+        targets, copies = inputs.lay_out(pairs.targets, self.model.special.pad), options.copies
         return PairBatch(
             source.repeat(copies), inputs.repeat(copies), to_device(targets, self.device), options
         )

@@ -222,6 +222,8 @@ def test_a_wrong_method_or_type_names_what_would_work():
     classifier, writer = families.build("classify", "gru"), families.build("lm", "gru")
     with pytest.raises(AttributeError, match=r"a classifier, .* It has: predict, rank, features"):
         classifier.generate()
+    with pytest.raises(AttributeError, match="a classifier, which has no `in_direction`"):
+        classifier.in_direction("en", "de")
     for call in (classifier.predict, writer.score, families.build("tag", "gru").predict):
         with pytest.raises(TypeError, match="entry 1 is None"):
             call(["we", None])

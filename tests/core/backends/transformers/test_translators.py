@@ -181,9 +181,8 @@ def test_the_two_sides_of_a_direction_find_its_frames_once(published):
         processor = read_processor(folder, read_settings(folder))
     source, target = processor.in_direction(("en", "fr"), ("fr", "en")).tokenizers
     assert source.special is target.special
-    assert (
-        processor.in_direction(("en", "fr"), ("en", "fr")).tokenizers[0].special != source.special
-    )
+    other, _ = processor.in_direction(("en", "fr"), ("en", "fr")).tokenizers
+    assert other.special != source.special
 
 
 def test_characters_that_the_model_cannot_read_are_named(published, caplog):
