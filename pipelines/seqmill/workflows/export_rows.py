@@ -31,6 +31,7 @@ from seqmill.store import StoreAddress, hash_folder
 from seqmill.workflows.run import prepared_data
 
 FORMATS = ("parquet", "text", "datasets")
+_SET_NAME = re.compile(r"(valid|validation|test)(_\w+)?")  # What `_splits` may call a set.
 
 Batch = tuple[list[pa.Array], pa.Array, np.ndarray]  # Each side's text, the files and the lines.
 LoadBatch = Callable[[], Batch]
@@ -118,7 +119,7 @@ def _check_free(files: Sequence[Path], cleaned: Cleaned, overwrite: bool) -> Non
             raise InputError(f"{file} exists. Export to another folder, or add --overwrite.")
     suffixes = {file.suffix for file in files}
     for other in sorted(set(files[0].parent.glob("*")) - sources - set(files)):
-        if other.suffix in suffixes and re.fullmatch(r"(valid|test)(_\w+)?", other.stem):
+        if other.suffix in suffixes and _SET_NAME.fullmatch(other.stem):
             raise InputError(
                 f"{other} is not a set of this job, so its rows may be among the training rows. "
                 "Delete it, or export to another folder."
@@ -160,9 +161,11 @@ class _PairExport:
 
 
 def _side_names(pair: Pair, label_side: str | None) -> list[str]:
-    sides = list(map(_safe, (*pair, label_side) if label_side else pair))
-    has_clash = len({*sides, "file", "line"}) < len(sides) + 2
-    return ["source", "target"][: len(sides)] if has_clash else sides
+    """Name the texts by their languages, unless two columns would then share a name."""
+    texts, labels = list(map(_safe, pair)), [label_side] if label_side else []
+    names = [*texts, *labels, "file", "line"]
+    has_clash = len(set(names)) < len(names)
+    return (["source", "target"][: len(pair)] if has_clash else texts) + labels
 
 
 @working("export")

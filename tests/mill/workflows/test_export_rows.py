@@ -54,6 +54,7 @@ def test_datasets_opens_the_folder_and_sees_a_new_export(job):
     export(job, "datasets")
     assert loaded()["validation"].num_rows == 2
     assert "--overwrite" in export(job, "datasets").err
+    (job.folder / "out/validation.parquet").unlink()  # Rows that are all alike give no valid set.
     export(job, "datasets", "--overwrite", "clean.letters_only=true", "filter.dedup=false")
     assert loaded()["train"][0]["translation"] == {"en": "word number", "fr": "mot nombre"}
     expected = job.texts("clean.letters_only=true", "filter.dedup=false")
@@ -70,3 +71,18 @@ def test_an_export_never_replaces_a_source(space):
 def test_a_set_left_by_an_earlier_export_is_refused(job):
     export(job, "text")
     assert "valid.en is not a set" in export(job, "text", "--overwrite", "data.holdout=0").err
+
+
+def test_the_validation_set_of_an_earlier_data_set_is_refused_too(job):
+    export(job, "datasets")
+    outcome = export(job, "datasets", "--overwrite", "data.holdout=0")
+    assert "validation.parquet is not a set" in outcome.err
+
+
+def test_labelled_pairs_in_one_language_keep_all_three_sides(space):
+    space.write("a.tsv", "sentence1\tsentence2\tlabel\nA cat.\tAn animal.\tyes\nRain.\tSun.\tno\n")
+    space.job("a.tsv", task="classify", languages=["en", "en"], data={"holdout": 0})
+    assert export(space, "parquet").status == export(space, "text").status == 0
+    rows = pq.read_table(space.folder / "out/train.parquet").drop_columns(["file", "line"])
+    assert rows.to_pylist()[0] == {"source": "A cat.", "target": "An animal.", "label": "yes"}
+    assert (space.folder / "out/train.label").read_text() == "yes\nno\n"
