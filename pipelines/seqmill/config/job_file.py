@@ -22,7 +22,7 @@ from seqmill.base.credentials import redact
 from seqmill.base.json_values import JsonDict
 from seqmill.config.job import Job, WrittenJob
 from seqmill.config.key_errors import explain, find_line
-from seqmill.config.overrides import TOML_ERRORS, parse_overrides
+from seqmill.config.overrides import TOML_ERRORS, Override, parse_overrides
 from seqmill.config.schema import job_adapter
 
 JobOrFile = Job | str | os.PathLike[str]
@@ -97,12 +97,31 @@ def _validated(document: Mapping[str, Any]) -> Job:
     return job_adapter().validate_json(as_json, strict=True, extra="forbid")
 
 
+def _blaming_override(
+    key: str, problem: str, changes: Sequence[Override], written_scores: Sequence[str]
+) -> str | None:
+    """Return the message for a fault that an override caused, or None if the file has the fault.
+
+    An override that names a new score creates its table, and so answers for all of its keys.
+    """
+    table, _, last = key.rpartition(".")
+    is_new = table.startswith("scores.") and table.removeprefix("scores.") not in written_scores
+    places = (key, table) if is_new else (key,)
+    blamed = (each for place in places for each in reversed(changes) if each.touches(place))
+    if not (change := next(blamed, None)):
+        return None
+    if is_new and written_scores and last == "kind" and problem.startswith("is missing"):
+        known = " or ".join(f"scores.{name}" for name in written_scores)
+        return f"{change.text}: the job has no {table}. Use {known}, or set {key} to add it."
+    return f"{change.text}: {key} {problem}"
+
+
 def load_job(
     path: str | os.PathLike[str], overrides: Mapping[str, object] | Sequence[str] = ()
 ) -> Job:
     """Read a job file. `overrides` is like {"train.steps": 200} or ["train.steps=200"]."""
     text, document = _read_toml(path := Path(path))
-    changes = parse_overrides(overrides)
+    changes, written_scores = parse_overrides(overrides), list(_table(document, "scores"))
     for change in changes:
         change.apply(document)
     stated = frozenset(f"{table}.{key}" for table in document for key in _table(document, table))
@@ -114,9 +133,9 @@ def load_job(
     except ValidationError as error:
         key, problem = explain(error)
         line = find_line(text, key)
+        message = _blaming_override(key, problem, changes, written_scores)
         where = f"{path}:{line}" if line else str(path)
-        where = next((change.text for change in reversed(changes) if change.touches(key)), where)
-        raise InputError(redact(f"{where}: {key} {problem}")) from None
+        raise InputError(redact(message or f"{where}: {key} {problem}")) from None
     return WrittenJob(**vars(_with_absolute_paths(job, path.parent)), stated=stated)
 
 
@@ -124,13 +143,25 @@ def as_job(job: JobOrFile) -> Job:
     return job if isinstance(job, Job) else load_job(job)
 
 
-def job_text(job: Job) -> str:
-    """Return a job file that sets every key as this job has it."""
+def _nested(settings: JsonDict) -> JsonDict:
     document: JsonDict = {}
-    for key, value in job.flat().items():
+    for key, value in settings.items():
         *tables, name = key.split(".")
         reduce(lambda outer, table: outer.setdefault(table, {}), tables, document)[name] = value
-    return tomli_w.dumps(document)
+    return document
+
+
+def job_text(job: Job) -> str:
+    """Return a job file that sets every key as this job has it."""
+    return tomli_w.dumps(_nested(job.flat()))
+
+
+def job_from_settings(settings: JsonDict) -> Job:
+    """Read what `Job.flat` returned. A key that is missing takes its default."""
+    try:
+        return _validated(_nested(settings))
+    except ValidationError as error:
+        raise InputError(" ".join(explain(error))) from None
 
 
 def job_from_text(text: str, stated: Iterable[str]) -> Job:

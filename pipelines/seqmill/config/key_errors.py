@@ -7,7 +7,9 @@ import re
 from pydantic import ValidationError
 
 from seqcore.base.errors import ConfigError
+from seqcore.base.wording import either
 from seqmill.config.schema import in_general, job_keys, without_indexes
+from seqmill.config.scores import SCORE_KINDS
 
 _EXPECTED = {
     "bool_type": "true or false, without quotes",
@@ -55,7 +57,7 @@ def explain(error: ValidationError) -> tuple[str, str]:
     if kind == "unexpected_keyword_argument":
         return key, _unknown_key(key)
     if kind == "missing" and in_general(key) == "scores.NAME.kind":
-        return key, 'is missing; use "alignment", "embedding", "translator" or "function"'
+        return key, f"is missing; use {either(SCORE_KINDS)}"
     if kind == "missing":
         return key, "is missing; a job needs name, languages, and data.train with a path"
     expected = context.get("expected") or _EXPECTED.get(kind) or fault["msg"]

@@ -177,7 +177,7 @@ def check_model(task: str, data: DataConfig, tokenizer: TokenizerTable, model: M
     if model.revision and (not is_hub_name(str(model.from_)) or "@" in str(model.from_)):
         raise ConfigError("model.revision", "needs model.from to be a Hub name, such as OWNER/NAME")
     if model.prompt and not TASKS[task].translates:
-        raise ConfigError("model.prompt", 'is for task = "translate"')
+        raise ConfigError("model.prompt", _for_translators())
     if data.labelled and (model.is_counted or not TASKS[task].labels_are_optional):
         tasks = either(tasks_where(lambda other: other.labels_are_optional))
         raise ConfigError("data.labelled", f'is for task = {tasks} with a network, such as "lstm"')

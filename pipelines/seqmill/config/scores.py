@@ -11,6 +11,7 @@ from seqcore.metrics.table import is_own_metric
 
 # The key that each kind needs besides `kind`.
 _NEEDS = {"alignment": None, "embedding": "model", "translator": "model", "function": "function"}
+SCORE_KINDS = tuple(_NEEDS)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -111,6 +111,23 @@ def test_a_bad_override_is_named(load, override, expected):
         load(JOB, override)
 
 
+@pytest.mark.parametrize(
+    ("override", "expected"),
+    [
+        ("scores.fti.min=0.3", "scores.fti.min=0.3: the job has no scores.fti. Use scores.fit, or"),
+        ("scores.own.kind=embedding", "scores.own.kind=embedding: scores.own.model is missing"),
+    ],
+)
+def test_a_score_that_the_file_lacks_is_blamed_on_its_override(load, override, expected):
+    with pytest.raises(InputError, match=f"^{re.escape(expected)}"):
+        load(f'{JOB}\n[scores.fit]\nkind = "alignment"\n', override, "seed=2")
+
+
+def test_a_fault_in_the_files_own_score_is_blamed_on_the_file(load):
+    with pytest.raises(InputError, match=r"job\.toml:\d+: scores\.fit\.kind is missing"):
+        load(f"{JOB}\n[scores.fit]\n", "scores.fit.min=0.3")
+
+
 @pytest.mark.parametrize("path", sorted((ROOT / "jobs").glob("*.toml")), ids=lambda path: path.name)
 def test_every_recipe_loads_and_names_a_public_download(path):
     job = load_job(path)
