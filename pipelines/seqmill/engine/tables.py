@@ -5,6 +5,7 @@ into memory, and `datasets.Dataset.from_file` opens it as it is.
 """
 
 import mmap
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -53,6 +54,11 @@ def array(table: pa.Table, name: str) -> pa.Array:
 def side_columns(table: pa.Table, prefix: str) -> list[pa.Array]:
     """Return the columns `prefix_0`, `prefix_1` and so on."""
     return [array(table, name) for name in table.column_names if name.startswith(f"{prefix}_")]
+
+
+def as_side_columns(prefix: str, sides: Iterable[pa.Array]) -> dict[str, pa.Array]:
+    """Name the sides as `side_columns` finds them."""
+    return {f"{prefix}_{index}": side for index, side in enumerate(sides)}
 
 
 def read_words(table: pa.Table) -> list[Words]:

@@ -45,6 +45,10 @@ class RawRows:
     reasons: np.ndarray
     scores: np.ndarray | None = None  # NaN where a row has no number.
 
+    def trimmed_sides(self) -> list[pa.Array]:
+        """Return the sides without the tab, line end or byte-order mark that each was read with."""
+        return [pc.utf8_trim(side, "\t\r\n\ufeff") for side in self.sides]
+
 
 def _repair(raw_chunk: bytes) -> tuple[bytes, list[int]]:
     """Return the chunk as valid UTF-8, and the indexes of the lines that were not valid."""

@@ -5,8 +5,6 @@ from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple
 
-import pyarrow.compute as pc
-
 from seqcore.base.errors import InputError
 from seqcore.text.filters.reasons import Reason
 from seqmill.base.addresses import is_url
@@ -58,7 +56,7 @@ def read_whole(path: str, sides: tuple[str, ...], encoding: str, is_text: bool) 
             _require_small(path, unpacked)
         for chunk in scanned.chunks:
             raw = chunk.read_rows()
-            cells = (pc.utf8_trim(side, "\t\r\n\ufeff").to_pylist() for side in raw.sides)
+            cells = (side.to_pylist() for side in raw.trimmed_sides())
             lines = chunk.places.of_lines(raw.lines)[1].tolist()
             for line, reason, *texts in zip(lines, raw.reasons, *cells, strict=True):
                 rows.append(FileRow(line, chunk.sides, texts, Reason(reason)))

@@ -72,7 +72,7 @@ class Cutter(ABC):
                     "data.chunk_lines.",
                 )
 
-    def cuts(self, is_last: bool = False) -> Iterator[Cut]:
+    def cuts(self, is_last: bool) -> Iterator[Cut]:
         """Yield the chunks that later rows cannot change. With `is_last`, that is all of them."""
         while count := len(self._sizes):
             rows = self._next_length(is_last) if is_last or count >= self._needed else None
@@ -147,12 +147,8 @@ class ContentCutter(Cutter):
         return max(int(np.searchsorted(totals, MAX_CHUNK_BYTES, "right")), self.usual)
 
     def _next_length(self, is_last: bool) -> int | None:
-        ranks, before, after, most = (
-            self._ranks,
-            self._before,
-            self._after,
-            self._most_rows_that_fit(),
-        )
+        ranks, before, after = self._ranks, self._before, self._after
+        most = self._most_rows_that_fit()
         row = before
         while row < most:
             self._needed = row + after + self._context + 2

@@ -28,8 +28,8 @@ class ReadOptions:
     separator: str | None = None
     sheet: str | None = None
     is_open: bool = False  # The file may have any two or more of `languages`.
-    # Once a table's own `languages` are known, these are all that it might have had.
-    among: tuple[str, ...] = ()
+    # Only `narrowed` sets these two, when it turns open options into those of one table.
+    among: tuple[str, ...] = ()  # The job's languages. `languages` are then the table's own.
     rows_state_languages: bool = False  # Each row has two of `among`, and says which.
 
     @property

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from seqcore.text.columns import text_array
 from seqcore.text.filters.reasons import Reason
+from seqmill.engine.tables import as_side_columns, side_columns
 from seqmill.sources.base.cutting import Batch, Cutter
 from seqmill.sources.base.interface import (
     MAX_ROW_BYTES,
@@ -31,25 +32,21 @@ _COLUMN_TYPES = {
 def record_table(sides: Sequence[pa.Array], **columns: ArrayLike) -> pa.Table:
     """Build a table of records from their texts and the columns in `_COLUMN_TYPES`."""
     typed = {name: pa.array(columns[name], type_) for name, type_ in _COLUMN_TYPES.items()}
-    return pa.table(typed | {f"text_{index}": side for index, side in enumerate(sides)})
+    return pa.table(typed | as_side_columns("text", sides))
 
 
 def with_sides(table: pa.Table, sides: Sequence[pa.Array]) -> pa.Table:
     rest = {name: table[name] for name in table.column_names if not name.startswith("text_")}
-    return pa.table(rest | {f"text_{index}": side for index, side in enumerate(sides)})
+    return pa.table(rest | as_side_columns("text", sides))
 
 
-def _sides(table: pa.Table) -> list[pa.ChunkedArray]:
-    return [table[name] for name in table.column_names if name.startswith("text_")]
-
-
-def _places_with_text(sides: Sequence[pa.ChunkedArray]) -> list[int]:
+def _places_with_text(sides: Sequence[pa.Array]) -> list[int]:
     return [at for at, side in enumerate(sides) if pc.max(pc.binary_length(side)).as_py()] or [0]
 
 
 def without_empty_sides(chunk: pa.Table) -> tuple[pa.Table, list[int]]:
     """Return the chunk with just the sides that have text, and their places among all."""
-    places = _places_with_text(sides := _sides(chunk))
+    places = _places_with_text(sides := side_columns(chunk, "text"))
     return with_sides(chunk, [sides[place] for place in places]), places
 
 
@@ -94,7 +91,8 @@ def records_to_tables(records: Iterable[CorpusRecord]) -> Iterator[pa.Table]:
 
 
 def _batch(table: pa.Table) -> Batch:
-    if len(sides := _sides(table)) > 2:  # A language that the file lacks must move no cut.
+    sides = side_columns(table, "text")
+    if len(sides) > 2:  # A language that the file lacks must move no cut.
         sides = [sides[place] for place in _places_with_text(sides)]
     lines = table["line"].to_numpy()
     sizes = np.sum([pc.binary_length(side).to_numpy() for side in sides], axis=0)

@@ -63,13 +63,12 @@ def _checked_layout(sample: TableSample, sides: Sides, score: int | None) -> Tab
     has_language = tuple(each in options.languages for each in options.among)
     if options.columns or options.is_labelled or options.is_tagged or not sample.rows:
         return TableLayout(sample.line, sides, score, width, None, has_language)
+    texts = {f"column {col + 1}": sample.cells(col) for col in sides}
     if len(sides) > 2:
-        texts = {f"column {col + 1}": sample.cells(col) for col in sides}
         check_in_order(texts, sample.languages, sample.first_line)
         return TableLayout(sample.line, sides, score, width, None, has_language)
     fields = find_language_fields(sample, sides)
     if len(sides) == 2 and not fields:  # Named sides too, since a row of data can look like names.
-        texts = {f"column {col + 1}": sample.cells(col) for col in sides}
         numbers = [col + 1 for col in sides]
         fix = f"Set the source's `columns` to {numbers[::-1]}, or to {numbers} if they are right."
         check_not_swapped(texts, sample.languages, sample.first_line, fix)
@@ -122,8 +121,10 @@ def _may_be_a_name(cell: str, languages: tuple[str, ...]) -> bool:
 
 
 def find_header(rows: Sequence[SampleRow], options: ReadOptions) -> TableLayout | None:
-    """Return the layout if one of the table's first rows names the job's sides."""
-    options = narrowed(rows, options)
+    """Return the layout if one of the table's first rows names the job's sides.
+
+    Like `infer_layout`, it takes options that are `narrowed` already.
+    """
     is_by_name = any(isinstance(c, str) for c in (*(options.columns or ()), options.score_column))
     is_by_number = bool(options.columns) and not is_by_name
     for index, (line, cells) in enumerate(rows[:OPENING_ROWS]):
@@ -232,7 +233,6 @@ def infer_layout(
     rows: Sequence[SampleRow], options: ReadOptions, expects_header: bool
 ) -> TableLayout:
     """Lay out a table in which no row names the sides, by `columns` or by what the cells hold."""
-    options = narrowed(rows, options)
     count = len(options.languages)
     width = max((width_of(cells) for _, cells in rows), default=count)
     wide = [row for row in rows if width_of(row[1]) >= count] or list(rows) or [(1, [])]
@@ -262,6 +262,14 @@ def infer_layout(
         sides = sides_by_content(sample, score, allows_more=not expects_header)
     layout = _checked_layout(sample, sides, score)
     return replace(layout, width=max(len(first), layout.needed))
+
+
+def find_layout(
+    rows: Sequence[SampleRow], options: ReadOptions, expects_header: bool
+) -> TableLayout:
+    """Lay out a table by its header, or else by what its cells hold."""
+    options = narrowed(rows, options)
+    return find_header(rows, options) or infer_layout(rows, options, expects_header)
 
 
 def layout_of_records(

@@ -114,9 +114,8 @@ def _partners_by_side_names(
     )
     for side, matches in enumerate(sides):
         for match in matches:
-            by_other_words[tuple("" if w in side_words else w for w in words[match])][side].append(
-                match
-            )
+            other_words = tuple("" if word in side_words else word for word in words[match])
+            by_other_words[other_words][side].append(match)
 
     def are_partners(group: tuple[GlobMatch, ...]) -> bool:
         columns = zip(*(words[match] for match in group), strict=True)

@@ -14,8 +14,9 @@ from seqcore.text.filters.reasons import Reason
 from seqmill.sources.base.interface import MAX_ROW_BYTES, FormatError, ReadOptions, check_row_size
 from seqmill.sources.base.lines import text_lines
 from seqmill.sources.columns.by_name import OPENING_ROWS
+from seqmill.sources.columns.many_languages import narrowed
 from seqmill.sources.columns.sample import SAMPLE_LINES, SAMPLE_ROWS, SampleRow
-from seqmill.sources.columns.table_layout import TableLayout, find_header, infer_layout
+from seqmill.sources.columns.table_layout import TableLayout, find_header, find_layout, infer_layout
 from seqmill.sources.formats.table_rows import (
     CellRow,
     as_records,
@@ -87,13 +88,15 @@ def _detect_dialect(lines: Sequence[str], options: ReadOptions) -> tuple[_Dialec
         widths = Counter(len(cells) for _, cells in rows[:OPENING_ROWS] if len(cells) > 1)
         evenness[dialect] = max(widths.values(), default=0)
     ranked = sorted(samples, key=lambda each: -evenness[each])
+    own_options = {}
     for dialect in ranked:
-        if layout := find_header(samples[dialect], options):
+        own_options[dialect] = narrowed(samples[dialect], options)
+        if layout := find_header(samples[dialect], own_options[dialect]):
             return dialect, layout
     best, *others = ranked
     if not evenness[best] and len(options.languages) > 1 and samples[best]:
         raise FormatError(1, "no row has two columns. Set the source's `separator` or `format`.")
-    layout = infer_layout(samples[best], options, expects_header=True)
+    layout = infer_layout(samples[best], own_options[best], expects_header=True)
     if others and 0 < evenness[best] == evenness[others[0]]:
         both = f"{best.separator!r} and {others[0].separator!r}"
         raise FormatError(1, f"both {both} make columns. Set the source's `separator`.")
@@ -122,7 +125,7 @@ def read(stream: IO[bytes], options: ReadOptions) -> Iterator[pa.Table]:
 
 def read_quoted_tsv(stream: IO[bytes], options: ReadOptions) -> Iterator[pa.Table]:
     sample, rows = peek_sample(_rows(text_lines(stream, options.encoding), _Dialect("\t", False)))
-    layout = find_header(sample, options) or infer_layout(sample, options, expects_header=False)
+    layout = find_layout(sample, options, expects_header=False)
     # A last column of comments may be empty in the first row, so allow the most common width.
     usual = Counter(len(cells) for _, cells in sample).most_common(1)
     layout = replace(layout, width=max(layout.width, *(width for width, _ in usual), 0))

@@ -20,12 +20,7 @@ from seqmill.sources.base.lines import lines_of, utf8_blocks
 from seqmill.sources.columns.by_name import ColumnNamesError, SideFinder, find_sides
 from seqmill.sources.columns.names import parse_name
 from seqmill.sources.columns.sample import SAMPLE_ROWS, TableSample
-from seqmill.sources.columns.table_layout import (
-    TableLayout,
-    find_header,
-    infer_layout,
-    layout_of_records,
-)
+from seqmill.sources.columns.table_layout import TableLayout, find_layout, layout_of_records
 from seqmill.sources.formats.json_array import DECODER, JsonItem, array_items
 from seqmill.sources.formats.table_rows import as_records, as_tables, peek_sample, take_opening
 
@@ -75,10 +70,10 @@ def _misnamed_keys(records: _Records, names: list[str], options: ReadOptions) ->
     return {name for column, name in enumerate(names) if sample.is_misnamed(column)}
 
 
-def _find_layout(
+def _shared_layout(
     records: _Records, names: list[str], options: ReadOptions, misnamed: Collection[str]
 ) -> TableLayout | None:
-    """Return None if each object needs its own match."""
+    """Return the layout of all objects, or None if each needs its own match."""
     # Keys may differ from object to object, as in a file of several language pairs.
     are_alike = len({frozenset(fields) for _, fields in records}) == 1
     has_languages = any(parse_name(name, options.languages).language for name in names)
@@ -171,7 +166,7 @@ def _table_of_lists(items: Iterable[JsonItem], options: ReadOptions) -> Iterator
         return list(map(as_text, values))
 
     sample, rows = peek_sample((item.line, item.last_line, cells(item)) for item in items)
-    layout = find_header(sample, options) or infer_layout(sample, options, expects_header=True)
+    layout = find_layout(sample, options, expects_header=True)
     if layout.line and [line for line, _ in sample].count(layout.line) > 1:
         # Data shares the header's line, so skip the header by position and not by line.
         rows, layout = islice(rows, 1, None), replace(layout, line=0)
@@ -188,5 +183,5 @@ def read(stream: IO[bytes], options: ReadOptions) -> Iterator[pa.Table]:
         return _table_of_lists(chain(opening, items), options)
     records, names = _sample_of(opening)
     misnamed = _misnamed_keys(records, names, options) if options.is_open else set()
-    layout = _find_layout(records, names, options, misnamed)
+    layout = _shared_layout(records, names, options, misnamed)
     return as_tables(_records(chain(opening, items), layout, names, options, misnamed), layout)

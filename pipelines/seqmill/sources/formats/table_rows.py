@@ -39,10 +39,8 @@ def peek_sample(rows: Iterator[CellRow]) -> tuple[list[SampleRow], Iterator[Cell
 
 def _with_every_language(table: pa.Table, has_language: Sequence[bool]) -> pa.Table:
     """Give the table an empty side for each of the job's languages that it lacks."""
-    own, blank = (
-        iter(side_columns(table, "text")),
-        pa.repeat(pa.scalar("", pa.large_string()), len(table)),
-    )
+    own = iter(side_columns(table, "text"))
+    blank = pa.repeat(pa.scalar("", pa.large_string()), len(table))
     return with_sides(table, [next(own) if has else blank for has in has_language])
 
 

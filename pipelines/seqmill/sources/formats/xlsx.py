@@ -12,6 +12,7 @@ from openpyxl.cell.cell import ERROR_CODES
 from openpyxl.utils.escape import unescape
 
 from seqmill.sources.base.interface import MAX_ROW_BYTES, FormatError, ReadOptions, as_text
+from seqmill.sources.columns.many_languages import narrowed
 from seqmill.sources.columns.table_layout import TableLayout, find_header, infer_layout
 from seqmill.sources.formats.table_rows import CellRow, as_records, as_tables, peek_sample
 
@@ -67,7 +68,8 @@ def _choose_sheet(
     wanted = (options.sheet or "").casefold()
     named = [each for each in workbook.worksheets if wanted in ("", each.title.casefold())]
     samples = {sheet: rows for sheet in named if (rows := peek_sample(sheets.rows(sheet))[0])}
-    headers = {sheet: find_header(rows, options) for sheet, rows in samples.items()}
+    own = {sheet: narrowed(rows, options) for sheet, rows in samples.items()}
+    headers = {sheet: find_header(rows, own[sheet]) for sheet, rows in samples.items()}
     candidates = [sheet for sheet in samples if headers[sheet]] or list(samples)
     if len(candidates) != 1:
         names = ", ".join(f'"{each.title}"' for each in candidates or workbook.worksheets)
@@ -75,7 +77,7 @@ def _choose_sheet(
     [sheet] = candidates
     if len(samples) > 1:
         log.warning('Only the sheet "%s" names the languages, so it alone is read.', sheet.title)
-    return sheet, headers[sheet] or infer_layout(samples[sheet], options, expects_header=True)
+    return sheet, headers[sheet] or infer_layout(samples[sheet], own[sheet], expects_header=True)
 
 
 def read(stream: IO[bytes], options: ReadOptions) -> Iterator[pa.Table]:

@@ -47,7 +47,7 @@ def _require_columns(widths: Counter[int], opening: str, needed: int, header_lin
 
 
 def find_tsv_layout(scan: Scan, options: ReadOptions) -> tuple[TsvLayout, tuple[str, ...]]:
-    """Return the layout, and the languages of the sides that it gives."""
+    """Return the layout, and the languages of its sides. `options` must be `narrowed` already."""
     rows, opening = opening_rows(scan), scan.opening.strip()
     widths = Counter({int(width): lines for width, lines in scan.lines_by_columns.items()})
     if not (table := find_header(rows, options)):
