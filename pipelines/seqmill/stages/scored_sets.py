@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from seqcore.text.directions import Direction, direction_name, in_words
+from seqmill.config.directions import Pair
 from seqmill.stages.clean.results import EvalPart
 from seqmill.stages.filter.results import Filtered
 
@@ -20,10 +21,8 @@ class DirectedSet:
 
 def sets_of(filtered: Filtered) -> list[DirectedSet]:
     """Return the sets to score. The set "valid" joins all valid sources, whatever their names."""
-    directions, parts = (
-        filtered.directions,
-        dict[tuple[str, str], dict[Direction, list[EvalPart]]](),
-    )
+    directions = filtered.directions
+    parts: dict[tuple[str, str], dict[Pair, list[EvalPart]]] = {}  # By name and split.
     for each in sorted(filtered.sets, key=lambda each: each.split != "valid"):
         for name in dict.fromkeys(["valid", each.name] if each.split == "valid" else [each.name]):
             parts.setdefault((name, each.split), {}).setdefault(each.pair, []).extend(each.parts)

@@ -9,14 +9,13 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from seqcore.tasks.spec import TAGS
 from seqcore.text.cleaning import CleanConfig, clean, clean_each_word
 from seqcore.text.columns import Words
 from seqcore.text.filters.reasons import Reason, count_reasons, mark_dropped
 from seqmill.engine.runner import Step
-from seqmill.engine.tables import write_table
+from seqmill.engine.tables import as_side_columns, write_table
 from seqmill.sources.raw_chunks import PackLayout, read_chunk
 from seqmill.sources.rows import ChunkLayout, RawRows
 from seqmill.stages.clean.results import ANCHOR, ROWS
@@ -59,7 +58,7 @@ def _write_shard(
 ) -> UnitMetadata:
     has_empty_side = np.any([side.rows.lengths == 0 for side in sides], axis=0)
     mark_dropped(raw.reasons, has_empty_side, Reason.EMPTY)
-    words = {f"words_{index}": side.to_arrow() for index, side in enumerate(sides)}
+    words = as_side_columns("words", (side.to_arrow() for side in sides))
     columns = {"line": raw.lines.astype(np.int32), "reason": raw.reasons}
     optional = {"score": raw.scores, ANCHOR: anchors}
     columns |= {name: values for name, values in optional.items() if values is not None}
@@ -77,8 +76,8 @@ def eval_table(
     """Return a table of valid or test rows. It keeps the raw text, which scores are measured on."""
     return pa.table(
         {"chunk": chunks.astype(np.int32), "line": lines.astype(np.int32)}
-        | {f"raw_{index}": side for index, side in enumerate(raw)}
-        | {f"text_{index}": side for index, side in enumerate(text)}
+        | as_side_columns("raw", raw)
+        | as_side_columns("text", text)
     )
 
 
@@ -88,8 +87,7 @@ def _write_eval_rows(
     """With `is_sparse`, a row that lacks a side is one of the file's rows for other pairs."""
     has_text = (np.all if is_sparse else np.any)([x.rows.lengths > 0 for x in sides], axis=0)
     is_left_out = np.isin(raw.reasons, _NOT_PAIRS)
-    lines = raw.lines
-    trimmed = [pc.utf8_trim(side, "\t\r\n\ufeff") for side in raw.sides]
+    lines, trimmed = raw.lines, raw.trimmed_sides()
     table = eval_table(np.zeros_like(lines), lines, trimmed, [side.text() for side in sides])
     is_row = has_text & ~is_left_out
     # An empty line of a table is not a row. Line-aligned files keep theirs, to stay aligned.

@@ -18,10 +18,10 @@ from seqcore.tokenizers.special_tokens import OWN_IDS
 from seqmill.config.job import Job
 from seqmill.engine.runner import Arguments, Runner, Step
 from seqmill.engine.stage import AnyStage, Results, Stage
-from seqmill.engine.tables import read_table, side_columns, write_table
+from seqmill.engine.tables import as_side_columns, read_table, side_columns, write_table
 from seqmill.stages.clean.results import Cleaned, CleanedShard
 from seqmill.stages.encode.max_length import LengthLimit
-from seqmill.stages.filter.results import MASK, Filtered, KeptRows, read_reasons
+from seqmill.stages.filter.results import MASK, Filtered, KeptRows, read_reasons, write_reasons
 from seqmill.stages.vocab.vocabularies import Vocabularies
 from seqmill.store import StoredFolder, StoredPath, UnitMetadata
 
@@ -78,8 +78,7 @@ def encode(
         sides = sides[::-1] if is_reversed else sides
     slots = SlotTokenizer.of_both(processor.tokenizers) if masks_codes else ()
     ids = encode_pairs(slots, sides) if slots else processor.encode(sides, is_tagged)
-    columns = {f"ids_{index}": lists_to_arrow(side) for index, side in enumerate(ids)}
-    table = pa.table({"line": lines, **columns})
+    table = pa.table({"line": lines} | as_side_columns("ids", map(lists_to_arrow, ids)))
     if (special := processor.tokenizers[0].special) != OWN_IDS:
         published = {"texts": len(processor.tokenizers), "unk": special.unk}
         table = table.replace_schema_metadata({_PUBLISHED: json.dumps(published)})
@@ -113,7 +112,7 @@ def mark_long(
     tokens = lengths[:joined_sides].sum(axis=0) if joined_sides else lengths.max(axis=0)
     reasons = read_reasons(mask).copy()
     reasons[np.flatnonzero(reasons == Reason.KEPT)[tokens > limit]] = Reason.OVER_MAX_LENGTH
-    write_table(folder / MASK, pa.table({"reason": reasons}))
+    write_reasons(folder, reasons)
     return {"rows": count_reasons(reasons)}
 
 

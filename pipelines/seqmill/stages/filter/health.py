@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 
 from seqcore.text.columns import Words
 from seqcore.text.filters.slips import find_slip
@@ -24,23 +25,23 @@ _SAMPLED_CHUNKS = 8  # Of each source, however large it is.
 _CheckedPart = tuple[EvalPart, StoredFolder]
 
 
-def check_shard(folder: Path, shard: StoredPath, texts: int, is_parallel: bool) -> UnitMetadata:
-    table = read_table(shard.path)
-    sides, lines = read_words(table)[:texts], table["line"].to_numpy()
+def _findings(sides: Sequence[Words], places: pa.Table, is_parallel: bool) -> UnitMetadata:
+    """`places` has the columns that tell where each row is from."""
     found: UnitMetadata = {"forms": list(map(count_forms, sides))}
     if slip := is_parallel and find_slip(sides):
-        found["slip"] = {"line": int(lines[slip.first_row]), "offset": slip.offset}
+        found["slip"] = places.slice(slip.first_row, 1).to_pylist()[0] | {"offset": slip.offset}
     return found
+
+
+def check_shard(folder: Path, shard: StoredPath, texts: int, is_parallel: bool) -> UnitMetadata:
+    table = read_table(shard.path)
+    return _findings(read_words(table)[:texts], table.select(["line"]), is_parallel)
 
 
 def check_set(folder: Path, rows: StoredPath, texts: int, is_parallel: bool) -> UnitMetadata:
     table = read_table(rows.path)
     sides = list(map(Words.split, side_columns(table, "text")[:texts]))
-    found: UnitMetadata = {"forms": list(map(count_forms, sides))}
-    if slip := is_parallel and find_slip(sides):
-        place = {name: table[name][slip.first_row].as_py() for name in ("chunk", "line")}
-        found["slip"] = place | {"offset": slip.offset}
-    return found
+    return _findings(sides, table.select(["chunk", "line"]), is_parallel)
 
 
 CHECK = Step("filter.health", 1, check_shard)

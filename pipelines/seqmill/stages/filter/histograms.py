@@ -13,10 +13,10 @@ from seqmill.engine.exchange import Parts
 from seqmill.engine.runner import Runner, Step
 from seqmill.engine.tables import read_table, read_words
 from seqmill.stages.filter.chunks import TrainingChunk, map_chunks, merge_by_source
-from seqmill.stages.filter.thresholds import ChunkScores, Scored
+from seqmill.stages.filter.scored import USUAL_RANGE, Scored
+from seqmill.stages.filter.thresholds import ChunkScores
 from seqmill.store import StoredFolder, StoredPath
 
-USUAL_RANGE = "usual_range"  # In the metadata of a chunk's scores. It leaves out any outliers.
 _HISTOGRAM = "histogram.json"
 _MOST_BINS, _ROWS_AT_THE_CUT, _CHARACTERS = 25, 4, 300
 

@@ -290,9 +290,8 @@ def hold_out(
 ) -> HeldOut:
     """`others` are the champion and the other models that must not have seen the rows."""
     chunks = by_pair(screened)
-    if not (
-        sources := [_HoldoutSource.among(chunks[pair], splits) for pair, splits in lacking.items()]
-    ):
+    sources = [_HoldoutSource.among(chunks[pair], splits) for pair, splits in lacking.items()]
+    if not sources:
         return HeldOut()
     source_chunks = {chunk for each in sources for chunk in each.chunks}
     calls = {

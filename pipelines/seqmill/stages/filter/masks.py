@@ -9,12 +9,12 @@ import pyarrow.compute as pc
 from seqcore.text.filters.reasons import Reason, count_reasons
 from seqmill.config.directions import Pair
 from seqmill.engine.runner import Step
-from seqmill.engine.tables import read_table, write_table
+from seqmill.engine.tables import read_table
 from seqmill.stages.filter import overlap
 from seqmill.stages.filter.domain_selection import Unselected
 from seqmill.stages.filter.duplicates import ChunkDuplicates
 from seqmill.stages.filter.holdout_choice import by_match_rule, chosen_for, pair_hashes
-from seqmill.stages.filter.results import MASK
+from seqmill.stages.filter.results import MASK, read_reasons, write_reasons
 from seqmill.stages.filter.rules import SIZES
 from seqmill.stages.filter.text_hashes import HASHES, MatchRule, in_both_orders
 from seqmill.store import StoredFolder, StoredPath, UnitMetadata
@@ -33,7 +33,7 @@ def make_mask(
     unselected: Unselected | None = None,
     pair: Pair | None = None,  # Only a job with several directions gives it.
 ) -> UnitMetadata:
-    reasons = read_table(screened.path / MASK)["reason"].to_numpy().copy()
+    reasons = read_reasons(screened.file(MASK)).copy()
     passed = read_table(screened.path / HASHES)
     rows = passed["row"].to_numpy()
 
@@ -68,7 +68,7 @@ def make_mask(
         offered = passed.filter(~np.isin(reasons[rows], (Reason.HOLDOUT, Reason.DUPLICATE)))
         kept = passed.filter(reasons[rows] == Reason.KEPT)
         overlap.write_hits(folder, eval_rows, compared(offered), compared(kept))
-    write_table(folder / MASK, pa.table({"reason": reasons}))
+    write_reasons(folder, reasons)
     sizes = read_table(screened.path / SIZES)["bytes"].to_numpy()
     longest = int(sizes[reasons == Reason.KEPT].max(initial=0))
     return {"rows": count_reasons(reasons), "longest_bytes": longest}

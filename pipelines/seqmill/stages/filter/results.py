@@ -1,6 +1,7 @@
 """What the filter stage hands to later stages."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -9,7 +10,7 @@ import pyarrow.compute as pc
 from seqcore.text.columns import Words
 from seqcore.text.filters.reasons import Reason
 from seqmill.config.directions import JobDirections
-from seqmill.engine.tables import read_table, read_words
+from seqmill.engine.tables import read_table, read_words, write_table
 from seqmill.stages.clean.results import EvalPart, EvalSet
 from seqmill.stages.filter.seen_rows import HeldOutChoice, TrainingHistory
 from seqmill.store import StoredFolder, StoredPath
@@ -19,6 +20,10 @@ MASK = "mask.arrow"
 
 def read_reasons(mask: StoredPath) -> np.ndarray:
     return read_table(mask.path)["reason"].to_numpy()
+
+
+def write_reasons(folder: Path, reasons: np.ndarray) -> None:
+    write_table(folder / MASK, pa.table({"reason": reasons}))
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ from seqmill.engine.user_code import UserCode
 from seqmill.sources.packs import Places
 from seqmill.stages.filter import length_ratios
 from seqmill.stages.filter.chunks import TrainingChunk, map_chunks
-from seqmill.stages.filter.results import MASK
+from seqmill.stages.filter.results import write_reasons
 from seqmill.stages.filter.settings import FilterSettings
 from seqmill.stages.filter.text_hashes import HASHES, write_row_hashes
 from seqmill.stages.job_code import JobCode
@@ -62,7 +62,7 @@ def screen(
         usual = length_ratios.read_usual(usual_ratios) if usual_ratios else None
         rows = RuleInput(texts, languages, scores, locate, usual)
         apply_rules(rows, rules, reasons)
-    write_table(folder / MASK, pa.table({"reason": reasons}))
+    write_reasons(folder, reasons)
     _write_sizes(folder, sides)
     if needs_hashes:
         write_row_hashes(folder, [side.hashes() for side in sides], reasons, len(languages))
@@ -72,7 +72,7 @@ def screen(
 
 def write_rescreened(folder: Path, screened: StoredFolder, reasons: np.ndarray) -> None:
     """Write what `screen` would have written, had it given these reasons."""
-    write_table(folder / MASK, pa.table({"reason": reasons}))
+    write_reasons(folder, reasons)
     hashes = read_table(screened.file(HASHES).path)
     write_table(folder / HASHES, hashes.filter(reasons[hashes["row"].to_numpy()] == Reason.KEPT))
     shutil.copyfile(screened.file(SIZES).path, folder / SIZES)

@@ -6,20 +6,15 @@ from functools import cached_property
 from seqmill.engine.runner import Runner
 from seqmill.engine.stage import Stage
 from seqmill.stages.clean.results import ROWS, Cleaned, CleanedShard
-from seqmill.stages.filter import (
-    domain_selection,
-    histograms,
-    holdout,
-    overlap,
-    thresholds,
-)
+from seqmill.stages.filter import domain_selection, histograms, holdout, overlap, thresholds
 from seqmill.stages.filter.chunks import TrainingChunk, map_chunks
 from seqmill.stages.filter.earlier_models import EarlierModels, training_history
 from seqmill.stages.filter.masks import MAKE_MASK
 from seqmill.stages.filter.results import MASK, Filtered, KeptRows
+from seqmill.stages.filter.scored import Scored
 from seqmill.stages.filter.screening import Screening, screen
 from seqmill.stages.filter.settings import FilterSettings
-from seqmill.stages.filter.thresholds import ChunkScores, Scored
+from seqmill.stages.filter.thresholds import ChunkScores
 from seqmill.stages.job_code import JobCode
 from seqmill.store import StoredFolder
 
@@ -64,12 +59,12 @@ def run(
 
     # 3. Drop the rows with low scores now, so that none of them is held out.
     scores = thresholds.find(runner, settings, scored) if scored else {}
-    screened = thresholds.screen_again(runner, screening.screened, scores)
+    judged = thresholds.screen_again(runner, screening.screened, scores)
+    screened = screening.screened | judged
     findings = Findings(screening, scores, histograms.run(runner, scored, scores) if scored else [])
 
     # 4. Hold out any valid or test set that a pair lacks, and hash the rows of all sets.
     # Where a threshold applies, a row with no score has not passed it, and cannot be held out.
-    judged = [chunk for chunk, own in scores.items() if any(x.drops for x in own.values())]
     repeats = exact | {chunk: rows for chunk in judged if (rows := screening.unscored(chunk))}
     held_out = holdout.hold_out(runner, settings, lacking, screened, repeats, parent, others)
     set_hashes = overlap.hash_sets(runner, cleaned.sets, held_out.sets, settings.texts)

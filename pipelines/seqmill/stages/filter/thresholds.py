@@ -15,21 +15,13 @@ from seqmill.stages.filter.chunks import TrainingChunk, by_pair, map_chunks
 from seqmill.stages.filter.rank_cut import find_cut, read_cut
 from seqmill.stages.filter.results import MASK, read_reasons
 from seqmill.stages.filter.rules import write_rescreened
-from seqmill.stages.filter.screening import Screening
+from seqmill.stages.filter.scored import SCORES, Scored
 from seqmill.stages.filter.settings import FilterSettings
 from seqmill.store import StoredFolder, StoredPath
 
-SCORES, _RANKS = "scores.arrow", "ranks.arrow"
+_RANKS = "ranks.arrow"
 # A rank has a score's highest bits, which hold nine digits, and then bits of the row's hash.
 _RANK_BITS, _TIE_BITS = 62, 20
-
-
-@dataclass(frozen=True)
-class Scored:
-    """The score stage's result. Each unit's `SCORES` has the columns row, hash and score."""
-
-    screening: Screening
-    by_name: dict[str, dict[TrainingChunk, StoredFolder]]
 
 
 def _in_order(bits: np.ndarray) -> np.ndarray:
@@ -128,9 +120,10 @@ def screen_again(
     screened: Mapping[TrainingChunk, StoredFolder],
     scores: Mapping[TrainingChunk, Mapping[str, ChunkScores]],
 ) -> dict[TrainingChunk, StoredFolder]:
+    """Return a unit to use in place of the screened one, for each chunk that has a threshold."""
     calls = {
         chunk: {"screened": screened[chunk], "scores": dropping}
         for chunk, own in scores.items()
         if (dropping := [each for each in own.values() if each.drops])
     }
-    return {**screened, **map_chunks(runner, APPLY, calls)}
+    return map_chunks(runner, APPLY, calls)

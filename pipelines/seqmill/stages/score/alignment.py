@@ -16,7 +16,7 @@ from seqcore.text.columns import lists_from_arrow, lists_to_arrow
 from seqcore.text.stems import stems
 from seqmill.engine.exchange import Parts, merge_down
 from seqmill.engine.runner import Arguments, Runner, Setup, Step
-from seqmill.engine.tables import read_table, side_columns, write_table
+from seqmill.engine.tables import as_side_columns, read_table, side_columns, write_table
 from seqmill.stages.filter.chunks import TrainingChunk, by_pair, map_chunks
 from seqmill.stages.filter.merging import MERGED, concatenate, concatenated
 from seqmill.stages.score.candidates import RowsToScore
@@ -32,8 +32,8 @@ def write_sample(folder: Path, rows: RowsToScore, halvings: int) -> None:
     hashes = rows.table()["hash"].to_numpy()
     chosen = np.flatnonzero(hashes % np.uint64(2**halvings) == 0)
     sides = (lists_to_arrow(stems(side.take(chosen))) for side in rows.sides()[:2])
-    columns = {f"stems_{index}": side for index, side in enumerate(sides)}
-    write_table(folder / MERGED, pa.table({"hash": hashes[chosen]} | columns))
+    columns = {"hash": hashes[chosen]} | as_side_columns("stems", sides)
+    write_table(folder / MERGED, pa.table(columns))
 
 
 def count(folder: Path, sample: Parts, part: int, parts: int) -> None:

@@ -15,10 +15,9 @@ from seqmill.engine.runner import Runner, Step
 from seqmill.engine.tables import read_table, read_words, write_table
 from seqmill.stages.filter.chunks import TrainingChunk, map_chunks
 from seqmill.stages.filter.duplicates import ChunkDuplicates
-from seqmill.stages.filter.histograms import USUAL_RANGE
 from seqmill.stages.filter.results import MASK, read_reasons
+from seqmill.stages.filter.scored import SCORES, USUAL_RANGE
 from seqmill.stages.filter.screening import Screening
-from seqmill.stages.filter.thresholds import SCORES
 from seqmill.store import StoredFolder, StoredPath, UnitMetadata
 
 _ROWS = "rows.arrow"

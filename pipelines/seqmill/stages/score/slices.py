@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from seqmill.engine.exchange import numbered_file
 from seqmill.engine.runner import Arguments, Runner, Step
-from seqmill.engine.tables import read_table, write_table
+from seqmill.engine.tables import as_side_columns, read_table, write_table
 from seqmill.sources.base.cutting import cut_by_content
 from seqmill.sources.packs import Places
 from seqmill.stages.filter.chunks import TrainingChunk, map_chunks
@@ -32,7 +32,7 @@ def _usual_rows(chunk: TrainingChunk) -> int:
 
 def split(folder: Path, rows: RowsToScore, usual_rows: int) -> UnitMetadata:
     sides = [side.text() for side in rows.sides()]
-    table = pa.table({f"text_{index}": side for index, side in enumerate(sides)})
+    table = pa.table(as_side_columns("text", sides))
     joined = pc.binary_join_element_wise(*sides, pa.scalar("\t", pa.large_string()))
     slices = list(cut_by_content(joined, usual_rows))
     for index, places in enumerate(slices):

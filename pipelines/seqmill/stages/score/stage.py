@@ -9,9 +9,9 @@ from seqmill.engine.runner import Arguments, Runner, Step
 from seqmill.engine.stage import AnyStage, Stage
 from seqmill.stages.clean.results import Cleaned
 from seqmill.stages.filter.chunks import TrainingChunk
+from seqmill.stages.filter.scored import Scored
 from seqmill.stages.filter.screening import screen
 from seqmill.stages.filter.settings import FilterSettings
-from seqmill.stages.filter.thresholds import Scored
 from seqmill.stages.input_models import InputModels
 from seqmill.stages.job_code import JobCode
 from seqmill.stages.score import alignment, candidates, scorers

@@ -8,7 +8,7 @@ from seqcore.tokenizers.code_slots import SlotTokenizer, with_slots
 from seqcore.tokenizers.config import TokenizerConfig
 from seqcore.tokenizers.wordwise import WordwiseTokenizer
 from seqmill.engine.runner import Runner, Step
-from seqmill.stages.vocab.learning import TOKENIZER, save_tokenizer
+from seqmill.stages.vocab.learning import save_tokenizer, tokenizer_in
 from seqmill.stages.vocab.vocabularies import Vocabularies
 from seqmill.store import UnitMetadata
 
@@ -33,5 +33,5 @@ ADD = Step("vocab.code_slots", 1, add)
 def with_code_slots(runner: Runner, vocabularies: Vocabularies) -> Vocabularies:
     sides = range(len(vocabularies.learnt))
     units = runner.map(ADD, [{"vocabularies": vocabularies, "side": side} for side in sides])
-    learnt = [replace(unit.folder(TOKENIZER), metadata=unit.metadata) for unit in units]
+    learnt = [tokenizer_in(unit) for unit in units]
     return replace(vocabularies, learnt=learnt)

@@ -21,7 +21,7 @@ from seqmill.stages.clean.results import Cleaned
 from seqmill.stages.filter.results import KeptRows
 from seqmill.stages.input_models import NEEDS_CODES, SPELLS_EVERYTHING
 from seqmill.stages.vocab.counts import COUNTS
-from seqmill.stages.vocab.learning import MAPPING, TOKENIZER
+from seqmill.stages.vocab.learning import MAPPING, TOKENIZER, tokenizer_in
 from seqmill.stages.vocab.vocabularies import Vocabularies
 from seqmill.store import UnitMetadata
 
@@ -151,9 +151,7 @@ def run(
         several = {"directions": directions.all} if directions.are_several else {}
         units.append(runner.one(GROW, parts=parts, vocabularies=unlabelled, **choices, **several))
     learnt = [
-        old
-        if unit.metadata.get("added") == 0
-        else replace(unit.folder(TOKENIZER), metadata=unit.metadata)
+        old if unit.metadata.get("added") == 0 else tokenizer_in(unit)
         for old, unit in zip(parent.learnt, units, strict=True)
     ]
     results = [unit.metadata for unit in units if unit.digest]  # A plan may not have them yet.

@@ -8,7 +8,7 @@ from seqcore.text.directions import targets_of
 from seqcore.tokenizers.wordwise import WordwiseTokenizer
 from seqmill.config.directions import JobDirections
 from seqmill.engine.runner import Runner, Step
-from seqmill.stages.vocab.learning import TOKENIZER, save_tokenizer
+from seqmill.stages.vocab.learning import save_tokenizer, tokenizer_in
 from seqmill.stages.vocab.vocabularies import Vocabularies
 from seqmill.store import UnitMetadata
 
@@ -33,4 +33,4 @@ def with_tags(runner: Runner, vocabularies: Vocabularies, languages: Sequence[st
     if not languages:
         return vocabularies
     unit = runner.one(ADD, vocabularies=vocabularies, languages=languages)
-    return replace(vocabularies, learnt=[replace(unit.folder(TOKENIZER), metadata=unit.metadata)])
+    return replace(vocabularies, learnt=[tokenizer_in(unit)])

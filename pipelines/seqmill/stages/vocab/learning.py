@@ -36,6 +36,11 @@ def save_tokenizer(folder: Path, tokenizer: WordwiseTokenizer) -> UnitMetadata:
     return {"size": len(tokenizer.vocabulary), MAPPING: tokenizer.mapping_digest()}
 
 
+def tokenizer_in(unit: StoredFolder) -> StoredFolder:
+    """Return the folder that `save_tokenizer` wrote, with its unit's metadata."""
+    return replace(unit.folder(TOKENIZER), metadata=unit.metadata)
+
+
 def _load(learnt: StoredPath, config: TokenizerConfig) -> WordwiseTokenizer:
     return load_wordwise([learnt.path], config, [SplitterConfig()])[0]
 
@@ -103,4 +108,4 @@ def learn_each(
         _with_all_words_counted(runner, unit, partitions, config)
         for unit, partitions in zip(learnt, corpora, strict=True)
     )
-    return [replace(unit.folder(TOKENIZER), metadata=unit.metadata) for unit in units]
+    return [tokenizer_in(unit) for unit in units]

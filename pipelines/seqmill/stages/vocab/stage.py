@@ -1,4 +1,4 @@
-"""The vocab stage: counts each shard's tokens, sums them by hash partition, and ranks them."""
+"""The vocab stage's flow: learns tokenizers from the rows' token counts, or grows a parent's."""
 
 from dataclasses import dataclass, replace
 
