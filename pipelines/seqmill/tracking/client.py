@@ -4,7 +4,7 @@ import logging
 import os
 import re
 import socket
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -49,6 +49,12 @@ def tracking_uri(store: Store) -> str:
         f"The store {store.address()} cannot hold MLflow's database. Set MLFLOW_TRACKING_URI to an "
         "MLflow server."
     )
+
+
+def lacks_database(store: Store) -> bool:
+    """Say whether the tracker is a SQLite file that no run has created yet."""
+    database = database_file(tracking_uri(store))
+    return database is not None and not database.exists()
 
 
 def registry_uri(uri: str) -> str:
@@ -215,6 +221,14 @@ def existing_tracker(store: Store) -> Iterator["MlflowClient"]:
                 readable[each] = sqlite.database_uri(stack.enter_context(sqlite.readable(database)))
         with explained():
             yield _client(readable[uri], readable[registry_uri(uri)])
+
+
+def all_pages(search: Callable[..., Any]) -> Iterator[Any]:
+    """Yield the results of one of the client's searches, fetching each page when it is needed."""
+    page = search()
+    yield from page
+    while page.token:
+        yield from (page := search(page_token=page.token))
 
 
 def safe_name(name: str) -> str:

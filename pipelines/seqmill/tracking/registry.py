@@ -26,6 +26,7 @@ from seqmill.tracking.client import (
     default_database,
     existing_tracker,
     is_unity_catalog,
+    lacks_database,
     registry_uri,
     safe_name,
     tracking_uri,
@@ -147,15 +148,14 @@ def version_reference(name: str, number: int, store: Store) -> JsonDict:
 def is_deleted(reference: JsonDict, store: Store) -> bool:
     """Return whether the version is gone. One in another registry is assumed to exist."""
     has_no_registry = not os.environ.get("MLFLOW_TRACKING_URI") and not default_database(store)
-    if has_no_registry or reference != version_reference(
-        reference["name"], reference["version"], store
-    ):
+    name, number = reference["name"], reference["version"]
+    if has_no_registry or reference != version_reference(name, number, store):
         return False
-    if (database := database_file(tracking_uri(store))) and not database.exists():
+    if lacks_database(store):
         return True
     with existing_tracker(store) as client:
         try:
-            client.get_model_version(reference["name"], str(reference["version"]))
+            client.get_model_version(name, str(number))
         except MlflowException as error:
             if error.error_code not in NOT_FOUND:
                 raise

@@ -18,7 +18,7 @@ from seqcore.inference.model_folder import (
     tokenizer_folders,
 )
 from seqcore.inference.text_processor import LABELS_FILE
-from seqmill.base.addresses import is_hub_name
+from seqmill.base.addresses import is_hub_name, is_registered
 from seqmill.config.job import Job
 from seqmill.engine.runner import Runner
 from seqmill.engine.user_code import UserCode
@@ -26,7 +26,7 @@ from seqmill.stages.evaluate.stored_model import StoredModel
 from seqmill.stages.filter.earlier_models import EarlierModel
 from seqmill.stages.vocab.vocabularies import Vocabularies
 from seqmill.store import INPUTS, StoredFolder, hash_folder
-from seqmill.tracking.client import NOT_FOUND, database_file, existing_tracker, tracking_uri
+from seqmill.tracking.client import NOT_FOUND, existing_tracker, lacks_database
 from seqmill.tracking.hub import CheckConfig
 from seqmill.tracking.model_folders import model_folder
 
@@ -62,7 +62,7 @@ class Champion:
 
 @dataclass
 class Champions:
-    """The versions that hold the gate's alias during a run. Each is fetched and hashed once."""
+    """The models that a run is judged against, or must avoid. A version is fetched once."""
 
     job: Job
     runner: Runner
@@ -76,9 +76,9 @@ class Champions:
         return self.job.name
 
     def fetch_rival(self, check: CheckConfig | None) -> None:
-        """Fetch `gate.against`, and refuse one that cannot do the job's task."""
+        """Fetch `gate.against` once, and refuse one that cannot do the job's task."""
         job = self.job
-        if not (job.gate and (named := job.gate.against)):
+        if self.rival or not (job.gate and (named := job.gate.against)):
             return
         self.rival = self._download(named, "gate.against", check)
         if (settings := self.rival.settings).is_published:
@@ -97,16 +97,13 @@ class Champions:
             return settings
         if not job.task_spec.translates:
             return replace(settings, languages=job.languages)
-        own, prompt = (
-            job.resolved_directions,
-            job.model.prompt if job.states("model.prompt") else None,
-        )
+        prompt = job.model.prompt if job.states("model.prompt") else None
         search = {
             key: getattr(job.decode, key)
             for key in ("beam", "length_penalty", "keep_codes", "protect")
         }
         try:
-            settings = directed_in_all(settings, folder, own.all, prompt)
+            settings = directed_in_all(settings, folder, job.resolved_directions.all, prompt)
         except UnusableModelError as error:
             raise ConfigError(
                 "gate.against", f"cannot be scored, so leave it out. {error}"
@@ -118,7 +115,8 @@ class Champions:
         job = self.job
         against = job.gate and job.gate.against
         # A run that stops before the gate must hold out the same rows as one that reaches it.
-        if against and not self.rival and not is_hub_name(against, Path.cwd()):
+        # A model from the Hub has no record of its rows, so it is not downloaded for that.
+        if against and not is_hub_name(against, Path.cwd()):
             self.fetch_rival(None)
         named = map(self._fetch_unseen_by, job.data.unseen_by)
         found = filter(None, [self._current(), self.rival, *named])
@@ -142,6 +140,15 @@ class Champions:
             self._fetched[key] = self._download(f"models:/{self.name}/{version.version}")
         return self._fetched[key]
 
+    def fetch_parent(self, named: str, address: str) -> Champion | None:
+        """Return the job's parent as a model to score, unless it cannot do the job's task."""
+        if self.rival and self.rival.address == address:
+            return self.rival
+        try:  # An alias may have moved by now, but only a name leads to a submitted job's copy.
+            return self._download(address if is_registered(named) else named, "the parent")
+        except InputError:
+            return None
+
     def _download(
         self, named: str, role: str = "the champion", check: CheckConfig | None = None
     ) -> Champion:
@@ -159,10 +166,8 @@ class Champions:
         return Champion(address, settings, folder, tokenizers, history)
 
     def _current(self) -> Champion | None:
-        if not (gate := self.job.gate):
-            return None
-        store = self.runner.store
-        if (database := database_file(tracking_uri(store))) and not database.exists():
+        gate, store = self.job.gate, self.runner.store
+        if not gate or lacks_database(store):
             return None
         from mlflow.exceptions import MlflowException  # Slow to import.
 

@@ -29,9 +29,10 @@ from seqmill.stages.filter.earlier_models import EarlierModel, training_history
 from seqmill.stages.filter.holdout import unseen_by
 from seqmill.stages.filter.overlap import count_seen, hash_set_rows
 from seqmill.stages.filter.results import Filtered
+from seqmill.stages.filter.settings import SPLITS
 from seqmill.stages.input_models import InputModels
 from seqmill.stages.job_code import JobCode
-from seqmill.stages.scored_sets import means_of, sets_of
+from seqmill.stages.scored_sets import DirectedSet, means_of, sets_of
 from seqmill.stages.train.result import Trained
 from seqmill.store import StoredFolder
 from seqmill.tracking.gate.champion import Champion
@@ -39,7 +40,7 @@ from seqmill.tracking.gate.champion import Champion
 log = logging.getLogger(__name__)
 
 
-def _why_cannot_score(
+def why_cannot_score(
     champion: StoredModel, challenger: StoredModel, is_replaced: bool
 ) -> str | None:
     """Say why the champion cannot read the job's rows, if it cannot."""
@@ -59,7 +60,7 @@ def _why_cannot_score(
     return None
 
 
-def _why_incomparable(
+def why_incomparable(
     metric: Metric, old: StoredModel, new: StoredModel, scores: list[StoredFolder]
 ) -> str | None:
     old_tokens, new_tokens = (
@@ -145,7 +146,7 @@ class Challenger:
         assert job.gate is not None
         filtered, evaluated = results[Trained].filtered, results[Evaluated]
         is_written = all(source.translate for source in job.data.train)
-        written = [x for x in ("valid", "test") if is_written and not job.data.splits[x]]
+        written = [x for x in SPLITS if is_written and not job.data.splits[x]]
         own = {k: code for k, code in results[JobCode].metrics.items() if k == job.gate_metric}
         metric, scoring = metric_named(job.gate_metric), ScoringSettings.of(job)
         scores = evaluated.scores.model_scores
@@ -179,28 +180,32 @@ class Challenger:
                 log.warning(message, count, eval_set.name, title)
         return None
 
+    def _not_written_by(self, champion: Champion, sets: list[DirectedSet]) -> list[DirectedSet]:
+        """Leave out sets whose references the champion wrote as a teacher, where it scores 100."""
+        teachers = {each.folder.digest for each in self.models.translators.values()}
+        if champion.folder.digest not in teachers:
+            return sets
+        skipped = set(self.written_sets) - {self.gate.set.partition(".")[0]}
+        return [each for each in sets if each.whole not in skipped]
+
     def judge(self, runner: Runner, champion: Champion, version: int | None) -> Decision:
         """Compare with the champion of that version, or with None against `gate.against`."""
         title = champion.address if version is None else f"version {version}"
         alias, name = self.gate.alias, self.metric.name
         log.info("Scoring %s on this job's sets.", f"the {alias}, {title}," if version else title)
         old, new = champion.model(self.model.vocabularies.code), self.model
-        # A direction that the champion lacks has nothing to fall from.
         all_sets = sets_of(self.filtered)
         scores = dict(zip((x.name for x in all_sets), self.scores, strict=True))
-        sets = [x for x in all_sets if x.direction in old.settings.all_directions]
-        is_narrowed = len(sets) < len(all_sets)
-        if any(x.folder.digest == champion.folder.digest for x in self.models.translators.values()):
-            # A teacher scores 100 on references that it wrote itself.
-            skipped = set(self.written_sets) - {self.gate.set.partition(".")[0]}
-            sets = [each for each in sets if each.whole not in skipped]
-        problem = _why_cannot_score(old, new, is_replaced=version is not None)
+        # A direction that the champion lacks has nothing to fall from.
+        shared = [x for x in all_sets if x.direction in old.settings.all_directions]
+        sets = self._not_written_by(champion, shared)
+        problem = why_cannot_score(old, new, is_replaced=version is not None)
         if not problem and not any(self.gate.set in (each.name, each.whole) for each in sets):
             problem = f"it has none of the directions of {self.gate.set}"
         problem = problem or self._why_rows_not_new(runner, champion.history, title)
         if not problem:
             old_scores = score_sets(runner, self.scoring, sets, old, self.own_metrics)
-            problem = _why_incomparable(self.metric, old, new, [*old_scores, *self.scores])
+            problem = why_incomparable(self.metric, old, new, [*old_scores, *self.scores])
         if problem:
             subject = f"Version {version}" if version else title
             advice = "Or move the alias in MLflow." if version else "Or leave gate.against out."
@@ -223,6 +228,6 @@ class Challenger:
         if promoted and (worse := _why_codes_are_worse(self.gate, old_scores, new_scores)):
             promoted, reason = False, f"{reason} But {worse}."
         metrics = {f"{set_name}.{name}": change for set_name, change in changes.items()}
-        if is_narrowed:
+        if len(shared) < len(all_sets):
             title += " in the directions that both have"
         return Decision(promoted, f"Against {title}, {reason}", alias, version, metrics)

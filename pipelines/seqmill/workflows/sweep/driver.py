@@ -30,7 +30,8 @@ log = logging.getLogger(__name__)
 
 # The driver's variables that trials need. A joined cluster's processes do not inherit them.
 _INHERITED = ("MLFLOW_", "SEQMILL_TRUST")
-_NOT_FOR_DATA = ("train.", "decode.", "seed")  # Settings that no data stage reads.
+# Trials that differ only in these settings share their cleaned and filtered rows.
+_NOT_FOR_DATA = ("train.", "decode.", "seed")
 _PARALLEL_IF_AUTOSCALED = 4  # How many trials would fit is unknown until the nodes start.
 
 
