@@ -8,13 +8,15 @@ if TYPE_CHECKING:
     from seqcore.base.errors import InputError, SeqmillError
     from seqmill.config.job import Job
     from seqmill.config.job_file import load_job
-    from seqmill.reports.lineage import lineage, list_models
+    from seqmill.reports.lineage import lineage
+    from seqmill.reports.listings import list_models, list_runs
     from seqmill.reports.result import Result
     from seqmill.workflows.compare import compare, report
     from seqmill.workflows.evaluate import evaluate
     from seqmill.workflows.export_model import export_model
     from seqmill.workflows.export_rows import export_rows
     from seqmill.workflows.gc import gc
+    from seqmill.workflows.init.new_job import init
     from seqmill.workflows.models import load_model
     from seqmill.workflows.run import plan, run
     from seqmill.workflows.show.views import show
@@ -25,11 +27,13 @@ else:
         {
             "seqcore.base.errors": ["InputError", "SeqmillError"],
             "seqmill.workflows.evaluate": ["evaluate"],
-            "seqmill.reports.lineage": ["lineage", "list_models"],
+            "seqmill.reports.lineage": ["lineage"],
+            "seqmill.reports.listings": ["list_models", "list_runs"],
             "seqmill.workflows.compare": ["compare", "report"],
             "seqmill.workflows.export_model": ["export_model"],
             "seqmill.workflows.export_rows": ["export_rows"],
             "seqmill.workflows.gc": ["gc"],
+            "seqmill.workflows.init.new_job": ["init"],
             "seqmill.config.job": ["Job"],
             "seqmill.config.job_file": ["load_job"],
             "seqmill.workflows.models": ["load_model"],
@@ -50,9 +54,11 @@ __all__ = [
     "export_model",
     "export_rows",
     "gc",
+    "init",
     "job_status",
     "lineage",
     "list_models",
+    "list_runs",
     "load_job",
     "load_model",
     "plan",

@@ -65,6 +65,20 @@ def _add_run_commands(command: _NewCommand) -> None:
     demo.add("folder", nargs="?", default=_DEMO_FOLDER, metavar="DIR", help="where to write them")
     demo.overrides()
 
+    tutorial = command("tutorial", "write the generated files that the tutorial uses", False)
+    tutorial.add("folder", nargs="?", default="bikes", metavar="DIR", help="default: bikes")
+
+    init = command("init", "look at your files, and write a job for them")
+    init.add("files", nargs="+", metavar="FILE", help="a corpus file, a glob or a URL")
+    init.add("-o", "--output", metavar="FILE", default="job.toml", help="default: job.toml")
+    languages = "such as en,de, the source first (default: those of the files)"
+    init.add("--languages", metavar="L,L", help=languages)
+    parent = "fine-tune this model: a Hub name, a folder or a models:/ address"
+    init.add("--from", dest="parent", metavar="MODEL", help=parent)
+    init.add("--name", help="the model's name (default: from the folder and the languages)")
+    init.add("--encoding", default="utf-8", help="the files' encoding (default: utf-8)")
+    init.flag("--overwrite", "replace the job file if it exists")
+
     run = command("run", "run the stages of a job that are not in the store yet")
     plan = command("plan", "say what `run` would compute, and why")
     for each in (run, plan):
@@ -244,7 +258,11 @@ def _add_report_commands(command: _NewCommand) -> None:
     lineage.add("-o", "--output", metavar="FILE", help="write a job file that remakes the model")
     lineage.flag("--overwrite", "replace that job file if it exists")
 
-    models = command("models", "list the registered models")
+    runs = command("runs", "list the runs, the newest first, with their steps and scores")
+    runs.add("name", nargs="?", metavar="NAME", help="only the runs of the job with this name")
+    runs.count("--limit", "list at most N runs (default: 20 on a terminal, otherwise all)")
+
+    models = command("models", "list the registered models, with their scores")
     trained_on = "only models trained on this file, this folder or a file with this SHA-256"
     models.add("--trained-on", metavar="FILE", help=trained_on)
 
@@ -257,7 +275,7 @@ def parsers() -> tuple[ArgumentParser, dict[str, ArgumentParser]]:
     top = ArgumentParser(
         prog="seqmill",
         description="From raw corpora to a trained, measured, registered sequence model.",
-        epilog="Start with `seqmill demo`. Each command has its own --help.",
+        epilog="Start with `seqmill demo`, or with `seqmill init` on your own files. Each command has its own --help.",
     )
     top.add_argument("--version", action="version", version=f"seqmill {VERSION}")
     subparsers = top.add_subparsers(metavar="COMMAND", required=True)

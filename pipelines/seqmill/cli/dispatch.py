@@ -9,6 +9,8 @@ from seqmill.cli.printing import set_up_output
 # Each is "module:function" in `commands/`. A function returns its exit status, or None for 0.
 COMMANDS = {
     "demo": "jobs:demo",
+    "tutorial": "first_steps:tutorial",
+    "init": "first_steps:init",
     "run": "jobs:run",
     "plan": "jobs:run",
     "show": "show:show",
@@ -28,7 +30,8 @@ COMMANDS = {
     "compare": "reports:compare",
     "report": "reports:report",
     "lineage": "reports:lineage",
-    "models": "reports:models",
+    "runs": "listings:runs",
+    "models": "listings:models",
     "gc": "store:gc",
     "ui": "store:ui",
     "schema": "editor_support:schema",

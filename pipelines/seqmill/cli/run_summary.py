@@ -3,14 +3,21 @@
 import shlex
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import PurePath
 from typing import Any
 
 from seqcore.metrics.comparison import format_p_value
 from seqcore.metrics.table import metric_named
-from seqcore.tasks import TASKS
 from seqmill.cli.printing import print_table
-from seqmill.reports.metric_format import by_set, shown, signatures_by_set
+from seqmill.config.job import Job
+from seqmill.reports.metric_format import (
+    by_set,
+    listed_once,
+    repeated_valid_names,
+    shown,
+    signatures_by_set,
+)
 from seqmill.reports.result import Result
 
 
@@ -52,7 +59,13 @@ def _print_against(changes: Mapping[str, Mapping[str, Any]]) -> None:
     print_table([("set", "gate.against", "this model", "p"), *rows], "<>>>")
 
 
-def print_summary(result: Result, task: str, store: str | None) -> None:
+def print_summary(result: Result, job: Job, store: str | None) -> None:
+    repeated = repeated_valid_names(job.flat())
+    once = {
+        key: listed_once(getattr(result, key), repeated)
+        for key in ("metrics", "signatures", "overlap")
+    }
+    result = replace(result, **once)  # type: ignore[arg-type]
     stages = [(n, s.computed, s.reused, f"{s.seconds:.1f}") for n, s in result.stages.items()]
     print_table([("stage", "computed", "reused", "seconds"), *stages], "<>>>")
     if rows := result.rows:
@@ -74,9 +87,11 @@ def print_summary(result: Result, task: str, store: str | None) -> None:
         print(f"For its page: seqmill report {result.run_id} -o report.html{flag}")
     if model := result.model:
         print(f"Model folder {model.path}")
-        command = TASKS[task].command
+        command = job.task_spec.command
         print(f"Registered. To use it: seqmill {command} {shlex.quote(model.uri)}{flag}")
     if gate := result.gate:
         print(f"{'Promoted' if gate.promoted else 'Not promoted'} to @{gate.alias}: {gate.reason}")
         if gate.against and gate.metrics:
-            _print_against(gate.metrics)
+            _print_against(listed_once(gate.metrics, repeated))
+    for each in result.diagnosis:
+        print(f"\nDiagnosis: {each.message}")

@@ -137,7 +137,7 @@ def _noticing_the_raylet_at_once() -> Iterator[None]:
         yield
 
 
-def _usable_cpus() -> int:
+def usable_cpus() -> int:
     """Return Ray's count, which heeds a container's quota, but at most the cores we may run on.
 
     Ray ignores `taskset` and a scheduler's binding, so threads would take turns on too few cores.
@@ -154,7 +154,7 @@ def init_on_loopback(temp_folder: Path, **options: Any) -> None:
 
     # Ray reads the matching variable on import, and the caller may have imported Ray already.
     ray_constants.ENABLE_RAY_CLUSTER = False
-    options = {"num_cpus": _usable_cpus()} | options
+    options = {"num_cpus": usable_cpus()} | options
     with (
         _without_unneeded_processes(options["log_to_driver"]),
         _with_agent_port_reserved(),

@@ -62,16 +62,17 @@ def log_report(
     make_record: Callable[[], JsonDict],
     tokenizers: Sequence[StoredPath],
     sets: Mapping[str, StoredPath],
-) -> None:
-    """Log the run's artifacts, unless it has a record that covers `stage` already."""
-    logged = run.tags.get(_TAG) if run.has(_RECORD) else None
-    if logged in (stage, "evaluate"):
-        return
-    record = make_record()
-    if logged:  # The stages that are reused keep the times of the earlier record.
+) -> JsonDict:
+    """Return the run's record. Log it and its artifacts, unless one covers `stage` already."""
+    earlier: JsonDict = {"seconds": {}}
+    if logged := run.tags.get(_TAG) if run.has(_RECORD) else None:
         with tempfile.TemporaryDirectory() as scratch:
-            earlier = LoggedRun(run.client, run.id, scratch).record["seconds"]
-        record["seconds"] = {k: v or earlier.get(k) for k, v in record["seconds"].items()}
+            earlier = LoggedRun(run.client, run.id, scratch).record
+    if logged in (stage, "evaluate"):
+        return earlier
+    record = make_record()
+    # The stages that are reused keep the times of the earlier record.
+    record["seconds"] = {k: v or earlier["seconds"].get(k) for k, v in record["seconds"].items()}
     for side, unit in enumerate(tokenizers):
         run.client.log_artifact(run.id, str(unit.path / VOCABULARY_FILE), f"vocabularies/{side}")
     for name, unit in sets.items():
@@ -79,6 +80,7 @@ def log_report(
     run.client.log_text(run.id, json.dumps(record), _RECORD)
     run.client.log_text(run.id, report_page(record), _PAGE)
     run.log_tags({_TAG: stage})
+    return record
 
 
 def _run_id(client: MlflowClient, address: str) -> str:

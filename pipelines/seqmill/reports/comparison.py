@@ -21,7 +21,7 @@ from seqmill.base.json_values import JsonDict, finite_or_none
 from seqmill.engine.tables import array
 from seqmill.reports import differences
 from seqmill.reports.artifacts import LoggedRun
-from seqmill.reports.metric_format import by_set, shown
+from seqmill.reports.metric_format import by_set, repeated_valid_names, shown, with_valid_once
 from seqmill.stages.evaluate.set_scores import sums_of
 
 _ROWS_LISTED = 10
@@ -154,6 +154,14 @@ def _unlike_means(old: JsonDict, new: JsonDict) -> list[str]:
     return [name for name in before if name in after and set(before[name]) != set(after[name])]
 
 
+def _same_as_valid(old: JsonDict, new: JsonDict) -> list[str]:
+    """Return the names that only repeat "valid" in each run that has them."""
+    records = old, new
+    repeated = {name for each in records for name in repeated_valid_names(each["settings"])}
+    own = (with_valid_once(each) for each in records)
+    return sorted(repeated.difference(*([*each["sets"], *each.get("means", ())] for each in own)))
+
+
 def compare_runs(first: LoggedRun, second: LoggedRun) -> JsonDict:
     """Return what `compare --json` prints."""
     old, new = (
@@ -191,6 +199,10 @@ def compare_runs(first: LoggedRun, second: LoggedRun) -> JsonDict:
         | {"rows": differences.rows(old, new), "vocabularies": vocabularies},
         "metrics": metrics,
         "sentences": sentences,
-        "warnings": [*_set_warnings(old, new), *_metric_warnings(old, new, models)],
+        "same_as_valid": _same_as_valid(old, new),
+        "warnings": [
+            *_set_warnings(with_valid_once(old), with_valid_once(new)),
+            *_metric_warnings(old, new, models),
+        ],
     }
     return dict(finite_or_none(comparison))

@@ -4,8 +4,10 @@ import json
 from collections.abc import Iterator
 
 from seqcore.metrics.comparison import change
+from seqcore.text.filters.config import FILTER_PRESETS
 from seqcore.tokenizers.vocabulary import Vocabulary
 from seqmill.base.json_values import JsonDict
+from seqmill.config.automatic import with_automatic_values
 from seqmill.config.data import SOURCE_LISTS
 
 # These keys only say where files are. They are left out, because the files' digests are compared.
@@ -45,36 +47,60 @@ def _source_pairs(old: JsonDict, new: JsonDict) -> Iterator[SourcePair]:
         yield from _match(_sources(old, split), _sources(new, split))
 
 
-def _source_settings(source: JsonDict, name: str) -> JsonDict:
-    """Return a source's settings under keys such as "data.train[NAME].weight"."""
-    prefix, flat = f"data.{source['split']}[{name}]", dict[str, object]()
-    for key, value in source["settings"].items():
-        if isinstance(value, dict):
-            flat |= {f"{prefix}.{key}.{inner}": each for inner, each in value.items()}
-        elif key not in _SOURCE_LOCATION_KEYS:
-            flat[f"{prefix}.{key}"] = value
-    return flat
+def _source_settings(source: JsonDict, job: JsonDict, name: str) -> tuple[JsonDict, set[str]]:
+    """Return a source's settings under keys such as "data.train[NAME].weight", and those it chose.
+
+    A rule that it does not set is that of its preset, or else the job's.
+    """
+    own: JsonDict = {k: v for k, v in source["settings"].items() if k not in _SOURCE_LOCATION_KEYS}
+    rules = {k.removeprefix("filter."): v for k, v in job.items() if k.startswith("filter.")}
+    own_rules: JsonDict = own.pop("filter", {})
+    preset = FILTER_PRESETS.get(own_rules.get("preset", ""), {})
+    chosen = {f"filter.{k}" for k, v in own_rules.items() if v not in (rules.get(k), preset.get(k))}
+    flat = {f"filter.{key}": value for key, value in (rules | own_rules).items()}
+    for key, value in own.items():
+        inner = (
+            {f"{key}.{k}": v for k, v in value.items()} if isinstance(value, dict) else {key: value}
+        )
+        flat |= inner
+        chosen.update(inner)
+    prefix = f"data.{source['split']}[{name}]."
+    return {prefix + key: value for key, value in flat.items()}, {prefix + key for key in chosen}
+
+
+def _in_effect(record: JsonDict) -> JsonDict:
+    values = with_automatic_values(record["settings"])
+    if values["train.workers"] == "auto":
+        values["train.workers"] = int(record["training"].get("hardware", "1").split()[0])
+    return values
 
 
 def settings(old: JsonDict, new: JsonDict) -> JsonDict:
-    """Return the settings that differ. A new order of the training sources counts as one."""
-    before, after = (
-        {key: value for key, value in record["settings"].items() if key not in _LOCATION_KEYS}
-        for record in (old, new)
-    )
+    """Return the settings that either job chose, and that differ in their effect.
+
+    A new order of the training sources counts as one.
+    """
+    effect_before, effect_after = _in_effect(old), _in_effect(new)
+    # The record of an earlier release does not say which keys its job stated.
+    chosen = {key for each in (old, new) for key in each.get("stated") or each["settings"]}
+    chosen = {x for x in chosen - _LOCATION_KEYS if effect_before.get(x) != effect_after.get(x)}
+    before, after = dict(old["settings"]), dict(new["settings"])
     in_both = [(was, now) for was, now in _source_pairs(old, new) if was and now]
     for was, now in in_both:
-        before |= _source_settings(was, now["name"])
-        after |= _source_settings(now, now["name"])
+        for source, job, values in ((was, effect_before, before), (now, effect_after, after)):
+            own, own_chosen = _source_settings(source, job, now["name"])
+            values |= own
+            chosen |= own_chosen
     new_order = [was for was, _ in in_both if was["split"] == "train"]
     old_order = sorted(new_order, key=_sources(old, "train").index)
     if new_order != old_order:
         before["data.train"] = [source["name"] for source in old_order]
         after["data.train"] = [source["name"] for source in new_order]
+        chosen.add("data.train")
     return {
         key: {"before": before.get(key), "after": after.get(key)}
         for key in before | after
-        if before.get(key) != after.get(key)
+        if key in chosen and before.get(key) != after.get(key)
     }
 
 

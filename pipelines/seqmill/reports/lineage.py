@@ -2,10 +2,9 @@
 
 import json
 import logging
-import os
 import re
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any
@@ -186,13 +185,6 @@ def _digests(wanted: str, names: dict[str, set[str]]) -> set[str]:
     return digests
 
 
-def _versions(client: "MlflowClient") -> Iterator["ModelVersion"]:
-    page = client.search_model_versions()
-    yield from page
-    while page.token:
-        yield from (page := client.search_model_versions(page_token=page.token))
-
-
 def _lineage_or_warn(client: "MlflowClient", version: "ModelVersion") -> JsonDict:
     try:
         return _read_lineage(client, version)
@@ -201,38 +193,20 @@ def _lineage_or_warn(client: "MlflowClient", version: "ModelVersion") -> JsonDic
         return {}
 
 
-def list_models(
-    *, trained_on: str | os.PathLike[str] | None = None, store: StoreAddress = None
-) -> list[JsonDict]:
-    """Return the registered versions, or those that a file, a folder or a digest went into."""
-    from seqmill.tracking.registry import address_of
-
-    with existing_tracker(open_store(store)) as client:
-        versions = sorted(_versions(client), key=lambda each: (each.name, int(each.version)))
-        aliases = {
-            name: client.get_registered_model(name).aliases for name in {v.name for v in versions}
-        }
-        lineages = [_lineage_or_warn(client, each) for each in versions if trained_on]
-    listed: list[JsonDict] = [
-        {
-            "uri": address_of(each),
-            "aliases": [a for a, n in aliases[each.name].items() if str(n) == str(each.version)],
-            "run_id": each.run_id,
-            "gate_decision": each.tags.get("gate.decision"),
-        }
-        for each in versions
-    ]
-    if not trained_on:
-        return listed
+def find_uses(
+    client: "MlflowClient", versions: Sequence["ModelVersion"], wanted: str
+) -> list[list[JsonDict]]:
+    """Return, for each version, where a file, a folder or a digest went into it."""
+    lineages = [_lineage_or_warn(client, each) for each in versions]
     names: dict[str, set[str]] = {}
     for file in (f for each in lineages for s in each.get("sources", ()) for f in s["files"]):
         names.setdefault(file["sha256"], set()).add(file["file"])
-    digests = _digests(os.fspath(trained_on), names)
-    given = shown_path(os.fspath(trained_on))
-    for entry, document in zip(listed, lineages, strict=True):
-        entry["uses"] = [
+    digests, given = _digests(wanted, names), shown_path(wanted)
+    return [
+        [
             {"file": min(names.get(digest, [given])), "sha256": digest, **how}
             for digest, how in _uses(document.get("recipe", {}))
             if digest in digests
         ]
-    return [each for each in listed if each["uses"]]
+        for document in lineages
+    ]

@@ -22,7 +22,7 @@ FAULTS = {
 # Tables show these first, then the others in the order of METRICS, and a user's.
 _FIRST = ("accuracy", "f1", "span_f1", "next_sentence_accuracy", "loss", "oov_accuracy")
 _ONLY_IN_JSON = ("source_oov_rate", "target_oov_rate")
-_SIGNIFICANT_P = 0.05
+SIGNIFICANT_P = 0.05
 
 
 def shown(names: Collection[str]) -> list[Metric]:
@@ -38,6 +38,28 @@ def by_set(scores: Mapping[str, T]) -> dict[str, dict[str, T]]:
         name, _, metric = key.rpartition(".")
         sets.setdefault(name, {})[metric] = value
     return sets
+
+
+def repeated_valid_names(settings: JsonDict) -> list[str]:
+    """Return the name that all of a job's valid sources have. That set is "valid" once more."""
+    names = {source.get("name") for source in settings["data.valid"]}
+    return [name for name in names if name and name != "valid"] if len(names) == 1 else []
+
+
+def listed_once(by_name: Mapping[str, T], repeated: Collection[str]) -> dict[str, T]:
+    """Leave out the entries of the `repeated` sets, such as "dev.bleu" beside "valid.bleu"."""
+
+    def is_repeat(key: str) -> bool:
+        rests = (key.removeprefix(name) for name in repeated if f"{key}.".startswith(f"{name}."))
+        return any(f"valid{rest}" in by_name for rest in rests)
+
+    return {key: value for key, value in by_name.items() if not is_repeat(key)}
+
+
+def with_valid_once(record: JsonDict) -> JsonDict:
+    repeated = repeated_valid_names(record["settings"])
+    parts = (key for key in ("sets", "metrics", "means", "overlap") if key in record)
+    return record | {key: listed_once(record[key], repeated) for key in parts}
 
 
 def signatures_by_set(sets: Mapping[str, JsonDict]) -> Iterator[tuple[str, str]]:
@@ -64,6 +86,6 @@ def format_bucket(bucket: JsonDict) -> str:
 def verdict(metric: Metric, change: JsonDict) -> str:
     if change["p_value"] is None:
         return "not tested"
-    if change["p_value"] > _SIGNIFICANT_P:
+    if change["p_value"] > SIGNIFICANT_P:
         return "unclear" if change["change"] else "the same"
     return "better" if metric.sign * change["change"] > 0 else "worse"

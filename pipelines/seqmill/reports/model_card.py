@@ -7,7 +7,13 @@ from seqcore.inference.model_folder import published_origin
 from seqcore.text.directions import in_words
 from seqmill.base.json_values import JsonDict
 from seqmill.config.job import Job
-from seqmill.reports.metric_format import by_set, format_range, shown, signatures_by_set
+from seqmill.reports.metric_format import (
+    by_set,
+    format_range,
+    shown,
+    signatures_by_set,
+    with_valid_once,
+)
 
 
 def _escape(value: object) -> str:
@@ -87,6 +93,7 @@ def _limits(job: Job, record: JsonDict) -> Iterator[str]:
 
 
 def model_card(job: Job, record: JsonDict, lineage: JsonDict) -> str:
+    record = with_valid_once(record)
     sources = [
         (
             each["split"],

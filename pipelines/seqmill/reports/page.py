@@ -14,6 +14,7 @@ from seqcore.text.filters.reasons import Reason
 from seqmill.base.json_values import JsonDict
 from seqmill.reports import differences, metric_format
 from seqmill.reports.charts import chart
+from seqmill.reports.diagnosis import diagnose
 
 # The chart of lengths covers this share of the rows. The longest would squeeze it into a corner.
 _SHOWN_SHARE = 0.999
@@ -78,9 +79,14 @@ def _corpus_charts(record: JsonDict) -> Iterator[JsonDict]:
 
 def report_page(record: JsonDict) -> str:
     charts = {"curves": list(_curves([record], [])), "corpus": list(_corpus_charts(record))}
-    return _templates().get_template("report.html").render(run=record, **charts)
+    run, diagnosis = metric_format.with_valid_once(record), diagnose(record)
+    return _templates().get_template("report.html").render(run=run, diagnosis=diagnosis, **charts)
 
 
 def comparison_page(comparison: JsonDict, old: JsonDict, new: JsonDict) -> str:
     curves = list(_curves([old, new], ["before", "after"]))
-    return _templates().get_template("comparison.html").render(**comparison, curves=curves)
+    once = {
+        key: metric_format.listed_once(comparison[key], comparison["same_as_valid"])
+        for key in ("metrics", "sentences")
+    }
+    return _templates().get_template("comparison.html").render(**comparison | once, curves=curves)

@@ -10,10 +10,11 @@ import numpy as np
 from seqcore.text.directions import direction_name
 from seqmill.base.json_values import JsonDict, finite_or_none
 from seqmill.cluster.code_package import code_digest
-from seqmill.config.job import Job
+from seqmill.config.job import Job, WrittenJob
 from seqmill.engine.stage import Results
 from seqmill.reports.result import Result
 from seqmill.stages.clean.results import Cleaned
+from seqmill.stages.encode.stage import final_masks
 from seqmill.stages.evaluate import corpus_profile, corpus_statistics, set_scores, zipf
 from seqmill.stages.evaluate.stage import Evaluated, EvaluationUnits
 from seqmill.stages.filter.row_counts import RowCounts, rows_by_source
@@ -32,7 +33,7 @@ _ALL = "all languages"
 
 def sources_of(results: Results) -> list[JsonDict]:
     """Return each source's files, and for a training source its numbers of rows."""
-    sources, cleaned, filtered = list[JsonDict](), results[Cleaned], results[Trained].filtered
+    sources, cleaned, filtered = list[JsonDict](), results[Cleaned], final_masks(results)
     for source in cleaned.sources:
         files = [
             {"file": str(file), "sha256": scan.sha256, "bytes": scan.size, "lines": scan.lines}
@@ -52,7 +53,8 @@ def _curves(trained: StoredFolder) -> dict[str, list[tuple[int, float]]]:
     for step, metrics in read_history(trained) if HISTORY in trained.files else ():
         for name, value in metrics.items():
             curves.setdefault(name, []).append((step, value))
-    return {name: xy[:: math.ceil(len(xy) / _MAX_POINTS)] for name, xy in curves.items()}
+    # Points are counted from the end, since the diagnosis reads a curve's last value.
+    return {name: xy[:: -math.ceil(len(xy) / _MAX_POINTS)][::-1] for name, xy in curves.items()}
 
 
 def _zipf(job: Job, results: Results, evaluation: EvaluationUnits) -> JsonDict:
@@ -94,6 +96,12 @@ def _evaluation_parts(job: Job, results: Results, evaluation: EvaluationUnits) -
     }
 
 
+def _stated_keys(job: Job) -> list[str]:
+    """Return the keys that did not come from a default, a preset or a parent model."""
+    is_written = isinstance(job, WrittenJob)
+    return [key for key in job.flat() if not is_written or key.count(".") != 1 or job.states(key)]
+
+
 def make_record(job: Job, results: Results, result: Result) -> JsonDict:
     trained = results[Trained]
     stages = result.stages.items()
@@ -103,6 +111,7 @@ def make_record(job: Job, results: Results, result: Result) -> JsonDict:
         "name": job.name,
         "seqmill": {"version": VERSION, "code": code_digest()},
         "settings": job.flat(),
+        "stated": _stated_keys(job),
         "sources": sources_of(results),
         "rows": result.rows and asdict(result.rows),
         "overlap": result.overlap,

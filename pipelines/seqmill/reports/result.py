@@ -8,6 +8,7 @@ from seqmill.base.json_values import finite_or_none
 from seqmill.config.gate import FAILED_GATE_STATUS, Decision
 from seqmill.engine.runner import StageReport
 from seqmill.engine.stage import Results
+from seqmill.reports.diagnosis import Diagnosis
 from seqmill.stages.clean.results import Cleaned
 from seqmill.stages.encode.stage import final_masks
 from seqmill.stages.evaluate.stage import Evaluated
@@ -45,6 +46,7 @@ class Result:
     signatures: dict[str, str] = field(default_factory=dict)
     model: RegisteredModel | None = None
     gate: Decision | None = None
+    diagnosis: list[Diagnosis] = field(default_factory=list)
     why: dict[str, str] = field(default_factory=dict)  # A plan's reason for each stage to run.
 
     @classmethod

@@ -1,11 +1,12 @@
 """Logs a run to MLflow: its job, scores, samples and page, and the model's new version."""
 
 import json
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from seqmill.base.json_values import JsonDict
+from seqmill.base.json_values import JsonDict, finite_or_none
 from seqmill.config.job import Job
 from seqmill.config.job_file import job_text
 from seqmill.engine.stage import Results
@@ -50,8 +51,8 @@ class RunReporter:
         metadata = self.results[Trained].unit.metadata
         self.run.log_tags({f"training.{name}": value for name, value in metadata.items()})
 
-    def log_scores(self) -> None:
-        """Log the page, and the scores and samples if the model has been evaluated."""
+    def log_scores(self, score_beside_parent: Callable[[JsonDict], list[JsonDict]]) -> JsonDict:
+        """Log the page, and any scores and samples. Return the record that the page shows."""
         from seqmill.reports.artifacts import log_report
 
         run, evaluated = self.run, self.results.get(Evaluated)
@@ -68,7 +69,12 @@ class RunReporter:
                 folder / corpus_statistics.TOP_NGRAMS, folder / corpus_statistics.ZIPF_PLOT
             )
         stage, tokenizers = "evaluate" if scores else "train", self.results[Trained].vocabularies
-        log_report(run, stage, lambda: self._record, tokenizers.learnt, sets)
+
+        def whole_record() -> JsonDict:
+            parent_scores = finite_or_none(score_beside_parent(self._record)) if scores else []
+            return self._record | {"parent_scores": parent_scores}
+
+        return log_report(run, stage, whole_record, tokenizers.learnt, sets)
 
     def register(self, folder: StoredFolder) -> int:
         """Register the folder with its card, lineage and job file, and return the version."""

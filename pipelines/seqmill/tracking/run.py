@@ -33,7 +33,7 @@ from seqmill.version import VERSION
 
 log = logging.getLogger(__name__)
 
-_KEY_TAG = "seqmill.key"
+KEY_TAG = "seqmill.key"
 _CORPUS_TAG = "seqmill.statistics"
 _LONGEST_PARAMETER = 6000
 _DIGEST_LENGTH = 32  # MLflow's limit. The dataset's profile has the whole digest.
@@ -157,8 +157,8 @@ def tracked_run(
         with store.exclusive("mlflow", "another job to open MLflow"):
             client = connect(tracking_uri(store))
             experiment_id = _experiment(client, experiment or name, store)
-        found = client.search_runs([experiment_id], f"tags.`{_KEY_TAG}` = '{key}'", max_results=1)
-        tags = {_KEY_TAG: key, "seqmill.version": VERSION}
+        found = client.search_runs([experiment_id], f"tags.`{KEY_TAG}` = '{key}'", max_results=1)
+        tags = {KEY_TAG: key, "seqmill.version": VERSION}
         run = found[0] if found else client.create_run(experiment_id, tags=tags)
         is_open = has_work or run.info.status != "FINISHED"
         tracked = TrackedRun(client, run)

@@ -1,15 +1,21 @@
-"""Says why a plan would run a stage, by comparing with a note from the stage's last run."""
+"""Says why a plan would run a stage, by comparing with notes from the stage's recent runs.
 
+Several jobs may share a name, so the comparison is with the run that is most like the plan.
+"""
+
+from collections.abc import Collection
 from pathlib import Path
 
 from seqmill.base.json_values import JsonDict
 from seqmill.engine.stage import AnyStage
+from seqmill.sources.files.location import Location
 from seqmill.stages.flow import Flow
 from seqmill.stages.job_code import JobCode
 from seqmill.stages.scan import Corpus
 from seqmill.store import digest_of
 
 _MAX_NAMED = 3
+_MAX_EARLIER, _MAX_EARLIER_FILES = 20, 20_000  # What a note keeps of the runs before the last.
 
 
 def _source_settings(flow: Flow, stage: AnyStage) -> JsonDict:
@@ -29,15 +35,16 @@ def _source_settings(flow: Flow, stage: AnyStage) -> JsonDict:
     return settings
 
 
+def _file_digests(flow: Flow) -> list[tuple[Location, str]]:
+    files = (each for source in flow.results[Corpus].sources for each in source.files)
+    return [(file, digest_of([scan.sha256, scan.member])) for file, scan in files]
+
+
 def _note(flow: Flow, stage: AnyStage) -> JsonDict:
     """Return the settings that the stage reads, and the names of its files by their digests."""
     job = flow.models.pin_versions(flow.job)
     settings = {key: value for key, value in job.flat().items() if key.startswith(stage.keys)}
-    files = {
-        digest_of([scan.sha256, scan.member]): file.name
-        for source in flow.results[Corpus].sources
-        for file, scan in source.files
-    }
+    files = {digest: file.name for file, digest in _file_digests(flow)}
     if stage.depends_on_user_code:
         for code in flow.results[JobCode].all:  # The functions of one module share a digest.
             files[digest_of([code.digest, code.paths])] = f"the code of {code.paths[0]}"
@@ -48,29 +55,66 @@ def _note_key(flow: Flow, name: str) -> str:
     return digest_of([flow.job.name, name])
 
 
+def _recent_notes(flow: Flow, name: str) -> list[JsonDict]:
+    """Return the notes of the stage's runs under this job's name, the latest first."""
+    latest = flow.runner.store.read_note("jobs", _note_key(flow, name))
+    return [latest, *latest.pop("earlier", ())] if latest else []
+
+
 def record(flow: Flow) -> None:
     """Store a note for each stage that has run, for a later plan to compare with."""
     for name, stage in flow.stages.items():
         if not stage.fixed_reason:
-            flow.runner.store.write_note("jobs", _note_key(flow, name), _note(flow, stage))
+            note = _note(flow, stage)
+            count = min(_MAX_EARLIER, _MAX_EARLIER_FILES // max(len(note["files"]), 1))
+            earlier = [each for each in _recent_notes(flow, name) if each != note][:count]
+            flow.runner.store.write_note("jobs", _note_key(flow, name), note | {"earlier": earlier})
 
 
-def _differences(before: JsonDict, now: JsonDict) -> list[str]:
+def _cleaned_already(flow: Flow) -> set[str]:
+    """Return the digests of the files for which the plan has nothing to translate or clean."""
+    reports = (flow.runner.reports[x] for x in ("translate", "clean") if x in flow.stages)
+    starts = {(x["file"], x["line"]) for report in reports for x in report.units if "file" in x}
+    chunks = (chunk for source in flow.results[Corpus].sources for chunk in source.chunks)
+    parts = (part for x in chunks if x.places.of_line(0) in starts for part in x.parts)
+    unread = {str(file) for part in parts for file in part.files}
+    return {digest for file, digest in _file_digests(flow) if str(file) not in unread}
+
+
+def _changed_settings(before: JsonDict, now: JsonDict) -> list[str]:
     old, new = before["settings"], now["settings"]
-    changes = [
+    return [
         f"{key} was {old.get(key, 'unset')}, is {new.get(key, 'unset')}"
         for key in sorted(old.keys() | new.keys())
         if old.get(key) != new.get(key)
     ]
-    added = [name for digest, name in now["files"].items() if digest not in before["files"]]
-    gone = [name for digest, name in before["files"].items() if digest not in now["files"]]
-    changes += [f"{name} {'changed' if name in gone else 'is new'}" for name in added]
-    changes += [f"{name} is gone" for name in gone if name not in added]
-    is_reordered = not changes and list(before["files"]) != list(now["files"])
-    return ["the sources' order changed"] if is_reordered else changes
 
 
-def _reason(flow: Flow, name: str) -> str:
+def _changed_files(before: JsonDict, now: JsonDict, known: Collection[str]) -> list[str]:
+    """A file that is `known` will be reused, so it is named only if no other explains the work."""
+    old, new = before["files"], now["files"]
+    added = {digest: name for digest, name in new.items() if digest not in old}
+    gone = dict.fromkeys(name for digest, name in old.items() if digest not in new)
+    if unknown := [name for digest, name in added.items() if digest not in known]:
+        return [f"{name} {'changed' if name in gone else 'is new'}" for name in unknown]
+    changes = [f"{name} {'changed' if name in gone else 'is added'}" for name in added.values()]
+    changes += [f"{name} is gone" for name in gone if name not in added.values()]
+    return changes or ["the sources' order changed"] * (list(old) != list(new))
+
+
+def _distance(before: JsonDict, now: JsonDict) -> int:
+    # A file that changed counts once, as it has the same name on both sides.
+    files = before["files"] | now["files"]
+    names = {files[digest] for digest in before["files"].keys() ^ now["files"].keys()}
+    return len(_changed_settings(before, now)) + len(names)
+
+
+def _listed(changes: list[str]) -> str:
+    more = f", and {len(changes) - _MAX_NAMED} more" if len(changes) > _MAX_NAMED else ""
+    return "; ".join(changes[:_MAX_NAMED]) + more
+
+
+def _reason(flow: Flow, name: str, cleaned: set[str]) -> str:
     runner, stage, report = flow.runner, flow.stages[name], flow.runner.reports[name]
     if files := sorted(Path(file).name for file in runner.changed_files.get(name, ())):
         return f"your code reads {', '.join(files[:_MAX_NAMED])}, which changed"
@@ -82,16 +126,25 @@ def _reason(flow: Flow, name: str) -> str:
     waits_for_inputs = has_new_inputs and report.undecided == report.computed
     if waits_for_inputs and all(flow.stages[each].fixed_reason for each in follows):
         return f"follows {' and '.join(follows)}"
-    before = runner.store.read_note("jobs", _note_key(flow, name))
-    if before is None:
-        return "has not run for this job yet"
+    now, notes = _note(flow, stage), _recent_notes(flow, name)
+    if not notes:
+        # A job of another name may have left most of the work in the store.
+        unknown = [file for digest, file in now["files"].items() if digest not in cleaned]
+        is_partly_done = name == "clean" and report.reused and unknown
+        return (
+            _listed([f"{x} is new" for x in unknown])
+            if is_partly_done
+            else "has not run for this job yet"
+        )
+    before = min(notes, key=lambda each: _distance(each, now))
+    changes = _changed_settings(before, now)
     if waits_for_inputs:
-        return f"if the output of {' or '.join(follows)} changes"
-    changes = _differences(before, _note(flow, stage))
-    more = f", and {len(changes) - _MAX_NAMED} more" if len(changes) > _MAX_NAMED else ""
-    return "; ".join(changes[:_MAX_NAMED]) + more or "its output is not in the store"
+        return _listed(changes) or f"if the output of {' or '.join(follows)} changes"
+    known = cleaned.union(*(each["files"] for each in notes))
+    return _listed(changes + _changed_files(before, now, known)) or "its output is not in the store"
 
 
 def explain(flow: Flow) -> dict[str, str]:
     """Return the reason for each stage that has something to compute."""
-    return {name: _reason(flow, name) for name in flow.stages if flow.runner.reports[name].computed}
+    reports, cleaned = flow.runner.reports, _cleaned_already(flow)
+    return {name: _reason(flow, name, cleaned) for name in flow.stages if reports[name].computed}

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 
 from seqcore.base.errors import naming
 from seqcore.text.filters.reasons import Reason
@@ -15,6 +16,8 @@ from seqmill.config.unused_keys import warn_of_unused_keys
 from seqmill.engine.runner import Runner
 from seqmill.engine.stage import AnyStage
 from seqmill.engine.user_code import copy_code_to_store
+from seqmill.reports.diagnosis import diagnose
+from seqmill.reports.record import sources_of
 from seqmill.reports.result import RegisteredModel, Result
 from seqmill.reports.run_reporter import RunReporter
 from seqmill.stages.clean.results import Cleaned
@@ -35,6 +38,7 @@ from seqmill.workflows import plan_reasons
 from seqmill.workflows.input_models.resolve import resolve_input_models
 from seqmill.workflows.model_memory import Room, require_room_to_run
 from seqmill.workflows.node_checks import NodeCheck
+from seqmill.workflows.parent_scores import score_beside_parent
 from seqmill.workflows.run_tracking import RunCallback, track_run
 
 log = logging.getLogger(__name__)
@@ -61,6 +65,10 @@ def run_with_callback(
             if makes_model:
                 _make_model(flow, result, callback)
             flow.finish()
+        if "filter" in stages and not makes_model:
+            result.diagnosis = diagnose(
+                {"settings": flow.job.flat(), "sources": sources_of(flow.results)}
+            )
         plan_reasons.record(flow)
     return result
 
@@ -201,7 +209,7 @@ def _make_model(flow: Flow, result: Result, callback: RunCallback) -> None:
         reporter.log_training()
         flow.run_through("evaluate")
         result.add_model(flow.results)
-        reporter.log_scores()
+        result.diagnosis = diagnose(reporter.log_scores(partial(score_beside_parent, flow)))
         flow.run_through("register")
         if "register" in flow.stages:
             with flow.runner.stage("register"):

@@ -194,6 +194,17 @@ def language_in_place_of(lines: Sequence[str], own: str) -> str | None:
     return best if _is_mostly_swapped(_score_of(best, scores) - _score_of(own, scores)) else None
 
 
+def identify(lines: Sequence[str]) -> str | None:
+    """Return the language that the lines as a whole are clearly in, if there is one."""
+    rows = [(line, line) for line in dict.fromkeys(lines) if line.strip()][:_SAMPLE_ROWS]
+    if not rows:
+        return None
+    total = _row_scores([rows], 0)[0].sum(axis=0)
+    best = load_identifier().labels[total.argmax()]
+    lead = total.max() - total[~_accepted_labels(best)].max()
+    return best if lead > _CLEAR_LEAD and can_identify(best) else None
+
+
 def other_language_of(lines: Sequence[str], own: str, others: Sequence[str]) -> str | None:
     """Return the one of `others` that most of the lines are clearly in, in place of `own`."""
     found = language_in_place_of(lines, own)

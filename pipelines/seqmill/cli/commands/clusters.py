@@ -32,7 +32,7 @@ from seqmill.workflows.sweep.space import trial_overrides
 log = logging.getLogger(__name__)
 
 
-def _print_sweep(sweep: driver.SweepResult, task: str, store: str | None) -> None:
+def _print_sweep(sweep: driver.SweepResult, job: Job, store: str | None) -> None:
     metric = metric_named(sweep.metric.removeprefix("valid."))
     rows = [
         (
@@ -45,7 +45,7 @@ def _print_sweep(sweep: driver.SweepResult, task: str, store: str | None) -> Non
     ]
     print_table([("trial", sweep.metric, "step", "status"), *rows], "<>><")
     print()
-    print_summary(sweep.result, task, store)
+    print_summary(sweep.result, job, store)
 
 
 def _print_job(state: Mapping[str, Any]) -> None:
@@ -159,7 +159,7 @@ def sweep_here(jobs: Sequence[Job], options: Namespace) -> int:
     if options.json:
         print_json(result.to_json())
     else:
-        _print_sweep(result, jobs[result.best].task, options.store)
+        _print_sweep(result, jobs[result.best], options.store)
     return result.result.exit_status
 
 

@@ -28,7 +28,7 @@ def run_job(job: Job, options: Namespace) -> int:
     elif options.command == "plan":
         print_plan(result)
     else:
-        print_summary(result, job.task, options.store)
+        print_summary(result, job, options.store)
     return result.exit_status
 
 

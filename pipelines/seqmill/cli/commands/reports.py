@@ -1,4 +1,4 @@
-"""The commands that measure and explain: evaluate, compare, report, lineage and models."""
+"""The commands that measure and explain: evaluate, compare, report and lineage."""
 
 import logging
 import re
@@ -24,6 +24,7 @@ from seqmill.reports.metric_format import (
     by_set,
     format_bucket,
     format_range,
+    listed_once,
     shown,
     verdict,
 )
@@ -110,7 +111,7 @@ def _score_cells(metric: Metric, change: JsonDict) -> list[str]:
 
 
 def _print_comparison(comparison: JsonDict) -> None:
-    data, settings = comparison["data"], comparison["settings"]
+    data, settings, repeated = (comparison[key] for key in ("data", "settings", "same_as_valid"))
     if changed := [(key, *map(format_setting, each.values())) for key, each in settings.items()]:
         print_table([("setting", "before", "after"), *changed], "<<<")
     else:
@@ -121,13 +122,13 @@ def _print_comparison(comparison: JsonDict) -> None:
     print_table([("rows", "before", "after", "change"), *rows], "<>>>")
     scores = [
         (name, *_score_cells(metric, changes[metric.name]))
-        for name, changes in by_set(comparison["metrics"]).items()
+        for name, changes in by_set(listed_once(comparison["metrics"], repeated)).items()
         for metric in shown(changes)
     ]
     print()
     head = "set", "metric", "before", "after", "change", "95% interval", "p", ""
     print_table([head, *scores], "<<>>>>><")
-    for name, changes in comparison["sentences"].items():
+    for name, changes in listed_once(comparison["sentences"], repeated).items():
         _print_row_changes(name, changes)
 
 
@@ -179,25 +180,3 @@ def lineage(options: Namespace) -> None:
         log.info("Wrote %s, which makes this model again.", options.output)
     elif not options.json:
         log.info("For a job file that makes it again, add: -o again.toml")
-
-
-def _uses(model: JsonDict) -> str:
-    """Say where the file of --trained-on went into a model, as in "train of its tokenizer"."""
-    how = (" of its ".join([use["split"], *use["through"][::-1]]) for use in model.get("uses", ()))
-    return ", ".join(dict.fromkeys(how))
-
-
-def models(options: Namespace) -> None:
-    listed = origins.list_models(trained_on=options.trained_on, store=options.store)
-    if options.json:
-        for each in listed:
-            print_json(each)
-    elif listed:
-        rows = [
-            (e["uri"], ", ".join(e["aliases"]), e["gate_decision"] or "", e["run_id"], _uses(e))
-            for e in listed
-        ]
-        head = "model", "aliases", "gate", "run", "used in" if options.trained_on else ""
-        print_table([head, *rows], "<" * 5)
-    if not listed:
-        log.info("No registered model %s.", "comes from that" if options.trained_on else "is there")

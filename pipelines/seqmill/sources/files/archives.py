@@ -34,15 +34,19 @@ def _members(location: Location) -> list[str]:
             return []  # If the archive is damaged, reading it will say so.
 
 
+def corpus_members(location: Location) -> list[str]:
+    """Return the archive's files, without its README and the like unless it has nothing else."""
+    with explaining_read_errors(location):
+        names = _members(location)
+    return [x for x in names if not _NOT_A_CORPUS.fullmatch(PurePosixPath(x).name)] or names
+
+
 def _sole_member(location: Location, store: Store, may_write: bool) -> str | None:
     stamp = version_stamp(location) if location.is_remote else None
     key = digest_of(["only member", stamp])
     if stamp and (note := store.read_note("scans", key)):
         return str(note["member"]) or None
-    with explaining_read_errors(location):
-        names = _members(location)
-    corpora = [name for name in names if not _NOT_A_CORPUS.fullmatch(PurePosixPath(name).name)]
-    candidates = corpora or names
+    candidates = corpus_members(location)
     member = candidates[0] if len(candidates) == 1 else None
     if stamp and may_write:
         store.write_note("scans", key, {"member": member or ""})

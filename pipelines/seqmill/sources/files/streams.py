@@ -2,12 +2,13 @@
 
 import hashlib
 import io
+import os
 import shutil
 import tempfile
 import time
 import zipfile
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from errno import EDQUOT, ENOSPC
 from pathlib import Path, PurePosixPath
@@ -133,16 +134,38 @@ def _copy_on_disk(stream: IO[bytes], stack: ExitStack) -> IO[bytes]:
     return copy
 
 
+def _open_packed(location: Location) -> AbstractContextManager[Any]:
+    return (
+        remote.download(location.address)
+        if location.is_remote
+        else Path(location.address).open("rb")
+    )
+
+
+def _open_member(
+    stream: IO[bytes], location: Location, stack: ExitStack
+) -> tuple[IO[bytes], zipfile.ZipInfo]:
+    archive = stack.enter_context(zipfile.ZipFile(stream))
+    member = archive.getinfo(_member(archive, location))
+    try:
+        return stack.enter_context(archive.open(member)), member
+    except RuntimeError as error:  # It is encrypted, or its compression is unsupported.
+        raise InputError(f"{location} cannot be read: {error}. Unpack it first.") from None
+
+
+def _decompressed(stream: IO[bytes], location: Location, must_seek: bool) -> IO[bytes]:
+    if (suffix := Path(location.name).suffix.lower()) not in DECOMPRESSORS:
+        return stream
+    if must_seek:
+        raise InputError(f"{location}: this format is compressed already. Decompress the file.")
+    return DECOMPRESSORS[suffix](stream)
+
+
 @contextmanager
 def open_file(location: Location, must_seek: bool) -> Iterator[OpenFile]:
-    suffix = Path(location.name).suffix.lower()
     is_zip = _is_zip(location)
     with explaining_read_errors(location), ExitStack() as stack:
-        packed = stack.enter_context(
-            remote.download(location.address)
-            if location.is_remote
-            else Path(location.address).open("rb")  # noqa: SIM115
-        )
+        packed = stack.enter_context(_open_packed(location))
         hashed, member = HashingStream(packed, is_composite(location.sha256)), None
         stream: IO[bytes] = io.BufferedReader(hashed, _BUFFER_BYTES)
         buffered = stream  # Keep a reference, or garbage collection would close `hashed`.
@@ -151,22 +174,34 @@ def open_file(location: Location, must_seek: bool) -> Iterator[OpenFile]:
                 stream = _copy_on_disk(buffered, stack)
             else:
                 hashed.read_to_end()
-                stream = stack.enter_context(Path(location.address).open("rb"))
+                stream = stack.enter_context(_open_packed(location))
         if is_zip:
-            archive = stack.enter_context(zipfile.ZipFile(stream))
-            member = _member(archive, location)
-            try:
-                stream = stack.enter_context(archive.open(member))
-            except RuntimeError as error:  # It is encrypted, or its compression is unsupported.
-                raise InputError(f"{location} cannot be read: {error}. Unpack it first.") from None
+            stream, member = _open_member(stream, location, stack)
             if must_seek:  # Each backward seek in a member would unpack it again from its start.
                 stream = _copy_on_disk(stream, stack)
-        if suffix in DECOMPRESSORS:
-            if must_seek:
-                raise InputError(
-                    f"{location}: this format is compressed already. Decompress the file."
-                )
-            stream = DECOMPRESSORS[suffix](stream)
-        yield OpenFile(stream, hashed, member)
+        stream = _decompressed(stream, location, must_seek)
+        yield OpenFile(stream, hashed, member.filename if member else None)
         hashed.read_to_end()
     check_digest(location, hashed.sha256.hexdigest())
+
+
+@contextmanager
+def open_start(
+    location: Location, must_seek: bool
+) -> Iterator[tuple[IO[bytes], Callable[[], float | None]]]:
+    """Open a file to read only its start. Also yield a function that gives the share read so far.
+
+    That share is unknown for a download.
+    """
+    is_zip, size = _is_zip(location), None
+    with explaining_read_errors(location), ExitStack() as stack:
+        stream = stack.enter_context(_open_packed(location))
+        if location.is_remote:
+            stream = io.BufferedReader(stream, _BUFFER_BYTES)
+            stream = _copy_on_disk(stream, stack) if is_zip or must_seek else stream
+        if is_zip:
+            stream, member = _open_member(stream, location, stack)
+            stream, size = _copy_on_disk(stream, stack) if must_seek else stream, member.file_size
+        elif must_seek or not location.is_remote:
+            size = os.fstat(stream.fileno()).st_size
+        yield _decompressed(stream, location, must_seek), lambda: size and stream.tell() / size

@@ -3,16 +3,17 @@
 Plain text and TSV need no reader: their lines are stored as they are, and `rows.py` splits them.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from importlib import import_module
 from pathlib import PurePosixPath
-from typing import IO
+from typing import IO, Any
 
 import pyarrow as pa
 
 from seqcore.base.compression import DECOMPRESSORS
+from seqcore.tasks.spec import LABEL, TAGS
 from seqmill.sources.base.interface import ReadOptions
 from seqmill.sources.base.records import records_to_tables
 
@@ -35,10 +36,33 @@ class FormatReader:
     # Many tasks can share a large file if its rows end at line ends, have no key, and depend on
     # no other part of the file but its first SAMPLE_LINES rows.
     has_rows_in_lines: bool = False
+    # For a first look at a file, a function that yields its rows as cells, before any language is
+    # known. A format with no columns to choose from has none, and gives the sides of `fixed_sides`.
+    cells_function: str = "cells"
+    fixed_sides: tuple[str, ...] = ()
+    count_function: str | None = None  # It gives the number of rows, if a file states that.
+
+    def _call(self, function: str, *arguments: object) -> Any:
+        return getattr(import_module(f"{__name__}.{self.module}"), function)(*arguments)
 
     def read(self, stream: IO[bytes], options: ReadOptions) -> Iterator[pa.Table]:
-        rows = getattr(import_module(f"{__name__}.{self.module}"), self.function)(stream, options)
+        rows = self._call(self.function, stream, options)
         return rows if self.yields_tables else records_to_tables(rows)
+
+    def cells(self, stream: IO[bytes], options: ReadOptions) -> Iterator[Sequence[str]]:
+        """Yield every row. If the format names its columns, the names come first."""
+        if not self.fixed_sides:
+            yield from self._call(self.cells_function, stream, options)
+            return
+        yield from [self.fixed_sides] * (len(self.fixed_sides) > 1)
+        for record in self._call(
+            self.function, stream, replace(options, languages=self.fixed_sides)
+        ):
+            yield record.texts
+
+    def stated_rows(self, stream: IO[bytes]) -> int | None:
+        """Return how many rows `cells` yields, if that is known without reading them."""
+        return self._call(self.count_function, stream) if self.count_function else None
 
 
 _TABLE_IN_LINES = partial(FormatReader, yields_tables=True, has_rows_in_lines=True)
@@ -51,16 +75,31 @@ READERS = {
     QUOTED_TSV: _TABLE_IN_LINES("csv", "", _TABLE_KEYS, "read_quoted_tsv"),
     "xlsx": _BINARY_TABLE("xlsx", ".xlsx .xlsm", (*_BINARY_KEYS, "sheet")),
     "jsonl": _TABLE_IN_LINES("jsonl", ".jsonl .ndjson .json", _TABLE_KEYS),
-    "parquet": _BINARY_TABLE("parquet_arrow", ".parquet", _BINARY_KEYS, "read_parquet"),
-    "arrow": _BINARY_TABLE("parquet_arrow", ".arrow .arrows .feather", _BINARY_KEYS, "read_arrow"),
+    "parquet": _BINARY_TABLE(
+        "parquet_arrow",
+        ".parquet",
+        _BINARY_KEYS,
+        "read_parquet",
+        cells_function="parquet_cells",
+        count_function="count_parquet",
+    ),
+    "arrow": _BINARY_TABLE(
+        "parquet_arrow",
+        ".arrow .arrows .feather",
+        _BINARY_KEYS,
+        "read_arrow",
+        cells_function="arrow_cells",
+    ),
     "tmx": FormatReader("xml", ".tmx", _DOCUMENT_KEYS),
     "xliff": FormatReader("xml", _XLIFF_SUFFIXES, _DOCUMENT_KEYS, may_lack_languages=True),
     "xml": FormatReader("xml", ".xml", _DOCUMENT_KEYS),
     "po": FormatReader("po", ".po", _DOCUMENT_KEYS, may_lack_languages=True),
-    "sgml": FormatReader("sgml", ".sgm .sgml", _LINE_KEYS),
-    "conllu": FormatReader("conllu", ".conllu", _LINE_KEYS),
-    "tagged": FormatReader("tagged", ".conll", _LINE_KEYS),
-    "labelled": FormatReader("labelled", ".label", _LINE_KEYS, has_rows_in_lines=True),
+    "sgml": FormatReader("sgml", ".sgm .sgml", _LINE_KEYS, fixed_sides=("text",)),
+    "conllu": FormatReader("conllu", ".conllu", _LINE_KEYS, fixed_sides=("text", TAGS)),
+    "tagged": FormatReader("tagged", ".conll", _LINE_KEYS, fixed_sides=("text", TAGS)),
+    "labelled": FormatReader(
+        "labelled", ".label", _LINE_KEYS, has_rows_in_lines=True, fixed_sides=("text", LABEL)
+    ),
 }
 
 

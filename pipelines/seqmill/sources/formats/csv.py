@@ -80,13 +80,15 @@ def _try_separator(lines: Sequence[str], separator: str) -> tuple[_Dialect, list
     return dialect, peek_sample(iter(rows))[0]
 
 
+def _evenness(rows: Sequence[SampleRow]) -> int:
+    widths = Counter(len(cells) for _, cells in rows[:OPENING_ROWS] if len(cells) > 1)
+    return max(widths.values(), default=0)
+
+
 def _detect_dialect(lines: Sequence[str], options: ReadOptions) -> tuple[_Dialect, TableLayout]:
     """Return the dialect that shows a header, or else the one that splits rows most evenly."""
     samples = dict(_try_separator(lines, each) for each in options.separator or _SEPARATORS)
-    evenness = {}
-    for dialect, rows in samples.items():
-        widths = Counter(len(cells) for _, cells in rows[:OPENING_ROWS] if len(cells) > 1)
-        evenness[dialect] = max(widths.values(), default=0)
+    evenness = {dialect: _evenness(rows) for dialect, rows in samples.items()}
     ranked = sorted(samples, key=lambda each: -evenness[each])
     own_options = {}
     for dialect in ranked:
@@ -130,3 +132,11 @@ def read_quoted_tsv(stream: IO[bytes], options: ReadOptions) -> Iterator[pa.Tabl
     usual = Counter(len(cells) for _, cells in sample).most_common(1)
     layout = replace(layout, width=max(layout.width, *(width for width, _ in usual), 0))
     return _tables(rows, layout, "\t")
+
+
+def cells(stream: IO[bytes], options: ReadOptions) -> Iterator[Sequence[str]]:
+    lines = text_lines(stream, options.encoding)
+    opening = take_opening(lines, len, SAMPLE_LINES)
+    tried = (_try_separator(opening, each) for each in _SEPARATORS)
+    dialect, _ = max(tried, key=lambda each: _evenness(each[1]))
+    return (row for _, _, row in _rows(chain(opening, lines), dialect))

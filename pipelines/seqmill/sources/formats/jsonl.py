@@ -22,7 +22,13 @@ from seqmill.sources.columns.names import parse_name
 from seqmill.sources.columns.sample import SAMPLE_ROWS, TableSample
 from seqmill.sources.columns.table_layout import TableLayout, find_layout, layout_of_records
 from seqmill.sources.formats.json_array import DECODER, JsonItem, array_items
-from seqmill.sources.formats.table_rows import as_records, as_tables, peek_sample, take_opening
+from seqmill.sources.formats.table_rows import (
+    as_records,
+    as_tables,
+    peek_sample,
+    take_opening,
+    under_names,
+)
 
 _Records = list[tuple[int, dict[str, str]]]  # Each with its line.
 _ARRAY_START = re.compile(rb"(\xef\xbb\xbf)?\s*\[")
@@ -156,16 +162,16 @@ def _records(
         finder.require_all_seen()
 
 
+def _list_cells(item: JsonItem) -> list[str]:
+    values = item.value if isinstance(item.value, list) else [item.value]
+    if any(isinstance(each, list | dict) for each in values):
+        raise FormatError(item.line, "the item is not a list of texts. Mend or delete it.")
+    return list(map(as_text, values))
+
+
 def _table_of_lists(items: Iterable[JsonItem], options: ReadOptions) -> Iterator[pa.Table]:
     """Read an array of pairs, or of texts, as a table. Its rows may all be on one line."""
-
-    def cells(item: JsonItem) -> list[str]:
-        values = item.value if isinstance(item.value, list) else [item.value]
-        if any(isinstance(each, list | dict) for each in values):
-            raise FormatError(item.line, "the item is not a list of texts. Mend or delete it.")
-        return list(map(as_text, values))
-
-    sample, rows = peek_sample((item.line, item.last_line, cells(item)) for item in items)
+    sample, rows = peek_sample((item.line, item.last_line, _list_cells(item)) for item in items)
     layout = find_layout(sample, options, expects_header=True)
     if layout.line and [line for line, _ in sample].count(layout.line) > 1:
         # Data shares the header's line, so skip the header by position and not by line.
@@ -173,13 +179,27 @@ def _table_of_lists(items: Iterable[JsonItem], options: ReadOptions) -> Iterator
     return as_tables(as_records(rows, layout, is_ragged=True), layout)
 
 
-def read(stream: IO[bytes], options: ReadOptions) -> Iterator[pa.Table]:
-    blocks = utf8_blocks(stream, options.encoding)
+def _open(stream: IO[bytes], encoding: str) -> tuple[list[JsonItem], Iterator[JsonItem], bool]:
+    """Return the first items, the rest, and whether they are lists or texts and not objects."""
+    blocks = utf8_blocks(stream, encoding)
     first = next(blocks, b"")
     is_array = _ARRAY_START.match(first)
     items = (array_items if is_array else _line_items)(chain([first], blocks))
     opening = take_opening(items, lambda item: len(item.text))
-    if is_array and opening and isinstance(opening[0].value, list | str):
+    return opening, items, bool(is_array and opening and isinstance(opening[0].value, list | str))
+
+
+def cells(stream: IO[bytes], options: ReadOptions) -> Iterator[Sequence[str]]:
+    opening, items, are_lists = _open(stream, options.encoding)
+    if are_lists:
+        return map(_list_cells, chain(opening, items))
+    objects = filter(None, (_flat_fields(item.value) for item in chain(opening, items)))
+    return under_names({key: _sample_cell(x) for key, x in each.items()} for each in objects)
+
+
+def read(stream: IO[bytes], options: ReadOptions) -> Iterator[pa.Table]:
+    opening, items, are_lists = _open(stream, options.encoding)
+    if are_lists:
         return _table_of_lists(chain(opening, items), options)
     records, names = _sample_of(opening)
     misnamed = _misnamed_keys(records, names, options) if options.is_open else set()

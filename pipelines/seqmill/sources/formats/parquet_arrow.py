@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain
 from typing import IO, Any
@@ -24,7 +25,7 @@ from seqmill.sources.base.interface import (
 from seqmill.sources.base.records import record_table
 from seqmill.sources.columns.sample import SAMPLE_ROWS
 from seqmill.sources.columns.table_layout import TableLayout, layout_of_records
-from seqmill.sources.formats.table_rows import with_job_sides
+from seqmill.sources.formats.table_rows import under_names, with_job_sides
 
 _ROWS_AT_ONCE = 8192
 _ARROW_FILE_MARK = b"ARROW1"
@@ -238,19 +239,44 @@ def read_parquet(stream: IO[bytes], options: ReadOptions) -> Iterator[pa.Table]:
     return with_job_sides(_tables(batches, selection), selection.layout)
 
 
-def read_arrow(stream: IO[bytes], options: ReadOptions) -> Iterator[pa.Table]:
+@contextmanager
+def _open_arrow(stream: IO[bytes]) -> Iterator[tuple[pa.Schema, Iterator[pa.RecordBatch]]]:
     is_file = stream.read(len(_ARROW_FILE_MARK)) == _ARROW_FILE_MARK
     stream.seek(0)
     try:
         reader = pa.ipc.open_file(stream) if is_file else pa.ipc.open_stream(stream)
         batches = map(reader.get_batch, range(reader.num_record_batches)) if is_file else reader
+        yield reader.schema, iter(batches)
+    except MemoryError:
+        raise FormatError(1, "a batch claims more bytes than memory has. Write it anew.") from None
+
+
+def read_arrow(stream: IO[bytes], options: ReadOptions) -> Iterator[pa.Table]:
+    with _open_arrow(stream) as (schema, batches):
         opening, sample = [], []
-        for batch in (batches := iter(batches)):
+        for batch in batches:
             opening.append(batch)
             sample += _sample_records(batch)
             if max(len(sample), len(opening)) >= SAMPLE_ROWS or batch.nbytes > MAX_ROW_BYTES:
                 break
-        selection = _select_columns(reader.schema, sample, options)
+        selection = _select_columns(schema, sample, options)
         yield from with_job_sides(_tables(chain(opening, batches), selection), selection.layout)
-    except MemoryError:
-        raise FormatError(1, "a batch claims more bytes than memory has. Write it anew.") from None
+
+
+def _as_cells(records: Iterable[Mapping[str, str]]) -> Iterator[Sequence[str]]:
+    return under_names({k.removeprefix("translation."): v for k, v in x.items()} for x in records)
+
+
+def parquet_cells(stream: IO[bytes], options: ReadOptions) -> Iterator[Sequence[str]]:
+    """Yield only the first rows, since `count_parquet` gives the number of all."""
+    return _as_cells(_parquet_sample(stream, pq.ParquetFile(stream).metadata))
+
+
+def count_parquet(stream: IO[bytes]) -> int:
+    return 1 + int(pq.ParquetFile(stream).metadata.num_rows)  # The names are a row of cells too.
+
+
+def arrow_cells(stream: IO[bytes], options: ReadOptions) -> Iterator[Sequence[str]]:
+    with _open_arrow(stream) as (_, batches):
+        parts = (each[at:] for each in batches for at in range(0, len(each), SAMPLE_ROWS))
+        yield from _as_cells(record for part in parts for record in _sample_records(part))

@@ -3,7 +3,7 @@
 import gettext
 import re
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO
 
@@ -127,3 +127,10 @@ def read(stream: IO[bytes], options: ReadOptions) -> Iterator[CorpusRecord]:
             reason = next((each for each, holds in faults.items() if holds), Reason.KEPT)
             texts = in_order(pair, order)
             yield CorpusRecord(line, max(line, following - 1), texts, reason)
+
+
+def cells(stream: IO[bytes], options: ReadOptions) -> Iterator[Sequence[str]]:
+    catalogue, _ = parse_catalogue(stream, options.encoding)
+    source, target = stated_languages(header_fields(catalogue))
+    yield source or "source", target or "target"
+    yield from (_pairs(entry, plural_rule(""))[0] for entry in catalogue.translated_entries())

@@ -1,6 +1,6 @@
 """Rows of cells as records, for the readers of CSV, XLSX and JSON arrays."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import TypeVar
 
@@ -70,3 +70,11 @@ def as_records(
         cells = [*cells, *[""] * (needed - len(cells))]
         score = "" if layout.score is None else cells[layout.score]
         yield CorpusRecord(line, last, [cells[col] for col in picked], score=score)
+
+
+def under_names(records: Iterator[Mapping[str, str]]) -> Iterator[Sequence[str]]:
+    """Yield the names that the first records have, and then each record's cells."""
+    opening = take_opening(records, lambda record: sum(map(len, record.values())))
+    yield (names := list(dict.fromkeys(name for record in opening for name in record)))
+    for record in chain(opening, records):
+        yield [record.get(name, "") for name in names]

@@ -79,17 +79,30 @@ def _reason(unit: XmlUnit, pair: _SegmentPair, source: str, target: str) -> Reas
     return Reason.FUZZY if is_suggestion and state not in APPROVED_STATES else Reason.KEPT
 
 
+def _languages(unit: XmlUnit, pair: _SegmentPair) -> list[str | None]:
+    sides = zip(("source", "target"), LANGUAGE_KEYS, strict=True)
+    return [
+        _attributes(pair, side).get("xml:lang") or unit.inherited(*keys) for side, keys in sides
+    ]
+
+
+def xliff_texts(units: Iterator[XmlUnit]) -> Iterator[dict[str, str]]:
+    """Yield each translated pair's texts, by their languages or else by their sides."""
+    for unit in units:
+        for pair in _pairs(unit.element):
+            texts = inline_texts([pair.source, pair.target], unit.element)
+            source, target = _languages(unit, pair)
+            if texts[1].strip():
+                yield {source or "source": texts[0], target or "target": texts[1]}
+
+
 def xliff_records(units: Iterator[XmlUnit], options: ReadOptions) -> Iterator[CorpusRecord]:
     order_for = lru_cache(64)(partial(side_order, wanted=options.wanted_columns))
     other_languages: dict[str, int] = {}
     has_job_pair = False
     for unit in units:
-        defaults = [unit.inherited(*keys) for keys in LANGUAGE_KEYS]
         for pair in _pairs(unit.element):
-            tags = [
-                _attributes(pair, side).get("xml:lang") or default
-                for side, default in zip(("source", "target"), defaults, strict=True)
-            ]
+            tags = _languages(unit, pair)
             texts = inline_texts([pair.source, pair.target], unit.element)
             if order := order_for(*tags):
                 has_job_pair = True

@@ -3,7 +3,8 @@
 import logging
 import warnings
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import IO, Any
 
 import openpyxl
@@ -80,13 +81,31 @@ def _choose_sheet(
     return sheet, headers[sheet] or infer_layout(samples[sheet], own[sheet], expects_header=True)
 
 
-def read(stream: IO[bytes], options: ReadOptions) -> Iterator[pa.Table]:
+@contextmanager
+def _open_workbook(stream: IO[bytes]) -> Iterator[tuple[Any, _SheetReader]]:
     sheets = _SheetReader(_unpacked_bytes(stream))
     warnings.filterwarnings("ignore", module="openpyxl")  # It warns of styles, which are unused.
     try:
-        workbook = openpyxl.load_workbook(stream, read_only=True, data_only=True, keep_links=False)
+        yield (
+            openpyxl.load_workbook(stream, read_only=True, data_only=True, keep_links=False),
+            sheets,
+        )
+    except (KeyError, IndexError, TypeError, ValueError, SyntaxError) as error:
+        raise FormatError(1, f"the workbook is damaged ({error}). Save it again.") from error
+
+
+def read(stream: IO[bytes], options: ReadOptions) -> Iterator[pa.Table]:
+    with _open_workbook(stream) as (workbook, sheets):
         sheet, layout = _choose_sheet(workbook, sheets, options)
         rows = sheets.rows(sheet, layout.needed)
         yield from as_tables(as_records(rows, layout, is_ragged=False), layout)
-    except (KeyError, IndexError, TypeError, ValueError, SyntaxError) as error:
-        raise FormatError(1, f"the workbook is damaged ({error}). Save it again.") from error
+
+
+def cells(stream: IO[bytes], options: ReadOptions) -> Iterator[Sequence[str]]:
+    """Yield the rows of the sheet whose first rows have most text."""
+
+    def characters(sheet: Any) -> int:
+        return sum(len(cell) for _, row in peek_sample(sheets.rows(sheet))[0] for cell in row)
+
+    with _open_workbook(stream) as (workbook, sheets):
+        yield from (row for _, _, row in sheets.rows(max(workbook.worksheets, key=characters)))

@@ -1,16 +1,17 @@
 """TMX, XLIFF 1.2 and 2.0, and WMT's XML. The root element tells which of them a file is."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from itertools import chain
-from typing import IO
+from typing import IO, NamedTuple
 from xml.etree.ElementTree import Element
 
 from seqmill.sources.base.interface import CorpusRecord, ReadOptions
 from seqmill.sources.columns.by_name import SideFinder
 from seqmill.sources.formats.inline_elements import inline_texts
-from seqmill.sources.formats.xliff import xliff_records
+from seqmill.sources.formats.table_rows import under_names
+from seqmill.sources.formats.xliff import xliff_records, xliff_texts
 from seqmill.sources.formats.xml_stream import (
     XmlUnit,
     line_of,
@@ -19,13 +20,15 @@ from seqmill.sources.formats.xml_stream import (
 )
 
 
+def _tags(parts: list[Element]) -> tuple[str, ...]:
+    tags = tuple(part.get("xml:lang") or part.get("lang", "") for part in parts)
+    return tags if any(tags) else ("source", "target")[: len(parts)]
+
+
 def _by_language(
     parts: list[Element], finder: SideFinder, line: int, source: str = ""
 ) -> list[Element | None]:
-    tags = tuple(part.get("xml:lang") or part.get("lang", "") for part in parts)
-    if not any(tags):
-        tags = ("source", "target")[: len(parts)]
-    *indexes, _score = finder.find(tags, line, source)
+    *indexes, _score = finder.find(_tags(parts), line, source)
     return [None if index is None else parts[index] for index in indexes]
 
 
@@ -69,16 +72,48 @@ def _wmt_records(units: Iterator[XmlUnit], options: ReadOptions) -> Iterator[Cor
     finder.require_all_seen()
 
 
+def _tmx_texts(units: Iterator[XmlUnit]) -> Iterator[dict[str, str]]:
+    source = ""
+    for unit in units:
+        if unit.element.tag == "header":
+            source = unit.element.get("srclang", "").casefold()
+            continue
+        parts = unit.element.findall("tuv")
+        texts = zip(_tags(parts), inline_texts(each.find("seg") for each in parts), strict=False)
+        yield dict(sorted(((tag.casefold(), x) for tag, x in texts), key=lambda x: x[0] != source))
+
+
+def _wmt_texts(units: Iterator[XmlUnit]) -> Iterator[dict[str, str]]:
+    for unit in units:
+        parts = unit.element.findall("src") + unit.element.findall("ref")
+        for segments in zip(*(part.iter("seg") for part in parts), strict=False):
+            yield dict(zip(_tags(parts), inline_texts(segments), strict=False))
+
+
+class _Dialect(NamedTuple):
+    unit_tags: tuple[str, ...]
+    records: Callable[[Iterator[XmlUnit], ReadOptions], Iterator[CorpusRecord]]
+    texts: Callable[[Iterator[XmlUnit]], Iterator[dict[str, str]]]  # By their language tags.
+
+
 _BY_ROOT = {
-    "tmx": (_tmx_records, ("header", "tu")),
-    "xliff": (xliff_records, ("trans-unit", "unit")),
-    "dataset": (_wmt_records, ("doc",)),
+    "tmx": _Dialect(("header", "tu"), _tmx_records, _tmx_texts),
+    "xliff": _Dialect(("trans-unit", "unit"), xliff_records, xliff_texts),
+    "dataset": _Dialect(("doc",), _wmt_records, _wmt_texts),
 }
 
 
+def _open(stream: IO[bytes], encoding: str) -> tuple[_Dialect | None, Iterator[XmlUnit]]:
+    units = stream_units(stream, encoding, {root: x.unit_tags for root, x in _BY_ROOT.items()})
+    first = next(units, None)
+    return (_BY_ROOT[first.root], chain([first], units)) if first else (None, units)
+
+
 def read(stream: IO[bytes], options: ReadOptions) -> Iterator[CorpusRecord]:
-    unit_tags = {root: tags for root, (_, tags) in _BY_ROOT.items()}
-    units = stream_units(stream, options.encoding, unit_tags)
-    if first := next(units, None):
-        records, _ = _BY_ROOT[first.root]
-        yield from records(chain([first], units), options)
+    dialect, units = _open(stream, options.encoding)
+    yield from dialect.records(units, options) if dialect else ()
+
+
+def cells(stream: IO[bytes], options: ReadOptions) -> Iterator[Sequence[str]]:
+    dialect, units = _open(stream, options.encoding)
+    yield from under_names(dialect.texts(units)) if dialect else ()

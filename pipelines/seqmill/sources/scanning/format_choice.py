@@ -40,7 +40,7 @@ def unsupported_kind(suffix: str) -> str | None:
     return next((what for what, _, suffixes in _UNSUPPORTED if suffix in suffixes.split()), None)
 
 
-def _check_supported(location: Location, languages: Sequence[str]) -> None:
+def check_supported(location: Location, languages: Sequence[str]) -> None:
     suffix = suffix_of(location.name).removeprefix(".")
     for what, fix, suffixes in _UNSUPPORTED:
         # Some suffixes are language codes too, such as "mo".
@@ -75,7 +75,7 @@ def _choose_format(
     stated = None if source.format == "datasets" else source.format
     if not stated:
         for location in group:
-            _check_supported(location, sides)
+            check_supported(location, sides)
     by_name = ("tsv" if suffix_of(each.name) == ".tsv" else format_of(each.name) for each in group)
     format_name: str | None = stated or next((each for each in by_name if each), None)
     if len(group) > 1 and format_name != "sgml":

@@ -1,0 +1,1 @@
+"""The command `init`, which writes a first job for a user's files."""

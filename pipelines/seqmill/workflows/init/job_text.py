@@ -1,0 +1,145 @@
+"""Lays out a first job as TOML, with comments that say what was found and why each value is so."""
+
+import textwrap
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from pathlib import Path, PurePath
+
+import tomli_w
+
+from seqcore.text.directions import in_words
+from seqmill.base.json_values import JsonDict
+from seqmill.sources.formats import suffix_of
+from seqmill.workflows.init.job_sources import DraftSource
+
+_WIDTH = 100
+_FEWEST_IN_A_GLOB = 3
+_FORMAT_TITLES = {
+    "text": "Plain text",
+    "po": "gettext",
+    "jsonl": "JSON",
+    "parquet": "Parquet",
+    "arrow": "Arrow",
+    "conllu": "CoNLL-U",
+    "tagged": "Tagged words",
+    "labelled": "Labelled lines",
+}
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    comment: str
+    keys: Mapping[str, object]
+    is_offer: bool = False  # It is written as a comment, for the user to turn on.
+
+
+def toml_value(value: object) -> str:
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(toml_value, value))}]"
+    if isinstance(value, Mapping):
+        return f"{{ {', '.join(f'{key} = {toml_value(each)}' for key, each in value.items())} }}"
+    return tomli_w.dumps({"_": value}).removeprefix("_ = ").strip()
+
+
+def comment(text: str, indent: str = "") -> list[str]:
+    """A file's name or a cell may hold line breaks and controls, which would end a comment."""
+    plain = "".join(each if each.isprintable() else " " for each in text)
+    prefix = f"{indent}# "
+    return textwrap.wrap(
+        plain, _WIDTH, initial_indent=prefix, subsequent_indent=prefix, break_long_words=False
+    )
+
+
+def count_of(rows: int, is_estimate: bool) -> str:
+    return (
+        f"about {int(float(f'{rows:.2g}')):,}" if is_estimate and rows > 99 else f"{rows:,}"
+    ) + (" row" if rows == 1 else " rows")
+
+
+def describe_directions(directions: Sequence[Sequence[str]]) -> str:
+    few = [tuple(each) for each in directions[:5]]
+    return in_words(few) if len(few) == len(directions) else f"{len(directions)} directions"
+
+
+def _description(sources: Sequence[DraftSource]) -> str:
+    corpus, file = sources[0].corpus, sources[0].corpus.files[0]
+    is_estimate = any(each.corpus.files[0].is_estimate for each in sources)
+    rows = count_of(sum(each.corpus.rows for each in sources), is_estimate)
+    title = _FORMAT_TITLES.get(file.format, file.format.upper())
+    files = f" in {len(sources)} files" * (len(sources) > 1)
+    has_columns = len(corpus.files) == 1 and file.format in (
+        "tsv",
+        "csv",
+        "xlsx",
+        "jsonl",
+        "parquet",
+    )
+    sides = [
+        language + (f" in column {toml_value(x.name or x.number)}" if has_columns else "")
+        for language, x in sources[0].columns[:4]
+    ]
+    sides += ["and more"] * (len(sources[0].columns) > len(sides))
+    if corpus.contents.row_languages:
+        return f"{title}, {rows}{files}, which state their own languages."
+    guessed = [language for language, x in sources[0].columns if not x.is_stated]
+    doubt = f" Check {', '.join(guessed)}: the file does not say." if guessed else ""
+    return f"{title}, {rows}{files}: {', '.join(sides)}.{doubt}"
+
+
+def _glob_of(source: DraftSource) -> JsonDict:
+    """Return the source's keys with a glob for its file and those like it."""
+    path = source.keys["path"]
+    if not isinstance(path, str) or source.problem or "://" in path or "member" in source.keys:
+        return source.keys
+    suffix = suffix_of(path)
+    ending = path[path.lower().rindex(suffix) :] if suffix else ""
+    return source.keys | {"path": str(PurePath(path).with_name(f"*{ending}"))}
+
+
+def _entries(
+    sources: Sequence[DraftSource], folder: Path
+) -> Iterator[tuple[JsonDict, list[DraftSource]]]:
+    """Yield each entry's keys and sources. A glob stands for files if it matches just those."""
+    for keys, alike in groupby(sources, _glob_of):
+        own = list(alike)
+        paths = (
+            {folder / each.keys["path"] for each in own} if len(own) >= _FEWEST_IN_A_GLOB else set()
+        )
+        pattern = folder / keys["path"] if paths else None
+        if pattern and "[" not in str(pattern) and set(pattern.parent.glob(pattern.name)) == paths:
+            yield keys, own
+        else:
+            yield from ((each.keys, [each]) for each in own)
+
+
+def _source_list(split: str, sources: Sequence[DraftSource], folder: Path) -> Iterator[str]:
+    yield f"{split} = ["
+    for keys, own in _entries(sources, folder):
+        source = own[0]
+        if source.is_used:
+            yield from comment(_description(own), "  ")
+        if source.problem:
+            yield from comment(
+                f"{'To mend' if source.is_used else 'Left out'}: {source.problem}", "  "
+            )
+        yield f"  {'' if source.is_used else '# '}{toml_value(keys)},"
+    yield "]"
+
+
+def _table(table: Table) -> Iterator[str]:
+    prefix = "# " * table.is_offer
+    yield from ("", *comment(table.comment))
+    yield from [f"{prefix}[{table.name}]"] * bool(table.name)
+    yield from (f"{prefix}{key} = {toml_value(value)}" for key, value in table.keys.items())
+
+
+def job_text(
+    top: Table, splits: Mapping[str, Sequence[DraftSource]], tables: Sequence[Table], folder: Path
+) -> str:
+    """`tables` starts with [data], to which the lists of sources are added."""
+    data, *others = tables
+    lines = [*_table(top), *_table(data)]
+    lines += (line for split, own in splits.items() for line in _source_list(split, own, folder))
+    return "\n".join([*lines, *(line for each in others for line in _table(each))]).lstrip() + "\n"
