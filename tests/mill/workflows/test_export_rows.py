@@ -86,3 +86,11 @@ def test_labelled_pairs_in_one_language_keep_all_three_sides(space):
     rows = pq.read_table(space.folder / "out/train.parquet").drop_columns(["file", "line"])
     assert rows.to_pylist()[0] == {"source": "A cat.", "target": "An animal.", "label": "yes"}
     assert (space.folder / "out/train.label").read_text() == "yes\nno\n"
+
+
+def test_ctranslate2s_flags_are_refused_for_rows_and_for_other_models(job):
+    flag = "--length-penalty", "0"
+    of_rows = export(job, "text", *flag)
+    of_model = job.command("export", "models:/a/1", "--to", "arpa", "-o", job.folder / "a", *flag)
+    for outcome in (of_rows, of_model):
+        assert "--length-penalty is for --to ctranslate2." in outcome.err

@@ -45,7 +45,8 @@ def test_gc_keeps_a_model_as_long_as_it_is_registered(trained, tmp_path, monkeyp
     space = Workspace(tmp_path)
     shutil.copytree(original.store, space.store)
     folder = space.store / Path(result["model"]["path"]).relative_to(original.store)
-    for arguments in (["--forget", "test"], []):
+    jobs = gc(space, "--dry-run")["jobs"]  # Earlier tests may have run other jobs in this store.
+    for arguments in ([f"--forget={job}" for job in jobs], []):
         gc(space, *arguments)
         assert not any((space.store / "encode").iterdir())
         assert seqmill.load_model(folder).translate(["The cat sees a dog."]) != [""]
