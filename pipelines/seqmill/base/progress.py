@@ -108,7 +108,10 @@ class TaskBar(ProgressBar):
     def show(self, task: int, amount: int) -> None:
         """Count the part of its size that a running task has done."""
         if self._has_sizes:
+            is_first = not self.done
             self._count(task, min(amount, self._sizes[task] or amount))
+            if is_first:  # The task may have spent its time so far on loading a model.
+                self.time_from(self.done)
 
     def finish(self, task: int) -> None:
         self._count(task, self._sizes[task])

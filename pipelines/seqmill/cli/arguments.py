@@ -275,7 +275,7 @@ def parsers() -> tuple[ArgumentParser, dict[str, ArgumentParser]]:
     top = ArgumentParser(
         prog="seqmill",
         description="From raw corpora to a trained, measured, registered sequence model.",
-        epilog="Start with `seqmill demo`, or with `seqmill init` on your own files. Each command has its own --help.",
+        epilog="Start with `seqmill demo` or `seqmill init`. Each command has its own --help.",
     )
     top.add_argument("--version", action="version", version=f"seqmill {VERSION}")
     subparsers = top.add_subparsers(metavar="COMMAND", required=True)

@@ -61,8 +61,8 @@ def choose_languages(corpora: Sequence[FoundCorpus], task: str) -> list[str]:
         )
     if task != "translate" or all(len(set(each)) == 1 for each in by_corpus):
         return list(Counter(map(tuple, by_corpus)).most_common(1)[0][0])
-    counts = Counter(tag for each in by_corpus for tag in dict.fromkeys(each))
-    return [tag for tag, _ in counts.most_common()]
+    sources = [tag for tag, _ in Counter(each[0] for each in by_corpus).most_common()]
+    return list(dict.fromkeys([*sources, *(tag for each in by_corpus for tag in each)]))
 
 
 @dataclass(frozen=True)

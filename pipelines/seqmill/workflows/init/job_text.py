@@ -83,8 +83,8 @@ def _description(sources: Sequence[DraftSource]) -> str:
     sides += ["and more"] * (len(sources[0].columns) > len(sides))
     if corpus.contents.row_languages:
         return f"{title}, {rows}{files}, which state their own languages."
-    guessed = [language for language, x in sources[0].columns if not x.is_stated]
-    doubt = f" Check {', '.join(guessed)}: the file does not say." if guessed else ""
+    is_guess = not all(column.is_stated for _, column in sources[0].columns)
+    doubt = " The file does not state them all, so check the languages." * is_guess
     return f"{title}, {rows}{files}: {', '.join(sides)}.{doubt}"
 
 

@@ -66,7 +66,7 @@ def _length(
     # Four or eight checkpoints give a curve from which a run can be diagnosed.
     steps = max(min(wanted, affordable / batch), fewest)
     checkpoints = 8 if steps >= 4000 else 4
-    every = min(_rounded(steps / checkpoints), 5000)
+    every = min(round(_rounded(steps / checkpoints), -1), 5000)
     steps = every * round(steps / every)
     train = {"steps": steps, "batch_tokens": batch, "checkpoint_every": every}
     return train, steps * batch / max(tokens, 1), affordable < wanted * batch

@@ -1,0 +1,241 @@
+"""`init` is right if the job that it writes reads the pairs that went into the files."""
+
+import gzip
+import json
+import os
+import random
+import re
+import tomllib
+from pathlib import Path
+
+import pytest
+
+import formats
+import seqmill
+from seqmill.workflows.demo import generate_corpus
+from seqmill.workflows.init import sizing
+from workspace import Workspace
+
+ROWS = (tuple(line.split("\t")) for line in generate_corpus(300)[1:].split("\n"))
+SOUND = re.compile(r"([\w']+ ){1,20}[\w']+\.")
+PAIRS = [x for x in dict.fromkeys(ROWS) if len(x) == 2 and all(map(SOUND.fullmatch, x))][:120]
+ENGLISH, FRENCH = zip(*PAIRS, strict=True)
+SWAPPED = [pair[::-1] for pair in PAIRS]
+
+
+def lines(texts):
+    return "".join(f"{each}\n" for each in texts)
+
+
+def tsv(rows):
+    return lines(map("\t".join, rows))
+
+
+NUMBERED = [(str(n), f"https://example.org/{n}", *pair) for n, pair in enumerate(PAIRS)]
+CASES = {
+    "aligned": {"a.en.gz": gzip.compress(lines(ENGLISH).encode()), "a.fr": lines(FRENCH)},
+    "aligned, with the pair in the name": {
+        "a.en-fr.fr": lines(FRENCH),
+        "a.en-fr.en": lines(ENGLISH),
+    },
+    "aligned, in folders": {"en/a.txt": lines(ENGLISH), "fr/a.txt": lines(FRENCH)},
+    "aligned, by side": {"tgt.txt": lines(FRENCH), "src.txt": lines(ENGLISH)},
+    "aligned, by content": {"one.txt": lines(ENGLISH), "two.txt": lines(FRENCH)},
+    "no header": {"a.txt": tsv(PAIRS)},
+    "ids and addresses": {"a.tsv": tsv(NUMBERED)},
+    "against its name": {"a.en-fr.tsv": tsv(SWAPPED)},
+    "a title and semicolons": {
+        "A.CSV": formats.csv_text(
+            [["Our texts"], [], ["ID", "URL", "English", "Français"], *NUMBERED], separator=";"
+        )
+    },
+    "unknown names": {"a.csv": formats.csv_text([["Vorlage", "Ergebnis"], *PAIRS])},
+    "sides in the header": {"a.csv": formats.csv_text([["target", "source"], *SWAPPED])},
+    "language fields": {
+        "a.csv": formats.csv_text(
+            [["source_lang", "target_lang", "source", "target"], *(("en", "fr", *x) for x in PAIRS)]
+        )
+    },
+    "workbook": {
+        "a.xlsx": formats.workbook(notes=[["Read me"]], texts=[["en-US", "fr-FR"], *PAIRS])
+    },
+    "JSON Lines": {"a.jsonl": formats.jsonl(PAIRS)},
+    "JSON pairs": {"a.json": json.dumps(PAIRS)},
+    "Parquet": {"a.parquet": formats.parquet(PAIRS)},
+    "Arrow": {"a.arrow": formats.arrow(PAIRS)},
+    "XLIFF 1.2": {"a.xlf": formats.xliff1(PAIRS)},
+    "XLIFF with no languages": {"a.xlf": formats.xliff1(PAIRS, "")},
+    "XLIFF 2": {"a.xlf": formats.xliff2(PAIRS)},
+    "WMT": {"a.xml": formats.wmt_xml(PAIRS)},
+    "SGML": {"ref.fr.sgm": formats.sgml(FRENCH), "src.en.sgm": formats.sgml(ENGLISH)},
+    "TMX": {"a.tmx": formats.tmx(PAIRS, ("EN-GB", "fr-FR"))},
+    "gettext": {"a.po": formats.po(PAIRS, header="Language: fr\\n")},
+    "OPUS": {"x.zip": formats.opus(PAIRS)},
+    "an odd name": {'a "b"\n# c = [1].tsv': tsv(PAIRS)},
+}
+
+
+@pytest.fixture
+def space(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return Workspace(tmp_path)
+
+
+def init(space, files, *flags):
+    for name, content in files.items():
+        space.write(name, content)
+    outcome = space.command("init", *files, *flags)
+    assert outcome.status == 0, outcome.err
+    return tomllib.loads(space.job_file.read_text())
+
+
+def kept(space):
+    return [tuple(texts) for _, fate, *texts in space.read() if fate == "kept"]
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_the_job_reads_the_pairs(space, case):
+    assert init(space, CASES[case])["languages"] == ["en", "fr"]
+    assert kept(space)[-len(PAIRS) :] == PAIRS
+    assert f"{len(kept(space))} rows" in space.job_file.read_text()
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_languages_turn_it_round(space, case):
+    assert init(space, CASES[case], "--languages", "fr, en")["languages"] == ["fr", "en"]
+    assert kept(space)[-len(PAIRS) :] == SWAPPED
+
+
+def test_names_give_the_splits_and_like_files_a_glob(space):
+    files = {f"parts/{n}.tsv": tsv(PAIRS[20 * n : 20 * n + 20]) for n in range(3)}
+    files |= {name: tsv(PAIRS[60:]) for name in ("dev.tsv", "test-a.tsv", "test-b.tsv")}
+    assert init(space, files)["data"] == {
+        "train": [{"path": "parts/*.tsv"}],
+        "valid": [{"path": "dev.tsv"}],
+        "test": [
+            {"name": "test-a", "path": "test-a.tsv"},
+            {"name": "test-b", "path": "test-b.tsv"},
+        ],
+    }
+    space.write("parts/unwanted.tsv", "a\tb\n")
+    assert len(init(space, files, "--overwrite")["data"]["train"]) == 3
+
+
+def test_files_of_several_pairs_make_one_job_and_one_language_is_left_out_with_a_warning(space):
+    files = {
+        "a.tsv": tsv(PAIRS),
+        "b.tmx": formats.tmx(PAIRS, ("de", "fr")),
+        "c.txt": lines(ENGLISH),
+    }
+    for name, content in files.items():
+        space.write(name, content)
+    outcome = space.command("init", *files)
+    assert "c.txt is left out" in outcome.err
+    job = seqmill.load_job(space.job_file)
+    assert [each.paths[0] for each in job.data.train] == ["a.tsv", "b.tmx"]
+    assert set(job.directions) == {("en", "fr"), ("de", "fr")}
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "task"),
+    [
+        ("a.txt", lines(FRENCH), "lm"),
+        (
+            "a.csv",
+            formats.csv_text([("text", "label"), *((x, len(x) % 2) for x in FRENCH)]),
+            "classify",
+        ),
+        ("a.conll", lines(lines(f"{word} X" for word in x.split()) for x in FRENCH), "tag"),
+    ],
+    ids=lambda each: each[:8],
+)
+def test_other_tasks(space, name, content, task):
+    job = init(space, {name: content})
+    assert (job["task"], job["languages"]) == (task, ["fr"])
+    assert [row[0] for row in kept(space)] == list(FRENCH)
+
+
+def test_what_it_cannot_know_or_must_not_replace_is_refused(space):
+    def refusal(*arguments):
+        outcome = space.command("init", *arguments)
+        assert outcome.status == 2
+        return outcome.err
+
+    space.write("sums.tsv", "1+1\t2\n2+2\t4\n")
+    space.write("a.tsv", tsv(PAIRS))
+    space.write("a.docx", "x")
+    space.write("empty.txt", "\n")
+    assert "--languages" in refusal("sums.tsv")
+    assert "does not fit" in refusal("a.tsv", "--languages", "de,ja")
+    assert "Save its text" in refusal("a.docx")
+    assert "has no text" in refusal("empty.txt")
+    assert "No file matches" in refusal("b.tsv")
+    assert "job.toml" in refusal("a.tsv", "-o", "a.tsv", "--overwrite")
+    assert refusal("a.tsv", "--name", "a/b").startswith("seqmill: name is")
+    assert not space.job_file.exists()
+    space.write("job.toml", "mine")
+    assert "--overwrite" in refusal("a.tsv")
+    assert space.job_file.read_text() == "mine"
+
+
+def test_another_encoding_is_named_as_a_fault_until_it_is_given(space):
+    files = {"a.tsv": tsv(PAIRS).replace("œ", "oe").encode("latin-1")}
+    init(space, files)
+    assert "To mend" in space.job_file.read_text()
+    init(space, files, "--encoding", "latin-1", "--overwrite")
+    assert len(kept(space)) == len(PAIRS)
+
+
+def test_a_large_files_rows_are_estimated_from_its_start(space):
+    text = tsv(random.Random(1).choices(PAIRS, k=500_000)).encode()
+    for name, content in {"a.tsv": text, "a.tsv.gz": gzip.compress(text, 1)}.items():
+        found = seqmill.init([space.write(name, content)], overwrite=True)
+        assert found["rows"] == pytest.approx(500_000, rel=0.2)
+
+
+def test_the_job_trains_from_another_folder_and_one_with_a_parent_has_a_gate(space, without_ray):
+    space.write("data/a.tsv", tsv(PAIRS))
+    seqmill.init(["data/a.tsv"], "jobs/new.toml", name="mine")
+    job = seqmill.load_job("jobs/new.toml", {"train.steps": 2, "decode.beam": 1})
+    assert seqmill.run(job, store=space.store).model.uri == "models:/mine/1"
+    for parent, lora in ("models:/mine/1", None), ("google-t5/t5-small", 16):
+        seqmill.init(["data/a.tsv"], parent=parent, overwrite=True)
+        job = seqmill.load_job("job.toml")
+        assert (job.model.from_, job.gate.against, job.model.lora) == (parent, parent, lora)
+
+
+def test_sizes_grow_with_the_corpus_and_the_machine():
+    def chosen(rows, cores, gpus):
+        tables = sizing.for_new_model(rows, 25 * rows, sizing.Machine(cores, gpus), True).tables
+        train = tables["train"]
+        assert train["steps"] // train["checkpoint_every"] >= 4
+        return tables["model"].get("preset", "small"), train["steps"] * train["batch_tokens"]
+
+    on_gpus = [chosen(10**power, 64, 8) for power in range(2, 10)]
+    assert [size for size, _ in on_gpus] == [*["tiny"] * 4, "base", "base", "big", "big"]
+    assert [tokens for _, tokens in on_gpus] == sorted(tokens for _, tokens in on_gpus)
+    laptop, server = chosen(500_000, 2, 0), chosen(500_000, 64, 0)
+    assert (laptop[0], server[0], laptop[1] < server[1]) == ("tiny", "small", True)
+    assert chosen(10**9, 2, 0) == laptop
+
+
+@pytest.mark.slow
+def test_real_files(space):
+    if not (data := Path(os.environ.get("SEQMILL_TEST_DATA", "absent"))).is_dir():
+        pytest.skip("needs real corpora")
+    expected = {
+        "formats/tmx/tico19.en-fr.tmx.gz": "en fr",
+        "formats/po/mc.be.cp1251.po": "en be",
+        "formats/xliff/OpenXLIFF_Java_es.xlf": "en es",
+        "formats/xlsx/translations.xlsx": "en hu de fr es pt",
+        "formats/jsonl/mafand.en-zul.test.json": "en zu",
+        "formats/opus/en-ru.txt.zip": "en ru",
+        "formats/wmt/*.sgm": "en de",
+        "formats/ntrex/*": "en de fr zh",
+        "paracrawl-judged/v3*": "en bg de es fr",
+        "tatoeba/cmn.txt.gz": "en zh",
+        "labelled/ud-ewt/*": "en",
+    }
+    for pattern, languages in expected.items():
+        found = seqmill.init([data / pattern], overwrite=True)
+        assert (found["languages"], found["warnings"]) == (languages.split(), []), pattern
