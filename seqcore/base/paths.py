@@ -10,6 +10,8 @@ from typing import Any
 from seqcore.base.compression import COMPRESSORS
 from seqcore.base.errors import InputError
 
+File = str | os.PathLike[str]
+
 
 def expand_home(path: str | os.PathLike[str]) -> Path:
     """Expand ~. Unlike `Path.expanduser`, this keeps "~data" as it is if data is not a user."""

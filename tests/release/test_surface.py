@@ -209,6 +209,8 @@ def test_json_fields_and_metric_names(latest, monkeypatch):
         "compare models:/transformer/1 models:/gru/1",
         "lineage models:/gru/1",
         "models --trained-on pairs.tsv",
+        "runs",
+        "init pairs.tsv -o first.toml --languages en,fr",
         "export gru.toml --to text -o rows",
         "export models/ngram --to arpa -o a.arpa",
         "gc --dry-run --forget gru",

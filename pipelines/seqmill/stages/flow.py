@@ -15,7 +15,6 @@ from seqmill.stages.job_code import JobCode
 from seqmill.stages.recipe import make_recipe
 from seqmill.stages.scan import scan_corpus
 from seqmill.stages.translate import Translators
-from seqmill.store import INPUTS
 
 
 def _load_stage(name: str, job: Job) -> AnyStage | None:
@@ -62,7 +61,7 @@ class Flow:
         job, runner, models = self.job, self.runner, self.models
         code = JobCode.find(job)
         if runner.journal and models.folders:
-            runner.journal.claim(f"{INPUTS}/{folder.digest}" for folder in models.folders)
+            runner.journal.claim_inputs(models.folders)
         with runner.stage(next(iter(self.stages))):  # Scanning counts as the first stage's time.
             corpus = scan_corpus(job, runner)
         earlier = EarlierModels(models.parent, find_others)

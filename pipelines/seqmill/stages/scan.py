@@ -1,5 +1,6 @@
 """Scans a job's sources into chunks, which the first stage then reads."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from seqcore.base.errors import InputError
@@ -7,6 +8,7 @@ from seqmill.config.job import Job
 from seqmill.engine.runner import Runner
 from seqmill.sources.chunks import ScannedSource, scan_sources
 from seqmill.store import blob_name
+from seqmill.store.journal import Journal
 
 
 @dataclass(frozen=True)
@@ -29,12 +31,16 @@ def _scan_in_domain(job: Job, runner: Runner) -> list[ScannedSource]:
         ) from error
 
 
+def claim_sources(journal: Journal, sources: Sequence[ScannedSource]) -> None:
+    chunks = (chunk for source in sources for chunk in source.chunks)
+    journal.claim(blob_name(blob) for chunk in chunks for blob in chunk.blobs)
+    journal.note(has_read_sources=True)
+
+
 def scan_corpus(job: Job, runner: Runner) -> Corpus:
     may_pack = job.task_spec.packs_files
     sources = scan_sources(job.data, job.sides, runner.store, runner.cluster, may_pack=may_pack)
     sources += _scan_in_domain(job, runner) if job.data.in_domain else []
     if runner.journal:
-        chunks = (chunk for source in sources for chunk in source.chunks)
-        runner.journal.claim(blob_name(blob) for chunk in chunks for blob in chunk.blobs)
-        runner.journal.note(has_read_sources=True)
+        claim_sources(runner.journal, sources)
     return Corpus(sources)

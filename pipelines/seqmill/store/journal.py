@@ -11,7 +11,7 @@ from typing import Any
 
 from seqcore.base.errors import InputError, require_format
 from seqmill.base.json_values import JsonDict
-from seqmill.store import FolderStore, Store
+from seqmill.store import INPUTS, FolderStore, Store, StoredPath
 
 FORMAT = 1
 GC_LOCK = "gc"
@@ -41,6 +41,10 @@ class Journal:
         self._text += _line(entry)
         with self.store.exclusive(GC_LOCK, "gc"):
             self.store.write(self.name, self._text)
+
+    def claim_inputs(self, folders: Iterable[StoredPath]) -> None:
+        """List the store's copies of these models, or of users' code, as in use."""
+        self.claim(f"{INPUTS}/{each.digest}" for each in folders)
 
     def claim(self, names: Iterable[str]) -> None:
         """List units as in use. Do so before looking them up, so that `gc` cannot delete them."""

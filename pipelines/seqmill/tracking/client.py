@@ -5,7 +5,7 @@ import os
 import re
 import socket
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
@@ -135,6 +135,11 @@ def _require_databricks_names(job: "Job", uri: str) -> None:
         raise ConfigError("name", f"is {job.name!r}; Unity Catalog needs CATALOG.SCHEMA.MODEL")
 
 
+def opening_lock(store: Store) -> AbstractContextManager[object]:
+    """Two jobs must not create MLflow's tables, or an experiment, at the same time."""
+    return store.exclusive("mlflow", "another job to open MLflow")
+
+
 def require_usable(store: Store, job: "Job | None" = None) -> None:
     """Refuse a wrong address, password, version or name before any stage spends time."""
     require_drivers(uri := tracking_uri(store), registry_uri(uri))
@@ -150,7 +155,7 @@ def require_usable(store: Store, job: "Job | None" = None) -> None:
     with explained():
         if is_web(uri):
             _require_recent(uri)
-        with store.exclusive("mlflow", "another job to open MLflow"):
+        with opening_lock(store):
             client = connect(uri)
             client.search_experiments(max_results=1)
         # Create the experiment early on Databricks, which refuses it if its folder is missing.

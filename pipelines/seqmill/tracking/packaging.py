@@ -14,7 +14,7 @@ from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema, TensorSpec
 
 from seqcore.base.checksums import verify_checksums
 from seqcore.base.errors import InputError
-from seqcore.inference.model_folder import read_settings
+from seqcore.inference.model_folder import read_settings, tokenizer_folder
 from seqcore.inference.text_processor import LABELS_FILE, read_labels
 from seqcore.tokenizers.published.library import TOKENIZER_SETTINGS_FILE, read_json
 from seqmill.cluster import code_package
@@ -35,7 +35,7 @@ _EXAMPLE = "One line of raw text."
 
 def _word_splitters(folder: Path) -> Sequence[str]:
     """Return the libraries with which a Japanese tokenizer may find words, if it is one."""
-    stated = read_json(folder / "tokenizer-0" / TOKENIZER_SETTINGS_FILE)
+    stated = read_json(tokenizer_folder(folder) / TOKENIZER_SETTINGS_FILE)
     return _WORD_SPLITTERS.get(stated.get("word_tokenizer_type", ""), ())
 
 

@@ -15,7 +15,7 @@ from urllib.request import url2pathname
 log = logging.getLogger(__name__)
 
 EXPERIMENT_TAGS = {"mlflow.experimentKind": "custom_model_development"}
-_ARTIFACTS = "mlartifacts"
+ARTIFACTS = "mlartifacts"
 _FIRST_ADDRESS_TAG = "seqmill.first_address"  # Only versions that have moved have this tag.
 _ADDRESS_COLUMNS = (
     ("runs", "artifact_uri"),
@@ -27,7 +27,7 @@ _ADDRESS_COLUMNS = (
 
 def artifact_folder(database: Path) -> Path:
     """Return where artifacts go when no server decides it."""
-    return database.parent / _ARTIFACTS
+    return database.parent / ARTIFACTS
 
 
 def path_of(uri: str) -> Path:
@@ -52,7 +52,7 @@ def _former_roots(connection: sqlite3.Connection, root: str) -> list[str]:
         "AND artifact_location != ?"
     )
     [tag] = EXPERIMENT_TAGS.items()
-    return [uri for (uri,) in connection.execute(query, [*tag, f"file://*/{_ARTIFACTS}", root])]
+    return [uri for (uri,) in connection.execute(query, [*tag, f"file://*/{ARTIFACTS}", root])]
 
 
 def _copy_in(source: Path, target: Path) -> None:

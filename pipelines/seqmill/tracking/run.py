@@ -22,13 +22,14 @@ from seqmill.tracking.client import (
     connect,
     explained,
     find_experiment,
+    opening_lock,
     run_link,
     safe_name,
     tracking_uri,
 )
 from seqmill.tracking.database import database_file
 from seqmill.tracking.metric_sender import MetricSender
-from seqmill.tracking.relocation import EXPERIMENT_TAGS, artifact_folder
+from seqmill.tracking.relocation import ARTIFACTS, EXPERIMENT_TAGS, artifact_folder
 from seqmill.version import VERSION
 
 log = logging.getLogger(__name__)
@@ -44,7 +45,7 @@ def _artifact_location(uri: str, store: Store) -> str | None:
     if not re.match(r"(sqlite|postgresql|mysql|mssql)\b", uri):
         return None
     database = database_file(uri)
-    where = artifact_folder(database) if database else store.address("mlartifacts")
+    where = artifact_folder(database) if database else store.address(ARTIFACTS)
     return where.as_uri() if isinstance(where, Path) else where
 
 
@@ -153,8 +154,7 @@ def tracked_run(
     if experiment not in (None, name):  # Jobs that share an experiment must not share a run.
         key = digest_of([name, key])
     with explained():
-        # Two jobs must not create MLflow's tables, or the experiment, at the same time.
-        with store.exclusive("mlflow", "another job to open MLflow"):
+        with opening_lock(store):
             client = connect(tracking_uri(store))
             experiment_id = _experiment(client, experiment or name, store)
         found = client.search_runs([experiment_id], f"tags.`{KEY_TAG}` = '{key}'", max_results=1)

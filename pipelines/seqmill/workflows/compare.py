@@ -3,15 +3,13 @@
 import os
 
 from seqcore.base.errors import InputError
-from seqcore.base.paths import write_atomically
+from seqcore.base.paths import File, write_atomically
 from seqmill.base.json_values import JsonDict
 from seqmill.base.progress import working
 from seqmill.reports.artifacts import logged_runs
 from seqmill.reports.comparison import compare_runs
 from seqmill.reports.page import comparison_page, report_page
 from seqmill.store import StoreAddress, open_store
-
-File = str | os.PathLike[str]
 
 
 def _check_output(output: File) -> None:

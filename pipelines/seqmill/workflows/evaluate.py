@@ -9,6 +9,7 @@ import regex
 
 from seqcore.backends.direction import WantedDirection
 from seqcore.base.errors import InputError
+from seqcore.base.paths import File
 from seqcore.inference.translator import Translator
 from seqcore.metrics.error_analysis import by_length, faulty_lines, flagged_lines
 from seqcore.metrics.own_metric import OwnMetric
@@ -29,8 +30,6 @@ from seqmill.store import StoreAddress
 from seqmill.workflows.models import open_named
 
 log = logging.getLogger(__name__)
-
-File = str | os.PathLike[str]
 
 
 def _read_aligned(paths: Sequence[File], encoding: str) -> list[list[str]]:

@@ -29,7 +29,7 @@ from seqmill.stages.flow import Flow, stages_for
 from seqmill.stages.input_models import InputModels
 from seqmill.stages.register import Assembled
 from seqmill.stages.scored_sets import means_of, sets_of, unscored_directions
-from seqmill.store import INPUTS, StoreAddress, open_store
+from seqmill.store import StoreAddress, open_store
 from seqmill.store.journal import Journal, open_journal
 from seqmill.tracking import client as tracker
 from seqmill.tracking.gate.champion import Champions
@@ -109,7 +109,7 @@ def with_code_in_store(job: Job, journal: Journal) -> Job:
     paths, where = job.user_functions, (job.python_path, job.python_files)
     if not paths or not (copy := copy_code_to_store(paths, *where, journal.store)):
         return job
-    journal.claim([f"{INPUTS}/{copy.digest}"])
+    journal.claim_inputs([copy])
     return replace(job, python_path=str(copy.address))
 
 

@@ -9,7 +9,7 @@ from seqmill.stages.flow import Flow
 from seqmill.stages.recipe import Recipe
 from seqmill.stages.train import network
 from seqmill.stages.train.result import Trained
-from seqmill.stages.train.spec import Metrics
+from seqmill.stages.train.spec import STAGE_NAME, Metrics
 from seqmill.store import digest_of
 
 if TYPE_CHECKING:
@@ -52,7 +52,7 @@ def track_run(
         model_key = lock = str(flow.results[Trained].unit.digest)
     run_key = digest_of([model_key, flow.results[Recipe].parts])
     with store.exclusive(lock, "another run that trains the same model") as confirm_lock:
-        must_train = job.model.is_network and not store.find("train", str(model_key))
+        must_train = job.model.is_network and not store.find(STAGE_NAME, str(model_key))
         if must_train and runner.cluster:
             runner.cluster.connect()  # A cluster that is too small should leave no failed run.
         with tracked_run(

@@ -15,7 +15,8 @@ from seqmill.engine.tables import read_table
 from seqmill.sources.chunks import scan_sources
 from seqmill.sources.packs import Places
 from seqmill.stages import translate
-from seqmill.store import INPUTS, StoredPath, blob_name, local_paths
+from seqmill.stages.scan import claim_sources
+from seqmill.store import StoredPath, local_paths
 from seqmill.store.journal import Journal
 from seqmill.workflows.input_models.translators import take_translator
 from seqmill.workflows.node_checks import NodeCheck
@@ -52,9 +53,8 @@ class FileTranslation:
         with runner.stage(_STAGE):
             sources = scan_sources(self.data, SIDES, journal.store, cluster)
             chunks = [chunk for each in sources for chunk in each.chunks]
-            blobs = (blob_name(blob) for chunk in chunks for blob in chunk.blobs)
-            journal.claim([*(f"{INPUTS}/{each.digest}" for each in folders), *blobs])
-            journal.note(has_read_sources=True)
+            journal.claim_inputs(folders)
+            claim_sources(journal, sources)
             by_chunk = translate.translate_chunks(
                 runner, chunks, translators, None, self.search, True
             )

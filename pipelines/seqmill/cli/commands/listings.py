@@ -12,7 +12,7 @@ from seqmill.base.json_values import JsonDict
 from seqmill.base.progress import format_duration
 from seqmill.cli.printing import print_json, print_table
 from seqmill.reports.listings import list_models, list_runs, scores_among
-from seqmill.reports.metric_format import by_set
+from seqmill.reports.metric_format import by_set, shown
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +34,10 @@ def _headline(sets: dict[str, JsonDict]) -> str:
     if name is None:
         return ""
     metric = metric_named(name)
-    names = sorted((x for x in sets if name in sets[x]), key=lambda x: (x != "valid", "." in x, x))
+    # A job's only valid set is also logged under its own name, with the very same scores.
+    valid = {(x.name, sets["valid"][x.name]) for x in shown(sets.get("valid", ()))}
+    own = (x for x in sets if x == "valid" or not valid or not valid <= sets[x].items())
+    names = sorted((x for x in own if name in sets[x]), key=lambda x: (x != "valid", "." in x, x))
     cells = [f"{each} {metric.format(sets[each][name])}" for each in names[:_SETS_SHOWN]]
     return f"{metric.title}: {', '.join(cells)}" + ", …" * (len(names) > _SETS_SHOWN)
 

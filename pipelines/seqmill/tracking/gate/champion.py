@@ -25,7 +25,7 @@ from seqmill.engine.user_code import UserCode
 from seqmill.stages.evaluate.stored_model import StoredModel
 from seqmill.stages.filter.earlier_models import EarlierModel
 from seqmill.stages.vocab.vocabularies import Vocabularies
-from seqmill.store import INPUTS, StoredFolder, hash_folder
+from seqmill.store import StoredFolder, hash_folder
 from seqmill.tracking.client import NOT_FOUND, existing_tracker, lacks_database
 from seqmill.tracking.hub import CheckConfig
 from seqmill.tracking.model_folders import model_folder
@@ -158,7 +158,7 @@ class Champions:
                 raise ConfigError(role, "is an export; name the model that it was made from")
             settings, folder = self._for_job(read_settings(path), path), hash_folder(path)
             if runner.journal:
-                runner.journal.claim([f"{INPUTS}/{folder.digest}"])
+                runner.journal.claim_inputs([folder])
             if runner.cluster:  # A plan has no cluster, and writes nothing.
                 folder = runner.store.keep(folder)
             tokenizers = [folder.folder(each.name) for each in tokenizer_folders(path, settings)]

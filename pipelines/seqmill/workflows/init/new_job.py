@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from seqcore.base.errors import ConfigError, InputError
-from seqcore.base.paths import local_target, write_atomically
+from seqcore.base.paths import File, local_target, write_atomically
 from seqcore.inference.model_folder import SETTINGS_FILE
 from seqmill.base.addresses import is_hub_name, is_registered, is_url, local_path
 from seqmill.base.json_values import JsonDict
@@ -28,7 +28,6 @@ from seqmill.workflows.init.job_text import Table, count_of, describe_directions
 
 log = logging.getLogger(__name__)
 
-File = str | os.PathLike[str]
 Splits = dict[str, list[DraftSource]]
 
 _FEW_ROWS = 100_000  # With fewer, a published model nearly always beats a new one.

@@ -17,6 +17,7 @@ from seqcore.inference.model_folder import (
     read_processor,
     read_provenance,
     read_settings,
+    tokenizer_folder,
     tokenizer_folders,
 )
 from seqcore.models.families import PUBLISHED
@@ -175,7 +176,7 @@ def take_parent(
         else:
             job = _inherit_settings(job, settings)
         if check and settings.is_published:
-            check(folder / "tokenizer-0")
+            check(tokenizer_folder(folder))
         # A causal model does both of its tasks with the same head.
         is_causal = settings.is_published and not settings.network.bidirectional
         parent_task = job.task if is_causal else settings.task

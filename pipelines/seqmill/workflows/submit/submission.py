@@ -21,7 +21,7 @@ from seqmill.config.job_file import job_from_text, job_text
 from seqmill.engine.user_code import find_code
 from seqmill.sources.chunks import scan_sources
 from seqmill.sources.uploaded import UploadedData, Uploads, as_upload
-from seqmill.store import INPUTS, Store, StoredPath, blob_name, hash_folder, read_blob, sha256
+from seqmill.store import Store, StoredPath, blob_name, hash_folder, read_blob, sha256
 from seqmill.store.journal import Journal
 from seqmill.tracking.database import database_file, database_uri
 from seqmill.tracking.model_folders import model_folder
@@ -114,7 +114,7 @@ def upload_sources(
 
 def _upload_folder(folder: Path, journal: Journal) -> str:
     kept = journal.store.keep(hash_folder(folder))
-    journal.claim([f"{INPUTS}/{kept.digest}"])
+    journal.claim_inputs([kept])
     return str(kept.address)
 
 
