@@ -166,7 +166,8 @@ def paths(value, prefix):
     if isinstance(value, dict):
         for key, each in value.items():
             yield f"{prefix}.{key}"
-            if key not in ("settings", "recipe"):
+            is_listed = key == "metrics" and prefix in ("runs", "models")  # Promised as MLflow's.
+            if key not in ("settings", "recipe") and not is_listed:
                 yield from paths(each, f"{prefix}.{key}")
     elif isinstance(value, list):
         yield from (path for each in value for path in paths(each, f"{prefix}[]"))

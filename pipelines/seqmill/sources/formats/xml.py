@@ -90,30 +90,30 @@ def _wmt_texts(units: Iterator[XmlUnit]) -> Iterator[dict[str, str]]:
             yield dict(zip(_tags(parts), inline_texts(segments), strict=False))
 
 
-class _Dialect(NamedTuple):
+class _XmlFormat(NamedTuple):
     unit_tags: tuple[str, ...]
     records: Callable[[Iterator[XmlUnit], ReadOptions], Iterator[CorpusRecord]]
     texts: Callable[[Iterator[XmlUnit]], Iterator[dict[str, str]]]  # By their language tags.
 
 
 _BY_ROOT = {
-    "tmx": _Dialect(("header", "tu"), _tmx_records, _tmx_texts),
-    "xliff": _Dialect(("trans-unit", "unit"), xliff_records, xliff_texts),
-    "dataset": _Dialect(("doc",), _wmt_records, _wmt_texts),
+    "tmx": _XmlFormat(("header", "tu"), _tmx_records, _tmx_texts),
+    "xliff": _XmlFormat(("trans-unit", "unit"), xliff_records, xliff_texts),
+    "dataset": _XmlFormat(("doc",), _wmt_records, _wmt_texts),
 }
 
 
-def _open(stream: IO[bytes], encoding: str) -> tuple[_Dialect | None, Iterator[XmlUnit]]:
+def _open(stream: IO[bytes], encoding: str) -> tuple[_XmlFormat | None, Iterator[XmlUnit]]:
     units = stream_units(stream, encoding, {root: x.unit_tags for root, x in _BY_ROOT.items()})
     first = next(units, None)
     return (_BY_ROOT[first.root], chain([first], units)) if first else (None, units)
 
 
 def read(stream: IO[bytes], options: ReadOptions) -> Iterator[CorpusRecord]:
-    dialect, units = _open(stream, options.encoding)
-    yield from dialect.records(units, options) if dialect else ()
+    xml_format, units = _open(stream, options.encoding)
+    yield from xml_format.records(units, options) if xml_format else ()
 
 
 def cells(stream: IO[bytes], options: ReadOptions) -> Iterator[Sequence[str]]:
-    dialect, units = _open(stream, options.encoding)
-    yield from under_names(dialect.texts(units)) if dialect else ()
+    xml_format, units = _open(stream, options.encoding)
+    yield from under_names(xml_format.texts(units)) if xml_format else ()
