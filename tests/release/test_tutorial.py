@@ -55,7 +55,7 @@ def test_the_tutorial(tmp_path):
     short, longer = printed["Fine-tune"]
     assert 40 < valid_bleu(short) < 60
     assert "Diagnosis: The model was still improving" in short
-    assert "train.steps was 40, is 100" in longer
+    assert "train.steps was 40, is 120" in longer
     assert valid_bleu(longer) > 90
     assert "Diagnosis" not in longer
 

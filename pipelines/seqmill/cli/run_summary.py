@@ -21,6 +21,11 @@ from seqmill.reports.metric_format import (
 from seqmill.reports.result import Result
 
 
+def _files_of(unit: Mapping[str, Any]) -> str:
+    name = PurePath(unit["file"]).name
+    return f"a pack of {unit['files']:,} small files, from {name} on" if "files" in unit else name
+
+
 def print_plan(result: Result) -> None:
     rows: list[Sequence[object]] = [("stage", "to compute", "reused", "why")]
     for name, stage in result.stages.items():
@@ -28,10 +33,10 @@ def print_plan(result: Result) -> None:
         rows.append((name, to_compute, stage.reused, result.why.get(name, "")))
     print_table(rows, "<>><")
     units = (each for stage in result.stages.values() for each in stage.units)
-    by_file = Counter((u["step"], u["file"]) for u in units if "file" in u and not u["undecided"])
-    if by_file:
+    decided = (each for each in units if "file" in each and not each["undecided"])
+    if by_file := Counter((each["step"], each["file"], _files_of(each)) for each in decided):
         print()
-        counts = [(step, count, PurePath(file).name) for (step, file), count in by_file.items()]
+        counts = [(step, count, files) for (step, _, files), count in by_file.items()]
         print_table([("step", "chunks", "of"), *counts], "<><")
 
 

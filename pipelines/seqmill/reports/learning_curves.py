@@ -14,6 +14,7 @@ Curve = dict[int, float]  # By step.
 _CLEAR_FALL = 0.05  # Over the last quarter of the steps.
 _CLEAR_RISE = 0.1  # From the lowest point to the last.
 _CLEAR_LOSS_OF_ACCURACY = 0.01
+_CLEAR_GAIN_IN_BLEU, _HIGH_BLEU = 2, 90
 # A model that has seen its rows this often, and finds new ones this much harder, has memorised.
 _MANY_EPOCHS, _WIDE_GAP = 10, math.log(4)
 
@@ -100,8 +101,16 @@ class LearningCurves:
         # A longer stretch must show more, and a short one no less, since noise does not shrink.
         quarters = max(4 * (end - start) / self._last, 1)
         is_clear = self._valid[start] - self._valid[end] >= _CLEAR_FALL * quarters
-        is_lowest = self._valid[end] == min(self._valid.values())
-        return Evidence(self._valid_change("fell", start, end)) if is_clear and is_lowest else None
+        if self._valid[end] > min(self._valid.values()):
+            return None
+        if is_clear:
+            return Evidence(self._valid_change("fell", start, end))
+        # A perplexity near 1 has little room to fall, while whole words may still be wrong.
+        bleu = self._curve("valid.checkpoint.bleu")
+        if bleu and bleu[start] + _CLEAR_GAIN_IN_BLEU * quarters <= bleu[end] < _HIGH_BLEU:
+            before, after = (f"{bleu[step]:.1f} at step {step:,}" for step in (start, end))
+            return Evidence(f"valid BLEU rose from {before} to {after}")
+        return None
 
     def _training_fall(self) -> Evidence | None:
         last = self._last

@@ -148,3 +148,12 @@ def explain(flow: Flow) -> dict[str, str]:
     """Return the reason for each stage that has something to compute."""
     reports, cleaned = flow.runner.reports, _cleaned_already(flow)
     return {name: _reason(flow, name, cleaned) for name in flow.stages if reports[name].computed}
+
+
+def count_packed_files(flow: Flow) -> None:
+    """Add `files` to each planned unit of a pack, whose first file alone may not be its cause."""
+    chunks = (chunk for source in flow.results[Corpus].sources for chunk in source.chunks)
+    packs = {each.places.of_line(0): len(each.parts) for each in chunks if len(each.parts) > 1}
+    for unit in (unit for report in flow.runner.reports.values() for unit in report.units):
+        if count := packs.get((unit.get("file", ""), unit.get("line", 0))):
+            unit["files"] = count

@@ -84,6 +84,7 @@ def plan(job: JobOrFile, *, store: StoreAddress = None, until: str | None = None
     flow.finish()
     result.add_model(flow.results)
     result.why = plan_reasons.explain(flow)
+    plan_reasons.count_packed_files(flow)
     return result
 
 

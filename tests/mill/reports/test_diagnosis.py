@@ -101,7 +101,8 @@ def curves(valid, train, epochs=5, stopped_by="steps", metric="perplexity", **mo
         "train.epoch": [(1000, epochs)],
     }
     named |= {
-        f"valid.checkpoint.{k}": [(x, f(x / 1000)) for x in (250, 1000)] for k, f in more.items()
+        f"valid.checkpoint.{k}": [(x, f(x / 1000)) for x in (250, 750, 1000)]
+        for k, f in more.items()
     }
     found = LearningCurves({"curves": named, "training": {"steps": 1000, "stopped_by": stopped_by}})
     return bool(found.still_improving()), bool(found.overfitting())
@@ -123,6 +124,8 @@ def test_the_curves_limits():
     assert curves(falling, falling) == (True, False)
     assert curves(falling, falling, stopped_by="patience") == (False, False)
     assert curves(level, falling) == (False, False)
+    assert curves(level, falling, bleu=lambda x: 70 + 10 * x) == (True, False)
+    assert curves(level, falling, bleu=lambda x: 70 + x) == (False, False)
     assert curves(dipping, falling) == (False, True)
     assert curves(dipping, dipping) == (False, False)  # It went astray on the training rows too.
     assert curves(lambda _: 50, level, epochs=40) == (False, True)

@@ -46,3 +46,10 @@ def test_a_stage_with_a_changed_setting_says_so_even_if_its_input_may_change(spa
     run(space, "a")
     reasons = why(space, "b", ngram={"order": 2})
     assert (reasons["clean"], reasons["ngram"]) == ("b.tsv is new", "ngram.order was 3, is 2")
+
+
+def test_a_new_small_file_is_blamed_and_not_the_first_of_its_pack(space):
+    space.job("[ab].tsv").run()
+    printed = space.command("plan", space.job("[abc].tsv").job_file).out
+    assert "  c.tsv is new\n" in printed
+    assert printed.endswith("a pack of 3 small files, from a.tsv on\n")
