@@ -15,7 +15,7 @@ from seqmill.version import VERSION
 VIEWS = ("rows", "dropped", "scores", "histograms", "funnel", "line", "vocab", "ngrams", "shards")
 MODEL_FORMATS = ("ctranslate2", "transformers", "arpa", "word2vec")
 _DEMO_FOLDER = "seqmill-demo"
-_REGISTERED_MODEL = "models:/NAME/VERSION or models:/NAME@ALIAS"
+_REGISTERED_MODEL = "models:/NAME/VERSION, models:/NAME/latest or models:/NAME@ALIAS"
 _ADDRESS_HELP = "the cluster, such as http://HOST:8265 (default: RAY_API_SERVER_ADDRESS)"
 
 
@@ -164,7 +164,7 @@ def _add_translate_arguments(translate: _Command) -> None:
     translate.count("--max-tokens", "the most tokens in a translation")
     translate.flag("--exact", "use exact search, which finds the likeliest of all outputs")
     translate.repeatable("--ensemble", "MODEL", "average with this model too")
-    codes = "keep placeholders, tags, addresses, capitals and emoji (default: on)"
+    codes = "keep placeholders, tags, addresses, capitals and emoji (default: the model's setting)"
     translate.add("--keep-codes", action=BooleanOptionalAction, help=codes)
     numbers = "copy numbers unchanged too (default: the job's decode.protect)"
     translate.add("--protect", action=BooleanOptionalAction, help=numbers)
@@ -263,10 +263,10 @@ def _add_report_commands(command: _NewCommand) -> None:
     runs.count("--limit", "list at most N runs (default: 20 on a terminal, otherwise all)")
 
     models = command("models", "list the registered models, with their scores")
-    trained_on = "only models trained on this file, this folder or a file with this SHA-256"
+    trained_on = "only models trained on this file, folder, URL or SHA-256"
     models.add("--trained-on", metavar="FILE", help=trained_on)
 
-    ui = command("ui", "open MLflow's web page for the store, on this machine only", has_json=False)
+    ui = command("ui", "serve MLflow's web page for the store, to this machine", has_json=False)
     ui.add("--port", type=_positive, default=5000, help="the port to serve on (default: 5000)")
 
 

@@ -8,11 +8,11 @@ from seqmill.cli.printing import set_up_output
 
 # Each is "module:function" in `commands/`. A function returns its exit status, or None for 0.
 COMMANDS = {
-    "demo": "jobs:demo",
+    "demo": "run:demo",
     "tutorial": "first_steps:tutorial",
     "init": "first_steps:init",
-    "run": "jobs:run",
-    "plan": "jobs:run",
+    "run": "run:run",
+    "plan": "run:run",
     "show": "show:show",
     "export": "export:export",
     "submit": "clusters:submit",

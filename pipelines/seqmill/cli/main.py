@@ -87,6 +87,6 @@ def _status_of(command: Callable[[], int | None]) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except OSError as error:
         is_full = error.errno in (ENOSPC, EDQUOT)
-        fix = "Free some space; the same command then goes on." if is_full else ""
-        return _fail(f"{error}. {fix}", 1)
+        fix = " Free some space; the same command then goes on." if is_full else ""
+        return _fail(f"{error}.{fix}", 1)
     return 0

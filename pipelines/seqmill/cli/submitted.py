@@ -6,7 +6,7 @@ from pathlib import Path
 
 from seqcore.base.errors import InputError
 from seqmill.cli.commands import clusters, translate_files
-from seqmill.cli.commands.jobs import run_job
+from seqmill.cli.commands.run import run_job
 from seqmill.cli.printing import set_up_output
 from seqmill.store import open_store
 from seqmill.workflows.submit.submission import (

@@ -1,1 +1,1 @@
-"""What a finished run says of itself: its record, page, comparisons, lineage and card."""
+"""What runs say of themselves: records, diagnoses, pages, comparisons, listings and lineage."""

@@ -12,10 +12,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from seqcore.metrics.table import metric_named
+from seqcore.tasks import TASKS
 from seqcore.text.filters.reasons import Reason
 from seqmill.base.json_values import JsonDict
 from seqmill.reports.learning_curves import LearningCurves
-from seqmill.reports.metric_format import SIGNIFICANT_P, by_set, listed_once, repeated_valid_names
+from seqmill.reports.metric_format import (
+    SIGNIFICANT_P,
+    by_set,
+    listed_once,
+    repeated_valid_names,
+    test_sets,
+)
 
 _FEWEST_ROWS = 20  # A source or a set with fewer says little.
 # Of the words in new text like the training text, about as many are unknown as occur only once in
@@ -53,13 +60,20 @@ class Diagnosis:
     message: str
 
 
+def _meant_reasons(settings: JsonDict) -> list[str]:
+    """Return the reasons for which a dropped row is no loss, such as the job's own chosen share."""
+    meant = [Reason.HOLDOUT, Reason.OUT_OF_DOMAIN]
+    limits = {key.rpartition(".")[2] for key in settings if key.startswith("scores.")}
+    if "keep" in limits and "min" not in limits and "filter.min_score" not in settings:
+        meant.append(Reason.SCORE)
+    # In plain text, blank lines only divide the paragraphs.
+    if len(settings["languages"]) == 1 and not TASKS[settings["task"]].label_side:
+        meant.append(Reason.EMPTY)
+    return [each.label for each in meant]
+
+
 def _mostly_dropped(record: JsonDict) -> Iterator[str]:
-    # Rows that were held out or left out by the job's own choice of a share are no loss.
-    meant = [Reason.HOLDOUT.label, Reason.OUT_OF_DOMAIN.label]
-    if any(key.startswith("scores.") and key.endswith(".keep") for key in record["settings"]):
-        meant.append(Reason.SCORE.label)
-    if len(record["settings"]["languages"]) == 1:  # Blank lines only divide running text.
-        meant.append(Reason.EMPTY.label)
+    meant = _meant_reasons(record["settings"])
     for source in (each for each in record["sources"] if "rows" in each):
         read, dropped = source["rows"]["read"], source["rows"]["dropped"]
         lost = Counter({reason: rows for reason, rows in dropped.items() if reason not in meant})
@@ -75,14 +89,14 @@ def _mostly_dropped(record: JsonDict) -> Iterator[str]:
 def _overfitting(record: JsonDict) -> Iterator[str]:
     if evidence := LearningCurves(record).overfitting():
         settings = record["settings"]
-        dropout = min(settings["model.dropout"] + 0.2, 0.5)
-        start = "" if "model.from" in settings else ", or fine-tune a larger model with model.from"
-        fewer = f"stop near step {evidence.step:,}" if evidence.step else "train for fewer steps"
-        more_dropout = f", raise model.dropout to {dropout:.1f}" * (settings["model.dropout"] < 0.5)
-        yield (
-            f"The model overfits: {evidence.text}. Add training data{more_dropout}, "
-            f"{fewer} with train.steps{start}."
-        )
+        fixes = ["Add training data"]
+        if settings["model.dropout"] < 0.5 and not TASKS[settings["task"]].learns_word_vectors:
+            fixes.append(f"raise model.dropout to {min(settings['model.dropout'] + 0.2, 0.5):.1f}")
+        if "model.from" not in settings and TASKS[settings["task"]].translates:
+            fixes.append("start from a published model with model.from")
+        fewer = f"to about {evidence.step:,}" if evidence.step else "by half"
+        advice = f"{', '.join(fixes)}, or lower train.steps {fewer}"
+        yield f"The model overfits: {evidence.text}. {advice}."
 
 
 def _still_improving(record: JsonDict) -> Iterator[str]:
@@ -143,15 +157,11 @@ def _forgotten(record: JsonDict) -> list[JsonDict]:
 
 def _unlike_sets(record: JsonDict) -> Iterator[str]:
     scores = by_set(record.get("metrics", {}))
-    valid_names = {"valid", *(x.get("name") for x in record["settings"]["data.valid"])}
     explained = {each["set"] for each in _forgotten(record) if each["is_in_job"]}
-    means = record.get("means", {})
-    wholes = {name: whole for whole, names in means.items() for name in names}
-    for name, summary in record.get("sets", {}).items():
-        whole = wholes.get(name, name)
-        if whole in valid_names or name in explained or summary["lines"] < _FEWEST_ROWS:
+    for name, direction in test_sets(record).items():
+        if name in explained or record["sets"][name]["lines"] < _FEWEST_ROWS:
             continue
-        valid = scores.get("valid" + name.removeprefix(whole), {})
+        valid = scores.get(f"valid{direction}", {})
         if why := _why_unlike(record, scores.get(name, {}), valid):
             yield (
                 f"The test set {name} is unlike the training text: {why}. Add text of its kind to "

@@ -40,6 +40,14 @@ def by_set(scores: Mapping[str, T]) -> dict[str, dict[str, T]]:
     return sets
 
 
+def test_sets(record: JsonDict) -> dict[str, str]:
+    """Return a run's test sets, each with the end of its name that gives a direction, or ""."""
+    wholes = {name: whole for whole, names in record.get("means", {}).items() for name in names}
+    valid = {"valid", *(source.get("name") for source in record["settings"]["data.valid"])}
+    by_name = {name: wholes.get(name, name) for name in record.get("sets", ())}
+    return {name: name.removeprefix(whole) for name, whole in by_name.items() if whole not in valid}
+
+
 def repeated_valid_names(settings: JsonDict) -> list[str]:
     """Return the name that all of a job's valid sources have. That set is "valid" once more."""
     names = {source.get("name") for source in settings["data.valid"]}

@@ -40,7 +40,7 @@ def _summary(job: Job, training: JsonDict) -> str:
         return f"{opening} A hidden Markov model with {training['tags']:,} tags."
     tuned = f", fine-tuned with LoRA of rank {job.model.lora}" if job.model.lora else ""
     return (
-        f"{opening} A {job.model.kind} network of {training['parameters']:,} parameters{tuned}, "
+        f"{opening} Its {job.model.kind} network has {training['parameters']:,} parameters{tuned}, "
         f"from step {training['best_step']} of {training['steps']}."
     )
 

@@ -20,6 +20,7 @@ from seqmill.base.json_values import JsonDict
 from seqmill.config.job import Job
 from seqmill.engine.runner import Step
 from seqmill.engine.tables import write_table
+from seqmill.reports.metric_format import test_sets
 from seqmill.stages.clean.results import ROWS, EvalPart
 from seqmill.stages.evaluate.scoring import ScoringSettings, score_sets
 from seqmill.stages.evaluate.set_scores import read_scored_set
@@ -59,15 +60,11 @@ def _parents_sets(flow: Flow, address: str, own_digests: set[str]) -> Iterator[D
     job = flow.job
     with suppress(InputError), logged_runs([address], flow.runner.store) as [parent]:
         sets, settings = parent.record["sets"], parent.record["settings"]
-        wholes = {
-            x: whole for whole, names in parent.record.get("means", {}).items() for x in names
-        }
-        valid = {"valid", *(source.get("name") for source in settings["data.valid"])}
-        tests = [name for name in sets if wholes.get(name, name) not in valid]
-        for name in tests or [name for name in sets if wholes.get(name, name) == "valid"]:
+        means = parent.record.get("means", {})
+        for name in test_sets(parent.record) or means.get("valid") or sets.keys() & {"valid"}:
             if sets[name]["digest"] in own_digests:
                 continue
-            for direction in _directions_of(job, name, name in wholes, settings):
+            for direction in _directions_of(job, name, bool(means), settings):
                 count = len(direction) + bool(job.label_side)
                 sides = _sides(parent.rows(name).slice(0, _MOST_ROWS), count)
                 rows = flow.runner.here(WRITE_ROWS, sides=sides).file(ROWS)

@@ -89,6 +89,12 @@ def test_a_source_that_is_mostly_dropped_is_named_with_its_reason_unless_that_wa
     assert "filter.max_word_ratio" in found["message"]
     space.job("a.tsv", scores={"fit": {"kind": "alignment", "keep": 0.2}})
     assert kinds(space.run(until="filter")) == []
+    space.write("blank.txt", "".join(f"word {i}\n\n\n" for i in range(30)))
+    assert kinds(space.job("blank.txt", task="lm", languages=["en"]).run(until="filter")) == []
+    rows = "".join(f"word {i}\t{'' if i % 3 else i % 2}\n" for i in range(60))
+    space.write("labels.tsv", f"text\tlabel\n{rows}")
+    result = space.job("labels.tsv", task="classify", languages=["en"]).run(until="filter")
+    assert "40 of them as empty" in result["diagnosis"][0]["message"]
 
 
 def curves(valid, train, epochs=5, stopped_by="steps", metric="perplexity", **more):

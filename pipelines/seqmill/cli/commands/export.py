@@ -3,7 +3,6 @@
 Rows and models need different modules, which are slow to import, so each imports its own.
 """
 
-import json
 import logging
 import shlex
 import sys
@@ -13,6 +12,7 @@ from pathlib import Path
 
 from seqcore.base.errors import InputError
 from seqmill.cli.arguments import MODEL_FORMATS, given_flags
+from seqmill.cli.printing import print_json
 
 log = logging.getLogger(__name__)
 
@@ -20,6 +20,9 @@ _FOR_CTRANSLATE2 = "precision", "beam", "length_penalty", "protect", "glossary"
 
 
 def export(options: Namespace) -> None:
+    has_direction = given_flags(options, "source_language", "target_language", "prompt")
+    if has_direction and options.to not in ("ctranslate2", "transformers"):
+        raise InputError("--from, --into and --prompt are for --to ctranslate2 or transformers.")
     if options.to in MODEL_FORMATS:
         _export_model(options)
     else:
@@ -36,7 +39,7 @@ def _export_rows(options: Namespace) -> None:
     with redirect_stdout(sys.stderr):
         rows = export_rows(job, folder, **given_flags(options, "to", "overwrite", "store"))
     counts = ", ".join(f"{name} has {count:,} rows" for name, count in rows.items())
-    print(json.dumps({"path": folder, "rows": rows}) if options.json else f"In {folder}: {counts}.")
+    print_json({"path": folder, "rows": rows}) if options.json else print(f"In {folder}: {counts}.")
 
 
 def _export_model(options: Namespace) -> None:
@@ -52,4 +55,4 @@ def _export_model(options: Namespace) -> None:
     if options.to == "arpa" and not Path(options.source).is_file():
         model = shlex.quote(options.source)
         log.info("An ARPA file scores tokens. To get them from text: seqmill tokenize %s", model)
-    print(json.dumps({"path": options.output}) if options.json else f"Wrote {options.output}.")
+    print_json({"path": options.output}) if options.json else print(f"Wrote {options.output}.")

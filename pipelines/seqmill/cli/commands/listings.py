@@ -78,7 +78,7 @@ def runs(options: Namespace) -> None:
     head = "run", "name", "status", "started", "step", "scores"
     _print(listed[:limit], options.json, head, _run_row)
     if not listed:
-        log.info("No run is there%s.", f" for a job named {options.name}" if options.name else "")
+        log.info("There are no runs%s.", f" for a job named {options.name}" if options.name else "")
     elif is_cut and len(listed) > _RUNS_ON_A_TERMINAL:
         log.info("There are more. Use --limit, or name a job.")
 
@@ -103,4 +103,4 @@ def models(options: Namespace) -> None:
     head = "model", "aliases", "gate", "created", "parent", "scores", "used in"
     _print(listed, options.json, head, _model_row)
     if not listed:
-        log.info("No registered model %s.", "comes from that" if options.trained_on else "is there")
+        log.info("No model %s.", "comes from that" if options.trained_on else "is registered yet")
