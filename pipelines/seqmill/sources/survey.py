@@ -54,9 +54,9 @@ def _count(rows: Iterable[Sequence[str]], share_read: Callable[[], float | None]
     return _Count(count, False, characters / max(count, 1))
 
 
-def survey(location: Location, encoding: str) -> Survey:
+def survey(location: Location, encoding: str, stated_format: str | None = None) -> Survey:
     check_supported(location, ())
-    name = format_of(location.name)
+    name = stated_format or format_of(location.name)
     reader = READERS[name] if name else None
     seeks = bool(reader and reader.must_seek)
     with naming_file(location), open_start(location, seeks) as (stream, share_read):

@@ -42,6 +42,10 @@ CASES = {
     "aligned, by side": {"tgt.txt": lines(FRENCH), "src.txt": lines(ENGLISH)},
     "aligned, by content": {"one.txt": lines(ENGLISH), "two.txt": lines(FRENCH)},
     "no header": {"a.txt": tsv(PAIRS)},
+    "CSV named as text": {"a.txt": formats.csv_text(PAIRS, ";")},
+    "CSV named as TSV": {"a.tsv": formats.csv_text([("en", "fr"), *PAIRS])},
+    "three bars": {"a.txt": lines(map(" ||| ".join, PAIRS))},
+    "JSON named as text": {"a.txt": formats.jsonl(PAIRS)},
     "ids and addresses": {"a.tsv": tsv(NUMBERED)},
     "against its name": {"a.en-fr.tsv": tsv(SWAPPED)},
     "a title and semicolons": {

@@ -4,6 +4,7 @@ import glob
 import os
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -29,6 +30,7 @@ _SPLITS = {
     "valid": re.compile(r"(news)?dev|val|valid|validation|development"),
     "test": re.compile(r"(news|dev)?test|tst|testing|eval"),
 }
+_SHARE_WITH_A_SEPARATOR = 0.9
 _BESIDE_MOSES_FILES = (".xml", ".ids", ".scores")  # In an archive of OPUS.
 
 
@@ -169,15 +171,36 @@ def _join_aligned(found: Sequence[FoundCorpus]) -> list[FoundCorpus]:
     return sorted(corpora, key=lambda each: places[each.files[0].location])
 
 
+def _other_format(file: Survey) -> str | None:
+    """Return the format that lines without tabs look like, whatever the file's suffix."""
+    lines = [" ".join(cells) for cells in file.opening]
+    if re.match(r'\{\s*"|<\?xml|<tmx', lines[0]):
+        return "jsonl" if lines[0].startswith("{") else "xml"
+    shares = (sum(separator in line for line in lines) / len(lines) for separator in ",;|")
+    return "csv" if max(shares) >= _SHARE_WITH_A_SEPARATOR else None
+
+
+def _look_at(location: Location, encoding: str) -> FoundCorpus:
+    file = survey(location, encoding)
+    if not file.opening or not (contents := contents_of(file)).texts:
+        raise InputError(f"{location} has no text. Leave it out.")
+    is_one_text = file.format in ("text", "tsv") and len(contents.texts) == 1
+    if is_one_text and (other := _other_format(file)):
+        with suppress(InputError):  # Prose has commas too, so only two languages are proof.
+            table = FoundCorpus(
+                [as_other := survey(location, encoding, other)], contents_of(as_other)
+            )
+            if len(set(table.languages) - {None}) > 1:
+                return table
+    return FoundCorpus([file], contents)
+
+
 def find_corpora(named: Sequence[str | os.PathLike[str]], encoding: str) -> list[FoundCorpus]:
     named = [x for x in named if not Path(x).is_dir()] or named  # A shell's * lists folders too.
     addresses = dict.fromkeys(each for name in named for each in _addresses(os.fspath(name)))
     locations, found = [each for x in addresses for each in _locations(x)], []
     with showing(bar := ProgressBar("look", len(locations), "files")):
         for location in locations:
-            file = survey(location, encoding)
-            if not file.opening or not (contents := contents_of(file)).texts:
-                raise InputError(f"{location} has no text. Leave it out.")
-            found.append(FoundCorpus([file], contents))
+            found.append(_look_at(location, encoding))
             bar.advance(1)
     return _join_aligned(found)

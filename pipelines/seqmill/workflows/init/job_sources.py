@@ -13,7 +13,7 @@ from seqcore.text.languages import base_code, best_fits, parse, script_codes
 from seqmill.base.json_values import JsonDict
 from seqmill.config.data import DataConfig, Source
 from seqmill.sources.chunks import scan_sources
-from seqmill.sources.formats import keys_of
+from seqmill.sources.formats import READERS, format_of, keys_of
 from seqmill.store import open_store
 from seqmill.workflows.init.columns import TextColumn
 from seqmill.workflows.init.corpora import FoundCorpus
@@ -150,6 +150,8 @@ def draft_source(
         return DraftSource(corpus, [], keys, problem, is_used=False)
     columns, file_format = [column for _, column in matched], corpus.files[0].format
     keys = _path_keys(corpus, columns, folder)
+    if file_format in READERS and file_format != format_of(corpus.files[0].location.name):
+        keys["format"] = file_format
     if len(languages) > 2:
         keys["languages"] = [language for language, _ in matched]
     if encoding != "utf-8" and "encoding" in keys_of(file_format):
