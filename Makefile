@@ -31,5 +31,5 @@ gpu-check:
 
 $(INSTALLED): pyproject.toml constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet -c constraints.txt -e ".[ctranslate2,datasets,dev,server,transformers]"
+	$(BIN)/pip install -c constraints.txt -e ".[ctranslate2,datasets,dev,server,transformers]"
 	touch $@

@@ -50,7 +50,7 @@ class ProgressBar:
 
     def __init__(self, label: str, total: int | None = None, unit: str = "") -> None:
         self.label, self.total, self.unit, self.done, self.note = label, total, unit, 0, ""
-        self._opened = self._timed_since = time.monotonic()
+        self.opened = self._timed_since = time.monotonic()
         self._done_before_timing = 0
         self.is_idle = False  # While the work waits for its input, nothing is shown.
         self.may_draw = True  # If not, a terminal gets lines too, since results may go there.
@@ -64,7 +64,7 @@ class ProgressBar:
         self._timed_since = time.monotonic()
 
     def figures(self, now: float) -> str:
-        elapsed = f"{format_duration(now - self._opened)} so far"
+        elapsed = f"{format_duration(now - self.opened)} so far"
         if not self.unit:
             return elapsed
         scale, unit = (1e6, "MB") if self.unit == BYTES else (1, self.unit)
@@ -81,7 +81,7 @@ class ProgressBar:
     def line(self, now: float) -> str:
         return f"{self.label}: {self.figures(now)}" + (f"; {self.note}" if self.note else "")
 
-    def picture(self, now: float) -> "RenderableType":
+    def drawn(self, now: float) -> "RenderableType":
         from rich.console import Group
         from rich.progress_bar import ProgressBar as Bar
         from rich.table import Table
@@ -136,7 +136,7 @@ class _Display:
             self._bars.append(bar)
             if len(self._bars) > 1 or not log.isEnabledFor(logging.INFO):
                 return
-            # One bar that directly follows another goes on with the same silence.
+            # If another bar has only just closed, the time since its last line still counts.
             if time.monotonic() - self._last_closed > _SECONDS_BEFORE_A_BAR:
                 self._last_line = time.monotonic()
             self._closed = threading.Event()
@@ -157,7 +157,10 @@ class _Display:
             screen = console()  # It may import rich, which must not happen under the lock.
             with self._lock:
                 if not closed.is_set():
-                    self._show(self._bars[-1], screen)
+                    # A bar that has only just opened says less than the one around it.
+                    settled = time.monotonic() - _SECONDS_BEFORE_A_BAR
+                    bars = [self._bars[0], *(x for x in self._bars if x.opened < settled)]
+                    self._show(bars[-1], screen)
 
     def _show(self, bar: ProgressBar, screen: "Console") -> None:
         now = time.monotonic()
@@ -171,7 +174,7 @@ class _Display:
                     console=screen, auto_refresh=False, transient=True, redirect_stdout=False
                 )
                 self._live.start()
-            self._live.update(bar.picture(now), refresh=True)
+            self._live.update(bar.drawn(now), refresh=True)
         elif now - self._last_line >= SECONDS_BETWEEN_LINES:
             self._last_line = now
             log.info("%s", bar.line(now))

@@ -1,7 +1,7 @@
 """Says what went wrong in a run, and what to change, where its record's numbers show it.
 
-Each check takes the record, so a report of an older run gets a diagnosis too. The limits are set so
-that a run whose scores a change would barely move gets none.
+Each check takes the record, so a report of an older run gets a diagnosis too. The limits are wide,
+so that a healthy run gets none.
 """
 
 import math
@@ -60,28 +60,35 @@ class Diagnosis:
     message: str
 
 
-def _meant_reasons(settings: JsonDict) -> list[str]:
+def _intended_reasons(settings: JsonDict) -> list[str]:
     """Return the reasons for which a dropped row is no loss, such as the job's own chosen share."""
-    meant = [Reason.HOLDOUT, Reason.OUT_OF_DOMAIN]
+    intended = [Reason.HOLDOUT, Reason.OUT_OF_DOMAIN]
     limits = {key.rpartition(".")[2] for key in settings if key.startswith("scores.")}
     if "keep" in limits and "min" not in limits and "filter.min_score" not in settings:
-        meant.append(Reason.SCORE)
+        intended.append(Reason.SCORE)
     # In plain text, blank lines only divide the paragraphs.
     if len(settings["languages"]) == 1 and not TASKS[settings["task"]].label_side:
-        meant.append(Reason.EMPTY)
-    return [each.label for each in meant]
+        intended.append(Reason.EMPTY)
+    return [each.label for each in intended]
 
 
 def _mostly_dropped(record: JsonDict) -> Iterator[str]:
-    meant = _meant_reasons(record["settings"])
-    for source in (each for each in record["sources"] if "rows" in each):
+    intended = _intended_reasons(record["settings"])
+    # The training sources come first.
+    for source, own_settings in zip(
+        record["sources"], record["settings"]["data.train"], strict=False
+    ):
         read, dropped = source["rows"]["read"], source["rows"]["dropped"]
-        lost = Counter({reason: rows for reason, rows in dropped.items() if reason not in meant})
+        lost = Counter({reason: rows for reason, rows in dropped.items() if reason not in intended})
         if read >= _FEWEST_ROWS and lost.total() > read / 2:
             [(reason, rows)] = lost.most_common(1)
+            share = "all" if rows == lost.total() else f"{rows:,} of them"
+            fix = _FIXES.get(Reason[reason.upper()], _USUAL_FIX)
+            if "filter." in fix and "filter" in own_settings:
+                fix += ", in the source's own `filter`"
             yield (
                 f"Most of {source['name']} was dropped: {lost.total():,} of {read:,} rows, "
-                f"{rows:,} of them as {reason}. {_FIXES.get(Reason[reason.upper()], _USUAL_FIX)}. "
+                f"{share} as {reason}. {fix}. "
                 f"`seqmill show JOB dropped --reason {reason}` lists the rows."
             )
 
@@ -134,7 +141,7 @@ def _why_unlike(record: JsonDict, own: JsonDict, valid: JsonDict) -> str | None:
     unknown = own.get("source_oov_rate") or 0
     if usual is not None and unknown > max(_UNKNOWN_FACTOR * usual, usual + _UNKNOWN_EXCESS):
         return (
-            f"{unknown:.0%} of its source words are in no training row, where like text would "
+            f"{unknown:.0%} of its source words are in no training row, where similar text would "
             f"have about {usual:.0%}"
         )
     cost, valid_cost = _cost(own), _cost(valid)
@@ -164,8 +171,8 @@ def _unlike_sets(record: JsonDict) -> Iterator[str]:
         valid = scores.get(f"valid{direction}", {})
         if why := _why_unlike(record, scores.get(name, {}), valid):
             yield (
-                f"The test set {name} is unlike the training text: {why}. Add text of its kind to "
-                "data.train, or test on text like that which the model is meant for."
+                f'The set "{name}" is unlike the training text: {why}. Add text of its kind to '
+                "data.train, or test on the kind of text that the model is meant for."
             )
 
 

@@ -7,6 +7,7 @@ from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING
 
+from seqcore.models.families import FAMILIES
 from seqmill.base.json_values import JsonDict, finite_or_none
 from seqmill.base.progress import working
 from seqmill.reports.lineage import find_uses
@@ -44,15 +45,15 @@ def _described_run(run: "Run") -> JsonDict:
     # Only this form of a run's metrics has the step and time of each one's latest value.
     latest = run.data.to_proto().metrics
     steps = [each.step for each in latest if each.key.startswith("train.")]
-    planned = run.data.params.get("train.steps") if steps else None
+    is_network = run.data.params.get("model.kind") in FAMILIES
     return {
         "run_id": run.info.run_id,
         "name": _name(run),
         "status": run.info.status,
         "started": _time(run.info.start_time),
         "updated": _time(max([run.info.start_time, *(each.timestamp for each in latest)])),
-        "step": max(steps, default=None),
-        "steps": int(planned) if planned else None,
+        "step": max(steps, default=0) if is_network else None,
+        "steps": int(run.data.params["train.steps"]) if is_network else None,
         "metrics": finite_or_none(run.data.metrics),
     }
 

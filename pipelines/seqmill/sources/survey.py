@@ -6,7 +6,7 @@ from itertools import chain
 from typing import IO, NamedTuple
 
 from seqmill.sources.base.interface import ReadOptions, naming_file, without_surrogates
-from seqmill.sources.base.lines import text_lines
+from seqmill.sources.base.lines import BLOCK_BYTES, is_valid_utf8, text_lines
 from seqmill.sources.columns.sample import SAMPLE_ROWS
 from seqmill.sources.files.location import Location
 from seqmill.sources.files.streams import open_start
@@ -22,10 +22,13 @@ _ROWS_BETWEEN_LOOKS = 100
 class Survey:
     location: Location
     format: str
+    encoding: str
     opening: Sequence[Sequence[str]]  # The first rows that have text. Some formats add names above.
     rows: int
     is_estimate: bool
-    growth: float  # How much longer its usual row is than its first ones, as in a sorted file.
+    length_ratio: (
+        float  # Its mean row's length over that of `opening`. A sorted file's is far from 1.
+    )
 
 
 class _Count(NamedTuple):
@@ -43,7 +46,10 @@ def _characters(cells: Sequence[str]) -> int:
 
 
 def _count(rows: Iterable[Sequence[str]], share_read: Callable[[], float | None]) -> _Count:
-    """Readers take a file in large blocks, so rows match bytes only just as the next is taken."""
+    """Count the rows, or estimate them from the share of the file that holds the first ones.
+
+    A reader takes a large block at a time, so the estimate is made just as it takes a new one.
+    """
     share, count, characters = share_read(), 0, 0
     for count, cells in enumerate(rows, start=1):
         characters += _characters(cells)
@@ -52,6 +58,13 @@ def _count(rows: Iterable[Sequence[str]], share_read: Callable[[], float | None]
             if count >= _COUNTED_ROWS and (share != before or share is None):
                 return _Count(round(count / (before or 1)), True, characters / count)
     return _Count(count, False, characters / max(count, 1))
+
+
+def starts_with_utf8(location: Location) -> bool:
+    """Say whether the first lines have letters beyond ASCII, and are valid UTF-8."""
+    with open_start(location, must_seek=False) as (stream, _):
+        lines = stream.read(BLOCK_BYTES).rpartition(b"\n")[0]
+    return not lines.isascii() and is_valid_utf8(lines)
 
 
 def survey(location: Location, encoding: str, stated_format: str | None = None) -> Survey:
@@ -66,10 +79,12 @@ def survey(location: Location, encoding: str, stated_format: str | None = None) 
         opening = take_opening(filled, _characters, SAMPLE_ROWS)
         count = _count(chain(opening, filled), share_read)
         stated = reader.stated_rows(stream) if reader else None
-    growth = count.mean_characters * len(opening) / max(sum(map(_characters, opening)), 1)
+    length_ratio = count.mean_characters * len(opening) / max(sum(map(_characters, opening)), 1)
     opening = [[without_surrogates(cell).strip() for cell in cells] for cells in opening]
     if not name:
         has_tabs = sum(len(cells) > 1 for cells in opening) > len(opening) / 2
         name = "tsv" if has_tabs or suffix_of(location.name) == ".tsv" else "text"
         opening = opening if name == "tsv" else [[" ".join(cells)] for cells in opening]
-    return Survey(location, name, opening, stated or count.rows, count.is_estimate, growth)
+    return Survey(
+        location, name, encoding, opening, stated or count.rows, count.is_estimate, length_ratio
+    )

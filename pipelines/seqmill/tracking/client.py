@@ -220,7 +220,8 @@ def existing_tracker(store: Store) -> Iterator["MlflowClient"]:
         readable = {each: each for each in (uri, registry_uri(uri))}
         for each in readable:
             if (database := database_file(each)) and not database.exists():
-                raise InputError(f"There is no registry at {database}. {WHERE_TO_LOOK}")
+                problem = f"No model has been trained here yet: there is no registry at {database}."
+                raise InputError(f"{problem} {WHERE_TO_LOOK}")
             _silence_mlflow()
             if database:
                 readable[each] = sqlite.database_uri(stack.enter_context(sqlite.readable(database)))

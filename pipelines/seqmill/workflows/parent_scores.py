@@ -5,7 +5,7 @@ Those are the test sets that the job names, and the sets that a registered paren
 
 import logging
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import ExitStack
 from pathlib import Path
 
 import pyarrow as pa
@@ -58,7 +58,12 @@ def _parents_sets(flow: Flow, address: str, own_digests: set[str]) -> Iterator[D
     from seqmill.reports.artifacts import logged_runs  # It imports MLflow, which is slow.
 
     job = flow.job
-    with suppress(InputError), logged_runs([address], flow.runner.store) as [parent]:
+    with ExitStack() as stack:
+        try:
+            [parent] = stack.enter_context(logged_runs([address], flow.runner.store))
+        except InputError as error:
+            log.warning("The parent's own sets are not checked for forgetting. %s", error)
+            return
         sets, settings = parent.record["sets"], parent.record["settings"]
         means = parent.record.get("means", {})
         for name in test_sets(parent.record) or means.get("valid") or sets.keys() & {"valid"}:

@@ -191,6 +191,12 @@ def _start(flow: Flow) -> Result:
         require_rows_in_each_direction(flow.results[Cleaned], filtered)
         for warning in unscored_directions(filtered):
             log.warning("%s", warning)
+        wants_sets = "train" in flow.stages and flow.job.data.holdout != 0
+        if wants_sets and result.rows and not sets_of(filtered):
+            log.warning(
+                "The first source is too small to hold out rows from, so the model gets no scores. "
+                "Put a larger source first, or name data.valid and data.test."
+            )
     if flow.job.gate and "train" in flow.stages:
         sets = sets_of(flow.results[Filtered])
         flow.job.gate.require_set([*means_of(sets), *(each.name for each in sets)])

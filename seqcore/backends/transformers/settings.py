@@ -181,7 +181,10 @@ def as_translator(
     """Return the settings with which a model translates as it is, without training."""
     complete = Abilities(parts).complete(languages, bool(prompt))
     if not all(languages):
-        log.info("This model translates %s to %s. To choose, give --from and --to.", *complete)
+        flags = (
+            flag for flag, given in zip(("--from", "--to"), languages, strict=True) if not given
+        )
+        log.info("Translating %s to %s. To choose, give %s.", *complete, " and ".join(flags))
     tokenizer = translating(parts, complete, prompt)
     return replace(
         settings,

@@ -61,9 +61,9 @@ def test_a_task_counts_once_and_for_no_more_than_its_size():
 def test_a_log_gets_lines_of_the_innermost_work_although_nothing_advances(lines):
     with working("outer"):
         with showing(ProgressBar("inner", 5, "rows")):
-            wait_until(lambda: lines)
+            wait_until(lambda: lines and lines[-1].startswith("inner: "))
         wait_until(lambda: lines[-1].startswith("outer: "))
-    assert lines[0].startswith("inner: 0/5 rows, ")
+    assert any(each.startswith("inner: 0/5 rows, ") for each in lines)
 
 
 def test_a_terminal_gets_a_bar_in_which_a_label_is_plain_text(lines, monkeypatch):

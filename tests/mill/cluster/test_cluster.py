@@ -45,7 +45,7 @@ def test_the_drivers_node_has_no_room_for_a_task_that_is_too_large(shared_ray):
 @pytest.mark.parametrize(
     ("override", "message"),
     [
-        ("resources.clean.cpus=3", "resources.clean needs 3 CPUs on one node, and Ray has 1 × (2"),
+        ("resources.clean.cpus=3", "resources.clean needs 3 CPUs at once, and this machine has 2"),
         ("resources.train.accelerator=A100", "needs 1 CPU, 1 A100 GPU"),
         ("resources.train.memory_gb=1e6", "resources.train needs 1 CPU, 1,000,000.0 GB"),
         ("resources.train.gpus=2", "set train.workers"),

@@ -60,7 +60,7 @@ def test_a_healthy_run_has_none_and_then_an_unlike_set_and_forgetting_are_named(
 
     space.job("a.tsv", data={"holdout": 40, "test": [like, unlike]}, train=train(1200), **SMALL)
     [found] = space.run(until=None)["diagnosis"]
-    assert (found["kind"], "set unlike is" in found["message"]) == ("unlike_test_set", True)
+    assert (found["kind"], 'set "unlike" is' in found["message"]) == ("unlike_test_set", True)
 
     def fine_tuned(*sources, steps, **data):
         model = {"from": "models:/test/1", "dropout": 0.0}
@@ -83,9 +83,7 @@ def test_a_source_that_is_mostly_dropped_is_named_with_its_reason_unless_that_wa
     lopsided = "".join(f"word {i}\t{'mot ' * 20}{i}\n" for i in range(30))
     space.write("odd.tsv", lopsided + numbered_pairs(20))
     [found] = space.job("a.tsv", "odd.tsv").run(until="filter")["diagnosis"]
-    assert found["message"].startswith(
-        "Most of odd.tsv was dropped: 30 of 50 rows, 30 of them as ratio."
-    )
+    assert found["message"].startswith("Most of odd.tsv was dropped: 30 of 50 rows, all as ratio.")
     assert "filter.max_word_ratio" in found["message"]
     space.job("a.tsv", scores={"fit": {"kind": "alignment", "keep": 0.2}})
     assert kinds(space.run(until="filter")) == []

@@ -194,7 +194,9 @@ def test_a_translators_page_has_every_part_and_is_in_mlflow(translators, browser
     assert Path(logged).read_text() == file.read_text()
     page = opened(browser, file)
     headings = ["Scores", "Learning", "Data", "Outputs", "Attention", "Time", "Settings"]
-    assert page.locator("h2").all_inner_texts() == headings
+    assert (
+        page.locator("h2").all_inner_texts() == ["Diagnosis"] * ("diagnosis" in result) + headings
+    )
     assert f"{result['rows']['kept']:,}" in page.locator("#funnel tr").last.inner_text()
     text, scores = page.inner_text("body"), result["metrics"]
     for part in (f"{scores['valid.bleu']:.2f}", "Zipf", "by length", "Valid BLEU", "as duplicate"):

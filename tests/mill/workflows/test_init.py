@@ -32,6 +32,7 @@ def tsv(rows):
 
 
 NUMBERED = [(str(n), f"https://example.org/{n}", *pair) for n, pair in enumerate(PAIRS)]
+EDITED = [(english, f"{french} Oui.", french) for english, french in PAIRS]
 CASES = {
     "aligned": {"a.en.gz": gzip.compress(lines(ENGLISH).encode()), "a.fr": lines(FRENCH)},
     "aligned, with the pair in the name": {
@@ -46,6 +47,15 @@ CASES = {
     "CSV named as TSV": {"a.tsv": formats.csv_text([("en", "fr"), *PAIRS])},
     "three bars": {"a.txt": lines(map(" ||| ".join, PAIRS))},
     "JSON named as text": {"a.txt": formats.jsonl(PAIRS)},
+    "post-edited": {"a.csv": formats.csv_text([("source", "mt", "post_edit"), *EDITED])},
+    "post-edited, by language": {
+        "a.csv": formats.csv_text([("English", "French (MT)", "French (final)"), *EDITED])
+    },
+    "two references": {
+        "t.src.txt": lines(ENGLISH),
+        "t.ref.A.txt": lines(FRENCH),
+        "t.ref.B.txt": lines(FRENCH[::-1]),
+    },
     "ids and addresses": {"a.tsv": tsv(NUMBERED)},
     "against its name": {"a.en-fr.tsv": tsv(SWAPPED)},
     "a title and semicolons": {
@@ -125,6 +135,40 @@ def test_names_give_the_splits_and_like_files_a_glob(space):
     assert len(init(space, files, "--overwrite")["data"]["train"]) == 3
 
 
+def test_folders_give_splits_too_and_a_word_inside_a_name_does_not(space):
+    names = (
+        "train/a.tsv",
+        "train/blood-test-notes.tsv",
+        "dev/a.tsv",
+        "test.news.tsv",
+        "test.law.tsv",
+    )
+    data = init(space, dict.fromkeys(names, tsv(PAIRS)))["data"]
+    paths = {split: [each["path"] for each in sources] for split, sources in data.items()}
+    assert paths == {"train": [*names[:2]], "valid": [names[2]], "test": [*names[3:]]}
+    assert [each["name"] for each in data["test"]] == ["test-news", "test-law"]
+    printed = space.command("init", *names, "job.toml", "--overwrite")
+    assert ("test rows are test.news.tsv; test.law.tsv." in printed.out, printed.err) == (True, "")
+
+
+def test_rows_are_held_out_from_a_source_that_can_spare_them(space, without_ray):
+    job = init(space, {"a.tsv": tsv(PAIRS[:10]), "b.tsv": tsv(PAIRS[10:])})
+    assert [each["path"] for each in job["data"]["train"]] == ["b.tsv", "a.tsv"]
+    space.job("a.tsv", "b.tsv", data={"holdout": None}, train={"steps": 1})
+    assert "gets no scores" in space.command("run", space.job_file).err
+
+
+def test_words_that_only_look_like_languages_pair_no_files(space):
+    job = init(space, {"hr_notes.txt": lines(ENGLISH[:60]), "it_notes.txt": lines(ENGLISH[60:])})
+    assert (job["task"], job["languages"]) == ("lm", ["en"])
+
+
+def test_a_header_that_the_text_contradicts_is_left_for_the_user_to_settle(space):
+    job = init(space, {"a.csv": formats.csv_text([("en", "fr"), *SWAPPED])})
+    assert job["data"]["train"] == [{"path": "a.csv"}]
+    assert "Warning: " in space.job_file.read_text()
+
+
 def test_files_of_several_pairs_make_one_job_and_one_language_is_left_out_with_a_warning(space):
     files = {
         "a.tsv": tsv(PAIRS),
@@ -183,11 +227,15 @@ def test_what_it_cannot_know_or_must_not_replace_is_refused(space):
 
 
 def test_another_encoding_is_named_as_a_fault_until_it_is_given(space):
-    files = {"a.tsv": tsv(PAIRS).replace("œ", "oe").encode("latin-1")}
+    files = {"a.tsv": tsv(PAIRS).encode("cp1252"), "b.tsv": tsv(PAIRS)}
     init(space, files)
-    assert "To mend" in space.job_file.read_text()
-    init(space, files, "--encoding", "latin-1", "--overwrite")
-    assert len(kept(space)) == len(PAIRS)
+    assert "Warning: " in space.job_file.read_text()
+    init(space, files, "--encoding", "cp1252", "--overwrite")
+    assert kept(space) == PAIRS * 2
+    space.write("c.txt", tsv(PAIRS).encode("utf-16"))
+    assert "--encoding" in space.command("init", "c.txt", "--overwrite").err
+    init(space, {"c.txt": tsv(PAIRS).encode("utf-16")}, "--encoding", "utf-16", "--overwrite")
+    assert kept(space) == PAIRS
 
 
 def test_a_large_files_rows_are_estimated_from_its_start(space):

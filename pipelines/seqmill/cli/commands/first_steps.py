@@ -27,11 +27,13 @@ def init(options: Namespace) -> None:
         print_json(written)
         return
     rows, directions = count_of(written["rows"], is_estimate=True), written["directions"]
-    aim = (
-        f"translate {describe_directions(directions)}"
-        if directions
-        else f'task = "{written["task"]}"'
-    )
+    aim = f'task = "{written["task"]}"'
+    aim = f"translate {describe_directions(directions)}" if directions else aim
     print(f"Wrote {written['path']}, with {rows} to train on: {aim}.")
-    mend = "Mend what the warnings name" if written["warnings"] else "Read it"
-    print(f"{mend}, and then: seqmill run {shlex.quote(written['path'])}")
+    if len(directions) == 1 and not options.languages and len(set(directions[0])) > 1:
+        print(f"For the reverse, add: --languages {','.join(directions[0][::-1])} --overwrite")
+    for split in ("valid", "test"):
+        files = "; ".join(written[split]) or "held out from the training rows"
+        print(f"The {split} rows are {files}.")
+    first = "See to the warnings" if written["warnings"] else "Read the job"
+    print(f"{first}, and then: seqmill run {shlex.quote(written['path'])}")

@@ -37,7 +37,7 @@ _PHRASES = {
     "drop_keyword_lists": "{side} is a list",
     "drop_number_mismatches": "only {side} has the number(s) {value}",
     "drop_code_mismatches": 'only {side} has "{value}"',
-    "drop_wrong_language": "{side} is in another language",
+    "drop_wrong_language": "the {side} side is in another language",
     "drop_omissions": "{side} {value}",
 }
 

@@ -1,5 +1,6 @@
 """Works out which columns of a file hold text, in which languages, and which hold labels."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -17,6 +18,7 @@ from seqmill.sources.formats import READERS
 from seqmill.sources.survey import Survey
 
 _DATA = (CellKind.ADDRESS, CellKind.NUMBER, CellKind.DATE)
+_MACHINE_OUTPUT = re.compile(r"(?i)(?<![a-z])(mt|machine)(?![a-z])")
 _MOST_LABELS = 20  # A column of numbers with more values holds scores or ids.
 
 
@@ -35,10 +37,32 @@ class Contents:
     label: int | None = None  # The number of the column that holds labels or tags.
     header_rows: int = 0
     row_languages: tuple[str, ...] = ()  # Those that its rows state, if each states its own.
+    passed_over: tuple[str, ...] = ()  # Other named columns in the languages of `texts`.
+
+
+@dataclass(frozen=True)
+class FoundCorpus:
+    files: Sequence[Survey]
+    contents: Contents
+
+    @property
+    def shown(self) -> str:
+        return " and ".join(each.location.name for each in self.files)
+
+    @property
+    def rows(self) -> int:
+        return max(self.files[0].rows - self.contents.header_rows, 0)
+
+    @property
+    def languages(self) -> list[str | None]:
+        return [*self.contents.row_languages] or [each.language for each in self.contents.texts]
 
 
 def _is_header(sample: TableSample) -> bool:
-    """A header has two usual names, or as the first row one of two. It has no data among them."""
+    """Say whether the row has two usual column names, and no number, date or URL.
+
+    In the first row of a table with one or two columns, one such name is enough.
+    """
     columns = [x for x, cell in enumerate(sample.names) if cell]
     if any(kind_of([sample.names[x]], ()) in _DATA for x in columns):
         return False
@@ -67,9 +91,16 @@ def _text_column(sample: TableSample, column: int) -> TextColumn:
     return TextColumn(column + 1, name, stated or identify(cells), bool(stated), mean_bytes)
 
 
+def _is_machine_output(sample: TableSample, column: int) -> bool:
+    """In a post-editing export, "mt" is no code for Maltese, and its text is not to be learnt."""
+    name = sample.names[column] if column < len(sample.names) else ""
+    return bool(_MACHINE_OUTPUT.search(name)) and identify(sample.cells(column)) != "mt"
+
+
 def _text_columns(sample: TableSample) -> list[int]:
     """Names say which columns are the sides. Without names, the columns full of text are."""
     filled = [x for x in sample.columns if sample.kind(x) != CellKind.EMPTY]
+    filled = [x for x in filled if not _is_machine_output(sample, x)]
     stated = [x for x in filled if _stated_language(sample, x)]
     dense = [x for x in filled if sample.is_dense(x) and not sample.name(x).is_metadata]
     texts = sample.of_kind(dense, CellKind.TEXT, CellKind.WORD)
@@ -145,7 +176,16 @@ def contents_of(file: Survey) -> Contents:
         return Contents([_text_column(sample, 0)], sides if header else None, header)
     sample = _with_header(file.opening)
     columns = _text_columns(sample)
-    texts = [_text_column(sample, x) for x in columns]
-    texts = _one_for_each_language(with_named_pair(texts, file.location.name))
+    candidates = [_text_column(sample, x) for x in columns]
+    texts = _one_for_each_language(with_named_pair(candidates, file.location.name))
+    taken, languages = {x.number for x in texts}, {x.language for x in texts}
+    others = [x.name for x in candidates if x.number not in taken and x.language in languages]
+    others += [x for n, x in enumerate(sample.names) if _is_machine_output(sample, n)]
     row_languages = () if any(each.is_stated for each in texts) else _row_languages(sample)
-    return Contents(texts, _label_column(sample, columns), sample.line, row_languages)
+    return Contents(
+        texts,
+        _label_column(sample, columns),
+        sample.line,
+        row_languages,
+        tuple(filter(None, others)),
+    )

@@ -1,5 +1,6 @@
 """Decides a job's task and languages from its corpora, and writes each corpus as a source."""
 
+import json
 import tempfile
 from collections import Counter
 from collections.abc import Sequence
@@ -12,14 +13,14 @@ from seqcore.tasks import TASKS
 from seqcore.text.languages import base_code, best_fits, parse, script_codes
 from seqmill.base.json_values import JsonDict
 from seqmill.config.data import DataConfig, Source
+from seqmill.sources.base.lines import is_utf8
 from seqmill.sources.chunks import scan_sources
 from seqmill.sources.formats import READERS, format_of, keys_of
 from seqmill.store import open_store
-from seqmill.workflows.init.columns import TextColumn
-from seqmill.workflows.init.corpora import FoundCorpus
+from seqmill.workflows.init.columns import FoundCorpus, TextColumn
 
 _TAGGED_FORMATS = ("conllu", "tagged")
-_FORMATS_WITH_NAMES = ("tsv", "csv", "xlsx", "jsonl", "parquet", "arrow")
+TABLE_FORMATS = ("tsv", "csv", "xlsx", "jsonl", "parquet", "arrow")
 _MOST_BYTES_TRIED = 32 << 20  # A larger file is first read in full by the job itself.
 
 
@@ -70,7 +71,7 @@ class DraftSource:
     corpus: FoundCorpus
     columns: Sequence[tuple[str, TextColumn]]  # Each language that is read, in the job's order.
     keys: JsonDict
-    problem: str | None = None  # Why the job would refuse it, or cannot use it.
+    problem: str | None = None  # What the user must fix or check, or why it is not used.
     is_used: bool = True
 
     @property
@@ -114,7 +115,7 @@ def _column_choice(corpus: FoundCorpus, columns: Sequence[TextColumn], task: str
     names = [each.name for each in columns]
     if task == "classify":
         return [*(each.number for each in columns), corpus.contents.label]
-    has_names = corpus.files[0].format in _FORMATS_WITH_NAMES and all(names)
+    has_names = corpus.files[0].format in TABLE_FORMATS and all(names)
     return names if has_names and len(set(names)) == len(names) else [x.number for x in columns]
 
 
@@ -135,38 +136,57 @@ def _is_quick_to_read(corpus: FoundCorpus) -> bool:
     return not any(x.is_remote or Path(x.address).stat().st_size > _MOST_BYTES_TRIED for x in files)
 
 
-def draft_source(
-    corpus: FoundCorpus, task: str, languages: Sequence[str], encoding: str, folder: Path
+def _left_out(
+    corpus: FoundCorpus, task: str, languages: Sequence[str], folder: Path
 ) -> DraftSource:
-    """State only what the reader would not find by itself, since `columns` turns its checks off."""
+    has = " and ".join(each or "an unknown language" for each in corpus.languages)
+    problem = f"It has {has}, which does not fit a job for {' and '.join(languages)}."
+    if task != "translate" and _task_of(corpus) != task:
+        problem = f'It suits task = "{_task_of(corpus)}", and the other files "{task}".'
+    keys = _path_keys(corpus, corpus.contents.texts, folder)
+    return DraftSource(corpus, [], keys, problem, is_used=False)
+
+
+def _reading_keys(corpus: FoundCorpus) -> JsonDict:
+    """Return `format` and `encoding`, where the file's suffix and UTF-8 will not do."""
+    file, keys = corpus.files[0], JsonDict()
+    if file.format in READERS and file.format != format_of(file.location.name):
+        keys["format"] = file.format
+    for each in corpus.files:
+        if not is_utf8(each.encoding) and "encoding" in keys_of(file.format):
+            keys["encoding"] = each.encoding
+    return keys
+
+
+def _checked(draft: DraftSource, task: str, languages: Sequence[str], folder: Path) -> DraftSource:
+    """Add `columns` only where the reader needs them, since that key turns its checks off."""
+    corpus, columns = draft.corpus, [column for _, column in draft.columns]
+    reader = READERS.get(corpus.files[0].format)
+    is_fixed = corpus.files[0].format == "text" or (reader and reader.fixed_sides)
+    has_columns = not (is_fixed or corpus.contents.row_languages)
+    choice = _column_choice(corpus, columns, task)
+    pinned = replace(draft, keys=draft.keys | {"columns": choice})
+    check = f"{corpus.shown} is read by columns = {json.dumps(choice, ensure_ascii=False)}"
+    is_guess, numbers = not all(x.is_stated for x in columns), [x.number for x in columns]
+    if others := corpus.contents.passed_over:
+        draft = replace(pinned, problem=f"{check}, and not {', '.join(others)}. Check that choice.")
+    elif has_columns and is_guess and numbers != sorted(numbers):
+        draft = pinned
+    sides = (*languages, *filter(None, [TASKS[task].label_side]))
+    if not _is_quick_to_read(corpus) or not (refusal := _refusal(draft.keys, sides, folder)):
+        return draft
+    if has_columns and is_guess and not _refusal(pinned.keys, sides, folder):
+        return replace(pinned, problem=f"{check}, which is a guess from the text. Check it.")
+    return replace(draft, problem=refusal)
+
+
+def draft_source(
+    corpus: FoundCorpus, task: str, languages: Sequence[str], folder: Path
+) -> DraftSource:
     matched = _matched(corpus, languages)
-    is_other_kind = task != "translate" and _task_of(corpus) != task
-    if is_other_kind or len(matched) < min(len(languages), 2):
-        keys = _path_keys(corpus, corpus.contents.texts, folder)
-        has = " and ".join(each or "an unknown language" for each in corpus.languages)
-        problem = f"It has {has}, which does not fit a job to {task} {' and '.join(languages)}."
-        if is_other_kind:
-            problem = f'It suits task = "{_task_of(corpus)}", and the other files "{task}".'
-        return DraftSource(corpus, [], keys, problem, is_used=False)
-    columns, file_format = [column for _, column in matched], corpus.files[0].format
-    keys = _path_keys(corpus, columns, folder)
-    if file_format in READERS and file_format != format_of(corpus.files[0].location.name):
-        keys["format"] = file_format
+    if len(matched) < min(len(languages), 2) or task not in ("translate", _task_of(corpus)):
+        return _left_out(corpus, task, languages, folder)
+    keys = _path_keys(corpus, [column for _, column in matched], folder) | _reading_keys(corpus)
     if len(languages) > 2:
         keys["languages"] = [language for language, _ in matched]
-    if encoding != "utf-8" and "encoding" in keys_of(file_format):
-        keys["encoding"] = encoding
-    draft = DraftSource(corpus, matched, keys)
-    has_columns = len(corpus.files) == 1 and file_format not in ("text", *_TAGGED_FORMATS)
-    has_columns &= not corpus.contents.row_languages and file_format != "labelled"
-    pinned = replace(draft, keys=keys | {"columns": _column_choice(corpus, columns, task)})
-    numbers = [each.number for each in columns]
-    if has_columns and numbers != sorted(numbers) and not all(x.is_stated for x in columns):
-        draft = pinned
-    if not _is_quick_to_read(corpus):
-        return draft
-    sides = (*languages, *filter(None, [TASKS[task].label_side]))
-    refusal = _refusal(draft.keys, sides, folder)
-    if refusal and has_columns and not _refusal(pinned.keys, sides, folder):
-        return pinned
-    return replace(draft, problem=refusal)
+    return _checked(DraftSource(corpus, matched, keys), task, languages, folder)

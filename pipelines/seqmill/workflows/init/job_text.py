@@ -11,7 +11,8 @@ import tomli_w
 from seqcore.text.directions import in_words
 from seqmill.base.json_values import JsonDict
 from seqmill.sources.formats import suffix_of
-from seqmill.workflows.init.job_sources import DraftSource
+from seqmill.workflows.init.job_sources import TABLE_FORMATS, DraftSource
+from seqmill.workflows.init.sizing import two_digits
 
 _WIDTH = 100
 _FEWEST_IN_A_GLOB = 3
@@ -32,7 +33,7 @@ class Table:
     name: str
     comment: str
     keys: Mapping[str, object]
-    is_offer: bool = False  # It is written as a comment, for the user to turn on.
+    is_commented_out: bool = False
 
 
 def toml_value(value: object) -> str:
@@ -53,9 +54,9 @@ def comment(text: str, indent: str = "") -> list[str]:
 
 
 def count_of(rows: int, is_estimate: bool) -> str:
-    return (
-        f"about {int(float(f'{rows:.2g}')):,}" if is_estimate and rows > 99 else f"{rows:,}"
-    ) + (" row" if rows == 1 else " rows")
+    is_rounded = is_estimate and rows > 99
+    amount = f"about {two_digits(rows):,}" if is_rounded else f"{rows:,}"
+    return f"{amount} {'row' if rows == 1 else 'rows'}"
 
 
 def describe_directions(directions: Sequence[Sequence[str]]) -> str:
@@ -69,13 +70,7 @@ def _description(sources: Sequence[DraftSource]) -> str:
     rows = count_of(sum(each.corpus.rows for each in sources), is_estimate)
     title = _FORMAT_TITLES.get(file.format, file.format.upper())
     files = f" in {len(sources)} files" * (len(sources) > 1)
-    has_columns = len(corpus.files) == 1 and file.format in (
-        "tsv",
-        "csv",
-        "xlsx",
-        "jsonl",
-        "parquet",
-    )
+    has_columns = file.format in TABLE_FORMATS
     sides = [
         language + (f" in column {toml_value(x.name or x.number)}" if has_columns else "")
         for language, x in sources[0].columns[:4]
@@ -84,7 +79,7 @@ def _description(sources: Sequence[DraftSource]) -> str:
     if corpus.contents.row_languages:
         return f"{title}, {rows}{files}, which state their own languages."
     is_guess = not all(column.is_stated for _, column in sources[0].columns)
-    doubt = " The file does not state them all, so check the languages." * is_guess
+    doubt = " Check the languages, which are a guess." * is_guess
     return f"{title}, {rows}{files}: {', '.join(sides)}.{doubt}"
 
 
@@ -122,14 +117,14 @@ def _source_list(split: str, sources: Sequence[DraftSource], folder: Path) -> It
             yield from comment(_description(own), "  ")
         if source.problem:
             yield from comment(
-                f"{'To mend' if source.is_used else 'Left out'}: {source.problem}", "  "
+                f"{'Warning' if source.is_used else 'Left out'}: {source.problem}", "  "
             )
         yield f"  {'' if source.is_used else '# '}{toml_value(keys)},"
     yield "]"
 
 
 def _table(table: Table) -> Iterator[str]:
-    prefix = "# " * table.is_offer
+    prefix = "# " * table.is_commented_out
     yield from ("", *comment(table.comment))
     yield from [f"{prefix}[{table.name}]"] * bool(table.name)
     yield from (f"{prefix}{key} = {toml_value(value)}" for key, value in table.keys.items())

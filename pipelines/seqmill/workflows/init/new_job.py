@@ -5,7 +5,6 @@ import os
 import re
 import tempfile
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from seqcore.base.errors import ConfigError, InputError
@@ -25,10 +24,9 @@ from seqmill.workflows.init.job_sources import (
     draft_source,
 )
 from seqmill.workflows.init.job_text import Table, count_of, describe_directions, job_text
+from seqmill.workflows.init.splits import Splits, by_split
 
 log = logging.getLogger(__name__)
-
-Splits = dict[str, list[DraftSource]]
 
 _FEW_ROWS = 100_000  # With fewer, a published model nearly always beats a new one.
 _CPU_HOLDOUT = 200  # A published model translates slowly on a CPU.
@@ -42,20 +40,6 @@ def _this_machine() -> sizing.Machine:
     import torch  # Slow to import.
 
     return sizing.Machine(usable_cpus(), torch.cuda.device_count())
-
-
-def _by_split(sources: Sequence[DraftSource]) -> Splits:
-    """Files named like dev or test become those sets, unless nothing would be left to train on."""
-    if not any(each.is_used and each.corpus.split == "train" for each in sources):
-        return {"train": list(sources)}
-    splits: Splits = {"train": [], "valid": [], "test": []}
-    for each in sources:
-        splits[each.corpus.split if each.is_used else "train"].append(each)
-    stems = [each.corpus.files[0].location.name.partition(".")[0] for each in splits["test"]]
-    if len(set(stems)) > 1:  # Sources without names would be scored as one set.
-        named = zip(splits["test"], stems, strict=True)
-        splits["test"] = [replace(x, keys={"name": stem} | x.keys) for x, stem in named]
-    return {split: own for split, own in splits.items() if own}
 
 
 def _directions(training: Sequence[DraftSource], languages: Sequence[str]) -> list[tuple[str, str]]:
@@ -119,7 +103,7 @@ def _model_tables(
     uses = [(x, x.corpus.rows * max(len(x.columns) - 1, 1)) for x in training]
     rows = sum(count for _, count in uses)
     size = sum(
-        count * x.corpus.files[0].growth * min(each.mean_bytes for _, each in x.columns)
+        count * x.corpus.files[0].length_ratio * min(each.mean_bytes for _, each in x.columns)
         for x, count in uses
     )
     tokens = size / sizing.BYTES_PER_TOKEN
@@ -141,14 +125,14 @@ def _model_tables(
     yield Table("train", text, chosen.tables["train"])
 
 
-_OFFERS = (
+_SUGGESTIONS = (
     Table("filter", "For text from the web, turn on the stricter rules:", {"preset": "web"}, True),
     Table(
         "scores.fit",
         "To drop pairs that are not translations, add a score. Choose its `min` from "
         "`seqmill show JOB histograms`.",
         {"kind": "alignment", "min": 0.35},
-        is_offer=True,
+        is_commented_out=True,
     ),
 )
 
@@ -193,15 +177,15 @@ def init(
     corpora, folder = find_corpora(files, encoding), target.parent
     task = choose_task(corpora, languages)
     languages = list(languages or choose_languages(corpora, task))
-    sources = [draft_source(each, task, languages, encoding, folder) for each in corpora]
+    sources = [draft_source(each, task, languages, folder) for each in corpora]
     if not any(each.is_used for each in sources):
         raise InputError(f"{sources[0].corpus.shown}: {sources[0].problem} Check --languages.")
-    splits, machine = _by_split(sources), _this_machine()
+    splits, machine = by_split(sources), _this_machine()
     training = [each for each in splits["train"] if each.is_used]
     name = name or _default_name(folder, task, languages)
     tables = [_data_table(splits, is_slow_to_score=bool(parent) and not machine.gpus)]
     tables += _model_tables(training, task, parent, machine, folder)
-    tables += _OFFERS if task == "translate" else ()
+    tables += _SUGGESTIONS if task == "translate" else ()
     text = job_text(_top_table(name, task, languages, training), splits, tables, folder)
     _require_loadable(text)
     write_atomically(target, [text.encode()], overwrite)
@@ -215,4 +199,5 @@ def init(
     rows = sum(each.corpus.rows for each in training)
     about = {"path": os.fspath(output), "name": name, "task": task, "languages": languages}
     directions = list(map(list, _directions(training, languages))) if task == "translate" else []
-    return about | {"directions": directions, "rows": rows, "warnings": warnings}
+    sets = {x: [each.corpus.shown for each in splits.get(x, ())] for x in ("valid", "test")}
+    return about | {"directions": directions, "rows": rows, **sets, "warnings": warnings}

@@ -1,7 +1,7 @@
 """A model size and a run length that suit a corpus and a machine. They are rules of thumb."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from seqmill.base.json_values import JsonDict
@@ -53,23 +53,22 @@ class Sizing:
     is_cut_short: bool  # The machine, and not the corpus, has set the length.
 
 
-def _rounded(number: float) -> int:
+def two_digits(number: float) -> int:
     """Round to two digits, since more would feign a precision that a rule of thumb lacks."""
     return int(float(f"{number:.2g}"))
 
 
 def _length(
     tokens: float, epochs: float, batch: int, affordable: float, fewest: int, most: int
-) -> tuple[JsonDict, float, bool]:
-    """Return the keys of [train], the epochs that they give, and whether time cut them short."""
+) -> Sizing:
     wanted = min(max(epochs * tokens / batch, fewest), most)
     # Four or eight checkpoints give a curve from which a run can be diagnosed.
     steps = max(min(wanted, affordable / batch), fewest)
     checkpoints = 8 if steps >= 4000 else 4
-    every = min(round(_rounded(steps / checkpoints), -1), 5000)
+    every = min(round(two_digits(steps / checkpoints), -1), 5000)
     steps = every * round(steps / every)
     train = {"steps": steps, "batch_tokens": batch, "checkpoint_every": every}
-    return train, steps * batch / max(tokens, 1), affordable < wanted * batch
+    return Sizing({"train": train}, steps * batch / max(tokens, 1), affordable < wanted * batch)
 
 
 def for_new_model(rows: int, tokens: float, machine: Machine, translates: bool) -> Sizing:
@@ -82,18 +81,17 @@ def for_new_model(rows: int, tokens: float, machine: Machine, translates: bool) 
     batch = 2048 if size is _SIZES[0] else 8192
     batch = max(machine.gpus * 8192, 24_576) if size.gpus else 1024 if rows < 10_000 else batch
     epochs = (60 if rows < 10_000 else 30 if rows < 1_000_000 else 15) if translates else 8
-    train, seen, is_cut_short = _length(tokens, epochs, batch, budget / size.cost, 400, _MOST_STEPS)
+    length = _length(tokens, epochs, batch, budget / size.cost, 400, _MOST_STEPS)
     # A model that sees its rows often needs more dropout, and a rare piece is never learnt.
-    dropout = 0.2 if seen >= 20 and rows < 200_000 else 0.1
-    vocabulary = min(size.vocabulary, max(_rounded(7 * math.sqrt(tokens)), 1000))
+    dropout = 0.2 if length.epochs >= 20 and rows < 200_000 else 0.1
+    vocabulary = min(size.vocabulary, max(two_digits(7 * math.sqrt(tokens)), 1000))
     model = {**size.shape, "dropout": dropout}
-    return Sizing(
-        {"tokenizer": {"size": vocabulary}, "model": model, "train": train}, seen, is_cut_short
+    return replace(
+        length, tables=length.tables | {"tokenizer": {"size": vocabulary}, "model": model}
     )
 
 
 def for_fine_tuning(tokens: float, machine: Machine) -> Sizing:
     budget = machine.tokens_in(_CPU_FINE_TUNING_SECONDS, _PUBLISHED_TOKENS_A_SECOND)
     batch = 4096 if machine.gpus else 512
-    train, seen, is_cut_short = _length(tokens, 3, batch, budget, 80, _MOST_FINE_TUNING_STEPS)
-    return Sizing({"train": train}, seen, is_cut_short)
+    return _length(tokens, 3, batch, budget, 80, _MOST_FINE_TUNING_STEPS)

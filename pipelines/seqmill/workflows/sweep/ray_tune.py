@@ -46,7 +46,7 @@ class _GracefulASHA(ASHAScheduler):
 
 class _OutcomeCollector(tune.Callback):
     def __init__(self, plan: SweepPlan) -> None:
-        self._metric, self.bar = plan.metric, ProgressBar("sweep", len(plan.jobs), "trials")
+        self._metric, self.bar = plan.metric, ProgressBar("sweep", len(plan.overrides), "trials")
         self.outcomes = [TrialOutcome(each, error="Its process died.") for each in plan.overrides]
 
     def on_trial_result(
