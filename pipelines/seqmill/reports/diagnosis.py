@@ -35,7 +35,7 @@ _CHECK_SIDES = "Check that its lines are aligned, and its `columns` and `languag
 _FIXES = {
     Reason.UNDECODABLE: "Set its `encoding`",
     Reason.MALFORMED: "Check its `format`, `separator` and `columns`",
-    Reason.EMPTY: "Check its `columns`, and that it has been translated",
+    Reason.EMPTY: "Check its `columns`, and that its rows are filled in",
     Reason.TOO_LONG: "Split it into sentences, or raise filter.max_words and filter.max_chars",
     Reason.TOO_SHORT: "Lower filter.min_words",
     Reason.RATIO: f"{_CHECK_SIDES}, or raise filter.max_word_ratio",

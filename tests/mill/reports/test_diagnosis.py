@@ -92,7 +92,7 @@ def test_a_source_that_is_mostly_dropped_is_named_with_its_reason_unless_that_wa
     rows = "".join(f"word {i}\t{'' if i % 3 else i % 2}\n" for i in range(60))
     space.write("labels.tsv", f"text\tlabel\n{rows}")
     result = space.job("labels.tsv", task="classify", languages=["en"]).run(until="filter")
-    assert "40 of them as empty" in result["diagnosis"][0]["message"]
+    assert "40 of 60 rows, all as empty" in result["diagnosis"][0]["message"]
 
 
 def curves(valid, train, epochs=5, stopped_by="steps", metric="perplexity", **more):

@@ -33,7 +33,8 @@ def init(options: Namespace) -> None:
     if len(directions) == 1 and not options.languages and len(set(directions[0])) > 1:
         print(f"For the reverse, add: --languages {','.join(directions[0][::-1])} --overwrite")
     for split in ("valid", "test"):
-        files = "; ".join(written[split]) or "held out from the training rows"
+        paths = (each if isinstance(each, str) else " and ".join(each) for each in written[split])
+        files = "; ".join(paths) or "held out from the training rows"
         print(f"The {split} rows are {files}.")
     first = "See to the warnings" if written["warnings"] else "Read the job"
     print(f"{first}, and then: seqmill run {shlex.quote(written['path'])}")

@@ -140,7 +140,7 @@ def _left_out(
     corpus: FoundCorpus, task: str, languages: Sequence[str], folder: Path
 ) -> DraftSource:
     has = " and ".join(each or "an unknown language" for each in corpus.languages)
-    problem = f"It has {has}, which does not fit a job for {' and '.join(languages)}."
+    problem = f"It has only {has}, which does not fit a job for {' and '.join(languages)}."
     if task != "translate" and _task_of(corpus) != task:
         problem = f'It suits task = "{_task_of(corpus)}", and the other files "{task}".'
     keys = _path_keys(corpus, corpus.contents.texts, folder)

@@ -199,5 +199,5 @@ def init(
     rows = sum(each.corpus.rows for each in training)
     about = {"path": os.fspath(output), "name": name, "task": task, "languages": languages}
     directions = list(map(list, _directions(training, languages))) if task == "translate" else []
-    sets = {x: [each.corpus.shown for each in splits.get(x, ())] for x in ("valid", "test")}
+    sets = {x: [each.keys["path"] for each in splits.get(x, ())] for x in ("valid", "test")}
     return about | {"directions": directions, "rows": rows, **sets, "warnings": warnings}
