@@ -12,6 +12,7 @@ BYTES_PER_TOKEN = 3.5  # A row's shorter side in UTF-8, for each subword of its 
 _OWN_TOKENS_A_SECOND, _PUBLISHED_TOKENS_A_SECOND = 3000, 200
 _CPU_SCALING = 0.8
 _CPU_SECONDS, _CPU_FINE_TUNING_SECONDS = 3600, 900
+_SMALL_CORPUS = 10_000  # In rows.
 _FEWEST_TOKENS_OF_A_LARGER_MODEL = 30_000_000
 _MOST_STEPS, _MOST_FINE_TUNING_STEPS = 300_000, 20_000
 
@@ -79,11 +80,13 @@ def for_new_model(rows: int, tokens: float, machine: Machine, translates: bool) 
     fitting = (x for x in _SIZES if rows >= x.fewest_rows and machine.gpus >= x.gpus)
     size = [x for x in fitting if x is _SIZES[0] or budget / x.cost >= needed][-1]
     batch = 2048 if size is _SIZES[0] else 8192
-    batch = max(machine.gpus * 8192, 24_576) if size.gpus else 1024 if rows < 10_000 else batch
-    epochs = (60 if rows < 10_000 else 30 if rows < 1_000_000 else 15) if translates else 8
+    batch = (
+        max(machine.gpus * 8192, 24_576) if size.gpus else 1024 if rows < _SMALL_CORPUS else batch
+    )
+    epochs = (50 if rows < _SMALL_CORPUS else 20 if rows < 1_000_000 else 15) if translates else 8
     length = _length(tokens, epochs, batch, budget / size.cost, 400, _MOST_STEPS)
-    # A model that sees its rows often needs more dropout, and a rare piece is never learnt.
-    dropout = 0.2 if length.epochs >= 20 and rows < 200_000 else 0.1
+    # A small corpus needs more dropout, and a rare piece is never learnt.
+    dropout = 0.2 if rows < _SMALL_CORPUS else 0.1
     vocabulary = min(size.vocabulary, max(two_digits(7 * math.sqrt(tokens)), 1000))
     model = {**size.shape, "dropout": dropout}
     return replace(
