@@ -261,13 +261,15 @@ def test_sizes_grow_with_the_corpus_and_the_machine():
         tables = sizing.for_new_model(rows, 25 * rows, sizing.Machine(cores, gpus), True).tables
         train = tables["train"]
         assert train["steps"] // train["checkpoint_every"] >= 4
-        return tables["model"].get("preset", "small"), train["steps"] * train["batch_tokens"]
+        return tables["model"].get("preset") or tables["model"]["dim"], train["steps"] * train[
+            "batch_tokens"
+        ]
 
     on_gpus = [chosen(10**power, 64, 8) for power in range(2, 10)]
-    assert [size for size, _ in on_gpus] == [*["tiny"] * 4, "base", "base", "big", "big"]
+    assert [size for size, _ in on_gpus] == ["tiny", "tiny", 128, 128, "base", "base", "big", "big"]
     assert [tokens for _, tokens in on_gpus] == sorted(tokens for _, tokens in on_gpus)
     laptop, server = chosen(500_000, 2, 0), chosen(500_000, 64, 0)
-    assert (laptop[0], server[0], laptop[1] < server[1]) == ("tiny", "small", True)
+    assert (laptop[0], server[0], laptop[1] < server[1]) == (128, 256, True)
     assert chosen(10**9, 2, 0) == laptop
 
 

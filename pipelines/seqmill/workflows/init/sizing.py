@@ -41,6 +41,7 @@ class _Size(NamedTuple):
 
 _SIZES = (
     _Size(0, {"preset": "tiny"}, 1, 8000),
+    _Size(_SMALL_CORPUS, {"layers": 4, "dim": 128, "heads": 4}, 1, 8000),
     _Size(200_000, {"layers": 4, "dim": 256, "heads": 4}, 5, 16_000),
     _Size(1_000_000, {"preset": "base"}, 25, 32_000, gpus=1),
     _Size(20_000_000, {"preset": "big"}, 90, 32_000, gpus=4),
@@ -78,16 +79,16 @@ def for_new_model(rows: int, tokens: float, machine: Machine, translates: bool) 
     # A larger model is better only if there is time for many updates, and for a few epochs.
     needed = max(3 * tokens, _FEWEST_TOKENS_OF_A_LARGER_MODEL)
     fitting = (x for x in _SIZES if rows >= x.fewest_rows and machine.gpus >= x.gpus)
-    size = [x for x in fitting if x is _SIZES[0] or budget / x.cost >= needed][-1]
-    batch = 2048 if size is _SIZES[0] else 8192
+    size = [x for x in fitting if x.cost == 1 or budget / x.cost >= needed][-1]
+    batch = 2048 if size.cost == 1 else 8192
     batch = (
         max(machine.gpus * 8192, 24_576) if size.gpus else 1024 if rows < _SMALL_CORPUS else batch
     )
     epochs = (50 if rows < _SMALL_CORPUS else 20 if rows < 1_000_000 else 15) if translates else 8
     length = _length(tokens, epochs, batch, budget / size.cost, 400, _MOST_STEPS)
-    # A small corpus needs more dropout, and a rare piece is never learnt.
-    dropout = 0.2 if rows < _SMALL_CORPUS else 0.1
-    vocabulary = min(size.vocabulary, max(two_digits(7 * math.sqrt(tokens)), 1000))
+    dropout, vocabulary = 0.1, size.vocabulary
+    if rows < _SMALL_CORPUS:  # It overfits soon, and has too few examples of rare pieces.
+        dropout, vocabulary = 0.2, min(vocabulary, max(two_digits(7 * math.sqrt(tokens)), 1000))
     model = {**size.shape, "dropout": dropout}
     return replace(
         length, tables=length.tables | {"tokenizer": {"size": vocabulary}, "model": model}
