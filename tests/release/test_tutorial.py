@@ -69,6 +69,7 @@ def test_the_tutorial(tmp_path):
 
     rerun, shipped = printed["Next week"]
     assert re.search(r"(?m)^clean .* week-2.tmx is new$", rerun)
+    assert re.findall(r"(?m)^(google-t5/t5-small|version 2) +test ", rerun) == [T5, "version 2"]
     assert "Diagnosis" not in rerun
     assert re.search(r"models:/bikes-en-de/3 +champion", shipped)
     assert re.search("Steuersatz.*Motor", shipped)

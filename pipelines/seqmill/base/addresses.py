@@ -61,3 +61,8 @@ def is_hub_name(model: str, folder: Path | None = None) -> bool:
 
 def is_registered(model: str) -> bool:
     return model.startswith("models:")
+
+
+def without_commit(model: str) -> str:
+    """Shorten a Hugging Face model's resolved address to its name. Any other stays whole."""
+    return model.partition("@")[0] if is_hub_name(model) else model

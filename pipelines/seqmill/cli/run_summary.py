@@ -9,7 +9,9 @@ from typing import Any
 
 from seqcore.metrics.comparison import format_p_value
 from seqcore.metrics.table import metric_named
+from seqmill.base.addresses import without_commit
 from seqmill.cli.printing import print_table
+from seqmill.config.gate import Decision
 from seqmill.config.job import Job
 from seqmill.reports.metric_format import (
     by_set,
@@ -54,14 +56,21 @@ def _print_scores(result: Result) -> None:
         print(f"{title}: {signature}")
 
 
-def _print_against(changes: Mapping[str, Mapping[str, Any]]) -> None:
+def _print_gate(gate: Decision, repeated: Sequence[str]) -> None:
+    print(f"\n{'Promoted' if gate.promoted else 'Not promoted'} to @{gate.alias}: {gate.reason}")
+    rivals = {
+        without_commit(gate.against or ""): gate.against_metrics,
+        f"version {gate.champion}": gate.metrics,
+    }
     rows = []
-    for key, change in changes.items():
-        name, _, metric = key.rpartition(".")
-        before, after = (metric_named(metric).format(change[each]) for each in ("before", "after"))
-        p_value = "" if change["p_value"] is None else format_p_value(change["p_value"])
-        rows.append((name, before, after, p_value))
-    print_table([("set", "gate.against", "this model", "p"), *rows], "<>>>")
+    for rival, changes in rivals.items():
+        for key, change in listed_once(changes, repeated).items():
+            name, _, metric = key.rpartition(".")
+            before, after = (metric_named(metric).format(change[x]) for x in ("before", "after"))
+            p_value = "" if change["p_value"] is None else format_p_value(change["p_value"])
+            rows.append((rival, name, before, after, p_value))
+    if rows:
+        print_table([("against", "set", "its score", "this model", "p"), *rows], "<<>>>")
 
 
 def print_summary(result: Result, job: Job, store: str | None) -> None:
@@ -94,9 +103,7 @@ def print_summary(result: Result, job: Job, store: str | None) -> None:
         print(f"Model folder {model.path}")
         command = job.task_spec.command
         print(f"Registered. To use it: seqmill {command} {shlex.quote(model.uri)}{flag}")
-    if gate := result.gate:
-        print(f"{'Promoted' if gate.promoted else 'Not promoted'} to @{gate.alias}: {gate.reason}")
-        if gate.against and gate.metrics:
-            _print_against(listed_once(gate.metrics, repeated))
+    if result.gate:
+        _print_gate(result.gate, repeated)
     for each in result.diagnosis:
         print(f"\nDiagnosis: {each.message}")

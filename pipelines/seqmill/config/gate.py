@@ -43,4 +43,5 @@ class Decision:
     alias: str
     champion: int | None = None  # The version that held the alias.
     metrics: dict[str, dict[str, Any]] = field(default_factory=dict)  # In `compare`'s format.
-    against: str | None = None  # The address of `gate.against`. `metrics` then compare with it.
+    against: str | None = None  # The address of `gate.against`.
+    against_metrics: dict[str, dict[str, Any]] = field(default_factory=dict)

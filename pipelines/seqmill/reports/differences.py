@@ -71,6 +71,7 @@ def _source_settings(source: JsonDict, job: JsonDict, name: str) -> tuple[JsonDi
 def _in_effect(record: JsonDict) -> JsonDict:
     values = with_automatic_values(record["settings"])
     if values["train.workers"] == "auto":
+        # Stored records have the number of workers only at the start of this text.
         values["train.workers"] = int(record["training"].get("hardware", "1").split()[0])
     return values
 

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 
 from seqcore.metrics.table import metric_named
 from seqcore.tasks import TASKS
+from seqmill.base.addresses import without_commit
 from seqmill.base.json_values import JsonDict
 from seqmill.base.progress import format_duration
 from seqmill.cli.printing import print_json, print_table
@@ -86,13 +87,12 @@ def runs(options: Namespace) -> None:
 def _model_row(model: JsonDict) -> list[str]:
     # Where the file of --trained-on went into the model, as in "train of its tokenizer".
     uses = (" of its ".join([x["split"], *x["through"][::-1]]) for x in model.get("uses", ()))
-    parent = model["parent"] or ""
     return [
         model["uri"],
         ", ".join(model["aliases"]),
         model["gate_decision"] or "",
         _local_time(model["created"]),
-        parent if parent.startswith("/") else parent.partition("@")[0],  # Without a Hub commit.
+        without_commit(model["parent"] or ""),
         _headline(by_set(model["metrics"])),
         ", ".join(dict.fromkeys(uses)),
     ]

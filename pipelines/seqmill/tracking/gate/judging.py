@@ -15,6 +15,7 @@ from seqcore.metrics.sums import REPAIRED, add_up
 from seqcore.metrics.table import metric_named
 from seqcore.tasks import TASKS
 from seqcore.text.directions import in_words
+from seqmill.base.addresses import without_commit
 from seqmill.base.json_values import JsonDict
 from seqmill.config.gate import Decision, GateConfig
 from seqmill.config.job import Job
@@ -190,7 +191,7 @@ class Challenger:
 
     def judge(self, runner: Runner, champion: Champion, version: int | None) -> Decision:
         """Compare with the champion of that version, or with None against `gate.against`."""
-        title = champion.address if version is None else f"version {version}"
+        title = without_commit(champion.address) if version is None else f"version {version}"
         alias, name = self.gate.alias, self.metric.name
         log.info("Scoring %s on this job's sets.", f"the {alias}, {title}," if version else title)
         old, new = champion.model(self.model.vocabularies.code), self.model

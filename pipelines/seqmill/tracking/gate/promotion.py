@@ -36,8 +36,10 @@ def _record(client: MlflowClient, name: str, version: str, decision: Decision) -
 def _after(passed: Decision | None, decision: Decision) -> Decision:
     if not passed:
         return decision
-    reason = f"{passed.reason} {decision.reason}"
-    return replace(decision, reason=reason, metrics=passed.metrics, against=passed.against)
+    reason = f"{passed.reason}\n{decision.reason}"
+    return replace(
+        decision, reason=reason, against=passed.against, against_metrics=passed.against_metrics
+    )
 
 
 def contend(
@@ -80,7 +82,8 @@ def run_gate(
 
     passed = None
     if rival := champions.rival:
-        passed = replace(challenger.judge(champions.runner, rival, None), against=rival.address)
+        judged = challenger.judge(champions.runner, rival, None)
+        passed = replace(judged, metrics={}, against=rival.address, against_metrics=judged.metrics)
         if not passed.promoted:
             _record(client, champions.name, str(version), passed)
             return passed

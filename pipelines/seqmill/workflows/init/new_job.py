@@ -3,6 +3,7 @@
 import logging
 import os
 import re
+import shlex
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -63,8 +64,8 @@ def _top_table(
     return Table("", text, keys)
 
 
-def _data_table(splits: Splits, is_slow_to_score: bool) -> Table:
-    text = "Paths start at this file's folder. `seqmill show JOB rows` prints the rows as read."
+def _data_table(splits: Splits, show: str, is_slow_to_score: bool) -> Table:
+    text = f"Paths start at this file's folder. `{show} rows` prints the rows as read."
     if missing := [split for split in ("valid", "test") if split not in splits]:
         text += f" Rows for {' and '.join(missing)} are held out from the first source."
     is_large = next(x for x in splits["train"] if x.is_used).corpus.rows >= 10 * _CPU_HOLDOUT
@@ -125,16 +126,12 @@ def _model_tables(
     yield Table("train", text, chosen.tables["train"])
 
 
-_SUGGESTIONS = (
-    Table("filter", "For text from the web, turn on the stricter rules:", {"preset": "web"}, True),
-    Table(
-        "scores.fit",
-        "To drop pairs that are not translations, add a score. Choose its `min` from "
-        "`seqmill show JOB histograms`.",
-        {"kind": "alignment", "min": 0.35},
-        is_commented_out=True,
-    ),
-)
+def _suggestions(show: str) -> Iterator[Table]:
+    text = "For text from the web, turn on the stricter rules:"
+    yield Table("filter", text, {"preset": "web"}, is_commented_out=True)
+    text = "To drop pairs that are not translations, add a score."
+    text += f" Choose its `min` from `{show} histograms`."
+    yield Table("scores.fit", text, {"kind": "alignment", "min": 0.35}, is_commented_out=True)
 
 
 def _default_name(folder: Path, task: str, languages: Sequence[str]) -> str:
@@ -183,9 +180,10 @@ def init(
     splits, machine = by_split(sources), _this_machine()
     training = [each for each in splits["train"] if each.is_used]
     name = name or _default_name(folder, task, languages)
-    tables = [_data_table(splits, is_slow_to_score=bool(parent) and not machine.gpus)]
+    show = f"seqmill show {shlex.quote(target.name)}"
+    tables = [_data_table(splits, show, is_slow_to_score=bool(parent) and not machine.gpus)]
     tables += _model_tables(training, task, parent, machine, folder)
-    tables += _SUGGESTIONS if task == "translate" else ()
+    tables += _suggestions(show) if task == "translate" else ()
     text = job_text(_top_table(name, task, languages, training), splits, tables, folder)
     _require_loadable(text)
     write_atomically(target, [text.encode()], overwrite)

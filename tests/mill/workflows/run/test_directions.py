@@ -169,7 +169,8 @@ def test_a_job_for_one_direction_starts_from_it(space, result):
     write_job(space, **one_way, train=train, name="child", gate={"against": uri, "max_p": 1})
     child = json.loads(space.command("run", space.job_file, "--json").out)
     assert child["metrics"]["news.bleu"] > 95
-    assert child["gate"]["metrics"]["news.bleu"]["before"] == result["metrics"]["news.en_fr.bleu"]
+    change = child["gate"]["against_metrics"]["news.bleu"]
+    assert change["before"] == result["metrics"]["news.en_fr.bleu"]
     assert seqmill.load_model(child["model"]["path"]).directions == [("en", "fr")]
     compared = seqmill.compare(result["run_id"], child["run_id"], store=space.store)
     assert compared["metrics"]["news.en_fr.bleu"]["p_value"] is not None

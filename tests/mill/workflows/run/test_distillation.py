@@ -51,15 +51,18 @@ def test_a_student_passes_within_the_margin_and_exports(space):
     shape = {"layers": 2, "decoder_layers": 1, "dim": 32, "heads": 2}
     write_job(space, source, steps=10, model=shape, gate={"against": uri})
     strict = gate_of(space)
-    loss = bleu - strict["metrics"]["valid.bleu"]["after"]
+    loss = bleu - strict["against_metrics"]["valid.bleu"]["after"]
     assert (strict["promoted"], loss > 1) == (False, True)
     assert "past gate.margin" in gate_of(space, f"gate.margin={loss - 0.1}")["reason"]
     assert gate_of(space, f"gate.margin={loss + 0.1}")["promoted"]
-    assert not gate_of(space, "gate.margin=100", "train.steps=1")["promoted"]  # Not the champion.
+    weaker = gate_of(space, "gate.margin=100", "train.steps=1")
+    assert not weaker["promoted"]  # It is near enough to the teacher, but loses to the champion.
+    assert weaker["against_metrics"]["valid.bleu"]["before"] == pytest.approx(bleu)
+    assert weaker["metrics"]["valid.bleu"]["before"] == pytest.approx(bleu - loss)
     space.write("new.en", "".join(f"The cat sees {'a ' * x}dog{'s' * x}.\n" for x in range(40)))
     new = "data.train[0].path=new.en", "data.holdout=2", "filter.enabled=false"
     held_out = gate_of(space, "gate.margin=100", "name=other", *new)
-    assert list(held_out["metrics"]) == ["valid.bleu"]  # The teacher wrote the test references.
+    assert list(held_out["against_metrics"]) == ["valid.bleu"]  # The teacher wrote the test set.
     tuned = "name=tuned", f"model={{from='{uri}'}}", "train.learning_rate=1e-9", "gate.margin=100"
     assert "no better" in gate_of(space, *tuned)["reason"]
     export = space.folder / "fast"

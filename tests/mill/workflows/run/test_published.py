@@ -1,6 +1,7 @@
 """Jobs and commands with published models, which are small and have random weights."""
 
 import json
+import re
 import shutil
 
 import pytest
@@ -83,7 +84,7 @@ def test_one_command_fine_tunes_with_lora_and_says_whether_it_beat_the_original(
         "train.steps=1",
     )
     assert worse.status == 3
-    assert "set    gate.against  this model" in worse.out
+    assert re.search(rf"(?m)^against +set +its score .*\n{uri} +valid +\d", worse.out)
     assert f"Not promoted to @champion: Against {uri}" in worse.out
 
 
