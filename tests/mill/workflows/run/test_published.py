@@ -43,7 +43,7 @@ def test_one_command_fine_tunes_with_lora_and_says_whether_it_beat_the_original(
     ).run(until=None)
     decision, training = result["gate"], result["training"]
     assert (decision["promoted"], decision["against"]) == (True, str(parent))
-    change = decision["metrics"]["valid.perplexity"]
+    change = decision["against_metrics"]["valid.perplexity"]
     assert change["p_value"] < 0.05
     history = space.mlflow().get_metric_history(result["run_id"], "valid.checkpoint.perplexity")
     assert (history[0].step, history[0].value) == (0, pytest.approx(change["before"], rel=1e-4))
