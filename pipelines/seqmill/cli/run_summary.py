@@ -10,9 +10,11 @@ from typing import Any
 from seqcore.metrics.comparison import format_p_value
 from seqcore.metrics.table import metric_named
 from seqmill.base.addresses import without_commit
+from seqmill.base.credentials import redact
 from seqmill.cli.printing import print_table
 from seqmill.config.gate import Decision
 from seqmill.config.job import Job
+from seqmill.reports.diagnosis import SHOW_COMMAND
 from seqmill.reports.metric_format import (
     by_set,
     listed_once,
@@ -25,7 +27,11 @@ from seqmill.reports.result import Result
 
 def _files_of(unit: Mapping[str, Any]) -> str:
     name = PurePath(unit["file"]).name
-    return f"a pack of {unit['files']:,} small files, from {name} on" if "files" in unit else name
+    return (
+        f"a pack of {unit['files']:,} small files, the first being {name}"
+        if "files" in unit
+        else name
+    )
 
 
 def print_plan(result: Result) -> None:
@@ -73,7 +79,10 @@ def _print_gate(gate: Decision, repeated: Sequence[str]) -> None:
         print_table([("against", "set", "its score", "this model", "p"), *rows], "<<>>>")
 
 
-def print_summary(result: Result, job: Job, store: str | None) -> None:
+def print_summary(
+    result: Result, job: Job, store: str | None, job_words: Sequence[str] = ("JOB",)
+) -> None:
+    """`job_words` are the job file and the overrides, for the commands that a diagnosis gives."""
     repeated = repeated_valid_names(job.flat())
     once = {
         key: listed_once(getattr(result, key), repeated)
@@ -105,5 +114,6 @@ def print_summary(result: Result, job: Job, store: str | None) -> None:
         print(f"Registered. To use it: seqmill {command} {shlex.quote(model.uri)}{flag}")
     if result.gate:
         _print_gate(result.gate, repeated)
+    show = f"seqmill show {shlex.join(map(redact, job_words))}{flag}"
     for each in result.diagnosis:
-        print(f"\nDiagnosis: {each.message}")
+        print(f"\nDiagnosis: {each.message.replace(SHOW_COMMAND, show)}")

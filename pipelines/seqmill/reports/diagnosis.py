@@ -24,6 +24,7 @@ from seqmill.reports.metric_format import (
     test_sets,
 )
 
+SHOW_COMMAND = "seqmill show JOB"  # A record does not know the name of its job file.
 _FEWEST_ROWS = 20  # A source or a set with fewer says little.
 # Of the words in new text like the training text, about as many are unknown as occur only once in
 # the training text (Good-Turing). A set is unlike it if it passes both of these margins.
@@ -89,7 +90,7 @@ def _mostly_dropped(record: JsonDict) -> Iterator[str]:
             yield (
                 f"Most of {source['name']} was dropped: {lost.total():,} of {read:,} rows, "
                 f"{share} as {reason}. {fix}. "
-                f"`seqmill show JOB dropped --reason {reason}` lists the rows."
+                f"`{SHOW_COMMAND} dropped --reason {reason}` lists the rows."
             )
 
 

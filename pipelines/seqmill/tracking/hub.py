@@ -109,6 +109,15 @@ def download_model(address: str, check: CheckConfig) -> tuple[Path, dict[str, st
     return folder, {"name": commit.name, "commit": folder.name}
 
 
+def download_settings(address: str) -> Path:
+    """Return a model's folder in the cache, with its config and tokenizer but maybe no weights."""
+    commit = _Commit.of(address, "config.json")
+    from seqcore.backends.transformers import checkpoint_files as files  # Slow to import.
+
+    commit.fetch(*files.settings_files(commit.file_names(files.WEIGHT_FILES)))
+    return commit.folder
+
+
 def download_files(
     address: str, first_file: str, choose: Callable[[Collection[str], Path], Sequence[str]]
 ) -> tuple[Path, str]:

@@ -81,10 +81,15 @@ def _cleaned_already(flow: Flow) -> set[str]:
     return {digest for file, digest in _file_digests(flow) if str(file) not in unread}
 
 
+def _as_typed(value: object) -> str:
+    """TOML writes its truth values in lower case. A note has a source's settings as text."""
+    return str(value).lower() if str(value) in ("True", "False") else str(value)
+
+
 def _changed_settings(before: JsonDict, now: JsonDict) -> list[str]:
     old, new = before["settings"], now["settings"]
     return [
-        f"{key} was {old.get(key, 'unset')}, is {new.get(key, 'unset')}"
+        f"{key} was {_as_typed(old.get(key, 'unset'))}, is {_as_typed(new.get(key, 'unset'))}"
         for key in sorted(old.keys() | new.keys())
         if old.get(key) != new.get(key)
     ]

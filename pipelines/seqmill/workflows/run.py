@@ -192,10 +192,16 @@ def _start(flow: Flow) -> Result:
         for warning in unscored_directions(filtered):
             log.warning("%s", warning)
         wants_sets = "train" in flow.stages and flow.job.data.holdout != 0
-        if wants_sets and result.rows and not sets_of(filtered):
+        splits = {each.split for each in sets_of(filtered)}
+        if wants_sets and result.rows and "valid" not in splits:
             log.warning(
-                "The first source is too small to hold out rows from, so the model gets no scores. "
-                "Put a larger source first, or name data.valid and data.test."
+                "The first source is too small to hold out rows from, so the model gets no %s. "
+                "Put a larger source first, or name %s.",
+                *(
+                    ("valid scores", "data.valid")
+                    if splits
+                    else ("scores", "data.valid and data.test")
+                ),
             )
     if flow.job.gate and "train" in flow.stages:
         sets = sets_of(flow.results[Filtered])

@@ -5,9 +5,10 @@ import time
 import pytest
 from rich.console import Console
 
+from made_up_pairs import as_tsv, made_up_pairs
 from seqmill.base import progress
 from seqmill.base.progress import BYTES, ProgressBar, TaskBar, showing, working
-from workspace import wait_until
+from workspace import TINY_MODEL, Workspace, wait_until
 
 
 @pytest.fixture
@@ -75,3 +76,20 @@ def test_a_terminal_gets_a_bar_in_which_a_label_is_plain_text(lines, monkeypatch
         wait_until(lambda: "[/epoch] 3" in screen.file.getvalue())
     assert all(each in screen.file.getvalue() for each in ("[red]a", "━", "2/4 rows", "left"))
     assert lines == []
+
+
+def test_the_bar_of_held_out_sets_counts_the_rows_that_they_have(
+    tmp_path, without_ray, monkeypatch
+):
+    totals, open_bar = {}, progress._Display.open
+
+    def record(display, bar):
+        totals[bar.label] = bar.total
+        open_bar(display, bar)
+
+    monkeypatch.setattr(progress._Display, "open", record)
+    space = Workspace(tmp_path)
+    space.write("a.tsv", as_tsv(made_up_pairs(300)))
+    job = space.job("a.tsv", data={"holdout": None}, **TINY_MODEL)
+    result = job.run("train.steps=1", until="evaluate")
+    assert totals["evaluate.translate"] == result["rows"]["dropped"]["holdout"] == 60

@@ -2,6 +2,8 @@
 
 import math
 import random
+import re
+import shlex
 
 import pytest
 
@@ -85,6 +87,9 @@ def test_a_source_that_is_mostly_dropped_is_named_with_its_reason_unless_that_wa
     [found] = space.job("a.tsv", "odd.tsv").run(until="filter")["diagnosis"]
     assert found["message"].startswith("Most of odd.tsv was dropped: 30 of 50 rows, all as ratio.")
     assert "filter.max_word_ratio" in found["message"]
+    stricter = space.command("run", space.job_file, "filter.min_words=3", "--until", "filter").out
+    command = re.search(r"odd.tsv was dropped.*`seqmill (.*)` lists", stricter)[1]
+    assert space.command(*shlex.split(command)).out.count("odd.tsv:") >= 30
     space.job("a.tsv", scores={"fit": {"kind": "alignment", "keep": 0.2}})
     assert kinds(space.run(until="filter")) == []
     space.write("blank.txt", "".join(f"word {i}\n\n\n" for i in range(30)))

@@ -135,6 +135,41 @@ def test_names_give_the_splits_and_like_files_a_glob(space):
     assert len(init(space, files, "--overwrite")["data"]["train"]) == 3
 
 
+def test_a_glob_that_was_typed_stays_and_finds_later_files(space):
+    space.write("tm/week [1].tsv", tsv(PAIRS[:100]))
+    space.write("tm/other.tsv", tsv(PAIRS))
+    seqmill.init(["tm/week*.tsv"])
+    space.write("tm/week 2.tsv", tsv(PAIRS[100:]))
+    assert sorted(kept(space)) == sorted(PAIRS)
+    space.write("tm/week-test.tsv", tsv(PAIRS[:5]))
+    seqmill.init(["tm/week*.tsv"], overwrite=True)  # As a glob, it would train on the test set.
+    assert "*" not in str(tomllib.loads(space.job_file.read_text())["data"])
+
+
+def test_too_little_to_train_on_gets_warnings_now_and_in_the_run(space, without_ray):
+    space.write("terms.tsv", tsv(PAIRS[:30]))
+    space.write("Test results.tsv", tsv(PAIRS[30:]))
+    no_valid, large_test = seqmill.init(["terms.tsv", "Test results.tsv"])["warnings"]
+    assert "no valid set" in no_valid
+    assert "Test results.tsv became a test set" in large_test
+    outcome = space.command("run", space.job_file, "train.steps=1", "--until", "train")
+    assert "gets no valid scores" in outcome.err
+
+
+def test_a_published_parent_decides_the_direction_or_is_said_to_lack_it(space, published):
+    parent = str(published("t5"))
+    space.write("a.tsv", tsv([("fr", "en"), *SWAPPED]))
+    found = seqmill.init(["a.tsv"], parent=parent)
+    assert (found["directions"], found["warnings"]) == ([["en", "fr"]], [])
+    assert kept(space) == PAIRS
+    assert seqmill.load_job("job.toml").gate
+    found = seqmill.init(["a.tsv"], parent=parent, languages=["fr", "en"], overwrite=True)
+    assert "does not translate fr to en" in found["warnings"][0]
+    assert not seqmill.load_job("job.toml").gate
+    found = seqmill.init(["a.tsv"], parent="nobody/nothing", overwrite=True)
+    assert "Check the name" in found["warnings"][0]
+
+
 def test_folders_give_splits_too_and_a_word_inside_a_name_does_not(space):
     names = (
         "train/a.tsv",

@@ -52,4 +52,4 @@ def test_a_new_small_file_is_blamed_and_not_the_first_of_its_pack(space):
     space.job("[ab].tsv").run()
     printed = space.command("plan", space.job("[abc].tsv").job_file).out
     assert "  c.tsv is new\n" in printed
-    assert printed.endswith("a pack of 3 small files, from a.tsv on\n")
+    assert printed.endswith("a pack of 3 small files, the first being a.tsv\n")

@@ -34,7 +34,9 @@ def init(options: Namespace) -> None:
         print(f"For the reverse, add: --languages {','.join(directions[0][::-1])} --overwrite")
     for split in ("valid", "test"):
         paths = (each if isinstance(each, str) else " and ".join(each) for each in written[split])
-        files = "; ".join(paths) or "held out from the training rows"
-        print(f"The {split} rows are {files}.")
+        if files := "; ".join(paths):
+            print(f"The {split} rows are {files}.")
+    if missing := [split for split in ("valid", "test") if not written[split]]:
+        print(f"The {' and '.join(missing)} rows are to be held out from the first source.")
     first = "See to the warnings" if written["warnings"] else "Read the job"
     print(f"{first}, and then: seqmill run {shlex.quote(written['path'])}")

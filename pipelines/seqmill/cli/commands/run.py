@@ -3,6 +3,7 @@
 import logging
 import sys
 from argparse import Namespace
+from collections.abc import Sequence
 from contextlib import redirect_stdout
 from pathlib import Path
 
@@ -16,10 +17,11 @@ log = logging.getLogger(__name__)
 
 
 def run(options: Namespace) -> int:
-    return run_job(load_job(options.job, options.overrides), options)
+    job = load_job(options.job, options.overrides)
+    return run_job(job, options, [str(options.job), *options.overrides])
 
 
-def run_job(job: Job, options: Namespace) -> int:
+def run_job(job: Job, options: Namespace, job_words: Sequence[str] = ("JOB",)) -> int:
     action = run_workflow.plan if options.command == "plan" else run_workflow.run
     with redirect_stdout(sys.stderr):  # Ray prints warnings, and stdout is only for results.
         result = action(job, store=options.store, until=options.until)
@@ -28,7 +30,7 @@ def run_job(job: Job, options: Namespace) -> int:
     elif options.command == "plan":
         print_plan(result)
     else:
-        print_summary(result, job, options.store)
+        print_summary(result, job, options.store, job_words)
     return result.exit_status
 
 

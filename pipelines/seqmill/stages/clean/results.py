@@ -23,6 +23,7 @@ class EvalPart:
     rows: StoredPath
     chunks: Sequence[Chunk]
     about_rows: int  # An estimate of the file's rows, which even a plan knows.
+    counted_rows: int | None = None  # For progress bars, where the estimate may be far off.
 
 
 @dataclass(frozen=True)

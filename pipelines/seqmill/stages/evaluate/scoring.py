@@ -93,7 +93,7 @@ def map_batches(
         [{**arguments_for(each), "rows": batch} for _, batch in _batches(each, batch_rows)]
         for each in sets
     ]
-    rows = [sum(part.about_rows for part in each.parts) for each in sets]
+    rows = [sum(part.counted_rows or part.about_rows for part in each.parts) for each in sets]
     return runner.map_groups(step, by_set, use_gpu=use_gpu, rows=rows)
 
 

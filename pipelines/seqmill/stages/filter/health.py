@@ -1,4 +1,4 @@
-"""The health check, which warns of a source that has slipped or is not raw text."""
+"""The health check, which warns of a source that has slipped, is untranslated or is not raw."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -10,6 +10,7 @@ import pyarrow as pa
 from seqcore.text.columns import Words
 from seqcore.text.filters.slips import find_slip
 from seqcore.text.filters.text_forms import TEXT_FORMS, FormCounts, count_forms
+from seqcore.text.languages import are_close_relatives
 from seqmill.base.json_values import JsonDict
 from seqmill.config.directions import Pair
 from seqmill.engine.runner import Runner, Step
@@ -20,6 +21,7 @@ from seqmill.stages.filter.chunks import TrainingChunk, by_source, map_chunks
 from seqmill.store import StoredFolder, StoredPath, UnitMetadata
 
 _MIN_ROWS = 100  # A smaller source is not checked.
+_MOST_COPIES = 0.25  # Names and codes make some rows of a sound corpus equal on both sides.
 _SAMPLED_CHUNKS = 8  # Of each source, however large it is.
 
 _CheckedPart = tuple[EvalPart, StoredFolder]
@@ -28,6 +30,9 @@ _CheckedPart = tuple[EvalPart, StoredFolder]
 def _findings(sides: Sequence[Words], places: pa.Table, is_parallel: bool) -> UnitMetadata:
     """`places` has the columns that tell where each row is from."""
     found: UnitMetadata = {"forms": list(map(count_forms, sides))}
+    if is_parallel:
+        source, target = (side.hashes() for side in sides)
+        found["copies"] = [int((source == target).all(axis=0).sum()), len(places)]
     if slip := is_parallel and find_slip(sides):
         found["slip"] = places.slice(slip.first_row, 1).to_pylist()[0] | {"offset": slip.offset}
     return found
@@ -44,8 +49,8 @@ def check_set(folder: Path, rows: StoredPath, texts: int, is_parallel: bool) -> 
     return _findings(sides, table.select(["chunk", "line"]), is_parallel)
 
 
-CHECK = Step("filter.health", 1, check_shard)
-CHECK_SET = Step("filter.set_health", 2, check_set)
+CHECK = Step("filter.health", 2, check_shard)
+CHECK_SET = Step("filter.set_health", 3, check_set)
 
 
 def _sample(chunks: Sequence[TrainingChunk]) -> list[int]:
@@ -150,6 +155,21 @@ def _form_warnings(sides: Sequence[_SideForms]) -> Iterator[str]:
             )
 
 
+def _copies_warning(chunk: TrainingChunk, units: Sequence[StoredFolder]) -> str | None:
+    """Warn of a source with many untranslated rows, unless a rule will drop them."""
+    counts = [each.metadata["copies"] for each in units if "copies" in each.metadata]
+    if not counts or chunk.rules.max_copied_share < 1 or are_close_relatives(*chunk.pair):
+        return None
+    copies, rows = np.sum(counts, axis=0)
+    if copies <= _MOST_COPIES * rows:
+        return None
+    return (
+        f"{copies / rows:.0%} of the rows of {chunk.scanned.label} are untranslated: their "
+        f"{chunk.pair[1]} text repeats the {chunk.pair[0]} text. The model would learn to copy. "
+        "Check the source's `columns`, or set filter.max_copied_share = 0.7."
+    )
+
+
 def check(
     runner: Runner, chunks: Sequence[TrainingChunk], sets: Sequence[EvalSet], is_parallel: bool
 ) -> list[str]:
@@ -166,7 +186,8 @@ def check(
         for side in _side_forms(sample[0].scanned.label, sample[0].pair, [units[x] for x in sample])
     ]
     slips = [checker.slip_warning(group, units) for group in groups]
+    copies = [_copies_warning(sample[0], [units[x] for x in sample]) for sample in samples]
     for each, checked in zip(sets, checker.check_sets(sets), strict=True):
         sides += _side_forms(f"the set {each.name}", each.pair, [unit for _, unit in checked])
         slips.append(_set_slip_warning(each, checked))
-    return [*filter(None, slips), *_form_warnings(sides)]
+    return [*filter(None, [*slips, *copies]), *_form_warnings(sides)]

@@ -322,7 +322,9 @@ def hold_out(
                 )
         size = min(settings.holdout or DEFAULT_ROWS, source.rows_read)
         for split in splits:
-            part = EvalPart(written.file(f"{split}.arrow"), [x.raw for x in source.chunks], size)
+            counted = written.metadata["rows"][split] if written.digest else None
+            file, raw_chunks = written.file(f"{split}.arrow"), [x.raw for x in source.chunks]
+            part = EvalPart(file, raw_chunks, size, counted)
             sets.append(EvalSet(split, split, source.pair, [part]))
     for warning in dict.fromkeys(warnings):
         log.warning("%s", warning)

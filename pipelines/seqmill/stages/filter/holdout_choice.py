@@ -40,7 +40,7 @@ _DEFAULT_SHARE, _MAX_SHARE = 10, 4
 _DEFAULT_LOSS_SHARE, _MAX_LOSS_SHARE = 10, 5
 _MAX_LOST_PER_SENTENCE = 20
 # A source with fewer rows gets no sets by default: they would cost too much and tell too little.
-_MIN_SOURCE_ROWS = 100
+MIN_SOURCE_ROWS = 100
 _MIN_SET_ROWS = 5
 _CANDIDATES_PER_ROW = 10
 _MAX_OVERSHOOT = 2  # A sentence's translations may take a set to this many times its size.
@@ -84,7 +84,7 @@ def pair_hashes(rows: pa.Table) -> np.ndarray:
 def _set_size(source_rows: int, wanted: int | None) -> int:
     if wanted:
         return min(wanted, source_rows // _MAX_SHARE)
-    if source_rows < _MIN_SOURCE_ROWS:
+    if source_rows < MIN_SOURCE_ROWS:
         return 0
     return min(DEFAULT_ROWS, source_rows // _DEFAULT_SHARE)
 

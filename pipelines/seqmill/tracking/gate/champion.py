@@ -105,9 +105,9 @@ class Champions:
         try:
             settings = directed_in_all(settings, folder, job.resolved_directions.all, prompt)
         except UnusableModelError as error:
-            raise ConfigError(
-                "gate.against", f"cannot be scored, so leave it out. {error}"
-            ) from None
+            fix = "Check the order of the job's `languages`, or leave gate.against out."
+            problem = f"names a model that cannot be scored. {error}"
+            raise ConfigError("gate.against", f"{problem} {fix}") from None
         return replace(settings, decode=replace(settings.decode, **search))
 
     def to_avoid(self) -> list[EarlierModel]:

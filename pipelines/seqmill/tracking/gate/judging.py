@@ -109,6 +109,8 @@ def _verdict(
         return False, f"{main}, which may be chance: gate.max_p is {gate.max_p:g}."
     if fallen:
         return False, f"{main}, but {' and '.join(fallen)}, past gate.margin ({margin})."
+    if len(changes) > 1 and not gate.margin:
+        return True, f"{main}, and no other set gets worse."
     if len(changes) > 1:
         return True, f"{main}, and the other sets are within gate.margin ({margin})."
     return True, f"{main}."

@@ -56,7 +56,9 @@ def contend(
     `passed` is the decision against `gate.against`, if the version has beaten one.
     """
     while (held := aliased_version(client, name, alias)) != version:
-        decision = judge(held) if held else Decision(True, "No version had the alias.", alias)
+        decision = (
+            judge(held) if held else Decision(True, "No version had the alias before.", alias)
+        )
         decision = _after(passed, decision)
         with promotion_lock(client, name):
             if aliased_version(client, name, alias) == held:

@@ -30,9 +30,7 @@ def _addresses(named: str) -> list[str]:
     elif (path := local_path(named).absolute()).is_file():
         found = [str(path)]
     elif path.is_dir():
-        raise InputError(
-            f"{named} is a folder. Name its corpus files, as in {Path(named) / '*.tsv'}."
-        )
+        raise InputError(f"{named} is a folder. Name its corpus files, as in {Path(named) / '*'}.")
     else:
         found = [each.file for each in globs.local_matches(str(Path.cwd()), local_path(named))]
     if not found:
@@ -74,6 +72,22 @@ def _look_at(location: Location, encoding: str) -> FoundCorpus:
     return FoundCorpus([file], contents)
 
 
+def with_encoding_hint(problem: str) -> str:
+    hint = " For `init`, give it as --encoding, which applies to all files that are not UTF-8."
+    return problem + hint * ("encoding" in problem)
+
+
+def named_globs(named: Sequence[str | os.PathLike[str]], folder: Path) -> dict[str, set[Path]]:
+    """Return each local glob that the user typed, as a job in `folder` has it, with its files."""
+    names = (os.fspath(each) for each in named)
+    found = {}
+    for each in (x for x in names if glob.has_magic(x) and not is_url(x)):
+        if not (path := local_path(each).absolute()).exists() and not glob.has_magic(str(folder)):
+            written = path.relative_to(folder) if path.is_relative_to(folder) else path
+            found[str(written)] = set(map(Path, _addresses(each)))
+    return found
+
+
 def find_corpora(named: Sequence[str | os.PathLike[str]], encoding: str) -> list[FoundCorpus]:
     # A shell's * lists folders and earlier job files too.
     named = [x for x in named if not Path(x).is_dir() and Path(x).suffix != ".toml"] or named
@@ -84,7 +98,6 @@ def find_corpora(named: Sequence[str | os.PathLike[str]], encoding: str) -> list
             try:
                 found.append(_look_at(location, encoding))
             except InputError as error:
-                hint = " For `init`, give that as --encoding." * ("encoding" in str(error))
-                raise InputError(f"{error}{hint}") from None
+                raise InputError(with_encoding_hint(str(error))) from None
             bar.advance(1)
     return join_aligned(found)

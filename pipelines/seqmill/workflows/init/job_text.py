@@ -14,6 +14,8 @@ from seqmill.sources.formats import suffix_of
 from seqmill.workflows.init.job_sources import TABLE_FORMATS, DraftSource
 from seqmill.workflows.init.sizing import two_digits
 
+NamedGlobs = Mapping[str, set[Path]]
+
 _WIDTH = 100
 _FEWEST_IN_A_GLOB = 3
 _FORMAT_TITLES = {
@@ -83,35 +85,47 @@ def _description(sources: Sequence[DraftSource]) -> str:
     return f"{title}, {rows}{files}: {', '.join(sides)}.{doubt}"
 
 
-def _glob_of(source: DraftSource) -> JsonDict:
-    """Return the source's keys with a glob for its file and those like it."""
+def _glob_of(source: DraftSource, folder: Path, named: NamedGlobs) -> JsonDict:
+    """Return the source's keys with a glob for its file: the user's own, or one for its suffix."""
     path = source.keys["path"]
     if not isinstance(path, str) or source.problem or "://" in path or "member" in source.keys:
         return source.keys
     suffix = suffix_of(path)
     ending = path[path.lower().rindex(suffix) :] if suffix else ""
-    return source.keys | {"path": str(PurePath(path).with_name(f"*{ending}"))}
+    own = (pattern for pattern, files in named.items() if folder / path in files)
+    return source.keys | {"path": next(own, str(PurePath(path).with_name(f"*{ending}")))}
+
+
+def _stands_for(
+    path: object, sources: Sequence[DraftSource], folder: Path, named: NamedGlobs
+) -> bool:
+    """A glob stands for files if it matches just those, and the user typed it or they are many."""
+    if not isinstance(path, str):
+        return False
+    files, pattern = {folder / each.keys["path"] for each in sources}, folder / path
+    if path in named:
+        return named[path] == files
+    is_worth_it = len(files) >= _FEWEST_IN_A_GLOB and "[" not in str(pattern)
+    return is_worth_it and set(pattern.parent.glob(pattern.name)) == files
 
 
 def _entries(
-    sources: Sequence[DraftSource], folder: Path
+    sources: Sequence[DraftSource], folder: Path, named: NamedGlobs
 ) -> Iterator[tuple[JsonDict, list[DraftSource]]]:
-    """Yield each entry's keys and sources. A glob stands for files if it matches just those."""
-    for keys, alike in groupby(sources, _glob_of):
+    """Yield each entry's keys and sources."""
+    for keys, alike in groupby(sources, lambda each: _glob_of(each, folder, named)):
         own = list(alike)
-        paths = (
-            {folder / each.keys["path"] for each in own} if len(own) >= _FEWEST_IN_A_GLOB else set()
-        )
-        pattern = folder / keys["path"] if paths else None
-        if pattern and "[" not in str(pattern) and set(pattern.parent.glob(pattern.name)) == paths:
+        if _stands_for(keys["path"], own, folder, named):
             yield keys, own
         else:
             yield from ((each.keys, [each]) for each in own)
 
 
-def _source_list(split: str, sources: Sequence[DraftSource], folder: Path) -> Iterator[str]:
+def _source_list(
+    split: str, sources: Sequence[DraftSource], folder: Path, named: NamedGlobs
+) -> Iterator[str]:
     yield f"{split} = ["
-    for keys, own in _entries(sources, folder):
+    for keys, own in _entries(sources, folder, named):
         source = own[0]
         if source.is_used:
             yield from comment(_description(own), "  ")
@@ -131,10 +145,15 @@ def _table(table: Table) -> Iterator[str]:
 
 
 def job_text(
-    top: Table, splits: Mapping[str, Sequence[DraftSource]], tables: Sequence[Table], folder: Path
+    top: Table,
+    splits: Mapping[str, Sequence[DraftSource]],
+    tables: Sequence[Table],
+    folder: Path,
+    named: NamedGlobs,
 ) -> str:
     """`tables` starts with [data], to which the lists of sources are added."""
     data, *others = tables
     lines = [*_table(top), *_table(data)]
-    lines += (line for split, own in splits.items() for line in _source_list(split, own, folder))
+    for split, own in splits.items():
+        lines += _source_list(split, own, folder, named)
     return "\n".join([*lines, *(line for each in others for line in _table(each))]).lstrip() + "\n"

@@ -17,7 +17,7 @@ from seqmill.base.progress import working
 from seqmill.cluster.ray_internals import usable_cpus
 from seqmill.config.job_file import load_job
 from seqmill.workflows.init import sizing
-from seqmill.workflows.init.corpora import find_corpora
+from seqmill.workflows.init.corpora import find_corpora, named_globs, with_encoding_hint
 from seqmill.workflows.init.job_sources import (
     DraftSource,
     choose_languages,
@@ -25,7 +25,8 @@ from seqmill.workflows.init.job_sources import (
     draft_source,
 )
 from seqmill.workflows.init.job_text import Table, count_of, describe_directions, job_text
-from seqmill.workflows.init.splits import Splits, by_split
+from seqmill.workflows.init.published_parent import PublishedParent
+from seqmill.workflows.init.splits import Splits, by_split, split_warnings
 
 log = logging.getLogger(__name__)
 
@@ -74,7 +75,7 @@ def _data_table(splits: Splits, show: str, is_slow_to_score: bool) -> Table:
     )
 
 
-def _parent_tables(parent: str, task: str, folder: Path) -> Iterator[Table]:
+def _parent_tables(parent: str, task: str, folder: Path, can_be_scored: bool) -> Iterator[Table]:
     is_named = is_registered(parent) or is_url(parent) or is_hub_name(parent, Path.cwd())
     path = None if is_named else local_path(parent).absolute()
     if path and not path.is_dir():
@@ -86,7 +87,7 @@ def _parent_tables(parent: str, task: str, folder: Path) -> Iterator[Table]:
         yield Table("model", text, {"from": address, "lora": 16})
     else:
         yield Table("model", "The model to fine-tune.", {"from": address})
-    if task == "translate":
+    if task == "translate" and can_be_scored:
         text = "A version becomes the champion only if it beats this model and any champion."
         yield Table("gate", text, {"against": address})
 
@@ -96,7 +97,6 @@ def _model_tables(
     task: str,
     parent: str | None,
     machine: sizing.Machine,
-    folder: Path,
 ) -> Iterator[Table]:
     if task in _COUNTED and not parent:
         yield Table("model", _COUNTED[task], {})
@@ -111,7 +111,6 @@ def _model_tables(
     corpus = f"{count_of(rows, is_estimate=True)} on {machine}"
     if parent:
         chosen = sizing.for_fine_tuning(tokens, machine)
-        yield from _parent_tables(parent, task, folder)
     else:
         chosen = sizing.for_new_model(rows, tokens, machine, task == "translate")
         yield Table("tokenizer", "The number of subwords.", chosen.tables["tokenizer"])
@@ -132,6 +131,13 @@ def _suggestions(show: str) -> Iterator[Table]:
     text = "To drop pairs that are not translations, add a score."
     text += f" Choose its `min` from `{show} histograms`."
     yield Table("scores.fit", text, {"kind": "alignment", "min": 0.35}, is_commented_out=True)
+
+
+def _source_warnings(sources: Sequence[DraftSource]) -> Iterator[str]:
+    for each in sources:
+        if each.problem:
+            left_out = f"{each.corpus.shown} is left out. " * (not each.is_used)
+            yield left_out + with_encoding_hint(each.problem)
 
 
 def _default_name(folder: Path, task: str, languages: Sequence[str]) -> str:
@@ -173,7 +179,8 @@ def init(
         raise ConfigError("--encoding", f'is "{encoding}"; use a name such as cp1252') from None
     corpora, folder = find_corpora(files, encoding), target.parent
     task = choose_task(corpora, languages)
-    languages = list(languages or choose_languages(corpora, task))
+    published = PublishedParent.read(parent if task == "translate" else None)
+    languages = list(languages or published.in_its_order(choose_languages(corpora, task)))
     sources = [draft_source(each, task, languages, folder) for each in corpora]
     if not any(each.is_used for each in sources):
         raise InputError(f"{sources[0].corpus.shown}: {sources[0].problem} Check --languages.")
@@ -182,20 +189,31 @@ def init(
     name = name or _default_name(folder, task, languages)
     show = f"seqmill show {shlex.quote(target.name)}"
     tables = [_data_table(splits, show, is_slow_to_score=bool(parent) and not machine.gpus)]
-    tables += _model_tables(training, task, parent, machine, folder)
+    directions = _directions(training, languages) if task == "translate" else []
+    lacking = list(filter(published.lacks, directions))
+    tables += _parent_tables(parent, task, folder, can_be_scored=not lacking) if parent else ()
+    tables += _model_tables(training, task, parent, machine)
     tables += _suggestions(show) if task == "translate" else ()
-    text = job_text(_top_table(name, task, languages, training), splits, tables, folder)
+    top = _top_table(name, task, languages, training)
+    text = job_text(top, splits, tables, folder, named_globs(files, folder))
     _require_loadable(text)
     write_atomically(target, [text.encode()], overwrite)
-    warnings = [
-        each.problem if each.is_used else f"{each.corpus.shown} is left out. {each.problem}"
-        for each in sources
-        if each.problem
-    ]
+    warnings = [*_source_warnings(sources), *split_warnings(splits)]
+    warnings += filter(None, [published.problem])
+    if lacking:
+        warnings.append(
+            f"{parent} does not translate {describe_directions(lacking)} yet, so it will learn "
+            "slowly, and the job has no gate. Check --languages, or choose another model."
+        )
     for warning in warnings:
         log.warning("%s", warning)
     rows = sum(each.corpus.rows for each in training)
-    about = {"path": os.fspath(output), "name": name, "task": task, "languages": languages}
-    directions = list(map(list, _directions(training, languages))) if task == "translate" else []
+    about: JsonDict = {
+        "path": os.fspath(output),
+        "name": name,
+        "task": task,
+        "languages": languages,
+    }
+    about |= {"directions": list(map(list, directions))}
     sets = {x: [each.keys["path"] for each in splits.get(x, ())] for x in ("valid", "test")}
-    return about | {"directions": directions, "rows": rows, **sets, "warnings": warnings}
+    return about | {"rows": rows, **sets, "warnings": warnings}

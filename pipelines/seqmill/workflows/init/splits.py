@@ -1,12 +1,13 @@
 """Sorts a first job's sources into training, valid and test, by the names of their files."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import takewhile
 from pathlib import PurePath
 
 from seqmill.sources.columns.names import parse_name
+from seqmill.stages.filter.holdout_choice import MIN_SOURCE_ROWS
 from seqmill.workflows.init.job_sources import DraftSource
 
 Splits = dict[str, list[DraftSource]]
@@ -70,3 +71,19 @@ def by_split(sources: Sequence[DraftSource]) -> Splits:
     if len(splits) < len(_SPLIT_WORDS):  # The missing sets are held out from the first source.
         splits["train"] = _with_a_large_source_first(splits["train"])
     return splits
+
+
+def split_warnings(splits: Splits) -> Iterator[str]:
+    rows = {split: sum(x.corpus.rows for x in own if x.is_used) for split, own in splits.items()}
+    missing = [split for split in _SPLIT_WORDS if split not in splits]
+    if missing and splits["train"][0].corpus.rows < MIN_SOURCE_ROWS:
+        yield (
+            f"The job will have no {' or '.join(missing)} set, since rows are held out only from a "
+            f"source of {MIN_SOURCE_ROWS} rows or more. Add a file with `{missing[0]}` in its name."
+        )
+    for split, own in splits.items():
+        if rows[split] > rows["train"]:
+            yield (
+                f"By its name, {own[0].corpus.shown} became a {split} set, but that has more rows "
+                "than are left to train on. If it is training text, move it to data.train."
+            )

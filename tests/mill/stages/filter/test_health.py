@@ -40,6 +40,20 @@ def test_a_slip_is_named_with_its_source_line_and_offset(space, rows, first, off
     assert warnings(space, "data.train[1].filter={check_health=false}") == []
 
 
+def test_a_source_with_many_untranslated_rows_is_named_unless_they_are_dropped_or_usual(space):
+    def write(copies):
+        rows = [(a, a if n < copies else b) for n, (a, b) in enumerate(made_up_pairs(300))]
+        space.write("a.tsv", as_tsv(rows))
+
+    write(copies=120)
+    [warning] = warnings(space.job("a.tsv"))
+    assert warning.startswith("40% of the rows of a.tsv are untranslated")
+    assert warnings(space, "filter.max_copied_share=0.7") == []
+    assert warnings(space, 'languages=["en-US","en-GB"]') == []
+    write(copies=30)
+    assert warnings(space) == []
+
+
 @pytest.mark.parametrize("chunk_lines", [10**5, 300])
 def test_a_slip_in_a_test_set_is_named_too(space, chunk_lines):
     space.write("good.tsv", as_tsv(made_up_pairs(300, seed=1)))

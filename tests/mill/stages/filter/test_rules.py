@@ -17,7 +17,7 @@ def test_a_source_adds_to_and_overrides_the_jobs_rules_and_reruns_alone(space):
     space.job("a.tsv", "b.tsv", filter=rules).run()
     space.job("a.tsv", {"path": "b.tsv", "filter": own}, filter=rules)
     plan = space.plan()
-    assert "filter.drop_markup of b.tsv was unset, is True" in plan["why"]["filter"]
+    assert "filter.drop_markup of b.tsv was unset, is true" in plan["why"]["filter"]
     [unit] = [each for each in plan["stages"]["filter"]["units"] if not each["undecided"]]
     assert (unit["step"], unit["file"][-5:], unit["line"]) == ("filter.screen", "b.tsv", 1)
     assert computed(space.run())["clean"] == 0

@@ -191,7 +191,7 @@ def test_other_tasks_start_from_a_published_model_or_its_tokenizer(
         ("t5", "model.prompt={target_lang}:{source}", "has {target_lang}; use"),
         ("t5", "model.revision=main", "needs model.from to be a Hub name"),
         ("t5", "model.from= model.lora=4", "is for a published model"),
-        ("t5", 'gate.against={t5} languages=["en","ja"]', "gate.against cannot be scored"),
+        ("t5", 'gate.against={t5} languages=["en","ja"]', "that cannot be scored"),
         ("t5", "gate.against={bert}", 'gate.against is a model for task = "mlm"'),
         ("huge", "", "needs 1,6"),
         ("large", "", "Set model.lora = 16"),
