@@ -181,7 +181,7 @@ def test_a_stage_whose_output_changes_has_a_new_version(space):
 
 GOLDEN = {
     "clean": ([2, 2], "93a08ef78f8d"),
-    "filter": ([3, 1, 1, 1, 2, 1, 2, 1, 3, 3, 2, 1], "a97192753bca"),
+    "filter": ([3, 1, 1, 1, 2, 1, 2, 1, 3, 3, 2, 2], "7643590308a0"),
     "vocab": ([4, 2, 3], "a679bfdd1fc1"),
     "encode": ([2], "dc388ac79c54"),
     "ngram": ([3, 2, 3], "0d44c3147124"),

@@ -156,6 +156,15 @@ def test_too_little_to_train_on_gets_warnings_now_and_in_the_run(space, without_
     assert "gets no valid scores" in outcome.err
 
 
+@pytest.mark.parametrize(("rows", "is_enough"), [(99, False), (100, True)])
+def test_held_out_sets_are_promised_only_from_a_source_that_gives_them(space, rows, is_enough):
+    space.write("a.tsv", tsv(PAIRS[:rows]))
+    outcome = space.command("init", "a.tsv")
+    assert ("valid and test rows are to be held out" in outcome.out) == is_enough
+    assert ("held out" in space.job_file.read_text()) == is_enough
+    assert ("no valid or test set" in outcome.err) != is_enough
+
+
 def test_a_published_parent_decides_the_direction_or_is_said_to_lack_it(space, published):
     parent = str(published("t5"))
     space.write("a.tsv", tsv([("fr", "en"), *SWAPPED]))
@@ -325,6 +334,9 @@ def test_real_files(space):
         "tatoeba/cmn.txt.gz": "en zh",
         "labelled/ud-ewt/*": "en",
     }
+    too_small = {"formats/xlsx/translations.xlsx", "formats/wmt/*.sgm"}
     for pattern, languages in expected.items():
         found = seqmill.init([data / pattern], overwrite=True)
-        assert (found["languages"], found["warnings"]) == (languages.split(), []), pattern
+        assert found["languages"] == languages.split(), pattern
+        warnings = ["The job will have no valid or test set"] if pattern in too_small else []
+        assert [each.partition(",")[0] for each in found["warnings"]] == warnings, pattern

@@ -36,7 +36,7 @@ def init(options: Namespace) -> None:
         paths = (each if isinstance(each, str) else " and ".join(each) for each in written[split])
         if files := "; ".join(paths):
             print(f"The {split} rows are {files}.")
-    if missing := [split for split in ("valid", "test") if not written[split]]:
-        print(f"The {' and '.join(missing)} rows are to be held out from the first source.")
+    if held_out := written["held_out"]:
+        print(f"The {' and '.join(held_out)} rows are to be held out from the first source.")
     first = "See to the warnings" if written["warnings"] else "Read the job"
     print(f"{first}, and then: seqmill run {shlex.quote(written['path'])}")

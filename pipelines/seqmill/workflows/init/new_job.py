@@ -25,8 +25,8 @@ from seqmill.workflows.init.job_sources import (
     draft_source,
 )
 from seqmill.workflows.init.job_text import Table, count_of, describe_directions, job_text
-from seqmill.workflows.init.published_parent import PublishedParent
-from seqmill.workflows.init.splits import Splits, by_split, split_warnings
+from seqmill.workflows.init.parent_directions import ParentDirections
+from seqmill.workflows.init.splits import Splits, by_split, held_out, split_warnings
 
 log = logging.getLogger(__name__)
 
@@ -67,11 +67,11 @@ def _top_table(
 
 def _data_table(splits: Splits, show: str, is_slow_to_score: bool) -> Table:
     text = f"Paths start at this file's folder. `{show} rows` prints the rows as read."
-    if missing := [split for split in ("valid", "test") if split not in splits]:
-        text += f" Rows for {' and '.join(missing)} are held out from the first source."
+    if sets := held_out(splits):
+        text += f" Rows for {' and '.join(sets)} are held out from the first source."
     is_large = next(x for x in splits["train"] if x.is_used).corpus.rows >= 10 * _CPU_HOLDOUT
     return Table(
-        "data", text, {"holdout": _CPU_HOLDOUT} if missing and is_slow_to_score and is_large else {}
+        "data", text, {"holdout": _CPU_HOLDOUT} if sets and is_slow_to_score and is_large else {}
     )
 
 
@@ -179,7 +179,7 @@ def init(
         raise ConfigError("--encoding", f'is "{encoding}"; use a name such as cp1252') from None
     corpora, folder = find_corpora(files, encoding), target.parent
     task = choose_task(corpora, languages)
-    published = PublishedParent.read(parent if task == "translate" else None)
+    published = ParentDirections.read(parent if task == "translate" else None)
     languages = list(languages or published.in_its_order(choose_languages(corpora, task)))
     sources = [draft_source(each, task, languages, folder) for each in corpora]
     if not any(each.is_used for each in sources):
@@ -216,4 +216,4 @@ def init(
     }
     about |= {"directions": list(map(list, directions))}
     sets = {x: [each.keys["path"] for each in splits.get(x, ())] for x in ("valid", "test")}
-    return about | {"rows": rows, **sets, "warnings": warnings}
+    return about | {"rows": rows, **sets, "held_out": held_out(splits), "warnings": warnings}

@@ -73,10 +73,16 @@ def by_split(sources: Sequence[DraftSource]) -> Splits:
     return splits
 
 
+def held_out(splits: Splits) -> list[str]:
+    """Return the sets that the job will take from its first source."""
+    if splits["train"][0].corpus.rows < MIN_SOURCE_ROWS:
+        return []
+    return [split for split in _SPLIT_WORDS if split not in splits]
+
+
 def split_warnings(splits: Splits) -> Iterator[str]:
     rows = {split: sum(x.corpus.rows for x in own if x.is_used) for split, own in splits.items()}
-    missing = [split for split in _SPLIT_WORDS if split not in splits]
-    if missing and splits["train"][0].corpus.rows < MIN_SOURCE_ROWS:
+    if missing := [split for split in _SPLIT_WORDS if split not in (*splits, *held_out(splits))]:
         yield (
             f"The job will have no {' or '.join(missing)} set, since rows are held out only from a "
             f"source of {MIN_SOURCE_ROWS} rows or more. Add a file with `{missing[0]}` in its name."

@@ -15,14 +15,14 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class PublishedParent:
+class ParentDirections:
     """A model that is not published, or that cannot be read, is taken to have every direction."""
 
     abilities: "Abilities | None" = None
     problem: str | None = None  # Why it cannot be read.
 
     @classmethod
-    def read(cls, model: str | None) -> "PublishedParent":
+    def read(cls, model: str | None) -> "ParentDirections":
         if not model or is_registered(model) or is_url(model):
             return cls()
         is_on_hub = is_hub_name(model, Path.cwd())
