@@ -88,6 +88,6 @@ def test_a_new_metric_reaches_validation_the_scores_compare_and_the_gate(trained
     assert low < score < high < poor["metrics"][key]
 
     assert client.get_metric_history(poor["run_id"], "valid.checkpoint.missed_words")
-    assert (poor["gate"]["promoted"], "no better" in poor["gate"]["reason"]) == (False, True)
+    assert (poor["gate"]["promoted"], "is worse" in poor["gate"]["reason"]) == (False, True)
     line = next(each for each in process.stdout.splitlines() if "missed words" in each).split()
     assert (line[0], line[3], line[-2:]) == ("valid", f"{score:.1%}", ["<0.001", "worse"])

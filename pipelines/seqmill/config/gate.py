@@ -30,7 +30,8 @@ class GateConfig:
 
     def require_set(self, names: list[str]) -> None:
         if self.set not in names:
-            fix = f"use {either(names)}" if names else "the job has no valid or test set"
+            no_sets = "the job has no valid or test set. Add data.valid, or leave [gate] out."
+            fix = f"use {either(names)}" if names else no_sets
             raise ConfigError("gate.set", f'is "{self.set}"; {fix}')
 
 

@@ -1,6 +1,7 @@
 """A first look at a file whose languages are not known yet: its opening cells and its size."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import IO, NamedTuple
@@ -26,15 +27,16 @@ class Survey:
     opening: Sequence[Sequence[str]]  # The first rows that have text. Some formats add names above.
     rows: int
     is_estimate: bool
-    length_ratio: (
-        float  # Its mean row's length over that of `opening`. A sorted file's is far from 1.
-    )
+    # Its mean row's length over that of `opening`. A sorted file's is far from 1.
+    length_ratio: float
+    filled_shares: Mapping[int, float]  # By column from 1, the share of rows that have text there.
 
 
 class _Count(NamedTuple):
     rows: int
     is_estimate: bool
     mean_characters: float
+    filled_shares: Mapping[int, float]
 
 
 def _lines_as_cells(stream: IO[bytes], encoding: str) -> Iterator[Sequence[str]]:
@@ -50,14 +52,18 @@ def _count(rows: Iterable[Sequence[str]], share_read: Callable[[], float | None]
 
     A reader takes a large block at a time, so the estimate is made just as it takes a new one.
     """
-    share, count, characters = share_read(), 0, 0
+    share, count, characters, estimate = share_read(), 0, 0, 0
+    filled: Counter[int] = Counter()
     for count, cells in enumerate(rows, start=1):
         characters += _characters(cells)
+        filled.update(number for number, cell in enumerate(cells, start=1) if cell.strip())
         if count % _ROWS_BETWEEN_LOOKS == 0:
             before, share = share, share_read()
             if count >= _COUNTED_ROWS and (share != before or share is None):
-                return _Count(round(count / (before or 1)), True, characters / count)
-    return _Count(count, False, characters / max(count, 1))
+                estimate = round(count / (before or 1))
+                break
+    shares = {number: rows / count for number, rows in filled.items()}
+    return _Count(estimate or count, bool(estimate), characters / max(count, 1), shares)
 
 
 def starts_with_utf8(location: Location) -> bool:
@@ -85,6 +91,14 @@ def survey(location: Location, encoding: str, stated_format: str | None = None) 
         has_tabs = sum(len(cells) > 1 for cells in opening) > len(opening) / 2
         name = "tsv" if has_tabs or suffix_of(location.name) == ".tsv" else "text"
         opening = opening if name == "tsv" else [[" ".join(cells)] for cells in opening]
+    total = stated or count.rows
     return Survey(
-        location, name, encoding, opening, stated or count.rows, count.is_estimate, length_ratio
+        location,
+        name,
+        encoding,
+        opening,
+        total,
+        count.is_estimate,
+        length_ratio,
+        count.filled_shares,
     )

@@ -41,7 +41,7 @@ def test_only_a_significant_gain_that_costs_little_elsewhere_moves_the_alias(spa
             (12, 20, 1, "may be chance"),
             (30, 10, 1, "test goes from 50.00% to 25.00%, past gate.margin"),
             (30, 18, 4, "valid goes from 25.00% to 75.00%"),
-            (5, 30, 4, "no better"),
+            (5, 30, 4, "which is worse"),
         ],
         start=1,
     ):
@@ -62,6 +62,18 @@ def test_only_a_significant_gain_that_costs_little_elsewhere_moves_the_alias(spa
     assert (tags["gate.alias"], tags["gate.earlier"][:21]) == ("staging", "promoted for champion")
     for override, expected in ("gate.set=news", '"valid" or "test"'), ("gate.metric=bleu", '"f1"'):
         assert expected in space.refusal(override)
+
+    # It beats version 1 and loses to the champion, and the reason starts with the loss.
+    space.write("valid.txt", tagged("m", 40, "YES"))
+    assert run(space, 40, 40)[0] == 0
+    status, gate = run(space, 25, 40, "gate.against=models:/test/1")
+    lost, won = gate["reason"].splitlines()
+    assert (status, lost.startswith("Against version"), lost.endswith("is worse.")) == (
+        3,
+        True,
+        True,
+    )
+    assert won.startswith("Against models:/test/1")
 
 
 def test_a_language_model_with_another_vocabulary_is_not_judged_by_perplexity(space):

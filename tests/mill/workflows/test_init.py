@@ -165,6 +165,37 @@ def test_held_out_sets_are_promised_only_from_a_source_that_gives_them(space, ro
     assert ("no valid or test set" in outcome.err) != is_enough
 
 
+@pytest.mark.parametrize("layout", ["table", "aligned"])
+def test_untranslated_rows_are_not_counted(space, layout):
+    """They come last, as in a sheet that is being translated, and so are not in the sample."""
+    rows = [*PAIRS[:90], *((f"{english} Yes.", "") for english in ENGLISH[:70])]
+    files = {"a.csv": formats.csv_text([["Our texts"], ["English", "French"], *rows])}
+    if layout == "aligned":
+        files = dict(zip(("a.en", "a.fr"), map(lines, zip(*rows, strict=True)), strict=True))
+    init(space, files)
+    found = seqmill.init(list(files), overwrite=True)
+    assert (found["rows"], found["held_out"]) == (len(kept(space)), []) == (90, [])
+    assert "only one side in 70 rows" in found["warnings"][0]
+
+
+def test_a_job_too_small_for_a_valid_set_has_no_gate_and_runs(space, without_ray, published):
+    job = init(space, {"a.tsv": tsv(PAIRS[:30])}, "--from", published("t5"))
+    assert "gate" not in job
+    outcome = space.command("run", space.job_file, "train.steps=1")
+    assert outcome.status == 0, outcome.err
+    refused = space.command("run", space.job_file, "train.steps=1", "gate.margin=1")
+    assert "leave [gate] out" in refused.err
+
+
+def test_a_workbook_with_two_sheets_of_text_can_be_read_as_its_warning_says(space):
+    header = ["en", "fr"]
+    space.write("a.xlsx", formats.workbook(A=[header, *PAIRS[:50]], B=[header, *PAIRS[50:]]))
+    assert "list the file once for each" in seqmill.init(["a.xlsx"])["warnings"][0]
+    each_sheet = ", ".join(f'{{ path = "a.xlsx", sheet = "{name}" }}' for name in "AB")
+    space.job_file.write_text(space.job_file.read_text().replace('{ path = "a.xlsx" }', each_sheet))
+    assert kept(space) == PAIRS
+
+
 def test_a_published_parent_decides_the_direction_or_is_said_to_lack_it(space, published):
     parent = str(published("t5"))
     space.write("a.tsv", tsv([("fr", "en"), *SWAPPED]))

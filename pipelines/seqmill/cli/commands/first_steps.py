@@ -30,7 +30,8 @@ def init(options: Namespace) -> None:
     aim = f'task = "{written["task"]}"'
     aim = f"translate {describe_directions(directions)}" if directions else aim
     print(f"Wrote {written['path']}, with {rows} to train on: {aim}.")
-    if len(directions) == 1 and not options.languages and len(set(directions[0])) > 1:
+    is_chosen = options.languages or options.parent  # A parent may lack the reverse.
+    if len(directions) == 1 and not is_chosen and len(set(directions[0])) > 1:
         print(f"For the reverse, add: --languages {','.join(directions[0][::-1])} --overwrite")
     for split in ("valid", "test"):
         paths = (each if isinstance(each, str) else " and ".join(each) for each in written[split])

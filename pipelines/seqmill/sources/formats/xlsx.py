@@ -74,7 +74,8 @@ def _choose_sheet(
     candidates = [sheet for sheet in samples if headers[sheet]] or list(samples)
     if len(candidates) != 1:
         names = ", ".join(f'"{each.title}"' for each in candidates or workbook.worksheets)
-        raise FormatError(1, f"set the source's `sheet` to the one that has the text: {names}.")
+        fix = f"set the source's `sheet` to the one that has the text: {names}."
+        raise FormatError(1, fix + " To read several, list the file once for each." * bool(samples))
     [sheet] = candidates
     if len(samples) > 1:
         log.warning('Only the sheet "%s" names the languages, so it alone is read.', sheet.title)

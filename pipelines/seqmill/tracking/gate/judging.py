@@ -104,7 +104,8 @@ def _verdict(
             return False, f"{' and '.join(fallen)}, past gate.margin ({margin})."
         return True, f"{main}, and every set is within gate.margin ({margin})."
     if gain(gate.set) <= 0:
-        return False, f"{main}, which is no better."
+        is_worse = gain(gate.set) < 0 and p <= min(gate.max_p, GateConfig.max_p)
+        return False, f"{main}, which is {'worse' if is_worse else 'no better'}."
     if p > gate.max_p:
         return False, f"{main}, which may be chance: gate.max_p is {gate.max_p:g}."
     if fallen:

@@ -36,7 +36,9 @@ def _record(client: MlflowClient, name: str, version: str, decision: Decision) -
 def _after(passed: Decision | None, decision: Decision) -> Decision:
     if not passed:
         return decision
-    reason = f"{passed.reason}\n{decision.reason}"
+    # A refusal leads with the comparison that failed.
+    ordered = (passed, decision) if decision.promoted else (decision, passed)
+    reason = "\n".join(each.reason for each in ordered)
     return replace(
         decision, reason=reason, against=passed.against, against_metrics=passed.against_metrics
     )

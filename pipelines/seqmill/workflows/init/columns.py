@@ -12,13 +12,14 @@ from seqmill.sources.base.interface import ReadOptions
 from seqmill.sources.columns.by_name import OPENING_ROWS
 from seqmill.sources.columns.cell_kinds import CellKind, filled_cells, kind_of
 from seqmill.sources.columns.names import is_language, parse_name
-from seqmill.sources.columns.sample import TableSample
+from seqmill.sources.columns.sample import TableSample, cells_at
 from seqmill.sources.files.name_languages import TAG
 from seqmill.sources.formats import READERS
 from seqmill.sources.survey import Survey
 
 _DATA = (CellKind.ADDRESS, CellKind.NUMBER, CellKind.DATE)
 _MACHINE_OUTPUT = re.compile(r"(?i)(?<![a-z])(mt|machine)(?![a-z])")
+_GRID_FORMATS = ("tsv", "csv", "xlsx")  # In these, a language keeps its column from row to row.
 _MOST_LABELS = 20  # A column of numbers with more values holds scores or ids.
 
 
@@ -49,9 +50,28 @@ class FoundCorpus:
     def shown(self) -> str:
         return " and ".join(each.location.name for each in self.files)
 
+    def _rows_with(self, column: TextColumn) -> int:
+        if len(self.files) > 1:
+            return self.files[column.number - 1].rows
+        file, header_rows = self.files[0], self.contents.header_rows
+        if file.format not in _GRID_FORMATS:
+            return max(file.rows - header_rows, 0)
+        header = sum(any(cells_at([column.number - 1], x)) for x in file.opening[:header_rows])
+        return max(round(file.rows * file.filled_shares.get(column.number, 0)) - header, 0)
+
+    @property
+    def _rows_by_side(self) -> list[int]:
+        return sorted(map(self._rows_with, self.contents.texts))
+
     @property
     def rows(self) -> int:
-        return max(self.files[0].rows - self.contents.header_rows, 0)
+        """A pair counts only if it has both sides. With more languages, gaps are usual."""
+        by_side = self._rows_by_side
+        return by_side[0 if len(by_side) == 2 else -1]
+
+    @property
+    def untranslated_rows(self) -> int:
+        return self._rows_by_side[-1] - self.rows
 
     @property
     def languages(self) -> list[str | None]:

@@ -32,6 +32,7 @@ log = logging.getLogger(__name__)
 
 _FEW_ROWS = 100_000  # With fewer, a published model nearly always beats a new one.
 _CPU_HOLDOUT = 200  # A published model translates slowly on a CPU.
+_USUAL_UNTRANSLATED_SHARE = 0.25
 _COUNTED = {
     "lm": 'This makes an n-gram model, which is quick. For a network, set model.kind = "lstm".',
     "tag": "This makes a hidden Markov tagger, which is quick. A BERT in model.from tags better.",
@@ -97,6 +98,7 @@ def _model_tables(
     task: str,
     parent: str | None,
     machine: sizing.Machine,
+    has_valid_set: bool,
 ) -> Iterator[Table]:
     if task in _COUNTED and not parent:
         yield Table("model", _COUNTED[task], {})
@@ -121,7 +123,8 @@ def _model_tables(
     text = f"About {chosen.epochs:.2g} epochs." if chosen.epochs < 99 else "Many epochs."
     if chosen.is_cut_short:
         text += f" The corpus deserves more, but that would take long on {machine}."
-    text += " The run says at its end if it was too short or too long."
+    if has_valid_set:
+        text += " The run says at its end if it was too short or too long."
     yield Table("train", text, chosen.tables["train"])
 
 
@@ -138,6 +141,12 @@ def _source_warnings(sources: Sequence[DraftSource]) -> Iterator[str]:
         if each.problem:
             left_out = f"{each.corpus.shown} is left out. " * (not each.is_used)
             yield left_out + with_encoding_hint(each.problem)
+        lost, kept = each.corpus.untranslated_rows, each.corpus.rows
+        if each.is_used and lost > _USUAL_UNTRANSLATED_SHARE * (lost + kept):
+            yield (
+                f"{each.corpus.shown} has only one side in {count_of(lost, is_estimate=True)}, "
+                f"which leaves {count_of(kept, is_estimate=True)}."
+            )
 
 
 def _default_name(folder: Path, task: str, languages: Sequence[str]) -> str:
@@ -191,8 +200,10 @@ def init(
     tables = [_data_table(splits, show, is_slow_to_score=bool(parent) and not machine.gpus)]
     directions = _directions(training, languages) if task == "translate" else []
     lacking = list(filter(published.lacks, directions))
-    tables += _parent_tables(parent, task, folder, can_be_scored=not lacking) if parent else ()
-    tables += _model_tables(training, task, parent, machine)
+    has_valid_set = "valid" in (*splits, *held_out(splits))
+    if parent:
+        tables += _parent_tables(parent, task, folder, can_be_scored=has_valid_set and not lacking)
+    tables += _model_tables(training, task, parent, machine, has_valid_set)
     tables += _suggestions(show) if task == "translate" else ()
     top = _top_table(name, task, languages, training)
     text = job_text(top, splits, tables, folder, named_globs(files, folder))
