@@ -197,11 +197,8 @@ def _start(flow: Flow) -> Result:
             log.warning(
                 "The first source is too small to hold out rows from, so the model gets no %s. "
                 "Put a larger source first, or name %s.",
-                *(
-                    ("valid scores", "data.valid")
-                    if splits
-                    else ("scores", "data.valid and data.test")
-                ),
+                "valid scores" if splits else "scores",
+                "data.valid" if splits else "data.valid and data.test",
             )
     if flow.job.gate and "train" in flow.stages:
         sets = sets_of(flow.results[Filtered])

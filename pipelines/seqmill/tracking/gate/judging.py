@@ -81,6 +81,11 @@ def why_incomparable(
     return None  # Signatures cannot differ, since the job's settings scored both models.
 
 
+def _is_beyond_chance(gate: GateConfig, p: float) -> bool:
+    """Say whether a loss is real. A lenient `max_p` lets gains pass, but makes no loss surer."""
+    return p <= min(gate.max_p, GateConfig.max_p)
+
+
 def _verdict(
     gate: GateConfig, metric: Metric, changes: Mapping[str, JsonDict], must_gain: bool
 ) -> tuple[bool, str]:
@@ -104,7 +109,7 @@ def _verdict(
             return False, f"{' and '.join(fallen)}, past gate.margin ({margin})."
         return True, f"{main}, and every set is within gate.margin ({margin})."
     if gain(gate.set) <= 0:
-        is_worse = gain(gate.set) < 0 and p <= min(gate.max_p, GateConfig.max_p)
+        is_worse = gain(gate.set) < 0 and _is_beyond_chance(gate, p)
         return False, f"{main}, which is {'worse' if is_worse else 'no better'}."
     if p > gate.max_p:
         return False, f"{main}, which may be chance: gate.max_p is {gate.max_p:g}."
@@ -126,7 +131,7 @@ def _why_codes_are_worse(
         return f"lines with broken codes go from {old[BROKEN_CODES]} to {new[BROKEN_CODES]}"
     total = old[REPAIRED] + new[REPAIRED]
     chance = sum(math.comb(total, count) for count in range(old[REPAIRED] + 1)) / 2**total
-    if new[REPAIRED] > old[REPAIRED] and chance <= min(gate.max_p, GateConfig.max_p):
+    if new[REPAIRED] > old[REPAIRED] and _is_beyond_chance(gate, chance):
         return f"lines whose codes need repair go from {old[REPAIRED]} to {new[REPAIRED]}"
     return None
 

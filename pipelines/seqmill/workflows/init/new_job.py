@@ -26,7 +26,7 @@ from seqmill.workflows.init.job_sources import (
 )
 from seqmill.workflows.init.job_text import Table, count_of, describe_directions, job_text
 from seqmill.workflows.init.parent_directions import ParentDirections
-from seqmill.workflows.init.splits import Splits, by_split, held_out, split_warnings
+from seqmill.workflows.init.splits import Splits, by_split, held_out, missing_sets, split_warnings
 
 log = logging.getLogger(__name__)
 
@@ -52,13 +52,12 @@ def _directions(training: Sequence[DraftSource], languages: Sequence[str]) -> li
 
 
 def _top_table(
-    name: str, task: str, languages: Sequence[str], training: Sequence[DraftSource]
+    name: str, task: str, languages: Sequence[str], directions: list[tuple[str, str]]
 ) -> Table:
     keys: JsonDict = {"name": name, "task": task, "languages": languages}
     text = "`seqmill run` trains this job, and registers its model under this name."
     if task == "translate":
         del keys["task"]
-        directions = _directions(training, languages)
         if directions != [(languages[0], other) for other in languages[1:]]:
             keys["directions"] = directions
         ways = describe_directions(directions)
@@ -200,12 +199,12 @@ def init(
     tables = [_data_table(splits, show, is_slow_to_score=bool(parent) and not machine.gpus)]
     directions = _directions(training, languages) if task == "translate" else []
     lacking = list(filter(published.lacks, directions))
-    has_valid_set = "valid" in (*splits, *held_out(splits))
+    has_valid_set = "valid" not in missing_sets(splits)
     if parent:
         tables += _parent_tables(parent, task, folder, can_be_scored=has_valid_set and not lacking)
     tables += _model_tables(training, task, parent, machine, has_valid_set)
     tables += _suggestions(show) if task == "translate" else ()
-    top = _top_table(name, task, languages, training)
+    top = _top_table(name, task, languages, directions)
     text = job_text(top, splits, tables, folder, named_globs(files, folder))
     _require_loadable(text)
     write_atomically(target, [text.encode()], overwrite)
@@ -218,13 +217,15 @@ def init(
         )
     for warning in warnings:
         log.warning("%s", warning)
-    rows = sum(each.corpus.rows for each in training)
-    about: JsonDict = {
+    return {
         "path": os.fspath(output),
         "name": name,
         "task": task,
         "languages": languages,
+        "directions": list(map(list, directions)),
+        "rows": sum(each.corpus.rows for each in training),
+        "valid": [each.keys["path"] for each in splits.get("valid", ())],
+        "test": [each.keys["path"] for each in splits.get("test", ())],
+        "held_out": held_out(splits),
+        "warnings": warnings,
     }
-    about |= {"directions": list(map(list, directions))}
-    sets = {x: [each.keys["path"] for each in splits.get(x, ())] for x in ("valid", "test")}
-    return about | {"rows": rows, **sets, "held_out": held_out(splits), "warnings": warnings}

@@ -80,9 +80,15 @@ def held_out(splits: Splits) -> list[str]:
     return [split for split in _SPLIT_WORDS if split not in splits]
 
 
+def missing_sets(splits: Splits) -> list[str]:
+    """Return the sets that the job will neither read from a file nor hold out."""
+    present = {*splits, *held_out(splits)}
+    return [split for split in _SPLIT_WORDS if split not in present]
+
+
 def split_warnings(splits: Splits) -> Iterator[str]:
     rows = {split: sum(x.corpus.rows for x in own if x.is_used) for split, own in splits.items()}
-    if missing := [split for split in _SPLIT_WORDS if split not in (*splits, *held_out(splits))]:
+    if missing := missing_sets(splits):
         yield (
             f"The job will have no {' or '.join(missing)} set, since rows are held out only from a "
             f"source of {MIN_SOURCE_ROWS} rows or more. Add a file with `{missing[0]}` in its name."
